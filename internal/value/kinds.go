@@ -1,0 +1,109 @@
+package value
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Handle names a context and a path under it. It has no authority: whoever uses it does so under
+// their own grant.
+type Handle struct {
+	Context string   `json:"context"`
+	Path    []string `json:"path"`
+	// Disposable says that leaving a `using` block calls "dispose" under the path.
+	Disposable bool `json:"disposable,omitzero"`
+}
+
+// At returns the handle for a longer path.
+func (h Handle) At(path ...string) Handle {
+	return Handle{Context: h.Context, Path: slices.Concat(h.Path, path)}
+}
+
+// Value returns h tagged.
+func (h Handle) Value() Value { return tagged(KindHandle, h) }
+
+// Handle reads a handle value.
+func (v Value) Handle() (Handle, error) {
+	var h Handle
+	err := v.untag(KindHandle, &h)
+	return h, err
+}
+
+// A Live names a function or an object of a session.
+type Live struct {
+	ID string `json:"id"`
+}
+
+// Session returns the id of the session that holds l.
+func (l Live) Session() string {
+	session, _, _ := strings.Cut(l.ID, ".")
+	return session
+}
+
+// Value returns l tagged.
+func (l Live) Value() Value { return tagged(KindLive, l) }
+
+// Live reads a live value.
+func (v Value) Live() (Live, error) {
+	var l Live
+	err := v.untag(KindLive, &l)
+	return l, err
+}
+
+type bytesValue struct {
+	Data []byte `json:"base64"`
+}
+
+// OfBytes returns data tagged.
+func OfBytes(data []byte) Value { return tagged(KindBytes, bytesValue{data}) }
+
+// Bytes reads a bytes value, or a string as UTF-8.
+func (v Value) Bytes() ([]byte, error) {
+	if v.text().Kind() == '"' {
+		var text string
+		err := v.Decode(&text)
+		return []byte(text), err
+	}
+	var b bytesValue
+	err := v.untag(KindBytes, &b)
+	return b.Data, err
+}
+
+// A Request is an HTTP request.
+type Request struct {
+	Method   string      `json:"method"`
+	URL      string      `json:"url"`
+	Headers  [][2]string `json:"headers"`
+	Redirect string      `json:"redirect,omitzero"`
+	Body     Value       `json:"body,omitzero"`
+}
+
+// Value returns r tagged.
+func (r Request) Value() Value { return tagged(KindRequest, r) }
+
+// Request reads a request value.
+func (v Value) Request() (Request, error) {
+	var r Request
+	err := v.untag(KindRequest, &r)
+	return r, err
+}
+
+// A Response is an HTTP response.
+type Response struct {
+	Status     int         `json:"status"`
+	StatusText string      `json:"statusText"`
+	URL        string      `json:"url,omitzero"`
+	Redirected bool        `json:"redirected,omitzero"`
+	Headers    [][2]string `json:"headers"`
+	Body       Value       `json:"body,omitzero"`
+}
+
+// Value returns r tagged.
+func (r Response) Value() Value { return tagged(KindResponse, r) }
+
+// Response reads a response value.
+func (v Value) Response() (Response, error) {
+	var r Response
+	err := v.untag(KindResponse, &r)
+	return r, err
+}
