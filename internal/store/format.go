@@ -1,0 +1,31 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+)
+
+// Format is the version of the layout of keys and values that this program reads and writes.
+const Format = 1
+
+// FormatKey holds the version of a store's data, in decimal.
+const FormatKey = "format"
+
+// CheckFormat stamps a new store with [Format], and refuses one that has another.
+func CheckFormat(ctx context.Context, s Store) error {
+	values, err := s.Get(ctx, [][]byte{[]byte(FormatKey)})
+	if err != nil {
+		return fmt.Errorf("reading the data's format: %w", err)
+	}
+	ours := strconv.Itoa(Format)
+	if values[0] == nil {
+		var batch Batch
+		batch.Put([]byte(FormatKey), []byte(ours))
+		return s.Commit(ctx, &batch)
+	}
+	if string(values[0]) != ours {
+		return fmt.Errorf("the data has format %s and this itx reads format %s; use the newer itx that wrote it", values[0], ours)
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+// Package store defines the ordered key-value store under the journals.
+//
+// A store is small and dumb: it commits one atomic, fenced batch, reads, and holds leases. Offsets,
+// idempotency and group commit are written once, above it. Package storetest is its contract.
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// A Store holds keys in byte order. Its methods are safe for concurrent use.
+type Store interface {
+	// Commit applies all of a batch or none of it, and returns nil only once that is synced.
+	// It returns a *StaleError if a fence is stale, and an error that wraps ErrNotCommitted if it is
+	// otherwise sure that nothing was written. After any other error the outcome is unknown.
+	Commit(ctx context.Context, batch *Batch) error
+
+	// Get returns the value of each key, or nil for one that is absent. An empty value is not nil.
+	Get(ctx context.Context, keys [][]byte) ([][]byte, error)
+
+	// Scan visits the keys of a range in order, as of one moment, until visit returns false.
+	// The slices are valid only during the visit, which must not use the store.
+	Scan(ctx context.Context, r Range, visit func(key, value []byte) bool) error
+
+	Leases
+
+	// Close ends all use of the store.
+	Close() error
+}
+
+// Leases give each shard one holder at a time. Time is the store's own.
+type Leases interface {
+	// Claim takes those of the shards that are free, expired or the replica's own, raises their
+	// epochs and returns them. Once it has returned, no batch with an older epoch can commit, and
+	// reads see every such batch that did.
+	Claim(ctx context.Context, replica string, shards []Shard, ttl time.Duration) ([]Fence, error)
+
+	// Renew makes the leases whose epochs are current last ttl from now, and returns them.
+	// A ttl of zero frees them.
+	Renew(ctx context.Context, fences []Fence, ttl time.Duration) ([]Fence, error)
+
+	// Holders returns the replica that holds each shard of a service, for leases that have not expired.
+	Holders(ctx context.Context, service string) (map[int]string, error)
+
+	// Announce records that a replica of a service is alive for ttl from now, and returns all that
+	// are, by id. A ttl of zero withdraws it.
+	Announce(ctx context.Context, service string, self Replica, ttl time.Duration) ([]Replica, error)
+}
+
+// A Shard is one part of a service's keys.
+type Shard struct {
+	Service string
+	Index   int
+}
+
+// A Fence is a lease as its holder knows it. It is stale once the shard has another epoch.
+type Fence struct {
+	Shard
+	Epoch int64
+}
+
+// A Replica is one process of a service.
+type Replica struct {
+	ID       string // new for each start
+	Address  string // where the others reach it
+	Draining bool   // it finishes its calls, and wants no shards
+}
+
+// A Range is the keys from Start up to, and not including, End.
+type Range struct {
+	Start, End []byte
+	Reverse    bool
+	Limit      int // the most keys to visit; all of them if zero
+}
+
+// Prefix returns the range of the keys that start with p, which must have a byte below 0xff.
+func Prefix(p []byte) Range {
+	end := bytes.Clone(p)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return Range{Start: p, End: end}
+}
+
+// A Batch is writes that take effect in order, if none of its fences is stale.
+type Batch struct {
+	Fences []Fence
+	Writes []Write
+}
+
+// A Write deletes the range from Key to End if End is set, else deletes Key if Value is nil, and else
+// sets Key.
+type Write struct {
+	Key, Value, End []byte
+}
+
+// Put sets a key.
+func (b *Batch) Put(key, value []byte) {
+	if value == nil {
+		value = []byte{}
+	}
+	b.Writes = append(b.Writes, Write{Key: key, Value: value})
+}
+
+// Delete removes a key.
+func (b *Batch) Delete(key []byte) { b.Writes = append(b.Writes, Write{Key: key}) }
+
+// DeleteRange removes the keys from r.Start to r.End.
+func (b *Batch) DeleteRange(r Range) { b.Writes = append(b.Writes, Write{Key: r.Start, End: r.End}) }
+
+// ErrNotCommitted marks a failure of Commit after which nothing of the batch can be in the store.
+var ErrNotCommitted = errors.New("nothing was committed")
+
+// A StaleError is the refusal of a batch. It lists every stale fence of the batch.
+type StaleError struct {
+	Fences []Fence
+}
+
+func (e *StaleError) Error() string { return fmt.Sprintf("stale fences: %v", e.Fences) }
