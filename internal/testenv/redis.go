@@ -1,0 +1,83 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strconv"
+	"syscall"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Redis is a Redis server. It keeps nothing across a restart, unless its arguments say otherwise.
+type Redis struct {
+	server
+	extra []string
+}
+
+// StartRedis starts a server, with extra arguments such as "--appendonly", "yes", "--appendfsync", "always".
+func StartRedis(ctx context.Context, args ...string) (*Redis, error) {
+	program, err := find("redis-server")
+	if err != nil {
+		return nil, err
+	}
+	r := &Redis{extra: args}
+	r.server = server{program: program, args: r.arguments, ready: r.ping, abort: syscall.SIGKILL}
+	if r.dir, err = os.MkdirTemp("", "itx-redis-"); err != nil {
+		return nil, err
+	}
+	if err := r.Start(ctx); err != nil {
+		return nil, errors.Join(err, r.Stop())
+	}
+	return r, nil
+}
+
+// URL returns the server's URL.
+func (r *Redis) URL() string { return "redis://" + r.Addr() }
+
+// FlushAll removes every key.
+func (r *Redis) FlushAll(ctx context.Context) error {
+	client := r.client()
+	return errors.Join(client.FlushAll(ctx).Err(), client.Close())
+}
+
+// Shutdown kills the server's process and keeps its folder for Start.
+func (r *Redis) Shutdown() error { return r.halt(r.abort) }
+
+// Restart is Shutdown and then Start.
+func (r *Redis) Restart(ctx context.Context) error {
+	if err := r.Shutdown(); err != nil {
+		return err
+	}
+	return r.Start(ctx)
+}
+
+func (r *Redis) arguments() []string {
+	return append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.port), "--dir", r.dir, "--save", ""}, r.extra...)
+}
+
+func (r *Redis) client() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: r.Addr(), Protocol: 2, MaxRetries: -1, ContextTimeoutEnabled: true})
+}
+
+func (r *Redis) ping(ctx context.Context) error {
+	// go-redis would write each refused dial to stderr.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.Addr())
+	if err != nil {
+		return err
+	}
+	_ = conn.Close() // Nothing was written.
+	client := r.client()
+	defer client.Close() //nolint:errcheck // Nothing was written.
+	info := client.InfoMap(ctx, "server")
+	if err := info.Err(); err != nil {
+		return err
+	}
+	if pid := info.Item("Server", "process_id"); pid != strconv.Itoa(r.PID()) {
+		return fmt.Errorf("process %s has the port", pid)
+	}
+	return client.Ping(ctx).Err() // It fails while the data loads.
+}
