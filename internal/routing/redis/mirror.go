@@ -1,0 +1,86 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// changes are the additions and removals that share one write.
+type changes struct {
+	list []any
+	sent chan struct{} // closed when the write has succeeded or failed
+}
+
+func newChanges() *changes { return &changes{sent: make(chan struct{})} }
+
+func encodeChange(session string, present bool) string {
+	if present {
+		return "+" + session
+	}
+	return "-" + session
+}
+
+// A mirror is the one writer of a replica's record. Each write has a new version and names the one before
+// it, so a write that was lost, a late one, or a record that was flushed or rolled back is always noticed.
+type mirror struct {
+	table   *Table
+	version int64 // of the last write that was tried
+	failing bool
+}
+
+func (m *mirror) run(ctx context.Context) {
+	t := m.table
+	defer close(t.stopped)
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-t.wake:
+		case <-ticker.C:
+		}
+		t.mu.Lock()
+		pending := t.next
+		t.next = newChanges()
+		t.mu.Unlock()
+
+		err := m.write(ctx, pending.list)
+		close(pending.sent)
+		if failing := err != nil; failing != m.failing && ctx.Err() == nil {
+			if m.failing = failing; failing {
+				t.log.WarnContext(ctx, "cannot write to Redis; sessions are kept in memory until it is back", "error", err)
+			} else {
+				t.log.InfoContext(ctx, "Redis is back")
+			}
+		}
+	}
+}
+
+// write sends changes, and then every session if Redis does not have the version that they follow.
+func (m *mirror) write(ctx context.Context, list []any) error {
+	if applied, err := m.send(ctx, m.version, list); applied || err != nil {
+		return err
+	}
+	t := m.table
+	t.mu.Lock()
+	// This may include changes that the next write carries again, which does no harm.
+	all := make([]any, 0, len(t.sessions))
+	for session := range t.sessions {
+		all = append(all, encodeChange(session, true))
+	}
+	t.mu.Unlock()
+	applied, err := m.send(ctx, "all", all)
+	if err == nil && !applied {
+		return errors.New("this replica's record has a version that it never wrote")
+	}
+	return err
+}
+
+func (m *mirror) send(ctx context.Context, base any, list []any) (applied bool, err error) {
+	t := m.table
+	m.version++
+	args := append([]any{"write", t.id, t.address, base, m.version, ttl.Milliseconds(), silence.Milliseconds()}, list...)
+	return t.call(ctx, t.client, args...).Bool()
+}
