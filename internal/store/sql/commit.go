@@ -85,9 +85,9 @@ func transaction(batch *store.Batch) []statement {
 	keys, values, size := make([][]byte, 0, len(points)), make([][]byte, 0, len(points)), 0
 	for i, w := range points {
 		if w.Value == nil {
-			deleted = append(deleted, notNull(w.Key))
+			deleted = append(deleted, w.Key)
 		} else {
-			keys, values = append(keys, notNull(w.Key)), append(values, w.Value)
+			keys, values = append(keys, w.Key), append(values, w.Value)
 		}
 		if size += len(w.Key) + len(w.Value); size < maxStatementBytes && i < len(points)-1 {
 			continue

@@ -40,13 +40,10 @@ func (s *Store) Get(ctx context.Context, keys [][]byte) ([][]byte, error) {
 	if len(keys) == 0 {
 		return values, nil
 	}
-	for i, key := range keys {
-		values[i] = notNull(key)
-	}
 	var found map[string][]byte
 	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
 		found = map[string][]byte{}
-		rows, _ := conn.Query(ctx, getKeys, values) // ForEachRow returns the error.
+		rows, _ := conn.Query(ctx, getKeys, keys) // ForEachRow returns the error.
 		var key, value []byte
 		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
 			found[string(key)] = notNull(value)

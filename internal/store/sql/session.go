@@ -45,6 +45,7 @@ WHERE datname = current_database() AND usename = session_user
 const isCockroach = "cockroach"
 
 func configureSession(ctx context.Context, conn *pgx.Conn) error {
+	registerByteaArrays(conn.TypeMap())
 	var version string
 	if err := conn.QueryRow(ctx, "SELECT version()").Scan(&version); err != nil {
 		return err

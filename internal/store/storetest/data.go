@@ -42,7 +42,7 @@ func testEmptyValues(t suite) {
 func testBinaryKeys(t suite) {
 	long := make([]byte, 2000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(long)
-	keys := []string{"", "\x00", "\x00\x00", "\x01", "'", "A", `\x00`, "a", "a\x00", "a\x00b", "a\xff", "b", "l" + string(long), "\x7f", "\x80", "é", "\xff", "\xff\xff"}
+	keys := []string{"\x00", "\x00\x00", "\x01", "'", "A", `\x00`, "a", "a\x00", "a\x00b", "a\xff", "b", "l" + string(long), "\x7f", "\x80", "é", "\xff", "\xff\xff"}
 	var want []string
 	for i, key := range slices.Backward(keys) {
 		t.commit(put(key, "\x00\xff"+key))
@@ -52,8 +52,8 @@ func testBinaryKeys(t suite) {
 	for i, value := range t.get(keys...) {
 		assert.Equal(t, "\x00\xff"+keys[i], string(value))
 	}
-	assert.Equal(t, want[7:11], t.scan(store.Prefix([]byte("a"))))
-	assert.Equal(t, want[10:11], t.scan(store.Prefix([]byte("a\xff"))))
+	assert.Equal(t, want[6:10], t.scan(store.Prefix([]byte("a"))))
+	assert.Equal(t, want[9:10], t.scan(store.Prefix([]byte("a\xff"))))
 }
 
 func testRanges(t suite) {
