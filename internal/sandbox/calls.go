@@ -1,0 +1,212 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/sandbox/runner"
+	"github.com/itx/itx/internal/value"
+)
+
+// A callTable holds an execution's calls in flight. The execution's mutex guards it.
+type callTable struct {
+	outbound      map[uint64]*outboundCall
+	outboundBytes int
+	inbound       map[uint64]*inboundCall
+	lastInbound   uint64
+	relayed       []errs.Code // of the Host's errors
+	abandoned     []string    // the outbound calls that the grace ran out on
+}
+
+// An outboundCall is one that the script made.
+type outboundCall struct {
+	call    Call
+	size    int
+	cancel  context.CancelCauseFunc
+	aborted bool
+}
+
+// An inboundCall is one that the script has yet to answer.
+type inboundCall struct {
+	ctx      context.Context
+	answered chan answer
+}
+
+// mayFailWith reports whether the script can have come by an error with this code.
+func (t *callTable) mayFailWith(code errs.Code) bool {
+	switch code {
+	case errs.CapabilityError, errs.BadRequest, errs.NotFound, errs.LimitExceeded, errs.Timeout:
+		return true
+	}
+	return slices.Contains(t.relayed, code)
+}
+
+func (t *callTable) answer(id uint64, a answer) {
+	if in := t.inbound[id]; in != nil { // Otherwise its caller has stopped waiting.
+		delete(t.inbound, id)
+		in.answered <- a
+	}
+}
+
+func (t *callTable) abandon() {
+	for _, out := range t.outbound {
+		if out.aborted {
+			continue
+		}
+		root := "itx"
+		if out.call.Live != "" {
+			root = "a live value"
+		}
+		t.abandoned = append(t.abandoned, fmt.Sprintf("%.200s", strings.Join(slices.Concat([]string{root}, out.call.Path), ".")))
+	}
+}
+
+func (e *execution) receiveCall(f frame.Frame) {
+	t := &e.calls
+	if t.outbound[f.ID] != nil || len(t.outbound) >= e.limits.nestedCalls() {
+		// The prelude keeps to the limit, unless the script has changed the built-ins that it uses.
+		e.cancel(errs.LimitExceeded.Errorf("the script has too many calls in flight"))
+		return
+	}
+	out := &outboundCall{call: Call{Context: f.Fields[0], Live: f.Fields[1]}, size: f.Size()}
+	for _, arg := range f.Fields[3:] {
+		out.call.Args = append(out.call.Args, value.Value(arg))
+	}
+	if in := t.inbound[f.Ref]; in != nil {
+		out.call.Cause = in.ctx
+	}
+	refusal := value.Value(f.Fields[2]).Decode(&out.call.Path)
+	switch {
+	case refusal != nil || (out.call.Context == "") == (out.call.Live == ""):
+		refusal = errs.BadRequest.Errorf("the call's target is malformed")
+	case t.outboundBytes+out.size > e.limits.Memory:
+		refusal = errs.LimitExceeded.Errorf("the calls in flight have more than %s of arguments; await some before making more",
+			runner.Bytes(e.limits.Memory))
+	}
+	if refusal != nil {
+		out.call, out.size = Call{}, 0
+	}
+
+	var ctx context.Context
+	ctx, out.cancel = context.WithCancelCause(e.ctx)
+	if t.outbound == nil {
+		t.outbound = map[uint64]*outboundCall{}
+	}
+	t.outbound[f.ID] = out
+	t.outboundBytes += out.size
+	go e.serveCall(ctx, f.ID, out, refusal)
+}
+
+func (e *execution) receiveAbort(id uint64) {
+	if out := e.calls.outbound[id]; out != nil {
+		out.aborted = true
+		out.cancel(errs.Unavailable.Errorf("the script aborted the call"))
+	}
+}
+
+// serveCall replies to a call with err, or if that is nil with what the Host says. Even an aborted call
+// gets its reply, which is what frees its slot in the VM.
+func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall, err error) {
+	var result value.Value
+	if err == nil {
+		result, err = e.callHost(ctx, out.call)
+	}
+	reply := frame.Frame{Kind: frame.Return, Run: e.id, ID: id, Fields: []string{string(result)}}
+	shown := errs.From(err)
+	if shown != nil {
+		reply = frame.Thrown(e.id, id, shown)
+	}
+
+	e.mu.Lock()
+	t := &e.calls
+	delete(t.outbound, id)
+	t.outboundBytes -= out.size
+	if shown != nil && !t.mayFailWith(shown.Code) && shown.Code.Known() {
+		t.relayed = append(t.relayed, shown.Code)
+	}
+	e.mu.Unlock()
+	if e.ctx.Err() == nil {
+		_ = e.child.Send(e.ctx, reply) // It fails only if the run has ended.
+	}
+	out.cancel(nil)
+}
+
+func (e *execution) callHost(ctx context.Context, call Call) (result value.Value, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
+		}
+		if shown := errs.From(err); shown != nil && shown.Code == errs.Internal && error(shown) != err { //nolint:errorlint // Is its text hidden?
+			e.run.pool.logger.Error("a script's call failed", "path", call.Path, "error", err)
+		}
+	}()
+	if err := e.checkValues("the call's arguments", call.Args...); err != nil {
+		return "", err
+	}
+	if result, err = e.run.host(ctx, call); err != nil {
+		return "", err
+	}
+	return result, checkSize("the call's result", len(result), e.limits.Value)
+}
+
+// invoke sends the script a call, and waits for its answer.
+func (e *execution) invoke(ctx context.Context, liveID string, path []string, args []value.Value) (answer, error) {
+	list := value.Array(args...)
+	if err := checkSize("the call's arguments", len(list), e.limits.Value); err != nil {
+		return answer{}, err
+	}
+	in := &inboundCall{ctx: ctx, answered: make(chan answer, 1)}
+	id, err := e.admitInbound(in)
+	if err != nil {
+		return answer{}, err
+	}
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		delete(e.calls.inbound, id)
+	}()
+
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	fields := []string{liveID, string(value.Of(path)), string(list)}
+	if e.child.Send(waiting, frame.Frame{Kind: frame.Invoke, Run: e.id, ID: id, Fields: fields}) == nil {
+		select {
+		case a := <-in.answered:
+			return a, nil
+		case <-waiting.Done():
+		}
+	}
+	switch {
+	case len(in.answered) > 0: // A script may answer and end in one turn.
+		return <-in.answered, nil
+	case e.ctx.Err() != nil:
+		return answer{}, errProviderEnded
+	}
+	return answer{}, causeOf(ctx)
+}
+
+var errProviderEnded = errs.Unavailable.Errorf("the script that provided this has ended")
+
+func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	t := &e.calls
+	switch {
+	case e.ctx.Err() != nil:
+		return 0, errProviderEnded
+	// Each of the script's own calls may be what this one is nested in.
+	case len(t.inbound) >= e.limits.Calls+len(t.outbound):
+		return 0, errs.LimitExceeded.Errorf("the script that provides this has %d calls to answer, which is its limit", len(t.inbound))
+	case t.inbound == nil:
+		t.inbound = map[uint64]*inboundCall{}
+	}
+	t.lastInbound++
+	t.inbound[t.lastInbound] = in
+	return t.lastInbound, nil
+}

@@ -1,0 +1,182 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"math"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/compiler"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/sandbox/runner"
+)
+
+const (
+	compileTime    = 10 * time.Second
+	cacheBytes     = 64 << 20
+	cacheEntryCost = 256 // bytes that an entry takes beyond its text
+)
+
+// compilers runs esbuild in child processes, one request at a time in each, and caches what it makes.
+type compilers struct {
+	limits Limits
+	logger *slog.Logger
+	ctx    context.Context // ends when the pool closes
+	slots  chan struct{}   // holds a token for each child at work
+
+	mu     sync.Mutex
+	idle   []idleCompiler // the longest idle first
+	cache  *simplelru.LRU[cacheKey, string]
+	cached int // bytes
+}
+
+type idleCompiler struct {
+	*process
+	since time.Time
+}
+
+// A cacheKey has the project so that no project can tell, by timing, what another has run.
+type cacheKey struct {
+	project, filename string
+	source            [sha256.Size]byte
+	sourceMap         bool
+}
+
+func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *compilers {
+	c := &compilers{limits: limits, logger: logger, ctx: ctx, slots: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 16))}
+	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, output string) { // It fails only for a size of 0.
+		c.cached -= len(output) + cacheEntryCost
+	})
+	return c
+}
+
+func keyOf(project string, source compiler.Source, sourceMap bool) cacheKey {
+	return cacheKey{project, source.Filename, sha256.Sum256([]byte(source.Text())), sourceMap}
+}
+
+func (c *compilers) lookup(key cacheKey) (string, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.cache.Get(key)
+}
+
+func (c *compilers) store(key cacheKey, output string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cache.Remove(key)
+	c.cache.Add(key, output)
+	for c.cached += len(output) + cacheEntryCost; c.cached > cacheBytes; {
+		c.cache.RemoveOldest()
+	}
+}
+
+// transform returns the code of source, or its source map.
+func (c *compilers) transform(ctx context.Context, project string, source compiler.Source, sourceMap bool) (string, error) {
+	key := keyOf(project, source, sourceMap)
+	if output, ok := c.lookup(key); ok {
+		return output, nil
+	}
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-ctx.Done():
+		return "", causeOf(ctx)
+	case <-c.ctx.Done():
+		return "", causeOf(c.ctx)
+	}
+	reply, err := c.ask(ctx, source.Request(sourceMap))
+	if err != nil {
+		return "", err
+	}
+	if reply.Kind == frame.Return {
+		c.store(key, reply.Fields[0])
+		return reply.Fields[0], nil
+	}
+	failure, err := reply.Failure()
+	if err != nil {
+		return "", errs.Internal.Errorf("the compiler sent a malformed reply")
+	}
+	failure.Code = errs.BadRequest
+	return "", failure.Err()
+}
+
+// ask returns a Return or a Throw.
+func (c *compilers) ask(ctx context.Context, request frame.Frame) (frame.Frame, error) {
+	p, err := c.take()
+	if err != nil {
+		return frame.Frame{}, startError(c.logger, err)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, compileTime, errs.Timeout.Errorf("the script took more than %v to compile", compileTime))
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	spare := context.AfterFunc(ctx, p.kill)
+
+	p.Post(request)
+	reply, err := p.read()
+	if spare() && err == nil && (reply.Kind == frame.Return || reply.Kind == frame.Throw) {
+		c.put(p)
+		return reply, nil
+	}
+	state := p.reap()
+	if _, fatal := errors.AsType[fatalError](err); fatal {
+		return reply, startError(c.logger, err)
+	}
+	if ctx.Err() != nil {
+		return reply, causeOf(ctx)
+	}
+	c.logger.Debug("a script's source ended its compiler", "error", err, "state", state)
+	return reply, errs.LimitExceeded.Errorf("the script is nested too deeply to compile")
+}
+
+func (c *compilers) take() (*process, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for last := len(c.idle) - 1; last >= 0; last-- {
+		p := c.idle[last].process
+		c.idle = c.idle[:last]
+		select {
+		case <-p.exited:
+			p.Close()
+		default:
+			return p, nil
+		}
+	}
+	return spawn(compilerRole, runner.Config{}, c.limits.maxCode())
+}
+
+func (c *compilers) put(p *process) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ctx.Err() != nil {
+		p.reap()
+		return
+	}
+	c.idle = append(c.idle, idleCompiler{p, time.Now()})
+}
+
+// retire ends the children that have been idle since before the given time, but for keep of them,
+// and returns how many are left.
+func (c *compilers) retire(before time.Time, keep int) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.idle) > keep && !c.idle[0].since.After(before) {
+		c.idle[0].reap()
+		c.idle = c.idle[1:]
+	}
+	return len(c.idle)
+}
+
+// close returns when every child has ended. c.ctx must have.
+func (c *compilers) close() {
+	for range cap(c.slots) {
+		c.slots <- struct{}{}
+	}
+	c.retire(time.Now(), 0)
+}

@@ -1,0 +1,144 @@
+package compiler
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/go-sourcemap/sourcemap"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/frame"
+)
+
+const (
+	marker = frame.ScriptName + ":" // starts each place in the engine's traces
+
+	maxFrames = 20   // in an error's stack
+	maxPlaces = 2000 // that one Mapper looks up; each costs a walk along its line
+)
+
+// A Mapper rewrites the engine's stack traces in terms of a script's source.
+type Mapper struct {
+	source    Source
+	lines     []string
+	sourceMap *sourcemap.Consumer // nil if the source ran as it is
+	places    map[[2]int]Place
+}
+
+// NewMapper returns the Mapper of a source, given the map of its code, or "" if it was not compiled.
+func NewMapper(source Source, sourceMap string) (m *Mapper, err error) {
+	m = &Mapper{source: source, lines: strings.Split(source.text, "\n"), places: map[[2]int]Place{}}
+	if sourceMap != "" {
+		m.sourceMap, err = sourcemap.Parse("", []byte(sourceMap))
+	}
+	return m, err
+}
+
+// HasPlaces reports whether text has anything for a Mapper to rewrite.
+func HasPlaces(text string) bool { return strings.Contains(text, marker) }
+
+// Annotate returns err with the place where stack begins, and with the script's own frames as a detail.
+func (m *Mapper) Annotate(err *errs.Error, stack string) *errs.Error {
+	var frames []string
+	var first Place
+	for line := range strings.Lines(stack) {
+		if mapped, place := m.line(strings.TrimSuffix(line, "\n")); place.Line > 0 {
+			if frames = append(frames, mapped); len(frames) == 1 {
+				first = place
+			}
+		}
+		if len(frames) == maxFrames {
+			break
+		}
+	}
+	if len(frames) == 0 {
+		return err
+	}
+	if _, ok := err.Details["stack"]; !ok {
+		err = err.With("stack", err.Message+"\n"+strings.Join(frames, "\n"))
+	}
+	return first.Annotate(err)
+}
+
+// Text rewrites the places in a log line, and drops the frames of code that esbuild added.
+func (m *Mapper) Text(text string) string {
+	var kept []string
+	for line := range strings.SplitSeq(text, "\n") {
+		mapped, place := m.line(line)
+		if place.Line > 0 || !HasPlaces(line) || !strings.HasPrefix(strings.TrimSpace(line), "at ") || !strings.HasSuffix(line, ")") {
+			kept = append(kept, mapped)
+		}
+	}
+	return strings.Join(kept, "\n")
+}
+
+// line rewrites the first place in a line. It returns the zero Place if there is none in the source.
+func (m *Mapper) line(text string) (string, Place) {
+	before, rest, _ := strings.Cut(text, marker)
+	line, rest := cutNumber(rest)
+	column, rest := cutNumber(strings.TrimPrefix(rest, ":"))
+	place, ok := m.places[[2]int{line, column}]
+	if !ok && line > 0 && column > 0 && len(m.places) < maxPlaces {
+		place = m.find(line, column)
+		m.places[[2]int{line, column}] = place
+	}
+	if place.Line == 0 {
+		return text, place
+	}
+	return before + place.String() + rest, place
+}
+
+func cutNumber(text string) (int, string) {
+	rest := strings.TrimLeft(text, "0123456789")
+	n, _ := strconv.ParseInt(text[:len(text)-len(rest)], 10, 32)
+	return int(n), rest
+}
+
+func (m *Mapper) find(line, column int) Place {
+	width := func(rune) int { return 1 } // The engine counts code points, and a source map UTF-16 units.
+	offset := column - 1
+	if m.sourceMap != nil {
+		var ok bool
+		if _, _, line, offset, ok = m.sourceMap.Source(line, offset); !ok {
+			return Place{}
+		}
+		width = utf16.RuneLen
+	}
+	if line < 1 || line > len(m.lines) {
+		return Place{}
+	}
+	text := m.lines[line-1]
+	at := len(text)
+	for i, r := range text {
+		if offset <= 0 {
+			at = i
+			break
+		}
+		offset -= width(r)
+	}
+	return m.source.place(line, utf16Len(text[:startOfCall(text, at)])+1)
+}
+
+// startOfCall moves a position from where the engine reports a call or a member, at its parenthesis or
+// its dot, to where V8 does: the name, or the new before it.
+func startOfCall(line string, at int) int {
+	switch {
+	case strings.HasPrefix(line[at:], "("):
+		at = len(strings.TrimRightFunc(line[:at], isWord))
+	case strings.HasPrefix(line[at:], "."):
+		return at + 1
+	}
+	before := strings.TrimRight(line[:at], " ")
+	if rest := strings.TrimRightFunc(before, isWord); before[len(rest):] == "new" {
+		return len(rest)
+	}
+	return at
+}
+
+func utf16Len(text string) (n int) {
+	for _, r := range text {
+		n += utf16.RuneLen(r)
+	}
+	return n
+}

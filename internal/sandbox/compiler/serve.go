@@ -1,0 +1,127 @@
+package compiler
+
+import (
+	"fmt"
+	"path"
+	"runtime/debug"
+	"strings"
+
+	"github.com/evanw/esbuild/pkg/api"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/frame"
+)
+
+// maxStack makes a source that nests too deeply end the process soon, and well past what the engine parses.
+const maxStack = 32 << 20
+
+// Request returns the frame that asks [Serve] for the code of s, or for that code's source map.
+func (s Source) Request(sourceMap bool) frame.Frame {
+	f := frame.Frame{Kind: frame.Transform, Fields: []string{s.Filename, s.text}}
+	if s.prefixed {
+		f.Fields[1] = s.text[len(functionPrefix):]
+	}
+	if sourceMap {
+		f.ID = 1
+	}
+	return f
+}
+
+// Serve answers the requests on conn until it breaks. The parent sends one at a time, so that it knows
+// which source ended the process.
+func Serve(conn *frame.Conn) error {
+	debug.SetMaxStack(maxStack)
+	for {
+		f, err := conn.Read()
+		if err != nil {
+			return err
+		}
+		go func() { // The loop goes on reading, to notice if the parent dies.
+			if output, err := NewSource(f.Fields[0], f.Fields[1]).transform(f.ID == 1); err != nil {
+				conn.Post(frame.Thrown(0, f.ID, err))
+			} else {
+				conn.Post(frame.Frame{Kind: frame.Return, ID: f.ID, Fields: []string{output}})
+			}
+		}()
+	}
+}
+
+func (s Source) transform(sourceMap bool) (string, *errs.Error) {
+	options := api.TransformOptions{
+		Loader:         api.LoaderTS,
+		Target:         api.ES2024,
+		Sourcefile:     "script",
+		SourcesContent: api.SourcesContentExclude,
+		LegalComments:  api.LegalCommentsNone,
+		LogLevel:       api.LogLevelSilent,
+	}
+	if ext := path.Ext(s.Filename); ext == ".js" || ext == ".mjs" {
+		options.Loader = api.LoaderJS
+	}
+	if sourceMap {
+		options.Sourcemap = api.SourceMapExternal
+	}
+	result := api.Transform(s.text, options)
+	switch {
+	case len(result.Errors) > 0:
+		return "", s.syntaxError(result.Errors[0])
+	case sourceMap:
+		return string(result.Map), nil
+	}
+	return s.withNamedFunction(string(result.Code)), nil
+}
+
+// withNamedFunction makes a source that is one function declaration evaluate to that function.
+// esbuild indents every line of the function but the last, unless it is within a template literal.
+func (s Source) withNamedFunction(code string) string {
+	name, _ := leadingFunction(s.text)
+	if name == "" {
+		return code
+	}
+	_, rest, _ := strings.Cut(code, "\nfunction "+name)
+	if rest == "" {
+		_, rest, _ = strings.Cut(code, "\nasync function "+name)
+	}
+	if rest == "" {
+		rest = code
+	}
+	if _, after, _ := strings.Cut(rest, "\n}\n"); after == "" || strings.Contains(rest, "`") && strings.HasSuffix(rest, "\n}\n") {
+		return code + name + ";\n"
+	}
+	return code
+}
+
+func (s Source) syntaxError(message api.Message) *errs.Error {
+	err := errs.BadRequest.Errorf("SyntaxError: %.500s", message.Text)
+	at := message.Location
+	if at == nil {
+		return err
+	}
+	before := at.LineText[:min(at.Column, len(at.LineText))]
+	return s.place(at.Line, utf16Len(before)+1).Annotate(err)
+}
+
+// A Place is a position in a script's source. Lines and columns count from 1.
+type Place struct {
+	Filename     string
+	Line, Column int
+}
+
+func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.Filename, p.Line, p.Column) }
+
+// Annotate returns err with p in its message, and in its details unless it has a place there already.
+func (p Place) Annotate(err *errs.Error) *errs.Error {
+	placed := &errs.Error{Code: err.Code, Message: fmt.Sprintf("%s (%s)", err.Message, p), Details: err.Details}
+	if _, ok := err.Details["line"]; ok {
+		return placed
+	}
+	return placed.With("line", p.Line).With("column", p.Column)
+}
+
+// place turns a position in s.text into one in what the user wrote.
+func (s Source) place(line, column int) Place {
+	if s.prefixed {
+		line = max(line-1, 1)
+	}
+	return Place{s.Filename, line, column}
+}

@@ -1,0 +1,203 @@
+// Package engine runs JavaScript on QuickJS, in VMs that can be stopped at any point and put back to a
+// snapshot for the cost of copying it.
+//
+// It uses modernc.org/libquickjs directly, because it gives each VM an allocator of its own. That is what
+// makes the memory limit exact and the snapshot possible. It also lets a VM be stopped by a Go panic
+// through the engine's frames, which no script can catch: whatever the panic leaves half done is in the
+// VM's heap, and is discarded with it.
+package engine
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"sync/atomic"
+
+	"modernc.org/libc"
+	lib "modernc.org/libquickjs"
+)
+
+// The errors of a VM that ran out of memory.
+var (
+	ErrMemory = errors.New("the VM reached its memory limit")
+	ErrBudget = errors.New("the process's VMs reached their memory limit")
+)
+
+// Config describes a VM.
+type Config struct {
+	Memory  int // bytes
+	Budget  *Budget
+	Stack   int // frames; a call takes one, and a call through a built-in several
+	Library *Library
+	// Poll is called every few thousand steps of a running script. If it returns an error, the VM stops.
+	Poll func() error
+}
+
+// A VM is a JavaScript runtime with one global. Only Stop may be called from two goroutines at once.
+// The methods that take or return a Value may be called only within Do.
+type VM struct {
+	config    Config
+	heap      *heap
+	tls       *libc.TLS
+	rt, ctx   uintptr
+	callbacks []any // keeps alive what the engine points at
+	stopped   atomic.Pointer[error]
+	unwound   bool
+
+	modules, imageModules map[string]uintptr // the library's modules that are loaded
+	compiled              bool               // the heap has the litter of compiling one
+}
+
+// New returns a VM that has only the language's own globals.
+func New(config Config) (*VM, error) {
+	h, err := newHeap(config.Memory, config.Budget)
+	if err != nil {
+		return nil, err
+	}
+	vm := &VM{config: config, heap: h, tls: libc.NewTLS(), modules: map[string]uintptr{}}
+	if err := vm.Do(vm.create); err != nil {
+		vm.Close()
+		return nil, err
+	}
+	return vm, nil
+}
+
+func (vm *VM) create() error {
+	allocator := vm.tls.Alloc(int(2 * valueSize))
+	defer vm.tls.Free(int(2 * valueSize))
+	*at[lib.TJSMallocFunctions](allocator) = lib.TJSMallocFunctions{
+		Fjs_malloc: vm.callback(func(_ *libc.TLS, state uintptr, size lib.Tsize_t) uintptr {
+			return vm.reallocate(state, 0, size)
+		}),
+		Fjs_realloc: vm.callback(func(_ *libc.TLS, state, p uintptr, size lib.Tsize_t) uintptr {
+			return vm.reallocate(state, p, size)
+		}),
+		Fjs_free: vm.callback(func(_ *libc.TLS, state, p uintptr) { vm.reallocate(state, p, 0) }),
+		Fjs_malloc_usable_size: vm.callback(func(_ *libc.TLS, p uintptr) lib.Tsize_t {
+			return lib.Tsize_t(vm.heap.size(p)) //nolint:gosec // Sizes are positive.
+		}),
+	}
+	vm.rt = lib.XJS_NewRuntime2(vm.tls, allocator, 0)
+	vm.ctx = lib.XJS_NewContext(vm.tls, vm.rt)
+	lib.XJS_SetMaxStackSize(vm.tls, vm.rt, lib.Tsize_t(vm.config.Stack)) //nolint:gosec // Sizes are positive.
+	lib.XJS_SetInterruptHandler(vm.tls, vm.rt, vm.callback(vm.poll), 0)
+	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, vm.callback(vm.resolveImport), vm.callback(vm.loadImport), 0)
+	vm.seed()
+	return nil
+}
+
+// seed gives Math.random a state of its own, which a snapshot would otherwise repeat.
+func (vm *VM) seed() {
+	at[lib.TJSContext](vm.ctx).Frandom_state = rand.Uint64() | 1 //nolint:gosec // Math.random promises no more.
+}
+
+// reallocate is the engine's malloc, realloc and free. It never returns a failure to the engine.
+func (vm *VM) reallocate(state, p uintptr, size lib.Tsize_t) uintptr {
+	vm.checkStopped()
+	p, err := vm.heap.realloc(p, int(size)) //nolint:gosec // The heap refuses a size that wraps.
+	if err != nil {
+		panic(unwind{err})
+	}
+	at[lib.TJSMallocState](state).Fmalloc_size = lib.Tsize_t(vm.heap.used()) //nolint:gosec // Sizes are positive.
+	return p
+}
+
+func (vm *VM) poll(*libc.TLS, uintptr, uintptr) int32 {
+	vm.checkStopped()
+	if err := vm.config.Poll(); err != nil {
+		panic(unwind{err})
+	}
+	// The engine next collects cycles when the heap has grown by half, which may be past the limit.
+	used, limit := vm.heap.used(), vm.config.Memory
+	threshold := &at[lib.TJSRuntime](vm.rt).Fmalloc_gc_threshold
+	*threshold = min(*threshold, lib.Tsize_t(used+max((limit-used)/2, limit/32))) //nolint:gosec // Sizes are positive.
+	return 0
+}
+
+// An unwind is the panic that takes a stopped VM out of the engine.
+type unwind struct{ err error }
+
+func (vm *VM) checkStopped() {
+	if err := vm.stopped.Load(); err != nil {
+		panic(unwind{*err})
+	}
+}
+
+// Stop makes the current Do and each later one return err, until Reset. It lands at the script's next
+// poll or allocation; a few built-ins can run for long without either.
+func (vm *VM) Stop(err error) { vm.stopped.CompareAndSwap(nil, &err) }
+
+// Do runs f and returns its error, or the reason that the VM stopped.
+func (vm *VM) Do(f func() error) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case unwind:
+			vm.Stop(r.err)
+			vm.unwound, err = true, r.err
+		default:
+			panic(r)
+		}
+	}()
+	vm.checkStopped()
+	return f()
+}
+
+// RunJobs runs promise jobs until none is left, and reports whether there were any.
+func (vm *VM) RunJobs() (ran bool, err error) {
+	for {
+		switch status := lib.XJS_ExecutePendingJob(vm.tls, vm.rt, 0); {
+		case status == 0:
+			return ran, nil
+		case status < 0:
+			return true, ErrThrown
+		}
+		ran = true
+	}
+}
+
+// OnRejection has the engine call f(promise, reason, false) when a promise without a handler is rejected,
+// and f(promise, reason, true) if it gains one.
+func (vm *VM) OnRejection(f Value) {
+	tracker := func(_ *libc.TLS, _ uintptr, promise, reason lib.TJSValue, handled int32, _ uintptr) {
+		if _, err := vm.Call(f, vm.keep(promise), vm.keep(reason), handled != 0); err != nil {
+			vm.Catch() // The stack is full, and a tracker cannot throw.
+		}
+	}
+	lib.XJS_SetHostPromiseRejectionTracker(vm.tls, vm.rt, vm.callback(tracker), 0)
+}
+
+// Snapshot records the state that Reset returns to. Values made so far stay valid across resets.
+// A VM that compiled one of the library's modules takes none, since the next VM's will be smaller.
+func (vm *VM) Snapshot() {
+	if !vm.compiled {
+		// The engine's first collection would otherwise come early in every run.
+		lib.XJS_SetGCThreshold(vm.tls, vm.rt, regionSize)
+		vm.heap.snapshot()
+		vm.imageModules = maps.Clone(vm.modules)
+	}
+}
+
+// Reset discards all that has happened since Snapshot. It reports false, and does nothing, if there is none.
+func (vm *VM) Reset() bool {
+	if vm.heap.image == nil {
+		return false
+	}
+	if vm.unwound {
+		vm.tls.Close()
+		vm.tls, vm.unwound = libc.NewTLS(), false
+	}
+	vm.heap.restore()
+	if len(vm.modules) != len(vm.imageModules) {
+		vm.modules = maps.Clone(vm.imageModules)
+	}
+	vm.seed()
+	vm.stopped.Store(nil)
+	return true
+}
+
+// Close releases the VM's memory.
+func (vm *VM) Close() {
+	vm.tls.Close()
+	vm.heap.close()
+}

@@ -1,0 +1,182 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/sandbox/runner"
+	"github.com/itx/itx/internal/value"
+)
+
+// An execution is a run's time in a child. It checks all that the child says about the run.
+type execution struct {
+	run    *Run
+	limits *Limits
+	direct bool // the source was not compiled
+	child  *child
+	id     uint64
+
+	ctx    context.Context // ends when the execution does
+	cancel context.CancelCauseFunc
+
+	mu      sync.Mutex
+	over    bool    // wait has taken its ending, and frames no longer matter
+	settled *answer // the script's own
+	grace   *time.Timer
+	logs    logBook
+	calls   callTable
+}
+
+// An answer is a result or a failure from the child.
+type answer struct {
+	result  value.Value
+	failure *frame.Failure
+}
+
+// An ending is an execution's outcome, and the child's failure or the parent's error.
+type ending struct {
+	Outcome
+	failure *frame.Failure
+	err     error
+}
+
+// errEnded is the cause of the end of an execution whose script has settled.
+var errEnded = errs.Unavailable.Errorf("the script has ended")
+
+func newExecution(ctx context.Context, r *Run, direct bool) *execution {
+	e := &execution{run: r, limits: &r.pool.limits, direct: direct}
+	e.ctx, e.cancel = context.WithCancelCause(ctx)
+	return e
+}
+
+func (e *execution) cpu() time.Duration { return min(e.limits.CPU, e.run.script.Timeout) }
+
+func (e *execution) wait(code string) ending {
+	script := &e.run.script
+	e.child.Post(frame.Frame{
+		Kind:   frame.Start,
+		Run:    e.id,
+		Ref:    uint64(max(e.cpu(), 0)), //nolint:gosec // Not negative.
+		Fields: []string{code, script.Context, script.Session, string(script.Vars)},
+	})
+	<-e.ctx.Done()
+	e.child.stop(e.id)
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.over = true
+	logs := e.logs.close()
+	if e.settled == nil {
+		return ending{Outcome: Outcome{Logs: logs}, err: causeOf(e.ctx)}
+	}
+	e.grace.Stop()
+	if names := e.calls.abandoned; len(names) > 0 {
+		logs = append(logs, abandonedWarning(names))
+	}
+	return ending{Outcome: Outcome{Result: e.settled.result, Logs: logs}, failure: e.settled.failure}
+}
+
+func abandonedWarning(names []string) Log {
+	const shown = 5
+	count := len(names)
+	slices.Sort(names)
+	if names = slices.Compact(names); len(names) > shown {
+		names = append(names[:shown], "…")
+	}
+	return Log{"warn", fmt.Sprintf("the script ended without awaiting %d of its calls, which were cancelled after %v: %s",
+		count, settleGrace, strings.Join(names, ", "))}
+}
+
+// receive takes a frame from the child's reader, and never waits. An error condemns the child.
+func (e *execution) receive(f frame.Frame) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.over {
+		return nil
+	}
+	switch f.Kind {
+	case frame.Call:
+		e.receiveCall(f)
+	case frame.Abort:
+		e.receiveAbort(f.ID)
+	case frame.Return, frame.Throw:
+		e.receiveAnswer(f.ID, e.readAnswer(f))
+	case frame.Log:
+		e.logs.add(Log{f.Fields[0], f.Fields[1]}, e.limits)
+	case frame.LogsCut:
+		e.logs.cutLines, e.logs.cutBytes = f.ID, f.Ref
+	case frame.Hung:
+		e.cancel(runner.CPUExceeded(e.cpu()))
+	case frame.Done:
+		e.cancel(errEnded)
+	default:
+		return fmt.Errorf("%w: a child cannot send kind %d", frame.ErrMalformed, f.Kind)
+	}
+	return nil
+}
+
+func (e *execution) receiveAnswer(id uint64, a answer) {
+	if id != 0 {
+		e.calls.answer(id, a)
+		return
+	}
+	if e.settled != nil {
+		return
+	}
+	e.settled = &a
+	if a.failure == nil || !a.failure.Unparsed { // Otherwise the run may go on, compiled.
+		e.run.wall.Stop()
+	}
+	e.grace = time.AfterFunc(settleGrace, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.calls.abandon()
+		e.cancel(errEnded)
+	})
+}
+
+// readAnswer checks a Return or a Throw. A script can spoil its own answers by changing JSON.stringify,
+// so a malformed one is that script's failure and no sign of a broken child.
+func (e *execution) readAnswer(f frame.Frame) answer {
+	if f.Kind == frame.Return {
+		result := value.Value(f.Fields[0])
+		if result == "" {
+			return answer{}
+		}
+		if err := errs.From(e.checkValues("the result", result)); err != nil {
+			return answer{failure: &frame.Failure{Code: err.Code, Message: err.Message}}
+		}
+		return answer{result: result}
+	}
+	failure, err := f.Failure()
+	if err != nil || value.Value(f.Fields[0]).Check() != nil {
+		failure = frame.Failure{Message: "the script failed with a malformed error"}
+	}
+	if !e.calls.mayFailWith(failure.Code) {
+		failure.Code = errs.CapabilityError
+	}
+	return answer{failure: &failure}
+}
+
+// checkValues returns an error unless each value is well formed and together they are within the limit.
+func (e *execution) checkValues(what string, values ...value.Value) error {
+	size := 0
+	for _, v := range values {
+		size += len(v)
+	}
+	if err := checkSize(what, size, e.limits.Value); err != nil {
+		return err
+	}
+	for _, v := range values {
+		if err := v.Check(); err != nil {
+			return errs.From(err).Prefixf("%s", what)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package frame is the protocol between the sandbox and its child processes.
+//
+// A frame is a 4-byte little-endian length and then that many bytes: the kind, the three numbers as
+// uvarints, and each field as a uvarint length and its bytes.
+package frame
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// A Kind says what a frame means. The comment of each gives its numbers and fields.
+type Kind byte
+
+// Frames from the parent.
+const (
+	Start     Kind = iota + 1 // Run; Ref: CPU time in nanoseconds; code, context, session, vars
+	Stop                      // Run
+	Invoke                    // Run, ID; live id, path, arguments as an array
+	Transform                 // ID: 1 for a source map instead of code; filename, source
+)
+
+// Frames from either side. They answer a Call, an Invoke or a Transform. From a child, with the ID 0,
+// they are the outcome of the script itself.
+const (
+	Return Kind = iota + 32 // Run, ID; value
+	Throw                   // Run, ID; a Failure as JSON
+)
+
+// Frames from a child.
+const (
+	Call    Kind = iota + 64 // Run, ID; Ref: the Invoke being served, or 0; context, live id, path, each argument
+	Abort                    // Run, ID
+	Log                      // Run; level, message
+	LogsCut                  // Run; ID: lines cut so far; Ref: their bytes
+	Hung                     // Run: it is out of CPU time and cannot be interrupted
+	Done                     // Run: its VM is gone, and this is its last frame
+	Fatal                    // why the child is about to exit
+)
+
+// fieldCounts returns the least and the most fields that a frame of kind k has.
+func (k Kind) fieldCounts() (least, most int, known bool) {
+	switch k {
+	case Stop, Abort, LogsCut, Hung, Done:
+		return 0, 0, true
+	case Return, Throw, Fatal:
+		return 1, 1, true
+	case Transform, Log:
+		return 2, 2, true
+	case Invoke:
+		return 3, 3, true
+	case Start:
+		return 4, 4, true
+	case Call:
+		return 3, maxFields, true
+	}
+	return 0, 0, false
+}
+
+const (
+	lengthSize = 4
+	maxFields  = 1 << 16 // JavaScript passes no more arguments than this
+
+	// Overhead is the most that a frame adds to the bytes of its fields.
+	Overhead = 1 + 3*binary.MaxVarintLen64 + maxFields*binary.MaxVarintLen32
+)
+
+// A Frame is one message.
+type Frame struct {
+	Kind   Kind
+	Run    uint64
+	ID     uint64
+	Ref    uint64
+	Fields []string
+}
+
+// ErrMalformed is wrapped by the error for bytes that are not a frame.
+var ErrMalformed = errors.New("malformed frame")
+
+// Append appends f, with its length, to b.
+func (f Frame) Append(b []byte) []byte {
+	start := len(b)
+	b = append(b, 0, 0, 0, 0, byte(f.Kind))
+	b = binary.AppendUvarint(b, f.Run)
+	b = binary.AppendUvarint(b, f.ID)
+	b = binary.AppendUvarint(b, f.Ref)
+	for _, field := range f.Fields {
+		b = binary.AppendUvarint(b, uint64(len(field)))
+		b = append(b, field...)
+	}
+	binary.LittleEndian.PutUint32(b[start:], uint32(len(b)-start-lengthSize)) //nolint:gosec // Senders bound their fields.
+	return b
+}
+
+// Parse reads the bytes that follow a frame's length. The frame has the fields that its kind requires,
+// and does not refer to body.
+func Parse(body []byte) (Frame, error) {
+	if len(body) == 0 {
+		return Frame{}, fmt.Errorf("%w: it is empty", ErrMalformed)
+	}
+	f := Frame{Kind: Kind(body[0])}
+	least, most, known := f.Kind.fieldCounts()
+	if !known {
+		return Frame{}, fmt.Errorf("%w: unknown kind %d", ErrMalformed, f.Kind)
+	}
+	body = body[1:]
+	for _, number := range [...]*uint64{&f.Run, &f.ID, &f.Ref} {
+		n, size := binary.Uvarint(body)
+		if size <= 0 {
+			return Frame{}, fmt.Errorf("%w: bad header", ErrMalformed)
+		}
+		*number, body = n, body[size:]
+	}
+	if least > 0 {
+		f.Fields = make([]string, 0, least+1)
+	}
+	for len(body) > 0 && len(f.Fields) < most {
+		n, size := binary.Uvarint(body)
+		if size <= 0 || n > uint64(len(body[size:])) {
+			return Frame{}, fmt.Errorf("%w: field %d runs past the end", ErrMalformed, len(f.Fields))
+		}
+		body = body[size:]
+		f.Fields, body = append(f.Fields, string(body[:n])), body[n:]
+	}
+	if len(body) > 0 || !f.WellFormed() {
+		return Frame{}, fmt.Errorf("%w: wrong number of fields for kind %d", ErrMalformed, f.Kind)
+	}
+	return f, nil
+}
+
+// WellFormed reports whether f has as many fields as its kind requires.
+func (f Frame) WellFormed() bool {
+	least, most, known := f.Kind.fieldCounts()
+	return known && least <= len(f.Fields) && len(f.Fields) <= most
+}
+
+// Size returns the bytes in f's fields.
+func (f Frame) Size() int {
+	size := 0
+	for _, field := range f.Fields {
+		size += len(field)
+	}
+	return size
+}

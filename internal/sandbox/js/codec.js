@@ -1,0 +1,287 @@
+// Values to and from JSON text. The comment of the Go package internal/value defines the format.
+
+import { pendingOf, Remote, remoteOf } from "./handles.js";
+import { define, host, TO_WIRE } from "./host.js";
+import { exportLive, importLive } from "./live.js";
+
+const { parse, stringify } = JSON;
+const { getPrototypeOf, hasOwn, keys } = Object;
+const { isArray } = Array;
+
+/** Deeper data takes the slow path, which tells depth from a cycle. */
+const PLAIN_DEPTH = 64;
+
+/**
+ * @param {unknown} value
+ * @returns {value is Record<string, unknown>}
+ */
+export function isPlainObject(value) {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+/**
+ * Reports whether JSON.stringify gives the value's encoding.
+ * @param {any} value
+ * @param {number} depth
+ * @returns {boolean}
+ */
+function isPlain(value, depth) {
+  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
+  if (typeof value === "number") return value - value === 0;
+  if (typeof value !== "object" || depth === 0) return false;
+  const prototype = getPrototypeOf(value);
+  if (prototype === Array.prototype) {
+    for (let i = 0; i < value.length; i++) {
+      if (!isPlain(value[i], depth - 1)) return false;
+    }
+    return true;
+  }
+  if ((prototype !== Object.prototype && prototype !== null) || value.$itx !== undefined) return false;
+  for (const key in value) {
+    const member = value[key];
+    if (typeof member !== "string" && member !== undefined && !isPlain(member, depth - 1)) return false;
+  }
+  return true;
+}
+
+/**
+ * Returns the text of each value if all are plain JSON. It has no effects.
+ * @param {unknown[]} values
+ */
+export function encodePlain(values) {
+  const texts = [];
+  for (let i = 0; i < values.length; i++) {
+    if (!isPlain(values[i], PLAIN_DEPTH)) return undefined;
+    texts[i] = stringify(values[i]);
+  }
+  return texts;
+}
+
+/**
+ * Returns the text of each value, once the promises within them have settled.
+ * @param {unknown[]} values
+ * @param {boolean} final The script is ending, so nothing may be sent as a live value.
+ * @returns {string[] | Promise<string[]>}
+ */
+export function encode(values, final) {
+  const plain = encodePlain(values);
+  if (plain) return plain;
+  const encoder = new Encoder(final);
+  const lowered = values.map((value) => encoder.lower(value, undefined));
+  const finish = () => lowered.map((value) => stringify(value));
+  return encoder.waits.length === 0 ? finish() : encoder.settled().then(finish);
+}
+
+/** Copies a value into one that JSON.stringify turns into its encoding. */
+export class Encoder {
+  /** @type {Promise<unknown>[]} */
+  waits = [];
+  /** @type {Set<object>} */
+  #ancestors = new Set();
+
+  /** @param {boolean} final */
+  constructor(final) {
+    this.final = final;
+  }
+
+  async settled() {
+    while (this.waits.length > 0) await Promise.all(this.waits.splice(0));
+  }
+
+  /**
+   * @param {any} value
+   * @param {unknown} holder What a function's `this` is to be.
+   * @returns {unknown}
+   */
+  lower(value, holder) {
+    switch (typeof value) {
+      case "undefined":
+      case "symbol":
+        return { $itx: "undefined" };
+      case "number":
+        return Number.isFinite(value) ? value : { $itx: "number", value: String(value) };
+      case "bigint":
+        return { $itx: "bigint", value: String(value) };
+      case "function":
+        return this.#lowerFunction(value, holder);
+      case "object":
+        if (value === null) return null;
+        if (this.#ancestors.has(value)) throw new TypeError("a value that contains itself cannot be sent");
+        this.#ancestors.add(value);
+        try {
+          return this.#lowerObject(value);
+        } finally {
+          this.#ancestors.delete(value);
+        }
+    }
+    return value;
+  }
+
+  /**
+   * Stands for what the promise gives.
+   * @param {PromiseLike<unknown>} promise
+   */
+  later(promise) {
+    /** @type {unknown} */
+    let lowered;
+    const ancestors = new Set(this.#ancestors);
+    this.waits.push(
+      Promise.resolve(promise).then((value) => {
+        this.#ancestors = ancestors;
+        lowered = this.lower(value, undefined);
+      }),
+    );
+    return { toJSON: () => lowered };
+  }
+
+  /**
+   * Stands for a function or an object as one live value.
+   * @param {object} target
+   * @param {unknown} holder
+   */
+  live(target, holder) {
+    if (this.final) {
+      throw new TypeError("a script's result cannot hold a function, which would end with the script; call it instead");
+    }
+    const remote = remoteOf(target);
+    return { $itx: "live", id: remote?.live && remote.path.length === 0 ? remote.live : exportLive(target, holder) };
+  }
+
+  /**
+   * @param {Function} value
+   * @param {unknown} holder
+   */
+  #lowerFunction(value, holder) {
+    const pending = pendingOf(value);
+    if (pending) return this.later(pending.settled());
+    const remote = remoteOf(value);
+    if (!remote?.context) return this.live(value, holder);
+    return { $itx: "handle", context: remote.context, path: remote.path, disposable: remote.disposable || undefined };
+  }
+
+  /** @param {any} value */
+  #lowerObject(value) {
+    if (isArray(value)) return Array.from(value, (item) => this.lower(item, value));
+    if (value[TO_WIRE]) return value[TO_WIRE](this);
+    if (value instanceof Date) return { $itx: "date", value: value.toJSON() };
+    if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) {
+      return { $itx: "bytes", base64: bytesOf(value).toBase64() };
+    }
+    if (value instanceof Promise) return this.later(value);
+    if (typeof value.toJSON === "function" && !remoteOf(value.toJSON)) {
+      const json = value.toJSON();
+      if (json !== value) return this.lower(json, undefined);
+    }
+    if (value instanceof Error) return this.#lowerError(value);
+    if (value instanceof Number || value instanceof String || value instanceof Boolean) {
+      return this.lower(value.valueOf(), undefined);
+    }
+    const kind = value instanceof RegExp ? "RegExp" : value[Symbol.toStringTag];
+    if (typeof kind === "string" && keys(value).length === 0) {
+      const remedy = kind === "Map" ? "Object.fromEntries(map)" : Symbol.iterator in value ? "[...it]" : "plain data";
+      throw new TypeError(`a ${kind} cannot be sent; send ${remedy} instead`);
+    }
+    const entries = [];
+    for (const key of keys(value)) {
+      const member = value[key];
+      if (member !== undefined && typeof member !== "symbol") entries.push([key, this.lower(member, value)]);
+    }
+    return entries.some(([key]) => key === "$itx") ? { $itx: "object", entries } : Object.fromEntries(entries);
+  }
+
+  /** @param {Error & { code?: unknown, details?: unknown }} error */
+  #lowerError({ name, message, code, details }) {
+    return {
+      $itx: "error",
+      name: String(name),
+      message: String(message),
+      code: typeof code === "string" ? code : undefined,
+      details: isPlain(details, PLAIN_DEPTH) ? details : undefined,
+    };
+  }
+}
+
+/**
+ * Returns a view of the bytes of a buffer or of another view.
+ * @param {unknown} source
+ */
+export function bytesOf(source) {
+  if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
+  if (source instanceof ArrayBuffer) return new Uint8Array(source);
+  throw new TypeError("expected an ArrayBuffer, a typed array or a DataView");
+}
+
+/**
+ * @param {string} text
+ * @returns {any}
+ */
+export function decode(text) {
+  if (text === "") return undefined;
+  const value = parse(text);
+  const mayHaveTags = text.includes("$itx") || (text.includes("\\u00") && /\\u00(24|69|74|78)/.test(text));
+  return mayHaveTags ? revive(value) : value;
+}
+
+/**
+ * Replaces the tagged objects in freshly parsed JSON.
+ * @param {any} value
+ * @returns {unknown}
+ */
+function revive(value) {
+  if (typeof value !== "object" || value === null) return value;
+  if (hasOwn(value, "$itx")) return reviveTagged(value);
+  for (const key of keys(value)) {
+    if (typeof value[key] === "object") value[key] = revive(value[key]); // Own, so even "__proto__" is data.
+  }
+  return value;
+}
+
+/** @param {any} tag */
+function reviveTagged(tag) {
+  switch (tag.$itx) {
+    case "undefined":
+      return undefined;
+    case "number":
+      return Number(tag.value);
+    case "bigint":
+      return BigInt(tag.value);
+    case "date":
+      return new Date(tag.value ?? Number.NaN);
+    case "bytes":
+      return Uint8Array.fromBase64(tag.base64 ?? "");
+    case "error":
+      return reviveError(tag);
+    case "request":
+      return host.load("web/http.js").reviveRequest(tag, revive(tag.body));
+    case "response":
+      return host.load("web/http.js").reviveResponse(tag, revive(tag.body));
+    case "handle":
+      return new Remote(String(tag.context), "", tag.path ?? [], tag.disposable === true).proxy();
+    case "live":
+      return importLive(String(tag.id));
+    case "object":
+      return Object.fromEntries(/** @type {[string, unknown][]} */ (revive(tag.entries)));
+    case "json":
+      return tag.value;
+  }
+  throw new TypeError(`a value has the unknown kind ${stringify(tag.$itx)}`);
+}
+
+/**
+ * Returns an error of the built-in class with that name, or else an Error that has the name.
+ * @param {string} name
+ * @param {string} message
+ */
+export function namedError(name, message) {
+  const types = [TypeError, RangeError, SyntaxError, ReferenceError, EvalError, URIError];
+  const error = new (types.find((type) => type.name === name) ?? Error)(message);
+  if (error.name !== name) define(error, "name", name);
+  return error;
+}
+
+/** @param {{ name?: string, message?: string, code?: string, details?: unknown }} tag */
+function reviveError({ name = "Error", message = "", code, details }) {
+  return Object.assign(namedError(name, message), code ? { code } : {}, details === undefined ? {} : { details });
+}

@@ -1,0 +1,70 @@
+// The Go functions of the runner package. A script cannot reach them.
+
+/**
+ * @typedef {object} Host
+ * @property {(id: number, cause: number, context: string, live: string, path: string, ...args: string[]) => void} sendCall
+ * @property {(id: number) => void} sendAbort
+ * @property {(id: number, ref: 0, value: string) => void} sendReturn Answers a call, or with id 0 settles the script.
+ * @property {(id: number, ref: 0, failure: string) => void} sendThrow
+ * @property {(level: string, message: string) => void} log
+ * @property {() => [value: number, valueText: string, calls: number, nestedCalls: number]} limits
+ * @property {() => number} now Milliseconds on a monotonic clock.
+ * @property {(text: string) => number} byteLength In UTF-8.
+ * @property {<F extends keyof Lazy>(file: F) => Lazy[F]} load Imports a module, synchronously.
+ * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.
+ * @property {() => unknown} evaluate Runs it. A module gives a promise of its end.
+ * @property {() => { default?: unknown }} exports
+ * @property {() => string} randomId 128 random bits, in hex.
+ * @property {(bytes: ArrayBufferView) => void} randomFill
+ * @property {(hash: string, data: Uint8Array, hmacKey?: Uint8Array) => ArrayBuffer} digest
+ * @property {(text: string) => ArrayBuffer} encodeText
+ * @property {(encoding: string, data: Uint8Array, more?: boolean, fatal?: boolean) => [text: string, read: number]} decodeText
+ * @property {(label: string) => string | undefined} encodingName
+ * @property {(text: string) => ArrayBuffer | undefined} encodeLatin1 Gives nothing if a character is above U+00FF.
+ * @property {(data: Uint8Array) => string} decodeLatin1
+ * @property {(url: string, base: string, part: string, value: string) => string[] | undefined} parseURL
+ *   Parses a URL, sets one part of it if `part` is not empty, and returns its parts.
+ */
+
+/**
+ * @typedef {{
+ *   "web/abort.js": typeof import("./web/abort.js"),
+ *   "web/clone.js": typeof import("./web/clone.js"),
+ *   "web/crypto.js": typeof import("./web/crypto.js"),
+ *   "web/encoding.js": typeof import("./web/encoding.js"),
+ *   "web/exception.js": typeof import("./web/exception.js"),
+ *   "web/headers.js": typeof import("./web/headers.js"),
+ *   "web/http.js": typeof import("./web/http.js"),
+ *   "web/inspect.js": typeof import("./web/inspect.js"),
+ *   "web/streams.js": typeof import("./web/streams.js"),
+ *   "web/table.js": typeof import("./web/table.js"),
+ *   "web/url.js": typeof import("./web/url.js"),
+ * }} Lazy
+ */
+
+/** @type {Host} */
+export const host = Reflect.get(globalThis, "host");
+Reflect.deleteProperty(globalThis, "host");
+
+const [value, valueText, calls, nestedCalls] = host.limits();
+export const limits = { value, valueText, calls, nestedCalls };
+
+/** The method by which an object gives its form on the wire: `(encoder) => unknown`. */
+export const TO_WIRE = Symbol("toWire");
+
+/** The method that gives what the console shows for an object: its text, or members to show after its name. */
+export const INSPECT = Symbol("inspect");
+
+/**
+ * Gives an object a member as the built-ins have them: writable, and not enumerable.
+ * @param {object} object
+ * @param {PropertyKey} key
+ * @param {unknown} value
+ */
+export function define(object, key, value) {
+  Object.defineProperty(object, key, { value, writable: true, enumerable: false, configurable: true });
+}
+
+for (const name of ["dispose", "asyncDispose"]) {
+  if (!(name in Symbol)) Object.defineProperty(Symbol, name, { value: Symbol(`Symbol.${name}`) });
+}

@@ -1,0 +1,150 @@
+// The functions and objects that the script has handed out, and the calls that come to them.
+
+import { beginServing, endServing } from "./calls.js";
+import { decode, encode } from "./codec.js";
+import { checkSize, codedError, describe } from "./errors.js";
+import { Remote, remoteOf } from "./handles.js";
+import { host } from "./host.js";
+
+/** @typedef {{ id: string, target: any, holder: unknown }} Live */
+
+/** @type {Map<string, Live>} */
+export const lives = new Map();
+/**
+ * The latest export of each target, so that passing one function many times makes one live value.
+ * @type {WeakMap<object, Live>}
+ */
+const latest = new WeakMap();
+
+let session = "";
+
+/** @param {string} id */
+export function setSession(id) {
+  session = id;
+}
+
+/**
+ * Returns the id by which others can call `target` until the script ends.
+ * @param {object} target
+ * @param {unknown} holder
+ */
+export function exportLive(target, holder) {
+  let live = latest.get(target);
+  if (!live || live.holder !== holder) {
+    live = { id: `${session}.${host.randomId()}`, target, holder };
+    lives.set(live.id, live);
+    latest.set(target, live);
+  }
+  return live.id;
+}
+
+/** @param {object} target */
+export function withdrawLive(target) {
+  lives.delete(latest.get(target)?.id ?? "");
+  latest.delete(target);
+}
+
+/** @param {string} id */
+export function importLive(id) {
+  return lives.get(id)?.target ?? new Remote("", id, [], false).proxy();
+}
+
+/**
+ * Answers an inbound call.
+ * @param {number} id
+ * @param {string} liveId
+ * @param {string} path As JSON.
+ * @param {string} args As a value.
+ */
+export async function serve(id, liveId, path, args) {
+  const cause = beginServing(id);
+  try {
+    await answer(id, await call(liveId, JSON.parse(path), decode(args)));
+  } catch (error) {
+    host.sendThrow(id, 0, JSON.stringify(describe(error)));
+  }
+  endServing(cause);
+}
+
+/**
+ * Sends the result of an inbound call, or with the id 0 that of the script.
+ * @param {number} id
+ * @param {unknown} result
+ */
+export async function answer(id, result) {
+  const texts = result === undefined ? [""] : await encode([result], id === 0);
+  checkSize("the result is", texts);
+  host.sendReturn(id, 0, texts[0]);
+}
+
+/**
+ * @param {string} id
+ * @param {string[]} path
+ * @param {unknown[]} args
+ */
+function call(id, path, args) {
+  const live = lives.get(id);
+  if (!live) throw notFound("the script has no such live value");
+  let { target, holder } = live;
+  if (typeof target === "object" && hasMember(target, "call") && typeof target.call === "function") {
+    return target.call({ path, args });
+  }
+  for (let i = 0; i < path.length; i++) {
+    const remote = remoteOf(target);
+    if (remote) return remote.at(path.slice(i)).proxy()(...args);
+    if (!hasMember(target, path[i])) {
+      throw notFound(`${nameOf(path.slice(0, i))} has no member ${JSON.stringify(path[i])}; ${listMembers(target)}`);
+    }
+    holder = target;
+    target = target[path[i]];
+  }
+  if (typeof target === "function") return Reflect.apply(target, holder, args);
+  throw notFound(`${nameOf(path)} is not a function; ${listMembers(target)}`);
+}
+
+/** @param {string} message */
+function notFound(message) {
+  return codedError({ code: "NOT_FOUND", message });
+}
+
+/** @param {string[]} path */
+function nameOf(path) {
+  return path.length === 0 ? "the provided value" : JSON.stringify(path.join("."));
+}
+
+/**
+ * Returns an object and the prototypes of its own classes.
+ * @param {any} value
+ * @returns {object[]}
+ */
+function classChain(value) {
+  const chain = [];
+  for (let link = value; Object(link) === link; link = Object.getPrototypeOf(link)) {
+    // Async functions and generators have prototypes of their own on the way to Function.prototype.
+    const ofFunctions = typeof value === "function" && typeof link !== "function";
+    if (link === Object.prototype || link === Function.prototype || ofFunctions) break;
+    chain.push(link);
+  }
+  return chain;
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} name
+ */
+function hasMember(value, name) {
+  if (name === "constructor" || name === "__proto__") return false;
+  if (typeof value === "function" && ["prototype", "name", "length"].includes(name)) {
+    return Object.prototype.propertyIsEnumerable.call(value, name);
+  }
+  return classChain(value).some((link) => Object.hasOwn(link, name));
+}
+
+/** @param {unknown} value */
+function listMembers(value) {
+  const SHOWN = 50;
+  const all = new Set(classChain(value).flatMap((link) => Object.getOwnPropertyNames(link)));
+  const names = [...all].filter((name) => hasMember(value, name));
+  if (names.length === 0) return "it has no members";
+  return `it has ${names.slice(0, SHOWN).join(", ")}${names.length > SHOWN ? ", …" : ""}`;
+}

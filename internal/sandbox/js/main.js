@@ -1,0 +1,181 @@
+// What the runner calls. Each turn is one of start, reply, serve and tick, then the promise jobs, then idle.
+
+import { flush, unsettled } from "./calls.js";
+import { console, log } from "./console.js";
+import { describe } from "./errors.js";
+import { Remote, remoteOf } from "./handles.js";
+import { define, host } from "./host.js";
+import { answer, lives, setSession } from "./live.js";
+import { clearTimer, dropTimers, nextDelay, runTimer, setTimer } from "./timers.js";
+
+export { reply } from "./calls.js";
+export { serve } from "./live.js";
+
+const NO_TIMER = -1;
+const FINISHED = -2;
+const FORM = "a script must be a function, such as async (itx) => { … }, or a module whose default export is one";
+
+/**
+ * The rejections of this turn that have no handler.
+ * @type {Map<unknown, unknown>}
+ */
+const unhandled = new Map();
+/** @type {any} */
+let itx;
+let startTime = 0;
+let timeOrigin = 0;
+let settled = false;
+
+/**
+ * @param {string} context
+ * @param {string} session
+ * @param {string} vars
+ */
+export async function start(context, session, vars) {
+  startTime = host.now();
+  timeOrigin = Date.now();
+  setSession(session);
+  itx = new Remote(context, "", [], false).proxy();
+  let form;
+  try {
+    form = host.compile();
+  } catch (error) {
+    const failure = describe(error);
+    if (failure.code !== "LIMIT_EXCEEDED") failure.code = "BAD_REQUEST";
+    if (failure.message.endsWith("return not in a function")) failure.message = FORM;
+    return fail({ ...failure, unparsed: true });
+  }
+  try {
+    define(globalThis, "vars", vars ? JSON.parse(vars) : {});
+    let script;
+    if (form === "module") {
+      await host.evaluate();
+      script = host.exports().default;
+    } else if (form === "script") {
+      script = evaluateExpression();
+    }
+    if (typeof script !== "function" || remoteOf(script)) return fail({ code: "BAD_REQUEST", message: FORM });
+    await answer(0, await script(itx));
+    settle();
+  } catch (error) {
+    fail(describe(error));
+  }
+}
+
+/** A source that throws before it gives a function is most likely the body of one. */
+function evaluateExpression() {
+  try {
+    return host.evaluate();
+  } catch (error) {
+    const failure = describe(error);
+    return fail({ ...failure, code: "BAD_REQUEST", message: `${FORM}; this one threw ${failure.message}` });
+  }
+}
+
+/** @param {ReturnType<typeof describe> & { unparsed?: boolean }} failure */
+function fail(failure) {
+  if (settled) return;
+  host.sendThrow(0, 0, JSON.stringify(failure));
+  settle();
+}
+
+function settle() {
+  settled = true;
+  dropTimers();
+}
+
+/**
+ * Runs a callback that has no caller to throw to. As in Node, what it throws ends the script.
+ * @param {() => unknown} callback
+ */
+export function guarded(callback) {
+  try {
+    callback();
+  } catch (error) {
+    if (settled) log("error", ["Uncaught", error]);
+    fail(describe(error));
+  }
+}
+
+export function tick() {
+  guarded(runTimer);
+}
+
+/**
+ * @param {unknown} promise
+ * @param {unknown} reason
+ * @param {boolean} handled
+ */
+export function rejected(promise, reason, handled) {
+  if (handled) unhandled.delete(promise);
+  else unhandled.set(promise, reason);
+}
+
+/** Ends a turn. It returns the milliseconds until the next timer, or NO_TIMER, or FINISHED. */
+export function idle() {
+  if (unhandled.size > 0) {
+    const reasons = [...unhandled.values()];
+    unhandled.clear();
+    for (const reason of reasons) guarded(() => log("error", ["Unhandled rejection:", reason]));
+  }
+  flush();
+  const delay = nextDelay();
+  if (!settled && unsettled === 0 && delay === undefined && lives.size === 0) {
+    const message = "the script waits for a promise that can never settle: it has no call in flight and no timer";
+    fail({ code: "CAPABILITY_ERROR", message });
+  }
+  return settled && unsettled === 0 ? FINISHED : (delay ?? NO_TIMER);
+}
+
+/** @typedef {(callback: unknown, delay?: unknown, ...args: unknown[]) => number} SetTimer */
+
+const globals = {
+  self: globalThis,
+  console,
+  /** @type {SetTimer} */
+  setTimeout: (callback, delay, ...args) => setTimer(callback, delay, args, false),
+  /** @type {SetTimer} */
+  setInterval: (callback, delay, ...args) => setTimer(callback, delay, args, true),
+  clearTimeout: clearTimer,
+  clearInterval: clearTimer,
+  /** @param {() => unknown} callback */
+  queueMicrotask(callback) {
+    if (typeof callback !== "function") throw new TypeError("a microtask must be a function");
+    Promise.resolve().then(() => guarded(callback));
+  },
+  /** @param {unknown[]} args */
+  fetch: (...args) => itx.fetch(...args),
+  performance: {
+    now: () => host.now() - startTime,
+    get timeOrigin() {
+      return timeOrigin;
+    },
+  },
+};
+for (const [name, value] of Object.entries(globals)) define(globalThis, name, value);
+
+/** @type {{ [F in keyof import("./host.js").Lazy]?: (keyof import("./host.js").Lazy[F])[] }} */
+const lazyGlobals = {
+  "web/abort.js": ["AbortController", "AbortSignal", "Event", "EventTarget"],
+  "web/clone.js": ["structuredClone"],
+  "web/crypto.js": ["crypto", "CryptoKey"],
+  "web/encoding.js": ["TextEncoder", "TextDecoder", "atob", "btoa"],
+  "web/exception.js": ["DOMException"],
+  "web/headers.js": ["Headers"],
+  "web/http.js": ["Request", "Response"],
+  "web/streams.js": ["ReadableStream"],
+  "web/url.js": ["URL", "URLSearchParams"],
+};
+for (const [file, names] of Object.entries(lazyGlobals)) {
+  for (const name of names) {
+    Object.defineProperty(globalThis, name, {
+      configurable: true,
+      get() {
+        const value = Reflect.get(host.load(/** @type {keyof typeof lazyGlobals} */ (file)), name);
+        define(globalThis, name, value);
+        return value;
+      },
+      set: (value) => define(globalThis, name, value),
+    });
+  }
+}

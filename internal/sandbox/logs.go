@@ -1,0 +1,41 @@
+package sandbox
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A logBook holds a run's log. The child cuts it to the limits and says how much it cut; the book holds
+// a child that does not to the same limits.
+type logBook struct {
+	lines              []Log
+	bytes              int
+	cutLines, cutBytes uint64
+}
+
+func (b *logBook) add(log Log, limits *Limits) {
+	if len(b.lines) >= limits.LogLines || b.bytes+len(log.Message) > limits.LogBytes {
+		return
+	}
+	switch log.Level {
+	case "debug", "log", "info", "warn", "error":
+	default:
+		log.Level = "log"
+	}
+	b.bytes += len(log.Message)
+	b.lines = append(b.lines, Log{log.Level, strings.ToValidUTF8(log.Message, "\uFFFD")})
+}
+
+func (b *logBook) close() []Log {
+	if b.cutLines == 0 {
+		return b.lines
+	}
+	lines := "lines"
+	if b.cutLines == 1 {
+		lines = "line"
+	}
+	return append(b.lines, Log{"warn", fmt.Sprintf("the log reached its limit: %s was cut from %d %s",
+		humanize.IBytes(b.cutBytes), b.cutLines, lines)})
+}

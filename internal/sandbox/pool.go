@@ -1,0 +1,239 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/itx/itx/internal/errs"
+)
+
+const (
+	blankChildren = 2
+	// busyRuns is the load of a tenant's children at which it gets another, up to one for each processor.
+	busyRuns = 8
+)
+
+// A Pool runs scripts in child processes, which it starts when they are needed and retires when idle.
+type Pool struct {
+	limits    Limits
+	logger    *slog.Logger
+	compilers *compilers
+	ctx       context.Context // ends when the pool closes
+	cancel    context.CancelCauseFunc
+	closeOnce sync.Once
+	readers   sync.WaitGroup // one for each child that has not been reaped
+
+	mu       sync.Mutex // also guards the children's bookkeeping
+	tenants  map[tenant][]*child
+	blank    []*child
+	children int // in tenants
+	runs     int
+	warm     bool
+	sweeper  *time.Timer // set while some child may come to be retired
+}
+
+// A tenant is what a child is bound to for life, from its first run.
+type tenant struct {
+	project string
+	class   Class
+}
+
+// NewPool returns a pool. It starts no process.
+func NewPool(config Config) *Pool {
+	p := &Pool{limits: config.Limits.withDefaults(), logger: config.Logger, tenants: map[tenant][]*child{}}
+	if p.logger == nil {
+		p.logger = slog.Default()
+	}
+	p.ctx, p.cancel = context.WithCancelCause(context.Background())
+	p.compilers = newCompilers(p.ctx, p.limits, p.logger)
+	return p
+}
+
+// Warm starts a compiler and a few blank children, and keeps that many ready from now on, so that a
+// project's first script does not wait for a process. A failure is logged, and met again by the first run.
+func (p *Pool) Warm() {
+	p.mu.Lock()
+	p.warm = true
+	p.mu.Unlock()
+	p.refill()
+	if compiler, err := p.compilers.take(); err == nil {
+		p.compilers.put(compiler)
+	}
+}
+
+func (p *Pool) refill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.warm && p.ctx.Err() == nil && len(p.blank) < blankChildren {
+		c, err := p.startChild()
+		if err != nil {
+			return
+		}
+		p.blank = append(p.blank, c)
+	}
+}
+
+// Close fails the runs under way with UNAVAILABLE, and returns when every child has ended.
+func (p *Pool) Close() {
+	p.closeOnce.Do(func() {
+		p.cancel(errs.Unavailable.Errorf("the script was interrupted because the server is shutting down"))
+		p.mu.Lock()
+		for _, c := range p.allChildren() {
+			c.retire(causeOf(p.ctx))
+		}
+		if p.sweeper != nil {
+			p.sweeper.Stop()
+		}
+		p.mu.Unlock()
+		p.compilers.close()
+		p.readers.Wait()
+	})
+}
+
+func (p *Pool) allChildren() []*child {
+	all := slices.Clone(p.blank)
+	for _, children := range p.tenants {
+		all = append(all, children...)
+	}
+	return all
+}
+
+// admit counts a run until leave is called.
+func (p *Pool) admit() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.runs >= p.limits.Runs {
+		return errs.LimitExceeded.Errorf("%d scripts are running, which is the limit; try again when some have ended", p.runs)
+	}
+	p.runs++
+	return nil
+}
+
+func (p *Pool) leave() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.runs--
+	p.scheduleSweep()
+}
+
+// place gives e a seat in one of t's children.
+func (p *Pool) place(t tenant, e *execution) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() != nil {
+		return causeOf(p.ctx)
+	}
+	// The first child that is not busy keeps a light load in one process, and lets the others retire.
+	var best *child
+	usable := 0
+	for _, c := range p.tenants[t] {
+		if c.hung > 0 || len(c.seats) >= p.limits.ChildRuns {
+			continue
+		}
+		usable++
+		if best == nil || len(best.seats) >= busyRuns && len(c.seats) < len(best.seats) {
+			best = c
+		}
+	}
+	if best == nil || len(best.seats) >= busyRuns && usable < runtime.GOMAXPROCS(0) && p.children < p.limits.Children {
+		c, err := p.addChild(t)
+		if err == nil {
+			best = c
+		} else if best == nil {
+			return err
+		}
+	}
+	best.seat(e)
+	return nil
+}
+
+func (p *Pool) addChild(t tenant) (c *child, err error) {
+	if p.children >= p.limits.Children && !p.evict() {
+		return nil, errs.LimitExceeded.Errorf("all %d sandbox processes are in use; try again when some scripts have ended", p.children)
+	}
+	if len(p.blank) > 0 {
+		c, p.blank = p.blank[0], p.blank[1:]
+	} else if c, err = p.startChild(); err != nil {
+		return nil, err
+	}
+	if p.warm {
+		go p.refill()
+	}
+	c.tenant = &t
+	p.tenants[t] = append(p.tenants[t], c)
+	p.children++
+	return c, nil
+}
+
+// evict retires the child that has been idle longest, if any is idle.
+func (p *Pool) evict() bool {
+	var oldest *child
+	for _, c := range p.allChildren() {
+		if c.idle() && (oldest == nil || c.idleSince.Before(oldest.idleSince)) {
+			oldest = c
+		}
+	}
+	if oldest != nil {
+		oldest.retire(errIdle)
+	}
+	return oldest != nil
+}
+
+var errIdle = errors.New("the child was idle")
+
+// remove takes c out of service.
+func (p *Pool) remove(c *child) {
+	is := func(other *child) bool { return other == c }
+	if c.tenant == nil {
+		p.blank = slices.DeleteFunc(p.blank, is)
+		return
+	}
+	p.children--
+	if p.tenants[*c.tenant] = slices.DeleteFunc(p.tenants[*c.tenant], is); len(p.tenants[*c.tenant]) == 0 {
+		delete(p.tenants, *c.tenant)
+	}
+}
+
+func (p *Pool) scheduleSweep() {
+	if p.sweeper == nil && p.ctx.Err() == nil {
+		p.sweeper = time.AfterFunc(p.limits.Idle/2, p.sweep)
+	}
+}
+
+func (p *Pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := time.Now().Add(-p.limits.Idle)
+	for _, c := range p.allChildren() {
+		if c.idle() && c.idleSince.Before(before) {
+			c.retire(errIdle)
+		}
+	}
+	keep := 0
+	if p.warm {
+		keep = 1
+	}
+	p.sweeper = nil
+	if p.compilers.retire(before, keep) > keep || p.children > 0 {
+		p.scheduleSweep()
+	}
+}
+
+// startError logs why a child could not start, and returns what a caller may see of it.
+func startError(logger *slog.Logger, err error) error {
+	logger.Error("a sandbox process could not start", "error", err)
+	return errs.Unavailable.Errorf("the sandbox could not start; the server's log has the cause")
+}
+
+// causeOf returns why ctx ended, as an *errs.Error.
+func causeOf(ctx context.Context) error {
+	if err, ok := errors.AsType[*errs.Error](context.Cause(ctx)); ok {
+		return err
+	}
+	return errs.From(ctx.Err())
+}

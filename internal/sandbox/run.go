@@ -1,0 +1,180 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/compiler"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/value"
+)
+
+// mapTime bounds the wait for a source map. Without one, an error has no place.
+const mapTime = 5 * time.Second
+
+// A Run is one script's life. Its methods may be called concurrently.
+type Run struct {
+	pool   *Pool
+	script Script
+	host   Host
+	waited atomic.Bool
+
+	// Set by Wait before current.
+	source compiler.Source
+	wall   *time.Timer // ends the run when its wall time is up; stopping it stops the clock
+
+	current atomic.Pointer[execution]
+
+	mapping sync.Mutex
+	mapper  *compiler.Mapper // made when an error or a log first has a place in it
+}
+
+// NewRun returns a run of script whose calls go to host. Nothing happens until Wait.
+func (p *Pool) NewRun(script Script, host Host) *Run {
+	script.Filename = cmp.Or(script.Filename, "script.ts")
+	script.Timeout = cmp.Or(script.Timeout, p.limits.Wall)
+	return &Run{pool: p, script: script, host: host}
+}
+
+// Wait compiles and runs the script, and returns when it has settled or ctx ends. It may be called once.
+// Calls that the script did not await get half a second more, and are then cancelled; Wait does not wait
+// for the Host to return from those. The error is an *errs.Error: that of ctx's cause, if it is one.
+func (r *Run) Wait(ctx context.Context) (Outcome, error) {
+	if r.waited.Swap(true) {
+		return Outcome{}, errs.Internal.Errorf("a run was started twice")
+	}
+	if err := r.check(); err != nil {
+		return Outcome{}, err
+	}
+	if err := r.pool.admit(); err != nil {
+		return Outcome{}, err
+	}
+	defer r.pool.leave()
+
+	timed, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r.wall = time.AfterFunc(r.script.Timeout, func() {
+		cancel(errs.Timeout.Errorf("the script did not finish within its time limit of %v", r.script.Timeout))
+	})
+	defer r.wall.Stop()
+
+	r.source = compiler.NewSource(r.script.Filename, r.script.Code)
+	direct := r.source.Direct()
+	if direct { // The cache has such a source only if it turned out to be TypeScript.
+		_, cached := r.pool.compilers.lookup(keyOf(r.script.Project, r.source, false))
+		direct = !cached
+	}
+	end := r.execute(timed, direct)
+	if direct && end.failure != nil && end.failure.Unparsed {
+		end = r.execute(timed, false)
+	}
+
+	for i, log := range end.Logs {
+		if compiler.HasPlaces(log.Message) {
+			r.withMapper(ctx, func(m *compiler.Mapper) { end.Logs[i].Message = m.Text(log.Message) })
+		}
+	}
+	if end.failure != nil {
+		return end.Outcome, r.explain(ctx, *end.failure)
+	}
+	return end.Outcome, end.err
+}
+
+func (r *Run) check() error {
+	limits, vars := r.pool.limits, r.script.Vars
+	if strings.TrimSpace(r.script.Code) == "" {
+		return errs.BadRequest.Errorf("the script is empty; write a function, such as async (itx) => { … }")
+	}
+	if err := cmp.Or(checkSize("the script", len(r.script.Code), limits.Source), checkSize("vars", len(vars), limits.Value)); err != nil {
+		return err
+	}
+	if vars == "" {
+		return nil
+	}
+	if err := vars.Check(); err != nil {
+		return errs.From(err).Prefixf("vars")
+	}
+	if !strings.HasPrefix(strings.TrimSpace(string(vars)), "{") {
+		return errs.BadRequest.Errorf("vars must be an object")
+	}
+	return nil
+}
+
+// execute runs the source once, as it is if direct, and otherwise compiled.
+func (r *Run) execute(ctx context.Context, direct bool) ending {
+	code := r.source.Text()
+	if !direct {
+		var err error
+		if code, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, false); err != nil {
+			return ending{err: err}
+		}
+	}
+	if ctx.Err() != nil {
+		return ending{err: causeOf(ctx)}
+	}
+	e := newExecution(ctx, r, direct)
+	if err := r.pool.place(tenant{r.script.Project, r.script.Class}, e); err != nil {
+		e.cancel(err)
+		return ending{err: err}
+	}
+	r.current.Store(e)
+	return e.wait(code)
+}
+
+// Call calls a live value that the script made, with the rest of a path and arguments. It returns when
+// the script answers or ctx ends, and fails with UNAVAILABLE as soon as the run ends.
+// The calls that the script makes in order to answer have ctx as their Cause.
+func (r *Run) Call(ctx context.Context, liveID string, path []string, args []value.Value) (value.Value, error) {
+	e := r.current.Load()
+	if e == nil {
+		return "", errs.Unavailable.Errorf("the script that provides this is not running")
+	}
+	answer, err := e.invoke(ctx, liveID, path, args)
+	switch {
+	case err != nil:
+		return "", err
+	case answer.failure == nil:
+		return answer.result, nil
+	case answer.failure.Details["line"] != nil: // It has a place already, and recursion would add one for each level.
+		return "", answer.failure.Err()
+	}
+	return "", r.explain(ctx, *answer.failure)
+}
+
+// explain returns failure with its place in the script's source.
+func (r *Run) explain(ctx context.Context, failure frame.Failure) error {
+	err := failure.Err()
+	if compiler.HasPlaces(failure.Stack) {
+		r.withMapper(ctx, func(m *compiler.Mapper) { err = m.Annotate(err, failure.Stack) })
+	}
+	return err
+}
+
+// withMapper calls f unless the source map cannot be had.
+func (r *Run) withMapper(ctx context.Context, f func(*compiler.Mapper)) {
+	r.mapping.Lock()
+	defer r.mapping.Unlock()
+	if r.mapper == nil {
+		var sourceMap string
+		var err error
+		if !r.current.Load().direct {
+			ctx, cancel := context.WithTimeout(ctx, mapTime)
+			defer cancel()
+			sourceMap, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, true)
+		}
+		if err == nil {
+			r.mapper, err = compiler.NewMapper(r.source, sourceMap)
+		}
+		if err != nil {
+			r.mapper = nil
+			r.pool.logger.Debug("a script has no source map", "error", err)
+			return
+		}
+	}
+	f(r.mapper)
+}

@@ -1,0 +1,83 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/itx/itx/internal/sandbox/engine"
+)
+
+// A machine is a VM with the prelude loaded. It serves one run at a time, and is reset between them.
+type machine struct {
+	vm  *engine.VM
+	run *run // nil between runs
+
+	// The exports of main.js.
+	start, reply, serve, tick, idle engine.Value
+}
+
+func newMachine(s *server) (*machine, error) {
+	m := &machine{}
+	var err error
+	m.vm, err = engine.New(engine.Config{
+		Memory:  s.config.Memory,
+		Budget:  s.budget,
+		Stack:   s.config.Stack,
+		Library: s.library,
+		Poll:    m.poll,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("making a VM: %w", err)
+	}
+	if err := m.do(func() error { return m.loadPrelude(s.config) }); err != nil {
+		m.vm.Close()
+		return nil, fmt.Errorf("loading the prelude: %w", err)
+	}
+	m.vm.Snapshot()
+	return m, nil
+}
+
+func (m *machine) loadPrelude(config Config) error {
+	natives := m.hostNatives(config)
+	maps.Copy(natives, webNatives())
+	m.vm.Define("host", natives)
+	exports, err := m.vm.Import("main.js")
+	if err != nil {
+		return err
+	}
+	var rejected engine.Value
+	for name, export := range map[string]*engine.Value{
+		"start": &m.start, "reply": &m.reply, "serve": &m.serve, "tick": &m.tick, "idle": &m.idle, "rejected": &rejected,
+	} {
+		if *export, err = m.vm.Get(exports, name); err != nil {
+			return err
+		}
+	}
+	m.vm.OnRejection(rejected)
+	return nil
+}
+
+// An uncaughtError is an exception that left the prelude. Only a script that has changed the built-ins
+// that the prelude uses can cause one.
+type uncaughtError struct{ text string }
+
+func (e uncaughtError) Error() string { return e.text }
+
+// do is [engine.VM.Do], with an exception returned as an uncaughtError.
+func (m *machine) do(f func() error) error {
+	return m.vm.Do(func() error {
+		err := f()
+		if errors.Is(err, engine.ErrThrown) {
+			return uncaughtError{m.vm.Text(m.vm.Catch())}
+		}
+		return err
+	})
+}
+
+func (m *machine) poll() error {
+	if m.run == nil {
+		return nil
+	}
+	return m.run.meter.poll()
+}

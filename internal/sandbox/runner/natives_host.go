@@ -1,0 +1,63 @@
+package runner
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/itx/itx/internal/sandbox/engine"
+	"github.com/itx/itx/internal/sandbox/frame"
+)
+
+// hostNatives returns the functions by which the prelude reaches its run. js/host.js documents them.
+func (m *machine) hostNatives(config Config) map[string]engine.Native {
+	// sender returns a native that sends a frame: its ID, its Ref, and then its fields.
+	sender := func(kind frame.Kind) engine.Native {
+		return func(args engine.Args) (any, error) {
+			f := frame.Frame{Kind: kind, ID: uint64(args.Int(0)), Ref: uint64(args.Int(1))} //nolint:gosec // The parent checks ids.
+			for i := 2; i < args.Len(); i++ {
+				f.Fields = append(f.Fields, args.Text(i))
+			}
+			if f.Size() > config.MaxFrame() || !f.WellFormed() { // The parent would end the other scripts too.
+				return nil, errors.New("a message to the host is malformed")
+			}
+			m.run.send(f)
+			return nil, nil
+		}
+	}
+	origin := time.Now()
+	return map[string]engine.Native{
+		"sendCall":   sender(frame.Call),
+		"sendAbort":  sender(frame.Abort),
+		"sendReturn": sender(frame.Return),
+		"sendThrow":  sender(frame.Throw),
+		"log": func(args engine.Args) (any, error) {
+			m.run.logs.log(args.Text(0), args.Text(1))
+			return nil, nil
+		},
+		"limits": func(engine.Args) (any, error) {
+			return []any{config.Value, Bytes(config.Value), config.Calls, config.NestedCalls}, nil
+		},
+		"now": func(engine.Args) (any, error) {
+			return float64(time.Since(origin).Microseconds()) / 1000, nil
+		},
+		"byteLength": func(args engine.Args) (any, error) { return len(args.Text(0)), nil },
+		"load":       func(args engine.Args) (any, error) { return m.vm.Import(args.Text(0)) },
+		"compile":    m.compile,
+		"evaluate":   func(engine.Args) (any, error) { return m.vm.Evaluate(m.run.program) },
+		"exports":    func(engine.Args) (any, error) { return m.vm.Exports(m.run.program) },
+	}
+}
+
+// compile lets the engine say which form the code has: a module does not parse as a script.
+func (m *machine) compile(engine.Args) (form any, err error) {
+	r := m.run
+	if r.program, err = m.vm.CompileScript(frame.ScriptName, r.code); err == nil {
+		return "script", nil
+	}
+	m.vm.Catch()
+	if r.program, err = m.vm.CompileModule(frame.ScriptName, r.code); err != nil || strings.Contains(r.code, "default") {
+		return "module", err
+	}
+	return "neither", nil
+}

@@ -1,0 +1,218 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/engine"
+	"github.com/itx/itx/internal/sandbox/frame"
+)
+
+var errStopped = errors.New("the parent stopped the run")
+
+// What idle in main.js returns, other than the milliseconds until the next timer.
+const (
+	noTimer  = -1
+	finished = -2
+)
+
+// A run is one script's event loop. Each event is a turn: the prelude takes it, the promise jobs run,
+// and then the prelude sends the calls that the turn made.
+type run struct {
+	server  *server
+	id      uint64
+	code    string
+	program engine.Program
+	meter   meter
+	logs    logBudget
+
+	ctx    context.Context // ends when the run is stopped
+	cancel context.CancelCauseFunc
+	wake   chan struct{}
+
+	mu         sync.Mutex
+	vm         *engine.VM // nil unless the run holds it
+	inbox      []frame.Frame
+	inboxBytes int
+}
+
+func newRun(s *server, start frame.Frame) *run {
+	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), inbox: []frame.Frame{start}}
+	r.inboxBytes = start.Size()
+	r.meter.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
+	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
+	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
+	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	return r
+}
+
+func (r *run) post(f frame.Frame) {
+	f.Run = r.id
+	r.server.conn.Post(f)
+}
+
+func (r *run) send(f frame.Frame) {
+	f.Run = r.id
+	_ = r.server.conn.Send(r.ctx, f) // Nobody waits for the frames of a stopped run.
+}
+
+// deliver queues an event. Those that wait count against the run's memory.
+func (r *run) deliver(f frame.Frame) {
+	r.mu.Lock()
+	r.inboxBytes += f.Size()
+	fits := r.inboxBytes <= r.server.config.Memory
+	if fits {
+		r.inbox = append(r.inbox, f)
+	}
+	r.mu.Unlock()
+	if !fits {
+		r.stop(engine.ErrMemory)
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *run) next() (f frame.Frame, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.inbox) == 0 {
+		return f, false
+	}
+	f, r.inbox[0] = r.inbox[0], f
+	r.inbox = r.inbox[1:]
+	r.inboxBytes -= f.Size()
+	return f, true
+}
+
+func (r *run) stop(reason error) {
+	r.cancel(reason)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.vm != nil {
+		r.vm.Stop(reason)
+	}
+}
+
+func (r *run) hold(vm *engine.VM) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.vm = vm
+}
+
+// execute returns when the run is over and has let go of m.
+func (r *run) execute(m *machine) {
+	m.run = r
+	r.hold(m.vm)
+	defer r.hold(nil)
+	if err := r.loop(m); err != nil && !errors.Is(err, errStopped) {
+		r.post(frame.Thrown(r.id, 0, r.explain(err)))
+	}
+}
+
+func (r *run) loop(m *machine) error {
+	var due time.Time // of the next timer, if there is one
+	ticked := false
+	for r.ctx.Err() == nil {
+		// Timers and frames take turns, so neither starves the other.
+		tick := !due.IsZero() && !time.Now().Before(due)
+		var event frame.Frame
+		arrived := false
+		if !tick || ticked {
+			event, arrived = r.next()
+		}
+		if !tick && !arrived {
+			r.sleep(due)
+			continue
+		}
+		ticked = !arrived
+
+		delay, err := r.turn(m, event)
+		switch {
+		case err != nil || delay == finished:
+			return err
+		case delay == noTimer:
+			due = time.Time{}
+		default:
+			due = time.Now().Add(time.Duration(delay) * time.Millisecond)
+		}
+	}
+	return context.Cause(r.ctx)
+}
+
+func (r *run) sleep(until time.Time) {
+	var timeout <-chan time.Time
+	if !until.IsZero() {
+		timeout = time.After(time.Until(until))
+	}
+	select {
+	case <-r.wake:
+	case <-timeout:
+	case <-r.ctx.Done():
+	}
+}
+
+// turn gives the VM a frame, or with the zero Frame runs its next timer.
+func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
+	r.meter.begin()
+	r.server.watchdog.watch(&r.meter)
+	err = m.do(func() error {
+		_, err := m.take(f)
+		if err == nil {
+			_, err = m.vm.RunJobs()
+		}
+		for again := true; again && err == nil; {
+			var state engine.Value
+			if state, err = m.vm.Call(m.idle); err == nil {
+				delay = state.Int()
+				again, err = m.vm.RunJobs()
+			}
+		}
+		return err
+	})
+	r.server.watchdog.forget(&r.meter)
+	r.logs.report()
+	if spent := r.meter.end(); err == nil {
+		err = spent
+	}
+	return delay, err
+}
+
+func (m *machine) take(f frame.Frame) (engine.Value, error) {
+	switch f.Kind {
+	case frame.Start:
+		return m.vm.Call(m.start, f.Fields[1], f.Fields[2], f.Fields[3])
+	case frame.Return, frame.Throw:
+		return m.vm.Call(m.reply, f.ID, f.Kind == frame.Return, f.Fields[0])
+	case frame.Invoke:
+		return m.vm.Call(m.serve, f.ID, f.Fields[0], f.Fields[1], f.Fields[2])
+	}
+	return m.vm.Call(m.tick)
+}
+
+func (r *run) explain(err error) *errs.Error {
+	switch {
+	case errors.Is(err, errCPU):
+		return CPUExceeded(r.meter.left + r.meter.spent)
+	case errors.Is(err, engine.ErrMemory):
+		return errs.LimitExceeded.Errorf("the script ran out of memory: its limit is %s", Bytes(r.server.config.Memory))
+	case errors.Is(err, engine.ErrBudget):
+		return errs.LimitExceeded.Errorf("the script ran out of memory: with the scripts beside it, it reached their limit of %s",
+			Bytes(r.server.config.ChildMemory))
+	}
+	return errs.CapabilityError.Errorf("the script broke a built-in that the sandbox relies on: %.200s", err)
+}
+
+// CPUExceeded returns the error of a script that used up its CPU time.
+func CPUExceeded(limit time.Duration) *errs.Error {
+	return errs.Timeout.Errorf("the script used up its %v of CPU time; look for a loop or a regular expression that does not end", limit)
+}
+
+// Bytes writes a size as errors do.
+func Bytes(size int) string { return humanize.IBytes(uint64(size)) } //nolint:gosec // Sizes are positive.

@@ -1,0 +1,136 @@
+// Package runner is the child process that runs scripts, each in a VM and a goroutine of its own.
+package runner
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/itx/itx/internal/sandbox/engine"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/sandbox/js"
+)
+
+// Config has the limits that the child enforces. sandbox.Limits describes them.
+type Config struct {
+	Memory      int
+	ChildMemory int
+	Stack       int
+	Value       int
+	LogBytes    int
+	LogLines    int
+	Calls       int
+	NestedCalls int
+}
+
+// MaxFrame returns the most bytes that the child puts in a frame: a value or a log line, and room for
+// an error's text and stack.
+func (c Config) MaxFrame() int { return max(c.Value, c.LogBytes) + 256<<10 }
+
+const maxIdleMachines = 64
+
+type server struct {
+	conn     *frame.Conn
+	config   Config
+	library  *engine.Library
+	budget   *engine.Budget
+	watchdog *watchdog
+	fatal    func(error)
+
+	mu   sync.Mutex
+	runs map[uint64]*run
+	idle []*machine
+}
+
+// Serve runs the scripts that arrive on conn until it breaks. It calls fatal, which must end the process,
+// if the engine faults, since no VM can be trusted after that.
+func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
+	s := &server{
+		conn:     conn,
+		config:   config,
+		library:  engine.NewLibrary(js.Files),
+		budget:   engine.NewBudget(config.ChildMemory),
+		watchdog: newWatchdog(),
+		fatal:    fatal,
+		runs:     map[uint64]*run{},
+	}
+	// The first machine compiles the prelude, and the second is ready for the first script.
+	for range 2 {
+		m, err := newMachine(s)
+		if err != nil {
+			return err
+		}
+		s.recycle(m)
+	}
+	for {
+		f, err := conn.Read()
+		if err != nil {
+			return err
+		}
+		s.dispatch(f)
+	}
+}
+
+// dispatch never waits on a script, so one that is busy holds up no other.
+func (s *server) dispatch(f frame.Frame) {
+	s.mu.Lock()
+	r := s.runs[f.Run]
+	if f.Kind == frame.Start {
+		r = newRun(s, f)
+		s.runs[f.Run] = r
+		go s.execute(r)
+	}
+	s.mu.Unlock()
+	switch {
+	case r == nil: // It ended while f was on its way.
+	case f.Kind == frame.Stop:
+		r.stop(errStopped)
+	default:
+		r.deliver(f)
+	}
+}
+
+func (s *server) execute(r *run) {
+	debug.SetPanicOnFault(true)
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.fatal(fmt.Errorf("the engine faulted: %v\n%s", fault, debug.Stack()))
+		}
+	}()
+	m, err := s.machine()
+	if err != nil {
+		s.fatal(err)
+	}
+	r.execute(m)
+
+	s.mu.Lock()
+	delete(s.runs, r.id)
+	s.mu.Unlock()
+	s.conn.Post(frame.Frame{Kind: frame.Done, Run: r.id})
+	s.recycle(m)
+}
+
+func (s *server) machine() (*machine, error) {
+	s.mu.Lock()
+	last := len(s.idle) - 1
+	if last < 0 {
+		s.mu.Unlock()
+		return newMachine(s)
+	}
+	defer s.mu.Unlock()
+	m := s.idle[last]
+	s.idle = s.idle[:last]
+	return m, nil
+}
+
+func (s *server) recycle(m *machine) {
+	m.run = nil
+	reusable := m.vm.Reset()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if reusable && len(s.idle) < maxIdleMachines {
+		s.idle = append(s.idle, m)
+	} else {
+		m.vm.Close()
+	}
+}
