@@ -85,6 +85,9 @@ func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value [
 	if string(r.Start) >= string(r.End) {
 		return nil
 	}
+	if len(r.Start) == 0 {
+		r.Start = nil // Under the race detector, Pebble panics on a bound that is empty and not nil.
+	}
 	iter, err := s.db.NewIterWithContext(ctx, &pebble.IterOptions{LowerBound: r.Start, UpperBound: r.End})
 	if err != nil {
 		return err

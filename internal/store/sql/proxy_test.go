@@ -33,6 +33,7 @@ type proxy struct {
 	url      string
 	listener net.Listener
 	trap     atomic.Pointer[trap]
+	closed   atomic.Bool
 	received atomic.Int64 // bytes from the database
 
 	mu    sync.Mutex
@@ -69,6 +70,7 @@ func (p *proxy) arm(marker string, fault fault, held int) <-chan struct{} {
 
 // close cuts every connection and takes no more.
 func (p *proxy) close() {
+	p.closed.Store(true) // No request slips through while the others are cut.
 	_ = p.listener.Close()
 	p.cut()
 }
@@ -99,7 +101,7 @@ func (p *proxy) serve(client net.Conn, target string) {
 		return reply, !deaf.Load()
 	})
 	relay(client, server, func(request []byte) ([]byte, bool) {
-		if frozen {
+		if frozen || p.closed.Load() {
 			return nil, true
 		}
 		armed := p.trap.Load()
