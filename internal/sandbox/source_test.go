@@ -94,7 +94,7 @@ func TestErrorsHaveTheirPlace(t *testing.T) {
 
 func TestErrorDetails(t *testing.T) {
 	t.Parallel()
-	s := script("interface A {}\nfunction inner(itx: any) {\n  return itx.nope()\n}\nexport default async function outer(itx: any) {\n" +
+	s := script("interface A {}\nasync function inner(itx: any) {\n  await  itx.nope()\n}\nexport default async function outer(itx: any) {\n" +
 		"  using a = null\n  console.log(new Error('logged'))\n  await inner(itx)\n}")
 	s.Filename = "tour.ts"
 	outcome, err := newWorld(newPool(t, sandbox.Limits{}), s).run.Wait(t.Context())

@@ -42,8 +42,7 @@ type run struct {
 }
 
 func newRun(s *server, start frame.Frame) *run {
-	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), inbox: []frame.Frame{start}}
-	r.inboxBytes = start.Size()
+	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1)}
 	r.meter.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
 	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
