@@ -1,0 +1,95 @@
+package sandbox_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/value"
+)
+
+func TestEncoding(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, sandbox.Limits{})
+	for expression, want := range map[string]value.Value{
+		`undefined`:                                               ``,
+		`{ b: 1, a: undefined, c: [null] }`:                       `{"b":1,"c":[null]}`,
+		`[undefined, , NaN, -Infinity]`:                           `[{"$itx":"undefined"},{"$itx":"undefined"},{"$itx":"number","value":"NaN"},{"$itx":"number","value":"-Infinity"}]`,
+		`9007199254740993n`:                                       `{"$itx":"bigint","value":"9007199254740993"}`,
+		`[new Date(0), new Date(NaN)]`:                            `[{"$itx":"date","value":"1970-01-01T00:00:00.000Z"},{"$itx":"date","value":null}]`,
+		`new Uint8Array([9, 0, 1]).subarray(1)`:                   value.OfBytes([]byte{0, 1}),
+		`new Uint16Array([1]).buffer`:                             value.OfBytes([]byte{1, 0}),
+		`new RangeError("x")`:                                     `{"$itx":"error","name":"RangeError","message":"x"}`,
+		`itx.nope().catch((e) => e)`:                              `{"$itx":"error","name":"Error","message":"no capability \"nope\"","code":"NOT_FOUND","details":{"nearest":"echo"}}`,
+		`{ $itx: "live", n: 1n }`:                                 `{"$itx":"object","entries":[["$itx","live"],["n",{"$itx":"bigint","value":"1"}]]}`,
+		`JSON.parse('{"__proto__":{"a":1}}')`:                     `{"__proto__":{"a":1}}`,
+		`Object.assign(JSON.parse('{"__proto__":1}'), { n: 1n })`: `{"__proto__":1,"n":{"$itx":"bigint","value":"1"}}`,
+		`{ toJSON: () => ({ a: 1 }) }`:                            `{"a":1}`,
+		`new (class { a = 1; b() {} })()`:                         `{"a":1}`,
+		`[new URL("HTTP://a.test"), new URLSearchParams({ a: "b c" }), new Headers({ A: "b" })]`: `["http://a.test/","a=b+c",{"a":"b"}]`,
+		`"\0\ud800é😀"`:   `"\u0000\ud800é😀"`,
+		`itx.slack.chat`: value.Handle{Context: "ctx", Path: []string{"slack", "chat"}}.Value(),
+		`{ a: itx.echo(1), b: [Promise.resolve({ c: itx.echo({ d: 2 }).d })] }`: `{"a":1,"b":[{"c":2}]}`,
+		`((shared) => [shared, shared, 1n])({})`:                                `[{},{},{"$itx":"bigint","value":"1"}]`,
+	} {
+		t.Run(expression, func(t *testing.T) {
+			assert.Equal(t, want, newWorld(pool, script("(itx) => ("+expression+")")).succeed(t).Result)
+		})
+	}
+}
+
+func TestWhatCannotBeSent(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, sandbox.Limits{})
+	for expression, want := range map[string]string{
+		`itx.echo({ a: new Map([[1, 2]]) })`: "TypeError: a Map cannot be sent; send Object.fromEntries(map) instead (script.ts:1:",
+		`new Set()`:                          "TypeError: a Set cannot be sent",
+		`[/a/]`:                              "TypeError: a RegExp cannot be sent",
+		`((a) => itx.echo(a.a = a))({})`:     "TypeError: a value that contains itself",
+		`((a) => (a.a = Promise.resolve(a), a))({})`: "TypeError: a value that contains itself",
+		`{ f() {} }`:                 "TypeError: a script's result cannot hold a function",
+		`itx.raw('{"$itx":"what"}')`: `TypeError: a value has the unknown kind "what"`,
+	} {
+		t.Run(expression, func(t *testing.T) {
+			assert.Contains(t, newWorld(pool, script("(itx) => ("+expression+")")).fail(t, errs.CapabilityError).Message, want)
+		})
+	}
+}
+
+func TestDecoding(t *testing.T) {
+	t.Parallel()
+	results{
+		"kinds": {`
+			const v = await itx.echo([undefined, NaN, 2n, new Date(5), new Int8Array([-1]), new TypeError("x"), { $itx: 1, d: new Date(6) }])
+			return [v[0] === undefined, Number.isNaN(v[1]), v[2] === 2n, v[3].getTime(), v[4].constructor.name, v[4][0],
+				v[5] instanceof TypeError, v[5].message, v[6].$itx, v[6].d.getTime()]`,
+			`[true, true, true, 5, "Uint8Array", 255, true, "x", 1, 6]`},
+		"json is not interpreted": {`return (await itx.raw('{"$itx":"json","value":[{"$itx":"undefined"}]}'))[0].$itx`, `"undefined"`},
+		"an escaped key is a tag": {`return typeof await itx.raw('{"\\u0024itx":"bigint","value":"1"}')`, `"bigint"`},
+		"__proto__ is data": {`
+			const v = await itx.raw('{"__proto__":{"$itx":"date","value":null},"a":{"$itx":"object","entries":[["__proto__",{"x":1}]]}}')
+			return [v instanceof Date, Object.keys(v), v.a.x === undefined, Object.keys(v.a)]`, `[false, ["__proto__", "a"], true, ["__proto__"]]`},
+		"nothing is undefined": {`return await itx.raw("") === undefined`, `true`},
+		"a host error":         {`try { await itx.nope() } catch (e) { return [e instanceof Error, e.code, e.details] }`, `[true, "NOT_FOUND", {"nearest": "echo"}]`},
+		"an own live value":    {`const f = () => {}; return await itx.echo(f) === f`, `true`},
+		"another's live value": {`
+			const live = await itx.raw('{"$itx":"live","id":"other.1"}')
+			return [await live.a.where(), await itx.wire(live)]`, `["other.1:a.where", "[{\"$itx\":\"live\",\"id\":\"other.1\"}]"]`},
+	}.check(t)
+}
+
+func TestArgumentsArriveOneByOne(t *testing.T) {
+	t.Parallel()
+	w := newWorld(newPool(t, sandbox.Limits{}), script(`async (itx) => { const f = () => {}; await itx.a.echo("x", undefined, f, f) }`))
+	w.succeed(t)
+	require.Len(t, w.calls, 1)
+	call := w.calls[0]
+	assert.Equal(t, "ctx", call.Context)
+	assert.Equal(t, []string{"a", "echo"}, call.Path)
+	require.Len(t, call.Args, 4)
+	assert.Equal(t, []value.Value{`"x"`, `{"$itx":"undefined"}`}, call.Args[:2])
+	assert.Regexp(t, `^\{"\$itx":"live","id":"ses\.[0-9a-f]{32}"\}$`, call.Args[2])
+}
