@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -86,6 +87,27 @@ func (e *Error) With(key string, detail any) *Error {
 	return &Error{Code: e.Code, Message: e.Message, Details: details}
 }
 
+// Because returns a copy of e whose detail "reason" tells programs apart errors of one code.
+func (e *Error) Because(reason string) *Error { return e.With("reason", reason) }
+
+// Reason returns what [Error.Because] gave err, or "".
+func Reason(err error) string {
+	var reason string
+	if err != nil && From(err).Details["reason"] != nil {
+		_ = json.Unmarshal(From(err).Details["reason"], &reason) // A reason that is not a string is none.
+	}
+	return reason
+}
+
+// Parse reads what [Error.JSON] wrote.
+func Parse(text string) *Error {
+	e := new(Error)
+	if err := json.Unmarshal([]byte(text), e, jsontext.AllowInvalidUTF8(true)); err != nil || !e.Code.Known() {
+		return Internal.Errorf("a reply that is not an error of itx: %.200s", text)
+	}
+	return e
+}
+
 // Prefixf returns a copy of e whose message says first where it happened.
 func (e *Error) Prefixf(format string, args ...any) *Error {
 	return &Error{Code: e.Code, Message: fmt.Sprintf(format, args...) + ": " + e.Message, Details: e.Details}
@@ -109,7 +131,7 @@ func (e *Error) GRPCStatus() *status.Status {
 	for key, detail := range e.Details {
 		info.Metadata[key] = string(detail)
 	}
-	plain := status.New(transport[e.Code].grpc, e.Message)
+	plain := status.New(transport[e.Code].grpc, strings.ToValidUTF8(e.Message, "\uFFFD"))
 	if detailed, err := plain.WithDetails(info); err == nil {
 		return detailed
 	}
@@ -157,6 +179,13 @@ func fromStatus(st *status.Status) *Error {
 		}
 	}
 	return e
+}
+
+// IsTransport reports whether err came from a gRPC connection, and not from the service behind it.
+func IsTransport(err error) bool {
+	_, ours := errors.AsType[*Error](err)
+	st, ok := status.FromError(err)
+	return !ours && ok && st.Code() == codes.Unavailable && len(st.Details()) == 0
 }
 
 // Is reports whether a caller would see err with the given code.

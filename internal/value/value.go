@@ -27,6 +27,7 @@
 package value
 
 import (
+	"bytes"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -66,6 +67,26 @@ func (v Value) Check() error {
 	}
 	return Malformed(err)
 }
+
+// CheckDepth returns an error if the well-formed v nests more than limit arrays and objects.
+func (v Value) CheckDepth(limit int) error {
+	if len(v) <= 2*limit || strings.Count(string(v), "{")+strings.Count(string(v), "[") <= limit {
+		return nil
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(v.text()), Lenient)
+	for decoder.StackDepth() <= limit {
+		if _, err := decoder.ReadToken(); err != nil {
+			return nil //nolint:nilerr // The text has ended.
+		}
+	}
+	return errs.LimitExceeded.Errorf("the JSON is nested more than %d deep", limit)
+}
+
+// IsObject reports whether v is a JSON object.
+func (v Value) IsObject() bool { return v.text().Kind() == '{' }
+
+// IsString reports whether v is a JSON string.
+func (v Value) IsString() bool { return v.text().Kind() == '"' }
 
 // text returns v's bytes without copying them. They must not be changed.
 func (v Value) text() jsontext.Value {

@@ -112,7 +112,9 @@ type Scope struct {
 	// The path under which the context's data lies.
 	Base string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
 	// The contexts from the project down to this one.
-	Lineage       []string `protobuf:"bytes,4,rep,name=lineage,proto3" json:"lineage,omitempty"`
+	Lineage []string `protobuf:"bytes,4,rep,name=lineage,proto3" json:"lineage,omitempty"`
+	// The project's slug.
+	Slug          string `protobuf:"bytes,5,opt,name=slug,proto3" json:"slug,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +177,13 @@ func (x *Scope) GetLineage() []string {
 	return nil
 }
 
+func (x *Scope) GetSlug() string {
+	if x != nil {
+		return x.Slug
+	}
+	return ""
+}
+
 // What travels with every call between services, beside its deadline. No public request can hold one.
 type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -183,8 +192,8 @@ type Envelope struct {
 	Origin *Scope `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The number of calls that this one is nested in.
 	Depth uint32 `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
-	// The number of deliveries that led to this call.
-	Hops uint32 `protobuf:"varint,4,opt,name=hops,proto3" json:"hops,omitempty"`
+	// The deliveries that led to this call, each as a number that stands for its subscription.
+	Trail []uint32 `protobuf:"varint,4,rep,packed,name=trail,proto3" json:"trail,omitempty"`
 	// The script run that made the call.
 	ExecutionId string `protobuf:"bytes,5,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
 	// Set when the call went through an alias: who chose its arguments.
@@ -244,11 +253,11 @@ func (x *Envelope) GetDepth() uint32 {
 	return 0
 }
 
-func (x *Envelope) GetHops() uint32 {
+func (x *Envelope) GetTrail() []uint32 {
 	if x != nil {
-		return x.Hops
+		return x.Trail
 	}
-	return 0
+	return nil
 }
 
 func (x *Envelope) GetExecutionId() string {
@@ -275,17 +284,18 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\bprojects\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\bprojects\x12!\n" +
 	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\x12\x19\n" +
 	"\btoken_id\x18\x04 \x01(\tR\atokenId\x12\x1a\n" +
-	"\x05owner\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\x05owner\"i\n" +
+	"\x05owner\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\x05owner\"}\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
-	"\alineage\x18\x04 \x03(\tR\alineage\"\xd9\x01\n" +
+	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xdb\x01\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
-	"\x05depth\x18\x03 \x01(\rB\x04\xb8\x97$\x01R\x05depth\x12\x18\n" +
-	"\x04hops\x18\x04 \x01(\rB\x04\xb8\x97$\x01R\x04hops\x12!\n" +
+	"\x05depth\x18\x03 \x01(\rB\x04\xb8\x97$\x01R\x05depth\x12\x1a\n" +
+	"\x05trail\x18\x04 \x03(\rB\x04\xb8\x97$\x01R\x05trail\x12!\n" +
 	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\x12(\n" +
 	"\x06author\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06authorB\x83\x01\n" +
 	"\n" +

@@ -46,6 +46,14 @@ var file_itx_v1_options_proto_extTypes = []protoimpl.ExtensionInfo{
 		Tag:           "varint,74103,opt,name=omit_empty",
 		Filename:      "itx/v1/options.proto",
 	},
+	{
+		ExtendedType:  (*descriptorpb.MethodOptions)(nil),
+		ExtensionType: (*bool)(nil),
+		Field:         74101,
+		Name:          "itx.v1.lasting",
+		Tag:           "varint,74101,opt,name=lasting",
+		Filename:      "itx/v1/options.proto",
+	},
 }
 
 // Extension fields to descriptorpb.FieldOptions.
@@ -65,6 +73,15 @@ var (
 	E_OmitEmpty = &file_itx_v1_options_proto_extTypes[2]
 )
 
+// Extension fields to descriptorpb.MethodOptions.
+var (
+	// The call has no end of its own. A server that is stopping ends it at once with UNAVAILABLE, and the
+	// client opens it again.
+	//
+	// optional bool lasting = 74101;
+	E_Lasting = &file_itx_v1_options_proto_extTypes[3]
+)
+
 var File_itx_v1_options_proto protoreflect.FileDescriptor
 
 const file_itx_v1_options_proto_rawDesc = "" +
@@ -73,21 +90,24 @@ const file_itx_v1_options_proto_rawDesc = "" +
 	"\x04json\x12\x1d.google.protobuf.FieldOptions\x18\xf5\xc2\x04 \x01(\bR\x04json:5\n" +
 	"\x05value\x12\x1d.google.protobuf.FieldOptions\x18\xf6\xc2\x04 \x01(\bR\x05value:>\n" +
 	"\n" +
-	"omit_empty\x12\x1d.google.protobuf.FieldOptions\x18\xf7\xc2\x04 \x01(\bR\tomitEmptyB\x82\x01\n" +
+	"omit_empty\x12\x1d.google.protobuf.FieldOptions\x18\xf7\xc2\x04 \x01(\bR\tomitEmpty::\n" +
+	"\alasting\x12\x1e.google.protobuf.MethodOptions\x18\xf5\xc2\x04 \x01(\bR\alastingB\x82\x01\n" +
 	"\n" +
 	"com.itx.v1B\fOptionsProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 
 var file_itx_v1_options_proto_goTypes = []any{
-	(*descriptorpb.FieldOptions)(nil), // 0: google.protobuf.FieldOptions
+	(*descriptorpb.FieldOptions)(nil),  // 0: google.protobuf.FieldOptions
+	(*descriptorpb.MethodOptions)(nil), // 1: google.protobuf.MethodOptions
 }
 var file_itx_v1_options_proto_depIdxs = []int32{
 	0, // 0: itx.v1.json:extendee -> google.protobuf.FieldOptions
 	0, // 1: itx.v1.value:extendee -> google.protobuf.FieldOptions
 	0, // 2: itx.v1.omit_empty:extendee -> google.protobuf.FieldOptions
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	0, // [0:3] is the sub-list for extension extendee
+	1, // 3: itx.v1.lasting:extendee -> google.protobuf.MethodOptions
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	0, // [0:4] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
 }
 
@@ -103,7 +123,7 @@ func file_itx_v1_options_proto_init() {
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_v1_options_proto_rawDesc), len(file_itx_v1_options_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   0,
-			NumExtensions: 3,
+			NumExtensions: 4,
 			NumServices:   0,
 		},
 		GoTypes:           file_itx_v1_options_proto_goTypes,

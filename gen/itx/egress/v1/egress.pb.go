@@ -775,11 +775,11 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x13DeleteSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\"\x16\n" +
-	"\x14DeleteSecretResponse2\xd0\x03\n" +
+	"\x14DeleteSecretResponse2\xd3\x03\n" +
 	"\rEgressService\x12F\n" +
 	"\x05Fetch\x12\x1b.itx.egress.v1.FetchRequest\x1a\x1c.itx.egress.v1.FetchResponse(\x010\x01\x12u\n" +
-	"\tSetSecret\x12\x1f.itx.egress.v1.SetSecretRequest\x1a .itx.egress.v1.SetSecretResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/secrets\x12x\n" +
-	"\vListSecrets\x12!.itx.egress.v1.ListSecretsRequest\x1a\".itx.egress.v1.ListSecretsResponse\"\"\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/contexts/{ref}/secrets\x12\x85\x01\n" +
+	"\tSetSecret\x12\x1f.itx.egress.v1.SetSecretRequest\x1a .itx.egress.v1.SetSecretResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/secrets\x12{\n" +
+	"\vListSecrets\x12!.itx.egress.v1.ListSecretsRequest\x1a\".itx.egress.v1.ListSecretsResponse\"%\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/contexts/{ref}/secrets\x90\x02\x01\x12\x85\x01\n" +
 	"\fDeleteSecret\x12\".itx.egress.v1.DeleteSecretRequest\x1a#.itx.egress.v1.DeleteSecretResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/contexts/{ref}/secrets:deleteB\xaf\x01\n" +
 	"\x11com.itx.egress.v1B\vEgressProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 

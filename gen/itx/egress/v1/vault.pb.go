@@ -341,11 +341,11 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x1aDeleteSigningSecretRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x1d\n" +
-	"\x1bDeleteSigningSecretResponse2\xc3\x02\n" +
-	"\fVaultService\x12W\n" +
-	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\x12l\n" +
-	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12l\n" +
-	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponseB\xae\x01\n" +
+	"\x1bDeleteSigningSecretResponse2\xcd\x02\n" +
+	"\fVaultService\x12\\\n" +
+	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12l\n" +
+	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12q\n" +
+	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02B\xae\x01\n" +
 	"\x11com.itx.egress.v1B\n" +
 	"VaultProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 

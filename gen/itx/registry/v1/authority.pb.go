@@ -115,7 +115,9 @@ type AdmitRequest struct {
 	Grant *v1.Grant              `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	Ref   string                 `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
 	// The capability path that does the same as the call. Empty passes no guard.
-	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	Path []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	// The ref is a namespace, so a confined grant may name its project, and then calls from its root.
+	Namespace     bool `protobuf:"varint,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +171,13 @@ func (x *AdmitRequest) GetPath() []string {
 		return x.Path
 	}
 	return nil
+}
+
+func (x *AdmitRequest) GetNamespace() bool {
+	if x != nil {
+		return x.Namespace
+	}
+	return false
 }
 
 type AdmitResponse struct {
@@ -441,11 +450,12 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
-	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\"Y\n" +
+	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\"w\n" +
 	"\fAdmitRequest\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
-	"\x04path\x18\x03 \x03(\tR\x04path\"T\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\bR\tnamespace\"T\n" +
 	"\rAdmitResponse\x12%\n" +
 	"\x06origin\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1c\n" +
 	"\tunguarded\x18\x02 \x01(\bR\tunguarded\"d\n" +
@@ -460,11 +470,11 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x04 \x03(\tR\x04path\x12\x12\n" +
 	"\x04args\x18\x05 \x01(\tR\x04args\"*\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\tR\x06result2\xe8\x02\n" +
-	"\x10AuthorityService\x12[\n" +
-	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\x12F\n" +
-	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\x12^\n" +
-	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\x12O\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result2\xf7\x02\n" +
+	"\x10AuthorityService\x12`\n" +
+	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12K\n" +
+	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +
+	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12O\n" +
 	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponseB\xc0\x01\n" +
 	"\x13com.itx.registry.v1B\x0eAuthorityProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 

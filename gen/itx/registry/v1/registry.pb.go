@@ -2928,29 +2928,29 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xc3\x13\n" +
+	"\x15DeleteProjectResponse2\xdb\x13\n" +
 	"\x0fRegistryService\x12o\n" +
-	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12k\n" +
-	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1a\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x12\x9b\x01\n" +
+	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
+	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12\x9b\x01\n" +
 	"\x11ProvideCapability\x12).itx.registry.v1.ProvideCapabilityRequest\x1a*.itx.registry.v1.ProvideCapabilityResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:provideCapability\x12\x97\x01\n" +
 	"\x10RevokeCapability\x12(.itx.registry.v1.RevokeCapabilityRequest\x1a).itx.registry.v1.RevokeCapabilityResponse\".\x82\xd3\xe4\x93\x02(:\x01*\"#/v1/contexts/{ref}:revokeCapability\x12o\n" +
 	"\x06Extend\x12\x1e.itx.registry.v1.ExtendRequest\x1a\x1f.itx.registry.v1.ExtendResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:extend\x12o\n" +
 	"\x06Narrow\x12\x1e.itx.registry.v1.NarrowRequest\x1a\x1f.itx.registry.v1.NarrowResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:narrow\x12g\n" +
 	"\x04Gate\x12\x1c.itx.registry.v1.GateRequest\x1a\x1d.itx.registry.v1.GateResponse\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/contexts/{ref}:gate\x12{\n" +
 	"\tLiftGuard\x12!.itx.registry.v1.LiftGuardRequest\x1a\".itx.registry.v1.LiftGuardResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:liftGuard\x12c\n" +
-	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12y\n" +
-	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\".\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x12\x7f\n" +
-	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\" \x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12\x7f\n" +
+	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12|\n" +
+	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x83\x01\n" +
+	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12\x82\x01\n" +
 	"\n" +
-	"GetContext\x12\".itx.registry.v1.GetContextRequest\x1a#.itx.registry.v1.GetContextResponse\"(\x82\xd3\xe4\x93\x02\"\x12 /v1/contexts/{ref}/contexts/{id}\x12\x80\x01\n" +
-	"\fListContexts\x12$.itx.registry.v1.ListContextsRequest\x1a%.itx.registry.v1.ListContextsResponse\"#\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/contexts/{ref}/contexts\x12\x88\x01\n" +
+	"GetContext\x12\".itx.registry.v1.GetContextRequest\x1a#.itx.registry.v1.GetContextResponse\"+\x82\xd3\xe4\x93\x02\"\x12 /v1/contexts/{ref}/contexts/{id}\x90\x02\x01\x12\x83\x01\n" +
+	"\fListContexts\x12$.itx.registry.v1.ListContextsRequest\x1a%.itx.registry.v1.ListContextsResponse\"&\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/contexts/{ref}/contexts\x90\x02\x01\x12\x88\x01\n" +
 	"\rDeleteContext\x12%.itx.registry.v1.DeleteContextRequest\x1a&.itx.registry.v1.DeleteContextResponse\"(\x82\xd3\xe4\x93\x02\"* /v1/contexts/{ref}/contexts/{id}\x12~\n" +
-	"\vCreateToken\x12#.itx.registry.v1.CreateTokenRequest\x1a$.itx.registry.v1.CreateTokenResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}/tokens\x12x\n" +
+	"\vCreateToken\x12#.itx.registry.v1.CreateTokenRequest\x1a$.itx.registry.v1.CreateTokenResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}/tokens\x12{\n" +
 	"\n" +
-	"ListTokens\x12\".itx.registry.v1.ListTokensRequest\x1a#.itx.registry.v1.ListTokensResponse\"!\x82\xd3\xe4\x93\x02\x1b\x12\x19/v1/contexts/{ref}/tokens\x12\x80\x01\n" +
+	"ListTokens\x12\".itx.registry.v1.ListTokensRequest\x1a#.itx.registry.v1.ListTokensResponse\"$\x82\xd3\xe4\x93\x02\x1b\x12\x19/v1/contexts/{ref}/tokens\x90\x02\x01\x12\x80\x01\n" +
 	"\vRevokeToken\x12#.itx.registry.v1.RevokeTokenRequest\x1a$.itx.registry.v1.RevokeTokenResponse\"&\x82\xd3\xe4\x93\x02 *\x1e/v1/contexts/{ref}/tokens/{id}\x12w\n" +
-	"\rCreateProject\x12%.itx.registry.v1.CreateProjectRequest\x1a&.itx.registry.v1.CreateProjectResponse\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/projects\x12q\n" +
-	"\fListProjects\x12$.itx.registry.v1.ListProjectsRequest\x1a%.itx.registry.v1.ListProjectsResponse\"\x14\x82\xd3\xe4\x93\x02\x0e\x12\f/v1/projects\x12y\n" +
+	"\rCreateProject\x12%.itx.registry.v1.CreateProjectRequest\x1a&.itx.registry.v1.CreateProjectResponse\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/projects\x12t\n" +
+	"\fListProjects\x12$.itx.registry.v1.ListProjectsRequest\x1a%.itx.registry.v1.ListProjectsResponse\"\x17\x82\xd3\xe4\x93\x02\x0e\x12\f/v1/projects\x90\x02\x01\x12y\n" +
 	"\rDeleteProject\x12%.itx.registry.v1.DeleteProjectRequest\x1a&.itx.registry.v1.DeleteProjectResponse\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/projects/{id}B\xbf\x01\n" +
 	"\x13com.itx.registry.v1B\rRegistryProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 

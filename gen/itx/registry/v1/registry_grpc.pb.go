@@ -46,7 +46,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Contexts, their capabilities, and the scripts that run against them.
-// A `ref` is "global", a project's id or slug, or a context's id.
+// A `ref` is "global", a project's id or slug, a context's id, or "self" for the token's own context.
 type RegistryServiceClient interface {
 	// Calls the capability that answers a path. It is never retried.
 	Invoke(ctx context.Context, in *InvokeRequest, opts ...grpc.CallOption) (*InvokeResponse, error)
@@ -312,7 +312,7 @@ func (c *registryServiceClient) DeleteProject(ctx context.Context, in *DeletePro
 // for forward compatibility.
 //
 // Contexts, their capabilities, and the scripts that run against them.
-// A `ref` is "global", a project's id or slug, or a context's id.
+// A `ref` is "global", a project's id or slug, a context's id, or "self" for the token's own context.
 type RegistryServiceServer interface {
 	// Calls the capability that answers a path. It is never retried.
 	Invoke(context.Context, *InvokeRequest) (*InvokeResponse, error)

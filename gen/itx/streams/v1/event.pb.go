@@ -216,8 +216,8 @@ type Source struct {
 	// The appender's context, if it is not the project's own.
 	Context     string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
 	ExecutionId string `protobuf:"bytes,4,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
-	// The number of deliveries that led to this event.
-	Hops uint32 `protobuf:"varint,5,opt,name=hops,proto3" json:"hops,omitempty"`
+	// The deliveries that led to this event, each as a number that stands for its subscription.
+	Trail []uint32 `protobuf:"varint,5,rep,packed,name=trail,proto3" json:"trail,omitempty"`
 	// Set on a copy that a subscription made.
 	CopiedFrom    *Provenance `protobuf:"bytes,6,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -282,11 +282,11 @@ func (x *Source) GetExecutionId() string {
 	return ""
 }
 
-func (x *Source) GetHops() uint32 {
+func (x *Source) GetTrail() []uint32 {
 	if x != nil {
-		return x.Hops
+		return x.Trail
 	}
-	return 0
+	return nil
 }
 
 func (x *Source) GetCopiedFrom() *Provenance {
@@ -466,13 +466,13 @@ const file_itx_streams_v1_event_proto_rawDesc = "" +
 	"\apayload\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\apayload\x12 \n" +
 	"\bmetadata\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\bmetadata\x12'\n" +
 	"\x0fidempotency_key\x18\a \x01(\tR\x0eidempotencyKey\x12.\n" +
-	"\x06source\x18\b \x01(\v2\x16.itx.streams.v1.SourceR\x06source\"\xcb\x01\n" +
+	"\x06source\x18\b \x01(\v2\x16.itx.streams.v1.SourceR\x06source\"\xcd\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12\x18\n" +
 	"\acontext\x18\x03 \x01(\tR\acontext\x12!\n" +
-	"\fexecution_id\x18\x04 \x01(\tR\vexecutionId\x12\x18\n" +
-	"\x04hops\x18\x05 \x01(\rB\x04\xb8\x97$\x01R\x04hops\x12;\n" +
+	"\fexecution_id\x18\x04 \x01(\tR\vexecutionId\x12\x1a\n" +
+	"\x05trail\x18\x05 \x03(\rB\x04\xb8\x97$\x01R\x05trail\x12;\n" +
 	"\vcopied_from\x18\x06 \x01(\v2\x1a.itx.streams.v1.ProvenanceR\n" +
 	"copiedFrom\"\xbd\x01\n" +
 	"\n" +

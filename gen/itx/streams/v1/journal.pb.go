@@ -1015,6 +1015,67 @@ func (*DeleteTreeResponse) Descriptor() ([]byte, []int) {
 	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
 }
 
+// A processor's state at an offset. It is a cache, and one of another version is ignored.
+type Snapshot struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       int32                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Offset        int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	State         []byte                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Snapshot) Reset() {
+	*x = Snapshot{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Snapshot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Snapshot) ProtoMessage() {}
+
+func (x *Snapshot) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
+func (*Snapshot) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Snapshot) GetVersion() int32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Snapshot) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Snapshot) GetState() []byte {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
 var File_itx_streams_v1_journal_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_journal_proto_rawDesc = "" +
@@ -1084,18 +1145,22 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x11DeleteTreeRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x14\n" +
-	"\x12DeleteTreeResponse2\xd7\x04\n" +
+	"\x12DeleteTreeResponse\"R\n" +
+	"\bSnapshot\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state2\xf5\x04\n" +
 	"\x0eJournalService\x12G\n" +
-	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12S\n" +
+	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12X\n" +
 	"\n" +
-	"ReadEvents\x12!.itx.streams.v1.ReadEventsRequest\x1a\".itx.streams.v1.ReadEventsResponse\x12S\n" +
+	"ReadEvents\x12!.itx.streams.v1.ReadEventsRequest\x1a\".itx.streams.v1.ReadEventsResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\n" +
-	"FindEvents\x12!.itx.streams.v1.FindEventsRequest\x1a\".itx.streams.v1.FindEventsResponse\x12V\n" +
-	"\vReadRecords\x12\".itx.streams.v1.ReadRecordsRequest\x1a#.itx.streams.v1.ReadRecordsResponse\x12J\n" +
-	"\aReadDue\x12\x1e.itx.streams.v1.ReadDueRequest\x1a\x1f.itx.streams.v1.ReadDueResponse\x12Y\n" +
-	"\fDeleteStream\x12#.itx.streams.v1.DeleteStreamRequest\x1a$.itx.streams.v1.DeleteStreamResponse\x12S\n" +
+	"FindEvents\x12!.itx.streams.v1.FindEventsRequest\x1a\".itx.streams.v1.FindEventsResponse\"\x03\x90\x02\x01\x12[\n" +
+	"\vReadRecords\x12\".itx.streams.v1.ReadRecordsRequest\x1a#.itx.streams.v1.ReadRecordsResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\aReadDue\x12\x1e.itx.streams.v1.ReadDueRequest\x1a\x1f.itx.streams.v1.ReadDueResponse\"\x03\x90\x02\x01\x12^\n" +
+	"\fDeleteStream\x12#.itx.streams.v1.DeleteStreamRequest\x1a$.itx.streams.v1.DeleteStreamResponse\"\x03\x90\x02\x02\x12X\n" +
 	"\n" +
-	"DeleteTree\x12!.itx.streams.v1.DeleteTreeRequest\x1a\".itx.streams.v1.DeleteTreeResponseB\xb7\x01\n" +
+	"DeleteTree\x12!.itx.streams.v1.DeleteTreeRequest\x1a\".itx.streams.v1.DeleteTreeResponse\"\x03\x90\x02\x02B\xb7\x01\n" +
 	"\x12com.itx.streams.v1B\fJournalProtoP\x01Z9github.com/itx/itx/gen/itx/streams/v1;streamsv1\xa2\x02\x03ISX\xaa\x02\x0eItx.Streams.V1\xca\x02\x0eItx\\Streams\\V1\xe2\x02\x1aItx\\Streams\\V1\\GPBMetadata\xea\x02\x10Itx::Streams::V1b\x06proto3"
 
 var (
@@ -1110,7 +1175,7 @@ func file_itx_streams_v1_journal_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_journal_proto_rawDescData
 }
 
-var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_itx_streams_v1_journal_proto_goTypes = []any{
 	(*Record)(nil),               // 0: itx.streams.v1.Record
 	(*Due)(nil),                  // 1: itx.streams.v1.Due
@@ -1129,20 +1194,21 @@ var file_itx_streams_v1_journal_proto_goTypes = []any{
 	(*DeleteStreamResponse)(nil), // 14: itx.streams.v1.DeleteStreamResponse
 	(*DeleteTreeRequest)(nil),    // 15: itx.streams.v1.DeleteTreeRequest
 	(*DeleteTreeResponse)(nil),   // 16: itx.streams.v1.DeleteTreeResponse
-	(*EventInput)(nil),           // 17: itx.streams.v1.EventInput
-	(*Source)(nil),               // 18: itx.streams.v1.Source
-	(*Event)(nil),                // 19: itx.streams.v1.Event
+	(*Snapshot)(nil),             // 17: itx.streams.v1.Snapshot
+	(*EventInput)(nil),           // 18: itx.streams.v1.EventInput
+	(*Source)(nil),               // 19: itx.streams.v1.Source
+	(*Event)(nil),                // 20: itx.streams.v1.Event
 }
 var file_itx_streams_v1_journal_proto_depIdxs = []int32{
-	17, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
-	18, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
+	18, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
+	19, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
 	0,  // 2: itx.streams.v1.CommitRequest.records:type_name -> itx.streams.v1.Record
 	1,  // 3: itx.streams.v1.CommitRequest.due:type_name -> itx.streams.v1.Due
 	1,  // 4: itx.streams.v1.CommitRequest.done:type_name -> itx.streams.v1.Due
 	2,  // 5: itx.streams.v1.CommitRequest.fences:type_name -> itx.streams.v1.Fence
-	19, // 6: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
-	19, // 7: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
-	19, // 8: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
+	20, // 6: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
+	20, // 7: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
+	20, // 8: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
 	0,  // 9: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
 	1,  // 10: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
 	1,  // 11: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
@@ -1179,7 +1245,7 @@ func file_itx_streams_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_journal_proto_rawDesc), len(file_itx_streams_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -2330,26 +2330,26 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
 	"headOffset\x129\n" +
 	"\n" +
-	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt2\xd2\x10\n" +
+	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt2\xf0\x10\n" +
 	"\x0eStreamsService\x12|\n" +
-	"\x06Append\x12\x1d.itx.streams.v1.AppendRequest\x1a\x1e.itx.streams.v1.AppendResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:append\x12l\n" +
-	"\x04Read\x12\x1b.itx.streams.v1.ReadRequest\x1a\x1c.itx.streams.v1.ReadResponse\")\x82\xd3\xe4\x93\x02#\x12!/v1/streams/{namespace}/{path=**}\x12C\n" +
-	"\x04Tail\x12\x1b.itx.streams.v1.TailRequest\x1a\x1c.itx.streams.v1.TailResponse0\x01\x12N\n" +
-	"\aSession\x12\x1e.itx.streams.v1.SessionRequest\x1a\x1f.itx.streams.v1.SessionResponse(\x010\x01\x12\x94\x01\n" +
+	"\x06Append\x12\x1d.itx.streams.v1.AppendRequest\x1a\x1e.itx.streams.v1.AppendResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:append\x12o\n" +
+	"\x04Read\x12\x1b.itx.streams.v1.ReadRequest\x1a\x1c.itx.streams.v1.ReadResponse\",\x82\xd3\xe4\x93\x02#\x12!/v1/streams/{namespace}/{path=**}\x90\x02\x01\x12I\n" +
+	"\x04Tail\x12\x1b.itx.streams.v1.TailRequest\x1a\x1c.itx.streams.v1.TailResponse\"\x04\xa8\x97$\x010\x01\x12T\n" +
+	"\aSession\x12\x1e.itx.streams.v1.SessionRequest\x1a\x1f.itx.streams.v1.SessionResponse\"\x04\xa8\x97$\x01(\x010\x01\x12\x94\x01\n" +
 	"\fWaitForEvent\x12#.itx.streams.v1.WaitForEventRequest\x1a$.itx.streams.v1.WaitForEventResponse\"9\x82\xd3\xe4\x93\x023:\x01*\"./v1/streams/{namespace}/{path=**}:waitForEvent\x12|\n" +
 	"\x06Signal\x12\x1d.itx.streams.v1.SignalRequest\x1a\x1e.itx.streams.v1.SignalResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:signal\x12\x88\x01\n" +
 	"\tSubscribe\x12 .itx.streams.v1.SubscribeRequest\x1a!.itx.streams.v1.SubscribeResponse\"6\x82\xd3\xe4\x93\x020:\x01*\"+/v1/streams/{namespace}/{path=**}:subscribe\x12\x90\x01\n" +
-	"\vUnsubscribe\x12\".itx.streams.v1.UnsubscribeRequest\x1a#.itx.streams.v1.UnsubscribeResponse\"8\x82\xd3\xe4\x93\x022:\x01*\"-/v1/streams/{namespace}/{path=**}:unsubscribe\x12\xa1\x01\n" +
-	"\x11ListSubscriptions\x12(.itx.streams.v1.ListSubscriptionsRequest\x1a).itx.streams.v1.ListSubscriptionsResponse\"7\x82\xd3\xe4\x93\x021\x12//v1/streams/{namespace}/{path=**}:subscriptions\x12|\n" +
+	"\vUnsubscribe\x12\".itx.streams.v1.UnsubscribeRequest\x1a#.itx.streams.v1.UnsubscribeResponse\"8\x82\xd3\xe4\x93\x022:\x01*\"-/v1/streams/{namespace}/{path=**}:unsubscribe\x12\xa4\x01\n" +
+	"\x11ListSubscriptions\x12(.itx.streams.v1.ListSubscriptionsRequest\x1a).itx.streams.v1.ListSubscriptionsResponse\":\x82\xd3\xe4\x93\x021\x12//v1/streams/{namespace}/{path=**}:subscriptions\x90\x02\x01\x12|\n" +
 	"\x06Resume\x12\x1d.itx.streams.v1.ResumeRequest\x1a\x1e.itx.streams.v1.ResumeResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:resume\x12t\n" +
-	"\x04Seek\x12\x1b.itx.streams.v1.SeekRequest\x1a\x1c.itx.streams.v1.SeekResponse\"1\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/streams/{namespace}/{path=**}:seek\x12t\n" +
-	"\x04Pull\x12\x1b.itx.streams.v1.PullRequest\x1a\x1c.itx.streams.v1.PullResponse\"1\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/streams/{namespace}/{path=**}:pull\x12p\n" +
-	"\x03Ack\x12\x1a.itx.streams.v1.AckRequest\x1a\x1b.itx.streams.v1.AckResponse\"0\x82\xd3\xe4\x93\x02*:\x01*\"%/v1/streams/{namespace}/{path=**}:ack\x12\x84\x01\n" +
+	"\x04Seek\x12\x1b.itx.streams.v1.SeekRequest\x1a\x1c.itx.streams.v1.SeekResponse\"1\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/streams/{namespace}/{path=**}:seek\x12w\n" +
+	"\x04Pull\x12\x1b.itx.streams.v1.PullRequest\x1a\x1c.itx.streams.v1.PullResponse\"4\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/streams/{namespace}/{path=**}:pull\x90\x02\x01\x12s\n" +
+	"\x03Ack\x12\x1a.itx.streams.v1.AckRequest\x1a\x1b.itx.streams.v1.AckResponse\"3\x82\xd3\xe4\x93\x02*:\x01*\"%/v1/streams/{namespace}/{path=**}:ack\x90\x02\x02\x12\x84\x01\n" +
 	"\bSchedule\x12\x1f.itx.streams.v1.ScheduleRequest\x1a .itx.streams.v1.ScheduleResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/streams/{namespace}/{path=**}:schedule\x12\x8c\x01\n" +
 	"\n" +
-	"Unschedule\x12!.itx.streams.v1.UnscheduleRequest\x1a\".itx.streams.v1.UnscheduleResponse\"7\x82\xd3\xe4\x93\x021:\x01*\",/v1/streams/{namespace}/{path=**}:unschedule\x12\x91\x01\n" +
-	"\rListSchedules\x12$.itx.streams.v1.ListSchedulesRequest\x1a%.itx.streams.v1.ListSchedulesResponse\"3\x82\xd3\xe4\x93\x02-\x12+/v1/streams/{namespace}/{path=**}:schedules\x12b\n" +
-	"\x04List\x12\x1b.itx.streams.v1.ListRequest\x1a\x1c.itx.streams.v1.ListResponse\"\x1f\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/streams/{namespace}B\xb7\x01\n" +
+	"Unschedule\x12!.itx.streams.v1.UnscheduleRequest\x1a\".itx.streams.v1.UnscheduleResponse\"7\x82\xd3\xe4\x93\x021:\x01*\",/v1/streams/{namespace}/{path=**}:unschedule\x12\x94\x01\n" +
+	"\rListSchedules\x12$.itx.streams.v1.ListSchedulesRequest\x1a%.itx.streams.v1.ListSchedulesResponse\"6\x82\xd3\xe4\x93\x02-\x12+/v1/streams/{namespace}/{path=**}:schedules\x90\x02\x01\x12e\n" +
+	"\x04List\x12\x1b.itx.streams.v1.ListRequest\x1a\x1c.itx.streams.v1.ListResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/streams/{namespace}\x90\x02\x01B\xb7\x01\n" +
 	"\x12com.itx.streams.v1B\fStreamsProtoP\x01Z9github.com/itx/itx/gen/itx/streams/v1;streamsv1\xa2\x02\x03ISX\xaa\x02\x0eItx.Streams.V1\xca\x02\x0eItx\\Streams\\V1\xe2\x02\x1aItx\\Streams\\V1\\GPBMetadata\xea\x02\x10Itx::Streams::V1b\x06proto3"
 
 var (

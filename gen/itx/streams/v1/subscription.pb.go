@@ -248,8 +248,9 @@ type SubscriptionRecord struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Subscription *Subscription          `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	Installer    *v1.Envelope           `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
-	// The offset of the event that last set the cursor. An acknowledgement from before it is void.
-	Epoch int64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// New each time the subscription is set or its cursor is moved by hand. An acknowledgement under
+	// another epoch is void.
+	Epoch string `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Whether the receiver's secret was made for this subscription, and goes with it.
 	OwnsSecret    bool `protobuf:"varint,4,opt,name=owns_secret,json=ownsSecret,proto3" json:"owns_secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -300,11 +301,11 @@ func (x *SubscriptionRecord) GetInstaller() *v1.Envelope {
 	return nil
 }
 
-func (x *SubscriptionRecord) GetEpoch() int64 {
+func (x *SubscriptionRecord) GetEpoch() string {
 	if x != nil {
 		return x.Epoch
 	}
-	return 0
+	return ""
 }
 
 func (x *SubscriptionRecord) GetOwnsSecret() bool {
@@ -385,10 +386,12 @@ func (x *Schedule) GetNextAt() *timestamppb.Timestamp {
 
 // A schedule as it is stored.
 type ScheduleRecord struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Schedule      *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
-	Installer     *v1.Envelope           `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
-	Source        *Source                `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Schedule  *Schedule              `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	Installer *v1.Envelope           `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
+	Source    *Source                `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// New each time the schedule is set.
+	Epoch         string `protobuf:"bytes,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +447,109 @@ func (x *ScheduleRecord) GetSource() *Source {
 	return nil
 }
 
+func (x *ScheduleRecord) GetEpoch() string {
+	if x != nil {
+		return x.Epoch
+	}
+	return ""
+}
+
+// The payload of the events that say what happened to a subscription or a schedule.
+type ControlNotice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// On `subscription-configured` and `schedule-set`.
+	EventTypes []string  `protobuf:"bytes,2,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
+	Condition  string    `protobuf:"bytes,3,opt,name=condition,proto3" json:"condition,omitempty"`
+	Receiver   *Receiver `protobuf:"bytes,4,opt,name=receiver,proto3" json:"receiver,omitempty"`
+	Schedule   *Schedule `protobuf:"bytes,5,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// Where the cursor stands afterwards.
+	Cursor *int64 `protobuf:"varint,6,opt,name=cursor,proto3,oneof" json:"cursor,omitempty"`
+	// Why delivery halted or an event was skipped.
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControlNotice) Reset() {
+	*x = ControlNotice{}
+	mi := &file_itx_streams_v1_subscription_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControlNotice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControlNotice) ProtoMessage() {}
+
+func (x *ControlNotice) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_subscription_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControlNotice.ProtoReflect.Descriptor instead.
+func (*ControlNotice) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_subscription_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ControlNotice) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *ControlNotice) GetEventTypes() []string {
+	if x != nil {
+		return x.EventTypes
+	}
+	return nil
+}
+
+func (x *ControlNotice) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *ControlNotice) GetReceiver() *Receiver {
+	if x != nil {
+		return x.Receiver
+	}
+	return nil
+}
+
+func (x *ControlNotice) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *ControlNotice) GetCursor() int64 {
+	if x != nil && x.Cursor != nil {
+		return *x.Cursor
+	}
+	return 0
+}
+
+func (x *ControlNotice) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_itx_streams_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_subscription_proto_rawDesc = "" +
@@ -483,18 +589,29 @@ const file_itx_streams_v1_subscription_proto_rawDesc = "" +
 	"\x12SubscriptionRecord\x12@\n" +
 	"\fsubscription\x18\x01 \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12.\n" +
 	"\tinstaller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\tinstaller\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\x12\x1f\n" +
+	"\x05epoch\x18\x03 \x01(\tR\x05epoch\x12\x1f\n" +
 	"\vowns_secret\x18\x04 \x01(\bR\n" +
 	"ownsSecret\"\x97\x01\n" +
 	"\bSchedule\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05event\x18\x02 \x01(\v2\x1a.itx.streams.v1.EventInputR\x05event\x12\x12\n" +
 	"\x04cron\x18\x03 \x01(\tR\x04cron\x123\n" +
-	"\anext_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\"\xa6\x01\n" +
+	"\anext_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\"\xbc\x01\n" +
 	"\x0eScheduleRecord\x124\n" +
 	"\bschedule\x18\x01 \x01(\v2\x18.itx.streams.v1.ScheduleR\bschedule\x12.\n" +
 	"\tinstaller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\tinstaller\x12.\n" +
-	"\x06source\x18\x03 \x01(\v2\x16.itx.streams.v1.SourceR\x06sourceB\xbc\x01\n" +
+	"\x06source\x18\x03 \x01(\v2\x16.itx.streams.v1.SourceR\x06source\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\tR\x05epoch\"\x92\x02\n" +
+	"\rControlNotice\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
+	"\vevent_types\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\n" +
+	"eventTypes\x12\x1c\n" +
+	"\tcondition\x18\x03 \x01(\tR\tcondition\x124\n" +
+	"\breceiver\x18\x04 \x01(\v2\x18.itx.streams.v1.ReceiverR\breceiver\x124\n" +
+	"\bschedule\x18\x05 \x01(\v2\x18.itx.streams.v1.ScheduleR\bschedule\x12\x1b\n" +
+	"\x06cursor\x18\x06 \x01(\x03H\x00R\x06cursor\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reasonB\t\n" +
+	"\a_cursorB\xbc\x01\n" +
 	"\x12com.itx.streams.v1B\x11SubscriptionProtoP\x01Z9github.com/itx/itx/gen/itx/streams/v1;streamsv1\xa2\x02\x03ISX\xaa\x02\x0eItx.Streams.V1\xca\x02\x0eItx\\Streams\\V1\xe2\x02\x1aItx\\Streams\\V1\\GPBMetadata\xea\x02\x10Itx::Streams::V1b\x06proto3"
 
 var (
@@ -509,32 +626,35 @@ func file_itx_streams_v1_subscription_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_subscription_proto_rawDescData
 }
 
-var file_itx_streams_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_itx_streams_v1_subscription_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_itx_streams_v1_subscription_proto_goTypes = []any{
 	(*Receiver)(nil),              // 0: itx.streams.v1.Receiver
 	(*Subscription)(nil),          // 1: itx.streams.v1.Subscription
 	(*SubscriptionRecord)(nil),    // 2: itx.streams.v1.SubscriptionRecord
 	(*Schedule)(nil),              // 3: itx.streams.v1.Schedule
 	(*ScheduleRecord)(nil),        // 4: itx.streams.v1.ScheduleRecord
-	(*v1.Envelope)(nil),           // 5: itx.v1.Envelope
-	(*EventInput)(nil),            // 6: itx.streams.v1.EventInput
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*Source)(nil),                // 8: itx.streams.v1.Source
+	(*ControlNotice)(nil),         // 5: itx.streams.v1.ControlNotice
+	(*v1.Envelope)(nil),           // 6: itx.v1.Envelope
+	(*EventInput)(nil),            // 7: itx.streams.v1.EventInput
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Source)(nil),                // 9: itx.streams.v1.Source
 }
 var file_itx_streams_v1_subscription_proto_depIdxs = []int32{
-	0, // 0: itx.streams.v1.Subscription.receiver:type_name -> itx.streams.v1.Receiver
-	1, // 1: itx.streams.v1.SubscriptionRecord.subscription:type_name -> itx.streams.v1.Subscription
-	5, // 2: itx.streams.v1.SubscriptionRecord.installer:type_name -> itx.v1.Envelope
-	6, // 3: itx.streams.v1.Schedule.event:type_name -> itx.streams.v1.EventInput
-	7, // 4: itx.streams.v1.Schedule.next_at:type_name -> google.protobuf.Timestamp
-	3, // 5: itx.streams.v1.ScheduleRecord.schedule:type_name -> itx.streams.v1.Schedule
-	5, // 6: itx.streams.v1.ScheduleRecord.installer:type_name -> itx.v1.Envelope
-	8, // 7: itx.streams.v1.ScheduleRecord.source:type_name -> itx.streams.v1.Source
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	0,  // 0: itx.streams.v1.Subscription.receiver:type_name -> itx.streams.v1.Receiver
+	1,  // 1: itx.streams.v1.SubscriptionRecord.subscription:type_name -> itx.streams.v1.Subscription
+	6,  // 2: itx.streams.v1.SubscriptionRecord.installer:type_name -> itx.v1.Envelope
+	7,  // 3: itx.streams.v1.Schedule.event:type_name -> itx.streams.v1.EventInput
+	8,  // 4: itx.streams.v1.Schedule.next_at:type_name -> google.protobuf.Timestamp
+	3,  // 5: itx.streams.v1.ScheduleRecord.schedule:type_name -> itx.streams.v1.Schedule
+	6,  // 6: itx.streams.v1.ScheduleRecord.installer:type_name -> itx.v1.Envelope
+	9,  // 7: itx.streams.v1.ScheduleRecord.source:type_name -> itx.streams.v1.Source
+	0,  // 8: itx.streams.v1.ControlNotice.receiver:type_name -> itx.streams.v1.Receiver
+	3,  // 9: itx.streams.v1.ControlNotice.schedule:type_name -> itx.streams.v1.Schedule
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_streams_v1_subscription_proto_init() }
@@ -543,13 +663,14 @@ func file_itx_streams_v1_subscription_proto_init() {
 		return
 	}
 	file_itx_streams_v1_event_proto_init()
+	file_itx_streams_v1_subscription_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_subscription_proto_rawDesc), len(file_itx_streams_v1_subscription_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,51 @@
+package auth
+
+import (
+	"context"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+)
+
+type envelopeKey struct{}
+
+// With returns a context whose calls, to any service, carry an envelope. The envelope must not change.
+func With(ctx context.Context, e *itxv1.Envelope) context.Context {
+	return context.WithValue(ctx, envelopeKey{}, e)
+}
+
+// From returns the envelope of a call, or nil before it is authenticated.
+func From(ctx context.Context) *itxv1.Envelope {
+	e, _ := ctx.Value(envelopeKey{}).(*itxv1.Envelope)
+	return e
+}
+
+// At returns a copy of e with another origin.
+func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
+	return &itxv1.Envelope{
+		Grant: e.GetGrant(), Origin: origin, Author: e.GetAuthor(),
+		Depth: e.GetDepth(), Trail: e.GetTrail(), ExecutionId: e.GetExecutionId(),
+	}
+}
+
+// Author returns the envelope of whoever chose a call's arguments. An alias lends its installer's grant
+// for the thing that it names, and not for what the arguments name, such as a secret or a receiver.
+func Author(e *itxv1.Envelope) *itxv1.Envelope {
+	if e.GetAuthor() != nil {
+		return e.GetAuthor()
+	}
+	return e
+}
+
+// Source returns the source of the events that a call appends.
+func Source(e *itxv1.Envelope) *streamsv1.Source {
+	author := Author(e)
+	source := &streamsv1.Source{
+		Kind: author.GetGrant().GetKind(), TokenId: author.GetGrant().GetTokenId(),
+		ExecutionId: e.GetExecutionId(), Trail: e.GetTrail(),
+	}
+	if origin := author.GetOrigin(); origin.GetContext() != origin.GetProject() {
+		source.Context = origin.GetContext()
+	}
+	return source
+}

@@ -1,0 +1,94 @@
+// Package resident keeps things in memory within a bound.
+package resident
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"weak"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// A Cache has at most one instance for each key, so that the instance can be the authority on what it
+// holds. It keeps the most recently used ones alive, and finds any other for as long as someone else does.
+type Cache[K comparable, V any] struct {
+	mu      sync.Mutex
+	recent  *simplelru.LRU[K, *V]
+	alive   map[K]weak.Pointer[V]
+	loading map[K]chan struct{}
+}
+
+// NewCache returns a cache that keeps size idle instances.
+func NewCache[K comparable, V any](size int) *Cache[K, V] {
+	return &Cache[K, V]{recent: newLRU[K, *V](size), alive: map[K]weak.Pointer[V]{}, loading: map[K]chan struct{}{}}
+}
+
+func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
+	recent, _ := simplelru.NewLRU[K, V](max(size, 1), nil) // It fails only for a size below one.
+	return recent
+}
+
+// Peek returns the instance for a key if it is in memory, or nil.
+func (c *Cache[K, V]) Peek(key K) *V {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.find(key)
+}
+
+func (c *Cache[K, V]) find(key K) *V {
+	v, ok := c.recent.Get(key)
+	if !ok {
+		if v = c.alive[key].Value(); v != nil {
+			c.recent.Add(key, v)
+		}
+	}
+	return v
+}
+
+// Get returns the instance for a key, and loads it if there is none. One load of a key runs at a time,
+// and one that fails is not remembered.
+func (c *Cache[K, V]) Get(ctx context.Context, key K, load func() (*V, error)) (*V, error) {
+	for {
+		c.mu.Lock()
+		if v := c.find(key); v != nil {
+			c.mu.Unlock()
+			return v, nil
+		}
+		loaded, busy := c.loading[key]
+		if !busy {
+			c.loading[key] = make(chan struct{})
+			c.mu.Unlock()
+			return c.load(key, load)
+		}
+		c.mu.Unlock()
+		select {
+		case <-loaded:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Cache[K, V]) load(key K, load func() (*V, error)) (v *V, err error) {
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		close(c.loading[key])
+		delete(c.loading, key)
+		if v != nil && err == nil {
+			c.recent.Add(key, v)
+			c.alive[key] = weak.Make(v)
+			runtime.AddCleanup(v, c.forget, key)
+		}
+	}()
+	return load()
+}
+
+func (c *Cache[K, V]) forget(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.alive[key].Value() == nil {
+		delete(c.alive, key)
+	}
+}

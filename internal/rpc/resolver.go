@@ -1,0 +1,30 @@
+package rpc
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/resolver"
+)
+
+// ListTarget returns the gRPC target that is balanced over some addresses, or the one target given.
+func ListTarget(targets []string) string {
+	if len(targets) == 1 {
+		return targets[0]
+	}
+	return listResolver{}.Scheme() + ":///" + strings.Join(targets, ",")
+}
+
+// listResolver resolves "list:///HOST:PORT,HOST:PORT".
+type listResolver struct{}
+
+func (listResolver) Scheme() string                        { return "list" }
+func (listResolver) ResolveNow(resolver.ResolveNowOptions) {}
+func (listResolver) Close()                                {}
+
+func (r listResolver) Build(target resolver.Target, conn resolver.ClientConn, _ resolver.BuildOptions) (resolver.Resolver, error) {
+	var state resolver.State
+	for address := range strings.SplitSeq(target.Endpoint(), ",") {
+		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: address, ServerName: address}}})
+	}
+	return r, conn.UpdateState(state)
+}

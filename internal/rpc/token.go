@@ -1,0 +1,66 @@
+package rpc
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wait"
+)
+
+const (
+	authorizationKey = "authorization"
+	// recheckEvery bounds how long a call goes on after its token has ended.
+	recheckEvery = 2 * time.Second
+)
+
+// WithAuthorization returns a context whose calls carry the value of an Authorization header, and no
+// other metadata.
+func WithAuthorization(ctx context.Context, header string) context.Context {
+	return metadata.NewOutgoingContext(ctx, metadata.MD{authorizationKey: {header}})
+}
+
+func bearer(ctx context.Context) string {
+	md, _ := metadata.FromOutgoingContext(ctx)
+	if values := md[authorizationKey]; len(values) > 0 {
+		scheme, token, ok := strings.Cut(values[0], " ")
+		if !ok {
+			return scheme
+		}
+		if strings.EqualFold(scheme, "Bearer") {
+			return strings.TrimSpace(token)
+		}
+	}
+	return ""
+}
+
+// withToken runs next under the grant of the call's token, and stops it if the token ends.
+func (c *Channel) withToken(ctx context.Context, next func(context.Context) error) error {
+	token := bearer(ctx)
+	if token == "" {
+		return errs.Unauthenticated.Errorf(`the call has no token; send "Authorization: Bearer TOKEN"`)
+	}
+	grant, err := c.Authenticate(ctx, token)
+	if err != nil {
+		return err
+	}
+	watched, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(recheckEvery, func() {
+		for ended := error(nil); ended == nil; ended = wait.For(watched, recheckEvery) {
+			if _, err := c.Authenticate(watched, token); errs.Is(err, errs.Unauthenticated) {
+				cancel(err)
+			}
+		}
+	}).Stop()
+	err = next(auth.With(watched, &itxv1.Envelope{Grant: grant}))
+	if cause := context.Cause(watched); err != nil && errs.Is(cause, errs.Unauthenticated) {
+		return cause
+	}
+	return err
+}

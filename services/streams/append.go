@@ -1,0 +1,94 @@
+package streams
+
+import (
+	"context"
+	"strings"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/value"
+)
+
+// The limits of what a caller appends.
+const (
+	maxEventBytes  = 1 << 20 // payload and metadata
+	maxBatchEvents = 10_000
+	maxBatchBytes  = 16 << 20
+)
+
+// platformKeyPrefix starts the idempotency keys that only the platform uses.
+const platformKeyPrefix = "itx:"
+
+func checkReadable(grant *itxv1.Grant, path string) (string, error) {
+	path, err := streampath.Clean(path)
+	if err == nil && !auth.ReachesPath(grant, path) {
+		err = errs.NotFound.Errorf(`no stream at %q; this grant's streams lie under %q, and a ref with no first slash names one there`, path, auth.Territory(grant))
+	}
+	return path, err
+}
+
+func checkWritable(grant *itxv1.Grant, path string) (string, error) {
+	if clean, err := streampath.Clean(path); err == nil && streampath.IsPlatform(clean) {
+		return "", errs.Forbidden.Errorf(`only the platform writes %q: the segment "itx", "/secrets" and "/approvals" are reserved; choose another path`, clean)
+	}
+	return checkReadable(grant, path)
+}
+
+// openReadable opens a stream in the project of an admitted call, if the call's grant reaches it.
+func (s *Service) openReadable(ctx context.Context, path string) (*stream, error) {
+	return s.openChecked(ctx, auth.From(ctx), path, checkReadable)
+}
+
+func (s *Service) openChecked(ctx context.Context, caller *itxv1.Envelope, path string, check func(*itxv1.Grant, string) (string, error)) (*stream, error) {
+	path, err := check(caller.GetGrant(), path)
+	if err != nil {
+		return nil, err
+	}
+	return s.open(ctx, caller.GetOrigin().GetProject(), path)
+}
+
+// checkEvent returns an error unless a caller may append an event.
+func checkEvent(e *streamsv1.EventInput) error {
+	switch size := len(e.GetPayload()) + len(e.GetMetadata()); {
+	case size > maxEventBytes:
+		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, maxEventBytes)
+	case strings.HasPrefix(e.GetType(), processor.TypePrefix):
+		return errs.Forbidden.Errorf("the type %q is the platform's own; choose one that does not start with %q", e.GetType(), processor.TypePrefix)
+	case strings.HasPrefix(e.GetIdempotencyKey(), platformKeyPrefix):
+		return errs.Forbidden.Errorf("idempotency keys that start with %q are the platform's own; choose another", platformKeyPrefix)
+	case e.GetMetadata() != "" && !value.Value(e.GetMetadata()).IsObject():
+		return errs.BadRequest.Errorf("metadata must be a JSON object")
+	}
+	return nil
+}
+
+// prepareAppend returns the commit for an admitted append.
+func (s *Service) prepareAppend(ctx context.Context, caller *itxv1.Envelope, sources []*streamsv1.Source, request *streamsv1.AppendRequest) (*commit, error) {
+	c := &commit{inputs: request.GetEvents(), sources: sources}
+	if len(c.inputs) > maxBatchEvents || c.size() > maxBatchBytes {
+		return nil, errs.LimitExceeded.Errorf("the batch has %d events and %d bytes, and the limits are %d and %d (16 MiB); split it", len(c.inputs), c.size(), maxBatchEvents, maxBatchBytes)
+	}
+	for i, input := range c.inputs {
+		if err := checkEvent(input); err != nil {
+			return nil, errs.From(err).Prefixf("events[%d]", i)
+		}
+	}
+	var err error
+	c.stream, err = s.openChecked(ctx, caller, request.GetPath(), checkWritable)
+	return c, err
+}
+
+// Append implements [streamsv1.StreamsServiceServer].
+func (s *Service) Append(ctx context.Context, request *streamsv1.AppendRequest) (*streamsv1.AppendResponse, error) {
+	caller := auth.From(ctx)
+	c, err := s.prepareAppend(ctx, caller, []*streamsv1.Source{auth.Source(caller)}, request)
+	if err != nil {
+		return nil, err
+	}
+	events, err := s.commit(c)
+	return &streamsv1.AppendResponse{Events: events}, err
+}

@@ -1,0 +1,155 @@
+package streams
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/shard"
+)
+
+// A session stops reading while it has this much in flight. A call weighs its bytes and callWeight.
+const (
+	sessionWindow = 32 << 20
+	callWeight    = 8 << 10
+)
+
+// A session serves the calls of one Session stream. An append to a stream that this replica holds goes
+// straight to its lane, with no goroutine of its own.
+type session struct {
+	service *Service
+	window  *semaphore.Weighted
+	ready   chan struct{}
+
+	mu      sync.Mutex
+	replies []*streamsv1.SessionReply
+	weight  int64 // of the calls in replies
+}
+
+// Session implements [streamsv1.StreamsServiceServer].
+func (s *Service) Session(stream grpc.BidiStreamingServer[streamsv1.SessionRequest, streamsv1.SessionResponse]) error {
+	ctx := stream.Context()
+	ss := &session{service: s, window: semaphore.NewWeighted(sessionWindow), ready: make(chan struct{}, 1)}
+	ended := make(chan error, 1)
+	go func() { ended <- ss.receive(ctx, stream.Recv) }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-ss.ready:
+		}
+		ss.mu.Lock()
+		replies, weight := ss.replies, ss.weight
+		ss.replies, ss.weight = make([]*streamsv1.SessionReply, 0, len(replies)), 0
+		ss.mu.Unlock()
+		if len(replies) > 0 {
+			if err := stream.Send(&streamsv1.SessionResponse{Replies: replies}); err != nil {
+				return err
+			}
+			ss.window.Release(weight)
+		}
+	}
+}
+
+// receive starts each call that comes in. After the last, it waits until all are answered.
+func (ss *session) receive(ctx context.Context, next func() (*streamsv1.SessionRequest, error)) error {
+	for {
+		frame, err := next()
+		if errors.Is(err, io.EOF) {
+			return ss.window.Acquire(ctx, sessionWindow)
+		}
+		if err != nil {
+			return err
+		}
+		var last admission
+		for _, call := range frame.GetCalls() {
+			weight := min(int64(callWeight+(&commit{inputs: call.GetAppend().GetEvents()}).size()), sessionWindow)
+			if err := ss.window.Acquire(ctx, weight); err != nil {
+				return err
+			}
+			ss.start(ctx, call, weight, &last)
+		}
+	}
+}
+
+// An admission is what the registry said of a call. While the origin has no guards, it holds for the
+// other calls of the same frame in that namespace, which began no later.
+type admission struct {
+	namespace string
+	caller    *itxv1.Envelope
+	sources   []*streamsv1.Source
+	general   bool
+}
+
+func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, last *admission) error {
+	if request == nil {
+		return errs.BadRequest.Errorf("the call has no append")
+	}
+	if err := rpc.Validate(request); err != nil || last.general && last.namespace == request.GetNamespace() {
+		return err
+	}
+	admit, err := door(request)
+	if err != nil {
+		return err
+	}
+	admit.Grant = auth.From(ctx).GetGrant()
+	admitted, err := ss.service.authority.Admit(ctx, admit)
+	if err == nil {
+		caller := auth.At(auth.From(ctx), admitted.GetOrigin())
+		*last = admission{request.GetNamespace(), caller, []*streamsv1.Source{auth.Source(caller)}, admitted.GetUnguarded()}
+	}
+	return err
+}
+
+func (ss *session) start(ctx context.Context, call *streamsv1.SessionCall, weight int64, last *admission) {
+	request := call.GetAppend()
+	if err := ss.admit(ctx, request, last); err != nil {
+		ss.reply(call.GetId(), weight, nil, err)
+		return
+	}
+	caller := last.caller
+	done := func(events []*streamsv1.Event, err error) {
+		if !errors.Is(err, shard.ErrMoved) {
+			ss.reply(call.GetId(), weight, events, err)
+			return
+		}
+		go func() {
+			routed := &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: request.GetPath(), Events: request.GetEvents()}
+			appended, err := ss.service.self.Append(auth.With(ctx, caller), routed)
+			ss.reply(call.GetId(), weight, appended.GetEvents(), err)
+		}()
+	}
+	c, err := ss.service.prepareAppend(ctx, caller, last.sources, request)
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	c.done = done
+	ss.service.submit(c)
+}
+
+func (ss *session) reply(id uint64, weight int64, events []*streamsv1.Event, err error) {
+	reply := &streamsv1.SessionReply{Id: id, Events: make([]*streamsv1.Event, len(events))}
+	for i, e := range events {
+		reply.Events[i] = &streamsv1.Event{Offset: e.GetOffset(), CreatedAt: e.GetCreatedAt(), Source: e.GetSource()}
+	}
+	if err != nil {
+		reply.Error = string(errs.From(err).JSON())
+	}
+	ss.mu.Lock()
+	ss.replies, ss.weight = append(ss.replies, reply), ss.weight+weight
+	ss.mu.Unlock()
+	select {
+	case ss.ready <- struct{}{}:
+	default:
+	}
+}
