@@ -14,6 +14,8 @@ const (
 	Admin    = "admin"
 	Member   = "member"
 	Confined = "confined"
+	// Approver can only see and decide a project's approvals. The registry admits it to nothing else.
+	Approver = "approver"
 )
 
 // IsConfined reports whether a grant is rooted at a context.

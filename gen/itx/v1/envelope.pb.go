@@ -24,7 +24,7 @@ const (
 // What a caller may do.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "admin", "member" or "confined".
+	// "admin", "member", "confined" or "approver".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The projects of a member, or the one project of a confined grant.
 	Projects []string `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`
@@ -197,7 +197,9 @@ type Envelope struct {
 	// The script run that made the call.
 	ExecutionId string `protobuf:"bytes,5,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
 	// Set when the call went through an alias: who chose its arguments.
-	Author        *Envelope `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
+	Author *Envelope `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
+	// The script runs that wait for this call, outermost first.
+	Runs          []string `protobuf:"bytes,7,rep,name=runs,proto3" json:"runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,6 +276,13 @@ func (x *Envelope) GetAuthor() *Envelope {
 	return nil
 }
 
+func (x *Envelope) GetRuns() []string {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
 var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
@@ -290,14 +299,15 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
-	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xdb\x01\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xf5\x01\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
 	"\x05depth\x18\x03 \x01(\rB\x04\xb8\x97$\x01R\x05depth\x12\x1a\n" +
 	"\x05trail\x18\x04 \x03(\rB\x04\xb8\x97$\x01R\x05trail\x12!\n" +
 	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\x12(\n" +
-	"\x06author\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06authorB\x83\x01\n" +
+	"\x06author\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06author\x12\x18\n" +
+	"\x04runs\x18\a \x03(\tB\x04\xb8\x97$\x01R\x04runsB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 

@@ -117,7 +117,9 @@ type AdmitRequest struct {
 	// The capability path that does the same as the call. Empty passes no guard.
 	Path []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
 	// The ref is a namespace, so a confined grant may name its project, and then calls from its root.
-	Namespace     bool `protobuf:"varint,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Namespace bool `protobuf:"varint,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Fails unless the token that the grant came from still stands.
+	CheckToken    bool `protobuf:"varint,5,opt,name=check_token,json=checkToken,proto3" json:"check_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +178,13 @@ func (x *AdmitRequest) GetPath() []string {
 func (x *AdmitRequest) GetNamespace() bool {
 	if x != nil {
 		return x.Namespace
+	}
+	return false
+}
+
+func (x *AdmitRequest) GetCheckToken() bool {
+	if x != nil {
+		return x.CheckToken
 	}
 	return false
 }
@@ -321,6 +330,356 @@ func (*SettleProjectResponse) Descriptor() ([]byte, []int) {
 	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{5}
 }
 
+type ReleaseRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *v1.Envelope           `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The context of the handle that the call was made on.
+	Context string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	Args    string   `protobuf:"bytes,4,opt,name=args,proto3" json:"args,omitempty"`
+	// The gates that held it.
+	GuardIds []string `protobuf:"bytes,5,rep,name=guard_ids,json=guardIds,proto3" json:"guard_ids,omitempty"`
+	// The entry that would have answered it then.
+	ProvisionId   string `protobuf:"bytes,6,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseRequest) Reset() {
+	*x = ReleaseRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseRequest) ProtoMessage() {}
+
+func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ReleaseRequest) GetCaller() *v1.Envelope {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ReleaseRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *ReleaseRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *ReleaseRequest) GetArgs() string {
+	if x != nil {
+		return x.Args
+	}
+	return ""
+}
+
+func (x *ReleaseRequest) GetGuardIds() []string {
+	if x != nil {
+		return x.GuardIds
+	}
+	return nil
+}
+
+func (x *ReleaseRequest) GetProvisionId() string {
+	if x != nil {
+		return x.ProvisionId
+	}
+	return ""
+}
+
+type ReleaseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseResponse) Reset() {
+	*x = ReleaseResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseResponse) ProtoMessage() {}
+
+func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReleaseResponse) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+type BindLiveRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Session     string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	ProvisionId string                 `protobuf:"bytes,2,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	// Empty if the provision was revoked or replaced.
+	LiveId string `protobuf:"bytes,3,opt,name=live_id,json=liveId,proto3" json:"live_id,omitempty"`
+	// Where it is provided.
+	Context       string   `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
+	Path          []string `protobuf:"bytes,5,rep,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BindLiveRequest) Reset() {
+	*x = BindLiveRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BindLiveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BindLiveRequest) ProtoMessage() {}
+
+func (x *BindLiveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BindLiveRequest.ProtoReflect.Descriptor instead.
+func (*BindLiveRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BindLiveRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *BindLiveRequest) GetProvisionId() string {
+	if x != nil {
+		return x.ProvisionId
+	}
+	return ""
+}
+
+func (x *BindLiveRequest) GetLiveId() string {
+	if x != nil {
+		return x.LiveId
+	}
+	return ""
+}
+
+func (x *BindLiveRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *BindLiveRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+type BindLiveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BindLiveResponse) Reset() {
+	*x = BindLiveResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BindLiveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BindLiveResponse) ProtoMessage() {}
+
+func (x *BindLiveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BindLiveResponse.ProtoReflect.Descriptor instead.
+func (*BindLiveResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{9}
+}
+
+type DisconnectRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Context     string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Path        []string               `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	ProvisionId string                 `protobuf:"bytes,3,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	// Revokes the provision, as the end of a script does.
+	Dispose       bool `protobuf:"varint,4,opt,name=dispose,proto3" json:"dispose,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisconnectRequest) Reset() {
+	*x = DisconnectRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisconnectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisconnectRequest) ProtoMessage() {}
+
+func (x *DisconnectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisconnectRequest.ProtoReflect.Descriptor instead.
+func (*DisconnectRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DisconnectRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *DisconnectRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *DisconnectRequest) GetProvisionId() string {
+	if x != nil {
+		return x.ProvisionId
+	}
+	return ""
+}
+
+func (x *DisconnectRequest) GetDispose() bool {
+	if x != nil {
+		return x.Dispose
+	}
+	return false
+}
+
+type DisconnectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisconnectResponse) Reset() {
+	*x = DisconnectResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisconnectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisconnectResponse) ProtoMessage() {}
+
+func (x *DisconnectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisconnectResponse.ProtoReflect.Descriptor instead.
+func (*DisconnectResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{11}
+}
+
 type CallLiveRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -335,7 +694,7 @@ type CallLiveRequest struct {
 
 func (x *CallLiveRequest) Reset() {
 	*x = CallLiveRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +706,7 @@ func (x *CallLiveRequest) String() string {
 func (*CallLiveRequest) ProtoMessage() {}
 
 func (x *CallLiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +719,7 @@ func (x *CallLiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallLiveRequest.ProtoReflect.Descriptor instead.
 func (*CallLiveRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CallLiveRequest) GetSession() string {
@@ -407,7 +766,7 @@ type CallLiveResponse struct {
 
 func (x *CallLiveResponse) Reset() {
 	*x = CallLiveResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -419,7 +778,7 @@ func (x *CallLiveResponse) String() string {
 func (*CallLiveResponse) ProtoMessage() {}
 
 func (x *CallLiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -432,7 +791,7 @@ func (x *CallLiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallLiveResponse.ProtoReflect.Descriptor instead.
 func (*CallLiveResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CallLiveResponse) GetResult() string {
@@ -450,19 +809,43 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
-	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\"w\n" +
+	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\"\x98\x01\n" +
 	"\fAdmitRequest\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04path\x18\x03 \x03(\tR\x04path\x12\x1c\n" +
-	"\tnamespace\x18\x04 \x01(\bR\tnamespace\"T\n" +
+	"\tnamespace\x18\x04 \x01(\bR\tnamespace\x12\x1f\n" +
+	"\vcheck_token\x18\x05 \x01(\bR\n" +
+	"checkToken\"T\n" +
 	"\rAdmitResponse\x12%\n" +
 	"\x06origin\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1c\n" +
 	"\tunguarded\x18\x02 \x01(\bR\tunguarded\"d\n" +
 	"\x14SettleProjectRequest\x122\n" +
 	"\aproject\x18\x01 \x01(\v2\x18.itx.registry.v1.ProjectR\aproject\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\"\x17\n" +
-	"\x15SettleProjectResponse\"\x8f\x01\n" +
+	"\x15SettleProjectResponse\"\xbc\x01\n" +
+	"\x0eReleaseRequest\x12(\n" +
+	"\x06caller\x18\x01 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\x12\x12\n" +
+	"\x04args\x18\x04 \x01(\tR\x04args\x12\x1b\n" +
+	"\tguard_ids\x18\x05 \x03(\tR\bguardIds\x12!\n" +
+	"\fprovision_id\x18\x06 \x01(\tR\vprovisionId\")\n" +
+	"\x0fReleaseResponse\x12\x16\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result\"\x95\x01\n" +
+	"\x0fBindLiveRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12!\n" +
+	"\fprovision_id\x18\x02 \x01(\tR\vprovisionId\x12\x17\n" +
+	"\alive_id\x18\x03 \x01(\tR\x06liveId\x12\x18\n" +
+	"\acontext\x18\x04 \x01(\tR\acontext\x12\x12\n" +
+	"\x04path\x18\x05 \x03(\tR\x04path\"\x12\n" +
+	"\x10BindLiveResponse\"~\n" +
+	"\x11DisconnectRequest\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
+	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +
+	"\fprovision_id\x18\x03 \x01(\tR\vprovisionId\x12\x18\n" +
+	"\adispose\x18\x04 \x01(\bR\adispose\"\x14\n" +
+	"\x12DisconnectResponse\"\x8f\x01\n" +
 	"\x0fCallLiveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x17\n" +
 	"\alive_id\x18\x02 \x01(\tR\x06liveId\x12!\n" +
@@ -470,12 +853,16 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x04 \x03(\tR\x04path\x12\x12\n" +
 	"\x04args\x18\x05 \x01(\tR\x04args\"*\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\tR\x06result2\xf7\x02\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result2\xf7\x04\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +
-	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12O\n" +
-	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponseB\xc0\x01\n" +
+	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12L\n" +
+	"\aRelease\x12\x1f.itx.registry.v1.ReleaseRequest\x1a .itx.registry.v1.ReleaseResponse\x12O\n" +
+	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponse\x12T\n" +
+	"\bBindLive\x12 .itx.registry.v1.BindLiveRequest\x1a!.itx.registry.v1.BindLiveResponse\"\x03\x90\x02\x02\x12Z\n" +
+	"\n" +
+	"Disconnect\x12\".itx.registry.v1.DisconnectRequest\x1a#.itx.registry.v1.DisconnectResponse\"\x03\x90\x02\x02B\xc0\x01\n" +
 	"\x13com.itx.registry.v1B\x0eAuthorityProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 
 var (
@@ -490,7 +877,7 @@ func file_itx_registry_v1_authority_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_authority_proto_rawDescData
 }
 
-var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*AuthenticateRequest)(nil),   // 0: itx.registry.v1.AuthenticateRequest
 	(*AuthenticateResponse)(nil),  // 1: itx.registry.v1.AuthenticateResponse
@@ -498,30 +885,44 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*AdmitResponse)(nil),         // 3: itx.registry.v1.AdmitResponse
 	(*SettleProjectRequest)(nil),  // 4: itx.registry.v1.SettleProjectRequest
 	(*SettleProjectResponse)(nil), // 5: itx.registry.v1.SettleProjectResponse
-	(*CallLiveRequest)(nil),       // 6: itx.registry.v1.CallLiveRequest
-	(*CallLiveResponse)(nil),      // 7: itx.registry.v1.CallLiveResponse
-	(*v1.Grant)(nil),              // 8: itx.v1.Grant
-	(*v1.Scope)(nil),              // 9: itx.v1.Scope
-	(*Project)(nil),               // 10: itx.registry.v1.Project
+	(*ReleaseRequest)(nil),        // 6: itx.registry.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),       // 7: itx.registry.v1.ReleaseResponse
+	(*BindLiveRequest)(nil),       // 8: itx.registry.v1.BindLiveRequest
+	(*BindLiveResponse)(nil),      // 9: itx.registry.v1.BindLiveResponse
+	(*DisconnectRequest)(nil),     // 10: itx.registry.v1.DisconnectRequest
+	(*DisconnectResponse)(nil),    // 11: itx.registry.v1.DisconnectResponse
+	(*CallLiveRequest)(nil),       // 12: itx.registry.v1.CallLiveRequest
+	(*CallLiveResponse)(nil),      // 13: itx.registry.v1.CallLiveResponse
+	(*v1.Grant)(nil),              // 14: itx.v1.Grant
+	(*v1.Scope)(nil),              // 15: itx.v1.Scope
+	(*Project)(nil),               // 16: itx.registry.v1.Project
+	(*v1.Envelope)(nil),           // 17: itx.v1.Envelope
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
-	8,  // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
-	8,  // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
-	9,  // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
-	10, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
-	0,  // 4: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	2,  // 5: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 6: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 7: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	1,  // 8: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	3,  // 9: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 10: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 11: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	8,  // [8:12] is the sub-list for method output_type
-	4,  // [4:8] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	14, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
+	14, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
+	15, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
+	16, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
+	17, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
+	0,  // 5: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	2,  // 6: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 7: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 8: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	12, // 9: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 10: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 11: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 12: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	3,  // 13: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 14: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 15: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	13, // 16: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 17: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 18: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	12, // [12:19] is the sub-list for method output_type
+	5,  // [5:12] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }
@@ -536,7 +937,7 @@ func file_itx_registry_v1_authority_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_authority_proto_rawDesc), len(file_itx_registry_v1_authority_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

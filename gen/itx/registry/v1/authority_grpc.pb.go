@@ -22,7 +22,10 @@ const (
 	AuthorityService_Authenticate_FullMethodName  = "/itx.registry.v1.AuthorityService/Authenticate"
 	AuthorityService_Admit_FullMethodName         = "/itx.registry.v1.AuthorityService/Admit"
 	AuthorityService_SettleProject_FullMethodName = "/itx.registry.v1.AuthorityService/SettleProject"
+	AuthorityService_Release_FullMethodName       = "/itx.registry.v1.AuthorityService/Release"
 	AuthorityService_CallLive_FullMethodName      = "/itx.registry.v1.AuthorityService/CallLive"
+	AuthorityService_BindLive_FullMethodName      = "/itx.registry.v1.AuthorityService/BindLive"
+	AuthorityService_Disconnect_FullMethodName    = "/itx.registry.v1.AuthorityService/Disconnect"
 )
 
 // AuthorityServiceClient is the client API for AuthorityService service.
@@ -37,8 +40,14 @@ type AuthorityServiceClient interface {
 	Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*AdmitResponse, error)
 	// Makes a project's own journal agree with what "global" decided.
 	SettleProject(ctx context.Context, in *SettleProjectRequest, opts ...grpc.CallOption) (*SettleProjectResponse, error)
+	// Makes a call that a gate held and a person approved, if its grant and its provision still stand.
+	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error)
+	// Tells a session which of its live values a provision stands for, or that it stands no more.
+	BindLive(ctx context.Context, in *BindLiveRequest, opts ...grpc.CallOption) (*BindLiveResponse, error)
+	// Journals that a session has ended, in the context of one of its provisions.
+	Disconnect(ctx context.Context, in *DisconnectRequest, opts ...grpc.CallOption) (*DisconnectResponse, error)
 }
 
 type authorityServiceClient struct {
@@ -79,10 +88,40 @@ func (c *authorityServiceClient) SettleProject(ctx context.Context, in *SettlePr
 	return out, nil
 }
 
+func (c *authorityServiceClient) Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_Release_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *authorityServiceClient) CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CallLiveResponse)
 	err := c.cc.Invoke(ctx, AuthorityService_CallLive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) BindLive(ctx context.Context, in *BindLiveRequest, opts ...grpc.CallOption) (*BindLiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BindLiveResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_BindLive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) Disconnect(ctx context.Context, in *DisconnectRequest, opts ...grpc.CallOption) (*DisconnectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DisconnectResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_Disconnect_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +140,14 @@ type AuthorityServiceServer interface {
 	Admit(context.Context, *AdmitRequest) (*AdmitResponse, error)
 	// Makes a project's own journal agree with what "global" decided.
 	SettleProject(context.Context, *SettleProjectRequest) (*SettleProjectResponse, error)
+	// Makes a call that a gate held and a person approved, if its grant and its provision still stand.
+	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error)
+	// Tells a session which of its live values a provision stands for, or that it stands no more.
+	BindLive(context.Context, *BindLiveRequest) (*BindLiveResponse, error)
+	// Journals that a session has ended, in the context of one of its provisions.
+	Disconnect(context.Context, *DisconnectRequest) (*DisconnectResponse, error)
 	mustEmbedUnimplementedAuthorityServiceServer()
 }
 
@@ -122,8 +167,17 @@ func (UnimplementedAuthorityServiceServer) Admit(context.Context, *AdmitRequest)
 func (UnimplementedAuthorityServiceServer) SettleProject(context.Context, *SettleProjectRequest) (*SettleProjectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SettleProject not implemented")
 }
+func (UnimplementedAuthorityServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
+}
 func (UnimplementedAuthorityServiceServer) CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallLive not implemented")
+}
+func (UnimplementedAuthorityServiceServer) BindLive(context.Context, *BindLiveRequest) (*BindLiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method BindLive not implemented")
+}
+func (UnimplementedAuthorityServiceServer) Disconnect(context.Context, *DisconnectRequest) (*DisconnectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Disconnect not implemented")
 }
 func (UnimplementedAuthorityServiceServer) mustEmbedUnimplementedAuthorityServiceServer() {}
 func (UnimplementedAuthorityServiceServer) testEmbeddedByValue()                          {}
@@ -200,6 +254,24 @@ func _AuthorityService_SettleProject_Handler(srv interface{}, ctx context.Contex
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthorityService_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).Release(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_Release_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).Release(ctx, req.(*ReleaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AuthorityService_CallLive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CallLiveRequest)
 	if err := dec(in); err != nil {
@@ -214,6 +286,42 @@ func _AuthorityService_CallLive_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AuthorityServiceServer).CallLive(ctx, req.(*CallLiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_BindLive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BindLiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).BindLive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_BindLive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).BindLive(ctx, req.(*BindLiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_Disconnect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DisconnectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).Disconnect(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_Disconnect_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).Disconnect(ctx, req.(*DisconnectRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -238,8 +346,20 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AuthorityService_SettleProject_Handler,
 		},
 		{
+			MethodName: "Release",
+			Handler:    _AuthorityService_Release_Handler,
+		},
+		{
 			MethodName: "CallLive",
 			Handler:    _AuthorityService_CallLive_Handler,
+		},
+		{
+			MethodName: "BindLive",
+			Handler:    _AuthorityService_BindLive_Handler,
+		},
+		{
+			MethodName: "Disconnect",
+			Handler:    _AuthorityService_Disconnect_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -33,7 +33,9 @@ type ContextCreated struct {
 	IdleTtlMs int64                  `protobuf:"varint,5,opt,name=idle_ttl_ms,json=idleTtlMs,proto3" json:"idle_ttl_ms,omitempty"`
 	Creator   *v1.Grant              `protobuf:"bytes,6,opt,name=creator,proto3" json:"creator,omitempty"`
 	// Set on a narrowed context, so that it is never without its guard.
-	Narrow        *GuardInstalled `protobuf:"bytes,7,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	Narrow *GuardInstalled `protobuf:"bytes,7,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	// Set on a context whose misses go to another server.
+	RemoteParent  *Loopback `protobuf:"bytes,8,opt,name=remote_parent,json=remoteParent,proto3" json:"remote_parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,6 +119,13 @@ func (x *ContextCreated) GetNarrow() *GuardInstalled {
 	return nil
 }
 
+func (x *ContextCreated) GetRemoteParent() *Loopback {
+	if x != nil {
+		return x.RemoteParent
+	}
+	return nil
+}
+
 type ContextDeleted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "deleted" or "expired".
@@ -170,11 +179,13 @@ type CapabilityProvided struct {
 	//
 	//	*CapabilityProvided_Live
 	//	*CapabilityProvided_Alias
+	//	*CapabilityProvided_Loopback
 	Target        isCapabilityProvided_Target `protobuf_oneof:"target"`
 	Installer     *v1.Grant                   `protobuf:"bytes,5,opt,name=installer,proto3" json:"installer,omitempty"`
 	Instructions  string                      `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	Types         string                      `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
 	Meta          string                      `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
+	Group         string                      `protobuf:"bytes,10,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +259,15 @@ func (x *CapabilityProvided) GetAlias() *Alias {
 	return nil
 }
 
+func (x *CapabilityProvided) GetLoopback() *Loopback {
+	if x != nil {
+		if x, ok := x.Target.(*CapabilityProvided_Loopback); ok {
+			return x.Loopback
+		}
+	}
+	return nil
+}
+
 func (x *CapabilityProvided) GetInstaller() *v1.Grant {
 	if x != nil {
 		return x.Installer
@@ -276,6 +296,13 @@ func (x *CapabilityProvided) GetMeta() string {
 	return ""
 }
 
+func (x *CapabilityProvided) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 type isCapabilityProvided_Target interface {
 	isCapabilityProvided_Target()
 }
@@ -288,21 +315,82 @@ type CapabilityProvided_Alias struct {
 	Alias *Alias `protobuf:"bytes,4,opt,name=alias,proto3,oneof"`
 }
 
+type CapabilityProvided_Loopback struct {
+	Loopback *Loopback `protobuf:"bytes,9,opt,name=loopback,proto3,oneof"`
+}
+
 func (*CapabilityProvided_Live) isCapabilityProvided_Target() {}
 
 func (*CapabilityProvided_Alias) isCapabilityProvided_Target() {}
 
+func (*CapabilityProvided_Loopback) isCapabilityProvided_Target() {}
+
+// A first-party capability. No public request can hold one: only platform code writes it.
+type Loopback struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entrypoint    string                 `protobuf:"bytes,1,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"`
+	Props         string                 `protobuf:"bytes,2,opt,name=props,proto3" json:"props,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loopback) Reset() {
+	*x = Loopback{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loopback) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loopback) ProtoMessage() {}
+
+func (x *Loopback) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loopback.ProtoReflect.Descriptor instead.
+func (*Loopback) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Loopback) GetEntrypoint() string {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return ""
+}
+
+func (x *Loopback) GetProps() string {
+	if x != nil {
+		return x.Props
+	}
+	return ""
+}
+
 // A function or an object of a session. The session alone knows which.
 type Live struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The session is a script's, whose end revokes the provision.
+	Script        bool `protobuf:"varint,2,opt,name=script,proto3" json:"script,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Live) Reset() {
 	*x = Live{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[3]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +402,7 @@ func (x *Live) String() string {
 func (*Live) ProtoMessage() {}
 
 func (x *Live) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[3]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +415,7 @@ func (x *Live) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Live.ProtoReflect.Descriptor instead.
 func (*Live) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{3}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Live) GetSession() string {
@@ -335,6 +423,13 @@ func (x *Live) GetSession() string {
 		return x.Session
 	}
 	return ""
+}
+
+func (x *Live) GetScript() bool {
+	if x != nil {
+		return x.Script
+	}
+	return false
 }
 
 // A handle, used under the installer's grant.
@@ -348,7 +443,7 @@ type Alias struct {
 
 func (x *Alias) Reset() {
 	*x = Alias{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +455,7 @@ func (x *Alias) String() string {
 func (*Alias) ProtoMessage() {}
 
 func (x *Alias) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +468,7 @@ func (x *Alias) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alias.ProtoReflect.Descriptor instead.
 func (*Alias) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{4}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Alias) GetContext() string {
@@ -390,6 +485,7 @@ func (x *Alias) GetPath() []string {
 	return nil
 }
 
+// The payload of `capability-revoked` and of `capability-disconnected`.
 type CapabilityRevoked struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ProvisionId   string                 `protobuf:"bytes,1,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
@@ -400,7 +496,7 @@ type CapabilityRevoked struct {
 
 func (x *CapabilityRevoked) Reset() {
 	*x = CapabilityRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +508,7 @@ func (x *CapabilityRevoked) String() string {
 func (*CapabilityRevoked) ProtoMessage() {}
 
 func (x *CapabilityRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +521,7 @@ func (x *CapabilityRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapabilityRevoked.ProtoReflect.Descriptor instead.
 func (*CapabilityRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CapabilityRevoked) GetProvisionId() string {
@@ -452,7 +548,7 @@ type GuardInstalled struct {
 
 func (x *GuardInstalled) Reset() {
 	*x = GuardInstalled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +560,7 @@ func (x *GuardInstalled) String() string {
 func (*GuardInstalled) ProtoMessage() {}
 
 func (x *GuardInstalled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +573,7 @@ func (x *GuardInstalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardInstalled.ProtoReflect.Descriptor instead.
 func (*GuardInstalled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GuardInstalled) GetGuard() *Guard {
@@ -503,7 +599,7 @@ type GuardLifted struct {
 
 func (x *GuardLifted) Reset() {
 	*x = GuardLifted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +611,7 @@ func (x *GuardLifted) String() string {
 func (*GuardLifted) ProtoMessage() {}
 
 func (x *GuardLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +624,7 @@ func (x *GuardLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardLifted.ProtoReflect.Descriptor instead.
 func (*GuardLifted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GuardLifted) GetGuardId() string {
@@ -557,7 +653,7 @@ type ScriptRunRequested struct {
 
 func (x *ScriptRunRequested) Reset() {
 	*x = ScriptRunRequested{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +665,7 @@ func (x *ScriptRunRequested) String() string {
 func (*ScriptRunRequested) ProtoMessage() {}
 
 func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +678,7 @@ func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunRequested.ProtoReflect.Descriptor instead.
 func (*ScriptRunRequested) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ScriptRunRequested) GetExecutionId() string {
@@ -659,7 +755,7 @@ type ScriptRunStarted struct {
 
 func (x *ScriptRunStarted) Reset() {
 	*x = ScriptRunStarted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -671,7 +767,7 @@ func (x *ScriptRunStarted) String() string {
 func (*ScriptRunStarted) ProtoMessage() {}
 
 func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -684,7 +780,7 @@ func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunStarted.ProtoReflect.Descriptor instead.
 func (*ScriptRunStarted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ScriptRunStarted) GetExecutionId() string {
@@ -718,7 +814,7 @@ type ScriptRunSettled struct {
 
 func (x *ScriptRunSettled) Reset() {
 	*x = ScriptRunSettled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +826,7 @@ func (x *ScriptRunSettled) String() string {
 func (*ScriptRunSettled) ProtoMessage() {}
 
 func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +839,7 @@ func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunSettled.ProtoReflect.Descriptor instead.
 func (*ScriptRunSettled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScriptRunSettled) GetExecutionId() string {
@@ -805,7 +901,7 @@ type ProjectCreated struct {
 
 func (x *ProjectCreated) Reset() {
 	*x = ProjectCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +913,7 @@ func (x *ProjectCreated) String() string {
 func (*ProjectCreated) ProtoMessage() {}
 
 func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +926,7 @@ func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectCreated.ProtoReflect.Descriptor instead.
 func (*ProjectCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProjectCreated) GetId() string {
@@ -857,7 +953,7 @@ type ProjectDeleted struct {
 
 func (x *ProjectDeleted) Reset() {
 	*x = ProjectDeleted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +965,7 @@ func (x *ProjectDeleted) String() string {
 func (*ProjectDeleted) ProtoMessage() {}
 
 func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +978,7 @@ func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectDeleted.ProtoReflect.Descriptor instead.
 func (*ProjectDeleted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProjectDeleted) GetId() string {
@@ -905,17 +1001,19 @@ type ContextState struct {
 	Info    *ContextInfo           `protobuf:"bytes,2,opt,name=info,proto3" json:"info,omitempty"`
 	Deleted bool                   `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// By path, with a newline after each segment.
-	Entries map[string]*CapabilityProvided `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Guards  []*GuardInstalled              `protobuf:"bytes,5,rep,name=guards,proto3" json:"guards,omitempty"`
+	Entries map[string]*Provision `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Guards  []*GuardInstalled     `protobuf:"bytes,5,rep,name=guards,proto3" json:"guards,omitempty"`
 	// In "global" only, by slug.
-	Projects      map[string]*Project `protobuf:"bytes,6,rep,name=projects,proto3" json:"projects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Projects map[string]*Project `protobuf:"bytes,6,rep,name=projects,proto3" json:"projects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// In a project only.
+	Settings      *Settings `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ContextState) Reset() {
 	*x = ContextState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1025,7 @@ func (x *ContextState) String() string {
 func (*ContextState) ProtoMessage() {}
 
 func (x *ContextState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1038,7 @@ func (x *ContextState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextState.ProtoReflect.Descriptor instead.
 func (*ContextState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ContextState) GetCreated() *ContextCreated {
@@ -964,7 +1062,7 @@ func (x *ContextState) GetDeleted() bool {
 	return false
 }
 
-func (x *ContextState) GetEntries() map[string]*CapabilityProvided {
+func (x *ContextState) GetEntries() map[string]*Provision {
 	if x != nil {
 		return x.Entries
 	}
@@ -985,6 +1083,191 @@ func (x *ContextState) GetProjects() map[string]*Project {
 	return nil
 }
 
+func (x *ContextState) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// An entry of a context.
+type Provision struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest that was provided.
+	Provided *CapabilityProvided `protobuf:"bytes,1,opt,name=provided,proto3" json:"provided,omitempty"`
+	// The sessions that serve a live entry and are not known to have ended. Only a group has several.
+	Providers     []*Provider `protobuf:"bytes,2,rep,name=providers,proto3" json:"providers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Provision) Reset() {
+	*x = Provision{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Provision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Provision) ProtoMessage() {}
+
+func (x *Provision) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Provision.ProtoReflect.Descriptor instead.
+func (*Provision) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Provision) GetProvided() *CapabilityProvided {
+	if x != nil {
+		return x.Provided
+	}
+	return nil
+}
+
+func (x *Provision) GetProviders() []*Provider {
+	if x != nil {
+		return x.Providers
+	}
+	return nil
+}
+
+type Provider struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProvisionId   string                 `protobuf:"bytes,1,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Provider) Reset() {
+	*x = Provider{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Provider) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Provider) ProtoMessage() {}
+
+func (x *Provider) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Provider.ProtoReflect.Descriptor instead.
+func (*Provider) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Provider) GetProvisionId() string {
+	if x != nil {
+		return x.ProvisionId
+	}
+	return ""
+}
+
+func (x *Provider) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+// One call of a capability, in `/itx/usage`.
+type CapabilityCalled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The entry that answered, and the next segment of the call's path.
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Method string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	// The error's code, if it failed.
+	Code          string `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
+	DurationUs    int64  `protobuf:"varint,4,opt,name=duration_us,json=durationUs,proto3" json:"duration_us,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CapabilityCalled) Reset() {
+	*x = CapabilityCalled{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CapabilityCalled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CapabilityCalled) ProtoMessage() {}
+
+func (x *CapabilityCalled) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CapabilityCalled.ProtoReflect.Descriptor instead.
+func (*CapabilityCalled) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CapabilityCalled) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CapabilityCalled) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *CapabilityCalled) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *CapabilityCalled) GetDurationUs() int64 {
+	if x != nil {
+		return x.DurationUs
+	}
+	return 0
+}
+
 type TokenCreated struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Token  *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -997,7 +1280,7 @@ type TokenCreated struct {
 
 func (x *TokenCreated) Reset() {
 	*x = TokenCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1292,7 @@ func (x *TokenCreated) String() string {
 func (*TokenCreated) ProtoMessage() {}
 
 func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1305,7 @@ func (x *TokenCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
 func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TokenCreated) GetToken() *Token {
@@ -1057,7 +1340,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1352,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1365,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TokenRevoked) GetId() string {
@@ -1109,7 +1392,7 @@ type TokensState struct {
 
 func (x *TokensState) Reset() {
 	*x = TokensState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1404,7 @@ func (x *TokensState) String() string {
 func (*TokensState) ProtoMessage() {}
 
 func (x *TokensState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1417,7 @@ func (x *TokensState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokensState.ProtoReflect.Descriptor instead.
 func (*TokensState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TokensState) GetTokens() map[string]*TokenCreated {
@@ -1148,7 +1431,7 @@ var File_itx_registry_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xe8\x01\n" +
+	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xa8\x02\n" +
 	"\x0eContextCreated\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1156,21 +1439,31 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04base\x18\x04 \x01(\tR\x04base\x12$\n" +
 	"\vidle_ttl_ms\x18\x05 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\x12'\n" +
 	"\acreator\x18\x06 \x01(\v2\r.itx.v1.GrantR\acreator\x127\n" +
-	"\x06narrow\x18\a \x01(\v2\x1f.itx.registry.v1.GuardInstalledR\x06narrow\"(\n" +
+	"\x06narrow\x18\a \x01(\v2\x1f.itx.registry.v1.GuardInstalledR\x06narrow\x12>\n" +
+	"\rremote_parent\x18\b \x01(\v2\x19.itx.registry.v1.LoopbackR\fremoteParent\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xb3\x02\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x82\x03\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
 	"\x04live\x18\x03 \x01(\v2\x15.itx.registry.v1.LiveH\x00R\x04live\x12.\n" +
-	"\x05alias\x18\x04 \x01(\v2\x16.itx.registry.v1.AliasH\x00R\x05alias\x12+\n" +
+	"\x05alias\x18\x04 \x01(\v2\x16.itx.registry.v1.AliasH\x00R\x05alias\x127\n" +
+	"\bloopback\x18\t \x01(\v2\x19.itx.registry.v1.LoopbackH\x00R\bloopback\x12+\n" +
 	"\tinstaller\x18\x05 \x01(\v2\r.itx.v1.GrantR\tinstaller\x12\"\n" +
 	"\finstructions\x18\x06 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\a \x01(\tR\x05types\x12\x18\n" +
-	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04metaB\b\n" +
-	"\x06target\" \n" +
+	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
+	"\x05group\x18\n" +
+	" \x01(\tR\x05groupB\b\n" +
+	"\x06target\"F\n" +
+	"\bLoopback\x12\x1e\n" +
+	"\n" +
+	"entrypoint\x18\x01 \x01(\tR\n" +
+	"entrypoint\x12\x1a\n" +
+	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\">\n" +
 	"\x04Live\x12\x18\n" +
-	"\asession\x18\x01 \x01(\tR\asession\"5\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12\x1c\n" +
+	"\x06script\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x06script\"5\n" +
 	"\x05Alias\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\"J\n" +
@@ -1212,20 +1505,33 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04slug\x18\x02 \x01(\tR\x04slug\"4\n" +
 	"\x0eProjectDeleted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04slug\x18\x02 \x01(\tR\x04slug\"\x95\x04\n" +
+	"\x04slug\x18\x02 \x01(\tR\x04slug\"\xc3\x04\n" +
 	"\fContextState\x129\n" +
 	"\acreated\x18\x01 \x01(\v2\x1f.itx.registry.v1.ContextCreatedR\acreated\x120\n" +
 	"\x04info\x18\x02 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\x04info\x12\x18\n" +
 	"\adeleted\x18\x03 \x01(\bR\adeleted\x12D\n" +
 	"\aentries\x18\x04 \x03(\v2*.itx.registry.v1.ContextState.EntriesEntryR\aentries\x127\n" +
 	"\x06guards\x18\x05 \x03(\v2\x1f.itx.registry.v1.GuardInstalledR\x06guards\x12G\n" +
-	"\bprojects\x18\x06 \x03(\v2+.itx.registry.v1.ContextState.ProjectsEntryR\bprojects\x1a_\n" +
+	"\bprojects\x18\x06 \x03(\v2+.itx.registry.v1.ContextState.ProjectsEntryR\bprojects\x125\n" +
+	"\bsettings\x18\a \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\x1aV\n" +
 	"\fEntriesEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x129\n" +
-	"\x05value\x18\x02 \x01(\v2#.itx.registry.v1.CapabilityProvidedR\x05value:\x028\x01\x1aU\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.itx.registry.v1.ProvisionR\x05value:\x028\x01\x1aU\n" +
 	"\rProjectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
-	"\x05value\x18\x02 \x01(\v2\x18.itx.registry.v1.ProjectR\x05value:\x028\x01\"w\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.itx.registry.v1.ProjectR\x05value:\x028\x01\"\x85\x01\n" +
+	"\tProvision\x12?\n" +
+	"\bprovided\x18\x01 \x01(\v2#.itx.registry.v1.CapabilityProvidedR\bprovided\x127\n" +
+	"\tproviders\x18\x02 \x03(\v2\x19.itx.registry.v1.ProviderR\tproviders\"G\n" +
+	"\bProvider\x12!\n" +
+	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x18\n" +
+	"\asession\x18\x02 \x01(\tR\asession\"s\n" +
+	"\x10CapabilityCalled\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
+	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1f\n" +
+	"\vduration_us\x18\x04 \x01(\x03R\n" +
+	"durationUs\"w\n" +
 	"\fTokenCreated\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12!\n" +
@@ -1252,62 +1558,72 @@ func file_itx_registry_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_events_proto_rawDescData
 }
 
-var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*ContextCreated)(nil),     // 0: itx.registry.v1.ContextCreated
 	(*ContextDeleted)(nil),     // 1: itx.registry.v1.ContextDeleted
 	(*CapabilityProvided)(nil), // 2: itx.registry.v1.CapabilityProvided
-	(*Live)(nil),               // 3: itx.registry.v1.Live
-	(*Alias)(nil),              // 4: itx.registry.v1.Alias
-	(*CapabilityRevoked)(nil),  // 5: itx.registry.v1.CapabilityRevoked
-	(*GuardInstalled)(nil),     // 6: itx.registry.v1.GuardInstalled
-	(*GuardLifted)(nil),        // 7: itx.registry.v1.GuardLifted
-	(*ScriptRunRequested)(nil), // 8: itx.registry.v1.ScriptRunRequested
-	(*ScriptRunStarted)(nil),   // 9: itx.registry.v1.ScriptRunStarted
-	(*ScriptRunSettled)(nil),   // 10: itx.registry.v1.ScriptRunSettled
-	(*ProjectCreated)(nil),     // 11: itx.registry.v1.ProjectCreated
-	(*ProjectDeleted)(nil),     // 12: itx.registry.v1.ProjectDeleted
-	(*ContextState)(nil),       // 13: itx.registry.v1.ContextState
-	(*TokenCreated)(nil),       // 14: itx.registry.v1.TokenCreated
-	(*TokenRevoked)(nil),       // 15: itx.registry.v1.TokenRevoked
-	(*TokensState)(nil),        // 16: itx.registry.v1.TokensState
-	nil,                        // 17: itx.registry.v1.ContextState.EntriesEntry
-	nil,                        // 18: itx.registry.v1.ContextState.ProjectsEntry
-	nil,                        // 19: itx.registry.v1.TokensState.TokensEntry
-	(*v1.Grant)(nil),           // 20: itx.v1.Grant
-	(*Guard)(nil),              // 21: itx.registry.v1.Guard
-	(*Log)(nil),                // 22: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 23: itx.registry.v1.ContextInfo
-	(*Token)(nil),              // 24: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 25: itx.v1.Scope
-	(*Project)(nil),            // 26: itx.registry.v1.Project
+	(*Loopback)(nil),           // 3: itx.registry.v1.Loopback
+	(*Live)(nil),               // 4: itx.registry.v1.Live
+	(*Alias)(nil),              // 5: itx.registry.v1.Alias
+	(*CapabilityRevoked)(nil),  // 6: itx.registry.v1.CapabilityRevoked
+	(*GuardInstalled)(nil),     // 7: itx.registry.v1.GuardInstalled
+	(*GuardLifted)(nil),        // 8: itx.registry.v1.GuardLifted
+	(*ScriptRunRequested)(nil), // 9: itx.registry.v1.ScriptRunRequested
+	(*ScriptRunStarted)(nil),   // 10: itx.registry.v1.ScriptRunStarted
+	(*ScriptRunSettled)(nil),   // 11: itx.registry.v1.ScriptRunSettled
+	(*ProjectCreated)(nil),     // 12: itx.registry.v1.ProjectCreated
+	(*ProjectDeleted)(nil),     // 13: itx.registry.v1.ProjectDeleted
+	(*ContextState)(nil),       // 14: itx.registry.v1.ContextState
+	(*Provision)(nil),          // 15: itx.registry.v1.Provision
+	(*Provider)(nil),           // 16: itx.registry.v1.Provider
+	(*CapabilityCalled)(nil),   // 17: itx.registry.v1.CapabilityCalled
+	(*TokenCreated)(nil),       // 18: itx.registry.v1.TokenCreated
+	(*TokenRevoked)(nil),       // 19: itx.registry.v1.TokenRevoked
+	(*TokensState)(nil),        // 20: itx.registry.v1.TokensState
+	nil,                        // 21: itx.registry.v1.ContextState.EntriesEntry
+	nil,                        // 22: itx.registry.v1.ContextState.ProjectsEntry
+	nil,                        // 23: itx.registry.v1.TokensState.TokensEntry
+	(*v1.Grant)(nil),           // 24: itx.v1.Grant
+	(*Guard)(nil),              // 25: itx.registry.v1.Guard
+	(*Log)(nil),                // 26: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 27: itx.registry.v1.ContextInfo
+	(*Settings)(nil),           // 28: itx.registry.v1.Settings
+	(*Token)(nil),              // 29: itx.registry.v1.Token
+	(*v1.Scope)(nil),           // 30: itx.v1.Scope
+	(*Project)(nil),            // 31: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
-	20, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
-	6,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
-	3,  // 2: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
-	4,  // 3: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
-	20, // 4: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	21, // 5: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	20, // 6: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	20, // 7: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	22, // 8: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 9: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	23, // 10: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	17, // 11: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	6,  // 12: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	18, // 13: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	24, // 14: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	25, // 15: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	19, // 16: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	2,  // 17: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.CapabilityProvided
-	26, // 18: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	14, // 19: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	24, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
+	7,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
+	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
+	4,  // 3: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
+	5,  // 4: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
+	3,  // 5: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
+	24, // 6: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	25, // 7: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	24, // 8: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	24, // 9: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	26, // 10: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 11: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	27, // 12: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	21, // 13: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	7,  // 14: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	22, // 15: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	28, // 16: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 17: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	16, // 18: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	29, // 19: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	30, // 20: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	23, // 21: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	15, // 22: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	31, // 23: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	18, // 24: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }
@@ -1319,6 +1635,7 @@ func file_itx_registry_v1_events_proto_init() {
 	file_itx_registry_v1_events_proto_msgTypes[2].OneofWrappers = []any{
 		(*CapabilityProvided_Live)(nil),
 		(*CapabilityProvided_Alias)(nil),
+		(*CapabilityProvided_Loopback)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1326,7 +1643,7 @@ func file_itx_registry_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_events_proto_rawDesc), len(file_itx_registry_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -283,6 +283,7 @@ type Entry struct {
 	Instructions  string `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	Types         string `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
 	Meta          string `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
+	Group         string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +374,13 @@ func (x *Entry) GetMeta() string {
 	return ""
 }
 
+func (x *Entry) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 type Guard struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -385,6 +393,8 @@ type Guard struct {
 	Verdict string   `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// What a narrowed context inherits.
 	Allow         []*Path `protobuf:"bytes,6,rep,name=allow,proto3" json:"allow,omitempty"`
+	Condition     string  `protobuf:"bytes,7,opt,name=condition,proto3" json:"condition,omitempty"`
+	TimeoutMs     int64   `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +471,20 @@ func (x *Guard) GetAllow() []*Path {
 	return nil
 }
 
+func (x *Guard) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *Guard) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
 // In JSON, an array of strings.
 type Path struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -517,8 +541,10 @@ type ProvideCapabilityRequest struct {
 	// A sentence or two for whoever finds the capability.
 	Instructions string `protobuf:"bytes,5,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// TypeScript declarations.
-	Types         string `protobuf:"bytes,6,opt,name=types,proto3" json:"types,omitempty"`
-	Meta          string `protobuf:"bytes,7,opt,name=meta,proto3" json:"meta,omitempty"`
+	Types string `protobuf:"bytes,6,opt,name=types,proto3" json:"types,omitempty"`
+	Meta  string `protobuf:"bytes,7,opt,name=meta,proto3" json:"meta,omitempty"`
+	// Sessions that provide one path under one group share its calls.
+	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +624,13 @@ func (x *ProvideCapabilityRequest) GetTypes() string {
 func (x *ProvideCapabilityRequest) GetMeta() string {
 	if x != nil {
 		return x.Meta
+	}
+	return ""
+}
+
+func (x *ProvideCapabilityRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
 	}
 	return ""
 }
@@ -843,7 +876,9 @@ type ExtendRequest struct {
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// How long the child may be idle before it expires with its data: by default 7 days if it has no
 	// name, and for ever if it has one.
-	IdleTtlMs     int64 `protobuf:"varint,3,opt,name=idle_ttl_ms,json=idleTtlMs,proto3" json:"idle_ttl_ms,omitempty"`
+	IdleTtlMs int64 `protobuf:"varint,3,opt,name=idle_ttl_ms,json=idleTtlMs,proto3" json:"idle_ttl_ms,omitempty"`
+	// `{ url, headers? }` of a Cap'n Web server, such as another itx, that answers what the child lacks.
+	Parent        string `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -897,6 +932,13 @@ func (x *ExtendRequest) GetIdleTtlMs() int64 {
 		return x.IdleTtlMs
 	}
 	return 0
+}
+
+func (x *ExtendRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
 }
 
 type ExtendResponse struct {
@@ -1062,9 +1104,13 @@ type GateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// A dotted path, such as "slack.chat". Give this or `path`.
-	Name          string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
-	Verdict       string   `protobuf:"bytes,4,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Name    string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Path    []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	Verdict string   `protobuf:"bytes,4,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// A CEL expression over `args`. The gate lets through only the calls of which it is false.
+	Condition string `protobuf:"bytes,5,opt,name=condition,proto3" json:"condition,omitempty"`
+	// How long a held call waits for a decision: 24 hours by default, and 30 days at most.
+	TimeoutMs     int64 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1125,6 +1171,20 @@ func (x *GateRequest) GetVerdict() string {
 		return x.Verdict
 	}
 	return ""
+}
+
+func (x *GateRequest) GetCondition() string {
+	if x != nil {
+		return x.Condition
+	}
+	return ""
+}
+
+func (x *GateRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
 }
 
 type GateResponse struct {
@@ -1698,6 +1758,252 @@ func (x *WatchContextResponse) GetPatch() string {
 	return ""
 }
 
+type Settings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Appends an event to the project's `/itx/usage` for each call of a capability.
+	UsageEvents   *bool `protobuf:"varint,1,opt,name=usage_events,json=usageEvents,proto3,oneof" json:"usage_events,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Settings) Reset() {
+	*x = Settings{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Settings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Settings) ProtoMessage() {}
+
+func (x *Settings) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Settings.ProtoReflect.Descriptor instead.
+func (*Settings) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *Settings) GetUsageEvents() bool {
+	if x != nil && x.UsageEvents != nil {
+		return *x.UsageEvents
+	}
+	return false
+}
+
+type ConfigureRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Those that are absent stay as they are.
+	Settings      *Settings `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureRequest) Reset() {
+	*x = ConfigureRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureRequest) ProtoMessage() {}
+
+func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
+func (*ConfigureRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ConfigureRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+type ConfigureResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Settings      *Settings              `protobuf:"bytes,1,opt,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfigureResponse) Reset() {
+	*x = ConfigureResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfigureResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfigureResponse) ProtoMessage() {}
+
+func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
+func (*ConfigureResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ConfigureResponse) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+type GetInfoRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInfoRequest) Reset() {
+	*x = GetInfoRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInfoRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInfoRequest) ProtoMessage() {}
+
+func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
+func (*GetInfoRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *GetInfoRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type GetInfoResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       *Project               `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Settings      *Settings              `protobuf:"bytes,2,opt,name=settings,proto3" json:"settings,omitempty"`
+	Version       string                 `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInfoResponse) Reset() {
+	*x = GetInfoResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInfoResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInfoResponse) ProtoMessage() {}
+
+func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
+func (*GetInfoResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *GetInfoResponse) GetProject() *Project {
+	if x != nil {
+		return x.Project
+	}
+	return nil
+}
+
+func (x *GetInfoResponse) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *GetInfoResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 type GetContextRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -1709,7 +2015,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +2027,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +2040,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -1760,7 +2066,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2078,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2091,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -1807,7 +2113,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1819,7 +2125,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1832,7 +2138,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -1865,7 +2171,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2183,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2196,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -1911,7 +2217,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1923,7 +2229,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1936,7 +2242,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -1961,7 +2267,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2279,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,14 +2292,14 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// "member" or "confined".
+	// "member", "confined" or "approver".
 	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	Projects      []string               `protobuf:"bytes,4,rep,name=projects,proto3" json:"projects,omitempty"`
 	Context       string                 `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
@@ -2005,7 +2311,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2323,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2336,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Token) GetId() string {
@@ -2091,14 +2397,16 @@ type CreateTokenRequest struct {
 	Context    string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
 	TtlSeconds int64  `protobuf:"varint,4,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
 	// At "global": the projects that the token is a member of.
-	Projects      []string `protobuf:"bytes,5,rep,name=projects,proto3" json:"projects,omitempty"`
+	Projects []string `protobuf:"bytes,5,rep,name=projects,proto3" json:"projects,omitempty"`
+	// "approver" makes a token that can only see and decide the project's approvals.
+	Role          string `protobuf:"bytes,6,opt,name=role,proto3" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2418,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2431,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -2161,6 +2469,13 @@ func (x *CreateTokenRequest) GetProjects() []string {
 	return nil
 }
 
+func (x *CreateTokenRequest) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
 type CreateTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2173,7 +2488,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2185,7 +2500,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2198,7 +2513,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -2234,7 +2549,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2561,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2574,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -2292,7 +2607,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2304,7 +2619,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2317,7 +2632,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2337,7 +2652,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2349,7 +2664,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2362,7 +2677,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -2387,7 +2702,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2399,7 +2714,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2412,7 +2727,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 type Project struct {
@@ -2426,7 +2741,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2438,7 +2753,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2451,7 +2766,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Project) GetId() string {
@@ -2485,7 +2800,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2497,7 +2812,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2510,7 +2825,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -2529,7 +2844,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2541,7 +2856,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2554,7 +2869,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -2575,7 +2890,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2902,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2915,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -2626,7 +2941,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2638,7 +2953,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2651,7 +2966,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -2671,7 +2986,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2683,7 +2998,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2696,7 +3011,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -2714,7 +3029,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2726,7 +3041,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2739,14 +3054,14 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -2762,7 +3077,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06parent\x18\x04 \x01(\tR\x06parent\x12\x12\n" +
 	"\x04base\x18\x05 \x01(\tR\x04base\x12:\n" +
 	"\fcapabilities\x18\x06 \x03(\v2\x16.itx.registry.v1.EntryR\fcapabilities\x12.\n" +
-	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\xdc\x01\n" +
+	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\xf2\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
@@ -2771,18 +3086,22 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\tconnected\x18\x05 \x01(\bH\x00R\tconnected\x88\x01\x01\x12\"\n" +
 	"\finstructions\x18\x06 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\a \x01(\tR\x05types\x12\x18\n" +
-	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04metaB\f\n" +
+	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
+	"\x05group\x18\t \x01(\tR\x05groupB\f\n" +
 	"\n" +
-	"_connected\"\xa6\x01\n" +
+	"_connected\"\xe9\x01\n" +
 	"\x05Guard\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x18\n" +
 	"\x04path\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x18\n" +
 	"\averdict\x18\x05 \x01(\tR\averdict\x121\n" +
-	"\x05allow\x18\x06 \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\x05allow\"\x1c\n" +
+	"\x05allow\x18\x06 \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\x05allow\x12\x1c\n" +
+	"\tcondition\x18\a \x01(\tR\tcondition\x12#\n" +
+	"\n" +
+	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\tR\x05items\"\xfb\x01\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"\x9b\x02\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2793,7 +3112,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"capability\x12-\n" +
 	"\finstructions\x18\x05 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\finstructions\x12\x1f\n" +
 	"\x05types\x18\x06 \x01(\tB\t\xbaH\x06r\x04(\x80\x80 R\x05types\x12!\n" +
-	"\x04meta\x18\a \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x04meta\">\n" +
+	"\x04meta\x18\a \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x04meta\x12\x1e\n" +
+	"\x05group\x18\b \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05group\">\n" +
 	"\x19ProvideCapabilityResponse\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\"~\n" +
 	"\x17RevokeCapabilityRequest\x12\x18\n" +
@@ -2809,11 +3129,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x04base\x18\x04 \x01(\tR\x04base\x129\n" +
 	"\n" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12$\n" +
-	"\vidle_ttl_ms\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\"w\n" +
+	"\vidle_ttl_ms\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\"\x9e\x01\n" +
 	"\rExtendRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12.\n" +
-	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\"H\n" +
+	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x12%\n" +
+	"\x06parent\x18\x04 \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x06parent\"H\n" +
 	"\x0eExtendResponse\x126\n" +
 	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xaf\x01\n" +
 	"\rNarrowRequest\x12\x18\n" +
@@ -2822,12 +3143,16 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x126\n" +
 	"\x05allow\x18\x04 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\"H\n" +
 	"\x0eNarrowResponse\x126\n" +
-	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"v\n" +
+	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xd2\x01\n" +
 	"\vGateRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04path\x18\x03 \x03(\tR\x04path\x12%\n" +
-	"\averdict\x18\x04 \x01(\tB\v\xbaH\br\x06R\x04denyR\averdict\")\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\x12+\n" +
+	"\averdict\x18\x04 \x01(\tB\x11\xbaH\x0er\fR\x04holdR\x04denyR\averdict\x12&\n" +
+	"\tcondition\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80 R\tcondition\x12,\n" +
+	"\n" +
+	"timeout_ms\x18\x06 \x01(\x03B\r\xbaH\n" +
+	"\"\b\x18\x80\x90\xfb\xd3\t(\x00R\ttimeoutMs\")\n" +
 	"\fGateResponse\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"O\n" +
 	"\x10LiftGuardRequest\x12\x18\n" +
@@ -2864,7 +3189,21 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x14WatchContextResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1a\n" +
 	"\x05state\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05state\x12\x1a\n" +
-	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"E\n" +
+	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"C\n" +
+	"\bSettings\x12&\n" +
+	"\fusage_events\x18\x01 \x01(\bH\x00R\vusageEvents\x88\x01\x01B\x0f\n" +
+	"\r_usage_events\"k\n" +
+	"\x10ConfigureRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12=\n" +
+	"\bsettings\x18\x02 \x01(\v2\x19.itx.registry.v1.SettingsB\x06\xbaH\x03\xc8\x01\x01R\bsettings\"J\n" +
+	"\x11ConfigureResponse\x125\n" +
+	"\bsettings\x18\x01 \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\"*\n" +
+	"\x0eGetInfoRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"\x96\x01\n" +
+	"\x0fGetInfoResponse\x122\n" +
+	"\aproject\x18\x01 \x01(\v2\x18.itx.registry.v1.ProjectR\aproject\x125\n" +
+	"\bsettings\x18\x02 \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\"E\n" +
 	"\x11GetContextRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x16\n" +
 	"\x02id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"L\n" +
@@ -2889,7 +3228,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
 	"\n" +
-	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xbc\x01\n" +
+	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xe4\x01\n" +
 	"\x12CreateTokenRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12\x18\n" +
@@ -2897,7 +3236,9 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vttl_seconds\x18\x04 \x01(\x03B\r\xbaH\n" +
 	"\"\b\x18\x80\xbc\xe0\xdf\v(\x00R\n" +
 	"ttlSeconds\x12$\n" +
-	"\bprojects\x18\x05 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10dR\bprojects\"U\n" +
+	"\bprojects\x18\x05 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10dR\bprojects\x12&\n" +
+	"\x04role\x18\x06 \x01(\tB\x12\xbaH\x0f\xd8\x01\x01r\n" +
+	"R\bapproverR\x04role\"U\n" +
 	"\x13CreateTokenResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
@@ -2928,7 +3269,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xdb\x13\n" +
+	"\x15DeleteProjectResponse2\xa2\x16\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12\x9b\x01\n" +
@@ -2938,9 +3279,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06Narrow\x12\x1e.itx.registry.v1.NarrowRequest\x1a\x1f.itx.registry.v1.NarrowResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:narrow\x12g\n" +
 	"\x04Gate\x12\x1c.itx.registry.v1.GateRequest\x1a\x1d.itx.registry.v1.GateResponse\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/contexts/{ref}:gate\x12{\n" +
 	"\tLiftGuard\x12!.itx.registry.v1.LiftGuardRequest\x1a\".itx.registry.v1.LiftGuardResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:liftGuard\x12c\n" +
-	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12|\n" +
+	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12V\n" +
+	"\aSession\x12\x1f.itx.registry.v1.SessionRequest\x1a .itx.registry.v1.SessionResponse\"\x04\xa8\x97$\x01(\x010\x01\x12|\n" +
 	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x83\x01\n" +
-	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12\x82\x01\n" +
+	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
+	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12p\n" +
+	"\aGetInfo\x12\x1f.itx.registry.v1.GetInfoRequest\x1a .itx.registry.v1.GetInfoResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/contexts/{ref}/info\x90\x02\x01\x12\x82\x01\n" +
 	"\n" +
 	"GetContext\x12\".itx.registry.v1.GetContextRequest\x1a#.itx.registry.v1.GetContextResponse\"+\x82\xd3\xe4\x93\x02\"\x12 /v1/contexts/{ref}/contexts/{id}\x90\x02\x01\x12\x83\x01\n" +
 	"\fListContexts\x12$.itx.registry.v1.ListContextsRequest\x1a%.itx.registry.v1.ListContextsResponse\"&\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/contexts/{ref}/contexts\x90\x02\x01\x12\x88\x01\n" +
@@ -2966,7 +3310,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -2995,91 +3339,108 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*GetRunResponse)(nil),            // 24: itx.registry.v1.GetRunResponse
 	(*WatchContextRequest)(nil),       // 25: itx.registry.v1.WatchContextRequest
 	(*WatchContextResponse)(nil),      // 26: itx.registry.v1.WatchContextResponse
-	(*GetContextRequest)(nil),         // 27: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 28: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 29: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 30: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 31: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 32: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 33: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 34: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 35: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 36: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 37: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 38: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 39: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 40: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 41: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 42: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 43: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 44: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 45: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 46: itx.registry.v1.DeleteProjectResponse
-	(*timestamppb.Timestamp)(nil),     // 47: google.protobuf.Timestamp
+	(*Settings)(nil),                  // 27: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 28: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 29: itx.registry.v1.ConfigureResponse
+	(*GetInfoRequest)(nil),            // 30: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 31: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 32: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 33: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 34: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 35: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 36: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 37: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 38: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 39: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 40: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 41: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 42: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 43: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 44: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 45: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 46: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 47: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 48: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 49: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 50: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 51: itx.registry.v1.DeleteProjectResponse
+	(*timestamppb.Timestamp)(nil),     // 52: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 53: itx.registry.v1.SessionRequest
+	(*SessionResponse)(nil),           // 54: itx.registry.v1.SessionResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
 	6,  // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
-	47, // 3: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	52, // 3: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
 	11, // 4: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
 	6,  // 5: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
 	11, // 6: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
 	22, // 7: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
 	22, // 8: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	11, // 9: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	11, // 10: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	47, // 11: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	47, // 12: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	33, // 13: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	47, // 14: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	40, // 15: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	40, // 16: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 17: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 18: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	7,  // 19: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	9,  // 20: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	12, // 21: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	14, // 22: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	16, // 23: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	18, // 24: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	20, // 25: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	23, // 26: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	25, // 27: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	27, // 28: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	29, // 29: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	31, // 30: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	34, // 31: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	36, // 32: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	38, // 33: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	41, // 34: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	43, // 35: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	45, // 36: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 37: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 38: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	8,  // 39: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	10, // 40: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	13, // 41: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	15, // 42: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	17, // 43: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	19, // 44: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	21, // 45: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	24, // 46: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	26, // 47: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	28, // 48: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	30, // 49: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	32, // 50: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	35, // 51: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	37, // 52: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	39, // 53: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	42, // 54: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	44, // 55: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	46, // 56: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	37, // [37:57] is the sub-list for method output_type
-	17, // [17:37] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	27, // 9: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	27, // 10: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	45, // 11: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	27, // 12: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	11, // 13: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	11, // 14: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	52, // 15: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	52, // 16: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 17: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	52, // 18: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	45, // 19: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	45, // 20: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 21: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 22: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	7,  // 23: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	9,  // 24: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	12, // 25: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	14, // 26: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	16, // 27: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	18, // 28: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	20, // 29: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	53, // 30: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	23, // 31: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	25, // 32: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	28, // 33: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	30, // 34: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	32, // 35: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	34, // 36: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	36, // 37: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	39, // 38: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	41, // 39: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	43, // 40: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	46, // 41: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	48, // 42: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	50, // 43: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 44: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 45: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	8,  // 46: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	10, // 47: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	13, // 48: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	15, // 49: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	17, // 50: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	19, // 51: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	21, // 52: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	54, // 53: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	24, // 54: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	26, // 55: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	29, // 56: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	31, // 57: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	33, // 58: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	35, // 59: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	37, // 60: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	40, // 61: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	42, // 62: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	44, // 63: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	47, // 64: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	49, // 65: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	51, // 66: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	44, // [44:67] is the sub-list for method output_type
+	21, // [21:44] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -3087,14 +3448,16 @@ func file_itx_registry_v1_registry_proto_init() {
 	if File_itx_registry_v1_registry_proto != nil {
 		return
 	}
+	file_itx_registry_v1_session_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[27].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   47,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,8 +28,11 @@ const (
 	RegistryService_Gate_FullMethodName              = "/itx.registry.v1.RegistryService/Gate"
 	RegistryService_LiftGuard_FullMethodName         = "/itx.registry.v1.RegistryService/LiftGuard"
 	RegistryService_Run_FullMethodName               = "/itx.registry.v1.RegistryService/Run"
+	RegistryService_Session_FullMethodName           = "/itx.registry.v1.RegistryService/Session"
 	RegistryService_GetRun_FullMethodName            = "/itx.registry.v1.RegistryService/GetRun"
 	RegistryService_WatchContext_FullMethodName      = "/itx.registry.v1.RegistryService/WatchContext"
+	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
+	RegistryService_GetInfo_FullMethodName           = "/itx.registry.v1.RegistryService/GetInfo"
 	RegistryService_GetContext_FullMethodName        = "/itx.registry.v1.RegistryService/GetContext"
 	RegistryService_ListContexts_FullMethodName      = "/itx.registry.v1.RegistryService/ListContexts"
 	RegistryService_DeleteContext_FullMethodName     = "/itx.registry.v1.RegistryService/DeleteContext"
@@ -66,10 +69,17 @@ type RegistryServiceClient interface {
 	LiftGuard(ctx context.Context, in *LiftGuardRequest, opts ...grpc.CallOption) (*LiftGuardResponse, error)
 	// Runs a script in the sandbox and returns its result, or queues it.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error)
+	// One stream on which a client provides capabilities, calls and is called. What it provides is
+	// connected for as long as the stream lasts.
+	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Returns what a context's journal says of a run.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Sends a context's own entries and guards, and then a patch for each change.
 	WatchContext(ctx context.Context, in *WatchContextRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchContextResponse], error)
+	// Changes a project's settings, and returns them. It is an owner verb.
+	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
+	// Returns a project, its settings and the server's version.
+	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
 	// Finds a descendant by its id, or a child by its name.
 	GetContext(ctx context.Context, in *GetContextRequest, opts ...grpc.CallOption) (*GetContextResponse, error)
 	// Returns a context's descendants, each before its own.
@@ -188,6 +198,19 @@ func (c *registryServiceClient) Run(ctx context.Context, in *RunRequest, opts ..
 	return out, nil
 }
 
+func (c *registryServiceClient) Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RegistryService_ServiceDesc.Streams[0], RegistryService_Session_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[SessionRequest, SessionResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RegistryService_SessionClient = grpc.BidiStreamingClient[SessionRequest, SessionResponse]
+
 func (c *registryServiceClient) GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetRunResponse)
@@ -200,7 +223,7 @@ func (c *registryServiceClient) GetRun(ctx context.Context, in *GetRunRequest, o
 
 func (c *registryServiceClient) WatchContext(ctx context.Context, in *WatchContextRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchContextResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &RegistryService_ServiceDesc.Streams[0], RegistryService_WatchContext_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &RegistryService_ServiceDesc.Streams[1], RegistryService_WatchContext_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -216,6 +239,26 @@ func (c *registryServiceClient) WatchContext(ctx context.Context, in *WatchConte
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RegistryService_WatchContextClient = grpc.ServerStreamingClient[WatchContextResponse]
+
+func (c *registryServiceClient) Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ConfigureResponse)
+	err := c.cc.Invoke(ctx, RegistryService_Configure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetInfoResponse)
+	err := c.cc.Invoke(ctx, RegistryService_GetInfo_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *registryServiceClient) GetContext(ctx context.Context, in *GetContextRequest, opts ...grpc.CallOption) (*GetContextResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -332,10 +375,17 @@ type RegistryServiceServer interface {
 	LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error)
 	// Runs a script in the sandbox and returns its result, or queues it.
 	Run(context.Context, *RunRequest) (*RunResponse, error)
+	// One stream on which a client provides capabilities, calls and is called. What it provides is
+	// connected for as long as the stream lasts.
+	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Returns what a context's journal says of a run.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Sends a context's own entries and guards, and then a patch for each change.
 	WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error
+	// Changes a project's settings, and returns them. It is an owner verb.
+	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
+	// Returns a project, its settings and the server's version.
+	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)
 	// Finds a descendant by its id, or a child by its name.
 	GetContext(context.Context, *GetContextRequest) (*GetContextResponse, error)
 	// Returns a context's descendants, each before its own.
@@ -391,11 +441,20 @@ func (UnimplementedRegistryServiceServer) LiftGuard(context.Context, *LiftGuardR
 func (UnimplementedRegistryServiceServer) Run(context.Context, *RunRequest) (*RunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Run not implemented")
 }
+func (UnimplementedRegistryServiceServer) Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error {
+	return status.Error(codes.Unimplemented, "method Session not implemented")
+}
 func (UnimplementedRegistryServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
 }
 func (UnimplementedRegistryServiceServer) WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchContext not implemented")
+}
+func (UnimplementedRegistryServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
+func (UnimplementedRegistryServiceServer) GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetInfo not implemented")
 }
 func (UnimplementedRegistryServiceServer) GetContext(context.Context, *GetContextRequest) (*GetContextResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetContext not implemented")
@@ -607,6 +666,13 @@ func _RegistryService_Run_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_Session_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(RegistryServiceServer).Session(&grpc.GenericServerStream[SessionRequest, SessionResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RegistryService_SessionServer = grpc.BidiStreamingServer[SessionRequest, SessionResponse]
+
 func _RegistryService_GetRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetRunRequest)
 	if err := dec(in); err != nil {
@@ -635,6 +701,42 @@ func _RegistryService_WatchContext_Handler(srv interface{}, stream grpc.ServerSt
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type RegistryService_WatchContextServer = grpc.ServerStreamingServer[WatchContextResponse]
+
+func _RegistryService_Configure_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ConfigureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).Configure(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_Configure_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).Configure(ctx, req.(*ConfigureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_GetInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetInfoRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).GetInfo(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_GetInfo_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).GetInfo(ctx, req.(*GetInfoRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _RegistryService_GetContext_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetContextRequest)
@@ -846,6 +948,14 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RegistryService_GetRun_Handler,
 		},
 		{
+			MethodName: "Configure",
+			Handler:    _RegistryService_Configure_Handler,
+		},
+		{
+			MethodName: "GetInfo",
+			Handler:    _RegistryService_GetInfo_Handler,
+		},
+		{
 			MethodName: "GetContext",
 			Handler:    _RegistryService_GetContext_Handler,
 		},
@@ -883,6 +993,12 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Session",
+			Handler:       _RegistryService_Session_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
 		{
 			StreamName:    "WatchContext",
 			Handler:       _RegistryService_WatchContext_Handler,

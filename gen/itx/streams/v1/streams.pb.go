@@ -559,7 +559,7 @@ func (x *SessionResponse) GetReplies() []*SessionReply {
 type SessionReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The appended events, without the type, payload, metadata and key that the client sent.
+	// The appended events, with only their offsets, times and sources.
 	Events []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
 	// Set if the call failed: {"code", "message", "details"}.
 	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
