@@ -1,0 +1,122 @@
+package duplex
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wait"
+)
+
+const (
+	// frameBytes keeps a frame of small items under the 4 MiB that gRPC clients accept by default.
+	frameBytes = 1 << 20
+	// itemBytes is about what an item takes beside its arguments or its result.
+	itemBytes   = 128
+	outboxBytes = 64 << 20
+)
+
+// The items of a frame that are not messages.
+type (
+	cancel   uint64
+	released string
+)
+
+// A Batch is the content of one frame.
+type Batch struct {
+	Provides []*registryv1.Provide
+	Calls    []*registryv1.Call
+	Results  []*registryv1.Result
+	Cancels  []uint64
+	Released []string
+	bytes    int
+}
+
+// An outbox has what is yet to be sent. All that gathers while one frame is being sent is the next.
+type outbox struct {
+	ready   chan struct{}
+	bytes   atomic.Int64
+	emptier wait.Bell
+
+	mu      sync.Mutex
+	batches []*Batch
+}
+
+func (o *outbox) full() bool { return o.bytes.Load() > outboxBytes }
+
+func (o *outbox) add(item any, size int) {
+	size += itemBytes
+	o.bytes.Add(int64(size))
+	o.mu.Lock()
+	if n := len(o.batches); n == 0 || o.batches[n-1].bytes+size > frameBytes {
+		o.batches = append(o.batches, new(Batch))
+	}
+	b := o.batches[len(o.batches)-1]
+	b.bytes += size
+	switch item := item.(type) {
+	case *registryv1.Provide:
+		b.Provides = append(b.Provides, item)
+	case *registryv1.Call:
+		b.Calls = append(b.Calls, item)
+	case *registryv1.Result:
+		b.Results = append(b.Results, item)
+	case cancel:
+		b.Cancels = append(b.Cancels, uint64(item))
+	case released:
+		b.Released = append(b.Released, string(item))
+	}
+	o.mu.Unlock()
+	select {
+	case o.ready <- struct{}{}:
+	default:
+	}
+}
+
+// Release tells the client that a provision of its live value has ended.
+func (p *Peer) Release(liveID string) { p.out.add(released(liveID), len(liveID)) }
+
+// Pump gives each frame to send, until that fails or the session ends. It returns why the session ended.
+func (p *Peer) Pump(send func(*Batch) error) error {
+	for o := &p.out; ; {
+		select {
+		case <-o.ready:
+		case <-p.ctx.Done():
+			return context.Cause(p.ctx)
+		}
+		runtime.Gosched() // Calls that are ready to run join this frame. A lone one loses nothing.
+		o.mu.Lock()
+		batches := o.batches
+		o.batches = nil
+		o.mu.Unlock()
+		for _, b := range batches {
+			if err := send(b); err != nil {
+				return err
+			}
+			o.bytes.Add(-int64(b.bytes))
+		}
+		o.emptier.Ring()
+	}
+}
+
+// AwaitRoom waits while the other end is behind in reading what this end sends.
+func (p *Peer) AwaitRoom(ctx context.Context) error {
+	for p.out.full() {
+		emptier := p.out.emptier.Next()
+		if !p.out.full() {
+			break
+		}
+		select {
+		case <-emptier:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-p.ctx.Done():
+			return context.Cause(p.ctx)
+		}
+	}
+	return nil
+}
+
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -1,0 +1,109 @@
+// Package capability is the contract between the registry and its first-party capabilities.
+//
+// The kernel knows no capability by name. Each is a package under capabilities/, which is either an entry
+// of the defaults or an entrypoint that platform code mounts.
+package capability
+
+import (
+	"context"
+	"io"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/value"
+)
+
+// A Call is what a capability is asked. Who asks is in the context's envelope.
+type Call struct {
+	// Self is the handle of the entry that answers, as the caller spelled it.
+	Self value.Handle
+	// Path is the remainder after the entry's own path.
+	Path []string
+	Args []value.Value
+	// Mount is set for an entrypoint.
+	Mount *Mount
+}
+
+// A Mount is an entrypoint as it was provided. The host supplies it, never the caller.
+type Mount struct {
+	Props value.Value // plain JSON
+	// Home is the context that has the entry, and Installer is whom the entry runs as.
+	Home      *itxv1.Scope
+	Installer *itxv1.Grant
+}
+
+// A Capability answers calls, concurrently. It returns when ctx ends.
+type Capability interface {
+	Call(ctx context.Context, call Call) (value.Value, error)
+}
+
+// A Canonicalizer is a default whose operations have several spellings. Guards match the canonical one,
+// whatever shadows the default.
+type Canonicalizer interface {
+	// Canonical returns the canonical spelling of the remainder of a call from origin. args is nil for the
+	// path of a guard. navigates says that the call only returns the handle at that path.
+	Canonical(origin *itxv1.Scope, path []string, args []value.Value) (canonical []string, navigates bool)
+}
+
+// An Inspector is a default that must see a call before any shadow of it does.
+type Inspector interface {
+	// Inspect returns the arguments that the shadow gets, or an error that refuses the call.
+	Inspect(ctx context.Context, path []string, args []value.Value) ([]value.Value, error)
+}
+
+// A Default is an entry of the context that every chain ends in.
+type Default struct {
+	Name         string
+	Capability   Capability
+	Instructions string
+	// OwnerVerbs says that only an owner may shadow it.
+	OwnerVerbs bool
+}
+
+// A Provision says how to list a mount.
+type Provision struct {
+	Name         string      `json:"name"`
+	Path         []string    `json:"path"`
+	Instructions string      `json:"instructions"`
+	Types        string      `json:"types"`
+	Meta         value.Value `json:"meta"`
+}
+
+// A Host is what the registry does for a capability while it answers a call, under that call's context.
+type Host interface {
+	// CallLive calls a live value that the capability was passed.
+	CallLive(ctx context.Context, live value.Live, path []string, args ...value.Value) (value.Value, error)
+
+	// Linger lets work go on after the call has returned, for as long as the caller's script or session
+	// does. It returns the work's context, and a live value for the caller whose calls go to serve. The
+	// value is gone once stop is called. ok is false if the caller has no session, as over REST.
+	Linger(ctx context.Context, serve func(ctx context.Context, path []string) (value.Value, error)) (work Work, ok bool)
+
+	// Body returns a request's or a response's body as a reader. Closing it discards the rest.
+	Body(ctx context.Context, body value.Value) (io.ReadCloser, error)
+
+	// Stream returns a body that reads r and then closes it. r must outlast the call: see [Host.Outlast].
+	// A caller that has no session gets the whole body at once.
+	Stream(ctx context.Context, r io.ReadCloser) (value.Value, error)
+
+	// Outlast returns a context that ends with ctx until keep is called, and from then on with the caller's
+	// script or session. Call stop when done with it.
+	Outlast(ctx context.Context) (_ context.Context, keep, stop func())
+
+	// Held stops the clocks of the scripts that wait for this call, until resume is called.
+	Held(ctx context.Context, approvalID string) (resume func(), err error)
+
+	// Provide mounts an entrypoint on the context that call was made on, as the caller, and returns the
+	// provision's handle.
+	Provide(ctx context.Context, call Call, p Provision, entrypoint string, props value.Value) (value.Value, error)
+
+	// Fetch makes a mount's own request: as its installer, past its home's guards, and to the `fetch` that
+	// the caller's origin sees. The request's body is never read for placeholders.
+	Fetch(ctx context.Context, mount *Mount, request value.Request) (value.Response, error)
+}
+
+// Work is something that goes on after the call that began it.
+type Work struct {
+	Context context.Context
+	Value   value.Live
+	Stop    func()
+}
