@@ -5,6 +5,8 @@
 package apijson
 
 import (
+	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -64,4 +66,12 @@ func ShapeOf(message protoreflect.MessageDescriptor) *Shape {
 	}
 	shapes.Store(message, s)
 	return s
+}
+
+// Outside returns the fields that a route's pattern, such as "/v1/streams/{namespace}/{path=**}", does not set.
+func (s *Shape) Outside(pattern string) []*Field {
+	return slices.DeleteFunc(slices.Clone(s.Fields), func(f *Field) bool {
+		name := "{" + string(f.Name())
+		return strings.Contains(pattern, name+"}") || strings.Contains(pattern, name+"=")
+	})
 }

@@ -117,7 +117,7 @@ func (c *Channel) Serve(services ...Service) {
 
 // Reach adds services that run at a gRPC target.
 func (c *Channel) Reach(target string, descs ...*grpc.ServiceDesc) error {
-	conn, err := c.peers.Conn(target)
+	conn, err := c.peers.Healthy(target)
 	if err != nil {
 		return err
 	}

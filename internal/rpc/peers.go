@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	_ "google.golang.org/grpc/health" // The client's side of health checks.
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -74,19 +75,33 @@ func DialOptions(tls *tls.Config) []grpc.DialOption {
 }
 
 // Conn returns the connection to a gRPC target. Its calls carry the envelope of their context.
-func (p *Peers) Conn(target string) (grpc.ClientConnInterface, error) {
+func (p *Peers) Conn(target string) (grpc.ClientConnInterface, error) { return p.conn(target, target) }
+
+// ReplicaHealth is the name under which a process's gRPC health service says whether it wants the calls
+// of peers. It leaves out the health of its own peers, since the services need one another.
+const ReplicaHealth = "itx.replica"
+
+// Healthy is Conn for a target at which any replica will do. It passes over those that are draining or
+// have lost the store.
+func (p *Peers) Healthy(target string) (grpc.ClientConnInterface, error) {
+	return p.conn("healthy "+target, target, grpc.WithDefaultServiceConfig(
+		`{"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": "`+ReplicaHealth+`"}}`))
+}
+
+func (p *Peers) conn(key, target string, options ...grpc.DialOption) (grpc.ClientConnInterface, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if conn := p.conns[target]; conn != nil {
+	if conn := p.conns[key]; conn != nil {
 		return conn, nil
 	}
 	// An unused connection goes idle, so that one to a replica that is gone costs nothing.
-	conn, err := grpc.NewClient(target, append(DialOptions(p.tls), grpc.WithIdleTimeout(time.Minute), grpc.WithResolvers(listResolver{}))...)
+	options = append(options, grpc.WithIdleTimeout(time.Minute), grpc.WithResolvers(listResolver{}))
+	conn, err := grpc.NewClient(target, append(DialOptions(p.tls), options...)...)
 	if err != nil {
 		return nil, fmt.Errorf("the peer %q: %w", target, err)
 	}
-	p.conns[target] = &peerConn{conn: conn, token: p.token}
-	return p.conns[target], nil
+	p.conns[key] = &peerConn{conn: conn, token: p.token}
+	return p.conns[key], nil
 }
 
 // Close closes the connections.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/tls"
 	"runtime"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
@@ -24,31 +26,71 @@ const (
 // ErrDraining is what ends a lasting call when its server is stopping.
 var ErrDraining error = errs.Unavailable.Errorf("the server is stopping; connect again")
 
+// ErrTooLarge is the error of a request of more than [MaxMessageBytes].
+var ErrTooLarge error = errs.LimitExceeded.Errorf("the request is over the limit of %d MiB; send it in parts", MaxMessageBytes>>20)
+
 // A port is a gRPC server that hands each call to a connection.
 type port struct {
-	conn     grpc.ClientConnInterface
-	accept   func(context.Context) (context.Context, []grpc.CallOption, error)
 	draining context.Context
+	// users is where the calls of users go, and public is what they may call.
+	users  grpc.ClientConnInterface
+	public []*grpc.ServiceDesc
+	// cluster, if set, serves the calls that carry the cluster's token.
+	cluster *Channel
 }
 
 // NewPublicServer returns a server that offers some services of conn to users. Of a call's metadata,
 // only the token and the trace pass. Lasting calls end when draining does.
 func NewPublicServer(draining context.Context, conn grpc.ClientConnInterface, tls *tls.Config, descs ...*grpc.ServiceDesc) *grpc.Server {
-	accept := func(ctx context.Context) (context.Context, []grpc.CallOption, error) {
-		md, _ := metadata.FromIncomingContext(ctx)
-		return fromUser(ctx, carrier(md)), nil, nil
-	}
-	return port{conn, accept, draining}.server(tls, MaxMessageBytes, descs)
+	return port{draining: draining, users: conn, public: descs}.server(tls, MaxMessageBytes, descs)
 }
 
 // NewClusterServer returns a server that offers this process's services to the others of its cluster.
 func (c *Channel) NewClusterServer(draining context.Context, tls *tls.Config) *grpc.Server {
-	return port{c, c.peers.accept, draining}.server(tls, 2*MaxMessageBytes, c.local)
+	return c.NewSharedServer(draining, nil, tls)
+}
+
+// NewSharedServer returns a server that is a cluster server to calls with the cluster's token, and a
+// public one to all others.
+func (c *Channel) NewSharedServer(draining context.Context, conn grpc.ClientConnInterface, tls *tls.Config, descs ...*grpc.ServiceDesc) *grpc.Server {
+	all := slices.Clone(descs)
+	for _, desc := range c.local {
+		if !slices.Contains(all, desc) {
+			all = append(all, desc)
+		}
+	}
+	return port{draining: draining, users: conn, public: descs, cluster: c}.server(tls, 2*MaxMessageBytes, all)
+}
+
+// An entry is a call that a port has accepted.
+type entry struct {
+	conn    grpc.ClientConnInterface
+	options []grpc.CallOption
+	user    bool
+}
+
+func (p port) accept(ctx context.Context, public bool) (context.Context, entry, error) {
+	md, _ := metadata.FromIncomingContext(ctx)
+	if public && (p.cluster == nil || md[clusterTokenKey] == nil) {
+		return fromUser(ctx, carrier(md)), entry{conn: p.users, user: true}, nil
+	}
+	ctx, options, err := p.cluster.peers.accept(ctx)
+	return ctx, entry{conn: p.cluster, options: options}, err
+}
+
+// checkPeer guards the services that are added to the server later, such as health. They need no token,
+// but a peer with the wrong one must not be told that all is well.
+func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if _, _, err := p.accept(ctx, true); err != nil {
+		return nil, err
+	}
+	return handle(ctx, request)
 }
 
 func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.UnaryInterceptor(p.checkPeer),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.NumStreamWorkers(uint32(64 * runtime.GOMAXPROCS(0))), //nolint:gosec // Small.
@@ -61,14 +103,15 @@ func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc)
 	server := grpc.NewServer(options...)
 	for _, desc := range descs {
 		offered := &grpc.ServiceDesc{ServiceName: desc.ServiceName, Metadata: desc.Metadata}
+		public := slices.Contains(p.public, desc)
 		for _, m := range methodsOf(desc) {
 			name := m.name[len(desc.ServiceName)+len("//"):]
 			if m.stream == nil {
-				offered.Methods = append(offered.Methods, grpc.MethodDesc{MethodName: name, Handler: p.unary(m)})
+				offered.Methods = append(offered.Methods, grpc.MethodDesc{MethodName: name, Handler: p.unary(m, public)})
 				continue
 			}
 			stream := *m.stream
-			stream.Handler = p.stream(m)
+			stream.Handler = p.stream(m, public)
 			offered.Streams = append(offered.Streams, stream)
 		}
 		server.RegisterService(offered, nil)
@@ -76,9 +119,9 @@ func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc)
 	return server
 }
 
-func (p port) unary(m *method) grpc.MethodHandler {
+func (p port) unary(m *method, public bool) grpc.MethodHandler {
 	return func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		ctx, options, err := p.accept(ctx)
+		ctx, call, err := p.accept(ctx, public)
 		if err != nil {
 			return nil, err
 		}
@@ -86,13 +129,17 @@ func (p port) unary(m *method) grpc.MethodHandler {
 		if err := decode(request); err != nil {
 			return nil, err
 		}
-		return reply, p.conn.Invoke(ctx, m.name, request, reply, options...)
+		// A shared port takes the larger messages of peers.
+		if call.user && p.cluster != nil && proto.Size(request) > MaxMessageBytes {
+			return nil, ErrTooLarge
+		}
+		return reply, call.conn.Invoke(ctx, m.name, request, reply, call.options...)
 	}
 }
 
-func (p port) stream(m *method) grpc.StreamHandler {
+func (p port) stream(m *method, public bool) grpc.StreamHandler {
 	return func(_ any, stream grpc.ServerStream) error {
-		ctx, options, err := p.accept(stream.Context())
+		ctx, call, err := p.accept(stream.Context(), public)
 		if err != nil {
 			return err
 		}
@@ -101,7 +148,7 @@ func (p port) stream(m *method) grpc.StreamHandler {
 			ctx, release = wait.Either(ctx, p.draining)
 			defer release()
 		}
-		if err = relay(ctx, m, stream, p.conn, options...); err == nil {
+		if err = relay(ctx, m, stream, call.conn, call.options...); err == nil {
 			return nil
 		}
 		if m.lasting && p.draining.Err() != nil {

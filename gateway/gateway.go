@@ -1,0 +1,73 @@
+// Package gateway is the users' way in: REST, server-sent events and the public gRPC port.
+//
+// It holds no domain logic. Each request becomes a call on one connection, behind which are
+// authentication, validation and the guards.
+package gateway
+
+import (
+	"context"
+	_ "embed"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/itx/itx/gen"
+	"github.com/itx/itx/internal/errs"
+)
+
+// Config is what the gateway needs.
+type Config struct {
+	// Conn reaches the services. Its tails should resume by themselves.
+	Conn grpc.ClientConnInterface
+	// Draining ends when the server is stopping, and takes the lasting calls with it.
+	Draining context.Context
+	Log      *slog.Logger
+}
+
+//go:embed home.txt
+var home []byte
+
+// New returns the handler of the HTTP API.
+func New(config Config) (http.Handler, error) {
+	rest, err := newREST(config)
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", page("text/plain; charset=utf-8", home))
+	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
+	mux.HandleFunc("/", noRoute)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.
+		if strings.HasPrefix(r.URL.Path, "/v1/") {
+			rest.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	}), nil
+}
+
+func page(contentType string, content []byte) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentType)
+		_, _ = w.Write(content) // A client that has gone needs no answer.
+	}
+}
+
+func noRoute(w http.ResponseWriter, r *http.Request) {
+	WriteError(w, errs.NotFound.Errorf("there is no route %s %.200s; /openapi.json lists the routes and their methods", r.Method, r.URL.Path))
+}
+
+// WriteError replies with err as a caller may see it.
+func WriteError(w http.ResponseWriter, err error) {
+	visible := errs.From(err)
+	w.Header().Set("Content-Type", jsonType)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if visible.Code == errs.Unauthenticated {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(visible.Code.HTTPStatus())
+	_, _ = w.Write(visible.JSON()) //nolint:gosec // It is JSON, and says so.
+}

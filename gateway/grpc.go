@@ -1,0 +1,39 @@
+package gateway
+
+import (
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+)
+
+// Services returns the gRPC services that users may call.
+func Services() []*grpc.ServiceDesc {
+	return []*grpc.ServiceDesc{
+		&registryv1.RegistryService_ServiceDesc,
+		&streamsv1.StreamsService_ServiceDesc,
+		&egressv1.EgressService_ServiceDesc,
+	}
+}
+
+// Reflect adds to a server the reflection that lists [Services] and health, whatever else the server has.
+func Reflect(server *grpc.Server) {
+	options := reflection.ServerOptions{Services: listing{}}
+	grpc_reflection_v1.RegisterServerReflectionServer(server, reflection.NewServerV1(options))
+	grpc_reflection_v1alpha.RegisterServerReflectionServer(server, reflection.NewServer(options)) //nolint:staticcheck // Many clients know only this version.
+}
+
+type listing struct{}
+
+func (listing) GetServiceInfo() map[string]grpc.ServiceInfo {
+	listed := map[string]grpc.ServiceInfo{grpc_health_v1.Health_ServiceDesc.ServiceName: {}}
+	for _, desc := range Services() {
+		listed[desc.ServiceName] = grpc.ServiceInfo{}
+	}
+	return listed
+}
