@@ -109,7 +109,7 @@ func (s *server) launch() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	dismiss, err := s.watch(cmd.Process.Pid)
+	dismiss, err := Watch(cmd.Process.Pid, s.abort, s.dir)
 	if err != nil {
 		return errors.Join(err, cmd.Process.Signal(s.abort), cmd.Wait())
 	}
@@ -123,9 +123,11 @@ func (s *server) launch() error {
 	return nil
 }
 
-// watch starts the watchdog of a process, and returns the function that dismisses it.
-func (s *server) watch(pid int) (dismiss func(), err error) {
-	cmd := s.command(context.Background(), "/bin/sh", "-c", watchdogScript, "watchdog", strconv.Itoa(int(s.abort)), strconv.Itoa(pid), s.dir)
+// Watch starts a watchdog that signals a process and removes a folder if this process dies first.
+// It returns the function that dismisses the watchdog.
+func Watch(pid int, signal syscall.Signal, dir string) (dismiss func(), err error) {
+	cmd := exec.Command("/bin/sh", "-c", watchdogScript, "watchdog", strconv.Itoa(int(signal)), strconv.Itoa(pid), dir) //nolint:gosec // The script is fixed.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
