@@ -181,3 +181,13 @@ func checkTagDepth(spans []span) error {
 	}
 	return nil
 }
+
+// TagOffsets returns where each outermost tagged object of v starts, in order.
+func (v Value) TagOffsets() ([]int64, error) {
+	spans, err := v.taggedSpans()
+	offsets := make([]int64, len(spans))
+	for i, s := range spans {
+		offsets[i] = s.start
+	}
+	return offsets, err
+}

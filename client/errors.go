@@ -1,0 +1,72 @@
+package client
+
+import (
+	"context"
+	"errors"
+
+	"github.com/itx/itx/internal/errs"
+)
+
+// An Error is a failure with a Code, a Message and Details, which are JSON. Every error that this package
+// returns is one or wraps one. A provider makes one with a code's Errorf: NotFound.Errorf("no order %d", id).
+type Error = errs.Error
+
+// A Code is the kind of an error. Programs tell errors apart by it, never by the message.
+type Code = errs.Code
+
+// The codes.
+const (
+	NotFound        = errs.NotFound
+	Forbidden       = errs.Forbidden
+	BadRequest      = errs.BadRequest
+	Conflict        = errs.Conflict
+	Unavailable     = errs.Unavailable
+	LimitExceeded   = errs.LimitExceeded
+	Timeout         = errs.Timeout
+	CapabilityError = errs.CapabilityError
+	Unauthenticated = errs.Unauthenticated
+	Internal        = errs.Internal
+)
+
+// CodeOf returns the code of an error, or "" for nil.
+func CodeOf(err error) Code {
+	if err == nil {
+		return ""
+	}
+	return errs.From(err).Code
+}
+
+// ReasonOf returns the detail "reason" of an error, which says for instance why egress refused a request.
+func ReasonOf(err error) string { return errs.Reason(err) }
+
+// coded returns err with its code. If ctx has ended, the error also is ctx's, for errors.Is.
+func coded(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() == nil:
+		return errs.From(err)
+	case errors.Is(context.Cause(ctx), ErrClosed):
+		return ErrClosed
+	}
+	return &interrupted{errs.From(ctx.Err()), ctx.Err()}
+}
+
+type interrupted struct {
+	coded *Error
+	cause error
+}
+
+func (e *interrupted) Error() string   { return e.coded.Message }
+func (e *interrupted) Unwrap() []error { return []error{e.coded, e.cause} }
+
+// thrown returns a provider's error as its caller sees it: with its own text, and the code that it wraps.
+func thrown(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return &Error{Code: e.Code, Message: err.Error(), Details: e.Details}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return Timeout.Errorf("%v", err)
+	}
+	return CapabilityError.Errorf("%v", err)
+}

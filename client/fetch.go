@@ -1,0 +1,102 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+)
+
+// GetSecret returns the placeholder of the secret at a path, such as "/secrets/stripe". Egress replaces it
+// in a request to an origin that the secret is pinned to.
+func GetSecret(path string) string { return "getSecret(" + strconv.Quote(path) + ")" }
+
+// HTTPClient returns a client whose requests leave through [Handle.RoundTrip].
+func (h Handle) HTTPClient() *http.Client { return &http.Client{Transport: h} }
+
+// RoundTrip implements [http.RoundTripper]. It sends a request from this context through egress, which
+// applies the rules, fills in secrets and scrubs them from the response. Both bodies stream.
+func (h Handle) RoundTrip(r *http.Request) (*http.Response, error) {
+	head := &egressv1.FetchRequest{Ref: h.ref, Method: r.Method, Url: r.URL.String(), Redirect: "manual"}
+	for name, texts := range r.Header {
+		for _, text := range texts {
+			head.Headers = append(head.Headers, &egressv1.Header{Name: name, Value: text})
+		}
+	}
+	data, whole, err := smallBody(r)
+	if err != nil {
+		return nil, err
+	}
+	head.Body, head.More = data, !whole
+
+	ctx, stop := context.WithCancelCause(r.Context())
+	fail := func(err error) error {
+		if unread, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
+			err = unread
+		}
+		stop(nil)
+		return coded(r.Context(), err)
+	}
+	stream, err := h.client.egress.Fetch(ctx)
+	if err == nil {
+		if err = stream.Send(head); errors.Is(err, io.EOF) {
+			err = nil // Recv has the reason.
+		}
+	}
+	switch {
+	case err != nil && !whole:
+		return nil, errors.Join(fail(err), r.Body.Close())
+	case err != nil:
+		return nil, fail(err)
+	case whole:
+		_ = stream.CloseSend() // Recv reports a broken stream.
+	default:
+		go upload(stream, r.Body, stop)
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return nil, fail(err)
+	}
+	response := responseOf(first)
+	response.Request = r
+	response.Body = &chunkReader{chunk: first.GetBody(), close: func() { stop(nil) }, next: func() ([]byte, error) {
+		part, err := stream.Recv()
+		if err != nil && !errors.Is(err, io.EOF) {
+			err = fail(err)
+		}
+		return part.GetBody(), err
+	}}
+	return response, nil
+}
+
+func responseOf(head *egressv1.FetchResponse) *http.Response {
+	header := make(http.Header, len(head.GetHeaders()))
+	for _, field := range head.GetHeaders() {
+		header.Add(field.GetName(), field.GetValue())
+	}
+	response := newResponse(int(head.GetStatus()), head.GetStatusText(), header)
+	if !head.GetMore() {
+		response.ContentLength = int64(len(head.GetBody()))
+	}
+	return response
+}
+
+// upload sends a body and closes it. If it cannot be read, upload stops the request.
+func upload(stream egressv1.EgressService_FetchClient, body io.ReadCloser, stop context.CancelCauseFunc) {
+	defer body.Close() //nolint:errcheck // It is only read.
+	for {
+		chunk := make([]byte, chunkBytes) // A message that was sent is the receiver's.
+		n, err := body.Read(chunk)
+		if err != nil && !errors.Is(err, io.EOF) {
+			stop(BadRequest.Errorf("reading the request's body: %v", err))
+			return
+		}
+		if stream.Send(&egressv1.FetchRequest{Body: chunk[:n], More: err == nil}) != nil || err != nil {
+			_ = stream.CloseSend() // Recv reports a broken stream.
+			return
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/itx/itx/internal/errs"
+)
+
+// A signature is the type of a func that can be called, or can call, across a session:
+// func([context.Context,] ARGS...) ([RESULT,] [error]).
+type signature struct {
+	reflect.Type
+	first   int // the index of the first parameter that is an argument
+	returns bool
+	fails   bool
+}
+
+func signatureOf(t reflect.Type) (signature, error) {
+	s := signature{Type: t}
+	if t.NumIn() > 0 && t.In(0) == reflect.TypeFor[context.Context]() {
+		s.first = 1
+	}
+	results := t.NumOut()
+	if s.fails = results > 0 && t.Out(results-1) == reflect.TypeFor[error](); s.fails {
+		results--
+	}
+	if s.returns = results == 1; results > 1 {
+		return s, BadRequest.Errorf("a %s cannot be called by others; return at most one result and an error", t)
+	}
+	return s, nil
+}
+
+// callLocal calls a Go function. As in JavaScript, arguments that are missing are zero and extra ones are ignored.
+func (s signature) callLocal(ctx context.Context, function reflect.Value, args []Value) (any, error) {
+	in := make([]reflect.Value, 0, s.NumIn())
+	if s.first == 1 {
+		in = append(in, reflect.ValueOf(ctx))
+	}
+	count := s.NumIn() - s.first
+	if s.IsVariadic() {
+		count = max(count-1, len(args))
+	}
+	for i := range count {
+		parameter := s.In(min(s.first+i, s.NumIn()-1))
+		if s.IsVariadic() && s.first+i >= s.NumIn()-1 {
+			parameter = parameter.Elem()
+		}
+		arg := reflect.New(parameter)
+		if i < len(args) {
+			if err := args[i].Decode(arg.Interface()); err != nil {
+				return nil, errs.From(err).Prefixf("args[%d]", i)
+			}
+		}
+		in = append(in, arg.Elem())
+	}
+	out := function.Call(in)
+	if s.fails && !out[len(out)-1].IsNil() {
+		return nil, out[len(out)-1].Interface().(error)
+	}
+	if !s.returns {
+		return Value{}, nil
+	}
+	return out[0].Interface(), nil
+}
+
+// callRemote is the body of a Go function that calls a capability. The signature has an error to return.
+func (s signature) callRemote(capability Capability, in []reflect.Value) []reflect.Value {
+	ctx := context.Background()
+	if s.first == 1 {
+		ctx = in[0].Interface().(context.Context)
+	}
+	var args []any
+	for i, arg := range in[s.first:] {
+		if !s.IsVariadic() || s.first+i < len(in)-1 {
+			args = append(args, arg.Interface())
+			continue
+		}
+		for _, item := range arg.Seq2() {
+			args = append(args, item.Interface())
+		}
+	}
+	result, err := capability.Call(ctx, args...)
+	var out []reflect.Value
+	if s.returns {
+		into := reflect.New(s.Out(0))
+		if out = append(out, into.Elem()); err == nil {
+			err = result.Decode(into.Interface())
+		}
+	}
+	return append(out, reflect.ValueOf(&err).Elem())
+}

@@ -1,0 +1,153 @@
+package client
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/value"
+)
+
+// The parts of a context's description, and of a run.
+type (
+	Description = registryv1.DescribeResponse
+	Entry       = registryv1.Entry
+	Log         = registryv1.Log
+	RunState    = registryv1.GetRunResponse
+)
+
+// A Handle is a context, as the client's token may use it.
+type Handle struct {
+	client *Client
+	ref    string
+}
+
+// Context returns the handle of "global", a project's id or slug, or a context's id. It sends nothing.
+func (c *Client) Context(ref string) Handle { return Handle{client: c, ref: ref} }
+
+// Self returns the handle of the token's own context.
+func (c *Client) Self() Handle { return c.Context("self") }
+
+// Ref returns what names the context.
+func (h Handle) Ref() string { return h.ref }
+
+// At returns the capability at a path.
+func (h Handle) At(path ...string) Capability {
+	return Capability{client: h.client, ref: h.ref}.At(path...)
+}
+
+// Invoke calls the capability at a dotted name, as [Capability.Call] does.
+func (h Handle) Invoke(ctx context.Context, name string, args ...any) (Value, error) {
+	return Capability{client: h.client, ref: h.ref, path: strings.Split(name, ".")}.Call(ctx, args...)
+}
+
+// Parent returns the capabilities of the context's parent. A shadow calls what it hides through it.
+func (h Handle) Parent() Capability { return h.At("parent") }
+
+// Describe returns what the context offers, own entries first.
+func (h Handle) Describe(ctx context.Context) (*Description, error) {
+	return repeat(ctx, h.client.registry.Describe, &registryv1.DescribeRequest{Ref: h.ref})
+}
+
+// Revoke removes the context's own entry at a dotted name, whoever provided it.
+func (h Handle) Revoke(ctx context.Context, name string) error {
+	_, err := once(ctx, h.client.registry.RevokeCapability, &registryv1.RevokeCapabilityRequest{Ref: h.ref, Name: name})
+	return err
+}
+
+// Child describes a new context.
+type Child struct {
+	// Name names it among its siblings. A repeated name returns the same context.
+	Name string
+	// IdleTTL is how long it may be idle before it expires with its data: by default 7 days if it has no
+	// name, and for ever if it has one.
+	IdleTTL time.Duration
+}
+
+// Extend makes a child context that inherits every capability.
+func (h Handle) Extend(ctx context.Context, child Child) (Handle, error) {
+	reply, err := once(ctx, h.client.registry.Extend, &registryv1.ExtendRequest{Ref: h.ref, Name: child.Name, IdleTtlMs: millis(child.IdleTTL)})
+	return h.client.Context(reply.GetContext().GetId()), err
+}
+
+// Narrow makes a child context that inherits only the given paths.
+func (h Handle) Narrow(ctx context.Context, child Child, allow ...[]string) (Handle, error) {
+	request := &registryv1.NarrowRequest{Ref: h.ref, Name: child.Name, IdleTtlMs: millis(child.IdleTTL)}
+	for _, path := range allow {
+		request.Allow = append(request.Allow, &registryv1.Path{Items: path})
+	}
+	reply, err := once(ctx, h.client.registry.Narrow, request)
+	return h.client.Context(reply.GetContext().GetId()), err
+}
+
+// A Gate guards a path for every call from a context and its descendants.
+type Gate struct {
+	Path []string
+	// Hold makes a call wait for approval. Without it, the call is denied.
+	Hold bool
+	// Condition is a CEL expression over `args`. The gate lets through the calls of which it is false.
+	Condition string
+	// Timeout is how long a held call waits for a decision. The default is 24 hours.
+	Timeout time.Duration
+}
+
+// Gate installs a gate, and returns the id that [Handle.LiftGuard] takes.
+func (h Handle) Gate(ctx context.Context, gate Gate) (string, error) {
+	request := &registryv1.GateRequest{Ref: h.ref, Path: gate.Path, Verdict: "deny", Condition: gate.Condition, TimeoutMs: millis(gate.Timeout)}
+	if gate.Hold {
+		request.Verdict = "hold"
+	}
+	reply, err := once(ctx, h.client.registry.Gate, request)
+	return reply.GetGuardId(), err
+}
+
+// LiftGuard removes a guard. It takes a grant as wide as the one that installed it.
+func (h Handle) LiftGuard(ctx context.Context, id string) error {
+	_, err := once(ctx, h.client.registry.LiftGuard, &registryv1.LiftGuardRequest{Ref: h.ref, GuardId: id})
+	return err
+}
+
+// A Script is code to run in the sandbox.
+type Script struct {
+	// Code is `async (itx) => …` in TypeScript or JavaScript, or a module with that as its default export.
+	Code string
+	// Vars is encoded as a JSON object, which the script finds as the global `vars`.
+	Vars any
+	// Timeout bounds its wall time. The default is 30 seconds.
+	Timeout time.Duration
+	// Enqueued returns once the run is journaled. [Handle.GetRun] has its outcome.
+	Enqueued bool
+	// Filename is what errors call the source.
+	Filename string
+}
+
+// A Run is the outcome of a script.
+type Run struct {
+	ExecutionID string
+	Result      Value
+	Logs        []*Log
+}
+
+// Run runs a script against the context. The error of one that fails has the details "executionId" and "logs".
+func (h Handle) Run(ctx context.Context, script Script) (Run, error) {
+	vars, err := plainJSON(script.Vars)
+	if err != nil {
+		return Run{}, err
+	}
+	reply, err := once(ctx, h.client.registry.Run, &registryv1.RunRequest{
+		Ref: h.ref, Code: script.Code, Vars: vars, TimeoutMs: millis(script.Timeout), Enqueued: script.Enqueued, Filename: script.Filename,
+	})
+	return Run{reply.GetExecutionId(), Value{value.Value(reply.GetResult()), h.client}, reply.GetLogs()}, err
+}
+
+// Eval runs a script with vars, which may be nil, and decodes its result as a T.
+func Eval[T any](ctx context.Context, h Handle, code string, vars any) (T, error) {
+	run, err := h.Run(ctx, Script{Code: code, Vars: vars})
+	return decoded[T](run.Result, err)
+}
+
+// GetRun returns what the context's journal says of a run.
+func (h Handle) GetRun(ctx context.Context, executionID string) (*RunState, error) {
+	return repeat(ctx, h.client.registry.GetRun, &registryv1.GetRunRequest{Ref: h.ref, ExecutionId: executionID})
+}

@@ -1,0 +1,99 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
+
+// What lists show.
+type (
+	Project     = registryv1.Project
+	ContextInfo = registryv1.ContextInfo
+	TokenInfo   = registryv1.Token
+)
+
+// CreateProject makes a project and returns its handle. It takes an admin.
+func (c *Client) CreateProject(ctx context.Context, slug string) (Handle, error) {
+	reply, err := once(ctx, c.registry.CreateProject, &registryv1.CreateProjectRequest{Slug: slug})
+	return c.Context(reply.GetProject().GetId()), err
+}
+
+// Projects iterates over the token's projects, by slug.
+func (c *Client) Projects(ctx context.Context) iter.Seq2[*Project, error] {
+	return pages((*Project).GetSlug, func(after string) ([]*Project, error) {
+		reply, err := repeat(ctx, c.registry.ListProjects, &registryv1.ListProjectsRequest{After: after, Limit: pageSize})
+		return reply.GetProjects(), err
+	})
+}
+
+// DeleteProject removes a project with all its data. It takes an admin.
+func (c *Client) DeleteProject(ctx context.Context, idOrSlug string) error {
+	_, err := once(ctx, c.registry.DeleteProject, &registryv1.DeleteProjectRequest{Id: idOrSlug})
+	return err
+}
+
+// GetContext finds a descendant by its id, or a child by its name.
+func (h Handle) GetContext(ctx context.Context, idOrName string) (Handle, error) {
+	reply, err := repeat(ctx, h.client.registry.GetContext, &registryv1.GetContextRequest{Ref: h.ref, Id: idOrName})
+	return h.client.Context(reply.GetContext().GetId()), err
+}
+
+// Contexts iterates over the context's descendants, each before its own.
+func (h Handle) Contexts(ctx context.Context) iter.Seq2[*ContextInfo, error] {
+	return pages((*ContextInfo).GetId, func(after string) ([]*ContextInfo, error) {
+		reply, err := repeat(ctx, h.client.registry.ListContexts, &registryv1.ListContextsRequest{Ref: h.ref, After: after, Limit: pageSize})
+		return reply.GetContexts(), err
+	})
+}
+
+// DeleteContext removes a descendant, with its own descendants and their data.
+func (h Handle) DeleteContext(ctx context.Context, idOrName string) error {
+	_, err := once(ctx, h.client.registry.DeleteContext, &registryv1.DeleteContextRequest{Ref: h.ref, Id: idOrName})
+	return err
+}
+
+// TokenOptions describe a token. By default it is a member of the project, and does not expire.
+type TokenOptions struct {
+	Name string
+	// Context confines it to that context, by id or name, and its descendants.
+	Context string
+	// Approver lets it only see and decide the project's approvals.
+	Approver bool
+	TTL      time.Duration
+	// Projects are those that it is a member of, when it is made at "global".
+	Projects []string
+}
+
+// A Token is a token that was just made. Its Text is not shown again.
+type Token struct {
+	ID, Text string
+	// Context is the root of a confined token.
+	Context string
+}
+
+// CreateToken makes a token. It is an owner verb.
+func (h Handle) CreateToken(ctx context.Context, o TokenOptions) (Token, error) {
+	request := &registryv1.CreateTokenRequest{Ref: h.ref, Name: o.Name, Context: o.Context, TtlSeconds: units(o.TTL, time.Second), Projects: o.Projects}
+	if o.Approver {
+		request.Role = "approver"
+	}
+	reply, err := once(ctx, h.client.registry.CreateToken, request)
+	return Token{ID: reply.GetId(), Text: reply.GetToken(), Context: reply.GetContext()}, err
+}
+
+// Tokens iterates over the project's tokens, by id.
+func (h Handle) Tokens(ctx context.Context) iter.Seq2[*TokenInfo, error] {
+	return pages((*TokenInfo).GetId, func(after string) ([]*TokenInfo, error) {
+		reply, err := repeat(ctx, h.client.registry.ListTokens, &registryv1.ListTokensRequest{Ref: h.ref, After: after, Limit: pageSize})
+		return reply.GetTokens(), err
+	})
+}
+
+// RevokeToken ends a token. Calls that are using it stop within 5 seconds.
+func (h Handle) RevokeToken(ctx context.Context, id string) error {
+	_, err := once(ctx, h.client.registry.RevokeToken, &registryv1.RevokeTokenRequest{Ref: h.ref, Id: id})
+	return err
+}

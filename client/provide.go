@@ -1,0 +1,175 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/itx/itx/internal/duplex"
+	"github.com/itx/itx/internal/wait"
+)
+
+// A ProvideOption describes a provision.
+type ProvideOption func(*provideArgs)
+
+type provideArgs struct {
+	Path         []string `json:"path"`
+	Capability   any      `json:"capability"`
+	Instructions string   `json:"instructions,omitzero"`
+	Types        string   `json:"types,omitzero"`
+	Meta         any      `json:"meta,omitzero"`
+	Group        string   `json:"group,omitzero"`
+}
+
+// WithInstructions gives a sentence or two for whoever finds the capability.
+func WithInstructions(text string) ProvideOption {
+	return func(a *provideArgs) { a.Instructions = text }
+}
+
+// WithTypes gives the capability's TypeScript declarations.
+func WithTypes(text string) ProvideOption { return func(a *provideArgs) { a.Types = text } }
+
+// WithMeta gives a JSON object that is listed with the capability.
+func WithMeta(meta any) ProvideOption { return func(a *provideArgs) { a.Meta = meta } }
+
+// InGroup shares the calls among all who provide the name in that group. The entry works while one remains.
+func InGroup(group string) ProvideOption { return func(a *provideArgs) { a.Group = group } }
+
+// ErrReleased is the error of a provision that was revoked or replaced.
+var ErrReleased error = NotFound.Errorf("the provision was revoked or replaced")
+
+// A Provision is a capability that was provided.
+type Provision struct {
+	ctx     context.Context // ends with the provision
+	end     context.CancelCauseFunc
+	provide Capability
+	args    provideArgs
+	live    bool
+
+	turn    chan struct{} // held while the fields below are used
+	session *duplex.Client
+	handle  Capability
+}
+
+// Provide puts a target at a dotted name of the context, in place of any entry that was there. The target is
+//
+//   - a func([context.Context,] ARGS...) ([RESULT,] [error]), which is called with the decoded arguments;
+//   - a value with exported methods of that form, each of which is a member: Add answers "Add" and "add";
+//   - a map from names to targets;
+//   - a [Handler], which gets every call under the name; or
+//   - a [Handle], or a [Capability] under one, which is stored as an alias and outlives this client.
+//
+// Calls run concurrently. An error or a panic fails only its call, with [CapabilityError] unless it wraps
+// an [Error]. After a reconnection the target is provided again, until the provision is revoked or replaced.
+// ctx bounds only the providing.
+func (h Handle) Provide(ctx context.Context, name string, target any, options ...ProvideOption) (*Provision, error) {
+	p := &Provision{provide: h.At("provideCapability"), turn: make(chan struct{}, 1)}
+	p.args = provideArgs{Path: strings.Split(name, "."), Capability: target}
+	for _, option := range options {
+		option(&p.args)
+	}
+	p.ctx, p.end = context.WithCancelCause(h.client.ctx)
+	err := p.export(target)
+	if err == nil {
+		err = p.inTurn(ctx, nil)
+	}
+	if err != nil {
+		p.end(err)
+		return nil, err
+	}
+	if p.live {
+		go p.keep(p.session)
+	}
+	return p, nil
+}
+
+func (p *Provision) export(target any) error {
+	_, alias := target.(Handle)
+	if capability, ok := target.(Capability); alias || ok && capability.live == "" {
+		return nil
+	}
+	handler, err := handlerOf(target)
+	if err != nil {
+		return err
+	}
+	live := p.provide.client.exports.add(handler, func() { p.end(ErrReleased) })
+	p.args.Capability, p.live = live, true
+	context.AfterFunc(p.ctx, live.Release)
+	return nil
+}
+
+// inTurn makes sure that the provision was made on the current session, and then runs next, if any.
+func (p *Provision) inTurn(ctx context.Context, next func(*duplex.Client) error) error {
+	s, err := p.provide.client.calls.get(ctx)
+	if err != nil {
+		return err
+	}
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return coded(ctx, ctx.Err())
+	}
+	if p.ctx.Err() != nil {
+		return context.Cause(p.ctx)
+	}
+	if p.session == nil || p.live && p.session != s {
+		handle, err := decoded[Capability](p.provide.callOn(ctx, s, p.args))
+		if err != nil {
+			return err
+		}
+		p.session, p.handle = s, handle
+	}
+	if next == nil {
+		return nil
+	}
+	return next(s)
+}
+
+// keep provides again each time a session ends, until the provision does or the server refuses it.
+func (p *Provision) keep(s *duplex.Client) {
+	delays := wait.Backoff(10*time.Millisecond, time.Second)
+	for {
+		select {
+		case <-s.Context().Done():
+		case <-p.ctx.Done():
+			return
+		}
+		if wait.For(p.ctx, delays.NextBackOff()) != nil {
+			return
+		}
+		switch err := p.inTurn(p.ctx, func(current *duplex.Client) error { s = current; return nil }); CodeOf(err) {
+		case "":
+			delays.Reset()
+		case Unavailable, Timeout, LimitExceeded, Internal:
+		default:
+			p.end(err)
+		}
+	}
+}
+
+// Revoke removes the entry, unless another has replaced it. No call that begins afterwards reaches it.
+func (p *Provision) Revoke(ctx context.Context) error {
+	if errors.Is(p.Err(), ErrReleased) {
+		return nil
+	}
+	err := p.inTurn(ctx, func(s *duplex.Client) error {
+		_, err := p.handle.At("revoke").callOn(ctx, s)
+		if err == nil {
+			p.end(ErrReleased)
+		}
+		return err
+	})
+	if errors.Is(err, ErrReleased) {
+		return nil
+	}
+	return err
+}
+
+// Done is closed when the provision has ended for good. A lost connection does not end it.
+func (p *Provision) Done() <-chan struct{} { return p.ctx.Done() }
+
+// Err returns why the provision ended: [ErrReleased], [ErrClosed], or the server's refusal to take it again.
+// It is nil until then.
+func (p *Provision) Err() error { return context.Cause(p.ctx) }

@@ -1,0 +1,77 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wait"
+)
+
+// A unary is a method of a generated client.
+type unary[Request, Reply any] func(context.Context, Request, ...grpc.CallOption) (Reply, error)
+
+// once sends a request that must not be repeated.
+func once[Request, Reply any](ctx context.Context, method unary[Request, Reply], request Request) (Reply, error) {
+	reply, err := method(ctx, request)
+	return reply, coded(ctx, err)
+}
+
+// repeat sends a request that does no harm if it is repeated, until the server is there to answer it.
+func repeat[Request, Reply any](ctx context.Context, method unary[Request, Reply], request Request) (reply Reply, err error) {
+	err = wait.Retry(ctx, func() (bool, error) {
+		reply, err = method(ctx, request)
+		return errs.Is(err, Unavailable), err
+	})
+	return reply, coded(ctx, err)
+}
+
+// pageSize is how many items of a list are asked for at once.
+const pageSize = 1000
+
+// pages iterates over a list. An error is the last thing that it yields.
+func pages[T any](key func(T) string, page func(after string) ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for after := ""; ; {
+			items, err := page(after)
+			if err != nil {
+				yield(*new(T), err)
+				return
+			}
+			for _, item := range items {
+				if !yield(item, nil) {
+					return
+				}
+			}
+			if len(items) < pageSize {
+				return
+			}
+			after = key(items[len(items)-1])
+		}
+	}
+}
+
+// Collect returns all that an iterator yields before its end or its error.
+func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
+	var all []T
+	for item, err := range items {
+		if err != nil {
+			return all, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
+
+// units returns d in whole units. It rounds away from zero, which in the API stands for a default.
+func units(d, unit time.Duration) int64 {
+	if d < 0 {
+		return int64((d - unit + 1) / unit)
+	}
+	return int64((d + unit - 1) / unit)
+}
+
+func millis(d time.Duration) int64 { return units(d, time.Millisecond) }
