@@ -77,9 +77,14 @@ func mayResend(m *method, request proto.Message, err error) bool {
 	if batch, ok := request.(interface {
 		GetEvents() []*streamsv1.EventInput
 	}); ok && len(batch.GetEvents()) > 0 {
-		return !slices.ContainsFunc(batch.GetEvents(), func(e *streamsv1.EventInput) bool { return e.GetIdempotencyKey() == "" })
+		return Keyed(batch.GetEvents())
 	}
 	return m.idempotent
+}
+
+// Keyed reports whether there are events and each has an idempotency key, so that their commit may be repeated.
+func Keyed(events []*streamsv1.EventInput) bool {
+	return len(events) > 0 && !slices.ContainsFunc(events, func(e *streamsv1.EventInput) bool { return e.GetIdempotencyKey() == "" })
 }
 
 func invokeRemote(ctx context.Context, m *method, request proto.Message, reply any) error {

@@ -108,7 +108,7 @@ func TestLiveValues(t *testing.T) {
 			const paths = [["constructor"], ["__proto__", "f"], ["toString"], ["f", "call"], ["f", "bind"], ["f", "constructor"], ["g", "prototype", "next"]]
 			const all = await Promise.all(paths.map((path) => call(new (class { async f() {} *g() {} })(), path)))
 			return all.filter((text) => !text.startsWith("NOT_FOUND"))`, `[]`},
-		"its holder": {`const o = { n: 5, capability() { return this.n } }; return itx.callBack(o, [])`, `5`},
+		"its holder": {`const o = { capability() { return this === o } }; return itx.callBack(o, [])`, `true`},
 		"a throw": {`
 			return itx.callBack(() => { throw new RangeError("no") }, []).catch((e) => [e.code, e.message])`,
 			`["CAPABILITY_ERROR", "RangeError: no (script.ts:2:38)"]`},

@@ -6,6 +6,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/value"
 )
@@ -32,7 +33,12 @@ func (s *Service) nextBatch(ctx context.Context, st *stream, sub *subscription, 
 			return b, err
 		}
 	}
-	if b.page, err = s.read(ctx, st, cursor, head, max(limit, 1), selects); err != nil {
+	b.page, err = s.read(ctx, st, cursor, head, max(limit, 1), selects)
+	// The events before one that the condition cannot judge are a batch of their own.
+	if errs.Is(err, errs.LimitExceeded) && len(b.events) > 0 {
+		err = st.tenure.Check()
+	}
+	if err != nil {
 		return b, err
 	}
 	st.mu.Lock()

@@ -9,6 +9,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/store"
 )
@@ -21,6 +22,8 @@ type commit struct {
 	writes  []store.Write
 	fences  []store.Fence // beside the stream's own
 	intent  intent
+	// check, if set, may refuse the commit as it is planned. It sees the memory that earlier groups left.
+	check func() error
 	// applied, if set, updates the stream's memory once the commit is synced. It runs under the stream's
 	// mutex, before any later commit is planned.
 	applied func()
@@ -200,6 +203,10 @@ func (l *lane) fail(group []*commit, cause error) {
 			continue
 		}
 		c.stream.tenure.Doubt()
+		if rpc.Keyed(c.inputs) {
+			c.done(nil, shard.ErrMoved) // It is routed again, and the next tenure knows whether it is a repeat.
+			continue
+		}
 		c.done(nil, errs.Unavailable.Errorf("the store did not say whether the write took effect; repeat it with the same idempotency key"))
 	}
 }

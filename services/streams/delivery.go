@@ -11,6 +11,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/wait"
 )
@@ -149,7 +150,7 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 			return context.Cause(ctx)
 		}
 		now, delay := trouble{waiting, attempts, describe(err)}, polls
-		if !errs.Is(err, errs.Unavailable) || errs.Reason(err) != offline {
+		if !blameless(config.GetReceiver(), err) {
 			attempts++
 			now.state, now.attempts, delay = retrying, attempts, delays
 		}
@@ -169,6 +170,12 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 			return err
 		}
 	}
+}
+
+// blameless reports whether an attempt failed because its receiver is offline or itx itself is in trouble.
+// Such an attempt brings no halt nearer.
+func blameless(receiver *streamsv1.Receiver, err error) bool {
+	return errs.Is(err, errs.Unavailable) && (errs.Reason(err) == offline || receiver.GetStream() != "" || rpc.IsUnreachable(err))
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {

@@ -95,6 +95,11 @@ func (p *plan) add(c *commit) {
 		*d = draft{serial: p.serial, head: st.head, owed: st.owed, pushes: st.pushers > 0}
 		st.mu.Unlock()
 	}
+	if c.check != nil {
+		if c.err = c.check(); c.err != nil {
+			return
+		}
+	}
 	c.err = p.place(c)
 	c.void = len(c.inputs) > 0 && len(c.fresh) == 0 || c.intent == rests && !st.mayRest()
 	if c.err != nil || c.void {

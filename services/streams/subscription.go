@@ -193,6 +193,14 @@ func (s *Service) update(st *stream, key string, decide func(*streamsv1.Subscrip
 		st.set(sub, next.record)
 		s.startDelivery(st, sub)
 	}}
+	c.check = func() error {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		if sub.record != before {
+			return noSubscription(st, key) // The stream was deleted meanwhile.
+		}
+		return nil
+	}
 	if next.source != nil {
 		c.sources = []*streamsv1.Source{next.source}
 	}
