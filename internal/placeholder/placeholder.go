@@ -1,7 +1,8 @@
-// Package placeholder parses the text that stands for a secret in a request.
+// Package placeholder finds and replaces the text that stands for a secret in a request.
 package placeholder
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 
@@ -16,60 +17,158 @@ const (
 	SignWebhook = "signWebhook"
 )
 
+// The places of a request where a placeholder can stand.
+const (
+	Headers = "headers"
+	Path    = "path"
+	Query   = "query"
+	Body    = "body"
+)
+
+// Reason is that of the error for a placeholder that is malformed, or stands where none can.
+const Reason = "bad-placeholder"
+
 // A Placeholder is one use of a secret.
 type Placeholder struct {
 	Function string
 	Path     string
 	Field    string // dotted; empty for the whole material
+	Place    string // set by [Rewrite]
+
+	text, spelledPath string // as it was found
+}
+
+// String returns the text of p. One whose Path has not been changed is spelled as it was found.
+func (p Placeholder) String() string {
+	switch {
+	case p.text != "" && p.Path == p.spelledPath:
+		return p.text
+	case p.Field == "":
+		return p.Function + `("` + p.Path + `")`
+	case strings.Contains(p.Field, `"`):
+		return p.Function + `("` + p.Path + `", { field: '` + p.Field + `' })`
+	}
+	return p.Function + `("` + p.Path + `", { field: "` + p.Field + `" })`
 }
 
 // Signature returns the text of a [SignWebhook] placeholder.
-func Signature(path string) string { return SignWebhook + `("` + path + `")` }
+func Signature(path string) string { return Placeholder{Function: SignWebhook, Path: path}.String() }
+
+// A Fill returns the text that takes a placeholder's place.
+type Fill func(Placeholder) (string, error)
+
+func refuse(format string, args ...any) error {
+	return errs.Forbidden.Errorf(format, args...).Because(Reason)
+}
 
 const quoted = `\s*(?:"([^"]*)"|'([^']*)')\s*`
 
-var (
-	opening = regexp.MustCompile(GetSecret + `\(|` + SignWebhook + `\(`)
-	whole   = regexp.MustCompile(`^(\w+)\(` + quoted + `(?:,\s*\{\s*(?:field|"field"|'field')\s*:` + quoted + `\}\s*)?\)`)
-)
+var whole = regexp.MustCompile(`^(\w+)\(` + quoted + `(?:,\s*\{\s*(?:field|"field"|'field')\s*:` + quoted + `\}\s*)?\)`)
+
+// opening returns where the first placeholder of text starts, or -1.
+func opening(text string) int {
+	for from := 0; ; {
+		paren := strings.IndexByte(text[from:], '(')
+		if paren < 0 {
+			return -1
+		}
+		paren += from
+		for _, function := range [...]string{GetSecret, SignWebhook} {
+			if strings.HasSuffix(text[:paren], function) {
+				return paren - len(function)
+			}
+		}
+		from = paren + 1
+	}
+}
+
+// parse reads the placeholder that text starts with.
+func parse(text string) (Placeholder, error) {
+	if rest, ok := strings.CutPrefix(text, GetSecret+`("`); ok {
+		// The usual spelling is worth a path with no regular expression.
+		if path, after, _ := strings.Cut(rest, `"`); strings.HasPrefix(after, ")") {
+			return Placeholder{Function: GetSecret, Path: path, spelledPath: path, text: text[:len(text)-len(after)+1]}, nil
+		}
+	}
+	parts := whole.FindStringSubmatch(text)
+	if parts == nil {
+		return Placeholder{}, refuse(`the placeholder %.60q is malformed; write getSecret("/secrets/x") or getSecret("/secrets/x", { field: "a.b" })`, text)
+	}
+	path := parts[2] + parts[3]
+	return Placeholder{Function: parts[1], Path: path, spelledPath: path, Field: parts[4] + parts[5], text: parts[0]}, nil
+}
+
+// each calls found with each placeholder of text, and where it starts.
+func each(text string, found func(p Placeholder, start int) error) error {
+	for done := 0; ; {
+		at := opening(text[done:])
+		if at < 0 {
+			return nil
+		}
+		p, err := parse(text[done+at:])
+		if err == nil {
+			err = found(p, done+at)
+		}
+		if err != nil {
+			return err
+		}
+		done += at + len(p.text)
+	}
+}
 
 // Replace returns text with each placeholder replaced by what fill returns. What fill returns is not
 // read again. Text that starts like a placeholder and is not one is an error.
-func Replace(text string, fill func(Placeholder) (string, error)) (string, error) {
-	if !strings.Contains(text, GetSecret) && !strings.Contains(text, SignWebhook) {
-		return text, nil
-	}
+func Replace(text string, fill Fill) (string, error) {
 	var out strings.Builder
-	for {
-		at := opening.FindStringIndex(text)
-		if at == nil {
-			return out.String() + text, nil
-		}
-		parts := whole.FindStringSubmatch(text[at[0]:])
-		if parts == nil {
-			return "", errs.BadRequest.Errorf(`the placeholder %.60q is malformed; write getSecret("/secrets/x") or getSecret("/secrets/x", { field: "a.b" })`, text[at[0]:])
-		}
-		filled, err := fill(Placeholder{Function: parts[1], Path: parts[2] + parts[3], Field: parts[4] + parts[5]})
-		if err != nil {
-			return "", err
-		}
-		out.WriteString(text[:at[0]])
+	done := 0
+	err := each(text, func(p Placeholder, start int) error {
+		filled, err := fill(p)
+		out.WriteString(text[done:start])
 		out.WriteString(filled)
-		text = text[at[0]+len(parts[0]):]
+		done = start + len(p.text)
+		return err
+	})
+	if err != nil {
+		return "", err
 	}
+	return out.String() + text[done:], nil
 }
 
 // Paths returns the paths of the secrets that text names.
 func Paths(text string) ([]string, error) {
 	var paths []string
-	_, err := Replace(text, func(p Placeholder) (string, error) {
+	err := each(text, func(p Placeholder, _ int) error {
 		paths = append(paths, p.Path)
-		return "", nil
+		return nil
 	})
 	return paths, err
 }
 
-var attempt = regexp.MustCompile(GetSecret + `\(\s*\\*["'](?:\\?/secrets|~)\\?/`)
+var attempt = regexp.MustCompile(GetSecret + `\(\s*\\*["'](?:~|\\?/(?:[^"'\s]*/itx\\?/|itx\\?/)?secrets)\\?/`)
 
-// Appears reports whether text, which may be quoted as JSON is, names a secret.
-func Appears(text []byte) bool { return attempt.Match(text) }
+// Appears reports whether text, which may be quoted as JSON is, names a secret. Other mentions of a
+// function of that name, as in source code, do not count.
+func Appears(text []byte) bool {
+	at := bytes.Index(text, []byte(GetSecret))
+	return at >= 0 && attempt.Match(text[at:])
+}
+
+// scanWindow is longer than the start of any placeholder that names a secret.
+const scanWindow = 4096
+
+// A Scanner watches a streamed body, which cannot take secrets. The zero value is ready.
+type Scanner struct{ tail []byte }
+
+// Scan returns an error if a placeholder appears in the body with its next chunk, which must then not be sent.
+func (s *Scanner) Scan(chunk []byte) error {
+	s.tail = append(s.tail, chunk[:min(len(chunk), scanWindow)]...)
+	if Appears(s.tail) || len(chunk) > scanWindow && Appears(chunk) {
+		return refuse("a streamed body cannot take a secret; send the body whole, as a string, or put the placeholder in a header")
+	}
+	last := s.tail
+	if len(chunk) > scanWindow {
+		last = chunk
+	}
+	s.tail = append(s.tail[:0], last[max(len(last)-scanWindow, 0):]...)
+	return nil
+}

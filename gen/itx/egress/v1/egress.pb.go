@@ -12,7 +12,6 @@ import (
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -25,59 +24,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-type Header struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Header) Reset() {
-	*x = Header{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Header) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Header) ProtoMessage() {}
-
-func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Header.ProtoReflect.Descriptor instead.
-func (*Header) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Header) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Header) GetValue() string {
-	if x != nil {
-		return x.Value
-	}
-	return ""
-}
-
-// The first message has the request's head. Any message may have a part of its body.
+// The first message has the request's head. Any message may have a part of its body. Only a body that
+// is whole in the first message may have placeholders; a streamed one fails at the first.
 type FetchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -89,14 +37,18 @@ type FetchRequest struct {
 	Redirect string `protobuf:"bytes,5,opt,name=redirect,proto3" json:"redirect,omitempty"`
 	Body     []byte `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
 	// Says that more of the body follows.
-	More          bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	// Says that the body is data, in which nothing is a placeholder.
+	LiteralBody bool `protobuf:"varint,8,opt,name=literal_body,json=literalBody,proto3" json:"literal_body,omitempty"`
+	// How long the exchange may make no progress. Five minutes by default.
+	TimeoutMs     int64 `protobuf:"varint,9,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -108,7 +60,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -121,7 +73,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{1}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *FetchRequest) GetRef() string {
@@ -173,7 +125,22 @@ func (x *FetchRequest) GetMore() bool {
 	return false
 }
 
-// The first message has the response's head. Any message may have a part of its body.
+func (x *FetchRequest) GetLiteralBody() bool {
+	if x != nil {
+		return x.LiteralBody
+	}
+	return false
+}
+
+func (x *FetchRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+// The first message that has a status has the response's head. Any message from then on may have a
+// part of its body.
 type FetchResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Status     int32                  `protobuf:"varint,1,opt,name=status,proto3" json:"status,omitempty"`
@@ -183,14 +150,16 @@ type FetchResponse struct {
 	Headers    []*Header              `protobuf:"bytes,5,rep,name=headers,proto3" json:"headers,omitempty"`
 	Body       []byte                 `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
 	// Says that more of the body may follow.
-	More          bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	// Set, alone and before the head, when the request is held for a person to approve.
+	ApprovalId    string `protobuf:"bytes,8,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FetchResponse) Reset() {
 	*x = FetchResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -202,7 +171,7 @@ func (x *FetchResponse) String() string {
 func (*FetchResponse) ProtoMessage() {}
 
 func (x *FetchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -215,7 +184,7 @@ func (x *FetchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchResponse.ProtoReflect.Descriptor instead.
 func (*FetchResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{2}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *FetchResponse) GetStatus() int32 {
@@ -267,135 +236,9 @@ func (x *FetchResponse) GetMore() bool {
 	return false
 }
 
-type Secret struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// The origins that it may be sent to.
-	Origins []string `protobuf:"bytes,2,rep,name=origins,proto3" json:"origins,omitempty"`
-	// The contexts whose confined code may name it, with their descendants.
-	SharedWith    []string               `protobuf:"bytes,3,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
-	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Secret) Reset() {
-	*x = Secret{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Secret) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Secret) ProtoMessage() {}
-
-func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
+func (x *FetchResponse) GetApprovalId() string {
 	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Secret.ProtoReflect.Descriptor instead.
-func (*Secret) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Secret) GetPath() string {
-	if x != nil {
-		return x.Path
-	}
-	return ""
-}
-
-func (x *Secret) GetOrigins() []string {
-	if x != nil {
-		return x.Origins
-	}
-	return nil
-}
-
-func (x *Secret) GetSharedWith() []string {
-	if x != nil {
-		return x.SharedWith
-	}
-	return nil
-}
-
-func (x *Secret) GetUpdatedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.UpdatedAt
-	}
-	return nil
-}
-
-// A secret as it is stored.
-type SecretRecord struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Secret *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
-	// The material, encrypted and bound to the project, the path and the origins.
-	Sealed []byte `protobuf:"bytes,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
-	// Names the master key that sealed it.
-	KeyId         string `protobuf:"bytes,3,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *SecretRecord) Reset() {
-	*x = SecretRecord{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *SecretRecord) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*SecretRecord) ProtoMessage() {}
-
-func (x *SecretRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use SecretRecord.ProtoReflect.Descriptor instead.
-func (*SecretRecord) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *SecretRecord) GetSecret() *Secret {
-	if x != nil {
-		return x.Secret
-	}
-	return nil
-}
-
-func (x *SecretRecord) GetSealed() []byte {
-	if x != nil {
-		return x.Sealed
-	}
-	return nil
-}
-
-func (x *SecretRecord) GetKeyId() string {
-	if x != nil {
-		return x.KeyId
+		return x.ApprovalId
 	}
 	return ""
 }
@@ -403,21 +246,24 @@ func (x *SecretRecord) GetKeyId() string {
 type SetSecretRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// Such as "/secrets/stripe".
+	// Such as "/secrets/stripe", or "~/token" for a secret of the context at `ref`.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	// A JSON string or object.
+	// A JSON string or object. With `refresh` it is the first access token, and may be left out.
 	Material string `protobuf:"bytes,3,opt,name=material,proto3" json:"material,omitempty"`
 	// Such as "https://api.stripe.com".
 	Origins []string `protobuf:"bytes,4,rep,name=origins,proto3" json:"origins,omitempty"`
 	// Ids of contexts.
-	SharedWith    []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
+	SharedWith []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
+	Refresh    *Refresh `protobuf:"bytes,6,opt,name=refresh,proto3" json:"refresh,omitempty"`
+	// Any of "headers", "path", "query" and "body". The default is headers only.
+	Places        []string `protobuf:"bytes,7,rep,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +275,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +288,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{5}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SetSecretRequest) GetRef() string {
@@ -480,6 +326,20 @@ func (x *SetSecretRequest) GetSharedWith() []string {
 	return nil
 }
 
+func (x *SetSecretRequest) GetRefresh() *Refresh {
+	if x != nil {
+		return x.Refresh
+	}
+	return nil
+}
+
+func (x *SetSecretRequest) GetPlaces() []string {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
 type SetSecretResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Secret        *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
@@ -489,7 +349,7 @@ type SetSecretResponse struct {
 
 func (x *SetSecretResponse) Reset() {
 	*x = SetSecretResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -501,7 +361,7 @@ func (x *SetSecretResponse) String() string {
 func (*SetSecretResponse) ProtoMessage() {}
 
 func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,7 +374,7 @@ func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
 func (*SetSecretResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{6}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SetSecretResponse) GetSecret() *Secret {
@@ -536,7 +396,7 @@ type ListSecretsRequest struct {
 
 func (x *ListSecretsRequest) Reset() {
 	*x = ListSecretsRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +408,7 @@ func (x *ListSecretsRequest) String() string {
 func (*ListSecretsRequest) ProtoMessage() {}
 
 func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +421,7 @@ func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsRequest.ProtoReflect.Descriptor instead.
 func (*ListSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListSecretsRequest) GetRef() string {
@@ -594,7 +454,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +466,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +479,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -639,7 +499,7 @@ type DeleteSecretRequest struct {
 
 func (x *DeleteSecretRequest) Reset() {
 	*x = DeleteSecretRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +511,7 @@ func (x *DeleteSecretRequest) String() string {
 func (*DeleteSecretRequest) ProtoMessage() {}
 
 func (x *DeleteSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +524,7 @@ func (x *DeleteSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSecretRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSecretRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DeleteSecretRequest) GetRef() string {
@@ -689,7 +549,7 @@ type DeleteSecretResponse struct {
 
 func (x *DeleteSecretResponse) Reset() {
 	*x = DeleteSecretResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +561,7 @@ func (x *DeleteSecretResponse) String() string {
 func (*DeleteSecretResponse) ProtoMessage() {}
 
 func (x *DeleteSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,17 +574,698 @@ func (x *DeleteSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSecretResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSecretResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{7}
+}
+
+type ResealSecretsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResealSecretsRequest) Reset() {
+	*x = ResealSecretsRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResealSecretsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResealSecretsRequest) ProtoMessage() {}
+
+func (x *ResealSecretsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResealSecretsRequest.ProtoReflect.Descriptor instead.
+func (*ResealSecretsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{8}
+}
+
+type ResealSecretsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the key that now seals every secret.
+	KeyId string `protobuf:"bytes,1,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	// How many secrets had been sealed with another.
+	Resealed      int64 `protobuf:"varint,2,opt,name=resealed,proto3" json:"resealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResealSecretsResponse) Reset() {
+	*x = ResealSecretsResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResealSecretsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResealSecretsResponse) ProtoMessage() {}
+
+func (x *ResealSecretsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResealSecretsResponse.ProtoReflect.Descriptor instead.
+func (*ResealSecretsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ResealSecretsResponse) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *ResealSecretsResponse) GetResealed() int64 {
+	if x != nil {
+		return x.Resealed
+	}
+	return 0
+}
+
+type SetRulesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Rules         []*Rule                `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRulesRequest) Reset() {
+	*x = SetRulesRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRulesRequest) ProtoMessage() {}
+
+func (x *SetRulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRulesRequest.ProtoReflect.Descriptor instead.
+func (*SetRulesRequest) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SetRulesRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SetRulesRequest) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+type SetRulesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         []*Rule                `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRulesResponse) Reset() {
+	*x = SetRulesResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRulesResponse) ProtoMessage() {}
+
+func (x *SetRulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRulesResponse.ProtoReflect.Descriptor instead.
+func (*SetRulesResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetRulesResponse) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+type GetRulesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRulesRequest) Reset() {
+	*x = GetRulesRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRulesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRulesRequest) ProtoMessage() {}
+
+func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRulesRequest.ProtoReflect.Descriptor instead.
+func (*GetRulesRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetRulesRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type GetRulesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rules         []*Rule                `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRulesResponse) Reset() {
+	*x = GetRulesResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRulesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRulesResponse) ProtoMessage() {}
+
+func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRulesResponse.ProtoReflect.Descriptor instead.
+func (*GetRulesResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetRulesResponse) GetRules() []*Rule {
+	if x != nil {
+		return x.Rules
+	}
+	return nil
+}
+
+type ListApprovalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	State string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Only those after the approval with this id.
+	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListApprovalsRequest) Reset() {
+	*x = ListApprovalsRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListApprovalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListApprovalsRequest) ProtoMessage() {}
+
+func (x *ListApprovalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListApprovalsRequest.ProtoReflect.Descriptor instead.
+func (*ListApprovalsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListApprovalsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ListApprovalsRequest) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ListApprovalsRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListApprovalsRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListApprovalsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Approvals     []*Approval            `protobuf:"bytes,1,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListApprovalsResponse) Reset() {
+	*x = ListApprovalsResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListApprovalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListApprovalsResponse) ProtoMessage() {}
+
+func (x *ListApprovalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListApprovalsResponse.ProtoReflect.Descriptor instead.
+func (*ListApprovalsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListApprovalsResponse) GetApprovals() []*Approval {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
+type GetApprovalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetApprovalRequest) Reset() {
+	*x = GetApprovalRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetApprovalRequest) ProtoMessage() {}
+
+func (x *GetApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetApprovalRequest.ProtoReflect.Descriptor instead.
+func (*GetApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetApprovalRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *GetApprovalRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type GetApprovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetApprovalResponse) Reset() {
+	*x = GetApprovalResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetApprovalResponse) ProtoMessage() {}
+
+func (x *GetApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetApprovalResponse.ProtoReflect.Descriptor instead.
+func (*GetApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetApprovalResponse) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+type DecideApprovalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Verdict       string                 `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideApprovalRequest) Reset() {
+	*x = DecideApprovalRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideApprovalRequest) ProtoMessage() {}
+
+func (x *DecideApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideApprovalRequest.ProtoReflect.Descriptor instead.
+func (*DecideApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *DecideApprovalRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *DecideApprovalRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *DecideApprovalRequest) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *DecideApprovalRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type DecideApprovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideApprovalResponse) Reset() {
+	*x = DecideApprovalResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideApprovalResponse) ProtoMessage() {}
+
+func (x *DecideApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideApprovalResponse.ProtoReflect.Descriptor instead.
+func (*DecideApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *DecideApprovalResponse) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+type WatchApprovalsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchApprovalsRequest) Reset() {
+	*x = WatchApprovalsRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchApprovalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchApprovalsRequest) ProtoMessage() {}
+
+func (x *WatchApprovalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchApprovalsRequest.ProtoReflect.Descriptor instead.
+func (*WatchApprovalsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WatchApprovalsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type WatchApprovalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset in the one message that follows those that were pending at the start.
+	Approval      *Approval `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchApprovalsResponse) Reset() {
+	*x = WatchApprovalsResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchApprovalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchApprovalsResponse) ProtoMessage() {}
+
+func (x *WatchApprovalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchApprovalsResponse.ProtoReflect.Descriptor instead.
+func (*WatchApprovalsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *WatchApprovalsResponse) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
 }
 
 var File_itx_egress_v1_egress_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/egress/v1/egress.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14itx/v1/options.proto\"2\n" +
-	"\x06Header\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xfe\x01\n" +
+	"\x1aitx/egress/v1/egress.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x14itx/v1/options.proto\"\xce\x02\n" +
 	"\fFetchRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1f\n" +
 	"\x06method\x18\x02 \x01(\tB\a\xbaH\x04r\x02( R\x06method\x12\x1b\n" +
@@ -732,7 +1273,10 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\aheaders\x18\x04 \x03(\v2\x15.itx.egress.v1.HeaderB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\aheaders\x12:\n" +
 	"\bredirect\x18\x05 \x01(\tB\x1e\xbaH\x1br\x19R\x00R\x06followR\x06manualR\x05errorR\bredirect\x12\x12\n" +
 	"\x04body\x18\x06 \x01(\fR\x04body\x12\x12\n" +
-	"\x04more\x18\a \x01(\bR\x04more\"\xd3\x01\n" +
+	"\x04more\x18\a \x01(\bR\x04more\x12!\n" +
+	"\fliteral_body\x18\b \x01(\bR\vliteralBody\x12+\n" +
+	"\n" +
+	"timeout_ms\x18\t \x01(\x03B\f\xbaH\t\"\a\x18\x80\xdd\xdb\x01(\x00R\ttimeoutMs\"\xf4\x01\n" +
 	"\rFetchResponse\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\x05R\x06status\x12\x1f\n" +
 	"\vstatus_text\x18\x02 \x01(\tR\n" +
@@ -743,27 +1287,19 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"redirected\x12/\n" +
 	"\aheaders\x18\x05 \x03(\v2\x15.itx.egress.v1.HeaderR\aheaders\x12\x12\n" +
 	"\x04body\x18\x06 \x01(\fR\x04body\x12\x12\n" +
-	"\x04more\x18\a \x01(\bR\x04more\"\x92\x01\n" +
-	"\x06Secret\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
-	"\aorigins\x18\x02 \x03(\tR\aorigins\x12\x1f\n" +
-	"\vshared_with\x18\x03 \x03(\tR\n" +
-	"sharedWith\x129\n" +
-	"\n" +
-	"updated_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\"l\n" +
-	"\fSecretRecord\x12-\n" +
-	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\x12\x16\n" +
-	"\x06sealed\x18\x02 \x01(\fR\x06sealed\x12\x15\n" +
-	"\x06key_id\x18\x03 \x01(\tR\x05keyId\"\xc2\x01\n" +
+	"\x04more\x18\a \x01(\bR\x04more\x12\x1f\n" +
+	"\vapproval_id\x18\b \x01(\tR\n" +
+	"approvalId\"\xae\x02\n" +
 	"\x10SetSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
-	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12&\n" +
-	"\bmaterial\x18\x03 \x01(\tB\n" +
-	"\xbaH\x03\xc8\x01\x01\xa8\x97$\x01R\bmaterial\x12$\n" +
+	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12 \n" +
+	"\bmaterial\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\bmaterial\x12$\n" +
 	"\aorigins\x18\x04 \x03(\tB\n" +
 	"\xbaH\a\x92\x01\x04\b\x01\x10@R\aorigins\x12*\n" +
 	"\vshared_with\x18\x05 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x90NR\n" +
-	"sharedWith\"B\n" +
+	"sharedWith\x120\n" +
+	"\arefresh\x18\x06 \x01(\v2\x16.itx.egress.v1.RefreshR\arefresh\x12>\n" +
+	"\x06places\x18\a \x03(\tB&\xbaH#\x92\x01 \"\x1er\x1cR\aheadersR\x04pathR\x05queryR\x04bodyR\x06places\"B\n" +
 	"\x11SetSecretResponse\x12-\n" +
 	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\"c\n" +
 	"\x12ListSecretsRequest\x12\x18\n" +
@@ -775,12 +1311,58 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x13DeleteSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\"\x16\n" +
-	"\x14DeleteSecretResponse2\xd3\x03\n" +
+	"\x14DeleteSecretResponse\"\x16\n" +
+	"\x14ResealSecretsRequest\"J\n" +
+	"\x15ResealSecretsResponse\x12\x15\n" +
+	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1a\n" +
+	"\bresealed\x18\x02 \x01(\x03R\bresealed\"a\n" +
+	"\x0fSetRulesRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x124\n" +
+	"\x05rules\x18\x02 \x03(\v2\x13.itx.egress.v1.RuleB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05rules\"=\n" +
+	"\x10SetRulesResponse\x12)\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"+\n" +
+	"\x0fGetRulesRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"=\n" +
+	"\x10GetRulesResponse\x12)\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xaa\x01\n" +
+	"\x14ListApprovalsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12C\n" +
+	"\x05state\x18\x02 \x01(\tB-\xbaH*r(R\x00R\apendingR\bapprovedR\brejectedR\aexpiredR\x05state\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\x12\x1d\n" +
+	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"N\n" +
+	"\x15ListApprovalsResponse\x125\n" +
+	"\tapprovals\x18\x01 \x03(\v2\x17.itx.egress.v1.ApprovalR\tapprovals\"J\n" +
+	"\x12GetApprovalRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x02id\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\"J\n" +
+	"\x13GetApprovalResponse\x123\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"\xa1\x01\n" +
+	"\x15DecideApprovalRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x02id\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\x120\n" +
+	"\averdict\x18\x03 \x01(\tB\x16\xbaH\x13r\x11R\aapproveR\x06rejectR\averdict\x12 \n" +
+	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x06reason\"M\n" +
+	"\x16DecideApprovalResponse\x123\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"1\n" +
+	"\x15WatchApprovalsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"M\n" +
+	"\x16WatchApprovalsResponse\x123\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval2\xea\n" +
+	"\n" +
 	"\rEgressService\x12F\n" +
 	"\x05Fetch\x12\x1b.itx.egress.v1.FetchRequest\x1a\x1c.itx.egress.v1.FetchResponse(\x010\x01\x12u\n" +
 	"\tSetSecret\x12\x1f.itx.egress.v1.SetSecretRequest\x1a .itx.egress.v1.SetSecretResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/secrets\x12{\n" +
 	"\vListSecrets\x12!.itx.egress.v1.ListSecretsRequest\x1a\".itx.egress.v1.ListSecretsResponse\"%\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/contexts/{ref}/secrets\x90\x02\x01\x12\x85\x01\n" +
-	"\fDeleteSecret\x12\".itx.egress.v1.DeleteSecretRequest\x1a#.itx.egress.v1.DeleteSecretResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/contexts/{ref}/secrets:deleteB\xaf\x01\n" +
+	"\fDeleteSecret\x12\".itx.egress.v1.DeleteSecretRequest\x1a#.itx.egress.v1.DeleteSecretResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/contexts/{ref}/secrets:delete\x12|\n" +
+	"\rResealSecrets\x12#.itx.egress.v1.ResealSecretsRequest\x1a$.itx.egress.v1.ResealSecretsResponse\" \x82\xd3\xe4\x93\x02\x17:\x01*\"\x12/v1/secrets:reseal\x90\x02\x02\x12p\n" +
+	"\bSetRules\x12\x1e.itx.egress.v1.SetRulesRequest\x1a\x1f.itx.egress.v1.SetRulesResponse\"#\x82\xd3\xe4\x93\x02\x1d:\x01*\"\x18/v1/contexts/{ref}/rules\x12p\n" +
+	"\bGetRules\x12\x1e.itx.egress.v1.GetRulesRequest\x1a\x1f.itx.egress.v1.GetRulesResponse\"#\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}/rules\x90\x02\x01\x12\x83\x01\n" +
+	"\rListApprovals\x12#.itx.egress.v1.ListApprovalsRequest\x1a$.itx.egress.v1.ListApprovalsResponse\"'\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/contexts/{ref}/approvals\x90\x02\x01\x12\x82\x01\n" +
+	"\vGetApproval\x12!.itx.egress.v1.GetApprovalRequest\x1a\".itx.egress.v1.GetApprovalResponse\",\x82\xd3\xe4\x93\x02#\x12!/v1/contexts/{ref}/approvals/{id}\x90\x02\x01\x12\x95\x01\n" +
+	"\x0eDecideApproval\x12$.itx.egress.v1.DecideApprovalRequest\x1a%.itx.egress.v1.DecideApprovalResponse\"6\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/contexts/{ref}/approvals/{id}:decide\x90\x02\x02\x12\x8f\x01\n" +
+	"\x0eWatchApprovals\x12$.itx.egress.v1.WatchApprovalsRequest\x1a%.itx.egress.v1.WatchApprovalsResponse\".\xa8\x97$\x01\x82\xd3\xe4\x93\x02$\x12\"/v1/contexts/{ref}/approvals:watch0\x01B\xaf\x01\n" +
 	"\x11com.itx.egress.v1B\vEgressProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
 var (
@@ -795,41 +1377,76 @@ func file_itx_egress_v1_egress_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_egress_proto_rawDescData
 }
 
-var file_itx_egress_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_itx_egress_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_itx_egress_v1_egress_proto_goTypes = []any{
-	(*Header)(nil),                // 0: itx.egress.v1.Header
-	(*FetchRequest)(nil),          // 1: itx.egress.v1.FetchRequest
-	(*FetchResponse)(nil),         // 2: itx.egress.v1.FetchResponse
-	(*Secret)(nil),                // 3: itx.egress.v1.Secret
-	(*SecretRecord)(nil),          // 4: itx.egress.v1.SecretRecord
-	(*SetSecretRequest)(nil),      // 5: itx.egress.v1.SetSecretRequest
-	(*SetSecretResponse)(nil),     // 6: itx.egress.v1.SetSecretResponse
-	(*ListSecretsRequest)(nil),    // 7: itx.egress.v1.ListSecretsRequest
-	(*ListSecretsResponse)(nil),   // 8: itx.egress.v1.ListSecretsResponse
-	(*DeleteSecretRequest)(nil),   // 9: itx.egress.v1.DeleteSecretRequest
-	(*DeleteSecretResponse)(nil),  // 10: itx.egress.v1.DeleteSecretResponse
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*FetchRequest)(nil),           // 0: itx.egress.v1.FetchRequest
+	(*FetchResponse)(nil),          // 1: itx.egress.v1.FetchResponse
+	(*SetSecretRequest)(nil),       // 2: itx.egress.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),      // 3: itx.egress.v1.SetSecretResponse
+	(*ListSecretsRequest)(nil),     // 4: itx.egress.v1.ListSecretsRequest
+	(*ListSecretsResponse)(nil),    // 5: itx.egress.v1.ListSecretsResponse
+	(*DeleteSecretRequest)(nil),    // 6: itx.egress.v1.DeleteSecretRequest
+	(*DeleteSecretResponse)(nil),   // 7: itx.egress.v1.DeleteSecretResponse
+	(*ResealSecretsRequest)(nil),   // 8: itx.egress.v1.ResealSecretsRequest
+	(*ResealSecretsResponse)(nil),  // 9: itx.egress.v1.ResealSecretsResponse
+	(*SetRulesRequest)(nil),        // 10: itx.egress.v1.SetRulesRequest
+	(*SetRulesResponse)(nil),       // 11: itx.egress.v1.SetRulesResponse
+	(*GetRulesRequest)(nil),        // 12: itx.egress.v1.GetRulesRequest
+	(*GetRulesResponse)(nil),       // 13: itx.egress.v1.GetRulesResponse
+	(*ListApprovalsRequest)(nil),   // 14: itx.egress.v1.ListApprovalsRequest
+	(*ListApprovalsResponse)(nil),  // 15: itx.egress.v1.ListApprovalsResponse
+	(*GetApprovalRequest)(nil),     // 16: itx.egress.v1.GetApprovalRequest
+	(*GetApprovalResponse)(nil),    // 17: itx.egress.v1.GetApprovalResponse
+	(*DecideApprovalRequest)(nil),  // 18: itx.egress.v1.DecideApprovalRequest
+	(*DecideApprovalResponse)(nil), // 19: itx.egress.v1.DecideApprovalResponse
+	(*WatchApprovalsRequest)(nil),  // 20: itx.egress.v1.WatchApprovalsRequest
+	(*WatchApprovalsResponse)(nil), // 21: itx.egress.v1.WatchApprovalsResponse
+	(*Header)(nil),                 // 22: itx.egress.v1.Header
+	(*Refresh)(nil),                // 23: itx.egress.v1.Refresh
+	(*Secret)(nil),                 // 24: itx.egress.v1.Secret
+	(*Rule)(nil),                   // 25: itx.egress.v1.Rule
+	(*Approval)(nil),               // 26: itx.egress.v1.Approval
 }
 var file_itx_egress_v1_egress_proto_depIdxs = []int32{
-	0,  // 0: itx.egress.v1.FetchRequest.headers:type_name -> itx.egress.v1.Header
-	0,  // 1: itx.egress.v1.FetchResponse.headers:type_name -> itx.egress.v1.Header
-	11, // 2: itx.egress.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	3,  // 3: itx.egress.v1.SecretRecord.secret:type_name -> itx.egress.v1.Secret
-	3,  // 4: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
-	3,  // 5: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
-	1,  // 6: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
-	5,  // 7: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
-	7,  // 8: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
-	9,  // 9: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
-	2,  // 10: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
-	6,  // 11: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
-	8,  // 12: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
-	10, // 13: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	22, // 0: itx.egress.v1.FetchRequest.headers:type_name -> itx.egress.v1.Header
+	22, // 1: itx.egress.v1.FetchResponse.headers:type_name -> itx.egress.v1.Header
+	23, // 2: itx.egress.v1.SetSecretRequest.refresh:type_name -> itx.egress.v1.Refresh
+	24, // 3: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
+	24, // 4: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
+	25, // 5: itx.egress.v1.SetRulesRequest.rules:type_name -> itx.egress.v1.Rule
+	25, // 6: itx.egress.v1.SetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	25, // 7: itx.egress.v1.GetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	26, // 8: itx.egress.v1.ListApprovalsResponse.approvals:type_name -> itx.egress.v1.Approval
+	26, // 9: itx.egress.v1.GetApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	26, // 10: itx.egress.v1.DecideApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	26, // 11: itx.egress.v1.WatchApprovalsResponse.approval:type_name -> itx.egress.v1.Approval
+	0,  // 12: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
+	2,  // 13: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
+	4,  // 14: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
+	6,  // 15: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
+	8,  // 16: itx.egress.v1.EgressService.ResealSecrets:input_type -> itx.egress.v1.ResealSecretsRequest
+	10, // 17: itx.egress.v1.EgressService.SetRules:input_type -> itx.egress.v1.SetRulesRequest
+	12, // 18: itx.egress.v1.EgressService.GetRules:input_type -> itx.egress.v1.GetRulesRequest
+	14, // 19: itx.egress.v1.EgressService.ListApprovals:input_type -> itx.egress.v1.ListApprovalsRequest
+	16, // 20: itx.egress.v1.EgressService.GetApproval:input_type -> itx.egress.v1.GetApprovalRequest
+	18, // 21: itx.egress.v1.EgressService.DecideApproval:input_type -> itx.egress.v1.DecideApprovalRequest
+	20, // 22: itx.egress.v1.EgressService.WatchApprovals:input_type -> itx.egress.v1.WatchApprovalsRequest
+	1,  // 23: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
+	3,  // 24: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
+	5,  // 25: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
+	7,  // 26: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
+	9,  // 27: itx.egress.v1.EgressService.ResealSecrets:output_type -> itx.egress.v1.ResealSecretsResponse
+	11, // 28: itx.egress.v1.EgressService.SetRules:output_type -> itx.egress.v1.SetRulesResponse
+	13, // 29: itx.egress.v1.EgressService.GetRules:output_type -> itx.egress.v1.GetRulesResponse
+	15, // 30: itx.egress.v1.EgressService.ListApprovals:output_type -> itx.egress.v1.ListApprovalsResponse
+	17, // 31: itx.egress.v1.EgressService.GetApproval:output_type -> itx.egress.v1.GetApprovalResponse
+	19, // 32: itx.egress.v1.EgressService.DecideApproval:output_type -> itx.egress.v1.DecideApprovalResponse
+	21, // 33: itx.egress.v1.EgressService.WatchApprovals:output_type -> itx.egress.v1.WatchApprovalsResponse
+	23, // [23:34] is the sub-list for method output_type
+	12, // [12:23] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_egress_proto_init() }
@@ -837,13 +1454,16 @@ func file_itx_egress_v1_egress_proto_init() {
 	if File_itx_egress_v1_egress_proto != nil {
 		return
 	}
+	file_itx_egress_v1_approval_proto_init()
+	file_itx_egress_v1_rule_proto_init()
+	file_itx_egress_v1_secret_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_egress_proto_rawDesc), len(file_itx_egress_v1_egress_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -83,7 +83,9 @@ func (x *CheckSecretsRequest) GetPaths() []string {
 }
 
 type CheckSecretsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The absolute path of each secret, in order. It differs from what was asked only for "~/x".
+	Resolved      []string `protobuf:"bytes,1,rep,name=resolved,proto3" json:"resolved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +118,13 @@ func (x *CheckSecretsResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use CheckSecretsResponse.ProtoReflect.Descriptor instead.
 func (*CheckSecretsResponse) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CheckSecretsResponse) GetResolved() []string {
+	if x != nil {
+		return x.Resolved
+	}
+	return nil
 }
 
 type CreateSigningSecretRequest struct {
@@ -320,6 +329,120 @@ func (*DeleteSigningSecretResponse) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{5}
 }
 
+type ResealProjectRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The key that the caller takes to be current. A replica that has another refuses.
+	KeyId         string `protobuf:"bytes,2,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResealProjectRequest) Reset() {
+	*x = ResealProjectRequest{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResealProjectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResealProjectRequest) ProtoMessage() {}
+
+func (x *ResealProjectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResealProjectRequest.ProtoReflect.Descriptor instead.
+func (*ResealProjectRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ResealProjectRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ResealProjectRequest) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *ResealProjectRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type ResealProjectResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Resealed int64                  `protobuf:"varint,1,opt,name=resealed,proto3" json:"resealed,omitempty"`
+	// Where the next page starts, or empty after the last.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResealProjectResponse) Reset() {
+	*x = ResealProjectResponse{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResealProjectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResealProjectResponse) ProtoMessage() {}
+
+func (x *ResealProjectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResealProjectResponse.ProtoReflect.Descriptor instead.
+func (*ResealProjectResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ResealProjectResponse) GetResealed() int64 {
+	if x != nil {
+		return x.Resealed
+	}
+	return 0
+}
+
+func (x *ResealProjectResponse) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
 var File_itx_egress_v1_vault_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_vault_proto_rawDesc = "" +
@@ -328,8 +451,9 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x13CheckSecretsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x14\n" +
-	"\x05paths\x18\x03 \x03(\tR\x05paths\"\x16\n" +
-	"\x14CheckSecretsResponse\"m\n" +
+	"\x05paths\x18\x03 \x03(\tR\x05paths\"2\n" +
+	"\x14CheckSecretsResponse\x12\x1a\n" +
+	"\bresolved\x18\x01 \x03(\tR\bresolved\"m\n" +
 	"\x1aCreateSigningSecretRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x1f\n" +
@@ -341,11 +465,19 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x1aDeleteSigningSecretRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x1d\n" +
-	"\x1bDeleteSigningSecretResponse2\xcd\x02\n" +
+	"\x1bDeleteSigningSecretResponse\"a\n" +
+	"\x14ResealProjectRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x15\n" +
+	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"G\n" +
+	"\x15ResealProjectResponse\x12\x1a\n" +
+	"\bresealed\x18\x01 \x01(\x03R\bresealed\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next2\xae\x03\n" +
 	"\fVaultService\x12\\\n" +
 	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12q\n" +
-	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02B\xae\x01\n" +
+	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\rResealProject\x12#.itx.egress.v1.ResealProjectRequest\x1a$.itx.egress.v1.ResealProjectResponse\"\x03\x90\x02\x02B\xae\x01\n" +
 	"\x11com.itx.egress.v1B\n" +
 	"VaultProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
@@ -361,7 +493,7 @@ func file_itx_egress_v1_vault_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_vault_proto_rawDescData
 }
 
-var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CheckSecretsRequest)(nil),         // 0: itx.egress.v1.CheckSecretsRequest
 	(*CheckSecretsResponse)(nil),        // 1: itx.egress.v1.CheckSecretsResponse
@@ -369,18 +501,22 @@ var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CreateSigningSecretResponse)(nil), // 3: itx.egress.v1.CreateSigningSecretResponse
 	(*DeleteSigningSecretRequest)(nil),  // 4: itx.egress.v1.DeleteSigningSecretRequest
 	(*DeleteSigningSecretResponse)(nil), // 5: itx.egress.v1.DeleteSigningSecretResponse
-	(*v1.Envelope)(nil),                 // 6: itx.v1.Envelope
+	(*ResealProjectRequest)(nil),        // 6: itx.egress.v1.ResealProjectRequest
+	(*ResealProjectResponse)(nil),       // 7: itx.egress.v1.ResealProjectResponse
+	(*v1.Envelope)(nil),                 // 8: itx.v1.Envelope
 }
 var file_itx_egress_v1_vault_proto_depIdxs = []int32{
-	6, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
+	8, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
 	0, // 1: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
 	2, // 2: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
 	4, // 3: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
-	1, // 4: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
-	3, // 5: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
-	5, // 6: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
-	4, // [4:7] is the sub-list for method output_type
-	1, // [1:4] is the sub-list for method input_type
+	6, // 4: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
+	1, // 5: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
+	3, // 6: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
+	5, // 7: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
+	7, // 8: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
+	5, // [5:9] is the sub-list for method output_type
+	1, // [1:5] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -397,7 +533,7 @@ func file_itx_egress_v1_vault_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_vault_proto_rawDesc), len(file_itx_egress_v1_vault_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	VaultService_CheckSecrets_FullMethodName        = "/itx.egress.v1.VaultService/CheckSecrets"
 	VaultService_CreateSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/CreateSigningSecret"
 	VaultService_DeleteSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/DeleteSigningSecret"
+	VaultService_ResealProject_FullMethodName       = "/itx.egress.v1.VaultService/ResealProject"
 )
 
 // VaultServiceClient is the client API for VaultService service.
@@ -30,12 +31,15 @@ const (
 //
 // What the other services ask of the holder of the master key. Only they can reach it.
 type VaultServiceClient interface {
-	// Fails with FORBIDDEN unless the caller may name each of the secrets.
+	// Fails with FORBIDDEN unless the caller may name each of the secrets. The caller is the envelope's
+	// author, if it has one, and "~/x" is looked for from that one's origin upward.
 	CheckSecrets(ctx context.Context, in *CheckSecretsRequest, opts ...grpc.CallOption) (*CheckSecretsResponse, error)
 	// Makes a secret that signs webhooks to one URL's origin, shared with the subscriber's context.
 	CreateSigningSecret(ctx context.Context, in *CreateSigningSecretRequest, opts ...grpc.CallOption) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(ctx context.Context, in *DeleteSigningSecretRequest, opts ...grpc.CallOption) (*DeleteSigningSecretResponse, error)
+	// Encrypts a page of one project's secrets with the current master key.
+	ResealProject(ctx context.Context, in *ResealProjectRequest, opts ...grpc.CallOption) (*ResealProjectResponse, error)
 }
 
 type vaultServiceClient struct {
@@ -76,18 +80,31 @@ func (c *vaultServiceClient) DeleteSigningSecret(ctx context.Context, in *Delete
 	return out, nil
 }
 
+func (c *vaultServiceClient) ResealProject(ctx context.Context, in *ResealProjectRequest, opts ...grpc.CallOption) (*ResealProjectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResealProjectResponse)
+	err := c.cc.Invoke(ctx, VaultService_ResealProject_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // VaultServiceServer is the server API for VaultService service.
 // All implementations must embed UnimplementedVaultServiceServer
 // for forward compatibility.
 //
 // What the other services ask of the holder of the master key. Only they can reach it.
 type VaultServiceServer interface {
-	// Fails with FORBIDDEN unless the caller may name each of the secrets.
+	// Fails with FORBIDDEN unless the caller may name each of the secrets. The caller is the envelope's
+	// author, if it has one, and "~/x" is looked for from that one's origin upward.
 	CheckSecrets(context.Context, *CheckSecretsRequest) (*CheckSecretsResponse, error)
 	// Makes a secret that signs webhooks to one URL's origin, shared with the subscriber's context.
 	CreateSigningSecret(context.Context, *CreateSigningSecretRequest) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error)
+	// Encrypts a page of one project's secrets with the current master key.
+	ResealProject(context.Context, *ResealProjectRequest) (*ResealProjectResponse, error)
 	mustEmbedUnimplementedVaultServiceServer()
 }
 
@@ -106,6 +123,9 @@ func (UnimplementedVaultServiceServer) CreateSigningSecret(context.Context, *Cre
 }
 func (UnimplementedVaultServiceServer) DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSigningSecret not implemented")
+}
+func (UnimplementedVaultServiceServer) ResealProject(context.Context, *ResealProjectRequest) (*ResealProjectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResealProject not implemented")
 }
 func (UnimplementedVaultServiceServer) mustEmbedUnimplementedVaultServiceServer() {}
 func (UnimplementedVaultServiceServer) testEmbeddedByValue()                      {}
@@ -182,6 +202,24 @@ func _VaultService_DeleteSigningSecret_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _VaultService_ResealProject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResealProjectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VaultServiceServer).ResealProject(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VaultService_ResealProject_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VaultServiceServer).ResealProject(ctx, req.(*ResealProjectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // VaultService_ServiceDesc is the grpc.ServiceDesc for VaultService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -200,6 +238,10 @@ var VaultService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSigningSecret",
 			Handler:    _VaultService_DeleteSigningSecret_Handler,
+		},
+		{
+			MethodName: "ResealProject",
+			Handler:    _VaultService_ResealProject_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},
