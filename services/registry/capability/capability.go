@@ -107,3 +107,10 @@ type Work struct {
 	Value   value.Live
 	Stop    func()
 }
+
+// A Set is all the first-party capabilities.
+type Set struct {
+	Defaults []Default
+	// Entrypoints are what platform code can mount, by name.
+	Entrypoints map[string]Capability
+}
