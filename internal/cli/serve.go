@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/server"
+	"github.com/itx/itx/internal/telemetry"
+	"github.com/itx/itx/internal/wait"
+)
+
+// briefWait is how long to wait for a data folder whose owner is likely to end soon.
+const briefWait = 2 * time.Second
+
+func (a *app) serveCommand() *cobra.Command {
+	var config server.Config
+	var logLevel, logFormat string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve gRPC and REST",
+		Long: `Serve gRPC and REST: every service on a data folder, or with --store, a replica of a cluster.
+
+Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS and ITX_CLUSTER_TOKEN, or from the
+files that those names with _FILE give. On a data folder, the first start makes the missing ones.`,
+		Example: "  itx serve\n  itx serve --store postgres://itx@db/itx --redis redis://cache:6379",
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7410", "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
+	flags.StringVar(&config.GRPC, "grpc", "127.0.0.1:7411", "the `address` for gRPC")
+	flags.StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
+	flags.StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
+	flags.StringSliceVar(&config.Services, "services", server.AllServices(), "the `names` of the services to run")
+	flags.StringSliceVar(&config.Peers, "peer", nil, "where a service runs, as `SERVICE=GRPC_TARGET`; repeat it for each")
+	flags.StringVar(&config.Cluster, "cluster", "", "an `address` for the calls of other services, in place of sharing --grpc")
+	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which other replicas reach this one")
+	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
+	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with its key")
+	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	flags.StringVar(&logFormat, "log-format", "text", "the `format` of the log: text or json")
+	reserved := []string{"ai-provider", "ai-base-url", "ai-model", "public-url"}
+	for _, name := range reserved {
+		flags.String(name, "", "accepted, and unused by this version")
+	}
+	withVariables(flags)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if config.Log, err = telemetry.NewLog(a.stderr, logLevel, logFormat); err != nil {
+			return err
+		}
+		for _, name := range reserved {
+			if flags.Lookup(name).Value.String() != "" {
+				config.Log.Warn("this version does not use the flag", "flag", "--"+name)
+			}
+		}
+		for i, service := range config.Services {
+			config.Services[i] = strings.TrimSpace(service)
+		}
+		config.EgressAllow, config.TLSCA, config.Version = a.egressAllow, a.tlsCA, version()
+		return a.serve(cmd.Context(), config)
+	}
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, config server.Config) (err error) {
+	if err := config.Check(); err != nil {
+		return err
+	}
+	if config.OneMachine() {
+		if config.Data, err = a.claimForServer(ctx); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, config.Data.Release()) }()
+	}
+	s, err := server.Start(ctx, config)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	select {
+	case <-ctx.Done():
+	case err = <-s.Failed():
+	}
+	config.Log.Info("stopping")
+	return errors.Join(err, a.stop(s))
+}
+
+func (a *app) claimForServer(ctx context.Context) (*datadir.Claim, error) {
+	for giveUp := time.Now().Add(briefWait); ; {
+		claim, err := datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx serve"})
+		busy, ok := errors.AsType[*datadir.BusyError](err)
+		if !ok || busy.Owner.GRPC != "" && !busy.Owner.Brief || time.Now().After(giveUp) || wait.For(ctx, datadir.PollEvery) != nil {
+			return claim, err
+		}
+	}
+}
+
+// stop drains a server. Another interrupt makes it stop waiting for calls.
+func (a *app) stop(s *server.Server) error {
+	ctx, hurry := context.WithCancel(context.Background())
+	defer hurry()
+	go func() {
+		select {
+		case <-a.interrupts:
+			hurry()
+		case <-ctx.Done():
+		}
+	}()
+	return s.Stop(ctx)
+}

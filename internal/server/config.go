@@ -1,0 +1,135 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/services/egress"
+)
+
+// The names of the services.
+const (
+	Registry = "registry"
+	Streams  = "streams"
+	Egress   = "egress"
+	Gateway  = "gateway"
+	// Agents is a name that is kept for a service which this version does not have.
+	Agents = "agents"
+)
+
+// AllServices returns the names that [Config.Services] may have.
+func AllServices() []string { return []string{Registry, Streams, Egress, Agents, Gateway} }
+
+// backends are the services that hold shards. Each service calls all of them.
+var backends = []string{Streams, Registry, Egress}
+
+// Config describes one process. Its errors name the flags of `itx serve` that the fields stand for.
+type Config struct {
+	// Data is the folder that has the store and the keys of one machine. It is nil in a cluster.
+	Data *datadir.Claim
+	// HTTP and GRPC are the addresses for users. Without HTTP, only gRPC is served.
+	HTTP, GRPC string
+	// Cluster is the address for the other processes. Without it, they share GRPC.
+	Cluster string
+	// Advertise is where the other replicas reach this one. By default it is where it listens for them.
+	Advertise string
+	// Store and Redis are URLs.
+	Store, Redis string
+	Services     []string
+	// Peers are the services that run elsewhere, each as "SERVICE=GRPC_TARGET".
+	Peers []string
+	// EgressAllow are the ranges that egress may reach though they are not public, each as "[PROJECT=]CIDR".
+	EgressAllow []string
+	// TLSCert and TLSKey make every port serve TLS. TLSCA has the roots by which peers are trusted.
+	TLSCert, TLSKey, TLSCA string
+	Version                string
+	Log                    *slog.Logger
+}
+
+// OneMachine reports whether the process keeps its data in a folder, and so needs [Config.Data].
+func (c *Config) OneMachine() bool { return c.Store == "" && slices.ContainsFunc(backends, c.runs) }
+
+func (c *Config) runs(service string) bool { return slices.Contains(c.Services, service) }
+
+// Check returns an error unless the fields agree with one another.
+func (c *Config) Check() error {
+	if len(c.Services) == 0 {
+		return errors.New("--services names no service")
+	}
+	for _, service := range c.Services {
+		if !slices.Contains(AllServices(), service) {
+			return fmt.Errorf("--services: there is no service %q; the services are %s", service, strings.Join(AllServices(), ", "))
+		}
+	}
+	targets, err := c.targets()
+	if err != nil {
+		return err
+	}
+	if _, err := c.allowances(); err != nil {
+		return err
+	}
+	switch {
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("--tls-cert and --tls-key go together")
+	case c.OneMachine():
+		return c.checkOneMachine()
+	case c.runs(Registry) && c.Redis == "":
+		return errors.New("the registry on a SQL store needs --redis redis://HOST:PORT, through which replicas find live sessions")
+	}
+	for _, service := range backends {
+		if !c.runs(service) && targets[service] == nil && !slices.Equal(c.Services, []string{Agents}) {
+			return fmt.Errorf("this process does not run %s; say where it is with --peer %[1]s=HOST:PORT", service)
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkOneMachine() error {
+	for _, service := range append([]string{Gateway}, backends...) {
+		if !c.runs(service) {
+			return fmt.Errorf("--services leaves out %s, and separate services need --store postgres://…", service)
+		}
+	}
+	if c.Redis != "" || c.Advertise != "" || len(c.Peers) > 0 {
+		return errors.New("--redis, --peer and --advertise are for a cluster, which needs --store postgres://…")
+	}
+	return nil
+}
+
+// targets returns the gRPC targets of each service that runs elsewhere.
+func (c *Config) targets() (map[string][]string, error) {
+	targets := map[string][]string{}
+	for _, peer := range c.Peers {
+		service, target, _ := strings.Cut(strings.TrimSpace(peer), "=")
+		if target == "" || service == Gateway || !slices.Contains(AllServices(), service) {
+			return nil, fmt.Errorf("--peer %q must be SERVICE=GRPC_TARGET, such as streams=10.0.0.5:7412, for registry, streams or egress", peer)
+		}
+		if strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://") {
+			return nil, fmt.Errorf("--peer %q has a URL; write HOST:PORT or dns:///HOST:PORT", peer)
+		}
+		if !c.runs(service) && service != Agents {
+			targets[service] = append(targets[service], target)
+		}
+	}
+	for service, list := range targets {
+		if len(list) > 1 && slices.ContainsFunc(list, func(target string) bool { return strings.Contains(target, "/") }) {
+			return nil, fmt.Errorf("--peer names %s more than once, so each target must be a plain HOST:PORT", service)
+		}
+	}
+	return targets, nil
+}
+
+func (c *Config) allowances() (allow []egress.Allowance, err error) {
+	for _, text := range c.EgressAllow {
+		allowance, err := egress.ParseAllowance(text)
+		if err != nil {
+			return nil, fmt.Errorf("--egress-allow: %w", err)
+		}
+		allow = append(allow, allowance)
+	}
+	return allow, nil
+}

@@ -1,0 +1,149 @@
+// Package server assembles one process of itx: all services on a data folder, or any of them on a SQL store.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/telemetry"
+)
+
+const (
+	// scriptGrace is how long a server that is stopping waits for scripts, and callGrace for all calls.
+	scriptGrace = 10 * time.Second
+	callGrace   = scriptGrace + 2*time.Second
+	// closeGrace is how long the services then have to save what they have.
+	closeGrace = 5 * time.Second
+)
+
+// A Server is a running process.
+type Server struct {
+	config    Config
+	keys      keys
+	tls       *tls.Config
+	telemetry *telemetry.Telemetry
+	peers     *rpc.Peers
+	channel   *rpc.Channel
+	own       *ownPorts
+
+	services
+	ports
+	health *health
+
+	// draining ends the lasting calls, and running the background work.
+	draining, running context.Context
+	drain, halt       context.CancelFunc
+	background        sync.WaitGroup
+	started           chan struct{}
+	failed            chan error
+	// closers undo what has been opened, and are called last first.
+	closers []func(context.Context) error
+}
+
+// Start returns a server once it can serve. In a cluster that waits for the streams service, for as long
+// as ctx lasts, and /healthz answers meanwhile.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), failed: make(chan error, 1)}
+	s.draining, s.drain = context.WithCancel(context.Background())
+	s.running, s.halt = context.WithCancel(context.Background())
+	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.assemble, s.serve, s.startServices, s.announce} {
+		if err := step(ctx); err != nil {
+			now, cancel := context.WithCancel(ctx)
+			cancel()
+			_ = s.Stop(now) // The first error is the one to tell.
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Server) prepare(ctx context.Context) (err error) {
+	var calling *tls.Config
+	if s.tls, calling, err = loadTLS(&s.config); err != nil {
+		return err
+	}
+	if s.keys, err = readKeys(&s.config); err != nil {
+		return err
+	}
+	name := "itx"
+	if len(s.config.Services) == 1 {
+		name += "-" + s.config.Services[0]
+	}
+	if s.telemetry, err = telemetry.New(ctx, name, s.config.Version, s.config.Log); err != nil {
+		return err
+	}
+	s.peers = rpc.NewPeers(s.keys.cluster, calling)
+	s.channel = rpc.NewChannel(s.peers, s.telemetry.Observe, s.config.Log)
+	s.onClose(func(ctx context.Context) error {
+		s.peers.Close()
+		if err := s.telemetry.Close(ctx); err != nil {
+			s.config.Log.Warn("the last traces were not exported", "error", err)
+		}
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) onClose(f func(context.Context) error) { s.closers = append(s.closers, f) }
+
+// announce lets users in, and says where.
+func (s *Server) announce(ctx context.Context) error {
+	close(s.started)
+	s.health.start(ctx)
+	if s.config.Data == nil {
+		s.background.Go(func() { s.health.watch(s.running) })
+	}
+	attrs := []any{"services", strings.Join(s.config.Services, ","), "http", s.URL(), "grpc", s.GRPC()}
+	if s.config.Data == nil {
+		s.config.Log.Info("serving", append(attrs, "advertise", s.advertised)...)
+		return nil
+	}
+	var certificate string
+	if s.tls != nil {
+		certificate, _ = filepath.Abs(s.config.TLSCert) // It has been read, so there is a working directory.
+	}
+	if err := s.config.Data.Publish(s.URL(), s.GRPC(), certificate); err != nil {
+		return err
+	}
+	s.config.Log.Info("serving", append(attrs, "data", s.config.Data.Dir)...)
+	return nil
+}
+
+// Failed delivers the error of a port that can serve no more.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Stop takes no more calls, waits for those under way, hands the shards over and closes the store.
+// If ctx ends, it stops waiting and still closes all. The data folder stays the caller's.
+func (s *Server) Stop(ctx context.Context) (err error) {
+	s.health.stop()
+	if s.config.Data != nil {
+		err = s.config.Data.Publish("", "", "")
+	}
+	calls, cancelCalls := context.WithTimeout(ctx, callGrace)
+	defer cancelCalls()
+	var doors sync.WaitGroup
+	doors.Go(func() { s.closePublic(calls) })
+	s.drainServices(calls)
+	s.drain()
+	doors.Wait()
+	stopGRPC(calls, s.clusterServer)
+	s.halt()
+	s.background.Wait()
+
+	closing, cancelClosing := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
+	defer cancelClosing()
+	for _, undo := range slices.Backward(s.closers) {
+		err = errors.Join(err, undo(closing))
+	}
+	return err
+}

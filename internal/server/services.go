@@ -1,0 +1,243 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/routing"
+	"github.com/itx/itx/internal/routing/memory"
+	"github.com/itx/itx/internal/routing/redis"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/store/pebble"
+	"github.com/itx/itx/internal/store/sql"
+	"github.com/itx/itx/internal/tail"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/services/egress"
+	"github.com/itx/itx/services/registry"
+	"github.com/itx/itx/services/registry/capabilities"
+	"github.com/itx/itx/services/streams"
+)
+
+// storeFolder is the part of a data folder that Pebble has.
+const storeFolder = "store"
+
+// The number of groups of commits that may be under way at once. A disk syncs one at a time, and a
+// database is a round trip away.
+const (
+	pebbleLanes = 1
+	sqlLanes    = 4
+)
+
+// services are those that run in this process. The others are nil.
+type services struct {
+	store    store.Store
+	holders  []*shard.Holder
+	registry *registry.Service
+	egress   *egress.Service
+}
+
+// descsOf returns the gRPC services of a service that runs elsewhere.
+func descsOf(service string) []*grpc.ServiceDesc {
+	return map[string][]*grpc.ServiceDesc{
+		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc},
+		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc},
+		Egress:   {&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc},
+	}[service]
+}
+
+// assemble puts every service on the channel: those that run here, and the way to the others.
+func (s *Server) assemble(ctx context.Context) error {
+	targets, err := s.config.targets()
+	if err != nil {
+		return err
+	}
+	s.channel.Authenticate = rpc.RemoteAuthenticator(s.channel)
+	builders := map[string]func(context.Context, *shard.Holder) (func(context.Context), error){
+		Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress,
+	}
+	for _, service := range backends {
+		if s.config.runs(service) {
+			err = s.host(ctx, service, builders[service])
+		} else if targets[service] != nil {
+			err = s.reach(service, rpc.ListTarget(targets[service]))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Server) reach(service, target string) error {
+	conn, err := s.peers.Healthy(target)
+	if err != nil {
+		return err
+	}
+	s.health.needPeer(service, conn)
+	return s.channel.Reach(target, descsOf(service)...)
+}
+
+// host builds a service that holds shards.
+func (s *Server) host(ctx context.Context, service string, build func(context.Context, *shard.Holder) (func(context.Context), error)) error {
+	if s.store == nil {
+		if err := s.openStore(ctx); err != nil {
+			return err
+		}
+	}
+	ttl := shard.ClusterTTL
+	if s.config.Data != nil {
+		ttl = shard.SoleTTL
+	}
+	holder := shard.NewHolder(service, store.Replica{ID: ident.New(""), Address: s.advertised}, s.store, ttl, s.config.Log)
+	closeService, err := build(ctx, holder)
+	if err != nil {
+		return fmt.Errorf("%s: %w", service, err)
+	}
+	s.holders = append(s.holders, holder)
+	s.telemetry.WatchShards(service, holder.Held)
+	s.health.needHolder(holder)
+	s.onClose(func(ctx context.Context) error {
+		if err := holder.Close(ctx); err != nil {
+			s.config.Log.Warn("the leases were not given up, and will lapse", "service", service, "error", err)
+		}
+		closeService(ctx)
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) openStore(ctx context.Context) (err error) {
+	var opened store.Store
+	if s.config.Data != nil {
+		opened, err = pebble.Open(s.config.Data.Dir.Path(storeFolder), s.config.Log)
+	} else {
+		opened, err = sql.Open(ctx, s.config.Store, s.config.Log)
+	}
+	if err != nil {
+		return err
+	}
+	s.onClose(func(context.Context) error { return opened.Close() })
+	s.store = s.telemetry.Store(opened)
+	return store.CheckFormat(ctx, s.store)
+}
+
+func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
+	lanes := sqlLanes
+	if s.config.Data != nil {
+		lanes = pebbleLanes
+	}
+	service, err := streams.New(streams.Config{Store: s.store, Shards: holder, Conn: tail.Resuming(s.channel), Lanes: lanes, Log: s.config.Log})
+	if err != nil {
+		return nil, err
+	}
+	s.channel.Serve(service.RPC()...)
+	return service.Close, nil
+}
+
+func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ func(context.Context), err error) {
+	var sessions routing.Table = &memory.Table{Address: s.advertised}
+	if s.config.Data == nil {
+		if sessions, err = redis.Open(ctx, s.config.Redis, s.advertised, s.config.Log); err != nil {
+			return nil, err
+		}
+		s.health.needRedis(sessions)
+	}
+	pool := sandbox.NewPool(sandbox.Config{Logger: s.config.Log})
+	s.onClose(func(context.Context) error {
+		pool.Close()
+		if err := sessions.Close(); err != nil {
+			s.config.Log.Warn("the sessions were not removed from Redis, and will expire", "error", err)
+		}
+		return nil
+	})
+	if s.http != nil { // A client command may run no script.
+		pool.Warm()
+	}
+	s.registry, err = registry.New(registry.Config{
+		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
+		Capabilities: capabilities.All, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.channel.Serve(s.registry.RPC()...)
+	s.channel.Authenticate = s.registry.Authenticate
+	return s.registry.Close, nil
+}
+
+func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
+	allow, err := s.config.allowances()
+	if err != nil {
+		return nil, err
+	}
+	s.egress, err = egress.New(egress.Config{
+		Shards: holder, Conn: tail.Resuming(s.channel), MasterKey: s.keys.master, OldMasterKeys: s.keys.oldMasters,
+		Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.channel.Serve(s.egress.RPC()...)
+	return s.egress.Close, nil
+}
+
+func (s *Server) startServices(ctx context.Context) error {
+	for _, holder := range s.holders {
+		if err := holder.Start(ctx); err != nil {
+			return fmt.Errorf("taking leases in the store: %w", err)
+		}
+	}
+	if s.egress != nil {
+		if err := s.persist(ctx, Egress, s.egress.Start); err != nil {
+			return err
+		}
+	}
+	if s.registry != nil {
+		return s.persist(ctx, Registry, s.registry.Start)
+	}
+	return nil
+}
+
+// persist starts a service, and goes on trying while what it needs is away.
+func (s *Server) persist(ctx context.Context, service string, start func(context.Context) error) error {
+	for {
+		err := start(ctx)
+		if !errs.Is(err, errs.Unavailable) || ctx.Err() != nil || s.config.Data != nil {
+			return err
+		}
+		s.config.Log.Warn("waiting for other services", "service", service, "error", err)
+		if err := wait.For(ctx, time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+// drainServices lets scripts end, and then hands the shards to the other replicas.
+func (s *Server) drainServices(ctx context.Context) {
+	select {
+	case <-s.started:
+	default:
+		return
+	}
+	if s.registry != nil {
+		scripts, cancel := context.WithTimeout(ctx, scriptGrace)
+		defer cancel()
+		s.registry.Drain(scripts)
+	}
+	for _, holder := range s.holders {
+		if err := holder.Drain(ctx); err != nil && ctx.Err() == nil {
+			s.config.Log.Warn("the shards were not handed over", "error", err)
+		}
+	}
+}

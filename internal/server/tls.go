@@ -1,0 +1,69 @@
+package server
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+// ClientTLS returns a configuration that trusts the certificates in a PEM file, or the system's if path is "".
+func ClientTLS(path string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if path == "" {
+		return config, nil
+	}
+	text, err := os.ReadFile(path) //nolint:gosec // The user names it.
+	if err != nil {
+		return nil, fmt.Errorf("--tls-ca: %w", err)
+	}
+	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		return nil, fmt.Errorf("--tls-ca: %s has no certificate in PEM", path)
+	}
+	return config, nil
+}
+
+// loadTLS returns the configurations for serving and for calling peers. Each is nil for plaintext.
+func loadTLS(c *Config) (serving, calling *tls.Config, err error) {
+	if c.TLSCert != "" {
+		pair := &keyPair{config: c}
+		if _, err := pair.get(nil); err != nil {
+			return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		serving = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: pair.get}
+	}
+	if c.TLSCert != "" || c.TLSCA != "" {
+		calling, err = ClientTLS(c.TLSCA)
+	}
+	return serving, calling, err
+}
+
+// A keyPair is read again at most once a second, so that a renewed certificate needs no restart.
+type keyPair struct {
+	config *Config
+
+	mu      sync.Mutex
+	current *tls.Certificate
+	readAt  time.Time
+}
+
+func (p *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.readAt) < time.Second {
+		return p.current, nil
+	}
+	p.readAt = time.Now()
+	pair, err := tls.LoadX509KeyPair(p.config.TLSCert, p.config.TLSKey)
+	switch {
+	case err == nil:
+		p.current = &pair
+	case p.current == nil:
+		return nil, err
+	default:
+		p.config.Log.Warn("the certificate cannot be read again, so the last one stays in use", "error", err)
+	}
+	return p.current, nil
+}

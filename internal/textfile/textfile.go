@@ -1,0 +1,26 @@
+// Package textfile reads text as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
+package textfile
+
+import (
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// NewReader returns r as UTF-8 with no byte order mark. Without a mark, bytes pass as they are.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// Read returns the text of a file.
+func Read(path string) (string, error) {
+	f, err := os.Open(path) //nolint:gosec // The user names it.
+	if err != nil {
+		return "", err
+	}
+	defer f.Close() //nolint:errcheck // It is only read.
+	text, err := io.ReadAll(NewReader(f))
+	return string(text), err
+}
