@@ -21,6 +21,11 @@ func Marshal(m proto.Message) []byte { return Codec{}.Append(make([]byte, 0, 512
 // Append appends a message's JSON to b.
 func (c Codec) Append(b []byte, m proto.Message) []byte { return c.message(b, m.ProtoReflect()) }
 
+// AppendField appends the JSON of one field of a message, by its name in JSON.
+func (c Codec) AppendField(b []byte, m proto.Message, name string) []byte {
+	return c.field(b, m.ProtoReflect(), ShapeOf(m.ProtoReflect().Descriptor()).byName[name])
+}
+
 func (c Codec) message(b []byte, m protoreflect.Message) []byte {
 	shape := ShapeOf(m.Descriptor())
 	switch {

@@ -24,7 +24,7 @@ func From(ctx context.Context) *itxv1.Envelope {
 func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
 	return &itxv1.Envelope{
 		Grant: e.GetGrant(), Origin: origin, Author: e.GetAuthor(),
-		Depth: e.GetDepth(), Trail: e.GetTrail(), ExecutionId: e.GetExecutionId(), Runs: e.GetRuns(),
+		Depth: e.GetDepth(), Trail: e.GetTrail(), ExecutionId: e.GetExecutionId(), Runs: e.GetRuns(), Session: e.GetSession(),
 	}
 }
 

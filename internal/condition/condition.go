@@ -8,6 +8,7 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -54,15 +55,26 @@ func (l *Language) Compile(source string) (*Condition, error) {
 // is used. A condition that does not apply, as when it names a missing key, is not true. The error is
 // for one that costs too much.
 func (c *Condition) Holds(variables map[string]func() value.Value) (bool, error) {
+	result, err := c.evaluate(variables)
+	return result == types.True, err
+}
+
+// MayHold reports whether the condition is anything but false: true, not applicable or too costly.
+func (c *Condition) MayHold(variables map[string]func() value.Value) bool {
+	result, _ := c.evaluate(variables) // There is then no result.
+	return result != types.False
+}
+
+func (c *Condition) evaluate(variables map[string]func() value.Value) (ref.Val, error) {
 	bindings := make(map[string]any, len(variables))
 	for name, text := range variables {
 		bindings[name] = func() any { return parse(text()) }
 	}
 	result, details, _ := c.program.Eval(bindings) // The result holds the error.
 	if cost := details.ActualCost(); cost != nil && *cost > costLimit {
-		return false, errs.LimitExceeded.Errorf("the condition takes too long to evaluate; simplify it")
+		return nil, errs.LimitExceeded.Errorf("the condition takes too long to evaluate; simplify it")
 	}
-	return result == types.True, nil
+	return result, nil
 }
 
 // wholeNumbers keeps integers exact.

@@ -119,4 +119,21 @@ func (p *Peer) AwaitRoom(ctx context.Context) error {
 	return nil
 }
 
+// Flush waits until each request of the other end has been answered and the answer sent, or the session ends.
+func (p *Peer) Flush() {
+	for p.ctx.Err() == nil {
+		emptier := p.out.emptier.Next()
+		p.mu.Lock()
+		done := len(p.served) == 0 && p.out.bytes.Load() == 0
+		p.mu.Unlock()
+		if done {
+			return
+		}
+		select {
+		case <-emptier:
+		case <-p.ctx.Done():
+		}
+	}
+}
+
 func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -172,8 +172,8 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 		p.mu.Lock()
 		delete(p.served, id)
 		p.heldSize -= size
-		p.mu.Unlock()
 		p.reply(id, result, err)
+		p.mu.Unlock()
 		stop(nil)
 	}()
 }

@@ -131,7 +131,7 @@ func (e *execution) receiveAnswer(id uint64, a answer) {
 	}
 	e.settled = &a
 	if a.failure == nil || !a.failure.Unparsed { // Otherwise the run may go on, compiled.
-		e.run.wall.Stop()
+		e.run.wall.stop()
 	}
 	e.grace = time.AfterFunc(settleGrace, func() {
 		e.mu.Lock()

@@ -23,10 +23,10 @@ type Run struct {
 	script Script
 	host   Host
 	waited atomic.Bool
+	wall   clock
 
 	// Set by Wait before current.
 	source compiler.Source
-	wall   *time.Timer // ends the run when its wall time is up; stopping it stops the clock
 
 	current atomic.Pointer[execution]
 
@@ -58,10 +58,10 @@ func (r *Run) Wait(ctx context.Context) (Outcome, error) {
 
 	timed, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.wall = time.AfterFunc(r.script.Timeout, func() {
+	r.wall.start(r.script.Timeout, func() {
 		cancel(errs.Timeout.Errorf("the script did not finish within its time limit of %v", r.script.Timeout))
 	})
-	defer r.wall.Stop()
+	defer r.wall.stop()
 
 	r.source = compiler.NewSource(r.script.Filename, r.script.Code)
 	direct := r.source.Direct()
@@ -83,6 +83,12 @@ func (r *Run) Wait(ctx context.Context) (Outcome, error) {
 		return end.Outcome, r.explain(ctx, *end.failure)
 	}
 	return end.Outcome, end.err
+}
+
+// Pause stops the run's wall clock until resume is called, once. Pauses may overlap.
+func (r *Run) Pause() (resume func()) {
+	r.wall.pause(1)
+	return func() { r.wall.pause(-1) }
 }
 
 func (r *Run) check() error {

@@ -32,6 +32,8 @@ func (v Value) Handle() (Handle, error) {
 // A Live names a function or an object of a session.
 type Live struct {
 	ID string `json:"id"`
+	// Disposable says that leaving a `using` block calls the value's "dispose".
+	Disposable bool `json:"disposable,omitzero"`
 }
 
 // Session returns the id of the session that holds l.

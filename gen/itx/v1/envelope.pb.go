@@ -199,7 +199,9 @@ type Envelope struct {
 	// Set when the call went through an alias: who chose its arguments.
 	Author *Envelope `protobuf:"bytes,6,opt,name=author,proto3" json:"author,omitempty"`
 	// The script runs that wait for this call, outermost first.
-	Runs          []string `protobuf:"bytes,7,rep,name=runs,proto3" json:"runs,omitempty"`
+	Runs []string `protobuf:"bytes,7,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The script or the client session that made the call. What the call leaves open ends with it.
+	Session       string `protobuf:"bytes,8,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -283,6 +285,13 @@ func (x *Envelope) GetRuns() []string {
 	return nil
 }
 
+func (x *Envelope) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
 var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
@@ -299,7 +308,7 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
-	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xf5\x01\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\"\x8f\x02\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -307,7 +316,8 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x05trail\x18\x04 \x03(\rB\x04\xb8\x97$\x01R\x05trail\x12!\n" +
 	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\x12(\n" +
 	"\x06author\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06author\x12\x18\n" +
-	"\x04runs\x18\a \x03(\tB\x04\xb8\x97$\x01R\x04runsB\x83\x01\n" +
+	"\x04runs\x18\a \x03(\tB\x04\xb8\x97$\x01R\x04runs\x12\x18\n" +
+	"\asession\x18\b \x01(\tR\asessionB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 

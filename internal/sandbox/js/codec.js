@@ -260,7 +260,7 @@ function reviveTagged(tag) {
     case "handle":
       return new Remote(String(tag.context), "", tag.path ?? [], tag.disposable === true).proxy();
     case "live":
-      return importLive(String(tag.id));
+      return importLive(String(tag.id), tag.disposable === true);
     case "object":
       return Object.fromEntries(/** @type {[string, unknown][]} */ (revive(tag.entries)));
     case "json":

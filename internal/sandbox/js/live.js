@@ -44,9 +44,12 @@ export function withdrawLive(target) {
   latest.delete(target);
 }
 
-/** @param {string} id */
-export function importLive(id) {
-  return lives.get(id)?.target ?? new Remote("", id, [], false).proxy();
+/**
+ * @param {string} id
+ * @param {boolean} disposable
+ */
+export function importLive(id, disposable) {
+  return lives.get(id)?.target ?? new Remote("", id, [], disposable).proxy();
 }
 
 /**

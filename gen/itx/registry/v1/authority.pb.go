@@ -684,10 +684,12 @@ type CallLiveRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// A live value's id, or else the provision that the session made of one.
-	LiveId        string   `protobuf:"bytes,2,opt,name=live_id,json=liveId,proto3" json:"live_id,omitempty"`
-	ProvisionId   string   `protobuf:"bytes,3,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
-	Path          []string `protobuf:"bytes,4,rep,name=path,proto3" json:"path,omitempty"`
-	Args          string   `protobuf:"bytes,5,opt,name=args,proto3" json:"args,omitempty"`
+	LiveId      string   `protobuf:"bytes,2,opt,name=live_id,json=liveId,proto3" json:"live_id,omitempty"`
+	ProvisionId string   `protobuf:"bytes,3,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	Path        []string `protobuf:"bytes,4,rep,name=path,proto3" json:"path,omitempty"`
+	Args        string   `protobuf:"bytes,5,opt,name=args,proto3" json:"args,omitempty"`
+	// If set, nothing is called. The session's script waits for this approval until the request is cancelled.
+	ApprovalId    string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -753,6 +755,13 @@ func (x *CallLiveRequest) GetPath() []string {
 func (x *CallLiveRequest) GetArgs() string {
 	if x != nil {
 		return x.Args
+	}
+	return ""
+}
+
+func (x *CallLiveRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
 	}
 	return ""
 }
@@ -845,13 +854,15 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +
 	"\fprovision_id\x18\x03 \x01(\tR\vprovisionId\x12\x18\n" +
 	"\adispose\x18\x04 \x01(\bR\adispose\"\x14\n" +
-	"\x12DisconnectResponse\"\x8f\x01\n" +
+	"\x12DisconnectResponse\"\xb0\x01\n" +
 	"\x0fCallLiveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x17\n" +
 	"\alive_id\x18\x02 \x01(\tR\x06liveId\x12!\n" +
 	"\fprovision_id\x18\x03 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x04 \x03(\tR\x04path\x12\x12\n" +
-	"\x04args\x18\x05 \x01(\tR\x04args\"*\n" +
+	"\x04args\x18\x05 \x01(\tR\x04args\x12\x1f\n" +
+	"\vapproval_id\x18\x06 \x01(\tR\n" +
+	"approvalId\"*\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result2\xf7\x04\n" +
 	"\x10AuthorityService\x12`\n" +

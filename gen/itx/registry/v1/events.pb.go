@@ -434,9 +434,11 @@ func (x *Live) GetScript() bool {
 
 // A handle, used under the installer's grant.
 type Alias struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Context       string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
-	Path          []string               `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string               `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	// The key of the record that keeps that context from expiring, if it needs one.
+	Hold          string `protobuf:"bytes,3,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,6 +485,13 @@ func (x *Alias) GetPath() []string {
 		return x.Path
 	}
 	return nil
+}
+
+func (x *Alias) GetHold() string {
+	if x != nil {
+		return x.Hold
+	}
+	return ""
 }
 
 // The payload of `capability-revoked` and of `capability-disconnected`.
@@ -539,9 +548,11 @@ func (x *CapabilityRevoked) GetPath() []string {
 }
 
 type GuardInstalled struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Guard         *Guard                 `protobuf:"bytes,1,opt,name=guard,proto3" json:"guard,omitempty"`
-	Installer     *v1.Grant              `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Guard     *Guard                 `protobuf:"bytes,1,opt,name=guard,proto3" json:"guard,omitempty"`
+	Installer *v1.Grant              `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
+	// The canonical spelling of a gate's path, or of each path that a narrowed context inherits.
+	Canonical     []*Path `protobuf:"bytes,3,rep,name=canonical,proto3" json:"canonical,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +597,13 @@ func (x *GuardInstalled) GetGuard() *Guard {
 func (x *GuardInstalled) GetInstaller() *v1.Grant {
 	if x != nil {
 		return x.Installer
+	}
+	return nil
+}
+
+func (x *GuardInstalled) GetCanonical() []*Path {
+	if x != nil {
+		return x.Canonical
 	}
 	return nil
 }
@@ -1096,7 +1114,9 @@ type Provision struct {
 	// The latest that was provided.
 	Provided *CapabilityProvided `protobuf:"bytes,1,opt,name=provided,proto3" json:"provided,omitempty"`
 	// The sessions that serve a live entry and are not known to have ended. Only a group has several.
-	Providers     []*Provider `protobuf:"bytes,2,rep,name=providers,proto3" json:"providers,omitempty"`
+	Providers []*Provider `protobuf:"bytes,2,rep,name=providers,proto3" json:"providers,omitempty"`
+	// The id of the provision that made the entry. It stays as a group's providers come and go.
+	Id            string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1143,6 +1163,13 @@ func (x *Provision) GetProviders() []*Provider {
 		return x.Providers
 	}
 	return nil
+}
+
+func (x *Provision) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type Provider struct {
@@ -1463,16 +1490,18 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\">\n" +
 	"\x04Live\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1c\n" +
-	"\x06script\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x06script\"5\n" +
+	"\x06script\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x06script\"I\n" +
 	"\x05Alias\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
-	"\x04path\x18\x02 \x03(\tR\x04path\"J\n" +
+	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
+	"\x04hold\x18\x03 \x01(\tR\x04hold\"J\n" +
 	"\x11CapabilityRevoked\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
-	"\x04path\x18\x02 \x03(\tR\x04path\"k\n" +
+	"\x04path\x18\x02 \x03(\tR\x04path\"\xa0\x01\n" +
 	"\x0eGuardInstalled\x12,\n" +
 	"\x05guard\x18\x01 \x01(\v2\x16.itx.registry.v1.GuardR\x05guard\x12+\n" +
-	"\tinstaller\x18\x02 \x01(\v2\r.itx.v1.GrantR\tinstaller\"(\n" +
+	"\tinstaller\x18\x02 \x01(\v2\r.itx.v1.GrantR\tinstaller\x123\n" +
+	"\tcanonical\x18\x03 \x03(\v2\x15.itx.registry.v1.PathR\tcanonical\"(\n" +
 	"\vGuardLifted\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"\xa9\x02\n" +
 	"\x12ScriptRunRequested\x12!\n" +
@@ -1519,10 +1548,11 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x1a.itx.registry.v1.ProvisionR\x05value:\x028\x01\x1aU\n" +
 	"\rProjectsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
-	"\x05value\x18\x02 \x01(\v2\x18.itx.registry.v1.ProjectR\x05value:\x028\x01\"\x85\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.itx.registry.v1.ProjectR\x05value:\x028\x01\"\x95\x01\n" +
 	"\tProvision\x12?\n" +
 	"\bprovided\x18\x01 \x01(\v2#.itx.registry.v1.CapabilityProvidedR\bprovided\x127\n" +
-	"\tproviders\x18\x02 \x03(\v2\x19.itx.registry.v1.ProviderR\tproviders\"G\n" +
+	"\tproviders\x18\x02 \x03(\v2\x19.itx.registry.v1.ProviderR\tproviders\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"G\n" +
 	"\bProvider\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\"s\n" +
@@ -1586,12 +1616,13 @@ var file_itx_registry_v1_events_proto_goTypes = []any{
 	nil,                        // 23: itx.registry.v1.TokensState.TokensEntry
 	(*v1.Grant)(nil),           // 24: itx.v1.Grant
 	(*Guard)(nil),              // 25: itx.registry.v1.Guard
-	(*Log)(nil),                // 26: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 27: itx.registry.v1.ContextInfo
-	(*Settings)(nil),           // 28: itx.registry.v1.Settings
-	(*Token)(nil),              // 29: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 30: itx.v1.Scope
-	(*Project)(nil),            // 31: itx.registry.v1.Project
+	(*Path)(nil),               // 26: itx.registry.v1.Path
+	(*Log)(nil),                // 27: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 28: itx.registry.v1.ContextInfo
+	(*Settings)(nil),           // 29: itx.registry.v1.Settings
+	(*Token)(nil),              // 30: itx.registry.v1.Token
+	(*v1.Scope)(nil),           // 31: itx.v1.Scope
+	(*Project)(nil),            // 32: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
 	24, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
@@ -1603,27 +1634,28 @@ var file_itx_registry_v1_events_proto_depIdxs = []int32{
 	24, // 6: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
 	25, // 7: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
 	24, // 8: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	24, // 9: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	26, // 10: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 11: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	27, // 12: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	21, // 13: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	7,  // 14: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	22, // 15: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	28, // 16: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
-	2,  // 17: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
-	16, // 18: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	29, // 19: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	30, // 20: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	23, // 21: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	15, // 22: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	31, // 23: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	18, // 24: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	26, // 9: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	24, // 10: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	27, // 11: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 12: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	28, // 13: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	21, // 14: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	7,  // 15: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	22, // 16: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	29, // 17: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 18: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	16, // 19: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	30, // 20: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	31, // 21: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	23, // 22: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	15, // 23: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	32, // 24: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	18, // 25: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }

@@ -1652,8 +1652,10 @@ func (x *GetRunResponse) GetLogs() []*Log {
 }
 
 type WatchContextRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The first message waits until the event at this offset of the context's journal has been processed.
+	Offset        int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1693,6 +1695,13 @@ func (x *WatchContextRequest) GetRef() string {
 		return x.Ref
 	}
 	return ""
+}
+
+func (x *WatchContextRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
 }
 
 type WatchContextResponse struct {
@@ -3183,9 +3192,10 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1c\n" +
 	"\x06result\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x06result\x12\x1a\n" +
 	"\x05error\x18\x04 \x01(\tB\x04\xa8\x97$\x01R\x05error\x12(\n" +
-	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\"/\n" +
+	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\"P\n" +
 	"\x13WatchContextRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"f\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1f\n" +
+	"\x06offset\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x06offset\"f\n" +
 	"\x14WatchContextResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1a\n" +
 	"\x05state\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05state\x12\x1a\n" +
