@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"google.golang.org/grpc/status"
 
 	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/errs"
@@ -22,6 +23,7 @@ import (
 type app struct {
 	stdin          *os.File
 	stdout, stderr io.Writer
+	terminal       bool // stdout is one
 	// interrupts has each SIGINT and SIGTERM after the first, which ends the command's context.
 	interrupts chan os.Signal
 
@@ -40,7 +42,7 @@ const (
 
 // Main runs the command line, and returns the code to exit with.
 func Main(args []string) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, interrupts: make(chan os.Signal, 1)}
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, terminal: isTerminal(os.Stdout), interrupts: make(chan os.Signal, 1)}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signal.Notify(a.interrupts, os.Interrupt, syscall.SIGTERM)
@@ -89,7 +91,11 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	flags.StringSliceVar(&a.egressAllow, "egress-allow", nil, "private `[PROJECT=]CIDR` ranges that egress may reach, if this process serves")
 	flags.BoolVar(&a.json, "json", false, "print JSON, for errors too")
 	withVariables(flags)
-	root.AddCommand(a.serveCommand(), a.versionCommand())
+	root.AddCommand(
+		a.serveCommand(), a.runCommand(), a.describeCommand(), a.invokeCommand(), a.provideCommand(), a.streamsCommand(),
+		a.secretsCommand(), a.approvalsCommand(), a.projectsCommand(), a.tokensCommand(), a.protoCommand(), a.versionCommand(),
+	)
+	explainArguments(root)
 	return root
 }
 
@@ -115,8 +121,16 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
+type statusError interface {
+	error
+	GRPCStatus() *status.Status
+}
+
 // report prints the error that a command ended with.
 func (a *app) report(err error) {
+	if replied, ok := errors.AsType[statusError](err); ok { // As a generated client returns it.
+		err = errs.From(replied)
+	}
 	visible, coded := errors.AsType[*errs.Error](err)
 	switch {
 	case a.json && coded:

@@ -15,9 +15,9 @@ import (
 
 // The limits of what a caller appends.
 const (
-	maxEventBytes  = 1 << 20 // payload and metadata
-	maxBatchEvents = 10_000
-	maxBatchBytes  = 16 << 20
+	MaxEventBytes  = 1 << 20 // payload and metadata
+	MaxBatchEvents = 10_000
+	MaxBatchBytes  = 16 << 20
 )
 
 // platformKeyPrefix starts the idempotency keys that only the platform uses.
@@ -51,11 +51,11 @@ func (s *Service) openChecked(ctx context.Context, caller *itxv1.Envelope, path 
 	return s.open(ctx, caller.GetOrigin().GetProject(), path)
 }
 
-// checkEvent returns an error unless a caller may append an event.
-func checkEvent(e *streamsv1.EventInput) error {
+// CheckEvent returns an error unless a caller may append an event.
+func CheckEvent(e *streamsv1.EventInput) error {
 	switch size := len(e.GetPayload()) + len(e.GetMetadata()); {
-	case size > maxEventBytes:
-		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, maxEventBytes)
+	case size > MaxEventBytes:
+		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, MaxEventBytes)
 	case strings.HasPrefix(e.GetType(), processor.TypePrefix):
 		return errs.Forbidden.Errorf("the type %q is the platform's own; choose one that does not start with %q", e.GetType(), processor.TypePrefix)
 	case strings.HasPrefix(e.GetIdempotencyKey(), platformKeyPrefix):
@@ -69,11 +69,11 @@ func checkEvent(e *streamsv1.EventInput) error {
 // prepareAppend returns the commit for an admitted append.
 func (s *Service) prepareAppend(ctx context.Context, caller *itxv1.Envelope, sources []*streamsv1.Source, request *streamsv1.AppendRequest) (*commit, error) {
 	c := &commit{inputs: request.GetEvents(), sources: sources}
-	if len(c.inputs) > maxBatchEvents || c.size() > maxBatchBytes {
-		return nil, errs.LimitExceeded.Errorf("the batch has %d events and %d bytes, and the limits are %d and %d (16 MiB); split it", len(c.inputs), c.size(), maxBatchEvents, maxBatchBytes)
+	if len(c.inputs) > MaxBatchEvents || c.size() > MaxBatchBytes {
+		return nil, errs.LimitExceeded.Errorf("the batch has %d events and %d bytes, and the limits are %d and %d (16 MiB); split it", len(c.inputs), c.size(), MaxBatchEvents, MaxBatchBytes)
 	}
 	for i, input := range c.inputs {
-		if err := checkEvent(input); err != nil {
+		if err := CheckEvent(input); err != nil {
 			return nil, errs.From(err).Prefixf("events[%d]", i)
 		}
 	}

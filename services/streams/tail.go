@@ -102,7 +102,7 @@ func (s *Service) WaitForEvent(ctx context.Context, request *streamsv1.WaitForEv
 
 // Signal implements [streamsv1.StreamsServiceServer].
 func (s *Service) Signal(ctx context.Context, request *streamsv1.SignalRequest) (*streamsv1.SignalResponse, error) {
-	if err := checkEvent(&streamsv1.EventInput{Type: request.GetType(), Payload: request.GetPayload()}); err != nil {
+	if err := CheckEvent(&streamsv1.EventInput{Type: request.GetType(), Payload: request.GetPayload()}); err != nil {
 		return nil, err
 	}
 	st, err := s.openChecked(ctx, auth.From(ctx), request.GetPath(), checkWritable)

@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wait"
+)
+
+func (a *app) approvalsCommand() *cobra.Command {
+	return group("approvals", "See and decide the calls that wait for a person",
+		a.approvalsList(), a.approvalsShow(), a.decideCommand("approve", "approved"), a.decideCommand("reject", "rejected"), a.approvalsWatch())
+}
+
+func (a *app) approvalsList() *cobra.Command {
+	var state string
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List approvals, oldest first",
+		Args:  cobra.NoArgs,
+		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+			if state == "all" {
+				state = ""
+			}
+			var all []*egressv1.Approval
+			// A page may end early at its size, so only an empty one is the last.
+			for after := ""; ; after = all[len(all)-1].GetId() {
+				page, err := s.egress().ListApprovals(ctx, &egressv1.ListApprovalsRequest{Ref: s.here.Ref(), State: state, After: after})
+				if err != nil {
+					return err
+				}
+				if len(page.GetApprovals()) == 0 {
+					break
+				}
+				all = append(all, page.GetApprovals()...)
+			}
+			return printList(a, all, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
+				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), firstWords(callLine(approval.GetCall()))}
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&state, "state", "pending", "only those in this `state`: pending, approved, rejected, expired or all")
+	return cmd
+}
+
+func asker(approval *egressv1.Approval) string {
+	by := approval.GetRequestedBy()
+	return strings.TrimSpace(by.GetKind() + " " + by.GetTokenId())
+}
+
+func callLine(call *egressv1.Call) string {
+	if call.GetUrl() != "" {
+		return call.GetMethod() + " " + call.GetUrl()
+	}
+	return strings.Join(call.GetPath(), ".") + " " + call.GetArgs()
+}
+
+// printApproval prints all that an approval would release, with nothing cut.
+func (a *app) printApproval(approval *egressv1.Approval) error {
+	if a.json {
+		return a.printLine(apijson.Marshal(approval))
+	}
+	var text strings.Builder
+	field := func(name string, content any) {
+		if shown := cell(content); shown != "-" {
+			fmt.Fprintf(&text, "  %-9s%s\n", name, shown)
+		}
+	}
+	call := approval.GetCall()
+	fmt.Fprintf(&text, "%s %s\n", approval.GetId(), approval.GetState())
+	field("call", callLine(call))
+	for _, header := range call.GetHeaders() {
+		field("header", header.GetName()+": "+header.GetValue())
+	}
+	field("body", call.GetBody())
+	if call.BodyBase64 != nil {
+		field("body", fmt.Sprintf("%q", call.GetBodyBase64()))
+	}
+	field("secrets", call.GetSecrets())
+	field("asked by", asker(approval))
+	field("context", approval.GetContext())
+	field("script", approval.GetRequestedBy().GetExecutionId())
+	field("held by", cmp.Or(approval.GetRule(), strings.Join(approval.GetGates(), ",")))
+	field("expires", approval.GetExpiresAt())
+	field("reason", approval.GetDecision().GetReason())
+	if approval.GetOutcome() != nil {
+		field("outcome", string(apijson.Marshal(approval.GetOutcome())))
+	}
+	return a.print(text.String())
+}
+
+func (a *app) approvalsShow() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show ID",
+		Short: "Show exactly what an approval releases",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			reply, err := s.egress().GetApproval(ctx, &egressv1.GetApprovalRequest{Ref: s.here.Ref(), Id: args[0]})
+			if err != nil {
+				return err
+			}
+			return a.printApproval(reply.GetApproval())
+		}),
+	}
+}
+
+// decideCommand fails if an earlier decision, or expiry, left the approval in another state.
+func (a *app) decideCommand(verdict, state string) *cobra.Command {
+	var reason string
+	cmd := &cobra.Command{
+		Use:   verdict + " ID",
+		Short: strings.ToUpper(verdict[:1]) + verdict[1:] + " a held call",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			reply, err := s.egress().DecideApproval(ctx, &egressv1.DecideApprovalRequest{Ref: s.here.Ref(), Id: args[0], Verdict: verdict, Reason: reason})
+			if err != nil {
+				return err
+			}
+			approval := reply.GetApproval()
+			if approval.GetState() != state {
+				return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
+			}
+			return a.printDone(approval, "%s %s: %s", state, approval.GetId(), cell(firstWords(callLine(approval.GetCall()))))
+		}),
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "`text` that is kept with the decision")
+	return cmd
+}
+
+func (a *app) approvalsWatch() *cobra.Command {
+	return &cobra.Command{
+		Use:   "watch",
+		Short: "Show the pending approvals, and then each as it is requested, decided or settled",
+		Args:  cobra.NoArgs,
+		RunE: a.lasting(func(ctx context.Context, s session, _ []string) error {
+			for {
+				err := a.watchApprovals(ctx, s)
+				if !errs.Is(err, errs.Unavailable) || wait.For(ctx, time.Second) != nil {
+					return err
+				}
+				a.note("connecting again; the pending approvals will be shown anew")
+			}
+		}),
+	}
+}
+
+func (a *app) watchApprovals(ctx context.Context, s session) error {
+	watch, err := s.egress().WatchApprovals(ctx, &egressv1.WatchApprovalsRequest{Ref: s.here.Ref()})
+	for err == nil {
+		var news *egressv1.WatchApprovalsResponse
+		if news, err = watch.Recv(); news.GetApproval() != nil {
+			err = a.printApproval(news.GetApproval())
+		} else if err == nil && !a.json {
+			a.note("watching for approvals")
+		}
+	}
+	return err
+}

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// group returns a command that only has others. A word that is none of them is an error.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			var names []string
+			for _, command := range commands {
+				names = append(names, command.Name())
+			}
+			return fmt.Errorf("there is no `%s %s`; choose from %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// verb returns a command that takes the arguments that use names, and says only that it is done.
+func (a *app) verb(use, short, done string, act action) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			if err := act(ctx, s, args); err != nil {
+				return err
+			}
+			return a.printDone(nil, "%s %s", done, strings.Join(args, " "))
+		}),
+	}
+}
+
+// explainArguments makes each command's error about its arguments show how it is used.
+func explainArguments(cmd *cobra.Command) {
+	for _, child := range cmd.Commands() {
+		if check := child.Args; check != nil {
+			child.Args = func(cmd *cobra.Command, args []string) error {
+				if err := check(cmd, args); err != nil {
+					return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
+				}
+				return nil
+			}
+		}
+		explainArguments(child)
+	}
+}

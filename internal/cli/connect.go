@@ -1,0 +1,217 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/server"
+	"github.com/itx/itx/internal/wait"
+)
+
+var userToken = server.Key{Variable: "ITX_TOKEN"}
+
+// startWait is how long to wait for the owner of a data folder that is starting or stopping.
+const startWait = 30 * time.Second
+
+// A session is what a client command works with.
+type session struct {
+	*client.Client
+	// here is the context that --context names.
+	here client.Handle
+}
+
+// An action is the body of a client command.
+type action func(ctx context.Context, s session, args []string) error
+
+// brief returns the RunE of a client command that ends by itself.
+func (a *app) brief(act action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error { return a.connected(cmd, args, true, act) }
+}
+
+// lasting returns the RunE of a client command whose proper end is an interrupt.
+func (a *app) lasting(act action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return a.connected(cmd, args, false, func(ctx context.Context, s session, args []string) error {
+			if err := act(ctx, s, args); !errors.Is(context.Cause(ctx), errInterrupted) {
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act action) error {
+	use := func(ctx context.Context, address, token string, config *tls.Config) error {
+		var options []client.Option
+		if config != nil {
+			options = append(options, client.WithTLS(config))
+		}
+		c, err := client.Connect(ctx, address, token, options...)
+		if err != nil {
+			return err
+		}
+		return errors.Join(act(ctx, session{c, c.Context(cmp.Or(a.ref, "self"))}, args), c.Close())
+	}
+	if a.url != "" {
+		return a.useURL(cmd.Context(), use)
+	}
+	return a.useFolder(cmd.Context(), datadir.Owner{Command: cmd.CommandPath(), Guests: true, Brief: brief}, use)
+}
+
+// A user dials a server and runs the command.
+type user func(ctx context.Context, address, token string, config *tls.Config) error
+
+// useURL sends only ITX_TOKEN: a key of this machine's never goes to a server that may be another's.
+func (a *app) useURL(ctx context.Context, use user) error {
+	token, err := userToken.Read("")
+	if err != nil {
+		return err
+	}
+	if token == "" {
+		return client.Unauthenticated.Errorf("set ITX_TOKEN to a token for %s; `itx tokens create` makes one", a.url)
+	}
+	var config *tls.Config
+	if a.tlsCA != "" && !strings.HasPrefix(a.url, "http://") {
+		if config, err = server.ClientTLS(a.tlsCA); err != nil {
+			return err
+		}
+	}
+	return use(ctx, a.url, token, config)
+}
+
+// useFolder uses the process that has the data folder, or else becomes that process.
+func (a *app) useFolder(ctx context.Context, self datadir.Owner, use user) error {
+	dir := datadir.Dir(a.data)
+	for began := time.Now(); ; {
+		claim, err := dir.Claim(self)
+		if err == nil {
+			return errors.Join(a.host(ctx, claim, use), claim.Release())
+		}
+		busy, ok := errors.AsType[*datadir.BusyError](err)
+		switch {
+		case !ok:
+			return err
+		case busy.Owner.GRPC == "":
+			if time.Since(began) > startWait {
+				return err
+			}
+		case !busy.Owner.Guests:
+			return useOwner(ctx, dir, busy.Owner, use)
+		case !busy.Owner.Brief || time.Since(began) > briefWait:
+			if visited, err := visit(ctx, dir, busy.Owner, use); visited || err != nil {
+				return err
+			}
+		}
+		if err := wait.For(ctx, datadir.PollEvery); err != nil {
+			return err
+		}
+	}
+}
+
+func useOwner(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) error {
+	token, err := userToken.Read("")
+	if err == nil && token == "" {
+		token, err = server.AdminToken.Read(dir)
+	}
+	if err != nil {
+		return err
+	}
+	if token == "" {
+		return client.Unauthenticated.Errorf("the server on %s keeps no token there; set ITX_TOKEN", dir)
+	}
+	var config *tls.Config
+	if owner.Certificate != "" {
+		if config, err = trustOnly(owner.Certificate); err != nil {
+			return err
+		}
+	}
+	return use(ctx, owner.GRPC, token, config)
+}
+
+// trustOnly returns a configuration that accepts the certificate in a file, at whatever address.
+func trustOnly(path string) (*tls.Config, error) {
+	text, err := os.ReadFile(path) //nolint:gosec // The server of the user's own folder names it.
+	if err != nil {
+		return nil, fmt.Errorf("reading the server's certificate: %w", err)
+	}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		leaf, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			continue // The key may be in the same file.
+		}
+		config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
+		config.RootCAs.AddCert(leaf)
+		if len(leaf.DNSNames) > 0 {
+			config.ServerName = strings.Replace(leaf.DNSNames[0], "*", "itx", 1)
+		} else if len(leaf.IPAddresses) > 0 {
+			config.ServerName = leaf.IPAddresses[0].String()
+		}
+		return config, nil
+	}
+	return nil, fmt.Errorf("%s has no certificate in PEM", path)
+}
+
+// visit uses another client command that has the folder, unless that has just stopped admitting guests.
+func visit(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) (visited bool, err error) {
+	leave, err := dir.Visit(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, leave()) }()
+	if dir.Owner() != owner {
+		return false, nil
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	gone := client.Unavailable.Errorf("`%s`, which had the data folder open, was stopped; run `itx serve` for commands to share", owner.Command)
+	go func() {
+		for wait.For(ctx, 10*datadir.PollEvery) == nil {
+			if dir.Owner() != owner {
+				cancel(gone)
+			}
+		}
+	}()
+	if err = useOwner(ctx, dir, owner, use); err != nil && errors.Is(context.Cause(ctx), gone) {
+		err = gone
+	}
+	return true, err
+}
+
+// host runs the services in this process for the length of the command, and of those that join it.
+func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
+	s, err := server.Start(ctx, server.Config{
+		Data: claim, GRPC: "127.0.0.1:0", Services: server.AllServices(), EgressAllow: a.egressAllow, Version: version(),
+		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	})
+	if err != nil {
+		return err
+	}
+	err = useOwner(ctx, claim.Dir, datadir.Owner{GRPC: s.GRPC()}, use)
+	notice := time.AfterFunc(briefWait, func() { a.note("waiting for the other commands that are using %s", claim.Dir) })
+	_ = claim.AwaitGuests(ctx) // If it is interrupted, the guests say so.
+	notice.Stop()
+	return errors.Join(err, a.stop(s))
+}
+
+func (s session) registry() registryv1.RegistryServiceClient {
+	return registryv1.NewRegistryServiceClient(s.Conn())
+}
+
+func (s session) egress() egressv1.EgressServiceClient {
+	return egressv1.NewEgressServiceClient(s.Conn())
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/value"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var script client.Script
+	var texts, values []string
+	var varsFile string
+	cmd := &cobra.Command{
+		Use:   "run FILE | -e CODE | -",
+		Short: "Run a script against a context",
+		Long: `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export.
+Its result goes to standard output as JSON, and its console to standard error.`,
+		Example: `  itx run -e 'async (itx) => "Hello, " + vars.name' --var name=Ada`,
+		Args:    cobra.MaximumNArgs(1),
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&script.Code, "eval", "e", "", "the script's `code`, in place of a file")
+	flags.StringArrayVar(&texts, "var", nil, "a string in vars, as `K=V`; repeat it for each")
+	flags.StringArrayVar(&values, "var-json", nil, "any JSON in vars, as `K=JSON`")
+	flags.StringVar(&varsFile, "vars-file", "", "a `file` with a JSON object of vars, or - for standard input")
+	flags.DurationVar(&script.Timeout, "timeout", 30*time.Second, "the script's wall time, at most 1h")
+	flags.BoolVar(&script.Enqueued, "enqueue", false, "queue the script, which runs without the owner verbs, and print its id")
+
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		switch {
+		case flags.Changed("eval") == (len(args) == 1):
+			return errors.New("give one script: a FILE, -e CODE, or - for standard input")
+		case len(args) == 1:
+			if args[0] != "-" {
+				script.Filename = strings.ToValidUTF8(filepath.Base(args[0]), "?")
+			}
+			if script.Code, err = a.readText(cmd.Context(), args[0], rpc.MaxMessageBytes); err != nil {
+				return err
+			}
+		}
+		if strings.TrimSpace(script.Code) == "" {
+			return client.BadRequest.Errorf("the script is empty; write a function, such as async (itx) => itx.describe()")
+		}
+		script.Vars, err = a.readVars(cmd.Context(), varsFile, texts, values)
+		return err
+	}
+	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+		run, err := s.here.Run(ctx, script)
+		if err != nil && !a.json {
+			_ = client.JSON(errs.From(err).Details["logs"]).Decode(&run.Logs) // The error is what matters.
+		}
+		for _, log := range run.Logs {
+			a.printLog(log.GetLevel(), log.GetMessage())
+		}
+		switch {
+		case err != nil:
+			return err
+		case script.Enqueued:
+			return a.printValue(value.Of(map[string]string{"executionId": run.ExecutionID}))
+		}
+		return a.printValue(value.Value(run.Result.String()))
+	})
+	return cmd
+}
+
+func (a *app) printLog(level, message string) {
+	switch {
+	case a.json:
+		a.note(`{"level":%s,"message":%s}`, value.Of(level), value.Of(message))
+	case level == "warn" || level == "error":
+		a.note("%s: %s", level, printable(message))
+	default:
+		a.note("%s", printable(message))
+	}
+}
+
+// readVars joins a file's members and then the flags'. Of two with one name, a script sees the later.
+func (a *app) readVars(ctx context.Context, file string, texts, values []string) (client.JSON, error) {
+	var members []string
+	if file != "" {
+		text, err := a.readText(ctx, file, rpc.MaxMessageBytes)
+		if err != nil {
+			return "", err
+		}
+		object := value.Value(strings.TrimSpace(text))
+		if err := object.Check(); err != nil {
+			return "", at(err, "%s", nameOf(file))
+		}
+		if !object.IsObject() {
+			return "", client.BadRequest.Errorf("%s must have a JSON object", nameOf(file))
+		}
+		if inner := strings.TrimSpace(string(object[1 : len(object)-1])); inner != "" {
+			members = append(members, inner)
+		}
+	}
+	for i, pair := range append(texts, values...) {
+		name, text, ok := strings.Cut(pair, "=")
+		if !ok || name == "" || !utf8.ValidString(pair) {
+			return "", client.BadRequest.Errorf("--var and --var-json take NAME=VALUE in UTF-8, not %.40q", pair)
+		}
+		v := value.Value(text)
+		if i < len(texts) {
+			v = value.Of(text)
+		} else if err := v.Check(); err != nil {
+			return "", at(err, "--var-json %s", name)
+		}
+		members = append(members, string(value.Of(name)+":"+v))
+	}
+	return client.JSON("{" + strings.Join(members, ",") + "}"), nil
+}

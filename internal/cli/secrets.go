@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/client"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/value"
+)
+
+const maxMaterialInput = 1 << 20
+
+func (a *app) secretsCommand() *cobra.Command {
+	remove := a.verb("delete PATH", "Remove a secret", "deleted", func(ctx context.Context, s session, args []string) error {
+		return s.here.DeleteSecret(ctx, secretPath(args[0]))
+	})
+	return group("secrets", "Store credentials that requests can use and no one can read", a.secretsSet(), a.secretsList(), remove, a.secretsReseal())
+}
+
+// secretPath takes a bare name for one under /secrets.
+func secretPath(text string) string {
+	if text == "" || strings.HasPrefix(text, "/") || strings.HasPrefix(text, "~") {
+		return text
+	}
+	return "/secrets/" + text
+}
+
+func (a *app) secretsSet() *cobra.Command {
+	request, refresh := new(egressv1.SetSecretRequest), new(egressv1.Refresh)
+	var fields, refreshToken bool
+	cmd := &cobra.Command{
+		Use:   "set PATH --origin ORIGIN",
+		Short: "Store a secret, or replace it",
+		Long: `Store a secret at /secrets/NAME, or at '~/NAME' for the context alone. Its material comes from standard
+input, less the line breaks at its end, or from a hidden prompt.
+
+With --token-url it is an OAuth access token, which itx gets and renews by client credentials, or with
+--refresh-token by the refresh token that is read in place of the material.`,
+		Example: `  itx secrets set /secrets/stripe --origin https://api.stripe.com`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return errors.New("the material is never an argument, which other users and the shell's history would see; pipe it in, or type it at the prompt")
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&request.Origins, "origin", nil, "the only `origins` that it is sent to, such as https://api.stripe.com")
+	flags.StringSliceVar(&request.Places, "place", nil, "the `places` that it may go in: headers (the default), path, query, body")
+	flags.StringSliceVar(&request.SharedWith, "shared-with", nil, "the `ids` of the contexts whose confined code may name it")
+	flags.BoolVar(&fields, "fields", false, "the material is a JSON object, whose fields a placeholder names")
+	flags.StringVar(&refresh.TokenUrl, "token-url", "", "the OAuth token endpoint's `URL`")
+	flags.StringVar(&refresh.ClientId, "client-id", "", "the OAuth client's `id`")
+	flags.StringVar(&refresh.ClientSecret, "client-secret-path", "", "the `path` of the secret that has the OAuth client's secret")
+	flags.StringVar(&refresh.ClientAuth, "client-auth", "", "the `way` that the client's secret is sent: basic (the default) or body")
+	flags.StringSliceVar(&refresh.Scopes, "scope", nil, "the OAuth `scopes`")
+	flags.BoolVar(&refreshToken, "refresh-token", false, "read an OAuth refresh token")
+	cmd.MarkFlagsMutuallyExclusive("fields", "token-url")
+
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		request.Path, refresh.ClientSecret = secretPath(args[0]), secretPath(refresh.GetClientSecret())
+		switch {
+		case len(request.GetOrigins()) == 0:
+			return errors.New("say where the secret may be sent, as with --origin https://api.example.com")
+		case refresh.GetTokenUrl() != "":
+			if request.Refresh = refresh; refreshToken {
+				refresh.RefreshToken, err = a.readSecret(cmd.Context(), "Refresh token for "+request.GetPath())
+			}
+			return err
+		case refreshToken || proto.Size(refresh) > 0:
+			return errors.New("the OAuth flags need --token-url")
+		}
+		material, err := a.readSecret(cmd.Context(), "Material for "+request.GetPath())
+		if err != nil {
+			return err
+		}
+		if request.Material = string(value.Of(material)); fields {
+			// The parser's own error would quote the material.
+			if request.Material = strings.TrimSpace(material); value.Value(material).Check() != nil || !value.Value(request.GetMaterial()).IsObject() {
+				return client.BadRequest.Errorf("with --fields, the material must be a well-formed JSON object")
+			}
+		}
+		return nil
+	}
+	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+		request.Ref = s.here.Ref()
+		reply, err := s.egress().SetSecret(ctx, request)
+		if err != nil {
+			return err
+		}
+		return a.printDone(reply.GetSecret(), "stored %s; name it in a request as %s", request.GetPath(), client.GetSecret(request.GetPath()))
+	})
+	return cmd
+}
+
+func (a *app) readSecret(ctx context.Context, prompt string) (text string, err error) {
+	if isTerminal(a.stdin) {
+		text, err = a.promptHidden(ctx, prompt+": ")
+	} else {
+		text, err = a.readText(ctx, "-", maxMaterialInput)
+	}
+	if text = strings.TrimRight(text, "\r\n"); err == nil && text == "" {
+		err = client.BadRequest.Errorf("the secret is empty; pipe it to standard input, or type it at the prompt")
+	}
+	return text, err
+}
+
+func (a *app) promptHidden(ctx context.Context, prompt string) (string, error) {
+	fd := int(a.stdin.Fd()) //nolint:gosec // A descriptor is small.
+	state, err := term.GetState(fd)
+	if err != nil {
+		return "", err
+	}
+	defer term.Restore(fd, state) //nolint:errcheck // It matters only after an interrupt, which is the error to tell.
+	_, _ = fmt.Fprint(a.stderr, printable(prompt))
+	defer a.note("")
+	typed, err := interruptibly(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
+	return string(typed), err
+}
+
+func (a *app) secretsList() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List secrets, without their material",
+		Args:  cobra.NoArgs,
+		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+			return printAll(a, s.here.Secrets(ctx), "PATH\tORIGINS\tPLACES\tUSES\tLAST USED\tUPDATED", func(secret *client.SecretInfo) []any {
+				return []any{secret.GetPath(), secret.GetOrigins(), secret.GetPlaces(), secret.GetUseCount(), secret.GetLastUsedAt(), secret.GetUpdatedAt()}
+			})
+		}),
+	}
+}
+
+func (a *app) secretsReseal() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reseal",
+		Short: "Encrypt every secret with the current master key",
+		Long: `Encrypt every secret of every project with the current master key. It takes an admin, and is safe to repeat.
+
+To rotate the key: restart egress with the new one in ITX_MASTER_KEY and the old one in ITX_OLD_MASTER_KEYS,
+run this, and then remove the old one.`,
+		Args: cobra.NoArgs,
+		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+			reply, err := s.egress().ResealSecrets(ctx, &egressv1.ResealSecretsRequest{})
+			if err != nil {
+				return err
+			}
+			return a.printDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
+		}),
+	}
+}

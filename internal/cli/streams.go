@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"iter"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/itx/itx/client"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/apijson"
+)
+
+func (a *app) streamsCommand() *cobra.Command {
+	cmd := group("streams", "Append to streams, read them and subscribe to them",
+		a.streamsList(), a.streamsAppend(), a.streamsRead(), a.streamsTail(),
+		a.subscribeCommand(), a.subscriptionsCommand(), a.unsubscribeCommand(), a.resumeCommand(), a.seekCommand())
+	cmd.Long = cmd.Short + ".\nA STREAM is /path from the project's root, path under the context's base, or project:/path."
+	return cmd
+}
+
+func (a *app) streamsList() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list [PREFIX]",
+		Short: "List streams by path",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			return printAll(a, s.here.Streams(ctx, strings.Join(args, "")), "PATH\tEVENTS\tCREATED", func(info *client.StreamInfo) []any {
+				return []any{info.GetPath(), info.GetHeadOffset(), info.GetCreatedAt()}
+			})
+		}),
+	}
+}
+
+func selectorFlags(cmd *cobra.Command, from *client.Selector, limit *uint64) {
+	cmd.Flags().Int64Var(&from.After, "after", 0, "start after this `offset`")
+	cmd.Flags().StringArrayVar(&from.Types, "type", nil, "only events of this `type`, or with this prefix if it ends in *; repeat it for each")
+	cmd.Flags().Uint64VarP(limit, "limit", "n", 0, "stop after this `many` events")
+}
+
+func (a *app) streamsRead() *cobra.Command {
+	var from client.Selector
+	var limit uint64
+	cmd := &cobra.Command{
+		Use:   "read STREAM",
+		Short: "Print a stream's events as JSON Lines",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			return a.printEvents(s.here.Stream(args[0]).Events(ctx, from), limit)
+		}),
+	}
+	selectorFlags(cmd, &from, &limit)
+	return cmd
+}
+
+func (a *app) streamsTail() *cobra.Command {
+	var from client.Selector
+	var limit uint64
+	var fromNow, signals bool
+	cmd := &cobra.Command{
+		Use:   "tail STREAM",
+		Short: "Print a stream's events as JSON Lines, and then each new one",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.lasting(func(ctx context.Context, s session, args []string) error {
+			options := client.TailOptions{After: from.After, Types: from.Types, FromNow: fromNow}
+			if signals {
+				options.OnSignal = func(signal client.Signal) {
+					// A failed write fails again at the next event.
+					_ = a.printLine(apijson.Marshal(&streamsv1.Signal{Type: signal.Type, Payload: string(signal.Payload), Source: signal.Source}))
+				}
+			}
+			return a.printEvents(s.here.Stream(args[0]).Tail(ctx, options), limit)
+		}),
+	}
+	selectorFlags(cmd, &from, &limit)
+	cmd.Flags().BoolVar(&fromNow, "from-now", false, "print only new events")
+	cmd.Flags().BoolVar(&signals, "signals", false, "print signals too, which have no offset")
+	cmd.MarkFlagsMutuallyExclusive("after", "from-now")
+	return cmd
+}
+
+func (a *app) printEvents(events iter.Seq2[client.Event, error], limit uint64) error {
+	if limit == 0 {
+		limit = math.MaxUint64
+	}
+	for event, err := range events {
+		if err == nil {
+			err = a.printEvent(event)
+		}
+		if limit--; err != nil || limit == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *app) printEvent(e client.Event) error {
+	return a.printLine(apijson.Marshal(&streamsv1.Event{
+		Offset: e.Offset, CreatedAt: timestamppb.New(e.CreatedAt), Path: e.Path, Type: e.Type,
+		Payload: string(e.Payload), Metadata: string(e.Metadata), IdempotencyKey: e.IdempotencyKey, Source: e.Source,
+	}))
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
+
+func (a *app) tokensCommand() *cobra.Command {
+	list := &cobra.Command{
+		Use:   "list",
+		Short: "List a project's tokens",
+		Args:  cobra.NoArgs,
+		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+			return printAll(a, s.here.Tokens(ctx), "ID\tNAME\tKIND\tCONTEXT\tCREATED\tEXPIRES", func(t *client.TokenInfo) []any {
+				return []any{t.GetId(), t.GetName(), t.GetKind(), t.GetContext(), t.GetCreatedAt(), t.GetExpiresAt()}
+			})
+		}),
+	}
+	revoke := a.verb("revoke ID", "End a token; its calls stop within 5 seconds", "revoked", func(ctx context.Context, s session, args []string) error {
+		return s.here.RevokeToken(ctx, args[0])
+	})
+	return group("tokens", "Make, list and revoke tokens", a.tokensCreate(), list, revoke)
+}
+
+func (a *app) tokensCreate() *cobra.Command {
+	var options client.TokenOptions
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Make a token, and print it once",
+		Long: `Make a token, and print it once. It is a member of the project, unless --confine or --approver says
+otherwise, or --context names a child context, to which it is then confined.`,
+		Example: `  export ITX_TOKEN=$(itx tokens create --name laptop --ttl 720h)`,
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Name, "name", "", "a `name` by which to know it")
+	flags.StringVar(&options.Context, "confine", "", "confine it to the `context` with this id or name; a project gives it a child of its own")
+	flags.BoolVar(&options.Approver, "approver", false, "let it only see and decide the project's approvals")
+	flags.DurationVar(&options.TTL, "ttl", 0, "how long it lasts, such as 24h; by default for ever")
+	flags.StringSliceVar(&options.Projects, "projects", nil, "make it a member of these `projects`, as only an admin can")
+	cmd.MarkFlagsMutuallyExclusive("confine", "approver")
+	cmd.MarkFlagsMutuallyExclusive("confine", "projects")
+
+	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+		if flags.Changed("confine") && options.Context == "" {
+			return client.BadRequest.Errorf("--confine is empty; give a context's id or name")
+		}
+		if len(options.Projects) > 0 {
+			s.here = s.Context("global")
+		} else if options.Context == "" && !options.Approver {
+			here, err := s.here.Describe(ctx)
+			if err != nil {
+				return err
+			}
+			if here.GetProject() != "" && here.GetContext() != here.GetProject() {
+				options.Context = here.GetContext()
+			}
+		}
+		token, err := s.here.CreateToken(ctx, options)
+		if err != nil {
+			return err
+		}
+		if !a.json {
+			a.note("made %s; it is not shown again", token.ID)
+		}
+		return a.printDone(&registryv1.CreateTokenResponse{Id: token.ID, Token: token.Text, Context: token.Context}, "%s", token.Text)
+	})
+	return cmd
+}
