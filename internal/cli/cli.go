@@ -92,7 +92,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	flags.BoolVar(&a.json, "json", false, "print JSON, for errors too")
 	withVariables(flags)
 	root.AddCommand(
-		a.serveCommand(), a.runCommand(), a.describeCommand(), a.invokeCommand(), a.provideCommand(), a.streamsCommand(),
+		a.serveCommand(), a.runCommand(), a.describeCommand(), a.invokeCommand(), a.replCommand(), a.provideCommand(), a.streamsCommand(),
 		a.secretsCommand(), a.approvalsCommand(), a.projectsCommand(), a.tokensCommand(), a.protoCommand(), a.versionCommand(),
 	)
 	explainArguments(root)

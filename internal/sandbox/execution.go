@@ -108,7 +108,11 @@ func (e *execution) receive(f frame.Frame) error {
 	case frame.Return, frame.Throw:
 		e.receiveAnswer(f.ID, e.readAnswer(f))
 	case frame.Log:
-		e.logs.add(Log{f.Fields[0], f.Fields[1]}, e.limits)
+		if log := (Log{f.Fields[0], f.Fields[1]}); e.run.script.Console != nil {
+			e.run.script.Console(log)
+		} else {
+			e.logs.add(log, e.limits)
+		}
 	case frame.LogsCut:
 		e.logs.cutLines, e.logs.cutBytes = f.ID, f.Ref
 	case frame.Hung:

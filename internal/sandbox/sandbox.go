@@ -28,6 +28,9 @@ type Script struct {
 	Context  string        // the context that the script's handle points at
 	Session  string        // the first part of the id of each live value that the script makes
 	Timeout  time.Duration // wall time
+	// Console, if set, gets each line of the log as it is written, and the Outcome then has none.
+	// The run's other frames wait for it.
+	Console func(Log)
 }
 
 // A Call is a script's call on a handle or on a live value of another session.

@@ -10,6 +10,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/ident"
 	"github.com/itx/itx/internal/routing"
@@ -52,7 +53,10 @@ func descsOf(service string) []*grpc.ServiceDesc {
 	return map[string][]*grpc.ServiceDesc{
 		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc},
 		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc},
-		Egress:   {&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc},
+		Egress: {
+			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
+			&itxv1.PortsService_ServiceDesc,
+		},
 	}[service]
 }
 
@@ -75,6 +79,9 @@ func (s *Server) assemble(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+	}
+	if s.config.Data == nil && (s.egress != nil || targets[Egress] != nil) {
+		s.sharePorts()
 	}
 	return nil
 }
@@ -188,7 +195,7 @@ func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(cont
 	if err != nil {
 		return nil, err
 	}
-	s.channel.Serve(s.egress.RPC()...)
+	s.channel.Serve(append(s.egress.RPC(), s.own.rpc(s.store))...)
 	return s.egress.Close, nil
 }
 

@@ -1,0 +1,45 @@
+package repl
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
+
+var (
+	// kernel are the members of every handle, which a description does not list.
+	kernel = []string{
+		"provideCapability", "revokeCapability", "invoke", "capability", "describe", "extend", "narrow", "gate", "parent",
+		"projects.get", "projects.create", "projects.list", "projects.delete",
+	}
+	typedPath = regexp.MustCompile(`\bitx\.(?:parent\.)*([\w$.]*)$`)
+	// method finds the methods in the first block of an entry's TypeScript declarations.
+	method = regexp.MustCompile(`(?:^|[{;\n])\s*([A-Za-z_$][\w$]*)\s*[(<]`)
+)
+
+// Complete returns the names that may end a text such as "await itx.str", and the part of them that it has.
+func Complete(text string, entries []*registryv1.Entry) (names []string, typed string) {
+	match := typedPath.FindStringSubmatch(text)
+	if match == nil {
+		return nil, ""
+	}
+	paths := slices.Clone(kernel)
+	for _, entry := range entries {
+		paths = append(paths, entry.GetName())
+		block, _, _ := strings.Cut(entry.GetTypes(), "\n}")
+		for _, found := range method.FindAllStringSubmatch(block, -1) {
+			paths = append(paths, entry.GetName()+"."+found[1])
+		}
+	}
+	start := strings.LastIndexByte(match[1], '.') + 1
+	for _, path := range paths {
+		if strings.HasPrefix(path, match[1]) {
+			name, _, _ := strings.Cut(path[start:], ".")
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), match[1][start:]
+}
