@@ -9,12 +9,15 @@ import (
 	"github.com/itx/itx/internal/value"
 )
 
-// The parts of a context's description, and of a run.
 type (
+	// A Description is what a context offers.
 	Description = registryv1.DescribeResponse
-	Entry       = registryv1.Entry
-	Log         = registryv1.Log
-	RunState    = registryv1.GetRunResponse
+	// An Entry is one capability of a description.
+	Entry = registryv1.Entry
+	// A Log is one line of a script's console.
+	Log = registryv1.Log
+	// A RunState is what a context's journal says of a run.
+	RunState = registryv1.GetRunResponse
 )
 
 // A Handle is a context, as the client's token may use it.

@@ -8,11 +8,13 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 )
 
-// What lists show.
 type (
-	Project     = registryv1.Project
+	// A Project is a project as a list shows it.
+	Project = registryv1.Project
+	// ContextInfo is a context as a list shows it.
 	ContextInfo = registryv1.ContextInfo
-	TokenInfo   = registryv1.Token
+	// TokenInfo is all that can be read of a token.
+	TokenInfo = registryv1.Token
 )
 
 // CreateProject makes a project and returns its handle. It takes an admin.

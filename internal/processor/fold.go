@@ -76,7 +76,9 @@ func Load[S proto.Message](ctx context.Context, p Processor[S], journal Journal,
 	return f, err
 }
 
-func (f *Fold[S]) snapshotKey() string { return streampath.Record(f.path, "snapshot/"+f.processor.Name) }
+func (f *Fold[S]) snapshotKey() string {
+	return streampath.Record(f.path, "snapshot/"+f.processor.Name)
+}
 
 // Tenure returns the tenure that the fold belongs to.
 func (f *Fold[S]) Tenure() *shard.Tenure { return f.tenure }

@@ -119,7 +119,7 @@ func TestAChildWithAHungScriptIsDrained(t *testing.T) {
 			old := pool.Pids()[0]
 			s := script(hang)
 			s.Timeout = timeout
-			newWorld(pool, s).fail(t, errs.Timeout)
+			_ = newWorld(pool, s).fail(t, errs.Timeout)
 
 			eventually(t, func() bool {
 				_, err := newWorld(pool, script(`() => 1`)).run.Wait(t.Context())

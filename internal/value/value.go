@@ -59,7 +59,7 @@ func (v Value) Check() error {
 	}
 	decoder := jsontext.NewDecoder(strings.NewReader(string(v)), Lenient)
 	err := decoder.SkipValue()
-	switch err {
+	switch err { //nolint:errorlint // The decoder returns io.EOF bare.
 	case nil:
 		return errs.BadRequest.Errorf("malformed JSON: more text follows the value that ends at byte %d", decoder.InputOffset())
 	case io.EOF:

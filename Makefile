@@ -1,0 +1,67 @@
+# Needs Go, Node.js 20 or later, and a C compiler for the race detector. The rest is installed on first use.
+
+GOLANGCI_VERSION := 2.12.2
+GOLANGCI_PREFIX  := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)
+GOLANGCI         := $(GOLANGCI_PREFIX)/bin/golangci-lint
+NODE_TOOLS       := node_modules/.package-lock.json
+PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
+
+# The packages of every module in go.work.
+PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
+
+.NOTPARALLEL:
+.PHONY: build test test-go test-e2e lint lint-go lint-proto lint-js generate format cluster services clean
+
+build: ## Build bin/itx
+	GOWORK=off go build -o bin/itx ./cmd/itx
+
+test: lint test-go test-e2e ## Run all that CI runs
+
+test-go: services ## Test the packages, with the race detector
+	go test -race -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
+
+test-e2e: services $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+	go build -race -o bin/itx-race ./cmd/itx
+	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
+
+lint: lint-proto lint-js lint-go ## Run every static check
+
+lint-go: $(GOLANGCI)
+	GOWORK=off go build ./...
+	GOWORK=off go mod tidy -diff
+	$(GOLANGCI) run $(PACKAGES)
+
+lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)
+	npx buf format --diff --exit-code proto
+	npx buf lint proto
+	scripts/check-generated.sh
+
+lint-js: $(NODE_TOOLS)
+	npx biome ci --error-on-warnings
+	for config in $$(git ls-files '*tsconfig.json'); do npx tsc --noEmit --project $$config || exit; done
+
+generate: $(NODE_TOOLS) $(PROTO_IMPORTS) ## Write gen/ from proto/
+	npx buf format --write proto
+	npx buf generate
+
+format: $(NODE_TOOLS) $(GOLANGCI) ## Format Go, JavaScript and TypeScript
+	$(GOLANGCI) fmt
+	npx biome check --write
+
+cluster: services ## Run two replicas of each service on loopback, on throwaway PostgreSQL and Redis
+	go run ./e2e/cmd/cluster $(ARGS)
+
+services:
+	scripts/install-services.sh
+
+clean: ## Remove what was built and installed here
+	rm -rf bin .tools third_party node_modules
+
+$(NODE_TOOLS): package-lock.json
+	npm ci --no-audit --no-fund
+
+$(PROTO_IMPORTS): scripts/proto-imports.sh
+	scripts/proto-imports.sh
+
+$(GOLANGCI):
+	scripts/install-golangci-lint.sh $(GOLANGCI_VERSION) $(GOLANGCI_PREFIX)
