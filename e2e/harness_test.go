@@ -108,7 +108,7 @@ func startDeployment(ctx context.Context, config topology.Config) (d *Deployment
 		return nil, err
 	}
 	d = &Deployment{
-		http:  &http.Client{Transport: &http.Transport{TLSClientConfig: config.TLS, MaxIdleConnsPerHost: 64}},
+		http:  &http.Client{Transport: &http.Transport{TLSClientConfig: config.TLS.Clone(), MaxIdleConnsPerHost: 64, ExpectContinueTimeout: patience}},
 		conns: map[*topology.Process]*grpc.ClientConn{},
 	}
 	if d.Deployment, err = topology.Start(ctx, config); err != nil {

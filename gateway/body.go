@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/textfile"
 )
 
 const jsonType = "application/json"
@@ -40,7 +40,7 @@ func readBody(r *http.Request) (*body, error) {
 	if err != nil {
 		return nil, errs.BadRequest.Errorf("the request's body was cut short; send it again")
 	}
-	return &body{http.NoBody, bytes.TrimPrefix(text, []byte("\uFEFF"))}, nil
+	return &body{http.NoBody, textfile.Decode(text)}, nil
 }
 
 // marshaler is package apijson as grpc-gateway wants it.

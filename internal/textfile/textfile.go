@@ -14,6 +14,12 @@ func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
+// Decode is [NewReader] for text that is in memory.
+func Decode(text []byte) []byte {
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), text) // What is malformed is passed on or replaced.
+	return decoded
+}
+
 // Read returns the text of a file.
 func Read(path string) (string, error) {
 	f, err := os.Open(path) //nolint:gosec // The user names it.
