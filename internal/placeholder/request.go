@@ -134,6 +134,10 @@ func inEscaped(text string, form bool, fill Fill) (string, error) {
 	var out strings.Builder
 	var done int32
 	err := each(decoded, func(p Placeholder, start int) error {
+		if before := text[:from[start]]; strings.Contains(before[max(len(before)-2, 0):], "%") {
+			// The server would decode the secret's first characters, and could echo the rest unrecognised.
+			return refuse(`a placeholder follows a "%%" that is not a whole escape; write the sign itself as %%25`)
+		}
 		filled, err := fill(p)
 		if err != nil || filled == p.text {
 			return err

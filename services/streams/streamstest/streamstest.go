@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -27,8 +28,10 @@ import (
 type Node struct {
 	streamsv1.StreamsServiceClient
 	Journal streamsv1.JournalServiceClient
-	Store   *Store
-	Shards  *shard.Holder
+	// Conn is what the clients call.
+	Conn   grpc.ClientConnInterface
+	Store  *Store
+	Shards *shard.Holder
 
 	t       testing.TB
 	service *streams.Service
@@ -57,7 +60,7 @@ func (n *Node) start() {
 	}, quiet)
 	conn := tail.Resuming(channel)
 	n.StreamsServiceClient, n.Journal = streamsv1.NewStreamsServiceClient(conn), streamsv1.NewJournalServiceClient(conn)
-	n.Shards = n.Holder("streams")
+	n.Conn, n.Shards = conn, n.Holder("streams")
 	var err error
 	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Log: quiet})
 	require.NoError(n.t, err)

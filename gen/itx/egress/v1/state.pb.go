@@ -33,7 +33,9 @@ type SecretRecord struct {
 	// Names the master key that sealed it.
 	KeyId string `protobuf:"bytes,3,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	// Changes each time the secret is set, but not when it is refreshed or resealed.
-	Revision      string `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision string `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Set while a replica spends the refresh token. Until then no other may.
+	RenewingUntil *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=renewing_until,json=renewingUntil,proto3" json:"renewing_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -94,6 +96,13 @@ func (x *SecretRecord) GetRevision() string {
 		return x.Revision
 	}
 	return ""
+}
+
+func (x *SecretRecord) GetRenewingUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RenewingUntil
+	}
+	return nil
 }
 
 // What is secret in a secret.
@@ -812,12 +821,13 @@ var File_itx_egress_v1_state_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x88\x01\n" +
+	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xcb\x01\n" +
 	"\fSecretRecord\x12-\n" +
 	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\x12\x15\n" +
 	"\x06key_id\x18\x03 \x01(\tR\x05keyId\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\tR\brevision\"\x9d\x01\n" +
+	"\brevision\x18\x04 \x01(\tR\brevision\x12A\n" +
+	"\x0erenewing_until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\rrenewingUntil\"\x9d\x01\n" +
 	"\bMaterial\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\tR\x04json\x12!\n" +
 	"\faccess_token\x18\x02 \x01(\tR\vaccessToken\x12#\n" +
@@ -904,19 +914,20 @@ var file_itx_egress_v1_state_proto_goTypes = []any{
 }
 var file_itx_egress_v1_state_proto_depIdxs = []int32{
 	13, // 0: itx.egress.v1.SecretRecord.secret:type_name -> itx.egress.v1.Secret
-	14, // 1: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
-	14, // 2: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
-	15, // 3: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
-	16, // 4: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
-	17, // 5: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
-	7,  // 6: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
-	18, // 7: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
-	12, // 8: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	14, // 1: itx.egress.v1.SecretRecord.renewing_until:type_name -> google.protobuf.Timestamp
+	14, // 2: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
+	14, // 3: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
+	15, // 4: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
+	16, // 5: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
+	17, // 6: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
+	7,  // 7: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
+	18, // 8: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
+	12, // 9: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_state_proto_init() }

@@ -329,6 +329,104 @@ func (*DeleteSigningSecretResponse) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{5}
 }
 
+type FinishRenewalRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The record as it was when the refresh began, with the new tokens sealed in it if there are any.
+	Record *SecretRecord `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
+	// Why there are none.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishRenewalRequest) Reset() {
+	*x = FinishRenewalRequest{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishRenewalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishRenewalRequest) ProtoMessage() {}
+
+func (x *FinishRenewalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishRenewalRequest.ProtoReflect.Descriptor instead.
+func (*FinishRenewalRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *FinishRenewalRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *FinishRenewalRequest) GetRecord() *SecretRecord {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+func (x *FinishRenewalRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+type FinishRenewalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinishRenewalResponse) Reset() {
+	*x = FinishRenewalResponse{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinishRenewalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinishRenewalResponse) ProtoMessage() {}
+
+func (x *FinishRenewalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinishRenewalResponse.ProtoReflect.Descriptor instead.
+func (*FinishRenewalResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{7}
+}
+
 type ResealProjectRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -341,7 +439,7 @@ type ResealProjectRequest struct {
 
 func (x *ResealProjectRequest) Reset() {
 	*x = ResealProjectRequest{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +451,7 @@ func (x *ResealProjectRequest) String() string {
 func (*ResealProjectRequest) ProtoMessage() {}
 
 func (x *ResealProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +464,7 @@ func (x *ResealProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealProjectRequest.ProtoReflect.Descriptor instead.
 func (*ResealProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{6}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ResealProjectRequest) GetNamespace() string {
@@ -401,7 +499,7 @@ type ResealProjectResponse struct {
 
 func (x *ResealProjectResponse) Reset() {
 	*x = ResealProjectResponse{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +511,7 @@ func (x *ResealProjectResponse) String() string {
 func (*ResealProjectResponse) ProtoMessage() {}
 
 func (x *ResealProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +524,7 @@ func (x *ResealProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealProjectResponse.ProtoReflect.Descriptor instead.
 func (*ResealProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ResealProjectResponse) GetResealed() int64 {
@@ -447,7 +545,7 @@ var File_itx_egress_v1_vault_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x15itx/v1/envelope.proto\"s\n" +
+	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"s\n" +
 	"\x13CheckSecretsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x14\n" +
@@ -465,18 +563,24 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x1aDeleteSigningSecretRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x1d\n" +
-	"\x1bDeleteSigningSecretResponse\"a\n" +
+	"\x1bDeleteSigningSecretResponse\"\x7f\n" +
+	"\x14FinishRenewalRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x123\n" +
+	"\x06record\x18\x02 \x01(\v2\x1b.itx.egress.v1.SecretRecordR\x06record\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"\x17\n" +
+	"\x15FinishRenewalResponse\"a\n" +
 	"\x14ResealProjectRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\tR\x05keyId\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\tR\x05after\"G\n" +
 	"\x15ResealProjectResponse\x12\x1a\n" +
 	"\bresealed\x18\x01 \x01(\x03R\bresealed\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next2\xae\x03\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next2\x8f\x04\n" +
 	"\fVaultService\x12\\\n" +
 	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12q\n" +
 	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\rFinishRenewal\x12#.itx.egress.v1.FinishRenewalRequest\x1a$.itx.egress.v1.FinishRenewalResponse\"\x03\x90\x02\x02\x12_\n" +
 	"\rResealProject\x12#.itx.egress.v1.ResealProjectRequest\x1a$.itx.egress.v1.ResealProjectResponse\"\x03\x90\x02\x02B\xae\x01\n" +
 	"\x11com.itx.egress.v1B\n" +
 	"VaultProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
@@ -493,7 +597,7 @@ func file_itx_egress_v1_vault_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_vault_proto_rawDescData
 }
 
-var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CheckSecretsRequest)(nil),         // 0: itx.egress.v1.CheckSecretsRequest
 	(*CheckSecretsResponse)(nil),        // 1: itx.egress.v1.CheckSecretsResponse
@@ -501,25 +605,31 @@ var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CreateSigningSecretResponse)(nil), // 3: itx.egress.v1.CreateSigningSecretResponse
 	(*DeleteSigningSecretRequest)(nil),  // 4: itx.egress.v1.DeleteSigningSecretRequest
 	(*DeleteSigningSecretResponse)(nil), // 5: itx.egress.v1.DeleteSigningSecretResponse
-	(*ResealProjectRequest)(nil),        // 6: itx.egress.v1.ResealProjectRequest
-	(*ResealProjectResponse)(nil),       // 7: itx.egress.v1.ResealProjectResponse
-	(*v1.Envelope)(nil),                 // 8: itx.v1.Envelope
+	(*FinishRenewalRequest)(nil),        // 6: itx.egress.v1.FinishRenewalRequest
+	(*FinishRenewalResponse)(nil),       // 7: itx.egress.v1.FinishRenewalResponse
+	(*ResealProjectRequest)(nil),        // 8: itx.egress.v1.ResealProjectRequest
+	(*ResealProjectResponse)(nil),       // 9: itx.egress.v1.ResealProjectResponse
+	(*v1.Envelope)(nil),                 // 10: itx.v1.Envelope
+	(*SecretRecord)(nil),                // 11: itx.egress.v1.SecretRecord
 }
 var file_itx_egress_v1_vault_proto_depIdxs = []int32{
-	8, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
-	0, // 1: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
-	2, // 2: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
-	4, // 3: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
-	6, // 4: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
-	1, // 5: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
-	3, // 6: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
-	5, // 7: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
-	7, // 8: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
-	5, // [5:9] is the sub-list for method output_type
-	1, // [1:5] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	10, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
+	11, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
+	0,  // 2: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
+	2,  // 3: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
+	4,  // 4: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
+	6,  // 5: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
+	8,  // 6: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
+	1,  // 7: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
+	3,  // 8: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
+	5,  // 9: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
+	7,  // 10: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
+	9,  // 11: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
+	7,  // [7:12] is the sub-list for method output_type
+	2,  // [2:7] is the sub-list for method input_type
+	2,  // [2:2] is the sub-list for extension type_name
+	2,  // [2:2] is the sub-list for extension extendee
+	0,  // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_vault_proto_init() }
@@ -527,13 +637,14 @@ func file_itx_egress_v1_vault_proto_init() {
 	if File_itx_egress_v1_vault_proto != nil {
 		return
 	}
+	file_itx_egress_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_vault_proto_rawDesc), len(file_itx_egress_v1_vault_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

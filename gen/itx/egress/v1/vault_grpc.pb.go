@@ -22,6 +22,7 @@ const (
 	VaultService_CheckSecrets_FullMethodName        = "/itx.egress.v1.VaultService/CheckSecrets"
 	VaultService_CreateSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/CreateSigningSecret"
 	VaultService_DeleteSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/DeleteSigningSecret"
+	VaultService_FinishRenewal_FullMethodName       = "/itx.egress.v1.VaultService/FinishRenewal"
 	VaultService_ResealProject_FullMethodName       = "/itx.egress.v1.VaultService/ResealProject"
 )
 
@@ -38,6 +39,9 @@ type VaultServiceClient interface {
 	CreateSigningSecret(ctx context.Context, in *CreateSigningSecretRequest, opts ...grpc.CallOption) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(ctx context.Context, in *DeleteSigningSecretRequest, opts ...grpc.CallOption) (*DeleteSigningSecretResponse, error)
+	// Stores what came of an OAuth refresh, unless the secret has been set or deleted since it began. The
+	// replica that asked for the token may have lost the project meanwhile.
+	FinishRenewal(ctx context.Context, in *FinishRenewalRequest, opts ...grpc.CallOption) (*FinishRenewalResponse, error)
 	// Encrypts a page of one project's secrets with the current master key.
 	ResealProject(ctx context.Context, in *ResealProjectRequest, opts ...grpc.CallOption) (*ResealProjectResponse, error)
 }
@@ -80,6 +84,16 @@ func (c *vaultServiceClient) DeleteSigningSecret(ctx context.Context, in *Delete
 	return out, nil
 }
 
+func (c *vaultServiceClient) FinishRenewal(ctx context.Context, in *FinishRenewalRequest, opts ...grpc.CallOption) (*FinishRenewalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FinishRenewalResponse)
+	err := c.cc.Invoke(ctx, VaultService_FinishRenewal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *vaultServiceClient) ResealProject(ctx context.Context, in *ResealProjectRequest, opts ...grpc.CallOption) (*ResealProjectResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ResealProjectResponse)
@@ -103,6 +117,9 @@ type VaultServiceServer interface {
 	CreateSigningSecret(context.Context, *CreateSigningSecretRequest) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error)
+	// Stores what came of an OAuth refresh, unless the secret has been set or deleted since it began. The
+	// replica that asked for the token may have lost the project meanwhile.
+	FinishRenewal(context.Context, *FinishRenewalRequest) (*FinishRenewalResponse, error)
 	// Encrypts a page of one project's secrets with the current master key.
 	ResealProject(context.Context, *ResealProjectRequest) (*ResealProjectResponse, error)
 	mustEmbedUnimplementedVaultServiceServer()
@@ -123,6 +140,9 @@ func (UnimplementedVaultServiceServer) CreateSigningSecret(context.Context, *Cre
 }
 func (UnimplementedVaultServiceServer) DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSigningSecret not implemented")
+}
+func (UnimplementedVaultServiceServer) FinishRenewal(context.Context, *FinishRenewalRequest) (*FinishRenewalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method FinishRenewal not implemented")
 }
 func (UnimplementedVaultServiceServer) ResealProject(context.Context, *ResealProjectRequest) (*ResealProjectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ResealProject not implemented")
@@ -202,6 +222,24 @@ func _VaultService_DeleteSigningSecret_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _VaultService_FinishRenewal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FinishRenewalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VaultServiceServer).FinishRenewal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VaultService_FinishRenewal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VaultServiceServer).FinishRenewal(ctx, req.(*FinishRenewalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _VaultService_ResealProject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ResealProjectRequest)
 	if err := dec(in); err != nil {
@@ -238,6 +276,10 @@ var VaultService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSigningSecret",
 			Handler:    _VaultService_DeleteSigningSecret_Handler,
+		},
+		{
+			MethodName: "FinishRenewal",
+			Handler:    _VaultService_FinishRenewal_Handler,
 		},
 		{
 			MethodName: "ResealProject",

@@ -1,0 +1,118 @@
+// Package outbound makes connections to the outside, and reads what comes back over them.
+package outbound
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/services/egress/address"
+)
+
+// AddressRefused is the reason of the error for a host that resolves to where egress may not connect.
+const AddressRefused = "address-not-allowed"
+
+const (
+	connectTimeout = 30 * time.Second
+	maxHeaderBytes = 256 << 10
+)
+
+// ErrNotSent marks a failure before which nothing of a request can have left.
+var ErrNotSent = errors.New("no connection")
+
+// A Network has the connections of all projects. Projects share them only if they have the same allowances.
+type Network struct {
+	allow []address.Allowance
+	isOwn func(netip.AddrPort) bool
+
+	mu     sync.Mutex
+	routes map[string]*Route // by the allowances that apply, a byte for each
+}
+
+// A Route leads to the addresses that a project may reach. It uses no proxy, follows no redirect and
+// decodes no body.
+type Route struct {
+	// Pooled keeps connections open. If it finds one closed, it may send an idempotent request again.
+	Pooled *http.Transport
+	// Once makes a connection for each request, and so sends none twice.
+	Once *http.Transport
+}
+
+// NewNetwork returns a network that reaches public addresses and the allowed ones, but none for which isOwn,
+// which may be nil, is true.
+func NewNetwork(allow []address.Allowance, isOwn func(netip.AddrPort) bool) *Network {
+	return &Network{allow: allow, isOwn: isOwn, routes: map[string]*Route{}}
+}
+
+// Route returns the route of the project that has an id and a slug.
+func (n *Network) Route(id, slug string) *Route {
+	applies := make([]byte, len(n.allow))
+	for i, a := range n.allow {
+		if a.Project == "" || a.Project == id || a.Project == slug {
+			applies[i] = 1
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	route := n.routes[string(applies)]
+	if route == nil {
+		var allowed []netip.Prefix
+		for i, a := range n.allow {
+			if applies[i] == 1 {
+				allowed = append(allowed, a.Range)
+			}
+		}
+		route = &Route{Pooled: n.transport(allowed), Once: n.transport(allowed)}
+		route.Once.DisableKeepAlives = true
+		n.routes[string(applies)] = route
+	}
+	return route
+}
+
+// Close closes the idle connections.
+func (n *Network) Close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, route := range n.routes {
+		route.Pooled.CloseIdleConnections()
+	}
+}
+
+func (n *Network) transport(allowed []netip.Prefix) *http.Transport {
+	// Control sees each address that a name resolves to, just before the connection to it is made.
+	dialer := &net.Dialer{Timeout: connectTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+		to, err := netip.ParseAddrPort(resolved)
+		switch {
+		case err != nil:
+			return err
+		case !address.Permitted(to.Addr(), allowed):
+			return errs.Forbidden.Errorf("the host has a private, loopback or link-local address; the operator can allow its range with --egress-allow").Because(AddressRefused)
+		case n.isOwn != nil && n.isOwn(to):
+			return errs.Forbidden.Errorf("itx itself listens there, and no request may reach its ports").Because(AddressRefused)
+		}
+		return nil
+	}}
+	return &http.Transport{
+		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, host)
+			if err != nil {
+				return nil, notSent{err}
+			}
+			return conn, nil
+		},
+		ForceAttemptHTTP2: true, DisableCompression: true,
+		TLSHandshakeTimeout: connectTimeout, MaxResponseHeaderBytes: maxHeaderBytes,
+		MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: 55 * time.Second,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
+	}
+}
+
+type notSent struct{ error }
+
+func (e notSent) Unwrap() []error { return []error{e.error, ErrNotSent} }

@@ -1,0 +1,130 @@
+package outbound
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wait"
+)
+
+const maxMessageBytes = 16 << 20
+
+// A WebSocket is a round trip that upgrades. After a response of 101, each line of either body is a message.
+type WebSocket struct {
+	Transport http.RoundTripper
+	// Messages is what to send. It is read only once the server has upgraded, and its end does not close
+	// the socket: closing the response's body does.
+	Messages io.Reader
+	// Answered is called each time that the server answers a ping, which it is sent at an interval.
+	Answered func()
+	Interval time.Duration
+}
+
+// RoundTrip implements [http.RoundTripper]. A response other than 101 is returned as it came.
+func (w WebSocket) RoundTrip(request *http.Request) (*http.Response, error) {
+	header := request.Header.Clone()
+	protocols := strings.Fields(strings.ReplaceAll(strings.Join(header.Values("Sec-WebSocket-Protocol"), " "), ",", " "))
+	header.Del("Sec-WebSocket-Extensions")
+	attempt := &handshake{transport: w.Transport}
+	conn, response, err := websocket.Dial(request.Context(), request.URL.String(), &websocket.DialOptions{
+		HTTPClient: &http.Client{Transport: attempt}, HTTPHeader: header, Subprotocols: protocols,
+	})
+	if attempt.declined != nil || attempt.err != nil {
+		return attempt.declined, attempt.err
+	}
+	if err != nil {
+		return nil, err
+	}
+	conn.SetReadLimit(maxMessageBytes)
+	s := &socket{conn: conn}
+	s.ctx, s.fail = context.WithCancelCause(request.Context())
+	go s.send(w.Messages)
+	go func() {
+		for wait.For(s.ctx, w.Interval) == nil && conn.Ping(s.ctx) == nil {
+			w.Answered()
+		}
+	}()
+	response.Body, response.ContentLength = s, -1
+	return response, nil
+}
+
+// A handshake keeps a failure or a refusal from the library, which would quote the URL of the one and cut
+// the body of the other.
+type handshake struct {
+	transport http.RoundTripper
+	declined  *http.Response
+	err       error
+}
+
+func (h *handshake) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := h.transport.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+		return response, nil
+	}
+	h.declined, h.err = response, err
+	return nil, errors.New("not upgraded")
+}
+
+// A socket reads as the lines of the messages that arrive.
+type socket struct {
+	conn   *websocket.Conn
+	ctx    context.Context
+	fail   context.CancelCauseFunc
+	unread []byte
+}
+
+func (s *socket) send(messages io.Reader) {
+	lines := bufio.NewScanner(messages)
+	lines.Buffer(nil, maxMessageBytes)
+	for lines.Scan() && lines.Err() == nil { // After an error, the last line is not whole.
+		if s.conn.Write(s.ctx, websocket.MessageText, lines.Bytes()) != nil {
+			return // Read reports it.
+		}
+	}
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		s.fail(errs.LimitExceeded.Errorf("a WebSocket message is over the limit of %d MiB", maxMessageBytes>>20))
+	} else if err != nil {
+		s.fail(err)
+	}
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	if len(s.unread) == 0 {
+		_, message, err := s.conn.Read(s.ctx)
+		switch status := websocket.CloseStatus(err); {
+		case status == websocket.StatusNormalClosure || status == websocket.StatusNoStatusRcvd:
+			return 0, io.EOF
+		case s.ctx.Err() != nil:
+			return 0, context.Cause(s.ctx)
+		case errors.Is(err, io.EOF):
+			return 0, io.ErrUnexpectedEOF
+		case err != nil:
+			return 0, err
+		}
+		if message = bytes.TrimSuffix(message, []byte("\n")); bytes.Contains(message, []byte("\n")) {
+			if value.Value(message).Check() != nil {
+				return 0, errs.CapabilityError.Errorf("a WebSocket message has several lines and is not JSON, so it cannot be passed on as one line")
+			}
+			message = bytes.ReplaceAll(message, []byte("\n"), []byte(" "))
+		}
+		s.unread = append(message, '\n')
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+func (s *socket) Close() error {
+	s.fail(nil)
+	return s.conn.CloseNow()
+}

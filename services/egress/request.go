@@ -1,0 +1,161 @@
+package egress
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+)
+
+const (
+	defaultTimeout  = 5 * time.Minute
+	maxHeadersBytes = 256 << 10
+	// maxStreamBytes bounds each body that streams, after it is decompressed.
+	maxStreamBytes = 4 << 30
+)
+
+// A request is an HTTP request as its caller wrote it, with its placeholders unresolved. It is immutable.
+type request struct {
+	method, url string
+	headers     [][2]string // with names in lower case
+	body        []byte
+	upload      *upload // the body instead, if it streams or is the messages of a WebSocket
+	length      int64   // of the upload, if the caller gave it
+	websocket   bool
+	options     *egressv1.FetchOptions
+}
+
+// ownHeaders are about the connection, and are left to the transport.
+var ownHeaders = []string{"connection", "content-length", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"}
+
+// usualMethods are put in upper case, as fetch does with most of them.
+var usualMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
+
+// newRequest checks the first message of a Fetch. next returns each later one.
+func newRequest(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest, error)) (*request, error) {
+	r := &request{
+		method: cmp.Or(head.GetMethod(), http.MethodGet), url: head.GetUrl(), body: head.GetBody(),
+		headers: make([][2]string, 0, len(head.GetHeaders())),
+		options: &egressv1.FetchOptions{Redirect: head.GetRedirect(), LiteralBody: head.GetLiteralBody(), TimeoutMs: head.GetTimeoutMs()},
+	}
+	switch upper := strings.ToUpper(r.method); {
+	case slices.Contains(usualMethods, upper):
+		r.method = upper
+	case !httpguts.ValidHeaderFieldName(upper) || upper == "CONNECT" || upper == "TRACE" || upper == "TRACK":
+		return nil, errs.BadRequest.Errorf("%q is not a method that a request may have", r.method)
+	}
+	size := 0
+	for _, header := range head.GetHeaders() {
+		name, text := strings.ToLower(header.GetName()), strings.Trim(header.GetValue(), " \t")
+		switch size += len(name) + len(text); {
+		case size > maxHeadersBytes:
+			return nil, errs.LimitExceeded.Errorf("the request's headers are over the limit of %d KiB", maxHeadersBytes>>10)
+		case !httpguts.ValidHeaderFieldName(name):
+			return nil, errs.BadRequest.Errorf("%.100q is not a header's name", header.GetName())
+		case !httpguts.ValidHeaderFieldValue(text):
+			return nil, errs.BadRequest.Errorf("the header %s has a line break or another control character", name)
+		case name == "content-length":
+			r.length, _ = strconv.ParseInt(text, 10, 64) // With no length, an upload is sent in chunks.
+		case name == "upgrade":
+			r.websocket = strings.EqualFold(text, "websocket")
+		case !slices.Contains(ownHeaders, name):
+			r.headers = append(r.headers, [2]string{name, text})
+		}
+	}
+	if r.websocket && r.method != http.MethodGet {
+		return nil, errs.BadRequest.Errorf("a WebSocket is opened with GET, not %s", r.method)
+	}
+	if head.GetMore() || r.websocket {
+		r.body, r.upload = nil, &upload{chunk: head.GetBody(), more: head.GetMore(), next: next, literal: head.GetLiteralBody()}
+		return r, r.upload.scan()
+	}
+	return r, nil
+}
+
+// header returns the first value of a header.
+func (r *request) header(name string) string {
+	for _, header := range r.headers {
+		if header[0] == name {
+			return header[1]
+		}
+	}
+	return ""
+}
+
+// methods returns the method, and those that the request asks its server to take it for.
+func (r *request) methods() []string {
+	methods := []string{r.method}
+	for _, header := range r.headers {
+		if name := header[0]; name == "x-http-method-override" || name == "x-http-method" || name == "x-method-override" {
+			methods = append(methods, header[1])
+		}
+	}
+	return methods
+}
+
+// rewrite returns the parts of r with each placeholder filled.
+func (r *request) rewrite(fill placeholder.Fill) (placeholder.Request, error) {
+	parts := placeholder.Request{URL: r.url, Headers: r.headers, Body: r.body}
+	if !r.options.GetLiteralBody() {
+		return placeholder.Rewrite(parts, fill)
+	}
+	parts.Body = nil
+	parts, err := placeholder.Rewrite(parts, fill)
+	parts.Body = r.body
+	return parts, err
+}
+
+// replayable reports whether r can be sent again after an answer. A WebSocket's messages wait for the upgrade.
+func (r *request) replayable() bool { return r.upload == nil || r.websocket }
+
+func (r *request) timeout() time.Duration {
+	return cmp.Or(time.Duration(r.options.GetTimeoutMs())*time.Millisecond, defaultTimeout)
+}
+
+// An upload reads the body that a caller streams. It fails at a placeholder, which it cannot honour.
+type upload struct {
+	chunk   []byte
+	more    bool
+	next    func() (*egressv1.FetchRequest, error)
+	literal bool
+	scanner placeholder.Scanner
+}
+
+func (u *upload) scan() error {
+	if u.literal {
+		return nil
+	}
+	return u.scanner.Scan(u.chunk)
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	for len(u.chunk) == 0 {
+		if !u.more {
+			return 0, io.EOF
+		}
+		part, err := u.next()
+		if errors.Is(err, io.EOF) {
+			err = errs.BadRequest.Errorf(`the request's body ended after a message that said "more"`)
+		}
+		if u.chunk, u.more = part.GetBody(), part.GetMore(); err == nil {
+			err = u.scan()
+		}
+		if err != nil {
+			u.chunk, u.more, u.next = nil, true, func() (*egressv1.FetchRequest, error) { return nil, err }
+			return 0, errs.From(err)
+		}
+	}
+	n := copy(p, u.chunk)
+	u.chunk = u.chunk[n:]
+	return n, nil
+}

@@ -1,0 +1,171 @@
+// Package rules decides whether a request is allowed, denied or held.
+package rules
+
+import (
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+// The verdicts.
+const (
+	Allow = "allow"
+	Hold  = "hold"
+	Deny  = "deny"
+)
+
+// Secret stands for any placeholder in a path, of a request or of a rule.
+const Secret = "{secret}"
+
+var strictness = map[string]int{Hold: 1, Deny: 2}
+
+// A Request is what rules judge.
+type Request struct {
+	// Methods has the method, and any other that a header asks the server to take it for.
+	Methods []string
+	// URL is normalised by [weburl.Parse].
+	URL *url.URL
+	// Secrets has every path that names a secret of the request.
+	Secrets []string
+}
+
+// A Set is a list of rules, ready to judge.
+type Set []rule
+
+type rule struct {
+	source   *egressv1.Rule
+	hosts    []host
+	methods  []string
+	prefixes [len(readings)]string
+}
+
+// A host is a pattern. The name of a wildcard is the suffix after its star.
+type host struct {
+	name, port string
+	wildcard   bool
+}
+
+// Compile returns an error that names the rule and its fault, if one cannot match as it is written.
+func Compile(sources []*egressv1.Rule) (Set, error) {
+	set, keys := make(Set, len(sources)), map[string]bool{}
+	for i, source := range sources {
+		if keys[source.GetKey()] {
+			return nil, errs.BadRequest.Errorf("two rules have the key %q; give each its own", source.GetKey())
+		}
+		keys[source.GetKey()] = true
+		if err := set[i].compile(source); err != nil {
+			return nil, errs.From(err).Prefixf("the rule %q", source.GetKey())
+		}
+	}
+	return set, nil
+}
+
+func (r *rule) compile(source *egressv1.Rule) error {
+	r.source = source
+	match := source.GetMatch()
+	for _, pattern := range match.GetHosts() {
+		h, err := parseHost(pattern)
+		if err != nil {
+			return errs.BadRequest.Errorf(`the host %.200q must be written as "api.example.com", "*.example.com" or "localhost:8080"`, pattern)
+		}
+		r.hosts = append(r.hosts, h)
+	}
+	for _, method := range match.GetMethods() {
+		if !httpguts.ValidHeaderFieldName(method) || method == "*" {
+			return errs.BadRequest.Errorf("%.40q is not an HTTP method; to match all, leave out methods", method)
+		}
+		r.methods = append(r.methods, strings.ToUpper(method))
+	}
+	if prefix := match.GetPathPrefix(); prefix != "" {
+		masked, err := placeholder.Replace(prefix, func(placeholder.Placeholder) (string, error) { return Secret, nil })
+		if err != nil {
+			return errs.BadRequest.Errorf("pathPrefix: %v", err)
+		}
+		u, err := weburl.Parse("http://host" + masked)
+		if err != nil || prefix[0] != '/' || strings.ContainsAny(prefix, "?#*") {
+			return errs.BadRequest.Errorf(`the pathPrefix %.200q must be the start of a path, such as "/v1/refunds", with no query or wildcard`, prefix)
+		}
+		for i, read := range readings {
+			r.prefixes[i] = read(u)
+		}
+	}
+	return nil
+}
+
+func parseHost(pattern string) (h host, err error) {
+	if name, port, splitErr := net.SplitHostPort(pattern); splitErr == nil {
+		if h.port, err = weburl.CleanPort(port); err != nil {
+			return h, err
+		}
+		pattern = name
+	}
+	if h.wildcard = pattern == "*"; h.wildcard {
+		return h, nil
+	}
+	pattern, h.wildcard = strings.CutPrefix(pattern, "*.")
+	if h.name, err = weburl.Host(strings.Trim(pattern, "[]")); h.wildcard {
+		h.name = "." + h.name
+	}
+	return h, err
+}
+
+// readings are the ways in which servers take a path.
+var readings = [...]func(*url.URL) string{
+	// As it is written, with its escapes undone.
+	func(u *url.URL) string { return u.Path },
+	// With no regard to case, parameters, the direction of slashes, or empty and escaped dot segments.
+	func(u *url.URL) string {
+		segments := strings.Split(strings.ToLower(strings.ReplaceAll(u.Path, `\`, "/")), "/")
+		for i, segment := range segments {
+			segments[i], _, _ = strings.Cut(segment, ";")
+		}
+		clean := path.Clean(strings.Join(segments, "/"))
+		if segments[len(segments)-1] == "" && clean != "/" {
+			clean += "/"
+		}
+		return clean
+	},
+}
+
+// Judge returns the first rule that matches, or nil. Where a server could read the request in several
+// ways, the strictest verdict holds.
+func (s Set) Judge(request Request) *egressv1.Rule {
+	if len(s) == 0 {
+		return nil
+	}
+	var strictest *egressv1.Rule
+	name, port := request.URL.Hostname(), weburl.Port(request.URL)
+	for reading, read := range readings {
+		path := read(request.URL)
+		for _, method := range request.Methods {
+			method = strings.ToUpper(method)
+			first := slices.IndexFunc(s, func(r rule) bool {
+				return strings.HasPrefix(path, r.prefixes[reading]) &&
+					meets(r.hosts, func(h host) bool { return h.matches(name, port) }) &&
+					meets(r.methods, func(m string) bool { return m == method }) &&
+					meets(r.source.GetMatch().GetSecrets(), func(secret string) bool { return slices.Contains(request.Secrets, secret) })
+			})
+			if first >= 0 && (strictest == nil || strictness[s[first].source.GetVerdict()] > strictness[strictest.GetVerdict()]) {
+				strictest = s[first].source
+			}
+		}
+	}
+	return strictest
+}
+
+func meets[T any](list []T, matches func(T) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, matches)
+}
+
+func (h host) matches(name, port string) bool {
+	return (h.port == "" || h.port == port) && (name == h.name || h.wildcard && strings.HasSuffix(name, h.name))
+}

@@ -1,0 +1,166 @@
+package scrub
+
+import (
+	"bytes"
+	"html"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// cut is the length of a match, or of an escape, that the text ends in the middle of.
+const cut = -1
+
+var opensEscape = [256]bool{'%': true, '\\': true, '&': true, '+': true}
+
+// match returns the length of the spelling of needle that text starts with, or 0, or cut if the text is not
+// final. Each character may be in either case, and be escaped as in a URL, JSON or HTML: encoders differ
+// in which ones they escape.
+func match(needle, text []byte, final bool) int {
+	for i := range needle {
+		if i == len(text) {
+			if final {
+				return 0
+			}
+			return cut
+		}
+		if opensEscape[text[i]] {
+			if n := matchEscaped(needle[i:], text[i:], final); n != 0 {
+				return after(i, n)
+			}
+		}
+		if lower(text[i]) != lower(needle[i]) {
+			return 0
+		}
+	}
+	return len(needle)
+}
+
+// matchEscaped is match for a text whose first character is read as an escape.
+func matchEscaped(needle, text []byte, final bool) int {
+	var room [utf8.UTFMax]byte
+	for _, twice := range [...]bool{true, false} {
+		meant, n := unescape(room[:0], text, twice)
+		switch {
+		case n == cut && !final:
+			return cut
+		case n <= 0 || len(meant) > len(needle) || lower(meant[0]) != lower(needle[0]) || !bytes.HasPrefix(needle[1:], meant[1:]):
+		case len(meant) == len(needle):
+			return n
+		default:
+			if rest := match(needle[len(meant):], text[n:], final); rest != 0 {
+				return after(n, rest)
+			}
+		}
+	}
+	return 0
+}
+
+func after(start, length int) int {
+	if length == cut {
+		return cut
+	}
+	return start + length
+}
+
+func lower(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c | 0x20
+	}
+	return c
+}
+
+// unescape appends the bytes that the escape at the start of text stands for, and returns its length, or 0,
+// or cut. With twice it reads only an escape that was escaped again, as in JSON within JSON.
+func unescape(to, text []byte, twice bool) ([]byte, int) {
+	switch {
+	case text[0] == '%':
+		return unescapePercent(to, text, twice)
+	case text[0] == '\\':
+		return unescapeBackslash(to, text, twice)
+	case twice:
+		return nil, 0
+	case text[0] == '+':
+		return append(to, ' '), 1
+	}
+	return unescapeEntity(to, text)
+}
+
+// number reads so many hex digits at a place in text, and returns where they end, or 0, or cut.
+func number(text []byte, at, digits int) (rune, int) {
+	found := text[at:min(at+digits, len(text))]
+	if len(bytes.TrimLeft(found, "0123456789abcdefABCDEF")) > 0 {
+		return 0, 0
+	}
+	if len(found) < digits {
+		return 0, cut
+	}
+	n, _ := strconv.ParseInt(string(found), 16, 32)
+	return rune(n), at + digits
+}
+
+func unescapePercent(to, text []byte, twice bool) ([]byte, int) {
+	c, n := number(text, 1, 2)
+	if twice && n > 0 {
+		if c != '%' {
+			return nil, 0
+		}
+		c, n = number(text, n, 2)
+	}
+	return append(to, byte(c)), n //nolint:gosec // Two hex digits.
+}
+
+var shortEscapes = [256]byte{'"': '"', '\'': '\'', '/': '/', '\\': '\\', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
+func unescapeBackslash(to, text []byte, twice bool) ([]byte, int) {
+	at := 1
+	if twice {
+		for at < min(len(text), 3) && text[at] == '\\' {
+			at++
+		}
+	}
+	switch {
+	case at == len(text):
+		return nil, cut
+	case twice && at == 1:
+		return nil, 0
+	case shortEscapes[text[at]] != 0:
+		return append(to, shortEscapes[text[at]]), at + 1
+	case text[at] == 'x':
+		c, n := number(text, at+1, 2)
+		return append(to, byte(c)), n //nolint:gosec // Two hex digits.
+	case text[at] != 'u':
+		return nil, 0
+	}
+	r, n := number(text, at+1, 4)
+	if n > 0 && utf16.IsSurrogate(r) {
+		opening := text[:at+1]
+		if !bytes.HasPrefix(opening, text[n:min(n+len(opening), len(text))]) {
+			return nil, 0
+		}
+		var low rune
+		low, n = number(text, min(n+len(opening), len(text)), 4)
+		r = utf16.DecodeRune(r, low)
+	}
+	return utf8.AppendRune(to, r), n
+}
+
+const longestEntity = len("&#x0010ffff;")
+
+func unescapeEntity(to, text []byte) ([]byte, int) {
+	for i := 1; i < longestEntity; i++ {
+		if i == len(text) {
+			return nil, cut
+		}
+		switch c := lower(text[i]); {
+		case c == ';':
+			if meant := html.UnescapeString(string(text[:i+1])); utf8.RuneCountInString(meant) == 1 {
+				return append(to, meant...), i + 1
+			}
+			return nil, 0
+		case c != '#' && (c < 'a' || c > 'z') && (c < '0' || c > '9'):
+			return nil, 0
+		}
+	}
+	return nil, 0
+}

@@ -1,0 +1,155 @@
+package egress
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/services/egress/rules"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+// maxPlaceholders bounds how much a request can grow, and how many secrets it can make egress read.
+const maxPlaceholders = 256
+
+// A hop is a request that may name the secrets that it does, where it does, to the origin that it is for.
+type hop struct {
+	*request
+	// to has [rules.Secret] for each placeholder, whose own slashes must not count as the path's.
+	to *url.URL
+	// shown is the URL as it is dialed, or if it has placeholders, as it was written.
+	shown   string
+	secrets map[string]*secret // by the path that the request gives
+	// tokens are the paths of those that stand for an OAuth access token.
+	tokens []string
+}
+
+// mayGoTo returns an error unless s is pinned to an origin, and could be opened.
+func (s *secret) mayGoTo(origin string) error {
+	if pins := s.info().GetOrigins(); !slices.Contains(pins, origin) {
+		return errs.Forbidden.Errorf("the secret %s is pinned to %s, and may not go to %s", s.info().GetPath(), strings.Join(pins, ", "), origin).Because(reasonOrigin)
+	}
+	return s.unopened
+}
+
+// prepare resolves the secrets of a request, and refuses it if any placeholder cannot be honoured.
+func (x *exchange) prepare(r *request) (*hop, error) {
+	var found []placeholder.Placeholder
+	masked, err := r.rewrite(func(p placeholder.Placeholder) (string, error) {
+		if found = append(found, p); len(found) > maxPlaceholders {
+			return "", errs.LimitExceeded.Errorf("the request has more than %d placeholders", maxPlaceholders)
+		}
+		return rules.Secret, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	h := &hop{request: r, shown: r.url, secrets: map[string]*secret{}}
+	if h.to, err = weburl.Parse(masked.URL); err != nil {
+		return nil, err
+	}
+	if masked.URL == r.url {
+		h.shown = h.to.String()
+	}
+	for _, header := range r.headers {
+		// With another Host, a shared front end would pass the request to a server that no pin or rule has seen.
+		if header[0] == "host" && !strings.EqualFold(header[1], h.to.Host) {
+			return nil, errs.BadRequest.Errorf("the Host header must be the URL's host; leave it out")
+		}
+	}
+	for _, p := range found {
+		if err := x.admit(h, p); err != nil {
+			return nil, err
+		}
+	}
+	return h, nil
+}
+
+func (x *exchange) admit(h *hop, p placeholder.Placeholder) (err error) {
+	s := h.secrets[p.Path]
+	if s == nil {
+		if s, err = x.service.resolve(x.ctx, x.project, namerOf(x.caller), p.Path); err != nil {
+			return err
+		}
+		if err := s.mayGoTo(weburl.Origin(h.to)); err != nil {
+			return err
+		}
+		h.secrets[p.Path] = s
+	}
+	if places := s.info().GetPlaces(); !slices.Contains(places, p.Place) {
+		return errs.Forbidden.Errorf("the secret %s may go only in a request's %s, and not in its %s; an owner can set it again with more places",
+			s.info().GetPath(), strings.Join(places, " or "), p.Place).Because(reasonPlace)
+	}
+	if p.Field == "" && s.info().GetRefresh() != nil && !slices.Contains(h.tokens, p.Path) {
+		h.tokens = append(h.tokens, p.Path)
+	}
+	_, err = s.text(p.Field)
+	return err
+}
+
+// secretPaths returns the absolute path of each secret of h, in order.
+func (h *hop) secretPaths() (paths []string) {
+	for _, s := range h.secrets {
+		paths = append(paths, s.path())
+	}
+	return setOf(paths)
+}
+
+// substitute returns h as it is sent. From then on its secrets are scrubbed from all that the exchange returns.
+func (x *exchange) substitute(h *hop) (*http.Request, error) {
+	parts, to := placeholder.Request{URL: h.url, Headers: h.headers, Body: h.body}, h.to
+	if len(h.secrets) > 0 {
+		var err error
+		if parts, err = h.rewrite(func(p placeholder.Placeholder) (string, error) { return x.fill(h, p) }); err != nil {
+			return nil, err
+		}
+		if parts.URL != h.url {
+			if to, err = weburl.Parse(parts.URL); err != nil {
+				return nil, err
+			}
+		}
+	}
+	out := (&http.Request{Method: h.method, URL: to, Header: make(http.Header, len(parts.Headers)+3)}).WithContext(x.ctx)
+	for _, header := range parts.Headers {
+		if !httpguts.ValidHeaderFieldValue(header[1]) {
+			return nil, errs.Forbidden.Errorf("a secret in the header %s has a line break or another control character; set it again without", header[0]).Because(placeholder.Reason)
+		}
+		out.Header.Add(header[0], header[1])
+	}
+	for _, header := range defaultHeaders {
+		if out.Header[header[0]] == nil {
+			out.Header[header[0]] = []string{header[1]}
+		}
+	}
+	if out.Header["Range"] != nil { // A part of a compressed body cannot be decoded.
+		out.Header.Set("Accept-Encoding", "identity")
+	}
+	if h.upload != nil && !h.websocket {
+		out.Body, out.ContentLength = io.NopCloser(x.watch(h.upload, "request")), max(h.length, 0)
+	} else if len(parts.Body) > 0 {
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(parts.Body)), nil }
+		out.Body, _ = out.GetBody()
+		out.ContentLength = int64(len(parts.Body))
+	}
+	return out, nil
+}
+
+var defaultHeaders = [...][2]string{{"Accept", "*/*"}, {"Accept-Encoding", "gzip"}, {"User-Agent", "itx"}}
+
+func (x *exchange) fill(h *hop, p placeholder.Placeholder) (string, error) {
+	filled, err := h.secrets[p.Path].text(p.Field)
+	if err != nil {
+		return "", err
+	}
+	if x.used.Add(filled.needle); p.Function == placeholder.SignWebhook {
+		return signature(h.request, filled.plain)
+	}
+	return filled.plain, nil
+}
