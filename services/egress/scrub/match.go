@@ -3,7 +3,7 @@ package scrub
 import (
 	"bytes"
 	"html"
-	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -17,15 +17,27 @@ var opensEscape = [256]bool{'%': true, '\\': true, '&': true, '+': true}
 // final. Each character may be in either case, and be escaped as in a URL, JSON or HTML: encoders differ
 // in which ones they escape.
 func match(needle, text []byte, final bool) int {
+	m := matcher{final: final, tries: 16 * len(needle)}
+	return m.match(needle, text)
+}
+
+type matcher struct {
+	final bool
+	// tries bounds the escapes that are read. A run of backslashes can be read in very many ways.
+	tries int
+}
+
+func (m *matcher) match(needle, text []byte) int {
 	for i := range needle {
 		if i == len(text) {
-			if final {
+			if m.final {
 				return 0
 			}
 			return cut
 		}
-		if opensEscape[text[i]] {
-			if n := matchEscaped(needle[i:], text[i:], final); n != 0 {
+		if opensEscape[text[i]] && m.tries > 0 {
+			m.tries--
+			if n := m.matchEscaped(needle[i:], text[i:]); n != 0 {
 				return after(i, n)
 			}
 		}
@@ -37,18 +49,18 @@ func match(needle, text []byte, final bool) int {
 }
 
 // matchEscaped is match for a text whose first character is read as an escape.
-func matchEscaped(needle, text []byte, final bool) int {
+func (m *matcher) matchEscaped(needle, text []byte) int {
 	var room [utf8.UTFMax]byte
 	for _, twice := range [...]bool{true, false} {
 		meant, n := unescape(room[:0], text, twice)
 		switch {
-		case n == cut && !final:
+		case n == cut && !m.final:
 			return cut
 		case n <= 0 || len(meant) > len(needle) || lower(meant[0]) != lower(needle[0]) || !bytes.HasPrefix(needle[1:], meant[1:]):
 		case len(meant) == len(needle):
 			return n
 		default:
-			if rest := match(needle[len(meant):], text[n:], final); rest != 0 {
+			if rest := m.match(needle[len(meant):], text[n:]); rest != 0 {
 				return after(n, rest)
 			}
 		}
@@ -88,15 +100,18 @@ func unescape(to, text []byte, twice bool) ([]byte, int) {
 
 // number reads so many hex digits at a place in text, and returns where they end, or 0, or cut.
 func number(text []byte, at, digits int) (rune, int) {
-	found := text[at:min(at+digits, len(text))]
-	if len(bytes.TrimLeft(found, "0123456789abcdefABCDEF")) > 0 {
-		return 0, 0
+	var n rune
+	for i := at; i < at+digits; i++ {
+		if i == len(text) {
+			return 0, cut
+		}
+		digit := strings.IndexByte("0123456789abcdef", lower(text[i]))
+		if digit < 0 {
+			return 0, 0
+		}
+		n = n<<4 | rune(digit) //nolint:gosec // Below 16.
 	}
-	if len(found) < digits {
-		return 0, cut
-	}
-	n, _ := strconv.ParseInt(string(found), 16, 32)
-	return rune(n), at + digits
+	return n, at + digits
 }
 
 func unescapePercent(to, text []byte, twice bool) ([]byte, int) {

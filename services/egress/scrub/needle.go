@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // shortestEncoded is the length under which an encoding of a secret would match by chance.
@@ -64,13 +65,41 @@ func (s *Secret) add(text string) {
 	}
 }
 
-// A filter has a bit set for the first two bytes of each needle, so that most places need no closer look.
-type filter [32]uint64
+// A filter knows how the needles start, in either case, so that most places need no closer look.
+type filter struct {
+	firsts [4]uint64  // a bit for each first byte
+	pairs  [32]uint64 // a bit for a hash of each first two bytes
+}
 
-func bit(first, second byte) uint { return (uint(first|0x20)*67 + uint(second|0x20)) % 2048 }
+func pair(first, second byte) uint { return (uint(first|0x20)*67 + uint(second|0x20)) % 2048 }
 
-func (f *filter) add(first, second byte) { f[bit(first, second)/64] |= 1 << (bit(first, second) % 64) }
+func (f *filter) add(first, second byte) {
+	f.firsts[(first|0x20)/64] |= 1 << ((first | 0x20) % 64)
+	f.pairs[pair(first, second)/64] |= 1 << (pair(first, second) % 64)
+}
 
-func (f *filter) has(first, second byte) bool {
-	return f[bit(first, second)/64]&(1<<(bit(first, second)%64)) != 0
+func (f *filter) merge(other *filter) {
+	for i, bits := range other.firsts {
+		f.firsts[i] |= bits
+	}
+	for i, bits := range other.pairs {
+		f.pairs[i] |= bits
+	}
+}
+
+func (f *filter) hasFirst(c byte) bool { return f.firsts[(c|0x20)/64]&(1<<((c|0x20)%64)) != 0 }
+
+func (f *filter) hasPair(first, second byte) bool {
+	return f.pairs[pair(first, second)/64]&(1<<(pair(first, second)%64)) != 0
+}
+
+// opens reports whether a needle may start with the escape that text may start with.
+func (f *filter) opens(text []byte) bool {
+	var room [utf8.UTFMax]byte
+	for _, twice := range [...]bool{false, true} {
+		if meant, n := unescape(room[:0], text, twice); n == cut || n > 0 && f.hasFirst(meant[0]) {
+			return true
+		}
+	}
+	return f.hasFirst(text[0])
 }

@@ -20,9 +20,7 @@ type Set struct {
 func (s *Set) Add(secret *Secret) {
 	if !slices.Contains(s.secrets, secret) {
 		s.secrets = append(s.secrets, secret)
-		for i, bits := range secret.starts {
-			s.starts[i] |= bits
-		}
+		s.starts.merge(&secret.starts)
 	}
 }
 
@@ -57,7 +55,11 @@ func (s *Set) find(text []byte, final bool) (at, n int) {
 		return len(text), 0
 	}
 	for at, c := range text {
-		if at+1 < len(text) && !s.starts.has(c, text[at+1]) && !opensEscape[c] && !opensEscape[text[at+1]] {
+		if opensEscape[c] {
+			if !s.starts.opens(text[at:]) {
+				continue
+			}
+		} else if at+1 < len(text) && !s.starts.hasPair(c, text[at+1]) && (!opensEscape[text[at+1]] || !s.starts.hasFirst(c)) {
 			continue
 		}
 		if n := s.longest(text[at:], final); n != 0 {

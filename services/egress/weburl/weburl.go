@@ -62,8 +62,10 @@ func escape(text string) string {
 	const digits = "0123456789ABCDEF"
 	var out []byte
 	done := 0
+	path, _, _ := strings.Cut(text, "?")
 	for i := range len(text) {
-		if c := text[i]; c <= ' ' || c >= 0x7f || strings.IndexByte("\"<>\\^`{|}", c) >= 0 {
+		stray := text[i] == '%' && i < len(path) && (i+3 > len(path) || strings.Trim(path[i+1:i+3], digits+"abcdef") != "")
+		if c := text[i]; stray || c <= ' ' || c >= 0x7f || strings.IndexByte("\"<>\\^`{|}", c) >= 0 {
 			out = append(append(out, text[done:i]...), '%', digits[c>>4], digits[c&15])
 			done = i + 1
 		}
