@@ -19,6 +19,7 @@ func (h Handle) HTTPClient() *http.Client { return &http.Client{Transport: h} }
 
 // RoundTrip implements [http.RoundTripper]. It sends a request from this context through egress, which
 // applies the rules, fills in secrets and scrubs them from the response. Both bodies stream.
+// If a rule holds the request, it waits for the decision.
 func (h Handle) RoundTrip(r *http.Request) (*http.Response, error) {
 	head := &egressv1.FetchRequest{Ref: h.ref, Method: r.Method, Url: r.URL.String(), Redirect: "manual"}
 	for name, texts := range r.Header {
@@ -57,6 +58,9 @@ func (h Handle) RoundTrip(r *http.Request) (*http.Response, error) {
 		go upload(stream, r.Body, stop)
 	}
 	first, err := stream.Recv()
+	for err == nil && first.GetApprovalId() != "" {
+		first, err = stream.Recv()
+	}
 	if err != nil {
 		return nil, fail(err)
 	}

@@ -2,6 +2,8 @@
 package main
 
 import (
+	"io"
+	"log"
 	"os"
 
 	"github.com/itx/itx/internal/cli"
@@ -10,5 +12,7 @@ import (
 
 func main() {
 	sandbox.ServeIfChild()
+	// Only libraries use the standard logger, and net/http quotes there what a server sent, which may echo a secret.
+	log.SetOutput(io.Discard)
 	os.Exit(cli.Main(os.Args[1:]))
 }

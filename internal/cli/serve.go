@@ -41,6 +41,7 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which other replicas reach this one")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with its key")
+	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "text", "the `format` of the log: text or json")
 	reserved := []string{"ai-provider", "ai-base-url", "ai-model", "public-url"}

@@ -44,6 +44,8 @@ type Config struct {
 	Peers []string
 	// EgressAllow are the ranges that egress may reach though they are not public, each as "[PROJECT=]CIDR".
 	EgressAllow []string
+	// LostMasterKeys are the ids of the master keys that the store names and the server is to start without.
+	LostMasterKeys []string
 	// TLSCert and TLSKey make every port serve TLS. TLSCA has the roots by which peers are trusted.
 	TLSCert, TLSKey, TLSCA string
 	Version                string

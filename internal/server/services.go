@@ -190,7 +190,7 @@ func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(cont
 	}
 	s.egress, err = egress.New(egress.Config{
 		Shards: holder, Conn: tail.Resuming(s.channel), MasterKey: s.keys.master, OldMasterKeys: s.keys.oldMasters,
-		Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
+		LostMasterKeys: s.config.LostMasterKeys, Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
 	})
 	if err != nil {
 		return nil, err

@@ -32,6 +32,9 @@ type Postgres struct {
 	databases atomic.Int64
 }
 
+// Dir returns the folder that has all of the server's files.
+func (p *Postgres) Dir() string { return p.dir }
+
 // StartPostgres makes a database cluster in a temporary folder and starts its server.
 func StartPostgres(ctx context.Context) (*Postgres, error) {
 	initdb, err := find("initdb")

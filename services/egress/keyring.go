@@ -53,13 +53,14 @@ func (s *Service) changeKeyring(ctx context.Context, next func(ids []string) ([]
 
 func (s *Service) joinKeyring(ctx context.Context) error {
 	return s.changeKeyring(ctx, func(ids []string) ([]string, error) {
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(s.lost, id) })
 		for _, id := range ids {
 			if !s.keys.Has(id) {
 				return nil, errs.BadRequest.Errorf("wrong master key: this store's secrets are sealed with the key %s, and the one given is %s; "+
-					"start with the right ITX_MASTER_KEY, or to rotate, give the earlier one as ITX_OLD_MASTER_KEYS", id, s.keys.Current())
+					"give that key as ITX_MASTER_KEY, or in ITX_OLD_MASTER_KEYS to rotate it; if it is lost, start with --lost-master-key %[1]s and set the secrets again", id, s.keys.Current())
 			}
 		}
-		return setOf(append(slices.Clip(ids), s.keys.Current())), nil
+		return setOf(append(ids, s.keys.Current())), nil
 	})
 }
 

@@ -208,3 +208,20 @@ func TestTheMasterKeyIsRotated(t *testing.T) {
 	require.NoError(t, bootWith(masterKey(2)))
 	works()
 }
+
+func TestAServerStartsWithoutALostKeyOnceItIsToldTo(t *testing.T) {
+	f := start(t)
+	api := serve(t, sayOK)
+	f.pin(api.URL)
+	f.stop()
+	f.config.MasterKey = masterKey(2)
+	_, advice, _ := strings.Cut(f.boot().Error(), "--lost-master-key ")
+	f.config.LostMasterKeys = strings.Fields(advice)[:1]
+	f.restart()
+	requireError(t, f.try(get(api.URL, "x", key)).err, errs.Unavailable, "set the secret again")
+	f.config.LostMasterKeys = nil
+	f.restart()
+	f.pin(api.URL)
+	f.fetch(get(api.URL, "x", key))
+	assert.Equal(t, marker, api.last().Header.Get("X"))
+}

@@ -43,7 +43,9 @@ type Config struct {
 	MasterKey []byte
 	// OldMasterKeys open the secrets that have not been resealed.
 	OldMasterKeys [][]byte
-	Allow         []Allowance
+	// LostMasterKeys are the ids of keys to start without. What they sealed must be set again.
+	LostMasterKeys []string
+	Allow          []Allowance
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
 	IsOwn func(netip.AddrPort) bool
 	Log   *slog.Logger
@@ -74,6 +76,7 @@ type Service struct {
 	shards  *shard.Holder
 	log     *slog.Logger
 	keys    *seal.Keys
+	lost    []string
 	network *outbound.Network
 	journal processor.Journal
 	usage   *usage
@@ -102,7 +105,7 @@ func New(config Config) (*Service, error) {
 	}
 	journal := streamsv1.NewJournalServiceClient(config.Conn)
 	s := &Service{
-		shards: config.Shards, log: config.Log, keys: keys,
+		shards: config.Shards, log: config.Log, keys: keys, lost: config.LostMasterKeys,
 		network:   outbound.NewNetwork(config.Allow, config.IsOwn),
 		journal:   processor.Journal{JournalServiceClient: journal, Due: due.NewRunner(journal, config.Log)},
 		projects:  resident.NewCache[shard.Key, project](idleProjects),
@@ -138,8 +141,8 @@ func (s *Service) Close(ctx context.Context) {
 	s.usage.save(ctx)
 	defer context.AfterFunc(ctx, s.end)()
 	s.journal.Due.Wait(ctx)
-	s.end()
 	s.renewals.Wait()
+	s.end()
 	s.network.Close()
 }
 
