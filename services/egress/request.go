@@ -103,10 +103,10 @@ func (r *request) methods() []string {
 	return methods
 }
 
-// rewrite returns the parts of r with each placeholder filled.
-func (r *request) rewrite(fill placeholder.Fill) (placeholder.Request, error) {
+// rewrite returns the parts of r with each placeholder filled. It reads the body only if told to.
+func (r *request) rewrite(inBody bool, fill placeholder.Fill) (placeholder.Request, error) {
 	parts := placeholder.Request{URL: r.url, Headers: r.headers, Body: r.body}
-	if !r.options.GetLiteralBody() {
+	if inBody {
 		return placeholder.Rewrite(parts, fill)
 	}
 	parts.Body = nil

@@ -29,6 +29,7 @@ type hop struct {
 	secrets map[string]*secret // by the path that the request gives
 	// tokens are the paths of those that stand for an OAuth access token.
 	tokens []string
+	inBody bool // says that the body has a placeholder
 }
 
 // mayGoTo returns an error unless s is pinned to an origin, and could be opened.
@@ -42,7 +43,7 @@ func (s *secret) mayGoTo(origin string) error {
 // prepare resolves the secrets of a request, and refuses it if any placeholder cannot be honoured.
 func (x *exchange) prepare(r *request) (*hop, error) {
 	var found []placeholder.Placeholder
-	masked, err := r.rewrite(func(p placeholder.Placeholder) (string, error) {
+	masked, err := r.rewrite(!r.options.GetLiteralBody(), func(p placeholder.Placeholder) (string, error) {
 		if found = append(found, p); len(found) > maxPlaceholders {
 			return "", errs.LimitExceeded.Errorf("the request has more than %d placeholders", maxPlaceholders)
 		}
@@ -90,6 +91,7 @@ func (x *exchange) admit(h *hop, p placeholder.Placeholder) (err error) {
 	if p.Field == "" && s.info().GetRefresh() != nil && !slices.Contains(h.tokens, p.Path) {
 		h.tokens = append(h.tokens, p.Path)
 	}
+	h.inBody = h.inBody || p.Place == placeholder.Body
 	_, err = s.text(p.Field)
 	return err
 }
@@ -107,7 +109,7 @@ func (x *exchange) substitute(h *hop) (*http.Request, error) {
 	parts, to := placeholder.Request{URL: h.url, Headers: h.headers, Body: h.body}, h.to
 	if len(h.secrets) > 0 {
 		var err error
-		if parts, err = h.rewrite(func(p placeholder.Placeholder) (string, error) { return x.fill(h, p) }); err != nil {
+		if parts, err = h.rewrite(h.inBody, func(p placeholder.Placeholder) (string, error) { return x.fill(h, p) }); err != nil {
 			return nil, err
 		}
 		if parts.URL != h.url {
