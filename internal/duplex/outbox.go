@@ -119,8 +119,10 @@ func (p *Peer) AwaitRoom(ctx context.Context) error {
 	return nil
 }
 
-// Flush waits until each request of the other end has been answered and the answer sent, or the session ends.
-func (p *Peer) Flush() {
+// Finish is for when the other end has sent its last frame. The calls to it fail with cause. Finish
+// returns once its own have been answered and the answers sent, or the session has ended.
+func (p *Peer) Finish(cause error) {
+	p.deafen(cause)
 	for p.ctx.Err() == nil {
 		emptier := p.out.emptier.Next()
 		p.mu.Lock()

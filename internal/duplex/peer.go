@@ -28,6 +28,9 @@ type Peer struct {
 	end    context.CancelCauseFunc
 	handle Handler
 	out    outbox
+	// hearing ends when no result can come any more.
+	hearing context.Context
+	deafen  context.CancelCauseFunc
 
 	mu       sync.Mutex
 	lastID   uint64
@@ -46,6 +49,7 @@ type sentCall struct {
 func NewPeer(ctx context.Context, handle Handler) *Peer {
 	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
 	p.ctx, p.end = context.WithCancelCause(ctx)
+	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
 	p.out.ready = make(chan struct{}, 1)
 	return p
 }
@@ -96,11 +100,11 @@ func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any)
 	case <-ctx.Done():
 		p.out.add(cancel(id), 0)
 		return "", context.Cause(ctx)
-	case <-p.ctx.Done():
+	case <-p.hearing.Done():
 		if len(sent.result) > 0 {
 			return outcome(<-sent.result)
 		}
-		return "", context.Cause(p.ctx)
+		return "", context.Cause(p.hearing)
 	}
 }
 

@@ -1,19 +1,36 @@
 // Package registry is the service that keeps contexts and grants, dispatches calls and runs scripts.
+//
+// All of a project's contexts and tokens are on one shard, so a call is resolved in one replica's memory.
+// dispatch.go is the place to start reading.
 package registry
 
 import (
 	"context"
+	"crypto/sha256"
 	"log/slog"
+	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/condition"
+	"github.com/itx/itx/internal/due"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/resident"
 	"github.com/itx/itx/internal/routing"
 	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/live"
 )
 
 // Config is what a [Service] needs.
@@ -34,23 +51,123 @@ type Config struct {
 	Log          *slog.Logger
 }
 
+// How many contexts, and projects' tokens, stay in memory with nothing using them.
+const (
+	idleContexts = 20_000
+	idleProjects = 5_000
+)
+
 // A Service is one replica of the registry.
-type Service struct{}
+type Service struct {
+	registryv1.UnsafeRegistryServiceServer
+
+	ctx     context.Context // ends with Close
+	stop    context.CancelFunc
+	shards  *shard.Holder
+	sandbox *sandbox.Pool
+	log     *slog.Logger
+	version string
+
+	journal   processor.Journal
+	self      registryv1.RegistryServiceClient
+	authority registryv1.AuthorityServiceClient
+	holds     egressv1.HoldServiceClient
+
+	nodes       *resident.Cache[shard.Key, node]
+	keyrings    *resident.Cache[shard.Key, keyring]
+	slugs       *resident.Memo[string, string]
+	conditions  *resident.Memo[string, *condition.Condition]
+	language    *condition.Language
+	adminHash   [sha256.Size]byte
+	askHolder   func(context.Context, string) (*itxv1.Grant, error)
+	defaults    []capability.Default
+	defaultsBy  map[string]*capability.Default
+	entrypoints map[string]capability.Capability
+	kernel      map[string]verb
+	live        *live.Table
+	meter       *meter
+	runs        runSet
+
+	settling sync.Mutex     // held while a project is created or deleted
+	naming   [64]sync.Mutex // one is held while a name is given to a child
+	suspects sync.Map       // ids of provisions whose sessions seem to have ended
+}
 
 // New returns a service that serves the shards that its holder takes.
-func New(Config) (*Service, error) { return &Service{}, nil }
+func New(config Config) (*Service, error) {
+	language, err := condition.NewLanguage("args")
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{
+		shards: config.Shards, sandbox: config.Sandbox, log: config.Log, version: config.Version, language: language,
+		journal:    processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(config.Conn)},
+		self:       registryv1.NewRegistryServiceClient(config.Conn),
+		authority:  registryv1.NewAuthorityServiceClient(config.Conn),
+		holds:      egressv1.NewHoldServiceClient(config.Conn),
+		nodes:      resident.NewCache[shard.Key, node](idleContexts),
+		keyrings:   resident.NewCache[shard.Key, keyring](idleProjects),
+		slugs:      resident.NewMemo[string, string](idleProjects, time.Second),
+		conditions: resident.NewMemo[string, *condition.Condition](4096, time.Hour),
+		adminHash:  sha256.Sum256([]byte(config.AdminToken)),
+		askHolder:  rpc.RemoteAuthenticator(config.Conn),
+		defaultsBy: map[string]*capability.Default{},
+	}
+	if s.meter, err = newMeter(config.Metrics); err != nil {
+		return nil, err
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.live = live.NewTable(s.ctx, live.Config{Routes: config.Sessions, Address: config.Address, Dial: config.Peers.Conn, Orphaned: s.orphaned})
+	set := config.Capabilities(config.Conn, host{s})
+	s.defaults, s.entrypoints, s.kernel = set.Defaults, set.Entrypoints, s.verbs()
+	for i, d := range s.defaults {
+		s.defaultsBy[d.Name] = &s.defaults[i]
+	}
+
+	s.journal.Due = due.NewRunner(s.journal, config.Log)
+	s.journal.Due.Handle(projectWork, 1, s.resumeProject)
+	s.journal.Due.Handle(expireWork, 16, s.expire)
+	s.journal.Due.Handle(sweepWork, 4, s.sweep)
+	s.journal.Due.Handle(tokenWork, 16, s.expireToken)
+	s.journal.Due.Handle(runWork, 16, s.checkRun)
+	s.journal.Due.Handle(queueWork, 2048, s.startQueued)
+	config.Shards.OnTaken(s.journal.Due.Take)
+	return s, nil
+}
 
 // RPC returns the gRPC services that s implements.
-func (s *Service) RPC() []rpc.Service { return nil }
-
-// Authenticate returns the grant that a token carries.
-func (s *Service) Authenticate(context.Context, string) (*itxv1.Grant, error) { return nil, nil }
+func (s *Service) RPC() []rpc.Service {
+	return []rpc.Service{
+		{Desc: &registryv1.RegistryService_ServiceDesc, Impl: s, Route: s.route, Shards: s.shards},
+		{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{s: s}, Internal: true, Route: s.route, Shards: s.shards},
+	}
+}
 
 // Start makes the default project, at the first start. Call it once the holder has started and streams can be reached.
-func (s *Service) Start(context.Context) error { return nil }
+func (s *Service) Start(ctx context.Context) error {
+	started, err := s.journal.ReadRecord(ctx, ident.Global, startedKey, new(registryv1.Project))
+	if err == nil && !started {
+		admin := auth.With(ctx, &itxv1.Envelope{Grant: adminGrant()})
+		if _, err = s.self.CreateProject(admin, &registryv1.CreateProjectRequest{Slug: ident.DefaultSlug}); errs.Is(err, errs.Conflict) {
+			err = nil // Another replica was first.
+		}
+	}
+	s.journal.Due.Settle(ctx)
+	return err
+}
 
-// Drain waits for the scripts that are running, until ctx ends, and interrupts the rest. Call it before the holder drains.
-func (s *Service) Drain(context.Context) {}
+// Drain hands the shards to the other replicas, waits for the scripts that are running until ctx ends,
+// and interrupts the rest.
+func (s *Service) Drain(ctx context.Context) {
+	if err := s.shards.Drain(ctx); err != nil {
+		s.log.Warn("could not hand over the registry's shards", "error", err)
+	}
+	s.runs.drain(ctx)
+}
 
 // Close ends what is in flight. Close the holder first, and streams after.
-func (s *Service) Close(context.Context) {}
+func (s *Service) Close(ctx context.Context) {
+	s.stop()
+	s.runs.drain(s.ctx)
+	s.journal.Due.Wait(ctx)
+}

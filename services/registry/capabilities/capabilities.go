@@ -1,13 +1,78 @@
-// Package capabilities lists the first-party capabilities.
+// Package capabilities lists the first-party capabilities. Those that only give names to RPCs are here, and
+// each of the others has a package below.
 package capabilities
 
 import (
 	"google.golang.org/grpc"
 
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/services/registry/capabilities/contexts"
+	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capability"
 )
 
 // All returns the defaults and the entrypoints.
-func All(grpc.ClientConnInterface, capability.Host) capability.Set {
-	return capability.Set{}
+func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
+	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
+	egress, registry := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
+	defaults := []capability.Default{
+		{
+			Name: capability.Fetch, Capability: fetch.New(conn, host),
+			Instructions: `fetch(url, init?) makes an HTTP request. The text getSecret("/secrets/x") in a header stands for a secret, which is filled in as the request leaves.`,
+		},
+		{
+			Name: "streams", Capability: streams.New(conn, host),
+			Instructions: `Journals of events. get(ref) has append, getEvents, waitForEvent, tail, subscribe, schedule and signal. A ref with no first slash lies under this context's base.`,
+		},
+		{
+			Name: "contexts", Capability: contexts.New(conn, host),
+			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
+		},
+		{
+			Name: "secrets", OwnerVerbs: true,
+			Instructions: "Write-only credentials for fetch: set({ path, material, origins }), list() and delete(path).",
+			Capability: capability.Methods{
+				"set":    capability.Bind(egress.SetSecret, "secret", options),
+				"list":   capability.Bind(egress.ListSecrets, "secrets", options),
+				"delete": capability.Bind(egress.DeleteSecret, nothing, "path"),
+			},
+		},
+		{
+			Name: "egress", OwnerVerbs: true,
+			Instructions: "The rules that allow, deny or hold the project's requests: setRules(rules) and getRules().",
+			Capability: capability.Methods{
+				"setRules": capability.Bind(egress.SetRules, "rules", "rules"),
+				"getRules": capability.Bind(egress.GetRules, "rules"),
+			},
+		},
+		{
+			Name: "approvals", OwnerVerbs: true, ForApprovers: true,
+			Instructions: "Calls that wait for a person: list({ state? }), get(id) and decide({ id, verdict }).",
+			Capability: capability.Methods{
+				"list":   capability.Bind(egress.ListApprovals, "approvals", options),
+				"get":    capability.Bind(egress.GetApproval, "approval", "id"),
+				"decide": capability.Bind(egress.DecideApproval, "approval", options),
+			},
+		},
+		{
+			Name: "tokens", OwnerVerbs: true,
+			Instructions: "The project's tokens: create({ name?, context?, role?, ttlSeconds? }), list() and revoke(id).",
+			Capability: capability.Methods{
+				"create": capability.Bind(registry.CreateToken, whole, options),
+				"list":   capability.Bind(registry.ListTokens, "tokens", options),
+				"revoke": capability.Bind(registry.RevokeToken, nothing, "id"),
+			},
+		},
+		{
+			Name: "admin", OwnerVerbs: true,
+			Instructions: "The project's own settings: info() and configure({ usageEvents }).",
+			Capability: capability.Methods{
+				"info":      capability.Bind(registry.GetInfo, whole),
+				"configure": capability.Bind(registry.Configure, "settings", "settings"),
+			},
+		},
+	}
+	return capability.Set{Defaults: defaults, Entrypoints: map[string]capability.Capability{}}
 }

@@ -50,6 +50,12 @@ type Inspector interface {
 	Inspect(ctx context.Context, path []string, args []value.Value) ([]value.Value, error)
 }
 
+// A PropsChecker is an entrypoint that takes its props from a caller.
+type PropsChecker interface {
+	// CheckProps returns an error unless the caller may mount the entrypoint with these props.
+	CheckProps(ctx context.Context, props value.Value) error
+}
+
 // A Default is an entry of the context that every chain ends in.
 type Default struct {
 	Name         string
@@ -57,6 +63,8 @@ type Default struct {
 	Instructions string
 	// OwnerVerbs says that only an owner may shadow it.
 	OwnerVerbs bool
+	// ForApprovers says that an approver's token may call it.
+	ForApprovers bool
 }
 
 // A Provision says how to list a mount.
@@ -89,6 +97,9 @@ type Host interface {
 	// script or session. Call stop when done with it.
 	Outlast(ctx context.Context) (_ context.Context, keep, stop func())
 
+	// Whole returns v with each streamed body read into it.
+	Whole(ctx context.Context, v value.Value) (value.Value, error)
+
 	// Held stops the clocks of the scripts that wait for this call, until resume is called.
 	Held(ctx context.Context, approvalID string) (resume func(), err error)
 
@@ -97,7 +108,8 @@ type Host interface {
 	Provide(ctx context.Context, call Call, p Provision, entrypoint string, props value.Value) (value.Value, error)
 
 	// Fetch makes a mount's own request: as its installer, past its home's guards, and to the `fetch` that
-	// the caller's origin sees. The request's body is never read for placeholders.
+	// the caller's origin sees. The request's body is never read for placeholders. The response's body
+	// streams, if it is large or slow, until it is closed or ctx ends.
 	Fetch(ctx context.Context, mount *Mount, request value.Request) (value.Response, error)
 }
 
@@ -107,6 +119,16 @@ type Work struct {
 	Value   value.Live
 	Stop    func()
 }
+
+// LiteralBody names a request header that says that nothing in the body is a placeholder. It is not sent.
+const LiteralBody = "itx-literal-body"
+
+// Fetch is the name of the default that mounts make their requests through.
+const Fetch = "fetch"
+
+// RemoteParent is the entrypoint that answers for a context whose parent is another server. Its props are
+// the `parent` that `extend` was given. It is called at ["invoke"] with `{path, args}`, and at ["describe"].
+const RemoteParent = "remote"
 
 // A Set is all the first-party capabilities.
 type Set struct {

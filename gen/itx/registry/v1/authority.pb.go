@@ -540,7 +540,9 @@ func (x *BindLiveRequest) GetPath() []string {
 }
 
 type BindLiveResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session had ended.
+	Gone          bool `protobuf:"varint,1,opt,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -573,6 +575,13 @@ func (x *BindLiveResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use BindLiveResponse.ProtoReflect.Descriptor instead.
 func (*BindLiveResponse) Descriptor() ([]byte, []int) {
 	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *BindLiveResponse) GetGone() bool {
+	if x != nil {
+		return x.Gone
+	}
+	return false
 }
 
 type DisconnectRequest struct {
@@ -767,8 +776,10 @@ func (x *CallLiveRequest) GetApprovalId() string {
 }
 
 type CallLiveResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Result        string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Result string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	// The session or its provision had ended, and the call was not delivered.
+	Gone          bool `protobuf:"varint,2,opt,name=gone,proto3" json:"gone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -810,6 +821,13 @@ func (x *CallLiveResponse) GetResult() string {
 	return ""
 }
 
+func (x *CallLiveResponse) GetGone() bool {
+	if x != nil {
+		return x.Gone
+	}
+	return false
+}
+
 var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
@@ -847,8 +865,9 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\fprovision_id\x18\x02 \x01(\tR\vprovisionId\x12\x17\n" +
 	"\alive_id\x18\x03 \x01(\tR\x06liveId\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\tR\acontext\x12\x12\n" +
-	"\x04path\x18\x05 \x03(\tR\x04path\"\x12\n" +
-	"\x10BindLiveResponse\"~\n" +
+	"\x04path\x18\x05 \x03(\tR\x04path\"&\n" +
+	"\x10BindLiveResponse\x12\x12\n" +
+	"\x04gone\x18\x01 \x01(\bR\x04gone\"~\n" +
 	"\x11DisconnectRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +
@@ -862,9 +881,10 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x04 \x03(\tR\x04path\x12\x12\n" +
 	"\x04args\x18\x05 \x01(\tR\x04args\x12\x1f\n" +
 	"\vapproval_id\x18\x06 \x01(\tR\n" +
-	"approvalId\"*\n" +
+	"approvalId\">\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\tR\x06result2\xf7\x04\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result\x12\x12\n" +
+	"\x04gone\x18\x02 \x01(\bR\x04gone2\xf7\x04\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +

@@ -380,10 +380,9 @@ func (x *Loopback) GetProps() string {
 
 // A function or an object of a session. The session alone knows which.
 type Live struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
-	// The session is a script's, whose end revokes the provision.
-	Script        bool `protobuf:"varint,2,opt,name=script,proto3" json:"script,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A client's session, or the id of a script run, whose end revokes the provision.
+	Session       string `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,13 +422,6 @@ func (x *Live) GetSession() string {
 		return x.Session
 	}
 	return ""
-}
-
-func (x *Live) GetScript() bool {
-	if x != nil {
-		return x.Script
-	}
-	return false
 }
 
 // A handle, used under the installer's grant.
@@ -663,7 +655,7 @@ type ScriptRunRequested struct {
 	Filename   string `protobuf:"bytes,6,opt,name=filename,proto3" json:"filename,omitempty"`
 	TimeoutMs  int64  `protobuf:"varint,7,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	Enqueued   bool   `protobuf:"varint,8,opt,name=enqueued,proto3" json:"enqueued,omitempty"`
-	// Whom a queued run runs as.
+	// Whom a queued run runs as. Only a grant as wide can read the outcome of a run.
 	Grant         *v1.Grant `protobuf:"bytes,9,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1227,7 +1219,7 @@ func (x *Provider) GetSession() string {
 // One call of a capability, in `/itx/usage`.
 type CapabilityCalled struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The entry that answered, and the next segment of the call's path.
+	// The entry that answered, and the rest of the call's path.
 	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Method string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
 	// The error's code, if it failed.
@@ -1487,10 +1479,9 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"entrypoint\x18\x01 \x01(\tR\n" +
 	"entrypoint\x12\x1a\n" +
-	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\">\n" +
+	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\" \n" +
 	"\x04Live\x12\x18\n" +
-	"\asession\x18\x01 \x01(\tR\asession\x12\x1c\n" +
-	"\x06script\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x06script\"I\n" +
+	"\asession\x18\x01 \x01(\tR\asession\"I\n" +
 	"\x05Alias\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +

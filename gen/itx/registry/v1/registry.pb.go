@@ -1579,11 +1579,13 @@ type GetRunResponse struct {
 	// "queued", "running", "succeeded" or "failed".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// A run with the owner verbs journals no result, no logs and only the code of its error.
-	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
-	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	Logs          []*Log `protobuf:"bytes,5,rep,name=logs,proto3" json:"logs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Result string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
+	Error  string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Logs   []*Log `protobuf:"bytes,5,rep,name=logs,proto3" json:"logs,omitempty"`
+	// The size of a result that was too large to journal.
+	OmittedResultBytes int64 `protobuf:"varint,6,opt,name=omitted_result_bytes,json=omittedResultBytes,proto3" json:"omitted_result_bytes,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *GetRunResponse) Reset() {
@@ -1649,6 +1651,13 @@ func (x *GetRunResponse) GetLogs() []*Log {
 		return x.Logs
 	}
 	return nil
+}
+
+func (x *GetRunResponse) GetOmittedResultBytes() int64 {
+	if x != nil {
+		return x.OmittedResultBytes
+	}
+	return 0
 }
 
 type WatchContextRequest struct {
@@ -3186,13 +3195,14 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"W\n" +
 	"\rGetRunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
-	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\"\xad\x01\n" +
+	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\"\xe5\x01\n" +
 	"\x0eGetRunResponse\x12!\n" +
 	"\fexecution_id\x18\x01 \x01(\tR\vexecutionId\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1c\n" +
 	"\x06result\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x06result\x12\x1a\n" +
 	"\x05error\x18\x04 \x01(\tB\x04\xa8\x97$\x01R\x05error\x12(\n" +
-	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\"P\n" +
+	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\x126\n" +
+	"\x14omitted_result_bytes\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\x12omittedResultBytes\"P\n" +
 	"\x13WatchContextRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1f\n" +
 	"\x06offset\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x06offset\"f\n" +

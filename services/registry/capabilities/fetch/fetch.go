@@ -1,0 +1,171 @@
+// Package fetch is the default `fetch`, which hands requests to egress.
+package fetch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+const chunkBytes = 128 << 10
+
+type fetch struct {
+	egress egressv1.EgressServiceClient
+	vault  egressv1.VaultServiceClient
+	holds  egressv1.HoldServiceClient
+	host   capability.Host
+}
+
+// New returns the capability.
+func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
+	return fetch{egressv1.NewEgressServiceClient(conn), egressv1.NewVaultServiceClient(conn), egressv1.NewHoldServiceClient(conn), host}
+}
+
+// An exchange is one request and its response. As a reader, it is the response's body.
+type exchange struct {
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	stop    func()
+	receive func() (*egressv1.FetchResponse, error)
+	chunk   []byte
+	more    bool
+}
+
+func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+	if len(call.Path) > 0 {
+		return "", errs.NotFound.Errorf("fetch is a function, and has no member %.100q", call.Path[0])
+	}
+	request, err := requestOf(call.Args)
+	if err != nil {
+		return "", err
+	}
+	lasting, keep, stop := f.host.Outlast(ctx)
+	e := &exchange{stop: stop}
+	e.ctx, e.fail = context.WithCancelCause(lasting)
+	head, err := f.send(e, request)
+	if err != nil {
+		stop()
+		return "", cmp.Or(context.Cause(ctx), err)
+	}
+
+	response := value.Response{Status: int(head.GetStatus()), StatusText: head.GetStatusText(), URL: head.GetUrl(), Redirected: head.GetRedirected()}
+	for _, header := range head.GetHeaders() {
+		response.Headers = append(response.Headers, [2]string{header.GetName(), header.GetValue()})
+	}
+	if e.chunk, e.more = head.GetBody(), head.GetMore(); e.more {
+		keep()
+		response.Body, err = f.host.Stream(ctx, e)
+	} else if stop(); len(e.chunk) > 0 {
+		response.Body = value.OfBody(e.chunk)
+	}
+	return response.Value(), err
+}
+
+// send returns the message that has the response's head.
+func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse, error) {
+	first := &egressv1.FetchRequest{Ref: capability.Origin(e.ctx).Ref, Method: request.Method, Url: request.URL, Redirect: request.Redirect, More: streams(request)}
+	for _, header := range request.Headers {
+		if header[0] == capability.LiteralBody {
+			first.LiteralBody = true
+		} else {
+			first.Headers = append(first.Headers, &egressv1.Header{Name: header[0], Value: header[1]})
+		}
+	}
+	var err error
+	if first.Body, err = wholeBody(request); err != nil {
+		return nil, err
+	}
+	stream, err := f.egress.Fetch(e.ctx)
+	if err != nil {
+		return nil, err
+	}
+	e.receive = stream.Recv
+	_ = stream.Send(first) // Receiving has the reason if it fails.
+	if first.GetMore() {
+		go func() {
+			if err := f.upload(e.ctx, stream, request.Body); err != nil {
+				e.fail(errs.From(err).Prefixf("reading the request's body"))
+			}
+		}()
+	} else {
+		_ = stream.CloseSend() // Likewise.
+	}
+	head, err := e.next()
+	if head.GetApprovalId() != "" {
+		return f.awaitApproval(e, head.GetApprovalId())
+	}
+	return head, err
+}
+
+func (f fetch) upload(ctx context.Context, stream egressv1.EgressService_FetchClient, body value.Value) error {
+	r, err := f.host.Body(ctx, body)
+	if err != nil {
+		return err
+	}
+	defer r.Close() //nolint:errcheck // It is only read.
+	for buffer := make([]byte, chunkBytes); ; {
+		n, err := r.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if stream.Send(&egressv1.FetchRequest{Body: bytes.Clone(buffer[:n]), More: err == nil}) != nil || err != nil {
+			return stream.CloseSend()
+		}
+	}
+}
+
+func (f fetch) awaitApproval(e *exchange, id string) (*egressv1.FetchResponse, error) {
+	resume, err := f.host.Held(e.ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer resume()
+	head, err := e.next()
+	err = capability.Await(e.ctx, f.holds, id, err, func(again grpc.ServerStreamingClient[egressv1.AwaitResponse]) (err error) {
+		e.receive = func() (*egressv1.FetchResponse, error) {
+			part, err := again.Recv()
+			return part.GetResponse(), err
+		}
+		head, err = e.next()
+		return err
+	})
+	return head, err
+}
+
+func (e *exchange) next() (*egressv1.FetchResponse, error) {
+	part, err := e.receive()
+	if err != nil {
+		return nil, cmp.Or(context.Cause(e.ctx), err)
+	}
+	return part, nil
+}
+
+func (e *exchange) Read(into []byte) (int, error) {
+	for len(e.chunk) == 0 {
+		if !e.more {
+			return 0, io.EOF
+		}
+		part, err := e.next()
+		if err != nil {
+			return 0, err
+		}
+		e.chunk, e.more = part.GetBody(), part.GetMore()
+	}
+	n := copy(into, e.chunk)
+	e.chunk = e.chunk[n:]
+	return n, nil
+}
+
+func (e *exchange) Close() error {
+	e.stop()
+	return nil
+}

@@ -1,0 +1,86 @@
+package fetch
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+// Inspect implements [capability.Inspector]. A shadow or an approval sends the request on under another
+// grant, or from another context. So the caller's right to each secret is checked here, and each "~/x" is
+// replaced by the path that names the same secret from anywhere.
+func (f fetch) Inspect(ctx context.Context, _ []string, args []value.Value) ([]value.Value, error) {
+	request, err := requestOf(args)
+	if err != nil {
+		return nil, err
+	}
+	caller := auth.From(ctx)
+	confined := auth.IsConfined(caller.GetGrant()) || auth.IsConfined(auth.Author(caller).GetGrant())
+	if confined && streams(request) {
+		if request, err = f.buffered(ctx, request); err != nil {
+			return nil, err
+		}
+	}
+	body, err := wholeBody(request)
+	if err != nil {
+		return nil, err
+	}
+	parts := placeholder.Request{URL: request.URL, Headers: request.Headers, Body: body}
+	if has(request, capability.LiteralBody) || placeholder.IsSigned(request.Headers) {
+		// The shadow may drop the header that makes the body data.
+		if parts.Body = nil; confined && placeholder.Appears(body) {
+			return nil, errs.Forbidden.Errorf("the body names a secret where none can be filled in").Because(placeholder.Reason)
+		}
+	}
+
+	var paths []string
+	_, err = placeholder.Rewrite(parts, func(p placeholder.Placeholder) (string, error) {
+		if confined || strings.HasPrefix(p.Path, "~") {
+			paths = append(paths, p.Path)
+		}
+		return p.String(), nil
+	})
+	if err == nil && len(paths) > 0 {
+		err = f.resolve(ctx, &request, parts, paths)
+	}
+	return []value.Value{request.Value()}, err
+}
+
+func (f fetch) buffered(ctx context.Context, request value.Request) (value.Request, error) {
+	if has(request, "upgrade") {
+		return request, errs.Forbidden.Errorf("confined code cannot open a connection through a shadow or a gate of fetch, which could not check it for secrets")
+	}
+	whole, err := f.host.Whole(ctx, request.Value())
+	if err != nil {
+		return request, err
+	}
+	return whole.Request()
+}
+
+// resolve checks the paths that the parts of a request name, and spells them in full.
+func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeholder.Request, paths []string) error {
+	slices.Sort(paths)
+	paths = slices.Compact(paths)
+	caller := auth.From(ctx)
+	checked, err := f.vault.CheckSecrets(ctx, &egressv1.CheckSecretsRequest{Namespace: caller.GetOrigin().GetProject(), Caller: caller, Paths: paths})
+	if err != nil || slices.Equal(paths, checked.GetResolved()) {
+		return err
+	}
+	spelled, err := placeholder.Rewrite(parts, func(p placeholder.Placeholder) (string, error) {
+		if i, found := slices.BinarySearch(paths, p.Path); found {
+			p.Path = checked.GetResolved()[i]
+		}
+		return p.String(), nil
+	})
+	if request.URL, request.Headers = spelled.URL, spelled.Headers; len(parts.Body) > 0 {
+		request.Body = value.OfBody(spelled.Body)
+	}
+	return err
+}

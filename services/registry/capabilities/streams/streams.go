@@ -1,0 +1,134 @@
+// Package streams is the default `streams`.
+package streams
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/tail"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+type streams struct {
+	client streamsv1.StreamsServiceClient
+	host   capability.Host
+	stream capability.Methods
+	list   capability.Method
+}
+
+// New returns the capability.
+func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
+	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
+	c := streamsv1.NewStreamsServiceClient(tail.Resuming(conn))
+	s := &streams{client: c, host: host, list: capability.Bind(c.List, "streams", options)}
+	s.stream = capability.Methods{
+		"append":        capability.Bind(c.Append, "events", "events..."),
+		"getEvents":     capability.Bind(c.Read, "events", options),
+		"waitForEvent":  capability.Bind(c.WaitForEvent, "event", options),
+		"tail":          s.tail,
+		"signal":        capability.Bind(c.Signal, nothing, options),
+		"subscribe":     withStart(capability.Adapt(c.Subscribe, subscribed, options)),
+		"unsubscribe":   capability.Bind(c.Unsubscribe, nothing, "key"),
+		"subscriptions": capability.Bind(c.ListSubscriptions, "subscriptions"),
+		"resume":        capability.Bind(c.Resume, nothing, "key"),
+		"seek":          capability.Bind(c.Seek, nothing, "key", "afterOffset"),
+		"pull":          capability.Bind(c.Pull, whole, "key", options),
+		"ack":           capability.Bind(c.Ack, nothing, "key", "receipt"),
+		"schedule":      capability.Bind(c.Schedule, "schedule", options),
+		"unschedule":    capability.Bind(c.Unschedule, nothing, "key"),
+		"schedules":     capability.Bind(c.ListSchedules, "schedules"),
+	}
+	return s
+}
+
+func (s *streams) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+	origin := auth.From(ctx).GetOrigin()
+	ref, rest, ok := split(call.Path)
+	if !ok {
+		return capability.Methods{"list": s.list, "get": func(_ context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
+			return get(origin, call.Self, capability.Arg(args, 0))
+		}}.Call(ctx, call)
+	}
+	namespace, path, err := resolve(origin, ref)
+	if err != nil {
+		return "", err
+	}
+	on := capability.Target{Ref: cmp.Or(namespace, origin.GetContext()), Path: path}
+	return s.stream.On(ctx, on, capability.Call{Self: call.Self.At(ref), Path: rest, Args: call.Args})
+}
+
+// get returns the handle of a stream, which names it the same from any context.
+func get(origin *itxv1.Scope, self value.Handle, arg value.Value) (value.Value, error) {
+	ref, err := refOf(arg)
+	if err != nil {
+		return "", err
+	}
+	namespace, path, err := resolve(origin, ref)
+	if namespace != "" {
+		path = namespace + ":" + path
+	}
+	return self.At(path).Value(), err
+}
+
+// withStart lets `subscribe` take `start: { afterOffset }`, which its request has as a field of its own.
+func withStart(subscribe capability.Method) capability.Method {
+	return func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
+		var options map[string]value.Value
+		if capability.Arg(args, 0).Decode(&options) != nil || !options["start"].IsObject() {
+			return subscribe(ctx, on, args)
+		}
+		var start struct {
+			AfterOffset *int64 `json:"afterOffset"`
+		}
+		if options["start"].Decode(&start) != nil || start.AfterOffset == nil {
+			return "", errs.BadRequest.Errorf(`start must be "beginning", "now" or { afterOffset }`)
+		}
+		delete(options, "start")
+		options["afterOffset"] = value.Of(start.AfterOffset)
+		return subscribe(ctx, on, slices.Concat([]value.Value{value.Of(options)}, args[1:]))
+	}
+}
+
+// subscribed returns the subscription, with the key that signs its webhook if one was made.
+func subscribed(reply *streamsv1.SubscribeResponse) value.Value {
+	subscription := capability.Result(reply, "subscription")
+	if reply.GetSigningSecret() == "" {
+		return subscription
+	}
+	return `{"signingSecret":` + value.Of(reply.GetSigningSecret()) + "," + subscription[1:]
+}
+
+// tail calls a function with each batch of events, and of signals.
+func (s *streams) tail(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
+	last := max(len(args)-1, 0)
+	request, err := capability.Request[streamsv1.TailRequest](on, args[:last], capability.Options)
+	if err != nil {
+		return "", err
+	}
+	return capability.Feed(ctx, s.host, capability.Arg(args, last), func(ctx context.Context) (func() ([]value.Value, error), error) {
+		batches, err := s.client.Tail(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		// The first message comes at once. From then on nothing is missed.
+		batch, err := batches.Recv()
+		return func() ([]value.Value, error) {
+			for len(batch.GetEvents())+len(batch.GetSignals()) == 0 {
+				var err error
+				if batch, err = batches.Recv(); err != nil {
+					return nil, err
+				}
+			}
+			defer func() { batch = nil }()
+			return []value.Value{capability.Result(batch, "events"), capability.Result(batch, "signals")}, nil
+		}, err
+	})
+}

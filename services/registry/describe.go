@@ -1,0 +1,212 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+const fromDefaults = "defaults"
+
+// Describe implements [registryv1.RegistryServiceServer].
+func (s *Service) Describe(ctx context.Context, request *registryv1.DescribeRequest) (*registryv1.DescribeResponse, error) {
+	caller := auth.From(ctx)
+	n, err := s.resolve(ctx, caller.GetGrant(), request.GetRef())
+	if err != nil {
+		return nil, err
+	}
+	if ctx, err = nest(ctx, n.scope, []string{"describe"}); err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, &call{grant: caller.GetGrant(), origin: n})
+}
+
+func (s *Service) describe(ctx context.Context, c *call) (*registryv1.DescribeResponse, error) {
+	scope := c.origin.scope
+	description := &registryv1.DescribeResponse{
+		Context: scope.GetContext(), Project: scope.GetProject(), Base: scope.GetBase(),
+		Name: c.origin.created.GetName(), Parent: c.origin.created.GetParent(),
+	}
+	gone := map[string]bool{}
+	for n := c.origin; n != nil; n = n.parent {
+		if err := s.checkProviders(ctx, n, gone); err != nil {
+			return nil, err
+		}
+		if c.grant.GetKind() != auth.Approver {
+			description.Guards = append(description.Guards, guardsOf(n.guards(), c.from(n))...)
+		}
+	}
+	listing := s.list(c, 0, gone)
+	description.Capabilities = listing.entries
+	if n := listing.remote; n != nil {
+		result, err := s.askRemoteParent(ctx, n, capability.Call{Self: c.handle(0), Path: []string{"describe"}})
+		remote := new(registryv1.DescribeResponse)
+		if err == nil {
+			err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), remote)
+		}
+		if err != nil {
+			return nil, errs.From(err).Prefixf("describing the remote parent")
+		}
+		for _, entry := range remote.GetCapabilities() {
+			if entry.From = cmp.Or(entry.GetFrom(), remote.GetContext(), parentVerb); len(entry.GetPath()) > 0 && !s.hasOwnerVerbs(entry.GetPath()) && listing.remoteShows(entry.GetPath()) {
+				description.Capabilities = append(description.Capabilities, entry)
+			}
+		}
+	}
+	return description, c.origin.fold.Tenure().Check()
+}
+
+// from returns how a description of the call's origin names a context.
+func (c *call) from(n *node) string {
+	if n == c.origin {
+		return ""
+	}
+	return n.scope.GetContext()
+}
+
+func guardsOf(installed []*registryv1.GuardInstalled, from string) (guards []*registryv1.Guard) {
+	for _, g := range installed {
+		guard := proto.CloneOf(g.GetGuard())
+		guard.From = from
+		guards = append(guards, guard)
+	}
+	return guards
+}
+
+// entryOf returns all that may be shown of an entry, given the sessions that are known to have gone.
+func entryOf(provision *registryv1.Provision, from string, gone map[string]bool) *registryv1.Entry {
+	p := provision.GetProvided()
+	entry := &registryv1.Entry{
+		Name: strings.Join(p.GetPath(), "."), Path: p.GetPath(), Kind: kindOf(p), From: from,
+		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(),
+	}
+	if p.GetLive() != nil {
+		entry.Connected = new(slices.ContainsFunc(provision.GetProviders(), func(p *registryv1.Provider) bool { return !gone[p.GetSession()] }))
+	}
+	return entry
+}
+
+const loopbackKind = "loopback"
+
+func kindOf(p *registryv1.CapabilityProvided) string {
+	switch {
+	case p.GetLive() != nil:
+		return "live"
+	case p.GetAlias() != nil:
+		return "alias"
+	}
+	return loopbackKind
+}
+
+// A listing gathers the entries that a caller can reach, nearest first.
+type listing struct {
+	entries []*registryv1.Entry
+	taken   map[string]bool      // the keys of nearer entries, which hide all under them
+	allows  [][]*registryv1.Path // of each narrowed context so far
+	// remote is the context whose parent is another server, and remoteShows is shows as it was there.
+	remote      *node
+	remoteShows func(path []string) bool
+}
+
+func (l *listing) shows(path []string) bool {
+	for length := range path {
+		if l.taken[keyOf(path[:length+1])] {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(l.allows, func(allow []*registryv1.Path) bool {
+		return !slices.ContainsFunc(allow, func(p *registryv1.Path) bool { return hasPrefix(path, p.GetItems()) || hasPrefix(p.GetItems(), path) })
+	})
+}
+
+// list returns the entries that a call can reach: of each context at most limit, unless that is zero.
+func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
+	l := &listing{taken: map[string]bool{}}
+	shows := func(path []string) bool {
+		d := s.defaultsBy[path[0]]
+		return l.shows(path) && (l.remote == nil || s.hasOwnerVerbs(path)) && (c.grant.GetKind() != auth.Approver || d != nil && d.ForApprovers)
+	}
+	first, own := c.start()
+	for n := c.origin; n != nil; n = n.parent {
+		if n.depth() < first.depth() || n == first && own {
+			provisions := n.provisions(limit)
+			provisions = slices.DeleteFunc(provisions, func(p *registryv1.Provision) bool { return !shows(p.GetProvided().GetPath()) })
+			for _, p := range provisions {
+				l.entries = append(l.entries, entryOf(p, c.from(n), gone))
+				if auth.Overrules(p.GetProvided().GetInstaller(), c.grant) {
+					l.taken[keyOf(p.GetProvided().GetPath())] = true
+				}
+			}
+		}
+		for _, g := range n.guards() {
+			if g.GetGuard().GetKind() == narrowKind {
+				l.allows = append(l.allows, g.GetGuard().GetAllow())
+			}
+		}
+		if l.remote == nil && n.depth() <= first.depth() && n.created.GetRemoteParent() != nil &&
+			c.grant.GetKind() != auth.Approver && auth.Overrules(n.created.GetCreator(), c.grant) {
+			l.remote, l.remoteShows = n, (&listing{taken: maps.Clone(l.taken), allows: l.allows}).shows
+		}
+	}
+	for _, d := range s.defaults {
+		if path := []string{d.Name}; shows(path) {
+			l.entries = append(l.entries, &registryv1.Entry{Name: d.Name, Path: path, Kind: loopbackKind, From: fromDefaults, Instructions: d.Instructions})
+		}
+	}
+	return l
+}
+
+// provisions returns a context's entries by path: at most limit of them, unless that is zero.
+func (n *node) provisions(limit int) (provisions []*registryv1.Provision) {
+	n.fold.View(func(state *registryv1.ContextState) { provisions = provisionsOf(state, limit) })
+	return provisions
+}
+
+func provisionsOf(state *registryv1.ContextState, limit int) (provisions []*registryv1.Provision) {
+	for _, p := range state.GetEntries() {
+		if provisions = append(provisions, p); len(provisions) == limit {
+			break
+		}
+	}
+	slices.SortFunc(provisions, func(a, b *registryv1.Provision) int {
+		return slices.Compare(a.GetProvided().GetPath(), b.GetProvided().GetPath())
+	})
+	return provisions
+}
+
+// WatchContext implements [registryv1.RegistryServiceServer].
+func (s *Service) WatchContext(request *registryv1.WatchContextRequest, stream grpc.ServerStreamingServer[registryv1.WatchContextResponse]) error {
+	ctx := stream.Context()
+	n, _, err := s.enter(ctx, request.GetRef(), "contexts", "liveState")
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(n.fold.WaitUntilProcessed(ctx, request.GetOffset()), s.checkProviders(ctx, n, map[string]bool{})); err != nil {
+		return err
+	}
+	return n.fold.Watch(ctx, func(state *registryv1.ContextState) (value.Value, error) {
+		if state.GetDeleted() {
+			return "", notFound(request.GetRef())
+		}
+		own := &registryv1.DescribeResponse{Context: n.scope.GetContext(), Base: n.scope.GetBase(), Guards: guardsOf(state.GetGuards(), "")}
+		for _, p := range provisionsOf(state, 0) {
+			own.Capabilities = append(own.Capabilities, entryOf(p, "", nil))
+		}
+		return value.Value(apijson.Marshal(own)), nil
+	}, func(update processor.Update) error {
+		return stream.Send(&registryv1.WatchContextResponse{Offset: update.Offset, State: string(update.State), Patch: string(update.Patch)})
+	})
+}

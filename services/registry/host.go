@@ -1,0 +1,145 @@
+package registry
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/live"
+)
+
+// host is what the registry does for first-party capabilities. [capability.Host] has the contract.
+type host struct{ s *Service }
+
+func (h host) CallLive(ctx context.Context, function value.Live, path []string, args ...value.Value) (value.Value, error) {
+	if err := checkPath(path); err != nil {
+		return "", err
+	}
+	ctx, err := nest(ctx, nil, path)
+	if err != nil {
+		return "", err
+	}
+	return h.s.live.Call(ctx, live.Of(function), path, args)
+}
+
+func (h host) Linger(ctx context.Context, serve func(context.Context, []string) (value.Value, error)) (capability.Work, bool) {
+	caller := auth.From(ctx)
+	if caller.GetSession() == "" {
+		return capability.Work{}, false
+	}
+	// No script waits for what the work does.
+	apart := auth.At(caller, caller.GetOrigin())
+	apart.Runs = nil
+	ctx, stop := h.s.live.Within(auth.With(ctx, apart), caller.GetSession())
+	return capability.Work{Context: ctx, Value: h.s.live.Export(ctx, serve), Stop: stop}, true
+}
+
+func (h host) Body(ctx context.Context, body value.Value) (io.ReadCloser, error) {
+	return h.s.live.Body(ctx, body)
+}
+
+func (h host) Stream(ctx context.Context, r io.ReadCloser) (value.Value, error) {
+	if session := auth.From(ctx).GetSession(); session != "" {
+		return h.s.live.Stream(ctx, session, r).Value(), nil
+	}
+	defer context.AfterFunc(ctx, func() { _ = r.Close() })() // That interrupts the reading.
+	return live.ReadWhole(r)
+}
+
+func (h host) Whole(ctx context.Context, v value.Value) (value.Value, error) {
+	return h.s.live.Inline(ctx, v)
+}
+
+func (h host) Outlast(ctx context.Context) (_ context.Context, keep, stop func()) {
+	session := auth.From(ctx).GetSession()
+	if session == "" {
+		ctx, stop := context.WithCancel(ctx)
+		return ctx, func() {}, stop
+	}
+	lasting, stop := h.s.live.Within(ctx, session)
+	detach := context.AfterFunc(ctx, stop)
+	return lasting, func() { detach() }, stop
+}
+
+func (h host) Held(ctx context.Context, approvalID string) (resume func(), err error) {
+	var resumes []func()
+	resume = func() {
+		for _, resume := range resumes {
+			resume()
+		}
+	}
+	for _, run := range auth.From(ctx).GetRuns() {
+		one, err := h.s.live.Hold(ctx, run, approvalID)
+		if err != nil {
+			resume()
+			return nil, err
+		}
+		resumes = append(resumes, one)
+	}
+	return resume, nil
+}
+
+func (h host) Provide(ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, props value.Value) (value.Value, error) {
+	if err := mayWrite(ctx, call.Self.Path[0] == parentVerb, "mount"); err != nil {
+		return "", err
+	}
+	meta, err := p.Meta.Plain()
+	if err != nil {
+		return "", err
+	}
+	request := &registryv1.ProvideCapabilityRequest{
+		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
+	}
+	if err := rpc.Validate(request); err != nil {
+		return "", err
+	}
+	n, grant, err := h.s.enter(ctx, request.GetRef())
+	if err != nil {
+		return "", err
+	}
+	provided, err := h.s.newProvision(n, grant, request)
+	if err != nil {
+		return "", err
+	}
+	provided.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(props)}}
+	return provisionHandle(request.GetRef(), provided.GetPath(), provided.GetProvisionId()), h.s.provide(ctx, n, provided)
+}
+
+func (h host) Fetch(ctx context.Context, mount *capability.Mount, request value.Request) (value.Response, error) {
+	caller := auth.From(ctx)
+	c := &call{grant: mount.Installer, path: []string{capability.Fetch}}
+	var err error
+	if c.home, err = h.s.resolve(ctx, c.grant, mount.Home.GetContext()); err != nil {
+		return value.Response{}, err
+	}
+	if c.origin, err = h.s.resolve(ctx, c.grant, caller.GetOrigin().GetContext()); errs.Is(err, errs.NotFound) {
+		c.origin, err = c.home, nil
+	}
+	if err != nil {
+		return value.Response{}, err
+	}
+	own := auth.At(caller, c.origin.scope)
+	own.Grant, own.Author, own.Session = mount.Installer, nil, h.s.live.Own()
+	// "~/x" is that of whoever is served, also through an alias.
+	if served := caller.GetAuthor().GetOrigin(); served != nil && auth.ReachesContext(mount.Installer, served) {
+		own.Author = &itxv1.Envelope{Grant: mount.Installer, Origin: served}
+	}
+	request.Headers = append(slices.Clip(request.Headers), [2]string{capability.LiteralBody, "1"})
+	c.args = []value.Value{request.Value()}
+	result, err := h.s.dispatch(auth.With(ctx, own), c)
+	if err != nil {
+		return value.Response{}, err
+	}
+	response, err := result.Response()
+	if err != nil {
+		return response, errs.CapabilityError.Errorf("the shadow of fetch must return a Response")
+	}
+	return response, nil
+}

@@ -1,0 +1,143 @@
+package live
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+)
+
+const (
+	// MaxWholeBody is the size of the largest body that is passed in one piece.
+	MaxWholeBody = 16 << 20
+
+	chunkBytes = 128 << 10
+	// bodyIdle is how long a body waits for a reader that has neither finished nor cancelled it.
+	bodyIdle   = 5 * time.Minute
+	cancelTime = 5 * time.Second
+)
+
+// ReadWhole reads and closes a body that has at most [MaxWholeBody] bytes.
+func ReadWhole(r io.ReadCloser) (value.Value, error) {
+	defer r.Close() //nolint:errcheck // It is only read.
+	data, err := io.ReadAll(io.LimitReader(r, MaxWholeBody+1))
+	if err == nil && len(data) > MaxWholeBody {
+		err = errs.LimitExceeded.Errorf("the body is over %d MiB, the limit for one that cannot stream here", MaxWholeBody>>20)
+	}
+	if err != nil {
+		return "", err
+	}
+	return value.OfBody(data), nil
+}
+
+// Inline returns v with each streamed body read into it.
+func (t *Table) Inline(ctx context.Context, v value.Value) (value.Value, error) {
+	return v.RewriteBodies(func(body value.Live) (value.Value, error) { return ReadWhole(t.reader(ctx, body)) })
+}
+
+// Body returns a request's or a response's body as a reader, which works until ctx ends.
+func (t *Table) Body(ctx context.Context, body value.Value) (io.ReadCloser, error) {
+	if body.Kind() == value.KindLive {
+		source, err := body.Live()
+		return t.reader(ctx, source), err
+	}
+	var data []byte
+	var err error
+	if !body.IsUndefined() && body != value.Null {
+		data, err = body.Bytes()
+	}
+	return io.NopCloser(bytes.NewReader(data)), err
+}
+
+func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
+	r := &bodyReader{table: t, source: Of(source)}
+	r.ctx, r.stop = context.WithCancel(ctx)
+	r.forget = context.AfterFunc(r.ctx, func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
+		defer cancel()
+		_, _ = t.Call(ctx, r.source, []string{"cancel"}, nil) // A body that is gone needs no cancelling.
+	})
+	return r
+}
+
+type bodyReader struct {
+	table  *Table
+	source Target
+	ctx    context.Context
+	stop   func()
+	forget func() bool // spares a body that has ended its cancelling
+	chunk  []byte
+	err    error
+}
+
+func (r *bodyReader) Read(into []byte) (int, error) {
+	for len(r.chunk) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		r.chunk, r.err = r.next()
+	}
+	n := copy(into, r.chunk)
+	r.chunk = r.chunk[n:]
+	return n, nil
+}
+
+func (r *bodyReader) next() ([]byte, error) {
+	chunk, err := r.table.Call(r.ctx, r.source, []string{"read"}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if chunk.IsUndefined() || chunk == value.Null {
+		r.forget()
+		return nil, io.EOF
+	}
+	return chunk.Bytes()
+}
+
+func (r *bodyReader) Close() error {
+	r.stop()
+	return nil
+}
+
+// Stream returns a body that reads r for a session, and closes r when either ends. Closing r must
+// interrupt a Read.
+func (t *Table) Stream(ctx context.Context, session string, r io.ReadCloser) value.Live {
+	open, stop := t.Within(ctx, session)
+	idle := time.AfterFunc(bodyIdle, stop)
+	context.AfterFunc(open, func() {
+		idle.Stop()
+		_ = r.Close() // No one is left to tell.
+	})
+	var reading sync.Mutex
+	var chunk []byte
+	var failed error
+	return t.Export(open, func(ctx context.Context, path []string) (value.Value, error) {
+		if len(path) != 1 || path[0] != "read" {
+			stop()
+			return "", nil
+		}
+		reading.Lock()
+		defer reading.Unlock()
+		idle.Stop()
+		defer context.AfterFunc(ctx, stop)()
+		if failed == nil {
+			if chunk == nil {
+				chunk = make([]byte, chunkBytes)
+			}
+			var n int
+			if n, failed = io.ReadAtLeast(r, chunk, 1); n > 0 {
+				idle.Reset(bodyIdle)
+				return value.OfBytes(chunk[:n]), nil
+			}
+		}
+		if stop(); errors.Is(failed, io.EOF) {
+			return value.Null, nil
+		}
+		return "", failed
+	})
+}

@@ -1,0 +1,180 @@
+package live
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/duplex"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/value"
+)
+
+var errDisconnected error = errs.Unavailable.Errorf("the provider disconnected during the call, which may or may not have taken effect")
+
+// A Call is what a session asks: a path under a context, or under a live value.
+type Call struct {
+	Session string
+	Ref     string
+	Live    string
+	Path    []string
+	Args    []value.Value
+	// Cause is the context of the call that the session is answering by this one, or nil.
+	Cause context.Context
+}
+
+// A Dispatch answers a session's call.
+type Dispatch func(ctx context.Context, call Call) (value.Value, error)
+
+// A client is the session of one stream. The ids that it gives its live values are sealed with a key of
+// the session's, so that others can neither guess nor make one, and nothing is kept for each.
+type client struct {
+	id       string
+	key      []byte
+	peer     *duplex.Peer
+	dispatch Dispatch
+}
+
+type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.SessionResponse]
+
+// Accept serves a client's stream until it ends.
+func (t *Table) Accept(stream stream, dispatch Dispatch) error {
+	c := &client{id: ident.New("ses_"), key: []byte(rand.Text()), dispatch: dispatch}
+	c.peer = duplex.NewPeer(stream.Context(), c.serve)
+	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release})
+	defer session.Close()
+	defer c.peer.Close(errDisconnected)
+	session.Announce()
+	if err := stream.Send(&registryv1.SessionResponse{}); err != nil {
+		return err
+	}
+	go func() {
+		err := c.receive(stream)
+		if errors.Is(err, io.EOF) {
+			c.peer.Finish(errDisconnected)
+		}
+		c.peer.Close(err)
+	}()
+	err := c.peer.Pump(func(b *duplex.Batch) error {
+		return stream.Send(&registryv1.SessionResponse{Calls: b.Calls, Results: b.Results, Cancels: b.Cancels, Released: b.Released})
+	})
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (c *client) receive(stream stream) error {
+	for {
+		frame, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		for _, p := range frame.GetProvides() {
+			c.peer.Serve(p.GetId(), len(p.GetTypes())+len(p.GetMeta()), func(ctx context.Context) (value.Value, error) { return c.provide(ctx, p) })
+		}
+		c.peer.Receive(frame)
+		if err := c.peer.AwaitRoom(stream.Context()); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *client) provide(ctx context.Context, p *registryv1.Provide) (value.Value, error) {
+	options := map[string]any{
+		"name": p.GetName(), "capability": value.Live{ID: c.seal(p.GetName())}.Value(),
+		"instructions": p.GetInstructions(), "types": p.GetTypes(), "group": p.GetGroup(),
+	}
+	if meta := value.Value(p.GetMeta()); meta != "" {
+		if err := meta.Check(); err != nil {
+			return "", errs.From(err).Prefixf("meta")
+		}
+		options["meta"] = value.Escape(meta)
+	}
+	return c.dispatch(ctx, Call{Session: c.id, Ref: p.GetRef(), Path: []string{"provideCapability"}, Args: []value.Value{value.Of(options)}})
+}
+
+// serve answers a call that the client made.
+func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value, error) {
+	if (call.GetRef() == "") == (call.GetLiveId() == "") {
+		return "", errs.BadRequest.Errorf("a call needs either a ref or a live_id")
+	}
+	list, err := c.sealAll(value.Value(call.GetArgs()))
+	var args []value.Value
+	if err == nil {
+		args, err = list.Items()
+	}
+	if err != nil {
+		return "", errs.From(err).Prefixf("args")
+	}
+	result, err := c.dispatch(ctx, Call{
+		Session: c.id, Ref: call.GetRef(), Live: call.GetLiveId(), Path: call.GetPath(), Args: args, Cause: c.peer.Cause(call.GetCause()),
+	})
+	if err != nil {
+		return "", err
+	}
+	return c.unsealAll(result)
+}
+
+// call calls one of the client's live values.
+func (c *client) call(ctx context.Context, own string, path []string, args []value.Value) (value.Value, error) {
+	list, err := c.unsealAll(value.Array(args...))
+	if err != nil {
+		return "", err
+	}
+	result, err := c.peer.Call(ctx, &registryv1.Call{LiveId: own, Path: path, Args: string(list)})
+	if c.peer.Ended(err) {
+		return "", errDisconnected
+	}
+	if err != nil || result == "" {
+		return "", err
+	}
+	if err = result.Check(); err == nil {
+		result, err = c.sealAll(result)
+	}
+	if err != nil {
+		return "", errs.CapabilityError.Errorf("the provider's result: %s", errs.From(err).Message)
+	}
+	return result, nil
+}
+
+func (c *client) seal(own string) string {
+	mac := hmac.New(sha256.New, c.key)
+	mac.Write([]byte(own))
+	return c.id + "." + hex.EncodeToString(mac.Sum(nil)[:16]) + "." + own
+}
+
+func (c *client) unseal(id string) (own string, ok bool) {
+	parts := strings.SplitN(id, ".", 3)
+	if len(parts) < 3 || parts[0] != c.id {
+		return "", false
+	}
+	return parts[2], hmac.Equal([]byte(c.seal(parts[2])), []byte(id))
+}
+
+func (c *client) sealAll(v value.Value) (value.Value, error) {
+	return v.RewriteLive(func(l value.Live) (value.Value, error) {
+		if !strings.Contains(l.ID, ".") {
+			l.ID = c.seal(l.ID)
+		}
+		return l.Value(), nil
+	})
+}
+
+func (c *client) unsealAll(v value.Value) (value.Value, error) {
+	return v.RewriteLive(func(l value.Live) (value.Value, error) {
+		if own, ok := c.unseal(l.ID); ok {
+			l.ID = own
+		}
+		return l.Value(), nil
+	})
+}

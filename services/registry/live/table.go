@@ -1,0 +1,197 @@
+// Package live keeps the sessions of one replica, and reaches the live values of any session.
+//
+// A session is a client's stream, a script's run, or the replica itself, which serves the bodies and
+// tails that first-party capabilities leave open.
+package live
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/resident"
+	"github.com/itx/itx/internal/routing"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wait"
+)
+
+// ErrGone is the error of a call that was not delivered, because its session has ended or cannot be reached.
+var ErrGone error = errs.Unavailable.Errorf("the script or connection that this value belongs to has ended")
+
+// Config is what a [Table] needs.
+type Config struct {
+	Routes routing.Table
+	// Address is this replica's, as Routes says it.
+	Address string
+	// Dial returns the connection to another replica.
+	Dial func(address string) (grpc.ClientConnInterface, error)
+	// Orphaned is called with each provision of a session that has ended.
+	Orphaned func(*registryv1.BindLiveRequest)
+}
+
+// A Table has a replica's sessions. Its methods are safe for concurrent use.
+type Table struct {
+	config    Config
+	sessions  sync.Map                       // id to *Session
+	addresses *resident.Memo[string, string] // of other replicas' sessions, which never move
+	host      *Session
+	served    sync.Map // id to Serve, of the replica's own values
+}
+
+// NewTable returns a table that has only the replica's own session, until ctx ends.
+func NewTable(ctx context.Context, config Config) *Table {
+	t := &Table{config: config, addresses: resident.NewMemo[string, string](10_000, time.Second)}
+	t.openHost(ctx)
+	return t
+}
+
+func (t *Table) local(id string) *Session {
+	found, _ := t.sessions.Load(id)
+	s, _ := found.(*Session)
+	return s
+}
+
+// locate returns the address of the other replica that has a session, or "" if none has.
+func (t *Table) locate(ctx context.Context, id string) (string, error) {
+	address, ok, err := t.config.Routes.Lookup(ctx, id)
+	if err != nil {
+		return "", errs.Unavailable.Errorf("the table of live sessions cannot be reached; try again")
+	}
+	if !ok || address == t.config.Address {
+		return "", nil
+	}
+	return address, nil
+}
+
+// Alive reports whether any replica has a session.
+func (t *Table) Alive(ctx context.Context, id string) (bool, error) {
+	if s := t.local(id); s != nil {
+		return s.ctx.Err() == nil, nil
+	}
+	address, err := t.locate(ctx, id)
+	return address != "", err
+}
+
+// remotely asks the replica that has a session.
+func remotely[Q any, R interface{ GetGone() bool }](
+	ctx context.Context, t *Table, session string, request Q,
+	method func(registryv1.AuthorityServiceClient, context.Context, Q, ...grpc.CallOption) (R, error),
+) (reply R, err error) {
+	address, err := t.addresses.Get(session, func() (string, error) { return t.locate(ctx, session) })
+	if err != nil {
+		return reply, err
+	}
+	if address == "" {
+		return reply, ErrGone
+	}
+	conn, err := t.config.Dial(address)
+	if err == nil {
+		reply, err = method(registryv1.NewAuthorityServiceClient(conn), ctx, request)
+	}
+	switch {
+	case reply.GetGone() || rpc.IsUnreachable(err):
+		return reply, ErrGone
+	case errs.IsTransport(err):
+		return reply, errDisconnected
+	}
+	return reply, err
+}
+
+// A Target is a live value, by its id or by the provision that its session made of it.
+type Target struct {
+	Session, LiveID, ProvisionID string
+}
+
+// Of returns the target of a live value.
+func Of(l value.Live) Target { return Target{Session: l.Session(), LiveID: l.ID} }
+
+// Call calls a live value, once. ctx's envelope goes with it.
+func (t *Table) Call(ctx context.Context, target Target, path []string, args []value.Value) (value.Value, error) {
+	if s := t.local(target.Session); s != nil {
+		return s.call(ctx, target, path, args)
+	}
+	reply, err := remotely(ctx, t, target.Session, &registryv1.CallLiveRequest{
+		Session: target.Session, LiveId: target.LiveID, ProvisionId: target.ProvisionID, Path: path, Args: string(value.Array(args...)),
+	}, registryv1.AuthorityServiceClient.CallLive)
+	return value.Value(reply.GetResult()), err
+}
+
+// CallHere answers another replica's Call or Hold.
+func (t *Table) CallHere(ctx context.Context, request *registryv1.CallLiveRequest) (*registryv1.CallLiveResponse, error) {
+	s := t.local(request.GetSession())
+	if s == nil {
+		return &registryv1.CallLiveResponse{Gone: true}, nil
+	}
+	if request.GetApprovalId() != "" {
+		held, release := wait.Either(ctx, s.ctx)
+		defer release()
+		resume, err := s.hold(request.GetApprovalId())
+		if err == nil {
+			<-held.Done()
+			resume()
+		}
+		return &registryv1.CallLiveResponse{}, err
+	}
+	args, err := value.Value(request.GetArgs()).Items()
+	if err != nil {
+		return nil, err
+	}
+	result, err := s.call(ctx, Target{s.id, request.GetLiveId(), request.GetProvisionId()}, request.GetPath(), args)
+	if errors.Is(err, ErrGone) {
+		return &registryv1.CallLiveResponse{Gone: true}, nil
+	}
+	return &registryv1.CallLiveResponse{Result: string(result)}, err
+}
+
+// Hold tells a script's session that it waits for an approval, until resume is called.
+func (t *Table) Hold(ctx context.Context, session, approvalID string) (resume func(), err error) {
+	if s := t.local(session); s != nil {
+		return s.hold(approvalID)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	// If this fails, that script's clock runs on.
+	go remotely(ctx, t, session, &registryv1.CallLiveRequest{Session: session, ApprovalId: approvalID}, registryv1.AuthorityServiceClient.CallLive) //nolint:errcheck
+	return cancel, nil
+}
+
+// Bind tells a session which of its live values a provision stands for, or that it stands no more.
+func (t *Table) Bind(ctx context.Context, request *registryv1.BindLiveRequest) error {
+	if s := t.local(request.GetSession()); s != nil {
+		return s.bind(request)
+	}
+	_, err := remotely(ctx, t, request.GetSession(), request, registryv1.AuthorityServiceClient.BindLive)
+	return err
+}
+
+// BindHere answers another replica's Bind.
+func (t *Table) BindHere(request *registryv1.BindLiveRequest) *registryv1.BindLiveResponse {
+	s := t.local(request.GetSession())
+	return &registryv1.BindLiveResponse{Gone: s == nil || s.bind(request) != nil}
+}
+
+// checkEvery is how often the session of another replica is looked for while something depends on it.
+const checkEvery = 2 * time.Second
+
+// Within returns a context with the values of ctx, and not its end, that ends when a session does.
+func (t *Table) Within(ctx context.Context, session string) (context.Context, func()) {
+	ctx = context.WithoutCancel(ctx)
+	if s := t.local(session); s != nil {
+		return wait.Either(ctx, s.ctx)
+	}
+	ctx, stop := wait.Either(ctx, t.host.ctx)
+	go func() {
+		defer stop()
+		for wait.For(ctx, checkEvery) == nil {
+			if alive, err := t.Alive(ctx, session); err == nil && !alive {
+				return
+			}
+		}
+	}()
+	return ctx, stop
+}

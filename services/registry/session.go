@@ -1,0 +1,51 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/live"
+)
+
+// Session implements [registryv1.RegistryServiceServer].
+func (s *Service) Session(stream grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.SessionResponse]) error {
+	client := auth.From(stream.Context())
+	return s.live.Accept(stream, func(ctx context.Context, call live.Call) (result value.Value, err error) {
+		defer func() {
+			if panicked := recover(); panicked != nil {
+				err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
+			}
+			if _, shown := errors.AsType[*errs.Error](err); !shown && errs.Is(err, errs.Internal) {
+				s.log.Error("a session's call failed", "error", err)
+			}
+		}()
+		return s.serve(ctx, client, call)
+	})
+}
+
+// serve answers a call of a script or a client, under its own grant. A call that it makes to answer
+// another is nested in that one.
+func (s *Service) serve(ctx context.Context, owner *itxv1.Envelope, call live.Call) (value.Value, error) {
+	caller := auth.At(owner, nil)
+	caller.Session = call.Session
+	if call.Cause != nil {
+		cause := auth.From(call.Cause)
+		caller.Depth, caller.Trail = max(caller.GetDepth(), cause.GetDepth()), cause.GetTrail()
+		waiting := slices.DeleteFunc(slices.Clone(cause.GetRuns()), func(run string) bool { return slices.Contains(owner.GetRuns(), run) })
+		caller.Runs = append(waiting, owner.GetRuns()...)
+	}
+	if ctx = auth.With(ctx, caller); call.Live == "" {
+		return s.invokeAnywhere(ctx, call.Ref, call.Path, call.Args)
+	}
+	return host{s}.CallLive(ctx, value.Live{ID: call.Live}, call.Path, call.Args...)
+}
