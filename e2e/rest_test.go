@@ -30,7 +30,7 @@ func TestRESTRefusesBadInputAndStoresNothing(t *testing.T) {
 			{stream, after(`{}`), errs.BadRequest, "events[1].type"},
 			{stream, after(`{"type": "t", "offset": 1.5}`), errs.BadRequest, "events[1].offset"},
 			{stream, after("{\"type\": \"caf\xe9\"}"), errs.BadRequest, "UTF-8"},
-			{stream, after(`{"type": "t", "payload": ` + strings.Repeat("[", 600) + strings.Repeat("]", 600) + `}`), errs.BadRequest, "500"},
+			{stream, after(`{"type": "t", "payload": ` + strings.Repeat("[", 600) + strings.Repeat("]", 600) + `}`), errs.LimitExceeded, "500"},
 			{stream, after(`{"type": "t", "payload": "` + strings.Repeat("x", 1<<20) + `"}`), errs.LimitExceeded, "1 MiB"},
 			{stream, after(`{"type": "events.iterate.com/x"}`), errs.Forbidden, "platform"},
 			{stream, after(`{"type": "t", "offset": 9}`), errs.Conflict, "9"},
