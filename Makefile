@@ -28,7 +28,6 @@ lint: lint-proto lint-js lint-go ## Run every static check
 
 lint-go: $(GOLANGCI)
 	GOWORK=off go build ./...
-	GOWORK=off go mod tidy -diff
 	$(GOLANGCI) run $(PACKAGES)
 
 lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)

@@ -271,12 +271,13 @@ function add(n: number) {
 await itx.provideCapability({ name: "add", capability: add }); await itx.add(2)
 _ + 1
 await itx.missing()
+void queueMicrotask(() => { throw new Error("stray") })
 const base = ]
 const base = "again"; base
 { first: (await itx.streams.get("/r").append({ type: "t" }))[0].offset }
 `)
 		assert.Equal(t, "42\n43\n\"again\"\n{ first: 1 }\n", out.Stdout)
-		out.Fails(t, "Uncaught NOT_FOUND", "SyntaxError", "2 of the entries failed")
+		out.Fails(t, "Uncaught NOT_FOUND", "stray", "SyntaxError", "2 of the entries failed")
 		p.Invoke(t, []string{"add"}, 1).Fails(t, errs.NotFound)
 	})
 }

@@ -17,6 +17,8 @@ var (
 	typedPath = regexp.MustCompile(`\bitx\.(?:parent\.)*([\w$.]*)$`)
 	// method finds the methods in the first block of an entry's TypeScript declarations.
 	method = regexp.MustCompile(`(?:^|[{;\n])\s*([A-Za-z_$][\w$]*)\s*[(<]`)
+	// mention finds those that its instructions name, as in "list()".
+	mention = regexp.MustCompile(`(?:^|\s)([A-Za-z_$][\w$]*)\(`)
 )
 
 // Complete returns the names that may end a text such as "await itx.str", and the part of them that it has.
@@ -28,8 +30,7 @@ func Complete(text string, entries []*registryv1.Entry) (names []string, typed s
 	paths := slices.Clone(kernel)
 	for _, entry := range entries {
 		paths = append(paths, entry.GetName())
-		block, _, _ := strings.Cut(entry.GetTypes(), "\n}")
-		for _, found := range method.FindAllStringSubmatch(block, -1) {
+		for _, found := range methodsOf(entry) {
 			paths = append(paths, entry.GetName()+"."+found[1])
 		}
 	}
@@ -42,4 +43,14 @@ func Complete(text string, entries []*registryv1.Entry) (names []string, typed s
 	}
 	slices.Sort(names)
 	return slices.Compact(names), match[1][start:]
+}
+
+func methodsOf(entry *registryv1.Entry) [][]string {
+	if block, _, _ := strings.Cut(entry.GetTypes(), "\n}"); block != "" {
+		return method.FindAllStringSubmatch(block, -1)
+	}
+	if strings.HasPrefix(entry.GetInstructions(), entry.GetName()+"(") { // It is a function itself.
+		return nil
+	}
+	return mention.FindAllStringSubmatch(entry.GetInstructions(), -1)
 }

@@ -10,7 +10,7 @@ import (
 
 func TestComplete(t *testing.T) {
 	entries := []*registryv1.Entry{
-		{Name: "slack.chat"}, {Name: "slack.files"}, {Name: "secrets"},
+		{Name: "slack.chat"}, {Name: "slack.files"}, {Name: "secrets", Instructions: "Credentials (write-only): set({ path }) and list()."},
 		{Name: "streams", Types: "interface Streams {\n  get(ref: string): Stream;\n  list(): Info[];\n}\ninterface Stream {\n  append(): void;\n}"},
 	}
 	for text, want := range map[string][]string{
@@ -18,6 +18,7 @@ func TestComplete(t *testing.T) {
 		"f(itx.slack.":        {"chat", "files"},
 		"itx.parent.sl":       {"slack"},
 		"itx.streams.":        {"get", "list"},
+		"itx.secrets.":        {"list", "set"},
 		"itx.pro":             {"projects", "provideCapability"},
 		"itx.nothing":         nil,
 		"const x = notitx.sl": nil,

@@ -37,6 +37,12 @@ export default async (itx) => {
   const globals = /** @type {any} */ (globalThis);
   const { console } = globals;
   globals.itx = itx;
+  // What a timer throws ends a script, and must not end a REPL.
+  for (const name of ["setTimeout", "setInterval", "queueMicrotask"]) {
+    const schedule = globals[name];
+    globals[name] = (/** @type {Function} */ callback, /** @type {unknown[]} */ ...rest) =>
+      schedule(async (/** @type {unknown[]} */ ...args) => callback(...args), ...rest);
+  }
   /** @type {Scope} */
   let scope = globals.eval;
   let failures = 0;
