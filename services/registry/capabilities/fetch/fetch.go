@@ -100,8 +100,8 @@ func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse
 		_ = stream.CloseSend() // Likewise.
 	}
 	head, err := e.next()
-	if head.GetApprovalId() != "" {
-		return f.awaitApproval(e, head.GetApprovalId())
+	for err == nil && head.GetApprovalId() != "" { // A redirect may be held in its turn.
+		head, err = f.awaitApproval(e, head.GetApprovalId())
 	}
 	return head, err
 }

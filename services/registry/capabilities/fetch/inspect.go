@@ -34,10 +34,7 @@ func (f fetch) Inspect(ctx context.Context, _ []string, args []value.Value) ([]v
 	}
 	parts := placeholder.Request{URL: request.URL, Headers: request.Headers, Body: body}
 	if has(request, capability.LiteralBody) || placeholder.IsSigned(request.Headers) {
-		// The shadow may drop the header that makes the body data.
-		if parts.Body = nil; confined && placeholder.Appears(body) {
-			return nil, errs.Forbidden.Errorf("the body names a secret where none can be filled in").Because(placeholder.Reason)
-		}
+		parts.Body = nil
 	}
 
 	var paths []string
@@ -48,9 +45,29 @@ func (f fetch) Inspect(ctx context.Context, _ []string, args []value.Value) ([]v
 		return p.String(), nil
 	})
 	if err == nil && len(paths) > 0 {
-		err = f.resolve(ctx, &request, parts, paths)
+		paths, err = f.resolve(ctx, &request, parts, paths)
+	}
+	if err == nil && confined {
+		err = checkOtherReadings(request, paths)
 	}
 	return []value.Value{request.Value()}, err
+}
+
+// checkOtherReadings refuses a body that would name a secret that was not checked, if a shadow sent it on
+// under other headers.
+func checkOtherReadings(request value.Request, checked []string) error {
+	body, err := wholeBody(request)
+	for _, contentType := range []string{"application/json", "application/x-www-form-urlencoded"} {
+		reading := placeholder.Request{Headers: [][2]string{{"content-type", contentType}}, Body: body}
+		// Egress refuses a body that fails to be read this way.
+		_, _ = placeholder.Rewrite(reading, func(p placeholder.Placeholder) (string, error) {
+			if !slices.Contains(checked, p.Path) {
+				err = errs.Forbidden.Errorf("the body names the secret %.100q where none can be filled in", p.Path).Because(placeholder.Reason)
+			}
+			return p.String(), nil
+		})
+	}
+	return err
 }
 
 func (f fetch) buffered(ctx context.Context, request value.Request) (value.Request, error) {
@@ -64,14 +81,14 @@ func (f fetch) buffered(ctx context.Context, request value.Request) (value.Reque
 	return whole.Request()
 }
 
-// resolve checks the paths that the parts of a request name, and spells them in full.
-func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeholder.Request, paths []string) error {
+// resolve checks the paths that the parts of a request name, spells them in full there, and returns them so.
+func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeholder.Request, paths []string) ([]string, error) {
 	slices.Sort(paths)
 	paths = slices.Compact(paths)
 	caller := auth.From(ctx)
 	checked, err := f.vault.CheckSecrets(ctx, &egressv1.CheckSecretsRequest{Namespace: caller.GetOrigin().GetProject(), Caller: caller, Paths: paths})
 	if err != nil || slices.Equal(paths, checked.GetResolved()) {
-		return err
+		return paths, err
 	}
 	spelled, err := placeholder.Rewrite(parts, func(p placeholder.Placeholder) (string, error) {
 		if i, found := slices.BinarySearch(paths, p.Path); found {
@@ -82,5 +99,5 @@ func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeh
 	if request.URL, request.Headers = spelled.URL, spelled.Headers; len(parts.Body) > 0 {
 		request.Body = value.OfBody(spelled.Body)
 	}
-	return err
+	return checked.GetResolved(), err
 }

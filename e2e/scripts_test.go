@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/errs"
+)
+
+func TestAScriptHasTypeScriptVarsLogsAndTheWebGlobals(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		reply := p.TryRun(t, `
+			interface Vars { who: string }
+			enum Mood { Glad = "glad" }
+			export default async (itx: unknown) => {
+				console.warn("hello", (vars as Vars).who, { n: 1 });
+				await new Promise((resolve) => setTimeout(resolve, 1));
+				const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode("abc"));
+				return [Mood.Glad, new URL("../b?q=1", "http://h/a/").href, btoa("hi"), new Uint8Array(digest)[0], structuredClone({ big: 2n ** 64n }), crypto.randomUUID().length];
+			};`, Object{"who": "you"}).OK(t)
+		assert.JSONEq(t, `["glad", "http://h/b?q=1", "aGk=", 186, {"big": {"$itx": "bigint", "value": "18446744073709551616"}}, 36]`, reply.Get("result").Raw)
+		assert.JSONEq(t, `[{"level": "warn", "message": "hello you { n: 1 }"}]`, reply.Get("logs").Raw)
+	})
+}
+
+func TestAScriptsErrorHasItsLineAndItsLogs(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		reply := p.TryRun(t, "async (itx: unknown) => {\n  type T = string;\n  console.log(\"before\");\n  throw new RangeError(\"too far\");\n}").
+			Fails(t, errs.CapabilityError, "too far", "script.ts:4")
+		assert.Equal(t, "before", reply.Get("details.logs.0.message").String())
+		run := p.Get(t, "/v1/contexts/"+p.ID+"/runs/"+reply.Get("details.executionId").String()).OK(t)
+		assert.Equal(t, "failed", run.Get("state").String())
+		p.TryRun(t, "async (itx) => {\n  let x = ;\n}").Fails(t, errs.BadRequest, "script.ts:2")
+	})
+}
+
+func TestARunawayScriptEndsAndOthersCarryOn(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		for code, words := range map[string]string{
+			`async () => { for (;;); }`:                            "limit",
+			`async () => /^(a+)+$/.test("a".repeat(64) + "b")`:     "limit",
+			`async () => { await new Promise(() => {}); }`:         "",
+			`async () => { const f = () => f() + 1; return f(); }`: "stack",
+		} {
+			reply := p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": code, "timeoutMs": 1500})
+			assert.Contains(t, []string{"TIMEOUT", "LIMIT_EXCEEDED", "CAPABILITY_ERROR"}, reply.Get("code").String(), "%s: %s", code, reply.Body)
+			assert.Contains(t, reply.Get("message").String(), words, code)
+			p.expect(t, `return 1;`, `1`)
+		}
+		p.TryRun(t, `async () => { for (const all = []; ; ) all.push(new Uint8Array(8 << 20)); }`).Fails(t, errs.LimitExceeded, "memory")
+		p.expect(t, `return 1;`, `1`)
+	})
+}
+
+func TestAScriptsEndDisposesOfWhatItProvided(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		provider := p.runInBackground(t.Context(), `async (itx) => {
+			const called = new Promise((resolve) => itx.provideCapability({ name: "twice", capability: async (f) => { setTimeout(resolve, 200); return 2 * await f(); } })
+				.then(() => itx.streams.get("/ready").append({ type: "t" })));
+			await called;
+			await itx.streams.get("/ready").waitForEvent({ afterOffset: 1, timeoutMs: 50_000 });
+			throw new Error("the end");
+		}`, nil)
+		p.Via(1).expect(t, `
+			await itx.streams.get("/ready").waitForEvent({ afterOffset: 0, timeoutMs: 50_000 });
+			const result = await itx.twice(() => 21);
+			await itx.streams.get("/ready").append({ type: "t" });
+			return result;`, `42`)
+		receive(t, provider).Fails(t, errs.CapabilityError, "the end")
+		p.Invoke(t, []string{"twice"}).Fails(t, errs.NotFound)
+	})
+}
+
+func TestOnlyHashesOfAnOwnersRunAreJournaled(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		const script = `async () => { console.log("in-log"); return "in-" + "result" + vars.v.length; /* in-code */ }`
+		agent := p.confinedChild(t, "agent")
+		journal := func(path string) Reply { return p.Get(t, "/v1/streams/"+p.ID+path).OK(t) }
+		p.Run(t, script, Object{"v": "in-vars"})
+		agent.Run(t, script, Object{"v": "in-vars"})
+		p.TryRun(t, `async () => { throw new Error("in-" + "error"); }`).Fails(t, errs.CapabilityError)
+		for _, text := range []string{"in-log", "in-result", "in-code", "in-vars"} {
+			assert.NotContains(t, journal("/itx").Body, text)
+			assert.Contains(t, journal("/itx/"+agent.Ref).Body, text)
+		}
+		assert.NotContains(t, journal("/itx").Body, "in-error")
+		assert.JSONEq(t, `["events.iterate.com/capability-host/context-created", "events.iterate.com/capability-host/script-run-requested",
+			"events.iterate.com/capability-host/script-run-settled"]`, journal("/itx/"+agent.Ref).Get("events.#.type").Raw)
+	})
+}
+
+// enqueue queues a script, and returns the route of its run.
+func (c Caller) enqueue(t *testing.T, code string) string {
+	t.Helper()
+	queued := c.Post(t, "/v1/contexts/"+c.Ref+":run", Object{"code": code, "enqueued": true, "timeoutMs": 600_000}).OK(t)
+	return "/v1/contexts/" + c.Ref + "/runs/" + queued.Get("executionId").String()
+}
+
+func (c Caller) awaitRun(t *testing.T, route, state string) (run Reply) {
+	t.Helper()
+	eventually(t, func(collect *assert.CollectT) {
+		var err error
+		run, err = c.Send(t.Context(), http.MethodGet, route, nil)
+		require.NoError(collect, err)
+		assert.Equal(collect, state, run.Get("state").String(), run.Body)
+	})
+	return run
+}
+
+func TestAQueuedRunHasNoOwnerVerbs(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		run := p.enqueue(t, `async (itx) => itx.tokens.create({}).catch((error) => error.code)`)
+		assert.Equal(t, "FORBIDDEN", p.awaitRun(t, run, "succeeded").Get("result").String())
+	})
+}
+
+func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
+	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
+		agent := p.confinedChild(t, "agent")
+		p.eval(t, `
+			await itx.provideCapability({ name: "inbox", capability: itx.streams.get("/inbox") });
+			await itx.gate({ name: "inbox.getEvents", verdict: "deny" });`)
+		// Sixteen fill the project's places, so the one after them has not started.
+		var started []string
+		for i := range 16 {
+			started = append(started, p.enqueue(t, fmt.Sprintf(`async (itx) => {
+				await itx.provideCapability({ name: "mock%d", capability() {} });
+				await itx.inbox.append({ type: "started" });
+				await new Promise((resolve) => setTimeout(resolve, 500_000));
+			}`, i)))
+		}
+		p.eval(t, `await itx.streams.get("/inbox").waitForEvent({ afterOffset: 15, timeoutMs: 50_000 });`)
+		waiting := agent.enqueue(t, `async (itx) => (await itx.inbox.append({ type: "late" }))[0].offset`)
+		agent.awaitRun(t, waiting, "queued")
+
+		registries := p.Deployment.Running("registry")
+		for _, process := range registries {
+			require.NoError(t, process.Kill())
+		}
+		for _, process := range registries {
+			require.NoError(t, process.Start(t.Context()))
+		}
+		assert.EqualValues(t, 17, agent.awaitRun(t, waiting, "succeeded").Get("result").Int())
+		for _, run := range started {
+			assert.Contains(t, p.awaitRun(t, run, "failed").Get("error.message").String(), "may have run")
+		}
+		agent.expect(t, `return [await code(() => itx.inbox.getEvents()), await code(() => itx.mock0()), (await itx.describe()).capabilities[0].name];`,
+			`["FORBIDDEN", "NOT_FOUND", "inbox"]`)
+		assert.EqualValues(t, 17, p.Get(t, "/v1/streams/"+p.ID+"/inbox").OK(t).Get("headOffset").Int(), "nothing ran twice")
+	})
+}
