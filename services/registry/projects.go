@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -55,23 +56,8 @@ func (s *Service) projectBySlug(ctx context.Context, slug string) (id string, er
 	return id, err
 }
 
-// projects returns the projects that a grant reaches as a whole.
-func (s *Service) projects(ctx context.Context, grant *itxv1.Grant) (global *node, projects []*registryv1.Project, err error) {
-	if global, err = s.find(ctx, ident.Global, ident.Global); err != nil {
-		return nil, nil, err
-	}
-	global.fold.View(func(state *registryv1.ContextState) {
-		for _, p := range state.GetProjects() {
-			if auth.InProject(grant, p.GetId()) && !auth.IsConfined(grant) {
-				projects = append(projects, p)
-			}
-		}
-	})
-	return global, projects, global.fold.Tenure().Check()
-}
-
-func named(projects []*registryv1.Project, idOrSlug string) *registryv1.Project {
-	for _, p := range projects {
+func named(projects iter.Seq[*registryv1.Project], idOrSlug string) *registryv1.Project {
+	for p := range projects {
 		if p.GetId() == idOrSlug || p.GetSlug() == idOrSlug {
 			return p
 		}
@@ -81,9 +67,22 @@ func named(projects []*registryv1.Project, idOrSlug string) *registryv1.Project 
 
 // ListProjects implements [registryv1.RegistryServiceServer].
 func (s *Service) ListProjects(ctx context.Context, request *registryv1.ListProjectsRequest) (*registryv1.ListProjectsResponse, error) {
-	_, projects, err := s.projects(ctx, auth.From(ctx).GetGrant())
-	after := cmp.Or(named(projects, request.GetAfter()).GetSlug(), request.GetAfter())
-	return &registryv1.ListProjectsResponse{Projects: paging.Of(projects, (*registryv1.Project).GetSlug, after, request.GetLimit())}, err
+	global, err := s.find(ctx, ident.Global, ident.Global)
+	if err != nil {
+		return nil, err
+	}
+	grant := auth.From(ctx).GetGrant()
+	var projects []*registryv1.Project
+	global.fold.View(func(state *registryv1.ContextState) {
+		for _, p := range state.GetProjects() {
+			if auth.InProject(grant, p.GetId()) && !auth.IsConfined(grant) {
+				projects = append(projects, p)
+			}
+		}
+	})
+	after := cmp.Or(named(slices.Values(projects), request.GetAfter()).GetSlug(), request.GetAfter())
+	page := paging.Of(projects, (*registryv1.Project).GetSlug, after, request.GetLimit())
+	return &registryv1.ListProjectsResponse{Projects: page}, global.fold.Tenure().Check()
 }
 
 func requireAdmin(ctx context.Context, verb string) error {
@@ -117,7 +116,7 @@ func (s *Service) DeleteProject(ctx context.Context, request *registryv1.DeleteP
 		return nil, err
 	}
 	_, err := s.changeProject(ctx, func(state *registryv1.ContextState) (*registryv1.Project, *streamsv1.CommitRequest, error) {
-		project := named(slices.Collect(maps.Values(state.GetProjects())), request.GetId())
+		project := named(maps.Values(state.GetProjects()), request.GetId())
 		if project == nil {
 			return nil, nil, notFound(request.GetId())
 		}
@@ -153,7 +152,7 @@ func (s *Service) changeProject(
 	if err != nil {
 		return nil, err
 	}
-	settled, err := s.settle(ctx, tenure, project.GetId())
+	settled, err := s.settle(ctx, global, project.GetId())
 	if err != nil {
 		s.journal.Due.Notify(settlement(tenure, time.Now(), project.GetId()))
 		return nil, errs.Unavailable.Errorf("the change to the project %q is journaled, and will take effect shortly: %s", project.GetSlug(), errs.From(err).Message)
@@ -161,25 +160,26 @@ func (s *Service) changeProject(
 	return settled, nil
 }
 
-func (s *Service) resumeProject(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
+func (s *Service) resumeProject(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
 	s.settling.Lock()
 	defer s.settling.Unlock()
-	_, err := s.settle(ctx, tenure, work.GetSubject())
+	global, err := s.find(ctx, ident.Global, ident.Global)
+	if err == nil {
+		_, err = s.settle(ctx, global, work.GetSubject())
+	}
 	return err
 }
 
 // settle makes a project agree with "global", and returns it if it is there. The caller holds s.settling.
-func (s *Service) settle(ctx context.Context, tenure *shard.Tenure, id string) (*registryv1.Project, error) {
-	_, projects, err := s.projects(ctx, adminGrant())
-	if err != nil {
-		return nil, err
-	}
-	project := named(projects, id)
+func (s *Service) settle(ctx context.Context, global *node, id string) (project *registryv1.Project, err error) {
+	global.fold.View(func(state *registryv1.ContextState) { project = named(maps.Values(state.GetProjects()), id) })
 	request := &registryv1.SettleProjectRequest{Project: cmp.Or(project, &registryv1.Project{Id: id}), Deleted: project == nil}
 	if _, err := s.authority.SettleProject(ctx, request); err != nil {
 		return nil, err
 	}
-	return project, s.reschedule(ctx, tenure, settlement(tenure, time.Time{}, id))
+	tenure := global.fold.Tenure()
+	_ = s.reschedule(ctx, tenure, settlement(tenure, time.Time{}, id)) // If it fails, the next holder settles the project again.
+	return project, nil
 }
 
 // settleProject is settle's work on the project's own shard.
