@@ -3,6 +3,7 @@ package placeholder
 
 import (
 	"bytes"
+	"encoding/hex"
 	"regexp"
 	"strings"
 
@@ -146,11 +147,43 @@ func Paths(text string) ([]string, error) {
 
 var attempt = regexp.MustCompile(GetSecret + `\(\s*\\*["'](?:~|\\?/(?:[^"'\s]*/itx\\?/|itx\\?/)?secrets)\\?/`)
 
-// Appears reports whether text, which may be quoted as JSON is, names a secret. Other mentions of a
-// function of that name, as in source code, do not count.
-func Appears(text []byte) bool {
+// Appears reports whether a body would name a secret if it were read as text, JSON or a form. Other mentions
+// of a function of that name, as in source code, do not count.
+func Appears(body []byte) bool {
+	return spelled(body) || bytes.ContainsAny(body, `%+\`) && spelled(withoutEscapes(body))
+}
+
+// spelled is [Appears] for a text whose escapes have been undone, but for those of quotes and slashes.
+func spelled(text []byte) bool {
 	at := bytes.Index(text, []byte(GetSecret))
 	return at >= 0 && attempt.Match(text[at:])
+}
+
+// withoutEscapes undoes the escapes by which a form or JSON can write a placeholder's characters.
+func withoutEscapes(body []byte) []byte {
+	plain := make([]byte, 0, len(body))
+	for i := 0; i < len(body); i++ {
+		c, digits := body[i], 0
+		switch {
+		case c == '+':
+			c = ' '
+		case c == '%':
+			digits = i + len("%")
+		case c != '\\':
+		case bytes.HasPrefix(body[i:], []byte(`\u00`)):
+			digits = i + len(`\u00`)
+		case i+1 < len(body) && strings.IndexByte("nrtf", body[i+1]) >= 0:
+			c, i = ' ', i+1
+		}
+		var decoded [1]byte
+		if digits > 0 && digits+2 <= len(body) {
+			if _, err := hex.Decode(decoded[:], body[digits:digits+2]); err == nil {
+				c, i = decoded[0], digits+1
+			}
+		}
+		plain = append(plain, c)
+	}
+	return plain
 }
 
 // scanWindow is longer than the start of any placeholder that names a secret.

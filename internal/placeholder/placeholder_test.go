@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"net/url"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -88,6 +89,15 @@ func TestAPlaceholderWhereNoneCanStandIsRefused(t *testing.T) {
 		_, err := placeholder.Rewrite(r, describe)
 		assert.Equal(t, placeholder.Reason, errs.Reason(err), "%s%s", r.URL, r.Body)
 	}
+}
+
+func TestAnEscapedPlaceholderAppears(t *testing.T) {
+	for _, body := range []string{
+		key, strconv.Quote(key), url.QueryEscape(key), `"\u0067etSecret(\n\u0022\/secrets/key\")"`, `k=%67etSecret(+'%7E/x')`, `getSecret("/a/itx/secrets/x")`,
+	} {
+		assert.True(t, placeholder.Appears([]byte(body)), body)
+	}
+	assert.False(t, placeholder.Appears([]byte(`100% getSecret%28name) \u00 %`)))
 }
 
 func TestAScannerFindsAPlaceholderAcrossChunks(t *testing.T) {

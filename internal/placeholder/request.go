@@ -175,7 +175,7 @@ func inForm(body []byte, fill Fill) ([]byte, error) {
 	}
 	pairs := strings.Split(string(body), "&")
 	for i, pair := range pairs {
-		if decoded, _ := unescape(pair, true); Appears([]byte(decoded)) {
+		if decoded, _ := unescape(pair, true); spelled([]byte(decoded)) {
 			var err error
 			if pairs[i], err = inEscaped(pair, true, fill); err != nil {
 				return nil, err
@@ -209,7 +209,7 @@ func inJSON(body []byte, fill Fill) ([]byte, error) {
 		if quoted == nil {
 			continue
 		}
-		if text, _ = jsontext.AppendUnquote(text[:0], quoted); !Appears(text) { // It reports, and replaces, invalid UTF-8.
+		if text, _ = jsontext.AppendUnquote(text[:0], quoted); !spelled(text) { // It reports, and replaces, invalid UTF-8.
 			continue
 		}
 		filled, err := Replace(string(text), fill)
