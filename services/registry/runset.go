@@ -10,16 +10,21 @@ import (
 	"github.com/itx/itx/internal/wait"
 )
 
-// maxHeldRuns bounds the scripts of one project that wait for a person.
-const maxHeldRuns = 256
+// The scripts that one project may have at once, which leaves room in the sandbox for other projects, and
+// how many of them may wait for a person.
+const (
+	maxProjectRuns = 1024
+	maxHeldRuns    = 256
+)
 
 // A runSet has the scripts that are running on a replica.
 type runSet struct {
-	mu       sync.Mutex
-	runs     map[*run]struct{}
-	held     map[string]int // by project
-	draining bool
-	emptier  wait.Bell
+	mu   sync.Mutex
+	runs map[*run]struct{}
+	// running and held count runs by project.
+	running, held map[string]int
+	draining      bool
+	emptier       wait.Bell
 }
 
 var errStopping error = errs.Unavailable.Errorf("the server is stopping, and the script was not started; try again")
@@ -31,9 +36,13 @@ func (s *runSet) add(r *run) error {
 		return errStopping
 	}
 	if s.runs == nil {
-		s.runs, s.held = map[*run]struct{}{}, map[string]int{}
+		s.runs, s.running, s.held = map[*run]struct{}{}, map[string]int{}, map[string]int{}
+	}
+	if s.running[r.node.scope.GetProject()] >= maxProjectRuns {
+		return errs.LimitExceeded.Errorf("the project has %d scripts running, which is its limit; try again, or queue the run with `enqueued`", maxProjectRuns)
 	}
 	s.runs[r] = struct{}{}
+	tally(s.running, r, 1)
 	return nil
 }
 
@@ -41,7 +50,15 @@ func (s *runSet) remove(r *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.runs, r)
+	tally(s.running, r, -1)
 	s.emptier.Ring()
+}
+
+func tally(byProject map[string]int, r *run, n int) {
+	project := r.node.scope.GetProject()
+	if byProject[project] += n; byProject[project] == 0 {
+		delete(byProject, project)
+	}
 }
 
 // within returns the runs at or below a context.
@@ -58,15 +75,14 @@ func (s *runSet) within(context string) (runs []*run) {
 
 // hold notes that a run waits for an approval, and stops its clock.
 func (s *runSet) hold(r *run, approvalID string, pause func() (resume func())) (resume func(), err error) {
-	project := r.node.scope.GetProject()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(r.approvals) == 0 {
-		if s.held[project] >= maxHeldRuns {
+		if s.held[r.node.scope.GetProject()] >= maxHeldRuns {
 			return nil, errs.LimitExceeded.Errorf("%d scripts of this project wait for a person, which is the limit; the approval %s stands, and approvals.get has its outcome",
 				maxHeldRuns, approvalID).With("approvalId", approvalID)
 		}
-		s.held[project]++
+		tally(s.held, r, 1)
 	}
 	r.approvals = append(r.approvals, approvalID)
 	unpause := pause()
@@ -76,9 +92,7 @@ func (s *runSet) hold(r *run, approvalID string, pause func() (resume func())) (
 		defer s.mu.Unlock()
 		i := slices.Index(r.approvals, approvalID)
 		if r.approvals = slices.Delete(r.approvals, i, i+1); len(r.approvals) == 0 {
-			if s.held[project]--; s.held[project] == 0 {
-				delete(s.held, project)
-			}
+			tally(s.held, r, -1)
 		}
 	}, nil
 }
