@@ -3,10 +3,14 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/topology"
 )
 
 func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
@@ -47,5 +51,41 @@ func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
 			}
 			assert.Len(t, tokens.received("Authorization"), int(round)+1)
 		}
+	})
+}
+
+func TestOneSharedCapabilityServesEachCustomerWithItsOwnToken(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		const batch = 250
+		customers := map[topology.Shape]int{topology.Single: 5000, topology.Cluster: batch}[p.Deployment.Shape]
+		tokens := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = fmt.Fprintf(w, `{"access_token": "access-for-%s"}`, strings.TrimPrefix(r.FormValue("refresh_token"), "refresh-for-"))
+		})
+		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = fmt.Fprint(w, r.Header.Get("Authorization") == "access-for-"+r.URL.Path[1:])
+		})
+		p.Run(t, `async (itx) => { await itx.provideCapability({ name: "crm", capability: itx.fetch }); }`)
+		const call = `const call = async (itx, name) => (await itx.crm(vars.api + "/" + name, { headers: { authorization: 'getSecret("~/token")' } })).json();`
+		for first := 0; first < customers; first += batch {
+			served := p.Run(t, `async (itx) => {`+call+`
+				let served = 0, next = vars.first;
+				await Promise.all(Array.from({ length: 32 }, async () => {
+					while (next < vars.end) {
+						const name = "customer-" + next++;
+						const customer = await itx.extend({ name });
+						await customer.secrets.set({ path: "~/token", origins: [vars.api],
+							refresh: { tokenUrl: vars.tokens, clientId: "app", refreshToken: "refresh-for-" + name } });
+						if (await call(customer, name)) served++;
+					}
+				}));
+				return served;
+			}`, Object{"api": api.URL, "tokens": tokens.URL, "first": first, "end": first + batch})
+			require.EqualValues(t, batch, served.Int())
+		}
+		asCustomer := `async (itx) => {` + call + ` return [await call(itx, "customer-7"), await call(itx, "customer-8")]; }`
+		assert.JSONEq(t, `[true, false]`, p.confinedChild(t, "customer-7").Run(t, asCustomer, Object{"api": api.URL}).Raw)
+		p.confinedChild(t, "stranger").TryRun(t, asCustomer, Object{"api": api.URL}).refused(t, "unknown-secret")
+		assert.Len(t, tokens.received("Accept"), customers)
 	})
 }

@@ -3,7 +3,9 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/pem"
@@ -14,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -314,4 +317,31 @@ func TestAMarkerSecretIsInNoReplyJournalLogTraceMetricOrFile(t *testing.T) {
 			assert.True(t, sawEvents, "the search did not reach the store")
 		})
 	}
+}
+
+func TestAWebhookIsSignedAndItsEventsAreData(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		bodies := make(chan string, 8)
+		hook := newUpstream(t, func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- string(body)
+		})
+		p.setSecret(t, Object{"path": "/secrets/key", "material": "sk_live_12345", "origins": []string{hook.URL}, "places": []string{"body"}})
+		made := p.Run(t, `async (itx) => {
+			const made = await itx.streams.get("/orders").subscribe({ key: "out", eventTypes: ["placed"], receiver: { webhook: vars.url } });
+			await itx.streams.get("/orders").append({ type: "placed", payload: 'getSecret("/secrets/key")' });
+			return made;
+		}`, Object{"url": hook.URL})
+		body := receive(t, bodies)
+		assert.Equal(t, `getSecret("/secrets/key")`, gjson.Get(body, "events.0.payload").Str)
+
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(regexp.MustCompile(`whsec_[^"]+`).FindString(made.Raw), "whsec_"))
+		require.NoError(t, err)
+		mac := hmac.New(sha256.New, key)
+		mac.Write([]byte(hook.received("Webhook-Id")[0] + "." + hook.received("Webhook-Timestamp")[0] + "." + body))
+		assert.Equal(t, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)), hook.received("Webhook-Signature")[0])
+
+		p.Run(t, `async (itx) => itx.streams.get("/orders").unsubscribe("out")`)
+		assert.JSONEq(t, `["/secrets/key"]`, p.Run(t, `async (itx) => (await itx.secrets.list()).map((s) => s.path)`).Raw)
+	})
 }
