@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"strconv"
 	"syscall"
@@ -65,11 +64,9 @@ func (r *Redis) client() *redis.Client {
 
 func (r *Redis) ping(ctx context.Context) error {
 	// go-redis would write each refused dial to stderr.
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", r.Addr())
-	if err != nil {
+	if err := r.accepts(ctx); err != nil {
 		return err
 	}
-	_ = conn.Close() // Nothing was written.
 	client := r.client()
 	defer client.Close() //nolint:errcheck // Nothing was written.
 	info := client.InfoMap(ctx, "server")

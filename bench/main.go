@@ -1,0 +1,85 @@
+// Command bench measures itx beside its peers, back to back, on loopback servers that it starts.
+//
+//	make bench ARGS='-rows append-many,live'
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/itx/itx/internal/topology"
+)
+
+// A row is one piece of work, as itx and a peer do it.
+type row struct {
+	key, peerName string
+	// latency says that the figures are milliseconds, of which fewer are better. Otherwise they are rates.
+	latency   bool
+	itx, peer side
+}
+
+// A side starts what it needs, and returns the function that takes one measurement.
+type side func(*stage) func() float64
+
+var rows = []row{
+	{key: "append-many", peerName: "JetStream, sync always", itx: appendSDK(topology.Single, callers), peer: appendJetStream},
+	{key: "append-one", peerName: "Redis, fsync always", itx: appendSDK(topology.Single, 1), peer: appendRedis},
+	{key: "append-rest", peerName: "workerd, SQLite objects", itx: appendREST, peer: appendWorkerd},
+	{key: "tail", peerName: "JetStream, sync always", latency: true, itx: tailSDK, peer: tailJetStream},
+	{key: "replay", peerName: "JetStream", itx: replaySDK, peer: replayJetStream},
+	{key: "live", peerName: "Cap'n Web relay on Node", itx: liveSDK(1), peer: liveCapnWeb},
+	{key: "live-nats", peerName: "NATS request and reply", itx: liveSDK(1), peer: liveNATS},
+	{key: "dispatch", peerName: "itx with 10 entries, against 10,000", itx: liveSDK(10_000), peer: liveSDK(10)},
+	{key: "script-1", peerName: "workerd Worker Loader", itx: scriptREST(1, callBack), peer: scriptWorkerd(1, callBack)},
+	{key: "script-64", peerName: "workerd Worker Loader", itx: scriptREST(callers, callBack), peer: scriptWorkerd(callers, callBack)},
+	{key: "script-ts", peerName: "workerd, given JavaScript", itx: scriptREST(callers, "const n: number = 1; "+callBack), peer: scriptWorkerd(callers, "const n = 1; "+callBack)},
+	{key: "compute", peerName: "workerd Worker Loader", itx: scriptREST(1, compute), peer: scriptWorkerd(1, compute)},
+	{key: "egress", peerName: "httputil.ReverseProxy", itx: egressSDK, peer: egressProxy},
+	{key: "append-sql", peerName: "one INSERT for each event", itx: appendSDK(topology.Replicas, callers), peer: appendPostgres},
+}
+
+func main() {
+	only := flag.String("rows", "", "the rows to measure, with commas between; all by default")
+	length := flag.Duration("time", 3*time.Second, "the length of each measurement")
+	runs := flag.Int("runs", 3, "the measurements of each side, whose median counts")
+	serve := flag.String("serve", "", "be the server that a row needs, at this address")
+	upstream := flag.String("upstream", "", "with -serve, be a reverse proxy for this URL")
+	flag.Parse()
+	if *serve != "" {
+		log.Fatal(serveHTTP(*serve, *upstream))
+	}
+	fmt.Println("| row | itx | peer | ratio | the peer |\n|---|---|---|---|---|")
+	for _, r := range rows {
+		if *only == "" || slices.Contains(strings.Split(*only, ","), r.key) {
+			fmt.Println(r.measure(*length, max(*runs, 1)))
+		}
+	}
+}
+
+func (r row) measure(length time.Duration, runs int) string {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+4*time.Duration(runs)*length)
+	s := &stage{ctx: ctx, length: length}
+	defer s.clear()
+	defer cancel()
+	sides, figures := [2]func() float64{r.itx(s), r.peer(s)}, [2][]float64{}
+	for range runs {
+		for i, measure := range sides {
+			figures[i] = append(figures[i], measure())
+		}
+	}
+	itx, peer := median(figures[0]), median(figures[1])
+	if r.latency {
+		return fmt.Sprintf("| %s | %.2f ms | %.2f ms | %.2fx | %s |", r.key, itx, peer, peer/itx, r.peerName)
+	}
+	return fmt.Sprintf("| %s | %.0f/s | %.0f/s | %.2fx | %s |", r.key, itx, peer, itx/peer, r.peerName)
+}
+
+func median(figures []float64) float64 {
+	slices.Sort(figures)
+	return figures[len(figures)/2]
+}

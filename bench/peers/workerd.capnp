@@ -1,0 +1,19 @@
+using Workerd = import "/workerd/workerd.capnp";
+
+const config :Workerd.Config = (
+  services = [
+    (name = "main", worker = (
+      modules = [(name = "worker.js", esModule = embed "worker.js")],
+      compatibilityDate = "2026-12-01",
+      compatibilityFlags = ["experimental"],
+      durableObjectNamespaces = [(className = "Stream", uniqueKey = "streams", enableSql = true)],
+      durableObjectStorage = (localDisk = "disk"),
+      bindings = [
+        (name = "STREAMS", durableObjectNamespace = "Stream"),
+        (name = "LOADER", workerLoader = ()),
+      ],
+    )),
+    (name = "disk", disk = (writable = true)),
+  ],
+  sockets = [(name = "http", http = (), service = "main")],
+);

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/testenv"
+	"github.com/itx/itx/internal/topology"
+)
+
+// natsServer is built from its source when a row first needs it.
+const natsServer = "github.com/nats-io/nats-server/v2@v2.15.3"
+
+var (
+	root      = sync.OnceValue(func() string { return must(topology.Root(context.Background())) })
+	itxBinary = sync.OnceValue(func() string { return must(topology.Build(context.Background())) })
+
+	natsBinary = sync.OnceValue(func() string {
+		folder := filepath.Join(root(), ".tools")
+		install := exec.CommandContext(context.Background(), "go", "install", natsServer)
+		install.Env, install.Stderr = append(os.Environ(), "GOBIN="+folder), os.Stderr
+		check(install.Run())
+		return filepath.Join(folder, "nats-server")
+	})
+)
+
+func peerFile(name string) string { return filepath.Join(root(), "bench", "peers", name) }
+
+// A stage has the servers of one row.
+type stage struct {
+	ctx    context.Context
+	length time.Duration
+	stops  []func() error
+}
+
+func (s *stage) clear() {
+	for _, stop := range slices.Backward(s.stops) {
+		check(stop())
+	}
+}
+
+func (s *stage) later(stop func() error) { s.stops = append(s.stops, stop) }
+
+// An instance is one process of itx with its default settings, and a member of its default project.
+type instance struct {
+	*topology.Deployment
+	stage *stage
+	token string
+}
+
+func (s *stage) itx(shape topology.Shape, args ...string) instance {
+	d := must(topology.Start(s.ctx, topology.Config{Binary: itxBinary(), Shape: shape, Replicas: 1, Args: args}))
+	s.later(d.Stop)
+	admin := instance{d, s, d.AdminToken}
+	return instance{d, s, must(admin.connect().CreateToken(s.ctx, client.TokenOptions{})).Text}
+}
+
+// connect returns the project's handle on a new connection.
+func (i instance) connect() client.Handle {
+	c := must(client.Connect(i.stage.ctx, i.Gateway(0).GRPC, i.token))
+	i.stage.later(c.Close)
+	return c.Context(ident.DefaultSlug)
+}
+
+func (s *stage) program(name string, args func(addr, dir string) []string) string {
+	p := must(testenv.StartProgram(s.ctx, name, args))
+	s.later(p.Stop)
+	return p.Addr()
+}
+
+// nats starts a server, and returns the function that connects to it.
+func (s *stage) nats(jetStream string) func() *nats.Conn {
+	addr := s.program(natsBinary(), func(addr, dir string) []string {
+		config := filepath.Join(dir, "nats.conf")
+		check(os.WriteFile(config, fmt.Appendf(nil, "listen: %q\njetstream { store_dir: %q\n%s }\n", addr, dir, jetStream), 0o600))
+		return []string{"-c", config}
+	})
+	return func() *nats.Conn {
+		conn := must(nats.Connect("nats://" + addr))
+		s.later(func() error { conn.Close(); return nil })
+		return conn
+	}
+}
+
+func (s *stage) workerd() string {
+	return "http://" + s.program(peerFile("node_modules/workerd/bin/workerd"), func(addr, dir string) []string {
+		return []string{"serve", "--experimental", peerFile("workerd.capnp"), "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}
+	})
+}

@@ -1,0 +1,34 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"syscall"
+)
+
+// A Program is any server that listens on one TCP port.
+type Program struct{ server }
+
+// StartProgram starts a server with the arguments that args makes of its address and its folder, and waits
+// until it accepts a connection.
+func StartProgram(ctx context.Context, program string, args func(addr, dir string) []string) (p *Program, err error) {
+	p = new(Program)
+	p.server = server{program: program, args: func() []string { return args(p.Addr(), p.dir) }, ready: p.accepts, abort: syscall.SIGKILL}
+	if p.dir, err = os.MkdirTemp("", "itx-program-"); err != nil {
+		return nil, err
+	}
+	if err := p.Start(ctx); err != nil {
+		return nil, errors.Join(err, p.Stop())
+	}
+	return p, nil
+}
+
+func (s *server) accepts(ctx context.Context) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Addr())
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
