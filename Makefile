@@ -10,7 +10,7 @@ PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 
 .NOTPARALLEL:
-.PHONY: build test test-go test-e2e lint lint-go lint-proto lint-js generate format cluster services clean
+.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js generate format cluster services clean
 
 build: ## Build bin/itx
 	GOWORK=off go build -o bin/itx ./cmd/itx
@@ -49,6 +49,12 @@ format: $(NODE_TOOLS) $(GOLANGCI) ## Format Go, JavaScript and TypeScript
 
 cluster: services ## Run two replicas of each service on loopback, on throwaway PostgreSQL and Redis
 	go run ./e2e/cmd/cluster $(ARGS)
+
+bench: services bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
+	go run ./bench $(ARGS)
+
+bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json
+	npm ci --no-audit --no-fund --prefix bench/peers
 
 services:
 	scripts/install-services.sh

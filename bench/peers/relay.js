@@ -1,8 +1,9 @@
 // A Cap'n Web server that passes each call on to the function that a client has provided.
 
 import { newWebSocketRpcSession, RpcTarget } from "capnweb";
-import { WebSocketServer } from "ws";
+import { WebSocket, WebSocketServer } from "ws";
 
+globalThis.WebSocket = WebSocket;
 const provided = new Map();
 
 class Relay extends RpcTarget {
