@@ -62,7 +62,8 @@ func main() {
 }
 
 func (r row) measure(length time.Duration, runs int) string {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+4*time.Duration(runs)*length)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer time.AfterFunc(10*time.Minute+4*time.Duration(runs)*length, cancel).Stop()
 	s := &stage{ctx: ctx, length: length}
 	defer s.clear()
 	defer cancel()

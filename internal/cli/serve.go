@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"time"
 
@@ -68,6 +69,10 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	return cmd
 }
 
+// heapFloor is allocated and never touched, so it takes no memory itself. A server's live heap is small, and
+// without it the collector, which runs each time that doubles, would run dozens of times a second under load.
+const heapFloor = 48 << 20
+
 func (a *app) serve(ctx context.Context, config server.Config) (err error) {
 	if err := config.Check(); err != nil {
 		return err
@@ -78,6 +83,7 @@ func (a *app) serve(ctx context.Context, config server.Config) (err error) {
 		}
 		defer func() { err = errors.Join(err, config.Data.Release()) }()
 	}
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	s, err := server.Start(ctx, config)
 	if err != nil {
 		if ctx.Err() != nil {

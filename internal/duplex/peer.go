@@ -24,10 +24,11 @@ type Handler func(ctx context.Context, call *registryv1.Call) (value.Value, erro
 
 // A Peer is one end of a session. Its methods are safe for concurrent use.
 type Peer struct {
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	handle Handler
-	out    outbox
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	handle  Handler
+	out     outbox
+	workers workers
 	// hearing ends when no result can come any more.
 	hearing context.Context
 	deafen  context.CancelCauseFunc
@@ -50,6 +51,7 @@ func NewPeer(ctx context.Context, handle Handler) *Peer {
 	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
 	p.ctx, p.end = context.WithCancelCause(ctx)
 	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
+	p.workers = make(workers)
 	p.out.ready = make(chan struct{}, 1)
 	return p
 }
@@ -171,7 +173,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 	}
 	ctx, stop := context.WithCancelCause(p.ctx)
 	p.served[id], p.heldSize = stop, p.heldSize+size
-	go func() {
+	p.workers.do(func() {
 		result, err := answer(ctx)
 		p.mu.Lock()
 		delete(p.served, id)
@@ -179,7 +181,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 		p.reply(id, result, err)
 		p.mu.Unlock()
 		stop(nil)
-	}()
+	}, p.ctx.Done())
 }
 
 func (p *Peer) reply(id uint64, result value.Value, err error) {

@@ -97,6 +97,26 @@ type Batch struct {
 // sets Key.
 type Write struct {
 	Key, Value, End []byte
+	Novelty         Novelty
+}
+
+// A Novelty says whether the key that a write sets was absent before. Unless it is Unknown, no other write
+// of the batch, and no concurrent batch, may set that key.
+type Novelty int8
+
+const (
+	// Unknown sets the key whether it is there or not.
+	Unknown Novelty = iota
+	// Known promises that the key is absent, which spares some stores work.
+	Known
+	// Required fails the batch with [ErrExists] if the key is there. It costs less than a Get before.
+	Required
+)
+
+// Insert sets a key that is new.
+func (b *Batch) Insert(key, value []byte, novelty Novelty) {
+	b.Put(key, value)
+	b.Writes[len(b.Writes)-1].Novelty = novelty
 }
 
 // Put sets a key.
@@ -115,6 +135,9 @@ func (b *Batch) DeleteRange(r Range) { b.Writes = append(b.Writes, Write{Key: r.
 
 // ErrNotCommitted marks a failure of Commit after which nothing of the batch can be in the store.
 var ErrNotCommitted = errors.New("nothing was committed")
+
+// ErrExists is the refusal of a batch that sets a key which had to be new.
+var ErrExists = fmt.Errorf("a key exists: %w", ErrNotCommitted)
 
 // A StaleError is the refusal of a batch. It lists every stale fence of the batch.
 type StaleError struct {

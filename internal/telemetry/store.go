@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -38,7 +39,7 @@ func (c *counted) Commit(ctx context.Context, batch *store.Batch) error {
 	err := c.Store.Commit(ctx, batch)
 	c.seconds.Observe(time.Since(began).Seconds())
 	c.commits.Inc()
-	if err != nil {
+	if err != nil && !errors.Is(err, store.ErrExists) {
 		c.failures.Inc()
 	}
 	return err

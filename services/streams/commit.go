@@ -152,9 +152,9 @@ func (l *lane) take() []*commit {
 func (l *lane) commit(group []*commit) {
 	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
 	defer cancel()
-	for {
+	for careful := false; ; {
 		group = reject(group, func(c *commit) error { return c.stream.tenure.Check() })
-		batch, err := l.plan.build(ctx, l.service.store, group)
+		batch, err := l.plan.build(ctx, l.service.store, group, careful)
 		if err != nil {
 			err = errors.Join(store.ErrNotCommitted, err)
 		} else if len(batch.Writes) > 0 {
@@ -165,6 +165,9 @@ func (l *lane) commit(group []*commit) {
 		case err == nil:
 			l.service.publish(group)
 			return
+		case errors.Is(err, store.ErrExists) && !careful:
+			careful = true
+			continue
 		case !isStale:
 			l.fail(group, err)
 			return

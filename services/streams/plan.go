@@ -35,7 +35,9 @@ type draft struct {
 
 var platformSource = &streamsv1.Source{Kind: "platform"}
 
-func (p *plan) build(ctx context.Context, from store.Store, group []*commit) (*store.Batch, error) {
+// build plans a group. Nearly every idempotency key is new, so unless it is careful it does not look for
+// them, and has the store refuse the batch if one is not.
+func (p *plan) build(ctx context.Context, from store.Store, group []*commit, careful bool) (*store.Batch, error) {
 	p.serial++
 	p.now = timestamppb.New(time.Now().Truncate(time.Millisecond))
 	p.batch = &store.Batch{Writes: make([]store.Write, 0, 2*len(group))}
@@ -44,7 +46,7 @@ func (p *plan) build(ctx context.Context, from store.Store, group []*commit) (*s
 	var keys []eventKey
 	for _, c := range group {
 		for _, input := range c.inputs {
-			if key := input.GetIdempotencyKey(); key != "" {
+			if key := input.GetIdempotencyKey(); key != "" && careful {
 				keys = append(keys, eventKey{c.stream, key})
 			}
 		}
@@ -53,7 +55,9 @@ func (p *plan) build(ctx context.Context, from store.Store, group []*commit) (*s
 		return nil, err
 	}
 	for _, c := range group {
-		p.add(c)
+		if p.add(c); c.err != nil && !careful {
+			return p.build(ctx, from, group, true) // It may be a repeat, and no conflict.
+		}
 	}
 	return p.batch, nil
 }
@@ -109,9 +113,9 @@ func (p *plan) add(c *commit) {
 		p.batch.Put(indexKey(st.namespace, st.path), appendNumber(nil, p.now.AsTime().UnixMilli()))
 	}
 	for _, event := range c.fresh {
-		p.batch.Put(st.id.event(event.GetOffset()), encodeEvent(event))
+		p.batch.Insert(st.id.event(event.GetOffset()), encodeEvent(event), store.Known)
 		if key := event.GetIdempotencyKey(); key != "" {
-			p.batch.Put(st.id.idempotency(key), appendNumber(nil, event.GetOffset()))
+			p.batch.Insert(st.id.idempotency(key), appendNumber(nil, event.GetOffset()), store.Required)
 		}
 		d.head = event.GetOffset()
 	}

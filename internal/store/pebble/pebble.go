@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -41,10 +42,14 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 }
 
 // Commit implements [store.Store].
-func (s *Store) Commit(_ context.Context, batch *store.Batch) error {
+func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	writes := s.db.NewBatch()
 	defer writes.Close() //nolint:errcheck // It fails only if it is called twice.
+	var novel [][]byte
 	for _, w := range batch.Writes {
+		if w.Novelty == store.Required {
+			novel = append(novel, w.Key)
+		}
 		var err error
 		switch {
 		case w.End != nil:
@@ -56,6 +61,15 @@ func (s *Store) Commit(_ context.Context, batch *store.Batch) error {
 		}
 		if err != nil {
 			return errors.Join(store.ErrNotCommitted, err)
+		}
+	}
+	if len(novel) > 0 {
+		found, err := s.Get(ctx, novel)
+		if err != nil {
+			return errors.Join(store.ErrNotCommitted, err)
+		}
+		if slices.ContainsFunc(found, func(value []byte) bool { return value != nil }) {
+			return store.ErrExists
 		}
 	}
 	return s.fenced(batch.Fences, func() error { return writes.Commit(pebble.Sync) })

@@ -16,9 +16,8 @@ import (
 const (
 	deleteRange = `DELETE FROM itx_records WHERE key >= $1 AND key < $2`
 	deleteKeys  = `DELETE FROM itx_records WHERE key = ANY ($1::BYTEA[])`
-	putKeys     = `
-INSERT INTO itx_records (key, value) SELECT * FROM unnest($1::BYTEA[], $2::BYTEA[])
-ON CONFLICT (key) DO UPDATE SET value = excluded.value`
+	insertKeys  = `INSERT INTO itx_records (key, value) SELECT * FROM unnest($1::BYTEA[], $2::BYTEA[])`
+	putKeys     = insertKeys + ` ON CONFLICT (key) DO UPDATE SET value = excluded.value`
 )
 
 // checkFences fails its transaction unless the shards have exactly the given epochs. It must fail, and
@@ -69,7 +68,9 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	case inDoubt:
 		return fmt.Errorf("the outcome of a commit is unknown: %w", err)
 	case sqlState(err) == divisionByZero:
-		return s.staleError(ctx, batch.Fences)
+		return s.staleError(ctx, batch.Fences, errors.Join(store.ErrNotCommitted, errors.New("a fence was ahead of its lease")))
+	case sqlState(err) == uniqueViolation: // A stale writer meets its successor's keys before its fence is checked.
+		return s.staleError(ctx, batch.Fences, store.ErrExists)
 	default:
 		return fmt.Errorf("%w: %w", store.ErrNotCommitted, err)
 	}
@@ -81,24 +82,30 @@ func transaction(batch *store.Batch) []statement {
 	for _, r := range ranges {
 		statements = append(statements, statement{deleteRange, []any{notNull(r.Key), r.End}})
 	}
-	var deleted [][]byte
-	keys, values, size := make([][]byte, 0, len(points)), make([][]byte, 0, len(points)), 0
+	type columns struct{ keys, values [][]byte }
+	var deleted, put, inserted columns
+	size := 0
 	for i, w := range points {
+		into := &put
 		if w.Value == nil {
-			deleted = append(deleted, w.Key)
-		} else {
-			keys, values = append(keys, w.Key), append(values, w.Value)
+			into = &deleted
+		} else if w.Novelty != store.Unknown {
+			into = &inserted
 		}
+		into.keys, into.values = append(into.keys, w.Key), append(into.values, w.Value)
 		if size += len(w.Key) + len(w.Value); size < maxStatementBytes && i < len(points)-1 {
 			continue
 		}
-		if len(deleted) > 0 {
-			statements = append(statements, statement{deleteKeys, []any{deleted}})
+		if len(deleted.keys) > 0 {
+			statements = append(statements, statement{deleteKeys, []any{deleted.keys}})
 		}
-		if len(keys) > 0 {
-			statements = append(statements, statement{putKeys, []any{keys, values}})
+		if len(put.keys) > 0 {
+			statements = append(statements, statement{putKeys, []any{put.keys, put.values}})
 		}
-		deleted, keys, values, size = nil, nil, nil, 0
+		if len(inserted.keys) > 0 {
+			statements = append(statements, statement{insertKeys, []any{inserted.keys, inserted.values}})
+		}
+		deleted, put, inserted, size = columns{}, columns{}, columns{}, 0
 	}
 	if len(batch.Fences) > 0 {
 		shards, epochs := fenceColumns(batch.Fences)
@@ -146,16 +153,17 @@ func flatten(writes []store.Write) (ranges, points []store.Write) {
 	return ranges, points
 }
 
-// staleError names the stale fences of a batch that was refused. A stale fence stays so.
-func (s *Store) staleError(ctx context.Context, fences []store.Fence) error {
+// staleError names the stale fences of a batch that was refused, or returns otherwise if it has none.
+// A stale fence stays so.
+func (s *Store) staleError(ctx context.Context, fences []store.Fence, otherwise error) error {
 	shards, _ := fenceColumns(fences)
 	current, err := s.queryFences(ctx, readFences, shards)
 	if err != nil {
-		return fmt.Errorf("%w: a fence is stale, and reading which failed: %w", store.ErrNotCommitted, err)
+		return fmt.Errorf("%w: a batch was refused, and reading its fences failed: %w", store.ErrNotCommitted, err)
 	}
 	stale := slices.DeleteFunc(slices.Clone(fences), func(f store.Fence) bool { return current[f] })
 	if len(stale) == 0 {
-		return errors.Join(store.ErrNotCommitted, errors.New("a fence was ahead of its lease"))
+		return otherwise
 	}
 	return &store.StaleError{Fences: stale}
 }

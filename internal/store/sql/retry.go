@@ -18,6 +18,7 @@ import (
 // SQLSTATE codes.
 const (
 	divisionByZero       = "22012"
+	uniqueViolation      = "23505"
 	serializationFailure = "40001"
 	unknownCompletion    = "40003"
 	deadlockDetected     = "40P01"

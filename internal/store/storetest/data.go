@@ -27,6 +27,21 @@ func testGet(t suite) {
 	assert.Equal(t, []byte("1"), values[2], "a value belongs to the caller")
 }
 
+func testNewKeys(t suite) {
+	insert := func(key, beside string) error {
+		var batch store.Batch
+		batch.Insert([]byte(beside), []byte("known"), store.Known)
+		batch.Insert([]byte(key), []byte(beside), store.Required)
+		batch.Put([]byte("last"), []byte(beside))
+		return t.store.Commit(t.Context(), &batch)
+	}
+	require.NoError(t, insert("key", "1"))
+	require.ErrorIs(t, insert("key", "2"), store.ErrExists)
+	assert.Equal(t, []string{"1=known", "key=1", "last=1"}, t.scan(everything()))
+	t.commit(del("key"))
+	require.NoError(t, insert("key", "3"))
+}
+
 func testEmptyValues(t suite) {
 	var batch store.Batch
 	batch.Put([]byte("empty"), []byte{})

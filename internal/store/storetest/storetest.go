@@ -21,6 +21,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		run  func(suite)
 	}{
 		{"Get", testGet},
+		{"NewKeys", testNewKeys},
 		{"EmptyValues", testEmptyValues},
 		{"BinaryKeys", testBinaryKeys},
 		{"Ranges", testRanges},
