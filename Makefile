@@ -1,8 +1,13 @@
-# Needs Go, Node.js 20 or later, and a C compiler for the race detector. The rest is installed on first use.
+# Needs Go, Node.js 20 or later, a C compiler for the race detector, and micromamba or Python 3.11 or later.
+# The rest is installed on first use.
 
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI_PREFIX  := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI         := $(GOLANGCI_PREFIX)/bin/golangci-lint
+GRPCURL          := .tools/grpcurl/bin/grpcurl
+PYTHON_PREFIX    := $(CURDIR)/.tools/python
+PYTHON_TOOLS     := $(PYTHON_PREFIX)/installed
+NODE_EXAMPLES    := examples/node/node_modules/.package-lock.json
 NODE_TOOLS       := node_modules/.package-lock.json
 PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 
@@ -10,7 +15,7 @@ PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 
 .NOTPARALLEL:
-.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js generate format cluster services clean
+.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js lint-python examples generate format cluster services clean
 
 build: ## Build bin/itx
 	GOWORK=off go build -o bin/itx ./cmd/itx
@@ -20,11 +25,11 @@ test: lint test-go test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test -race -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+test-e2e: services examples $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build -race -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
-lint: lint-proto lint-js lint-go ## Run every static check
+lint: lint-proto lint-js lint-python lint-go ## Run every static check
 
 lint-go: $(GOLANGCI)
 	GOWORK=off go build ./...
@@ -35,9 +40,16 @@ lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)
 	npx buf lint proto
 	scripts/check-generated.sh
 
-lint-js: $(NODE_TOOLS)
+lint-js: examples $(NODE_TOOLS)
 	npx biome ci --error-on-warnings
 	for config in $$(git ls-files '*tsconfig.json'); do npx tsc --noEmit --project $$config || exit; done
+
+lint-python: examples
+	cd examples/python && export PATH="$(PYTHON_PREFIX)/bin:$$PATH" && ruff format --diff && ruff check && mypy
+
+examples: build $(GRPCURL) $(PYTHON_TOOLS) $(NODE_EXAMPLES) ## Install what the examples need, and generate their stubs
+	PATH="$(CURDIR)/bin:$(PYTHON_PREFIX)/bin:$$PATH" examples/python/generate.sh
+	PATH="$(CURDIR)/bin:$$PATH" npm run --silent --prefix examples/node generate >/dev/null
 
 generate: $(NODE_TOOLS) $(PROTO_IMPORTS) ## Write gen/ from proto/
 	npx buf format --write proto
@@ -60,7 +72,7 @@ services:
 	scripts/install-services.sh
 
 clean: ## Remove what was built and installed here
-	rm -rf bin .tools third_party node_modules
+	rm -rf bin .tools third_party node_modules examples/node/node_modules
 
 $(NODE_TOOLS): package-lock.json
 	npm ci --no-audit --no-fund
@@ -69,4 +81,14 @@ $(PROTO_IMPORTS): scripts/proto-imports.sh
 	scripts/proto-imports.sh
 
 $(GOLANGCI):
-	scripts/install-golangci-lint.sh $(GOLANGCI_VERSION) $(GOLANGCI_PREFIX)
+	scripts/install-go-tool.sh github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_VERSION) $(GOLANGCI_PREFIX)
+
+$(GRPCURL):
+	scripts/install-go-tool.sh github.com/fullstorydev/grpcurl/cmd/grpcurl 1.9.3 $(CURDIR)/.tools/grpcurl
+
+$(PYTHON_TOOLS): examples/python/requirements.txt examples/python/requirements-dev.txt
+	scripts/install-python.sh $(PYTHON_PREFIX) $^
+	touch $@
+
+$(NODE_EXAMPLES): examples/node/package-lock.json
+	npm ci --no-audit --no-fund --prefix examples/node
