@@ -1,0 +1,215 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/testenv"
+	"github.com/itx/itx/internal/topology"
+)
+
+// backWithin is how soon service must be back after a crash.
+const backWithin = 10 * time.Second
+
+// loadedCluster starts two replicas of each service, and the whole load on each of three projects.
+func loadedCluster(t *testing.T) (*load, *Project) {
+	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: allowLoopback})
+	l := newLoad(t, d, 100*time.Millisecond)
+	var p *Project
+	for i := range 3 {
+		p = d.NewProject(t)
+		name, handle := fmt.Sprint("project ", i), p.Via(i).goSDK(t)
+		l.useStream(name, p, handle)
+		l.useCalls(name, p, handle)
+	}
+	l.settle()
+	return l, p
+}
+
+func (d *Deployment) database(t *testing.T) *pgx.Conn {
+	t.Helper()
+	conn, err := pgx.Connect(bounded(t), d.StoreURL)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn
+}
+
+// holder waits until the shards of a service are shared among the replicas that are up, and returns the
+// one that has a key.
+func (d *Deployment) holder(t *testing.T, service, key string) *topology.Process {
+	t.Helper()
+	replicas := slices.DeleteFunc(d.Running(service), func(p *topology.Process) bool { return p.PID() == 0 })
+	if d.Shape == topology.Single {
+		return replicas[0]
+	}
+	db := d.database(t)
+	var address string
+	eventually(t, func(c *assert.CollectT) {
+		var holders, held int
+		require.NoError(c, db.QueryRow(t.Context(), `
+			SELECT count(DISTINCT holder), count(*), coalesce(min(address) FILTER (WHERE shard = $2), '')
+			FROM itx_leases lease JOIN itx_replicas ON id = holder AND service = $1
+			WHERE lease.expires > now() AND starts_with(encode(shard, 'escape'), $1)`,
+			service, fmt.Appendf(nil, "%s/%d", service, shard.Of(key))).Scan(&holders, &held, &address))
+		assert.Equal(c, []int{len(replicas), shard.Count}, []int{holders, held})
+	})
+	return replicas[slices.IndexFunc(replicas, func(p *topology.Process) bool { return p.Cluster == address })]
+}
+
+// survive harms the deployment, and waits for every worker, tail and delivery. All but the deliveries,
+// which back off, must be back within the limit.
+func (l *load) survive(fault string, limit time.Duration, harm func() error) {
+	l.t.Helper()
+	require.NoError(l.t, harm())
+	l.mark()
+	var service, deliveries time.Duration
+	for name, took := range l.recovery() {
+		if strings.HasSuffix(name, "delivery") {
+			deliveries = max(deliveries, took)
+			continue
+		}
+		service = max(service, took)
+		assert.Less(l.t, took, limit, "%s, after %s", name, fault)
+	}
+	l.t.Logf("after %s, service was back in %.1f s and deliveries in %.1f s", fault, service.Seconds(), deliveries.Seconds())
+}
+
+func TestAClusterKeepsItsGuaranteesThroughFaults(t *testing.T) {
+	l, p := loadedCluster(t)
+	d, ctx := l.deployment, t.Context()
+	keys := map[string]string{"streams": p.ID + loadedPath, "registry": p.ID, "egress": p.ID}
+
+	for _, service := range []string{"streams", "registry", "egress"} {
+		victim := d.holder(t, service, keys[service])
+		l.survive("kill -9 of "+victim.Name, backWithin, victim.Kill)
+		require.NoError(t, victim.Start(ctx))
+	}
+	// The clients of a gateway know no other, so it is started again at once.
+	l.survive("kill -9 of gateway-0", backWithin, func() error {
+		require.NoError(t, d.Gateway(0).Kill())
+		return d.Gateway(0).Launch()
+	})
+
+	for _, service := range []string{"streams", "registry"} {
+		victim := d.holder(t, service, keys[service])
+		// Nothing closes a frozen replica's connections, so its peers wait for their pings to time out.
+		l.survive("SIGSTOP of "+victim.Name, patience, victim.Freeze)
+		l.survive("SIGCONT of "+victim.Name, backWithin, victim.Thaw)
+	}
+
+	l.survive("a crash of PostgreSQL", backWithin, func() error { return d.Postgres.Restart(ctx, testenv.Immediate) })
+	l.survive("an outage of PostgreSQL that outlasts the leases", backWithin, func() error {
+		require.NoError(t, d.Postgres.Shutdown(testenv.Fast))
+		time.Sleep(shard.ClusterTTL + time.Second)
+		return d.Postgres.Start(ctx)
+	})
+	l.survive("a flush of Redis", backWithin, func() error { return d.Redis.FlushAll(ctx) })
+	l.survive("a restart of Redis", backWithin, func() error { return d.Redis.Restart(ctx) })
+	l.finish()
+}
+
+func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
+	l, p := loadedCluster(t)
+	d := l.deployment
+	for _, process := range d.Processes {
+		l.mark()
+		rotation := l.inRotation[process]
+		if rotation != nil {
+			rotation.Lock()
+		}
+		require.NoError(t, process.Terminate())
+		require.NoError(t, process.Start(t.Context()))
+		if rotation != nil {
+			rotation.Unlock()
+		} else {
+			d.holder(t, process.Services[0], "")
+		}
+		l.recovery()
+		for name, failures := range l.mark() {
+			// A bare gRPC tail ends with its own gateway, and is told to connect again.
+			if strings.Contains(name, "append") || strings.Contains(name, "tail") && process != p.Gateway {
+				t.Errorf("%s failed while %s restarted: %v", name, process.Name, failures)
+			} else {
+				t.Logf("%s failed %d times while %s restarted, first with: %v", name, len(failures), process.Name, failures[0])
+			}
+		}
+	}
+	l.finish()
+}
+
+// The holder is frozen after it has checked its lease and before it commits, so only the store can stop it.
+func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, topology.Config{Shape: topology.Replicas})
+	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
+	url, stale := p.streamURL("/fenced"), d.holder(t, "streams", p.ID+"/fenced")
+	atStale, atOther := p.Via(slices.Index(d.Processes, stale)), p.Via(slices.Index(d.Processes, stale)+1)
+	keyed := func(key string) Object { return Object{"events": []Object{{"type": key, "idempotencyKey": key}}} }
+	atStale.Post(t, url+":append", keyed("first")).OK(t)
+
+	// An append looks its key up before it commits, and that waits for this lock.
+	lock, err := db.Begin(ctx)
+	require.NoError(t, err)
+	_, err = lock.Exec(ctx, "LOCK TABLE itx_records")
+	require.NoError(t, err)
+	late := make(chan Reply, 1)
+	go func() {
+		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", keyed("late")) // No reply has no status.
+		late <- reply
+	}()
+	waits := func() (waits bool) {
+		require.NoError(t, lock.QueryRow(ctx, `SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND waitstart > clock_timestamp() - INTERVAL '200 ms'`).Scan(&waits))
+		return waits
+	}
+	for giveUp := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		require.True(t, time.Now().Before(giveUp), "the append never waited for the lock")
+		require.NoError(t, stale.Freeze())
+		if waits() {
+			break
+		}
+		require.NoError(t, stale.Thaw())
+	}
+	require.NoError(t, lock.Rollback(ctx))
+
+	assert.EqualValues(t, 2, atOther.Post(t, url+":append", keyed("second")).OK(t).Get("events.0.offset").Int())
+	require.NoError(t, stale.Thaw())
+	assert.EqualValues(t, 3, receive(t, late).OK(t).Get("events.0.offset").Int())
+	assert.JSONEq(t, `["first", "second", "late"]`, atStale.Get(t, url).OK(t).Get("events.#.type").Raw)
+	refused, err := stale.Metric(ctx, "itx_store_commit_failures_total")
+	require.NoError(t, err)
+	assert.Positive(t, refused, "the store did not have to refuse the stale commit")
+}
+
+func TestLiveProvidersAreReachedAfterRedisIsFlushed(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, topology.Config{Shape: topology.Replicas})
+	p := d.NewProject(t)
+	// One of the two sessions is not on the replica that holds the project.
+	for i := range 2 {
+		_, err := p.Via(i).goSDK(t).Provide(bounded(t), fmt.Sprint("at", i), func() int { return i })
+		require.NoError(t, err)
+	}
+	gone := p.goClient(t)
+	_, err := gone.Context(p.ID).Provide(bounded(t), "gone", func() {})
+	require.NoError(t, err)
+	require.NoError(t, gone.Close())
+
+	for range 2 {
+		require.NoError(t, d.Redis.FlushAll(bounded(t)))
+		for i := range 2 {
+			assert.EqualValues(t, i, p.Invoke(t, []string{fmt.Sprint("at", i)}).OK(t).Get("result").Int())
+		}
+		p.Invoke(t, []string{"gone"}).Fails(t, errs.Unavailable)
+	}
+}

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/topology"
+)
+
+// The load has concurrent writers, tails that drop twice in a row, and a failing receiver of each kind.
+// `-seed N` varies it.
+func TestNoAcknowledgedEventIsLostOverKills(t *testing.T) {
+	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
+		d, random := p.Deployment, dice("kills")
+		l := newLoad(t, d, 5*time.Millisecond)
+		l.useStream("first", p, p.goSDK(t))
+		other := d.NewProject(t)
+		l.useStream("second", other, other.Via(1).goSDK(t))
+		// In a cluster, each kill costs the length of a lease.
+		for kill := range map[topology.Shape]int{topology.Single: 20, topology.Cluster: 2}[d.Shape] {
+			l.settle()
+			time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
+			require.NoError(t, d.holder(t, "streams", p.ID+loadedPath).Restart(t.Context()), "kill %d", kill)
+		}
+		l.settle()
+		l.finish()
+	})
+}
