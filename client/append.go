@@ -9,14 +9,20 @@ import (
 	"sync"
 	"sync/atomic"
 
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/wait"
 )
 
 // Append appends events, all or none, and returns them once they are synced to disk. If the connection
 // breaks it tries again, and idempotency keys keep that from appending twice. After an error that is
 // [Unavailable] or [Timeout], the events may or may not have been appended.
+//
+// In a handler, pass its context. A subscription that its own receiver keeps feeding is then halted.
 func (s *Stream) Append(ctx context.Context, inputs ...EventInput) ([]Event, error) {
 	at, err := s.locate(ctx)
 	if err != nil || len(inputs) == 0 {
@@ -56,6 +62,11 @@ func (s *Stream) Append(ctx context.Context, inputs ...EventInput) ([]Event, err
 const frameBytes = 1 << 20
 
 func (c *Client) append(ctx context.Context, request *streamsv1.AppendRequest, size int) (placed []*streamsv1.Event, err error) {
+	if s, ok := c.calls.alive(); ok && s.Answering(ctx) {
+		if placed, err = appendWithin(ctx, s, request, size); !errs.Is(err, Unavailable) {
+			return placed, err
+		}
+	}
 	if size > frameBytes {
 		reply, err := repeat(ctx, c.streams.Append, request)
 		return reply.GetEvents(), err
@@ -69,6 +80,21 @@ func (c *Client) append(ctx context.Context, request *streamsv1.AppendRequest, s
 		return errs.Is(err, Unavailable), err
 	})
 	return placed, err
+}
+
+// appendWithin appends as a part of the call that a handler is answering, so that the events say which
+// deliveries led to them.
+func appendWithin(ctx context.Context, s *duplex.Client, request *streamsv1.AppendRequest, size int) ([]*streamsv1.Event, error) {
+	if size > maxItemBytes {
+		return nil, rpc.ErrTooLarge
+	}
+	result, err := s.Call(ctx, &registryv1.Call{Append: request})
+	if err != nil {
+		return nil, err
+	}
+	var reply streamsv1.AppendResponse
+	err = apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(result), &reply)
+	return reply.GetEvents(), err
 }
 
 // A keySource makes idempotency keys that no other client has.

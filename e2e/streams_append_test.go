@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -165,5 +166,26 @@ func TestABadAppendNamesItsFaultAndStoresNothing(t *testing.T) {
 		assert.JSONEq(t, `{"events": [], "headOffset": 0}`, p.Get(t, p.streamURL("/bad")).OK(t).Body)
 		assert.Equal(t, "[]", p.Get(t, p.streamURL("?prefix=/a")).OK(t).Get("streams").Raw)
 		appendTypes(t, h.Stream("/bad"), "the session goes on")
+	})
+}
+
+func TestAnAppendFromAHandlerIsLikeAnyOther(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		ctx, h := bounded(t), p.goSDK(t)
+		_, err := h.Provide(ctx, "log", func(ctx context.Context, path, payload string) ([]client.Event, error) {
+			return h.Stream(path).Append(ctx, client.EventInput{Type: "e", Payload: client.JSON(payload)})
+		})
+		require.NoError(t, err)
+		_, err = h.Gate(ctx, client.Gate{Path: []string{"streams", "/gated"}})
+		require.NoError(t, err)
+		for i, payload := range awkwardPayloads {
+			placed := p.Invoke(t, []string{"log"}, "/log", payload).OK(t).Get("result.0")
+			assert.Equal(t, []any{int64(i + 1), "member"}, []any{placed.Get("offset").Int(), placed.Get("source.kind").String()})
+			assert.EqualValues(t, payload, eventsIn(t, h.Stream("/log"))[i].Payload)
+		}
+		p.Invoke(t, []string{"log"}, "/log", "{").Fails(t, errs.BadRequest, "malformed JSON")
+		p.Invoke(t, []string{"log"}, "/gated", "1").Fails(t, errs.Forbidden)
+		p.Invoke(t, []string{"log"}, "/approvals", "1").Fails(t, errs.Forbidden)
+		p.Invoke(t, []string{"log"}, p.Deployment.NewProject(t).ID+":/log", "1").Fails(t, errs.NotFound)
 	})
 }

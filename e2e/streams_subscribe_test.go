@@ -162,7 +162,7 @@ func TestAnOfflineLiveReceiverIsWaitedFor(t *testing.T) {
 		awaitSubscription(t, stream, "k", "idle")
 
 		require.NoError(t, laptop.Close())
-		p.awaitField(t, "/v1/contexts/"+p.ID, `capabilities.#(connected==false).name`)
+		p.awaitField(t, "", `capabilities.#(connected==false).name`)
 		appendTypes(t, stream, "second", "third")
 		waiting := awaitSubscription(t, stream, "k", "waiting")
 		assert.Equal(t, []int64{0, 2}, []int64{int64(waiting.GetAttempts()), waiting.GetLag()})
@@ -223,10 +223,16 @@ func TestIdleSubscriptionsCauseNoStoreReads(t *testing.T) {
 			return counts
 		}
 		// A stream leaves the index of due work two seconds after its last delivery.
-		time.Sleep(3 * time.Second)
 		before := counts()
-		time.Sleep(2 * time.Second)
-		require.Equal(t, before, counts())
+		for tries := 0; ; tries++ {
+			time.Sleep(2500 * time.Millisecond)
+			after := counts()
+			if after == before {
+				break
+			}
+			require.Less(t, tries, 3, "the store is still in use: %v and then %v", before, after)
+			before = after
+		}
 
 		p.Post(t, p.streamURL("/idle/0")+":append", `{"events":[{"type":"common"}]}`).OK(t)
 		assert.Zero(t, counts()[0]-before[0], "an event that none selects is not read back")

@@ -69,11 +69,17 @@ type cause struct {
 	id     uint64
 }
 
+// Answering reports whether ctx is that of one of the client's handlers.
+func (c *Client) Answering(ctx context.Context) bool {
+	within, _ := ctx.Value(causeKey{}).(cause)
+	return within.client == c
+}
+
 // Call is [Peer.Call], except that it waits for its turn. A call made under a handler's context is nested
 // in the call that the handler answers, and never waits.
 func (c *Client) Call(ctx context.Context, call *registryv1.Call) (value.Value, error) {
-	if within, ok := ctx.Value(causeKey{}).(cause); ok && within.client == c {
-		call.Cause = within.id
+	if c.Answering(ctx) {
+		call.Cause = ctx.Value(causeKey{}).(cause).id
 	}
 	if call.GetCause() == 0 {
 		select {

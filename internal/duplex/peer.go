@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
@@ -67,10 +69,17 @@ func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, er
 	if deadline, ok := ctx.Deadline(); ok {
 		call.TimeoutMs = max(time.Until(deadline).Milliseconds(), 1)
 	}
-	return p.request(ctx, len(call.GetArgs()), func(id uint64) any {
+	return p.request(ctx, sizeOf(call), func(id uint64) any {
 		call.Id = id
 		return call
 	})
+}
+
+func sizeOf(call *registryv1.Call) int {
+	if call.GetAppend() != nil {
+		return proto.Size(call)
+	}
+	return len(call.GetArgs())
 }
 
 // request sends what build makes of a new id, and waits for the result with that id.
@@ -135,7 +144,7 @@ var errCancelled = errs.Unavailable.Errorf("the caller cancelled the call")
 // Receive takes in a frame from the other end. It does not wait for any call.
 func (p *Peer) Receive(frame Frame) {
 	for _, call := range frame.GetCalls() {
-		p.Serve(call.GetId(), len(call.GetArgs()), func(ctx context.Context) (value.Value, error) {
+		p.Serve(call.GetId(), sizeOf(call), func(ctx context.Context) (value.Value, error) {
 			if ms := call.GetTimeoutMs(); ms > 0 && ms < 1<<40 {
 				var stop context.CancelFunc
 				ctx, stop = context.WithTimeout(ctx, time.Duration(ms)*time.Millisecond)

@@ -69,6 +69,7 @@ type Service struct {
 	version string
 
 	journal   processor.Journal
+	streams   streamsv1.StreamsServiceClient
 	self      registryv1.RegistryServiceClient
 	authority registryv1.AuthorityServiceClient
 	holds     egressv1.HoldServiceClient
@@ -101,6 +102,7 @@ func New(config Config) (*Service, error) {
 	}
 	s := &Service{
 		shards: config.Shards, sandbox: config.Sandbox, log: config.Log, version: config.Version, language: language,
+		streams:    streamsv1.NewStreamsServiceClient(config.Conn),
 		journal:    processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(config.Conn)},
 		self:       registryv1.NewRegistryServiceClient(config.Conn),
 		authority:  registryv1.NewAuthorityServiceClient(config.Conn),

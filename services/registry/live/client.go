@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/ident"
@@ -21,13 +22,14 @@ import (
 
 var errDisconnected error = errs.Unavailable.Errorf("the provider disconnected during the call, which may or may not have taken effect")
 
-// A Call is what a session asks: a path under a context, or under a live value.
+// A Call is what a session asks: a path under a context or under a live value, or an append.
 type Call struct {
 	Session string
 	Ref     string
 	Live    string
 	Path    []string
 	Args    []value.Value
+	Append  *streamsv1.AppendRequest
 	// Cause is the context of the call that the session is answering by this one, or nil.
 	Cause context.Context
 }
@@ -105,6 +107,9 @@ func (c *client) provide(ctx context.Context, p *registryv1.Provide) (value.Valu
 
 // serve answers a call that the client made.
 func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value, error) {
+	if call.GetAppend() != nil {
+		return c.dispatch(ctx, Call{Session: c.id, Append: call.GetAppend(), Cause: c.peer.Cause(call.GetCause())})
+	}
 	if (call.GetRef() == "") == (call.GetLiveId() == "") {
 		return "", errs.BadRequest.Errorf("a call needs either a ref or a live_id")
 	}

@@ -7,6 +7,7 @@
 package registryv1
 
 import (
+	v1 "github.com/itx/itx/gen/itx/streams/v1"
 	_ "github.com/itx/itx/gen/itx/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -281,7 +282,11 @@ type Call struct {
 	TimeoutMs int64 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// The id of the server's call that the client is answering by this one, if any. This call then counts
 	// as nested in that one, which makes a cycle an error.
-	Cause         uint64 `protobuf:"varint,7,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause uint64 `protobuf:"varint,7,opt,name=cause,proto3" json:"cause,omitempty"`
+	// In place of a ref or a live value: what StreamsService.Append takes, for an append that has a cause.
+	// That is how a subscription whose receiver feeds it is found. The result is an AppendResponse as JSON,
+	// whose events have only their offsets, times and sources.
+	Append        *v1.AppendRequest `protobuf:"bytes,8,opt,name=append,proto3" json:"append,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,6 +368,13 @@ func (x *Call) GetCause() uint64 {
 		return x.Cause
 	}
 	return 0
+}
+
+func (x *Call) GetAppend() *v1.AppendRequest {
+	if x != nil {
+		return x.Append
+	}
+	return nil
 }
 
 type Result struct {
@@ -493,7 +505,7 @@ var File_itx_registry_v1_session_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x1ditx/registry/v1/session.proto\x12\x0fitx.registry.v1\x1a\x14itx/v1/options.proto\"\xc0\x01\n" +
+	"\x1ditx/registry/v1/session.proto\x12\x0fitx.registry.v1\x1a\x1citx/streams/v1/streams.proto\x1a\x14itx/v1/options.proto\"\xc0\x01\n" +
 	"\x0eSessionRequest\x124\n" +
 	"\bprovides\x18\x01 \x03(\v2\x18.itx.registry.v1.ProvideR\bprovides\x12+\n" +
 	"\x05calls\x18\x02 \x03(\v2\x15.itx.registry.v1.CallR\x05calls\x121\n" +
@@ -511,7 +523,7 @@ const file_itx_registry_v1_session_proto_rawDesc = "" +
 	"\finstructions\x18\x04 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\x05 \x01(\tR\x05types\x12\x18\n" +
 	"\x04meta\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
-	"\x05group\x18\a \x01(\tR\x05group\"\xa4\x01\n" +
+	"\x05group\x18\a \x01(\tR\x05group\"\xdb\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x17\n" +
@@ -520,7 +532,8 @@ const file_itx_registry_v1_session_proto_rawDesc = "" +
 	"\x04args\x18\x05 \x01(\tB\x04\xb0\x97$\x01R\x04args\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x06 \x01(\x03R\ttimeoutMs\x12\x14\n" +
-	"\x05cause\x18\a \x01(\x04R\x05cause\"b\n" +
+	"\x05cause\x18\a \x01(\x04R\x05cause\x125\n" +
+	"\x06append\x18\b \x01(\v2\x1d.itx.streams.v1.AppendRequestR\x06append\"b\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\x05value\x18\x02 \x01(\tB\x04\xb0\x97$\x01R\x05value\x12,\n" +
@@ -545,12 +558,13 @@ func file_itx_registry_v1_session_proto_rawDescGZIP() []byte {
 
 var file_itx_registry_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_itx_registry_v1_session_proto_goTypes = []any{
-	(*SessionRequest)(nil),  // 0: itx.registry.v1.SessionRequest
-	(*SessionResponse)(nil), // 1: itx.registry.v1.SessionResponse
-	(*Provide)(nil),         // 2: itx.registry.v1.Provide
-	(*Call)(nil),            // 3: itx.registry.v1.Call
-	(*Result)(nil),          // 4: itx.registry.v1.Result
-	(*Error)(nil),           // 5: itx.registry.v1.Error
+	(*SessionRequest)(nil),   // 0: itx.registry.v1.SessionRequest
+	(*SessionResponse)(nil),  // 1: itx.registry.v1.SessionResponse
+	(*Provide)(nil),          // 2: itx.registry.v1.Provide
+	(*Call)(nil),             // 3: itx.registry.v1.Call
+	(*Result)(nil),           // 4: itx.registry.v1.Result
+	(*Error)(nil),            // 5: itx.registry.v1.Error
+	(*v1.AppendRequest)(nil), // 6: itx.streams.v1.AppendRequest
 }
 var file_itx_registry_v1_session_proto_depIdxs = []int32{
 	2, // 0: itx.registry.v1.SessionRequest.provides:type_name -> itx.registry.v1.Provide
@@ -558,12 +572,13 @@ var file_itx_registry_v1_session_proto_depIdxs = []int32{
 	4, // 2: itx.registry.v1.SessionRequest.results:type_name -> itx.registry.v1.Result
 	3, // 3: itx.registry.v1.SessionResponse.calls:type_name -> itx.registry.v1.Call
 	4, // 4: itx.registry.v1.SessionResponse.results:type_name -> itx.registry.v1.Result
-	5, // 5: itx.registry.v1.Result.error:type_name -> itx.registry.v1.Error
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 5: itx.registry.v1.Call.append:type_name -> itx.streams.v1.AppendRequest
+	5, // 6: itx.registry.v1.Result.error:type_name -> itx.registry.v1.Error
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_session_proto_init() }
