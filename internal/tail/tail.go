@@ -47,6 +47,9 @@ func (s *stream) SendMsg(m any) error {
 }
 
 func (s *stream) RecvMsg(m any) error {
+	if s.request == nil {
+		return errs.BadRequest.Errorf("the call ended before its first message")
+	}
 	return wait.Retry(s.ctx, func() (again bool, err error) {
 		if s.current == nil {
 			s.current, err = s.open()
