@@ -133,7 +133,8 @@ func (v Value) replaceTagged(replace func(Kind, Value) (Value, error)) (Value, e
 type span struct {
 	start, end int64
 	tagged     bool
-	depth      int // of the tagged objects within, and itself
+	plain      bool // it is of KindJSON, so what is within is never read
+	depth      int  // of the tagged objects within, and itself
 }
 
 func (v Value) taggedSpans() ([]span, error) {
@@ -142,17 +143,20 @@ func (v Value) taggedSpans() ([]span, error) {
 	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(v.text()), Lenient)
 	var open, found []span
-	for {
+	for atKind := false; ; {
 		token, err := decoder.ReadToken()
 		if err != nil {
 			return nil, Malformed(err)
+		}
+		if atKind {
+			open[len(open)-1].plain, atKind = token.Kind() == '"' && token.String() == string(KindJSON), false
 		}
 		switch token.Kind() {
 		case '{':
 			open = append(open, span{start: decoder.InputOffset() - 1})
 		case '"':
 			if within, n := decoder.StackIndex(decoder.StackDepth()); within == '{' && n%2 == 1 && token.String() == tagKey {
-				open[len(open)-1].tagged = true
+				open[len(open)-1].tagged, atKind = true, true
 			}
 		case '}':
 			s := open[len(open)-1]
@@ -161,7 +165,9 @@ func (v Value) taggedSpans() ([]span, error) {
 				break
 			}
 			for len(found) > 0 && found[len(found)-1].start > s.start {
-				s.depth = max(s.depth, found[len(found)-1].depth)
+				if !s.plain {
+					s.depth = max(s.depth, found[len(found)-1].depth)
+				}
 				found = found[:len(found)-1]
 			}
 			s.end, s.depth = decoder.InputOffset(), s.depth+1
