@@ -13,10 +13,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/testenv"
 	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/wait"
 )
 
 // backWithin is how soon service must be back after a crash.
@@ -25,7 +27,7 @@ const backWithin = 10 * time.Second
 // loadedCluster starts two replicas of each service, and the whole load on each of three projects.
 func loadedCluster(t *testing.T) (*load, *Project) {
 	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: allowLoopback})
-	l := newLoad(t, d, 100*time.Millisecond)
+	l := newLoad(t, d, 50*time.Millisecond)
 	var p *Project
 	for i := range 3 {
 		p = d.NewProject(t)
@@ -140,8 +142,6 @@ func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
 			// A bare gRPC tail ends with its own gateway, and is told to connect again.
 			if strings.Contains(name, "append") || strings.Contains(name, "tail") && process != p.Gateway {
 				t.Errorf("%s failed while %s restarted: %v", name, process.Name, failures)
-			} else {
-				t.Logf("%s failed %d times while %s restarted, first with: %v", name, len(failures), process.Name, failures[0])
 			}
 		}
 	}
@@ -212,4 +212,33 @@ func TestLiveProvidersAreReachedAfterRedisIsFlushed(t *testing.T) {
 		}
 		p.Invoke(t, []string{"gone"}).Fails(t, errs.Unavailable)
 	}
+}
+
+// Each outage is longer than a call waits for a service.
+func TestAWebhookAndAScriptsTailOutlastAnOutageOfAService(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, topology.Config{Shape: topology.Cluster, Replicas: 1, Args: allowLoopback})
+	p, ctx := d.NewProject(t), t.Context()
+	stream, egress, streams := p.goSDK(t).Stream("/news"), d.Running("egress")[0], d.Running("streams")[0]
+	url, requests := newWebhook(t)
+	secret := subscribeTo(t, stream, client.Subscription{Key: "k", Receiver: &client.Receiver{Webhook: url}, Types: []string{"news"}, MaxAttempts: 1}).GetSigningSecret()
+	require.NoError(t, egress.Terminate())
+	appendTypes(t, stream, "news")
+	assert.Zero(t, awaitSubscription(t, stream, "k", "waiting").GetAttempts())
+	require.NoError(t, egress.Start(ctx))
+	assert.Len(t, receive(t, requests).verified(t, secret), 1)
+
+	script := p.runInBackground(ctx, `async (itx) => {
+		const stream = itx.streams.get("/news");
+		const { promise, resolve } = Promise.withResolvers();
+		using tail = await stream.tail({ eventTypes: ["back"] }, resolve);
+		await stream.append({ type: "tailing" });
+		return (await promise).length;
+	}`, Object{})
+	firstOfType(t, stream, "tailing")
+	require.NoError(t, streams.Terminate())
+	time.Sleep(wait.Patience + time.Second)
+	require.NoError(t, streams.Start(ctx))
+	appendTypes(t, stream, "back")
+	assert.EqualValues(t, 1, receive(t, script).OK(t).Get("result").Int())
 }

@@ -19,9 +19,10 @@ func TestNoAcknowledgedEventIsLostOverKills(t *testing.T) {
 		other := d.NewProject(t)
 		l.useStream("second", other, other.Via(1).goSDK(t))
 		// In a cluster, each kill costs the length of a lease.
-		for kill := range map[topology.Shape]int{topology.Single: 20, topology.Cluster: 2}[d.Shape] {
+		kills := map[topology.Shape]int64{topology.Single: 20, topology.Cluster: 2}[d.Shape]
+		for kill := range kills {
 			l.settle()
-			time.Sleep(time.Duration(random.Int64N(int64(200 * time.Millisecond))))
+			time.Sleep(time.Duration((1 + random.Float64()) * float64(3*time.Second) / float64(kills)))
 			require.NoError(t, d.holder(t, "streams", p.ID+loadedPath).Restart(t.Context()), "kill %d", kill)
 		}
 		l.settle()

@@ -32,8 +32,11 @@ const (
 	forwardedKey    = "itx-forwarded"
 )
 
+// ServiceAway is the reason of the error of a call that needed, at any depth, a service with no replica up.
+const ServiceAway = "service-away"
+
 // errUnreachable is the error of a call that was never sent.
-var errUnreachable error = errs.Unavailable.Errorf("a service that the call needs cannot be reached; try again")
+var errUnreachable error = errs.Unavailable.Errorf("a service that the call needs cannot be reached; try again").Because(ServiceAway)
 
 // IsUnreachable reports whether a call on a connection of [Peers] failed before it was sent.
 func IsUnreachable(err error) bool { return errors.Is(err, errUnreachable) }

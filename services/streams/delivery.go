@@ -175,7 +175,8 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 // blameless reports whether an attempt failed because its receiver is offline or itx itself is in trouble.
 // Such an attempt brings no halt nearer.
 func blameless(receiver *streamsv1.Receiver, err error) bool {
-	return errs.Is(err, errs.Unavailable) && (errs.Reason(err) == offline || receiver.GetStream() != "" || rpc.IsUnreachable(err))
+	reason := errs.Reason(err)
+	return errs.Is(err, errs.Unavailable) && (reason == offline || reason == rpc.ServiceAway || receiver.GetStream() != "")
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {

@@ -122,8 +122,9 @@ func (s *streams) tail(ctx context.Context, on capability.Target, args []value.V
 		batch, err := batches.Recv()
 		return func() ([]value.Value, error) {
 			for len(batch.GetEvents())+len(batch.GetSignals()) == 0 {
+				// After an outage of any length, the next Recv opens the tail again where it was.
 				var err error
-				if batch, err = batches.Recv(); err != nil {
+				if batch, err = batches.Recv(); err != nil && (ctx.Err() != nil || !errs.Is(err, errs.Unavailable)) {
 					return nil, err
 				}
 			}
