@@ -117,13 +117,12 @@ func (d *dialing) target(address string) (string, error) {
 // New returns a client on a connection that adds the token to its calls. Closing the client leaves the
 // connection open.
 func New(conn grpc.ClientConnInterface) *Client {
-	c := &Client{
-		conn:     conn,
-		registry: registryv1.NewRegistryServiceClient(conn),
-		streams:  streamsv1.NewStreamsServiceClient(tail.Resuming(conn)),
-		egress:   egressv1.NewEgressServiceClient(conn),
-	}
+	c := &Client{conn: conn}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
+	untilClose := closingConn{conn, c.ctx}
+	c.registry = registryv1.NewRegistryServiceClient(untilClose)
+	c.streams = streamsv1.NewStreamsServiceClient(tail.Resuming(untilClose))
+	c.egress = egressv1.NewEgressServiceClient(untilClose)
 	c.keys.prefix = "sdk-" + rand.Text()[:16] + "-"
 	c.encoders.New = func() any { return newEncoder(c) }
 	c.calls.init(c.ctx, func() (*duplex.Client, error) { return duplex.Dial(c.ctx, conn, c.serve, c.exports.released) })
@@ -145,6 +144,25 @@ func (c *Client) Close() error {
 		return c.owned.Close()
 	}
 	return nil
+}
+
+// A closingConn ends unary requests with [ErrClosed] when its client closes.
+type closingConn struct {
+	grpc.ClientConnInterface
+	open context.Context
+}
+
+func (c closingConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	if c.open.Err() != nil {
+		return ErrClosed
+	}
+	ctx, stop := wait.Either(ctx, c.open)
+	defer stop()
+	err := c.ClientConnInterface.Invoke(ctx, method, request, reply, options...)
+	if err != nil && c.open.Err() != nil {
+		return ErrClosed
+	}
+	return err
 }
 
 // A tokenConn adds a token to each request, and lets one that cannot be sent wait for the server.

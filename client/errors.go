@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/itx/itx/internal/errs"
 )
@@ -41,9 +42,13 @@ func ReasonOf(err error) string { return errs.Reason(err) }
 
 // coded returns err with its code. If ctx has ended, the error also is ctx's, for errors.Is.
 func coded(ctx context.Context, err error) error {
-	switch {
-	case err == nil:
+	if err == nil {
 		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 {
+		return &interrupted{errs.From(context.DeadlineExceeded), context.DeadlineExceeded} // The server's timer may fire before ctx's.
+	}
+	switch {
 	case ctx.Err() == nil:
 		return errs.From(err)
 	case errors.Is(context.Cause(ctx), ErrClosed):

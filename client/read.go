@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"math"
@@ -127,7 +128,7 @@ func (s *Stream) follow(ctx context.Context, o TailOptions, patient bool) iter.S
 				err = nil // The next Recv opens the tail again where it was.
 			}
 		}
-		yield(nil, coded(ctx, err))
+		yield(nil, coded(ctx, cmp.Or(context.Cause(s.client.ctx), err)))
 	}
 }
 

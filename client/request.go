@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -24,7 +25,7 @@ func once[Request, Reply any](ctx context.Context, method unary[Request, Reply],
 func repeat[Request, Reply any](ctx context.Context, method unary[Request, Reply], request Request) (reply Reply, err error) {
 	err = wait.Retry(ctx, func() (bool, error) {
 		reply, err = method(ctx, request)
-		return errs.Is(err, Unavailable), err
+		return errs.Is(err, Unavailable) && !errors.Is(err, ErrClosed), err
 	})
 	return reply, coded(ctx, err)
 }
