@@ -158,7 +158,7 @@ func (s *Server) serveHTTP(users grpc.ClientConnInterface, grpcHandler http.Hand
 		IdleTimeout:       10 * time.Minute,
 		Protocols:         new(http.Protocols),
 		// The pings notice a silent provider as soon as the gRPC port's do.
-		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: 4096, SendPingTimeout: 8 * time.Second, PingTimeout: 5 * time.Second},
+		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: 4096, SendPingTimeout: 5 * time.Second, PingTimeout: 7 * time.Second},
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
 	}
 	s.httpServer.Protocols.SetHTTP1(true)
