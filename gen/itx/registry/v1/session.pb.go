@@ -269,7 +269,7 @@ func (x *Provide) GetGroup() string {
 
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Chosen by the sender, and unique among its calls in flight. A client may have 1,024 in flight.
+	// Chosen by the sender, and unique among its calls in flight. A client may have 4,096 in flight.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// What is called: the handle of a context, or a live value. The server calls only live values.
 	Ref    string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
