@@ -67,7 +67,7 @@ func (p *Peer) Close(cause error) { p.end(cause) }
 // Call sends a call, which it takes over, and waits for its result. It sets the call's id and timeout.
 func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, error) {
 	if deadline, ok := ctx.Deadline(); ok {
-		call.TimeoutMs = max(time.Until(deadline).Milliseconds(), 0) + 1 // Rounded up, so that no call ends early.
+		call.TimeoutMs = max((time.Until(deadline)-1).Milliseconds(), 0) + 1 // Rounded up, so that no call ends early.
 	}
 	return p.request(ctx, sizeOf(call), func(id uint64) any {
 		call.Id = id
