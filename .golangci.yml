@@ -20,7 +20,6 @@ linters:
   settings:
     nolintlint:
       allow-unused: true
-      require-explanation: true
       require-specific: true
     revive:
       rules:

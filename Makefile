@@ -13,6 +13,8 @@ PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 
 # The packages of every module in go.work.
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
+# The JavaScript engine and the compiler are others' code, which the race detector would slow many times over.
+RACE := -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/evanw/esbuild/...=-race=false
 
 .NOTPARALLEL:
 .PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js lint-python examples generate format cluster services clean
@@ -23,10 +25,10 @@ build: ## Build bin/itx
 test: lint test-go test-e2e ## Run all that CI runs
 
 test-go: services ## Test the packages, with the race detector
-	go test -race -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
+	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
 test-e2e: services examples $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
-	go build -race -o bin/itx-race ./cmd/itx
+	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
 lint: lint-proto lint-js lint-python lint-go ## Run every static check
@@ -41,7 +43,7 @@ lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)
 	scripts/check-generated.sh
 
 lint-js: examples $(NODE_TOOLS)
-	npx biome ci --error-on-warnings
+	npx biome ci --error-on-warnings --colors=off
 	for config in $$(git ls-files '*tsconfig.json'); do npx tsc --noEmit --project $$config || exit; done
 
 lint-python: examples
@@ -60,7 +62,8 @@ format: $(NODE_TOOLS) $(GOLANGCI) ## Format Go, JavaScript and TypeScript
 	npx biome check --write
 
 cluster: services ## Run two replicas of each service on loopback, on throwaway PostgreSQL and Redis
-	go run ./e2e/cmd/cluster $(ARGS)
+	go build -o bin/cluster ./e2e/cmd/cluster
+	bin/cluster $(ARGS)
 
 bench: services bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
 	go run ./bench $(ARGS)

@@ -97,7 +97,6 @@ func TestUsersCannotPoseAsServices(t *testing.T) {
 }
 
 func TestReplicasShareTheGRPCPortWithUsers(t *testing.T) {
-	t.Parallel()
 	d := deploy(t, topology.Config{Shape: topology.Replicas, Args: []string{"--cluster=", "--advertise="}})
 	p := d.NewProject(t)
 	assert.Contains(t, d.Gateway(0).Log(), "advertise="+d.Gateway(0).GRPC)

@@ -78,7 +78,6 @@ func TestEgressReachesNoPortOfTheDeployment(t *testing.T) {
 }
 
 func TestSIGTERMFinishesCallsAndEndsTails(t *testing.T) {
-	t.Parallel()
 	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
 		arrived, answer := make(chan struct{}), make(chan struct{})
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -39,8 +39,8 @@ func selfSigned(t *testing.T, template x509.Certificate) (certFile, keyFile stri
 var forLoopback = x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 
 func TestEveryPortServesTLS(t *testing.T) {
-	t.Parallel()
 	cert, key, trust := selfSigned(t, forLoopback)
+	stranger, _, _ := selfSigned(t, forLoopback)
 	for _, shape := range shapes {
 		t.Run(string(shape), func(t *testing.T) {
 			d := deploy(t, topology.Config{Shape: shape, TLS: trust, Args: []string{"--tls-cert", cert, "--tls-key", key, "--tls-ca", cert}})
@@ -50,7 +50,7 @@ func TestEveryPortServesTLS(t *testing.T) {
 			require.NoError(t, err)
 			assert.Len(t, read.GetEvents(), 1)
 
-			p.CLI(t, "describe").Fails(t, "certificate")
+			p.CLI(t, "describe", "--tls-ca", stranger).Fails(t, "certificate")
 			p.CLI(t, "describe", "--url", "http://"+p.Gateway.HTTP).Fails(t, "UNAVAILABLE")
 			for _, process := range d.Running("streams") {
 				if shape != topology.Single {

@@ -201,29 +201,35 @@ func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(cont
 
 func (s *Server) startServices(ctx context.Context) error {
 	for _, holder := range s.holders {
-		if err := holder.Start(ctx); err != nil {
-			return fmt.Errorf("taking leases in the store: %w", err)
+		err := s.persist(ctx, func(ctx context.Context) error {
+			if err := holder.Start(ctx); err != nil {
+				return errs.Unavailable.Errorf("taking leases in the store: %v", err)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
 	if s.egress != nil {
-		if err := s.persist(ctx, Egress, s.egress.Start); err != nil {
+		if err := s.persist(ctx, s.egress.Start); err != nil {
 			return err
 		}
 	}
 	if s.registry != nil {
-		return s.persist(ctx, Registry, s.registry.Start)
+		return s.persist(ctx, s.registry.Start)
 	}
 	return nil
 }
 
-// persist starts a service, and goes on trying while what it needs is away.
-func (s *Server) persist(ctx context.Context, service string, start func(context.Context) error) error {
+// persist takes a step of starting, and goes on trying while what it needs is away.
+func (s *Server) persist(ctx context.Context, start func(context.Context) error) error {
 	for {
 		err := start(ctx)
 		if !errs.Is(err, errs.Unavailable) || ctx.Err() != nil || s.config.Data != nil {
 			return err
 		}
-		s.config.Log.Warn("waiting for other services", "service", service, "error", err)
+		s.config.Log.Warn("waiting for the store or another service", "error", err)
 		if err := wait.For(ctx, time.Second); err != nil {
 			return err
 		}

@@ -59,10 +59,10 @@ func (v Value) Check() error {
 	}
 	decoder := jsontext.NewDecoder(strings.NewReader(string(v)), Lenient)
 	err := decoder.SkipValue()
-	switch err { //nolint:errorlint // The decoder returns io.EOF bare.
-	case nil:
+	switch {
+	case err == nil:
 		return errs.BadRequest.Errorf("malformed JSON: more text follows the value that ends at byte %d", decoder.InputOffset())
-	case io.EOF:
+	case err == io.EOF: //nolint:errorlint // Only a bare one means that there was no text.
 		return errs.BadRequest.Errorf("malformed JSON: the text is empty")
 	}
 	return Malformed(err)
