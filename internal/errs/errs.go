@@ -90,6 +90,9 @@ func (e *Error) With(key string, detail any) *Error {
 // Because returns a copy of e whose detail "reason" tells programs apart errors of one code.
 func (e *Error) Because(reason string) *Error { return e.With("reason", reason) }
 
+// WaitLost is the reason of an error that ends the waiting for an approval, which itself still stands.
+const WaitLost = "wait-lost"
+
 // Reason returns what [Error.Because] gave err, or "".
 func Reason(err error) string {
 	var reason string

@@ -32,7 +32,7 @@ func (s *Service) wait(ctx context.Context, d *desk, w *waiter, send sink) error
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-s.life.Done():
-			return errs.Unavailable.Errorf("the server is stopping; the approval %s stands", w.id).With("approvalId", w.id)
+			return errs.Unavailable.Errorf("the server is stopping; the approval %s stands", w.id).With("approvalId", w.id).Because(errs.WaitLost)
 		case <-moved:
 			if !s.waiters.isReleasing(w) {
 				s.waiters.remove(w)
@@ -56,6 +56,9 @@ func (s *Service) waitAtHolder(ctx context.Context, project, id string, send sin
 		return nil
 	}
 	if known := errs.From(unmoved(err)); known.Details["approvalId"] == nil {
+		if known.Code == errs.Unavailable {
+			known = known.Because(errs.WaitLost)
+		}
 		return known.With("approvalId", id)
 	}
 	return err

@@ -35,5 +35,5 @@ func Await(
 
 // lost tells a failure of the waiting from that of the approved call, which names its approval.
 func lost(err error) bool {
-	return errs.Is(err, errs.Unavailable) && errs.From(err).Details["approvalId"] == nil
+	return errs.Is(err, errs.Unavailable) && (errs.From(err).Details["approvalId"] == nil || errs.Reason(err) == errs.WaitLost)
 }
