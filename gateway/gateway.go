@@ -1,4 +1,4 @@
-// Package gateway is the users' way in: REST, server-sent events and the public gRPC port.
+// Package gateway is the users' way in: REST, server-sent events, Cap'n Web and the public gRPC port.
 //
 // It holds no domain logic. Each request becomes a call on one connection, behind which are
 // authentication, validation and the guards.
@@ -38,6 +38,7 @@ func New(config Config) (http.Handler, error) {
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", page("text/plain; charset=utf-8", home))
 	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
+	mux.Handle("/api/itx/{ref}", door{config})
 	mux.HandleFunc("/", noRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -162,6 +163,9 @@ func (c *peerConn) prepare(ctx context.Context) (context.Context, error) {
 		md.Set(envelopeKey, string(encoded))
 	} else if token := bearer(ctx); token != "" {
 		md.Set(authorizationKey, "Bearer "+token)
+		if depth := depthOf(ctx); depth > 0 {
+			md.Set(depthKey, strconv.Itoa(int(depth)))
+		}
 	}
 	if ctx.Value(forwardedMark{}) != nil {
 		md.Set(forwardedKey, "1")
@@ -178,6 +182,10 @@ func (p *Peers) accept(ctx context.Context) (context.Context, []grpc.CallOption,
 		return nil, nil, errs.Unauthenticated.Errorf("this port is for itx's own services, which must share one ITX_CLUSTER_TOKEN; clients use a gateway")
 	}
 	ctx = fromUser(ctx, in)
+	if len(md[depthKey]) > 0 {
+		depth, _ := strconv.ParseUint(in.Get(depthKey), 10, 16) // prepare wrote it.
+		ctx = WithDepth(ctx, uint16(depth))
+	}
 	if len(md[envelopeKey]) > 0 {
 		envelope := new(itxv1.Envelope)
 		if err := proto.Unmarshal([]byte(in.Get(envelopeKey)), envelope); err != nil {

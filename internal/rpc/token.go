@@ -15,6 +15,7 @@ import (
 
 const (
 	authorizationKey = "authorization"
+	depthKey         = "itx-depth"
 	// recheckEvery bounds how long a call goes on after its token has ended.
 	recheckEvery = 2 * time.Second
 )
@@ -23,6 +24,19 @@ const (
 // other metadata.
 func WithAuthorization(ctx context.Context, header string) context.Context {
 	return metadata.NewOutgoingContext(ctx, metadata.MD{authorizationKey: {header}})
+}
+
+type depthMark struct{}
+
+// WithDepth adds to [WithAuthorization] that the calls are nested in others, outside this deployment. That
+// only brings the limit on nesting nearer, so a caller's word is enough.
+func WithDepth(ctx context.Context, depth uint16) context.Context {
+	return context.WithValue(ctx, depthMark{}, depth)
+}
+
+func depthOf(ctx context.Context) uint16 {
+	depth, _ := ctx.Value(depthMark{}).(uint16)
+	return depth
 }
 
 func bearer(ctx context.Context) string {
@@ -58,7 +72,7 @@ func (c *Channel) withToken(ctx context.Context, next func(context.Context) erro
 			}
 		}
 	}).Stop()
-	err = next(auth.With(watched, &itxv1.Envelope{Grant: grant}))
+	err = next(auth.With(watched, &itxv1.Envelope{Grant: grant, Depth: uint32(depthOf(ctx))}))
 	if cause := context.Cause(watched); err != nil && errs.Is(cause, errs.Unauthenticated) {
 		return cause
 	}
