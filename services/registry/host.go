@@ -41,6 +41,10 @@ func (h host) Linger(ctx context.Context, serve func(context.Context, []string) 
 	return capability.Work{Context: ctx, Value: h.s.live.Export(ctx, serve), Stop: stop}, true
 }
 
+func (h host) Export(ctx context.Context, serve live.Function) value.Live {
+	return h.s.live.ExportFunction(ctx, serve)
+}
+
 func (h host) Body(ctx context.Context, body value.Value) (io.ReadCloser, error) {
 	return h.s.live.Body(ctx, body)
 }

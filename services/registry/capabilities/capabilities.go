@@ -9,6 +9,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/registry/capabilities/remote"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capability"
 )
@@ -29,6 +30,10 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "contexts", Capability: contexts.New(conn, host),
 			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
+		},
+		{
+			Name: "remote", Capability: remote.NewDefault(host),
+			Instructions: "mount({ name, url, headers? }) makes a Cap'n Web server, such as another itx, a capability.",
 		},
 		{
 			Name: "secrets", OwnerVerbs: true,
@@ -74,5 +79,5 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			},
 		},
 	}
-	return capability.Set{Defaults: defaults, Entrypoints: map[string]capability.Capability{}}
+	return capability.Set{Defaults: defaults, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
 }

@@ -86,6 +86,9 @@ type Host interface {
 	// value is gone once stop is called. ok is false if the caller has no session, as over REST.
 	Linger(ctx context.Context, serve func(ctx context.Context, path []string) (value.Value, error)) (work Work, ok bool)
 
+	// Export returns a live value whose calls go to serve, until ctx ends.
+	Export(ctx context.Context, serve func(ctx context.Context, path []string, args []value.Value) (value.Value, error)) value.Live
+
 	// Body returns a request's or a response's body as a reader. Closing it discards the rest.
 	Body(ctx context.Context, body value.Value) (io.ReadCloser, error)
 

@@ -62,7 +62,9 @@ function requestParts(input, init) {
   }
   const headers = new Headers(init.headers ?? base?.headers);
   const given = Content.of(init.body);
-  if ((given.data ?? base?.content.data ?? null) !== null && (method === "GET" || method === "HEAD")) {
+  // The body of a request that opens a WebSocket is its messages.
+  const bodiless = (method === "GET" && !headers.has("upgrade")) || method === "HEAD";
+  if (bodiless && (given.data ?? base?.content.data ?? null) !== null) {
     throw new TypeError("Request with GET/HEAD method cannot have body.");
   }
   return { method, url, redirect, signal, headers, content: base && given.data === null ? base.content.move() : given };

@@ -1,0 +1,177 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/capnweb"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+// maxKept is how many calls of one script or session may have left something open at a server.
+const maxKept = 256
+
+type entrypoint struct {
+	host capability.Host
+
+	mu   sync.Mutex
+	kept map[string]int // by the caller's session
+}
+
+// New returns the entrypoint that calls a server. It is a [capability.PropsChecker].
+func New(host capability.Host) capability.Capability {
+	return &entrypoint{host: host, kept: map[string]int{}}
+}
+
+// A dialer makes one call of a mount, and any that follow from it.
+type dialer struct {
+	*entrypoint
+	call    capability.Call
+	caller  *itxv1.Envelope
+	request value.Request
+	sockets bool
+}
+
+func (e *entrypoint) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+	var s server
+	if err := call.Mount.Props.Decode(&s); err != nil {
+		return "", err
+	}
+	request, err := s.request()
+	if err != nil {
+		return "", err
+	}
+	d := dialer{entrypoint: e, call: call, caller: auth.From(ctx), request: request, sockets: strings.HasPrefix(s.scheme(), "ws")}
+	return d.invoke(ctx, call.Path, call.Args)
+}
+
+func (d dialer) invoke(ctx context.Context, path []string, args []value.Value) (value.Value, error) {
+	if d.count(auth.From(ctx).GetSession(), 0) >= maxKept {
+		return "", errs.LimitExceeded.Errorf("%d earlier calls hold a remote server's object, body or callback, which is the limit; dispose of some", maxKept)
+	}
+	if d.sockets || slices.ContainsFunc(args, hasLive) {
+		return d.over(ctx, false, path, args)
+	}
+	result, err := d.over(ctx, true, path, args)
+	if errors.Is(err, errWantsSocket) {
+		return d.over(ctx, false, path, args)
+	}
+	return result, err
+}
+
+func hasLive(v value.Value) (found bool) {
+	_, _ = v.RewriteLive(func(l value.Live) (value.Value, error) { // Sending reports a malformed value.
+		found = true
+		return l.Value(), nil
+	})
+	return found
+}
+
+// over makes a call in a session of its own. That outlasts the call for as long as either end holds
+// something of the other's, and the caller's script or session goes on.
+func (d dialer) over(ctx context.Context, batch bool, path []string, args []value.Value) (value.Value, error) {
+	lasting, keep, stop := d.host.Outlast(ctx)
+	session := d.open(lasting, batch)
+	result, err := d.exchange(ctx, session, batch, path, args)
+	owner := auth.From(ctx).GetSession()
+	if err == nil && owner == "" {
+		result, err = d.host.Whole(ctx, result)
+	}
+	if err != nil || owner == "" || session.Idle() {
+		stop()
+		return result, ownError(err)
+	}
+	keep()
+	d.count(owner, 1)
+	go func() {
+		defer d.count(owner, -1)
+		defer stop()
+		session.AwaitIdle()
+	}()
+	return result, nil
+}
+
+func (d dialer) exchange(ctx context.Context, session *capnweb.Session, batch bool, path []string, args []value.Value) (value.Value, error) {
+	promise, err := session.Start(ctx, path, args)
+	if err != nil {
+		return "", err
+	}
+	connect := d.upgrade
+	if batch {
+		connect = d.post
+	}
+	if err := connect(ctx, session); err != nil {
+		return "", err
+	}
+	return promise.Wait(ctx)
+}
+
+// ownError keeps a caller from taking a server's word about its token for this deployment's.
+func ownError(err error) error {
+	if errs.Is(err, errs.Unauthenticated) {
+		return errs.CapabilityError.Errorf("the remote server refused the mount's credentials: %s", errs.From(err).Message)
+	}
+	return err
+}
+
+func (e *entrypoint) count(session string, change int) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	n := e.kept[session] + change
+	if e.kept[session] = n; n == 0 {
+		delete(e.kept, session)
+	}
+	return n
+}
+
+func (d dialer) open(ctx context.Context, batch bool) (session *capnweb.Session) {
+	session = capnweb.NewSession(ctx, capnweb.Config{
+		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.host.Export, Redial: d.redial,
+		Call: func(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
+			if target.Live == "" { // It was pipelined on what a callback returned.
+				return "", errs.Forbidden.Errorf("a remote server cannot call a handle; give it a function that does")
+			}
+			return d.host.CallLive(ctx, value.Live{ID: target.Live}, target.Path, args...)
+		},
+		ReadName: func(name capnweb.Name) (value.Value, error) {
+			if !d.reaches(name) {
+				return session.Borrow(name)
+			}
+			handle := d.call.Self.At(name.Path...)
+			handle.Disposable = name.Disposable
+			return handle.Value(), nil
+		},
+	})
+	return session
+}
+
+// reaches reports whether the same path under the mount leads to what another itx names. Such a handle needs
+// no connection, and its calls pass the guards here.
+func (d dialer) reaches(name capnweb.Name) bool {
+	if name.Live != "" || name.Context != "" {
+		return false
+	}
+	if slices.ContainsFunc(d.call.Self.Path, func(segment string) bool { return segment != "parent" }) {
+		return true
+	}
+	// A parent has no path of its own, and must not name what is answered here, such as `secrets`.
+	var asked struct {
+		Path []string    `json:"path"`
+		Args value.Value `json:"args"`
+	}
+	return capability.Arg(d.call.Args, 0).Decode(&asked) == nil && len(asked.Path) > 0 && len(name.Path) > 0 && name.Path[0] == asked.Path[0]
+}
+
+// redial calls something that an earlier call returned, from where that one was made.
+func (d dialer) redial(ctx context.Context, path []string, args []value.Value) (value.Value, error) {
+	again := auth.At(auth.From(ctx), d.caller.GetOrigin())
+	again.Author = d.caller.GetAuthor()
+	return d.invoke(auth.With(ctx, again), path, args)
+}
