@@ -17,7 +17,7 @@ PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 RACE := -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/evanw/esbuild/...=-race=false
 
 .NOTPARALLEL:
-.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js lint-python examples generate format cluster services clean
+.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js lint-python examples generate format cluster services browser clean
 
 build: ## Build bin/itx
 	GOWORK=off go build -o bin/itx ./cmd/itx
@@ -27,7 +27,7 @@ test: lint test-go test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services examples $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+test-e2e: services browser examples $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
@@ -73,6 +73,9 @@ bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json
 
 services:
 	scripts/install-services.sh
+
+browser:
+	scripts/install-browser.sh
 
 clean: ## Remove what was built and installed here
 	rm -rf bin .tools third_party node_modules examples/node/node_modules

@@ -1,0 +1,34 @@
+/// <reference lib="esnext.disposable" />
+
+import type { Itx, ItxError } from "./itx.js";
+
+export * from "./itx.js";
+
+/**
+ * The class of the npm package capnweb. In arguments and results, an instance is sent as its methods, and
+ * an instance of any other class as its data. A provided object needs no base class.
+ */
+export abstract class RpcTarget {}
+
+export interface ConnectOptions {
+  /** The server. The default is ITX_URL, and else http://127.0.0.1:7410. */
+  url?: string | URL;
+  /** The default is ITX_TOKEN. A function is asked for one at each connection. */
+  token?: string | (() => string | Promise<string>);
+  /** A project's id or slug, a context's id, or "global". The default is ITX_CONTEXT, and else the token's own. */
+  context?: string;
+  /** How long a call waits for a lost connection to come back. The default is 15 seconds. */
+  offlineMs?: number;
+  /** Told each time that the connection is made or lost. Once it is "closed", it stays so. */
+  onState?: (state: "connected" | "reconnecting" | "closed", error?: ItxError) => void;
+  /** Told when a provision or a tail cannot be made again on a new connection. The default is `console.error`. */
+  onError?: (error: ItxError) => void;
+}
+
+/**
+ * Returns the handle of a context, and starts to connect. Disposing of it closes the connection.
+ *
+ * A lost connection is made again, with its provisions and its tails. Calls that were in flight fail
+ * UNAVAILABLE, and are never sent again.
+ */
+export function connectItx(options?: ConnectOptions): Itx & Disposable & AsyncDisposable;

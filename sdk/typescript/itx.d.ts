@@ -1,0 +1,506 @@
+// The itx handle.
+//
+// A script is `async (itx) => …`, and a client gets the same handle from `connectItx()`. A handle points at a
+// context: a table of capabilities that has a parent. A call such as `itx.slack.chat.post(x)` goes to the entry
+// with the longest prefix of its path, in the nearest context that has one. The chain ends in the defaults, so
+// each of those can be shadowed. `describe()` lists what there is.
+//
+// Every call is asynchronous, and calls chain with no `await` between them:
+//
+//   await itx.streams.get("/orders").append({ type: "placed", payload: { id: 7 } });
+//
+// Arguments and results may hold JSON, undefined, bigints, dates, bytes, errors, Requests, Responses, handles
+// and functions. A function can be called for as long as the script or the connection that passed it lasts.
+
+/** A handle: the kernel, the defaults, and whatever has been provided. */
+export interface Itx extends Kernel, Defaults, KnownCaps {}
+
+/**
+ * The capabilities that you know a context to have. Add to it:
+ *
+ *   declare module "itx" { interface KnownCaps { weather: Remote<{ today(city: string): string }> } }
+ */
+// biome-ignore lint/suspicious/noEmptyInterface: Users merge their own declarations into it.
+export interface KnownCaps {}
+
+/** A function or an object as its callers see it. */
+export type Remote<T> = T extends (...args: infer Args) => infer Result
+  ? (...args: Args) => Promise<Awaited<Result>>
+  : { [Name in keyof T]: Remote<T[Name]> };
+
+/** The promise of a handle, which can be used as that handle at once. */
+export type Chain<T> = Promise<T> & T;
+
+// biome-ignore lint/suspicious/noExplicitAny: What a capability takes and gives is its own to say.
+export type Any = any;
+
+/** What a failed call throws. Tell errors apart by `code`, and then by `details.reason`. */
+export interface ItxError extends Error {
+  code:
+    | "NOT_FOUND" // also for all that lies outside your grant
+    | "FORBIDDEN"
+    | "BAD_REQUEST"
+    | "CONFLICT"
+    | "UNAVAILABLE" // the call may or may not have taken effect
+    | "LIMIT_EXCEEDED"
+    | "TIMEOUT"
+    | "CAPABILITY_ERROR" // the capability itself threw
+    | "UNAUTHENTICATED"
+    | "INTERNAL";
+  details?: Record<string, Any>;
+}
+
+// ---- The kernel ----
+
+/** The verbs of every handle. They act on the handle's own context, and their names cannot be provided. */
+export interface Kernel {
+  /** Lists what can be called here, own entries first. */
+  describe(): Promise<Description>;
+
+  /**
+   * Adds an entry, or replaces the one at that path. The capability is one of:
+   * - a function, which is called with the arguments;
+   * - an object with a `call` method, which gets `call({ path, args })` for every path under it;
+   * - any other object, on whose members the rest of the path is followed;
+   * - a handle, such as `itx.streams.get("/x")`, which is stored as an alias and runs as you.
+   *
+   * The first three are live. A script's end removes them. While a client is away, calls to its entries fail
+   * UNAVAILABLE, and never reach what they shadow. Clients that provide one path under one `group` share its calls.
+   */
+  provideCapability(provision: At & Listing & { capability: object; group?: string }): Chain<Provision>;
+
+  /** Removes this context's entry at exactly that path. An inherited one can only be shadowed or gated. */
+  revokeCapability(at: At): Promise<void>;
+
+  /** Makes a call whose path is data. */
+  invoke(call: { path: string[]; args: unknown[] }): Promise<Any>;
+
+  /** Returns the handle at a dotted name, such as "slack.chat". */
+  capability(name: string): Any;
+
+  /**
+   * Makes a child, which inherits everything and can shadow any of it. With `parent`, it inherits from that
+   * server instead.
+   */
+  extend(options?: Child & { parent?: Server }): Chain<Itx>;
+
+  /** Makes a child that inherits only these paths, such as `[["streams"], ["slack", "chat"]]`. */
+  narrow(options: Child & { allow: string[][] }): Chain<Itx>;
+
+  /**
+   * Denies the calls under a path, here and in all descendants, or holds each until a person approves it.
+   * `condition` is CEL over `args`, such as "args[0].amount > 100". Only `revoke()` lifts a gate.
+   */
+  gate(options: At & { verdict: "hold" | "deny"; condition?: string; timeoutMs?: number }): Chain<Provision>;
+
+  /** Starts lookup one level up. It is how a shadow reaches what it hides: `itx.parent.fetch(request)`. */
+  parent: Itx;
+
+  projects: Projects;
+}
+
+/** A path, dotted or as a list. */
+export type At = { name: string } | { path: string[] };
+
+/** What `describe` shows of an entry. */
+export interface Listing {
+  /** A sentence or two for whoever finds it. */
+  instructions?: string;
+  /** TypeScript declarations. */
+  types?: string;
+  meta?: object;
+}
+
+/** Disposing of a provision, as `using` does, revokes it only if it is live. */
+export interface Provision extends Disposable, AsyncDisposable {
+  /** Removes the entry, unless a newer provision has replaced it. */
+  revoke(): Promise<void>;
+}
+
+export interface Child {
+  /** A repeated name returns the same context. */
+  name?: string;
+  /** How long it may be idle before it goes, with its data: 7 days if it has no name, and else for ever. */
+  idleTtlMs?: number;
+}
+
+export interface Description {
+  context: string;
+  project: string;
+  name?: string;
+  parent?: string;
+  /** The path under which this context's streams lie. */
+  base: string;
+  capabilities: Entry[];
+  guards: Guard[];
+}
+
+export interface Entry extends Listing {
+  name: string;
+  path: string[];
+  kind: "live" | "alias" | "loopback";
+  /** Absent on own entries, else a context's id or "defaults". */
+  from?: string;
+  /** Set on live entries. */
+  connected?: boolean;
+  group?: string;
+}
+
+export interface Guard {
+  id: string;
+  kind: "gate" | "narrow";
+  from?: string;
+  path?: string[];
+  verdict?: "hold" | "deny";
+  condition?: string;
+  timeoutMs?: number;
+  allow?: string[][];
+}
+
+/** Every `list` takes these. `after` is the id or the path of the last item of the page before. */
+export interface Page {
+  limit?: number;
+  after?: string;
+}
+
+export interface Projects {
+  get(idOrSlug: string): Chain<Itx>;
+  list(page?: Page): Promise<Project[]>;
+  /** For an admin. */
+  create(options: { slug: string }): Chain<Itx>;
+  /** For an admin. */
+  delete(idOrSlug: string): Promise<void>;
+}
+
+export interface Project {
+  id: string;
+  slug: string;
+  createdAt: string;
+}
+
+// ---- The defaults ----
+
+/** What every chain ends in. Those marked "owners" need a member in person, or a script that one is running. */
+export interface Defaults {
+  /**
+   * Makes an HTTP request; a script's bare `fetch` is this too. In a header, the text `getSecret("/secrets/x")`
+   * or `getSecret("/secrets/x", { field: "a.b" })` stands for a secret. It is filled in as the request leaves,
+   * and scrubbed from the response. A refusal is FORBIDDEN, and `details.reason` says why.
+   */
+  fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  streams: Streams;
+  contexts: Contexts;
+  remote: Remotes;
+  /** Owners. */
+  secrets: Secrets;
+  /** Owners. */
+  egress: Egress;
+  /** Owners and approvers. */
+  approvals: Approvals;
+  /** Owners. */
+  tokens: Tokens;
+  /** Owners. */
+  admin: Admin;
+}
+
+// ---- Streams: append-only journals of events ----
+
+export interface Streams {
+  /** "/x" is a path in the project, "x" one under this context's base, and "slug:/x" one of another project. */
+  get(ref: string | { namespace?: string; path: string }): Chain<Stream>;
+  list(options?: Page & { prefix?: string }): Promise<{ path: string; headOffset: number; createdAt: string }[]>;
+}
+
+/** A stream exists from its first append. */
+export interface Stream {
+  /** Appends all of the events or none, and returns once they are durable. */
+  append(...events: EventInput[]): Promise<Event[]>;
+  /** Returns a page: 1,000 events by default. */
+  getEvents(options?: Selection & { beforeOffset?: number; limit?: number }): Promise<Event[]>;
+  /** Returns the first event that matches, or fails TIMEOUT. Without `afterOffset`, only a new one counts. */
+  waitForEvent(options: Selection & { timeoutMs: number }): Promise<Event>;
+  /** Calls back with the history and then each new batch, one call at a time, until it is disposed of or throws. */
+  tail(
+    options: Selection & { fromNow?: boolean },
+    onEvents: (events: Event[], signals: Signal[]) => unknown,
+  ): Promise<Feed>;
+  /** Reaches current tails only, and is never stored. */
+  signal(signal: { type: string; payload?: unknown }): Promise<void>;
+
+  /** Delivers events in order and at least once, whether or not you stay. A webhook's new key is shown once. */
+  subscribe(options: SubscriptionInput): Promise<Subscription & { signingSecret?: string }>;
+  unsubscribe(key: string): Promise<void>;
+  subscriptions(): Promise<Subscription[]>;
+  /** Starts a halted subscription again. */
+  resume(key: string): Promise<void>;
+  seek(key: string, afterOffset: number): Promise<void>;
+  /** Returns the next batch of a subscription with `pull`. It comes again until its receipt is acknowledged. */
+  pull(key: string, options?: { limit?: number; waitMs?: number }): Promise<{ events: Event[]; receipt?: string }>;
+  ack(key: string, receipt: string): Promise<void>;
+
+  /** Appends an event later. `cron` is in UTC, unless it starts with "CRON_TZ=Zone ". */
+  schedule(
+    options: { key: string; event: EventInput } & ({ at: string | Date } | { afterMs: number } | { cron: string }),
+  ): Promise<Schedule>;
+  unschedule(key: string): Promise<void>;
+  schedules(): Promise<Schedule[]>;
+}
+
+/** Something that calls back until it is disposed of. */
+export interface Feed extends Disposable, AsyncDisposable {
+  dispose(): Promise<void>;
+}
+
+export interface EventInput {
+  type: string;
+  /** Any JSON. */
+  payload?: unknown;
+  metadata?: object;
+  /** The same key with the same body returns the first event. With another body it is a CONFLICT. */
+  idempotencyKey?: string;
+  /** Where the event must land, or else the batch is a CONFLICT. */
+  offset?: number;
+}
+
+export interface Event {
+  /** Counts from 1, with no gaps. */
+  offset: number;
+  createdAt: string;
+  path: string;
+  type: string;
+  payload?: Any;
+  metadata?: Record<string, Any>;
+  idempotencyKey?: string;
+  source: Source;
+}
+
+export interface Signal {
+  type: string;
+  payload?: Any;
+  source: Source;
+}
+
+/** Who did something. Only the platform writes it. */
+export interface Source {
+  kind: "platform" | "admin" | "member" | "confined" | "approver";
+  tokenId?: string;
+  context?: string;
+  executionId?: string;
+  trail?: number[];
+  copiedFrom?: { namespace: string; path: string; offset: number; type: string; createdAt: string; via?: string[] };
+}
+
+export interface Selection {
+  afterOffset?: number;
+  /** Exact types, or prefixes that end in "*". */
+  eventTypes?: string[];
+}
+
+export type Receiver =
+  | { capability: string[] } // is called with `{ events }`
+  | { stream: string } // gets a copy of each event, exactly once
+  | { webhook: string; secret?: string } // gets `{ events }` by POST, signed as Standard Webhooks specifies
+  | { pull: true };
+
+export interface SubscriptionInput {
+  key: string;
+  receiver: Receiver;
+  eventTypes?: string[];
+  /** CEL over `event`, `payload` and `metadata`. */
+  condition?: string;
+  /** "now" by default. */
+  start?: "beginning" | "now" | { afterOffset: number };
+  /** The attempts at one batch before it halts: 10 by default. */
+  maxAttempts?: number;
+  /** Skips an event that keeps failing, and does not halt. */
+  skipPoison?: boolean;
+  batchSize?: number;
+}
+
+export interface Subscription extends Omit<SubscriptionInput, "start"> {
+  state: "active" | "retrying" | "waiting" | "halted";
+  cursor: number;
+  lag: number;
+  attempts: number;
+  lastError?: string;
+}
+
+export interface Schedule {
+  key: string;
+  event: EventInput;
+  cron?: string;
+  nextAt: string;
+}
+
+// ---- Contexts, here and elsewhere ----
+
+/** This context's descendants, and its own state. */
+export interface Contexts {
+  get(idOrName: string): Chain<Itx>;
+  list(page?: Page): Promise<ContextInfo[]>;
+  /** Deletes a context with its descendants and their data. */
+  delete(idOrName: string): Promise<void>;
+  liveState: {
+    get(): Promise<ContextState>;
+    /** Calls back with the state now, and after each change. */
+    subscribe(onState: (state: ContextState) => unknown): Promise<Feed>;
+  };
+  processor: {
+    snapshot(): Promise<{ offset: number; state: ContextState }>;
+    waitUntilProcessed(options: { offset: number; timeoutMs?: number }): Promise<void>;
+  };
+}
+
+/** A context's own entries and guards. */
+export type ContextState = Pick<Description, "context" | "base" | "capabilities" | "guards">;
+
+export interface ContextInfo {
+  id: string;
+  name?: string;
+  parent: string;
+  base: string;
+  createdAt: string;
+  idleTtlMs?: number;
+}
+
+export interface Remotes {
+  /** Makes a server's main object a capability, until it is revoked. Its requests go through `fetch`. */
+  mount(options: At & Listing & Server): Chain<Provision>;
+}
+
+/** A Cap'n Web server, such as another itx at "wss://HOST/api/itx/REF". Its headers may name secrets. */
+export interface Server {
+  url: string;
+  headers?: Record<string, string> | [string, string][];
+}
+
+// ---- What may leave, and who decides ----
+
+/** Secrets are written, and never read. */
+export interface Secrets {
+  set(secret: {
+    /** Such as "/secrets/stripe". "~/x" is this context's own, and `getSecret("~/x")` finds the nearest. */
+    path: string;
+    /** With `refresh` it is the first access token, and may be left out. */
+    material?: string | object;
+    /** Where it may be sent, such as "https://api.stripe.com". */
+    origins: string[];
+    /** The ids of the contexts whose confined code may name it. */
+    sharedWith?: string[];
+    /** Only headers by default. */
+    places?: Secret["places"];
+    refresh?: Refresh;
+  }): Promise<Secret>;
+  list(page?: Page): Promise<Secret[]>;
+  delete(path: string): Promise<void>;
+}
+
+export interface Secret {
+  path: string;
+  origins: string[];
+  sharedWith: string[];
+  places: ("headers" | "path" | "query" | "body")[];
+  refresh?: Omit<Refresh, "refreshToken">;
+  context?: string;
+  absolutePath?: string;
+  updatedAt: string;
+  useCount: number;
+  lastUsedAt?: string;
+}
+
+/** How an OAuth access token is renewed: by the refresh token, or without one by client credentials. */
+export interface Refresh {
+  tokenUrl: string;
+  clientId: string;
+  /** The path of a secret. */
+  clientSecret?: string;
+  refreshToken?: string;
+  scopes?: string[];
+  clientAuth?: "basic" | "body";
+}
+
+/** The first rule that matches a request decides. One that matches none is allowed. */
+export interface Egress {
+  setRules(rules: Rule[]): Promise<Rule[]>;
+  getRules(): Promise<Rule[]>;
+}
+
+export interface Rule {
+  key: string;
+  match: { hosts?: string[]; methods?: string[]; pathPrefix?: string; secrets?: string[] };
+  verdict: "allow" | "deny" | "hold";
+  /** How long a held request waits: 24 hours by default. */
+  timeoutMs?: number;
+}
+
+/** The calls that a rule or a gate holds. An approval releases exactly the call that it shows, at most once. */
+export interface Approvals {
+  list(options?: Page & { state?: Approval["state"] }): Promise<Approval[]>;
+  get(id: string): Promise<Approval>;
+  decide(decision: { id: string; verdict: "approve" | "reject"; reason?: string }): Promise<Approval>;
+}
+
+export interface Approval {
+  id: string;
+  state: "pending" | "approved" | "rejected" | "expired";
+  call:
+    | {
+        method: string;
+        url: string;
+        headers?: { name: string; value: string }[];
+        body?: string;
+        bodyBase64?: string;
+        secrets?: string[];
+      }
+    | { context: string; path: string[]; args: Any[] };
+  context: string;
+  requestedBy: Source;
+  rule?: string;
+  gates?: string[];
+  createdAt: string;
+  expiresAt: string;
+  decision?: { verdict: "approve" | "reject"; reason?: string; by: Source; at: string };
+  outcome?: {
+    kind: "completed" | "failed" | "unknown";
+    status?: number;
+    body?: string;
+    result?: Any;
+    omitted?: boolean;
+    error?: Pick<ItxError, "code" | "message" | "details">;
+  };
+}
+
+export interface Tokens {
+  /** Makes a member's token, one confined to `context`, or an approver's. It is shown only here. */
+  create(options?: {
+    name?: string;
+    context?: string;
+    role?: "approver";
+    ttlSeconds?: number;
+    /** At "global": the projects that it is a member of. */
+    projects?: string[];
+  }): Promise<{ id: string; token: string; context?: string }>;
+  list(page?: Page): Promise<Token[]>;
+  revoke(id: string): Promise<void>;
+}
+
+export interface Token {
+  id: string;
+  name?: string;
+  kind: "member" | "confined" | "approver";
+  projects: string[];
+  context?: string;
+  createdAt: string;
+  expiresAt?: string;
+}
+
+/** The project's own settings. */
+export interface Admin {
+  info(): Promise<{ project: Project; settings: Settings; version: string }>;
+  configure(settings: Settings): Promise<Settings>;
+}
+
+export interface Settings {
+  /** Appends an event to "/itx/usage" for each call of a capability. */
+  usageEvents?: boolean;
+}

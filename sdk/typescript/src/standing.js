@@ -1,0 +1,137 @@
+// The calls that are made again on each new link: live provisions, tails and subscriptions to a state.
+
+import { DISPOSE, disposers, handlerOf, Pending, Remote } from "./handles.js";
+import { serve } from "./serve.js";
+import { isPlainObject, lend, lower } from "./values.js";
+
+/** @typedef {import("./connection.js").Connection} Connection */
+/** @typedef {import("./handles.js").Barrier} Barrier */
+/** @typedef {import("./link.js").Link} Link */
+
+/** A call that stands until it is ended here, or the server lets go of the function in it. */
+class Standing {
+  /**
+   * What the latest call returned.
+   * @type {any}
+   */
+  result;
+  dropped = false;
+  #connection;
+  #call;
+
+  /**
+   * @param {Connection} connection
+   * @param {(link: Link, released: () => void) => Promise<unknown>} call
+   */
+  constructor(connection, call) {
+    this.#connection = connection;
+    this.#call = call;
+  }
+
+  /** @param {Link} link */
+  #renew = async (link) => {
+    let state = "calling";
+    // A link that ends releases everything, and a call that fails releases what it was given.
+    this.result = await this.#call(link, () => {
+      if (link.error) return;
+      if (state === "standing") this.drop();
+      state = "released";
+    });
+    if (state === "released") this.drop();
+    else state = "standing";
+  };
+
+  /** @param {Barrier} barrier */
+  async start(barrier) {
+    const link = await this.#connection.ready(barrier);
+    await this.#renew(link);
+    if (!this.dropped) this.#connection.standing.add(this.#renew);
+  }
+
+  drop() {
+    this.dropped = true;
+    this.#connection.standing.delete(this.#renew);
+  }
+
+  /**
+   * Returns the object that ends the call, by its method or by disposal.
+   * @param {"revoke" | "dispose"} method
+   * @param {() => void} [ending]
+   */
+  ender(method, ending) {
+    const end = async (/** @type {Barrier} */ barrier) => {
+      this.drop();
+      ending?.();
+      // A tail ends with its link, and an entry stays.
+      if (method === "dispose" && this.#connection.link?.error) {
+        this.#connection
+          .ready()
+          .then(() => this.result.dispose())
+          .catch(() => {}); // It may be under way again.
+        return;
+      }
+      const link = await this.#connection.ready(barrier);
+      await /** @type {Remote} */ (handlerOf(this.result)).at([method]).callOn(link, []);
+    };
+    return { [method]: () => end(this.#connection.barrier), [DISPOSE]: end, ...disposers(this.#connection, end) };
+  }
+}
+
+/**
+ * @param {Remote} remote
+ * @param {any[]} args
+ * @param {Barrier} barrier
+ * @returns {Promise<unknown>}
+ */
+export async function provide(remote, [provision, ...rest], barrier) {
+  const { connection } = remote;
+  let { capability, ...options } = provision ?? {};
+  if (capability instanceof Promise || handlerOf(capability) instanceof Pending) capability = await capability;
+  const isAddress = isPlainObject(capability) && typeof capability.type === "string";
+  if (Object(capability) !== capability || handlerOf(capability) || isAddress) {
+    return remote.call([{ ...options, capability }, ...rest], barrier);
+  }
+  const standing = new Standing(connection, (link, released) => {
+    const call = lend(connection, ({ path, args }) => serve(capability, path, args), released);
+    return remote.callOn(link, [{ ...lower(connection, options), capability: { call } }, ...lower(connection, rest)]);
+  });
+  await standing.start(barrier);
+  return standing.ender("revoke");
+}
+
+/**
+ * Makes a call whose last argument is called back. A tail goes on after the last event that it was given.
+ * @param {Remote} remote
+ * @param {any[]} args
+ * @param {Barrier} barrier
+ * @returns {Promise<unknown>}
+ */
+export async function feed(remote, args, barrier) {
+  const { connection } = remote;
+  const callback = args.at(-1);
+  let before = args.slice(0, -1);
+  /** @type {Promise<unknown>} */
+  let turn = Promise.resolve();
+  let disposed = false;
+  const deliver = (/** @type {any[]} */ ...given) => {
+    const afterOffset = remote.path.at(-1) === "tail" ? given[0]?.at?.(-1)?.offset : undefined;
+    if (afterOffset) before = [{ ...before[0], afterOffset, fromNow: undefined }];
+    // A call from a link that has ended may still be running.
+    const delivered = turn.then(() => (disposed ? undefined : callback(...given)));
+    turn = delivered.catch(() => standing.drop());
+    return delivered;
+  };
+  const standing = new Standing(connection, (link, released) =>
+    remote.callOn(link, [...lower(connection, before), lend(connection, deliver, released)]),
+  );
+  await standing.start(barrier);
+  const result = handlerOf(standing.result);
+  if (result instanceof Remote && result.name.live && result.name.disposable) {
+    return standing.ender("dispose", () => {
+      disposed = true;
+    });
+  }
+  // It is a provider's method of the same name, and calls are never made twice.
+  standing.drop();
+  return standing.result;
+}
