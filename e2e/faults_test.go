@@ -155,17 +155,17 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
 	url, stale := p.streamURL("/fenced"), d.holder(t, "streams", p.ID+"/fenced")
 	atStale, atOther := p.Via(slices.Index(d.Processes, stale)), p.Via(slices.Index(d.Processes, stale)+1)
-	keyed := func(key string) Object { return Object{"events": []Object{{"type": key, "idempotencyKey": key}}} }
-	atStale.Post(t, url+":append", keyed("first")).OK(t)
+	const first = `{"type": "first", "idempotencyKey": "first", "offset": 1}`
+	atStale.Post(t, url+":append", `{"events": [`+first+`]}`).OK(t)
 
-	// An append looks its key up before it commits, and that waits for this lock.
+	// A batch that repeats an event at its offset is looked up before it commits, and that waits for this lock.
 	lock, err := db.Begin(ctx)
 	require.NoError(t, err)
 	_, err = lock.Exec(ctx, "LOCK TABLE itx_records")
 	require.NoError(t, err)
 	late := make(chan Reply, 1)
 	go func() {
-		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", keyed("late")) // No reply has no status.
+		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", `{"events": [`+first+`, {"type": "late"}]}`) // No reply has no status.
 		late <- reply
 	}()
 	waits := func() (waits bool) {
@@ -182,9 +182,9 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	}
 	require.NoError(t, lock.Rollback(ctx))
 
-	assert.EqualValues(t, 2, atOther.Post(t, url+":append", keyed("second")).OK(t).Get("events.0.offset").Int())
+	assert.EqualValues(t, 2, atOther.Post(t, url+":append", `{"events": [{"type": "second"}]}`).OK(t).Get("events.0.offset").Int())
 	require.NoError(t, stale.Thaw())
-	assert.EqualValues(t, 3, receive(t, late).OK(t).Get("events.0.offset").Int())
+	assert.EqualValues(t, 3, receive(t, late).OK(t).Get("events.1.offset").Int())
 	assert.JSONEq(t, `["first", "second", "late"]`, atStale.Get(t, url).OK(t).Get("events.#.type").Raw)
 	refused, err := stale.Metric(ctx, "itx_store_commit_failures_total")
 	require.NoError(t, err)
