@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -118,8 +117,8 @@ func (c *callLoad) cycle(ctx context.Context, random *rand.Rand) error {
 			break
 		}
 		if wait.For(ctx, c.pace) != nil {
-			c.t.Errorf("%s could not be revoked: %v", name, err)
-			return fmt.Errorf("revoking: %w", err)
+			assert.Error(c.t, c.following.Err(), "%s could not be revoked: %v", name, err)
+			return err
 		}
 	}
 	c.note(name, stepRevoke, began)

@@ -112,6 +112,7 @@ func (l *load) succeeded(name string, began time.Time) {
 }
 
 func (l *load) failed(name string, err error) {
+	assert.NotContains(l.t, err.Error(), "internal error", "%s was not told that it may try again", name)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failures[name] = append(l.failures[name], err)

@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// A Store holds keys in byte order. Its methods are safe for concurrent use.
+// A Store holds keys in byte order. Its methods are safe for concurrent use. A read that fails only because
+// the store is away has the code UNAVAILABLE.
 type Store interface {
 	// Commit applies all of a batch or none of it, and returns nil only once that is synced.
 	// It returns a *StaleError if a fence is stale, and an error that wraps ErrNotCommitted if it is

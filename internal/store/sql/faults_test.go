@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/store"
 	"github.com/itx/itx/internal/testenv"
 )
@@ -221,7 +222,7 @@ func testInterruptedScan(t *testing.T, database string) {
 		visits++
 		return true
 	})
-	require.Error(t, err, "it cannot go on as of the same moment")
+	require.True(t, errs.Is(err, errs.Unavailable), "it cannot go on as of the same moment: %v", err)
 	assert.LessOrEqual(t, visits, firstPageRows)
 }
 

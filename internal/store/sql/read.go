@@ -3,11 +3,13 @@ package sql
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/store"
 )
 
@@ -52,7 +54,7 @@ func (s *Store) Get(ctx context.Context, keys [][]byte) ([][]byte, error) {
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("reading keys: %w", err)
+		return nil, readError(ctx, "reading keys", err)
 	}
 	for i, key := range keys {
 		values[i] = found[string(key)]
@@ -85,9 +87,17 @@ func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value [
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("scanning keys: %w", err)
+		return readError(ctx, "scanning keys", err)
 	}
 	return nil
+}
+
+// readError lets callers tell a database that is away, which they outlast, from a fault.
+func readError(ctx context.Context, doing string, err error) error {
+	if _, passing := errors.AsType[passingError](err); passing && ctx.Err() == nil {
+		return fmt.Errorf("%s: %w: %w", doing, errs.Unavailable.Errorf("the database cannot be read; try again"), err)
+	}
+	return fmt.Errorf("%s: %w", doing, err)
 }
 
 // A scan is the progress of one call of Scan.

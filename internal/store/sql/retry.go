@@ -46,7 +46,10 @@ func (s *Store) retry(ctx context.Context, mayRepeat func() bool, work func(*pgx
 	var last error
 	err := crdb.ExecuteCtx(crdb.WithRetryPolicy(ctx, policy), func(context.Context, ...any) error {
 		var passing bool
-		if passing, last = s.attempt(ctx, work); passing && mayRepeat() {
+		if passing, last = s.attempt(ctx, work); !passing {
+			return nil
+		}
+		if last = (passingError{last}); mayRepeat() {
 			return again{}
 		}
 		return nil
@@ -82,6 +85,11 @@ func (s *Store) attempt(ctx context.Context, work func(*pgxpool.Conn) error) (pa
 	}
 	return conflict(state) || state == unknownCompletion, err
 }
+
+// A passingError is a failure that may not happen again.
+type passingError struct{ error }
+
+func (e passingError) Unwrap() error { return e.error }
 
 // again asks crdb.ExecuteCtx for another attempt, which it makes for one SQLSTATE only.
 type again struct{}
