@@ -122,7 +122,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		for script, want := range map[string][2]string{
 			`itx.stream.get("/x")`:                                               {"NOT_FOUND", `did you mean "streams"?`},
 			`itx.streams.get("/x").apend({})`:                                    {"NOT_FOUND", `did you mean "append"?`},
-			`itx.streams.get("/x").append({ tpye: "t" })`:                        {"BAD_REQUEST", `events[0].tpye`},
+			`itx.streams.get("/x").append({ kind: "t" })`:                        {"BAD_REQUEST", `events[0].kind`},
 			`itx.streams.get("/x").getEvents({ namespace: "global" })`:           {"BAD_REQUEST", `unknown field "namespace"`},
 			`itx.streams.get("/a//b")`:                                           {"BAD_REQUEST", "empty segment"},
 			`itx.provideCapability({ name: "extend", capability() {} })`:         {"BAD_REQUEST", "reserved"},
@@ -138,7 +138,7 @@ func TestMistakesAreNamed(t *testing.T) {
 			`itx.gate({ name: "a", verdict: "deny", condition: "args[" })`:       {"BAD_REQUEST", "CEL"},
 			`itx.gate({ name: "secrets", verdict: "hold" })`:                     {"BAD_REQUEST", "cannot be held"},
 			`itx.narrow({ allow: [[]] })`:                                        {"BAD_REQUEST", "allow[0]"},
-			`itx.extend({ nmae: "x" })`:                                          {"BAD_REQUEST", `unknown field "nmae"`},
+			`itx.extend({ title: "x" })`:                                         {"BAD_REQUEST", `unknown field "title"`},
 			`itx.parent.parent.fetch("http://x")`:                                {"NOT_FOUND", "no parent"},
 			`itx.contexts.get("nobody")`:                                         {"NOT_FOUND", "nobody"},
 			`itx.projects.create({ slug: "mine" })`:                              {"FORBIDDEN", "admin"},

@@ -133,9 +133,21 @@ const Fetch = "fetch"
 // the `parent` that `extend` was given. It is called at ["invoke"] with `{path, args}`, and at ["describe"].
 const RemoteParent = "remote"
 
+// Sources has the repos that stored code is built from. It is asked on the holder of their project.
+type Sources interface {
+	// Resolve returns the full hash of a commit, or for "latest" of the default branch's head, in a repo that
+	// the installer reaches. It refuses "latest" on a repo that a narrower grant can write. It is asked on
+	// each call of code at "latest", so it answers from memory, and sees every push that has been acknowledged.
+	Resolve(ctx context.Context, home *itxv1.Scope, installer *itxv1.Grant, repo, commit string) (string, error)
+
+	// ReadFile returns a file of a commit that Resolve gave, or fs.ErrNotExist, also for a folder.
+	ReadFile(ctx context.Context, home *itxv1.Scope, installer *itxv1.Grant, repo, commit, path string) ([]byte, error)
+}
+
 // A Set is all the first-party capabilities.
 type Set struct {
 	Defaults []Default
 	// Entrypoints are what platform code can mount, by name.
 	Entrypoints map[string]Capability
+	Sources     Sources
 }
