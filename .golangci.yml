@@ -36,9 +36,9 @@ linters:
     generated: strict
     paths: [node_modules]
     rules:
-      # Tests use weak randomness, fixed credentials and files that they name themselves.
+      # Tests use weak randomness, fixed credentials, files that they name themselves, and typos.
       - path: _test\.go
-        linters: [gosec]
+        linters: [gosec, misspell]
 
 issues:
   max-issues-per-linter: 0

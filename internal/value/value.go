@@ -28,6 +28,7 @@ package value
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"strings"
 	"unicode/utf8"
@@ -62,7 +63,7 @@ func (v Value) Check() error {
 	switch {
 	case err == nil:
 		return errs.BadRequest.Errorf("malformed JSON: more text follows the value that ends at byte %d", decoder.InputOffset())
-	case err == io.EOF: //nolint:errorlint // Only a bare one means that there was no text.
+	case errors.Is(err, io.EOF):
 		return errs.BadRequest.Errorf("malformed JSON: the text is empty")
 	}
 	return Malformed(err)
