@@ -14,10 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/testenv"
 	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -241,4 +244,24 @@ func TestAWebhookAndAScriptsTailOutlastAnOutageOfAService(t *testing.T) {
 	require.NoError(t, streams.Start(ctx))
 	appendTypes(t, stream, "back")
 	assert.EqualValues(t, 1, receive(t, script).OK(t).Get("result").Int())
+}
+
+// A provision fails while its shard moves, and is then made again with the same live value.
+func TestAProvisionThatFailsReleasesNothing(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		ctx, child, released := bounded(t), p.confinedChild(t, "child"), make(chan string, 2)
+		_, err := p.At(child.Ref).goSDK(t).Provide(ctx, "taken", func() {})
+		require.NoError(t, err)
+		session, err := duplex.Dial(ctx, child.Conn(), nil, func(id string) { released <- id })
+		require.NoError(t, err)
+		provide := func(name string) error {
+			args := value.Array(value.Of(Object{"name": name, "capability": value.Live{ID: name}.Value()}))
+			_, err := session.Call(ctx, &registryv1.Call{Ref: child.Ref, Path: []string{"provideCapability"}, Args: string(args)})
+			return err
+		}
+		requireCode(t, provide("taken"), errs.Forbidden)
+		require.NoError(t, provide("free"))
+		child.Invoke(t, []string{"revokeCapability"}, Object{"name": "free"}).OK(t)
+		assert.Equal(t, "free", receive(t, released))
+	})
 }

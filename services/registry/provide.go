@@ -114,7 +114,7 @@ func (s *Service) provideLive(ctx context.Context, n *node, provided *registryv1
 		return err
 	}
 	if err := s.provide(ctx, n, provided); err != nil {
-		s.unbind(provider)
+		s.endBinding(provider, true)
 		return err
 	}
 	// A session that ended meanwhile reported a provision that was not there yet.

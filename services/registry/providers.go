@@ -126,10 +126,12 @@ func (s *Service) disconnect(ctx context.Context, n *node, request *registryv1.D
 // unbind tells sessions that their provisions have ended. No call can find those any more, so it need not wait.
 func (s *Service) unbind(providers ...*registryv1.Provider) {
 	for _, p := range providers {
-		go func() {
-			ctx, cancel := context.WithTimeout(s.ctx, reportTime)
-			defer cancel()
-			_ = s.live.Bind(ctx, &registryv1.BindLiveRequest{Session: p.GetSession(), ProvisionId: p.GetProvisionId()}) // The session may have gone.
-		}()
+		go s.endBinding(p, false)
 	}
+}
+
+func (s *Service) endBinding(p *registryv1.Provider, withdrawn bool) {
+	ctx, cancel := context.WithTimeout(s.ctx, reportTime)
+	defer cancel()
+	_ = s.live.Bind(ctx, &registryv1.BindLiveRequest{Session: p.GetSession(), ProvisionId: p.GetProvisionId(), Withdrawn: withdrawn}) // The session may have gone.
 }

@@ -145,7 +145,7 @@ func (s *Session) bind(request *registryv1.BindLiveRequest) error {
 		delete(s.provisions, request.GetProvisionId())
 		if s.uses[bound.GetLiveId()]--; s.uses[bound.GetLiveId()] == 0 {
 			delete(s.uses, bound.GetLiveId())
-			if s.owner.Released != nil {
+			if s.owner.Released != nil && !request.GetWithdrawn() {
 				s.owner.Released(bound.GetLiveId())
 			}
 		}

@@ -468,8 +468,10 @@ type BindLiveRequest struct {
 	// Empty if the provision was revoked or replaced.
 	LiveId string `protobuf:"bytes,3,opt,name=live_id,json=liveId,proto3" json:"live_id,omitempty"`
 	// Where it is provided.
-	Context       string   `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
-	Path          []string `protobuf:"bytes,5,rep,name=path,proto3" json:"path,omitempty"`
+	Context string   `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string `protobuf:"bytes,5,rep,name=path,proto3" json:"path,omitempty"`
+	// With no live_id: the provision could not be made, so its value is not released. It may be tried again.
+	Withdrawn     bool `protobuf:"varint,6,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,6 +539,13 @@ func (x *BindLiveRequest) GetPath() []string {
 		return x.Path
 	}
 	return nil
+}
+
+func (x *BindLiveRequest) GetWithdrawn() bool {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return false
 }
 
 type BindLiveResponse struct {
@@ -859,13 +868,14 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\tguard_ids\x18\x05 \x03(\tR\bguardIds\x12!\n" +
 	"\fprovision_id\x18\x06 \x01(\tR\vprovisionId\")\n" +
 	"\x0fReleaseResponse\x12\x16\n" +
-	"\x06result\x18\x01 \x01(\tR\x06result\"\x95\x01\n" +
+	"\x06result\x18\x01 \x01(\tR\x06result\"\xb3\x01\n" +
 	"\x0fBindLiveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12!\n" +
 	"\fprovision_id\x18\x02 \x01(\tR\vprovisionId\x12\x17\n" +
 	"\alive_id\x18\x03 \x01(\tR\x06liveId\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\tR\acontext\x12\x12\n" +
-	"\x04path\x18\x05 \x03(\tR\x04path\"&\n" +
+	"\x04path\x18\x05 \x03(\tR\x04path\x12\x1c\n" +
+	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"&\n" +
 	"\x10BindLiveResponse\x12\x12\n" +
 	"\x04gone\x18\x01 \x01(\bR\x04gone\"~\n" +
 	"\x11DisconnectRequest\x12\x18\n" +
