@@ -159,7 +159,6 @@ func (p *pipe) claim() bool {
 func (p *pipe) loan() *loan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.idle = time.AfterFunc(idleTime, p.release)
 	p.lent = &loan{pipe: p, giveBack: p.discard, serve: func(ctx context.Context, path []string, _ []value.Value) (value.Value, error) {
 		if len(path) != 1 || path[0] != "read" && path[0] != "cancel" {
 			return "", errs.NotFound.Errorf("a stream has only read and cancel")
@@ -170,6 +169,7 @@ func (p *pipe) loan() *loan {
 		p.release()
 		return "", nil
 	}}
+	p.idle = time.AfterFunc(idleTime, p.release)
 	return p.lent
 }
 

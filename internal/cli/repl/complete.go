@@ -6,20 +6,31 @@ import (
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/sdk/typescript"
 )
 
 var (
-	// kernel are the members of every handle, which a description does not list.
-	kernel = []string{
-		"provideCapability", "revokeCapability", "invoke", "capability", "describe", "extend", "narrow", "gate", "parent",
-		"projects.get", "projects.create", "projects.list", "projects.delete",
-	}
 	typedPath = regexp.MustCompile(`\bitx\.(?:parent\.)*([\w$.]*)$`)
 	// method finds the methods in the first block of an entry's TypeScript declarations.
 	method = regexp.MustCompile(`(?:^|[{;\n])\s*([A-Za-z_$][\w$]*)\s*[(<]`)
 	// mention finds those that its instructions name, as in "list()".
 	mention = regexp.MustCompile(`(?:^|\s)([A-Za-z_$][\w$]*)\(`)
+	// declared finds the members of an interface of the handle's types, each with the interface that it is, if any.
+	declared = regexp.MustCompile(`(?m)^  (\w+)(?:\(|: (\w*))`)
 )
+
+// membersOf returns the paths of an interface's members, with those of their own.
+func membersOf(name string) (paths []string) {
+	_, block, _ := strings.Cut(typescript.Types, "\nexport interface "+name+" {\n")
+	block, _, _ = strings.Cut(block, "\n}")
+	for _, member := range declared.FindAllStringSubmatch(block, -1) {
+		paths = append(paths, member[1])
+		for _, inner := range membersOf(member[2]) {
+			paths = append(paths, member[1]+"."+inner)
+		}
+	}
+	return paths
+}
 
 // Complete returns the names that may end a text such as "await itx.str", and the part of them that it has.
 func Complete(text string, entries []*registryv1.Entry) (names []string, typed string) {
@@ -27,9 +38,13 @@ func Complete(text string, entries []*registryv1.Entry) (names []string, typed s
 	if match == nil {
 		return nil, ""
 	}
-	paths := slices.Clone(kernel)
+	paths, defaults := membersOf("Kernel"), membersOf("Defaults")
 	for _, entry := range entries {
 		paths = append(paths, entry.GetName())
+		if entry.GetFrom() == "defaults" && slices.Contains(defaults, entry.GetName()) {
+			paths = append(paths, slices.DeleteFunc(slices.Clone(defaults), func(path string) bool { return !strings.HasPrefix(path, entry.GetName()+".") })...)
+			continue
+		}
 		for _, found := range methodsOf(entry) {
 			paths = append(paths, entry.GetName()+"."+found[1])
 		}

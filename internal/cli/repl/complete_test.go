@@ -11,6 +11,7 @@ import (
 func TestComplete(t *testing.T) {
 	entries := []*registryv1.Entry{
 		{Name: "slack.chat"}, {Name: "slack.files"}, {Name: "secrets", Instructions: "Credentials (write-only): set({ path }) and list()."},
+		{Name: "contexts", From: "defaults"},
 		{Name: "streams", Types: "interface Streams {\n  get(ref: string): Stream;\n  list(): Info[];\n}\ninterface Stream {\n  append(): void;\n}"},
 	}
 	for text, want := range map[string][]string{
@@ -20,6 +21,8 @@ func TestComplete(t *testing.T) {
 		"itx.streams.":        {"get", "list"},
 		"itx.secrets.":        {"list", "set"},
 		"itx.pro":             {"projects", "provideCapability"},
+		"itx.contexts.l":      {"list", "liveState"},
+		"itx.projects.":       {"create", "delete", "get", "list"},
 		"itx.nothing":         nil,
 		"const x = notitx.sl": nil,
 	} {

@@ -29,7 +29,9 @@ func (t *Table) openHost(ctx context.Context) {
 
 // Export returns a live value whose calls go to serve, until ctx ends.
 func (t *Table) Export(ctx context.Context, serve Serve) value.Live {
-	return t.ExportFunction(ctx, func(ctx context.Context, path []string, _ []value.Value) (value.Value, error) { return serve(ctx, path) })
+	return t.ExportFunction(ctx, func(ctx context.Context, path []string, _ []value.Value) (value.Value, error) {
+		return serve(ctx, path)
+	})
 }
 
 // ExportFunction is Export for a value whose calls have arguments.
