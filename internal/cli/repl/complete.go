@@ -13,8 +13,6 @@ var (
 	typedPath = regexp.MustCompile(`\bitx\.(?:parent\.)*([\w$.]*)$`)
 	// method finds the methods in the first block of an entry's TypeScript declarations.
 	method = regexp.MustCompile(`(?:^|[{;\n])\s*([A-Za-z_$][\w$]*)\s*[(<]`)
-	// mention finds those that its instructions name, as in "list()".
-	mention = regexp.MustCompile(`(?:^|\s)([A-Za-z_$][\w$]*)\(`)
 	// declared finds the members of an interface of the handle's types, each with the interface that it is, if any.
 	declared = regexp.MustCompile(`(?m)^  (\w+)(?:\(|: (\w*))`)
 )
@@ -45,7 +43,8 @@ func Complete(text string, entries []*registryv1.Entry) (names []string, typed s
 			paths = append(paths, slices.DeleteFunc(slices.Clone(defaults), func(path string) bool { return !strings.HasPrefix(path, entry.GetName()+".") })...)
 			continue
 		}
-		for _, found := range methodsOf(entry) {
+		block, _, _ := strings.Cut(entry.GetTypes(), "\n}")
+		for _, found := range method.FindAllStringSubmatch(block, -1) {
 			paths = append(paths, entry.GetName()+"."+found[1])
 		}
 	}
@@ -58,14 +57,4 @@ func Complete(text string, entries []*registryv1.Entry) (names []string, typed s
 	}
 	slices.Sort(names)
 	return slices.Compact(names), match[1][start:]
-}
-
-func methodsOf(entry *registryv1.Entry) [][]string {
-	if block, _, _ := strings.Cut(entry.GetTypes(), "\n}"); block != "" {
-		return method.FindAllStringSubmatch(block, -1)
-	}
-	if strings.HasPrefix(entry.GetInstructions(), entry.GetName()+"(") { // It is a function itself.
-		return nil
-	}
-	return mention.FindAllStringSubmatch(entry.GetInstructions(), -1)
 }

@@ -10,7 +10,7 @@ import (
 
 func TestComplete(t *testing.T) {
 	entries := []*registryv1.Entry{
-		{Name: "slack.chat"}, {Name: "slack.files"}, {Name: "secrets", Instructions: "Credentials (write-only): set({ path }) and list()."},
+		{Name: "slack.chat"}, {Name: "slack.files"}, {Name: "secrets"},
 		{Name: "contexts", From: "defaults"},
 		{Name: "streams", Types: "interface Streams {\n  get(ref: string): Stream;\n  list(): Info[];\n}\ninterface Stream {\n  append(): void;\n}"},
 	}
@@ -19,7 +19,6 @@ func TestComplete(t *testing.T) {
 		"f(itx.slack.":        {"chat", "files"},
 		"itx.parent.sl":       {"slack"},
 		"itx.streams.":        {"get", "list"},
-		"itx.secrets.":        {"list", "set"},
 		"itx.pro":             {"projects", "provideCapability"},
 		"itx.contexts.l":      {"list", "liveState"},
 		"itx.projects.":       {"create", "delete", "get", "list"},
