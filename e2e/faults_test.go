@@ -153,7 +153,6 @@ func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
 
 // The holder is frozen after it has checked its lease and before it commits, so only the store can stop it.
 func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
-	t.Parallel()
 	d := deploy(t, topology.Config{Shape: topology.Replicas})
 	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
 	url, stale := p.streamURL("/fenced"), d.holder(t, "streams", p.ID+"/fenced")
@@ -162,17 +161,19 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	atStale.Post(t, url+":append", `{"events": [`+first+`]}`).OK(t)
 
 	// A batch that repeats an event at its offset is looked up before it commits, and that waits for this lock.
-	lock, err := db.Begin(ctx)
+	lock, err := d.database(t).Begin(ctx)
 	require.NoError(t, err)
 	_, err = lock.Exec(ctx, "LOCK TABLE itx_records")
 	require.NoError(t, err)
 	late := make(chan Reply, 1)
 	go func() {
-		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", `{"events": [`+first+`, {"type": "late"}]}`) // No reply has no status.
+		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", `{"events": [`+first+`, {"type": "late", "idempotencyKey": "late"}]}`) // No reply has no status.
 		late <- reply
 	}()
 	waits := func() (waits bool) {
-		require.NoError(t, lock.QueryRow(ctx, `SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND waitstart > clock_timestamp() - INTERVAL '200 ms'`).Scan(&waits))
+		require.NoError(t, db.QueryRow(ctx, `
+			SELECT count(*) > 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
+			WHERE NOT granted AND query LIKE 'SELECT key, value FROM itx_records %' AND waitstart > now() - INTERVAL '200 ms'`).Scan(&waits))
 		return waits
 	}
 	for giveUp := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
@@ -185,7 +186,7 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	}
 	require.NoError(t, lock.Rollback(ctx))
 
-	assert.EqualValues(t, 2, atOther.Post(t, url+":append", `{"events": [{"type": "second"}]}`).OK(t).Get("events.0.offset").Int())
+	assert.EqualValues(t, 2, atOther.Post(t, url+":append", `{"events": [{"type": "second", "idempotencyKey": "second"}]}`).OK(t).Get("events.0.offset").Int())
 	require.NoError(t, stale.Thaw())
 	assert.EqualValues(t, 3, receive(t, late).OK(t).Get("events.1.offset").Int())
 	assert.JSONEq(t, `["first", "second", "late"]`, atStale.Get(t, url).OK(t).Get("events.#.type").Raw)
