@@ -193,6 +193,20 @@ func (e *execution) invoke(ctx context.Context, liveID string, path []string, ar
 
 var errProviderEnded = errs.Unavailable.Errorf("the script that provided this has ended")
 
+func (e *execution) maxInbound() int {
+	if e.run.worker != nil {
+		return e.limits.nestedCalls()
+	}
+	return e.limits.Calls
+}
+
+// resting reports whether the execution is stored code with no call in flight, which can be loaded again.
+func (e *execution) resting() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.run.worker != nil && len(e.calls.inbound)+len(e.calls.outbound) == 0
+}
+
 func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -201,7 +215,7 @@ func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
 	case e.ctx.Err() != nil:
 		return 0, errProviderEnded
 	// Each of the script's own calls may be what this one is nested in.
-	case len(t.inbound) >= e.limits.Calls+len(t.outbound):
+	case len(t.inbound) >= e.maxInbound()+len(t.outbound):
 		return 0, errs.LimitExceeded.Errorf("the script that provides this has %d calls to answer, which is its limit", len(t.inbound))
 	case t.inbound == nil:
 		t.inbound = map[uint64]*inboundCall{}

@@ -44,6 +44,15 @@ func (p *Pool) startChild() (*child, error) {
 
 func (c *child) idle() bool { return c.tenant != nil && len(c.seats) == 0 }
 
+func (c *child) resting() bool {
+	for _, s := range c.seats {
+		if !s.execution.resting() {
+			return false
+		}
+	}
+	return c.tenant != nil
+}
+
 func (c *child) seat(e *execution) {
 	c.lastRun++
 	e.child, e.id = c, c.lastRun

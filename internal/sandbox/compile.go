@@ -46,8 +46,17 @@ type idleCompiler struct {
 type cacheKey struct {
 	project, filename string
 	source            [sha256.Size]byte
-	sourceMap         bool
+	product           product
 }
+
+// A product is what a compiler makes of a source.
+type product int8
+
+const (
+	transformed product = iota
+	mapped
+	bundled
+)
 
 func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *compilers {
 	c := &compilers{limits: limits, logger: logger, ctx: ctx, slots: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 16))}
@@ -58,7 +67,11 @@ func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *comp
 }
 
 func keyOf(project string, source compiler.Source, sourceMap bool) cacheKey {
-	return cacheKey{project, source.Filename, sha256.Sum256([]byte(source.Text())), sourceMap}
+	key := cacheKey{project, source.Filename, sha256.Sum256([]byte(source.Text())), transformed}
+	if sourceMap {
+		key.product = mapped
+	}
+	return key
 }
 
 func (c *compilers) lookup(key cacheKey) (string, bool) {
@@ -79,7 +92,11 @@ func (c *compilers) store(key cacheKey, output string) {
 
 // transform returns the code of source, or its source map.
 func (c *compilers) transform(ctx context.Context, project string, source compiler.Source, sourceMap bool) (string, error) {
-	key := keyOf(project, source, sourceMap)
+	return c.produce(ctx, keyOf(project, source, sourceMap), source.Request(sourceMap), nil)
+}
+
+// produce returns what a compiler makes of a request. find answers its questions for files.
+func (c *compilers) produce(ctx context.Context, key cacheKey, request frame.Frame, find func(frame.Frame) frame.Frame) (string, error) {
 	if output, ok := c.lookup(key); ok {
 		return output, nil
 	}
@@ -91,7 +108,7 @@ func (c *compilers) transform(ctx context.Context, project string, source compil
 	case <-c.ctx.Done():
 		return "", causeOf(c.ctx)
 	}
-	reply, err := c.ask(ctx, source.Request(sourceMap))
+	reply, err := c.ask(ctx, request, find)
 	if err != nil {
 		return "", err
 	}
@@ -108,7 +125,7 @@ func (c *compilers) transform(ctx context.Context, project string, source compil
 }
 
 // ask returns a Return or a Throw.
-func (c *compilers) ask(ctx context.Context, request frame.Frame) (frame.Frame, error) {
+func (c *compilers) ask(ctx context.Context, request frame.Frame, find func(frame.Frame) frame.Frame) (frame.Frame, error) {
 	p, err := c.take()
 	if err != nil {
 		return frame.Frame{}, startError(c.logger, err)
@@ -120,6 +137,10 @@ func (c *compilers) ask(ctx context.Context, request frame.Frame) (frame.Frame, 
 
 	p.Post(request)
 	reply, err := p.read()
+	for err == nil && reply.Kind == frame.Find && find != nil {
+		p.Post(find(reply))
+		reply, err = p.read()
+	}
 	if spare() && err == nil && (reply.Kind == frame.Return || reply.Kind == frame.Throw) {
 		c.put(p)
 		return reply, nil

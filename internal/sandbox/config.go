@@ -71,7 +71,7 @@ func (l Limits) withDefaults() Limits {
 func (l Limits) nestedCalls() int { return nestingFactor * l.Calls }
 
 // maxCode bounds compiled code and source maps, which can be many times the size of their source.
-func (l Limits) maxCode() int { return 16*l.Source + 1<<20 }
+func (l Limits) maxCode() int { return max(16*l.Source, 4*MaxBundledBytes) + 1<<20 }
 
 func (l Limits) forRunner() runner.Config {
 	return runner.Config{

@@ -21,6 +21,7 @@ type execution struct {
 	direct bool // the source was not compiled
 	child  *child
 	id     uint64
+	gate   *gate // of a stateful object
 
 	ctx    context.Context // ends when the execution does
 	cancel context.CancelCauseFunc
@@ -57,14 +58,17 @@ func newExecution(ctx context.Context, r *Run, direct bool) *execution {
 
 func (e *execution) cpu() time.Duration { return min(e.limits.CPU, e.run.script.Timeout) }
 
-func (e *execution) wait(code string) ending {
+func (e *execution) start(kind frame.Kind, code string) {
 	script := &e.run.script
 	e.child.Post(frame.Frame{
-		Kind:   frame.Start,
+		Kind:   kind,
 		Run:    e.id,
 		Ref:    uint64(max(e.cpu(), 0)), //nolint:gosec // Not negative.
 		Fields: []string{code, script.Context, script.Session, string(script.Vars)},
 	})
+}
+
+func (e *execution) wait() ending {
 	<-e.ctx.Done()
 	e.child.stop(e.id)
 
@@ -95,6 +99,13 @@ func abandonedWarning(names []string) Log {
 
 // receive takes a frame from the child's reader, and never waits. An error condemns the child.
 func (e *execution) receive(f frame.Frame) error {
+	if e.gate != nil && e.gate.takes(f) {
+		return nil
+	}
+	return e.handle(f)
+}
+
+func (e *execution) handle(f frame.Frame) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.over {
@@ -108,7 +119,7 @@ func (e *execution) receive(f frame.Frame) error {
 	case frame.Return, frame.Throw:
 		e.receiveAnswer(f.ID, e.readAnswer(f))
 	case frame.Log:
-		if log := (Log{f.Fields[0], f.Fields[1]}); e.run.script.Console != nil {
+		if log := logOf(f); e.run.script.Console != nil {
 			e.run.script.Console(log)
 		} else {
 			e.logs.add(log, e.limits)
@@ -134,6 +145,9 @@ func (e *execution) receiveAnswer(id uint64, a answer) {
 		return
 	}
 	e.settled = &a
+	if e.run.worker != nil { // It has failed, and nothing of it is waited for.
+		e.cancel(errEnded)
+	}
 	if a.failure == nil || !a.failure.Unparsed { // Otherwise the run may go on, compiled.
 		e.run.wall.stop()
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/itx/itx/internal/sandbox/frame"
 )
 
 // A logBook holds a run's log. The child cuts it to the limits and says how much it cut; the book holds
@@ -19,13 +21,18 @@ func (b *logBook) add(log Log, limits *Limits) {
 	if len(b.lines) >= limits.LogLines || b.bytes+len(log.Message) > limits.LogBytes {
 		return
 	}
+	b.bytes += len(log.Message)
+	b.lines = append(b.lines, log)
+}
+
+func logOf(f frame.Frame) Log {
+	log := Log{f.Fields[0], strings.ToValidUTF8(f.Fields[1], "\uFFFD")}
 	switch log.Level {
 	case "debug", "log", "info", "warn", "error":
 	default:
 		log.Level = "log"
 	}
-	b.bytes += len(log.Message)
-	b.lines = append(b.lines, Log{log.Level, strings.ToValidUTF8(log.Message, "\uFFFD")})
+	return log
 }
 
 func (b *logBook) close() []Log {

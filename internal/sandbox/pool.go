@@ -170,12 +170,17 @@ func (p *Pool) addChild(t tenant) (c *child, err error) {
 	return c, nil
 }
 
-// evict retires the child that has been idle longest, if any is idle.
+// evict retires the child that has been idle longest, or else one that has only stored code at rest.
 func (p *Pool) evict() bool {
 	var oldest *child
 	for _, c := range p.allChildren() {
 		if c.idle() && (oldest == nil || c.idleSince.Before(oldest.idleSince)) {
 			oldest = c
+		}
+	}
+	if all := p.allChildren(); oldest == nil {
+		if i := slices.IndexFunc(all, (*child).resting); i >= 0 {
+			oldest = all[i]
 		}
 	}
 	if oldest != nil {
@@ -184,7 +189,7 @@ func (p *Pool) evict() bool {
 	return oldest != nil
 }
 
-var errIdle = errors.New("the child was idle")
+var errIdle = errs.Unavailable.Errorf("the code was unloaded to make room; try again")
 
 // remove takes c out of service.
 func (p *Pool) remove(c *child) {

@@ -22,6 +22,7 @@ type Run struct {
 	pool   *Pool
 	script Script
 	host   Host
+	worker *Worker // set if the code is stored code
 	waited atomic.Bool
 	wall   clock
 
@@ -129,7 +130,8 @@ func (r *Run) execute(ctx context.Context, direct bool) ending {
 		return ending{err: err}
 	}
 	r.current.Store(e)
-	return e.wait(code)
+	e.start(frame.Start, code)
+	return e.wait()
 }
 
 // Call calls a live value that the script made, with the rest of a path and arguments. It returns when
@@ -166,21 +168,27 @@ func (r *Run) withMapper(ctx context.Context, f func(*compiler.Mapper)) {
 	r.mapping.Lock()
 	defer r.mapping.Unlock()
 	if r.mapper == nil {
-		var sourceMap string
-		var err error
-		if !r.current.Load().direct {
-			ctx, cancel := context.WithTimeout(ctx, mapTime)
-			defer cancel()
-			sourceMap, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, true)
-		}
-		if err == nil {
-			r.mapper, err = compiler.NewMapper(r.source, sourceMap)
-		}
+		mapper, err := r.newMapper(ctx)
 		if err != nil {
-			r.mapper = nil
 			r.pool.logger.Debug("a script has no source map", "error", err)
 			return
 		}
+		r.mapper = mapper
 	}
 	f(r.mapper)
+}
+
+func (r *Run) newMapper(ctx context.Context) (_ *compiler.Mapper, err error) {
+	if r.worker != nil {
+		return compiler.NewBundleMapper(r.worker.Bundle)
+	}
+	var sourceMap string
+	if !r.current.Load().direct {
+		ctx, cancel := context.WithTimeout(ctx, mapTime)
+		defer cancel()
+		if sourceMap, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, true); err != nil {
+			return nil, err
+		}
+	}
+	return compiler.NewMapper(r.source, sourceMap)
 }

@@ -35,6 +35,13 @@ func NewMapper(source Source, sourceMap string) (m *Mapper, err error) {
 	return m, err
 }
 
+// NewBundleMapper returns the Mapper of a bundle, whose sources it does not have.
+func NewBundleMapper(bundle *Bundle) (*Mapper, error) {
+	m, err := NewMapper(Source{}, bundle.SourceMap)
+	m.lines = nil
+	return m, err
+}
+
 // HasPlaces reports whether text has anything for a Mapper to rewrite.
 func HasPlaces(text string) bool { return strings.Contains(text, marker) }
 
@@ -99,9 +106,13 @@ func (m *Mapper) find(line, column int) Place {
 	width := func(rune) int { return 1 } // The engine counts code points, and a source map UTF-16 units.
 	offset := column - 1
 	if m.sourceMap != nil {
+		var file string
 		var ok bool
-		if _, _, line, offset, ok = m.sourceMap.Source(line, offset); !ok {
+		if file, _, line, offset, ok = m.sourceMap.Source(line, offset); !ok {
 			return Place{}
+		}
+		if m.lines == nil {
+			return Place{fileOf(file), line, offset + 1}
 		}
 		width = utf16.RuneLen
 	}

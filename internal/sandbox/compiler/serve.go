@@ -31,13 +31,24 @@ func (s Source) Request(sourceMap bool) frame.Frame {
 // which source ended the process.
 func Serve(conn *frame.Conn) error {
 	debug.SetMaxStack(maxStack)
-	for {
+	for files := make(chan frame.Frame, 1); ; {
 		f, err := conn.Read()
 		if err != nil {
 			return err
 		}
+		if f.Kind == frame.Return || f.Kind == frame.Throw {
+			files <- f
+			continue
+		}
 		go func() { // The loop goes on reading, to notice if the parent dies.
-			if output, err := NewSource(f.Fields[0], f.Fields[1]).transform(f.ID == 1); err != nil {
+			var output string
+			var err *errs.Error
+			if f.Kind == frame.Bundle {
+				output, err = serveBundle(conn, f, files)
+			} else {
+				output, err = NewSource(f.Fields[0], f.Fields[1]).transform(f.ID == 1)
+			}
+			if err != nil {
 				conn.Post(frame.Thrown(0, f.ID, err))
 			} else {
 				conn.Post(frame.Frame{Kind: frame.Return, ID: f.ID, Fields: []string{output}})

@@ -19,11 +19,15 @@ const libraryPrefix = "itx:"
 // import. Each is compiled once, when a VM first needs it. Their frames have no places in stack traces.
 type Library struct {
 	files    fs.FS
+	public   map[string]string
 	bytecode sync.Map // of file name to []byte
 }
 
-// NewLibrary returns the library of the modules in files.
-func NewLibrary(files fs.FS) *Library { return &Library{files: files} }
+// NewLibrary returns the library of the modules in files. public has the exceptions: the files that any code
+// can import, by the name that it uses.
+func NewLibrary(files fs.FS, public map[string]string) *Library {
+	return &Library{files: files, public: public}
+}
 
 // Import evaluates a module of the library, if this VM has not, and returns its exports.
 // It must not use top-level await.
@@ -93,8 +97,12 @@ func (vm *VM) compileForLibrary(file string) (Value, error) {
 
 func (vm *VM) resolveImport(_ *libc.TLS, _, importer, specifier, _ uintptr) uintptr {
 	from, ok := strings.CutPrefix(libc.GoString(importer), libraryPrefix)
+	if file := vm.config.Library.public[libc.GoString(specifier)]; file != "" {
+		name, _ := cString(vm, libraryPrefix+file)
+		return name
+	}
 	if !ok {
-		vm.throw(fmt.Errorf("cannot import %.80q: a script is one file, so bundle what it needs into it", libc.GoString(specifier)))
+		vm.throw(fmt.Errorf("cannot import %.80q: code runs as one file, so bundle what it needs into it", libc.GoString(specifier)))
 		return 0
 	}
 	name, _ := cString(vm, libraryPrefix+path.Join(path.Dir(from), libc.GoString(specifier)))

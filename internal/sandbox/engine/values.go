@@ -57,12 +57,17 @@ func cString[T string | []byte](vm *VM, s T) (uintptr, lib.Tsize_t) {
 
 func (vm *VM) free(p uintptr) { lib.Xjs_free(vm.tls, vm.ctx, p) }
 
-// convert returns x, which is nil, a Value, a bool, an int, a uint64, a float64, a string, a []byte
+// Null is passed to JavaScript as null, where nil is undefined.
+type Null struct{}
+
+// convert returns x, which is nil, Null, a Value, a bool, an int, a uint64, a float64, a string, a []byte
 // (as an ArrayBuffer) or a []any of these.
 func (vm *VM) convert(x any) lib.TJSValue {
 	switch x := x.(type) {
 	case nil:
 		return undefined()
+	case Null:
+		return primitive(lib.EJS_TAG_NULL, 0)
 	case Value:
 		return x.raw
 	case bool:
@@ -198,6 +203,21 @@ func (a Args) Int(i int) int { return a.at(i).Int() }
 
 // Text returns argument i as [VM.Text] does.
 func (a Args) Text(i int) string { return a.vm.Text(a.at(i)) }
+
+// Scalar returns argument i as nil, a float64, a copy of a typed array's bytes, or else a string.
+func (a Args) Scalar(i int) any {
+	switch v := a.at(i); v.raw.Ftag {
+	case lib.EJS_TAG_NULL, lib.EJS_TAG_UNDEFINED:
+		return nil
+	case lib.EJS_TAG_INT:
+		return float64(v.Int())
+	case lib.EJS_TAG_FLOAT64:
+		return math.Float64frombits(uint64(*payload(&v.raw)))
+	case lib.EJS_TAG_OBJECT:
+		return append([]byte{}, a.Bytes(i)...)
+	}
+	return a.Text(i)
+}
 
 // Bytes returns the memory that argument i views, not a copy, or nil if it is not a typed array.
 // It is valid until JavaScript next runs, as it may in Text.

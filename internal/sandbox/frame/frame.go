@@ -19,9 +19,12 @@ const (
 	Stop                      // Run
 	Invoke                    // Run, ID; live id, path, arguments as an array
 	Transform                 // ID: 1 for a source map instead of code; filename, source
+	Load                      // as Start, for stored code, with a Worker in place of vars
+	Bundle                    // options as JSON
+	Pages                     // Run; the bytes that a Read asked for
 )
 
-// Frames from either side. They answer a Call, an Invoke or a Transform. From a child, with the ID 0,
+// Frames from either side. They answer a Call, an Invoke, a Transform, a Bundle or a Find. From a child, with the ID 0,
 // they are the outcome of the script itself.
 const (
 	Return Kind = iota + 32 // Run, ID; value
@@ -37,20 +40,23 @@ const (
 	Hung                     // Run: it is out of CPU time and cannot be interrupted
 	Done                     // Run: its VM is gone, and this is its last frame
 	Fatal                    // why the child is about to exit
+	Find                     // the importing file, and what it imports
+	Read                     // Run; ID: the first page; Ref: how many
+	Write                    // Run; ID: the number of pages; Ref: the alarm; the pages that changed
 )
 
 // fieldCounts returns the least and the most fields that a frame of kind k has.
 func (k Kind) fieldCounts() (least, most int, known bool) {
 	switch k {
-	case Stop, Abort, LogsCut, Hung, Done:
+	case Stop, Abort, LogsCut, Hung, Done, Read:
 		return 0, 0, true
-	case Return, Throw, Fatal:
+	case Return, Throw, Fatal, Bundle, Pages, Write:
 		return 1, 1, true
-	case Transform, Log:
+	case Transform, Log, Find:
 		return 2, 2, true
 	case Invoke:
 		return 3, 3, true
-	case Start:
+	case Start, Load:
 		return 4, 4, true
 	case Call:
 		return 3, maxFields, true

@@ -13,7 +13,7 @@
  * @property {<F extends keyof Lazy>(file: F) => Lazy[F]} load Imports a module, synchronously.
  * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.
  * @property {() => unknown} evaluate Runs it. A module gives a promise of its end.
- * @property {() => { default?: unknown }} exports
+ * @property {() => Record<string, unknown>} exports
  * @property {() => string} randomId 128 random bits, in hex.
  * @property {(bytes: ArrayBufferView) => void} randomFill
  * @property {(hash: string, data: Uint8Array, hmacKey?: Uint8Array) => ArrayBuffer} digest
@@ -24,10 +24,17 @@
  * @property {(data: Uint8Array) => string} decodeLatin1
  * @property {(url: string, base: string, part: string, value: string) => string[] | undefined} parseURL
  *   Parses a URL, sets one part of it if `part` is not empty, and returns its parts.
+ * @property {(trusted: boolean, query: string, ...parameters: unknown[]) => [columns: string[], rows: Cell[][], written: number]} sql
+ * @property {(at?: number) => number} alarm Sets a stateful object's alarm, or with 0 deletes it, and returns it.
+ * @property {() => void} clearStorage
  */
+
+/** @typedef {null | number | string | ArrayBuffer} Cell */
 
 /**
  * @typedef {{
+ *   "stored/instance.js": typeof import("./stored/instance.js"),
+ *   "stored/storage.js": typeof import("./stored/storage.js"),
  *   "web/abort.js": typeof import("./web/abort.js"),
  *   "web/clone.js": typeof import("./web/clone.js"),
  *   "web/crypto.js": typeof import("./web/crypto.js"),

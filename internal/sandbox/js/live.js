@@ -24,6 +24,30 @@ export function setSession(id) {
 }
 
 /**
+ * What answers the calls to stored code itself.
+ * @type {Map<string, (path: string[], args: unknown[]) => unknown> | undefined}
+ */
+let entries;
+
+/** @param {NonNullable<typeof entries>} loaded */
+export function setEntries(loaded) {
+  entries = loaded;
+}
+
+/** Stored code has no end to free its live values, so it keeps this many of those that were last used. */
+const MAX_STORED_LIVES = 4096;
+
+/** @param {Live} live */
+function use(live) {
+  if (entries) lives.delete(live.id);
+  lives.set(live.id, live);
+  if (entries && lives.size > MAX_STORED_LIVES) lives.delete(lives.keys().next().value ?? "");
+}
+
+/** An object of this class shows callers its class's methods, and none of its own members. */
+export class Guarded {}
+
+/**
  * Returns the id by which others can call `target` until the script ends.
  * @param {object} target
  * @param {unknown} holder
@@ -32,9 +56,9 @@ export function exportLive(target, holder) {
   let live = latest.get(target);
   if (!live || live.holder !== holder) {
     live = { id: `${session}.${host.randomId()}`, target, holder };
-    lives.set(live.id, live);
     latest.set(target, live);
   }
+  use(live);
   return live.id;
 }
 
@@ -86,17 +110,33 @@ export async function answer(id, result) {
  * @param {unknown[]} args
  */
 function call(id, path, args) {
+  const entry = entries?.get(id);
+  if (entry) return entry(path, args);
   const live = lives.get(id);
   if (!live) throw notFound("the script has no such live value");
-  let { target, holder } = live;
+  use(live);
+  return replay(live.target, live.holder, path, args, false);
+}
+
+/**
+ * Calls what a path leads to.
+ * @param {any} target
+ * @param {unknown} holder
+ * @param {string[]} path
+ * @param {unknown[]} args
+ * @param {boolean} guarded Treats the target as {@link Guarded}.
+ * @returns {unknown}
+ */
+export function replay(target, holder, path, args, guarded) {
   if (typeof target === "object" && hasMember(target, "call") && typeof target.call === "function") {
     return target.call({ path, args });
   }
   for (let i = 0; i < path.length; i++) {
     const remote = remoteOf(target);
     if (remote) return remote.at(path.slice(i)).proxy()(...args);
-    if (!hasMember(target, path[i])) {
-      throw notFound(`${nameOf(path.slice(0, i))} has no member ${JSON.stringify(path[i])}; ${listMembers(target)}`);
+    const shown = (guarded && i === 0) || target instanceof Guarded ? Object.getPrototypeOf(target) : target;
+    if (!hasMember(shown, path[i])) {
+      throw notFound(`${nameOf(path.slice(0, i))} has no member ${JSON.stringify(path[i])}; ${listMembers(shown)}`);
     }
     holder = target;
     target = target[path[i]];

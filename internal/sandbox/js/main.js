@@ -1,11 +1,11 @@
-// What the runner calls. Each turn is one of start, reply, serve and tick, then the promise jobs, then idle.
+// What the runner calls. Each turn is one of start, load, reply, serve and tick, then the promise jobs, then idle.
 
 import { flush, unsettled } from "./calls.js";
 import { console, log } from "./console.js";
 import { describe } from "./errors.js";
 import { Remote, remoteOf } from "./handles.js";
 import { define, host } from "./host.js";
-import { answer, lives, setSession } from "./live.js";
+import { answer, lives, setEntries, setSession } from "./live.js";
 import { clearTimer, dropTimers, nextDelay, runTimer, setTimer } from "./timers.js";
 
 export { reply } from "./calls.js";
@@ -25,6 +25,30 @@ let itx;
 let startTime = 0;
 let timeOrigin = 0;
 let settled = false;
+/** The code is stored code, which answers calls until it is stopped. */
+let stored = false;
+
+/**
+ * @param {string} context That of the global fetch.
+ * @param {string} session
+ */
+function begin(context, session) {
+  startTime = host.now();
+  timeOrigin = Date.now();
+  setSession(session);
+  itx = new Remote(context, "", [], false).proxy();
+}
+
+/**
+ * @param {string} home
+ * @param {string} session
+ * @param {string} config
+ */
+export function load(home, session, config) {
+  stored = true;
+  begin("@caller", session);
+  setEntries(host.load("stored/instance.js").load(home, JSON.parse(config), (error) => fail(describe(error))));
+}
 
 /**
  * @param {string} context
@@ -32,10 +56,7 @@ let settled = false;
  * @param {string} vars
  */
 export async function start(context, session, vars) {
-  startTime = host.now();
-  timeOrigin = Date.now();
-  setSession(session);
-  itx = new Remote(context, "", [], false).proxy();
+  begin(context, session);
   let form;
   try {
     form = host.compile();
@@ -85,15 +106,15 @@ function settle() {
 }
 
 /**
- * Runs a callback that has no caller to throw to. As in Node, what it throws ends the script.
+ * Runs a callback that has no caller to throw to. As in Node, what it throws ends a script. Stored code goes on.
  * @param {() => unknown} callback
  */
 export function guarded(callback) {
   try {
     callback();
   } catch (error) {
-    if (settled) log("error", ["Uncaught", error]);
-    fail(describe(error));
+    if (settled || stored) log("error", ["Uncaught", error]);
+    if (!stored) fail(describe(error));
   }
 }
 
@@ -120,7 +141,7 @@ export function idle() {
   }
   flush();
   const delay = nextDelay();
-  if (!settled && unsettled === 0 && delay === undefined && lives.size === 0) {
+  if (!settled && !stored && unsettled === 0 && delay === undefined && lives.size === 0) {
     const message = "the script waits for a promise that can never settle: it has no call in flight and no timer";
     fail({ code: "CAPABILITY_ERROR", message });
   }

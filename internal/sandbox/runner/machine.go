@@ -14,7 +14,7 @@ type machine struct {
 	run *run // nil between runs
 
 	// The exports of main.js.
-	start, reply, serve, tick, idle engine.Value
+	start, load, reply, serve, tick, idle engine.Value
 }
 
 func newMachine(s *server) (*machine, error) {
@@ -41,6 +41,7 @@ func newMachine(s *server) (*machine, error) {
 func (m *machine) loadPrelude(config Config) error {
 	natives := m.hostNatives(config)
 	maps.Copy(natives, webNatives())
+	maps.Copy(natives, m.storageNatives())
 	m.vm.Define("host", natives)
 	exports, err := m.vm.Import("main.js")
 	if err != nil {
@@ -48,7 +49,7 @@ func (m *machine) loadPrelude(config Config) error {
 	}
 	var rejected engine.Value
 	for name, export := range map[string]*engine.Value{
-		"start": &m.start, "reply": &m.reply, "serve": &m.serve, "tick": &m.tick, "idle": &m.idle, "rejected": &rejected,
+		"start": &m.start, "load": &m.load, "reply": &m.reply, "serve": &m.serve, "tick": &m.tick, "idle": &m.idle, "rejected": &rejected,
 	} {
 		if *export, err = m.vm.Get(exports, name); err != nil {
 			return err

@@ -21,7 +21,10 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 			if f.Size() > config.MaxFrame() || !f.WellFormed() { // The parent would end the other scripts too.
 				return nil, errors.New("a message to the host is malformed")
 			}
-			m.run.send(f)
+			// An abort can be sent in the middle of a transaction, and shows nothing of it.
+			if kind == frame.Abort || m.run.commit() == nil {
+				m.run.send(f)
+			}
 			return nil, nil
 		}
 	}
@@ -52,6 +55,11 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 // compile lets the engine say which form the code has: a module does not parse as a script.
 func (m *machine) compile(engine.Args) (form any, err error) {
 	r := m.run
+	if r.stored {
+		r.program, err = m.vm.CompileModule(frame.ScriptName, r.code)
+		r.code = ""
+		return "module", err
+	}
 	if r.program, err = m.vm.CompileScript(frame.ScriptName, r.code); err == nil {
 		return "script", nil
 	}

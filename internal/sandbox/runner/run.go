@@ -9,8 +9,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/database"
 	"github.com/itx/itx/internal/sandbox/engine"
 	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/value"
 )
 
 var errStopped = errors.New("the parent stopped the run")
@@ -30,6 +32,9 @@ type run struct {
 	program engine.Program
 	meter   meter
 	logs    logBudget
+	// stored says that the code is a worker's, whose CPU time and log are renewed by each call.
+	stored  bool
+	storage *storage // of a stateful object
 
 	ctx    context.Context // ends when the run is stopped
 	cancel context.CancelCauseFunc
@@ -47,6 +52,10 @@ func newRun(s *server, start frame.Frame) *run {
 	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	var worker frame.Worker
+	if r.stored = start.Kind == frame.Load; r.stored && value.Value(start.Fields[3]).Decode(&worker) == nil && worker.Object != "" {
+		r.storage = newStorage(r, worker)
+	}
 	return r
 }
 
@@ -110,6 +119,9 @@ func (r *run) execute(m *machine) {
 	m.run = r
 	r.hold(m.vm)
 	defer r.hold(nil)
+	if r.storage != nil {
+		defer r.storage.db.Close()
+	}
 	if err := r.loop(m); err != nil && !errors.Is(err, errStopped) {
 		r.post(frame.Thrown(r.id, 0, r.explain(err)))
 	}
@@ -159,6 +171,10 @@ func (r *run) sleep(until time.Time) {
 
 // turn gives the VM a frame, or with the zero Frame runs its next timer.
 func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
+	if r.stored && f.Kind == frame.Invoke {
+		r.meter.left, r.meter.spent = r.meter.left+r.meter.spent, 0
+		r.logs.lines, r.logs.bytes = r.server.config.LogLines, r.server.config.LogBytes
+	}
 	r.meter.begin()
 	r.server.watchdog.watch(&r.meter)
 	err = m.do(func() error {
@@ -175,6 +191,11 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 		}
 		return err
 	})
+	if err == nil {
+		err = r.commit()
+	} else if stopped := context.Cause(r.ctx); stopped != nil {
+		err = stopped
+	}
 	r.server.watchdog.forget(&r.meter)
 	r.logs.report()
 	if spent := r.meter.end(); err == nil {
@@ -187,6 +208,8 @@ func (m *machine) take(f frame.Frame) (engine.Value, error) {
 	switch f.Kind {
 	case frame.Start:
 		return m.vm.Call(m.start, f.Fields[1], f.Fields[2], f.Fields[3])
+	case frame.Load:
+		return m.vm.Call(m.load, f.Fields[1], f.Fields[2], f.Fields[3])
 	case frame.Return, frame.Throw:
 		return m.vm.Call(m.reply, f.ID, f.Kind == frame.Return, f.Fields[0])
 	case frame.Invoke:
@@ -199,6 +222,8 @@ func (r *run) explain(err error) *errs.Error {
 	switch {
 	case errors.Is(err, errCPU):
 		return CPUExceeded(r.meter.left + r.meter.spent)
+	case errors.As(err, new(database.BrokenError)):
+		return errs.CapabilityError.Errorf("the object was reset, and its changes since its last reply or call are undone: %.500s", err)
 	case errors.Is(err, engine.ErrMemory):
 		return errs.LimitExceeded.Errorf("the script ran out of memory: its limit is %s", Bytes(r.server.config.Memory))
 	case errors.Is(err, engine.ErrBudget):

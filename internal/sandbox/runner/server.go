@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/engine"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/js"
@@ -48,7 +49,7 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 	s := &server{
 		conn:     conn,
 		config:   config,
-		library:  engine.NewLibrary(js.Files),
+		library:  engine.NewLibrary(js.Files, map[string]string{compiler.WorkersModule: "stored/workers.js"}),
 		budget:   engine.NewBudget(config.ChildMemory),
 		watchdog: newWatchdog(),
 		fatal:    fatal,
@@ -75,7 +76,7 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 func (s *server) dispatch(f frame.Frame) {
 	s.mu.Lock()
 	r := s.runs[f.Run]
-	if f.Kind == frame.Start {
+	if f.Kind == frame.Start || f.Kind == frame.Load {
 		r = newRun(s, f)
 		s.runs[f.Run] = r
 		go s.execute(r)
@@ -85,6 +86,8 @@ func (s *server) dispatch(f frame.Frame) {
 	case r == nil: // It ended while f was on its way.
 	case f.Kind == frame.Stop:
 		r.stop(errStopped)
+	case f.Kind == frame.Pages:
+		r.storage.answer <- f.Fields[0]
 	default:
 		r.deliver(f)
 	}

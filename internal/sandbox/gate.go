@@ -1,0 +1,130 @@
+package sandbox
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/sandbox/frame"
+)
+
+// PageSize is the size of each page of a stateful object's database.
+const PageSize = frame.PageSize
+
+// A State is what a stateful object keeps beside its pages.
+type State struct {
+	Pages int
+	// Alarm is in Unix milliseconds, or zero.
+	Alarm int64
+}
+
+// Storage keeps a stateful object. Its methods are called one at a time.
+type Storage interface {
+	// Read returns count pages from the first, with zeros for one that was never written.
+	Read(ctx context.Context, first, count int) ([]byte, error)
+	// Commit stores pages and a state, all or nothing, and returns once that is synced.
+	Commit(pages map[int]string, state State) error
+}
+
+// A gate holds back all that an object sends after a change, until the change is stored. Changes that gather
+// meanwhile share the next commit. The parent keeps this order itself, whatever the child does.
+type gate struct {
+	execution *execution
+	storage   Storage
+	working   sync.WaitGroup
+
+	mu     sync.Mutex
+	queue  []frame.Frame
+	bytes  int
+	closed bool // a goroutine is at work on the queue
+	shut   bool // for good
+}
+
+// takes reports whether the gate has taken a frame, which it then passes on in its time. It never waits.
+func (g *gate) takes(f frame.Frame) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed && f.Kind != frame.Write && f.Kind != frame.Read {
+		return false
+	}
+	if g.bytes += f.Size(); g.bytes > g.execution.limits.Memory {
+		g.execution.cancel(errs.LimitExceeded.Errorf("the object changes its storage faster than that can be stored"))
+	}
+	if g.shut || g.execution.ctx.Err() != nil {
+		return true
+	}
+	if g.queue = append(g.queue, f); !g.closed {
+		g.closed = true
+		g.working.Go(g.work)
+	}
+	return true
+}
+
+// next returns the frames that one commit covers. With none left, it opens the gate.
+func (g *gate) next() []frame.Frame {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	n, size := 0, 0
+	for ; n < len(g.queue) && (n == 0 || size+g.queue[n].Size() <= g.execution.limits.Value); n++ {
+		size += g.queue[n].Size()
+	}
+	frames := g.queue[:n:n]
+	g.queue, g.bytes, g.closed = slices.Clone(g.queue[n:]), g.bytes-size, n > 0
+	return frames
+}
+
+func (g *gate) work() {
+	for frames := g.next(); len(frames) > 0; frames = g.next() {
+		if err := g.pass(frames); err != nil {
+			g.execution.cancel(errs.From(err).Prefixf("the object was reset, and its last changes may not have been stored"))
+			return // The gate stays closed.
+		}
+	}
+}
+
+func (g *gate) pass(frames []frame.Frame) error {
+	e := g.execution
+	pages := map[int]string{}
+	var state *State
+	for _, f := range frames {
+		if f.Kind == frame.Write {
+			if err := f.SplitPages(pages); err != nil {
+				return err
+			}
+			state = &State{Pages: int(f.ID), Alarm: int64(f.Ref)} //nolint:gosec // SplitPages has checked them.
+		}
+	}
+	if state != nil {
+		maps.DeleteFunc(pages, func(number int, _ string) bool { return number >= state.Pages })
+		if err := g.storage.Commit(pages, *state); err != nil {
+			return err
+		}
+	}
+	for _, f := range frames {
+		var err error
+		switch f.Kind {
+		case frame.Write:
+		case frame.Read:
+			var data []byte
+			if data, err = g.storage.Read(e.ctx, int(min(f.ID, frame.MaxPages)), int(min(f.Ref, frame.MaxReadPages))); err == nil { //nolint:gosec // Bounded.
+				err = e.child.Send(e.ctx, frame.Frame{Kind: frame.Pages, Run: e.id, Fields: []string{string(data)}})
+			}
+		default:
+			err = e.handle(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finish returns once no commit is under way, and none can begin. The execution must have ended.
+func (g *gate) finish() {
+	g.mu.Lock()
+	g.shut = true
+	g.mu.Unlock()
+	g.working.Wait()
+}

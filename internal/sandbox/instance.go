@@ -1,0 +1,107 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/itx/itx/internal/sandbox/compiler"
+	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/value"
+)
+
+// CallerContext is the Context of the call that stored code makes by its global `fetch`.
+const CallerContext = "@caller"
+
+// The live ids by which an instance itself is called.
+const (
+	// Main is its export.
+	Main = ""
+	// Alarm is its alarm's handler. The arguments are the alarm's time and the number of earlier attempts.
+	Alarm = "alarm"
+)
+
+// A Worker is stored code to load.
+type Worker struct {
+	Project string
+	Class   Class
+	Bundle  *Bundle
+	Export  string
+	Props   value.Value // plain JSON
+	Context string      // its home
+	Session string
+	// Log gets each line of its console, and must not block.
+	Log func(Log)
+
+	// These are set for a stateful object.
+	ObjectID string
+	Storage  Storage
+	State    State
+}
+
+// An Instance is a loaded [Worker], which answers calls until it is stopped or fails. Each call renews its
+// CPU time.
+type Instance struct {
+	run  *Run
+	done chan struct{}
+	err  error
+}
+
+// Load starts an instance that lasts until ctx ends. An error in its code fails its first calls.
+func (p *Pool) Load(ctx context.Context, w Worker, host Host) (*Instance, error) {
+	config := frame.Worker{Export: w.Export, Props: string(w.Props), Object: w.ObjectID, Pages: w.State.Pages, Alarm: w.State.Alarm}
+	r := p.NewRun(Script{Project: w.Project, Class: w.Class, Context: w.Context, Session: w.Session, Vars: value.Of(config), Console: w.Log}, host)
+	r.worker = &w
+	e := newExecution(ctx, r, false)
+	if w.Storage != nil {
+		e.gate = &gate{execution: e, storage: w.Storage}
+	}
+	if err := p.place(tenant{w.Project, w.Class}, e); err != nil {
+		e.cancel(err)
+		return nil, err
+	}
+	r.current.Store(e)
+	e.start(frame.Load, w.Bundle.Code)
+	i := &Instance{run: r, done: make(chan struct{})}
+	context.AfterFunc(e.ctx, func() {
+		defer close(i.done)
+		end := e.wait()
+		if i.err = end.err; end.failure != nil {
+			i.err = r.explain(context.Background(), *end.failure)
+		} else if i.err == nil {
+			i.err = errProviderEnded
+		}
+		if e.gate != nil {
+			e.gate.finish()
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.scheduleSweep()
+	})
+	return i, nil
+}
+
+// Call is [Run.Call]. If the instance ends meanwhile, the error says why.
+func (i *Instance) Call(ctx context.Context, liveID string, path []string, args []value.Value) (value.Value, error) {
+	result, err := i.run.Call(ctx, liveID, path, args)
+	if errors.Is(err, errProviderEnded) {
+		return "", i.Wait()
+	}
+	return result, err
+}
+
+// Place returns a line of the instance's log with each place in the bundle as one in its source.
+func (i *Instance) Place(text string) string {
+	if compiler.HasPlaces(text) {
+		i.run.withMapper(context.Background(), func(m *compiler.Mapper) { text = m.Text(text) })
+	}
+	return text
+}
+
+// Context ends as soon as the instance takes no more calls.
+func (i *Instance) Context() context.Context { return i.run.current.Load().ctx }
+
+// Wait returns why the instance ended, once it has and its storage is left alone.
+func (i *Instance) Wait() error {
+	<-i.done
+	return i.err
+}

@@ -1,0 +1,127 @@
+// One loaded instance of stored code: a stateless worker, or a stateful object.
+
+import { codedError } from "../errors.js";
+import { Pending, Remote } from "../handles.js";
+import { host } from "../host.js";
+import { replay } from "../live.js";
+import { env, waitUntil } from "./workers.js";
+
+/** @typedef {{ export: string, props?: string, object?: string }} Config The Worker of the frame package. */
+/** @typedef {(path: string[], args: unknown[]) => unknown} Answer */
+
+/** The names by which the parent calls the instance itself. */
+const MAIN = "";
+const ALARM = "alarm";
+
+/**
+ * Starts to evaluate the code, and returns what answers the parent's calls.
+ * @param {string} home The context that the code was provided in.
+ * @param {Config} config
+ * @param {(error: unknown) => void} abort Ends the instance.
+ * @returns {Map<string, Answer>}
+ */
+export function load(home, config, abort) {
+  const handle = new Remote(home, "", [], false).proxy();
+  env.ITX = { get: () => new Pending(Promise.resolve(handle), []).proxy() };
+
+  /** @type {Set<Promise<unknown>>} Calls wait until there are none. */
+  const blocks = new Set();
+  /**
+   * @template T
+   * @param {() => T} callback
+   * @returns {Promise<Awaited<T>>}
+   */
+  const block = (callback) => {
+    const done = (async () => callback())();
+    /** @type {Promise<unknown>} */
+    const over = done.then(
+      () => blocks.delete(over),
+      (error) => {
+        abort(error);
+        return new Promise(() => {});
+      },
+    );
+    blocks.add(over);
+    return /** @type {Promise<Awaited<T>>} */ (done);
+  };
+  /**
+   * @param {() => unknown} answer
+   * @returns {unknown}
+   */
+  const unblocked = (answer) => (blocks.size === 0 ? answer() : Promise.all(blocks).then(() => unblocked(answer)));
+
+  /** @type {{ call: Answer, alarm?: Answer }} */
+  let entry;
+  block(async () => {
+    host.compile();
+    await host.evaluate();
+    const exported = host.exports()[config.export];
+    entry = config.object
+      ? objectOf(exported, config.object, block, abort)
+      : { call: workerOf(exported, config.props) };
+  }).catch(() => {}); // It has ended the instance.
+  return new Map([
+    [MAIN, (path, args) => unblocked(() => entry.call(path, args))],
+    [ALARM, (path, args) => unblocked(() => entry.alarm?.(path, args))],
+  ]);
+}
+
+/** @param {unknown} exported */
+function isClass(exported) {
+  return typeof exported === "function" && Object.getOwnPropertyDescriptor(exported, "prototype")?.writable === false;
+}
+
+/**
+ * @param {any} exported
+ * @param {string} [props]
+ * @returns {Answer}
+ */
+function workerOf(exported, props = "{}") {
+  const context = () => ({ props: JSON.parse(props), waitUntil, passThroughOnException() {} });
+  if (isClass(exported)) return (path, args) => replay(new exported(context(), env), undefined, path, args, true);
+  if (Object(exported) !== exported) {
+    throw codedError({ code: "BAD_REQUEST", message: "a worker's export must be a class, an object or a function" });
+  }
+  // As on workerd, a plain object's method gets the bindings after its one argument.
+  return (path, args) =>
+    replay(
+      exported,
+      undefined,
+      path,
+      path.length === 1 && args.length <= 1 && !exported.call ? [args[0], env, context()] : args,
+      false,
+    );
+}
+
+/**
+ * @param {any} exported
+ * @param {string} id
+ * @param {<T>(callback: () => T) => Promise<Awaited<T>>} blockConcurrencyWhile
+ * @param {(error: unknown) => void} abort
+ * @returns {{ call: Answer, alarm: Answer }}
+ */
+function objectOf(exported, id, blockConcurrencyWhile, abort) {
+  if (!isClass(exported))
+    throw codedError({ code: "BAD_REQUEST", message: "a stateful object's export must be a class" });
+  const { storage, ring } = host.load("stored/storage.js");
+  const ctx = {
+    id: { name: id, toString: () => id, equals: (/** @type {unknown} */ other) => String(other) === id },
+    storage,
+    waitUntil,
+    blockConcurrencyWhile,
+    abort(reason = "the object was aborted") {
+      const error = new Error(reason);
+      abort(error);
+      throw error;
+    },
+  };
+  const object = new exported(ctx, env);
+  return {
+    call(path, args) {
+      if (path[0] === "alarm")
+        throw codedError({ code: "NOT_FOUND", message: "only the host calls an object's alarm" });
+      return replay(object, undefined, path, args, true);
+    },
+    alarm: (_, [at, retryCount]) => ring(Number(at), () => object.alarm?.({ retryCount, isRetry: retryCount !== 0 })),
+  };
+}

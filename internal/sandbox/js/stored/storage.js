@@ -1,0 +1,222 @@
+// A stateful object's `ctx.storage`. Every operation is synchronous underneath, so no other call can come
+// between a read and the write that follows its await.
+
+import { bytesOf } from "../codec.js";
+import { host } from "../host.js";
+import { deserialize, serialize } from "./serial.js";
+
+/** @typedef {import("../host.js").Cell} Cell */
+/** @typedef {{ start?: string, startAfter?: string, end?: string, prefix?: string, reverse?: boolean, limit?: number }} Range */
+
+/**
+ * @param {string} query
+ * @param {(string | number)[]} parameters
+ */
+const own = (query, ...parameters) => host.sql(true, query, ...parameters);
+
+class Cursor {
+  #rows;
+  #next = 0;
+
+  /** @param {[string[], Cell[][], number]} result */
+  constructor([columns, rows, written]) {
+    this.#rows = rows;
+    this.columnNames = columns;
+    this.rowsRead = rows.length;
+    this.rowsWritten = written;
+  }
+
+  /** @returns {IteratorResult<Record<string, Cell>>} */
+  next() {
+    const row = this.#rows[this.#next];
+    if (!row) return { done: true, value: undefined };
+    this.#next++;
+    return { done: false, value: Object.fromEntries(this.columnNames.map((name, i) => [name, row[i]])) };
+  }
+
+  [Symbol.iterator]() {
+    return this;
+  }
+
+  toArray() {
+    return [...this];
+  }
+
+  one() {
+    const left = this.#rows.length - this.#next;
+    if (left === 1) return this.next().value;
+    throw new Error(`Expected exactly one result from SQL query, but got ${left ? "multiple" : "no"} results.`);
+  }
+
+  *raw() {
+    while (this.#next < this.#rows.length) yield this.#rows[this.#next++];
+  }
+}
+
+/** @param {unknown} binding */
+function parameterOf(binding) {
+  if (binding === null || binding === undefined || typeof binding === "number") return binding;
+  return binding instanceof ArrayBuffer || ArrayBuffer.isView(binding)
+    ? bytesOf(binding)
+    : String(binding).toWellFormed();
+}
+
+const sql = {
+  /**
+   * @param {string} query
+   * @param {unknown[]} bindings
+   */
+  exec: (query, ...bindings) => new Cursor(host.sql(false, String(query), ...bindings.map(parameterOf))),
+  get databaseSize() {
+    return own("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[1][0][0];
+  },
+};
+
+let hasTable = false;
+
+/**
+ * @param {string} query
+ * @param {(string | number)[]} parameters
+ */
+function onTable(query, ...parameters) {
+  if (!hasTable) own("CREATE TABLE IF NOT EXISTS _cf_KV (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID");
+  hasTable = true;
+  return own(query, ...parameters);
+}
+
+/** @param {unknown} key */
+const keyOf = (key) => String(key).toWellFormed();
+
+/**
+ * @param {string} query
+ * @param {(string | number)[]} parameters
+ * @returns {[string, unknown][]}
+ */
+function entries(query, ...parameters) {
+  const [, rows] = onTable(`SELECT key, value FROM _cf_KV WHERE ${query}`, ...parameters);
+  return rows.map(([key, text]) => [String(key), deserialize(String(text))]);
+}
+
+const kv = {
+  /** @param {string} key */
+  get: (key) => entries("key = ?", keyOf(key))[0]?.[1],
+  /**
+   * @param {string} key
+   * @param {unknown} value
+   */
+  put(key, value) {
+    if (value === undefined) throw new TypeError("put() called with undefined value.");
+    onTable("INSERT OR REPLACE INTO _cf_KV VALUES (?, ?)", keyOf(key), serialize(value));
+  },
+  /** @param {string} key */
+  delete: (key) => onTable("DELETE FROM _cf_KV WHERE key = ?", keyOf(key))[2] > 0,
+  /** @param {Range} [range] */
+  list({ start, startAfter, end, prefix, reverse, limit } = {}) {
+    if (limit !== undefined && !(limit > 0)) throw new TypeError("List limit must be positive.");
+    // No text has the byte FF, so that comes after every key with the prefix.
+    const bounds = Object.entries({
+      "key >= ?": start,
+      "key > ?": startAfter,
+      "key < ?": end,
+      "? <= key": prefix,
+      "key < ? || CAST(x'ff' AS TEXT)": prefix,
+    }).filter(([, key]) => key !== undefined);
+    const where = bounds.map(([test]) => test).join(" AND ") || "TRUE";
+    const keys = bounds.map(([, key]) => keyOf(key));
+    return entries(
+      `${where} ORDER BY key ${reverse ? "DESC" : "ASC"} LIMIT ?`,
+      ...keys,
+      Math.trunc(limit ?? -1),
+    ).values();
+  },
+};
+
+let savepoints = 0;
+
+/**
+ * @template T
+ * @param {() => T} callback
+ */
+function transactionSync(callback) {
+  const alarm = host.alarm();
+  own("SAVEPOINT s");
+  savepoints++;
+  try {
+    return callback();
+  } catch (error) {
+    own("ROLLBACK TO s");
+    host.alarm(alarm);
+    hasTable = false;
+    throw error;
+  } finally {
+    savepoints--;
+    own("RELEASE s");
+  }
+}
+
+/** The alarm's handler is running, and has not set or deleted the alarm. */
+let ringing = false;
+
+/** @param {number} at 0 for none. */
+function changeAlarm(at) {
+  ringing = false;
+  host.alarm(at);
+}
+
+/**
+ * Runs the alarm's handler, if the alarm is still set for that time, and then deletes the alarm.
+ * @param {number} at
+ * @param {() => unknown} handler
+ */
+export async function ring(at, handler) {
+  if (host.alarm() !== at) return;
+  ringing = true;
+  try {
+    await handler();
+    if (ringing) host.alarm(0);
+  } finally {
+    ringing = false;
+  }
+}
+
+export const storage = {
+  sql,
+  kv,
+  transactionSync,
+  /** @param {string | string[]} keys */
+  async get(keys) {
+    if (!Array.isArray(keys)) return kv.get(keys);
+    return new Map(entries("key IN (SELECT value FROM json_each(?)) ORDER BY key", JSON.stringify(keys.map(keyOf))));
+  },
+  /**
+   * @param {string | Record<string, unknown>} key
+   * @param {unknown} [value]
+   */
+  async put(key, value) {
+    if (typeof key !== "object") return kv.put(key, value);
+    transactionSync(() => {
+      for (const entry of Object.entries(key)) if (entry[1] !== undefined) kv.put(...entry);
+    });
+  },
+  /** @param {string | string[]} keys */
+  delete: async (keys) => (Array.isArray(keys) ? keys.filter((key) => kv.delete(key)).length : kv.delete(keys)),
+  /** @param {Range} [range] */
+  list: async (range) => new Map(kv.list(range)),
+  async deleteAll() {
+    if (savepoints > 0) throw new Error("deleteAll cannot be called within a transaction");
+    host.clearStorage();
+    hasTable = false;
+    changeAlarm(0);
+  },
+  getAlarm: async () => (ringing ? null : host.alarm() || null),
+  /** @param {number | Date} when */
+  async setAlarm(when) {
+    if (!(Number(when) > 0)) throw new TypeError("an alarm's time must be a Date, or milliseconds since 1970");
+    const at = Math.max(Math.trunc(Number(when)), Date.now());
+    // The host tells alarms apart by their times.
+    changeAlarm(ringing && at === host.alarm() ? at + 1 : at);
+  },
+  deleteAlarm: async () => changeAlarm(0),
+  /** No reply or call leaves before the writes that came before it are stored, so there is nothing to wait for. */
+  async sync() {},
+};
