@@ -20,6 +20,7 @@ type provideArgs struct {
 	Types        string   `json:"types,omitzero"`
 	Meta         any      `json:"meta,omitzero"`
 	Group        string   `json:"group,omitzero"`
+	Resumes      string   `json:"resumes,omitzero"`
 }
 
 // WithInstructions gives a sentence or two for whoever finds the capability.
@@ -119,7 +120,9 @@ func (p *Provision) inTurn(ctx context.Context, next func(*duplex.Client) error)
 		if err != nil {
 			return err
 		}
-		p.session, p.handle = s, handle
+		if p.session, p.handle = s, handle; p.args.Resumes == "" && len(handle.path) > 1 {
+			p.args.Resumes = handle.path[1] // The provision's id.
+		}
 	}
 	if next == nil {
 		return nil
@@ -143,6 +146,8 @@ func (p *Provision) keep(s *duplex.Client) {
 		case "":
 			delays.Reset()
 		case Unavailable, Timeout, LimitExceeded, Internal:
+		case Conflict:
+			p.end(ErrReleased)
 		default:
 			p.end(err)
 		}

@@ -132,7 +132,7 @@ func TestMistakesAreNamed(t *testing.T) {
 			`itx.provideCapability({ capability() {} })`:                         {"BAD_REQUEST", "either a name"},
 			`itx.provideCapability({ name: "a", capability: 5 })`:                {"BAD_REQUEST", "must be a function"},
 			`itx.provideCapability({ name: "a", capability: itx.a.b })`:          {"BAD_REQUEST", "call itself"},
-			`itx.provideCapability({ name: "a", capability: {type:"loopback"}})`: {"BAD_REQUEST", "no address"},
+			`itx.provideCapability({ name: "a", capability: {type:"loopback"}})`: {"BAD_REQUEST", "only the platform"},
 			`itx.revokeCapability({ name: "nothing" })`:                          {"NOT_FOUND", "no entry"},
 			`itx.gate({ name: "a", verdict: "maybe" })`:                          {"BAD_REQUEST", "verdict"},
 			`itx.gate({ name: "a", verdict: "deny", condition: "args[" })`:       {"BAD_REQUEST", "CEL"},

@@ -58,7 +58,7 @@ func (s *Service) describe(ctx context.Context, c *call) (*registryv1.DescribeRe
 			err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), remote)
 		}
 		if err != nil {
-			return nil, errs.From(err).Prefixf("describing the remote parent")
+			return nil, errs.From(err).Prefixf("describing the parent")
 		}
 		for _, entry := range remote.GetCapabilities() {
 			if entry.From = cmp.Or(entry.GetFrom(), remote.GetContext(), parentVerb); len(entry.GetPath()) > 0 && !s.hasOwnerVerbs(entry.GetPath()) && listing.remoteShows(entry.GetPath()) {
@@ -107,6 +107,8 @@ func kindOf(p *registryv1.CapabilityProvided) string {
 		return "live"
 	case p.GetAlias() != nil:
 		return "alias"
+	case p.GetAddress() != nil:
+		return p.GetAddress().GetType()
 	}
 	return loopbackKind
 }
@@ -156,7 +158,7 @@ func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
 				l.allows = append(l.allows, g.GetGuard().GetAllow())
 			}
 		}
-		if l.remote == nil && n.depth() <= first.depth() && n.created.GetRemoteParent() != nil &&
+		if l.remote == nil && n.depth() <= first.depth() && n.hasOuterParent() &&
 			c.grant.GetKind() != auth.Approver && auth.Overrules(n.created.GetCreator(), c.grant) {
 			l.remote, l.remoteShows = n, (&listing{taken: maps.Clone(l.taken), allows: l.allows}).shows
 		}

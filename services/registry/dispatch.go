@@ -115,7 +115,7 @@ func (c *call) climb() error {
 			if c.above = c.above.parent; c.above == nil {
 				return errs.NotFound.Errorf("the defaults have no parent")
 			}
-		case parent != nil && c.origin.created.GetRemoteParent() == nil && auth.ReachesContext(c.grant, parent.scope):
+		case parent != nil && !c.origin.hasOuterParent() && auth.ReachesContext(c.grant, parent.scope):
 			c.origin = parent
 			continue
 		default:
@@ -126,8 +126,8 @@ func (c *call) climb() error {
 	return nil
 }
 
-// errStale says that an entry changed before a call reached it.
-var errStale = errors.New("the entry has changed")
+// errStale says that an entry changed, or moved to another replica, before a call reached it.
+var errStale error = errs.Unavailable.Errorf("the capability changed or moved before the call reached it; try again")
 
 // answer takes a call past its guards to the entry that answers it.
 func (s *Service) answer(ctx context.Context, c *call) (value.Value, error) {
@@ -180,6 +180,8 @@ func (s *Service) deliver(ctx context.Context, c *call, m match) (value.Value, e
 	switch provided := m.entry.GetProvided(); target := provided.GetTarget().(type) {
 	case *registryv1.CapabilityProvided_Alias:
 		return s.callAlias(ctx, c, m)
+	case *registryv1.CapabilityProvided_Address:
+		return s.callCode(ctx, codeOf(m.home, provided), rest, c.args)
 	case *registryv1.CapabilityProvided_Loopback:
 		return s.dial(ctx, m.home, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	}
@@ -197,5 +199,8 @@ func (s *Service) dial(ctx context.Context, home *node, installer *itxv1.Grant, 
 }
 
 func (s *Service) askRemoteParent(ctx context.Context, child *node, call capability.Call) (value.Value, error) {
+	if child.created.GetWorkerParent() != nil {
+		return s.callCode(ctx, parentCode(child.parent, child.created, child.created.GetCreator()), call.Path, call.Args)
+	}
 	return s.dial(ctx, child, child.created.GetCreator(), child.created.GetRemoteParent(), call)
 }

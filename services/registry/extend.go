@@ -21,6 +21,7 @@ import (
 	"github.com/itx/itx/internal/streampath"
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/stored"
 )
 
 const (
@@ -68,7 +69,11 @@ func (s *Service) Extend(ctx context.Context, request *registryv1.ExtendRequest)
 		return nil, err
 	}
 	wanted := wantedBy(request)
-	if parent := value.Value(request.GetParent()); parent != "" && parent != value.Null {
+	if parent := value.Value(request.GetParent()); stored.IsAddress(parent) {
+		if wanted.WorkerParent, err = s.workerParent(ctx, n, grant, parent); err != nil {
+			return nil, errs.From(err).Prefixf("parent")
+		}
+	} else if parent != "" && parent != value.Null {
 		checker, ok := s.entrypoints[capability.RemoteParent].(capability.PropsChecker)
 		if !ok {
 			return nil, errs.BadRequest.Errorf("this server cannot reach a remote parent")
@@ -146,7 +151,8 @@ func checkSame(existing *node, wanted *registryv1.ContextCreated) error {
 	if wanted.GetNarrow() != nil && !slices.ContainsFunc(existing.guards(), sameNarrowing) {
 		return errs.Conflict.Errorf("the context %q exists, and is not narrowed to the same paths; choose another name, or delete it", wanted.GetName())
 	}
-	if wanted.GetRemoteParent() != nil && !proto.Equal(wanted.GetRemoteParent(), existing.created.GetRemoteParent()) {
+	if wanted.GetRemoteParent() != nil && !proto.Equal(wanted.GetRemoteParent(), existing.created.GetRemoteParent()) ||
+		wanted.GetWorkerParent() != nil && !proto.Equal(wanted.GetWorkerParent(), existing.created.GetWorkerParent()) {
 		return errs.Conflict.Errorf("the context %q exists, and has another parent; choose another name, or delete it", wanted.GetName())
 	}
 	return nil

@@ -116,28 +116,23 @@ func (h host) Provide(ctx context.Context, call capability.Call, p capability.Pr
 	return provisionHandle(request.GetRef(), provided.GetPath(), provided.GetProvisionId()), h.s.provide(ctx, n, provided)
 }
 
+func (h host) CallProjectCode(ctx context.Context, name string, address *registryv1.Address, path []string, args []value.Value) (value.Value, error) {
+	id := auth.From(ctx).GetOrigin().GetProject()
+	project, err := h.s.find(ctx, id, id)
+	if err != nil {
+		return "", err
+	}
+	return h.s.callCode(ctx, codeOf(project, &registryv1.CapabilityProvided{
+		ProvisionId: id + "." + name, Path: []string{name}, Installer: auth.Installed(nil, id), Target: &registryv1.CapabilityProvided_Address{Address: address},
+	}), path, args)
+}
+
 func (h host) Fetch(ctx context.Context, mount *capability.Mount, request value.Request) (value.Response, error) {
 	caller := auth.From(ctx)
-	c := &call{grant: mount.Installer, path: []string{capability.Fetch}}
-	var err error
-	if c.home, err = h.s.resolve(ctx, c.grant, mount.Home.GetContext()); err != nil {
-		return value.Response{}, err
-	}
-	if c.origin, err = h.s.resolve(ctx, c.grant, caller.GetOrigin().GetContext()); errs.Is(err, errs.NotFound) {
-		c.origin, err = c.home, nil
-	}
-	if err != nil {
-		return value.Response{}, err
-	}
-	own := auth.At(caller, c.origin.scope)
-	own.Grant, own.Author, own.Session = mount.Installer, nil, h.s.live.Own()
-	// "~/x" is that of whoever is served, also through an alias.
-	if served := caller.GetAuthor().GetOrigin(); served != nil && auth.ReachesContext(mount.Installer, served) {
-		own.Author = &itxv1.Envelope{Grant: mount.Installer, Origin: served}
-	}
+	own := auth.At(caller, caller.GetOrigin())
+	own.Session = h.s.live.Own()
 	request.Headers = append(slices.Clip(request.Headers), [2]string{capability.LiteralBody, "1"})
-	c.args = []value.Value{request.Value()}
-	result, err := h.s.dispatch(auth.With(ctx, own), c)
+	result, err := h.s.fetchFor(auth.With(ctx, own), mount, []value.Value{request.Value()})
 	if err != nil {
 		return value.Response{}, err
 	}
@@ -146,4 +141,27 @@ func (h host) Fetch(ctx context.Context, mount *capability.Mount, request value.
 		return response, errs.CapabilityError.Errorf("the shadow of fetch must return a Response")
 	}
 	return response, nil
+}
+
+// fetchFor makes a mount's own request: as its installer, past its home's guards, and to the `fetch` that the
+// origin in ctx's envelope sees.
+func (s *Service) fetchFor(ctx context.Context, mount *capability.Mount, args []value.Value) (_ value.Value, err error) {
+	caller := auth.From(ctx)
+	c := &call{grant: mount.Installer, path: []string{capability.Fetch}, args: args}
+	if c.home, err = s.resolve(ctx, c.grant, mount.Home.GetContext()); err != nil {
+		return "", err
+	}
+	if c.origin, err = s.resolve(ctx, c.grant, caller.GetOrigin().GetContext()); errs.Is(err, errs.NotFound) {
+		c.origin, err = c.home, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	own := auth.At(caller, c.origin.scope)
+	own.Grant, own.Author = mount.Installer, nil
+	// "~/x" is that of whoever is served, also through an alias.
+	if served := caller.GetAuthor().GetOrigin(); served != nil && auth.ReachesContext(mount.Installer, served) {
+		own.Author = &itxv1.Envelope{Grant: mount.Installer, Origin: served}
+	}
+	return s.dispatch(auth.With(ctx, own), c)
 }

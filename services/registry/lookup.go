@@ -73,7 +73,7 @@ func (s *Service) lookup(c *call, ceiling int) (fallback match, found bool) {
 				end -= len(plain[length-1]) + 1
 			}
 		})
-		if won || n.created.GetRemoteParent() != nil && !staysHere && n.depth() > ceiling && wins(match{home: n}, n.created.GetCreator()) {
+		if won || n.hasOuterParent() && !staysHere && n.depth() > ceiling && wins(match{home: n}, n.created.GetCreator()) {
 			return fallback, true
 		}
 	}

@@ -51,6 +51,11 @@ func (n *node) depth() int { return len(n.scope.GetLineage()) }
 // within reports whether n is the context with an id, or below it.
 func (n *node) within(id string) bool { return slices.Contains(n.scope.GetLineage(), id) }
 
+// hasOuterParent reports whether n's misses go to another server or to a worker.
+func (n *node) hasOuterParent() bool {
+	return n.created.GetRemoteParent() != nil || n.created.GetWorkerParent() != nil
+}
+
 func (n *node) entry(key string) (entry *registryv1.Provision) {
 	n.fold.View(func(state *registryv1.ContextState) { entry = state.GetEntries()[key] })
 	return entry

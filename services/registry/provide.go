@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/internal/ident"
 	"github.com/itx/itx/internal/streampath"
 	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/stored"
 )
 
 const (
@@ -41,22 +42,16 @@ func (s *Service) ProvideCapability(ctx context.Context, request *registryv1.Pro
 	switch target := value.Value(request.GetCapability()); {
 	case target.Kind() == value.KindLive:
 		err = s.provideLive(ctx, n, provided, target)
-	case provided.GetGroup() != "":
-		err = errs.BadRequest.Errorf("only a function or an object of a session can be in a group")
+	case provided.GetGroup() != "" || provided.GetResumes() != "":
+		err = errs.BadRequest.Errorf("only a function or an object of a session can be in a group, or be resumed")
 	case target.Kind() == value.KindHandle:
 		err = s.provideAlias(ctx, n, provided, target)
+	case stored.IsAddress(target):
+		err = s.provideCode(ctx, n, provided, target)
 	default:
-		err = errNotCapability(target)
+		err = errs.BadRequest.Errorf("capability must be a function or an object of a script or a session, a handle, or an address")
 	}
 	return &registryv1.ProvideCapabilityResponse{ProvisionId: provided.GetProvisionId()}, err
-}
-
-func errNotCapability(target value.Value) error {
-	var address map[string]value.Value
-	if target.Decode(&address) == nil && address["type"].IsString() {
-		return errs.BadRequest.Errorf("this server takes no address of the type %.80s; provide a function, an object or a handle", address["type"])
-	}
-	return errs.BadRequest.Errorf("capability must be a function or an object of a script or a session, or a handle")
 }
 
 // newProvision returns a provision that has all but its target.
@@ -75,7 +70,7 @@ func (s *Service) newProvision(n *node, grant *itxv1.Grant, request *registryv1.
 	}
 	return &registryv1.CapabilityProvided{
 		ProvisionId: ident.New(storedProvision), Path: path, Installer: auth.Installed(grant, n.scope.GetProject()),
-		Instructions: request.GetInstructions(), Types: request.GetTypes(), Meta: request.GetMeta(), Group: request.GetGroup(),
+		Instructions: request.GetInstructions(), Types: request.GetTypes(), Meta: request.GetMeta(), Group: request.GetGroup(), Resumes: request.GetResumes(),
 	}, nil
 }
 
@@ -130,6 +125,8 @@ func (s *Service) provide(ctx context.Context, n *node, provided *registryv1.Cap
 		switch {
 		case before != nil && !auth.Overrules(provided.GetInstaller(), before.GetProvided().GetInstaller()):
 			return nil, nil, errWider("replace", provided.GetPath())
+		case provided.GetResumes() != "" && after.GetId() != before.GetId():
+			return nil, nil, errs.Conflict.Errorf("%q was revoked or replaced while its provider was away", dotted(provided.GetPath()))
 		case before == nil && entries >= maxEntries:
 			return nil, nil, errs.LimitExceeded.Errorf("the context has %d entries, which is the limit; revoke some, or extend it", maxEntries)
 		case len(after.GetProviders()) > maxProviders:
@@ -196,6 +193,7 @@ func (s *Service) change(
 	decide func(before *registryv1.Provision, entries int) (after *registryv1.Provision, _ *streamsv1.CommitRequest, _ error),
 ) error {
 	var dropped []*registryv1.Provider
+	var unloaded string
 	err := n.decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
 		before := state.GetEntries()[keyOf(path)]
 		after, commit, err := decide(before, len(state.GetEntries()))
@@ -208,11 +206,17 @@ func (s *Service) change(
 		if hold := after.GetProvided().GetAlias().GetHold(); hold != "" {
 			commit.Records = []*streamsv1.Record{{Key: hold}}
 		}
+		if before.GetProvided().GetAddress() != nil {
+			unloaded = before.GetId()
+		}
 		dropped = slices.DeleteFunc(slices.Clone(before.GetProviders()), func(p *registryv1.Provider) bool { return slices.Contains(after.GetProviders(), p) })
 		return commit, nil
 	})
-	if err == nil {
-		s.unbind(dropped...)
+	if err != nil {
+		return err
 	}
-	return err
+	if s.unbind(dropped...); unloaded != "" {
+		s.stored.Retire(unloaded)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/stored"
 )
 
 const (
@@ -22,7 +23,10 @@ const (
 	reportTime = 15 * time.Second
 )
 
-func isScript(session string) bool { return strings.HasPrefix(session, runPrefix) }
+// isScript reports whether a session is in the sandbox, where what is provided ends with its code.
+func isScript(session string) bool {
+	return strings.HasPrefix(session, runPrefix) || strings.HasPrefix(session, stored.SessionPrefix)
+}
 
 // callProviders gives a call to one provider of a live entry. It goes to another only if it was not delivered.
 func (s *Service) callProviders(ctx context.Context, m match, path []string, args []value.Value) (value.Value, error) {

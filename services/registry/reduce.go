@@ -103,6 +103,9 @@ func afterProviding(before *registryv1.Provision, provided *registryv1.Capabilit
 		after.Id = before.GetId()
 		after.Providers = slices.DeleteFunc(slices.Clone(before.GetProviders()), func(p *registryv1.Provider) bool { return p.GetSession() == session })
 	}
+	if provided.GetResumes() == before.GetId() && before.GetProvided().GetLive() != nil {
+		after.Id = before.GetId()
+	}
 	after.Providers = append(after.Providers, &registryv1.Provider{ProvisionId: provided.GetProvisionId(), Session: session})
 	return after
 }

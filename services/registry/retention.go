@@ -115,6 +115,7 @@ func (s *Service) remove(ctx context.Context, n *node, reason string) error {
 	for _, r := range s.runs.within(scope.GetContext()) {
 		r.cancel(errs.NotFound.Errorf("the script's context was deleted"))
 	}
+	s.stored.StopWithin(scope.GetContext())
 	if err := s.purge(context.WithoutCancel(ctx), tenure, scope.GetProject(), scope.GetBase()); err != nil {
 		s.log.Warn("a deleted context's data is left for later", "context", scope.GetContext(), "error", err)
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/stored"
 )
 
 // Config is what a [Service] needs.
@@ -86,6 +87,7 @@ type Service struct {
 	entrypoints map[string]capability.Capability
 	kernel      map[string]verb
 	live        *live.Table
+	stored      *stored.Runtime
 	meter       *meter
 	runs        runSet
 
@@ -127,6 +129,10 @@ func New(config Config) (*Service, error) {
 	}
 
 	s.journal.Due = due.NewRunner(s.journal, config.Log)
+	s.stored = stored.New(s.ctx, stored.Config{
+		Sandbox: config.Sandbox, Journal: s.journal, Sessions: s.live, Sources: set.Sources, Serve: s.serveCode, Log: config.Log,
+	})
+	s.journal.Due.Handle(stored.AlarmWork, 256, s.ringAlarm)
 	s.journal.Due.Handle(projectWork, 1, s.resumeProject)
 	s.journal.Due.Handle(expireWork, 16, s.expire)
 	s.journal.Due.Handle(sweepWork, 4, s.sweep)

@@ -11,6 +11,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/remote"
 	"github.com/itx/itx/services/registry/capabilities/streams"
+	"github.com/itx/itx/services/registry/capabilities/worker"
 	"github.com/itx/itx/services/registry/capability"
 )
 
@@ -34,6 +35,10 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "remote", Capability: remote.NewDefault(host),
 			Instructions: "mount({ name, url, headers? }) makes a Cap'n Web server, such as another itx, a capability.",
+		},
+		{
+			Name: "worker", Capability: worker.New(host),
+			Instructions: "The project's own code: the default export of worker.ts in its config repo, as it was last pushed.",
 		},
 		{
 			Name: "secrets", OwnerVerbs: true,
@@ -72,10 +77,11 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		},
 		{
 			Name: "admin", OwnerVerbs: true,
-			Instructions: "The project's own settings: info() and configure({ usageEvents }).",
+			Instructions: "The project's own settings: info(), configure({ usageEvents }) and deleteObjectState({ name }).",
 			Capability: capability.Methods{
-				"info":      capability.Bind(registry.GetInfo, whole),
-				"configure": capability.Bind(registry.Configure, "settings", "settings"),
+				"info":              capability.Bind(registry.GetInfo, whole),
+				"deleteObjectState": capability.Bind(registry.DeleteObjectState, nothing, options),
+				"configure":         capability.Bind(registry.Configure, "settings", "settings"),
 			},
 		},
 	}

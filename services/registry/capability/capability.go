@@ -8,6 +8,7 @@ import (
 	"context"
 	"io"
 
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/value"
 )
@@ -109,6 +110,9 @@ type Host interface {
 	// Provide mounts an entrypoint on the context that call was made on, as the caller, and returns the
 	// provision's handle.
 	Provide(ctx context.Context, call Call, p Provision, entrypoint string, props value.Value) (value.Value, error)
+
+	// CallProjectCode calls a worker that is the project's own, as if a member had provided it there under a name.
+	CallProjectCode(ctx context.Context, name string, address *registryv1.Address, path []string, args []value.Value) (value.Value, error)
 
 	// Fetch makes a mount's own request: as its installer, past its home's guards, and to the `fetch` that
 	// the caller's origin sees. The request's body is never read for placeholders. The response's body

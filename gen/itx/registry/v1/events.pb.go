@@ -35,7 +35,9 @@ type ContextCreated struct {
 	// Set on a narrowed context, so that it is never without its guard.
 	Narrow *GuardInstalled `protobuf:"bytes,7,opt,name=narrow,proto3" json:"narrow,omitempty"`
 	// Set on a context whose misses go to another server.
-	RemoteParent  *Loopback `protobuf:"bytes,8,opt,name=remote_parent,json=remoteParent,proto3" json:"remote_parent,omitempty"`
+	RemoteParent *Loopback `protobuf:"bytes,8,opt,name=remote_parent,json=remoteParent,proto3" json:"remote_parent,omitempty"`
+	// Set on a context whose misses go to a worker.
+	WorkerParent  *Address `protobuf:"bytes,9,opt,name=worker_parent,json=workerParent,proto3" json:"worker_parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +128,13 @@ func (x *ContextCreated) GetRemoteParent() *Loopback {
 	return nil
 }
 
+func (x *ContextCreated) GetWorkerParent() *Address {
+	if x != nil {
+		return x.WorkerParent
+	}
+	return nil
+}
+
 type ContextDeleted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "deleted" or "expired".
@@ -180,12 +189,15 @@ type CapabilityProvided struct {
 	//	*CapabilityProvided_Live
 	//	*CapabilityProvided_Alias
 	//	*CapabilityProvided_Loopback
-	Target        isCapabilityProvided_Target `protobuf_oneof:"target"`
-	Installer     *v1.Grant                   `protobuf:"bytes,5,opt,name=installer,proto3" json:"installer,omitempty"`
-	Instructions  string                      `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
-	Types         string                      `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
-	Meta          string                      `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
-	Group         string                      `protobuf:"bytes,10,opt,name=group,proto3" json:"group,omitempty"`
+	//	*CapabilityProvided_Address
+	Target       isCapabilityProvided_Target `protobuf_oneof:"target"`
+	Installer    *v1.Grant                   `protobuf:"bytes,5,opt,name=installer,proto3" json:"installer,omitempty"`
+	Instructions string                      `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	Types        string                      `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
+	Meta         string                      `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
+	Group        string                      `protobuf:"bytes,10,opt,name=group,proto3" json:"group,omitempty"`
+	// The provision that this one continues, after its provider has reconnected.
+	Resumes       string `protobuf:"bytes,12,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +280,15 @@ func (x *CapabilityProvided) GetLoopback() *Loopback {
 	return nil
 }
 
+func (x *CapabilityProvided) GetAddress() *Address {
+	if x != nil {
+		if x, ok := x.Target.(*CapabilityProvided_Address); ok {
+			return x.Address
+		}
+	}
+	return nil
+}
+
 func (x *CapabilityProvided) GetInstaller() *v1.Grant {
 	if x != nil {
 		return x.Installer
@@ -303,6 +324,13 @@ func (x *CapabilityProvided) GetGroup() string {
 	return ""
 }
 
+func (x *CapabilityProvided) GetResumes() string {
+	if x != nil {
+		return x.Resumes
+	}
+	return ""
+}
+
 type isCapabilityProvided_Target interface {
 	isCapabilityProvided_Target()
 }
@@ -319,11 +347,17 @@ type CapabilityProvided_Loopback struct {
 	Loopback *Loopback `protobuf:"bytes,9,opt,name=loopback,proto3,oneof"`
 }
 
+type CapabilityProvided_Address struct {
+	Address *Address `protobuf:"bytes,11,opt,name=address,proto3,oneof"`
+}
+
 func (*CapabilityProvided_Live) isCapabilityProvided_Target() {}
 
 func (*CapabilityProvided_Alias) isCapabilityProvided_Target() {}
 
 func (*CapabilityProvided_Loopback) isCapabilityProvided_Target() {}
+
+func (*CapabilityProvided_Address) isCapabilityProvided_Target() {}
 
 // A first-party capability. No public request can hold one: only platform code writes it.
 type Loopback struct {
@@ -1450,7 +1484,7 @@ var File_itx_registry_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xa8\x02\n" +
+	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/stored.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xe7\x02\n" +
 	"\x0eContextCreated\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1459,21 +1493,24 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\vidle_ttl_ms\x18\x05 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\x12'\n" +
 	"\acreator\x18\x06 \x01(\v2\r.itx.v1.GrantR\acreator\x127\n" +
 	"\x06narrow\x18\a \x01(\v2\x1f.itx.registry.v1.GuardInstalledR\x06narrow\x12>\n" +
-	"\rremote_parent\x18\b \x01(\v2\x19.itx.registry.v1.LoopbackR\fremoteParent\"(\n" +
+	"\rremote_parent\x18\b \x01(\v2\x19.itx.registry.v1.LoopbackR\fremoteParent\x12=\n" +
+	"\rworker_parent\x18\t \x01(\v2\x18.itx.registry.v1.AddressR\fworkerParent\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x82\x03\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xd2\x03\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
 	"\x04live\x18\x03 \x01(\v2\x15.itx.registry.v1.LiveH\x00R\x04live\x12.\n" +
 	"\x05alias\x18\x04 \x01(\v2\x16.itx.registry.v1.AliasH\x00R\x05alias\x127\n" +
-	"\bloopback\x18\t \x01(\v2\x19.itx.registry.v1.LoopbackH\x00R\bloopback\x12+\n" +
+	"\bloopback\x18\t \x01(\v2\x19.itx.registry.v1.LoopbackH\x00R\bloopback\x124\n" +
+	"\aaddress\x18\v \x01(\v2\x18.itx.registry.v1.AddressH\x00R\aaddress\x12+\n" +
 	"\tinstaller\x18\x05 \x01(\v2\r.itx.v1.GrantR\tinstaller\x12\"\n" +
 	"\finstructions\x18\x06 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\a \x01(\tR\x05types\x12\x18\n" +
 	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
 	"\x05group\x18\n" +
-	" \x01(\tR\x05groupB\b\n" +
+	" \x01(\tR\x05group\x12\x18\n" +
+	"\aresumes\x18\f \x01(\tR\aresumesB\b\n" +
 	"\x06target\"F\n" +
 	"\bLoopback\x12\x1e\n" +
 	"\n" +
@@ -1606,47 +1643,50 @@ var file_itx_registry_v1_events_proto_goTypes = []any{
 	nil,                        // 22: itx.registry.v1.ContextState.ProjectsEntry
 	nil,                        // 23: itx.registry.v1.TokensState.TokensEntry
 	(*v1.Grant)(nil),           // 24: itx.v1.Grant
-	(*Guard)(nil),              // 25: itx.registry.v1.Guard
-	(*Path)(nil),               // 26: itx.registry.v1.Path
-	(*Log)(nil),                // 27: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 28: itx.registry.v1.ContextInfo
-	(*Settings)(nil),           // 29: itx.registry.v1.Settings
-	(*Token)(nil),              // 30: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 31: itx.v1.Scope
-	(*Project)(nil),            // 32: itx.registry.v1.Project
+	(*Address)(nil),            // 25: itx.registry.v1.Address
+	(*Guard)(nil),              // 26: itx.registry.v1.Guard
+	(*Path)(nil),               // 27: itx.registry.v1.Path
+	(*Log)(nil),                // 28: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 29: itx.registry.v1.ContextInfo
+	(*Settings)(nil),           // 30: itx.registry.v1.Settings
+	(*Token)(nil),              // 31: itx.registry.v1.Token
+	(*v1.Scope)(nil),           // 32: itx.v1.Scope
+	(*Project)(nil),            // 33: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
 	24, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
 	7,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
 	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
-	4,  // 3: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
-	5,  // 4: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
-	3,  // 5: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
-	24, // 6: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	25, // 7: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	24, // 8: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	26, // 9: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
-	24, // 10: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	27, // 11: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 12: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	28, // 13: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	21, // 14: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	7,  // 15: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	22, // 16: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	29, // 17: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
-	2,  // 18: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
-	16, // 19: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	30, // 20: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	31, // 21: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	23, // 22: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	15, // 23: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	32, // 24: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	18, // 25: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	25, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
+	4,  // 4: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
+	5,  // 5: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
+	3,  // 6: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
+	25, // 7: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
+	24, // 8: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	26, // 9: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	24, // 10: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	27, // 11: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	24, // 12: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	28, // 13: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 14: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	29, // 15: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	21, // 16: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	7,  // 17: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	22, // 18: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	30, // 19: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 20: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	16, // 21: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	31, // 22: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	32, // 23: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	23, // 24: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	15, // 25: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	33, // 26: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	18, // 27: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }
@@ -1655,10 +1695,12 @@ func file_itx_registry_v1_events_proto_init() {
 		return
 	}
 	file_itx_registry_v1_registry_proto_init()
+	file_itx_registry_v1_stored_proto_init()
 	file_itx_registry_v1_events_proto_msgTypes[2].OneofWrappers = []any{
 		(*CapabilityProvided_Live)(nil),
 		(*CapabilityProvided_Alias)(nil),
 		(*CapabilityProvided_Loopback)(nil),
+		(*CapabilityProvided_Address)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -274,7 +274,7 @@ type Entry struct {
 	// The dotted path.
 	Name string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Path []string `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
-	// "live", "alias" or "loopback".
+	// "live", "alias", "loopback", "dynamic-worker" or "dynamic-durable-object".
 	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Absent on own entries, else a context's id or "defaults".
 	From string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
@@ -536,7 +536,7 @@ type ProvideCapabilityRequest struct {
 	// A dotted path, such as "slack.chat". Give this or `path`.
 	Name string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Path []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
-	// A handle, which is stored as an alias, or a live value.
+	// An `Address` of stored code; a handle, which is stored as an alias; or a live value.
 	Capability string `protobuf:"bytes,4,opt,name=capability,proto3" json:"capability,omitempty"`
 	// A sentence or two for whoever finds the capability.
 	Instructions string `protobuf:"bytes,5,opt,name=instructions,proto3" json:"instructions,omitempty"`
@@ -544,7 +544,10 @@ type ProvideCapabilityRequest struct {
 	Types string `protobuf:"bytes,6,opt,name=types,proto3" json:"types,omitempty"`
 	Meta  string `protobuf:"bytes,7,opt,name=meta,proto3" json:"meta,omitempty"`
 	// Sessions that provide one path under one group share its calls.
-	Group         string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// For a provider that has reconnected: the id of its first provision. The call then fails with CONFLICT if
+	// the entry was revoked or replaced meanwhile.
+	Resumes       string `protobuf:"bytes,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -631,6 +634,13 @@ func (x *ProvideCapabilityRequest) GetMeta() string {
 func (x *ProvideCapabilityRequest) GetGroup() string {
 	if x != nil {
 		return x.Group
+	}
+	return ""
+}
+
+func (x *ProvideCapabilityRequest) GetResumes() string {
+	if x != nil {
+		return x.Resumes
 	}
 	return ""
 }
@@ -877,7 +887,8 @@ type ExtendRequest struct {
 	// How long the child may be idle before it expires with its data: by default 7 days if it has no
 	// name, and for ever if it has one.
 	IdleTtlMs int64 `protobuf:"varint,3,opt,name=idle_ttl_ms,json=idleTtlMs,proto3" json:"idle_ttl_ms,omitempty"`
-	// `{ url, headers? }` of a Cap'n Web server, such as another itx, that answers what the child lacks.
+	// `{ url, headers? }` of a Cap'n Web server, such as another itx, or the `Address` of a worker. It answers what
+	// the child lacks.
 	Parent        string `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1918,6 +1929,103 @@ func (x *ConfigureResponse) GetSettings() *Settings {
 	return nil
 }
 
+type DeleteObjectStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// A dotted path, such as "shop.counter". Give this or `path`.
+	Name          string   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteObjectStateRequest) Reset() {
+	*x = DeleteObjectStateRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteObjectStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteObjectStateRequest) ProtoMessage() {}
+
+func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
+func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *DeleteObjectStateRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *DeleteObjectStateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteObjectStateRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+type DeleteObjectStateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteObjectStateResponse) Reset() {
+	*x = DeleteObjectStateResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteObjectStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteObjectStateResponse) ProtoMessage() {}
+
+func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
+func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+}
+
 type GetInfoRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -1927,7 +2035,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2047,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2060,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -1973,7 +2081,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2093,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2106,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -2033,7 +2141,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2045,7 +2153,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2058,7 +2166,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -2084,7 +2192,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2096,7 +2204,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2109,7 +2217,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -2131,7 +2239,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2143,7 +2251,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2156,7 +2264,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -2189,7 +2297,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2201,7 +2309,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2214,7 +2322,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -2235,7 +2343,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2247,7 +2355,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2260,7 +2368,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -2285,7 +2393,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2297,7 +2405,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2310,7 +2418,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 type Token struct {
@@ -2329,7 +2437,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2341,7 +2449,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2354,7 +2462,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Token) GetId() string {
@@ -2424,7 +2532,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2544,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2557,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -2506,7 +2614,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2518,7 +2626,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2531,7 +2639,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -2567,7 +2675,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2579,7 +2687,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2592,7 +2700,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -2625,7 +2733,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2637,7 +2745,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2650,7 +2758,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2670,7 +2778,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2682,7 +2790,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2695,7 +2803,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -2720,7 +2828,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2732,7 +2840,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2745,7 +2853,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 type Project struct {
@@ -2759,7 +2867,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2771,7 +2879,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2784,7 +2892,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Project) GetId() string {
@@ -2818,7 +2926,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2830,7 +2938,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2843,7 +2951,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -2862,7 +2970,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2874,7 +2982,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2887,7 +2995,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -2908,7 +3016,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2920,7 +3028,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2933,7 +3041,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -2959,7 +3067,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2971,7 +3079,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2984,7 +3092,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -3004,7 +3112,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3016,7 +3124,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3029,7 +3137,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -3047,7 +3155,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3059,7 +3167,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3072,7 +3180,7 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
@@ -3119,7 +3227,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\tR\x05items\"\x9b\x02\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"\xbe\x02\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3131,7 +3239,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\finstructions\x18\x05 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\finstructions\x12\x1f\n" +
 	"\x05types\x18\x06 \x01(\tB\t\xbaH\x06r\x04(\x80\x80 R\x05types\x12!\n" +
 	"\x04meta\x18\a \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x04meta\x12\x1e\n" +
-	"\x05group\x18\b \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05group\">\n" +
+	"\x05group\x18\b \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05group\x12!\n" +
+	"\aresumes\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\aresumes\">\n" +
 	"\x19ProvideCapabilityResponse\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\"~\n" +
 	"\x17RevokeCapabilityRequest\x12\x18\n" +
@@ -3147,12 +3256,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x04base\x18\x04 \x01(\tR\x04base\x129\n" +
 	"\n" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12$\n" +
-	"\vidle_ttl_ms\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\"\x9e\x01\n" +
+	"\vidle_ttl_ms\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\tidleTtlMs\"\x9f\x01\n" +
 	"\rExtendRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12.\n" +
-	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x12%\n" +
-	"\x06parent\x18\x04 \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x06parent\"H\n" +
+	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x12&\n" +
+	"\x06parent\x18\x04 \x01(\tB\x0e\xbaH\ar\x05(\x80\x80\x80\x02\xa8\x97$\x01R\x06parent\"H\n" +
 	"\x0eExtendResponse\x126\n" +
 	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xaf\x01\n" +
 	"\rNarrowRequest\x12\x18\n" +
@@ -3217,7 +3326,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12=\n" +
 	"\bsettings\x18\x02 \x01(\v2\x19.itx.registry.v1.SettingsB\x06\xbaH\x03\xc8\x01\x01R\bsettings\"J\n" +
 	"\x11ConfigureResponse\x125\n" +
-	"\bsettings\x18\x01 \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\"*\n" +
+	"\bsettings\x18\x01 \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\"\\\n" +
+	"\x18DeleteObjectStateRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\"\x1b\n" +
+	"\x19DeleteObjectStateResponse\"*\n" +
 	"\x0eGetInfoRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"\x96\x01\n" +
 	"\x0fGetInfoResponse\x122\n" +
@@ -3289,7 +3403,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xa2\x16\n" +
+	"\x15DeleteProjectResponse2\xc0\x17\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12\x9b\x01\n" +
@@ -3303,7 +3417,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\aSession\x12\x1f.itx.registry.v1.SessionRequest\x1a .itx.registry.v1.SessionResponse\"\x04\xa8\x97$\x01(\x010\x01\x12|\n" +
 	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x83\x01\n" +
 	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
-	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12p\n" +
+	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x9b\x01\n" +
+	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12p\n" +
 	"\aGetInfo\x12\x1f.itx.registry.v1.GetInfoRequest\x1a .itx.registry.v1.GetInfoResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/contexts/{ref}/info\x90\x02\x01\x12\x82\x01\n" +
 	"\n" +
 	"GetContext\x12\".itx.registry.v1.GetContextRequest\x1a#.itx.registry.v1.GetContextResponse\"+\x82\xd3\xe4\x93\x02\"\x12 /v1/contexts/{ref}/contexts/{id}\x90\x02\x01\x12\x83\x01\n" +
@@ -3330,7 +3445,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -3362,37 +3477,39 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*Settings)(nil),                  // 27: itx.registry.v1.Settings
 	(*ConfigureRequest)(nil),          // 28: itx.registry.v1.ConfigureRequest
 	(*ConfigureResponse)(nil),         // 29: itx.registry.v1.ConfigureResponse
-	(*GetInfoRequest)(nil),            // 30: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 31: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 32: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 33: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 34: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 35: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 36: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 37: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 38: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 39: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 40: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 41: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 42: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 43: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 44: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 45: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 46: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 47: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 48: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 49: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 50: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 51: itx.registry.v1.DeleteProjectResponse
-	(*timestamppb.Timestamp)(nil),     // 52: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 53: itx.registry.v1.SessionRequest
-	(*SessionResponse)(nil),           // 54: itx.registry.v1.SessionResponse
+	(*DeleteObjectStateRequest)(nil),  // 30: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 31: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 32: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 33: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 34: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 35: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 36: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 37: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 38: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 39: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 40: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 41: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 42: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 43: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 44: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 45: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 46: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 47: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 48: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 49: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 50: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 51: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 52: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 53: itx.registry.v1.DeleteProjectResponse
+	(*timestamppb.Timestamp)(nil),     // 54: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 55: itx.registry.v1.SessionRequest
+	(*SessionResponse)(nil),           // 56: itx.registry.v1.SessionResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
 	6,  // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
-	52, // 3: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	54, // 3: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
 	11, // 4: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
 	6,  // 5: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
 	11, // 6: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
@@ -3400,16 +3517,16 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	22, // 8: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
 	27, // 9: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
 	27, // 10: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	45, // 11: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	47, // 11: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
 	27, // 12: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
 	11, // 13: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
 	11, // 14: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	52, // 15: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	52, // 16: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	38, // 17: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	52, // 18: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	45, // 19: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	45, // 20: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	54, // 15: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	54, // 16: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	40, // 17: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	54, // 18: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	47, // 19: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	47, // 20: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
 	0,  // 21: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
 	2,  // 22: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
 	7,  // 23: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
@@ -3419,45 +3536,47 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	16, // 27: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
 	18, // 28: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
 	20, // 29: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	53, // 30: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	55, // 30: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
 	23, // 31: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
 	25, // 32: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
 	28, // 33: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	30, // 34: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	32, // 35: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	34, // 36: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	36, // 37: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	39, // 38: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	41, // 39: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	43, // 40: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	46, // 41: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	48, // 42: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	50, // 43: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 44: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 45: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	8,  // 46: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	10, // 47: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	13, // 48: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	15, // 49: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	17, // 50: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	19, // 51: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	21, // 52: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	54, // 53: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	24, // 54: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	26, // 55: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	29, // 56: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	31, // 57: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	33, // 58: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	35, // 59: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	37, // 60: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	40, // 61: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	42, // 62: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	44, // 63: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	47, // 64: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	49, // 65: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	51, // 66: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	44, // [44:67] is the sub-list for method output_type
-	21, // [21:44] is the sub-list for method input_type
+	30, // 34: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	32, // 35: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	34, // 36: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	36, // 37: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	38, // 38: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	41, // 39: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	43, // 40: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	45, // 41: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	48, // 42: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	50, // 43: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	52, // 44: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 45: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 46: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	8,  // 47: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	10, // 48: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	13, // 49: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	15, // 50: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	17, // 51: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	19, // 52: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	21, // 53: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	56, // 54: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	24, // 55: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	26, // 56: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	29, // 57: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	31, // 58: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	33, // 59: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	35, // 60: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	37, // 61: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	39, // 62: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	42, // 63: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	44, // 64: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	46, // 65: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	49, // 66: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	51, // 67: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	53, // 68: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	45, // [45:69] is the sub-list for method output_type
+	21, // [21:45] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name
@@ -3477,7 +3596,7 @@ func file_itx_registry_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   52,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

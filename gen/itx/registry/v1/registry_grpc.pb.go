@@ -32,6 +32,7 @@ const (
 	RegistryService_GetRun_FullMethodName            = "/itx.registry.v1.RegistryService/GetRun"
 	RegistryService_WatchContext_FullMethodName      = "/itx.registry.v1.RegistryService/WatchContext"
 	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
+	RegistryService_DeleteObjectState_FullMethodName = "/itx.registry.v1.RegistryService/DeleteObjectState"
 	RegistryService_GetInfo_FullMethodName           = "/itx.registry.v1.RegistryService/GetInfo"
 	RegistryService_GetContext_FullMethodName        = "/itx.registry.v1.RegistryService/GetContext"
 	RegistryService_ListContexts_FullMethodName      = "/itx.registry.v1.RegistryService/ListContexts"
@@ -78,6 +79,8 @@ type RegistryServiceClient interface {
 	WatchContext(ctx context.Context, in *WatchContextRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchContextResponse], error)
 	// Changes a project's settings, and returns them. It is an owner verb.
 	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
+	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
+	DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
 	// Finds a descendant by its id, or a child by its name.
@@ -250,6 +253,16 @@ func (c *registryServiceClient) Configure(ctx context.Context, in *ConfigureRequ
 	return out, nil
 }
 
+func (c *registryServiceClient) DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteObjectStateResponse)
+	err := c.cc.Invoke(ctx, RegistryService_DeleteObjectState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetInfoResponse)
@@ -384,6 +397,8 @@ type RegistryServiceServer interface {
 	WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error
 	// Changes a project's settings, and returns them. It is an owner verb.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
+	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
+	DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)
 	// Finds a descendant by its id, or a child by its name.
@@ -452,6 +467,9 @@ func (UnimplementedRegistryServiceServer) WatchContext(*WatchContextRequest, grp
 }
 func (UnimplementedRegistryServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
+func (UnimplementedRegistryServiceServer) DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteObjectState not implemented")
 }
 func (UnimplementedRegistryServiceServer) GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInfo not implemented")
@@ -720,6 +738,24 @@ func _RegistryService_Configure_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_DeleteObjectState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteObjectStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).DeleteObjectState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_DeleteObjectState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).DeleteObjectState(ctx, req.(*DeleteObjectStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_GetInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetInfoRequest)
 	if err := dec(in); err != nil {
@@ -950,6 +986,10 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Configure",
 			Handler:    _RegistryService_Configure_Handler,
+		},
+		{
+			MethodName: "DeleteObjectState",
+			Handler:    _RegistryService_DeleteObjectState_Handler,
 		},
 		{
 			MethodName: "GetInfo",

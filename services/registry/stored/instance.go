@@ -1,0 +1,210 @@
+package stored
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/services/registry/live"
+)
+
+const (
+	// callTime bounds a call to stored code, apart from its waiting for a person.
+	callTime = 5 * time.Minute
+	// handOver is how long the calls of a stateful object that is replaced may hold up its successor's.
+	handOver = 5 * time.Second
+)
+
+var errReplaced = errs.Unavailable.Errorf("the code was replaced or unloaded during the call, which may or may not have taken effect")
+
+// An instance is code that is loaded, or is about to be.
+type instance struct {
+	runtime *Runtime
+	key     key
+	code    *Code
+	commit  string
+	after   <-chan struct{} // closed when the instance that it succeeds has gone; may be nil
+
+	ctx  context.Context
+	stop context.CancelCauseFunc
+	// These two are set before ready is closed.
+	loaded  *sandbox.Instance
+	session *live.Session
+	ready   chan struct{}
+	gone    chan struct{}
+	// holds counts the beginnings and the ends of its waits for a person.
+	holds struct{ begun, ended atomic.Int64 }
+
+	// The runtime's mutex guards these.
+	busy    int
+	used    time.Time
+	retired bool
+}
+
+func newInstance(r *Runtime, k key, code *Code, commit string) *instance {
+	i := &instance{runtime: r, key: k, code: code, commit: commit, ready: make(chan struct{}), gone: make(chan struct{}), used: time.Now()}
+	i.ctx, i.stop = context.WithCancelCause(r.ctx)
+	return i
+}
+
+// live runs f in the instance's turn.
+func (i *instance) live(f func()) {
+	defer close(i.gone)
+	defer i.runtime.forget(i)
+	defer i.stop(errReplaced)
+	if i.after != nil {
+		<-i.after
+	}
+	f()
+}
+
+// usable reports whether a new call may go to the instance. The caller holds the runtime's mutex.
+func (i *instance) usable() bool {
+	select {
+	case <-i.ready:
+		return !i.retired && i.loaded.Context().Err() == nil
+	default:
+		return !i.retired && i.ctx.Err() == nil
+	}
+}
+
+// retire stops the instance once its calls have ended. The caller holds the runtime's mutex.
+func (i *instance) retire() {
+	if i.retired {
+		return
+	}
+	if i.retired = true; i.busy == 0 {
+		i.stop(errReplaced)
+	} else if i.code.stateful() {
+		time.AfterFunc(handOver, func() { i.stop(errReplaced) })
+	}
+}
+
+func (i *instance) use() {
+	i.runtime.mu.Lock()
+	defer i.runtime.mu.Unlock()
+	i.busy++
+}
+
+func (i *instance) release() {
+	i.runtime.mu.Lock()
+	defer i.runtime.mu.Unlock()
+	if i.busy, i.used = i.busy-1, time.Now(); i.busy == 0 && i.retired {
+		i.stop(errReplaced)
+	}
+}
+
+func (i *instance) await(ctx context.Context) error {
+	select {
+	case <-i.ready:
+		return nil
+	default:
+	}
+	select {
+	case <-i.ready:
+		return nil
+	case <-i.ctx.Done():
+		return context.Cause(i.ctx)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// run loads the code, and returns when it has ended.
+func (i *instance) run(owner *itxv1.Envelope) {
+	r, id := i.runtime, ident.New(SessionPrefix)
+	owner.Runs = []string{id}
+	defer context.AfterFunc(i.code.Tenure.Context(), func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if i.retire(); i.code.stateful() {
+			i.stop(errReplaced)
+		}
+	})()
+	session := r.config.Sessions.Open(i.ctx, id, live.Owner{Call: i.callLive, Hold: i.hold})
+	defer session.Close()
+	log := &logWriter{instance: i, source: auth.Source(&itxv1.Envelope{Grant: owner.GetGrant(), Origin: owner.GetOrigin()})}
+	worker := sandbox.Worker{
+		Project: i.code.Home.GetProject(), Class: sandbox.Member, Context: i.code.Home.GetContext(), Session: id,
+		Export: exportOf(i.code.Address), Props: value.Value(i.code.Address.GetProps()), Log: log.add,
+	}
+	if auth.IsConfined(i.code.Installer) {
+		worker.Class = sandbox.Confined
+	}
+	err := i.prepare(&worker)
+	if err == nil {
+		i.loaded, err = r.config.Sandbox.Load(i.ctx, worker, func(ctx context.Context, call sandbox.Call) (value.Value, error) {
+			if slices.ContainsFunc(call.Args, value.Value.MayHaveLive) {
+				session.Announce()
+			}
+			return r.config.Serve(ctx, i.code, owner, live.Call{Session: id, Ref: call.Context, Live: call.Live, Path: call.Path, Args: call.Args, Cause: call.Cause})
+		})
+	}
+	if err == nil {
+		i.session = session
+		close(i.ready)
+		err = i.loaded.Wait()
+	}
+	i.stop(err)
+}
+
+func (i *instance) prepare(worker *sandbox.Worker) (err error) {
+	if worker.Bundle, err = i.runtime.build(i.ctx, i.code, i.commit); err != nil || !i.code.stateful() {
+		return err
+	}
+	s, err := i.runtime.openStorage(i.ctx, i.code)
+	if err != nil {
+		return err
+	}
+	worker.Storage, worker.ObjectID = s, strings.Join(i.code.Path, ".")
+	worker.State = sandbox.State{Pages: int(s.state.GetPages()), Alarm: s.state.GetAlarm()}
+	return nil
+}
+
+// callLive calls a function or a body that the code has handed out.
+func (i *instance) callLive(ctx context.Context, liveID string, path []string, args []value.Value) (value.Value, error) {
+	i.use()
+	defer i.release()
+	if err := i.await(ctx); err != nil {
+		return "", err
+	}
+	return i.invoke(ctx, liveID, path, args)
+}
+
+func (i *instance) hold(string) (resume func(), err error) {
+	i.use()
+	i.holds.begun.Add(1)
+	return func() {
+		i.holds.ended.Add(1)
+		i.release()
+	}, nil
+}
+
+func (i *instance) invoke(ctx context.Context, target string, path []string, args []value.Value) (value.Value, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	ended := i.holds.ended.Load()
+	defer time.AfterFunc(callTime, func() {
+		// A call's time starts again for as long as the instance has waited for a person during it.
+		for i.holds.begun.Load() > ended {
+			if ended = i.holds.ended.Load(); wait.For(ctx, callTime) != nil {
+				return
+			}
+		}
+		cancel(errs.Timeout.Errorf("the code at %q did not answer within %v", strings.Join(i.code.Path, "."), callTime))
+	}).Stop()
+	result, err := i.loaded.Call(ctx, target, path, args)
+	if result.MayHaveLive() {
+		i.session.Announce()
+	}
+	return result, err
+}

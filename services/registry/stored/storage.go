@@ -1,0 +1,125 @@
+package stored
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/streampath"
+)
+
+const (
+	objectCreated = processor.TypePrefix + "capability-host/object-created"
+	objectDeleted = processor.TypePrefix + "capability-host/object-deleted"
+)
+
+// streamOf returns the stream that a stateful object's records belong to. It lies under its context's base, and
+// goes with that.
+func streamOf(code *Code) string {
+	hash := sha256.Sum256([]byte(strings.Join(code.Path, "\n")))
+	return streampath.Join(code.Home.GetBase(), "itx/objects/"+hex.EncodeToString(hash[:16]))
+}
+
+func stateKey(stream string) string { return streampath.Record(stream, "state") }
+
+// A storage is a stateful object's records. [sandbox.Storage] has the contract.
+type storage struct {
+	journal processor.Journal
+	code    *Code
+	stream  string
+	state   *registryv1.ObjectState // nil until the first commit
+	saved   bool                    // this instance has written the state, with its owner
+}
+
+// openStorage reads an object's state, if the code's installer may have it.
+func (r *Runtime) openStorage(ctx context.Context, code *Code) (*storage, error) {
+	s := &storage{journal: r.config.Journal, code: code, stream: streamOf(code)}
+	state := new(registryv1.ObjectState)
+	found, err := s.journal.ReadRecord(ctx, code.Home.GetProject(), stateKey(s.stream), state)
+	if err != nil || !found {
+		return s, err
+	}
+	if s.state = state; !auth.Overrules(code.Installer, state.GetOwner()) {
+		return nil, errs.Forbidden.Errorf("a wider grant's object keeps its state at %q; choose another name", strings.Join(code.Path, "."))
+	}
+	return s, nil
+}
+
+func (s *storage) pageKey(number int) string {
+	return streampath.Record(s.stream, fmt.Sprintf("page/%08x", number))
+}
+
+func (s *storage) Read(ctx context.Context, first, count int) ([]byte, error) {
+	data, places := make([]byte, count*sandbox.PageSize), map[string]int{}
+	request := &streamsv1.ReadRecordsRequest{Namespace: s.code.Home.GetProject()}
+	for i := range count {
+		request.Keys = append(request.Keys, s.pageKey(first+i))
+		places[request.GetKeys()[i]] = i * sandbox.PageSize
+	}
+	if count == 0 {
+		return nil, nil
+	}
+	found, err := s.journal.ReadRecords(ctx, request)
+	for _, record := range found.GetRecords() {
+		copy(data[places[record.GetKey()]:], record.GetValue())
+	}
+	return data, cmp.Or(err, s.code.Tenure.Check())
+}
+
+func (s *storage) Commit(pages map[int]string, to sandbox.State) error {
+	before, home := s.state, s.code.Home
+	after := &registryv1.ObjectState{
+		Place: &registryv1.ObjectCreated{Context: home.GetContext(), Path: s.code.Path}, Owner: s.code.Installer, Pages: int64(to.Pages), Alarm: to.Alarm,
+	}
+	commit := &streamsv1.CommitRequest{Namespace: home.GetProject(), Path: s.stream}
+	if before == nil {
+		commit.Events = append(commit.Events, processor.Event(objectCreated, after.GetPlace()))
+	}
+	if !s.saved || before.GetPages() != after.GetPages() || before.GetAlarm() != after.GetAlarm() {
+		commit.Records = append(commit.Records, processor.Record(stateKey(s.stream), after))
+	}
+	for number, page := range pages {
+		commit.Records = append(commit.Records, &streamsv1.Record{Key: s.pageKey(number), Value: []byte(page)})
+	}
+	for number := to.Pages; number < int(before.GetPages()); number++ {
+		commit.DeleteRecords = append(commit.DeleteRecords, s.pageKey(number))
+	}
+	if before.GetAlarm() != after.GetAlarm() {
+		commit.Done, commit.Due = s.alarmDue(before.GetAlarm()), s.alarmDue(after.GetAlarm())
+	}
+	if _, err := s.journal.Write(context.Background(), s.code.Tenure, commit); err != nil {
+		return err
+	}
+	s.state, s.saved = after, true
+	return nil
+}
+
+// DeleteState removes all that the stateful object at a place has stored. code needs no ID and no Address, and
+// its Installer is who asks. Code that is still provided there starts again with nothing.
+func (r *Runtime) DeleteState(ctx context.Context, code Code) error {
+	code.Address = &registryv1.Address{Type: Object}
+	// Someone who may not delete the state may not stop the object either.
+	if _, err := r.openStorage(ctx, &code); err != nil {
+		return err
+	}
+	return r.exclusively(&code, func() error {
+		s, err := r.openStorage(ctx, &code)
+		if err != nil || s.state == nil {
+			return err
+		}
+		_, err = s.journal.Write(ctx, code.Tenure, &streamsv1.CommitRequest{
+			Namespace: code.Home.GetProject(), Path: s.stream, DeleteRecordPrefixes: []string{streampath.Record(s.stream, "")}, Done: s.alarmDue(s.state.GetAlarm()),
+			Events: []*streamsv1.EventInput{processor.Event(objectDeleted, s.state.GetPlace())},
+		})
+		return err
+	})
+}
