@@ -20,14 +20,22 @@ type Store struct {
 	leases
 }
 
+// Pebble takes its memtables out of the cache's size. With no room beside them, each lookup would read a table's
+// whole filter again.
+const (
+	memTableBytes = 32 << 20
+	maxMemTables  = 4
+	cacheBytes    = maxMemTables*memTableBytes + 32<<20
+)
+
 // Open opens the store in dir, and makes it if there is none.
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	options := &pebble.Options{
 		Logger:                      logger{log},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		CacheSize:                   64 << 20,
-		MemTableSize:                32 << 20,
-		MemTableStopWritesThreshold: 4,
+		CacheSize:                   cacheBytes,
+		MemTableSize:                memTableBytes,
+		MemTableStopWritesThreshold: maxMemTables,
 		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       48,
 		LBaseMaxBytes:               256 << 20,
