@@ -75,3 +75,7 @@ func Hold(path, holder string) string { return Holds(path) + "#" + holder }
 
 // Holds returns the prefix of the keys of all holds on a path and below it.
 func Holds(path string) string { return "hold" + path + "/" }
+
+// Listed starts the keys of the records that list what the context with a base has. They go with the context,
+// and its descendants' keys start the same.
+func Listed(base string) string { return "listed" + Join(base, "") }

@@ -116,6 +116,14 @@ func (h host) Provide(ctx context.Context, call capability.Call, p capability.Pr
 	return provisionHandle(request.GetRef(), provided.GetPath(), provided.GetProvisionId()), h.s.provide(ctx, n, provided)
 }
 
+func (h host) Storage(ctx context.Context, grant *itxv1.Grant, ref string) (capability.Storage, error) {
+	n, err := h.s.resolve(ctx, grant, ref)
+	if err != nil {
+		return capability.Storage{}, err
+	}
+	return capability.Storage{Scope: n.scope, Journal: h.s.journal, Tenure: n.fold.Tenure()}, nil
+}
+
 func (h host) CallProjectCode(ctx context.Context, name string, address *registryv1.Address, path []string, args []value.Value) (value.Value, error) {
 	id := auth.From(ctx).GetOrigin().GetProject()
 	project, err := h.s.find(ctx, id, id)

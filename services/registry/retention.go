@@ -144,7 +144,7 @@ func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, base
 		if err := erase(ctx, id); err != nil {
 			return err
 		}
-		records.DeleteRecordPrefixes = []string{treeKey(childrenOf(base)), streampath.Holds(base)}
+		records.DeleteRecordPrefixes = []string{treeKey(childrenOf(base)), streampath.Holds(base), streampath.Listed(base)}
 	}
 	if _, err := s.journal.DeleteTree(ctx, &streamsv1.DeleteTreeRequest{Namespace: project, Path: base}); err != nil {
 		return err

@@ -85,6 +85,7 @@ type Service struct {
 	defaults    []capability.Default
 	defaultsBy  map[string]*capability.Default
 	entrypoints map[string]capability.Capability
+	services    []rpc.Service
 	kernel      map[string]verb
 	live        *live.Table
 	stored      *stored.Runtime
@@ -124,6 +125,10 @@ func New(config Config) (*Service, error) {
 	s.live = live.NewTable(s.ctx, live.Config{Routes: config.Sessions, Address: config.Address, Dial: config.Peers.Conn, Orphaned: s.orphaned})
 	set := config.Capabilities(config.Conn, host{s})
 	s.defaults, s.entrypoints, s.kernel = set.Defaults, set.Entrypoints, s.verbs()
+	for _, service := range set.Services {
+		service.Route, service.Shards = s.route, s.shards
+		s.services = append(s.services, service)
+	}
 	for i, d := range s.defaults {
 		s.defaultsBy[d.Name] = &s.defaults[i]
 	}
@@ -145,10 +150,10 @@ func New(config Config) (*Service, error) {
 
 // RPC returns the gRPC services that s implements.
 func (s *Service) RPC() []rpc.Service {
-	return []rpc.Service{
+	return append([]rpc.Service{
 		{Desc: &registryv1.RegistryService_ServiceDesc, Impl: s, Route: s.route, Shards: s.shards},
 		{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{s: s}, Internal: true, Route: s.route, Shards: s.shards},
-	}
+	}, s.services...)
 }
 
 // Start makes the default project, at the first start. Call it once the holder has started and streams can be reached.

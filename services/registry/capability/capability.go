@@ -10,6 +10,9 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/value"
 )
 
@@ -111,6 +114,10 @@ type Host interface {
 	// provision's handle.
 	Provide(ctx context.Context, call Call, p Provision, entrypoint string, props value.Value) (value.Value, error)
 
+	// Storage returns what it takes to keep state for a context, or NOT_FOUND unless the grant reaches it. The
+	// context must be of the project that the call is served for.
+	Storage(ctx context.Context, grant *itxv1.Grant, ref string) (Storage, error)
+
 	// CallProjectCode calls a worker that is the project's own, as if a member had provided it there under a name.
 	CallProjectCode(ctx context.Context, name string, address *registryv1.Address, path []string, args []value.Value) (value.Value, error)
 
@@ -118,6 +125,14 @@ type Host interface {
 	// the caller's origin sees. The request's body is never read for placeholders. The response's body
 	// streams, if it is large or slow, until it is closed or ctx ends.
 	Fetch(ctx context.Context, mount *Mount, request value.Request) (value.Response, error)
+}
+
+// Storage is where a capability keeps a context's state. The streams under the context's base go when it does,
+// with their records, and so do the records that [streampath.Listed] names.
+type Storage struct {
+	Scope   *itxv1.Scope
+	Journal processor.Journal
+	Tenure  *shard.Tenure
 }
 
 // Work is something that goes on after the call that began it.
@@ -154,4 +169,6 @@ type Set struct {
 	// Entrypoints are what platform code can mount, by name.
 	Entrypoints map[string]Capability
 	Sources     Sources
+	// Services are the capabilities' own RPCs. Each request has a `ref`, and is served on that project's holder.
+	Services []rpc.Service
 }
