@@ -197,7 +197,10 @@ type CapabilityProvided struct {
 	Meta         string                      `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
 	Group        string                      `protobuf:"bytes,10,opt,name=group,proto3" json:"group,omitempty"`
 	// The provision that this one continues, after its provider has reconnected.
-	Resumes       string `protobuf:"bytes,12,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	Resumes string `protobuf:"bytes,12,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// Set on an entry that lists its members: the hash of its `Catalog`, and how many they are.
+	Catalog       string `protobuf:"bytes,20,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	Members       int32  `protobuf:"varint,21,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +332,20 @@ func (x *CapabilityProvided) GetResumes() string {
 		return x.Resumes
 	}
 	return ""
+}
+
+func (x *CapabilityProvided) GetCatalog() string {
+	if x != nil {
+		return x.Catalog
+	}
+	return ""
+}
+
+func (x *CapabilityProvided) GetMembers() int32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
 }
 
 type isCapabilityProvided_Target interface {
@@ -1496,7 +1513,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\rremote_parent\x18\b \x01(\v2\x19.itx.registry.v1.LoopbackR\fremoteParent\x12=\n" +
 	"\rworker_parent\x18\t \x01(\v2\x18.itx.registry.v1.AddressR\fworkerParent\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xd2\x03\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x8c\x04\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
@@ -1510,7 +1527,9 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
 	"\x05group\x18\n" +
 	" \x01(\tR\x05group\x12\x18\n" +
-	"\aresumes\x18\f \x01(\tR\aresumesB\b\n" +
+	"\aresumes\x18\f \x01(\tR\aresumes\x12\x18\n" +
+	"\acatalog\x18\x14 \x01(\tR\acatalog\x12\x1e\n" +
+	"\amembers\x18\x15 \x01(\x05B\x04\xb8\x97$\x01R\amembersB\b\n" +
 	"\x06target\"F\n" +
 	"\bLoopback\x12\x1e\n" +
 	"\n" +

@@ -279,11 +279,13 @@ type Entry struct {
 	// Absent on own entries, else a context's id or "defaults".
 	From string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	// Set on live entries.
-	Connected     *bool  `protobuf:"varint,5,opt,name=connected,proto3,oneof" json:"connected,omitempty"`
-	Instructions  string `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
-	Types         string `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
-	Meta          string `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
-	Group         string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
+	Connected    *bool  `protobuf:"varint,5,opt,name=connected,proto3,oneof" json:"connected,omitempty"`
+	Instructions string `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	Types        string `protobuf:"bytes,7,opt,name=types,proto3" json:"types,omitempty"`
+	Meta         string `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
+	Group        string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
+	// How many members the caller can see, if the entry lists them. `types` may have only the first few.
+	Members       int32 `protobuf:"varint,10,opt,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +381,13 @@ func (x *Entry) GetGroup() string {
 		return x.Group
 	}
 	return ""
+}
+
+func (x *Entry) GetMembers() int32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
 }
 
 type Guard struct {
@@ -547,7 +556,9 @@ type ProvideCapabilityRequest struct {
 	Group string `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
 	// For a provider that has reconnected: the id of its first provision. The call then fails with CONFLICT if
 	// the entry was revoked or replaced meanwhile.
-	Resumes       string `protobuf:"bytes,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	Resumes string `protobuf:"bytes,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
+	// All the functions that it has. Each can then be searched for, and no other can be called or gated.
+	Members       []*Member `protobuf:"bytes,10,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -643,6 +654,13 @@ func (x *ProvideCapabilityRequest) GetResumes() string {
 		return x.Resumes
 	}
 	return ""
+}
+
+func (x *ProvideCapabilityRequest) GetMembers() []*Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
 }
 
 type ProvideCapabilityResponse struct {
@@ -1671,6 +1689,356 @@ func (x *GetRunResponse) GetOmittedResultBytes() int64 {
 	return 0
 }
 
+type InvokeConfinedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Path  []string               `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	// A JSON array.
+	Args          string `protobuf:"bytes,3,opt,name=args,proto3" json:"args,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InvokeConfinedRequest) Reset() {
+	*x = InvokeConfinedRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InvokeConfinedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InvokeConfinedRequest) ProtoMessage() {}
+
+func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InvokeConfinedRequest.ProtoReflect.Descriptor instead.
+func (*InvokeConfinedRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *InvokeConfinedRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *InvokeConfinedRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *InvokeConfinedRequest) GetArgs() string {
+	if x != nil {
+		return x.Args
+	}
+	return ""
+}
+
+type InvokeConfinedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InvokeConfinedResponse) Reset() {
+	*x = InvokeConfinedResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InvokeConfinedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InvokeConfinedResponse) ProtoMessage() {}
+
+func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InvokeConfinedResponse.ProtoReflect.Descriptor instead.
+func (*InvokeConfinedResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *InvokeConfinedResponse) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+type RunConfinedRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// These three are as in RunRequest.
+	Code      string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	Vars      string `protobuf:"bytes,3,opt,name=vars,proto3" json:"vars,omitempty"`
+	TimeoutMs int64  `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// 25 seconds by default, and 50 at most.
+	WaitMs        int64 `protobuf:"varint,5,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunConfinedRequest) Reset() {
+	*x = RunConfinedRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunConfinedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunConfinedRequest) ProtoMessage() {}
+
+func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunConfinedRequest.ProtoReflect.Descriptor instead.
+func (*RunConfinedRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *RunConfinedRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *RunConfinedRequest) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *RunConfinedRequest) GetVars() string {
+	if x != nil {
+		return x.Vars
+	}
+	return ""
+}
+
+func (x *RunConfinedRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *RunConfinedRequest) GetWaitMs() int64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+type RunConfinedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   *GetRunResponse        `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// What a running script waits for.
+	ApprovalIds   []string `protobuf:"bytes,2,rep,name=approval_ids,json=approvalIds,proto3" json:"approval_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunConfinedResponse) Reset() {
+	*x = RunConfinedResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunConfinedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunConfinedResponse) ProtoMessage() {}
+
+func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunConfinedResponse.ProtoReflect.Descriptor instead.
+func (*RunConfinedResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *RunConfinedResponse) GetRun() *GetRunResponse {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *RunConfinedResponse) GetApprovalIds() []string {
+	if x != nil {
+		return x.ApprovalIds
+	}
+	return nil
+}
+
+type AwaitConfinedRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Ref         string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	ExecutionId string                 `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	// 25 seconds by default, and 50 at most.
+	WaitMs        int64 `protobuf:"varint,3,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitConfinedRequest) Reset() {
+	*x = AwaitConfinedRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitConfinedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitConfinedRequest) ProtoMessage() {}
+
+func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitConfinedRequest.ProtoReflect.Descriptor instead.
+func (*AwaitConfinedRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *AwaitConfinedRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *AwaitConfinedRequest) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *AwaitConfinedRequest) GetWaitMs() int64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+type AwaitConfinedResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   *GetRunResponse        `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// What a running script waits for.
+	ApprovalIds   []string `protobuf:"bytes,2,rep,name=approval_ids,json=approvalIds,proto3" json:"approval_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwaitConfinedResponse) Reset() {
+	*x = AwaitConfinedResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwaitConfinedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwaitConfinedResponse) ProtoMessage() {}
+
+func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwaitConfinedResponse.ProtoReflect.Descriptor instead.
+func (*AwaitConfinedResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *AwaitConfinedResponse) GetRun() *GetRunResponse {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *AwaitConfinedResponse) GetApprovalIds() []string {
+	if x != nil {
+		return x.ApprovalIds
+	}
+	return nil
+}
+
 type WatchContextRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -1682,7 +2050,7 @@ type WatchContextRequest struct {
 
 func (x *WatchContextRequest) Reset() {
 	*x = WatchContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1694,7 +2062,7 @@ func (x *WatchContextRequest) String() string {
 func (*WatchContextRequest) ProtoMessage() {}
 
 func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1707,7 +2075,7 @@ func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextRequest.ProtoReflect.Descriptor instead.
 func (*WatchContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WatchContextRequest) GetRef() string {
@@ -1738,7 +2106,7 @@ type WatchContextResponse struct {
 
 func (x *WatchContextResponse) Reset() {
 	*x = WatchContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +2118,7 @@ func (x *WatchContextResponse) String() string {
 func (*WatchContextResponse) ProtoMessage() {}
 
 func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +2131,7 @@ func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextResponse.ProtoReflect.Descriptor instead.
 func (*WatchContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WatchContextResponse) GetOffset() int64 {
@@ -1797,7 +2165,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1809,7 +2177,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1822,7 +2190,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Settings) GetUsageEvents() bool {
@@ -1843,7 +2211,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +2223,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +2236,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ConfigureRequest) GetRef() string {
@@ -1894,7 +2262,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1906,7 +2274,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1919,7 +2287,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ConfigureResponse) GetSettings() *Settings {
@@ -1941,7 +2309,7 @@ type DeleteObjectStateRequest struct {
 
 func (x *DeleteObjectStateRequest) Reset() {
 	*x = DeleteObjectStateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +2321,7 @@ func (x *DeleteObjectStateRequest) String() string {
 func (*DeleteObjectStateRequest) ProtoMessage() {}
 
 func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2334,7 @@ func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeleteObjectStateRequest) GetRef() string {
@@ -1998,7 +2366,7 @@ type DeleteObjectStateResponse struct {
 
 func (x *DeleteObjectStateResponse) Reset() {
 	*x = DeleteObjectStateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2378,7 @@ func (x *DeleteObjectStateResponse) String() string {
 func (*DeleteObjectStateResponse) ProtoMessage() {}
 
 func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2391,7 @@ func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 type GetInfoRequest struct {
@@ -2035,7 +2403,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2415,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2428,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -2081,7 +2449,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2093,7 +2461,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2106,7 +2474,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -2141,7 +2509,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2153,7 +2521,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2166,7 +2534,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -2192,7 +2560,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2204,7 +2572,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2217,7 +2585,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -2239,7 +2607,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2251,7 +2619,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2264,7 +2632,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -2297,7 +2665,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2309,7 +2677,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2322,7 +2690,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -2343,7 +2711,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2723,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2736,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -2393,7 +2761,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2405,7 +2773,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2418,7 +2786,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 type Token struct {
@@ -2437,7 +2805,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2449,7 +2817,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2462,7 +2830,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Token) GetId() string {
@@ -2532,7 +2900,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2544,7 +2912,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2557,7 +2925,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -2614,7 +2982,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2626,7 +2994,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2639,7 +3007,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -2675,7 +3043,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2687,7 +3055,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2700,7 +3068,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -2733,7 +3101,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3113,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3126,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2778,7 +3146,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2790,7 +3158,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2803,7 +3171,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -2828,7 +3196,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2840,7 +3208,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2853,7 +3221,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 type Project struct {
@@ -2867,7 +3235,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2879,7 +3247,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2892,7 +3260,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Project) GetId() string {
@@ -2926,7 +3294,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2938,7 +3306,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2951,7 +3319,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -2970,7 +3338,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2982,7 +3350,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2995,7 +3363,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -3016,7 +3384,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3028,7 +3396,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3041,7 +3409,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -3067,7 +3435,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3447,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3460,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -3112,7 +3480,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3124,7 +3492,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3137,7 +3505,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -3155,7 +3523,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3167,7 +3535,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3180,14 +3548,14 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -3203,7 +3571,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06parent\x18\x04 \x01(\tR\x06parent\x12\x12\n" +
 	"\x04base\x18\x05 \x01(\tR\x04base\x12:\n" +
 	"\fcapabilities\x18\x06 \x03(\v2\x16.itx.registry.v1.EntryR\fcapabilities\x12.\n" +
-	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\xf2\x01\n" +
+	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\x92\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
@@ -3213,7 +3581,9 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\finstructions\x18\x06 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\a \x01(\tR\x05types\x12\x18\n" +
 	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
-	"\x05group\x18\t \x01(\tR\x05groupB\f\n" +
+	"\x05group\x18\t \x01(\tR\x05group\x12\x1e\n" +
+	"\amembers\x18\n" +
+	" \x01(\x05B\x04\xb8\x97$\x01R\amembersB\f\n" +
 	"\n" +
 	"_connected\"\xe9\x01\n" +
 	"\x05Guard\x12\x0e\n" +
@@ -3227,7 +3597,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\tR\x05items\"\xbe\x02\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"\xfd\x02\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3240,7 +3610,10 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05types\x18\x06 \x01(\tB\t\xbaH\x06r\x04(\x80\x80 R\x05types\x12!\n" +
 	"\x04meta\x18\a \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x04\xa8\x97$\x01R\x04meta\x12\x1e\n" +
 	"\x05group\x18\b \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05group\x12!\n" +
-	"\aresumes\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\aresumes\">\n" +
+	"\aresumes\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\aresumes\x12=\n" +
+	"\amembers\x18\n" +
+	" \x03(\v2\x17.itx.registry.v1.MemberB\n" +
+	"\xbaH\a\x92\x01\x04\x10І\x03R\amembers\">\n" +
 	"\x19ProvideCapabilityResponse\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\"~\n" +
 	"\x17RevokeCapabilityRequest\x12\x18\n" +
@@ -3311,7 +3684,30 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06result\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x06result\x12\x1a\n" +
 	"\x05error\x18\x04 \x01(\tB\x04\xa8\x97$\x01R\x05error\x12(\n" +
 	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\x126\n" +
-	"\x14omitted_result_bytes\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\x12omittedResultBytes\"P\n" +
+	"\x14omitted_result_bytes\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\x12omittedResultBytes\"_\n" +
+	"\x15InvokeConfinedRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
+	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
+	"\x04args\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x04args\"6\n" +
+	"\x16InvokeConfinedResponse\x12\x1c\n" +
+	"\x06result\x18\x01 \x01(\tB\x04\xb0\x97$\x01R\x06result\"\xb7\x01\n" +
+	"\x12RunConfinedRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x04code\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04code\x12\x18\n" +
+	"\x04vars\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x04vars\x12+\n" +
+	"\n" +
+	"timeout_ms\x18\x04 \x01(\x03B\f\xbaH\t\"\a\x18\x80\xdd\xdb\x01(\x00R\ttimeoutMs\x12$\n" +
+	"\await_ms\x18\x05 \x01(\x03B\v\xbaH\b\"\x06\x18І\x03(\x00R\x06waitMs\"k\n" +
+	"\x13RunConfinedResponse\x121\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12!\n" +
+	"\fapproval_ids\x18\x02 \x03(\tR\vapprovalIds\"\x84\x01\n" +
+	"\x14AwaitConfinedRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
+	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\x12$\n" +
+	"\await_ms\x18\x03 \x01(\x03B\v\xbaH\b\"\x06\x18І\x03(\x00R\x06waitMs\"m\n" +
+	"\x15AwaitConfinedResponse\x121\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12!\n" +
+	"\fapproval_ids\x18\x02 \x03(\tR\vapprovalIds\"P\n" +
 	"\x13WatchContextRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1f\n" +
 	"\x06offset\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x06offset\"f\n" +
@@ -3403,7 +3799,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xc0\x17\n" +
+	"\x15DeleteProjectResponse2\xfa\x1a\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12\x9b\x01\n" +
@@ -3415,7 +3811,10 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\tLiftGuard\x12!.itx.registry.v1.LiftGuardRequest\x1a\".itx.registry.v1.LiftGuardResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:liftGuard\x12c\n" +
 	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12V\n" +
 	"\aSession\x12\x1f.itx.registry.v1.SessionRequest\x1a .itx.registry.v1.SessionResponse\"\x04\xa8\x97$\x01(\x010\x01\x12|\n" +
-	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x83\x01\n" +
+	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x8f\x01\n" +
+	"\x0eInvokeConfined\x12&.itx.registry.v1.InvokeConfinedRequest\x1a'.itx.registry.v1.InvokeConfinedResponse\",\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/contexts/{ref}:invokeConfined\x12\x83\x01\n" +
+	"\vRunConfined\x12#.itx.registry.v1.RunConfinedRequest\x1a$.itx.registry.v1.RunConfinedResponse\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/contexts/{ref}:runConfined\x12\x9f\x01\n" +
+	"\rAwaitConfined\x12%.itx.registry.v1.AwaitConfinedRequest\x1a&.itx.registry.v1.AwaitConfinedResponse\"?\x82\xd3\xe4\x93\x026\x124/v1/contexts/{ref}/runs/{execution_id}:awaitConfined\x90\x02\x01\x12\x83\x01\n" +
 	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
 	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x9b\x01\n" +
 	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12p\n" +
@@ -3445,7 +3844,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -3472,114 +3871,130 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*Log)(nil),                       // 22: itx.registry.v1.Log
 	(*GetRunRequest)(nil),             // 23: itx.registry.v1.GetRunRequest
 	(*GetRunResponse)(nil),            // 24: itx.registry.v1.GetRunResponse
-	(*WatchContextRequest)(nil),       // 25: itx.registry.v1.WatchContextRequest
-	(*WatchContextResponse)(nil),      // 26: itx.registry.v1.WatchContextResponse
-	(*Settings)(nil),                  // 27: itx.registry.v1.Settings
-	(*ConfigureRequest)(nil),          // 28: itx.registry.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 29: itx.registry.v1.ConfigureResponse
-	(*DeleteObjectStateRequest)(nil),  // 30: itx.registry.v1.DeleteObjectStateRequest
-	(*DeleteObjectStateResponse)(nil), // 31: itx.registry.v1.DeleteObjectStateResponse
-	(*GetInfoRequest)(nil),            // 32: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 33: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 34: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 35: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 36: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 37: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 38: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 39: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 40: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 41: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 42: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 43: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 44: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 45: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 46: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 47: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 48: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 49: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 50: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 51: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 52: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 53: itx.registry.v1.DeleteProjectResponse
-	(*timestamppb.Timestamp)(nil),     // 54: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 55: itx.registry.v1.SessionRequest
-	(*SessionResponse)(nil),           // 56: itx.registry.v1.SessionResponse
+	(*InvokeConfinedRequest)(nil),     // 25: itx.registry.v1.InvokeConfinedRequest
+	(*InvokeConfinedResponse)(nil),    // 26: itx.registry.v1.InvokeConfinedResponse
+	(*RunConfinedRequest)(nil),        // 27: itx.registry.v1.RunConfinedRequest
+	(*RunConfinedResponse)(nil),       // 28: itx.registry.v1.RunConfinedResponse
+	(*AwaitConfinedRequest)(nil),      // 29: itx.registry.v1.AwaitConfinedRequest
+	(*AwaitConfinedResponse)(nil),     // 30: itx.registry.v1.AwaitConfinedResponse
+	(*WatchContextRequest)(nil),       // 31: itx.registry.v1.WatchContextRequest
+	(*WatchContextResponse)(nil),      // 32: itx.registry.v1.WatchContextResponse
+	(*Settings)(nil),                  // 33: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 34: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 35: itx.registry.v1.ConfigureResponse
+	(*DeleteObjectStateRequest)(nil),  // 36: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 37: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 38: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 39: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 40: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 41: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 42: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 43: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 44: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 45: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 46: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 47: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 48: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 49: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 50: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 51: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 52: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 53: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 54: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 55: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 56: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 57: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 58: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 59: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 60: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 61: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 62: itx.registry.v1.SessionRequest
+	(*SessionResponse)(nil),           // 63: itx.registry.v1.SessionResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
 	6,  // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
-	54, // 3: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
-	11, // 4: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
-	6,  // 5: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
-	11, // 6: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
-	22, // 7: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	22, // 8: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	27, // 9: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
-	27, // 10: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	47, // 11: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
-	27, // 12: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
-	11, // 13: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	11, // 14: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	54, // 15: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	54, // 16: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	40, // 17: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	54, // 18: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	47, // 19: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	47, // 20: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 21: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 22: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	7,  // 23: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	9,  // 24: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	12, // 25: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	14, // 26: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	16, // 27: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	18, // 28: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	20, // 29: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	55, // 30: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	23, // 31: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	25, // 32: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	28, // 33: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	30, // 34: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	32, // 35: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	34, // 36: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	36, // 37: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	38, // 38: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	41, // 39: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	43, // 40: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	45, // 41: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	48, // 42: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	50, // 43: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	52, // 44: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 45: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 46: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	8,  // 47: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	10, // 48: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	13, // 49: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	15, // 50: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	17, // 51: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	19, // 52: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	21, // 53: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	56, // 54: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	24, // 55: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	26, // 56: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	29, // 57: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	31, // 58: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	33, // 59: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	35, // 60: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	37, // 61: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	39, // 62: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	42, // 63: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	44, // 64: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	46, // 65: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	49, // 66: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	51, // 67: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	53, // 68: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	45, // [45:69] is the sub-list for method output_type
-	21, // [21:45] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	60, // 3: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	61, // 4: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	11, // 5: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
+	6,  // 6: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
+	11, // 7: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
+	22, // 8: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
+	22, // 9: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
+	24, // 10: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	24, // 11: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	33, // 12: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	33, // 13: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	53, // 14: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	33, // 15: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	11, // 16: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	11, // 17: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	61, // 18: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	61, // 19: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	46, // 20: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	61, // 21: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	53, // 22: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	53, // 23: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 24: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 25: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	7,  // 26: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	9,  // 27: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	12, // 28: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	14, // 29: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	16, // 30: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	18, // 31: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	20, // 32: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	62, // 33: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	23, // 34: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	25, // 35: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	27, // 36: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	29, // 37: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	31, // 38: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	34, // 39: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	36, // 40: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	38, // 41: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	40, // 42: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	42, // 43: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	44, // 44: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	47, // 45: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	49, // 46: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	51, // 47: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	54, // 48: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	56, // 49: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	58, // 50: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 51: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 52: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	8,  // 53: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	10, // 54: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	13, // 55: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	15, // 56: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	17, // 57: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	19, // 58: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	21, // 59: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	63, // 60: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	24, // 61: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	26, // 62: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	28, // 63: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	30, // 64: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	32, // 65: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	35, // 66: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	37, // 67: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	39, // 68: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	41, // 69: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	43, // 70: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	45, // 71: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	48, // 72: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	50, // 73: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	52, // 74: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	55, // 75: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	57, // 76: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	59, // 77: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	51, // [51:78] is the sub-list for method output_type
+	24, // [24:51] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -3587,16 +4002,17 @@ func file_itx_registry_v1_registry_proto_init() {
 	if File_itx_registry_v1_registry_proto != nil {
 		return
 	}
+	file_itx_registry_v1_members_proto_init()
 	file_itx_registry_v1_session_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
-	file_itx_registry_v1_registry_proto_msgTypes[27].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[33].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   54,
+			NumMessages:   60,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

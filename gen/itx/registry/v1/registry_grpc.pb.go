@@ -30,6 +30,9 @@ const (
 	RegistryService_Run_FullMethodName               = "/itx.registry.v1.RegistryService/Run"
 	RegistryService_Session_FullMethodName           = "/itx.registry.v1.RegistryService/Session"
 	RegistryService_GetRun_FullMethodName            = "/itx.registry.v1.RegistryService/GetRun"
+	RegistryService_InvokeConfined_FullMethodName    = "/itx.registry.v1.RegistryService/InvokeConfined"
+	RegistryService_RunConfined_FullMethodName       = "/itx.registry.v1.RegistryService/RunConfined"
+	RegistryService_AwaitConfined_FullMethodName     = "/itx.registry.v1.RegistryService/AwaitConfined"
 	RegistryService_WatchContext_FullMethodName      = "/itx.registry.v1.RegistryService/WatchContext"
 	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
 	RegistryService_DeleteObjectState_FullMethodName = "/itx.registry.v1.RegistryService/DeleteObjectState"
@@ -75,6 +78,14 @@ type RegistryServiceClient interface {
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Returns what a context's journal says of a run.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
+	// Calls a capability for a model: whatever the token, under a grant that is confined to the context. A project
+	// stands for the token's lasting child of it. With no path, it only checks the ref.
+	InvokeConfined(ctx context.Context, in *InvokeConfinedRequest, opts ...grpc.CallOption) (*InvokeConfinedResponse, error)
+	// Runs a script, confined as by InvokeConfined. It returns when the script ends, waits for a person or has
+	// taken `wait_ms`, and the script goes on.
+	RunConfined(ctx context.Context, in *RunConfinedRequest, opts ...grpc.CallOption) (*RunConfinedResponse, error)
+	// Waits for a script that RunConfined left going, until it ends or for `wait_ms`.
+	AwaitConfined(ctx context.Context, in *AwaitConfinedRequest, opts ...grpc.CallOption) (*AwaitConfinedResponse, error)
 	// Sends a context's own entries and guards, and then a patch for each change.
 	WatchContext(ctx context.Context, in *WatchContextRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchContextResponse], error)
 	// Changes a project's settings, and returns them. It is an owner verb.
@@ -218,6 +229,36 @@ func (c *registryServiceClient) GetRun(ctx context.Context, in *GetRunRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetRunResponse)
 	err := c.cc.Invoke(ctx, RegistryService_GetRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) InvokeConfined(ctx context.Context, in *InvokeConfinedRequest, opts ...grpc.CallOption) (*InvokeConfinedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InvokeConfinedResponse)
+	err := c.cc.Invoke(ctx, RegistryService_InvokeConfined_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) RunConfined(ctx context.Context, in *RunConfinedRequest, opts ...grpc.CallOption) (*RunConfinedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunConfinedResponse)
+	err := c.cc.Invoke(ctx, RegistryService_RunConfined_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) AwaitConfined(ctx context.Context, in *AwaitConfinedRequest, opts ...grpc.CallOption) (*AwaitConfinedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AwaitConfinedResponse)
+	err := c.cc.Invoke(ctx, RegistryService_AwaitConfined_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -393,6 +434,14 @@ type RegistryServiceServer interface {
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Returns what a context's journal says of a run.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
+	// Calls a capability for a model: whatever the token, under a grant that is confined to the context. A project
+	// stands for the token's lasting child of it. With no path, it only checks the ref.
+	InvokeConfined(context.Context, *InvokeConfinedRequest) (*InvokeConfinedResponse, error)
+	// Runs a script, confined as by InvokeConfined. It returns when the script ends, waits for a person or has
+	// taken `wait_ms`, and the script goes on.
+	RunConfined(context.Context, *RunConfinedRequest) (*RunConfinedResponse, error)
+	// Waits for a script that RunConfined left going, until it ends or for `wait_ms`.
+	AwaitConfined(context.Context, *AwaitConfinedRequest) (*AwaitConfinedResponse, error)
 	// Sends a context's own entries and guards, and then a patch for each change.
 	WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error
 	// Changes a project's settings, and returns them. It is an owner verb.
@@ -461,6 +510,15 @@ func (UnimplementedRegistryServiceServer) Session(grpc.BidiStreamingServer[Sessi
 }
 func (UnimplementedRegistryServiceServer) GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetRun not implemented")
+}
+func (UnimplementedRegistryServiceServer) InvokeConfined(context.Context, *InvokeConfinedRequest) (*InvokeConfinedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method InvokeConfined not implemented")
+}
+func (UnimplementedRegistryServiceServer) RunConfined(context.Context, *RunConfinedRequest) (*RunConfinedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunConfined not implemented")
+}
+func (UnimplementedRegistryServiceServer) AwaitConfined(context.Context, *AwaitConfinedRequest) (*AwaitConfinedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitConfined not implemented")
 }
 func (UnimplementedRegistryServiceServer) WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchContext not implemented")
@@ -705,6 +763,60 @@ func _RegistryService_GetRun_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RegistryServiceServer).GetRun(ctx, req.(*GetRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_InvokeConfined_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InvokeConfinedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).InvokeConfined(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_InvokeConfined_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).InvokeConfined(ctx, req.(*InvokeConfinedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_RunConfined_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunConfinedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).RunConfined(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_RunConfined_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).RunConfined(ctx, req.(*RunConfinedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_AwaitConfined_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AwaitConfinedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).AwaitConfined(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_AwaitConfined_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).AwaitConfined(ctx, req.(*AwaitConfinedRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -982,6 +1094,18 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetRun",
 			Handler:    _RegistryService_GetRun_Handler,
+		},
+		{
+			MethodName: "InvokeConfined",
+			Handler:    _RegistryService_InvokeConfined_Handler,
+		},
+		{
+			MethodName: "RunConfined",
+			Handler:    _RegistryService_RunConfined_Handler,
+		},
+		{
+			MethodName: "AwaitConfined",
+			Handler:    _RegistryService_AwaitConfined_Handler,
 		},
 		{
 			MethodName: "Configure",
