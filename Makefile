@@ -27,7 +27,7 @@ test: lint test-go test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+test-e2e: services browser examples $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
