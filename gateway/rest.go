@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -54,6 +55,7 @@ func newREST(config Config) (*rest, error) {
 	return g, errors.Join(
 		registryv1.RegisterRegistryServiceHandlerClient(ctx, g.mux, registryv1.NewRegistryServiceClient(g)),
 		streamsv1.RegisterStreamsServiceHandlerClient(ctx, g.mux, streamsv1.NewStreamsServiceClient(g)),
+		agentsv1.RegisterAgentsServiceHandlerClient(ctx, g.mux, agentsv1.NewAgentsServiceClient(g)),
 		egressv1.RegisterEgressServiceHandlerClient(ctx, g.mux, egressv1.NewEgressServiceClient(g)),
 	)
 }

@@ -93,6 +93,9 @@ func (e *Error) Because(reason string) *Error { return e.With("reason", reason) 
 // WaitLost is the reason of an error that ends the waiting for an approval, which itself still stands.
 const WaitLost = "wait-lost"
 
+// NotSent is the reason of an error before which nothing reached the other side, so that trying again is safe.
+const NotSent = "not-sent"
+
 // Reason returns what [Error.Because] gave err, or "".
 func Reason(err error) string {
 	var reason string

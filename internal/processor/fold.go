@@ -21,7 +21,7 @@ type Processor[S proto.Message] struct {
 	Version int32
 	// Reduce changes state by one event, and does nothing else. It may replace the messages within
 	// state but not change them, so that readers can keep them. Copies that a subscription made of
-	// events are not given to it.
+	// events are not given to it, unless the platform made them.
 	Reduce func(state S, event *streamsv1.Event)
 	// Effect, if set, is called after each event that is committed through a fold has been reduced.
 	// Loading a fold never calls it. An effect that must outlast a crash is due work, not this.
@@ -162,7 +162,7 @@ func (f *Fold[S]) consume(events []*streamsv1.Event) int {
 		}
 		for ; event.GetOffset() == f.offset+1; event = f.early[f.offset+1] {
 			delete(f.early, event.GetOffset())
-			if event.GetSource().GetCopiedFrom() == nil {
+			if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == "platform" {
 				f.processor.Reduce(f.state, event)
 			}
 			f.offset++

@@ -230,7 +230,11 @@ func (x *exchange) failure(err error, what string) error {
 	if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
 		code = errs.Timeout
 	}
-	return code.Errorf("%s failed: %.500s", what, x.used.String(err.Error()))
+	failed := code.Errorf("%s failed: %.500s", what, x.used.String(err.Error()))
+	if !x.sent && errors.Is(err, outbound.ErrNotSent) {
+		return failed.Because(errs.NotSent)
+	}
+	return failed
 }
 
 // scrubbed returns an error whose message may quote a server, with no secret in it.

@@ -129,6 +129,7 @@ func (s *Service) RPC() []rpc.Service {
 	return []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: s, Door: door, Route: route, Shards: s.shards},
 		{Desc: &egressv1.VaultService_ServiceDesc, Impl: vault{s: s}, Internal: true, Route: route, Shards: s.shards},
+		{Desc: &egressv1.CourierService_ServiceDesc, Impl: courier{s: s}, Internal: true, Route: route, Shards: s.shards},
 		{Desc: &egressv1.HoldService_ServiceDesc, Impl: holds{s: s}, Internal: true, Route: route, Shards: s.shards},
 	}
 }

@@ -66,3 +66,16 @@ func (a authority) Disconnect(ctx context.Context, request *registryv1.Disconnec
 	}
 	return &registryv1.DisconnectResponse{}, a.s.disconnect(ctx, n, request)
 }
+
+func (a authority) Host(ctx context.Context, request *registryv1.HostRequest) (*registryv1.HostResponse, error) {
+	return a.s.hostContext(ctx, request)
+}
+
+func (a authority) Renarrow(ctx context.Context, request *registryv1.RenarrowRequest) (*registryv1.RenarrowResponse, error) {
+	return &registryv1.RenarrowResponse{}, a.s.renarrow(ctx, request)
+}
+
+func (a authority) RunOnce(ctx context.Context, request *registryv1.RunOnceRequest) (*registryv1.RunOnceResponse, error) {
+	run, err := a.s.runOnce(ctx, request)
+	return &registryv1.RunOnceResponse{Run: run}, err
+}

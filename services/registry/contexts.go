@@ -94,6 +94,9 @@ func (s *Service) DeleteContext(ctx context.Context, request *registryv1.DeleteC
 	if target == n {
 		return nil, errs.BadRequest.Errorf("a context cannot delete itself; delete it from its parent, or a project with projects.delete")
 	}
+	if target.created.GetHosted() {
+		return nil, errs.BadRequest.Errorf("the context is that of the agent %q, and goes only with a context above it", target.scope.GetBase())
+	}
 	if !grant.GetOwner() {
 		check := func(ctx context.Context, id string) error {
 			return s.checkMayRemove(ctx, grant, n.scope.GetProject(), id)

@@ -107,6 +107,8 @@ func kindOf(p *registryv1.CapabilityProvided) string {
 		return "live"
 	case p.GetAlias() != nil:
 		return "alias"
+	case p.GetDurableObject() != nil:
+		return objectKind
 	case p.GetAddress() != nil:
 		return p.GetAddress().GetType()
 	}
@@ -165,7 +167,7 @@ func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
 	}
 	for _, d := range s.defaults {
 		if path := []string{d.Name}; shows(path) {
-			l.entries = append(l.entries, &registryv1.Entry{Name: d.Name, Path: path, Kind: loopbackKind, From: fromDefaults, Instructions: d.Instructions})
+			l.entries = append(l.entries, &registryv1.Entry{Name: d.Name, Path: path, Kind: kindOfDefault(d), From: fromDefaults, Instructions: d.Instructions})
 		}
 	}
 	return l

@@ -103,6 +103,9 @@ func (s *Service) dispatch(ctx context.Context, c *call) (value.Value, error) {
 	if v, ok := s.kernel[c.path[0]]; ok {
 		return v.call(ctx, c)
 	}
+	if c.grant.GetPlatform() {
+		return s.deliver(ctx, c, match{builtIn: s.defaultsBy[c.path[0]], length: 1})
+	}
 	return s.answer(ctx, c)
 }
 
@@ -170,6 +173,9 @@ func (s *Service) answer(ctx context.Context, c *call) (value.Value, error) {
 
 func (s *Service) deliver(ctx context.Context, c *call, m match) (value.Value, error) {
 	rest := c.path[m.length:]
+	if m.builtIn != nil && m.builtIn.Binding != nil {
+		return s.dialBinding(ctx, m.builtIn.Binding, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
+	}
 	if m.builtIn != nil {
 		return m.builtIn.Capability.Call(ctx, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	}
@@ -182,6 +188,8 @@ func (s *Service) deliver(ctx context.Context, c *call, m match) (value.Value, e
 		return s.callAlias(ctx, c, m)
 	case *registryv1.CapabilityProvided_Address:
 		return s.callCode(ctx, codeOf(m.home, provided), rest, c.args)
+	case *registryv1.CapabilityProvided_DurableObject:
+		return s.dialObject(ctx, target.DurableObject, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	case *registryv1.CapabilityProvided_Loopback:
 		return s.dial(ctx, m.home, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	}

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
@@ -36,7 +37,7 @@ const (
 func treeKey(base string) string { return "context" + base }
 
 // childrenOf returns the path under which the bases of a context's children lie.
-func childrenOf(base string) string { return streampath.Join(base, "contexts/") }
+func childrenOf(base string) string { return streampath.Join(base, "") }
 
 // nameKey returns the key of the record that says which child of a context has a name.
 func nameKey(parent, name string) string { return streampath.Record(journalOf(parent), "child/"+name) }
@@ -130,9 +131,6 @@ func (s *Service) child(ctx context.Context, parent *node, grant *itxv1.Grant, w
 			return nil, err
 		}
 	}
-	if parent.depth() >= maxChain {
-		return nil, errs.LimitExceeded.Errorf("the chain of contexts is %d deep, which is the limit; extend one nearer the project", maxChain)
-	}
 	return s.create(ctx, parent, grant, wanted)
 }
 
@@ -158,17 +156,30 @@ func checkSame(existing *node, wanted *registryv1.ContextCreated) error {
 	return nil
 }
 
-func (s *Service) create(ctx context.Context, parent *node, grant *itxv1.Grant, created *registryv1.ContextCreated) (*node, error) {
+// create makes a context, with the entries that it has from the start.
+func (s *Service) create(ctx context.Context, parent *node, grant *itxv1.Grant, created *registryv1.ContextCreated, entries ...*registryv1.CapabilityProvided) (*node, error) {
+	if parent.depth() >= maxChain {
+		return nil, errs.LimitExceeded.Errorf("the chain of contexts is %d deep, which is the limit; extend one nearer the project", maxChain)
+	}
 	project, tenure, now := parent.scope.GetProject(), parent.fold.Tenure(), time.Now()
 	created.Id, created.Parent, created.Creator = ident.NewContext(project), parent.scope.GetContext(), auth.Installed(grant, project)
-	created.Base = childrenOf(parent.scope.GetBase()) + created.GetId()
+	if !created.GetHosted() {
+		created.Base = childrenOf(parent.scope.GetBase()) + "contexts/" + created.GetId()
+	}
 
 	commit := commitOf(ctx, contextCreated, created)
 	commit.Namespace, commit.Path = project, journalOf(created.GetId())
 	commit.Events[0].IdempotencyKey = createdKey
 	info := infoOf(created, timestamppb.New(now))
 	commit.Records = append(commit.Records, processor.Record(treeKey(created.GetBase()), info))
-	if created.GetName() != "" {
+	for _, entry := range entries {
+		commit.Events = append(commit.Events, processor.Event(capabilityProvided, entry))
+	}
+	if parent.mortal && !streampath.Under(created.GetBase(), parent.scope.GetBase()) {
+		// Its data would outlast a parent that expired.
+		commit.Records = append(commit.Records, &streamsv1.Record{Key: streampath.Hold(parent.scope.GetBase(), created.GetId())})
+	}
+	if created.GetName() != "" && !created.GetHosted() {
 		commit.Records = append(commit.Records, processor.Record(nameKey(created.GetParent(), created.GetName()), info))
 	}
 	if created.GetIdleTtlMs() > 0 {

@@ -25,6 +25,7 @@ type runSet struct {
 	running, held map[string]int
 	draining      bool
 	emptier       wait.Bell
+	once          map[string]*onceRun
 }
 
 var errStopping error = errs.Unavailable.Errorf("the server is stopping, and the script was not started; try again")

@@ -85,6 +85,8 @@ type Service struct {
 	defaults    []capability.Default
 	defaultsBy  map[string]*capability.Default
 	entrypoints map[string]capability.Capability
+	bindings    map[string]capability.Capability
+	objects     map[string]func(name string) capability.Capability
 	services    []rpc.Service
 	kernel      map[string]verb
 	live        *live.Table
@@ -129,7 +131,11 @@ func New(config Config) (*Service, error) {
 		service.Route, service.Shards = s.route, s.shards
 		s.services = append(s.services, service)
 	}
+	s.bindings, s.objects = set.Bindings, set.Objects
 	for i, d := range s.defaults {
+		if s.defaultsBy[d.Name] != nil || s.checkEntryPath([]string{d.Name}) != nil {
+			return nil, errs.BadRequest.Errorf("the name %q is taken; a binding can only add to the defaults, so choose another", d.Name)
+		}
 		s.defaultsBy[d.Name] = &s.defaults[i]
 	}
 

@@ -9,6 +9,7 @@ import (
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/streampath"
 	"github.com/itx/itx/internal/value"
 )
@@ -72,6 +73,9 @@ func (s *Service) prepareAppend(ctx context.Context, caller *itxv1.Envelope, sou
 	if len(c.inputs) > MaxBatchEvents || c.size() > MaxBatchBytes {
 		return nil, errs.LimitExceeded.Errorf("the batch has %d events and %d bytes, and the limits are %d and %d (16 MiB); split it", len(c.inputs), c.size(), MaxBatchEvents, MaxBatchBytes)
 	}
+	if isForAgents(request) {
+		return nil, shard.ErrMoved // A session then calls Append.
+	}
 	for i, input := range c.inputs {
 		if err := CheckEvent(input); err != nil {
 			return nil, errs.From(err).Prefixf("events[%d]", i)
@@ -84,6 +88,9 @@ func (s *Service) prepareAppend(ctx context.Context, caller *itxv1.Envelope, sou
 
 // Append implements [streamsv1.StreamsServiceServer].
 func (s *Service) Append(ctx context.Context, request *streamsv1.AppendRequest) (*streamsv1.AppendResponse, error) {
+	if isForAgents(request) {
+		return s.appendThroughAgents(ctx, request)
+	}
 	caller := auth.From(ctx)
 	c, err := s.prepareAppend(ctx, caller, []*streamsv1.Source{auth.Source(caller)}, request)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -57,6 +58,7 @@ type Service struct {
 	registry  registryv1.RegistryServiceClient
 	authority registryv1.AuthorityServiceClient
 	vault     egressv1.VaultServiceClient
+	agents    agentsv1.AgentsServiceClient
 }
 
 // New returns a service that serves the shards that its holder takes.
@@ -73,6 +75,7 @@ func New(config Config) (*Service, error) {
 		registry:  registryv1.NewRegistryServiceClient(config.Conn),
 		authority: registryv1.NewAuthorityServiceClient(config.Conn),
 		vault:     egressv1.NewVaultServiceClient(config.Conn),
+		agents:    agentsv1.NewAgentsServiceClient(config.Conn),
 	}
 	for range max(config.Lanes, 1) {
 		s.lanes = append(s.lanes, newLane(s))

@@ -33,7 +33,7 @@ func (s *Service) Subscribe(ctx context.Context, request *streamsv1.SubscribeReq
 	var replaced *streamsv1.SubscriptionRecord
 	reply.Subscription, err = s.update(st, request.GetKey(), func(current *streamsv1.SubscriptionRecord) (*change, error) {
 		if current != nil {
-			if err := checkOverrules(ctx, current.GetInstaller(), "subscription", request.GetKey()); err != nil {
+			if err := cmp.Or(checkNotPlatform(current), checkOverrules(ctx, current.GetInstaller(), "subscription", request.GetKey())); err != nil {
 				return nil, err
 			}
 			keepSigningSecret(current, next)
@@ -138,6 +138,9 @@ func (s *Service) control(ctx context.Context, request keyedRequest, decide func
 // Unsubscribe implements [streamsv1.StreamsServiceServer].
 func (s *Service) Unsubscribe(ctx context.Context, request *streamsv1.UnsubscribeRequest) (*streamsv1.UnsubscribeResponse, error) {
 	return &streamsv1.UnsubscribeResponse{}, s.control(ctx, request, func(st *stream, current *streamsv1.SubscriptionRecord) (*change, error) {
+		if err := checkNotPlatform(current); err != nil {
+			return nil, err
+		}
 		return new(change).note(subscriptionRemoved, &streamsv1.ControlNotice{Key: request.GetKey()}), s.dropSigningSecret(ctx, st, current, nil)
 	})
 }
@@ -154,6 +157,9 @@ func (s *Service) Seek(ctx context.Context, request *streamsv1.SeekRequest) (*st
 	return &streamsv1.SeekResponse{}, s.control(ctx, request, func(st *stream, current *streamsv1.SubscriptionRecord) (*change, error) {
 		if head := st.headOffset(); request.GetAfterOffset() > head {
 			return nil, errs.BadRequest.Errorf("cannot seek past offset %d: the stream %q ends at %d", request.GetAfterOffset(), st.path, head)
+		}
+		if err := checkNotPlatform(current); err != nil && request.GetAfterOffset() > current.GetSubscription().GetCursor() {
+			return nil, err
 		}
 		return st.restart(current, subscriptionSeeked, request.GetAfterOffset())
 	})

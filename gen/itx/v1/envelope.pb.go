@@ -33,7 +33,9 @@ type Grant struct {
 	// The token that the grant came from.
 	TokenId string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// True for an admin or a member in person, and for a script that one is waiting for.
-	Owner         bool `protobuf:"varint,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner bool `protobuf:"varint,5,opt,name=owner,proto3" json:"owner,omitempty"`
+	// True for the deliveries of the platform's own subscriptions, which go to a default past every shadow and guard.
+	Platform      bool `protobuf:"varint,6,opt,name=platform,proto3" json:"platform,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (x *Grant) GetTokenId() string {
 func (x *Grant) GetOwner() bool {
 	if x != nil {
 		return x.Owner
+	}
+	return false
+}
+
+func (x *Grant) GetPlatform() bool {
+	if x != nil {
+		return x.Platform
 	}
 	return false
 }
@@ -296,13 +305,14 @@ var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\n" +
-	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\x97\x01\n" +
+	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xb9\x01\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12 \n" +
 	"\bprojects\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\bprojects\x12!\n" +
 	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\x12\x19\n" +
 	"\btoken_id\x18\x04 \x01(\tR\atokenId\x12\x1a\n" +
-	"\x05owner\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\x05owner\"}\n" +
+	"\x05owner\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\x05owner\x12 \n" +
+	"\bplatform\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\bplatform\"}\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +

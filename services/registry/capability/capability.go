@@ -65,6 +65,8 @@ type Default struct {
 	Name         string
 	Capability   Capability
 	Instructions string
+	// Binding, if set, answers in place of Capability.
+	Binding *registryv1.EnvBinding
 	// OwnerVerbs says that only an owner may shadow it.
 	OwnerVerbs bool
 	// ForApprovers says that an approver's token may call it.
@@ -169,6 +171,9 @@ type Set struct {
 	// Entrypoints are what platform code can mount, by name.
 	Entrypoints map[string]Capability
 	Sources     Sources
+	// Bindings are the operator's resources, and Objects the namespaces of domain objects, by name.
+	Bindings map[string]Capability
+	Objects  map[string]func(name string) Capability
 	// Services are the capabilities' own RPCs. Each request has a `ref`, and is served on that project's holder.
 	Services []rpc.Service
 }

@@ -837,11 +837,353 @@ func (x *CallLiveResponse) GetGone() bool {
 	return false
 }
 
+type HostRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the object is made from. Its context lies at or below this one, and below the one whose base has its path.
+	Context string    `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Creator *v1.Grant `protobuf:"bytes,2,opt,name=creator,proto3" json:"creator,omitempty"`
+	Base    string    `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
+	// Each has a path, a target and what describes it.
+	Entries []*CapabilityProvided `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	// If set, the context inherits only what this allows.
+	Narrow        *Guard `protobuf:"bytes,5,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostRequest) Reset() {
+	*x = HostRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostRequest) ProtoMessage() {}
+
+func (x *HostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostRequest.ProtoReflect.Descriptor instead.
+func (*HostRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *HostRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *HostRequest) GetCreator() *v1.Grant {
+	if x != nil {
+		return x.Creator
+	}
+	return nil
+}
+
+func (x *HostRequest) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *HostRequest) GetEntries() []*CapabilityProvided {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *HostRequest) GetNarrow() *Guard {
+	if x != nil {
+		return x.Narrow
+	}
+	return nil
+}
+
+type HostResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Scope *v1.Scope              `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The bases of the hosted contexts above it, nearest first.
+	Hosts         []string `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostResponse) Reset() {
+	*x = HostResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostResponse) ProtoMessage() {}
+
+func (x *HostResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostResponse.ProtoReflect.Descriptor instead.
+func (*HostResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *HostResponse) GetScope() *v1.Scope {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *HostResponse) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+type RenarrowRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Narrow        *Guard                 `protobuf:"bytes,2,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenarrowRequest) Reset() {
+	*x = RenarrowRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenarrowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenarrowRequest) ProtoMessage() {}
+
+func (x *RenarrowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenarrowRequest.ProtoReflect.Descriptor instead.
+func (*RenarrowRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RenarrowRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *RenarrowRequest) GetNarrow() *Guard {
+	if x != nil {
+		return x.Narrow
+	}
+	return nil
+}
+
+type RenarrowResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenarrowResponse) Reset() {
+	*x = RenarrowResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenarrowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenarrowResponse) ProtoMessage() {}
+
+func (x *RenarrowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenarrowResponse.ProtoReflect.Descriptor instead.
+func (*RenarrowResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{17}
+}
+
+type RunOnceRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Context     string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	ExecutionId string                 `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	Code        string                 `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
+	TimeoutMs   int64                  `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// Interrupts the run, and does not begin it.
+	Stop          bool `protobuf:"varint,5,opt,name=stop,proto3" json:"stop,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunOnceRequest) Reset() {
+	*x = RunOnceRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunOnceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunOnceRequest) ProtoMessage() {}
+
+func (x *RunOnceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunOnceRequest.ProtoReflect.Descriptor instead.
+func (*RunOnceRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RunOnceRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *RunOnceRequest) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *RunOnceRequest) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *RunOnceRequest) GetTimeoutMs() int64 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *RunOnceRequest) GetStop() bool {
+	if x != nil {
+		return x.Stop
+	}
+	return false
+}
+
+type RunOnceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if it was stopped before it began.
+	Run           *GetRunResponse `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunOnceResponse) Reset() {
+	*x = RunOnceResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunOnceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunOnceResponse) ProtoMessage() {}
+
+func (x *RunOnceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunOnceResponse.ProtoReflect.Descriptor instead.
+func (*RunOnceResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RunOnceResponse) GetRun() *GetRunResponse {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
 var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
+	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
@@ -894,12 +1236,37 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"approvalId\">\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x12\x12\n" +
-	"\x04gone\x18\x02 \x01(\bR\x04gone2\xf7\x04\n" +
+	"\x04gone\x18\x02 \x01(\bR\x04gone\"\xd3\x01\n" +
+	"\vHostRequest\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12'\n" +
+	"\acreator\x18\x02 \x01(\v2\r.itx.v1.GrantR\acreator\x12\x12\n" +
+	"\x04base\x18\x03 \x01(\tR\x04base\x12=\n" +
+	"\aentries\x18\x04 \x03(\v2#.itx.registry.v1.CapabilityProvidedR\aentries\x12.\n" +
+	"\x06narrow\x18\x05 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"I\n" +
+	"\fHostResponse\x12#\n" +
+	"\x05scope\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12\x14\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"[\n" +
+	"\x0fRenarrowRequest\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12.\n" +
+	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"\x12\n" +
+	"\x10RenarrowResponse\"\x94\x01\n" +
+	"\x0eRunOnceRequest\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12!\n" +
+	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x12\n" +
+	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
+	"\x04stop\x18\x05 \x01(\bR\x04stop\"D\n" +
+	"\x0fRunOnceResponse\x121\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xe5\x06\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +
 	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12L\n" +
-	"\aRelease\x12\x1f.itx.registry.v1.ReleaseRequest\x1a .itx.registry.v1.ReleaseResponse\x12O\n" +
+	"\aRelease\x12\x1f.itx.registry.v1.ReleaseRequest\x1a .itx.registry.v1.ReleaseResponse\x12C\n" +
+	"\x04Host\x12\x1c.itx.registry.v1.HostRequest\x1a\x1d.itx.registry.v1.HostResponse\x12T\n" +
+	"\bRenarrow\x12 .itx.registry.v1.RenarrowRequest\x1a!.itx.registry.v1.RenarrowResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\aRunOnce\x12\x1f.itx.registry.v1.RunOnceRequest\x1a .itx.registry.v1.RunOnceResponse\"\x03\x90\x02\x02\x12O\n" +
 	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponse\x12T\n" +
 	"\bBindLive\x12 .itx.registry.v1.BindLiveRequest\x1a!.itx.registry.v1.BindLiveResponse\"\x03\x90\x02\x02\x12Z\n" +
 	"\n" +
@@ -918,7 +1285,7 @@ func file_itx_registry_v1_authority_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_authority_proto_rawDescData
 }
 
-var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*AuthenticateRequest)(nil),   // 0: itx.registry.v1.AuthenticateRequest
 	(*AuthenticateResponse)(nil),  // 1: itx.registry.v1.AuthenticateResponse
@@ -934,36 +1301,57 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*DisconnectResponse)(nil),    // 11: itx.registry.v1.DisconnectResponse
 	(*CallLiveRequest)(nil),       // 12: itx.registry.v1.CallLiveRequest
 	(*CallLiveResponse)(nil),      // 13: itx.registry.v1.CallLiveResponse
-	(*v1.Grant)(nil),              // 14: itx.v1.Grant
-	(*v1.Scope)(nil),              // 15: itx.v1.Scope
-	(*Project)(nil),               // 16: itx.registry.v1.Project
-	(*v1.Envelope)(nil),           // 17: itx.v1.Envelope
+	(*HostRequest)(nil),           // 14: itx.registry.v1.HostRequest
+	(*HostResponse)(nil),          // 15: itx.registry.v1.HostResponse
+	(*RenarrowRequest)(nil),       // 16: itx.registry.v1.RenarrowRequest
+	(*RenarrowResponse)(nil),      // 17: itx.registry.v1.RenarrowResponse
+	(*RunOnceRequest)(nil),        // 18: itx.registry.v1.RunOnceRequest
+	(*RunOnceResponse)(nil),       // 19: itx.registry.v1.RunOnceResponse
+	(*v1.Grant)(nil),              // 20: itx.v1.Grant
+	(*v1.Scope)(nil),              // 21: itx.v1.Scope
+	(*Project)(nil),               // 22: itx.registry.v1.Project
+	(*v1.Envelope)(nil),           // 23: itx.v1.Envelope
+	(*CapabilityProvided)(nil),    // 24: itx.registry.v1.CapabilityProvided
+	(*Guard)(nil),                 // 25: itx.registry.v1.Guard
+	(*GetRunResponse)(nil),        // 26: itx.registry.v1.GetRunResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
-	14, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
-	14, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
-	15, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
-	16, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
-	17, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
-	0,  // 5: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	2,  // 6: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 7: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 8: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	12, // 9: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 10: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 11: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 12: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	3,  // 13: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 14: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 15: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	13, // 16: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 17: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 18: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	12, // [12:19] is the sub-list for method output_type
-	5,  // [5:12] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	20, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
+	20, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
+	21, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
+	22, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
+	23, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
+	20, // 5: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
+	24, // 6: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
+	25, // 7: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
+	21, // 8: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
+	25, // 9: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
+	26, // 10: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 11: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	2,  // 12: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 13: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 14: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 15: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 16: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	18, // 17: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 18: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 19: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 20: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 21: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	3,  // 22: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 23: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 24: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 25: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 26: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	19, // 27: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 28: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 29: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 30: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	21, // [21:31] is the sub-list for method output_type
+	11, // [11:21] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }
@@ -971,6 +1359,7 @@ func file_itx_registry_v1_authority_proto_init() {
 	if File_itx_registry_v1_authority_proto != nil {
 		return
 	}
+	file_itx_registry_v1_events_proto_init()
 	file_itx_registry_v1_registry_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -978,7 +1367,7 @@ func file_itx_registry_v1_authority_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_authority_proto_rawDesc), len(file_itx_registry_v1_authority_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

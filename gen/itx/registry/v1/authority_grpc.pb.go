@@ -23,6 +23,9 @@ const (
 	AuthorityService_Admit_FullMethodName         = "/itx.registry.v1.AuthorityService/Admit"
 	AuthorityService_SettleProject_FullMethodName = "/itx.registry.v1.AuthorityService/SettleProject"
 	AuthorityService_Release_FullMethodName       = "/itx.registry.v1.AuthorityService/Release"
+	AuthorityService_Host_FullMethodName          = "/itx.registry.v1.AuthorityService/Host"
+	AuthorityService_Renarrow_FullMethodName      = "/itx.registry.v1.AuthorityService/Renarrow"
+	AuthorityService_RunOnce_FullMethodName       = "/itx.registry.v1.AuthorityService/RunOnce"
 	AuthorityService_CallLive_FullMethodName      = "/itx.registry.v1.AuthorityService/CallLive"
 	AuthorityService_BindLive_FullMethodName      = "/itx.registry.v1.AuthorityService/BindLive"
 	AuthorityService_Disconnect_FullMethodName    = "/itx.registry.v1.AuthorityService/Disconnect"
@@ -42,6 +45,13 @@ type AuthorityServiceClient interface {
 	SettleProject(ctx context.Context, in *SettleProjectRequest, opts ...grpc.CallOption) (*SettleProjectResponse, error)
 	// Makes a call that a gate held and a person approved, if its grant and its provision still stand.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
+	// Makes the context of a domain object, such as an agent, with the object's path as its base.
+	Host(ctx context.Context, in *HostRequest, opts ...grpc.CallOption) (*HostResponse, error)
+	// Replaces what such a context inherits.
+	Renarrow(ctx context.Context, in *RenarrowRequest, opts ...grpc.CallOption) (*RenarrowResponse, error)
+	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
+	// The script goes on if its caller goes away.
+	RunOnce(ctx context.Context, in *RunOnceRequest, opts ...grpc.CallOption) (*RunOnceResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -98,6 +108,36 @@ func (c *authorityServiceClient) Release(ctx context.Context, in *ReleaseRequest
 	return out, nil
 }
 
+func (c *authorityServiceClient) Host(ctx context.Context, in *HostRequest, opts ...grpc.CallOption) (*HostResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HostResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_Host_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) Renarrow(ctx context.Context, in *RenarrowRequest, opts ...grpc.CallOption) (*RenarrowResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenarrowResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_Renarrow_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) RunOnce(ctx context.Context, in *RunOnceRequest, opts ...grpc.CallOption) (*RunOnceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunOnceResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_RunOnce_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *authorityServiceClient) CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CallLiveResponse)
@@ -142,6 +182,13 @@ type AuthorityServiceServer interface {
 	SettleProject(context.Context, *SettleProjectRequest) (*SettleProjectResponse, error)
 	// Makes a call that a gate held and a person approved, if its grant and its provision still stand.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
+	// Makes the context of a domain object, such as an agent, with the object's path as its base.
+	Host(context.Context, *HostRequest) (*HostResponse, error)
+	// Replaces what such a context inherits.
+	Renarrow(context.Context, *RenarrowRequest) (*RenarrowResponse, error)
+	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
+	// The script goes on if its caller goes away.
+	RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -169,6 +216,15 @@ func (UnimplementedAuthorityServiceServer) SettleProject(context.Context, *Settl
 }
 func (UnimplementedAuthorityServiceServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
+}
+func (UnimplementedAuthorityServiceServer) Host(context.Context, *HostRequest) (*HostResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Host not implemented")
+}
+func (UnimplementedAuthorityServiceServer) Renarrow(context.Context, *RenarrowRequest) (*RenarrowResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Renarrow not implemented")
+}
+func (UnimplementedAuthorityServiceServer) RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunOnce not implemented")
 }
 func (UnimplementedAuthorityServiceServer) CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallLive not implemented")
@@ -272,6 +328,60 @@ func _AuthorityService_Release_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthorityService_Host_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).Host(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_Host_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).Host(ctx, req.(*HostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_Renarrow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenarrowRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).Renarrow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_Renarrow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).Renarrow(ctx, req.(*RenarrowRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_RunOnce_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunOnceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).RunOnce(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_RunOnce_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).RunOnce(ctx, req.(*RunOnceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AuthorityService_CallLive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CallLiveRequest)
 	if err := dec(in); err != nil {
@@ -348,6 +458,18 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Release",
 			Handler:    _AuthorityService_Release_Handler,
+		},
+		{
+			MethodName: "Host",
+			Handler:    _AuthorityService_Host_Handler,
+		},
+		{
+			MethodName: "Renarrow",
+			Handler:    _AuthorityService_Renarrow_Handler,
+		},
+		{
+			MethodName: "RunOnce",
+			Handler:    _AuthorityService_RunOnce_Handler,
 		},
 		{
 			MethodName: "CallLive",

@@ -37,7 +37,9 @@ type ContextCreated struct {
 	// Set on a context whose misses go to another server.
 	RemoteParent *Loopback `protobuf:"bytes,8,opt,name=remote_parent,json=remoteParent,proto3" json:"remote_parent,omitempty"`
 	// Set on a context whose misses go to a worker.
-	WorkerParent  *Address `protobuf:"bytes,9,opt,name=worker_parent,json=workerParent,proto3" json:"worker_parent,omitempty"`
+	WorkerParent *Address `protobuf:"bytes,9,opt,name=worker_parent,json=workerParent,proto3" json:"worker_parent,omitempty"`
+	// The context belongs to a domain object, such as an agent, whose path is its base.
+	Hosted        bool `protobuf:"varint,10,opt,name=hosted,proto3" json:"hosted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +137,13 @@ func (x *ContextCreated) GetWorkerParent() *Address {
 	return nil
 }
 
+func (x *ContextCreated) GetHosted() bool {
+	if x != nil {
+		return x.Hosted
+	}
+	return false
+}
+
 type ContextDeleted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "deleted" or "expired".
@@ -190,6 +199,7 @@ type CapabilityProvided struct {
 	//	*CapabilityProvided_Alias
 	//	*CapabilityProvided_Loopback
 	//	*CapabilityProvided_Address
+	//	*CapabilityProvided_DurableObject
 	Target       isCapabilityProvided_Target `protobuf_oneof:"target"`
 	Installer    *v1.Grant                   `protobuf:"bytes,5,opt,name=installer,proto3" json:"installer,omitempty"`
 	Instructions string                      `protobuf:"bytes,6,opt,name=instructions,proto3" json:"instructions,omitempty"`
@@ -292,6 +302,15 @@ func (x *CapabilityProvided) GetAddress() *Address {
 	return nil
 }
 
+func (x *CapabilityProvided) GetDurableObject() *DurableObject {
+	if x != nil {
+		if x, ok := x.Target.(*CapabilityProvided_DurableObject); ok {
+			return x.DurableObject
+		}
+	}
+	return nil
+}
+
 func (x *CapabilityProvided) GetInstaller() *v1.Grant {
 	if x != nil {
 		return x.Installer
@@ -368,6 +387,10 @@ type CapabilityProvided_Address struct {
 	Address *Address `protobuf:"bytes,11,opt,name=address,proto3,oneof"`
 }
 
+type CapabilityProvided_DurableObject struct {
+	DurableObject *DurableObject `protobuf:"bytes,13,opt,name=durable_object,json=durableObject,proto3,oneof"`
+}
+
 func (*CapabilityProvided_Live) isCapabilityProvided_Target() {}
 
 func (*CapabilityProvided_Alias) isCapabilityProvided_Target() {}
@@ -375,6 +398,8 @@ func (*CapabilityProvided_Alias) isCapabilityProvided_Target() {}
 func (*CapabilityProvided_Loopback) isCapabilityProvided_Target() {}
 
 func (*CapabilityProvided_Address) isCapabilityProvided_Target() {}
+
+func (*CapabilityProvided_DurableObject) isCapabilityProvided_Target() {}
 
 // A first-party capability. No public request can hold one: only platform code writes it.
 type Loopback struct {
@@ -429,6 +454,122 @@ func (x *Loopback) GetProps() string {
 	return ""
 }
 
+// An operator's resource, such as a model provider. No public request can hold one.
+type EnvBinding struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Binding string                 `protobuf:"bytes,1,opt,name=binding,proto3" json:"binding,omitempty"`
+	// It goes before the caller's remainder.
+	Path          []string `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EnvBinding) Reset() {
+	*x = EnvBinding{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EnvBinding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EnvBinding) ProtoMessage() {}
+
+func (x *EnvBinding) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EnvBinding.ProtoReflect.Descriptor instead.
+func (*EnvBinding) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EnvBinding) GetBinding() string {
+	if x != nil {
+		return x.Binding
+	}
+	return ""
+}
+
+func (x *EnvBinding) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+// A domain object, such as one agent. No public request can hold one.
+type DurableObject struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// It goes before the caller's remainder.
+	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DurableObject) Reset() {
+	*x = DurableObject{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DurableObject) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DurableObject) ProtoMessage() {}
+
+func (x *DurableObject) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DurableObject.ProtoReflect.Descriptor instead.
+func (*DurableObject) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DurableObject) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *DurableObject) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DurableObject) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
 // A function or an object of a session. The session alone knows which.
 type Live struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -440,7 +581,7 @@ type Live struct {
 
 func (x *Live) Reset() {
 	*x = Live{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -452,7 +593,7 @@ func (x *Live) String() string {
 func (*Live) ProtoMessage() {}
 
 func (x *Live) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -465,7 +606,7 @@ func (x *Live) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Live.ProtoReflect.Descriptor instead.
 func (*Live) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{4}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Live) GetSession() string {
@@ -488,7 +629,7 @@ type Alias struct {
 
 func (x *Alias) Reset() {
 	*x = Alias{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +641,7 @@ func (x *Alias) String() string {
 func (*Alias) ProtoMessage() {}
 
 func (x *Alias) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +654,7 @@ func (x *Alias) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alias.ProtoReflect.Descriptor instead.
 func (*Alias) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Alias) GetContext() string {
@@ -548,7 +689,7 @@ type CapabilityRevoked struct {
 
 func (x *CapabilityRevoked) Reset() {
 	*x = CapabilityRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +701,7 @@ func (x *CapabilityRevoked) String() string {
 func (*CapabilityRevoked) ProtoMessage() {}
 
 func (x *CapabilityRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -573,7 +714,7 @@ func (x *CapabilityRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapabilityRevoked.ProtoReflect.Descriptor instead.
 func (*CapabilityRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CapabilityRevoked) GetProvisionId() string {
@@ -602,7 +743,7 @@ type GuardInstalled struct {
 
 func (x *GuardInstalled) Reset() {
 	*x = GuardInstalled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +755,7 @@ func (x *GuardInstalled) String() string {
 func (*GuardInstalled) ProtoMessage() {}
 
 func (x *GuardInstalled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +768,7 @@ func (x *GuardInstalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardInstalled.ProtoReflect.Descriptor instead.
 func (*GuardInstalled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GuardInstalled) GetGuard() *Guard {
@@ -660,7 +801,7 @@ type GuardLifted struct {
 
 func (x *GuardLifted) Reset() {
 	*x = GuardLifted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +813,7 @@ func (x *GuardLifted) String() string {
 func (*GuardLifted) ProtoMessage() {}
 
 func (x *GuardLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +826,7 @@ func (x *GuardLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardLifted.ProtoReflect.Descriptor instead.
 func (*GuardLifted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GuardLifted) GetGuardId() string {
@@ -714,7 +855,7 @@ type ScriptRunRequested struct {
 
 func (x *ScriptRunRequested) Reset() {
 	*x = ScriptRunRequested{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +867,7 @@ func (x *ScriptRunRequested) String() string {
 func (*ScriptRunRequested) ProtoMessage() {}
 
 func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +880,7 @@ func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunRequested.ProtoReflect.Descriptor instead.
 func (*ScriptRunRequested) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScriptRunRequested) GetExecutionId() string {
@@ -816,7 +957,7 @@ type ScriptRunStarted struct {
 
 func (x *ScriptRunStarted) Reset() {
 	*x = ScriptRunStarted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +969,7 @@ func (x *ScriptRunStarted) String() string {
 func (*ScriptRunStarted) ProtoMessage() {}
 
 func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +982,7 @@ func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunStarted.ProtoReflect.Descriptor instead.
 func (*ScriptRunStarted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ScriptRunStarted) GetExecutionId() string {
@@ -875,7 +1016,7 @@ type ScriptRunSettled struct {
 
 func (x *ScriptRunSettled) Reset() {
 	*x = ScriptRunSettled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1028,7 @@ func (x *ScriptRunSettled) String() string {
 func (*ScriptRunSettled) ProtoMessage() {}
 
 func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1041,7 @@ func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunSettled.ProtoReflect.Descriptor instead.
 func (*ScriptRunSettled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ScriptRunSettled) GetExecutionId() string {
@@ -962,7 +1103,7 @@ type ProjectCreated struct {
 
 func (x *ProjectCreated) Reset() {
 	*x = ProjectCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +1115,7 @@ func (x *ProjectCreated) String() string {
 func (*ProjectCreated) ProtoMessage() {}
 
 func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +1128,7 @@ func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectCreated.ProtoReflect.Descriptor instead.
 func (*ProjectCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProjectCreated) GetId() string {
@@ -1014,7 +1155,7 @@ type ProjectDeleted struct {
 
 func (x *ProjectDeleted) Reset() {
 	*x = ProjectDeleted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1167,7 @@ func (x *ProjectDeleted) String() string {
 func (*ProjectDeleted) ProtoMessage() {}
 
 func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1180,7 @@ func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectDeleted.ProtoReflect.Descriptor instead.
 func (*ProjectDeleted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProjectDeleted) GetId() string {
@@ -1074,7 +1215,7 @@ type ContextState struct {
 
 func (x *ContextState) Reset() {
 	*x = ContextState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1227,7 @@ func (x *ContextState) String() string {
 func (*ContextState) ProtoMessage() {}
 
 func (x *ContextState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1240,7 @@ func (x *ContextState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextState.ProtoReflect.Descriptor instead.
 func (*ContextState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ContextState) GetCreated() *ContextCreated {
@@ -1166,7 +1307,7 @@ type Provision struct {
 
 func (x *Provision) Reset() {
 	*x = Provision{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1319,7 @@ func (x *Provision) String() string {
 func (*Provision) ProtoMessage() {}
 
 func (x *Provision) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1332,7 @@ func (x *Provision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provision.ProtoReflect.Descriptor instead.
 func (*Provision) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Provision) GetProvided() *CapabilityProvided {
@@ -1225,7 +1366,7 @@ type Provider struct {
 
 func (x *Provider) Reset() {
 	*x = Provider{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1378,7 @@ func (x *Provider) String() string {
 func (*Provider) ProtoMessage() {}
 
 func (x *Provider) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1391,7 @@ func (x *Provider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provider.ProtoReflect.Descriptor instead.
 func (*Provider) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Provider) GetProvisionId() string {
@@ -1282,7 +1423,7 @@ type CapabilityCalled struct {
 
 func (x *CapabilityCalled) Reset() {
 	*x = CapabilityCalled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1435,7 @@ func (x *CapabilityCalled) String() string {
 func (*CapabilityCalled) ProtoMessage() {}
 
 func (x *CapabilityCalled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1448,7 @@ func (x *CapabilityCalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapabilityCalled.ProtoReflect.Descriptor instead.
 func (*CapabilityCalled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CapabilityCalled) GetName() string {
@@ -1350,7 +1491,7 @@ type TokenCreated struct {
 
 func (x *TokenCreated) Reset() {
 	*x = TokenCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1503,7 @@ func (x *TokenCreated) String() string {
 func (*TokenCreated) ProtoMessage() {}
 
 func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1516,7 @@ func (x *TokenCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
 func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *TokenCreated) GetToken() *Token {
@@ -1410,7 +1551,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1563,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1576,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TokenRevoked) GetId() string {
@@ -1462,7 +1603,7 @@ type TokensState struct {
 
 func (x *TokensState) Reset() {
 	*x = TokensState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1615,7 @@ func (x *TokensState) String() string {
 func (*TokensState) ProtoMessage() {}
 
 func (x *TokensState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1628,7 @@ func (x *TokensState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokensState.ProtoReflect.Descriptor instead.
 func (*TokensState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TokensState) GetTokens() map[string]*TokenCreated {
@@ -1501,7 +1642,7 @@ var File_itx_registry_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/stored.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xe7\x02\n" +
+	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/stored.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x85\x03\n" +
 	"\x0eContextCreated\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1511,16 +1652,19 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\acreator\x18\x06 \x01(\v2\r.itx.v1.GrantR\acreator\x127\n" +
 	"\x06narrow\x18\a \x01(\v2\x1f.itx.registry.v1.GuardInstalledR\x06narrow\x12>\n" +
 	"\rremote_parent\x18\b \x01(\v2\x19.itx.registry.v1.LoopbackR\fremoteParent\x12=\n" +
-	"\rworker_parent\x18\t \x01(\v2\x18.itx.registry.v1.AddressR\fworkerParent\"(\n" +
+	"\rworker_parent\x18\t \x01(\v2\x18.itx.registry.v1.AddressR\fworkerParent\x12\x1c\n" +
+	"\x06hosted\x18\n" +
+	" \x01(\bB\x04\xb8\x97$\x01R\x06hosted\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x8c\x04\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xd5\x04\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
 	"\x04live\x18\x03 \x01(\v2\x15.itx.registry.v1.LiveH\x00R\x04live\x12.\n" +
 	"\x05alias\x18\x04 \x01(\v2\x16.itx.registry.v1.AliasH\x00R\x05alias\x127\n" +
 	"\bloopback\x18\t \x01(\v2\x19.itx.registry.v1.LoopbackH\x00R\bloopback\x124\n" +
-	"\aaddress\x18\v \x01(\v2\x18.itx.registry.v1.AddressH\x00R\aaddress\x12+\n" +
+	"\aaddress\x18\v \x01(\v2\x18.itx.registry.v1.AddressH\x00R\aaddress\x12G\n" +
+	"\x0edurable_object\x18\r \x01(\v2\x1e.itx.registry.v1.DurableObjectH\x00R\rdurableObject\x12+\n" +
 	"\tinstaller\x18\x05 \x01(\v2\r.itx.v1.GrantR\tinstaller\x12\"\n" +
 	"\finstructions\x18\x06 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\a \x01(\tR\x05types\x12\x18\n" +
@@ -1535,7 +1679,15 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"entrypoint\x18\x01 \x01(\tR\n" +
 	"entrypoint\x12\x1a\n" +
-	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\" \n" +
+	"\x05props\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05props\"@\n" +
+	"\n" +
+	"EnvBinding\x12\x18\n" +
+	"\abinding\x18\x01 \x01(\tR\abinding\x12\x18\n" +
+	"\x04path\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\x04path\"[\n" +
+	"\rDurableObject\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\" \n" +
 	"\x04Live\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\"I\n" +
 	"\x05Alias\x12\x18\n" +
@@ -1635,77 +1787,80 @@ func file_itx_registry_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_events_proto_rawDescData
 }
 
-var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*ContextCreated)(nil),     // 0: itx.registry.v1.ContextCreated
 	(*ContextDeleted)(nil),     // 1: itx.registry.v1.ContextDeleted
 	(*CapabilityProvided)(nil), // 2: itx.registry.v1.CapabilityProvided
 	(*Loopback)(nil),           // 3: itx.registry.v1.Loopback
-	(*Live)(nil),               // 4: itx.registry.v1.Live
-	(*Alias)(nil),              // 5: itx.registry.v1.Alias
-	(*CapabilityRevoked)(nil),  // 6: itx.registry.v1.CapabilityRevoked
-	(*GuardInstalled)(nil),     // 7: itx.registry.v1.GuardInstalled
-	(*GuardLifted)(nil),        // 8: itx.registry.v1.GuardLifted
-	(*ScriptRunRequested)(nil), // 9: itx.registry.v1.ScriptRunRequested
-	(*ScriptRunStarted)(nil),   // 10: itx.registry.v1.ScriptRunStarted
-	(*ScriptRunSettled)(nil),   // 11: itx.registry.v1.ScriptRunSettled
-	(*ProjectCreated)(nil),     // 12: itx.registry.v1.ProjectCreated
-	(*ProjectDeleted)(nil),     // 13: itx.registry.v1.ProjectDeleted
-	(*ContextState)(nil),       // 14: itx.registry.v1.ContextState
-	(*Provision)(nil),          // 15: itx.registry.v1.Provision
-	(*Provider)(nil),           // 16: itx.registry.v1.Provider
-	(*CapabilityCalled)(nil),   // 17: itx.registry.v1.CapabilityCalled
-	(*TokenCreated)(nil),       // 18: itx.registry.v1.TokenCreated
-	(*TokenRevoked)(nil),       // 19: itx.registry.v1.TokenRevoked
-	(*TokensState)(nil),        // 20: itx.registry.v1.TokensState
-	nil,                        // 21: itx.registry.v1.ContextState.EntriesEntry
-	nil,                        // 22: itx.registry.v1.ContextState.ProjectsEntry
-	nil,                        // 23: itx.registry.v1.TokensState.TokensEntry
-	(*v1.Grant)(nil),           // 24: itx.v1.Grant
-	(*Address)(nil),            // 25: itx.registry.v1.Address
-	(*Guard)(nil),              // 26: itx.registry.v1.Guard
-	(*Path)(nil),               // 27: itx.registry.v1.Path
-	(*Log)(nil),                // 28: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 29: itx.registry.v1.ContextInfo
-	(*Settings)(nil),           // 30: itx.registry.v1.Settings
-	(*Token)(nil),              // 31: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 32: itx.v1.Scope
-	(*Project)(nil),            // 33: itx.registry.v1.Project
+	(*EnvBinding)(nil),         // 4: itx.registry.v1.EnvBinding
+	(*DurableObject)(nil),      // 5: itx.registry.v1.DurableObject
+	(*Live)(nil),               // 6: itx.registry.v1.Live
+	(*Alias)(nil),              // 7: itx.registry.v1.Alias
+	(*CapabilityRevoked)(nil),  // 8: itx.registry.v1.CapabilityRevoked
+	(*GuardInstalled)(nil),     // 9: itx.registry.v1.GuardInstalled
+	(*GuardLifted)(nil),        // 10: itx.registry.v1.GuardLifted
+	(*ScriptRunRequested)(nil), // 11: itx.registry.v1.ScriptRunRequested
+	(*ScriptRunStarted)(nil),   // 12: itx.registry.v1.ScriptRunStarted
+	(*ScriptRunSettled)(nil),   // 13: itx.registry.v1.ScriptRunSettled
+	(*ProjectCreated)(nil),     // 14: itx.registry.v1.ProjectCreated
+	(*ProjectDeleted)(nil),     // 15: itx.registry.v1.ProjectDeleted
+	(*ContextState)(nil),       // 16: itx.registry.v1.ContextState
+	(*Provision)(nil),          // 17: itx.registry.v1.Provision
+	(*Provider)(nil),           // 18: itx.registry.v1.Provider
+	(*CapabilityCalled)(nil),   // 19: itx.registry.v1.CapabilityCalled
+	(*TokenCreated)(nil),       // 20: itx.registry.v1.TokenCreated
+	(*TokenRevoked)(nil),       // 21: itx.registry.v1.TokenRevoked
+	(*TokensState)(nil),        // 22: itx.registry.v1.TokensState
+	nil,                        // 23: itx.registry.v1.ContextState.EntriesEntry
+	nil,                        // 24: itx.registry.v1.ContextState.ProjectsEntry
+	nil,                        // 25: itx.registry.v1.TokensState.TokensEntry
+	(*v1.Grant)(nil),           // 26: itx.v1.Grant
+	(*Address)(nil),            // 27: itx.registry.v1.Address
+	(*Guard)(nil),              // 28: itx.registry.v1.Guard
+	(*Path)(nil),               // 29: itx.registry.v1.Path
+	(*Log)(nil),                // 30: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 31: itx.registry.v1.ContextInfo
+	(*Settings)(nil),           // 32: itx.registry.v1.Settings
+	(*Token)(nil),              // 33: itx.registry.v1.Token
+	(*v1.Scope)(nil),           // 34: itx.v1.Scope
+	(*Project)(nil),            // 35: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
-	24, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
-	7,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
+	26, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
+	9,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
 	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
-	25, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
-	4,  // 4: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
-	5,  // 5: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
+	27, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
+	6,  // 4: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
+	7,  // 5: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
 	3,  // 6: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
-	25, // 7: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
-	24, // 8: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	26, // 9: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	24, // 10: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	27, // 11: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
-	24, // 12: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	28, // 13: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 14: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	29, // 15: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	21, // 16: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	7,  // 17: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	22, // 18: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	30, // 19: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
-	2,  // 20: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
-	16, // 21: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	31, // 22: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	32, // 23: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	23, // 24: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	15, // 25: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	33, // 26: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	18, // 27: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	27, // 7: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
+	5,  // 8: itx.registry.v1.CapabilityProvided.durable_object:type_name -> itx.registry.v1.DurableObject
+	26, // 9: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	28, // 10: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	26, // 11: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	29, // 12: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	26, // 13: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	30, // 14: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 15: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	31, // 16: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	23, // 17: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	9,  // 18: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	24, // 19: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	32, // 20: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 21: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	18, // 22: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	33, // 23: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	34, // 24: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	25, // 25: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	17, // 26: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	35, // 27: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	20, // 28: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }
@@ -1720,6 +1875,7 @@ func file_itx_registry_v1_events_proto_init() {
 		(*CapabilityProvided_Alias)(nil),
 		(*CapabilityProvided_Loopback)(nil),
 		(*CapabilityProvided_Address)(nil),
+		(*CapabilityProvided_DurableObject)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1727,7 +1883,7 @@ func file_itx_registry_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_events_proto_rawDesc), len(file_itx_registry_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

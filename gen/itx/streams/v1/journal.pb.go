@@ -239,8 +239,11 @@ type CommitRequest struct {
 	Due                  []*Due    `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
 	Done                 []*Due    `protobuf:"bytes,9,rep,name=done,proto3" json:"done,omitempty"`
 	Fences               []*Fence  `protobuf:"bytes,10,rep,name=fences,proto3" json:"fences,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// A subscription of the platform's own, which no caller can remove. It takes the place of any other with its key.
+	// Its cursor is where it starts, or -1 for the stream's head. If the stream has it already, it stays as it is.
+	Subscription  *Subscription `protobuf:"bytes,11,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommitRequest) Reset() {
@@ -343,6 +346,109 @@ func (x *CommitRequest) GetFences() []*Fence {
 	return nil
 }
 
+func (x *CommitRequest) GetSubscription() *Subscription {
+	if x != nil {
+		return x.Subscription
+	}
+	return nil
+}
+
+type BroadcastRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Signals       []*Signal              `protobuf:"bytes,3,rep,name=signals,proto3" json:"signals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BroadcastRequest) Reset() {
+	*x = BroadcastRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BroadcastRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BroadcastRequest) ProtoMessage() {}
+
+func (x *BroadcastRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BroadcastRequest.ProtoReflect.Descriptor instead.
+func (*BroadcastRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BroadcastRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *BroadcastRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *BroadcastRequest) GetSignals() []*Signal {
+	if x != nil {
+		return x.Signals
+	}
+	return nil
+}
+
+type BroadcastResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BroadcastResponse) Reset() {
+	*x = BroadcastResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BroadcastResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BroadcastResponse) ProtoMessage() {}
+
+func (x *BroadcastResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BroadcastResponse.ProtoReflect.Descriptor instead.
+func (*BroadcastResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{5}
+}
+
 type CommitResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Events        []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
@@ -352,7 +458,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -364,7 +470,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -377,7 +483,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{4}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CommitResponse) GetEvents() []*Event {
@@ -398,7 +504,7 @@ type ReadEventsRequest struct {
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +516,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +529,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReadEventsRequest) GetNamespace() string {
@@ -457,7 +563,7 @@ type ReadEventsResponse struct {
 
 func (x *ReadEventsResponse) Reset() {
 	*x = ReadEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +575,7 @@ func (x *ReadEventsResponse) String() string {
 func (*ReadEventsResponse) ProtoMessage() {}
 
 func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +588,7 @@ func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReadEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReadEventsResponse) GetEvents() []*Event {
@@ -510,7 +616,7 @@ type FindEventsRequest struct {
 
 func (x *FindEventsRequest) Reset() {
 	*x = FindEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +628,7 @@ func (x *FindEventsRequest) String() string {
 func (*FindEventsRequest) ProtoMessage() {}
 
 func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +641,7 @@ func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsRequest.ProtoReflect.Descriptor instead.
 func (*FindEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FindEventsRequest) GetNamespace() string {
@@ -569,7 +675,7 @@ type FindEventsResponse struct {
 
 func (x *FindEventsResponse) Reset() {
 	*x = FindEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +687,7 @@ func (x *FindEventsResponse) String() string {
 func (*FindEventsResponse) ProtoMessage() {}
 
 func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +700,7 @@ func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsResponse.ProtoReflect.Descriptor instead.
 func (*FindEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{8}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FindEventsResponse) GetEvents() []*Event {
@@ -618,7 +724,7 @@ type ReadRecordsRequest struct {
 
 func (x *ReadRecordsRequest) Reset() {
 	*x = ReadRecordsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +736,7 @@ func (x *ReadRecordsRequest) String() string {
 func (*ReadRecordsRequest) ProtoMessage() {}
 
 func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +749,7 @@ func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadRecordsRequest) GetNamespace() string {
@@ -691,7 +797,7 @@ type ReadRecordsResponse struct {
 
 func (x *ReadRecordsResponse) Reset() {
 	*x = ReadRecordsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +809,7 @@ func (x *ReadRecordsResponse) String() string {
 func (*ReadRecordsResponse) ProtoMessage() {}
 
 func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +822,7 @@ func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadRecordsResponse) GetRecords() []*Record {
@@ -739,7 +845,7 @@ type ReadDueRequest struct {
 
 func (x *ReadDueRequest) Reset() {
 	*x = ReadDueRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +857,7 @@ func (x *ReadDueRequest) String() string {
 func (*ReadDueRequest) ProtoMessage() {}
 
 func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +870,7 @@ func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueRequest.ProtoReflect.Descriptor instead.
 func (*ReadDueRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReadDueRequest) GetService() string {
@@ -804,7 +910,7 @@ type ReadDueResponse struct {
 
 func (x *ReadDueResponse) Reset() {
 	*x = ReadDueResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +922,7 @@ func (x *ReadDueResponse) String() string {
 func (*ReadDueResponse) ProtoMessage() {}
 
 func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +935,7 @@ func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueResponse.ProtoReflect.Descriptor instead.
 func (*ReadDueResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReadDueResponse) GetDue() []*Due {
@@ -849,7 +955,7 @@ type DeleteStreamRequest struct {
 
 func (x *DeleteStreamRequest) Reset() {
 	*x = DeleteStreamRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +967,7 @@ func (x *DeleteStreamRequest) String() string {
 func (*DeleteStreamRequest) ProtoMessage() {}
 
 func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +980,7 @@ func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamRequest.ProtoReflect.Descriptor instead.
 func (*DeleteStreamRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteStreamRequest) GetNamespace() string {
@@ -899,7 +1005,7 @@ type DeleteStreamResponse struct {
 
 func (x *DeleteStreamResponse) Reset() {
 	*x = DeleteStreamResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -911,7 +1017,7 @@ func (x *DeleteStreamResponse) String() string {
 func (*DeleteStreamResponse) ProtoMessage() {}
 
 func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -924,7 +1030,7 @@ func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamResponse.ProtoReflect.Descriptor instead.
 func (*DeleteStreamResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
 }
 
 type DeleteTreeRequest struct {
@@ -937,7 +1043,7 @@ type DeleteTreeRequest struct {
 
 func (x *DeleteTreeRequest) Reset() {
 	*x = DeleteTreeRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1055,7 @@ func (x *DeleteTreeRequest) String() string {
 func (*DeleteTreeRequest) ProtoMessage() {}
 
 func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1068,7 @@ func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTreeRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteTreeRequest) GetNamespace() string {
@@ -987,7 +1093,7 @@ type DeleteTreeResponse struct {
 
 func (x *DeleteTreeResponse) Reset() {
 	*x = DeleteTreeResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1105,7 @@ func (x *DeleteTreeResponse) String() string {
 func (*DeleteTreeResponse) ProtoMessage() {}
 
 func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1118,7 @@ func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTreeResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{18}
 }
 
 // A processor's state at an offset. It is a cache, and one of another version is ignored.
@@ -1027,7 +1133,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1145,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1158,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Snapshot) GetVersion() int32 {
@@ -1080,7 +1186,7 @@ var File_itx_streams_v1_journal_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1aitx/streams/v1/event.proto\"0\n" +
+	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1aitx/streams/v1/event.proto\x1a!itx/streams/v1/subscription.proto\"0\n" +
 	"\x06Record\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x91\x01\n" +
@@ -1094,7 +1200,7 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x05Fence\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\rR\x05shard\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xb5\x03\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xf7\x03\n" +
 	"\rCommitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
@@ -1106,7 +1212,13 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x03due\x18\b \x03(\v2\x13.itx.streams.v1.DueR\x03due\x12'\n" +
 	"\x04done\x18\t \x03(\v2\x13.itx.streams.v1.DueR\x04done\x12-\n" +
 	"\x06fences\x18\n" +
-	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\"?\n" +
+	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12@\n" +
+	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\"v\n" +
+	"\x10BroadcastRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x120\n" +
+	"\asignals\x18\x03 \x03(\v2\x16.itx.streams.v1.SignalR\asignals\"\x13\n" +
+	"\x11BroadcastResponse\"?\n" +
 	"\x0eCommitResponse\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\"h\n" +
 	"\x11ReadEventsRequest\x12\x1c\n" +
@@ -1149,9 +1261,10 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\fR\x05state2\xf5\x04\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state2\xc7\x05\n" +
 	"\x0eJournalService\x12G\n" +
-	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12X\n" +
+	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12P\n" +
+	"\tBroadcast\x12 .itx.streams.v1.BroadcastRequest\x1a!.itx.streams.v1.BroadcastResponse\x12X\n" +
 	"\n" +
 	"ReadEvents\x12!.itx.streams.v1.ReadEventsRequest\x1a\".itx.streams.v1.ReadEventsResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\n" +
@@ -1175,62 +1288,70 @@ func file_itx_streams_v1_journal_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_journal_proto_rawDescData
 }
 
-var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_itx_streams_v1_journal_proto_goTypes = []any{
 	(*Record)(nil),               // 0: itx.streams.v1.Record
 	(*Due)(nil),                  // 1: itx.streams.v1.Due
 	(*Fence)(nil),                // 2: itx.streams.v1.Fence
 	(*CommitRequest)(nil),        // 3: itx.streams.v1.CommitRequest
-	(*CommitResponse)(nil),       // 4: itx.streams.v1.CommitResponse
-	(*ReadEventsRequest)(nil),    // 5: itx.streams.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),   // 6: itx.streams.v1.ReadEventsResponse
-	(*FindEventsRequest)(nil),    // 7: itx.streams.v1.FindEventsRequest
-	(*FindEventsResponse)(nil),   // 8: itx.streams.v1.FindEventsResponse
-	(*ReadRecordsRequest)(nil),   // 9: itx.streams.v1.ReadRecordsRequest
-	(*ReadRecordsResponse)(nil),  // 10: itx.streams.v1.ReadRecordsResponse
-	(*ReadDueRequest)(nil),       // 11: itx.streams.v1.ReadDueRequest
-	(*ReadDueResponse)(nil),      // 12: itx.streams.v1.ReadDueResponse
-	(*DeleteStreamRequest)(nil),  // 13: itx.streams.v1.DeleteStreamRequest
-	(*DeleteStreamResponse)(nil), // 14: itx.streams.v1.DeleteStreamResponse
-	(*DeleteTreeRequest)(nil),    // 15: itx.streams.v1.DeleteTreeRequest
-	(*DeleteTreeResponse)(nil),   // 16: itx.streams.v1.DeleteTreeResponse
-	(*Snapshot)(nil),             // 17: itx.streams.v1.Snapshot
-	(*EventInput)(nil),           // 18: itx.streams.v1.EventInput
-	(*Source)(nil),               // 19: itx.streams.v1.Source
-	(*Event)(nil),                // 20: itx.streams.v1.Event
+	(*BroadcastRequest)(nil),     // 4: itx.streams.v1.BroadcastRequest
+	(*BroadcastResponse)(nil),    // 5: itx.streams.v1.BroadcastResponse
+	(*CommitResponse)(nil),       // 6: itx.streams.v1.CommitResponse
+	(*ReadEventsRequest)(nil),    // 7: itx.streams.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),   // 8: itx.streams.v1.ReadEventsResponse
+	(*FindEventsRequest)(nil),    // 9: itx.streams.v1.FindEventsRequest
+	(*FindEventsResponse)(nil),   // 10: itx.streams.v1.FindEventsResponse
+	(*ReadRecordsRequest)(nil),   // 11: itx.streams.v1.ReadRecordsRequest
+	(*ReadRecordsResponse)(nil),  // 12: itx.streams.v1.ReadRecordsResponse
+	(*ReadDueRequest)(nil),       // 13: itx.streams.v1.ReadDueRequest
+	(*ReadDueResponse)(nil),      // 14: itx.streams.v1.ReadDueResponse
+	(*DeleteStreamRequest)(nil),  // 15: itx.streams.v1.DeleteStreamRequest
+	(*DeleteStreamResponse)(nil), // 16: itx.streams.v1.DeleteStreamResponse
+	(*DeleteTreeRequest)(nil),    // 17: itx.streams.v1.DeleteTreeRequest
+	(*DeleteTreeResponse)(nil),   // 18: itx.streams.v1.DeleteTreeResponse
+	(*Snapshot)(nil),             // 19: itx.streams.v1.Snapshot
+	(*EventInput)(nil),           // 20: itx.streams.v1.EventInput
+	(*Source)(nil),               // 21: itx.streams.v1.Source
+	(*Subscription)(nil),         // 22: itx.streams.v1.Subscription
+	(*Signal)(nil),               // 23: itx.streams.v1.Signal
+	(*Event)(nil),                // 24: itx.streams.v1.Event
 }
 var file_itx_streams_v1_journal_proto_depIdxs = []int32{
-	18, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
-	19, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
+	20, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
+	21, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
 	0,  // 2: itx.streams.v1.CommitRequest.records:type_name -> itx.streams.v1.Record
 	1,  // 3: itx.streams.v1.CommitRequest.due:type_name -> itx.streams.v1.Due
 	1,  // 4: itx.streams.v1.CommitRequest.done:type_name -> itx.streams.v1.Due
 	2,  // 5: itx.streams.v1.CommitRequest.fences:type_name -> itx.streams.v1.Fence
-	20, // 6: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
-	20, // 7: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
-	20, // 8: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
-	0,  // 9: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
-	1,  // 10: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
-	1,  // 11: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
-	3,  // 12: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
-	5,  // 13: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
-	7,  // 14: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
-	9,  // 15: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
-	11, // 16: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
-	13, // 17: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
-	15, // 18: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
-	4,  // 19: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
-	6,  // 20: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
-	8,  // 21: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
-	10, // 22: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
-	12, // 23: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
-	14, // 24: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
-	16, // 25: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
-	19, // [19:26] is the sub-list for method output_type
-	12, // [12:19] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	22, // 6: itx.streams.v1.CommitRequest.subscription:type_name -> itx.streams.v1.Subscription
+	23, // 7: itx.streams.v1.BroadcastRequest.signals:type_name -> itx.streams.v1.Signal
+	24, // 8: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
+	24, // 9: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
+	24, // 10: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
+	0,  // 11: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
+	1,  // 12: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
+	1,  // 13: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
+	3,  // 14: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
+	4,  // 15: itx.streams.v1.JournalService.Broadcast:input_type -> itx.streams.v1.BroadcastRequest
+	7,  // 16: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
+	9,  // 17: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
+	11, // 18: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
+	13, // 19: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
+	15, // 20: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
+	17, // 21: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
+	6,  // 22: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
+	5,  // 23: itx.streams.v1.JournalService.Broadcast:output_type -> itx.streams.v1.BroadcastResponse
+	8,  // 24: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
+	10, // 25: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
+	12, // 26: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
+	14, // 27: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
+	16, // 28: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
+	18, // 29: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
+	22, // [22:30] is the sub-list for method output_type
+	14, // [14:22] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_itx_streams_v1_journal_proto_init() }
@@ -1239,13 +1360,14 @@ func file_itx_streams_v1_journal_proto_init() {
 		return
 	}
 	file_itx_streams_v1_event_proto_init()
+	file_itx_streams_v1_subscription_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_journal_proto_rawDesc), len(file_itx_streams_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	JournalService_Commit_FullMethodName       = "/itx.streams.v1.JournalService/Commit"
+	JournalService_Broadcast_FullMethodName    = "/itx.streams.v1.JournalService/Broadcast"
 	JournalService_ReadEvents_FullMethodName   = "/itx.streams.v1.JournalService/ReadEvents"
 	JournalService_FindEvents_FullMethodName   = "/itx.streams.v1.JournalService/FindEvents"
 	JournalService_ReadRecords_FullMethodName  = "/itx.streams.v1.JournalService/ReadRecords"
@@ -37,6 +38,8 @@ const (
 type JournalServiceClient interface {
 	// Writes events, records and due work as one atomic unit, and returns once it is synced.
 	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
+	// Sends signals of the platform's to a stream's current tails.
+	Broadcast(ctx context.Context, in *BroadcastRequest, opts ...grpc.CallOption) (*BroadcastResponse, error)
 	// Returns a page of a stream's events.
 	ReadEvents(ctx context.Context, in *ReadEventsRequest, opts ...grpc.CallOption) (*ReadEventsResponse, error)
 	// Returns the events that were appended under some idempotency keys.
@@ -63,6 +66,16 @@ func (c *journalServiceClient) Commit(ctx context.Context, in *CommitRequest, op
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CommitResponse)
 	err := c.cc.Invoke(ctx, JournalService_Commit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Broadcast(ctx context.Context, in *BroadcastRequest, opts ...grpc.CallOption) (*BroadcastResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(BroadcastResponse)
+	err := c.cc.Invoke(ctx, JournalService_Broadcast_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +151,8 @@ func (c *journalServiceClient) DeleteTree(ctx context.Context, in *DeleteTreeReq
 type JournalServiceServer interface {
 	// Writes events, records and due work as one atomic unit, and returns once it is synced.
 	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
+	// Sends signals of the platform's to a stream's current tails.
+	Broadcast(context.Context, *BroadcastRequest) (*BroadcastResponse, error)
 	// Returns a page of a stream's events.
 	ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error)
 	// Returns the events that were appended under some idempotency keys.
@@ -162,6 +177,9 @@ type UnimplementedJournalServiceServer struct{}
 
 func (UnimplementedJournalServiceServer) Commit(context.Context, *CommitRequest) (*CommitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Commit not implemented")
+}
+func (UnimplementedJournalServiceServer) Broadcast(context.Context, *BroadcastRequest) (*BroadcastResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Broadcast not implemented")
 }
 func (UnimplementedJournalServiceServer) ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadEvents not implemented")
@@ -216,6 +234,24 @@ func _JournalService_Commit_Handler(srv interface{}, ctx context.Context, dec fu
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JournalServiceServer).Commit(ctx, req.(*CommitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Broadcast_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BroadcastRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Broadcast(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Broadcast_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Broadcast(ctx, req.(*BroadcastRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -338,6 +374,10 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Commit",
 			Handler:    _JournalService_Commit_Handler,
+		},
+		{
+			MethodName: "Broadcast",
+			Handler:    _JournalService_Broadcast_Handler,
 		},
 		{
 			MethodName: "ReadEvents",
