@@ -19,6 +19,7 @@ type provideArgs struct {
 	Instructions string   `json:"instructions,omitzero"`
 	Types        string   `json:"types,omitzero"`
 	Meta         any      `json:"meta,omitzero"`
+	Members      []Member `json:"members,omitzero"`
 	Group        string   `json:"group,omitzero"`
 	Resumes      string   `json:"resumes,omitzero"`
 }
@@ -33,6 +34,20 @@ func WithTypes(text string) ProvideOption { return func(a *provideArgs) { a.Type
 
 // WithMeta gives a JSON object that is listed with the capability.
 func WithMeta(meta any) ProvideOption { return func(a *provideArgs) { a.Meta = meta } }
+
+// A Member is one of the functions of a capability.
+type Member struct {
+	Name         string `json:"name"`
+	Instructions string `json:"instructions,omitzero"`
+	// Types is its signature in TypeScript, such as "(city: string): Promise<number>".
+	Types string `json:"types,omitzero"`
+}
+
+// WithMembers lists all the capability's functions. Each can then be searched for, and called in camelCase too.
+// No other can be called or gated.
+func WithMembers(members ...Member) ProvideOption {
+	return func(a *provideArgs) { a.Members = members }
+}
 
 // InGroup shares the calls among all who provide the name in that group. The entry works while one remains.
 func InGroup(group string) ProvideOption { return func(a *provideArgs) { a.Group = group } }

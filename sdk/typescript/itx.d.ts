@@ -67,7 +67,9 @@ export interface Kernel {
    * The first three are live. A script's end removes them. While a client is away, calls to its entries fail
    * UNAVAILABLE, and never reach what they shadow. Clients that provide one path under one `group` share its calls.
    */
-  provideCapability(provision: At & Listing & { capability: object; group?: string }): Chain<Provision>;
+  provideCapability(
+    provision: At & Listing & { capability: object; group?: string; members?: Member[] },
+  ): Chain<Provision>;
 
   /** Removes this context's entry at exactly that path. An inherited one can only be shadowed or gated. */
   revokeCapability(at: At): Promise<void>;
@@ -111,6 +113,23 @@ export interface Listing {
   meta?: object;
 }
 
+/**
+ * One of all the functions that an entry has. `search` finds it, and it can be called by its name or in camelCase.
+ * Guards cover both, and the provider gets the name. What is not listed can be neither called nor gated.
+ */
+export interface Member {
+  name: string;
+  instructions?: string;
+  /** Its signature, such as "(city: string): Promise<number>". */
+  types?: string;
+}
+
+/** An entry or one of its members. Call it at `path`. */
+export interface Hit extends Omit<Entry, "meta" | "group" | "members"> {
+  /** A member's name, as its provider wrote it. */
+  member?: string;
+}
+
 /** Disposing of a provision, as `using` does, revokes it only if it is live. */
 export interface Provision extends Disposable, AsyncDisposable {
   /** Removes the entry, unless a newer provision has replaced it. */
@@ -144,6 +163,8 @@ export interface Entry extends Listing {
   /** Set on live entries. */
   connected?: boolean;
   group?: string;
+  /** How many members it lists. `types` may have only the first few, and `search` finds the rest. */
+  members?: number;
 }
 
 export interface Guard {
@@ -190,6 +211,8 @@ export interface Defaults {
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
   streams: Streams;
   contexts: Contexts;
+  /** Finds capabilities, tools and operations by the words in their names, instructions and types. Best first. */
+  search(query: string, options?: { limit?: number }): Promise<Hit[]>;
   remote: Remotes;
   /** Owners. */
   secrets: Secrets;

@@ -14,9 +14,11 @@ import (
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/naming"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/catalog"
 )
 
 const fromDefaults = "defaults"
@@ -50,23 +52,43 @@ func (s *Service) describe(ctx context.Context, c *call) (*registryv1.DescribeRe
 		}
 	}
 	listing := s.list(c, 0, gone)
-	description.Capabilities = listing.entries
-	if n := listing.remote; n != nil {
-		result, err := s.askRemoteParent(ctx, n, capability.Call{Self: c.handle(0), Path: []string{"describe"}})
-		remote := new(registryv1.DescribeResponse)
-		if err == nil {
-			err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), remote)
-		}
-		if err != nil {
-			return nil, errs.From(err).Prefixf("describing the parent")
-		}
-		for _, entry := range remote.GetCapabilities() {
-			if entry.From = cmp.Or(entry.GetFrom(), remote.GetContext(), parentVerb); len(entry.GetPath()) > 0 && !s.hasOwnerVerbs(entry.GetPath()) && listing.remoteShows(entry.GetPath()) {
-				description.Capabilities = append(description.Capabilities, entry)
-			}
+	listed, err := s.withRosters(ctx, c, listing)
+	if err != nil {
+		return nil, err
+	}
+	for _, l := range listed {
+		if l.Entry.GetTypes() == "" && len(l.Members) > 0 {
+			l.Entry.Types = catalog.Declarations(l.Entry.GetPath(), l.Members)
 		}
 	}
+	remote, err := s.remoteEntries(ctx, c, listing)
+	if err != nil {
+		return nil, errs.From(err).Prefixf("describing the parent")
+	}
+	description.Capabilities = slices.Concat(listing.entries, remote)
 	return description, c.origin.fold.Tenure().Check()
+}
+
+// remoteEntries returns what a listing shows of a parent that is another server or a worker, if it has one.
+func (s *Service) remoteEntries(ctx context.Context, c *call, l *listing) (entries []*registryv1.Entry, _ error) {
+	if l.remote == nil {
+		return nil, nil
+	}
+	result, err := s.askRemoteParent(ctx, l.remote, capability.Call{Self: c.handle(0), Path: []string{"describe"}})
+	remote := new(registryv1.DescribeResponse)
+	if err == nil {
+		err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), remote)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range remote.GetCapabilities() {
+		if path := entry.GetPath(); len(path) > 0 && !s.staysHere(path) && l.atRemote.shows(path) {
+			entry.From = cmp.Or(entry.GetFrom(), remote.GetContext(), parentVerb)
+			entries = append(entries, l.atRemote.redacted(entry))
+		}
+	}
+	return entries, nil
 }
 
 // from returns how a description of the call's origin names a context.
@@ -91,7 +113,7 @@ func entryOf(provision *registryv1.Provision, from string, gone map[string]bool)
 	p := provision.GetProvided()
 	entry := &registryv1.Entry{
 		Name: strings.Join(p.GetPath(), "."), Path: p.GetPath(), Kind: kindOf(p), From: from,
-		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(),
+		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(), Members: p.GetMembers(),
 	}
 	if p.GetLive() != nil {
 		entry.Connected = new(slices.ContainsFunc(provision.GetProviders(), func(p *registryv1.Provider) bool { return !gone[p.GetSession()] }))
@@ -118,11 +140,12 @@ func kindOf(p *registryv1.CapabilityProvided) string {
 // A listing gathers the entries that a caller can reach, nearest first.
 type listing struct {
 	entries []*registryv1.Entry
+	matches []match              // one for each entry
 	taken   map[string]bool      // the keys of nearer entries, which hide all under them
 	allows  [][]*registryv1.Path // of each narrowed context so far
-	// remote is the context whose parent is another server, and remoteShows is shows as it was there.
-	remote      *node
-	remoteShows func(path []string) bool
+	// remote is the context whose parent is another server, and atRemote is the listing as it was there.
+	remote   *node
+	atRemote *listing
 }
 
 func (l *listing) shows(path []string) bool {
@@ -136,12 +159,37 @@ func (l *listing) shows(path []string) bool {
 	})
 }
 
+// redacted returns an entry that is shown. If a narrowing hides a part of it, what its provider says of the whole
+// is replaced by the paths that are left.
+func (l *listing) redacted(entry *registryv1.Entry) *registryv1.Entry {
+	if l.inherits(entry.GetPath()) {
+		return entry
+	}
+	var left []string
+	for _, p := range slices.Concat(l.allows...) {
+		if hasPrefix(p.GetItems(), entry.GetPath()) && l.inherits(p.GetItems()) {
+			left = append(left, dotted(p.GetItems()))
+		}
+	}
+	slices.Sort(left)
+	entry.Types, entry.Meta, entry.Members = "", "", 0
+	entry.Instructions = naming.Clip("This context has only a part of it: "+strings.Join(slices.Compact(left), ", "), 2048)
+	return entry
+}
+
+// inherits reports whether each narrowed context so far has all that is under a path.
+func (l *listing) inherits(path []string) bool {
+	return !slices.ContainsFunc(l.allows, func(allow []*registryv1.Path) bool {
+		return !slices.ContainsFunc(allow, func(p *registryv1.Path) bool { return hasPrefix(path, p.GetItems()) })
+	})
+}
+
 // list returns the entries that a call can reach: of each context at most limit, unless that is zero.
 func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
 	l := &listing{taken: map[string]bool{}}
 	shows := func(path []string) bool {
 		d := s.defaultsBy[path[0]]
-		return l.shows(path) && (l.remote == nil || s.hasOwnerVerbs(path)) && (c.grant.GetKind() != auth.Approver || d != nil && d.ForApprovers)
+		return l.shows(path) && (l.remote == nil || s.staysHere(path)) && (c.grant.GetKind() != auth.Approver || d != nil && d.ForApprovers)
 	}
 	first, own := c.start()
 	for n := c.origin; n != nil; n = n.parent {
@@ -149,7 +197,8 @@ func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
 			provisions := n.provisions(limit)
 			provisions = slices.DeleteFunc(provisions, func(p *registryv1.Provision) bool { return !shows(p.GetProvided().GetPath()) })
 			for _, p := range provisions {
-				l.entries = append(l.entries, entryOf(p, c.from(n), gone))
+				l.entries = append(l.entries, l.redacted(entryOf(p, c.from(n), gone)))
+				l.matches = append(l.matches, match{home: n, entry: p, length: len(p.GetProvided().GetPath())})
 				if auth.Overrules(p.GetProvided().GetInstaller(), c.grant) {
 					l.taken[keyOf(p.GetProvided().GetPath())] = true
 				}
@@ -162,12 +211,13 @@ func (s *Service) list(c *call, limit int, gone map[string]bool) *listing {
 		}
 		if l.remote == nil && n.depth() <= first.depth() && n.hasOuterParent() &&
 			c.grant.GetKind() != auth.Approver && auth.Overrules(n.created.GetCreator(), c.grant) {
-			l.remote, l.remoteShows = n, (&listing{taken: maps.Clone(l.taken), allows: l.allows}).shows
+			l.remote, l.atRemote = n, &listing{taken: maps.Clone(l.taken), allows: l.allows}
 		}
 	}
-	for _, d := range s.defaults {
+	for i, d := range s.defaults {
 		if path := []string{d.Name}; shows(path) {
 			l.entries = append(l.entries, &registryv1.Entry{Name: d.Name, Path: path, Kind: kindOfDefault(d), From: fromDefaults, Instructions: d.Instructions})
+			l.matches = append(l.matches, match{builtIn: &s.defaults[i], length: 1})
 		}
 	}
 	return l

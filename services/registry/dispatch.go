@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/catalog"
 )
 
 // maxDepth bounds the nesting of calls.
@@ -134,11 +134,10 @@ var errStale error = errs.Unavailable.Errorf("the capability changed or moved be
 
 // answer takes a call past its guards to the entry that answers it.
 func (s *Service) answer(ctx context.Context, c *call) (value.Value, error) {
-	passed, err := s.pass(cmp.Or(c.home, c.origin), c.grant, c.path, c.args)
+	m, found, passed, err := s.reach(ctx, c)
 	if err != nil {
 		return "", err
 	}
-	m, found := s.lookup(c, passed.ceiling)
 	if err := c.origin.fold.Tenure().Check(); err != nil {
 		return "", err
 	}
@@ -171,7 +170,13 @@ func (s *Service) answer(ctx context.Context, c *call) (value.Value, error) {
 	return result, err
 }
 
-func (s *Service) deliver(ctx context.Context, c *call, m match) (value.Value, error) {
+func (s *Service) deliver(ctx context.Context, c *call, m match) (_ value.Value, err error) {
+	var listed *catalog.Catalog
+	if m.entry.GetProvided().GetCatalog() != "" {
+		if c, listed, err = s.byName(ctx, c, m); err != nil {
+			return "", err
+		}
+	}
 	rest := c.path[m.length:]
 	if m.builtIn != nil && m.builtIn.Binding != nil {
 		return s.dialBinding(ctx, m.builtIn.Binding, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
@@ -191,7 +196,7 @@ func (s *Service) deliver(ctx context.Context, c *call, m match) (value.Value, e
 	case *registryv1.CapabilityProvided_DurableObject:
 		return s.dialObject(ctx, target.DurableObject, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	case *registryv1.CapabilityProvided_Loopback:
-		return s.dial(ctx, m.home, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
+		return s.dial(ctx, m.home, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args, Catalog: listed})
 	}
 	return s.callProviders(ctx, m, rest, c.args)
 }

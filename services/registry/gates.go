@@ -57,9 +57,13 @@ func (s *Service) Gate(ctx context.Context, request *registryv1.GateRequest) (*r
 			return nil, err
 		}
 	}
+	spellings, err := s.gateSpellings(ctx, &call{grant: grant, origin: n, path: path})
+	if err != nil {
+		return nil, err
+	}
 	installed := s.newGuard(n, grant, &registryv1.Guard{
 		Kind: gateKind, Path: path, Verdict: request.GetVerdict(), Condition: request.GetCondition(), TimeoutMs: request.GetTimeoutMs(),
-	}, &registryv1.Path{Items: path})
+	}, spellings...)
 	err = n.decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
 		if len(state.GetGuards()) >= maxGuards {
 			return nil, errs.LimitExceeded.Errorf("the context has %d guards, which is the limit; lift some", maxGuards)
@@ -67,6 +71,25 @@ func (s *Service) Gate(ctx context.Context, request *registryv1.GateRequest) (*r
 		return commitOf(ctx, guardInstalled, installed), nil
 	})
 	return &registryv1.GateResponse{GuardId: installed.GetGuard().GetId()}, err
+}
+
+// gateSpellings returns the paths that a gate keeps covering, whatever is provided there later. It refuses a gate
+// that would cover nothing of an entry which lists its members.
+func (s *Service) gateSpellings(ctx context.Context, c *call) ([]*registryv1.Path, error) {
+	paths := []*registryv1.Path{{Items: c.path}}
+	m, _ := s.lookup(c, 0)
+	r, err := s.rosterOf(ctx, c, m)
+	if err != nil || r == nil || r.hidden() {
+		return paths, err
+	}
+	below := func(entry *registryv1.Entry) bool { return hasPrefix(entry.GetPath(), c.path) }
+	if !r.covers() && !slices.ContainsFunc(s.list(c, 0, nil).entries, below) {
+		return nil, r.miss().Prefixf("the gate would cover nothing")
+	}
+	for _, spelling := range r.spellings() {
+		paths = append(paths, &registryv1.Path{Items: spelling})
+	}
+	return paths, nil
 }
 
 // LiftGuard implements [registryv1.RegistryServiceServer]. Lifting one that has gone does nothing.

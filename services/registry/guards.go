@@ -2,6 +2,7 @@ package registry
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -45,8 +46,37 @@ func (s *Service) canonical(origin *itxv1.Scope, path []string, args []value.Val
 	return path, false
 }
 
-// pass takes a path past every guard from a context up to its project.
-func (s *Service) pass(from *node, grant *itxv1.Grant, path []string, args []value.Value) (p passage, err error) {
+// reach takes a call past its guards, and finds what answers it. If that is a member, the guards see each of its
+// spellings. Those come from the very entry that is found, so no other can lend it a name.
+func (s *Service) reach(ctx context.Context, c *call) (m match, found bool, passed passage, err error) {
+	from := cmp.Or(c.home, c.origin)
+	for ceiling := 0; ; ceiling = passed.ceiling {
+		var r *roster
+		if m, found = s.lookup(c, ceiling); m.entry != nil && from.guarded() {
+			if r, err = s.rosterOf(ctx, c, m); err != nil {
+				return m, false, passed, err
+			}
+		}
+		if passed, err = s.pass(from, c.grant, c.path, c.args, r.spellings()...); err != nil || passed.ceiling <= ceiling {
+			passed.ceiling = ceiling
+			return m, found, passed, err
+		}
+	}
+}
+
+// guarded reports whether n or an ancestor has a guard.
+func (n *node) guarded() bool {
+	for ; n != nil; n = n.parent {
+		if len(n.guards()) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// pass takes a path past every guard from a context up to its project. A guard that covers one of the path's other
+// spellings covers the path.
+func (s *Service) pass(from *node, grant *itxv1.Grant, path []string, args []value.Value, spellings ...[]string) (p passage, err error) {
 	if grant.GetKind() == auth.Approver {
 		if d := s.defaultsBy[path[0]]; d == nil || !d.ForApprovers {
 			return p, errApprover
@@ -61,7 +91,8 @@ func (s *Service) pass(from *node, grant *itxv1.Grant, path []string, args []val
 			}
 			guard := installed.GetGuard()
 			covers := slices.ContainsFunc(installed.GetCanonical(), func(listed *registryv1.Path) bool {
-				return hasPrefix(canonical, listed.GetItems()) || guard.GetKind() == narrowKind && p.navigates && hasPrefix(listed.GetItems(), canonical)
+				return hasPrefix(canonical, listed.GetItems()) || anyHasPrefix(spellings, listed.GetItems()) ||
+					guard.GetKind() == narrowKind && p.navigates && hasPrefix(listed.GetItems(), canonical)
 			})
 			switch {
 			case guard.GetKind() == narrowKind:

@@ -91,29 +91,39 @@ func (h host) Held(ctx context.Context, approvalID string) (resume func(), err e
 }
 
 func (h host) Provide(ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, props value.Value) (value.Value, error) {
-	if err := mayWrite(ctx, call.Self.Path[0] == parentVerb, "mount"); err != nil {
+	n, provided, err := h.newMount(ctx, call, p)
+	if err != nil {
 		return "", err
+	}
+	return h.mount(ctx, n, provided, &registryv1.Loopback{Entrypoint: entrypoint, Props: string(props)})
+}
+
+// newMount returns the context that a call may mount on, and a provision that has all but its target.
+func (h host) newMount(ctx context.Context, call capability.Call, p capability.Provision) (*node, *registryv1.CapabilityProvided, error) {
+	if err := mayWrite(ctx, call.Self.Path[0] == parentVerb, "mount"); err != nil {
+		return nil, nil, err
 	}
 	meta, err := p.Meta.Plain()
 	if err != nil {
-		return "", err
+		return nil, nil, err
 	}
 	request := &registryv1.ProvideCapabilityRequest{
 		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
 	}
 	if err := rpc.Validate(request); err != nil {
-		return "", err
+		return nil, nil, err
 	}
 	n, grant, err := h.s.enter(ctx, request.GetRef())
 	if err != nil {
-		return "", err
+		return nil, nil, err
 	}
 	provided, err := h.s.newProvision(n, grant, request)
-	if err != nil {
-		return "", err
-	}
-	provided.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(props)}}
-	return provisionHandle(request.GetRef(), provided.GetPath(), provided.GetProvisionId()), h.s.provide(ctx, n, provided)
+	return n, provided, err
+}
+
+func (h host) mount(ctx context.Context, n *node, provided *registryv1.CapabilityProvided, address *registryv1.Loopback) (value.Value, error) {
+	provided.Target = &registryv1.CapabilityProvided_Loopback{Loopback: address}
+	return provisionHandle(n.scope.GetContext(), provided.GetPath(), provided.GetProvisionId()), h.s.provide(ctx, n, provided)
 }
 
 func (h host) Storage(ctx context.Context, grant *itxv1.Grant, ref string) (capability.Storage, error) {

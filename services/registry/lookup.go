@@ -40,6 +40,12 @@ func (c *call) start() (n *node, own bool) {
 	return c.origin, true
 }
 
+// staysHere reports whether a path is answered by this deployment, also in a context whose parent is elsewhere.
+func (s *Service) staysHere(path []string) bool {
+	d := s.defaultsBy[path[0]]
+	return d != nil && (d.OwnerVerbs || d.Everywhere)
+}
+
 // lookup finds the longest provided prefix of a call's path in the nearest context that has one. Contexts
 // with a depth below ceiling are hidden, and if it is not zero, so are the defaults. What a narrower grant
 // than the caller's provided answers only if nothing else does.
@@ -50,8 +56,7 @@ func (s *Service) lookup(c *call, ceiling int) (fallback match, found bool) {
 		plain = plain[:i]
 	}
 	key, builtIn := keyOf(plain), s.defaultsBy[c.path[0]]
-	// A mount reaches its server, and owners their verbs, on this deployment only.
-	staysHere := c.home != nil || builtIn != nil && builtIn.OwnerVerbs
+	staysHere := c.home != nil || s.staysHere(c.path) // A mount reaches its server from this deployment.
 
 	wins := func(m match, installer *itxv1.Grant) bool {
 		wins := auth.Overrules(installer, c.grant)
@@ -77,7 +82,7 @@ func (s *Service) lookup(c *call, ceiling int) (fallback match, found bool) {
 			return fallback, true
 		}
 	}
-	if builtIn != nil && ceiling == 0 {
+	if builtIn != nil && (ceiling == 0 || builtIn.Everywhere) {
 		return match{builtIn: builtIn, length: 1}, true
 	}
 	return fallback, found

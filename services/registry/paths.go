@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/naming"
 )
 
 // The limits of a capability's path.
@@ -14,16 +15,6 @@ const (
 	maxSegments  = 64
 	maxPathBytes = 8192
 )
-
-// unreachable are the members by which a path could leave a JavaScript provider's object.
-var unreachable = []string{"__proto__", "constructor", "prototype"}
-
-// reserved are the members that JavaScript itself looks for on a handle or a promise.
-var reserved = slices.Concat(unreachable, []string{
-	"then", "catch", "finally", "toJSON", "toString", "toLocaleString", "valueOf",
-	"hasOwnProperty", "isPrototypeOf", "propertyIsEnumerable",
-	"__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__",
-})
 
 // keyOf returns the key of a path's entry. That of each prefix of the path is a prefix of it.
 func keyOf(path []string) string { return strings.Join(path, "\n") + "\n" }
@@ -34,6 +25,10 @@ func hasPrefix(path, prefix []string) bool {
 	return len(path) >= len(prefix) && slices.Equal(path[:len(prefix)], prefix)
 }
 
+func anyHasPrefix(paths [][]string, prefix []string) bool {
+	return slices.ContainsFunc(paths, func(path []string) bool { return hasPrefix(path, prefix) })
+}
+
 // checkPath returns an error unless a path can be called.
 func checkPath(path []string) error {
 	size := 0
@@ -42,7 +37,7 @@ func checkPath(path []string) error {
 		if segment == "" {
 			return errs.BadRequest.Errorf("the path %q has an empty segment", dotted(path))
 		}
-		if slices.Contains(unreachable, segment) {
+		if naming.Unreachable(segment) {
 			return errReserved(segment)
 		}
 	}
@@ -85,7 +80,7 @@ func (s *Service) checkEntryPath(path []string) error {
 		return errs.BadRequest.Errorf("the name %q is reserved: it is the kernel's, and can be neither provided nor guarded", path[0])
 	}
 	for _, segment := range path {
-		if slices.Contains(reserved, segment) {
+		if naming.Reserved(segment) {
 			return errReserved(segment)
 		}
 		if strings.ContainsFunc(segment, unicode.IsControl) {

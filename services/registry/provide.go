@@ -39,6 +39,11 @@ func (s *Service) ProvideCapability(ctx context.Context, request *registryv1.Pro
 	if err != nil {
 		return nil, err
 	}
+	done, err := s.withMembers(ctx, provided, &registryv1.Catalog{Members: request.GetMembers()})
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	switch target := value.Value(request.GetCapability()); {
 	case target.Kind() == value.KindLive:
 		err = s.provideLive(ctx, n, provided, target)
@@ -209,6 +214,7 @@ func (s *Service) change(
 		if before.GetProvided().GetAddress() != nil {
 			unloaded = before.GetId()
 		}
+		s.catalogs.follow(n, state, before, after, commit)
 		dropped = slices.DeleteFunc(slices.Clone(before.GetProviders()), func(p *registryv1.Provider) bool { return slices.Contains(after.GetProviders(), p) })
 		return commit, nil
 	})

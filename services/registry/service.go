@@ -30,6 +30,7 @@ import (
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/catalog"
 	"github.com/itx/itx/services/registry/live"
 	"github.com/itx/itx/services/registry/stored"
 )
@@ -93,6 +94,7 @@ type Service struct {
 	stored      *stored.Runtime
 	meter       *meter
 	runs        runSet
+	catalogs    catalogs
 
 	settling sync.Mutex     // held while a project is created or deleted
 	naming   [64]sync.Mutex // one is held while a name is given to a child
@@ -119,6 +121,7 @@ func New(config Config) (*Service, error) {
 		adminHash:  sha256.Sum256([]byte(config.AdminToken)),
 		askHolder:  rpc.RemoteAuthenticator(config.Conn),
 		defaultsBy: map[string]*capability.Default{},
+		catalogs:   catalogs{cache: catalog.NewCache(catalogBytes)},
 	}
 	if s.meter, err = newMeter(config.Metrics); err != nil {
 		return nil, err

@@ -94,6 +94,8 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.invoke", { path: ["f"], args: [1] });
   await itx.gate({ path: ["f"], verdict: "hold", condition: "args[0] > 1", timeoutMs: 60_000 });
   const { capabilities, project } = await data("itx.describe");
+  await itx.provideCapability({ name: "g", capability: {}, members: [{ name: "say-hi", instructions: "Greets." }] });
+  await data("itx.search", "greet or append", { limit: 5 });
   await data("itx.contexts.list", { limit: 5 });
   await data("itx.contexts.liveState.get");
   await data("itx.contexts.processor.snapshot");
@@ -165,8 +167,8 @@ test("the runtime is what the types file says", async (t) => {
 
   const defaults = capabilities.filter((entry) => entry.from === "defaults").map((entry) => entry.name);
   lines.push(`(${names(defaults)}) satisfies Record<keyof Defaults, true>;`);
-  const expected = ["itx.fetch"];
-  for (const name of ["projects", ...defaults.filter((name) => name !== "fetch")]) {
+  const expected = ["itx.fetch", "itx.search"];
+  for (const name of ["projects", ...defaults.filter((name) => !expected.includes(`itx.${name}`))]) {
     const methods = await methodsOf(itx[name]);
     lines.push(`(${names(methods)}) satisfies Record<Methods<Itx["${name}"]>, true>;`);
     expected.push(...methods.map((method) => `itx.${name}.${method}`));

@@ -10,6 +10,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/remote"
+	"github.com/itx/itx/services/registry/capabilities/search"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capabilities/worker"
 	"github.com/itx/itx/services/registry/capability"
@@ -31,6 +32,10 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "contexts", Capability: contexts.New(conn, host),
 			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
+		},
+		{
+			Name: "search", Capability: search.New(host), Everywhere: true,
+			Instructions: `search("some words") returns the few capabilities, tools and operations here that match, with their signatures.`,
 		},
 		{
 			Name: "remote", Capability: remote.NewDefault(host),

@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/catalog"
 )
 
 // A Call is what a capability is asked. Who asks is in the context's envelope.
@@ -25,6 +26,8 @@ type Call struct {
 	Args []value.Value
 	// Mount is set for an entrypoint.
 	Mount *Mount
+	// Catalog is set for an entrypoint that lists its members.
+	Catalog *catalog.Catalog
 }
 
 // A Mount is an entrypoint as it was provided. The host supplies it, never the caller.
@@ -71,6 +74,9 @@ type Default struct {
 	OwnerVerbs bool
 	// ForApprovers says that an approver's token may call it.
 	ForApprovers bool
+	// Everywhere says that it shows no more than `describe` does, so that it answers in a narrowed context, and
+	// in one whose parent is elsewhere.
+	Everywhere bool
 }
 
 // A Provision says how to list a mount.
@@ -84,6 +90,8 @@ type Provision struct {
 
 // A Host is what the registry does for a capability while it answers a call, under that call's context.
 type Host interface {
+	Directory
+
 	// CallLive calls a live value that the capability was passed.
 	CallLive(ctx context.Context, live value.Live, path []string, args ...value.Value) (value.Value, error)
 

@@ -1,0 +1,160 @@
+// Package catalog has the members of an entry that lists them, and what it takes to find one.
+package catalog
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/klauspost/compress/s2"
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/naming"
+)
+
+// The limits of a catalog, in memory and as it is stored.
+const (
+	maxBytes       = 32 << 20
+	maxPackedBytes = 8 << 20
+)
+
+// A Catalog is the members of an entry. It is immutable.
+type Catalog struct {
+	Members []*Member
+
+	byName map[string]*Member
+	size   int
+
+	data    []byte
+	decode  sync.Once
+	decoded any
+	err     error
+}
+
+// A Member is one function.
+type Member struct {
+	*registryv1.Member
+	// Spelled is the name that scripts use.
+	Spelled string
+	Words   Words
+}
+
+// Pack returns a catalog as it is stored, and the hash that names it.
+func Pack(stored *registryv1.Catalog) (packed []byte, hash string, err error) {
+	plain, err := proto.MarshalOptions{Deterministic: true}.Marshal(stored)
+	if err != nil {
+		return nil, "", err
+	}
+	if packed = s2.EncodeBetter(nil, plain); len(plain) > maxBytes || len(packed) > maxPackedBytes {
+		return nil, "", errs.LimitExceeded.Errorf("the members take more than %d MiB, or %d MiB once compressed; split them between entries", maxBytes>>20, maxPackedBytes>>20)
+	}
+	sum := sha256.Sum256(plain)
+	return bytes.Clone(packed), hex.EncodeToString(sum[:]), nil
+}
+
+// Unpack reads what Pack wrote.
+func Unpack(packed []byte) (*Catalog, error) {
+	stored := new(registryv1.Catalog)
+	plain, err := s2.Decode(nil, packed)
+	if err == nil {
+		err = proto.Unmarshal(plain, stored)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return New(stored)
+}
+
+// New returns a catalog, or an error that names a member which cannot be in one.
+func New(stored *registryv1.Catalog) (*Catalog, error) {
+	c := &Catalog{byName: map[string]*Member{}, data: stored.GetData(), size: proto.Size(stored)}
+	names := make([]string, len(stored.GetMembers()))
+	for i, m := range stored.GetMembers() {
+		names[i] = m.GetName()
+	}
+	for i, spelled := range naming.Spell(names) {
+		switch name := names[i]; {
+		case naming.Reserved(name) || strings.ContainsFunc(name, unicode.IsControl):
+			return nil, errs.BadRequest.Errorf("members[%d]: the name %q is reserved, or has a control character; choose another", i, name)
+		case c.byName[name] != nil:
+			return nil, errs.BadRequest.Errorf("members[%d]: another member has the name %q", i, name)
+		}
+		listed := stored.GetMembers()[i]
+		m := &Member{Member: listed, Spelled: spelled, Words: Index(names[i], listed.GetInstructions(), listed.GetTypes())}
+		c.Members, c.byName[names[i]], c.byName[spelled] = append(c.Members, m), m, m
+	}
+	return c, nil
+}
+
+// Data returns what decode makes of a catalog's data. Only the first call decodes.
+func Data[T any](c *Catalog, decode func([]byte) (T, error)) (T, error) {
+	c.decode.Do(func() {
+		c.decoded, c.err = decode(c.data)
+		c.data = nil
+	})
+	decoded, _ := c.decoded.(T)
+	return decoded, c.err
+}
+
+// Find returns the member at a path under the entry, or nil.
+func (c *Catalog) Find(path []string) *Member { return c.byName[strings.Join(path, ".")] }
+
+// Spellings returns the paths under its entry that a member can be called at.
+func (m *Member) Spellings() [][]string {
+	spellings := [][]string{{m.GetName()}}
+	if m.Spelled != m.GetName() {
+		spellings = append(spellings, []string{m.Spelled})
+	}
+	if strings.Contains(m.GetName(), ".") {
+		spellings = append(spellings, strings.Split(m.GetName(), "."))
+	}
+	return spellings
+}
+
+// Signature returns a member as a method in TypeScript.
+func (m *Member) Signature() string {
+	types := strings.TrimSuffix(strings.TrimSpace(m.GetTypes()), ";")
+	if types == "" {
+		types = "(...args: unknown[]): Promise<unknown>"
+	}
+	return naming.Key(m.Spelled) + types + ";"
+}
+
+// The most that Declarations returns, and what it returns of members that would take more.
+const (
+	maxDeclarationBytes = 16 << 10
+	sampleBytes         = 2 << 10
+)
+
+// Declarations returns some members of the entry at a path as a TypeScript interface. If they are many, it has
+// only the first few.
+func Declarations(path []string, members []*Member) string {
+	var lines []string
+	var size, sample int
+	for _, m := range members {
+		summary, _, _ := strings.Cut(m.GetInstructions(), "\n")
+		line := "  " + m.Signature() + "\n"
+		if comment := naming.Comment(summary, 200); comment != "" {
+			line = "  " + comment + "\n" + line
+		}
+		if size += len(line); size > maxDeclarationBytes {
+			lines = append(lines[:sample], fmt.Sprintf("  // %d more: find them with itx.search(\"some words\").\n", len(members)-sample))
+			break
+		}
+		if lines = append(lines, line); size <= sampleBytes {
+			sample++
+		}
+	}
+	name := []rune(naming.Camel(strings.Join(path, " ")))
+	if len(name) == 0 || !unicode.IsLetter(name[0]) {
+		name = append([]rune{'_'}, name...)
+	}
+	name[0] = unicode.ToUpper(name[0])
+	return "interface " + string(name) + " {\n" + strings.Join(lines, "") + "}"
+}
