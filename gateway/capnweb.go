@@ -23,7 +23,10 @@ const (
 )
 
 // door serves Cap'n Web, over a WebSocket or as one HTTP batch. The main object is the handle of the ref.
-type door struct{ Config }
+type door struct {
+	Config
+	sessions *sessions
+}
 
 func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	upgrades := r.Method == http.MethodGet && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
@@ -37,6 +40,11 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if token, ok := strings.CutPrefix(protocol, tokenProtocol); ok && authorization == "" {
 			authorization = "Bearer " + token
 		}
+	}
+	authorization, err := d.sessions.authorization(w, r, authorization)
+	if err != nil {
+		WriteError(w, err)
+		return
 	}
 	ctx := rpc.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
 	fromSDK := slices.Contains(protocols, capnweb.NamesProtocol)

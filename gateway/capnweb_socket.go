@@ -39,7 +39,7 @@ type socket struct {
 func accept(w http.ResponseWriter, r *http.Request) *socket {
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{
 		Subprotocols: []string{capnweb.NamesProtocol, plainProtocol},
-		// A page of any origin may connect: only a token that it has gives it a grant, and never a cookie.
+		// A page of any origin may connect with a token that it has. The origin of a cookie has been checked.
 		InsecureSkipVerify: true,
 	})
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package gateway is the users' way in: REST, server-sent events, Cap'n Web and the public gRPC port.
+// Package gateway is the users' way in: REST, server-sent events, Cap'n Web, the console and the public gRPC port.
 //
 // It holds no domain logic. Each request becomes a call on one connection, behind which are
 // authentication, validation and the guards.
@@ -6,15 +6,16 @@ package gateway
 
 import (
 	"context"
-	_ "embed"
 	"log/slog"
 	"net/http"
 	"strings"
 
 	"google.golang.org/grpc"
 
+	"github.com/itx/itx/gateway/console"
 	"github.com/itx/itx/gen"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/sdk/typescript"
 )
 
 // Config is what the gateway needs.
@@ -23,22 +24,30 @@ type Config struct {
 	Conn grpc.ClientConnInterface
 	// Draining ends when the server is stopping, and takes the lasting calls with it.
 	Draining context.Context
-	Log      *slog.Logger
+	// PublicURL is where browsers reach the gateway, if that is neither an IP address nor localhost.
+	PublicURL string
+	Log       *slog.Logger
 }
-
-//go:embed home.txt
-var home []byte
 
 // New returns the handler of the HTTP API.
 func New(config Config) (http.Handler, error) {
-	rest, err := newREST(config)
+	sessions, err := newSessions(config)
+	if err != nil {
+		return nil, err
+	}
+	rest, err := newREST(config, sessions)
 	if err != nil {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", page("text/plain; charset=utf-8", home))
+	pages := sessions.onOwnHost(console.Handler(config.Log))
+	mux.Handle("GET /{$}", pages)
+	mux.Handle("GET /console/", pages)
+	mux.HandleFunc("POST /console/session", sessions.open)
+	mux.HandleFunc("DELETE /console/session", sessions.close)
+	mux.Handle("GET /itx.d.ts", page("text/plain; charset=utf-8", []byte(typescript.Types)))
 	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
-	mux.Handle("/api/itx/{ref}", door{config})
+	mux.Handle("/api/itx/{ref}", door{config, sessions})
 	mux.HandleFunc("/", noRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.

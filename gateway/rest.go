@@ -21,7 +21,8 @@ import (
 // it adds what they lack: a strict reading of the query, and server-sent events.
 type rest struct {
 	Config
-	mux *runtime.ServeMux
+	sessions *sessions
+	mux      *runtime.ServeMux
 }
 
 // An exchange is the request that a call is made for.
@@ -37,8 +38,8 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 // errAnswered stops a generated handler whose reply has been written.
 var errAnswered = errors.New("the request has been answered")
 
-func newREST(config Config) (*rest, error) {
-	g := &rest{Config: config, mux: runtime.NewServeMux(
+func newREST(config Config, sessions *sessions) (*rest, error) {
+	g := &rest{Config: config, sessions: sessions, mux: runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{}),
 		runtime.WithUnescapingMode(runtime.UnescapingModeAllCharacters),
 		runtime.WithWriteContentLength(),
@@ -61,13 +62,18 @@ func newREST(config Config) (*rest, error) {
 }
 
 func (g *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	authorization, err := g.sessions.authorization(w, r, r.Header.Get("Authorization"))
+	if err != nil {
+		WriteError(w, err)
+		return
+	}
 	content, err := readBody(r)
 	if err != nil {
 		WriteError(w, err)
 		return
 	}
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-	ctx = rpc.WithAuthorization(ctx, r.Header.Get("Authorization"))
+	ctx = rpc.WithAuthorization(ctx, authorization)
 	// The handlers get no headers and no query, so they can pass none of them on.
 	address := *r.URL
 	address.RawQuery = ""

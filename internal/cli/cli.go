@@ -93,7 +93,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	withVariables(flags)
 	root.AddCommand(
 		a.serveCommand(), a.runCommand(), a.describeCommand(), a.invokeCommand(), a.replCommand(), a.provideCommand(), a.streamsCommand(),
-		a.secretsCommand(), a.approvalsCommand(), a.projectsCommand(), a.tokensCommand(), a.protoCommand(), a.typesCommand(), a.versionCommand(),
+		a.secretsCommand(), a.approvalsCommand(), a.projectsCommand(), a.tokensCommand(), a.consoleCommand(), a.protoCommand(), a.typesCommand(), a.versionCommand(),
 	)
 	explainArguments(root)
 	return root

@@ -21,6 +21,7 @@ const briefWait = 2 * time.Second
 func (a *app) serveCommand() *cobra.Command {
 	var config server.Config
 	var logLevel, logFormat string
+	var noSignInLink bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve gRPC and REST",
@@ -34,6 +35,7 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	flags := cmd.Flags()
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7410", "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
 	flags.StringVar(&config.GRPC, "grpc", "127.0.0.1:7411", "the `address` for gRPC")
+	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which browsers and other servers reach --http")
 	flags.StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	flags.StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
 	flags.StringSliceVar(&config.Services, "services", server.AllServices(), "the `names` of the services to run")
@@ -43,9 +45,10 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with its key")
 	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")
+	flags.BoolVar(&noSignInLink, "no-sign-in-link", false, "print no link to the console, as where others can read the output")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "text", "the `format` of the log: text or json")
-	reserved := []string{"ai-provider", "ai-base-url", "ai-model", "public-url"}
+	reserved := []string{"ai-provider", "ai-base-url", "ai-model"}
 	for _, name := range reserved {
 		flags.String(name, "", "accepted, and unused by this version")
 	}
@@ -64,7 +67,7 @@ files that those names with _FILE give. On a data folder, the first start makes 
 			config.Services[i] = strings.TrimSpace(service)
 		}
 		config.EgressAllow, config.TLSCA, config.Version = a.egressAllow, a.tlsCA, version()
-		return a.serve(cmd.Context(), config)
+		return a.serve(cmd.Context(), config, !noSignInLink)
 	}
 	return cmd
 }
@@ -73,7 +76,7 @@ files that those names with _FILE give. On a data folder, the first start makes 
 // without it the collector, which runs each time that doubles, would run dozens of times a second under load.
 const heapFloor = 48 << 20
 
-func (a *app) serve(ctx context.Context, config server.Config) (err error) {
+func (a *app) serve(ctx context.Context, config server.Config, signInLink bool) (err error) {
 	if err := config.Check(); err != nil {
 		return err
 	}
@@ -90,6 +93,9 @@ func (a *app) serve(ctx context.Context, config server.Config) (err error) {
 			return nil
 		}
 		return err
+	}
+	if signInLink {
+		go a.offerConsole(ctx, s, config.Log)
 	}
 	select {
 	case <-ctx.Done():

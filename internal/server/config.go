@@ -33,6 +33,8 @@ type Config struct {
 	Data *datadir.Claim
 	// HTTP and GRPC are the addresses for users. Without HTTP, only gRPC is served.
 	HTTP, GRPC string
+	// PublicURL is where browsers and other servers reach the HTTP port.
+	PublicURL string
 	// Cluster is the address for the other processes. Without it, they share GRPC.
 	Cluster string
 	// Advertise is where the other replicas reach this one. By default it is where it listens for them.

@@ -521,6 +521,17 @@ export interface Token {
 export interface Admin {
   info(): Promise<{ project: Project; settings: Settings; version: string }>;
   configure(settings: Settings): Promise<Settings>;
+  /** Counts the calls of each capability, by period, over 24 hours by default. */
+  usage(options?: { hours?: number }): Promise<{ since: string; until: string; periodMs: number; usage: Usage[] }>;
+}
+
+export interface Usage {
+  /** The start of the period. */
+  at: string;
+  capability: string;
+  calls: number;
+  errors: number;
+  durationUs: number;
 }
 
 export interface Settings {

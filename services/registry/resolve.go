@@ -21,7 +21,8 @@ func notFound(ref string) error {
 // route returns the project whose holder must serve a request.
 func (s *Service) route(ctx context.Context, request proto.Message) (string, error) {
 	switch r := request.(type) {
-	case *registryv1.CreateProjectRequest, *registryv1.ListProjectsRequest, *registryv1.DeleteProjectRequest:
+	case *registryv1.CreateProjectRequest, *registryv1.ListProjectsRequest, *registryv1.DeleteProjectRequest,
+		*registryv1.CreateSignInRequest, *registryv1.EndSignInsRequest, *registryv1.OpenSessionRequest, *registryv1.CloseSessionRequest:
 		return ident.Global, nil
 	case *registryv1.CallLiveRequest, *registryv1.BindLiveRequest:
 		return "", nil

@@ -191,5 +191,6 @@ func (s *Service) Drain(ctx context.Context) {
 func (s *Service) Close(ctx context.Context) {
 	s.stop()
 	s.runs.drain(s.ctx)
+	s.saveUsage(ctx)
 	s.journal.Due.Wait(ctx)
 }

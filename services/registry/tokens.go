@@ -77,6 +77,9 @@ func (s *Service) authenticate(ctx context.Context, text string) (*itxv1.Grant, 
 	if err := ring.Tenure().Check(); err != nil {
 		return nil, err
 	}
+	if created.GetStandsFor() != nil {
+		return s.grantOfSession(ctx, created, text)
+	}
 	token := created.GetToken()
 	if subtle.ConstantTimeCompare([]byte(hex.EncodeToString(hash[:])), []byte(created.GetSha256())) != 1 || expired(token) {
 		return nil, errBadToken
@@ -217,7 +220,7 @@ func (s *Service) ListTokens(ctx context.Context, request *registryv1.ListTokens
 	}
 	var tokens []*registryv1.Token
 	for _, created := range tokensOf(ring) {
-		if !expired(created.GetToken()) {
+		if !expired(created.GetToken()) && created.GetStandsFor() == nil {
 			tokens = append(tokens, created.GetToken())
 		}
 	}
@@ -249,12 +252,21 @@ func revokeToken(ctx context.Context, ring *keyring, project, id, reason string)
 		if found = created != nil; !found {
 			return nil, nil
 		}
-		commit := commitOf(ctx, tokenRevoked, &registryv1.TokenRevoked{Id: id, Reason: reason})
-		commit.Events[0].IdempotencyKey = revokedKey(id)
-		commit.DeleteRecords, commit.Done = tiesOf(ring.Tenure(), project, created)
+		commit := new(streamsv1.CommitRequest)
+		addRevocation(ctx, commit, ring, project, created, reason)
 		return commit, nil
 	})
 	return found, err
+}
+
+// addRevocation adds the end of a token to a commit.
+func addRevocation(ctx context.Context, commit *streamsv1.CommitRequest, ring *keyring, project string, created *registryv1.TokenCreated, reason string) {
+	id := created.GetToken().GetId()
+	revoked := commitOf(ctx, tokenRevoked, &registryv1.TokenRevoked{Id: id, Reason: reason})
+	revoked.Events[0].IdempotencyKey = revokedKey(id)
+	holds, expiry := tiesOf(ring.Tenure(), project, created)
+	commit.Events, commit.Sources = append(commit.Events, revoked.GetEvents()...), revoked.GetSources()
+	commit.DeleteRecords, commit.Done = append(commit.DeleteRecords, holds...), append(commit.Done, expiry...)
 }
 
 func (s *Service) expireToken(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {

@@ -25,6 +25,7 @@ type meter struct {
 	seconds *prometheus.HistogramVec
 	series  sync.Map // meterKey to prometheus.Observer
 	count   atomic.Int64
+	ledger  ledger
 }
 
 type meterKey struct {
@@ -62,6 +63,7 @@ func (s *Service) observe(ctx context.Context, c *call, m match, took time.Durat
 		key.code = errs.From(err).Code
 	}
 	s.meter.add(key, m.builtIn != nil, took)
+	s.count(c.origin.project, key.name, took, err != nil)
 	if !c.origin.settings().GetUsageEvents() {
 		return
 	}

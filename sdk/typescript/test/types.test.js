@@ -164,6 +164,7 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.tokens.revoke", token.id);
   await data("itx.admin.configure", { usageEvents: false });
   await data("itx.admin.info");
+  await data("itx.admin.usage", { hours: 1 });
 
   const defaults = capabilities.filter((entry) => entry.from === "defaults").map((entry) => entry.name);
   lines.push(`(${names(defaults)}) satisfies Record<keyof Defaults, true>;`);

@@ -82,10 +82,11 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		},
 		{
 			Name: "admin", OwnerVerbs: true,
-			Instructions: "The project's own settings: info(), configure({ usageEvents }) and deleteObjectState({ name }).",
+			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents }) and deleteObjectState({ name }).",
 			Capability: capability.Methods{
 				"info":              capability.Bind(registry.GetInfo, whole),
 				"deleteObjectState": capability.Bind(registry.DeleteObjectState, nothing, options),
+				"usage":             capability.Bind(registry.GetUsage, whole, options),
 				"configure":         capability.Bind(registry.Configure, "settings", "settings"),
 			},
 		},

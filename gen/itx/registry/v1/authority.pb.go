@@ -1183,7 +1183,7 @@ var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
+	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
@@ -1258,9 +1258,11 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
 	"\x04stop\x18\x05 \x01(\bR\x04stop\"D\n" +
 	"\x0fRunOnceResponse\x121\n" +
-	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xe5\x06\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xa1\b\n" +
 	"\x10AuthorityService\x12`\n" +
-	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12K\n" +
+	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12X\n" +
+	"\vOpenSession\x12#.itx.registry.v1.OpenSessionRequest\x1a$.itx.registry.v1.OpenSessionResponse\x12`\n" +
+	"\fCloseSession\x12$.itx.registry.v1.CloseSessionRequest\x1a%.itx.registry.v1.CloseSessionResponse\"\x03\x90\x02\x02\x12K\n" +
 	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +
 	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12L\n" +
 	"\aRelease\x12\x1f.itx.registry.v1.ReleaseRequest\x1a .itx.registry.v1.ReleaseResponse\x12C\n" +
@@ -1314,6 +1316,10 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*CapabilityProvided)(nil),    // 24: itx.registry.v1.CapabilityProvided
 	(*Guard)(nil),                 // 25: itx.registry.v1.Guard
 	(*GetRunResponse)(nil),        // 26: itx.registry.v1.GetRunResponse
+	(*OpenSessionRequest)(nil),    // 27: itx.registry.v1.OpenSessionRequest
+	(*CloseSessionRequest)(nil),   // 28: itx.registry.v1.CloseSessionRequest
+	(*OpenSessionResponse)(nil),   // 29: itx.registry.v1.OpenSessionResponse
+	(*CloseSessionResponse)(nil),  // 30: itx.registry.v1.CloseSessionResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	20, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
@@ -1328,27 +1334,31 @@ var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	25, // 9: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
 	26, // 10: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
 	0,  // 11: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	2,  // 12: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 13: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 14: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 15: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 16: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	18, // 17: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 18: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 19: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 20: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 21: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	3,  // 22: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 23: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 24: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 25: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 26: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	19, // 27: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 28: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 29: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 30: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	21, // [21:31] is the sub-list for method output_type
-	11, // [11:21] is the sub-list for method input_type
+	27, // 12: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	28, // 13: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 14: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 15: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 16: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 17: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 18: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	18, // 19: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 20: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 21: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 22: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 23: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	29, // 24: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	30, // 25: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 26: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 27: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 28: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 29: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 30: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	19, // 31: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 32: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 33: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 34: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	23, // [23:35] is the sub-list for method output_type
+	11, // [11:23] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -1361,6 +1371,7 @@ func file_itx_registry_v1_authority_proto_init() {
 	}
 	file_itx_registry_v1_events_proto_init()
 	file_itx_registry_v1_registry_proto_init()
+	file_itx_registry_v1_signin_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -20,6 +20,8 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	AuthorityService_Authenticate_FullMethodName  = "/itx.registry.v1.AuthorityService/Authenticate"
+	AuthorityService_OpenSession_FullMethodName   = "/itx.registry.v1.AuthorityService/OpenSession"
+	AuthorityService_CloseSession_FullMethodName  = "/itx.registry.v1.AuthorityService/CloseSession"
 	AuthorityService_Admit_FullMethodName         = "/itx.registry.v1.AuthorityService/Admit"
 	AuthorityService_SettleProject_FullMethodName = "/itx.registry.v1.AuthorityService/SettleProject"
 	AuthorityService_Release_FullMethodName       = "/itx.registry.v1.AuthorityService/Release"
@@ -39,6 +41,10 @@ const (
 type AuthorityServiceClient interface {
 	// Returns the grant that a token carries.
 	Authenticate(ctx context.Context, in *AuthenticateRequest, opts ...grpc.CallOption) (*AuthenticateResponse, error)
+	// Uses up the code of a sign-in link, and returns the token of a console session.
+	OpenSession(ctx context.Context, in *OpenSessionRequest, opts ...grpc.CallOption) (*OpenSessionResponse, error)
+	// Ends a console session.
+	CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error)
 	// Resolves a ref under a grant and passes a call through its guards, for a door other than dispatch.
 	Admit(ctx context.Context, in *AdmitRequest, opts ...grpc.CallOption) (*AdmitResponse, error)
 	// Makes a project's own journal agree with what "global" decided.
@@ -72,6 +78,26 @@ func (c *authorityServiceClient) Authenticate(ctx context.Context, in *Authentic
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AuthenticateResponse)
 	err := c.cc.Invoke(ctx, AuthorityService_Authenticate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) OpenSession(ctx context.Context, in *OpenSessionRequest, opts ...grpc.CallOption) (*OpenSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OpenSessionResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_OpenSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authorityServiceClient) CloseSession(ctx context.Context, in *CloseSessionRequest, opts ...grpc.CallOption) (*CloseSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CloseSessionResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_CloseSession_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -176,6 +202,10 @@ func (c *authorityServiceClient) Disconnect(ctx context.Context, in *DisconnectR
 type AuthorityServiceServer interface {
 	// Returns the grant that a token carries.
 	Authenticate(context.Context, *AuthenticateRequest) (*AuthenticateResponse, error)
+	// Uses up the code of a sign-in link, and returns the token of a console session.
+	OpenSession(context.Context, *OpenSessionRequest) (*OpenSessionResponse, error)
+	// Ends a console session.
+	CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error)
 	// Resolves a ref under a grant and passes a call through its guards, for a door other than dispatch.
 	Admit(context.Context, *AdmitRequest) (*AdmitResponse, error)
 	// Makes a project's own journal agree with what "global" decided.
@@ -207,6 +237,12 @@ type UnimplementedAuthorityServiceServer struct{}
 
 func (UnimplementedAuthorityServiceServer) Authenticate(context.Context, *AuthenticateRequest) (*AuthenticateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Authenticate not implemented")
+}
+func (UnimplementedAuthorityServiceServer) OpenSession(context.Context, *OpenSessionRequest) (*OpenSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OpenSession not implemented")
+}
+func (UnimplementedAuthorityServiceServer) CloseSession(context.Context, *CloseSessionRequest) (*CloseSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CloseSession not implemented")
 }
 func (UnimplementedAuthorityServiceServer) Admit(context.Context, *AdmitRequest) (*AdmitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Admit not implemented")
@@ -270,6 +306,42 @@ func _AuthorityService_Authenticate_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AuthorityServiceServer).Authenticate(ctx, req.(*AuthenticateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_OpenSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OpenSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).OpenSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_OpenSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).OpenSession(ctx, req.(*OpenSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthorityService_CloseSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CloseSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).CloseSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_CloseSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).CloseSession(ctx, req.(*CloseSessionRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -446,6 +518,14 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Authenticate",
 			Handler:    _AuthorityService_Authenticate_Handler,
+		},
+		{
+			MethodName: "OpenSession",
+			Handler:    _AuthorityService_OpenSession_Handler,
+		},
+		{
+			MethodName: "CloseSession",
+			Handler:    _AuthorityService_CloseSession_Handler,
 		},
 		{
 			MethodName: "Admit",

@@ -1484,7 +1484,9 @@ type TokenCreated struct {
 	Token  *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	Sha256 string                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
 	// The root of a confined token.
-	Root          *v1.Scope `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
+	Root *v1.Scope `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
+	// Set on a sign-in link and on a console session: the grant of the token that it stands for.
+	StandsFor     *v1.Grant `protobuf:"bytes,4,opt,name=stands_for,json=standsFor,proto3" json:"stands_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1536,6 +1538,13 @@ func (x *TokenCreated) GetSha256() string {
 func (x *TokenCreated) GetRoot() *v1.Scope {
 	if x != nil {
 		return x.Root
+	}
+	return nil
+}
+
+func (x *TokenCreated) GetStandsFor() *v1.Grant {
+	if x != nil {
+		return x.StandsFor
 	}
 	return nil
 }
@@ -1760,11 +1769,13 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
 	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1f\n" +
 	"\vduration_us\x18\x04 \x01(\x03R\n" +
-	"durationUs\"w\n" +
+	"durationUs\"\xa5\x01\n" +
 	"\fTokenCreated\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12!\n" +
-	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\"6\n" +
+	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\x12,\n" +
+	"\n" +
+	"stands_for\x18\x04 \x01(\v2\r.itx.v1.GrantR\tstandsFor\"6\n" +
 	"\fTokenRevoked\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa9\x01\n" +
@@ -1852,15 +1863,16 @@ var file_itx_registry_v1_events_proto_depIdxs = []int32{
 	18, // 22: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
 	33, // 23: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
 	34, // 24: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	25, // 25: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	17, // 26: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	35, // 27: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	20, // 28: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	26, // 25: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
+	25, // 26: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	17, // 27: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	35, // 28: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	20, // 29: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }

@@ -494,6 +494,441 @@ func (x *Guard) GetTimeoutMs() int64 {
 	return 0
 }
 
+type GetChainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Answers for code that is confined to the context, such as an agent, and not for the caller.
+	Confined      bool `protobuf:"varint,2,opt,name=confined,proto3" json:"confined,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetChainRequest) Reset() {
+	*x = GetChainRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetChainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetChainRequest) ProtoMessage() {}
+
+func (x *GetChainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetChainRequest.ProtoReflect.Descriptor instead.
+func (*GetChainRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *GetChainRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *GetChainRequest) GetConfined() bool {
+	if x != nil {
+		return x.Confined
+	}
+	return false
+}
+
+type GetChainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the context up to its project, and last the defaults.
+	Chain         []*Link `protobuf:"bytes,1,rep,name=chain,proto3" json:"chain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetChainResponse) Reset() {
+	*x = GetChainResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetChainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetChainResponse) ProtoMessage() {}
+
+func (x *GetChainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetChainResponse.ProtoReflect.Descriptor instead.
+func (*GetChainResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetChainResponse) GetChain() []*Link {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
+// One context of a chain.
+type Link struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A context's id, or "defaults".
+	Context string `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Name    string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Its misses go to another server.
+	RemoteParent  bool         `protobuf:"varint,3,opt,name=remote_parent,json=remoteParent,proto3" json:"remote_parent,omitempty"`
+	Entries       []*LinkEntry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	Guards        []*Guard     `protobuf:"bytes,5,rep,name=guards,proto3" json:"guards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Link) Reset() {
+	*x = Link{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Link) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Link) ProtoMessage() {}
+
+func (x *Link) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Link.ProtoReflect.Descriptor instead.
+func (*Link) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Link) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Link) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Link) GetRemoteParent() bool {
+	if x != nil {
+		return x.RemoteParent
+	}
+	return false
+}
+
+func (x *Link) GetEntries() []*LinkEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *Link) GetGuards() []*Guard {
+	if x != nil {
+		return x.Guards
+	}
+	return nil
+}
+
+type LinkEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Entry *Entry                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// Set if something else answers a call of the entry's own path.
+	ShadowedBy *Answerer `protobuf:"bytes,2,opt,name=shadowed_by,json=shadowedBy,proto3" json:"shadowed_by,omitempty"`
+	// Nothing answers that call, since a context is narrowed.
+	Hidden        bool `protobuf:"varint,3,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LinkEntry) Reset() {
+	*x = LinkEntry{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LinkEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LinkEntry) ProtoMessage() {}
+
+func (x *LinkEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LinkEntry.ProtoReflect.Descriptor instead.
+func (*LinkEntry) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *LinkEntry) GetEntry() *Entry {
+	if x != nil {
+		return x.Entry
+	}
+	return nil
+}
+
+func (x *LinkEntry) GetShadowedBy() *Answerer {
+	if x != nil {
+		return x.ShadowedBy
+	}
+	return nil
+}
+
+func (x *LinkEntry) GetHidden() bool {
+	if x != nil {
+		return x.Hidden
+	}
+	return false
+}
+
+// What answers a call.
+type Answerer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A context's id, or "defaults".
+	Context string `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	// The entry's dotted path. Absent if it is the context's remote parent that answers.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answerer) Reset() {
+	*x = Answerer{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answerer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answerer) ProtoMessage() {}
+
+func (x *Answerer) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answerer.ProtoReflect.Descriptor instead.
+func (*Answerer) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Answerer) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Answerer) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type ExplainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Path  []string               `protobuf:"bytes,2,rep,name=path,proto3" json:"path,omitempty"`
+	// Answers for code that is confined to the context, such as an agent, and not for the caller.
+	Confined      bool `protobuf:"varint,3,opt,name=confined,proto3" json:"confined,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainRequest) Reset() {
+	*x = ExplainRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainRequest) ProtoMessage() {}
+
+func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
+func (*ExplainRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ExplainRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ExplainRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *ExplainRequest) GetConfined() bool {
+	if x != nil {
+		return x.Confined
+	}
+	return false
+}
+
+type ExplainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "answered", "kernel" for one of the handle's own verbs, "denied" or "missing".
+	Outcome  string    `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Answerer *Answerer `protobuf:"bytes,2,opt,name=answerer,proto3" json:"answerer,omitempty"`
+	// What the entry gets of the path.
+	Rest []string `protobuf:"bytes,3,rep,name=rest,proto3" json:"rest,omitempty"`
+	// The gates that would hold the call, or that judge it by its arguments.
+	Gates []*Guard `protobuf:"bytes,4,rep,name=gates,proto3" json:"gates,omitempty"`
+	// The error's message, if it is denied or missing.
+	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainResponse) Reset() {
+	*x = ExplainResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainResponse) ProtoMessage() {}
+
+func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
+func (*ExplainResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ExplainResponse) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *ExplainResponse) GetAnswerer() *Answerer {
+	if x != nil {
+		return x.Answerer
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetRest() []string {
+	if x != nil {
+		return x.Rest
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetGates() []*Guard {
+	if x != nil {
+		return x.Gates
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // In JSON, an array of strings.
 type Path struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -504,7 +939,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +951,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +964,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Path) GetItems() []string {
@@ -565,7 +1000,7 @@ type ProvideCapabilityRequest struct {
 
 func (x *ProvideCapabilityRequest) Reset() {
 	*x = ProvideCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +1012,7 @@ func (x *ProvideCapabilityRequest) String() string {
 func (*ProvideCapabilityRequest) ProtoMessage() {}
 
 func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +1025,7 @@ func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProvideCapabilityRequest) GetRef() string {
@@ -672,7 +1107,7 @@ type ProvideCapabilityResponse struct {
 
 func (x *ProvideCapabilityResponse) Reset() {
 	*x = ProvideCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +1119,7 @@ func (x *ProvideCapabilityResponse) String() string {
 func (*ProvideCapabilityResponse) ProtoMessage() {}
 
 func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +1132,7 @@ func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProvideCapabilityResponse) GetProvisionId() string {
@@ -721,7 +1156,7 @@ type RevokeCapabilityRequest struct {
 
 func (x *RevokeCapabilityRequest) Reset() {
 	*x = RevokeCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +1168,7 @@ func (x *RevokeCapabilityRequest) String() string {
 func (*RevokeCapabilityRequest) ProtoMessage() {}
 
 func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +1181,7 @@ func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RevokeCapabilityRequest) GetRef() string {
@@ -785,7 +1220,7 @@ type RevokeCapabilityResponse struct {
 
 func (x *RevokeCapabilityResponse) Reset() {
 	*x = RevokeCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +1232,7 @@ func (x *RevokeCapabilityResponse) String() string {
 func (*RevokeCapabilityResponse) ProtoMessage() {}
 
 func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +1245,7 @@ func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{17}
 }
 
 type ContextInfo struct {
@@ -827,7 +1262,7 @@ type ContextInfo struct {
 
 func (x *ContextInfo) Reset() {
 	*x = ContextInfo{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1274,7 @@ func (x *ContextInfo) String() string {
 func (*ContextInfo) ProtoMessage() {}
 
 func (x *ContextInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1287,7 @@ func (x *ContextInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextInfo.ProtoReflect.Descriptor instead.
 func (*ContextInfo) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ContextInfo) GetId() string {
@@ -914,7 +1349,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1361,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1374,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExtendRequest) GetRef() string {
@@ -979,7 +1414,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1426,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1439,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExtendResponse) GetContext() *ContextInfo {
@@ -1029,7 +1464,7 @@ type NarrowRequest struct {
 
 func (x *NarrowRequest) Reset() {
 	*x = NarrowRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1476,7 @@ func (x *NarrowRequest) String() string {
 func (*NarrowRequest) ProtoMessage() {}
 
 func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1489,7 @@ func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowRequest.ProtoReflect.Descriptor instead.
 func (*NarrowRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NarrowRequest) GetRef() string {
@@ -1094,7 +1529,7 @@ type NarrowResponse struct {
 
 func (x *NarrowResponse) Reset() {
 	*x = NarrowResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1541,7 @@ func (x *NarrowResponse) String() string {
 func (*NarrowResponse) ProtoMessage() {}
 
 func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1554,7 @@ func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowResponse.ProtoReflect.Descriptor instead.
 func (*NarrowResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NarrowResponse) GetContext() *ContextInfo {
@@ -1146,7 +1581,7 @@ type GateRequest struct {
 
 func (x *GateRequest) Reset() {
 	*x = GateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1593,7 @@ func (x *GateRequest) String() string {
 func (*GateRequest) ProtoMessage() {}
 
 func (x *GateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1606,7 @@ func (x *GateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateRequest.ProtoReflect.Descriptor instead.
 func (*GateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GateRequest) GetRef() string {
@@ -1225,7 +1660,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1672,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1685,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GateResponse) GetGuardId() string {
@@ -1270,7 +1705,7 @@ type LiftGuardRequest struct {
 
 func (x *LiftGuardRequest) Reset() {
 	*x = LiftGuardRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1717,7 @@ func (x *LiftGuardRequest) String() string {
 func (*LiftGuardRequest) ProtoMessage() {}
 
 func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1730,7 @@ func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardRequest.ProtoReflect.Descriptor instead.
 func (*LiftGuardRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LiftGuardRequest) GetRef() string {
@@ -1320,7 +1755,7 @@ type LiftGuardResponse struct {
 
 func (x *LiftGuardResponse) Reset() {
 	*x = LiftGuardResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1767,7 @@ func (x *LiftGuardResponse) String() string {
 func (*LiftGuardResponse) ProtoMessage() {}
 
 func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1780,7 @@ func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardResponse.ProtoReflect.Descriptor instead.
 func (*LiftGuardResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
 }
 
 type RunRequest struct {
@@ -1367,7 +1802,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1814,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1827,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RunRequest) GetRef() string {
@@ -1449,7 +1884,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1461,7 +1896,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1474,7 +1909,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RunResponse) GetExecutionId() string {
@@ -1508,7 +1943,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1955,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1968,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Log) GetLevel() string {
@@ -1560,7 +1995,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +2007,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +2020,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetRunRequest) GetRef() string {
@@ -1619,7 +2054,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +2066,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +2079,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetRunResponse) GetExecutionId() string {
@@ -1701,7 +2136,7 @@ type InvokeConfinedRequest struct {
 
 func (x *InvokeConfinedRequest) Reset() {
 	*x = InvokeConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1713,7 +2148,7 @@ func (x *InvokeConfinedRequest) String() string {
 func (*InvokeConfinedRequest) ProtoMessage() {}
 
 func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1726,7 +2161,7 @@ func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedRequest.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *InvokeConfinedRequest) GetRef() string {
@@ -1759,7 +2194,7 @@ type InvokeConfinedResponse struct {
 
 func (x *InvokeConfinedResponse) Reset() {
 	*x = InvokeConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +2206,7 @@ func (x *InvokeConfinedResponse) String() string {
 func (*InvokeConfinedResponse) ProtoMessage() {}
 
 func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +2219,7 @@ func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedResponse.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *InvokeConfinedResponse) GetResult() string {
@@ -1809,7 +2244,7 @@ type RunConfinedRequest struct {
 
 func (x *RunConfinedRequest) Reset() {
 	*x = RunConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +2256,7 @@ func (x *RunConfinedRequest) String() string {
 func (*RunConfinedRequest) ProtoMessage() {}
 
 func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2269,7 @@ func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedRequest.ProtoReflect.Descriptor instead.
 func (*RunConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RunConfinedRequest) GetRef() string {
@@ -1883,7 +2318,7 @@ type RunConfinedResponse struct {
 
 func (x *RunConfinedResponse) Reset() {
 	*x = RunConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2330,7 @@ func (x *RunConfinedResponse) String() string {
 func (*RunConfinedResponse) ProtoMessage() {}
 
 func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2343,7 @@ func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedResponse.ProtoReflect.Descriptor instead.
 func (*RunConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RunConfinedResponse) GetRun() *GetRunResponse {
@@ -1937,7 +2372,7 @@ type AwaitConfinedRequest struct {
 
 func (x *AwaitConfinedRequest) Reset() {
 	*x = AwaitConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2384,7 @@ func (x *AwaitConfinedRequest) String() string {
 func (*AwaitConfinedRequest) ProtoMessage() {}
 
 func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2397,7 @@ func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedRequest.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AwaitConfinedRequest) GetRef() string {
@@ -1997,7 +2432,7 @@ type AwaitConfinedResponse struct {
 
 func (x *AwaitConfinedResponse) Reset() {
 	*x = AwaitConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +2444,7 @@ func (x *AwaitConfinedResponse) String() string {
 func (*AwaitConfinedResponse) ProtoMessage() {}
 
 func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +2457,7 @@ func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedResponse.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AwaitConfinedResponse) GetRun() *GetRunResponse {
@@ -2050,7 +2485,7 @@ type WatchContextRequest struct {
 
 func (x *WatchContextRequest) Reset() {
 	*x = WatchContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2497,7 @@ func (x *WatchContextRequest) String() string {
 func (*WatchContextRequest) ProtoMessage() {}
 
 func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2510,7 @@ func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextRequest.ProtoReflect.Descriptor instead.
 func (*WatchContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatchContextRequest) GetRef() string {
@@ -2106,7 +2541,7 @@ type WatchContextResponse struct {
 
 func (x *WatchContextResponse) Reset() {
 	*x = WatchContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2553,7 @@ func (x *WatchContextResponse) String() string {
 func (*WatchContextResponse) ProtoMessage() {}
 
 func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2566,7 @@ func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextResponse.ProtoReflect.Descriptor instead.
 func (*WatchContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchContextResponse) GetOffset() int64 {
@@ -2165,7 +2600,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2177,7 +2612,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2190,7 +2625,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Settings) GetUsageEvents() bool {
@@ -2211,7 +2646,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2223,7 +2658,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2236,7 +2671,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ConfigureRequest) GetRef() string {
@@ -2262,7 +2697,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2709,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2722,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ConfigureResponse) GetSettings() *Settings {
@@ -2309,7 +2744,7 @@ type DeleteObjectStateRequest struct {
 
 func (x *DeleteObjectStateRequest) Reset() {
 	*x = DeleteObjectStateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2756,7 @@ func (x *DeleteObjectStateRequest) String() string {
 func (*DeleteObjectStateRequest) ProtoMessage() {}
 
 func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2769,7 @@ func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DeleteObjectStateRequest) GetRef() string {
@@ -2366,7 +2801,7 @@ type DeleteObjectStateResponse struct {
 
 func (x *DeleteObjectStateResponse) Reset() {
 	*x = DeleteObjectStateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2378,7 +2813,7 @@ func (x *DeleteObjectStateResponse) String() string {
 func (*DeleteObjectStateResponse) ProtoMessage() {}
 
 func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2391,7 +2826,7 @@ func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 type GetInfoRequest struct {
@@ -2403,7 +2838,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2415,7 +2850,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2428,7 +2863,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -2449,7 +2884,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2461,7 +2896,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2474,7 +2909,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -2509,7 +2944,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2956,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2969,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -2560,7 +2995,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2572,7 +3007,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2585,7 +3020,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -2607,7 +3042,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2619,7 +3054,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2632,7 +3067,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -2665,7 +3100,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2677,7 +3112,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2690,7 +3125,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -2711,7 +3146,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2723,7 +3158,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2736,7 +3171,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -2761,7 +3196,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2773,7 +3208,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2786,7 +3221,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 type Token struct {
@@ -2805,7 +3240,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2817,7 +3252,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +3265,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Token) GetId() string {
@@ -2900,7 +3335,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2912,7 +3347,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2925,7 +3360,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -2982,7 +3417,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2994,7 +3429,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3007,7 +3442,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -3043,7 +3478,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3055,7 +3490,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3068,7 +3503,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -3101,7 +3536,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3113,7 +3548,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3126,7 +3561,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -3146,7 +3581,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3158,7 +3593,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3171,7 +3606,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -3196,7 +3631,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3208,7 +3643,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3221,7 +3656,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
 }
 
 type Project struct {
@@ -3235,7 +3670,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3247,7 +3682,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3260,7 +3695,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Project) GetId() string {
@@ -3294,7 +3729,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3306,7 +3741,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3319,7 +3754,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -3338,7 +3773,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3785,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3798,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -3384,7 +3819,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3396,7 +3831,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3409,7 +3844,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -3435,7 +3870,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3447,7 +3882,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3460,7 +3895,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -3480,7 +3915,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3492,7 +3927,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3505,7 +3940,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -3523,7 +3958,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3535,7 +3970,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3548,14 +3983,14 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -3595,7 +4030,36 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05allow\x18\x06 \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\x05allow\x12\x1c\n" +
 	"\tcondition\x18\a \x01(\tR\tcondition\x12#\n" +
 	"\n" +
-	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"\x1c\n" +
+	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"G\n" +
+	"\x0fGetChainRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\bconfined\x18\x02 \x01(\bR\bconfined\"?\n" +
+	"\x10GetChainResponse\x12+\n" +
+	"\x05chain\x18\x01 \x03(\v2\x15.itx.registry.v1.LinkR\x05chain\"\xc5\x01\n" +
+	"\x04Link\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
+	"\rremote_parent\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\fremoteParent\x124\n" +
+	"\aentries\x18\x04 \x03(\v2\x1a.itx.registry.v1.LinkEntryR\aentries\x12.\n" +
+	"\x06guards\x18\x05 \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\x93\x01\n" +
+	"\tLinkEntry\x12,\n" +
+	"\x05entry\x18\x01 \x01(\v2\x16.itx.registry.v1.EntryR\x05entry\x12:\n" +
+	"\vshadowed_by\x18\x02 \x01(\v2\x19.itx.registry.v1.AnswererR\n" +
+	"shadowedBy\x12\x1c\n" +
+	"\x06hidden\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\x06hidden\"8\n" +
+	"\bAnswerer\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"d\n" +
+	"\x0eExplainRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
+	"\x04path\x18\x02 \x03(\tB\b\xbaH\x05\x92\x01\x02\b\x01R\x04path\x12\x1a\n" +
+	"\bconfined\x18\x03 \x01(\bR\bconfined\"\xca\x01\n" +
+	"\x0fExplainResponse\x12\x18\n" +
+	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x125\n" +
+	"\banswerer\x18\x02 \x01(\v2\x19.itx.registry.v1.AnswererR\banswerer\x12\x18\n" +
+	"\x04rest\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04rest\x122\n" +
+	"\x05gates\x18\x04 \x03(\v2\x16.itx.registry.v1.GuardB\x04\xb8\x97$\x01R\x05gates\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
 	"\x05items\x18\x01 \x03(\tR\x05items\"\xfd\x02\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
@@ -3799,10 +4263,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xfa\x1a\n" +
+	"\x15DeleteProjectResponse2\xac \n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
-	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12\x9b\x01\n" +
+	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12t\n" +
+	"\bGetChain\x12 .itx.registry.v1.GetChainRequest\x1a!.itx.registry.v1.GetChainResponse\"#\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:chain\x90\x02\x01\x12s\n" +
+	"\aExplain\x12\x1f.itx.registry.v1.ExplainRequest\x1a .itx.registry.v1.ExplainResponse\"%\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/contexts/{ref}:explain\x90\x02\x01\x12\x9b\x01\n" +
 	"\x11ProvideCapability\x12).itx.registry.v1.ProvideCapabilityRequest\x1a*.itx.registry.v1.ProvideCapabilityResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:provideCapability\x12\x97\x01\n" +
 	"\x10RevokeCapability\x12(.itx.registry.v1.RevokeCapabilityRequest\x1a).itx.registry.v1.RevokeCapabilityResponse\".\x82\xd3\xe4\x93\x02(:\x01*\"#/v1/contexts/{ref}:revokeCapability\x12o\n" +
 	"\x06Extend\x12\x1e.itx.registry.v1.ExtendRequest\x1a\x1f.itx.registry.v1.ExtendResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:extend\x12o\n" +
@@ -3818,7 +4284,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
 	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x9b\x01\n" +
 	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12p\n" +
-	"\aGetInfo\x12\x1f.itx.registry.v1.GetInfoRequest\x1a .itx.registry.v1.GetInfoResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/contexts/{ref}/info\x90\x02\x01\x12\x82\x01\n" +
+	"\aGetInfo\x12\x1f.itx.registry.v1.GetInfoRequest\x1a .itx.registry.v1.GetInfoResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/contexts/{ref}/info\x90\x02\x01\x12t\n" +
+	"\bGetUsage\x12 .itx.registry.v1.GetUsageRequest\x1a!.itx.registry.v1.GetUsageResponse\"#\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}/usage\x90\x02\x01\x12\x82\x01\n" +
 	"\n" +
 	"GetContext\x12\".itx.registry.v1.GetContextRequest\x1a#.itx.registry.v1.GetContextResponse\"+\x82\xd3\xe4\x93\x02\"\x12 /v1/contexts/{ref}/contexts/{id}\x90\x02\x01\x12\x83\x01\n" +
 	"\fListContexts\x12$.itx.registry.v1.ListContextsRequest\x1a%.itx.registry.v1.ListContextsResponse\"&\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/contexts/{ref}/contexts\x90\x02\x01\x12\x88\x01\n" +
@@ -3826,7 +4293,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vCreateToken\x12#.itx.registry.v1.CreateTokenRequest\x1a$.itx.registry.v1.CreateTokenResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}/tokens\x12{\n" +
 	"\n" +
 	"ListTokens\x12\".itx.registry.v1.ListTokensRequest\x1a#.itx.registry.v1.ListTokensResponse\"$\x82\xd3\xe4\x93\x02\x1b\x12\x19/v1/contexts/{ref}/tokens\x90\x02\x01\x12\x80\x01\n" +
-	"\vRevokeToken\x12#.itx.registry.v1.RevokeTokenRequest\x1a$.itx.registry.v1.RevokeTokenResponse\"&\x82\xd3\xe4\x93\x02 *\x1e/v1/contexts/{ref}/tokens/{id}\x12w\n" +
+	"\vRevokeToken\x12#.itx.registry.v1.RevokeTokenRequest\x1a$.itx.registry.v1.RevokeTokenResponse\"&\x82\xd3\xe4\x93\x02 *\x1e/v1/contexts/{ref}/tokens/{id}\x12i\n" +
+	"\tGetCaller\x12!.itx.registry.v1.GetCallerRequest\x1a\".itx.registry.v1.GetCallerResponse\"\x15\x82\xd3\xe4\x93\x02\f\x12\n" +
+	"/v1/caller\x90\x02\x01\x12t\n" +
+	"\fCreateSignIn\x12$.itx.registry.v1.CreateSignInRequest\x1a%.itx.registry.v1.CreateSignInResponse\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/sign-ins\x12n\n" +
+	"\n" +
+	"EndSignIns\x12\".itx.registry.v1.EndSignInsRequest\x1a#.itx.registry.v1.EndSignInsResponse\"\x17\x82\xd3\xe4\x93\x02\x0e*\f/v1/sign-ins\x90\x02\x02\x12w\n" +
 	"\rCreateProject\x12%.itx.registry.v1.CreateProjectRequest\x1a&.itx.registry.v1.CreateProjectResponse\"\x17\x82\xd3\xe4\x93\x02\x11:\x01*\"\f/v1/projects\x12t\n" +
 	"\fListProjects\x12$.itx.registry.v1.ListProjectsRequest\x1a%.itx.registry.v1.ListProjectsResponse\"\x17\x82\xd3\xe4\x93\x02\x0e\x12\f/v1/projects\x90\x02\x01\x12y\n" +
 	"\rDeleteProject\x12%.itx.registry.v1.DeleteProjectRequest\x1a&.itx.registry.v1.DeleteProjectResponse\"\x19\x82\xd3\xe4\x93\x02\x13*\x11/v1/projects/{id}B\xbf\x01\n" +
@@ -3844,7 +4316,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -3852,149 +4324,183 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*DescribeResponse)(nil),          // 3: itx.registry.v1.DescribeResponse
 	(*Entry)(nil),                     // 4: itx.registry.v1.Entry
 	(*Guard)(nil),                     // 5: itx.registry.v1.Guard
-	(*Path)(nil),                      // 6: itx.registry.v1.Path
-	(*ProvideCapabilityRequest)(nil),  // 7: itx.registry.v1.ProvideCapabilityRequest
-	(*ProvideCapabilityResponse)(nil), // 8: itx.registry.v1.ProvideCapabilityResponse
-	(*RevokeCapabilityRequest)(nil),   // 9: itx.registry.v1.RevokeCapabilityRequest
-	(*RevokeCapabilityResponse)(nil),  // 10: itx.registry.v1.RevokeCapabilityResponse
-	(*ContextInfo)(nil),               // 11: itx.registry.v1.ContextInfo
-	(*ExtendRequest)(nil),             // 12: itx.registry.v1.ExtendRequest
-	(*ExtendResponse)(nil),            // 13: itx.registry.v1.ExtendResponse
-	(*NarrowRequest)(nil),             // 14: itx.registry.v1.NarrowRequest
-	(*NarrowResponse)(nil),            // 15: itx.registry.v1.NarrowResponse
-	(*GateRequest)(nil),               // 16: itx.registry.v1.GateRequest
-	(*GateResponse)(nil),              // 17: itx.registry.v1.GateResponse
-	(*LiftGuardRequest)(nil),          // 18: itx.registry.v1.LiftGuardRequest
-	(*LiftGuardResponse)(nil),         // 19: itx.registry.v1.LiftGuardResponse
-	(*RunRequest)(nil),                // 20: itx.registry.v1.RunRequest
-	(*RunResponse)(nil),               // 21: itx.registry.v1.RunResponse
-	(*Log)(nil),                       // 22: itx.registry.v1.Log
-	(*GetRunRequest)(nil),             // 23: itx.registry.v1.GetRunRequest
-	(*GetRunResponse)(nil),            // 24: itx.registry.v1.GetRunResponse
-	(*InvokeConfinedRequest)(nil),     // 25: itx.registry.v1.InvokeConfinedRequest
-	(*InvokeConfinedResponse)(nil),    // 26: itx.registry.v1.InvokeConfinedResponse
-	(*RunConfinedRequest)(nil),        // 27: itx.registry.v1.RunConfinedRequest
-	(*RunConfinedResponse)(nil),       // 28: itx.registry.v1.RunConfinedResponse
-	(*AwaitConfinedRequest)(nil),      // 29: itx.registry.v1.AwaitConfinedRequest
-	(*AwaitConfinedResponse)(nil),     // 30: itx.registry.v1.AwaitConfinedResponse
-	(*WatchContextRequest)(nil),       // 31: itx.registry.v1.WatchContextRequest
-	(*WatchContextResponse)(nil),      // 32: itx.registry.v1.WatchContextResponse
-	(*Settings)(nil),                  // 33: itx.registry.v1.Settings
-	(*ConfigureRequest)(nil),          // 34: itx.registry.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 35: itx.registry.v1.ConfigureResponse
-	(*DeleteObjectStateRequest)(nil),  // 36: itx.registry.v1.DeleteObjectStateRequest
-	(*DeleteObjectStateResponse)(nil), // 37: itx.registry.v1.DeleteObjectStateResponse
-	(*GetInfoRequest)(nil),            // 38: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 39: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 40: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 41: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 42: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 43: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 44: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 45: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 46: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 47: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 48: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 49: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 50: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 51: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 52: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 53: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 54: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 55: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 56: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 57: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 58: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 59: itx.registry.v1.DeleteProjectResponse
-	(*Member)(nil),                    // 60: itx.registry.v1.Member
-	(*timestamppb.Timestamp)(nil),     // 61: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 62: itx.registry.v1.SessionRequest
-	(*SessionResponse)(nil),           // 63: itx.registry.v1.SessionResponse
+	(*GetChainRequest)(nil),           // 6: itx.registry.v1.GetChainRequest
+	(*GetChainResponse)(nil),          // 7: itx.registry.v1.GetChainResponse
+	(*Link)(nil),                      // 8: itx.registry.v1.Link
+	(*LinkEntry)(nil),                 // 9: itx.registry.v1.LinkEntry
+	(*Answerer)(nil),                  // 10: itx.registry.v1.Answerer
+	(*ExplainRequest)(nil),            // 11: itx.registry.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 12: itx.registry.v1.ExplainResponse
+	(*Path)(nil),                      // 13: itx.registry.v1.Path
+	(*ProvideCapabilityRequest)(nil),  // 14: itx.registry.v1.ProvideCapabilityRequest
+	(*ProvideCapabilityResponse)(nil), // 15: itx.registry.v1.ProvideCapabilityResponse
+	(*RevokeCapabilityRequest)(nil),   // 16: itx.registry.v1.RevokeCapabilityRequest
+	(*RevokeCapabilityResponse)(nil),  // 17: itx.registry.v1.RevokeCapabilityResponse
+	(*ContextInfo)(nil),               // 18: itx.registry.v1.ContextInfo
+	(*ExtendRequest)(nil),             // 19: itx.registry.v1.ExtendRequest
+	(*ExtendResponse)(nil),            // 20: itx.registry.v1.ExtendResponse
+	(*NarrowRequest)(nil),             // 21: itx.registry.v1.NarrowRequest
+	(*NarrowResponse)(nil),            // 22: itx.registry.v1.NarrowResponse
+	(*GateRequest)(nil),               // 23: itx.registry.v1.GateRequest
+	(*GateResponse)(nil),              // 24: itx.registry.v1.GateResponse
+	(*LiftGuardRequest)(nil),          // 25: itx.registry.v1.LiftGuardRequest
+	(*LiftGuardResponse)(nil),         // 26: itx.registry.v1.LiftGuardResponse
+	(*RunRequest)(nil),                // 27: itx.registry.v1.RunRequest
+	(*RunResponse)(nil),               // 28: itx.registry.v1.RunResponse
+	(*Log)(nil),                       // 29: itx.registry.v1.Log
+	(*GetRunRequest)(nil),             // 30: itx.registry.v1.GetRunRequest
+	(*GetRunResponse)(nil),            // 31: itx.registry.v1.GetRunResponse
+	(*InvokeConfinedRequest)(nil),     // 32: itx.registry.v1.InvokeConfinedRequest
+	(*InvokeConfinedResponse)(nil),    // 33: itx.registry.v1.InvokeConfinedResponse
+	(*RunConfinedRequest)(nil),        // 34: itx.registry.v1.RunConfinedRequest
+	(*RunConfinedResponse)(nil),       // 35: itx.registry.v1.RunConfinedResponse
+	(*AwaitConfinedRequest)(nil),      // 36: itx.registry.v1.AwaitConfinedRequest
+	(*AwaitConfinedResponse)(nil),     // 37: itx.registry.v1.AwaitConfinedResponse
+	(*WatchContextRequest)(nil),       // 38: itx.registry.v1.WatchContextRequest
+	(*WatchContextResponse)(nil),      // 39: itx.registry.v1.WatchContextResponse
+	(*Settings)(nil),                  // 40: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 41: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 42: itx.registry.v1.ConfigureResponse
+	(*DeleteObjectStateRequest)(nil),  // 43: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 44: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 45: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 46: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 47: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 48: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 49: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 50: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 51: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 52: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 53: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 54: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 55: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 56: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 57: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 58: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 59: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 60: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 61: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 62: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 63: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 64: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 65: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 66: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 67: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 68: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 69: itx.registry.v1.SessionRequest
+	(*GetUsageRequest)(nil),           // 70: itx.registry.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),          // 71: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 72: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 73: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 74: itx.registry.v1.SessionResponse
+	(*GetUsageResponse)(nil),          // 75: itx.registry.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),         // 76: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 77: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 78: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
-	6,  // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
-	60, // 3: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
-	61, // 4: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
-	11, // 5: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
-	6,  // 6: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
-	11, // 7: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
-	22, // 8: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	22, // 9: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	24, // 10: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	24, // 11: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	33, // 12: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
-	33, // 13: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	53, // 14: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
-	33, // 15: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
-	11, // 16: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	11, // 17: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	61, // 18: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	61, // 19: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	46, // 20: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	61, // 21: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	53, // 22: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	53, // 23: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 24: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 25: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	7,  // 26: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	9,  // 27: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	12, // 28: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	14, // 29: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	16, // 30: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	18, // 31: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	20, // 32: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	62, // 33: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	23, // 34: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	25, // 35: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
-	27, // 36: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
-	29, // 37: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
-	31, // 38: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	34, // 39: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	36, // 40: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	38, // 41: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	40, // 42: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	42, // 43: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	44, // 44: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	47, // 45: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	49, // 46: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	51, // 47: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	54, // 48: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	56, // 49: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	58, // 50: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 51: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 52: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	8,  // 53: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	10, // 54: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	13, // 55: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	15, // 56: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	17, // 57: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	19, // 58: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	21, // 59: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	63, // 60: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	24, // 61: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	26, // 62: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	28, // 63: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	30, // 64: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	32, // 65: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	35, // 66: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	37, // 67: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	39, // 68: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	41, // 69: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	43, // 70: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	45, // 71: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	48, // 72: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	50, // 73: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	52, // 74: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	55, // 75: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	57, // 76: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	59, // 77: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	51, // [51:78] is the sub-list for method output_type
-	24, // [24:51] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	13, // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
+	8,  // 3: itx.registry.v1.GetChainResponse.chain:type_name -> itx.registry.v1.Link
+	9,  // 4: itx.registry.v1.Link.entries:type_name -> itx.registry.v1.LinkEntry
+	5,  // 5: itx.registry.v1.Link.guards:type_name -> itx.registry.v1.Guard
+	4,  // 6: itx.registry.v1.LinkEntry.entry:type_name -> itx.registry.v1.Entry
+	10, // 7: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
+	10, // 8: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
+	5,  // 9: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
+	67, // 10: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	68, // 11: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	18, // 12: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
+	13, // 13: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
+	18, // 14: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
+	29, // 15: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
+	29, // 16: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
+	31, // 17: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	31, // 18: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	40, // 19: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	40, // 20: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	60, // 21: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	40, // 22: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	18, // 23: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	18, // 24: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	68, // 25: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	68, // 26: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	53, // 27: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	68, // 28: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	60, // 29: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	60, // 30: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 31: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 32: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	6,  // 33: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
+	11, // 34: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
+	14, // 35: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	16, // 36: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	19, // 37: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	21, // 38: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	23, // 39: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	25, // 40: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	27, // 41: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	69, // 42: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	30, // 43: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	32, // 44: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	34, // 45: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	36, // 46: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	38, // 47: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	41, // 48: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	43, // 49: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	45, // 50: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	70, // 51: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	47, // 52: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	49, // 53: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	51, // 54: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	54, // 55: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	56, // 56: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	58, // 57: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	71, // 58: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	72, // 59: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	73, // 60: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	61, // 61: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	63, // 62: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	65, // 63: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 64: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 65: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	7,  // 66: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	12, // 67: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	15, // 68: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	17, // 69: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	20, // 70: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	22, // 71: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	24, // 72: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	26, // 73: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	28, // 74: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	74, // 75: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	31, // 76: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	33, // 77: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	35, // 78: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	37, // 79: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	39, // 80: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	42, // 81: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	44, // 82: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	46, // 83: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	75, // 84: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	48, // 85: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	50, // 86: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	52, // 87: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	55, // 88: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	57, // 89: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	59, // 90: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	76, // 91: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	77, // 92: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	78, // 93: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	62, // 94: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	64, // 95: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	66, // 96: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	64, // [64:97] is the sub-list for method output_type
+	31, // [31:64] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -4004,15 +4510,17 @@ func file_itx_registry_v1_registry_proto_init() {
 	}
 	file_itx_registry_v1_members_proto_init()
 	file_itx_registry_v1_session_proto_init()
+	file_itx_registry_v1_signin_proto_init()
+	file_itx_registry_v1_usage_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
-	file_itx_registry_v1_registry_proto_msgTypes[33].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[40].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   60,
+			NumMessages:   67,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

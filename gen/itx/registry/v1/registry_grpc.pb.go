@@ -21,6 +21,8 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	RegistryService_Invoke_FullMethodName            = "/itx.registry.v1.RegistryService/Invoke"
 	RegistryService_Describe_FullMethodName          = "/itx.registry.v1.RegistryService/Describe"
+	RegistryService_GetChain_FullMethodName          = "/itx.registry.v1.RegistryService/GetChain"
+	RegistryService_Explain_FullMethodName           = "/itx.registry.v1.RegistryService/Explain"
 	RegistryService_ProvideCapability_FullMethodName = "/itx.registry.v1.RegistryService/ProvideCapability"
 	RegistryService_RevokeCapability_FullMethodName  = "/itx.registry.v1.RegistryService/RevokeCapability"
 	RegistryService_Extend_FullMethodName            = "/itx.registry.v1.RegistryService/Extend"
@@ -37,12 +39,16 @@ const (
 	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
 	RegistryService_DeleteObjectState_FullMethodName = "/itx.registry.v1.RegistryService/DeleteObjectState"
 	RegistryService_GetInfo_FullMethodName           = "/itx.registry.v1.RegistryService/GetInfo"
+	RegistryService_GetUsage_FullMethodName          = "/itx.registry.v1.RegistryService/GetUsage"
 	RegistryService_GetContext_FullMethodName        = "/itx.registry.v1.RegistryService/GetContext"
 	RegistryService_ListContexts_FullMethodName      = "/itx.registry.v1.RegistryService/ListContexts"
 	RegistryService_DeleteContext_FullMethodName     = "/itx.registry.v1.RegistryService/DeleteContext"
 	RegistryService_CreateToken_FullMethodName       = "/itx.registry.v1.RegistryService/CreateToken"
 	RegistryService_ListTokens_FullMethodName        = "/itx.registry.v1.RegistryService/ListTokens"
 	RegistryService_RevokeToken_FullMethodName       = "/itx.registry.v1.RegistryService/RevokeToken"
+	RegistryService_GetCaller_FullMethodName         = "/itx.registry.v1.RegistryService/GetCaller"
+	RegistryService_CreateSignIn_FullMethodName      = "/itx.registry.v1.RegistryService/CreateSignIn"
+	RegistryService_EndSignIns_FullMethodName        = "/itx.registry.v1.RegistryService/EndSignIns"
 	RegistryService_CreateProject_FullMethodName     = "/itx.registry.v1.RegistryService/CreateProject"
 	RegistryService_ListProjects_FullMethodName      = "/itx.registry.v1.RegistryService/ListProjects"
 	RegistryService_DeleteProject_FullMethodName     = "/itx.registry.v1.RegistryService/DeleteProject"
@@ -59,6 +65,11 @@ type RegistryServiceClient interface {
 	Invoke(ctx context.Context, in *InvokeRequest, opts ...grpc.CallOption) (*InvokeResponse, error)
 	// Returns what a context offers the caller, own entries first.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// Returns each context that a call is looked up in, with all its entries and what shadows them. It is
+	// for admins and members.
+	GetChain(ctx context.Context, in *GetChainRequest, opts ...grpc.CallOption) (*GetChainResponse, error)
+	// Says what would answer a path, and makes no call. It is for admins and members.
+	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
 	// Puts a capability at a path of a context, in place of any that was there.
 	ProvideCapability(ctx context.Context, in *ProvideCapabilityRequest, opts ...grpc.CallOption) (*ProvideCapabilityResponse, error)
 	// Removes a context's own entry. No call that begins after it returns reaches the entry.
@@ -94,6 +105,8 @@ type RegistryServiceClient interface {
 	DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
+	// Returns how many calls each of a project's capabilities has had, over time. It is an owner verb.
+	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
 	// Finds a descendant by its id, or a child by its name.
 	GetContext(ctx context.Context, in *GetContextRequest, opts ...grpc.CallOption) (*GetContextResponse, error)
 	// Returns a context's descendants, each before its own.
@@ -106,6 +119,12 @@ type RegistryServiceClient interface {
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// Ends a token. Calls that are using it stop within 5 seconds.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// Says what the caller's token is.
+	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error)
+	// Makes the code of a link that signs one browser in to the console, as the caller.
+	CreateSignIn(ctx context.Context, in *CreateSignInRequest, opts ...grpc.CallOption) (*CreateSignInResponse, error)
+	// Ends all the links and the console sessions of the caller's token.
+	EndSignIns(ctx context.Context, in *EndSignInsRequest, opts ...grpc.CallOption) (*EndSignInsResponse, error)
 	// Makes a project. It takes an admin.
 	CreateProject(ctx context.Context, in *CreateProjectRequest, opts ...grpc.CallOption) (*CreateProjectResponse, error)
 	// Returns the caller's projects, by slug.
@@ -136,6 +155,26 @@ func (c *registryServiceClient) Describe(ctx context.Context, in *DescribeReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
 	err := c.cc.Invoke(ctx, RegistryService_Describe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) GetChain(ctx context.Context, in *GetChainRequest, opts ...grpc.CallOption) (*GetChainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetChainResponse)
+	err := c.cc.Invoke(ctx, RegistryService_GetChain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainResponse)
+	err := c.cc.Invoke(ctx, RegistryService_Explain_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -314,6 +353,16 @@ func (c *registryServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest,
 	return out, nil
 }
 
+func (c *registryServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUsageResponse)
+	err := c.cc.Invoke(ctx, RegistryService_GetUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) GetContext(ctx context.Context, in *GetContextRequest, opts ...grpc.CallOption) (*GetContextResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetContextResponse)
@@ -374,6 +423,36 @@ func (c *registryServiceClient) RevokeToken(ctx context.Context, in *RevokeToken
 	return out, nil
 }
 
+func (c *registryServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCallerResponse)
+	err := c.cc.Invoke(ctx, RegistryService_GetCaller_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) CreateSignIn(ctx context.Context, in *CreateSignInRequest, opts ...grpc.CallOption) (*CreateSignInResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateSignInResponse)
+	err := c.cc.Invoke(ctx, RegistryService_CreateSignIn_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) EndSignIns(ctx context.Context, in *EndSignInsRequest, opts ...grpc.CallOption) (*EndSignInsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EndSignInsResponse)
+	err := c.cc.Invoke(ctx, RegistryService_EndSignIns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) CreateProject(ctx context.Context, in *CreateProjectRequest, opts ...grpc.CallOption) (*CreateProjectResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateProjectResponse)
@@ -415,6 +494,11 @@ type RegistryServiceServer interface {
 	Invoke(context.Context, *InvokeRequest) (*InvokeResponse, error)
 	// Returns what a context offers the caller, own entries first.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// Returns each context that a call is looked up in, with all its entries and what shadows them. It is
+	// for admins and members.
+	GetChain(context.Context, *GetChainRequest) (*GetChainResponse, error)
+	// Says what would answer a path, and makes no call. It is for admins and members.
+	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// Puts a capability at a path of a context, in place of any that was there.
 	ProvideCapability(context.Context, *ProvideCapabilityRequest) (*ProvideCapabilityResponse, error)
 	// Removes a context's own entry. No call that begins after it returns reaches the entry.
@@ -450,6 +534,8 @@ type RegistryServiceServer interface {
 	DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)
+	// Returns how many calls each of a project's capabilities has had, over time. It is an owner verb.
+	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
 	// Finds a descendant by its id, or a child by its name.
 	GetContext(context.Context, *GetContextRequest) (*GetContextResponse, error)
 	// Returns a context's descendants, each before its own.
@@ -462,6 +548,12 @@ type RegistryServiceServer interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// Ends a token. Calls that are using it stop within 5 seconds.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// Says what the caller's token is.
+	GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error)
+	// Makes the code of a link that signs one browser in to the console, as the caller.
+	CreateSignIn(context.Context, *CreateSignInRequest) (*CreateSignInResponse, error)
+	// Ends all the links and the console sessions of the caller's token.
+	EndSignIns(context.Context, *EndSignInsRequest) (*EndSignInsResponse, error)
 	// Makes a project. It takes an admin.
 	CreateProject(context.Context, *CreateProjectRequest) (*CreateProjectResponse, error)
 	// Returns the caller's projects, by slug.
@@ -483,6 +575,12 @@ func (UnimplementedRegistryServiceServer) Invoke(context.Context, *InvokeRequest
 }
 func (UnimplementedRegistryServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedRegistryServiceServer) GetChain(context.Context, *GetChainRequest) (*GetChainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetChain not implemented")
+}
+func (UnimplementedRegistryServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
 }
 func (UnimplementedRegistryServiceServer) ProvideCapability(context.Context, *ProvideCapabilityRequest) (*ProvideCapabilityResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ProvideCapability not implemented")
@@ -532,6 +630,9 @@ func (UnimplementedRegistryServiceServer) DeleteObjectState(context.Context, *De
 func (UnimplementedRegistryServiceServer) GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInfo not implemented")
 }
+func (UnimplementedRegistryServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
+}
 func (UnimplementedRegistryServiceServer) GetContext(context.Context, *GetContextRequest) (*GetContextResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetContext not implemented")
 }
@@ -549,6 +650,15 @@ func (UnimplementedRegistryServiceServer) ListTokens(context.Context, *ListToken
 }
 func (UnimplementedRegistryServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedRegistryServiceServer) GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
+}
+func (UnimplementedRegistryServiceServer) CreateSignIn(context.Context, *CreateSignInRequest) (*CreateSignInResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateSignIn not implemented")
+}
+func (UnimplementedRegistryServiceServer) EndSignIns(context.Context, *EndSignInsRequest) (*EndSignInsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EndSignIns not implemented")
 }
 func (UnimplementedRegistryServiceServer) CreateProject(context.Context, *CreateProjectRequest) (*CreateProjectResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateProject not implemented")
@@ -612,6 +722,42 @@ func _RegistryService_Describe_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RegistryServiceServer).Describe(ctx, req.(*DescribeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_GetChain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetChainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).GetChain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_GetChain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).GetChain(ctx, req.(*GetChainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).Explain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_Explain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).Explain(ctx, req.(*ExplainRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -886,6 +1032,24 @@ func _RegistryService_GetInfo_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).GetUsage(ctx, req.(*GetUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_GetContext_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetContextRequest)
 	if err := dec(in); err != nil {
@@ -994,6 +1158,60 @@ func _RegistryService_RevokeToken_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).GetCaller(ctx, req.(*GetCallerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_CreateSignIn_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateSignInRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).CreateSignIn(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_CreateSignIn_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).CreateSignIn(ctx, req.(*CreateSignInRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_EndSignIns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EndSignInsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).EndSignIns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_EndSignIns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).EndSignIns(ctx, req.(*EndSignInsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_CreateProject_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateProjectRequest)
 	if err := dec(in); err != nil {
@@ -1064,6 +1282,14 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RegistryService_Describe_Handler,
 		},
 		{
+			MethodName: "GetChain",
+			Handler:    _RegistryService_GetChain_Handler,
+		},
+		{
+			MethodName: "Explain",
+			Handler:    _RegistryService_Explain_Handler,
+		},
+		{
 			MethodName: "ProvideCapability",
 			Handler:    _RegistryService_ProvideCapability_Handler,
 		},
@@ -1120,6 +1346,10 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RegistryService_GetInfo_Handler,
 		},
 		{
+			MethodName: "GetUsage",
+			Handler:    _RegistryService_GetUsage_Handler,
+		},
+		{
 			MethodName: "GetContext",
 			Handler:    _RegistryService_GetContext_Handler,
 		},
@@ -1142,6 +1372,18 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _RegistryService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _RegistryService_GetCaller_Handler,
+		},
+		{
+			MethodName: "CreateSignIn",
+			Handler:    _RegistryService_CreateSignIn_Handler,
+		},
+		{
+			MethodName: "EndSignIns",
+			Handler:    _RegistryService_EndSignIns_Handler,
 		},
 		{
 			MethodName: "CreateProject",

@@ -1,0 +1,185 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/errs"
+)
+
+// maxSignInBytes bounds the one body that is read for a caller with no token.
+const maxSignInBytes = 1 << 10
+
+// sessions keeps the console's session in a cookie, and decides which requests may use that.
+//
+// SameSite is not enough: tenants' pages may be served from the same site, and so may other programs' from
+// other ports. So the cookie counts only at one of the console's own hosts, in a request that the browser
+// says came from that very origin.
+type sessions struct {
+	authority registryv1.AuthorityServiceClient
+	public    *url.URL // nil without a public URL
+}
+
+func newSessions(config Config) (*sessions, error) {
+	s := &sessions{authority: registryv1.NewAuthorityServiceClient(config.Conn)}
+	if config.PublicURL == "" {
+		return s, nil
+	}
+	public, err := url.Parse(config.PublicURL)
+	if err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https" {
+		return nil, fmt.Errorf("--public-url must be like https://itx.example.com, not %q", config.PublicURL)
+	}
+	s.public = originOf(public.Scheme, public.Host)
+	return s, nil
+}
+
+// SignInLink returns the link that has a sign-in code. The code is in the fragment, which no proxy logs and no
+// preview of the link uses up.
+func SignInLink(base, code string) string { return strings.TrimRight(base, "/") + "/#sign-in=" + code }
+
+// originOf returns an origin as a browser writes it.
+func originOf(scheme, host string) *url.URL {
+	usual := map[string]string{"http": ":80", "https": ":443"}[scheme]
+	return &url.URL{Scheme: scheme, Host: strings.TrimSuffix(strings.ToLower(host), usual)}
+}
+
+// addressed returns the origin that a request was sent to, if it is one of the console's. Nobody else can
+// have a page at an IP address or at localhost, as they can at a name that they point here.
+func (s *sessions) addressed(r *http.Request) (*url.URL, error) {
+	if s.public != nil && *originOf(s.public.Scheme, r.Host) == *s.public {
+		return s.public, nil
+	}
+	origin := originOf("http", r.Host)
+	if r.TLS != nil {
+		origin = originOf("https", r.Host)
+	}
+	if _, err := netip.ParseAddr(origin.Hostname()); err != nil && origin.Hostname() != "localhost" {
+		return nil, errs.Forbidden.Errorf("the console is not served at the host %.100q; use the server's IP address, or name the host in --public-url", r.Host).
+			Because("foreign-host")
+	}
+	return origin, nil
+}
+
+// own returns the console's origin, if a request is one of its pages' own.
+func (s *sessions) own(r *http.Request) (*url.URL, error) {
+	origin, err := s.addressed(r)
+	if err != nil {
+		return nil, err
+	}
+	// A GET has no Origin, and a page that is not in a secure context sends no Sec-Fetch-Site.
+	site, from := r.Header.Get("Sec-Fetch-Site"), cmp.Or(r.Header.Get("Origin"), r.Referer())
+	isFrom := func(origin *url.URL) bool { return origin != nil && strings.HasPrefix(from+"/", origin.String()+"/") }
+	switch {
+	case site != "" && site != "same-origin":
+	case isFrom(origin), from == "" && site != "":
+		return origin, nil
+	case isFrom(s.public): // A proxy has put its own Host in place of the browser's.
+		return s.public, nil
+	}
+	return nil, errs.Forbidden.Errorf(`only the console's own pages at %s may use its session; send "Authorization: Bearer TOKEN"`, origin).Because("foreign-origin")
+}
+
+func (s *sessions) onOwnHost(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if _, err := s.addressed(r); err != nil {
+			WriteError(w, err)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	}
+}
+
+const cookieName = "itx-session"
+
+// cookieAt returns the cookie of an origin. Its name has the port, since a browser keeps cookies by host alone.
+func cookieAt(origin *url.URL, token string, life time.Duration) *http.Cookie {
+	cookie := &http.Cookie{Name: cookieName, Value: token, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode} //nolint:gosec // It is Secure wherever it can be.
+	if port := origin.Port(); port != "" {
+		cookie.Name += "-" + port
+	}
+	if origin.Scheme == "https" {
+		// The prefix keeps a sibling host from setting it.
+		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true
+	}
+	return cookie
+}
+
+// tokenAt returns the session of a request. A second cookie of the name is a sibling host's, so neither counts.
+func tokenAt(origin *url.URL, r *http.Request) string {
+	if cookies := r.CookiesNamed(cookieAt(origin, "", 0).Name); len(cookies) == 1 {
+		return cookies[0].Value
+	}
+	return ""
+}
+
+// authorization returns what a request's calls are to carry: what it gave itself, and else its session.
+func (s *sessions) authorization(w http.ResponseWriter, r *http.Request, given string) (string, error) {
+	if given != "" || !strings.Contains(strings.Join(r.Header["Cookie"], ";"), cookieName) {
+		return given, nil
+	}
+	origin, err := s.own(r)
+	if err != nil {
+		return "", err
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	return "Bearer " + tokenAt(origin, r), nil
+}
+
+// open trades the code of a sign-in link for a session, in place of any that the browser has.
+func (s *sessions) open(w http.ResponseWriter, r *http.Request) {
+	s.change(w, r, func(origin *url.URL) (*http.Cookie, error) {
+		r.Body = http.MaxBytesReader(w, r.Body, maxSignInBytes)
+		request := new(registryv1.OpenSessionRequest)
+		content, err := readBody(r)
+		if err == nil {
+			err = apijson.Unmarshal(content.text, request)
+		}
+		if err != nil {
+			return nil, err
+		}
+		session, err := s.authority.OpenSession(r.Context(), request)
+		if err != nil {
+			return nil, err
+		}
+		_ = s.end(origin, r) // The browser forgets the old one anyway, and the link cannot be used again.
+		return cookieAt(origin, session.GetToken(), time.Until(session.GetExpiresAt().AsTime())), nil
+	})
+}
+
+func (s *sessions) close(w http.ResponseWriter, r *http.Request) {
+	s.change(w, r, func(origin *url.URL) (*http.Cookie, error) {
+		return cookieAt(origin, "", -time.Second), s.end(origin, r)
+	})
+}
+
+func (s *sessions) end(origin *url.URL, r *http.Request) (err error) {
+	if token := tokenAt(origin, r); token != "" {
+		_, err = s.authority.CloseSession(r.Context(), &registryv1.CloseSessionRequest{Token: token})
+	}
+	return err
+}
+
+// change answers a page of the console's with a new cookie.
+func (s *sessions) change(w http.ResponseWriter, r *http.Request, next func(origin *url.URL) (*http.Cookie, error)) {
+	var cookie *http.Cookie
+	origin, err := s.own(r)
+	if err == nil {
+		cookie, err = next(origin)
+	}
+	if err != nil {
+		WriteError(w, err)
+		return
+	}
+	http.SetCookie(w, cookie)
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(http.StatusNoContent)
+}
