@@ -25,7 +25,7 @@ import (
 // internalMethods returns every method that is only for itx's own services.
 func internalMethods() (names []string) {
 	for _, desc := range []grpc.ServiceDesc{
-		streamsv1.JournalService_ServiceDesc, registryv1.AuthorityService_ServiceDesc,
+		streamsv1.JournalService_ServiceDesc, registryv1.AuthorityService_ServiceDesc, registryv1.IngressService_ServiceDesc,
 		egressv1.VaultService_ServiceDesc, egressv1.HoldService_ServiceDesc, itxv1.PortsService_ServiceDesc,
 	} {
 		for _, method := range desc.Methods {

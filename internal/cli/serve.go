@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"time"
@@ -33,9 +34,10 @@ files that those names with _FILE give. On a data folder, the first start makes 
 		Args:    cobra.NoArgs,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&config.HTTP, "http", "127.0.0.1:7410", "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
+	flags.StringVar(&config.HTTP, "http", fmt.Sprint("127.0.0.1:", server.DefaultHTTPPort), "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
 	flags.StringVar(&config.GRPC, "grpc", "127.0.0.1:7411", "the `address` for gRPC")
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which browsers and other servers reach --http")
+	flags.StringVar(&config.AppsURL, "apps-url", "", "the `pattern` of the origins that serve exposed capabilities, such as https://*.apps.example.com; by default *.localhost")
 	flags.StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	flags.StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
 	flags.StringSliceVar(&config.Services, "services", server.AllServices(), "the `names` of the services to run")

@@ -69,6 +69,18 @@ func ProjectOf(id string) (string, bool) {
 	return id, id == Global || ok && len(key) == keyLength && isKey(key)
 }
 
+// Key returns the letters and digits that stand for a project or a context.
+func Key(id string) string { return strings.TrimPrefix(keyOf(id), contextPrefix) }
+
+// OfKey returns the id that has a [Key], if text is one.
+func OfKey(text string) (id string, ok bool) {
+	if id = contextPrefix + text; len(text) == keyLength {
+		id = projectOfKey(text)
+	}
+	_, ok = ProjectOf(id)
+	return id, ok
+}
+
 func keyOf(project string) string {
 	if project == Global {
 		return globalKey

@@ -35,6 +35,8 @@ type Config struct {
 	HTTP, GRPC string
 	// PublicURL is where browsers and other servers reach the HTTP port.
 	PublicURL string
+	// AppsURL is the pattern of the origins that serve exposed capabilities. By default they are *.localhost.
+	AppsURL string
 	// Cluster is the address for the other processes. Without it, they share GRPC.
 	Cluster string
 	// Advertise is where the other replicas reach this one. By default it is where it listens for them.

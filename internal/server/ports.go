@@ -161,6 +161,9 @@ func (s *Server) serveHTTP(users grpc.ClientConnInterface, grpcHandler http.Hand
 		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: 4096, SendPingTimeout: 5 * time.Second, PingTimeout: 7 * time.Second},
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
 	}
+	if s.config.runs(Gateway) {
+		s.httpServer.Handler = gateway.Ingress(gateway.Config{Conn: users, Draining: s.draining}, s.apps, s.httpServer.Handler)
+	}
 	s.httpServer.Protocols.SetHTTP1(true)
 	s.httpServer.Protocols.SetHTTP2(true)
 	s.httpServer.Protocols.SetUnencryptedHTTP2(true)

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/apphost"
+
 	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/telemetry"
 )
@@ -32,6 +34,7 @@ type Server struct {
 	peers     *rpc.Peers
 	channel   *rpc.Channel
 	own       *ownPorts
+	apps      *apphost.Pattern
 
 	services
 	ports
@@ -56,7 +59,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), failed: make(chan error, 1)}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.halt = context.WithCancel(context.Background())
-	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.assemble, s.serve, s.startServices, s.announce} {
+	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.findApps, s.assemble, s.serve, s.startServices, s.announce} {
 		if err := step(ctx); err != nil {
 			now, cancel := context.WithCancel(ctx)
 			cancel()

@@ -52,7 +52,7 @@ type services struct {
 func descsOf(service string) []*grpc.ServiceDesc {
 	return map[string][]*grpc.ServiceDesc{
 		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc},
-		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc},
+		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc},
 		Egress: {
 			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
 			&itxv1.PortsService_ServiceDesc,
@@ -173,7 +173,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 	}
 	s.registry, err = registry.New(registry.Config{
 		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
-		Capabilities: capabilities.All, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
+		Capabilities: capabilities.All, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
 	})
 	if err != nil {
 		return nil, err

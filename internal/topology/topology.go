@@ -149,7 +149,7 @@ func (d *Deployment) configure(p *Process) {
 		p.Env = append(p.Env, "ITX_MASTER_KEY="+d.MasterKey)
 	}
 	if d.Shape != Single {
-		p.Env = append(p.Env, "ITX_CLUSTER_TOKEN="+d.ClusterToken)
+		p.Env = append(p.Env, "ITX_CLUSTER_TOKEN="+d.ClusterToken, "ITX_APPS_URL="+strings.Replace(d.Gateway(0).URL(), "127.0.0.1", "*.localhost", 1))
 		if p.Runs("registry") {
 			p.Args = append(p.Args, "--redis", d.Redis.URL())
 		}

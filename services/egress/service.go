@@ -151,7 +151,7 @@ func (s *Service) Close(ctx context.Context) {
 func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	var path []string
 	switch request.(type) {
-	case *egressv1.ResealSecretsRequest:
+	case *egressv1.ResealSecretsRequest, *egressv1.SealRequest, *egressv1.UnsealRequest:
 		return &registryv1.AdmitRequest{Ref: ident.Global, Path: []string{"secrets", "reseal"}}, nil
 	case *egressv1.FetchRequest:
 		path = []string{"fetch"}

@@ -27,3 +27,12 @@ func (v vault) CheckSecrets(ctx context.Context, request *egressv1.CheckSecretsR
 	}
 	return reply, p.tenure.Check()
 }
+
+func (v vault) Seal(_ context.Context, request *egressv1.SealRequest) (*egressv1.SealResponse, error) {
+	return &egressv1.SealResponse{Sealed: v.s.keys.Wrap(request.GetPurpose(), request.GetData())}, nil
+}
+
+func (v vault) Unseal(_ context.Context, request *egressv1.UnsealRequest) (*egressv1.UnsealResponse, error) {
+	data, err := v.s.keys.Unwrap(request.GetPurpose(), request.GetSealed())
+	return &egressv1.UnsealResponse{Data: data}, err
+}

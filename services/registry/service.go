@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/apphost"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
@@ -47,10 +49,12 @@ type Config struct {
 	Sandbox  *sandbox.Pool
 	// Capabilities returns the first-party capabilities.
 	Capabilities func(grpc.ClientConnInterface, capability.Host) capability.Set
-	AdminToken   string
-	Version      string
-	Metrics      prometheus.Registerer
-	Log          *slog.Logger
+	// Apps says where the gateway serves exposed capabilities. It is nil if that is not known.
+	Apps       *apphost.Pattern
+	AdminToken string
+	Version    string
+	Metrics    prometheus.Registerer
+	Log        *slog.Logger
 }
 
 // How many contexts, and projects' tokens, stay in memory with nothing using them.
@@ -69,12 +73,14 @@ type Service struct {
 	sandbox *sandbox.Pool
 	log     *slog.Logger
 	version string
+	apps    *apphost.Pattern
 
 	journal   processor.Journal
 	streams   streamsv1.StreamsServiceClient
 	self      registryv1.RegistryServiceClient
 	authority registryv1.AuthorityServiceClient
 	holds     egressv1.HoldServiceClient
+	vault     egressv1.VaultServiceClient
 
 	nodes       *resident.Cache[shard.Key, node]
 	keyrings    *resident.Cache[shard.Key, keyring]
@@ -98,6 +104,7 @@ type Service struct {
 
 	settling sync.Mutex     // held while a project is created or deleted
 	naming   [64]sync.Mutex // one is held while a name is given to a child
+	exposing [16]sync.Mutex // one is held while an exposure changes
 	suspects sync.Map       // ids of provisions whose sessions seem to have ended
 }
 
@@ -113,6 +120,8 @@ func New(config Config) (*Service, error) {
 		journal:    processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(config.Conn)},
 		self:       registryv1.NewRegistryServiceClient(config.Conn),
 		authority:  registryv1.NewAuthorityServiceClient(config.Conn),
+		vault:      egressv1.NewVaultServiceClient(config.Conn),
+		apps:       config.Apps,
 		holds:      egressv1.NewHoldServiceClient(config.Conn),
 		nodes:      resident.NewCache[shard.Key, node](idleContexts),
 		keyrings:   resident.NewCache[shard.Key, keyring](idleProjects),
@@ -162,6 +171,7 @@ func (s *Service) RPC() []rpc.Service {
 	return append([]rpc.Service{
 		{Desc: &registryv1.RegistryService_ServiceDesc, Impl: s, Route: s.route, Shards: s.shards},
 		{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{s: s}, Internal: true, Route: s.route, Shards: s.shards},
+		{Desc: &registryv1.IngressService_ServiceDesc, Impl: ingress{s: s}, Internal: true, Route: s.route, Shards: s.shards},
 	}, s.services...)
 }
 

@@ -2,7 +2,10 @@
 
 import { define, host, limits } from "./host.js";
 
-/** @typedef {{ code: string, message: string, details?: unknown }} Coded */
+/**
+ * `details.thrown` is the error as other code in the sandbox threw it. `message` also has its name and its place.
+ * @typedef {{ code: string, message: string, details?: { thrown?: { name: string, message: string } } }} Coded
+ */
 
 /**
  * The errors whose code is kept if they are not caught. A script's own `code` property is not.
@@ -18,7 +21,9 @@ const MAX_TEXT = 16_000;
  * @param {Error} error
  */
 export function codedError(failure, error = new Error()) {
-  define(error, "message", failure.message);
+  const thrown = failure.details?.thrown;
+  if (thrown) define(error, "name", thrown.name);
+  define(error, "message", thrown?.message ?? failure.message);
   define(error, "stack", ownFrames(error));
   Object.assign(error, { code: failure.code }, failure.details !== undefined && { details: failure.details });
   coded.set(error, failure);
@@ -99,7 +104,7 @@ function describeUnbounded(thrown) {
   const message = String(thrown.message);
   const stack = ownFrames(thrown);
   const failure = coded.get(thrown);
-  if (failure) return { ...failure, message, stack };
+  if (failure) return { ...failure, ...(message !== failure.details?.thrown?.message && { message }), stack };
   if (name === "SuppressedError" && "suppressed" in thrown && "error" in thrown) {
     const first = describeUnbounded(thrown.suppressed);
     return { ...first, message: `${first.message}; disposing then failed too: ${describe(thrown.error).message}` };
@@ -108,5 +113,6 @@ function describeUnbounded(thrown) {
     return { code: "LIMIT_EXCEEDED", message: "stack overflow: calls or data are nested too deeply", stack };
   }
   const code = name === "InternalError" && message === "string too long" ? "LIMIT_EXCEEDED" : "CAPABILITY_ERROR";
-  return { code, message: message ? `${name}: ${message}` : String(name), stack };
+  const details = { thrown: { name: String(name), message: message.slice(0, MAX_TEXT).toWellFormed() } };
+  return { code, message: message ? `${name}: ${message}` : String(name), details, stack };
 }

@@ -80,6 +80,21 @@ func (k *Keys) Open(project string, record *egressv1.SecretRecord) (*egressv1.Ma
 	return material, proto.Unmarshal(plain, material)
 }
 
+// Wrap seals data that is handed out. It is never taken for a secret's material, whose binding starts otherwise.
+func (k *Keys) Wrap(purpose string, data []byte) []byte {
+	return k.ciphers[k.current].Seal(nil, nil, data, []byte("\x00"+purpose))
+}
+
+// Unwrap returns what [Keys.Wrap] sealed for a purpose, with any of the keys.
+func (k *Keys) Unwrap(purpose string, sealed []byte) ([]byte, error) {
+	for _, key := range k.ciphers {
+		if data, err := key.Open(nil, nil, sealed, []byte("\x00"+purpose)); err == nil {
+			return data, nil
+		}
+	}
+	return nil, errs.Forbidden.Errorf("the seal is not this server's")
+}
+
 // binding is part of the stored format.
 func binding(project string, s *egressv1.Secret) (bound []byte) {
 	refresh := s.GetRefresh()

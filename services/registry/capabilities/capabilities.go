@@ -81,6 +81,20 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			},
 		},
 		{
+			Name: "expose", OwnerVerbs: true,
+			Instructions: "expose({ name, public? }) serves a capability's fetch(request) over HTTP, and gives its url. It has list() and revoke({ name }).",
+			Capability: capability.Methods{
+				"":       capability.Bind(registry.Expose, whole, options),
+				"list":   capability.Bind(registry.ListExposures, "exposures", options),
+				"revoke": capability.Bind(registry.Unexpose, nothing, options),
+			},
+		},
+		{
+			Name: "shareUrl", OwnerVerbs: true,
+			Instructions: "shareUrl({ name, ttlSeconds? }) gives a link that opens one capability's fetch(request) until it expires.",
+			Capability:   capability.Methods{"": capability.Bind(registry.ShareUrl, "url", options)},
+		},
+		{
 			Name: "admin", OwnerVerbs: true,
 			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents }) and deleteObjectState({ name }).",
 			Capability: capability.Methods{

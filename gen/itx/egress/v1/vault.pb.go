@@ -329,6 +329,199 @@ func (*DeleteSigningSecretResponse) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{5}
 }
 
+type SealRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unseal must be given the same.
+	Purpose       string `protobuf:"bytes,1,opt,name=purpose,proto3" json:"purpose,omitempty"`
+	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SealRequest) Reset() {
+	*x = SealRequest{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SealRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SealRequest) ProtoMessage() {}
+
+func (x *SealRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SealRequest.ProtoReflect.Descriptor instead.
+func (*SealRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SealRequest) GetPurpose() string {
+	if x != nil {
+		return x.Purpose
+	}
+	return ""
+}
+
+func (x *SealRequest) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type SealResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sealed        []byte                 `protobuf:"bytes,1,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SealResponse) Reset() {
+	*x = SealResponse{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SealResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SealResponse) ProtoMessage() {}
+
+func (x *SealResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SealResponse.ProtoReflect.Descriptor instead.
+func (*SealResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SealResponse) GetSealed() []byte {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
+type UnsealRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Purpose       string                 `protobuf:"bytes,1,opt,name=purpose,proto3" json:"purpose,omitempty"`
+	Sealed        []byte                 `protobuf:"bytes,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsealRequest) Reset() {
+	*x = UnsealRequest{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsealRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsealRequest) ProtoMessage() {}
+
+func (x *UnsealRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsealRequest.ProtoReflect.Descriptor instead.
+func (*UnsealRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UnsealRequest) GetPurpose() string {
+	if x != nil {
+		return x.Purpose
+	}
+	return ""
+}
+
+func (x *UnsealRequest) GetSealed() []byte {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
+type UnsealResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnsealResponse) Reset() {
+	*x = UnsealResponse{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnsealResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnsealResponse) ProtoMessage() {}
+
+func (x *UnsealResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnsealResponse.ProtoReflect.Descriptor instead.
+func (*UnsealResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *UnsealResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type FinishRenewalRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -342,7 +535,7 @@ type FinishRenewalRequest struct {
 
 func (x *FinishRenewalRequest) Reset() {
 	*x = FinishRenewalRequest{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +547,7 @@ func (x *FinishRenewalRequest) String() string {
 func (*FinishRenewalRequest) ProtoMessage() {}
 
 func (x *FinishRenewalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +560,7 @@ func (x *FinishRenewalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRenewalRequest.ProtoReflect.Descriptor instead.
 func (*FinishRenewalRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{6}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FinishRenewalRequest) GetNamespace() string {
@@ -399,7 +592,7 @@ type FinishRenewalResponse struct {
 
 func (x *FinishRenewalResponse) Reset() {
 	*x = FinishRenewalResponse{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +604,7 @@ func (x *FinishRenewalResponse) String() string {
 func (*FinishRenewalResponse) ProtoMessage() {}
 
 func (x *FinishRenewalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +617,7 @@ func (x *FinishRenewalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRenewalResponse.ProtoReflect.Descriptor instead.
 func (*FinishRenewalResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{11}
 }
 
 type ResealProjectRequest struct {
@@ -439,7 +632,7 @@ type ResealProjectRequest struct {
 
 func (x *ResealProjectRequest) Reset() {
 	*x = ResealProjectRequest{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +644,7 @@ func (x *ResealProjectRequest) String() string {
 func (*ResealProjectRequest) ProtoMessage() {}
 
 func (x *ResealProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +657,7 @@ func (x *ResealProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealProjectRequest.ProtoReflect.Descriptor instead.
 func (*ResealProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResealProjectRequest) GetNamespace() string {
@@ -499,7 +692,7 @@ type ResealProjectResponse struct {
 
 func (x *ResealProjectResponse) Reset() {
 	*x = ResealProjectResponse{}
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +704,7 @@ func (x *ResealProjectResponse) String() string {
 func (*ResealProjectResponse) ProtoMessage() {}
 
 func (x *ResealProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_vault_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +717,7 @@ func (x *ResealProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealProjectResponse.ProtoReflect.Descriptor instead.
 func (*ResealProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResealProjectResponse) GetResealed() int64 {
@@ -563,7 +756,17 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x1aDeleteSigningSecretRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x1d\n" +
-	"\x1bDeleteSigningSecretResponse\"\x7f\n" +
+	"\x1bDeleteSigningSecretResponse\";\n" +
+	"\vSealRequest\x12\x18\n" +
+	"\apurpose\x18\x01 \x01(\tR\apurpose\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"&\n" +
+	"\fSealResponse\x12\x16\n" +
+	"\x06sealed\x18\x01 \x01(\fR\x06sealed\"A\n" +
+	"\rUnsealRequest\x12\x18\n" +
+	"\apurpose\x18\x01 \x01(\tR\apurpose\x12\x16\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"$\n" +
+	"\x0eUnsealResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x7f\n" +
 	"\x14FinishRenewalRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x123\n" +
 	"\x06record\x18\x02 \x01(\v2\x1b.itx.egress.v1.SecretRecordR\x06record\x12\x14\n" +
@@ -575,11 +778,13 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x05after\x18\x03 \x01(\tR\x05after\"G\n" +
 	"\x15ResealProjectResponse\x12\x1a\n" +
 	"\bresealed\x18\x01 \x01(\x03R\bresealed\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next2\x8f\x04\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next2\xa1\x05\n" +
 	"\fVaultService\x12\\\n" +
 	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12q\n" +
-	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02\x12D\n" +
+	"\x04Seal\x12\x1a.itx.egress.v1.SealRequest\x1a\x1b.itx.egress.v1.SealResponse\"\x03\x90\x02\x01\x12J\n" +
+	"\x06Unseal\x12\x1c.itx.egress.v1.UnsealRequest\x1a\x1d.itx.egress.v1.UnsealResponse\"\x03\x90\x02\x01\x12_\n" +
 	"\rFinishRenewal\x12#.itx.egress.v1.FinishRenewalRequest\x1a$.itx.egress.v1.FinishRenewalResponse\"\x03\x90\x02\x02\x12_\n" +
 	"\rResealProject\x12#.itx.egress.v1.ResealProjectRequest\x1a$.itx.egress.v1.ResealProjectResponse\"\x03\x90\x02\x02B\xae\x01\n" +
 	"\x11com.itx.egress.v1B\n" +
@@ -597,7 +802,7 @@ func file_itx_egress_v1_vault_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_vault_proto_rawDescData
 }
 
-var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CheckSecretsRequest)(nil),         // 0: itx.egress.v1.CheckSecretsRequest
 	(*CheckSecretsResponse)(nil),        // 1: itx.egress.v1.CheckSecretsResponse
@@ -605,28 +810,36 @@ var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CreateSigningSecretResponse)(nil), // 3: itx.egress.v1.CreateSigningSecretResponse
 	(*DeleteSigningSecretRequest)(nil),  // 4: itx.egress.v1.DeleteSigningSecretRequest
 	(*DeleteSigningSecretResponse)(nil), // 5: itx.egress.v1.DeleteSigningSecretResponse
-	(*FinishRenewalRequest)(nil),        // 6: itx.egress.v1.FinishRenewalRequest
-	(*FinishRenewalResponse)(nil),       // 7: itx.egress.v1.FinishRenewalResponse
-	(*ResealProjectRequest)(nil),        // 8: itx.egress.v1.ResealProjectRequest
-	(*ResealProjectResponse)(nil),       // 9: itx.egress.v1.ResealProjectResponse
-	(*v1.Envelope)(nil),                 // 10: itx.v1.Envelope
-	(*SecretRecord)(nil),                // 11: itx.egress.v1.SecretRecord
+	(*SealRequest)(nil),                 // 6: itx.egress.v1.SealRequest
+	(*SealResponse)(nil),                // 7: itx.egress.v1.SealResponse
+	(*UnsealRequest)(nil),               // 8: itx.egress.v1.UnsealRequest
+	(*UnsealResponse)(nil),              // 9: itx.egress.v1.UnsealResponse
+	(*FinishRenewalRequest)(nil),        // 10: itx.egress.v1.FinishRenewalRequest
+	(*FinishRenewalResponse)(nil),       // 11: itx.egress.v1.FinishRenewalResponse
+	(*ResealProjectRequest)(nil),        // 12: itx.egress.v1.ResealProjectRequest
+	(*ResealProjectResponse)(nil),       // 13: itx.egress.v1.ResealProjectResponse
+	(*v1.Envelope)(nil),                 // 14: itx.v1.Envelope
+	(*SecretRecord)(nil),                // 15: itx.egress.v1.SecretRecord
 }
 var file_itx_egress_v1_vault_proto_depIdxs = []int32{
-	10, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
-	11, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
+	14, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
+	15, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
 	0,  // 2: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
 	2,  // 3: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
 	4,  // 4: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
-	6,  // 5: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
-	8,  // 6: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
-	1,  // 7: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
-	3,  // 8: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
-	5,  // 9: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
-	7,  // 10: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
-	9,  // 11: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
-	7,  // [7:12] is the sub-list for method output_type
-	2,  // [2:7] is the sub-list for method input_type
+	6,  // 5: itx.egress.v1.VaultService.Seal:input_type -> itx.egress.v1.SealRequest
+	8,  // 6: itx.egress.v1.VaultService.Unseal:input_type -> itx.egress.v1.UnsealRequest
+	10, // 7: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
+	12, // 8: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
+	1,  // 9: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
+	3,  // 10: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
+	5,  // 11: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
+	7,  // 12: itx.egress.v1.VaultService.Seal:output_type -> itx.egress.v1.SealResponse
+	9,  // 13: itx.egress.v1.VaultService.Unseal:output_type -> itx.egress.v1.UnsealResponse
+	11, // 14: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
+	13, // 15: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
+	9,  // [9:16] is the sub-list for method output_type
+	2,  // [2:9] is the sub-list for method input_type
 	2,  // [2:2] is the sub-list for extension type_name
 	2,  // [2:2] is the sub-list for extension extendee
 	0,  // [0:2] is the sub-list for field type_name
@@ -644,7 +857,7 @@ func file_itx_egress_v1_vault_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_vault_proto_rawDesc), len(file_itx_egress_v1_vault_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,8 @@ const (
 	VaultService_CheckSecrets_FullMethodName        = "/itx.egress.v1.VaultService/CheckSecrets"
 	VaultService_CreateSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/CreateSigningSecret"
 	VaultService_DeleteSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/DeleteSigningSecret"
+	VaultService_Seal_FullMethodName                = "/itx.egress.v1.VaultService/Seal"
+	VaultService_Unseal_FullMethodName              = "/itx.egress.v1.VaultService/Unseal"
 	VaultService_FinishRenewal_FullMethodName       = "/itx.egress.v1.VaultService/FinishRenewal"
 	VaultService_ResealProject_FullMethodName       = "/itx.egress.v1.VaultService/ResealProject"
 )
@@ -39,6 +41,10 @@ type VaultServiceClient interface {
 	CreateSigningSecret(ctx context.Context, in *CreateSigningSecretRequest, opts ...grpc.CallOption) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(ctx context.Context, in *DeleteSigningSecretRequest, opts ...grpc.CallOption) (*DeleteSigningSecretResponse, error)
+	// Encrypts and signs a few bytes with the master key, so that they can be handed out and taken back.
+	Seal(ctx context.Context, in *SealRequest, opts ...grpc.CallOption) (*SealResponse, error)
+	// Returns what Seal was given, or fails with FORBIDDEN.
+	Unseal(ctx context.Context, in *UnsealRequest, opts ...grpc.CallOption) (*UnsealResponse, error)
 	// Stores what came of an OAuth refresh, unless the secret has been set or deleted since it began. The
 	// replica that asked for the token may have lost the project meanwhile.
 	FinishRenewal(ctx context.Context, in *FinishRenewalRequest, opts ...grpc.CallOption) (*FinishRenewalResponse, error)
@@ -84,6 +90,26 @@ func (c *vaultServiceClient) DeleteSigningSecret(ctx context.Context, in *Delete
 	return out, nil
 }
 
+func (c *vaultServiceClient) Seal(ctx context.Context, in *SealRequest, opts ...grpc.CallOption) (*SealResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SealResponse)
+	err := c.cc.Invoke(ctx, VaultService_Seal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *vaultServiceClient) Unseal(ctx context.Context, in *UnsealRequest, opts ...grpc.CallOption) (*UnsealResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnsealResponse)
+	err := c.cc.Invoke(ctx, VaultService_Unseal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *vaultServiceClient) FinishRenewal(ctx context.Context, in *FinishRenewalRequest, opts ...grpc.CallOption) (*FinishRenewalResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FinishRenewalResponse)
@@ -117,6 +143,10 @@ type VaultServiceServer interface {
 	CreateSigningSecret(context.Context, *CreateSigningSecretRequest) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
 	DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error)
+	// Encrypts and signs a few bytes with the master key, so that they can be handed out and taken back.
+	Seal(context.Context, *SealRequest) (*SealResponse, error)
+	// Returns what Seal was given, or fails with FORBIDDEN.
+	Unseal(context.Context, *UnsealRequest) (*UnsealResponse, error)
 	// Stores what came of an OAuth refresh, unless the secret has been set or deleted since it began. The
 	// replica that asked for the token may have lost the project meanwhile.
 	FinishRenewal(context.Context, *FinishRenewalRequest) (*FinishRenewalResponse, error)
@@ -140,6 +170,12 @@ func (UnimplementedVaultServiceServer) CreateSigningSecret(context.Context, *Cre
 }
 func (UnimplementedVaultServiceServer) DeleteSigningSecret(context.Context, *DeleteSigningSecretRequest) (*DeleteSigningSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSigningSecret not implemented")
+}
+func (UnimplementedVaultServiceServer) Seal(context.Context, *SealRequest) (*SealResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Seal not implemented")
+}
+func (UnimplementedVaultServiceServer) Unseal(context.Context, *UnsealRequest) (*UnsealResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unseal not implemented")
 }
 func (UnimplementedVaultServiceServer) FinishRenewal(context.Context, *FinishRenewalRequest) (*FinishRenewalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FinishRenewal not implemented")
@@ -222,6 +258,42 @@ func _VaultService_DeleteSigningSecret_Handler(srv interface{}, ctx context.Cont
 	return interceptor(ctx, in, info, handler)
 }
 
+func _VaultService_Seal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SealRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VaultServiceServer).Seal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VaultService_Seal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VaultServiceServer).Seal(ctx, req.(*SealRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _VaultService_Unseal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnsealRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VaultServiceServer).Unseal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VaultService_Unseal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VaultServiceServer).Unseal(ctx, req.(*UnsealRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _VaultService_FinishRenewal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FinishRenewalRequest)
 	if err := dec(in); err != nil {
@@ -276,6 +348,14 @@ var VaultService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSigningSecret",
 			Handler:    _VaultService_DeleteSigningSecret_Handler,
+		},
+		{
+			MethodName: "Seal",
+			Handler:    _VaultService_Seal_Handler,
+		},
+		{
+			MethodName: "Unseal",
+			Handler:    _VaultService_Unseal_Handler,
 		},
 		{
 			MethodName: "FinishRenewal",

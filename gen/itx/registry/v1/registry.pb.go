@@ -3990,7 +3990,7 @@ var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/ingress.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -4263,7 +4263,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\xac \n" +
+	"\x15DeleteProjectResponse2\x99$\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12t\n" +
@@ -4283,7 +4283,11 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\rAwaitConfined\x12%.itx.registry.v1.AwaitConfinedRequest\x1a&.itx.registry.v1.AwaitConfinedResponse\"?\x82\xd3\xe4\x93\x026\x124/v1/contexts/{ref}/runs/{execution_id}:awaitConfined\x90\x02\x01\x12\x83\x01\n" +
 	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
 	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x9b\x01\n" +
-	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12p\n" +
+	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12o\n" +
+	"\x06Expose\x12\x1e.itx.registry.v1.ExposeRequest\x1a\x1f.itx.registry.v1.ExposeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:expose\x12w\n" +
+	"\bUnexpose\x12 .itx.registry.v1.UnexposeRequest\x1a!.itx.registry.v1.UnexposeResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}:unexpose\x12\x87\x01\n" +
+	"\rListExposures\x12%.itx.registry.v1.ListExposuresRequest\x1a&.itx.registry.v1.ListExposuresResponse\"'\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/contexts/{ref}/exposures\x90\x02\x01\x12w\n" +
+	"\bShareUrl\x12 .itx.registry.v1.ShareUrlRequest\x1a!.itx.registry.v1.ShareUrlResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}:shareUrl\x12p\n" +
 	"\aGetInfo\x12\x1f.itx.registry.v1.GetInfoRequest\x1a .itx.registry.v1.GetInfoResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/contexts/{ref}/info\x90\x02\x01\x12t\n" +
 	"\bGetUsage\x12 .itx.registry.v1.GetUsageRequest\x1a!.itx.registry.v1.GetUsageResponse\"#\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}/usage\x90\x02\x01\x12\x82\x01\n" +
 	"\n" +
@@ -4388,15 +4392,23 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*Member)(nil),                    // 67: itx.registry.v1.Member
 	(*timestamppb.Timestamp)(nil),     // 68: google.protobuf.Timestamp
 	(*SessionRequest)(nil),            // 69: itx.registry.v1.SessionRequest
-	(*GetUsageRequest)(nil),           // 70: itx.registry.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),          // 71: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 72: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 73: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 74: itx.registry.v1.SessionResponse
-	(*GetUsageResponse)(nil),          // 75: itx.registry.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),         // 76: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 77: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 78: itx.registry.v1.EndSignInsResponse
+	(*ExposeRequest)(nil),             // 70: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 71: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 72: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 73: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 74: itx.registry.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),          // 75: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 76: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 77: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 78: itx.registry.v1.SessionResponse
+	(*ExposeResponse)(nil),            // 79: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 80: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 81: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 82: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 83: itx.registry.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),         // 84: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 85: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 86: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
@@ -4449,55 +4461,63 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	38, // 47: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
 	41, // 48: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
 	43, // 49: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	45, // 50: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	70, // 51: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	47, // 52: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	49, // 53: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	51, // 54: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	54, // 55: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	56, // 56: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	58, // 57: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	71, // 58: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	72, // 59: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	73, // 60: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	61, // 61: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	63, // 62: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	65, // 63: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 64: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 65: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	7,  // 66: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	12, // 67: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	15, // 68: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	17, // 69: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	20, // 70: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	22, // 71: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	24, // 72: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	26, // 73: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	28, // 74: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	74, // 75: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	31, // 76: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	33, // 77: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	35, // 78: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	37, // 79: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	39, // 80: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	42, // 81: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	44, // 82: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	46, // 83: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	75, // 84: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	48, // 85: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	50, // 86: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	52, // 87: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	55, // 88: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	57, // 89: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	59, // 90: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	76, // 91: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	77, // 92: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	78, // 93: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	62, // 94: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	64, // 95: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	66, // 96: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	64, // [64:97] is the sub-list for method output_type
-	31, // [31:64] is the sub-list for method input_type
+	70, // 50: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	71, // 51: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	72, // 52: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	73, // 53: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	45, // 54: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	74, // 55: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	47, // 56: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	49, // 57: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	51, // 58: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	54, // 59: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	56, // 60: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	58, // 61: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	75, // 62: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	76, // 63: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	77, // 64: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	61, // 65: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	63, // 66: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	65, // 67: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 68: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 69: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	7,  // 70: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	12, // 71: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	15, // 72: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	17, // 73: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	20, // 74: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	22, // 75: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	24, // 76: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	26, // 77: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	28, // 78: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	78, // 79: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	31, // 80: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	33, // 81: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	35, // 82: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	37, // 83: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	39, // 84: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	42, // 85: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	44, // 86: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	79, // 87: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	80, // 88: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	81, // 89: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	82, // 90: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	46, // 91: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	83, // 92: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	48, // 93: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	50, // 94: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	52, // 95: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	55, // 96: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	57, // 97: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	59, // 98: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	84, // 99: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	85, // 100: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	86, // 101: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	62, // 102: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	64, // 103: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	66, // 104: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	68, // [68:105] is the sub-list for method output_type
+	31, // [31:68] is the sub-list for method input_type
 	31, // [31:31] is the sub-list for extension type_name
 	31, // [31:31] is the sub-list for extension extendee
 	0,  // [0:31] is the sub-list for field type_name
@@ -4508,6 +4528,7 @@ func file_itx_registry_v1_registry_proto_init() {
 	if File_itx_registry_v1_registry_proto != nil {
 		return
 	}
+	file_itx_registry_v1_ingress_proto_init()
 	file_itx_registry_v1_members_proto_init()
 	file_itx_registry_v1_session_proto_init()
 	file_itx_registry_v1_signin_proto_init()

@@ -38,6 +38,10 @@ const (
 	RegistryService_WatchContext_FullMethodName      = "/itx.registry.v1.RegistryService/WatchContext"
 	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
 	RegistryService_DeleteObjectState_FullMethodName = "/itx.registry.v1.RegistryService/DeleteObjectState"
+	RegistryService_Expose_FullMethodName            = "/itx.registry.v1.RegistryService/Expose"
+	RegistryService_Unexpose_FullMethodName          = "/itx.registry.v1.RegistryService/Unexpose"
+	RegistryService_ListExposures_FullMethodName     = "/itx.registry.v1.RegistryService/ListExposures"
+	RegistryService_ShareUrl_FullMethodName          = "/itx.registry.v1.RegistryService/ShareUrl"
 	RegistryService_GetInfo_FullMethodName           = "/itx.registry.v1.RegistryService/GetInfo"
 	RegistryService_GetUsage_FullMethodName          = "/itx.registry.v1.RegistryService/GetUsage"
 	RegistryService_GetContext_FullMethodName        = "/itx.registry.v1.RegistryService/GetContext"
@@ -103,6 +107,14 @@ type RegistryServiceClient interface {
 	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
 	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
 	DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error)
+	// Serves a capability's `fetch` on an origin of its own, or changes whether that is public.
+	Expose(ctx context.Context, in *ExposeRequest, opts ...grpc.CallOption) (*ExposeResponse, error)
+	// Stops serving a capability, and ends the links to it.
+	Unexpose(ctx context.Context, in *UnexposeRequest, opts ...grpc.CallOption) (*UnexposeResponse, error)
+	// Lists what a context exposes, by name.
+	ListExposures(ctx context.Context, in *ListExposuresRequest, opts ...grpc.CallOption) (*ListExposuresResponse, error)
+	// Returns a link that opens one capability until it expires. It exposes the capability, privately, if need be.
+	ShareUrl(ctx context.Context, in *ShareUrlRequest, opts ...grpc.CallOption) (*ShareUrlResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error)
 	// Returns how many calls each of a project's capabilities has had, over time. It is an owner verb.
@@ -343,6 +355,46 @@ func (c *registryServiceClient) DeleteObjectState(ctx context.Context, in *Delet
 	return out, nil
 }
 
+func (c *registryServiceClient) Expose(ctx context.Context, in *ExposeRequest, opts ...grpc.CallOption) (*ExposeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExposeResponse)
+	err := c.cc.Invoke(ctx, RegistryService_Expose_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) Unexpose(ctx context.Context, in *UnexposeRequest, opts ...grpc.CallOption) (*UnexposeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnexposeResponse)
+	err := c.cc.Invoke(ctx, RegistryService_Unexpose_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) ListExposures(ctx context.Context, in *ListExposuresRequest, opts ...grpc.CallOption) (*ListExposuresResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListExposuresResponse)
+	err := c.cc.Invoke(ctx, RegistryService_ListExposures_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) ShareUrl(ctx context.Context, in *ShareUrlRequest, opts ...grpc.CallOption) (*ShareUrlResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShareUrlResponse)
+	err := c.cc.Invoke(ctx, RegistryService_ShareUrl_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest, opts ...grpc.CallOption) (*GetInfoResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetInfoResponse)
@@ -532,6 +584,14 @@ type RegistryServiceServer interface {
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
 	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
 	DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error)
+	// Serves a capability's `fetch` on an origin of its own, or changes whether that is public.
+	Expose(context.Context, *ExposeRequest) (*ExposeResponse, error)
+	// Stops serving a capability, and ends the links to it.
+	Unexpose(context.Context, *UnexposeRequest) (*UnexposeResponse, error)
+	// Lists what a context exposes, by name.
+	ListExposures(context.Context, *ListExposuresRequest) (*ListExposuresResponse, error)
+	// Returns a link that opens one capability until it expires. It exposes the capability, privately, if need be.
+	ShareUrl(context.Context, *ShareUrlRequest) (*ShareUrlResponse, error)
 	// Returns a project, its settings and the server's version.
 	GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error)
 	// Returns how many calls each of a project's capabilities has had, over time. It is an owner verb.
@@ -626,6 +686,18 @@ func (UnimplementedRegistryServiceServer) Configure(context.Context, *ConfigureR
 }
 func (UnimplementedRegistryServiceServer) DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteObjectState not implemented")
+}
+func (UnimplementedRegistryServiceServer) Expose(context.Context, *ExposeRequest) (*ExposeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Expose not implemented")
+}
+func (UnimplementedRegistryServiceServer) Unexpose(context.Context, *UnexposeRequest) (*UnexposeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unexpose not implemented")
+}
+func (UnimplementedRegistryServiceServer) ListExposures(context.Context, *ListExposuresRequest) (*ListExposuresResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListExposures not implemented")
+}
+func (UnimplementedRegistryServiceServer) ShareUrl(context.Context, *ShareUrlRequest) (*ShareUrlResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ShareUrl not implemented")
 }
 func (UnimplementedRegistryServiceServer) GetInfo(context.Context, *GetInfoRequest) (*GetInfoResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetInfo not implemented")
@@ -1014,6 +1086,78 @@ func _RegistryService_DeleteObjectState_Handler(srv interface{}, ctx context.Con
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_Expose_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExposeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).Expose(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_Expose_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).Expose(ctx, req.(*ExposeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_Unexpose_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnexposeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).Unexpose(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_Unexpose_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).Unexpose(ctx, req.(*UnexposeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_ListExposures_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListExposuresRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).ListExposures(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_ListExposures_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).ListExposures(ctx, req.(*ListExposuresRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_ShareUrl_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShareUrlRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).ShareUrl(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_ShareUrl_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).ShareUrl(ctx, req.(*ShareUrlRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_GetInfo_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetInfoRequest)
 	if err := dec(in); err != nil {
@@ -1340,6 +1484,22 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteObjectState",
 			Handler:    _RegistryService_DeleteObjectState_Handler,
+		},
+		{
+			MethodName: "Expose",
+			Handler:    _RegistryService_Expose_Handler,
+		},
+		{
+			MethodName: "Unexpose",
+			Handler:    _RegistryService_Unexpose_Handler,
+		},
+		{
+			MethodName: "ListExposures",
+			Handler:    _RegistryService_ListExposures_Handler,
+		},
+		{
+			MethodName: "ShareUrl",
+			Handler:    _RegistryService_ShareUrl_Handler,
 		},
 		{
 			MethodName: "GetInfo",

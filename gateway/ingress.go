@@ -1,0 +1,193 @@
+package gateway
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/apphost"
+	"github.com/itx/itx/internal/errs"
+)
+
+const (
+	// maxVisitBytes bounds the body of a request to an app.
+	maxVisitBytes = 8 << 20
+	shareCookie   = "itx_share"
+)
+
+// hopHeaders belong to one connection, and pass in neither direction.
+var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
+
+// Ingress returns a handler that serves exposed capabilities on their own hosts, and gives next the other hosts.
+func Ingress(config Config, apps *apphost.Pattern, next http.Handler) http.Handler {
+	client := registryv1.NewIngressServiceClient(config.Conn)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		context, app, ok := apps.Match(r.Host)
+		if !ok {
+			next.ServeHTTP(w, r)
+			return
+		}
+		v := visit{w: w, r: r, origin: apps.Origin(context, app), secure: apps.Secure()}
+		if v.takeLink() {
+			return
+		}
+		request, err := v.request()
+		if err == nil {
+			request.Context, request.App = context, app
+			err = v.answer(config.Draining, client, request)
+		}
+		if err != nil {
+			WriteError(w, err)
+		}
+	})
+}
+
+// A visit is one request to an app.
+type visit struct {
+	w      http.ResponseWriter
+	r      *http.Request
+	origin string
+	secure bool
+}
+
+func (v visit) cookieName() string {
+	if v.secure {
+		return "__Host-" + shareCookie
+	}
+	return shareCookie
+}
+
+// isOwnCookie reports whether a cookie's text starts with a name that itx keeps for itself.
+func isOwnCookie(text string) bool {
+	name := strings.TrimPrefix(strings.ToLower(strings.TrimLeft(text, " \t=")), "__host-")
+	return strings.HasPrefix(name, "itx_") || strings.HasPrefix(name, "itx-")
+}
+
+// withoutShare returns the request's URL, less the seal of a link.
+func (v visit) withoutShare() string {
+	address := *v.r.URL
+	address.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(address.RawQuery, "&"), func(pair string) bool {
+		return strings.HasPrefix(pair, apphost.ShareParameter+"=")
+	}), "&")
+	return v.origin + address.RequestURI()
+}
+
+// takeLink moves the seal of a link that a browser opens into a cookie, where the app's page cannot read it.
+func (v visit) takeLink() bool {
+	share := v.r.URL.Query().Get(apphost.ShareParameter)
+	if share == "" || v.r.Method != http.MethodGet || !strings.Contains(v.r.Header.Get("Accept"), "text/html") {
+		return false
+	}
+	http.SetCookie(v.w, &http.Cookie{Name: v.cookieName(), Value: share, Path: "/", HttpOnly: true, Secure: v.secure, SameSite: http.SameSiteLaxMode}) //nolint:gosec // It is Secure wherever TLS is.
+	v.w.Header().Set("Cache-Control", "no-store")
+	v.w.Header().Set("Referrer-Policy", "no-referrer")
+	http.Redirect(v.w, v.r, v.withoutShare(), http.StatusSeeOther) //nolint:gosec // To the app's own origin.
+	return true
+}
+
+// share returns the seal that the request shows. Other apps are of the same site, so the cookie counts only for the
+// app's own requests, and for a link that is followed.
+func (v visit) share() string {
+	if share := v.r.URL.Query().Get(apphost.ShareParameter); share != "" {
+		return share
+	}
+	header := v.r.Header
+	site, origin := header.Get("Sec-Fetch-Site"), header.Get("Origin")
+	own := site == "same-origin" || site == "" && (origin == "" || origin == v.origin)
+	if cookie, err := v.r.Cookie(v.cookieName()); err == nil && (own || v.r.Method == http.MethodGet && header.Get("Sec-Fetch-Dest") == "document") {
+		return cookie.Value
+	}
+	return ""
+}
+
+func (v visit) request() (*registryv1.VisitRequest, error) {
+	if v.r.Header.Get("Upgrade") == "websocket" {
+		return nil, errs.BadRequest.Errorf("an app takes no WebSocket; stream a response, such as server-sent events")
+	}
+	body, err := io.ReadAll(io.LimitReader(v.r.Body, maxVisitBytes+1))
+	if err != nil {
+		return nil, errs.BadRequest.Errorf("the request's body was cut short; send it again")
+	}
+	if len(body) > maxVisitBytes {
+		return nil, errs.LimitExceeded.Errorf("the body of a request to an app is over the limit of %d MiB", maxVisitBytes>>20)
+	}
+	request := &registryv1.VisitRequest{Method: v.r.Method, Url: strings.ToValidUTF8(v.withoutShare(), "\uFFFD"), Share: strings.ToValidUTF8(v.share(), "")}
+	if v.r.Method != http.MethodGet && v.r.Method != http.MethodHead {
+		request.Body = body
+	}
+	for name, values := range v.r.Header {
+		switch name {
+		case "Cookie":
+			kept := slices.DeleteFunc(strings.Split(strings.Join(values, "; "), ";"), isOwnCookie)
+			if values = []string{strings.TrimSpace(strings.Join(kept, ";"))}; len(kept) == 0 {
+				continue
+			}
+		case "Authorization":
+			values = values[:1]
+			if scheme, token, _ := strings.Cut(values[0], " "); strings.EqualFold(scheme, "Bearer") {
+				request.Token = strings.ToValidUTF8(strings.TrimSpace(token), "\uFFFD")
+			}
+		}
+		for _, text := range values {
+			if !slices.Contains(hopHeaders, name) {
+				request.Headers = append(request.Headers, name, strings.ToValidUTF8(text, "\uFFFD"))
+			}
+		}
+	}
+	return request, nil
+}
+
+// answer returns an error only while nothing has been written.
+func (v visit) answer(draining context.Context, client registryv1.IngressServiceClient, request *registryv1.VisitRequest) error {
+	ctx, cancel := context.WithCancel(v.r.Context())
+	defer cancel()
+	stream, err := client.Visit(ctx, request)
+	if err != nil {
+		return err
+	}
+	part, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if status := part.GetStatus(); status < 200 || status > 599 {
+		return errs.CapabilityError.Errorf("the app answered with the status %d, which is not from 200 to 599", status)
+	}
+	v.writeHead(part)
+	defer context.AfterFunc(draining, cancel)()
+	for {
+		if _, err := v.w.Write(part.GetData()); err != nil || part.GetLast() { //nolint:gosec // The app's own page, on its own origin.
+			return nil //nolint:nilerr // The visitor has gone, or the status allows no body.
+		}
+		_ = http.NewResponseController(v.w).Flush() // The next write fails too.
+		if part, err = stream.Recv(); err != nil {
+			panic(http.ErrAbortHandler) // A body that broke off must not seem whole.
+		}
+	}
+}
+
+// writeHead leaves out the cookies that are itx's, and keeps the others to the app's own host.
+func (v visit) writeHead(head *registryv1.VisitResponse) {
+	header := v.w.Header()
+	for pair := range slices.Chunk(head.GetHeaders(), 2) {
+		name, text := http.CanonicalHeaderKey(pair[0]), pair[1]
+		if name == "Set-Cookie" {
+			parts := strings.Split(text, ";")
+			attributes := slices.DeleteFunc(parts[1:], func(attribute string) bool {
+				key, _, _ := strings.Cut(attribute, "=")
+				return strings.EqualFold(strings.TrimSpace(key), "domain")
+			})
+			if text = strings.Join(parts[:1+len(attributes)], ";"); isOwnCookie(text) {
+				continue
+			}
+		}
+		if name != "Content-Length" && !slices.Contains(hopHeaders, name) {
+			header.Add(name, text)
+		}
+	}
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Origin-Agent-Cluster", "?1")
+	v.w.WriteHeader(int(head.GetStatus()))
+}
