@@ -18,8 +18,8 @@ import (
 // A row is one piece of work, as itx and a peer do it.
 type row struct {
 	key, peerName string
-	// latency says that the figures are milliseconds, of which fewer are better. Otherwise they are rates.
-	latency   bool
+	// cost is the unit of figures of which less is better. Without it they are rates.
+	cost      string
 	itx, peer side
 }
 
@@ -30,7 +30,7 @@ var rows = []row{
 	{key: "append-many", peerName: "JetStream, sync always", itx: appendSDK(topology.Single, callers), peer: appendJetStream},
 	{key: "append-one", peerName: "Redis, fsync always", itx: appendSDK(topology.Single, 1), peer: appendRedis},
 	{key: "append-rest", peerName: "workerd, SQLite objects", itx: appendREST, peer: appendWorkerd},
-	{key: "tail", peerName: "JetStream, sync always", latency: true, itx: tailSDK, peer: tailJetStream},
+	{key: "tail", peerName: "JetStream, sync always", cost: "ms", itx: tailSDK, peer: tailJetStream},
 	{key: "replay", peerName: "JetStream", itx: replaySDK, peer: replayJetStream},
 	{key: "live", peerName: "Cap'n Web relay on Node", itx: liveSDK(1), peer: liveCapnWeb},
 	{key: "live-nats", peerName: "NATS request and reply", itx: liveSDK(1), peer: liveNATS},
@@ -39,6 +39,9 @@ var rows = []row{
 	{key: "script-64", peerName: "workerd Worker Loader", itx: scriptREST(callers, callBack), peer: scriptWorkerd(callers, callBack)},
 	{key: "script-ts", peerName: "workerd, given JavaScript", itx: scriptREST(callers, "const n: number = 1; "+callBack), peer: scriptWorkerd(callers, "const n = 1; "+callBack)},
 	{key: "compute", peerName: "workerd Worker Loader", itx: scriptREST(1, compute), peer: scriptWorkerd(1, compute)},
+	{key: "worker", peerName: "workerd Worker Loader", itx: warmWorker(itxHost), peer: warmWorker(workerdHost)},
+	{key: "counter", peerName: "workerd facets", itx: counters(itxHost), peer: counters(workerdHost)},
+	{key: "worker-memory", peerName: "workerd Worker Loader", cost: "MiB", itx: idleMemory(itxHost), peer: idleMemory(workerdHost)},
 	{key: "egress", peerName: "httputil.ReverseProxy", itx: egressSDK, peer: egressProxy},
 	{key: "append-sql", peerName: "one INSERT for each event", itx: appendSDK(topology.Replicas, callers), peer: appendPostgres},
 }
@@ -74,8 +77,8 @@ func (r row) measure(length time.Duration, runs int) string {
 		}
 	}
 	itx, peer := median(figures[0]), median(figures[1])
-	if r.latency {
-		return fmt.Sprintf("| %s | %.2f ms | %.2f ms | %.2fx | %s |", r.key, itx, peer, peer/itx, r.peerName)
+	if r.cost != "" {
+		return fmt.Sprintf("| %s | %.2f %s | %.2f %s | %.2fx | %s |", r.key, itx, r.cost, peer, r.cost, peer/itx, r.peerName)
 	}
 	return fmt.Sprintf("| %s | %.0f/s | %.0f/s | %.2fx | %s |", r.key, itx, peer, itx/peer, r.peerName)
 }

@@ -73,9 +73,13 @@ func (i instance) connect() client.Handle {
 }
 
 func (s *stage) program(name string, args func(addr, dir string) []string) string {
+	return s.start(name, args).Addr()
+}
+
+func (s *stage) start(name string, args func(addr, dir string) []string) *testenv.Program {
 	p := must(testenv.StartProgram(s.ctx, name, args))
 	s.later(p.Stop)
-	return p.Addr()
+	return p
 }
 
 // nats starts a server, and returns the function that connects to it.
@@ -92,8 +96,10 @@ func (s *stage) nats(jetStream string) func() *nats.Conn {
 	}
 }
 
-func (s *stage) workerd() string {
-	return "http://" + s.program(peerFile("node_modules/workerd/bin/workerd"), func(addr, dir string) []string {
+func (s *stage) workerd() string { return "http://" + s.workerdProgram().Addr() }
+
+func (s *stage) workerdProgram() *testenv.Program {
+	return s.start(peerFile("node_modules/workerd/bin/workerd"), func(addr, dir string) []string {
 		return []string{"serve", "--experimental", peerFile("workerd.capnp"), "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}
 	})
 }

@@ -166,3 +166,16 @@ func TestBadAddressesAreRefusedWithTheirCause(t *testing.T) {
 		p.Invoke(t, []string{"bad"}).Fails(t, errs.NotFound)
 	})
 }
+
+func TestDeployBundlesALocalModule(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		p.CLI(t, "deploy", "greeter", "e2e/stored/project/main.ts", "--props", `{"mark": "!"}`).OK(t)
+		assert.Equal(t, "HELLO, ADA!", p.Invoke(t, []string{"greeter", "greet"}, "Ada").OK(t).Get("result").String())
+		p.CLI(t, "deploy", "counter", "e2e/stored/probe.js", "--class", "Counter").OK(t)
+		assert.EqualValues(t, 1, p.Invoke(t, increment).OK(t).Get("result").Int())
+
+		broken := t.TempDir() + "/broken.ts"
+		require.NoError(t, os.WriteFile(broken, []byte("\ufeff// first\r\nimport x from 'missing';\r\nexport default x;\r\n"), 0o600))
+		p.CLI(t, "deploy", "broken", broken).Fails(t, "broken.ts:2", `"missing"`)
+	})
+}

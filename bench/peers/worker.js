@@ -1,4 +1,4 @@
-// The work of itx's `:append` and `:run` routes, as one would write it for workerd.
+// The work of itx's `:append`, `:run` and `:invoke` routes, as one would write it for workerd.
 
 import { DurableObject, WorkerEntrypoint } from "cloudflare:workers";
 
@@ -25,9 +25,38 @@ export class Admin extends WorkerEntrypoint {
   }
 }
 
+const addresses = new Map();
+
+function load(env, ctx, name) {
+  return env.LOADER.get(name, () => ({
+    compatibilityDate: "2026-12-01",
+    mainModule: "main.js",
+    modules: addresses.get(name).source.modules,
+    env: { admin: ctx.exports.Admin({}) },
+    globalOutbound: null,
+  }));
+}
+
+export class Host extends DurableObject {
+  call(name, method, args) {
+    const facet = this.ctx.facets.get(name, () => ({
+      class: load(this.env, this.ctx, name).getDurableObjectClass(addresses.get(name).className),
+    }));
+    return facet[method](...args);
+  }
+}
+
+function invoke(env, ctx, [name, method], args) {
+  if (name === "provideCapability") return void addresses.set(args[0].name, args[0].capability);
+  if (addresses.get(name).className) return env.HOSTS.getByName(name).call(name, method, args);
+  const entrypoint = load(env, ctx, name).getEntrypoint();
+  return entrypoint[method](...args);
+}
+
 export default {
   async fetch(request, env, ctx) {
-    const { events, code, vars } = await request.json();
+    const { events, code, vars, path, args } = await request.json();
+    if (path) return Response.json({ result: await invoke(env, ctx, path, args) });
     if (events) return Response.json({ events: await env.STREAMS.getByName(request.url).append(events) });
     const worker = env.LOADER.load({
       compatibilityDate: "2026-12-01",

@@ -6,10 +6,14 @@ const config :Workerd.Config = (
       modules = [(name = "worker.js", esModule = embed "worker.js")],
       compatibilityDate = "2026-12-01",
       compatibilityFlags = ["experimental"],
-      durableObjectNamespaces = [(className = "Stream", uniqueKey = "streams", enableSql = true)],
+      durableObjectNamespaces = [
+        (className = "Stream", uniqueKey = "streams", enableSql = true),
+        (className = "Host", uniqueKey = "hosts", enableSql = true),
+      ],
       durableObjectStorage = (localDisk = "disk"),
       bindings = [
         (name = "STREAMS", durableObjectNamespace = "Stream"),
+        (name = "HOSTS", durableObjectNamespace = "Host"),
         (name = "LOADER", workerLoader = ()),
       ],
     )),

@@ -92,8 +92,22 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	flags.BoolVar(&a.json, "json", false, "print JSON, for errors too")
 	withVariables(flags)
 	root.AddCommand(
-		a.serveCommand(), a.runCommand(), a.describeCommand(), a.invokeCommand(), a.replCommand(), a.provideCommand(), a.streamsCommand(),
-		a.secretsCommand(), a.approvalsCommand(), a.projectsCommand(), a.tokensCommand(), a.consoleCommand(), a.protoCommand(), a.typesCommand(), a.versionCommand(),
+		a.serveCommand(),
+		a.runCommand(),
+		a.describeCommand(),
+		a.invokeCommand(),
+		a.replCommand(),
+		a.provideCommand(),
+		a.deployCommand(),
+		a.streamsCommand(),
+		a.secretsCommand(),
+		a.approvalsCommand(),
+		a.projectsCommand(),
+		a.tokensCommand(),
+		a.consoleCommand(),
+		a.protoCommand(),
+		a.typesCommand(),
+		a.versionCommand(),
 	)
 	explainArguments(root)
 	return root

@@ -62,13 +62,14 @@ export interface Kernel {
    * - a function, which is called with the arguments;
    * - an object with a `call` method, which gets `call({ path, args })` for every path under it;
    * - any other object, on whose members the rest of the path is followed;
-   * - a handle, such as `itx.streams.get("/x")`, which is stored as an alias and runs as you.
+   * - a handle, such as `itx.streams.get("/x")`, which is stored as an alias and runs as you;
+   * - an `Address` of stored code, which lasts and runs as you.
    *
    * The first three are live. A script's end removes them. While a client is away, calls to its entries fail
    * UNAVAILABLE, and never reach what they shadow. Clients that provide one path under one `group` share its calls.
    */
   provideCapability(
-    provision: At & Listing & { capability: object; group?: string; members?: Member[] },
+    provision: At & Listing & { capability: Address | object; group?: string; members?: Member[] },
   ): Chain<Provision>;
 
   /** Removes this context's entry at exactly that path. An inherited one can only be shadowed or gated. */
@@ -82,9 +83,9 @@ export interface Kernel {
 
   /**
    * Makes a child, which inherits everything and can shadow any of it. With `parent`, it inherits from that
-   * server instead.
+   * server instead, or from a worker that has `invoke({ path, args })` and `describe()`.
    */
-  extend(options?: Child & { parent?: Server }): Chain<Itx>;
+  extend(options?: Child & { parent?: Server | Address }): Chain<Itx>;
 
   /** Makes a child that inherits only these paths, such as `[["streams"], ["slack", "chat"]]`. */
   narrow(options: Child & { allow: string[][] }): Chain<Itx>;
@@ -157,7 +158,7 @@ export interface Description {
 export interface Entry extends Listing {
   name: string;
   path: string[];
-  kind: "live" | "alias" | "loopback";
+  kind: "live" | "alias" | "loopback" | Address["type"];
   /** Absent on own entries, else a context's id or "defaults". */
   from?: string;
   /** Set on live entries. */
@@ -214,6 +215,12 @@ export interface Defaults {
   /** Finds capabilities, tools and operations by the words in their names, instructions and types. Best first. */
   search(query: string, options?: { limit?: number }): Promise<Hit[]>;
   remote: Remotes;
+  /** The project's own code: the default export of worker.ts in its `config` repo, as it was last pushed. */
+  worker: Any;
+  /** Owners. */
+  expose: Expose;
+  /** Owners. Returns a link that opens one capability's `fetch`: for an hour by default. */
+  shareUrl(options: At & { ttlSeconds?: number }): Promise<string>;
   /** Owners. */
   secrets: Secrets;
   /** Owners. */
@@ -238,6 +245,8 @@ export interface Streams {
 export interface Stream {
   /** Appends all of the events or none, and returns once they are durable. */
   append(...events: EventInput[]): Promise<Event[]>;
+  /** Returns the offset of the last event, or 0. */
+  headOffset(): Promise<number>;
   /** Returns a page: 1,000 events by default. */
   getEvents(options?: Selection & { beforeOffset?: number; limit?: number }): Promise<Event[]>;
   /** Returns the first event that matches, or fails TIMEOUT. Without `afterOffset`, only a new one counts. */
@@ -397,6 +406,32 @@ export interface Server {
   headers?: Record<string, string> | [string, string][];
 }
 
+// ---- Stored code ----
+
+/**
+ * Code that stays. A worker exports a class that extends `WorkerEntrypoint` of "cloudflare:workers", and a
+ * stateful object one that extends `DurableObject`, with SQLite in `this.ctx.storage`. Callers call its methods.
+ * `await this.env.ITX.get()` is the handle of the context that has it. An object's state is kept by that context
+ * and its path, and outlasts a change of source.
+ */
+export type Address =
+  | { type: "dynamic-worker"; source: CodeSource; entrypoint?: string; props?: object }
+  | { type: "dynamic-durable-object"; source: CodeSource; className: string };
+
+/** TypeScript, JavaScript and JSON. `commit` is a hash, or "latest". */
+export type CodeSource = { bundle?: { minify?: boolean; externals?: string[] } } & (
+  | { type: "inline"; mainModule: string; modules: Record<string, string> }
+  | { type: "repo"; repo: string; commit: string; path: string }
+);
+
+export interface Expose {
+  /** Serves a capability's `fetch(request)` on an origin of its own. It takes a member's token unless it is public. */
+  (options: At & { public?: boolean }): Promise<{ url: string }>;
+  list(page?: Page): Promise<{ name: string; path: string[]; public?: boolean; url: string; id: string }[]>;
+  /** Stops serving it, and ends the links to it. */
+  revoke(at: At): Promise<void>;
+}
+
 // ---- What may leave, and who decides ----
 
 /** Secrets are written, and never read. */
@@ -521,6 +556,8 @@ export interface Token {
 export interface Admin {
   info(): Promise<{ project: Project; settings: Settings; version: string }>;
   configure(settings: Settings): Promise<Settings>;
+  /** Deletes all that the stateful object at a path of this context has stored. */
+  deleteObjectState(at: At): Promise<void>;
   /** Counts the calls of each capability, by period, over 24 hours by default. */
   usage(options?: { hours?: number }): Promise<{ since: string; until: string; periodMs: number; usage: Usage[] }>;
 }

@@ -92,7 +92,7 @@ func (o BundleOptions) bundle(find func(importer, specifier string) (File, error
 		Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude, LegalComments: api.LegalCommentsNone, LogLevel: api.LogLevelSilent,
 	})
 	if len(result.Errors) > 0 {
-		return Bundle{}, buildError(result.Errors[0])
+		return Bundle{}, BuildError(result.Errors[0])
 	}
 	var bundle Bundle
 	for _, output := range result.OutputFiles {
@@ -122,7 +122,8 @@ func isExternal(pattern, specifier string) bool {
 	return specifier == pattern || strings.HasPrefix(specifier, pattern+"/")
 }
 
-func buildError(message api.Message) *errs.Error {
+// BuildError returns an error of esbuild's with its file and line.
+func BuildError(message api.Message) *errs.Error {
 	err := errs.BadRequest.Errorf("the code does not build: %.500s", message.Text)
 	at := message.Location
 	if at == nil {

@@ -91,9 +91,19 @@ export async function provide(remote, [provision, ...rest], barrier) {
   if (Object(capability) !== capability || handlerOf(capability) || isAddress) {
     return remote.call([{ ...options, capability }, ...rest], barrier);
   }
-  const standing = new Standing(connection, (link, released) => {
+  const standing = new Standing(connection, async (link, released) => {
     const call = lend(connection, ({ path, args }) => serve(capability, path, args), released);
-    return remote.callOn(link, [{ ...lower(connection, options), capability: { call } }, ...lower(connection, rest)]);
+    const made = { ...lower(connection, options), capability: { call } };
+    try {
+      const provision = await remote.callOn(link, [made, ...lower(connection, rest)]);
+      // The provision's handle has its id. With that, the entry is made again only if it is still this one.
+      options.resumes ??= /** @type {Remote} */ (handlerOf(provision)).path[1];
+      return provision;
+    } catch (/** @type {any} */ error) {
+      if (!options.resumes || error?.code !== "CONFLICT") throw error;
+      standing.drop();
+      return standing.result;
+    }
   });
   await standing.start(barrier);
   return standing.ender("revoke");
@@ -110,6 +120,12 @@ export async function feed(remote, args, barrier) {
   const { connection } = remote;
   const callback = args.at(-1);
   let before = args.slice(0, -1);
+  if (remote.path.at(-1) === "tail" && before[0]?.fromNow) {
+    // Now is fixed here, so that a new link misses nothing. A provider's own `tail` may have no head.
+    const head = new Remote(connection, { context: remote.name.context, path: remote.path.with(-1, "headOffset") });
+    const isStream = remote.path.includes("streams") || remote.path.at(-2) === "stream";
+    if (isStream) before = [{ ...before[0], afterOffset: await head.call([], barrier), fromNow: undefined }];
+  }
   /** @type {Promise<unknown>} */
   let turn = Promise.resolve();
   let disposed = false;

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { inspect } from "node:util";
 import { connectItx, RpcTarget } from "itx";
+import { provideModule } from "itx/bundle";
 import { env, eventually, network, run, upstream } from "./helpers.js";
 
 function connect(t, options) {
@@ -199,6 +200,30 @@ describe("the SDK", { concurrency: true }, () => {
     await provision.revoke();
     await rejects(there.kept(), { code: "NOT_FOUND" });
     await eventually(() => assert.deepEqual(entries, ["replaced", "stuck"]));
+  });
+
+  test("takes back no entry that was revoked while it was away, and misses no event", async (t) => {
+    const net = await network(t);
+    const [itx, other] = [connect(t, { url: net.url }), connect(t)];
+    const child = await itx.extend();
+    const there = await other.contexts.get(await child.describe().context);
+    await child.provideCapability({ name: "revoked", capability: () => "old" });
+    await there.streams.get("log").append({ type: "before" });
+    const types = [];
+    await child.streams.get("log").tail({ fromNow: true }, (events) => void types.push(...events.map((e) => e.type)));
+    net.cut();
+    await there.revokeCapability({ name: "revoked" });
+    await there.streams.get("log").append({ type: "offline" });
+    net.mend();
+    await eventually(() => assert.deepEqual(types, ["offline"]));
+    await rejects(child.revoked(), { code: "NOT_FOUND" });
+  });
+
+  test("bundles a module with its dependencies, and provides it", async (t) => {
+    const itx = await connect(t).extend();
+    const file = new URL("../../../e2e/stored/project/main.ts", import.meta.url);
+    await provideModule(itx, { name: "greeter", file, props: { mark: "!" } });
+    assert.equal(await itx.greeter.greet("Ada"), "HELLO, ADA!");
   });
 
   test("fails a call that has waited too long for the connection", async (t) => {

@@ -89,7 +89,6 @@ test("the runtime is what the types file says", async (t) => {
   await object("text", "itx.fetch", server, { method: "POST", body: "x" });
   await object("revoke", "itx.gate", { name: "x", verdict: "deny" });
   await object("revoke", "itx.remote.mount", { name: "far", url: server, headers: { a: "b" }, instructions: "Far." });
-  called.add("itx.provideCapability");
   await itx.provideCapability({ name: "f", capability: (x) => x, types: "t", meta: { a: 1 }, group: "g" });
   await data("itx.invoke", { path: ["f"], args: [1] });
   await itx.gate({ path: ["f"], verdict: "hold", condition: "args[0] > 1", timeoutMs: 60_000 });
@@ -109,6 +108,7 @@ test("the runtime is what the types file says", async (t) => {
   await data("admin.projects.delete", slug);
 
   await data("stream.append", { type: "x", payload: [1], metadata: { a: 1 }, idempotencyKey: "k", offset: 1 });
+  await data("stream.headOffset");
   await data("stream.getEvents", { afterOffset: 0, beforeOffset: 9, eventTypes: ["x"], limit: 1 });
   await feed('Parameters<Stream["tail"]>[1]', () => data("stream.signal", { type: "s", payload: 1 }), "stream.tail", {
     fromNow: true,
@@ -166,10 +166,19 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.admin.info");
   await data("itx.admin.usage", { hours: 1 });
 
+  const code = { type: "inline", mainModule: "a.ts", modules: { "a.ts": "export default class {}" } };
+  await object("revoke", "itx.provideCapability", { name: "a", capability: { type: "dynamic-worker", source: code } });
+  await data("itx.admin.deleteObjectState", { name: "a" });
+  await data("itx.expose", { name: "worker", public: true });
+  await data("itx.shareUrl", { name: "worker", ttlSeconds: 60 });
+  await data("itx.expose.list");
+  await data("itx.expose.revoke", { name: "worker" });
+
   const defaults = capabilities.filter((entry) => entry.from === "defaults").map((entry) => entry.name);
   lines.push(`(${names(defaults)}) satisfies Record<keyof Defaults, true>;`);
-  const expected = ["itx.fetch", "itx.search"];
-  for (const name of ["projects", ...defaults.filter((name) => !expected.includes(`itx.${name}`))]) {
+  const functions = ["fetch", "search", "shareUrl"];
+  const expected = functions.map((name) => `itx.${name}`);
+  for (const name of ["projects", ...defaults.filter((name) => ![...functions, "worker"].includes(name))]) {
     const methods = await methodsOf(itx[name]);
     lines.push(`(${names(methods)}) satisfies Record<Methods<Itx["${name}"]>, true>;`);
     expected.push(...methods.map((method) => `itx.${name}.${method}`));

@@ -42,6 +42,9 @@ func (m Methods) On(ctx context.Context, target Target, call Call) (value.Value,
 		return method(ctx, target, call.Args)
 	}
 	self, names := strings.Join(call.Self.Path, "."), slices.Sorted(maps.Keys(m))
+	if names = slices.DeleteFunc(names, func(name string) bool { return name == "" }); len(names) == 0 {
+		return "", errs.NotFound.Errorf("%q is a function, and has no method %.200q", self, name)
+	}
 	if name == "" {
 		return "", errs.BadRequest.Errorf("%q is not a function; call one of its methods: %s", self, strings.Join(names, ", "))
 	}

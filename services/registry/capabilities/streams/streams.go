@@ -32,6 +32,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capabil
 	s.stream = capability.Methods{
 		"append":        capability.Bind(c.Append, "events", "events..."),
 		"getEvents":     capability.Bind(c.Read, "events", options),
+		"headOffset":    s.headOffset,
 		"waitForEvent":  capability.Bind(c.WaitForEvent, "event", options),
 		"tail":          s.tail,
 		"signal":        capability.Bind(c.Signal, nothing, options),
@@ -104,6 +105,11 @@ func subscribed(reply *streamsv1.SubscribeResponse) value.Value {
 		return subscription
 	}
 	return `{"signingSecret":` + value.Of(reply.GetSigningSecret()) + "," + subscription[1:]
+}
+
+func (s *streams) headOffset(ctx context.Context, on capability.Target, _ []value.Value) (value.Value, error) {
+	page, err := s.client.Read(ctx, &streamsv1.ReadRequest{Namespace: on.Ref, Path: on.Path, Limit: 1})
+	return value.Of(page.GetHeadOffset()), err
 }
 
 // tail calls a function with each batch of events, and of signals.

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/itx/itx/internal/topology"
+)
+
+// storedCode is what both runtimes load. Only the way to the handle differs.
+const storedCode = `import { DurableObject, WorkerEntrypoint } from "cloudflare:workers";
+export default class extends WorkerEntrypoint {
+  async echo(sent) { await (this.env.ITX ? await this.env.ITX.get() : this.env).admin.info(); return sent; }
+}
+export class Counter extends DurableObject {
+  constructor(ctx, env) { super(ctx, env); ctx.storage.sql.exec("CREATE TABLE IF NOT EXISTS counter (id INTEGER PRIMARY KEY, n INTEGER)"); }
+  increment() { return this.ctx.storage.sql.exec("INSERT INTO counter VALUES (1, 1) ON CONFLICT DO UPDATE SET n = n + 1 RETURNING n").one().n; }
+}`
+
+const idleWorkers = 500
+
+// A codeHost is a runtime that takes itx's requests to provide stored code and to call it.
+type codeHost struct {
+	stage      *stage
+	url, token string
+	pid        int
+	transport  http.RoundTripper
+}
+
+func itxHost(s *stage) codeHost {
+	itx := s.itx(topology.Single)
+	return codeHost{s, itx.Gateway(0).URL(), itx.token, itx.Gateway(0).PID(), newTransport()}
+}
+
+func workerdHost(s *stage) codeHost {
+	server := s.workerdProgram()
+	return codeHost{s, "http://" + server.Addr(), "none", server.PID(), newTransport()}
+}
+
+func (h codeHost) invoke(path, args string) string {
+	return h.stage.exchange(h.transport, http.MethodPost, h.url+"/v1/contexts/default:invoke", "Bearer "+h.token, `{"path":[`+path+`],"args":[`+args+`]}`)
+}
+
+// provide provides code that no other name has.
+func (h codeHost) provide(name, kind string) {
+	code := strconv.Quote(storedCode + "\nexport const name = " + strconv.Quote(name))
+	h.invoke(`"provideCapability"`, fmt.Sprintf(`{"name":%q,"capability":{%s,"source":{"type":"inline","mainModule":"main.js","modules":{"main.js":%s}}}}`, name, kind, code))
+}
+
+func (h codeHost) echo(name, sent string) {
+	expect(strings.Contains(h.invoke(strconv.Quote(name)+`,"echo"`, sent), sent), true)
+}
+
+func warmWorker(start func(*stage) codeHost) side {
+	return func(s *stage) func() float64 {
+		host := start(s)
+		host.provide("w", `"type":"dynamic-worker"`)
+		return s.rate(callers, func(caller, n int) { host.echo("w", payload(caller, n)) })
+	}
+}
+
+func counters(start func(*stage) codeHost) side {
+	return func(s *stage) func() float64 {
+		host := start(s)
+		for i := range callers {
+			host.provide(fmt.Sprint("c", i), `"type":"dynamic-durable-object","className":"Counter"`)
+		}
+		return s.rate(callers, func(caller, n int) {
+			expect(host.invoke(fmt.Sprintf(`"c%d","increment"`, caller), ""), fmt.Sprintf(`{"result":%d}`, n+1))
+		})
+	}
+}
+
+// idleMemory measures the MiB that a runtime grows by for each worker that it loads and calls once.
+func idleMemory(start func(*stage) codeHost) side {
+	return func(s *stage) func() float64 {
+		return func() float64 {
+			host := start(s)
+			for i := range idleWorkers + 1 {
+				host.provide(fmt.Sprint("w", i), `"type":"dynamic-worker"`)
+			}
+			host.echo("w0", payload(0, 0))
+			before := memoryOf(host.pid)
+			for i := range idleWorkers {
+				host.echo(fmt.Sprint("w", i+1), payload(0, i))
+			}
+			return (memoryOf(host.pid) - before) / idleWorkers
+		}
+	}
+}
