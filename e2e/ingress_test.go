@@ -22,7 +22,7 @@ const site = `
 		if (pathname === "/fail") throw new Error("a private detail");
 		if (pathname === "/events") {
 			const itx = await this.env.ITX.get();
-			const steps = [() => "first\\n", () => itx.streams.get("/go").waitForEvent({ afterOffset: 0, timeoutMs: 50000 }).then(() => "second\\n")];
+			const steps = [() => "first\n", () => itx.streams.get("/go").waitForEvent({ afterOffset: 0, timeoutMs: 50000 }).then(() => "second\n")];
 			return new Response(new ReadableStream({ async pull(out) { steps.length ? out.enqueue(new TextEncoder().encode(await steps.shift()())) : out.close(); } }));
 		}
 		const headers = [["set-cookie", "a=1; Domain=localhost; Path=/"], ["set-cookie", "itx_share=x"]];
