@@ -1,0 +1,84 @@
+import { Store } from "../ui/store.ts";
+
+export class ApiError extends Error {
+  code: string;
+  details: Record<string, unknown>;
+
+  constructor({ code, message, details }: { code: string; message: string; details?: Record<string, unknown> }) {
+    super(message);
+    this.code = code;
+    this.details = details ?? {};
+  }
+}
+
+export const hasCode = (error: unknown, ...codes: string[]) => error instanceof ApiError && codes.includes(error.code);
+
+export const unreachable = () => new ApiError({ code: "UNAVAILABLE", message: "The server cannot be reached." });
+
+/** Counts the replies that say that the browser is not signed in. */
+export const refusals = new Store(0);
+
+const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
+
+/** Parses JSON so that a number which a double cannot hold is written again as it came. */
+export function parse(text: string) {
+  if (!rawJSON || !/\d{16}|[\d.]{17}|\de[+-]?\d{3}/i.test(text)) return JSON.parse(text);
+  return JSON.parse(text, (_, value, { source }: { source?: string } = {}) =>
+    typeof value === "number" && source && String(value) !== source ? rawJSON(source) : value,
+  );
+}
+
+/** Makes a request with the session's cookie, and returns a reply that is no error. */
+export async function send(path: string, init: RequestInit = {}) {
+  let response: Response;
+  try {
+    response = await fetch(path, init);
+  } catch {
+    throw init.signal?.aborted ? init.signal.reason : unreachable();
+  }
+  if (response.ok) return response;
+  // An error that is not itx's is a proxy's.
+  const reply = await response.json().catch(() => undefined);
+  if (!reply?.code) throw unreachable();
+  if (reply.code === "UNAUTHENTICATED") refusals.value++;
+  throw new ApiError(reply);
+}
+
+async function call<T>(path: string, init: RequestInit): Promise<T> {
+  const response = await send(path, init);
+  return parse(await response.text().catch(() => Promise.reject(unreachable())));
+}
+
+export type Query = Record<string, string | number | boolean | string[] | undefined>;
+
+export function withQuery(path: string, query: Query) {
+  const pairs = Object.entries(query).flatMap(([name, value]) =>
+    [value ?? []].flat().map((item) => [name, String(item)]),
+  );
+  return pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path;
+}
+
+export const get = <T>(path: string, query: Query = {}) =>
+  call<T>(withQuery(path, query), { signal: AbortSignal.timeout(30_000) });
+
+export const post = <T>(path: string, body: object, signal?: AbortSignal) =>
+  call<T>(path, { method: "POST", body: JSON.stringify(body), signal });
+
+export const remove = (path: string) => send(path, { method: "DELETE" });
+
+/** The most items of a list that the console shows. */
+export const MOST = 10_000;
+
+/** Returns a list's first [MOST] items. */
+export const list = async <T>(path: string, field: string, query: Query = {}) =>
+  (await get<Record<string, T[]>>(path, { ...query, limit: MOST }))[field];
+
+export const contextUrl = (ref: string) => `/v1/contexts/${encodeURIComponent(ref)}`;
+
+/** A path with a dot segment is escaped whole, so that the server refuses it and the browser does not resolve it. */
+export const streamUrl = (project: string, path: string) =>
+  `/v1/streams/${project}/${encodeURIComponent(path.slice(1)).replaceAll("%2F", /(^|\/)\.\.?(\/|$)/.test(path) ? "%2F" : "/")}`;
+
+/** Calls a capability as a script would. */
+export const invoke = async <T>(ref: string, path: string[], ...args: unknown[]) =>
+  (await post<{ result: T }>(`${contextUrl(ref)}:invoke`, { path, args })).result;

@@ -1,0 +1,35 @@
+import type { Caller, Place } from "../place.ts";
+import type { IconName } from "../ui/icons.ts";
+import { agentsPage } from "./agents.ts";
+import { approvalsPage } from "./approvals.ts";
+import { contextsPage } from "./contexts.ts";
+import { projectsPage } from "./projects.ts";
+import { replPage } from "./repl.ts";
+import { rulesPage } from "./rules.ts";
+import { secretsPage } from "./secrets.ts";
+import { streamsPage } from "./streams.ts";
+import { tokensPage } from "./tokens.ts";
+import { usagePage } from "./usage.ts";
+
+export interface Page {
+  /** In the URL. */
+  name: IconName;
+  title: string;
+  draw(place: Place): Node;
+}
+
+const PAGES: Page[] = [
+  { name: "approvals", title: "Approvals", draw: approvalsPage },
+  { name: "agents", title: "Agents", draw: agentsPage },
+  { name: "contexts", title: "Contexts", draw: contextsPage },
+  { name: "streams", title: "Streams", draw: streamsPage },
+  { name: "repl", title: "REPL", draw: replPage },
+  { name: "secrets", title: "Secrets", draw: secretsPage },
+  { name: "rules", title: "Rules", draw: rulesPage },
+  { name: "tokens", title: "Tokens", draw: tokensPage },
+  { name: "usage", title: "Usage", draw: usagePage },
+  { name: "projects", title: "Projects", draw: projectsPage },
+];
+
+/** Returns the pages that a caller can use. The first is where the console opens. */
+export const pagesFor = ({ kind }: Caller) => (kind === "approver" ? PAGES.slice(0, 1) : PAGES);

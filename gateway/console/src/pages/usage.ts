@@ -1,0 +1,145 @@
+import type { Admin, Usage } from "itx";
+import { poll } from "../api/live.ts";
+import { get } from "../api/rest.ts";
+import type { Place } from "../place.ts";
+import { mono } from "../ui/code.ts";
+import { fill, h, view } from "../ui/dom.ts";
+import { count, duration, number } from "../ui/format.ts";
+import { choices, empty, failure, heading, muted, table } from "../ui/parts.ts";
+
+type Report = Awaited<ReturnType<Admin["usage"]>>;
+type Total = Omit<Usage, "at">;
+
+const RANGES = { 3: "3 hours", 24: "Day", 168: "Week", 720: "30 days" };
+/** How many capabilities have a colour of their own. The rest share the last. */
+const SERIES = 5;
+
+function sum(capability: string, rows: Total[]): Total {
+  const of = (field: "calls" | "errors" | "durationUs") => rows.reduce((total, row) => total + row[field], 0);
+  return { capability, calls: of("calls"), errors: of("errors"), durationUs: of("durationUs") };
+}
+
+const meanTime = ({ calls, durationUs }: Total) => duration(durationUs / calls / 1000);
+
+/** Returns the least round number that is at least n, and whose half is whole. */
+function ceiling(n: number) {
+  const power = 10 ** Math.floor(Math.log10(Math.max(n, 1)));
+  return [1, 2, 3, 4, 5, 6, 8, 10].map((step) => step * power).find((top) => top >= n && top % 2 === 0) as number;
+}
+
+function chart({ since, until, periodMs, usage }: Report, seriesOf: (capability: string) => number) {
+  const starts = Array.from(
+    { length: (Date.parse(until) - Date.parse(since)) / periodMs },
+    (_, i) => Date.parse(since) + i * periodMs,
+  );
+  const byStart = Map.groupBy(usage, ({ at }) => Date.parse(at));
+  const periods = starts.map((start) => ({
+    start,
+    rows: byStart.get(start) ?? [],
+    calls: sum("", byStart.get(start) ?? []).calls,
+  }));
+  const peak = periods.reduce((a, b) => (b.calls > a.calls ? b : a));
+  const top = ceiling(peak.calls);
+  const [day, time] = [{ month: "short", day: "numeric" } as const, { hour: "numeric", minute: "2-digit" } as const];
+  const tick = new Intl.DateTimeFormat(undefined, periodMs > 3_600_000 ? day : time);
+  const full = new Intl.DateTimeFormat(undefined, { ...day, ...time });
+
+  const columns = periods.map(({ start, rows, calls }) => {
+    const title = [
+      `${full.format(start)}: ${count(calls, "call")}`,
+      ...rows.slice(0, 20).map((row) => `${row.capability}: ${number(row.calls)}`),
+    ];
+    const parts = [...Map.groupBy(rows, ({ capability }) => seriesOf(capability))].sort(([a], [b]) => a - b);
+    return h(
+      "div.column",
+      { title: title.join("\n") },
+      parts.map(([series, rows]) => {
+        const part = h("div", { "data-series": series });
+        part.style.height = `${(100 * sum("", rows).calls) / top}%`;
+        return part;
+      }),
+    );
+  });
+  return h(
+    "div.chart",
+    {
+      role: "img",
+      "aria-label": `Calls over time. The most, ${number(peak.calls)}, were in the ${duration(periodMs)} from ${full.format(peak.start)}.`,
+    },
+    h(
+      "div.scale",
+      null,
+      [top, top / 2, 0].map((n) => h("span", null, number(n))),
+    ),
+    h("div.columns", null, columns),
+    h(
+      "div.times",
+      null,
+      [starts[0], starts[starts.length >> 1], Date.parse(until)].map((at) => h("span", null, tick.format(at))),
+    ),
+  );
+}
+
+const figure = (name: string, value: string) => h("div", null, h("dt", null, name), h("dd", null, value));
+
+export function usagePage({ url, signal, link }: Place) {
+  let hours = "24";
+  const overview = h("div");
+  const totals = table<Total & { series: number }>(
+    {
+      Capability: ({ capability, series }) =>
+        h("span.line", null, h("span.swatch", { "data-series": series }), mono(capability)),
+      Calls: ({ calls }) => number(calls),
+      Errors: ({ errors }) => (errors > 0 ? number(errors) : muted(0)),
+      "Mean time": meanTime,
+    },
+    ({ capability }) => capability,
+    h("div"),
+  );
+  const show = view<Report>(overview, (report) => {
+    const ranked = [...Map.groupBy(report.usage, ({ capability }) => capability)]
+      .map(([capability, rows]) => sum(capability, rows))
+      .sort((a, b) => b.calls - a.calls)
+      .map((total, rank) => ({ ...total, series: Math.min(rank, SERIES) }));
+    totals.show(ranked);
+    if (ranked.length === 0) {
+      return empty(
+        "usage",
+        "No calls in this time",
+        "Each call of a capability is counted here.",
+        h("a.button", { href: link("repl") }, "Make one in the REPL"),
+      );
+    }
+    const all = sum("", ranked);
+    const series = new Map(ranked.map(({ capability, series }) => [capability, series]));
+    return h(
+      "div.card",
+      null,
+      h(
+        "dl.figures",
+        null,
+        figure("Calls", number(all.calls)),
+        figure("Errors", number(all.errors)),
+        figure("Mean time", meanTime(all)),
+      ),
+      chart(report, (capability) => series.get(capability) as number),
+    );
+  });
+  const refresh: () => void = poll(
+    signal,
+    () => get<Report>(`${url}/usage`, { hours }),
+    { show, fail: (error) => fill(overview, failure(error)) },
+    10_000,
+  );
+  const range = choices<string>("Time", RANGES, hours, (chosen) => {
+    hours = chosen;
+    refresh();
+  });
+  return h(
+    "div.page",
+    null,
+    heading("Usage", "The calls that reached each capability.", range),
+    overview,
+    totals.element,
+  );
+}

@@ -1,0 +1,77 @@
+import { remove, send } from "./api/rest.ts";
+import type { Caller } from "./place.ts";
+import { forgetHistory } from "./repl/history.ts";
+import { code as codeBlock } from "./ui/code.ts";
+import { ask, form } from "./ui/dialog.ts";
+import { type Child, h } from "./ui/dom.ts";
+import { failure } from "./ui/parts.ts";
+
+export const logo = () => h("span.logo", null, h("img", { src: "/console/icon.svg", alt: "" }), "itx");
+
+export const roleOf = ({ kind }: { kind: string }) =>
+  ({ admin: "the admin", member: "a member", approver: "an approver", confined: "confined code" })[kind] ??
+  "the platform";
+
+/** Returns the code of a sign-in link, and takes it out of the address bar and the history. */
+export function takeCode() {
+  const code = location.hash.match(/^#sign-in=(.+)/)?.[1];
+  if (code) history.replaceState(null, "", "/");
+  return code;
+}
+
+export const openSession = (code: string) =>
+  send("/console/session", { method: "POST", body: JSON.stringify({ token: code }) });
+
+export async function closeSession() {
+  await remove("/console/session");
+  forgetHistory();
+}
+
+export function confirmLink(code: string, caller: Caller, done: () => void) {
+  ask(
+    "Use this sign-in link?",
+    `You are signed in as ${roleOf(caller)}. Use the link in place of that only if you made it.`,
+    {
+      verb: "Use the link",
+      submit: () => openSession(code).then(() => done()),
+    },
+  );
+}
+
+function frontDoor(title: string, ...children: Child[]) {
+  document.title = `${title} · itx`;
+  return h("main.door", null, h("div.card", null, logo(), h("h1", null, title), children));
+}
+
+export const waitingPage = () =>
+  frontDoor(
+    "Waiting for the server",
+    h("p.muted", { role: "status" }, "It cannot be reached. This page keeps trying."),
+  );
+
+export function signInPage(problem: unknown, done: () => void) {
+  async function submit({ token }: { token: string }) {
+    if (!/^[!-~]+$/.test(token.trim())) throw new Error("A token is one word of letters, digits and punctuation.");
+    const made = await send("/v1/sign-ins", { method: "POST", headers: { authorization: `Bearer ${token.trim()}` } });
+    await openSession((await made.json()).code);
+    done();
+  }
+  return frontDoor(
+    "Sign in",
+    problem ? failure(new Error((problem as Error).message.replace(/^./, (first) => first.toUpperCase()))) : null,
+    h("p.muted", null, "Open the link that the server printed as it started, or make a new one:"),
+    codeBlock("itx console", { plain: true }),
+    form({
+      fields: {
+        token: {
+          label: "Or use a token",
+          kind: "secret",
+          required: true,
+          hint: "It is traded for a session, and not kept.",
+        },
+      },
+      verb: "Sign in",
+      submit,
+    }),
+  );
+}

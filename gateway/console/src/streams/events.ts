@@ -1,0 +1,86 @@
+import type { Event } from "itx";
+import { sleep } from "../api/live.ts";
+import { get } from "../api/rest.ts";
+import { json } from "../ui/code.ts";
+import { fill, h } from "../ui/dom.ts";
+import { count, words } from "../ui/format.ts";
+import { icon } from "../ui/icons.ts";
+import { badge, failure, iconButton } from "../ui/parts.ts";
+import { Store } from "../ui/store.ts";
+import { EventList } from "./list.ts";
+import { Log } from "./log.ts";
+
+const TYPING_MS = 250;
+
+/** A stream's live tail, with its filters and the event that is chosen. */
+export function eventsPanel(url: string, signal: AbortSignal) {
+  const list = new EventList();
+  const edits = new Store(0);
+  const oninput = () => edits.value++;
+  const types = h("input", {
+    type: "search",
+    "aria-label": "Event types",
+    placeholder: "Types, such as order/*",
+    oninput,
+  });
+  const text = h("input", { type: "search", "aria-label": "Text to find", placeholder: "Text to find", oninput });
+  const offset = h("input.short", { inputmode: "numeric", "aria-label": "Go to an offset", placeholder: "Offset" });
+  const total = h("span.muted.total");
+  const live = badge("live", "good");
+  const resume = h("button.quiet", { onclick: () => list.follow() }, icon("down"), "Follow");
+  const note = h("div.note");
+  const inspector = h("section.inspector", { "aria-label": "The chosen event", hidden: true, tabindex: 0 });
+  const chosen = new Store(0);
+
+  edits.watch(signal, async (edit, turn) => {
+    if (edit > 0) await sleep(TYPING_MS, turn);
+    if (turn.aborted) return;
+    let problem: unknown;
+    const filter = { eventTypes: words(types.value), text: text.value.trim().toLowerCase() };
+    const log = new Log(url, filter, turn, (error) => {
+      problem = error;
+      fill(note, failure(error));
+    });
+    list.ondraw = () => {
+      total.textContent = log.ready ? count(log.length, log.filtered ? "matching event" : "event") : "";
+      [live.hidden, resume.hidden] = [!list.following, list.following];
+      const advice = log.filtered
+        ? "No event matches so far. A type is exact, or a prefix that ends in *."
+        : "No events yet. The first will appear as it is appended.";
+      if (!problem) fill(note, log.ready && log.length === 0 && advice);
+    };
+    offset.onchange = () => Number(offset.value) > 0 && list.choose(log.indexOf(Math.floor(Number(offset.value))));
+    list.show(log);
+  });
+
+  list.onchoose = (at) => {
+    inspector.hidden = false;
+    chosen.value = at;
+  };
+  const close = () => {
+    inspector.hidden = true;
+    list.choose(-1);
+    list.focus();
+  };
+  chosen.watch(signal, async (at, turn) => {
+    if (at === 0) return;
+    const content = await get<{ events: Event[] }>(url, { afterOffset: at - 1, limit: 1 }).then(
+      ({ events }) => json(events[0], { bare: true }),
+      failure,
+    );
+    if (!turn.aborted)
+      fill(
+        inspector,
+        h("header", null, h("h3", null, `Event ${at}`), iconButton("close", "Close the event", close)),
+        content,
+      );
+  });
+
+  return h(
+    "div.events",
+    { onkeydown: ({ key }) => key === "Escape" && !inspector.hidden && close() },
+    h("div.toolbar", null, types, text, offset, h("span.line.status", null, total, live, resume)),
+    h("div.tail", null, list, note),
+    inspector,
+  );
+}

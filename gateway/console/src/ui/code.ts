@@ -1,0 +1,56 @@
+import { type Child, escaped, fill, h } from "./dom.ts";
+import { number } from "./format.ts";
+import { copyButton } from "./parts.ts";
+
+const INVISIBLE = /(?![\n\t ])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+const TOKEN =
+  /(\/\/.*|\/\*[\s\S]*?\*\/)|("(?:[^"\\\n]|\\.)*")(?=:)|("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`(?:[^`\\]|\\.)*`)|(\b(?:\d[\d._e+-]*|true|false|null|undefined)\b)|\b(async|await|const|let|return|if|else|for|of|while|try|catch|throw|new|function|export|default|interface|type|using)\b/g;
+const TOKEN_CLASSES = ["comment", "key", "string", "literal", "keyword"];
+/** A longer text is shown in full only on request, and with no colours. */
+const LONG = 30_000;
+
+/** Returns text in which each character that cannot be seen is an escape that can. */
+export function exact(text: string): Child[] {
+  const parts: Child[] = [];
+  let from = 0;
+  for (const { 0: character, index } of text.matchAll(INVISIBLE)) {
+    const spelled = character === "\r" ? "\\r" : escaped(character);
+    parts.push(text.slice(from, index), parts.length < 2000 ? h("span.escape", null, spelled) : spelled);
+    from = index + character.length;
+  }
+  return [...parts, text.slice(from)];
+}
+
+function coloured(text: string): Child[] {
+  const parts: Child[] = [];
+  let from = 0;
+  for (const match of text.matchAll(TOKEN)) {
+    const kind = TOKEN_CLASSES[match.slice(1).findIndex(Boolean)];
+    parts.push(exact(text.slice(from, match.index)), h(`span.${kind}`, null, exact(match[0])));
+    from = match.index + match[0].length;
+  }
+  return [...parts, exact(text.slice(from))];
+}
+
+/** A block of code or data, character for character. */
+export function code(text: string, options: { plain?: boolean; bare?: boolean } = {}) {
+  const pre = h("pre", null, options.plain || text.length > LONG ? exact(text.slice(0, LONG)) : coloured(text));
+  const more = h("button.more", null, `Show the other ${number(text.length - LONG)} characters`);
+  more.onclick = () => {
+    fill(pre, exact(text));
+    more.remove();
+  };
+  return h("div.code", { "data-bare": options.bare }, pre, text.length > LONG && more, copyButton(text));
+}
+
+export function json(value: unknown, options?: { bare?: boolean }) {
+  const line = JSON.stringify(value) ?? "undefined";
+  return code(
+    line.length <= 60
+      ? (JSON.stringify(value, null, 1)?.replace(/\n */g, " ") ?? line)
+      : JSON.stringify(value, null, 2),
+    options,
+  );
+}
+
+export const mono = (text: string) => h("code", null, exact(text));
