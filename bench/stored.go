@@ -45,7 +45,7 @@ func (h codeHost) invoke(path, args string) string {
 
 // provide provides code that no other name has.
 func (h codeHost) provide(name, kind string) {
-	code := strconv.Quote(storedCode + "\nexport const name = " + strconv.Quote(name))
+	code := strconv.Quote(storedCode + "\nglobalThis.own = " + strconv.Quote(name))
 	h.invoke(`"provideCapability"`, fmt.Sprintf(`{"name":%q,"capability":{%s,"source":{"type":"inline","mainModule":"main.js","modules":{"main.js":%s}}}}`, name, kind, code))
 }
 

@@ -10,6 +10,8 @@ import { host, INSPECT, TO_WIRE } from "./host.js";
 
 const HANDLER = Symbol("handler");
 const target = () => {};
+const KEPT_MEMBERS = 12;
+const KEPT_DEPTH = 3;
 
 /** @param {any} value */
 export function remoteOf(value) {
@@ -74,6 +76,12 @@ class Chain {
 /** A path under a context or under a live value. */
 export class Remote extends Chain {
   /**
+   * The first members that were asked for. Loops and stored code ask for the same ones again and again.
+   * @type {Map<string, unknown> | undefined}
+   */
+  #members;
+
+  /**
    * @param {string} context Empty for a live value.
    * @param {string} live Empty for a handle.
    * @param {string[]} path
@@ -98,12 +106,16 @@ export class Remote extends Chain {
    * @param {string | symbol} key
    */
   get(_, key) {
-    const own = super.get(_, key);
+    const own = this.#members?.get(/** @type {string} */ (key)) ?? super.get(_, key);
     if (own) return own;
     if (typeof key === "symbol") {
       return this.disposable ? this.disposer(key, (site) => this.dispose(site)) : undefined;
     }
-    return key === "then" || key === "constructor" || key === "__proto__" ? undefined : this.at([key]).proxy();
+    if (key === "then" || key === "constructor" || key === "__proto__") return undefined;
+    const member = this.at([key]).proxy();
+    this.#members ??= new Map();
+    if (this.#members.size < KEPT_MEMBERS && this.path.length < KEPT_DEPTH) this.#members.set(key, member);
+    return member;
   }
 
   /**
@@ -213,6 +225,8 @@ export class Pending extends Chain {
    */
   get(_, key) {
     if (key === "then" || key === "catch" || key === "finally") {
+      const settled = this.path.length === 0 ? this.promise : undefined;
+      if (settled) return settled[key].bind(settled);
       return (/** @type {any} */ first, /** @type {any} */ second) =>
         /** @type {any} */ (this.settled())[key](first, second);
     }

@@ -86,7 +86,11 @@ export function importLive(id, disposable) {
 export async function serve(id, liveId, path, args) {
   const cause = beginServing(id);
   try {
-    await answer(id, await call(liveId, JSON.parse(path), decode(args)));
+    let result = call(liveId, JSON.parse(path), decode(args));
+    // An await costs as much as the rest of a short call.
+    if (Object(result) === result) result = await result;
+    const sending = answer(id, result);
+    if (sending) await sending;
   } catch (error) {
     host.sendThrow(id, 0, JSON.stringify(describe(error)));
   }
@@ -97,9 +101,18 @@ export async function serve(id, liveId, path, args) {
  * Sends the result of an inbound call, or with the id 0 that of the script.
  * @param {number} id
  * @param {unknown} result
+ * @returns {Promise<void> | void} A promise if the result holds any.
  */
-export async function answer(id, result) {
-  const texts = result === undefined ? [""] : await encode([result], id === 0);
+export function answer(id, result) {
+  const texts = result === undefined ? [""] : encode([result], id === 0);
+  return Array.isArray(texts) ? sendAnswer(id, texts) : texts.then((settled) => sendAnswer(id, settled));
+}
+
+/**
+ * @param {number} id
+ * @param {string[]} texts
+ */
+function sendAnswer(id, texts) {
   checkSize("the result is", texts);
   host.sendReturn(id, 0, texts[0]);
 }
@@ -128,7 +141,7 @@ function call(id, path, args) {
  * @returns {unknown}
  */
 export function replay(target, holder, path, args, guarded) {
-  if (typeof target === "object" && hasMember(target, "call") && typeof target.call === "function") {
+  if (typeof target === "object" && typeof target?.call === "function" && hasMember(target, "call")) {
     return target.call({ path, args });
   }
   for (let i = 0; i < path.length; i++) {
@@ -179,6 +192,9 @@ function hasMember(value, name) {
   if (name === "constructor" || name === "__proto__") return false;
   if (typeof value === "function" && ["prototype", "name", "length"].includes(name)) {
     return Object.prototype.propertyIsEnumerable.call(value, name);
+  }
+  if (Object(value) === value && value !== Object.prototype && Object.hasOwn(/** @type {object} */ (value), name)) {
+    return value !== Function.prototype;
   }
   return classChain(value).some((link) => Object.hasOwn(link, name));
 }

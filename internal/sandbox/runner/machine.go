@@ -17,7 +17,7 @@ type machine struct {
 	start, load, reply, serve, tick, idle engine.Value
 }
 
-func newMachine(s *server) (*machine, error) {
+func newMachine(s *server, reusable bool) (*machine, error) {
 	m := &machine{}
 	var err error
 	m.vm, err = engine.New(engine.Config{
@@ -34,7 +34,9 @@ func newMachine(s *server) (*machine, error) {
 		m.vm.Close()
 		return nil, fmt.Errorf("loading the prelude: %w", err)
 	}
-	m.vm.Snapshot()
+	if reusable {
+		m.vm.Snapshot()
+	}
 	return m, nil
 }
 

@@ -57,7 +57,7 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 	}
 	// The first machine compiles the prelude, and the second is ready for the first script.
 	for range 2 {
-		m, err := newMachine(s)
+		m, err := newMachine(s, true)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (s *server) execute(r *run) {
 			s.fatal(fmt.Errorf("the engine faulted: %v\n%s", fault, debug.Stack()))
 		}
 	}()
-	m, err := s.machine()
+	m, err := s.machine(r.stored)
 	if err != nil {
 		s.fatal(err)
 	}
@@ -113,12 +113,13 @@ func (s *server) execute(r *run) {
 	s.recycle(m)
 }
 
-func (s *server) machine() (*machine, error) {
+// machine returns one for a run. A run that lasts gets one with no snapshot, which would double its memory.
+func (s *server) machine(lasting bool) (*machine, error) {
 	s.mu.Lock()
 	last := len(s.idle) - 1
-	if last < 0 {
+	if last < 0 || lasting {
 		s.mu.Unlock()
-		return newMachine(s)
+		return newMachine(s, !lasting)
 	}
 	defer s.mu.Unlock()
 	m := s.idle[last]

@@ -1,7 +1,7 @@
 // One loaded instance of stored code: a stateless worker, or a stateful object.
 
 import { codedError } from "../errors.js";
-import { Pending, Remote } from "../handles.js";
+import { Remote } from "../handles.js";
 import { host } from "../host.js";
 import { replay } from "../live.js";
 import { env, waitUntil } from "./workers.js";
@@ -22,7 +22,10 @@ const ALARM = "alarm";
  */
 export function load(home, config, abort) {
   const handle = new Remote(home, "", [], false).proxy();
-  env.ITX = { get: () => new Pending(Promise.resolve(handle), []).proxy() };
+  // A real promise is the quickest to await. What it lacks, it takes from the handle.
+  const chained = new Proxy(Promise.prototype, { get: (own, key) => Reflect.get(key in own ? own : handle, key) });
+  const promised = Object.setPrototypeOf(Promise.resolve(handle), chained);
+  env.ITX = { get: () => promised };
 
   /** @type {Set<Promise<unknown>>} Calls wait until there are none. */
   const blocks = new Set();
