@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/itx/itx/internal/topology"
 )
@@ -19,7 +20,10 @@ export class Counter extends DurableObject {
   increment() { return this.ctx.storage.sql.exec("INSERT INTO counter VALUES (1, 1) ON CONFLICT DO UPDATE SET n = n + 1 RETURNING n").one().n; }
 }`
 
-const idleWorkers = 500
+const (
+	idleWorkers = 500
+	idleFor     = 2 * time.Second
+)
 
 // A codeHost is a runtime that takes itx's requests to provide stored code and to call it.
 type codeHost struct {
@@ -82,10 +86,12 @@ func idleMemory(start func(*stage) codeHost) side {
 				host.provide(fmt.Sprint("w", i), `"type":"dynamic-worker"`)
 			}
 			host.echo("w0", payload(0, 0))
+			time.Sleep(idleFor)
 			before := memoryOf(host.pid)
 			for i := range idleWorkers {
 				host.echo(fmt.Sprint("w", i+1), payload(0, i))
 			}
+			time.Sleep(idleFor)
 			return (memoryOf(host.pid) - before) / idleWorkers
 		}
 	}

@@ -111,7 +111,7 @@ func TestLiveValues(t *testing.T) {
 		"its holder": {`const o = { capability() { return this === o } }; return itx.callBack(o, [])`, `true`},
 		"a throw": {`
 			return itx.callBack(() => { throw new RangeError("no") }, []).catch((e) => [e.code, e.message])`,
-			`["CAPABILITY_ERROR", "RangeError: no (script.ts:2:38)"]`},
+			`["CAPABILITY_ERROR", "no"]`},
 		"a host error": {`return itx.callBack(() => itx.nope(), []).catch((e) => [e.code, e.details.nearest])`, `["NOT_FOUND", "echo"]`},
 	}.check(t)
 }

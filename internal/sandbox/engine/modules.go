@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 
@@ -58,9 +57,8 @@ func (vm *VM) load(file string) (uintptr, error) {
 	var module Value
 	var err error
 	if bytecode, ok := vm.config.Library.bytecode.Load(file); ok {
-		p, size := cString(vm, bytecode.([]byte))
-		module, err = checked(lib.XJS_ReadObject(vm.tls, vm.ctx, p, size, lib.MJS_READ_OBJ_BYTECODE))
-		vm.free(p)
+		code := bytecode.([]byte)
+		module, err = checked(lib.XJS_ReadObject(vm.tls, vm.ctx, address(code), lib.Tsize_t(len(code)), lib.MJS_READ_OBJ_BYTECODE))
 	} else {
 		module, err = vm.compileForLibrary(file)
 	}
@@ -90,8 +88,14 @@ func (vm *VM) compileForLibrary(file string) (Value, error) {
 	if p == 0 {
 		return Value{}, ErrThrown
 	}
-	vm.config.Library.bytecode.Store(file, slices.Clone(bytesAt(p, *at[int](size))))
-	vm.free(p)
+	defer vm.free(p)
+	// The engine reads it in place, so it lies outside Go's heap.
+	code, err := mapPages(*at[int](size))
+	if err != nil {
+		return Value{}, err
+	}
+	copy(code, bytesAt(p, len(code)))
+	vm.config.Library.bytecode.Store(file, code)
 	return Value(program), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/engine"
@@ -28,7 +29,11 @@ type Config struct {
 // an error's text and stack.
 func (c Config) MaxFrame() int { return max(c.Value, c.LogBytes) + 256<<10 }
 
-const maxIdleMachines = 64
+const (
+	maxIdleMachines = 64
+	// trimAfter is how long after the last load the litter of loading goes back to the system.
+	trimAfter = time.Second
+)
 
 type server struct {
 	conn     *frame.Conn
@@ -37,6 +42,7 @@ type server struct {
 	budget   *engine.Budget
 	watchdog *watchdog
 	fatal    func(error)
+	trim     *time.Timer
 
 	mu   sync.Mutex
 	runs map[uint64]*run
@@ -53,6 +59,7 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 		budget:   engine.NewBudget(config.ChildMemory),
 		watchdog: newWatchdog(),
 		fatal:    fatal,
+		trim:     time.AfterFunc(trimAfter, debug.FreeOSMemory),
 		runs:     map[uint64]*run{},
 	}
 	// The first machine compiles the prelude, and the second is ready for the first script.
@@ -80,6 +87,9 @@ func (s *server) dispatch(f frame.Frame) {
 		r = newRun(s, f)
 		s.runs[f.Run] = r
 		go s.execute(r)
+		if r.stored {
+			s.trim.Reset(trimAfter)
+		}
 	}
 	s.mu.Unlock()
 	switch {
