@@ -77,6 +77,7 @@ func (s *Service) GetChain(ctx context.Context, request *registryv1.GetChainRequ
 		c := &call{grant: grant, origin: origin, path: entry.GetPath()}
 		passed, _ := s.pass(origin, grant, c.path, nil) // A gate that denies an entry does not shadow it.
 		listed := &registryv1.LinkEntry{Entry: entry}
+		entry.Types = "" // They may be large, and Describe has them.
 		if m, found := s.lookup(c, passed.ceiling); !found {
 			// A narrowed context may still inherit a path under the entry's.
 			listed.Hidden = !reachable[[2]string{entry.GetFrom(), keyOf(c.path)}]

@@ -51,7 +51,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     h(
       "div.account",
       null,
-      h("span.muted", null, `Signed in as ${roleOf(caller)}`),
+      h("span.muted", null, "Signed in as ", h("strong", null, roleOf(caller))),
       iconButton("theme", "Change the theme", changeTheme),
       iconButton("out", "Sign out", signOut),
     ),

@@ -41,7 +41,8 @@ export function subscribe<T>(ref: string, path: string[], signal: AbortSignal, r
       else if (verb === "pull") send("resolve", first, ["undefined"]);
       else if (verb === "reject") end(errorOf(second));
       else if (verb === "abort") end(errorOf(first));
-      else if (verb === "release" && first === CALLBACK) gone();
+      // The feed has ended. If it never began, the reason is on its way.
+      else if (verb === "release" && first === CALLBACK) setTimeout(gone, 1000);
     };
   });
 }

@@ -91,7 +91,7 @@ export function agentsPage(place: Place) {
       row,
     );
     if (found.length > LISTED) fill(note, `And ${count(found.length - LISTED, "more agent")}. Filter to find one.`);
-    else fill(note, found.length === 0 && (query ? "No agent matches." : "No agents yet. Make one with +."));
+    else fill(note, found.length === 0 && (query ? "No agent matches." : "No agents yet."));
     if (!item.value && all.length > 0 && isWide()) location.replace(link("agents", all[0].agent.path));
   }
 

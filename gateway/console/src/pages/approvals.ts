@@ -89,13 +89,7 @@ export function approvalsPage(place: Place) {
       ({ approval }) => approval.id,
       row,
     );
-    if (listed.length === 0)
-      fill(
-        note,
-        tab === "waiting"
-          ? "No call is waiting. One that a rule or a gate holds appears here."
-          : "None has been decided.",
-      );
+    if (listed.length === 0) fill(note, tab === "waiting" ? "No call is waiting." : "None has been decided.");
     else
       fill(
         note,

@@ -1,13 +1,13 @@
 // The picture of a context's chain, and what it says of a path.
 
-import type { Entry, Guard } from "itx";
-import { contextUrl, post } from "../api/rest.ts";
+import type { Description, Entry, Guard } from "itx";
+import { contextUrl, get, post } from "../api/rest.ts";
 import type { Scope } from "../place.ts";
 import { code, mono } from "../ui/code.ts";
 import { ask, showDialog } from "../ui/dialog.ts";
-import { type Child, h } from "../ui/dom.ts";
+import { type Child, fill, h } from "../ui/dom.ts";
 import { clip } from "../ui/format.ts";
-import { badge, muted } from "../ui/parts.ts";
+import { badge, failure, muted } from "../ui/parts.ts";
 import { describeGate } from "./approval.ts";
 import { verdictBadge } from "./rules.ts";
 
@@ -36,6 +36,7 @@ export interface Explanation {
 
 const KINDS: Record<string, string> = {
   loopback: "mount",
+  "durable-object": "built in",
   "dynamic-worker": "stored code",
   "dynamic-durable-object": "stateful code",
 };
@@ -77,15 +78,24 @@ export function explanation(chain: Link[], { outcome, answerer, rest, gates = []
   );
 }
 
-const showEntry = ({ name, instructions, types, meta }: Entry) => {
+function showEntry(context: string, { name, instructions, meta }: Entry) {
+  const types = h("div.contents");
   const dialog = showDialog(
     name,
     h("p.prose", null, instructions ?? "It has no instructions."),
-    types && code(types),
+    types,
     meta && code(JSON.stringify(meta, null, 2)),
     h("div.actions", null, h("button", { onclick: () => dialog.close() }, "Close")),
   );
-};
+  if (context === DEFAULTS) return;
+  get<Description>(contextUrl(context)).then(
+    ({ capabilities }) => {
+      const text = capabilities.find((entry) => !entry.from && entry.name === name)?.types;
+      fill(types, text && code(text));
+    },
+    (error) => fill(types, failure(error)),
+  );
+}
 
 /** Draws each context from the chosen one up, with the entry that answers marked. */
 export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | undefined, changed: () => void) {
@@ -98,7 +108,7 @@ export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | u
       "data-answers": answerer?.context === context && answerer.name === name,
       "data-unreached": Boolean(shadowedBy || hidden),
     };
-    const label = h("button.name", { onclick: () => showEntry(entry) }, mono(name));
+    const label = h("button.name", { onclick: () => showEntry(context, entry) }, mono(name));
     const unreached = shadowedBy ? ["shadowed by ", naming(chain, shadowedBy)] : hidden && "hidden by narrowing";
     if (context === DEFAULTS)
       return h("li", state, label, shadowedBy ? muted(unreached) : hidden && h("span.unseen", null, unreached));
@@ -106,6 +116,12 @@ export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | u
     const shadows = chain.flatMap((link) =>
       link.entries
         .filter(({ shadowedBy }) => shadowedBy?.context === context && shadowedBy.name === name)
+        .map(({ entry }) => ({ context: link.context, name: entry.name })),
+    );
+    const above = chain.slice(chain.findIndex((link) => link.context === context) + 1);
+    const [around] = above.flatMap((link) =>
+      link.entries
+        .filter(({ entry, shadowedBy, hidden }) => !shadowedBy && !hidden && name.startsWith(`${entry.name}.`))
         .map(({ entry }) => ({ context: link.context, name: entry.name })),
     );
     const revoke = confirm(
@@ -130,6 +146,7 @@ export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | u
         ),
         instructions && h("p.muted", null, clip(instructions, 160)),
         unreached && h("p.relation", null, unreached),
+        around && !unreached && h("p.relation", null, "shadows a part of ", naming(chain, around)),
         shadows.length > 0 &&
           h(
             "p.relation",

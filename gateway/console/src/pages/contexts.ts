@@ -132,16 +132,21 @@ function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id
   const showPicture = view<State>(picture, ({ chain, explained }) =>
     chainPicture(place, chain, explained?.answerer, refresh),
   );
-  const refresh: () => void = poll(signal, read, {
-    fail: (error) => fill(picture, failure(error)),
-    show(state) {
-      fill(title, state.chain[0].name ?? "Unnamed context");
-      const known = new Set(state.chain.flatMap(({ entries }) => entries.map(({ entry }) => entry.name)));
-      sync(names, [...known], String, (value) => h("option", { value }));
-      showAnswer(state);
-      showPicture(state);
+  const refresh: () => void = poll(
+    signal,
+    read,
+    {
+      fail: (error) => fill(picture, failure(error)),
+      show(state) {
+        fill(title, state.chain[0].name ?? "Unnamed context");
+        const known = new Set(state.chain.flatMap(({ entries }) => entries.map(({ entry }) => entry.name)));
+        sync(names, [...known], String, (value) => h("option", { value }));
+        showAnswer(state);
+        showPicture(state);
+      },
     },
-  });
+    1000,
+  );
   path.oninput = confined.onchange = refresh;
 
   const drop = () =>
@@ -157,7 +162,18 @@ function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id
   return h(
     "article",
     null,
-    h("header.title", null, title, h("span.line", null, muted(mono(id)), copyButton(id))),
+    h(
+      "header.title",
+      null,
+      title,
+      h(
+        "span.line",
+        null,
+        muted(mono(id)),
+        copyButton(id, "Copy its id"),
+        !isProject && h("button.quiet", { onclick: drop }, "Delete"),
+      ),
+    ),
     h(
       "div.toolbar",
       null,
@@ -165,7 +181,6 @@ function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id
       h("button", { onclick: () => mountOpenApi(id, refresh) }, "Mount an OpenAPI document"),
       h("button", { onclick: () => gatePath(id, pathOf(path.value).join("."), refresh) }, "Gate a path"),
       h("a.button", { href: place.link("repl", isProject ? "" : id) }, "Open in the REPL"),
-      !isProject && h("button.quiet", { onclick: drop }, "Delete"),
     ),
     h(
       "div.field",

@@ -93,6 +93,8 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
       if (result !== undefined) transcript.last = JSON.stringify(result).length < CARRIED ? result : undefined;
       fill(outcome, logLines(logs), result === undefined ? muted(mono("undefined")) : json(result, { bare: true }));
     } catch (error) {
+      // A column counts what the entry was wrapped in.
+      if (error instanceof ApiError) error.message = error.message.replace(/entry\.ts:(\d+):\d+/g, "line $1");
       if (stop.signal.aborted) fill(outcome, muted("Stopped. What it had done by then stays done."));
       else fill(outcome, error instanceof ApiError && logLines(error.details.logs as LogLine[]), failure(error));
     }

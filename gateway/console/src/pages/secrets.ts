@@ -1,6 +1,6 @@
 import type { Secret } from "itx";
 import { poll } from "../api/live.ts";
-import { list, post } from "../api/rest.ts";
+import { list, parse, post } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
 import { ask, jsonOf } from "../ui/dialog.ts";
@@ -18,7 +18,8 @@ export function secretsPage({ url, signal }: Place) {
       {
         fields: {
           path: { label: "Path", required: true, placeholder: "/secrets/stripe", value: secret?.path },
-          material: { label: "Value", kind: "secret", required: true },
+          material: { label: "Value", kind: "secret" },
+          file: { label: "Or a file that has it", kind: "file" },
           format: {
             label: "The value is",
             options: { text: "Text", json: "A JSON object, whose fields are named one by one" },
@@ -43,10 +44,12 @@ export function secretsPage({ url, signal }: Place) {
           },
         },
         verb: "Save",
-        async submit({ path, material, format, origins, places, sharedWith }) {
+        async submit({ path, material, file, format, origins, places, sharedWith }) {
+          if (!material === !file) throw new Error("Give either the value or a file that has it.");
+          const value = material || file.replaceAll("\r\n", "\n").replace(/\n$/, "");
           await post(`${url}/secrets`, {
             path: /^[/~]/.test(path) ? path : `/secrets/${path}`,
-            material: format === "json" ? jsonOf("The value", material) : material,
+            material: format === "json" ? jsonOf("The value", value, parse) : value,
             origins: words(origins),
             places: words(places),
             sharedWith: words(sharedWith),
@@ -66,31 +69,31 @@ export function secretsPage({ url, signal }: Place) {
 
   const secrets = table<Secret>(
     {
-      Secret: ({ path, refresh }) => {
-        const placeholder = `getSecret(${JSON.stringify(path)})`;
-        return h("span.line", null, mono(placeholder), refresh && badge("OAuth", "info"), copyButton(placeholder));
-      },
+      Secret: ({ path, refresh, updatedAt }) => [
+        h("div.line", null, h("strong", null, path), refresh && badge("OAuth", "info")),
+        muted("written ", when(updatedAt)),
+      ],
       "Sent to": ({ origins, places }) => [
         origins.map((origin) => h("div", null, origin)),
         muted(`in ${places.join(", ")}`),
       ],
       "Shared with": ({ sharedWith }) =>
-        sharedWith.length > 0 ? count(sharedWith.length, "context") : muted("members only"),
+        sharedWith.length > 0 ? count(sharedWith.length, "context") : h("span.muted.whole", null, "members only"),
       Used: ({ useCount, lastUsedAt }) =>
         lastUsedAt ? [h("div", null, count(useCount, "time")), muted(when(lastUsedAt))] : muted("never"),
-      Written: ({ updatedAt }) => when(updatedAt),
       Actions: (secret) =>
         rowActions(
+          copyButton(`getSecret(${JSON.stringify(secret.path)})`, "Copy its placeholder"),
           h("button.quiet", { onclick: () => write(secret) }, "Replace"),
           h("button.quiet", { onclick: () => drop(secret) }, "Delete"),
         ),
     },
     ({ path }) => path,
-    empty("secrets", "No secrets yet", [
-      "Add a key, and scripts write ",
-      mono('getSecret("/secrets/x")'),
-      " in a header where it belongs. They never see it.",
-    ]),
+    empty(
+      "secrets",
+      "No secrets yet",
+      "Add a key, and it is filled in as a request leaves for one of its origins. No script or model sees it.",
+    ),
   );
   const refresh: () => void = poll(signal, () => list<Secret>(`${url}/secrets`, "secrets"), secrets);
   return h(
@@ -98,7 +101,7 @@ export function secretsPage({ url, signal }: Place) {
     null,
     heading(
       "Secrets",
-      "Written once and never read. Each is filled in as a request leaves for one of its origins.",
+      ["Written and never read. Scripts name one as ", mono('getSecret("/secrets/x")'), "."],
       primary("Add a secret", () => write()),
     ),
     secrets.element,

@@ -138,8 +138,15 @@ export function streamsPage({ project, item, link, signal }: Place) {
         tab.value = name;
       },
     );
-    const actions = h("div.actions", null, tabs, h("button", { onclick: append }, icon("plus"), "Append"));
-    fill(detail, h("article.full", null, h("header.title", null, h("h2", null, exact(path)), actions), panel));
+    const title = h("h2", null, exact(path));
+    const header = h(
+      "header.title.stream",
+      null,
+      title,
+      tabs,
+      h("button", { onclick: append }, icon("plus"), "Append"),
+    );
+    fill(detail, h("article.full", null, header, panel));
   });
   return element;
 }

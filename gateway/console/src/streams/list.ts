@@ -26,6 +26,9 @@ export class EventList extends HTMLElement {
 
   #log?: Log;
   #chosen = -1;
+  /** How many rows the track stands for, and the index of the one at the top, with a fraction. */
+  #length = 0;
+  #first = 0;
   #lastTop = 0;
   readonly #id = newId();
   readonly #rows = h("div.window");
@@ -38,12 +41,7 @@ export class EventList extends HTMLElement {
     fill(this, this.#track);
     this.#resizes.observe(this);
     this.onkeydown = (event) => this.#onKey(event);
-    this.onscroll = () => {
-      const atEnd = this.scrollTop >= this.#range - 2;
-      if (this.scrollTop !== this.#lastTop) this.following = atEnd;
-      this.#lastTop = this.scrollTop;
-      this.#soon();
-    };
+    this.onscroll = this.#soon;
   }
 
   disconnectedCallback() {
@@ -57,7 +55,7 @@ export class EventList extends HTMLElement {
   }
 
   follow() {
-    this.following = true;
+    [this.following, this.#lastTop] = [true, this.scrollTop];
     this.#soon();
   }
 
@@ -67,8 +65,7 @@ export class EventList extends HTMLElement {
     if (this.#log && index >= 0) {
       this.following = false;
       this.onchoose(this.#log.offsetAt(index));
-      const first = Math.min(Math.max(this.#first, index + 1 - this.#inView), index);
-      if (first !== this.#first) this.#scrollTo((first / this.#lastFirst) * this.#range);
+      this.#placeAt(Math.min(Math.max(this.#first, index + 1 - this.#inView), index));
     }
     this.#soon();
   }
@@ -82,18 +79,26 @@ export class EventList extends HTMLElement {
   }
 
   get #lastFirst() {
-    return Math.max(0, (this.#log?.length ?? 0) - this.#inView);
+    return Math.max(0, this.#length - this.#inView);
   }
 
-  /** The index of the row at the top, with a fraction. */
-  get #first() {
-    const scaled = (this.#log?.length ?? 0) * ROW_HEIGHT > MAX_HEIGHT;
-    return scaled ? (this.scrollTop / this.#range) * this.#lastFirst : this.scrollTop / ROW_HEIGHT;
-  }
-
-  #scrollTo(top: number) {
-    this.scrollTop = top;
+  #placeAt(first: number) {
+    this.#first = Math.min(first, this.#lastFirst);
+    this.scrollTop = this.#first && (this.#first / this.#lastFirst) * this.#range;
     this.#lastTop = this.scrollTop;
+  }
+
+  /** Takes in what the reader has scrolled, and then what the log has gained. */
+  #settle(length: number) {
+    if (this.scrollTop !== this.#lastTop) {
+      this.following = this.scrollTop >= this.#range - 2;
+      this.#first = this.#range && (this.scrollTop / this.#range) * this.#lastFirst;
+      this.#lastTop = this.scrollTop;
+    }
+    const rescaled = length !== this.#length && length * ROW_HEIGHT > MAX_HEIGHT;
+    this.#length = length;
+    this.#track.style.height = `${Math.min(length * ROW_HEIGHT, MAX_HEIGHT)}px`;
+    if (this.following || rescaled) this.#placeAt(this.following ? length : this.#first);
   }
 
   #onKey(event: KeyboardEvent) {
@@ -109,8 +114,7 @@ export class EventList extends HTMLElement {
   #draw() {
     const log = this.#log;
     if (!log || !this.isConnected) return;
-    this.#track.style.height = `${Math.min(log.length * ROW_HEIGHT, MAX_HEIGHT)}px`;
-    if (this.following && this.scrollTop === this.#lastTop) this.#scrollTo(this.#range);
+    this.#settle(log.length);
     const first = this.#first;
     const from = Math.max(0, Math.floor(first) - SPARE_ROWS);
     const length = Math.max(0, Math.min(log.length - from, Math.ceil(this.#inView) + 2 * SPARE_ROWS));

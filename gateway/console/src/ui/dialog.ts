@@ -28,7 +28,9 @@ function controlOf({ kind, options, required, placeholder, value }: Field): Cont
   if (options) control = h("select", { id: common.id }, optionsOf(options));
   else if (kind === "lines") control = h("textarea", { ...common, rows: 4 });
   else if (kind === "number") control = h("input", { ...common, type: "number", min: 0, step: "any" });
-  else control = h("input", { ...common, type: kind === "secret" ? "password" : (kind ?? "text") });
+  // A browser would otherwise fill in a token that it has saved.
+  else if (kind === "secret") control = h("input", { ...common, type: "password", autocomplete: "new-password" });
+  else control = h("input", { ...common, type: kind ?? "text" });
   if (value !== undefined) control.value = value;
   return control;
 }

@@ -56,12 +56,12 @@ export function acting(work: () => Promise<unknown>) {
   };
 }
 
-export function copyButton(text: string) {
+export function copyButton(text: string, label = "Copy") {
   // Only a secure context has a clipboard.
   if (!navigator.clipboard) return null;
   return iconButton(
     "copy",
-    "Copy",
+    label,
     acting(() => navigator.clipboard.writeText(text).then(() => toast("Copied"))),
   );
 }
