@@ -1,0 +1,127 @@
+package gateway
+
+import (
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/rpc"
+)
+
+// drainTime is how long the rest of a push that is too large is read for. Git reads no reply until it has sent all.
+const drainTime = time.Minute
+
+// gitDoor serves git's smart HTTP protocol under /git/{ref}/{repo}.
+type gitDoor struct{ Config }
+
+func (d gitDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := d.exchange(w, r); err != nil {
+		// Git shows an error only if it is plain text.
+		visible := errs.From(err)
+		if visible.Code == errs.Unauthenticated {
+			w.Header().Set("WWW-Authenticate", `Basic realm="itx"`)
+		}
+		http.Error(w, fmt.Sprintf("%s: %s", visible.Code, visible.Message), visible.Code.HTTPStatus())
+	}
+}
+
+// gitAuthorization returns the Authorization header as other doors have it. With Basic, the token is the password,
+// or else the user.
+func gitAuthorization(r *http.Request) string {
+	user, password, basic := r.BasicAuth()
+	switch {
+	case !basic:
+		return r.Header.Get("Authorization")
+	case password != "":
+		return "Bearer " + password
+	}
+	return "Bearer " + user
+}
+
+func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
+	request := &registryv1.ExchangeRequest{
+		Ref: r.PathValue("ref"), Repo: strings.TrimSuffix(r.PathValue("repo"), ".git"), Service: r.PathValue("rest"),
+		Version2: slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2"),
+	}
+	if ident.IsChild(request.GetRef()) {
+		request.Repo = request.GetRef() + "/" + request.GetRepo()
+	}
+	if request.Advertise = r.Method == http.MethodGet && request.GetService() == "info/refs"; request.GetAdvertise() {
+		request.Service = r.URL.Query().Get("service")
+	}
+	if !slices.Contains([]string{"git-upload-pack", "git-receive-pack"}, request.GetService()) || !request.GetAdvertise() && r.Method != http.MethodPost {
+		return nil, errs.NotFound.Errorf("this address is for git's smart HTTP protocol; give /git/PROJECT/SLUG.git to git clone")
+	}
+	// A page of another origin cannot send this type, so it cannot use a password that a browser has kept.
+	if wanted := "application/x-" + request.GetService() + "-request"; !request.GetAdvertise() && r.Header.Get("Content-Type") != wanted {
+		return nil, errs.BadRequest.Errorf("the Content-Type must be %s", wanted)
+	}
+	return request, nil
+}
+
+// readGitBody returns up to a byte more than the limit, by which the service knows to refuse it.
+func readGitBody(r *http.Request) (body []byte, err error) {
+	var from io.Reader = r.Body
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		from, err = gzip.NewReader(from)
+	}
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(from, rpc.MaxMessageBytes+1))
+	}
+	if err != nil {
+		return nil, errs.BadRequest.Errorf("the request's body is malformed or was cut short; send it again")
+	}
+	return body, nil
+}
+
+func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
+	request, err := gitRequest(r)
+	if err != nil {
+		return err
+	}
+	authorization := gitAuthorization(r)
+	if authorization == "" {
+		return errs.Unauthenticated.Errorf("give an itx token as the password, with any user name")
+	}
+	if request.Body, err = readGitBody(r); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(rpc.WithAuthorization(r.Context(), authorization))
+	defer cancel()
+	replies, err := registryv1.NewGitServiceClient(d.Conn).Exchange(ctx, request)
+	if err != nil {
+		return err
+	}
+	reply, err := replies.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if len(request.GetBody()) > rpc.MaxMessageBytes && http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTime)) == nil {
+		_, _ = io.Copy(io.Discard, r.Body) // If it fails, so does the reply.
+	}
+	kind := "result"
+	if request.GetAdvertise() {
+		kind = "advertisement"
+	}
+	w.Header().Set("Content-Type", "application/x-"+request.GetService()+"-"+kind)
+	for err == nil {
+		if _, err = w.Write(reply.GetData()); err == nil { //nolint:gosec // It has git's type, and is not sniffed.
+			reply, err = replies.Recv()
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		panic(http.ErrAbortHandler) // The reply must not look whole.
+	}
+	return nil
+}

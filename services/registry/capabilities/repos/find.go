@@ -1,0 +1,135 @@
+package repos
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/bulk"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/streampath"
+)
+
+// listedAs is in the key of each record that lists a repo, between its context's base and its slug.
+const listedAs = "#repo/"
+
+func listKey(scope *itxv1.Scope, slug string) string {
+	return streampath.Listed(scope.GetBase()) + listedAs + slug
+}
+
+var slugPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
+
+func checkSlug(slug string) error {
+	if !slugPattern.MatchString(slug) || strings.HasSuffix(slug, ".git") || slices.Contains([]string{"constructor", "prototype"}, slug) {
+		return errs.BadRequest.Errorf(`a repo cannot have the slug %.80q; use 1 to 63 lower-case letters, digits, ".", "_" and "-", starting with a letter or a digit and not ending in ".git"`, slug)
+	}
+	return nil
+}
+
+// slugOf returns the slug in a repo's name, which is that or an id.
+func slugOf(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }
+
+// notFound is the error of a repo that does not exist, and the same for one outside the grant.
+func notFound(name string) error {
+	return errs.NotFound.Errorf("no repo %.120q that this grant reaches; repos.list() shows those that there are, and repos.create({ slug }) makes one", name)
+}
+
+// place returns the place for a slug in a context of the call's project, if the grant reaches that.
+func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, error) {
+	storage, err := rs.host.Storage(ctx, grant, contextID)
+	if err != nil {
+		return nil, err
+	}
+	return rs.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (r *repo, err error) {
+		project := storage.Scope.GetProject()
+		r = &repo{scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
+		r.fold, err = processor.Load(ctx, repoProcessor, storage.Journal, storage.Tenure, project, journalOf(r.scope, slug))
+		return r, err
+	})
+}
+
+// existing is place for a repo that must exist. It returns nil if it does not, or if the grant does not reach it.
+func (rs *Repos) existing(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, *registryv1.RepoCreated, error) {
+	r, err := rs.place(ctx, grant, contextID, slug)
+	if err != nil {
+		if errs.Is(err, errs.NotFound) {
+			err = nil
+		}
+		return nil, nil, err
+	}
+	created := r.created()
+	if err := r.fold.Tenure().Check(); err != nil || created == nil {
+		return nil, nil, err
+	}
+	return r, created, nil
+}
+
+// find returns the repo that an id names, or that a slug does as seen from a context.
+func (rs *Repos) find(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, name string) (r *repo, err error) {
+	contextID, slug, isID := strings.Cut(name, "/")
+	if !isID {
+		slug = name
+	}
+	if err := checkSlug(slug); err != nil {
+		return nil, err
+	}
+	if !isID {
+		r, err = rs.nearest(ctx, grant, from, slug)
+	} else if project, _ := ident.ProjectOf(contextID); project == from.GetProject() {
+		r, _, err = rs.existing(ctx, grant, contextID, slug)
+	}
+	if r == nil {
+		return nil, cmp.Or(err, notFound(name))
+	}
+	return r, nil
+}
+
+// nearest looks for a slug from a context up, and then among its descendants. As with entries, what a narrower
+// grant made answers only if nothing else does.
+func (rs *Repos) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, slug string) (fallback *repo, _ error) {
+	for _, contextID := range slices.Backward(from.GetLineage()) {
+		r, created, err := rs.existing(ctx, grant, contextID, slug)
+		if err != nil || r != nil && auth.Overrules(created.GetCreator(), grant) {
+			return r, err
+		}
+		fallback = cmp.Or(fallback, r)
+	}
+	if fallback != nil {
+		return fallback, nil
+	}
+	listed, err := rs.listed(ctx, grant, from, from.GetBase())
+	listed = slices.DeleteFunc(listed, func(c *registryv1.RepoCreated) bool { return c.GetSlug() != slug })
+	// The oldest, so that no later repo changes what the slug means.
+	slices.SortFunc(listed, func(a, b *registryv1.RepoCreated) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
+	for i := 0; fallback == nil && err == nil && i < len(listed); i++ {
+		fallback, _, err = rs.existing(ctx, grant, listed[i].GetContext(), slug)
+	}
+	return fallback, err
+}
+
+// listed returns the repos under a base, apart from the project's config.
+func (rs *Repos) listed(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, base string) (all []*registryv1.RepoCreated, err error) {
+	storage, err := rs.host.Storage(ctx, grant, from.GetContext())
+	if err != nil {
+		return nil, err
+	}
+	for record, err := range (bulk.Reader{Journal: storage.Journal, Namespace: from.GetProject()}).Scan(ctx, streampath.Listed(base)) {
+		if err != nil {
+			return nil, err
+		}
+		if created := new(registryv1.RepoCreated); strings.Contains(record.GetKey(), listedAs) && proto.Unmarshal(record.GetValue(), created) == nil {
+			all = append(all, created)
+		}
+	}
+	return all, nil
+}
