@@ -4,7 +4,10 @@ import (
 	"context"
 	"unicode/utf8"
 
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/streampath"
 	"github.com/itx/itx/internal/value"
 )
 
@@ -46,4 +49,9 @@ func Encoded(path string, content []byte, encoding string) (value.Value, error) 
 		return "", errs.BadRequest.Errorf(`the file %q is not UTF-8 text; read it with the encoding "bytes"`, path)
 	}
 	return value.Of(string(content)), nil
+}
+
+// Reaches reports whether a grant reaches a context's data. A host's base need not lie under its parent's.
+func Reaches(grant *itxv1.Grant, scope *itxv1.Scope) bool {
+	return auth.ReachesContext(grant, scope) && streampath.Under(scope.GetBase(), auth.Territory(grant))
 }

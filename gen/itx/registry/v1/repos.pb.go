@@ -165,6 +165,77 @@ func (x *ExchangeResponse) GetRepo() string {
 	return ""
 }
 
+// A repo as it is listed.
+type RepoInfo struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its context's id, a slash and its slug.
+	Id      string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Slug    string `protobuf:"bytes,2,opt,name=slug,proto3" json:"slug,omitempty"`
+	Context string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
+	// Unset for the project's config repo.
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepoInfo) Reset() {
+	*x = RepoInfo{}
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepoInfo) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepoInfo) ProtoMessage() {}
+
+func (x *RepoInfo) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepoInfo.ProtoReflect.Descriptor instead.
+func (*RepoInfo) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RepoInfo) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RepoInfo) GetSlug() string {
+	if x != nil {
+		return x.Slug
+	}
+	return ""
+}
+
+func (x *RepoInfo) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *RepoInfo) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
 // The fold of a repo's journal. Its objects are records.
 type RepoState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -184,7 +255,7 @@ type RepoState struct {
 
 func (x *RepoState) Reset() {
 	*x = RepoState{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[2]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -196,7 +267,7 @@ func (x *RepoState) String() string {
 func (*RepoState) ProtoMessage() {}
 
 func (x *RepoState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[2]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -209,7 +280,7 @@ func (x *RepoState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepoState.ProtoReflect.Descriptor instead.
 func (*RepoState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{2}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RepoState) GetCreated() *RepoCreated {
@@ -261,7 +332,7 @@ type RepoCreated struct {
 
 func (x *RepoCreated) Reset() {
 	*x = RepoCreated{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[3]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +344,7 @@ func (x *RepoCreated) String() string {
 func (*RepoCreated) ProtoMessage() {}
 
 func (x *RepoCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[3]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +357,7 @@ func (x *RepoCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepoCreated.ProtoReflect.Descriptor instead.
 func (*RepoCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{3}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RepoCreated) GetSlug() string {
@@ -332,7 +403,7 @@ type RepoDeleted struct {
 
 func (x *RepoDeleted) Reset() {
 	*x = RepoDeleted{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +415,7 @@ func (x *RepoDeleted) String() string {
 func (*RepoDeleted) ProtoMessage() {}
 
 func (x *RepoDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[4]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +428,7 @@ func (x *RepoDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepoDeleted.ProtoReflect.Descriptor instead.
 func (*RepoDeleted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{4}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{5}
 }
 
 // A commit or a push.
@@ -374,7 +445,7 @@ type RepoUpdated struct {
 
 func (x *RepoUpdated) Reset() {
 	*x = RepoUpdated{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +457,7 @@ func (x *RepoUpdated) String() string {
 func (*RepoUpdated) ProtoMessage() {}
 
 func (x *RepoUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[5]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +470,7 @@ func (x *RepoUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepoUpdated.ProtoReflect.Descriptor instead.
 func (*RepoUpdated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{5}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RepoUpdated) GetUpdates() []*RefUpdate {
@@ -442,7 +513,7 @@ type RefUpdate struct {
 
 func (x *RefUpdate) Reset() {
 	*x = RefUpdate{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +525,7 @@ func (x *RefUpdate) String() string {
 func (*RefUpdate) ProtoMessage() {}
 
 func (x *RefUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +538,7 @@ func (x *RefUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefUpdate.ProtoReflect.Descriptor instead.
 func (*RefUpdate) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RefUpdate) GetRef() string {
@@ -503,7 +574,7 @@ type ObjectsStored struct {
 
 func (x *ObjectsStored) Reset() {
 	*x = ObjectsStored{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +586,7 @@ func (x *ObjectsStored) String() string {
 func (*ObjectsStored) ProtoMessage() {}
 
 func (x *ObjectsStored) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +599,7 @@ func (x *ObjectsStored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectsStored.ProtoReflect.Descriptor instead.
 func (*ObjectsStored) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ObjectsStored) GetAddedBytes() int64 {
@@ -561,7 +632,7 @@ type WorkspaceState struct {
 
 func (x *WorkspaceState) Reset() {
 	*x = WorkspaceState{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +644,7 @@ func (x *WorkspaceState) String() string {
 func (*WorkspaceState) ProtoMessage() {}
 
 func (x *WorkspaceState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +657,7 @@ func (x *WorkspaceState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceState.ProtoReflect.Descriptor instead.
 func (*WorkspaceState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WorkspaceState) GetCheckouts() map[string]*Checkout {
@@ -641,7 +712,7 @@ type Checkout struct {
 
 func (x *Checkout) Reset() {
 	*x = Checkout{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +724,7 @@ func (x *Checkout) String() string {
 func (*Checkout) ProtoMessage() {}
 
 func (x *Checkout) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +737,7 @@ func (x *Checkout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkout.ProtoReflect.Descriptor instead.
 func (*Checkout) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Checkout) GetDir() string {
@@ -751,7 +822,7 @@ type WorkspaceChanged struct {
 
 func (x *WorkspaceChanged) Reset() {
 	*x = WorkspaceChanged{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +834,7 @@ func (x *WorkspaceChanged) String() string {
 func (*WorkspaceChanged) ProtoMessage() {}
 
 func (x *WorkspaceChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +847,7 @@ func (x *WorkspaceChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceChanged.ProtoReflect.Descriptor instead.
 func (*WorkspaceChanged) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WorkspaceChanged) GetPath() string {
@@ -836,7 +907,7 @@ type WorkspaceFile struct {
 
 func (x *WorkspaceFile) Reset() {
 	*x = WorkspaceFile{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +919,7 @@ func (x *WorkspaceFile) String() string {
 func (*WorkspaceFile) ProtoMessage() {}
 
 func (x *WorkspaceFile) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +932,7 @@ func (x *WorkspaceFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceFile.ProtoReflect.Descriptor instead.
 func (*WorkspaceFile) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WorkspaceFile) GetHash() []byte {
@@ -906,7 +977,13 @@ const file_itx_registry_v1_repos_proto_rawDesc = "" +
 	"\x04body\x18\x06 \x01(\fR\x04body\":\n" +
 	"\x10ExchangeResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
-	"\x04repo\x18\x02 \x01(\tR\x04repo\"\x81\x02\n" +
+	"\x04repo\x18\x02 \x01(\tR\x04repo\"\x83\x01\n" +
+	"\bRepoInfo\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04slug\x18\x02 \x01(\tR\x04slug\x12\x18\n" +
+	"\acontext\x18\x03 \x01(\tR\acontext\x129\n" +
+	"\n" +
+	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\x81\x02\n" +
 	"\tRepoState\x126\n" +
 	"\acreated\x18\x01 \x01(\v2\x1c.itx.registry.v1.RepoCreatedR\acreated\x128\n" +
 	"\x04refs\x18\x02 \x03(\v2$.itx.registry.v1.RepoState.RefsEntryR\x04refs\x12\x12\n" +
@@ -995,45 +1072,47 @@ func file_itx_registry_v1_repos_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_repos_proto_rawDescData
 }
 
-var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_itx_registry_v1_repos_proto_goTypes = []any{
 	(*ExchangeRequest)(nil),       // 0: itx.registry.v1.ExchangeRequest
 	(*ExchangeResponse)(nil),      // 1: itx.registry.v1.ExchangeResponse
-	(*RepoState)(nil),             // 2: itx.registry.v1.RepoState
-	(*RepoCreated)(nil),           // 3: itx.registry.v1.RepoCreated
-	(*RepoDeleted)(nil),           // 4: itx.registry.v1.RepoDeleted
-	(*RepoUpdated)(nil),           // 5: itx.registry.v1.RepoUpdated
-	(*RefUpdate)(nil),             // 6: itx.registry.v1.RefUpdate
-	(*ObjectsStored)(nil),         // 7: itx.registry.v1.ObjectsStored
-	(*WorkspaceState)(nil),        // 8: itx.registry.v1.WorkspaceState
-	(*Checkout)(nil),              // 9: itx.registry.v1.Checkout
-	(*WorkspaceChanged)(nil),      // 10: itx.registry.v1.WorkspaceChanged
-	(*WorkspaceFile)(nil),         // 11: itx.registry.v1.WorkspaceFile
-	nil,                           // 12: itx.registry.v1.RepoState.RefsEntry
-	nil,                           // 13: itx.registry.v1.WorkspaceState.CheckoutsEntry
-	nil,                           // 14: itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	nil,                           // 15: itx.registry.v1.Checkout.HeadersEntry
-	(*v1.Grant)(nil),              // 16: itx.v1.Grant
+	(*RepoInfo)(nil),              // 2: itx.registry.v1.RepoInfo
+	(*RepoState)(nil),             // 3: itx.registry.v1.RepoState
+	(*RepoCreated)(nil),           // 4: itx.registry.v1.RepoCreated
+	(*RepoDeleted)(nil),           // 5: itx.registry.v1.RepoDeleted
+	(*RepoUpdated)(nil),           // 6: itx.registry.v1.RepoUpdated
+	(*RefUpdate)(nil),             // 7: itx.registry.v1.RefUpdate
+	(*ObjectsStored)(nil),         // 8: itx.registry.v1.ObjectsStored
+	(*WorkspaceState)(nil),        // 9: itx.registry.v1.WorkspaceState
+	(*Checkout)(nil),              // 10: itx.registry.v1.Checkout
+	(*WorkspaceChanged)(nil),      // 11: itx.registry.v1.WorkspaceChanged
+	(*WorkspaceFile)(nil),         // 12: itx.registry.v1.WorkspaceFile
+	nil,                           // 13: itx.registry.v1.RepoState.RefsEntry
+	nil,                           // 14: itx.registry.v1.WorkspaceState.CheckoutsEntry
+	nil,                           // 15: itx.registry.v1.WorkspaceState.ObjectBytesEntry
+	nil,                           // 16: itx.registry.v1.Checkout.HeadersEntry
 	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*v1.Grant)(nil),              // 18: itx.v1.Grant
 }
 var file_itx_registry_v1_repos_proto_depIdxs = []int32{
-	3,  // 0: itx.registry.v1.RepoState.created:type_name -> itx.registry.v1.RepoCreated
-	12, // 1: itx.registry.v1.RepoState.refs:type_name -> itx.registry.v1.RepoState.RefsEntry
-	16, // 2: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
-	17, // 3: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
-	6,  // 4: itx.registry.v1.RepoUpdated.updates:type_name -> itx.registry.v1.RefUpdate
-	13, // 5: itx.registry.v1.WorkspaceState.checkouts:type_name -> itx.registry.v1.WorkspaceState.CheckoutsEntry
-	14, // 6: itx.registry.v1.WorkspaceState.object_bytes:type_name -> itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	15, // 7: itx.registry.v1.Checkout.headers:type_name -> itx.registry.v1.Checkout.HeadersEntry
-	9,  // 8: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
-	9,  // 9: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
-	0,  // 10: itx.registry.v1.GitService.Exchange:input_type -> itx.registry.v1.ExchangeRequest
-	1,  // 11: itx.registry.v1.GitService.Exchange:output_type -> itx.registry.v1.ExchangeResponse
-	11, // [11:12] is the sub-list for method output_type
-	10, // [10:11] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	17, // 0: itx.registry.v1.RepoInfo.created_at:type_name -> google.protobuf.Timestamp
+	4,  // 1: itx.registry.v1.RepoState.created:type_name -> itx.registry.v1.RepoCreated
+	13, // 2: itx.registry.v1.RepoState.refs:type_name -> itx.registry.v1.RepoState.RefsEntry
+	18, // 3: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
+	17, // 4: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
+	7,  // 5: itx.registry.v1.RepoUpdated.updates:type_name -> itx.registry.v1.RefUpdate
+	14, // 6: itx.registry.v1.WorkspaceState.checkouts:type_name -> itx.registry.v1.WorkspaceState.CheckoutsEntry
+	15, // 7: itx.registry.v1.WorkspaceState.object_bytes:type_name -> itx.registry.v1.WorkspaceState.ObjectBytesEntry
+	16, // 8: itx.registry.v1.Checkout.headers:type_name -> itx.registry.v1.Checkout.HeadersEntry
+	10, // 9: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
+	10, // 10: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
+	0,  // 11: itx.registry.v1.GitService.Exchange:input_type -> itx.registry.v1.ExchangeRequest
+	1,  // 12: itx.registry.v1.GitService.Exchange:output_type -> itx.registry.v1.ExchangeResponse
+	12, // [12:13] is the sub-list for method output_type
+	11, // [11:12] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_repos_proto_init() }
@@ -1047,7 +1126,7 @@ func file_itx_registry_v1_repos_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_repos_proto_rawDesc), len(file_itx_registry_v1_repos_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

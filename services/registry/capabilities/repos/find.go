@@ -18,6 +18,7 @@ import (
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/services/registry/capability"
 )
 
 // listedAs is in the key of each record that lists a repo, between its context's base and its slug.
@@ -49,6 +50,9 @@ func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug 
 	storage, err := rs.host.Storage(ctx, grant, contextID)
 	if err != nil {
 		return nil, err
+	}
+	if !capability.Reaches(grant, storage.Scope) {
+		return nil, notFound(idOf(contextID, slug))
 	}
 	return rs.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (r *repo, err error) {
 		project := storage.Scope.GetProject()
@@ -110,7 +114,9 @@ func (rs *Repos) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Sc
 	listed, err := rs.listed(ctx, grant, from, from.GetBase())
 	listed = slices.DeleteFunc(listed, func(c *registryv1.RepoCreated) bool { return c.GetSlug() != slug })
 	// The oldest, so that no later repo changes what the slug means.
-	slices.SortFunc(listed, func(a, b *registryv1.RepoCreated) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
+	slices.SortFunc(listed, func(a, b *registryv1.RepoCreated) int {
+		return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime())
+	})
 	for i := 0; fallback == nil && err == nil && i < len(listed); i++ {
 		fallback, _, err = rs.existing(ctx, grant, listed[i].GetContext(), slug)
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/itx/itx/internal/ident"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/services/registry/capability"
 )
 
 const (
@@ -185,7 +186,7 @@ func (r *repo) plan(ctx context.Context, refs git.Refs, updates []git.Update) (*
 		}
 	}
 	author := auth.Author(auth.From(ctx)).GetGrant()
-	updated.Lent = after[updated.GetHead()] != refs.Hashes[updated.GetHead()] && !auth.ReachesContext(author, r.scope)
+	updated.Lent = after[updated.GetHead()] != refs.Hashes[updated.GetHead()] && !capability.Reaches(author, r.scope)
 	if updated.GetLent() && r.isConfig() {
 		return nil, errs.Forbidden.Errorf("the default branch of %q runs as a member of the project, so confined code cannot write it; commit to another branch", configSlug)
 	}

@@ -210,25 +210,20 @@ func (c collection) list(ctx context.Context, _ capability.Target, args []value.
 	if !auth.IsConfined(grant) {
 		all = append(all, configOf(origin.GetProject()))
 	}
-	type info struct {
-		ID        string `json:"id"`
-		Slug      string `json:"slug"`
-		Context   string `json:"context"`
-		CreatedAt string `json:"createdAt,omitzero"`
-	}
-	var infos []info
-	for _, r := range all {
-		if streampath.Under(r.GetBase(), origin.GetBase()) || streampath.Under(origin.GetBase(), r.GetBase()) {
-			if infos = append(infos, info{ID: idOf(r.GetContext(), r.GetSlug()), Slug: r.GetSlug(), Context: r.GetContext()}); r.GetCreatedAt() != nil {
-				infos[len(infos)-1].CreatedAt = r.GetCreatedAt().AsTime().Format(timeFormat)
-			}
-		}
-	}
+	all = slices.DeleteFunc(all, func(r *registryv1.RepoCreated) bool {
+		return !slices.Contains(origin.GetLineage(), r.GetContext()) && !streampath.Under(r.GetBase(), origin.GetBase())
+	})
 	after := slugOf(page.After) + " " + page.After
 	if !strings.Contains(page.After, "/") {
 		after = page.After + " ~" // After each repo with that slug.
 	}
-	return value.Of(paging.Of(infos, func(i info) string { return i.Slug + " " + i.ID }, after, page.Limit)), nil
+	var infos []value.Value
+	order := func(r *registryv1.RepoCreated) string { return r.GetSlug() + " " + idOf(r.GetContext(), r.GetSlug()) }
+	for _, r := range paging.Of(all, order, after, page.Limit) {
+		info := &registryv1.RepoInfo{Id: idOf(r.GetContext(), r.GetSlug()), Slug: r.GetSlug(), Context: r.GetContext(), CreatedAt: r.GetCreatedAt()}
+		infos = append(infos, capability.Result(info, capability.Whole))
+	}
+	return value.Array(infos...), nil
 }
 
 func (c collection) delete(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {

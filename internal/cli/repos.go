@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/value"
+)
+
+func (a *app) reposCommand() *cobra.Command {
+	list := &cobra.Command{Use: "list", Short: "List the repos", Args: cobra.NoArgs, RunE: a.brief(a.listRepos)}
+	create := a.verb("create SLUG", "Make an empty repo", "created", func(ctx context.Context, s session, args []string) error {
+		_, err := s.here.Invoke(ctx, "repos.create", map[string]string{"slug": args[0]})
+		return err
+	})
+	remove := a.verb("delete SLUG", "Remove a repo with all its history", "deleted", func(ctx context.Context, s session, args []string) error {
+		_, err := s.here.Invoke(ctx, "repos.delete", args[0])
+		return err
+	})
+	url := &cobra.Command{
+		Use:     "url SLUG",
+		Short:   "Print the URL that git clones a repo from",
+		Long:    "Print the URL that git clones a repo from. Git asks for a password, which is an itx token; the user name may be anything.",
+		Example: `  git clone $(itx repos url config)`,
+		Args:    cobra.ExactArgs(1),
+		RunE:    a.brief(a.printRepoURL),
+	}
+	return group("repos", "Make, list and remove git repos", list, create, url, remove)
+}
+
+func (a *app) listRepos(ctx context.Context, s session, _ []string) error {
+	var all []*registryv1.RepoInfo
+	for after := ""; ; after = all[len(all)-1].GetId() {
+		result, err := s.here.Invoke(ctx, "repos.list", map[string]string{"after": after})
+		if err != nil {
+			return err
+		}
+		page, err := value.Value(result.String()).Items()
+		if err != nil {
+			return err
+		}
+		if len(page) == 0 {
+			return printList(a, all, "SLUG\tCONTEXT\tCREATED", func(r *registryv1.RepoInfo) []any {
+				return []any{r.GetSlug(), r.GetContext(), r.GetCreatedAt()}
+			})
+		}
+		for _, item := range page {
+			all = append(all, new(registryv1.RepoInfo))
+			if err := (apijson.Codec{SkipUnknown: true}).Unmarshal([]byte(item), all[len(all)-1]); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (a *app) printRepoURL(ctx context.Context, s session, args []string) error {
+	result, err := s.here.At("repos", "get", args[0], "info").Call(ctx)
+	if err != nil {
+		return err
+	}
+	var info map[string]any
+	if err := result.Decode(&info); err != nil {
+		return err
+	}
+	server := cmp.Or(a.url, datadir.Dir(a.data).Owner().URL)
+	if !strings.HasPrefix(server, "http://") && !strings.HasPrefix(server, "https://") {
+		return client.Unavailable.Errorf("git needs a server's HTTP address; start `itx serve`, or set ITX_URL to its http or https URL")
+	}
+	path, _ := info["gitPath"].(string)
+	url := strings.TrimSuffix(server, "/") + path
+	if a.json {
+		return a.printJSON([]byte(value.Of(map[string]string{"url": url})))
+	}
+	return a.print(url)
+}

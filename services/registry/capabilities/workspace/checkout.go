@@ -1,0 +1,281 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/textfile"
+)
+
+const maxIgnoreLines = 10_000
+
+// inDir names a checkout. It may be left out of a workspace that has only one.
+type inDir struct {
+	Dir string `json:"dir"`
+}
+
+// A checkout is a copy of one's state, for the length of an operation.
+type checkout struct {
+	*registryv1.Checkout
+	objects *git.Store
+}
+
+func (w *workspace) checkout(in inDir) (c checkout, err error) {
+	var dir string
+	if in.Dir != "" {
+		if dir, err = cleanDir(in.Dir); err != nil {
+			return c, err
+		}
+	}
+	var dirs []string
+	w.fold.View(func(state *registryv1.WorkspaceState) {
+		for other, found := range state.GetCheckouts() {
+			if dirs = append(dirs, shown(other)); other == dir || dir == "" {
+				c = checkout{proto.CloneOf(found), w.objects(other)}
+			}
+		}
+	})
+	switch slices.Sort(dirs); {
+	case len(dirs) == 0:
+		err = errs.NotFound.Errorf("the workspace has no checkout; gitClone makes one")
+	case c.Checkout == nil:
+		err = errs.NotFound.Errorf("%q is not a checkout; those are %.1000q", in.Dir, dirs)
+	case dir == "" && len(dirs) > 1:
+		err = errs.BadRequest.Errorf("the workspace has several checkouts; give dir, one of %.1000q", dirs)
+	}
+	return c, cmp.Or(w.fold.Tenure().Check(), err)
+}
+
+// change returns the change that saves the checkout as it then is, with the objects that were added.
+func (c checkout) change() *change {
+	saved := &change{objects: c.objects}
+	saved.event.Checkout = c.Checkout
+	return saved
+}
+
+// treeOf returns the tree of a commit, or none for none.
+func (c checkout) treeOf(ctx context.Context, commit string) (git.Hash, error) {
+	if commit == "" {
+		return git.Hash{}, nil
+	}
+	found, err := c.objects.Commit(ctx, git.HashOf(commit))
+	if err != nil {
+		return git.Hash{}, err
+	}
+	return found.TreeHash, nil
+}
+
+func (c checkout) filesOf(ctx context.Context, commit string) (git.Files, error) {
+	tree, err := c.treeOf(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	return c.objects.Files(ctx, tree)
+}
+
+// A survey is how the files of a checkout differ from what is staged.
+type survey struct {
+	files          map[string]file
+	index, changes git.Files
+	// ignored has the changes that are new files which a .gitignore names.
+	ignored map[string]bool
+}
+
+func (w *workspace) survey(ctx context.Context, c checkout) (s survey, err error) {
+	if s.files, err = w.under(ctx, c.GetDir()); err != nil {
+		return s, err
+	}
+	if s.index, err = c.objects.Files(ctx, git.HashOf(c.GetIndex())); err != nil {
+		return s, err
+	}
+	s.changes, s.ignored = s.index.Changes(asGitFiles(s.files)), map[string]bool{}
+	ignore, err := w.ignoreRules(ctx, c.GetDir(), s.files)
+	for name := range s.changes {
+		if _, tracked := s.index[name]; !tracked && err == nil {
+			s.ignored[name], err = ignore.Match(strings.Split(name, "/"), false), context.Cause(ctx)
+		}
+	}
+	return s, err
+}
+
+func (w *workspace) ignoreRules(ctx context.Context, dir string, files map[string]file) (gitignore.Matcher, error) {
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(files)), func(name string) bool { return path.Base(name) != ".gitignore" })
+	// A later pattern overrules an earlier one, and so a deeper file a higher one.
+	slices.SortFunc(names, func(a, b string) int { return len(a) - len(b) })
+	var patterns []gitignore.Pattern
+	for _, name := range names {
+		content, err := w.content(ctx, dir+name, files[name])
+		if err != nil {
+			return nil, err
+		}
+		segments := strings.Split(name, "/")
+		for line := range strings.Lines(string(textfile.Decode(content))) {
+			if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
+				patterns = append(patterns, gitignore.ParsePattern(line, segments[:len(segments)-1]))
+			}
+			if len(patterns) > maxIgnoreLines {
+				return nil, errs.LimitExceeded.Errorf("the .gitignore files have over %d patterns, which is the limit", maxIgnoreLines)
+			}
+		}
+	}
+	return gitignore.NewMatcher(patterns), nil
+}
+
+type fileChange struct {
+	Path   string `json:"path"`
+	Change string `json:"change"`
+}
+
+func describe(before, changes git.Files) (described []fileChange) {
+	for _, path := range changes.Paths() {
+		kind := "modified"
+		if changes[path].Hash.IsZero() {
+			kind = "deleted"
+		} else if before[path].Hash.IsZero() {
+			kind = "added"
+		}
+		described = append(described, fileChange{path, kind})
+	}
+	return described
+}
+
+// A position is where a checkout stands.
+type position struct {
+	Dir    string `json:"dir"`
+	Branch string `json:"branch"`
+	Commit string `json:"commit,omitzero"`
+}
+
+func (c checkout) position() position { return position{shown(c.GetDir()), c.GetBranch(), c.GetHead()} }
+
+func (w *workspace) gitStatus(ctx context.Context, in inDir) (any, error) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	c, err := w.checkout(in)
+	if err != nil {
+		return nil, err
+	}
+	s, err := w.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := c.filesOf(ctx, c.GetHead())
+	maps.DeleteFunc(s.changes, func(path string, _ git.File) bool { return s.ignored[path] })
+	return struct {
+		position
+		Ahead    int32        `json:"ahead"`
+		Staged   []fileChange `json:"staged"`
+		Unstaged []fileChange `json:"unstaged"`
+	}{c.position(), c.GetAhead(), describe(committed, committed.Changes(s.index)), describe(s.index, s.changes)}, err
+}
+
+type addOptions struct {
+	inDir
+	Paths []string `json:"paths"`
+}
+
+// chosen returns the changes that some paths, folders or patterns name. An ignored file must be named in full.
+func (s survey) chosen(ctx context.Context, dir string, patterns []string) (git.Files, error) {
+	chosen := git.Files{}
+	if patterns == nil {
+		patterns = []string{"."}
+	}
+	known := slices.Concat(s.index.Paths(), s.changes.Paths())
+	for _, given := range patterns {
+		pattern := path.Clean(strings.TrimPrefix(given+"/", dir))
+		matched, malformed := pattern == ".", checkPattern(pattern)
+		for _, name := range known {
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
+			if pattern != "." && !strings.HasPrefix(name+"/", pattern+"/") && (malformed != nil || !doublestar.MatchUnvalidated(pattern, name)) {
+				continue
+			}
+			if f, changed := s.changes[name]; changed && (!s.ignored[name] || name == pattern) {
+				chosen[name] = f
+			}
+			matched = true
+		}
+		if !matched {
+			return nil, cmp.Or[error](malformed, errs.NotFound.Errorf("%.200q names no file of the checkout %q; gitStatus shows what has changed", given, shown(dir)))
+		}
+	}
+	return chosen, nil
+}
+
+func (w *workspace) gitAdd(ctx context.Context, o addOptions) (any, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c, err := w.checkout(o.inDir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := w.survey(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := s.chosen(ctx, c.GetDir(), o.Paths)
+	if err != nil || len(chosen) == 0 {
+		return chosen.Paths(), err
+	}
+	for name := range chosen {
+		if f := s.files[name]; f != nil && f.GetCheckout() == "" {
+			content, err := w.content(ctx, c.GetDir()+name, f)
+			if err == nil {
+				_, err = c.objects.AddBlob(content)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	index, err := c.objects.Edit(ctx, git.HashOf(c.GetIndex()), chosen)
+	if err != nil {
+		return nil, err
+	}
+	c.Index = index.String()
+	return chosen.Paths(), w.apply(ctx, gitAdded, c.change())
+}
+
+type commitOptions struct {
+	inDir
+	git.Note
+}
+
+func (w *workspace) gitCommit(ctx context.Context, o commitOptions) (any, error) {
+	commit, err := o.Commit(auth.Source(auth.From(ctx)))
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c, err := w.checkout(o.inDir)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := c.treeOf(ctx, c.GetHead())
+	if commit.TreeHash = git.HashOf(c.GetIndex()); err != nil || commit.TreeHash == committed {
+		return nil, cmp.Or[error](err, errs.BadRequest.Errorf("nothing is staged in %q; gitAdd stages changes", shown(c.GetDir())))
+	}
+	if c.GetHead() != "" {
+		commit.ParentHashes = []git.Hash{git.HashOf(c.GetHead())}
+	}
+	hash, err := c.objects.Add(commit)
+	if err != nil {
+		return nil, err
+	}
+	c.Head, c.Ahead = hash.String(), c.GetAhead()+1
+	return map[string]string{"commit": c.GetHead()}, w.apply(ctx, gitCommitted, c.change())
+}

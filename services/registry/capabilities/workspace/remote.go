@@ -1,0 +1,183 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
+const (
+	maxURLBytes     = 2048
+	maxHeadersBytes = 8 << 10
+)
+
+// credentials are for an outside remote. Any of them may name a secret.
+type credentials struct {
+	Headers  map[string]string `json:"headers"`
+	Username string            `json:"username"`
+	Password string            `json:"password"`
+}
+
+// over returns the headers that a checkout remembers, with these in their place.
+func (cr credentials) over(c *registryv1.Checkout) (map[string]string, error) {
+	headers, size := map[string]string{}, 0
+	maps.Copy(headers, c.GetHeaders())
+	for name, text := range cr.Headers {
+		headers[strings.ToLower(name)] = text
+	}
+	if cr.Username+cr.Password != "" {
+		headers["authorization"] = "Basic " + base64.StdEncoding.EncodeToString([]byte(cmp.Or(cr.Username, "git")+":"+cr.Password))
+	}
+	for name, text := range headers {
+		size += len(name) + len(text)
+	}
+	switch {
+	case size > maxHeadersBytes:
+		return nil, errs.LimitExceeded.Errorf("the headers have %d bytes, and the limit is %d", size, maxHeadersBytes)
+	case size > 0 && c.GetRepo() != "":
+		return nil, errs.BadRequest.Errorf("a repo of the project takes no headers or password; your own grant opens it")
+	}
+	return headers, nil
+}
+
+// lasting returns the headers that name secrets. Any other may be a key itself, and is not journaled.
+func lasting(headers map[string]string) map[string]string {
+	kept := map[string]string{}
+	for name, text := range headers {
+		// The request has been made, so its placeholders are well formed.
+		_, _ = placeholder.Rewrite(placeholder.Request{Headers: [][2]string{{name, text}}}, func(p placeholder.Placeholder) (string, error) {
+			kept[name] = text
+			return p.String(), nil
+		})
+	}
+	return kept
+}
+
+func checkURL(text string) error {
+	u, err := url.Parse(text)
+	switch {
+	case err == nil && u.User != nil && strings.HasPrefix(u.Scheme, "http"):
+		return errs.BadRequest.Errorf(`the url must have no user or password; give password: 'getSecret("/secrets/x")'`)
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(text, "?#") || len(text) > maxURLBytes:
+		return errs.BadRequest.Errorf(`the url must be like "https://example.com/team/site.git", with no query; for a repo of the project, give repo`)
+	}
+	return nil
+}
+
+// remote returns the way to where a checkout came from. It acts for whoever made the call: an alias lends a
+// workspace, and neither its installer's repos nor its secrets.
+func (w *workspace) remote(ctx context.Context, c *registryv1.Checkout, headers map[string]string) git.Remote {
+	caller := auth.From(ctx)
+	own := auth.At(caller, auth.Author(caller).GetOrigin())
+	own.Grant, own.Author = auth.Author(caller).GetGrant(), nil
+	if c.GetRepo() != "" {
+		return w.ownRepo(own, c)
+	}
+	return (&outside{host: w.host, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
+}
+
+// ownRepo reaches a repo of the project by the door that git clients use, and so past the same guards. It sets the
+// checkout's repo to the id of the one that answers.
+func (w *workspace) ownRepo(caller *itxv1.Envelope, c *registryv1.Checkout) git.Remote {
+	return func(ctx context.Context, service string, body []byte) (reply []byte, err error) {
+		ctx, cancel := context.WithCancel(auth.With(ctx, caller))
+		defer cancel()
+		parts, err := w.repos.Exchange(ctx, &registryv1.ExchangeRequest{
+			Ref: caller.GetOrigin().GetContext(), Repo: c.GetRepo(), Service: service, Advertise: body == nil, Body: body,
+		})
+		for err == nil {
+			var part *registryv1.ExchangeResponse
+			if part, err = parts.Recv(); errors.Is(err, io.EOF) {
+				return reply, nil
+			}
+			if reply, c.Repo = append(reply, part.GetData()...), cmp.Or(part.GetRepo(), c.GetRepo()); len(reply) > git.MaxPackBytes {
+				return nil, errTooLarge
+			}
+		}
+		return nil, err
+	}
+}
+
+var errTooLarge error = errs.LimitExceeded.Errorf("the remote sent over %d MiB, which is the limit of a checkout's files when compressed", git.MaxPackBytes>>20)
+
+// outside reaches a server through `fetch`.
+type outside struct {
+	host    capability.Host
+	caller  *itxv1.Envelope
+	url     string
+	headers map[string]string
+}
+
+func (o *outside) request(ctx context.Context, service string, body []byte) ([]byte, error) {
+	ctx, cancel := context.WithCancel(auth.With(ctx, o.caller))
+	defer cancel()
+	headers, advertisement := map[string]string{"user-agent": "git/itx"}, "/info/refs?service="+service
+	maps.Copy(headers, o.headers)
+	request := value.Request{Method: http.MethodGet, URL: o.url + advertisement}
+	if body != nil {
+		request = value.Request{Method: http.MethodPost, URL: o.url + "/" + service, Body: value.OfBytes(body)}
+		headers["content-type"], headers["accept"] = "application/x-"+service+"-request", "application/x-"+service+"-result"
+	}
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		request.Headers = append(request.Headers, [2]string{name, headers[name]})
+	}
+	response, err := o.host.Fetch(ctx, &capability.Mount{Home: o.caller.GetOrigin(), Installer: o.caller.GetGrant()}, request)
+	if err != nil {
+		return nil, err
+	}
+	from, err := o.host.Body(ctx, response.Body)
+	if err != nil {
+		return nil, err
+	}
+	defer from.Close() //nolint:errcheck // It is only read.
+	if err := o.checkStatus(response.Status); err != nil {
+		return nil, err
+	}
+	// As git does, the next request goes where this one was redirected, but here only within the origin.
+	if moved, ok := strings.CutSuffix(response.URL, advertisement); ok && response.Redirected && originOf(moved) == originOf(o.url) {
+		o.url = moved
+	}
+	reply, err := io.ReadAll(io.LimitReader(from, git.MaxPackBytes+1))
+	if len(reply) > git.MaxPackBytes {
+		return nil, errTooLarge
+	}
+	return reply, err
+}
+
+func originOf(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+func (o *outside) checkStatus(status int) error {
+	switch status {
+	case http.StatusOK:
+		return nil
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return errs.CapabilityError.Errorf(`%s answered %d; give a username, and password: 'getSecret("/secrets/x")'`, o.url, status)
+	case http.StatusNotFound:
+		return errs.NotFound.Errorf("%s has no repo, or none for these credentials", o.url)
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return errs.Unavailable.Errorf("%s answered %d; try again", o.url, status)
+	}
+	return errs.CapabilityError.Errorf("%s answered %d, and not as a git server does", o.url, status)
+}
