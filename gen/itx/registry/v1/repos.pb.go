@@ -696,9 +696,9 @@ type Checkout struct {
 	// Where it came from: a URL, or the id of a repo of the project.
 	Url  string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	Repo string `protobuf:"bytes,3,opt,name=repo,proto3" json:"repo,omitempty"`
-	// The request headers that name secrets.
-	Headers map[string]string `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Branch  string            `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
+	// The request headers that name secrets, each as its name, a colon and its value.
+	Headers []string `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty"`
+	Branch  string   `protobuf:"bytes,5,opt,name=branch,proto3" json:"branch,omitempty"`
 	// The hashes of the last commit that the remote is known to have, of the last commit here, and of the staged
 	// tree. Each is empty until there is one.
 	Upstream string `protobuf:"bytes,6,opt,name=upstream,proto3" json:"upstream,omitempty"`
@@ -761,7 +761,7 @@ func (x *Checkout) GetRepo() string {
 	return ""
 }
 
-func (x *Checkout) GetHeaders() map[string]string {
+func (x *Checkout) GetHeaders() []string {
 	if x != nil {
 		return x.Headers
 	}
@@ -1026,20 +1026,17 @@ const file_itx_registry_v1_repos_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x19.itx.registry.v1.CheckoutR\x05value:\x028\x01\x1a>\n" +
 	"\x10ObjectBytesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb4\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xd0\x01\n" +
 	"\bCheckout\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x12\n" +
-	"\x04repo\x18\x03 \x01(\tR\x04repo\x12@\n" +
-	"\aheaders\x18\x04 \x03(\v2&.itx.registry.v1.Checkout.HeadersEntryR\aheaders\x12\x16\n" +
+	"\x04repo\x18\x03 \x01(\tR\x04repo\x12\x18\n" +
+	"\aheaders\x18\x04 \x03(\tR\aheaders\x12\x16\n" +
 	"\x06branch\x18\x05 \x01(\tR\x06branch\x12\x1a\n" +
 	"\bupstream\x18\x06 \x01(\tR\bupstream\x12\x12\n" +
 	"\x04head\x18\a \x01(\tR\x04head\x12\x14\n" +
 	"\x05index\x18\b \x01(\tR\x05index\x12\x14\n" +
-	"\x05ahead\x18\t \x01(\x05R\x05ahead\x1a:\n" +
-	"\fHeadersEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe5\x01\n" +
+	"\x05ahead\x18\t \x01(\x05R\x05ahead\"\xe5\x01\n" +
 	"\x10WorkspaceChanged\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1a\n" +
 	"\x05files\x18\x02 \x01(\x03B\x04\xb8\x97$\x01R\x05files\x12#\n" +
@@ -1072,7 +1069,7 @@ func file_itx_registry_v1_repos_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_repos_proto_rawDescData
 }
 
-var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_itx_registry_v1_repos_proto_goTypes = []any{
 	(*ExchangeRequest)(nil),       // 0: itx.registry.v1.ExchangeRequest
 	(*ExchangeResponse)(nil),      // 1: itx.registry.v1.ExchangeResponse
@@ -1090,29 +1087,27 @@ var file_itx_registry_v1_repos_proto_goTypes = []any{
 	nil,                           // 13: itx.registry.v1.RepoState.RefsEntry
 	nil,                           // 14: itx.registry.v1.WorkspaceState.CheckoutsEntry
 	nil,                           // 15: itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	nil,                           // 16: itx.registry.v1.Checkout.HeadersEntry
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*v1.Grant)(nil),              // 18: itx.v1.Grant
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*v1.Grant)(nil),              // 17: itx.v1.Grant
 }
 var file_itx_registry_v1_repos_proto_depIdxs = []int32{
-	17, // 0: itx.registry.v1.RepoInfo.created_at:type_name -> google.protobuf.Timestamp
+	16, // 0: itx.registry.v1.RepoInfo.created_at:type_name -> google.protobuf.Timestamp
 	4,  // 1: itx.registry.v1.RepoState.created:type_name -> itx.registry.v1.RepoCreated
 	13, // 2: itx.registry.v1.RepoState.refs:type_name -> itx.registry.v1.RepoState.RefsEntry
-	18, // 3: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
-	17, // 4: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
+	17, // 3: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
+	16, // 4: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
 	7,  // 5: itx.registry.v1.RepoUpdated.updates:type_name -> itx.registry.v1.RefUpdate
 	14, // 6: itx.registry.v1.WorkspaceState.checkouts:type_name -> itx.registry.v1.WorkspaceState.CheckoutsEntry
 	15, // 7: itx.registry.v1.WorkspaceState.object_bytes:type_name -> itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	16, // 8: itx.registry.v1.Checkout.headers:type_name -> itx.registry.v1.Checkout.HeadersEntry
-	10, // 9: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
-	10, // 10: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
-	0,  // 11: itx.registry.v1.GitService.Exchange:input_type -> itx.registry.v1.ExchangeRequest
-	1,  // 12: itx.registry.v1.GitService.Exchange:output_type -> itx.registry.v1.ExchangeResponse
-	12, // [12:13] is the sub-list for method output_type
-	11, // [11:12] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 8: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
+	10, // 9: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
+	0,  // 10: itx.registry.v1.GitService.Exchange:input_type -> itx.registry.v1.ExchangeRequest
+	1,  // 11: itx.registry.v1.GitService.Exchange:output_type -> itx.registry.v1.ExchangeResponse
+	11, // [11:12] is the sub-list for method output_type
+	10, // [10:11] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_repos_proto_init() }
@@ -1126,7 +1121,7 @@ func file_itx_registry_v1_repos_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_repos_proto_rawDesc), len(file_itx_registry_v1_repos_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

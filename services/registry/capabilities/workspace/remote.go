@@ -37,7 +37,10 @@ type credentials struct {
 // over returns the headers that a checkout remembers, with these in their place.
 func (cr credentials) over(c *registryv1.Checkout) (map[string]string, error) {
 	headers, size := map[string]string{}, 0
-	maps.Copy(headers, c.GetHeaders())
+	for _, header := range c.GetHeaders() {
+		name, text, _ := strings.Cut(header, ":")
+		headers[name] = text
+	}
 	for name, text := range cr.Headers {
 		headers[strings.ToLower(name)] = text
 	}
@@ -57,16 +60,16 @@ func (cr credentials) over(c *registryv1.Checkout) (map[string]string, error) {
 }
 
 // lasting returns the headers that name secrets. Any other may be a key itself, and is not journaled.
-func lasting(headers map[string]string) map[string]string {
-	kept := map[string]string{}
+func lasting(headers map[string]string) (kept []string) {
 	for name, text := range headers {
 		// The request has been made, so its placeholders are well formed.
 		_, _ = placeholder.Rewrite(placeholder.Request{Headers: [][2]string{{name, text}}}, func(p placeholder.Placeholder) (string, error) {
-			kept[name] = text
+			kept = append(kept, name+":"+text)
 			return p.String(), nil
 		})
 	}
-	return kept
+	slices.Sort(kept)
+	return slices.Compact(kept)
 }
 
 func checkURL(text string) error {
