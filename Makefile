@@ -27,7 +27,7 @@ test: lint test-go test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
@@ -71,6 +71,9 @@ bench: services bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
 bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json
 	npm ci --no-audit --no-fund --prefix bench/peers
 
+e2e/console/$(NODE_TOOLS): e2e/console/package-lock.json
+	npm ci --no-audit --no-fund --prefix e2e/console
+
 services:
 	scripts/install-services.sh
 
@@ -78,7 +81,7 @@ browser:
 	scripts/install-browser.sh
 
 clean: ## Remove what was built and installed here
-	rm -rf bin .tools third_party node_modules examples/node/node_modules
+	rm -rf bin .tools third_party node_modules examples/node/node_modules e2e/console/node_modules
 
 $(NODE_TOOLS): package-lock.json
 	npm ci --no-audit --no-fund

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs Chromium for the tests of the TypeScript SDK, unless ITX_TEST_BROWSER or PATH has one.
+# Installs Chromium for the tests of the console and of the TypeScript SDK, unless ITX_TEST_BROWSER or PATH has one.
 set -eu
 
 command -v "${ITX_TEST_BROWSER:-chromium}" >/dev/null 2>&1 && exit 0
