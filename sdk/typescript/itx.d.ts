@@ -215,6 +215,9 @@ export interface Defaults {
   /** Finds capabilities, tools and operations by the words in their names, instructions and types. Best first. */
   search(query: string, options?: { limit?: number }): Promise<Hit[]>;
   remote: Remotes;
+  repos: Repos;
+  /** Extensions share the project's. An agent and confined code each have their own. */
+  workspace: Workspace;
   /** The project's own code: the default export of worker.ts in its `config` repo, as it was last pushed. */
   worker: Any;
   /** Owners. */
@@ -404,6 +407,103 @@ export interface Remotes {
 export interface Server {
   url: string;
   headers?: Record<string, string> | [string, string][];
+}
+
+// ---- Repos and files ----
+
+/** Git repos. Each belongs to the context that made it, and a project has "config" from the start. */
+export interface Repos {
+  /** Takes a slug or an id. `namespace` is another project, or a context's id. */
+  get(ref: string | { namespace?: string; slug: string }): Chain<Repo>;
+  create(options: { slug: string }): Chain<Repo>;
+  list(page?: Page): Promise<{ id: string; slug: string; context: string; createdAt?: string }[]>;
+  delete(slugOrId: string): Promise<void>;
+}
+
+/** `commit` is a full hash, a branch or a tag: the default branch if it is left out. */
+export interface Repo {
+  /** Commits on top of the branch's head, whatever that is by then. With `parent`, any other head is a CONFLICT. */
+  commitFiles(options: {
+    message: string;
+    changes: { path: string; content?: string | Uint8Array; delete?: true }[];
+    branch?: string;
+    parent?: string;
+    author?: Author;
+  }): Promise<{ commit: string }>;
+  readFile(options: { path: string; commit?: string; encoding: "bytes" }): Promise<Uint8Array>;
+  readFile(options: { path: string; commit?: string }): Promise<string>;
+  listFiles(options?: { commit?: string }): Promise<string[]>;
+  /** Latest first: 100 by default. */
+  log(options?: {
+    commit?: string;
+    limit?: number;
+  }): Promise<{ commit: string; message: string; author: Author; date: string; parents: string[] }[]>;
+  /** Git clones from `gitPath` on the server, and `stream` has an event for each push. */
+  info(): Promise<{
+    id: string;
+    slug: string;
+    gitPath: string;
+    stream: string;
+    defaultBranch: string;
+    branches: Record<string, string>;
+    tags: Record<string, string>;
+  }>;
+}
+
+export interface Author {
+  name: string;
+  email: string;
+}
+
+/** Files that last. "a/b" and "/a/b" are one path. `dir` names a checkout, and may be left out if there is only one. */
+export interface Workspace {
+  readFile(path: string, options: { encoding: "bytes" }): Promise<Uint8Array>;
+  readFile(path: string): Promise<string>;
+  writeFile(path: string, content: string | Uint8Array): Promise<void>;
+  /** Replaces text that occurs exactly once, unless `replaceAll` is set. */
+  edit(options: {
+    path: string;
+    oldString: string;
+    newString: string;
+    replaceAll?: boolean;
+  }): Promise<{ replacements: number }>;
+  deleteFile(path: string, options?: { recursive?: boolean }): Promise<void>;
+  /** Returns the paths that match, in order: "**" matches all. */
+  glob(pattern: string): Promise<string[]>;
+
+  /** Checks out the head of a branch of a repo of the project, or of a URL. `dir` is its name by default. */
+  gitClone(
+    options: ({ repo: string } | ({ url: string } & GitCredentials)) & { dir?: string; branch?: string },
+  ): Promise<Checkout>;
+  /** `ahead` counts the commits that are not pushed. */
+  gitStatus(options?: {
+    dir?: string;
+  }): Promise<Checkout & { ahead: number; staged: FileChange[]; unstaged: FileChange[] }>;
+  /** Stages files, folders or patterns within the checkout: all by default. Returns the paths that it staged. */
+  gitAdd(options?: { dir?: string; paths?: string[] }): Promise<string[]>;
+  gitCommit(options: { message: string; dir?: string; author?: Author }): Promise<{ commit: string }>;
+  /** Puts your commits and changes on top of the remote's. A file that both changed is a CONFLICT without `prefer`. */
+  gitPull(options?: { dir?: string; prefer?: "local" | "remote" } & GitCredentials): Promise<Checkout>;
+  /** A CONFLICT if the remote has moved. With `branch`, the checkout follows that one from then on. */
+  gitPush(options?: { dir?: string; branch?: string; force?: boolean } & GitCredentials): Promise<Checkout>;
+}
+
+/** Such as `{ password: 'getSecret("/secrets/github")' }`. A checkout remembers those that name secrets. */
+export interface GitCredentials {
+  username?: string;
+  password?: string;
+  headers?: Record<string, string>;
+}
+
+export interface Checkout {
+  dir: string;
+  branch: string;
+  commit?: string;
+}
+
+export interface FileChange {
+  path: string;
+  change: "added" | "modified" | "deleted";
 }
 
 // ---- Stored code ----

@@ -163,7 +163,7 @@ func (s *Service) answer(ctx context.Context, c *call) (value.Value, error) {
 		return s.answer(ctx, c)
 	}
 	s.observe(ctx, c, m, time.Since(began), err)
-	if errors.Is(err, shard.ErrMoved) {
+	if errors.Is(err, shard.ErrMoved) && (m.builtIn == nil || !m.builtIn.Follows) {
 		// The target has run, so the call must not be routed again.
 		return "", errs.Unavailable.Errorf("%s", errs.From(err).Message)
 	}

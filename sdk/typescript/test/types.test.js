@@ -166,6 +166,28 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.admin.info");
   await data("itx.admin.usage", { hours: 1 });
 
+  await object("listFiles", "itx.repos.create", { slug: "typed" });
+  roots.repo = await itx.repos.get("typed");
+  lines.push('declare const repo: Awaited<ReturnType<Itx["repos"]["get"]>>;');
+  await data("repo.commitFiles", { message: "One", changes: [{ path: "a", content: "a" }] });
+  await data("repo.readFile", { path: "a", commit: "main" });
+  for (const method of ["listFiles", "log", "info"]) await data(`repo.${method}`);
+  lines.push(`(${names(await methodsOf(roots.repo))}) satisfies Record<Methods<typeof repo>, true>;`);
+  await object("log", "itx.repos.get", { namespace: project, slug: "typed" });
+  await data("itx.repos.list", { limit: 5 });
+  await data("itx.workspace.gitClone", { repo: "typed", dir: "/typed" });
+  await data("itx.workspace.writeFile", "typed/b", "b");
+  await data("itx.workspace.edit", { path: "typed/b", oldString: "b", newString: "c", replaceAll: true });
+  await data("itx.workspace.readFile", "typed/b");
+  await data("itx.workspace.gitAdd", { paths: ["b"] });
+  await data("itx.workspace.deleteFile", "typed/a");
+  await data("itx.workspace.glob", "**");
+  await data("itx.workspace.gitStatus");
+  await data("itx.workspace.gitCommit", { message: "Two", author: { name: "A", email: "a@example.com" } });
+  await data("itx.workspace.gitPull", { prefer: "local" });
+  await data("itx.workspace.gitPush", { branch: "next" });
+  await data("itx.repos.delete", "typed");
+
   const code = { type: "inline", mainModule: "a.ts", modules: { "a.ts": "export default class {}" } };
   await object("revoke", "itx.provideCapability", { name: "a", capability: { type: "dynamic-worker", source: code } });
   await data("itx.admin.deleteObjectState", { name: "a" });

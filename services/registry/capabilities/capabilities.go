@@ -7,12 +7,15 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/remote"
+	"github.com/itx/itx/services/registry/capabilities/repos"
 	"github.com/itx/itx/services/registry/capabilities/search"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capabilities/worker"
+	"github.com/itx/itx/services/registry/capabilities/workspace"
 	"github.com/itx/itx/services/registry/capability"
 )
 
@@ -20,6 +23,7 @@ import (
 func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	egress, registry := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
+	git := repos.New(conn, host)
 	defaults := []capability.Default{
 		{
 			Name: capability.Fetch, Capability: fetch.New(conn, host),
@@ -40,6 +44,14 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "remote", Capability: remote.NewDefault(host),
 			Instructions: "mount({ name, url, headers? }) makes a Cap'n Web server, such as another itx, a capability.",
+		},
+		{
+			Name: repos.Name, Capability: git, Follows: true,
+			Instructions: "Git repos: create({ slug }), list(), delete(slug), and get(slug), which has commitFiles, readFile, listFiles, log and info.",
+		},
+		{
+			Name: "workspace", Capability: workspace.New(conn, host), Follows: true,
+			Instructions: "Files that last: readFile(path), writeFile(path, content), edit, deleteFile and glob. gitClone({ repo or url }), gitStatus, gitAdd, gitCommit, gitPull and gitPush work on a folder of them.",
 		},
 		{
 			Name: "worker", Capability: worker.New(host),
@@ -105,5 +117,5 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			},
 		},
 	}
-	return capability.Set{Defaults: defaults, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
+	return capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
 }

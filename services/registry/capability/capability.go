@@ -74,6 +74,8 @@ type Default struct {
 	OwnerVerbs bool
 	// ForApprovers says that an approver's token may call it.
 	ForApprovers bool
+	// Follows says that a call which returns shard.ErrMoved may be made again, at the project's next holder.
+	Follows bool
 	// Everywhere says that it shows no more than `describe` does, so that it answers in a narrowed context, and
 	// in one whose parent is elsewhere.
 	Everywhere bool
