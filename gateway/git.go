@@ -17,8 +17,12 @@ import (
 	"github.com/itx/itx/internal/rpc"
 )
 
-// drainTime is how long the rest of a push that is too large is read for. Git reads no reply until it has sent all.
-const drainTime = time.Minute
+const (
+	// drainTime is how long the rest of a push that is too large is read for. Git reads no reply until it has sent all.
+	drainTime = time.Minute
+	// maxGzippedBytes bounds a body that comes compressed. Git compresses only requests that are small.
+	maxGzippedBytes = 2 << 20
+)
 
 // gitDoor serves git's smart HTTP protocol under /git/{ref}/{repo}.
 type gitDoor struct{ Config }
@@ -72,15 +76,19 @@ func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
 
 // readGitBody returns up to a byte more than the limit, by which the service knows to refuse it.
 func readGitBody(r *http.Request) (body []byte, err error) {
-	var from io.Reader = r.Body
-	if r.Header.Get("Content-Encoding") == "gzip" {
+	from, gzipped := io.LimitReader(r.Body, rpc.MaxMessageBytes+1), r.Header.Get("Content-Encoding") == "gzip"
+	if gzipped {
 		from, err = gzip.NewReader(from)
+		from = io.LimitReader(from, maxGzippedBytes+1)
 	}
 	if err == nil {
-		body, err = io.ReadAll(io.LimitReader(from, rpc.MaxMessageBytes+1))
+		body, err = io.ReadAll(from)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, errs.BadRequest.Errorf("the request's body is malformed or was cut short; send it again")
+	case gzipped && len(body) > maxGzippedBytes:
+		return nil, errs.LimitExceeded.Errorf("a compressed request may expand to %d MiB; send it uncompressed", maxGzippedBytes>>20)
 	}
 	return body, nil
 }

@@ -118,14 +118,11 @@ func (s *Store) Pack(ctx context.Context, base, head Hash) ([]byte, error) {
 	return pack, err
 }
 
-// maxSentBytes bounds a pack that is sent, which a shadow of fetch must be able to hold as a value.
-const maxSentBytes = 10 << 20
-
 type boundedPack []byte
 
 func (p *boundedPack) Write(data []byte) (int, error) {
-	if *p = append(*p, data...); len(*p) > maxSentBytes {
-		return 0, errTooLarge("is over %d MiB", maxSentBytes>>20)
+	if *p = append(*p, data...); len(*p) > MaxPackBytes {
+		return 0, ErrPackTooLarge
 	}
 	return len(data), nil
 }

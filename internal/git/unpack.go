@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
@@ -32,6 +33,11 @@ func errTooLarge(format string, limit int) error {
 
 func errMalformedPack(cause any) error {
 	return errs.BadRequest.Errorf("the pack is malformed: %.200v", cause)
+}
+
+// packedKinds leaves out the reserved type 5, which go-git calls valid.
+var packedKinds = []plumbing.ObjectType{
+	plumbing.CommitObject, plumbing.TreeObject, plumbing.BlobObject, plumbing.TagObject, plumbing.OFSDeltaObject, plumbing.REFDeltaObject,
 }
 
 // An item is one entry of a pack, which may be a delta.
@@ -73,7 +79,7 @@ func scan(ctx context.Context, data []byte) (items []item, err error) {
 	}
 	for range count {
 		header, err := scanner.NextObjectHeader()
-		if err != nil || !header.Type.Valid() || header.Length < 0 {
+		if err != nil || !slices.Contains(packedKinds, header.Type) || header.Length < 0 {
 			return nil, errMalformedPack("an object's header cannot be read")
 		}
 		if err := admit(header.Type, header.Length); err != nil {
