@@ -43,7 +43,9 @@ func TestReposThroughTheHandle(t *testing.T) {
 		}`, result.Raw)
 		p.gitClone(t, "notes").git(t, "fsck", "--strict")
 
-		notes := func(method string, options Object) Reply { return p.Invoke(t, []string{"repos", "notes", method}, options) }
+		notes := func(method string, options Object) Reply {
+			return p.Invoke(t, []string{"repos", "notes", method}, options)
+		}
 		change := func(c Object) Reply { return notes("commitFiles", Object{"message": "m", "changes": []Object{c}}) }
 		for _, path := range []string{"", "../x", "a//b", ".git/config", "x/.GIT/hooks", "git~1/x", "a\nb"} {
 			change(Object{"path": path, "content": "x"}).Fails(t, errs.BadRequest, "changes[0]", "cannot name a file")
