@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"io"
 	"net/http"
 
@@ -21,26 +22,16 @@ type body struct {
 	text []byte
 }
 
-func readBody(r *http.Request) (*body, error) {
-	if r.ContentLength > rpc.MaxMessageBytes {
-		return nil, rpc.ErrTooLarge
-	}
+// readBody returns the text of a request whose token is in ctx. Call done when it has been answered.
+func (g *rest) readBody(ctx context.Context, w http.ResponseWriter, r *http.Request) (_ *body, done func(), err error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, errs.BadRequest.Errorf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
+		return nil, func() {}, errs.BadRequest.Errorf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
 	}
-	var text []byte
-	var err error
-	// Memory is set aside on the client's word only for a small body.
-	if r.ContentLength >= 0 && r.ContentLength <= 64<<10 {
-		text = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, text)
-	} else if text, err = io.ReadAll(io.LimitReader(r.Body, rpc.MaxMessageBytes+1)); len(text) > rpc.MaxMessageBytes {
-		return nil, rpc.ErrTooLarge
-	}
-	if err != nil {
-		return nil, errs.BadRequest.Errorf("the request's body was cut short; send it again")
-	}
-	return &body{http.NoBody, textfile.Decode(text)}, nil
+	text, done, err := g.uploads.read(w, r, rpc.MaxMessageBytes, func() (string, error) {
+		grant, err := g.doorman(ctx)
+		return rpc.ShareOf(grant), err
+	})
+	return &body{http.NoBody, textfile.Decode(text)}, done, err
 }
 
 // marshaler is package apijson as grpc-gateway wants it.

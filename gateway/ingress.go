@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,7 +22,7 @@ var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Pro
 
 // Ingress returns a handler that serves exposed capabilities on their own hosts, and gives next the other hosts.
 func Ingress(config Config, apps *apphost.Pattern, next http.Handler) http.Handler {
-	client := registryv1.NewIngressServiceClient(config.Conn)
+	client, uploads := registryv1.NewIngressServiceClient(config.Conn), newUploads()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		context, app, ok := apps.Match(r.Host)
 		if !ok {
@@ -34,7 +33,12 @@ func Ingress(config Config, apps *apphost.Pattern, next http.Handler) http.Handl
 		if v.takeLink() {
 			return
 		}
-		request, err := v.request()
+		body, done, err := uploads.read(w, r, maxVisitBytes, func() (string, error) { return context, nil })
+		defer done()
+		var request *registryv1.VisitRequest
+		if err == nil {
+			request, err = v.request(body)
+		}
 		if err == nil {
 			request.Context, request.App = context, app
 			err = v.answer(config.Draining, client, request)
@@ -103,16 +107,9 @@ func (v visit) share() string {
 	return ""
 }
 
-func (v visit) request() (*registryv1.VisitRequest, error) {
+func (v visit) request(body []byte) (*registryv1.VisitRequest, error) {
 	if v.r.Header.Get("Upgrade") == "websocket" {
 		return nil, errs.BadRequest.Errorf("an app takes no WebSocket; stream a response, such as server-sent events")
-	}
-	body, err := io.ReadAll(io.LimitReader(v.r.Body, maxVisitBytes+1))
-	if err != nil {
-		return nil, errs.BadRequest.Errorf("the request's body was cut short; send it again")
-	}
-	if len(body) > maxVisitBytes {
-		return nil, errs.LimitExceeded.Errorf("the body of a request to an app is over the limit of %d MiB", maxVisitBytes>>20)
 	}
 	request := &registryv1.VisitRequest{Method: v.r.Method, Url: strings.ToValidUTF8(v.withoutShare(), "\uFFFD"), Share: strings.ToValidUTF8(v.share(), "")}
 	if v.r.Method != http.MethodGet && v.r.Method != http.MethodHead {

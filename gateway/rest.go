@@ -21,6 +21,8 @@ import (
 // it adds what they lack: a strict reading of the query, and server-sent events.
 type rest struct {
 	Config
+	uploads  *uploads
+	doorman  rpc.Doorman
 	sessions *sessions
 	mux      *runtime.ServeMux
 }
@@ -39,7 +41,7 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 var errAnswered = errors.New("the request has been answered")
 
 func newREST(config Config, sessions *sessions) (*rest, error) {
-	g := &rest{Config: config, sessions: sessions, mux: runtime.NewServeMux(
+	g := &rest{Config: config, uploads: newUploads(), doorman: rpc.NewDoorman(config.Conn), sessions: sessions, mux: runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{}),
 		runtime.WithUnescapingMode(runtime.UnescapingModeAllCharacters),
 		runtime.WithWriteContentLength(),
@@ -67,13 +69,14 @@ func (g *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, err)
 		return
 	}
-	content, err := readBody(r)
+	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+	ctx = rpc.WithAuthorization(ctx, authorization)
+	content, done, err := g.readBody(ctx, w, r)
+	defer done()
 	if err != nil {
 		WriteError(w, err)
 		return
 	}
-	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-	ctx = rpc.WithAuthorization(ctx, authorization)
 	// The handlers get no headers and no query, so they can pass none of them on.
 	address := *r.URL
 	address.RawQuery = ""

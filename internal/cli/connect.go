@@ -196,7 +196,7 @@ func visit(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) 
 func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
 	s, err := server.Start(ctx, server.Config{
 		Data: claim, GRPC: "127.0.0.1:0", Services: server.AllServices(), EgressAllow: a.egressAllow, Version: version(),
-		Log: slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Log: a.warnings(),
 	})
 	if err != nil {
 		return err
@@ -206,6 +206,11 @@ func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
 	_ = claim.AwaitGuests(ctx) // If it is interrupted, the guests say so.
 	notice.Stop()
 	return errors.Join(err, a.stop(s))
+}
+
+// warnings returns the log of a client command.
+func (a *app) warnings() *slog.Logger {
+	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
 func (s session) registry() registryv1.RegistryServiceClient {

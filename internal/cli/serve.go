@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/store/pebble"
+
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/internal/datadir"
@@ -44,6 +47,8 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	flags.StringSliceVar(&config.Peers, "peer", nil, "where a service runs, as `SERVICE=GRPC_TARGET`; repeat it for each")
 	flags.StringVar(&config.Cluster, "cluster", "", "an `address` for the calls of other services, in place of sharing --grpc")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which other replicas reach this one")
+	flags.IntVar(&config.MaxRate, "max-rate", rpc.DefaultRate, "the most `requests` of one project that this process takes in a second")
+	flags.IntVar(&config.DiskReserve, "disk-reserve", pebble.DefaultReserve>>20, "the free `MiB` below which the data folder takes nothing but deletions")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with its key")
 	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")

@@ -31,7 +31,7 @@ func (c *Channel) chain(ctx context.Context, m *method, forwarded bool, next fun
 	if m.service.Internal || auth.From(ctx) != nil {
 		return next(ctx)
 	}
-	return c.withToken(ctx, next)
+	return c.withToken(ctx, m, next)
 }
 
 // visible returns the error that the caller sees, and logs the text of an internal one.

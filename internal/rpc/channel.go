@@ -47,6 +47,7 @@ type Channel struct {
 	Authenticate func(ctx context.Context, token string) (*itxv1.Grant, error)
 
 	authority registryv1.AuthorityServiceClient
+	admission *admission
 	peers     *Peers
 	observe   Observer
 	log       *slog.Logger
@@ -56,10 +57,13 @@ type Channel struct {
 
 // NewChannel returns a channel with no services. Add them all before the first call.
 func NewChannel(peers *Peers, observe Observer, log *slog.Logger) *Channel {
-	c := &Channel{peers: peers, observe: observe, log: log, methods: map[string]*method{}}
+	c := &Channel{peers: peers, observe: observe, log: log, methods: map[string]*method{}, admission: newAdmission(0)}
 	c.authority = registryv1.NewAuthorityServiceClient(c)
 	return c
 }
+
+// LimitRate sets how many requests of one project the process takes in a second. Call it before the first call.
+func (c *Channel) LimitRate(perSecond int) { c.admission = newAdmission(perSecond) }
 
 // A method is one RPC, and where it is served.
 type method struct {

@@ -33,8 +33,9 @@ var ErrTooLarge error = errs.LimitExceeded.Errorf("the request is over the limit
 type port struct {
 	draining context.Context
 	// users is where the calls of users go, and public is what they may call.
-	users  grpc.ClientConnInterface
-	public []*grpc.ServiceDesc
+	users   grpc.ClientConnInterface
+	public  []*grpc.ServiceDesc
+	doorman Doorman
 	// cluster, if set, serves the calls that carry the cluster's token.
 	cluster *Channel
 }
@@ -78,6 +79,17 @@ func (p port) accept(ctx context.Context, public bool) (context.Context, entry, 
 	return ctx, entry{conn: p.cluster, options: options}, err
 }
 
+// admit is accept for a call whose request is about to be read, which is not done for a stranger.
+func (p port) admit(ctx context.Context, public bool) (context.Context, entry, error) {
+	ctx, call, err := p.accept(ctx, public)
+	if err == nil && call.user {
+		if _, refusal := p.doorman(ctx); errs.Is(refusal, errs.Unauthenticated) {
+			err = errs.From(refusal)
+		}
+	}
+	return ctx, call, err
+}
+
 // checkPeer guards the services that are added to the server later, such as health. They need no token,
 // but a peer with the wrong one must not be told that all is well.
 func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
@@ -88,6 +100,7 @@ func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInf
 }
 
 func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
+	p.doorman = NewDoorman(p.users)
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.UnaryInterceptor(p.checkPeer),
@@ -121,7 +134,7 @@ func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc)
 
 func (p port) unary(m *method, public bool) grpc.MethodHandler {
 	return func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		ctx, call, err := p.accept(ctx, public)
+		ctx, call, err := p.admit(ctx, public)
 		if err != nil {
 			return nil, err
 		}
@@ -139,7 +152,7 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 
 func (p port) stream(m *method, public bool) grpc.StreamHandler {
 	return func(_ any, stream grpc.ServerStream) error {
-		ctx, call, err := p.accept(stream.Context(), public)
+		ctx, call, err := p.admit(stream.Context(), public)
 		if err != nil {
 			return err
 		}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"google.golang.org/grpc/metadata"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -53,11 +55,29 @@ func bearer(ctx context.Context) string {
 	return ""
 }
 
+var errNoToken error = errs.Unauthenticated.Errorf(`the call has no token; send "Authorization: Bearer TOKEN"`)
+
+// A Doorman returns the grant of the token that [WithAuthorization] put in a context. A door asks it before it
+// reads a large request. The answer may be a second old, and the call is authenticated again.
+type Doorman func(context.Context) (*itxv1.Grant, error)
+
+// NewDoorman returns the doorman that asks the registry on a connection.
+func NewDoorman(conn grpc.ClientConnInterface) Doorman {
+	authenticate := RemoteAuthenticator(conn)
+	return func(ctx context.Context) (*itxv1.Grant, error) {
+		token := bearer(ctx)
+		if token == "" {
+			return nil, errNoToken
+		}
+		return authenticate(ctx, token)
+	}
+}
+
 // withToken runs next under the grant of the call's token, and stops it if the token ends.
-func (c *Channel) withToken(ctx context.Context, next func(context.Context) error) error {
+func (c *Channel) withToken(ctx context.Context, m *method, next func(context.Context) error) error {
 	token := bearer(ctx)
 	if token == "" {
-		return errs.Unauthenticated.Errorf(`the call has no token; send "Authorization: Bearer TOKEN"`)
+		return errNoToken
 	}
 	grant, err := c.Authenticate(ctx, token)
 	if err != nil {
@@ -72,7 +92,9 @@ func (c *Channel) withToken(ctx context.Context, next func(context.Context) erro
 			}
 		}
 	}).Stop()
-	err = next(auth.With(watched, &itxv1.Envelope{Grant: grant, Depth: uint32(depthOf(ctx))}))
+	err = c.admission.run(watched, grant, m.lasting, func() error {
+		return next(auth.With(watched, &itxv1.Envelope{Grant: grant, Depth: uint32(depthOf(ctx))}))
+	})
 	if cause := context.Cause(watched); err != nil && errs.Is(cause, errs.Unauthenticated) {
 		return cause
 	}

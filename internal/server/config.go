@@ -50,6 +50,10 @@ type Config struct {
 	EgressAllow []string
 	// LostMasterKeys are the ids of the master keys that the store names and the server is to start without.
 	LostMasterKeys []string
+	// MaxRate is how many requests of one project the process takes in a second. Zero means the default.
+	MaxRate int
+	// DiskReserve is the free space, in MiB, below which a data folder takes no more. Zero means the default.
+	DiskReserve int
 	// TLSCert and TLSKey make every port serve TLS. TLSCA has the roots by which peers are trusted.
 	TLSCert, TLSKey, TLSCA string
 	Version                string
@@ -79,6 +83,8 @@ func (c *Config) Check() error {
 		return err
 	}
 	switch {
+	case c.MaxRate < 0 || c.DiskReserve < 0:
+		return errors.New("--max-rate and --disk-reserve cannot be negative")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.OneMachine():

@@ -87,6 +87,7 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 	}
 	s.peers = rpc.NewPeers(s.keys.cluster, calling)
 	s.channel = rpc.NewChannel(s.peers, s.telemetry.Observe, s.config.Log)
+	s.channel.LimitRate(s.config.MaxRate)
 	s.onClose(func(ctx context.Context) error {
 		s.peers.Close()
 		if err := s.telemetry.Close(ctx); err != nil {

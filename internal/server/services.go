@@ -53,6 +53,8 @@ func descsOf(service string) []*grpc.ServiceDesc {
 	return map[string][]*grpc.ServiceDesc{
 		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc},
 		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
+		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
+		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc},
 		Egress: {
 			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
 			&itxv1.PortsService_ServiceDesc,
@@ -124,13 +126,20 @@ func (s *Server) host(ctx context.Context, service string, build func(context.Co
 	return nil
 }
 
-func (s *Server) openStore(ctx context.Context) (err error) {
-	var opened store.Store
-	if s.config.Data != nil {
-		opened, err = pebble.Open(s.config.Data.Dir.Path(storeFolder), s.config.Log)
-	} else {
-		opened, err = sql.Open(ctx, s.config.Store, s.config.Log)
+// OpenStore opens the store that a configuration names, whatever its format.
+func OpenStore(ctx context.Context, config Config) (store.Store, error) {
+	if config.Data == nil {
+		return sql.Open(ctx, config.Store, config.Log)
 	}
+	opened, err := pebble.Open(config.Data.Dir.Path(storeFolder), config.Log)
+	if err == nil && config.DiskReserve > 0 {
+		opened.Reserve = uint64(config.DiskReserve) << 20
+	}
+	return opened, err
+}
+
+func (s *Server) openStore(ctx context.Context) (err error) {
+	opened, err := OpenStore(ctx, s.config)
 	if err != nil {
 		return err
 	}

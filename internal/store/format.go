@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 )
@@ -11,6 +12,17 @@ const Format = 1
 
 // FormatKey holds the version of a store's data, in decimal.
 const FormatKey = "format"
+
+// Restoring is the format of a store that has a part of a backup.
+const Restoring = "restoring"
+
+// FormatError returns the refusal of data that has another format than [Format].
+func FormatError(format string) error {
+	if format == Restoring {
+		return errors.New("the store has a restore that did not finish; run `itx restore` again")
+	}
+	return fmt.Errorf("the data has format %.20s and this itx reads format %d; use the newer itx that wrote it", format, Format)
+}
 
 // CheckFormat stamps a new store with [Format], and refuses one that has another.
 func CheckFormat(ctx context.Context, s Store) error {
@@ -25,7 +37,7 @@ func CheckFormat(ctx context.Context, s Store) error {
 		return s.Commit(ctx, &batch)
 	}
 	if string(values[0]) != ours {
-		return fmt.Errorf("the data has format %s and this itx reads format %s; use the newer itx that wrote it", values[0], ours)
+		return FormatError(string(values[0]))
 	}
 	return nil
 }

@@ -137,6 +137,9 @@ func (b *Batch) DeleteRange(r Range) { b.Writes = append(b.Writes, Write{Key: r.
 // ErrNotCommitted marks a failure of Commit after which nothing of the batch can be in the store.
 var ErrNotCommitted = errors.New("nothing was committed")
 
+// ErrFull is the refusal of a batch for which there is no room.
+var ErrFull = fmt.Errorf("the disk is full: %w", ErrNotCommitted)
+
 // ErrExists is the refusal of a batch that sets a key which had to be new.
 var ErrExists = fmt.Errorf("a key exists: %w", ErrNotCommitted)
 

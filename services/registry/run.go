@@ -64,6 +64,10 @@ func classOf(grant *itxv1.Grant) sandbox.Class {
 func (s *Service) execute(ctx context.Context, r *run, request *registryv1.RunRequest, begin *streamsv1.CommitRequest) (*registryv1.RunResponse, error) {
 	ctx, r.cancel = context.WithCancelCause(ctx)
 	defer r.cancel(nil)
+	if err := s.seats.Enter(ctx, r.node.scope.GetProject(), 1); err != nil {
+		return nil, err
+	}
+	defer s.seats.Leave(r.node.scope.GetProject(), 1)
 	if err := s.runs.add(r); err != nil {
 		return nil, err
 	}

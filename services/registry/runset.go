@@ -5,27 +5,31 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/itx/itx/internal/fair"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
 )
 
-// The scripts that one project may have at once, which leaves room in the sandbox for other projects, and
-// how many of them may wait for a person.
-const (
-	maxProjectRuns = 1024
-	maxHeldRuns    = 256
-)
+// maxHeldRuns is how many of one project's scripts may wait for a person.
+const maxHeldRuns = 256
+
+// newSeats returns the gate that shares the sandbox among projects.
+func newSeats() *fair.Gate {
+	return &fair.Gate{What: "the scripts that are running", Total: 4096, PerKey: 1024, Patience: 5 * time.Second}
+}
 
 // A runSet has the scripts that are running on a replica.
 type runSet struct {
 	mu   sync.Mutex
 	runs map[*run]struct{}
-	// running and held count runs by project.
-	running, held map[string]int
-	draining      bool
-	emptier       wait.Bell
-	once          map[string]*onceRun
+	// held counts the runs that wait for a person, by project.
+	held     map[string]int
+	draining bool
+	emptier  wait.Bell
+	once     map[string]*onceRun
 }
 
 var errStopping error = errs.Unavailable.Errorf("the server is stopping, and the script was not started; try again")
@@ -37,13 +41,9 @@ func (s *runSet) add(r *run) error {
 		return errStopping
 	}
 	if s.runs == nil {
-		s.runs, s.running, s.held = map[*run]struct{}{}, map[string]int{}, map[string]int{}
-	}
-	if s.running[r.node.scope.GetProject()] >= maxProjectRuns {
-		return errs.LimitExceeded.Errorf("the project has %d scripts running, which is its limit; try again, or queue the run with `enqueued`", maxProjectRuns)
+		s.runs, s.held = map[*run]struct{}{}, map[string]int{}
 	}
 	s.runs[r] = struct{}{}
-	tally(s.running, r, 1)
 	return nil
 }
 
@@ -51,7 +51,6 @@ func (s *runSet) remove(r *run) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.runs, r)
-	tally(s.running, r, -1)
 	s.emptier.Ring()
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/fair"
+
 	"github.com/itx/itx/internal/apphost"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -100,6 +102,7 @@ type Service struct {
 	stored      *stored.Runtime
 	meter       *meter
 	runs        runSet
+	seats       *fair.Gate
 	catalogs    catalogs
 
 	settling sync.Mutex     // held while a project is created or deleted
@@ -121,6 +124,7 @@ func New(config Config) (*Service, error) {
 		self:       registryv1.NewRegistryServiceClient(config.Conn),
 		authority:  registryv1.NewAuthorityServiceClient(config.Conn),
 		vault:      egressv1.NewVaultServiceClient(config.Conn),
+		seats:      newSeats(),
 		apps:       config.Apps,
 		holds:      egressv1.NewHoldServiceClient(config.Conn),
 		nodes:      resident.NewCache[shard.Key, node](idleContexts),

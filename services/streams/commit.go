@@ -201,6 +201,10 @@ func (c *commit) fencedBy(stale []store.Fence) error {
 func (l *lane) fail(group []*commit, cause error) {
 	l.service.log.Error("a commit failed", "error", cause, "commits", len(group))
 	for _, c := range group {
+		if errors.Is(cause, store.ErrFull) {
+			c.done(nil, errs.LimitExceeded.Errorf("the server's disk is full, and nothing was stored; free some space, or delete contexts or projects").Because("disk-full"))
+			continue
+		}
 		if errors.Is(cause, store.ErrNotCommitted) {
 			c.done(nil, errs.Unavailable.Errorf("the store cannot be written, and nothing was stored; try again"))
 			continue

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const niceness = 5
+
 // Enter jails every thread of the process for good. It closes the inherited descriptors above keep, and
 // caps writable memory at the given bytes. On Linux, opening a file or a socket, starting a process and
 // signalling one all fail from then on. If Enter fails, the process must exit.
@@ -17,6 +19,8 @@ func Enter(keep int, memory uint64) error {
 	if err := closeInherited(keep); err != nil {
 		return fmt.Errorf("closing inherited descriptors: %w", err)
 	}
+	// Under load the server goes on answering. The process leads its group, so this reaches all its threads.
+	_ = unix.Setpriority(unix.PRIO_PGRP, 0, niceness) // It fails if the server is nicer still.
 	limits := map[int]uint64{unix.RLIMIT_CORE: 0, unix.RLIMIT_FSIZE: 0}
 	if canCapMemory {
 		limits[unix.RLIMIT_DATA] = memory

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 
+	landlockcall "github.com/landlock-lsm/go-landlock/landlock/syscall"
+
 	seccomp "github.com/elastic/go-seccomp-bpf"
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"github.com/landlock-lsm/go-landlock/landlock"
@@ -24,9 +26,19 @@ func Attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 }
 
+// Lacks returns what the jail cannot do on this system, or "".
+func Lacks() string {
+	if version, err := landlockcall.LandlockGetABIVersion(); err != nil || version == 0 {
+		return "the kernel has no Landlock, so seccomp is the jail's only wall"
+	}
+	return ""
+}
+
 // confine raises two walls. Landlock is applied as far as the kernel has it; seccomp is required, and
 // holds without it.
 func confine() error {
+	// If the machine runs out of memory, the kernel ends this process and not the server.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0) // Some containers forbid it.
 	if err := landlock.V6.BestEffort().Restrict(); err != nil {
 		return fmt.Errorf("applying Landlock: %w", err)
 	}

@@ -16,7 +16,11 @@ import (
 
 // A Store is a [store.Store] that one process has to itself.
 type Store struct {
-	db *pebble.DB
+	// Reserve is the free space below which commits are refused. Set it before the first.
+	Reserve uint64
+
+	dir string
+	db  *pebble.DB
 	leases
 }
 
@@ -46,7 +50,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
 	}
-	return &Store{db: db, leases: newLeases()}, nil
+	return &Store{Reserve: DefaultReserve, dir: dir, db: db, leases: newLeases()}, nil
 }
 
 // Commit implements [store.Store].
@@ -70,6 +74,9 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 		if err != nil {
 			return errors.Join(store.ErrNotCommitted, err)
 		}
+	}
+	if err := s.checkRoom(batch, writes.Len()); err != nil {
+		return err
 	}
 	if len(novel) > 0 {
 		found, err := s.Get(ctx, novel)

@@ -69,6 +69,8 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 		return fmt.Errorf("the outcome of a commit is unknown: %w", err)
 	case sqlState(err) == divisionByZero:
 		return s.staleError(ctx, batch.Fences, errors.Join(store.ErrNotCommitted, errors.New("a fence was ahead of its lease")))
+	case sqlState(err) == diskFull:
+		return store.ErrFull
 	case sqlState(err) == uniqueViolation: // A stale writer meets its successor's keys before its fence is checked.
 		return s.staleError(ctx, batch.Fences, store.ErrExists)
 	default:

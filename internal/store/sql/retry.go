@@ -18,6 +18,7 @@ import (
 // SQLSTATE codes.
 const (
 	divisionByZero       = "22012"
+	diskFull             = "53100"
 	uniqueViolation      = "23505"
 	serializationFailure = "40001"
 	unknownCompletion    = "40003"

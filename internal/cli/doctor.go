@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+
+	"github.com/itx/itx/internal/server"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var config server.Config
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check a set-up",
+		Long: `Check this machine's sandbox, and then the server at --url, the cluster's --store and --redis, or else the data
+folder. It exits with 1 if a check fails.`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
+	cmd.Flags().StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
+	withVariables(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config.Log = a.warnings()
+		findings := append(server.ExamineMachine(cmd.Context(), config.Log), server.ExamineCluster(cmd.Context(), config)...)
+		serves := a.url != ""
+		if !serves && config.Store == "" {
+			var ofFolder []server.Finding
+			ofFolder, serves = server.ExamineFolder(datadir.Dir(a.data))
+			findings = append(findings, ofFolder...)
+		}
+		if serves {
+			findings = append(findings, a.examineServer(cmd))
+		}
+		return a.printFindings(findings)
+	}
+	return cmd
+}
+
+// examineServer runs a script, which takes the token, the registry, the sandbox and a synced write.
+func (a *app) examineServer(cmd *cobra.Command) server.Finding {
+	var took time.Duration
+	err := a.connected(cmd, nil, true, func(ctx context.Context, s session, _ []string) error {
+		began := time.Now()
+		_, err := s.registry().Run(ctx, &registryv1.RunRequest{Ref: s.here.Ref(), Code: "async (itx) => { await itx.describe(); }"})
+		took = time.Since(began).Round(time.Millisecond)
+		return err
+	})
+	if _, fromServer := status.FromError(err); err != nil && fromServer {
+		err = errors.New(errs.From(err).Message)
+	}
+	return server.Found("server", err, "it took the token, and ran and journaled a script in %v", took)
+}
+
+func (a *app) printFindings(findings []server.Finding) (err error) {
+	var lines, failed []string
+	for _, f := range findings {
+		if lines = append(lines, fmt.Sprintf("%-4s  %-11s  %s", f.Verdict, f.Check, f.Detail)); f.Verdict == "fail" {
+			failed = append(failed, f.Check)
+		}
+	}
+	if a.json {
+		err = a.printValue(value.Of(findings))
+	} else {
+		err = a.print(strings.Join(lines, "\n"))
+	}
+	if err == nil && failed != nil {
+		err = fmt.Errorf("these checks failed: %s", strings.Join(failed, ", "))
+	}
+	return err
+}

@@ -1,0 +1,32 @@
+package streams
+
+import (
+	"bytes"
+
+	"google.golang.org/grpc"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/store/backup"
+)
+
+type backups struct {
+	streamsv1.UnsafeBackupServiceServer
+	s *Service
+}
+
+func (b backups) Backup(_ *streamsv1.BackupRequest, stream grpc.ServerStreamingServer[streamsv1.BackupResponse]) error {
+	if grant := auth.From(stream.Context()).GetGrant(); grant.GetKind() != auth.Admin || !grant.GetOwner() {
+		return errs.Forbidden.Errorf("a backup has every project's data, and needs an admin in person")
+	}
+	return backup.Write(stream.Context(), backupWriter{stream}, b.s.store)
+}
+
+type backupWriter struct {
+	stream grpc.ServerStreamingServer[streamsv1.BackupResponse]
+}
+
+func (w backupWriter) Write(data []byte) (int, error) {
+	return len(data), w.stream.Send(&streamsv1.BackupResponse{Data: bytes.Clone(data)})
+}
