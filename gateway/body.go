@@ -23,14 +23,11 @@ type body struct {
 }
 
 // readBody returns the text of a request whose token is in ctx. Call done when it has been answered.
-func (g *rest) readBody(ctx context.Context, w http.ResponseWriter, r *http.Request) (_ *body, done func(), err error) {
+func (u *uploads) readBody(ctx context.Context, w http.ResponseWriter, r *http.Request) (_ *body, done func(), err error) {
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, func() {}, errs.BadRequest.Errorf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
 	}
-	text, done, err := g.uploads.read(w, r, rpc.MaxMessageBytes, func() (string, error) {
-		grant, err := g.doorman(ctx)
-		return rpc.ShareOf(grant), err
-	})
+	text, done, err := u.read(w, r, rpc.MaxMessageBytes, u.bearer(ctx))
 	return &body{http.NoBody, textfile.Decode(text)}, done, err
 }
 

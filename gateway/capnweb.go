@@ -70,7 +70,7 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		WriteError(w, err)
 	case !upgrades:
-		serveBatch(w, r, session)
+		d.serveBatch(ctx, w, r, session)
 	default:
 		if socket := accept(w, r); socket != nil {
 			if err = socket.serve(session); d.Draining.Err() != nil {
@@ -84,8 +84,9 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 var errBatchEnded error = errs.BadRequest.Errorf("the batch ended before a stream or a promise in it did; use a WebSocket")
 
 // serveBatch answers the messages of a body, one to a line, once all their calls have ended.
-func serveBatch(w http.ResponseWriter, r *http.Request, session *capnweb.Session) {
-	content, err := readBody(r)
+func (d door) serveBatch(ctx context.Context, w http.ResponseWriter, r *http.Request, session *capnweb.Session) {
+	content, done, err := d.uploads.readBody(ctx, w, r)
+	defer done()
 	if err != nil {
 		WriteError(w, err)
 		return

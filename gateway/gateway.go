@@ -27,10 +27,13 @@ type Config struct {
 	// PublicURL is where browsers reach the gateway, if that is neither an IP address nor localhost.
 	PublicURL string
 	Log       *slog.Logger
+
+	uploads *uploads
 }
 
 // New returns the handler of the HTTP API.
 func New(config Config) (http.Handler, error) {
+	config.uploads = newUploads(config.Conn)
 	sessions, err := newSessions(config)
 	if err != nil {
 		return nil, err

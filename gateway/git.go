@@ -102,11 +102,20 @@ func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
 	if authorization == "" {
 		return errs.Unauthenticated.Errorf("give an itx token as the password, with any user name")
 	}
-	if request.Body, err = readGitBody(r); err != nil {
-		return err
-	}
 	ctx, cancel := context.WithCancel(rpc.WithAuthorization(r.Context(), authorization))
 	defer cancel()
+	size := r.ContentLength
+	if r.Header.Get("Content-Encoding") != "" {
+		size = -1
+	}
+	done, err := d.uploads.reserve(ctx, size, rpc.MaxMessageBytes, d.uploads.bearer(ctx))
+	defer done()
+	if err == nil {
+		request.Body, err = readGitBody(r)
+	}
+	if err != nil {
+		return err
+	}
 	replies, err := registryv1.NewGitServiceClient(d.Conn).Exchange(ctx, request)
 	if err != nil {
 		return err

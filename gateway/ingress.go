@@ -22,7 +22,7 @@ var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Pro
 
 // Ingress returns a handler that serves exposed capabilities on their own hosts, and gives next the other hosts.
 func Ingress(config Config, apps *apphost.Pattern, next http.Handler) http.Handler {
-	client, uploads := registryv1.NewIngressServiceClient(config.Conn), newUploads()
+	client, uploads := registryv1.NewIngressServiceClient(config.Conn), newUploads(config.Conn)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		context, app, ok := apps.Match(r.Host)
 		if !ok {

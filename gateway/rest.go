@@ -21,8 +21,6 @@ import (
 // it adds what they lack: a strict reading of the query, and server-sent events.
 type rest struct {
 	Config
-	uploads  *uploads
-	doorman  rpc.Doorman
 	sessions *sessions
 	mux      *runtime.ServeMux
 }
@@ -41,7 +39,7 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 var errAnswered = errors.New("the request has been answered")
 
 func newREST(config Config, sessions *sessions) (*rest, error) {
-	g := &rest{Config: config, uploads: newUploads(), doorman: rpc.NewDoorman(config.Conn), sessions: sessions, mux: runtime.NewServeMux(
+	g := &rest{Config: config, sessions: sessions, mux: runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{}),
 		runtime.WithUnescapingMode(runtime.UnescapingModeAllCharacters),
 		runtime.WithWriteContentLength(),
@@ -71,7 +69,7 @@ func (g *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
 	ctx = rpc.WithAuthorization(ctx, authorization)
-	content, done, err := g.readBody(ctx, w, r)
+	content, done, err := g.uploads.readBody(ctx, w, r)
 	defer done()
 	if err != nil {
 		WriteError(w, err)

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -137,11 +138,10 @@ func (s *sessions) authorization(w http.ResponseWriter, r *http.Request, given s
 // open trades the code of a sign-in link for a session, in place of any that the browser has.
 func (s *sessions) open(w http.ResponseWriter, r *http.Request) {
 	s.change(w, r, func(origin *url.URL) (*http.Cookie, error) {
-		r.Body = http.MaxBytesReader(w, r.Body, maxSignInBytes)
 		request := new(registryv1.OpenSessionRequest)
-		content, err := readBody(r)
+		content, err := io.ReadAll(io.LimitReader(r.Body, maxSignInBytes))
 		if err == nil {
-			err = apijson.Unmarshal(content.text, request)
+			err = apijson.Unmarshal(content, request)
 		}
 		if err != nil {
 			return nil, err

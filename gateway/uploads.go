@@ -1,9 +1,14 @@
 package gateway
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/itx/itx/internal/rpc"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/fair"
@@ -16,14 +21,48 @@ const (
 )
 
 // uploads bound the memory that the bodies of requests take.
-type uploads struct{ gate fair.Gate }
-
-func newUploads() *uploads {
-	return &uploads{fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: 30 * time.Second}}
+type uploads struct {
+	gate    fair.Gate
+	doorman rpc.Doorman
 }
 
-// read returns a request's body, which counts as its owner's until done is called.
-func (u *uploads) read(w http.ResponseWriter, r *http.Request, limit int64, owner func() (string, error)) (body []byte, done func(), err error) {
+func newUploads(conn grpc.ClientConnInterface) *uploads {
+	return &uploads{fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: 30 * time.Second}, rpc.NewDoorman(conn)}
+}
+
+// An owner returns whose share a large body counts against, or refuses it.
+type owner func() (string, error)
+
+// bearer returns the owner of a request whose token is in ctx.
+func (u *uploads) bearer(ctx context.Context) owner {
+	return func() (string, error) {
+		grant, err := u.doorman(ctx)
+		return rpc.ShareOf(grant), err
+	}
+}
+
+// reserve waits until there is room for a body of a size, which is -1 if it is not known. The body counts as its
+// owner's until done is called.
+func (u *uploads) reserve(ctx context.Context, size, limit int64, of owner) (done func(), err error) {
+	if size >= 0 && size <= smallBody {
+		return func() {}, nil
+	}
+	if size < 0 || size > limit {
+		size = limit
+	}
+	key, err := of()
+	units := int((size-1)>>20) + 1
+	if err == nil {
+		err = u.gate.Enter(ctx, key, units)
+	}
+	if err != nil {
+		return func() {}, err
+	}
+	return func() { u.gate.Leave(key, units) }, nil
+}
+
+// read returns a request's body, after it has reserved room for it.
+func (u *uploads) read(w http.ResponseWriter, r *http.Request, limit int64, of owner) (body []byte, done func(), err error) {
 	done = func() {}
 	tooLarge := func() error {
 		return errs.LimitExceeded.Errorf("the request is over the limit of %d MiB; send it in parts", limit>>20)
@@ -32,19 +71,10 @@ func (u *uploads) read(w http.ResponseWriter, r *http.Request, limit int64, owne
 	if size > limit {
 		return nil, done, tooLarge()
 	}
+	if done, err = u.reserve(r.Context(), size, limit, of); err != nil {
+		return nil, done, err
+	}
 	if size < 0 || size > smallBody {
-		key, err := owner()
-		units := int(limit >> 20)
-		if size > 0 {
-			units = int(size>>20) + 1
-		}
-		if err == nil {
-			err = u.gate.Enter(r.Context(), key, units)
-		}
-		if err != nil {
-			return nil, done, err
-		}
-		done = func() { u.gate.Leave(key, units) }
 		connection := http.NewResponseController(w)
 		_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // Both versions of HTTP have one.
 		defer connection.SetReadDeadline(time.Time{})              //nolint:errcheck // Likewise.

@@ -51,10 +51,8 @@ type services struct {
 // descsOf returns the gRPC services of a service that runs elsewhere.
 func descsOf(service string) []*grpc.ServiceDesc {
 	return map[string][]*grpc.ServiceDesc{
-		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc},
 		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
 		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
-		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc},
 		Egress: {
 			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
 			&itxv1.PortsService_ServiceDesc,

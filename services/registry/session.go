@@ -7,6 +7,9 @@ import (
 	"runtime/debug"
 	"slices"
 
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/apijson"
+
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -52,8 +55,24 @@ func callerOf(owner *itxv1.Envelope, call live.Call) *itxv1.Envelope {
 }
 
 func (s *Service) serveAs(ctx context.Context, caller *itxv1.Envelope, call live.Call) (value.Value, error) {
-	if ctx = auth.With(ctx, caller); call.Live == "" {
+	if ctx = auth.With(ctx, caller); call.Append != nil {
+		return s.appendFor(ctx, call.Append)
+	}
+	if call.Live == "" {
 		return s.invokeAnywhere(ctx, call.Ref, call.Path, call.Args)
 	}
 	return host{s}.CallLive(ctx, value.Live{ID: call.Live}, call.Path, call.Args...)
+}
+
+// appendFor makes a client's append, which is validated and admitted as at any door.
+func (s *Service) appendFor(ctx context.Context, request *streamsv1.AppendRequest) (value.Value, error) {
+	appended, err := s.streams.Append(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	placed := new(streamsv1.AppendResponse)
+	for _, e := range appended.GetEvents() {
+		placed.Events = append(placed.Events, &streamsv1.Event{Offset: e.GetOffset(), CreatedAt: e.GetCreatedAt(), Source: e.GetSource()})
+	}
+	return value.Value(apijson.Marshal(placed)), nil
 }

@@ -91,7 +91,7 @@ func New(config Config) (*Service, error) {
 func (s *Service) RPC() []rpc.Service {
 	return []rpc.Service{
 		{Desc: &streamsv1.StreamsService_ServiceDesc, Impl: s, Door: door, Route: routePublic, Shards: s.shards},
-		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backups{s: s}},
+		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backups{s: s}, Route: func(context.Context, proto.Message) (string, error) { return "", nil }},
 		{Desc: &streamsv1.JournalService_ServiceDesc, Impl: journal{s: s}, Internal: true, Route: routeJournal, Shards: s.shards},
 	}
 }
