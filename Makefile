@@ -65,7 +65,7 @@ cluster: services ## Run two replicas of each service on loopback, on throwaway 
 	go build -o bin/cluster ./e2e/cmd/cluster
 	bin/cluster $(ARGS)
 
-bench: services bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
+bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
 	go run ./bench $(ARGS)
 
 bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json

@@ -99,7 +99,7 @@ func (s *stage) latency(arrivals <-chan time.Time, send func(n int)) func() floa
 // exchange makes a request that must succeed, and returns the response's body.
 func (s *stage) exchange(via http.RoundTripper, method, url, authorization, body string) string {
 	request := must(http.NewRequestWithContext(s.ctx, method, url, strings.NewReader(body)))
-	request.Header = http.Header{"Authorization": {authorization}, "Content-Type": {"application/json"}}
+	request.Header = http.Header{"Authorization": {authorization}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
 	response := must(via.RoundTrip(request))
 	text := string(must(io.ReadAll(response.Body)))
 	check(response.Body.Close())

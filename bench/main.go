@@ -4,7 +4,6 @@
 package main
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"log"
@@ -46,8 +45,12 @@ var rows = []row{
 	{key: "append-sql", peerName: "one INSERT for each event", itx: appendSDK(topology.Replicas, callers), peer: appendPostgres},
 }
 
+// reports have no peer, and print tables of their own.
+var reports = map[string]func(*stage){"doors": reportDoors, "idle": reportIdle, "soak": reportSoak}
+
 func main() {
 	only := flag.String("rows", "", "the rows to measure, with commas between; all by default")
+	report := flag.String("report", "", "in place of the rows: doors, idle or soak")
 	length := flag.Duration("time", 3*time.Second, "the length of each measurement")
 	runs := flag.Int("runs", 3, "the measurements of each side, whose median counts")
 	serve := flag.String("serve", "", "be the server that a row needs, at this address")
@@ -55,6 +58,15 @@ func main() {
 	flag.Parse()
 	if *serve != "" {
 		log.Fatal(serveHTTP(*serve, *upstream))
+	}
+	if *report != "" {
+		if reports[*report] == nil {
+			log.Fatalf("there is no report %q", *report)
+		}
+		s := newStage(*length, 30*time.Minute)
+		defer s.clear()
+		reports[*report](s)
+		return
 	}
 	fmt.Println("| row | itx | peer | ratio | the peer |\n|---|---|---|---|---|")
 	for _, r := range rows {
@@ -65,11 +77,8 @@ func main() {
 }
 
 func (r row) measure(length time.Duration, runs int) string {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer time.AfterFunc(10*time.Minute+4*time.Duration(runs)*length, cancel).Stop()
-	s := &stage{ctx: ctx, length: length}
+	s := newStage(length, 10*time.Minute+4*time.Duration(runs)*length)
 	defer s.clear()
-	defer cancel()
 	sides, figures := [2]func() float64{r.itx(s), r.peer(s)}, [2][]float64{}
 	for range runs {
 		for i, measure := range sides {

@@ -37,3 +37,12 @@ func memoryOf(pid int) float64 {
 		return strings.Fields(rest)[0]
 	}) / 1024
 }
+
+// cpuOf returns the seconds for which a process and its children have run.
+func cpuOf(pid int) (seconds float64) {
+	const ticksPerSecond = 100
+	for _, field := range []int{11, 12} { // utime and stime, counted from the end of the name
+		seconds += total(pid, "stat", func(text string) string { return strings.Fields(text[strings.LastIndexByte(text, ')')+1:])[field] })
+	}
+	return seconds / ticksPerSecond
+}

@@ -39,11 +39,20 @@ func peerFile(name string) string { return filepath.Join(root(), "bench", "peers
 // A stage has the servers of one row.
 type stage struct {
 	ctx    context.Context
+	cancel func()
 	length time.Duration
 	stops  []func() error
 }
 
+// newStage returns a stage whose context ends after limit.
+func newStage(length, limit time.Duration) *stage {
+	ctx, cancel := context.WithCancel(context.Background())
+	time.AfterFunc(limit, cancel)
+	return &stage{ctx: ctx, cancel: cancel, length: length}
+}
+
 func (s *stage) clear() {
+	s.cancel()
 	for _, stop := range slices.Backward(s.stops) {
 		check(stop())
 	}

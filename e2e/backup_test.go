@@ -29,7 +29,8 @@ func (c Caller) restoredInto(t *testing.T, shape topology.Shape, file string) Ca
 	restore := append([]string{"restore", file}, target...)
 	outputOf(t, command(t, nil, restore...), "").OK(t)
 	outputOf(t, command(t, nil, restore...), "").Fails(t, "has data already")
-	process.Args, process.Env = append(process.Args, target...), append(process.Env, "ITX_MASTER_KEY="+c.Deployment.MasterKey)
+	d.MasterKey = c.Deployment.MasterKey
+	process.Args, process.Env = append(process.Args, target...), append(process.Env, "ITX_MASTER_KEY="+d.MasterKey)
 	require.NoError(t, process.Start(t.Context()))
 	c.Deployment, c.Gateway = d, process
 	return c

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/topology"
+)
+
+const (
+	soakTime = 10 * time.Minute
+	soakPace = 50 * time.Millisecond
+)
+
+// reportSoak keeps up a mix of all that comes and goes, and prints what the server holds each minute.
+func reportSoak(s *stage) {
+	itx, api := s.itx(topology.Single, "--egress-allow", "127.0.0.1/32"), s.httpServer("")
+	project, server, transport := itx.connect(), itx.Gateway(0), newTransport()
+	post := func(verb, body string) {
+		s.exchange(transport, http.MethodPost, server.URL()+"/v1/contexts/default:"+verb, "Bearer "+itx.token, body)
+	}
+	work := []func(n int){
+		func(n int) { // A context's whole life, with a live provider, a subscription and a stateful object in it.
+			post("run", asJSON(map[string]any{"code": `async (itx) => {
+				const child = await itx.extend();
+				const { promise, resolve } = Promise.withResolvers();
+				await child.provideCapability({ name: "inbox", capability: () => resolve() });
+				await child.streams.get("s").subscribe({ key: "k", receiver: { capability: ["inbox"] } });
+				await child.streams.get("s").append({ type: "t" });
+				await promise;
+				await child.provideCapability({ name: "c", capability: { type: "dynamic-durable-object", className: "Counter", source: { type: "inline", mainModule: "a.js", modules: { "a.js": vars.code } } } });
+				await child.c.increment();
+				await itx.contexts.delete((await child.describe()).context);
+			}`, "vars": map[string]any{"code": storedCode}}))
+		},
+		func(n int) { // A client's whole life, with a provision and a tail.
+			c := must(client.Connect(s.ctx, server.GRPC, itx.token))
+			handle := c.Context("default")
+			must(handle.Provide(s.ctx, "passing", func() int { return n }))
+			must(project.Invoke(s.ctx, "passing"))
+			placed := must(handle.Stream("/tailed").Append(s.ctx, eventOf(0, n)))
+			for _, err := range handle.Stream("/tailed").Tail(s.ctx, client.TailOptions{Selector: client.Selector{After: placed[0].Offset - 1}}) {
+				check(err)
+				break
+			}
+			check(c.Close())
+		},
+	}
+	for _, j := range jobsOf(s, project, api, 2000) {
+		work = append(work, func(int) { post("invoke", `{"path":`+asJSON(j.path)+`,"args":`+j.args+`}`) })
+	}
+
+	var done atomic.Int64
+	var all sync.WaitGroup
+	began := time.Now()
+	for _, do := range work {
+		all.Go(func() {
+			for n := 0; time.Since(began) < soakTime; n++ {
+				do(n)
+				done.Add(1)
+				time.Sleep(soakPace)
+			}
+		})
+	}
+	fmt.Println("| minute | operations | Go heap | all memory | goroutines | descriptors |\n|---|---|---|---|---|---|")
+	metric := func(name string) float64 { return must(server.Metric(s.ctx, name)) }
+	for minute := 1; minute <= int(soakTime/time.Minute); minute++ {
+		time.Sleep(time.Until(began.Add(time.Duration(minute)*time.Minute - time.Second)))
+		fmt.Printf("| %d | %d | %.0f MiB | %.0f MiB | %.0f | %.0f |\n", minute, done.Load(),
+			metric("go_memstats_next_gc_bytes")/(1<<20), memoryOf(server.PID()), metric("go_goroutines"), metric("process_open_fds"))
+	}
+	all.Wait()
+}
