@@ -43,7 +43,7 @@ func reportSoak(s *stage) {
 			must(handle.Provide(s.ctx, "passing", func() int { return n }))
 			must(project.Invoke(s.ctx, "passing"))
 			placed := must(handle.Stream("/tailed").Append(s.ctx, eventOf(0, n)))
-			for _, err := range handle.Stream("/tailed").Tail(s.ctx, client.TailOptions{Selector: client.Selector{After: placed[0].Offset - 1}}) {
+			for _, err := range handle.Stream("/tailed").Tail(s.ctx, client.TailOptions{After: placed[0].Offset - 1}) {
 				check(err)
 				break
 			}
