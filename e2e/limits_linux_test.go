@@ -49,7 +49,7 @@ func TestInputPastEachLimitIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"10000", func() Reply { return events(10_001, Object{"type": "t"}) }},
 		{"256", func() Reply { return events(1, Object{"type": text(257)}) }},
 		{"500", func() Reply {
-			return p.Post(t, p.streamURL("/s:append"), `{"events":[{"type":"t","payload":`+strings.Repeat("[", 1<<20))
+			return p.Post(t, p.streamURL("/s:append"), `{"events":[{"type":"t","payload":`+strings.Repeat("[", 501)+strings.Repeat("]", 501)+"}]}")
 		}},
 		{"64", func() Reply { return p.Invoke(t, slices.Repeat([]string{"a"}, 65)) }},
 		{"1.0 MiB", func() Reply { return script("/*" + text(1<<20) + "*/") }},
@@ -60,7 +60,7 @@ func TestInputPastEachLimitIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"32", func() Reply {
 			return script(`await itx.provideCapability({ name: "f", capability: () => itx.f() }); await itx.f();`)
 		}},
-		{"8 MiB", func() Reply { return p.provideAddress(t, "big", workerWith("/*"+text(8<<20)+"*/")) }},
+		{"3145728 bytes", func() Reply { return p.provideAddress(t, "big", workerWith("/*"+text(3<<20)+"*/")) }},
 		{"too big", func() Reply { return p.Invoke(t, []string{"counter", "query"}, "SELECT zeroblob(1 << 30)") }},
 		{"16 MiB", func() Reply {
 			return p.Invoke(t, []string{"counter", "query"}, "WITH RECURSIVE n AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT zeroblob(1 << 20) FROM n")

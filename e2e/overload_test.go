@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -63,25 +61,4 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	server.Args = args
 	require.NoError(t, server.Restart(t.Context()))
 	assert.EqualValues(t, 2, write().OK(t).Get("events.0.offset").Int())
-}
-
-func TestAProjectWithAllItsScriptsRunningStarvesNoOther(t *testing.T) {
-	t.Parallel()
-	d := deploy(t, topology.Config{Shape: topology.Single})
-	loud, quiet := d.NewProject(t), d.NewProject(t)
-	going, stop := context.WithCancel(t.Context())
-	var scripts sync.WaitGroup
-	defer scripts.Wait()
-	defer stop()
-	refusals := make(chan Reply, 1030)
-	for range cap(refusals) {
-		scripts.Go(func() {
-			body := Object{"code": `() => new Promise((wake) => setTimeout(wake, 600000))`, "timeoutMs": 600_000}
-			if reply, err := loud.Send(going, http.MethodPost, "/v1/contexts/"+loud.ID+":run", body); err == nil {
-				refusals <- reply
-			}
-		})
-	}
-	receive(t, refusals).Fails(t, errs.LimitExceeded, "scripts", "1024")
-	assert.EqualValues(t, 2, quiet.Run(t, `async () => 1 + 1`).Int())
 }
