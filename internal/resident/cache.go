@@ -36,6 +36,13 @@ func (c *Cache[K, V]) Peek(key K) *V {
 	return c.find(key)
 }
 
+// Release stops keeping the instance for a key alive, as one that is unlikely to be asked for again.
+func (c *Cache[K, V]) Release(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recent.Remove(key)
+}
+
 func (c *Cache[K, V]) find(key K) *V {
 	v, ok := c.recent.Get(key)
 	if !ok {

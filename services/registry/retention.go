@@ -155,6 +155,7 @@ func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, base
 
 // eraseJournal removes a deleted context's journal, and first the holds of its aliases on other contexts.
 func (s *Service) eraseJournal(ctx context.Context, tenure *shard.Tenure, project, id string) error {
+	defer s.nodes.Release(shard.Key{Name: id, Epoch: tenure.Epoch})
 	fold, err := processor.Load(ctx, contextProcessor, s.journal, tenure, project, journalOf(id))
 	if err != nil {
 		return err

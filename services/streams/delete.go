@@ -3,6 +3,8 @@ package streams
 import (
 	"context"
 
+	"github.com/itx/itx/internal/shard"
+
 	"golang.org/x/sync/errgroup"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -12,8 +14,12 @@ import (
 
 func (j journal) DeleteStream(ctx context.Context, request *streamsv1.DeleteStreamRequest) (*streamsv1.DeleteStreamResponse, error) {
 	st, err := j.s.open(ctx, request.GetNamespace(), request.GetPath())
-	if err != nil || st.headOffset() == 0 {
-		return &streamsv1.DeleteStreamResponse{}, err
+	if err != nil {
+		return nil, err
+	}
+	defer j.s.streams.Release(shard.Key{Name: shardKey(st.namespace, st.path), Epoch: st.tenure.Epoch})
+	if st.headOffset() == 0 {
+		return &streamsv1.DeleteStreamResponse{}, nil
 	}
 	st.scheduling.Lock()
 	defer st.scheduling.Unlock()

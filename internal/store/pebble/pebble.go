@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -42,7 +43,9 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 		MemTableStopWritesThreshold: maxMemTables,
 		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       48,
-		LBaseMaxBytes:               256 << 20,
+		// Each read pays for the range deletions in the memtable, and they free no space there.
+		FlushDelayDeleteRange: 10 * time.Second,
+		LBaseMaxBytes:         256 << 20,
 	}
 	// Most lookups are of idempotency keys that are new, which the filter answers.
 	options.Levels[0] = pebble.LevelOptions{BlockSize: 32 << 10, FilterPolicy: bloom.FilterPolicy(10), FilterType: pebble.TableFilter}
