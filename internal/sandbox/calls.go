@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
@@ -82,7 +83,7 @@ func (e *execution) receiveCall(f frame.Frame) {
 	}
 	refusal := value.Value(f.Fields[2]).Decode(&out.call.Path)
 	switch {
-	case refusal != nil || (out.call.Context == "") == (out.call.Live == ""):
+	case refusal != nil || (out.call.Context == "") == (out.call.Live == "") || !utf8.ValidString(out.call.Context+out.call.Live):
 		refusal = errs.BadRequest.Errorf("the call's target is malformed")
 	case t.outboundBytes+out.size > e.limits.Memory:
 		refusal = errs.LimitExceeded.Errorf("the calls in flight have more than %s of arguments; await some before making more",
