@@ -30,9 +30,9 @@ services:
     environment:
       <<: *token
       ITX_SERVICES: gateway
-      ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412,egress=dns:///egress:7412
+      ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412,egress=dns:///egress:7412,agents=dns:///agents:7412
     ports: ["127.0.0.1:7410:7410", "127.0.0.1:7411:7411"]
-    depends_on: [registry, streams, egress]
+    depends_on: [registry, streams, egress, agents]
 
   # Each of these advertises its service's name, so each has one container.
   registry:
@@ -41,7 +41,7 @@ services:
       <<: *store
       ITX_SERVICES: registry
       ITX_ADVERTISE: registry:7412
-      ITX_PEER: streams=dns:///streams:7412,egress=dns:///egress:7412
+      ITX_PEER: streams=dns:///streams:7412,egress=dns:///egress:7412,agents=dns:///agents:7412
       ITX_REDIS: redis://redis:6379
       ITX_ADMIN_TOKEN: ${ITX_ADMIN_TOKEN:?set it in deploy/.env}
     depends_on:
@@ -55,7 +55,7 @@ services:
       <<: *store
       ITX_SERVICES: streams
       ITX_ADVERTISE: streams:7412
-      ITX_PEER: registry=dns:///registry:7412,egress=dns:///egress:7412
+      ITX_PEER: registry=dns:///registry:7412,egress=dns:///egress:7412,agents=dns:///agents:7412
     depends_on: *database
 
   egress:
@@ -66,6 +66,20 @@ services:
       ITX_ADVERTISE: egress:7412
       ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412
       ITX_MASTER_KEY: ${ITX_MASTER_KEY:?set it in deploy/.env}
+    depends_on: *database
+
+  agents:
+    <<: *itx
+    environment:
+      <<: *store
+      ITX_SERVICES: agents
+      ITX_ADVERTISE: agents:7412
+      ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412,egress=dns:///egress:7412
+      ITX_PUBLIC_URL: http://127.0.0.1:7410
+      ITX_AI_PROVIDER: ${ITX_AI_PROVIDER:-}
+      ITX_AI_BASE_URL: ${ITX_AI_BASE_URL:-}
+      ITX_AI_MODEL: ${ITX_AI_MODEL:-}
+      ITX_AI_API_KEY: ${ITX_AI_API_KEY:-}
     depends_on: *database
 
   cockroach:

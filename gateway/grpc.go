@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -19,6 +20,7 @@ func Services() []*grpc.ServiceDesc {
 		&streamsv1.StreamsService_ServiceDesc,
 		&streamsv1.BackupService_ServiceDesc,
 		&egressv1.EgressService_ServiceDesc,
+		&agentsv1.AgentsService_ServiceDesc,
 	}
 }
 

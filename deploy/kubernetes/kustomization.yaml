@@ -7,6 +7,7 @@ resources:
   - registry.yaml
   - streams.yaml
   - egress.yaml
+  - agents.yaml
   - network-policy.yaml
 
 patches:
@@ -16,7 +17,7 @@ patches:
   - path: patches/shard-holder.yaml
     target:
       kind: Deployment
-      labelSelector: app.kubernetes.io/component in (registry, streams, egress)
+      labelSelector: app.kubernetes.io/component in (registry, streams, egress, agents)
 
 labels:
   - pairs:

@@ -20,7 +20,7 @@ spec:
             - name: ITX_SERVICES
               value: registry
             - name: ITX_PEER
-              value: streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412
+              value: streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
             - name: ITX_REDIS
               valueFrom:
                 secretKeyRef: {name: itx-redis, key: url}

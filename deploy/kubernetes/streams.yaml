@@ -20,7 +20,7 @@ spec:
             - name: ITX_SERVICES
               value: streams
             - name: ITX_PEER
-              value: registry=dns:///itx-registry:7412,egress=dns:///itx-egress:7412
+              value: registry=dns:///itx-registry:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
           resources:
             requests: {cpu: 250m, memory: 512Mi}
             limits: {memory: 2Gi}

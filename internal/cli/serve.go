@@ -23,7 +23,7 @@ import (
 const briefWait = 2 * time.Second
 
 func (a *app) serveCommand() *cobra.Command {
-	var config server.Config
+	config := server.Config{AI: server.DefaultAI()}
 	var logLevel, logFormat string
 	var noSignInLink bool
 	cmd := &cobra.Command{
@@ -31,8 +31,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Serve gRPC and REST",
 		Long: `Serve gRPC and REST: every service on a data folder, or with --store, a replica of a cluster.
 
-Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS and ITX_CLUSTER_TOKEN, or from the
-files that those names with _FILE give. On a data folder, the first start makes the missing ones.`,
+Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS, ITX_CLUSTER_TOKEN and ITX_AI_API_KEY,
+or from the files that those names with _FILE give. On a data folder, the first start makes the first two.`,
 		Example: "  itx serve\n  itx serve --store postgres://itx@db/itx --redis redis://cache:6379",
 		Args:    cobra.NoArgs,
 	}
@@ -55,20 +55,18 @@ files that those names with _FILE give. On a data folder, the first start makes 
 	flags.BoolVar(&noSignInLink, "no-sign-in-link", false, "print no link to the console, as where others can read the output")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "text", "the `format` of the log: text or json")
-	reserved := []string{"ai-provider", "ai-base-url", "ai-model"}
-	for _, name := range reserved {
-		flags.String(name, "", "accepted, and unused by this version")
-	}
+	flags.StringVar(&config.AI.Provider, "ai-provider", "", "the `kind` of model provider: anthropic, or openai, which suits any compatible server")
+	flags.StringVar(&config.AI.BaseURL, "ai-base-url", "", "the provider's `URL`, if it is not the usual one")
+	flags.StringVar(&config.AI.Model, "ai-model", "", "the `name` of the model that is used unless another is asked for")
+	flags.StringSliceVar(&config.AI.Bindings, "ai-binding", nil, "another provider, as `NAME=PROVIDER:MODEL[@BASE_URL]`, with its key in ITX_AI_NAME_API_KEY")
+	flags.Int32Var(&config.AI.ContextTokens, "ai-context-tokens", config.AI.ContextTokens, "how `many` tokens the models' windows hold")
+	flags.DurationVar(&config.AI.IdleTimeout, "ai-idle-timeout", config.AI.IdleTimeout, "how long a model's stream may be silent")
+	flags.DurationVar(&config.AI.Timeout, "ai-timeout", config.AI.Timeout, "how long one model request may take")
 	withVariables(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Log, err = telemetry.NewLog(a.stderr, logLevel, logFormat); err != nil {
 			return err
-		}
-		for _, name := range reserved {
-			if flags.Lookup(name).Value.String() != "" {
-				config.Log.Warn("this version does not use the flag", "flag", "--"+name)
-			}
 		}
 		for i, service := range config.Services {
 			config.Services[i] = strings.TrimSpace(service)

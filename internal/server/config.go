@@ -16,16 +16,15 @@ const (
 	Registry = "registry"
 	Streams  = "streams"
 	Egress   = "egress"
+	Agents   = "agents"
 	Gateway  = "gateway"
-	// Agents is a name that is kept for a service which this version does not have.
-	Agents = "agents"
 )
 
 // AllServices returns the names that [Config.Services] may have.
 func AllServices() []string { return []string{Registry, Streams, Egress, Agents, Gateway} }
 
-// backends are the services that hold shards. Each service calls all of them.
-var backends = []string{Streams, Registry, Egress}
+// backends are the services that hold shards. Each service calls the others, and can do without agents.
+var backends = []string{Streams, Registry, Egress, Agents}
 
 // Config describes one process. Its errors name the flags of `itx serve` that the fields stand for.
 type Config struct {
@@ -48,6 +47,8 @@ type Config struct {
 	Peers []string
 	// EgressAllow are the ranges that egress may reach though they are not public, each as "[PROJECT=]CIDR".
 	EgressAllow []string
+	// AI is nil in a process that lasts for one client command.
+	AI *AI
 	// LostMasterKeys are the ids of the master keys that the store names and the server is to start without.
 	LostMasterKeys []string
 	// MaxRate is how many requests of one project the process takes in a second. Zero means the default.
@@ -82,6 +83,9 @@ func (c *Config) Check() error {
 	if _, err := c.allowances(); err != nil {
 		return err
 	}
+	if _, err := c.ai().declared(); err != nil {
+		return err
+	}
 	switch {
 	case c.MaxRate < 0 || c.DiskReserve < 0:
 		return errors.New("--max-rate and --disk-reserve cannot be negative")
@@ -93,7 +97,7 @@ func (c *Config) Check() error {
 		return errors.New("the registry on a SQL store needs --redis redis://HOST:PORT, through which replicas find live sessions")
 	}
 	for _, service := range backends {
-		if !c.runs(service) && targets[service] == nil && !slices.Equal(c.Services, []string{Agents}) {
+		if !c.runs(service) && targets[service] == nil && service != Agents {
 			return fmt.Errorf("this process does not run %s; say where it is with --peer %[1]s=HOST:PORT", service)
 		}
 	}
@@ -102,7 +106,7 @@ func (c *Config) Check() error {
 
 func (c *Config) checkOneMachine() error {
 	for _, service := range append([]string{Gateway}, backends...) {
-		if !c.runs(service) {
+		if !c.runs(service) && service != Agents {
 			return fmt.Errorf("--services leaves out %s, and separate services need --store postgres://…", service)
 		}
 	}
@@ -118,12 +122,12 @@ func (c *Config) targets() (map[string][]string, error) {
 	for _, peer := range c.Peers {
 		service, target, _ := strings.Cut(strings.TrimSpace(peer), "=")
 		if target == "" || service == Gateway || !slices.Contains(AllServices(), service) {
-			return nil, fmt.Errorf("--peer %q must be SERVICE=GRPC_TARGET, such as streams=10.0.0.5:7412, for registry, streams or egress", peer)
+			return nil, fmt.Errorf("--peer %q must be SERVICE=GRPC_TARGET, such as streams=10.0.0.5:7412, for registry, streams, egress or agents", peer)
 		}
 		if strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://") {
 			return nil, fmt.Errorf("--peer %q has a URL; write HOST:PORT or dns:///HOST:PORT", peer)
 		}
-		if !c.runs(service) && service != Agents {
+		if !c.runs(service) {
 			targets[service] = append(targets[service], target)
 		}
 	}

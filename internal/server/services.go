@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -26,7 +27,6 @@ import (
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/services/egress"
 	"github.com/itx/itx/services/registry"
-	"github.com/itx/itx/services/registry/capabilities"
 	"github.com/itx/itx/services/streams"
 )
 
@@ -55,8 +55,9 @@ func descsOf(service string) []*grpc.ServiceDesc {
 		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 		Egress: {
 			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
-			&itxv1.PortsService_ServiceDesc,
+			&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
 		},
+		Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
 	}[service]
 }
 
@@ -68,13 +69,15 @@ func (s *Server) assemble(ctx context.Context) error {
 	}
 	s.channel.Authenticate = rpc.RemoteAuthenticator(s.channel)
 	builders := map[string]func(context.Context, *shard.Holder) (func(context.Context), error){
-		Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress,
+		Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress, Agents: s.buildAgents,
 	}
 	for _, service := range backends {
 		if s.config.runs(service) {
 			err = s.host(ctx, service, builders[service])
 		} else if targets[service] != nil {
 			err = s.reach(service, rpc.ListTarget(targets[service]))
+		} else if !s.config.runs(Egress) || len(s.config.Services) > 1 { // Egress alone never calls them.
+			s.config.Log.Warn("agents, models and channels cannot be reached from this process; give it --peer agents=HOST:PORT")
 		}
 		if err != nil {
 			return err
@@ -91,7 +94,9 @@ func (s *Server) reach(service, target string) error {
 	if err != nil {
 		return err
 	}
-	s.health.needPeer(service, conn)
+	if service != Agents { // All else works without them.
+		s.health.needPeer(service, conn)
+	}
 	return s.channel.Reach(target, descsOf(service)...)
 }
 
@@ -180,7 +185,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 	}
 	s.registry, err = registry.New(registry.Config{
 		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
-		Capabilities: capabilities.All, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
+		Capabilities: s.capabilities, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
 	})
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ const (
 	Replicas Shape = "replicas"
 )
 
-var services = []string{"streams", "registry", "egress", "gateway"}
+var services = []string{"streams", "registry", "egress", "agents", "gateway"}
 
 // Config describes a deployment.
 type Config struct {
@@ -150,6 +150,9 @@ func (d *Deployment) configure(p *Process) {
 	}
 	if d.Shape != Single {
 		p.Env = append(p.Env, "ITX_CLUSTER_TOKEN="+d.ClusterToken, "ITX_APPS_URL="+strings.Replace(d.Gateway(0).URL(), "127.0.0.1", "*.localhost", 1))
+		if d.Shape == Cluster && p.Runs("agents") {
+			p.Env = append(p.Env, "ITX_PUBLIC_URL="+d.Gateway(0).URL())
+		}
 		if p.Runs("registry") {
 			p.Args = append(p.Args, "--redis", d.Redis.URL())
 		}

@@ -9,13 +9,15 @@
 package agentsv1
 
 import (
-	v1 "github.com/itx/itx/gen/itx/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/itx/itx/gen/itx/v1"
 )
 
 const (
@@ -34,7 +36,9 @@ type Created struct {
 	// Only a grant as wide can configure or resume it.
 	Creator *v1.Grant `protobuf:"bytes,3,opt,name=creator,proto3" json:"creator,omitempty"`
 	// The agents whose limits cover this one.
-	SpawnedBy     []string `protobuf:"bytes,4,rep,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
+	SpawnedBy []string `protobuf:"bytes,4,rep,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
+	// The kind of the channel whose thread it serves.
+	Channel       string `protobuf:"bytes,5,opt,name=channel,proto3" json:"channel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -95,6 +99,13 @@ func (x *Created) GetSpawnedBy() []string {
 		return x.SpawnedBy
 	}
 	return nil
+}
+
+func (x *Created) GetChannel() string {
+	if x != nil {
+		return x.Channel
+	}
+	return ""
 }
 
 // The payload of `agent/configured`: the whole of the new configuration.
@@ -237,8 +248,10 @@ type Route struct {
 	// Slack: the thread can show a status.
 	Assistant bool `protobuf:"varint,7,opt,name=assistant,proto3" json:"assistant,omitempty"`
 	// Email.
-	Subject       string   `protobuf:"bytes,8,opt,name=subject,proto3" json:"subject,omitempty"`
-	References    []string `protobuf:"bytes,9,rep,name=references,proto3" json:"references,omitempty"`
+	Subject    string   `protobuf:"bytes,8,opt,name=subject,proto3" json:"subject,omitempty"`
+	References []string `protobuf:"bytes,9,rep,name=references,proto3" json:"references,omitempty"`
+	// The channel shows the agent at work.
+	Presented     bool `protobuf:"varint,10,opt,name=presented,proto3" json:"presented,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +347,13 @@ func (x *Route) GetReferences() []string {
 		return x.References
 	}
 	return nil
+}
+
+func (x *Route) GetPresented() bool {
+	if x != nil {
+		return x.Presented
+	}
+	return false
 }
 
 // The payload of `agent/message-scheduled`.
@@ -618,6 +638,8 @@ type LlmRequestCompleted struct {
 	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	Calls         []*ToolCall            `protobuf:"bytes,3,rep,name=calls,proto3" json:"calls,omitempty"`
 	Usage         *Usage                 `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	// What the provider must be given back with the reply.
+	Reasoning     string `protobuf:"bytes,5,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,6 +700,13 @@ func (x *LlmRequestCompleted) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *LlmRequestCompleted) GetReasoning() string {
+	if x != nil {
+		return x.Reasoning
+	}
+	return ""
 }
 
 // The payload of `agent/llm-request-cancelled`.
@@ -1214,6 +1243,7 @@ type Entry struct {
 	// Of a result.
 	CallId        string `protobuf:"bytes,4,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	IsError       bool   `protobuf:"varint,5,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	Reasoning     string `protobuf:"bytes,6,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1283,6 +1313,13 @@ func (x *Entry) GetIsError() bool {
 	return false
 }
 
+func (x *Entry) GetReasoning() string {
+	if x != nil {
+		return x.Reasoning
+	}
+	return ""
+}
+
 type AgentState struct {
 	state                 protoimpl.MessageState  `protogen:"open.v1"`
 	BirthCertificate      *Created                `protobuf:"bytes,1,opt,name=birth_certificate,json=birthCertificate,proto3" json:"birth_certificate,omitempty"`
@@ -1300,9 +1337,10 @@ type AgentState struct {
 	// What the model has not seen.
 	Inbox         []*AgentState_Input `protobuf:"bytes,11,rep,name=inbox,proto3" json:"inbox,omitempty"`
 	UnseenResults int32               `protobuf:"varint,12,opt,name=unseen_results,json=unseenResults,proto3" json:"unseen_results,omitempty"`
-	// The offset of the last input that it has.
-	ThroughOffset int64               `protobuf:"varint,13,opt,name=through_offset,json=throughOffset,proto3" json:"through_offset,omitempty"`
-	Request       *AgentState_Request `protobuf:"bytes,14,opt,name=request,proto3" json:"request,omitempty"`
+	// The offset of the last input that it has, and of the last whose turn has ended.
+	ThroughOffset      int64               `protobuf:"varint,13,opt,name=through_offset,json=throughOffset,proto3" json:"through_offset,omitempty"`
+	EndedThroughOffset int64               `protobuf:"varint,24,opt,name=ended_through_offset,json=endedThroughOffset,proto3" json:"ended_through_offset,omitempty"`
+	Request            *AgentState_Request `protobuf:"bytes,14,opt,name=request,proto3" json:"request,omitempty"`
 	// The calls that have no result yet, and when the model made them.
 	Calls    []*ToolCall            `protobuf:"bytes,15,rep,name=calls,proto3" json:"calls,omitempty"`
 	CalledAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=called_at,json=calledAt,proto3" json:"called_at,omitempty"`
@@ -1435,6 +1473,13 @@ func (x *AgentState) GetUnseenResults() int32 {
 func (x *AgentState) GetThroughOffset() int64 {
 	if x != nil {
 		return x.ThroughOffset
+	}
+	return 0
+}
+
+func (x *AgentState) GetEndedThroughOffset() int64 {
+	if x != nil {
+		return x.EndedThroughOffset
 	}
 	return 0
 }
@@ -2024,13 +2069,14 @@ var File_itx_agents_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/agents/v1/events.proto\x12\ritx.agents.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xb0\x01\n" +
+	"\x1aitx/agents/v1/events.proto\x12\ritx.agents.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xca\x01\n" +
 	"\aCreated\x122\n" +
 	"\x06config\x18\x01 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\x12#\n" +
 	"\x05scope\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12'\n" +
 	"\acreator\x18\x03 \x01(\v2\r.itx.v1.GrantR\acreator\x12#\n" +
 	"\n" +
-	"spawned_by\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\tspawnedBy\"@\n" +
+	"spawned_by\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\tspawnedBy\x12\x18\n" +
+	"\achannel\x18\x05 \x01(\tR\achannel\"@\n" +
 	"\n" +
 	"Configured\x122\n" +
 	"\x06config\x18\x01 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\"\x9d\x01\n" +
@@ -2039,7 +2085,7 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\"\n" +
 	"\tinterrupt\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\tinterrupt\x12*\n" +
-	"\x05route\x18\x05 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\xfb\x01\n" +
+	"\x05route\x18\x05 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\x9f\x02\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
@@ -2053,7 +2099,9 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\asubject\x18\b \x01(\tR\asubject\x12$\n" +
 	"\n" +
 	"references\x18\t \x03(\tB\x04\xb8\x97$\x01R\n" +
-	"references\"\x88\x01\n" +
+	"references\x12\"\n" +
+	"\tpresented\x18\n" +
+	" \x01(\bB\x04\xb8\x97$\x01R\tpresented\"\x88\x01\n" +
 	"\x10MessageScheduled\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x128\n" +
@@ -2071,12 +2119,13 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\bretry_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12$\n" +
 	"\n" +
 	"overflowed\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\n" +
-	"overflowed\"\xab\x01\n" +
+	"overflowed\"\xcf\x01\n" +
 	"\x13LlmRequestCompleted\x12%\n" +
 	"\x0erequest_offset\x18\x01 \x01(\x03R\rrequestOffset\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12-\n" +
 	"\x05calls\x18\x03 \x03(\v2\x17.itx.agents.v1.ToolCallR\x05calls\x12*\n" +
-	"\x05usage\x18\x04 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\"<\n" +
+	"\x05usage\x18\x04 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\x12\"\n" +
+	"\treasoning\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\treasoning\"<\n" +
 	"\x13LlmRequestCancelled\x12%\n" +
 	"\x0erequest_offset\x18\x01 \x01(\x03R\rrequestOffset\"\x83\x01\n" +
 	"\bToolCall\x12\x0e\n" +
@@ -2111,13 +2160,14 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x125\n" +
 	"\bretry_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"7\n" +
 	"\x0eChannelCleared\x12%\n" +
-	"\x0ethrough_offset\x18\x01 \x01(\x03R\rthroughOffset\"\x9e\x01\n" +
+	"\x0ethrough_offset\x18\x01 \x01(\x03R\rthroughOffset\"\xc2\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x123\n" +
 	"\x05calls\x18\x03 \x03(\v2\x17.itx.agents.v1.ToolCallB\x04\xb8\x97$\x01R\x05calls\x12\x17\n" +
 	"\acall_id\x18\x04 \x01(\tR\x06callId\x12\x1f\n" +
-	"\bis_error\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\aisError\"\xb3\r\n" +
+	"\bis_error\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\aisError\x12\"\n" +
+	"\treasoning\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\treasoning\"\xe5\r\n" +
 	"\n" +
 	"AgentState\x12C\n" +
 	"\x11birth_certificate\x18\x01 \x01(\v2\x16.itx.agents.v1.CreatedR\x10birthCertificate\x122\n" +
@@ -2133,7 +2183,8 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	" \x01(\x05R\x0fmeasuredEntries\x125\n" +
 	"\x05inbox\x18\v \x03(\v2\x1f.itx.agents.v1.AgentState.InputR\x05inbox\x12%\n" +
 	"\x0eunseen_results\x18\f \x01(\x05R\runseenResults\x12%\n" +
-	"\x0ethrough_offset\x18\r \x01(\x03R\rthroughOffset\x12;\n" +
+	"\x0ethrough_offset\x18\r \x01(\x03R\rthroughOffset\x120\n" +
+	"\x14ended_through_offset\x18\x18 \x01(\x03R\x12endedThroughOffset\x12;\n" +
 	"\arequest\x18\x0e \x01(\v2!.itx.agents.v1.AgentState.RequestR\arequest\x12-\n" +
 	"\x05calls\x18\x0f \x03(\v2\x17.itx.agents.v1.ToolCallR\x05calls\x127\n" +
 	"\tcalled_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\bcalledAt\x12\x16\n" +

@@ -7,13 +7,15 @@
 package agentsv1
 
 import (
-	v11 "github.com/itx/itx/gen/itx/egress/v1"
-	v1 "github.com/itx/itx/gen/itx/streams/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+
+	v11 "github.com/itx/itx/gen/itx/egress/v1"
+	v1 "github.com/itx/itx/gen/itx/streams/v1"
 )
 
 const (
@@ -294,8 +296,10 @@ func (x *AwaitAnswerRequest) GetOffset() int64 {
 }
 
 type AwaitAnswerResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// Set if the turn ended with no answer.
+	Error         string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +341,13 @@ func (x *AwaitAnswerResponse) GetText() string {
 	return ""
 }
 
+func (x *AwaitAnswerResponse) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_itx_agents_v1_inlet_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_inlet_proto_rawDesc = "" +
@@ -359,9 +370,10 @@ const file_itx_agents_v1_inlet_proto_rawDesc = "" +
 	"\x12AwaitAnswerRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
-	"\x06offset\x18\x03 \x01(\x03R\x06offset\")\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"?\n" +
 	"\x13AwaitAnswerResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text2\x90\x02\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error2\x90\x02\n" +
 	"\fInletService\x12_\n" +
 	"\rProcessEvents\x12#.itx.agents.v1.ProcessEventsRequest\x1a$.itx.agents.v1.ProcessEventsResponse\"\x03\x90\x02\x02\x12D\n" +
 	"\x04Hook\x12\x1a.itx.agents.v1.HookRequest\x1a\x1b.itx.agents.v1.HookResponse\"\x03\x90\x02\x02\x12Y\n" +

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/client"
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/wait"
+)
+
+func (s session) agents() agentsv1.AgentsServiceClient {
+	return agentsv1.NewAgentsServiceClient(s.Conn())
+}
+
+func (a *app) namespace() string { return cmp.Or(a.ref, ident.Self) }
+
+func (a *app) agentsCommand() *cobra.Command {
+	resume := a.verb("resume AGENT", "Let a paused agent go on, with its limits counted afresh", "resumed", func(ctx context.Context, s session, args []string) error {
+		_, err := s.agents().Resume(ctx, &agentsv1.ResumeRequest{Namespace: a.namespace(), Path: args[0]})
+		return err
+	})
+	cmd := group("agents", "Make agents, talk to them and watch them work",
+		a.agentsSetup("create", "Make an agent"), a.agentsSetup("configure", "Change an agent's configuration"), a.agentsList(), a.agentsChat(), a.agentsWatch(), resume)
+	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
+	return cmd
+}
+
+// agentsSetup returns `create` or `configure`, which take the same flags.
+func (a *app) agentsSetup(verb, short string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb + " AGENT", Short: short, Args: cobra.ExactArgs(1),
+		Example: "  itx agents " + verb + ` support --instructions "Answer questions about orders." --allow streams --allow slack.chat`,
+	}
+	flags := cmd.Flags()
+	instructions := flags.String("instructions", "", "what it is for, as `text`")
+	file := flags.String("instructions-file", "", "a `file` that has its instructions")
+	allow := flags.StringSlice("allow", nil, "a dotted `name` that it may use; repeat it for each, or give '' for none; by default everything")
+	model, binding := flags.String("model", "", "the `name` of its model"), flags.String("binding", "", "the `name` of the operator's model provider")
+	turns := flags.Int32("max-turns", 0, "how `many` turns it may take with no word from outside; 50 by default")
+	budget := flags.Int64("token-budget", 0, "how `many` tokens it may use until it is resumed; 10 million by default")
+	cmd.MarkFlagsMutuallyExclusive("instructions", "instructions-file")
+
+	cmd.RunE = a.brief(func(ctx context.Context, s session, args []string) (err error) {
+		config := &agentsv1.AgentConfig{
+			Instructions: given(cmd, "instructions", instructions), Model: given(cmd, "model", model), Binding: given(cmd, "binding", binding),
+			MaxAutonomousTurns: given(cmd, "max-turns", turns), TokenBudget: given(cmd, "token-budget", budget),
+		}
+		if *file != "" {
+			if *instructions, err = textfile.Read(*file); err != nil {
+				return err
+			}
+			config.Instructions = instructions
+		}
+		if flags.Changed("allow") {
+			config.Allow = new(agentsv1.Allow)
+			for _, name := range *allow {
+				config.Allow.Items = append(config.Allow.Items, &registryv1.Path{Items: strings.Split(name, ".")})
+			}
+		}
+		var reply interface{ GetAgent() *agentsv1.Agent }
+		if verb == "create" {
+			reply, err = s.agents().Create(ctx, &agentsv1.CreateRequest{Namespace: a.namespace(), Path: args[0], Config: config})
+		} else {
+			reply, err = s.agents().Configure(ctx, &agentsv1.ConfigureRequest{Namespace: a.namespace(), Path: args[0], Config: config})
+		}
+		if err != nil {
+			return err
+		}
+		return a.printDone(reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
+	})
+	return cmd
+}
+
+// given returns a flag's value, or nil if it was left out.
+func given[T any](cmd *cobra.Command, flag string, v *T) *T {
+	if cmd.Flags().Changed(flag) {
+		return v
+	}
+	return nil
+}
+
+func (a *app) agentsList() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list [PREFIX]",
+		Short: "List agents by path",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+			var all []*agentsv1.AgentCatalogRecord
+			for after := ""; ; after = all[len(all)-1].GetPath() {
+				page, err := s.agents().List(ctx, &agentsv1.ListRequest{Namespace: a.namespace(), Prefix: strings.Join(args, ""), After: after})
+				if err != nil {
+					return err
+				}
+				if all = append(all, page.GetAgents()...); len(page.GetAgents()) == 0 {
+					break
+				}
+			}
+			return printList(a, all, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
+				summary := r.GetSummary()
+				return []any{r.GetPath(), summary.GetTitle(), firstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
+			})
+		}),
+	}
+}
+
+func (a *app) agentsWatch() *cobra.Command {
+	var after int64
+	cmd := &cobra.Command{
+		Use:   "watch [AGENT]",
+		Short: "Print an agent's conversation and then follow it, or with no AGENT, each row of the catalog as it changes",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: a.lasting(func(ctx context.Context, s session, args []string) error {
+			if len(args) == 0 {
+				return a.watchCatalog(ctx, s)
+			}
+			found, err := s.agents().Get(ctx, &agentsv1.GetRequest{Namespace: a.namespace(), Path: args[0]})
+			if err != nil {
+				return err
+			}
+			path := found.GetAgent().GetPath()
+			if a.json {
+				return a.printEvents(s.here.Stream(path).Tail(ctx, client.TailOptions{After: after}), 0)
+			}
+			c, err := a.converse(ctx, s, path, after, false)
+			if err != nil {
+				return err
+			}
+			c.all = true
+			return c.follow(nil)
+		}),
+	}
+	cmd.Flags().Int64Var(&after, "after", 0, "start after this `offset` of the agent's stream")
+	return cmd
+}
+
+// watchCatalog prints every row, and then each that changes. After an outage it prints them all again.
+func (a *app) watchCatalog(ctx context.Context, s session) error {
+	for {
+		updates, err := s.agents().WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: a.namespace()})
+		for err == nil {
+			var update *agentsv1.WatchCollectionResponse
+			if update, err = updates.Recv(); err != nil {
+				break
+			}
+			for _, row := range append(gjson.Get(update.GetState(), "agents.@values").Array(), gjson.Get(update.GetPatch(), `#(path%"/agents/*")#.value`).Array()...) {
+				r := new(agentsv1.AgentCatalogRecord)
+				err = errors.Join(err, apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(row.Raw), r))
+				if summary := r.GetSummary(); a.json {
+					err = errors.Join(err, a.printLine([]byte(row.Raw)))
+				} else {
+					err = errors.Join(err, a.print(strings.Join([]string{r.GetPath(), cell(summary.GetTitle()), cell(summary.GetActivity()), cell(summary.GetWaitingFor())}, "\t")))
+				}
+			}
+		}
+		if !errs.Is(err, errs.Unavailable) || wait.For(ctx, briefWait) != nil {
+			return err
+		}
+	}
+}

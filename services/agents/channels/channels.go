@@ -1,0 +1,149 @@
+// Package channels is the contract between the agents service and the places where people talk to agents.
+// Each kind of channel is a package below, which knows a wire format and keeps no state.
+package channels
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+)
+
+// A Kind is one kind of channel.
+type Kind interface {
+	// Prepare checks a new connection and fills in its defaults. It returns the secrets that it needs.
+	Prepare(connection *agentsv1.Channel) ([]Secret, error)
+
+	// Receive reads a request to the hook. It fails with UNAUTHENTICATED unless the request is genuine. A genuine
+	// one that has nothing for an agent, or that is malformed, gives an arrival with no thread.
+	Receive(ctx context.Context, link Link, header http.Header, body []byte) (Arrival, error)
+
+	// Split returns the parts that a text is sent in.
+	Split(text string) []string
+
+	// Send sends one part, as plain text whatever it holds. The id is the same on each attempt. An [*Again] says
+	// to try later. UNAVAILABLE and TIMEOUT say that the part may have arrived, and any other error that it cannot.
+	Send(ctx context.Context, link Link, to *agentsv1.Route, id, text string) error
+}
+
+// A Finder is a kind that can tell whether a part has arrived.
+type Finder interface {
+	Find(ctx context.Context, link Link, to *agentsv1.Route, id, text string) (found bool, err error)
+}
+
+// A Presenter is a kind that shows an agent at work. Repeating a call does no harm.
+type Presenter interface {
+	// Mark marks a message as being worked on, or unmarks it.
+	Mark(ctx context.Context, link Link, message *agentsv1.Route, marked bool) error
+	// Status shows what the agent is doing, where a thread can, or for "" shows nothing.
+	Status(ctx context.Context, link Link, thread *agentsv1.Route, status string) error
+}
+
+// A Secret is one of a connection's secrets.
+type Secret struct {
+	Name string
+	// Field has its path, or until that is stored, its material.
+	Field *string
+	// Origin and Place say where it is sent. One with no origin only verifies what arrives.
+	Origin, Place string
+}
+
+// An Arrival is what a request to a hook carries.
+type Arrival struct {
+	// Reply is the body of the answer to the request.
+	Reply string
+	// Thread is the rest of the path of the thread's agent.
+	Thread []string
+	// ID is the same each time that the message is delivered.
+	ID, Text string
+	// Sender is how the model is told who wrote, and Names are the entries of an allow list that admit them.
+	Sender string
+	Names  []string
+	// Begins says that the message starts an agent in a thread that has none.
+	Begins bool
+	Route  *agentsv1.Route
+}
+
+// A Link is a connection, and its way to the outside.
+type Link struct {
+	*agentsv1.Channel
+	Outside
+}
+
+// Outside is egress, as a connection uses it. Secrets stay there, and are named by their paths.
+type Outside interface {
+	// Post sends a body in which nothing is a placeholder. A status of 429, or of 500 or more, is an [*Again].
+	Post(ctx context.Context, url string, header http.Header, body []byte) (reply []byte, err error)
+	// Verify fails with UNAUTHENTICATED unless the proof holds.
+	Verify(ctx context.Context, proof *egressv1.VerifyRequest) error
+	SendMail(ctx context.Context, mail *egressv1.SendMailRequest) error
+}
+
+// An Again is a refusal that may pass.
+type Again struct {
+	Err error
+	// After is how long the other side asked for.
+	After time.Duration
+}
+
+func (a *Again) Error() string { return a.Err.Error() }
+
+// ErrNotGenuine is the error of a request to a hook that does not prove where it is from.
+var ErrNotGenuine error = errs.Unauthenticated.Errorf("the request's signature or token is missing, wrong or more than five minutes old")
+
+// Fresh reports whether a signed time, in Unix seconds, is near enough to now.
+func Fresh(timestamp string) bool {
+	seconds, err := strconv.ParseInt(timestamp, 10, 64)
+	return err == nil && time.Since(time.Unix(seconds, 0)).Abs() <= 5*time.Minute
+}
+
+// API gives a connection the usual URL of its API unless it has another, and returns the origin.
+func API(connection *agentsv1.Channel, usual string) (origin string, _ error) {
+	if connection.ApiUrl = strings.TrimSuffix(connection.GetApiUrl(), "/"); connection.GetApiUrl() == "" {
+		connection.ApiUrl = usual
+	}
+	u, err := url.Parse(connection.GetApiUrl())
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		return "", errs.BadRequest.Errorf("apiUrl must be an http or https URL with no user or query, such as %q", usual)
+	}
+	return u.Scheme + "://" + u.Host, nil
+}
+
+// Split cuts text into parts of at most limit UTF-16 units, after a line or a word where one ends late in the part.
+func Split(text string, limit int) (parts []string) {
+	for text != "" {
+		end, units := len(text), 0
+		for i, r := range text {
+			if units += utf16.RuneLen(r); units > limit {
+				end = i
+				break
+			}
+		}
+		if end < len(text) {
+			for _, gap := range []byte{'\n', ' '} {
+				if i := strings.LastIndexByte(text[:end], gap); i > end/2 {
+					end = i + 1
+					break
+				}
+			}
+		}
+		if strings.TrimSpace(text[:end]) != "" {
+			parts = append(parts, text[:end])
+		}
+		text = text[end:]
+	}
+	return parts
+}
+
+// Placeholder returns the text that stands for a secret in a request.
+func Placeholder(path string) string {
+	return placeholder.Placeholder{Function: placeholder.GetSecret, Path: path}.String()
+}

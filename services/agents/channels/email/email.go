@@ -1,0 +1,104 @@
+// Package email takes mail in as raw MIME, by a signed hook, and sends it out by SMTP.
+package email
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/emersion/go-message/mail"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/services/agents/channels"
+)
+
+// Kind is the kind of channel.
+type Kind struct{}
+
+// Prepare implements [channels.Kind].
+func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
+	server, err := url.Parse(c.GetSmtp().GetUrl())
+	if err != nil || server.Scheme != "smtp" && server.Scheme != "smtps" || server.Port() == "" || server.String() != server.Scheme+"://"+server.Host {
+		return nil, errs.BadRequest.Errorf(`smtp.url must be "smtps://HOST:PORT", or "smtp://HOST:PORT" for STARTTLS`)
+	}
+	if _, err := mail.ParseAddress(c.GetSmtp().GetFrom()); err != nil {
+		return nil, errs.BadRequest.Errorf(`smtp.from must be an address, such as "Support <support@example.com>"`)
+	}
+	secrets := []channels.Secret{{Name: "signingSecret", Field: &c.Secrets.SigningSecret}}
+	if c.GetSmtp().GetUsername() != "" {
+		secrets = append(secrets, channels.Secret{Name: "smtpPassword", Field: &c.Secrets.SmtpPassword, Origin: "https://" + server.Host, Place: placeholder.Headers})
+	}
+	return secrets, nil
+}
+
+// Receive implements [channels.Kind]. The request is signed as Standard Webhooks specifies.
+func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Arrival, error) {
+	id, timestamp := header.Get("Webhook-Id"), header.Get("Webhook-Timestamp")
+	if id == "" || !channels.Fresh(timestamp) {
+		return channels.Arrival{}, channels.ErrNotGenuine
+	}
+	if err := link.Verify(ctx, &egressv1.VerifyRequest{
+		Secret: link.GetSecrets().GetSigningSecret(), Scheme: "webhook", Proofs: strings.Fields(header.Get("Webhook-Signature")), Body: body,
+		Headers: []*egressv1.Header{{Name: "webhook-id", Value: id}, {Name: "webhook-timestamp", Value: timestamp}},
+	}); err != nil {
+		return channels.Arrival{}, err
+	}
+	self, err := mail.ParseAddress(link.GetSmtp().GetFrom())
+	if err != nil {
+		return channels.Arrival{}, err
+	}
+	return read(body, self.Address), nil
+}
+
+// Split implements [channels.Kind].
+func (Kind) Split(text string) []string { return []string{text} }
+
+// Send implements [channels.Kind]. The text is only ever the body.
+func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) error {
+	from, err := mail.ParseAddress(link.GetSmtp().GetFrom())
+	if err != nil {
+		return err
+	}
+	var header mail.Header
+	header.SetDate(time.Now())
+	header.SetAddressList("From", []*mail.Address{from})
+	header.SetAddressList("To", []*mail.Address{{Address: to.GetTo()}})
+	header.SetSubject(replySubject(to.GetSubject()))
+	header.SetMessageID(ownPrefix + to.GetThread() + "." + id + from.Address[strings.LastIndexByte(from.Address, '@'):])
+	if to.GetMessage() != "" {
+		header.SetMsgIDList("In-Reply-To", []string{to.GetMessage()})
+		header.SetMsgIDList("References", append(slices.Clone(to.GetReferences()), to.GetMessage()))
+	}
+	header.Set("Auto-Submitted", "auto-replied")
+	header.SetContentType("text/plain", map[string]string{"charset": "utf-8"})
+	var message bytes.Buffer
+	body, err := mail.CreateSingleInlineWriter(&message, header)
+	if err == nil {
+		_, err = io.WriteString(body, text)
+	}
+	if err == nil {
+		err = body.Close()
+	}
+	if err != nil {
+		return errs.BadRequest.Errorf("the mail cannot be written: %v", err)
+	}
+	return link.SendMail(ctx, &egressv1.SendMailRequest{
+		Url: link.GetSmtp().GetUrl(), Username: link.GetSmtp().GetUsername(), Password: link.GetSecrets().GetSmtpPassword(),
+		From: from.Address, To: to.GetTo(), Message: message.Bytes(),
+	})
+}
+
+func replySubject(subject string) string {
+	if strings.HasPrefix(strings.ToLower(subject), "re:") {
+		return subject
+	}
+	return strings.TrimSpace("Re: " + subject)
+}

@@ -1,0 +1,163 @@
+// Package slack speaks Slack's Events API and Web API.
+package slack
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/agents/channels"
+)
+
+const (
+	// maxPart is within the 4,000 characters that Slack advises.
+	maxPart   = 3900
+	maxStatus = 100
+)
+
+// Kind is the kind of channel.
+type Kind struct{}
+
+// Prepare implements [channels.Kind].
+func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
+	origin, err := channels.API(c, "https://slack.com/api")
+	return []channels.Secret{
+		{Name: "botToken", Field: &c.Secrets.BotToken, Origin: origin, Place: placeholder.Headers},
+		{Name: "signingSecret", Field: &c.Secrets.SigningSecret},
+	}, err
+}
+
+var plainID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+
+// Receive implements [channels.Kind].
+func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Arrival, error) {
+	timestamp := header.Get("X-Slack-Request-Timestamp")
+	signature, signed := strings.CutPrefix(header.Get("X-Slack-Signature"), "v0=")
+	if !signed || !channels.Fresh(timestamp) {
+		return channels.Arrival{}, channels.ErrNotGenuine
+	}
+	if err := link.Verify(ctx, &egressv1.VerifyRequest{
+		Secret: link.GetSecrets().GetSigningSecret(), Scheme: "hmac", Proofs: []string{signature}, Body: slices.Concat([]byte("v0:"+timestamp+":"), body),
+	}); err != nil {
+		return channels.Arrival{}, err
+	}
+	envelope := gjson.ParseBytes(body)
+	if envelope.Get("type").Str == "url_verification" {
+		return channels.Arrival{Reply: envelope.Get("challenge").Str}, nil
+	}
+	return read(envelope), nil
+}
+
+func read(envelope gjson.Result) channels.Arrival {
+	e, self := envelope.Get("event"), envelope.Get("authorizations.#(is_bot==true).user_id").Str
+	kind, user, channel, ts, text := e.Get("type").Str, e.Get("user").Str, e.Get("channel").Str, e.Get("ts").Str, e.Get("text").Str
+	thread := cmp.Or(e.Get("thread_ts").Str, ts)
+	switch {
+	case kind != "app_mention" && kind != "message",
+		!slices.Contains([]string{"", "file_share", "thread_broadcast"}, e.Get("subtype").Str),
+		e.Get("bot_id").Str != "" || user == self,
+		slices.ContainsFunc([]string{user, channel, ts, thread}, func(id string) bool { return !plainID.MatchString(id) }):
+		return channels.Arrival{}
+	}
+	direct := e.Get("channel_type").Str == "im" || e.Get("assistant_thread").Exists()
+	return channels.Arrival{
+		// A mention also comes as a message, under another event_id, so the message itself is the id.
+		Thread: []string{channel, thread}, ID: ts, Sender: user, Names: []string{user},
+		Text:   strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace(text),
+		Begins: kind == "app_mention" || direct || self != "" && strings.Contains(text, "<@"+self+">"),
+		Route:  &agentsv1.Route{To: channel, Thread: thread, Message: ts, Assistant: direct, Presented: true},
+	}
+}
+
+// escape leaves nothing that Slack would read as a mention or a link.
+func escape(text string) string {
+	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
+}
+
+// Split implements [channels.Kind].
+func (Kind) Split(text string) []string { return channels.Split(text, maxPart) }
+
+// call calls a method. Slack answers 200 to most errors, and those that are listed as fine are none.
+func call(ctx context.Context, link channels.Link, method string, arguments any, fine ...string) (gjson.Result, error) {
+	header := http.Header{"Authorization": {"Bearer " + channels.Placeholder(link.GetSecrets().GetBotToken())}}
+	var body string
+	if form, ok := arguments.(url.Values); ok {
+		header["Content-Type"], body = []string{"application/x-www-form-urlencoded"}, form.Encode()
+	} else {
+		header["Content-Type"], body = []string{"application/json; charset=utf-8"}, string(value.Of(arguments))
+	}
+	text, err := link.Post(ctx, link.GetApiUrl()+"/"+method, header, []byte(body))
+	reply := gjson.ParseBytes(text)
+	code := reply.Get("error").Str
+	if err != nil || reply.Get("ok").Bool() || slices.Contains(fine, code) {
+		return reply, err
+	}
+	err = errs.CapabilityError.Errorf("Slack refused %s: %.200s", method, cmp.Or(code, "its answer is not that of the Web API"))
+	if slices.Contains([]string{"ratelimited", "rate_limited", "service_unavailable", "internal_error", "fatal_error", "request_timeout"}, code) {
+		err = &channels.Again{Err: err}
+	}
+	return reply, err
+}
+
+// Send implements [channels.Kind].
+func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) error {
+	_, err := call(ctx, link, "chat.postMessage", map[string]any{
+		"channel": to.GetTo(), "thread_ts": to.GetThread(), "text": escape(text),
+		"mrkdwn": false, "parse": "none", "link_names": false, "unfurl_links": false, "unfurl_media": false,
+		"metadata": map[string]any{"event_type": "itx_message", "event_payload": map[string]string{"id": id}},
+	})
+	return err
+}
+
+// Find implements [channels.Finder].
+func (Kind) Find(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) (bool, error) {
+	reply, err := call(ctx, link, "conversations.replies", url.Values{
+		"channel": {to.GetTo()}, "ts": {to.GetThread()}, "oldest": {to.GetMessage()}, "include_all_metadata": {"true"}, "limit": {"1000"},
+	})
+	if err != nil {
+		return false, err
+	}
+	for _, message := range reply.Get("messages").Array() {
+		if marked := message.Get("metadata.event_payload.id"); marked.Str == id || !marked.Exists() && message.Get("text").Str == escape(text) {
+			return true, nil
+		}
+	}
+	if !reply.Get("messages").IsArray() || reply.Get("has_more").Bool() {
+		return false, errs.CapabilityError.Errorf("Slack did not list the whole thread")
+	}
+	return false, nil
+}
+
+// Mark implements [channels.Presenter].
+func (Kind) Mark(ctx context.Context, link channels.Link, message *agentsv1.Route, marked bool) error {
+	method := "reactions.remove"
+	if marked {
+		method = "reactions.add"
+	}
+	_, err := call(ctx, link, method, map[string]string{"channel": message.GetTo(), "timestamp": message.GetMessage(), "name": "eyes"},
+		"already_reacted", "no_reaction", "message_not_found")
+	return err
+}
+
+// Status implements [channels.Presenter].
+func (Kind) Status(ctx context.Context, link channels.Link, thread *agentsv1.Route, status string) error {
+	if !thread.GetAssistant() {
+		return nil
+	}
+	if runes := []rune(status); len(runes) > maxStatus {
+		status = string(runes[:maxStatus-1]) + "…"
+	}
+	_, err := call(ctx, link, "assistant.threads.setStatus", map[string]string{"channel_id": thread.GetTo(), "thread_ts": thread.GetThread(), "status": escape(status)})
+	return err
+}

@@ -1,0 +1,200 @@
+// Package anthropic asks Anthropic's Messages API.
+package anthropic
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
+	"github.com/tidwall/gjson"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
+const (
+	defaultBaseURL = "https://api.anthropic.com"
+	// defaultMaxTokens is for a request that sets no bound, since the API needs one.
+	defaultMaxTokens = 16384
+)
+
+// A provider holds no client: in an interface, that would make the linker keep every method of the SDK.
+type provider struct{ options []option.RequestOption }
+
+// New returns a provider. The base URL and the key may be empty. The SDK's own variables are not read.
+func New(baseURL, key string) model.Provider {
+	baseURL = strings.TrimSuffix(strings.TrimSuffix(cmp.Or(baseURL, defaultBaseURL), "/"), "/v1")
+	options := []option.RequestOption{option.WithBaseURL(baseURL), option.WithHTTPClient(model.NewHTTPClient()), option.WithMaxRetries(0)}
+	if key != "" {
+		// The SDK sends a bearer token, and compatible servers may know only the older header.
+		options = append(options, option.WithAPIKey(key), option.WithHeader("X-Api-Key", key))
+	}
+	return provider{options}
+}
+
+// The request is encoded here, since the SDK's own types take many times as long over a long history.
+type (
+	message struct {
+		Role    string `json:"role"`
+		Content []any  `json:"content"`
+	}
+	block struct {
+		Type      string      `json:"type"`
+		Text      string      `json:"text,omitzero"`
+		ID        string      `json:"id,omitzero"`
+		Name      string      `json:"name,omitzero"`
+		Input     value.Value `json:"input,omitzero"`
+		ToolUseID string      `json:"tool_use_id,omitzero"`
+		Content   []block     `json:"content,omitzero"`
+		IsError   bool        `json:"is_error,omitzero"`
+		Cache     value.Value `json:"cache_control,omitzero"`
+	}
+)
+
+const cached value.Value = `{"type":"ephemeral"}`
+
+func encode(request *model.Request) []byte {
+	var messages []message
+	for _, entry := range request.Entries {
+		role, blocks := model.User, blocksOf(entry)
+		if entry.GetRole() == model.Assistant {
+			role = model.Assistant
+		}
+		if last := len(messages) - 1; last >= 0 && messages[last].Role == role {
+			messages[last].Content = append(messages[last].Content, blocks...)
+		} else if len(blocks) > 0 {
+			messages = append(messages, message{role, blocks})
+		}
+	}
+	body := map[string]any{
+		"model": request.Model, "max_tokens": cmp.Or(request.MaxTokens, defaultMaxTokens), "messages": messages, "stream": true,
+		"metadata": map[string]string{"user_id": request.User},
+	}
+	system := block{Type: "text", Text: request.System}
+	if request.WithTool {
+		body["tools"] = []map[string]any{{"name": model.ToolName, "description": model.ToolDescription, "input_schema": model.ToolSchema}}
+		body["cache_control"], system.Cache = cached, cached // An agent's next prompt starts with this one.
+	}
+	if request.System != "" {
+		body["system"] = []block{system}
+	}
+	return []byte(value.Of(body))
+}
+
+func blocksOf(entry *agentsv1.Entry) (blocks []any) {
+	text := block{Type: "text", Text: entry.GetText()}
+	if entry.GetRole() == model.Tool {
+		return []any{block{Type: "tool_result", ToolUseID: entry.GetCallId(), Content: []block{text}, IsError: entry.GetIsError()}}
+	}
+	thoughts, _ := value.Value(entry.GetReasoning()).Items() // Another provider's are not a list, and are left out.
+	for _, thought := range thoughts {
+		blocks = append(blocks, thought)
+	}
+	if strings.TrimSpace(text.Text) != "" {
+		blocks = append(blocks, text)
+	}
+	for _, call := range entry.GetCalls() {
+		blocks = append(blocks, block{Type: "tool_use", ID: call.GetId(), Name: call.GetName(), Input: model.Arguments(call)})
+	}
+	return blocks
+}
+
+// Stream implements [model.Provider].
+func (p provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
+	var response *http.Response
+	client := anthropic.Client{Options: p.options}
+	err := client.Post(ctx, "v1/messages", nil, &response, option.WithRequestBody("application/json", encode(request)))
+	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
+		return model.Refused(refusal.StatusCode, refusal.Response.Header, refusal.RawJSON())
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close() //nolint:errcheck // It is only read.
+	if response.StatusCode != http.StatusOK {
+		return model.Refused(response.StatusCode, response.Header, "")
+	}
+	events, r := ssestream.NewDecoder(response), &reader{reply: reply}
+	for events.Next() {
+		event := gjson.ParseBytes(events.Event().Data)
+		switch event.Get("type").Str {
+		case "error":
+			return model.Refused(cmp.Or(statuses()[event.Get("error.type").Str], http.StatusInternalServerError), nil, event.Raw)
+		case "message_stop":
+			if len(r.thoughts) > 0 {
+				reply.Reasoning = value.Array(r.thoughts...)
+			}
+			model.Drain(response.Body)
+			return nil
+		}
+		r.read(event)
+		if err := reply.Heard(); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(events.Err(), model.ErrCutShort)
+}
+
+// statuses returns the status that an error within a stream would have had before it.
+func statuses() map[string]int {
+	return map[string]int{"invalid_request_error": http.StatusBadRequest, "rate_limit_error": http.StatusTooManyRequests, "overloaded_error": 529}
+}
+
+// A reader adds a stream's events to a reply.
+type reader struct {
+	reply               *model.Reply
+	thinking, signature strings.Builder
+	thoughts            []value.Value
+	// The parts of the input's tokens.
+	fresh, written int64
+}
+
+func (r *reader) read(event gjson.Result) {
+	index, delta := event.Get("index").Int(), event.Get("delta")
+	switch event.Get("type").Str {
+	case "message_start":
+		r.count(event.Get("message.usage"))
+	case "message_delta":
+		r.count(event.Get("usage"))
+		reason := delta.Get("stop_reason").Str
+		r.reply.Truncated = reason == "max_tokens" || reason == "model_context_window_exceeded"
+	case "content_block_start":
+		switch started := event.Get("content_block"); started.Get("type").Str {
+		case "text":
+			r.reply.AddText(started.Get("text").Str)
+		case "tool_use":
+			r.reply.AddCall(index, started.Get("id").Str, started.Get("name").Str, "")
+		case "redacted_thinking":
+			var data strings.Builder
+			r.reply.Keep(&data, started.Get("data").Str)
+			r.thoughts = append(r.thoughts, value.Of(map[string]string{"type": "redacted_thinking", "data": data.String()}))
+		}
+	case "content_block_delta":
+		if delta.Get("type").Str == "input_json_delta" {
+			r.reply.AddCall(index, "", "", delta.Get("partial_json").Str)
+		}
+		r.reply.AddText(delta.Get("text").Str)
+		r.reply.Keep(&r.thinking, delta.Get("thinking").Str)
+		r.reply.Keep(&r.signature, delta.Get("signature").Str)
+	case "content_block_stop":
+		if r.signature.Len() > 0 {
+			r.thoughts = append(r.thoughts, value.Of(map[string]string{"type": "thinking", "thinking": r.thinking.String(), "signature": r.signature.String()}))
+		}
+		r.thinking.Reset()
+		r.signature.Reset()
+	}
+}
+
+// count takes the totals so far, of which an event may have only some.
+func (r *reader) count(usage gjson.Result) {
+	total := r.reply.Usage
+	r.fresh, r.written = max(r.fresh, usage.Get("input_tokens").Int()), max(r.written, usage.Get("cache_creation_input_tokens").Int())
+	total.CachedTokens = max(total.GetCachedTokens(), usage.Get("cache_read_input_tokens").Int())
+	total.InputTokens, total.OutputTokens = r.fresh+r.written+total.GetCachedTokens(), max(total.GetOutputTokens(), usage.Get("output_tokens").Int())
+}

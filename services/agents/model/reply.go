@@ -1,0 +1,122 @@
+package model
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
+)
+
+// The one tool that a model has.
+const (
+	ToolName        = "exec_typescript"
+	ToolDescription = "Runs a script in a sandbox, and returns its result and its logs. The script is `async (itx) => …` in TypeScript or JavaScript."
+	ToolSchema      = value.Value(`{"type":"object","properties":{"code":{"type":"string","description":"async (itx) => { …; return result; }"}},` +
+		`"required":["code"],"additionalProperties":false}`)
+)
+
+// The limits of a reply, which is journaled as one event.
+const (
+	maxReplyBytes = 512 << 10
+	maxCalls      = 128
+)
+
+// A Reply is what a model has said so far.
+type Reply struct {
+	Usage *agentsv1.Usage
+	// Reasoning is JSON that the provider must be given back with the entry.
+	Reasoning value.Value
+	// Truncated says that the reply ran out of tokens.
+	Truncated bool
+
+	text     strings.Builder
+	calls    []*call
+	size     int
+	on       func(code bool, text string)
+	progress func()
+}
+
+type call struct {
+	index     int64
+	id, name  string
+	arguments strings.Builder
+}
+
+// Heard notes an event of the stream, and returns an error once the reply is over its limits.
+func (r *Reply) Heard() error {
+	if r.progress(); r.size > maxReplyBytes || len(r.calls) > maxCalls {
+		return &Failure{Err: errs.LimitExceeded.Errorf("the model's reply is over the limit of %d KiB or %d calls", maxReplyBytes>>10, maxCalls)}
+	}
+	return nil
+}
+
+// Keep adds to text that is part of the reply and is not shown.
+func (r *Reply) Keep(to *strings.Builder, text string) {
+	r.size += len(text)
+	to.WriteString(text)
+}
+
+func (r *Reply) show(to *strings.Builder, code bool, text string) {
+	if r.Keep(to, text); r.on != nil && text != "" {
+		r.on(code, text)
+	}
+}
+
+// AddText adds to the reply's text.
+func (r *Reply) AddText(text string) { r.show(&r.text, false, text) }
+
+// AddCall adds to the call at an index. A new id there begins another, since some servers give all the same index.
+func (r *Reply) AddCall(index int64, id, name, arguments string) {
+	var to *call
+	for _, c := range r.calls {
+		if c.index == index {
+			to = c
+		}
+	}
+	if to == nil || id != "" && to.id != "" && id != to.id {
+		to = &call{index: index}
+		r.calls = append(r.calls, to)
+	}
+	if id != "" {
+		to.id = id
+	}
+	if name != "" {
+		to.name = name
+	}
+	r.size += len(id) + len(name)
+	r.show(&to.arguments, true, arguments)
+}
+
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+
+// Text returns what the model said.
+func (r *Reply) Text() string { return valid(r.text.String()) }
+
+// Calls returns the model's calls. One that is of the tool and has a script has that as its code.
+func (r *Reply) Calls() (calls []*agentsv1.ToolCall) {
+	for _, c := range r.calls {
+		made, arguments := &agentsv1.ToolCall{Id: valid(c.id), Name: valid(c.name)}, c.arguments.String()
+		if c.name == ToolName && gjson.Valid(arguments) {
+			made.Code = valid(gjson.Get(arguments, "code").Str)
+		}
+		if made.GetCode() == "" {
+			made.Arguments = valid(arguments)
+		}
+		calls = append(calls, made)
+	}
+	return calls
+}
+
+// Arguments returns a call's arguments as the JSON object that providers insist on.
+func Arguments(c *agentsv1.ToolCall) value.Value {
+	if c.GetCode() != "" {
+		return `{"code":` + value.Of(c.GetCode()) + "}"
+	}
+	if given := value.Value(c.GetArguments()); given.IsObject() && given.Check() == nil && given.CheckDepth(100) == nil {
+		return given
+	}
+	return "{}"
+}
