@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 	var started sync.Map
 	for _, shape := range shapes {
 		sharedDeployments[shape] = sync.OnceValues(func() (*Deployment, error) {
-			d, err := startDeployment(context.Background(), topology.Config{Shape: shape, Args: allowLoopback})
+			d, err := startDeployment(context.Background(), topology.Config{Shape: shape, Args: withModel("openai")})
 			if err == nil {
 				started.Store(shape, d)
 			}

@@ -52,6 +52,7 @@ func New(config Config) (http.Handler, error) {
 	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
 	mux.Handle("/api/itx/{ref}", door{config, sessions})
 	mux.Handle("/git/{ref}/{repo}/{rest...}", gitDoor{config})
+	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks{config})
 	mux.HandleFunc("/", noRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.

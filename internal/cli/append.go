@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/services/streams"
+	"github.com/itx/itx/internal/processor"
 )
 
 // maxEventsInput bounds what is read, since all of it is checked before any is appended.
@@ -81,7 +81,7 @@ func nextBatch(events []client.EventInput) []client.EventInput {
 	size := 0
 	for i, e := range events {
 		size += len(e.Type) + len(e.Payload.(client.JSON)) + len(e.Metadata.(client.JSON)) + len(e.IdempotencyKey) + overhead
-		if i == streams.MaxBatchEvents || size > streams.MaxBatchBytes {
+		if i == processor.MaxBatchEvents || size > processor.MaxBatchBytes {
 			return events[:i]
 		}
 	}

@@ -10,10 +10,11 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/agentpath"
 	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/value"
-	"github.com/itx/itx/services/streams"
 )
 
 // parseEvents reads a sequence of JSON values. Each is an event, an array of events or the body of a REST
@@ -79,7 +80,7 @@ func parseEvent(text, kind string) (client.EventInput, error) {
 	}
 	err := rpc.Validate(input)
 	if err == nil {
-		err = streams.CheckEvent(input)
+		err = processor.CheckEvent(input, agentpath.Events+"summary-updated")
 	}
 	return client.EventInput{
 		Type: input.GetType(), Payload: client.JSON(input.GetPayload()), Metadata: client.JSON(input.GetMetadata()),

@@ -158,7 +158,7 @@ export interface Description {
 export interface Entry extends Listing {
   name: string;
   path: string[];
-  kind: "live" | "alias" | "loopback" | Address["type"];
+  kind: "live" | "alias" | "loopback" | "env-binding" | "durable-object" | Address["type"];
   /** Absent on own entries, else a context's id or "defaults". */
   from?: string;
   /** Set on live entries. */
@@ -220,6 +220,10 @@ export interface Defaults {
   workspace: Workspace;
   /** The project's own code: the default export of worker.ts in its `config` repo, as it was last pushed. */
   worker: Any;
+  agents: Agents;
+  ai: Ai;
+  /** Owners. */
+  channels: Channels;
   /** Owners. */
   expose: Expose;
   /** Owners. Returns a link that opens one capability's `fetch`: for an hour by default. */
@@ -370,18 +374,22 @@ export interface Schedule {
 // ---- Contexts, here and elsewhere ----
 
 /** This context's descendants, and its own state. */
-export interface Contexts {
+export interface Contexts extends Processed<ContextState> {
   get(idOrName: string): Chain<Itx>;
   list(page?: Page): Promise<ContextInfo[]>;
   /** Deletes a context with its descendants and their data. */
   delete(idOrName: string): Promise<void>;
+}
+
+/** The state that a journal folds to. */
+export interface Processed<Live, State = Live> {
   liveState: {
-    get(): Promise<ContextState>;
+    get(): Promise<Live>;
     /** Calls back with the state now, and after each change. */
-    subscribe(onState: (state: ContextState) => unknown): Promise<Feed>;
+    subscribe(onState: (state: Live) => unknown): Promise<Feed>;
   };
   processor: {
-    snapshot(): Promise<{ offset: number; state: ContextState }>;
+    snapshot(): Promise<{ offset: number; state: State }>;
     waitUntilProcessed(options: { offset: number; timeoutMs?: number }): Promise<void>;
   };
 }
@@ -530,6 +538,142 @@ export interface Expose {
   list(page?: Page): Promise<{ name: string; path: string[]; public?: boolean; url: string; id: string }[]>;
   /** Stops serving it, and ends the links to it. */
   revoke(at: At): Promise<void>;
+}
+
+// ---- Agents, models and channels ----
+
+/** What an agent's own context has as well. `allow` hides none of these, nor `workspace` or `search`. */
+export interface AgentItx extends Itx {
+  agent: Agent;
+  /** Says something at once, without ending the turn. */
+  sendMessage(text: string): Promise<void>;
+  stream: Stream;
+}
+
+export interface Agents extends Processed<AgentDatabase> {
+  /** "/agents/x" is a path in the project. "x" is the same there, and within an agent is one below it. */
+  get(path: string): Chain<Agent>;
+  list(options?: Page & { prefix?: string }): Promise<AgentCatalogRecord[]>;
+}
+
+/** A stream, a confined context and a model that acts by writing scripts. */
+export interface Agent extends Processed<{ runtimeChange: AgentRuntimeTransition }, Record<string, Any>> {
+  /** A second time is a CONFLICT. */
+  create(config?: AgentConfig): Promise<void>;
+  /** Changes the fields that are given. Like `resume`, it is not for the agent itself. */
+  configure(config: AgentConfig): Promise<void>;
+  info(): Promise<AgentInfo>;
+  /** Returns once the message is durable. It waits its turn, unless `interrupt` stops what is under way. */
+  message(text: string, options?: MessageOptions & { afterMs?: number }): Promise<void>;
+  /** Returns the answer. It waits 10 minutes by default. */
+  ask(text: string, options?: MessageOptions & { timeoutMs?: number }): Promise<string>;
+  /** Also takes "events.iterate.com/agent/summary-updated", with fields of a summary. Null clears one. */
+  append: Stream["append"];
+  sendMessage(text: string): Promise<void>;
+  /** Counts its limits afresh, and lets it go on if it was paused. */
+  resume(): Promise<void>;
+  stream: Stream;
+  context: AgentItx;
+}
+
+export interface MessageOptions {
+  interrupt?: boolean;
+  idempotencyKey?: string;
+}
+
+export interface AgentConfig {
+  instructions?: string;
+  model?: string;
+  /** All that it inherits, such as `[["fetch"], ["slack", "chat"]]`. Without it, everything. */
+  allow?: string[][];
+  /** Another of the operator's providers than "ai". */
+  binding?: string;
+  /** These two pause it, and cover the agents that it spawns: 50 and 10 million by default. */
+  maxAutonomousTurns?: number;
+  tokenBudget?: number;
+  contextTokens?: number;
+  debounceMs?: number;
+  scriptTimeoutMs?: number;
+}
+
+export interface AgentInfo {
+  path: string;
+  context: string;
+  config: AgentConfig;
+  summary: AgentSummary;
+  runtime: AgentRuntime;
+  spent: { autonomousTurns: number; tokens: number };
+  paused?: { reason: "autonomous-turns" | "token-budget"; agent: string; message: string };
+}
+
+export interface AgentSummary {
+  /** At most 120 characters; `description` may have 600, and `activity` 240. */
+  title?: string;
+  description?: string;
+  activity?: string;
+  waitingFor?: "user_input" | "external_event" | "timer";
+  pinned: boolean;
+}
+
+export interface AgentCatalogRecord {
+  path: string;
+  summary: AgentSummary;
+  timestamps: { createdAt: string; lastWorkAt: string; summaryUpdatedAt?: string; activityUpdatedAt?: string };
+}
+
+export interface AgentDatabase {
+  birthCertificate: object | null;
+  agents: Record<string, AgentCatalogRecord>;
+  waitingForSinceOffsets: Record<string, number>;
+}
+
+export interface AgentRuntime {
+  triggers: { pending: number; runnable: number };
+  llmRequests: { scheduled: number; requested: number; started: number };
+  runningScripts: number;
+}
+
+export interface AgentRuntimeTransition {
+  runtime: AgentRuntime;
+  sinceOffset: number;
+  since: string;
+}
+
+/** The operator's language model. */
+export interface Ai {
+  chat(request: {
+    messages: { role: "system" | "user" | "assistant"; content: string }[];
+    model?: string;
+    maxTokens?: number;
+  }): Promise<{
+    text: string;
+    model: string;
+    usage: { inputTokens: number; outputTokens: number; cachedTokens?: number };
+  }>;
+}
+
+/** Each thread of a connection gets an agent, whose answers go back to it. */
+export interface Channels {
+  connect(channel: ChannelInput): Promise<Channel>;
+  list(page?: Page): Promise<Channel[]>;
+  disconnect(name: string): Promise<void>;
+}
+
+export interface ChannelInput {
+  kind: "slack" | "telegram" | "email";
+  name: string;
+  /** Each is a secret's path, or its text, which is then stored as a secret. */
+  secrets: { botToken?: string; signingSecret?: string; secretToken?: string; smtpPassword?: string };
+  /** User ids, or addresses and "*@DOMAIN". "*" is anyone, and an empty list no one. */
+  allowSenders: string[];
+  agent: AgentConfig & { allow: string[][] };
+  apiUrl?: string;
+  smtp?: { url: string; from: string; username?: string };
+}
+
+export interface Channel extends ChannelInput {
+  hookUrl: string;
+  context: string;
 }
 
 // ---- What may leave, and who decides ----

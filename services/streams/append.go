@@ -2,7 +2,6 @@ package streams
 
 import (
 	"context"
-	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -11,18 +10,7 @@ import (
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/streampath"
-	"github.com/itx/itx/internal/value"
 )
-
-// The limits of what a caller appends.
-const (
-	MaxEventBytes  = 1 << 20 // payload and metadata
-	MaxBatchEvents = 10_000
-	MaxBatchBytes  = 16 << 20
-)
-
-// platformKeyPrefix starts the idempotency keys that only the platform uses.
-const platformKeyPrefix = "itx:"
 
 func checkReadable(grant *itxv1.Grant, path string) (string, error) {
 	path, err := streampath.Clean(path)
@@ -52,32 +40,17 @@ func (s *Service) openChecked(ctx context.Context, caller *itxv1.Envelope, path 
 	return s.open(ctx, caller.GetOrigin().GetProject(), path)
 }
 
-// CheckEvent returns an error unless a caller may append an event.
-func CheckEvent(e *streamsv1.EventInput) error {
-	switch size := len(e.GetPayload()) + len(e.GetMetadata()); {
-	case size > MaxEventBytes:
-		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, MaxEventBytes)
-	case strings.HasPrefix(e.GetType(), processor.TypePrefix):
-		return errs.Forbidden.Errorf("the type %q is the platform's own; choose one that does not start with %q", e.GetType(), processor.TypePrefix)
-	case strings.HasPrefix(e.GetIdempotencyKey(), platformKeyPrefix):
-		return errs.Forbidden.Errorf("idempotency keys that start with %q are the platform's own; choose another", platformKeyPrefix)
-	case e.GetMetadata() != "" && !value.Value(e.GetMetadata()).IsObject():
-		return errs.BadRequest.Errorf("metadata must be a JSON object")
-	}
-	return nil
-}
-
 // prepareAppend returns the commit for an admitted append.
 func (s *Service) prepareAppend(ctx context.Context, caller *itxv1.Envelope, sources []*streamsv1.Source, request *streamsv1.AppendRequest) (*commit, error) {
 	c := &commit{inputs: request.GetEvents(), sources: sources}
-	if len(c.inputs) > MaxBatchEvents || c.size() > MaxBatchBytes {
-		return nil, errs.LimitExceeded.Errorf("the batch has %d events and %d bytes, and the limits are %d and %d (16 MiB); split it", len(c.inputs), c.size(), MaxBatchEvents, MaxBatchBytes)
+	if err := processor.CheckBatch(c.inputs); err != nil {
+		return nil, err
 	}
 	if isForAgents(request) {
 		return nil, shard.ErrMoved // A session then calls Append.
 	}
 	for i, input := range c.inputs {
-		if err := CheckEvent(input); err != nil {
+		if err := processor.CheckEvent(input); err != nil {
 			return nil, errs.From(err).Prefixf("events[%d]", i)
 		}
 	}

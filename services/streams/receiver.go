@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/streampath"
 	"github.com/itx/itx/internal/value"
 )
@@ -101,7 +102,7 @@ func (s *Service) copy(ctx context.Context, st *stream, b batch) error {
 		commit.Sources = append(commit.Sources, source)
 		commit.Events = append(commit.Events, &streamsv1.EventInput{
 			Type: event.GetType(), Payload: event.GetPayload(), Metadata: event.GetMetadata(),
-			IdempotencyKey: platformKeyPrefix + "copy:" + st.messageID(config.GetKey(), event),
+			IdempotencyKey: processor.KeyPrefix + "copy:" + st.messageID(config.GetKey(), event),
 		})
 	}
 	if len(commit.GetEvents()) == 0 {

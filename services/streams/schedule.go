@@ -46,7 +46,7 @@ func nextTick(expression string, now time.Time) (time.Time, error) {
 // Schedule implements [streamsv1.StreamsServiceServer].
 func (s *Service) Schedule(ctx context.Context, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleResponse, error) {
 	event, now := request.GetEvent(), time.Now()
-	at, err := now.Add(time.Duration(request.GetAfterMs())*time.Millisecond), CheckEvent(event)
+	at, err := now.Add(time.Duration(request.GetAfterMs())*time.Millisecond), processor.CheckEvent(event)
 	switch {
 	case err != nil:
 	case event.Offset != nil:

@@ -10,6 +10,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/processor"
 )
 
 // tailPage is the most events in one message of a tail's history.
@@ -102,7 +103,7 @@ func (s *Service) WaitForEvent(ctx context.Context, request *streamsv1.WaitForEv
 
 // Signal implements [streamsv1.StreamsServiceServer].
 func (s *Service) Signal(ctx context.Context, request *streamsv1.SignalRequest) (*streamsv1.SignalResponse, error) {
-	if err := CheckEvent(&streamsv1.EventInput{Type: request.GetType(), Payload: request.GetPayload()}); err != nil {
+	if err := processor.CheckEvent(&streamsv1.EventInput{Type: request.GetType(), Payload: request.GetPayload()}); err != nil {
 		return nil, err
 	}
 	st, err := s.openChecked(ctx, auth.From(ctx), request.GetPath(), checkWritable)

@@ -196,6 +196,47 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.expose.list");
   await data("itx.expose.revoke", { name: "worker" });
 
+  await object("create", "itx.agents.get", "typed");
+  roots.agent = await itx.agents.get("typed");
+  lines.push('declare const agent: Awaited<ReturnType<Itx["agents"]["get"]>>;');
+  await data("agent.configure", {
+    instructions: "Be brief.",
+    allow: [["streams"]],
+    maxAutonomousTurns: 3,
+    debounceMs: 0,
+  });
+  await data("agent.append", {
+    type: "events.iterate.com/agent/summary-updated",
+    payload: { title: "T", activity: "A" },
+  });
+  await data("agent.message", "Later", { afterMs: 3_600_000, idempotencyKey: "k" });
+  await data("agent.ask", "Hello", { interrupt: true, timeoutMs: 30_000 });
+  await data("agent.sendMessage", "Hello");
+  for (const method of ["resume", "info", "stream.subscriptions", "context.describe"]) await data(`agent.${method}`);
+  for (const [root, type] of [
+    ["agent", "typeof agent"],
+    ["itx.agents", 'Itx["agents"]'],
+  ]) {
+    await data(`${root}.liveState.get`);
+    await data(`${root}.processor.snapshot`);
+    await data(`${root}.processor.waitUntilProcessed`, { offset: 1 });
+    await feed(`Parameters<(${type})["liveState"]["subscribe"]>[0]`, () => {}, `${root}.liveState.subscribe`);
+  }
+  const own = 'Omit<typeof agent, "stream" | "context">';
+  lines.push(`(${names(await methodsOf(roots.agent))}) satisfies Record<Methods<${own}>, true>;`);
+  await data("itx.agents.list", { prefix: "/agents/", limit: 5 });
+  await data("itx.ai.chat", { messages: [{ role: "user", content: "Hello" }], maxTokens: 10 });
+  await data("itx.channels.connect", {
+    kind: "telegram",
+    name: "typed",
+    secrets: { botToken: "1:bot-token", secretToken: "secret-token" },
+    allowSenders: [],
+    agent: { allow: [] },
+    apiUrl: server,
+  });
+  await data("itx.channels.list", { limit: 5 });
+  await data("itx.channels.disconnect", "typed");
+
   const defaults = capabilities.filter((entry) => entry.from === "defaults").map((entry) => entry.name);
   lines.push(`(${names(defaults)}) satisfies Record<keyof Defaults, true>;`);
   const functions = ["fetch", "search", "shareUrl"];

@@ -5,9 +5,13 @@ package capabilities
 import (
 	"google.golang.org/grpc"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/agentpath"
 	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/services/registry/capabilities/agents"
+	"github.com/itx/itx/services/registry/capabilities/ai"
 	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/remote"
@@ -24,6 +28,7 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	egress, registry := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
 	git := repos.New(conn, host)
+	collection, channels := agents.New(conn, host), agentsv1.NewAgentsServiceClient(conn)
 	defaults := []capability.Default{
 		{
 			Name: capability.Fetch, Capability: fetch.New(conn, host),
@@ -56,6 +61,19 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "worker", Capability: worker.New(host),
 			Instructions: "The project's own code: the default export of worker.ts in its config repo, as it was last pushed.",
+		},
+		{
+			Name: "agents", Capability: collection,
+			Instructions: `list(), and get(path), which has create({ instructions?, model?, allow? }), message(text) and ask(text). A name with no first slash lies under this context.`,
+		},
+		{
+			Name: "channels", OwnerVerbs: true,
+			Instructions: "Slack, Telegram and email, with an agent for each thread: connect({ kind, name, secrets, allowSenders, agent }), list() and disconnect(name).",
+			Capability: capability.Methods{
+				"connect":    capability.Bind(channels.ConnectChannel, "channel", options),
+				"list":       capability.Bind(channels.ListChannels, "channels", options),
+				"disconnect": capability.Bind(channels.DisconnectChannel, nothing, "name"),
+			},
 		},
 		{
 			Name: "secrets", OwnerVerbs: true,
@@ -117,5 +135,8 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			},
 		},
 	}
-	return capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
+	set := capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
+	set.Objects = map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object}
+	ai.Bind(&set, conn, ai.Name)
+	return set
 }
