@@ -1,0 +1,185 @@
+package openapi
+
+import (
+	"bytes"
+	"cmp"
+	"mime"
+	"mime/multipart"
+	"net/textproto"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/schema"
+)
+
+// bodyOf returns the body of a call, and its type. wanted is the type that the caller gave, if any.
+func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (contentType string, _ []byte, _ error) {
+	switch {
+	case d == nil && op.NeedsBody && !p.Unchecked:
+		return "", nil, errs.BadRequest.Errorf("body is required").With("parameter", inBody)
+	case d == nil, len(op.Bodies) == 0 && (d.Absent() || d.Kind == schema.Object && len(d.Items) == 0):
+		return "", nil, nil
+	case len(op.Bodies) == 0 && !p.Unchecked:
+		return "", nil, errs.BadRequest.Errorf("body is given, and the operation takes none").With("parameter", inBody)
+	}
+	b, err := op.choose(d, wanted)
+	if err != nil {
+		return "", nil, err
+	}
+	if !p.Unchecked && d.Kind != schema.Bytes {
+		if err := a.Schemas.CheckAt(inBody, b.Schema, d); err != nil {
+			return "", nil, err
+		}
+	}
+	switch fields := isForm(b.ContentType) || isMultipart(b.ContentType); {
+	case fields && d.Kind != schema.Object:
+		return "", nil, errs.BadRequest.Errorf("body must be an object, with a member for each field").With("parameter", inBody)
+	case isForm(b.ContentType):
+		return b.ContentType, b.form(d), nil
+	case fields:
+		return b.multipart(d)
+	case d.Kind == schema.Bytes && isJSON(b.ContentType) && !a.Schemas.At(b.Schema).Binary:
+		// A gate's condition could not have read it.
+		return "", nil, errs.BadRequest.Errorf("body is bytes, and the operation takes JSON; give the data itself").With("parameter", inBody)
+	case isJSON(b.ContentType) && d.Kind != schema.Bytes:
+		return b.ContentType, []byte(d.JSON()), nil
+	case !d.Nests():
+		return b.ContentType, []byte(d.Text), nil
+	}
+	return "", nil, errs.BadRequest.Errorf("body must be a string or bytes, since it is sent as %s", b.ContentType).With("parameter", inBody)
+}
+
+// choose returns the kind of body that the caller wants, or else the first that suits the datum.
+func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
+	bodies := op.Bodies
+	if len(bodies) == 0 {
+		bodies = []body{{ContentType: "*/*"}}
+	}
+	at := max(0, slices.IndexFunc(bodies, func(b body) bool {
+		switch structured := isJSON(b.ContentType) || isForm(b.ContentType) || isMultipart(b.ContentType); {
+		case d.Kind == schema.Bytes || d.Kind == schema.String:
+			return !structured
+		case hasFile(d):
+			return isMultipart(b.ContentType)
+		}
+		return true
+	}))
+	if wanted != "" {
+		var kinds []string
+		for _, b := range bodies {
+			kinds = append(kinds, essence(b.ContentType))
+		}
+		if at = slices.Index(kinds, essence(wanted)); at < 0 {
+			at = slices.IndexFunc(kinds, func(kind string) bool {
+				matches, _ := path.Match(kind, essence(wanted)) // A malformed range matches nothing.
+				return matches
+			})
+		}
+		if at < 0 {
+			return body{}, errs.BadRequest.Errorf("headers.content-type must be one of %.300s", strings.Join(kinds, ", "))
+		}
+	}
+	b := bodies[at]
+	if b.ContentType = cmp.Or(wanted, b.ContentType); strings.Contains(essence(b.ContentType), "*") {
+		if b.ContentType = jsonType; d.Kind == schema.Bytes {
+			b.ContentType = bytesType
+		} else if d.Kind == schema.String {
+			b.ContentType = "text/plain; charset=utf-8"
+		}
+	}
+	return b, nil
+}
+
+func hasFile(d *schema.Datum) bool {
+	return d.Kind == schema.Bytes || d.Get("filename") != nil && d.Get("content") != nil && len(d.Keys) <= 3 || slices.ContainsFunc(d.Items, hasFile)
+}
+
+func (b body) field(name string) parameter {
+	if i := slices.IndexFunc(b.Fields, func(p parameter) bool { return p.Name == name }); i >= 0 {
+		return b.Fields[i]
+	}
+	return parameter{Name: name}
+}
+
+// valuesOf returns what a field with no style is sent as: each item of a list, unless the whole is JSON.
+func (p parameter) valuesOf(d *schema.Datum) []*schema.Datum {
+	if d.Kind == schema.Array && !isJSON(p.ContentType) {
+		return d.Items
+	}
+	return []*schema.Datum{d}
+}
+
+func (b body) form(d *schema.Datum) []byte {
+	var pairs [][2]string
+	for i, name := range d.Keys {
+		p := b.field(name)
+		if p.Style != "" {
+			p.ContentType = ""
+			pairs = append(pairs, p.pairs(d.Items[i], p.escaper(reservedInQuery))...)
+			continue
+		}
+		for _, item := range p.valuesOf(d.Items[i]) {
+			pairs = append(pairs, [2]string{name, strict(scalarText(item))})
+		}
+	}
+	return []byte(joinPairs(pairs, "&"))
+}
+
+func (b body) multipart(d *schema.Datum) (contentType string, _ []byte, _ error) {
+	var out bytes.Buffer
+	w := multipart.NewWriter(&out)
+	write := func(name, filename, contentType, content string) {
+		disposition := `form-data; name="` + inQuotes(name) + `"`
+		if filename != "" {
+			disposition += `; filename="` + inQuotes(filename) + `"`
+		}
+		header := textproto.MIMEHeader{"Content-Disposition": {disposition}}
+		if contentType != "" {
+			header.Set("Content-Type", contentType)
+		}
+		part, _ := w.CreatePart(header) // A buffer takes everything.
+		_, _ = part.Write([]byte(content))
+	}
+	for i, name := range d.Keys {
+		p := b.field(name)
+		if p.Style != "" && !hasFile(d.Items[i]) {
+			p.ContentType = ""
+			for _, pair := range p.pairs(d.Items[i], verbatim) {
+				write(pair[0], "", "", pair[1])
+			}
+			continue
+		}
+		declared, _, _ := strings.Cut(p.ContentType, ",")
+		if _, _, err := mime.ParseMediaType(declared); err != nil || strings.Contains(declared, "*") {
+			declared = ""
+		}
+		for _, item := range p.valuesOf(d.Items[i]) {
+			file, content := slices.Contains(b.Files, name), item.Get("content")
+			switch {
+			case item.Absent():
+			case content != nil && !content.Nests() && (file || content.Kind == schema.Bytes):
+				given := item.Get("contentType").Str()
+				if strings.ContainsFunc(given, unicode.IsControl) {
+					return "", nil, errs.BadRequest.Errorf("body.%.100s.contentType has a line break or another control character", name)
+				}
+				write(name, cmp.Or(item.Get("filename").Str(), name), cmp.Or(given, declared, bytesType), content.Text)
+			case file && item.Nests():
+				return "", nil, errs.BadRequest.Errorf("body.%.100s must be bytes, a string, or { filename, contentType?, content }", name)
+			case file || item.Kind == schema.Bytes:
+				write(name, name, cmp.Or(declared, bytesType), item.Text)
+			case item.Nests():
+				write(name, "", cmp.Or(declared, jsonType), scalarText(item))
+			default:
+				write(name, "", declared, item.Text)
+			}
+		}
+	}
+	err := w.Close()
+	return essence(b.ContentType) + "; boundary=" + w.Boundary(), out.Bytes(), err
+}
+
+// inQuotes escapes the name of a field or a file, as browsers do.
+var inQuotes = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace

@@ -1,0 +1,115 @@
+package openapi
+
+import (
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/itx/itx/internal/errs"
+)
+
+// members yields the members of a mapping, or the items of a sequence by their indexes.
+func members(n *yaml.Node) iter.Seq2[string, *yaml.Node] {
+	return func(yield func(string, *yaml.Node) bool) {
+		for i := 0; n != nil && i < len(n.Content); i++ {
+			var key string
+			if n.Kind == yaml.MappingNode {
+				key, i = n.Content[i].Value, i+1
+			} else {
+				key = strconv.Itoa(i)
+			}
+			if !yield(key, n.Content[i]) {
+				return
+			}
+		}
+	}
+}
+
+func memberOf(n *yaml.Node, name string) *yaml.Node {
+	for key, child := range members(n) {
+		if key == name {
+			return child
+		}
+	}
+	return nil
+}
+
+// textAt returns the text of a member that is a scalar, or "".
+func textAt(n *yaml.Node, name string) string {
+	if child := memberOf(n, name); child != nil {
+		return child.Value
+	}
+	return ""
+}
+
+// keep removes the members of a mapping that are not wanted.
+func keep(n *yaml.Node, wanted func(key string, child *yaml.Node) bool) {
+	kept := n.Content[:0]
+	for i := 0; i < len(n.Content); i += 2 {
+		if wanted(n.Content[i].Value, n.Content[i+1]) {
+			kept = append(kept, n.Content[i], n.Content[i+1])
+		}
+	}
+	n.Content = kept
+}
+
+func stringNode(text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: strTag, Style: yaml.DoubleQuotedStyle, Value: text}
+}
+
+func height(n *yaml.Node) (h int) {
+	for _, child := range n.Content {
+		h = max(h, height(child))
+	}
+	return h + 1
+}
+
+func appendJSON(out []byte, n *yaml.Node) []byte {
+	if n.Kind == yaml.ScalarNode {
+		if n.Tag != strTag {
+			return append(out, n.Value...)
+		}
+		out, _ = jsontext.AppendQuote(out, n.Value) // It reports, and replaces, invalid UTF-8.
+		return out
+	}
+	brackets, separators := "[]", ",,"
+	if n.Kind == yaml.MappingNode {
+		brackets, separators = "{}", ",:"
+	}
+	out = append(out, brackets[0])
+	for i, child := range n.Content {
+		if i > 0 {
+			out = append(out, separators[i%2])
+		}
+		out = appendJSON(out, child)
+	}
+	return append(out, brackets[1])
+}
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+// pointerTo returns the JSON Pointer of the node under n that has a column, and that node.
+func pointerTo(n *yaml.Node, column int) (string, *yaml.Node) {
+	if n.Column == column {
+		return "", n
+	}
+	for key, child := range members(n) {
+		if rest, found := pointerTo(child, column); found != nil {
+			return "/" + pointerEscapes.Replace(key) + rest, found
+		}
+	}
+	return "", nil
+}
+
+// invalidAt returns the error of a document that is wrong at the node that has a column.
+func invalidAt(root *yaml.Node, column int, format string, args ...any) error {
+	failure := errs.BadRequest.Errorf(format, args...)
+	pointer, n := pointerTo(root, column)
+	if n == nil {
+		return failure.Prefixf("the document is not valid")
+	}
+	return failure.Prefixf("the document is not valid at #%.300s, line %d", pointer, n.Line).With("pointer", pointer).With("line", n.Line)
+}
