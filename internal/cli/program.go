@@ -32,13 +32,9 @@ type program struct {
 
 // Call implements [client.Handler].
 func (p *program) Call(ctx context.Context, call client.Invocation) (any, error) {
-	args := make([]value.Value, len(call.Args))
-	for i, arg := range call.Args {
-		text, err := arg.MarshalJSON()
-		if err != nil {
-			return nil, client.BadRequest.Errorf("argument %d cannot be given to a program, which takes only JSON", i+1)
-		}
-		args[i] = value.Value(text)
+	args, err := plainArguments(call)
+	if err != nil {
+		return nil, err
 	}
 	select {
 	case p.slots <- struct{}{}:
@@ -61,6 +57,18 @@ func (p *program) Call(ctx context.Context, call client.Invocation) (any, error)
 		return result, err
 	}
 	return strings.TrimRight(string(output), "\r\n"), nil
+}
+
+func plainArguments(call client.Invocation) ([]value.Value, error) {
+	args := make([]value.Value, len(call.Args))
+	for i, arg := range call.Args {
+		text, err := arg.MarshalJSON()
+		if err != nil {
+			return nil, client.BadRequest.Errorf("argument %d cannot be given to a program, which takes only JSON", i+1)
+		}
+		args[i] = value.Value(text)
+	}
+	return args, nil
 }
 
 func (p *program) run(ctx context.Context, input value.Value) ([]byte, error) {
