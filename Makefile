@@ -27,7 +27,7 @@ test: lint test-go test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
+test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
 
@@ -67,6 +67,9 @@ cluster: services ## Run two replicas of each service on loopback, on throwaway 
 
 bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
 	go run ./bench $(ARGS)
+
+e2e/tools/$(NODE_TOOLS): e2e/tools/package-lock.json
+	npm ci --no-audit --no-fund --ignore-scripts --prefix e2e/tools
 
 bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json
 	npm ci --no-audit --no-fund --prefix bench/peers

@@ -26,6 +26,7 @@ type Config struct {
 	Draining context.Context
 	// PublicURL is where browsers reach the gateway, if that is neither an IP address nor localhost.
 	PublicURL string
+	Version   string
 	Log       *slog.Logger
 
 	uploads *uploads
@@ -51,6 +52,7 @@ func New(config Config) (http.Handler, error) {
 	mux.Handle("GET /itx.d.ts", page("text/plain; charset=utf-8", []byte(typescript.Types)))
 	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
 	mux.Handle("/api/itx/{ref}", door{config, sessions})
+	mux.Handle("/mcp/{ref}", newMCP(config))
 	mux.Handle("/git/{ref}/{repo}/{rest...}", gitDoor{config})
 	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks{config})
 	mux.HandleFunc("/", noRoute)

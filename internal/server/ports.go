@@ -136,7 +136,7 @@ func (s *Server) serveHTTP(users grpc.ClientConnInterface, grpcHandler http.Hand
 		gateway.WriteError(w, errs.NotFound.Errorf("this process runs no gateway, and has only /healthz, /readyz and /metrics"))
 	})
 	if s.config.runs(Gateway) {
-		if api, err = gateway.New(gateway.Config{Conn: users, Draining: s.draining, PublicURL: s.config.PublicURL, Log: s.config.Log}); err != nil {
+		if api, err = gateway.New(gateway.Config{Conn: users, Draining: s.draining, PublicURL: s.config.PublicURL, Version: s.config.Version, Log: s.config.Log}); err != nil {
 			return err
 		}
 	}

@@ -214,6 +214,8 @@ export interface Defaults {
   contexts: Contexts;
   /** Finds capabilities, tools and operations by the words in their names, instructions and types. Best first. */
   search(query: string, options?: { limit?: number }): Promise<Hit[]>;
+  mcp: Mcp;
+  openapi: OpenApi;
   remote: Remotes;
   repos: Repos;
   /** Extensions share the project's. An agent and confined code each have their own. */
@@ -404,6 +406,33 @@ export interface ContextInfo {
   base: string;
   createdAt: string;
   idleTtlMs?: number;
+}
+
+export interface Mcp {
+  /**
+   * Makes the tools that an MCP server has now a capability: `itx.NAME.TOOL(args)`. A tool returns its structured
+   * content, or else its text, or else `{ content }`, and throws if it fails. There are also listTools,
+   * listResources, listResourceTemplates, readResource, listPrompts and getPrompt. Headers may name secrets.
+   */
+  mount(options: At & Listing & { url: string; headers?: Server["headers"] }): Chain<Provision>;
+}
+
+export interface OpenApi {
+  /**
+   * Makes an HTTP API a capability: `itx.NAME.OPERATION({ path?, query?, headers?, cookies?, body? })`, by the
+   * operationId as written or in camelCase. It returns the decoded body, and throws on a status of 400 or more,
+   * with `details.status`. A second argument `{ response: true }` gives the Response instead.
+   */
+  mount(options: At & Listing & ({ spec: object | string } | { specUrl: string }) & ApiOptions): Chain<Provision>;
+}
+
+export interface ApiOptions {
+  /** In place of the document's servers. It and the headers may name secrets. */
+  baseUrl?: string;
+  headers?: Server["headers"];
+  serverVariables?: Record<string, string>;
+  /** If false, arguments are not checked against the document's schemas. */
+  validate?: boolean;
 }
 
 export interface Remotes {

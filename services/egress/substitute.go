@@ -118,12 +118,17 @@ func (x *exchange) substitute(h *hop) (*http.Request, error) {
 			}
 		}
 	}
+	if placeholder.Unquote(parts.URL) != parts.URL {
+		unquoted := *to
+		unquoted.RawPath, unquoted.RawQuery = placeholder.Unquote(to.EscapedPath()), placeholder.Unquote(to.RawQuery)
+		unquoted.Path, to = placeholder.Unquote(to.Path), &unquoted
+	}
 	out := (&http.Request{Method: h.method, URL: to, Header: make(http.Header, len(parts.Headers)+3)}).WithContext(x.ctx)
 	for _, header := range parts.Headers {
 		if !httpguts.ValidHeaderFieldValue(header[1]) {
 			return nil, errs.Forbidden.Errorf("a secret in the header %s has a line break or another control character; set it again without", header[0]).Because(placeholder.Reason)
 		}
-		out.Header.Add(header[0], header[1])
+		out.Header.Add(header[0], placeholder.Unquote(header[1]))
 	}
 	for _, header := range defaultHeaders {
 		if out.Header[header[0]] == nil {

@@ -6,6 +6,7 @@ import { spawnSync } from "node:child_process";
 import { mkdir, mkdtemp, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { connectItx } from "itx";
@@ -88,6 +89,14 @@ test("the runtime is what the types file says", async (t) => {
   await object("list", "itx.capability", "streams");
   await object("text", "itx.fetch", server, { method: "POST", body: "x" });
   await object("revoke", "itx.gate", { name: "x", verdict: "deny" });
+  const mcp = await upstream(t, async (request, response) => {
+    const { id } = await json(request);
+    const result = { supportedVersions: ["2026-07-28"], capabilities: { tools: {} }, tools: [{ name: "a" }] };
+    response.end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+  });
+  await object("revoke", "itx.mcp.mount", { name: "tools", url: mcp, headers: { a: "b" } });
+  const spec = { openapi: "3.1.0", paths: { "/a": { get: {} } } };
+  await object("revoke", "itx.openapi.mount", { name: "api", spec, baseUrl: server, validate: false });
   await object("revoke", "itx.remote.mount", { name: "far", url: server, headers: { a: "b" }, instructions: "Far." });
   await itx.provideCapability({ name: "f", capability: (x) => x, types: "t", meta: { a: 1 }, group: "g" });
   await data("itx.invoke", { path: ["f"], args: [1] });

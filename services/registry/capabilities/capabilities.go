@@ -14,6 +14,8 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/ai"
 	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/registry/capabilities/mcp"
+	"github.com/itx/itx/services/registry/capabilities/openapi"
 	"github.com/itx/itx/services/registry/capabilities/remote"
 	"github.com/itx/itx/services/registry/capabilities/repos"
 	"github.com/itx/itx/services/registry/capabilities/search"
@@ -29,6 +31,7 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 	egress, registry := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
 	git := repos.New(conn, host)
 	collection, channels := agents.New(conn, host), agentsv1.NewAgentsServiceClient(conn)
+	mcpMounts, apiMounts := mcp.New(host), openapi.New(host)
 	defaults := []capability.Default{
 		{
 			Name: capability.Fetch, Capability: fetch.New(conn, host),
@@ -45,6 +48,14 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		{
 			Name: "search", Capability: search.New(host), Everywhere: true,
 			Instructions: `search("some words") returns the few capabilities, tools and operations here that match, with their signatures.`,
+		},
+		{
+			Name: mcp.Name, Capability: mcpMounts,
+			Instructions: "mount({ name, url, headers? }) makes an MCP server's tools, resources and prompts a capability.",
+		},
+		{
+			Name: openapi.Name, Capability: apiMounts,
+			Instructions: "mount({ name, spec or specUrl, baseUrl?, headers? }) makes an HTTP API a capability, from its OpenAPI document.",
 		},
 		{
 			Name: "remote", Capability: remote.NewDefault(host),
@@ -136,6 +147,7 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		},
 	}
 	set := capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
+	set.Entrypoints[mcp.Name], set.Entrypoints[openapi.Name] = mcpMounts, apiMounts
 	set.Objects = map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object}
 	ai.Bind(&set, conn, ai.Name)
 	return set

@@ -7,21 +7,14 @@ package remote
 import (
 	"context"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/itx/itx/internal/capnweb"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
 	"github.com/itx/itx/services/registry/capability"
-)
-
-const (
-	maxURLBytes     = 8 << 10
-	maxHeadersBytes = 32 << 10
 )
 
 // A server is the props of a mount.
@@ -65,9 +58,6 @@ func (*entrypoint) CheckProps(_ context.Context, props value.Value) error {
 	return err
 }
 
-// ownHeaders are set for each request, and are not the mount's to choose.
-var ownHeaders = []string{"connection", "content-length", "host", "transfer-encoding", "upgrade", capnweb.DepthHeader, capability.LiteralBody}
-
 // schemes gives the scheme of the request for each that a URL may have.
 var schemes = map[string]string{"http": "http", "https": "https", "ws": "http", "wss": "https"}
 
@@ -78,32 +68,10 @@ func (s server) scheme() string {
 
 // request returns the URL and the headers of each request. Its errors quote neither, since they may hold a key.
 func (s server) request() (request value.Request, err error) {
-	address, err := url.Parse(s.URL)
-	switch {
-	case len(s.URL) > maxURLBytes:
-		return request, errs.LimitExceeded.Errorf("url is over the limit of %d KiB", maxURLBytes>>10)
-	case err != nil || schemes[s.scheme()] == "" || address.Hostname() == "":
-		return request, errs.BadRequest.Errorf(`url must be a URL such as "wss://example.com/api", whose scheme is one of %s`,
-			strings.Join(slices.Sorted(maps.Keys(schemes)), ", "))
-	case address.User != nil:
-		return request, errs.BadRequest.Errorf("url has a user or a password; put them in a header, as a secret")
-	case len(s.Headers) > maxHeadersBytes:
-		return request, errs.LimitExceeded.Errorf("headers are over the limit of %d KiB", maxHeadersBytes>>10)
-	}
-	request.URL = schemes[s.scheme()] + s.URL[len(s.scheme()):]
-	if request.Headers, err = capability.Headers(s.Headers); err != nil {
+	if _, err := upstream.ParseURL("url", s.URL, slices.Sorted(maps.Keys(schemes))...); err != nil {
 		return request, err
 	}
-	for i, header := range request.Headers {
-		name := strings.ToLower(header[0])
-		switch request.Headers[i][0] = name; {
-		case !httpguts.ValidHeaderFieldName(name):
-			return request, errs.BadRequest.Errorf("%.40q is not a header's name", header[0])
-		case !httpguts.ValidHeaderFieldValue(header[1]):
-			return request, errs.BadRequest.Errorf("the header %s has a line break or another control character", name)
-		case slices.Contains(ownHeaders, name):
-			return request, errs.BadRequest.Errorf("the header %s is set for each request; leave it out", name)
-		}
-	}
-	return request, nil
+	request.URL = schemes[s.scheme()] + s.URL[len(s.scheme()):]
+	request.Headers, err = upstream.ParseHeaders(s.Headers, capnweb.DepthHeader)
+	return request, err
 }
