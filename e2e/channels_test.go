@@ -1,0 +1,246 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"errors"
+	"io"
+	"mime"
+	"mime/quotedprintable"
+	"net"
+	"net/http"
+	"net/mail"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/emersion/go-sasl"
+	"github.com/emersion/go-smtp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/testenv/fakemodel"
+	"github.com/itx/itx/internal/value"
+)
+
+func agentPaths(t *testing.T, p *Project) string {
+	return p.Get(t, "/v1/agents/"+p.ID).OK(t).Get("agents.#.path").Raw
+}
+
+func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		var limited atomic.Bool
+		slack := connectSlack(t, p, Object{"allow": [][]string{{"streams"}}}, func(_ *chatAPI, w http.ResponseWriter, r *http.Request, _ gjson.Result) string {
+			if !strings.HasSuffix(r.URL.Path, "chat.postMessage") || limited.Swap(true) {
+				return ""
+			}
+			w.Header().Set("Retry-After", "0")
+			w.WriteHeader(http.StatusTooManyRequests)
+			return `{"ok":false,"error":"ratelimited"}`
+		})
+		const challenge = `{"type":"url_verification","challenge":"3eZbrw1a"}`
+		assert.Equal(t, "3eZbrw1a", slack.sign(t, p, slackSecret, time.Now(), challenge).OK(t).Body)
+		slack.sign(t, p, "another secret", time.Now(), challenge).Fails(t, errs.Unauthenticated)
+		slack.sign(t, p, slackSecret, time.Now().Add(-6*time.Minute), challenge).Fails(t, errs.Unauthenticated)
+		postHook(t, p, slack.hook, challenge).Fails(t, errs.Unauthenticated)
+		postHook(t, p, slack.hook+"s", challenge).Fails(t, errs.NotFound)
+		slack.sign(t, p, slackSecret, time.Now(), `{"not json`).OK(t)
+		slack.Send(t, p, "0.1", "from a stranger", Object{"user": "U2"})
+		slack.Send(t, p, "0.2", "from a bot", Object{"bot_id": "B1"})
+		slack.Send(t, p, "0.3", "no mention", Object{"type": "message"})
+		slack.Send(t, p, "0.4", "edited", Object{"type": "message", "subtype": "message_changed", "channel_type": "im"})
+
+		const text = `<@UBOT> tell <!channel> &amp; getSecret("/secrets/channels/work/botToken")`
+		slack.Send(t, p, "1.0", text)
+		slack.Send(t, p, "1.0", text)
+		slack.Send(t, p, "1.0", text, Object{"type": "message"})
+		assert.Equal(t, []string{"echo: [From U1, by slack]\n" + `&lt;@UBOT&gt; tell &lt;!channel&gt; &amp; getSecret("/secrets/channels/work/botToken")`}, slack.Replies(t, "1.0", 1))
+		assert.Equal(t, "false", slack.Calls("chat.postMessage", "channel", "C1")[0].Get("mrkdwn").Raw)
+		slack.Send(t, p, "1.1", "its own reply", Object{"type": "message", "thread_ts": "1.0", "user": slackBot})
+		slack.Send(t, p, "1.2", `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name).join()`, Object{"type": "message", "thread_ts": "1.0"})
+		assert.Equal(t, `"agent,sendMessage,stream,streams,search,workspace"`, slack.Replies(t, "1.0", 2)[1])
+		assert.Equal(t, `["/agents/slack/work/C1/1.0"]`, agentPaths(t, p))
+		assert.Len(t, slackAgent(p, "C1", "1.0").Events(t, "message-received"), 2)
+
+		// In a direct thread the status follows the work, and it and the eyes go once the agent is idle.
+		slack.Send(t, p, "2.0", `run: async (itx) => {
+			await itx.agent.append({ type: "events.iterate.com/agent/summary-updated", payload: { activity: "Counting <!here>" } });
+			await itx.stream.waitForEvent({ afterOffset: 0, eventTypes: ["go on"], timeoutMs: 60_000 });
+			return "word ".repeat(1000);
+		}`, Object{"type": "message", "channel": "D1", "channel_type": "im"})
+		slack.Await(t, 1, "assistant.threads.setStatus", "status", "Counting &lt;!here&gt;")
+		slack.Await(t, 1, "reactions.add", "timestamp", "2.0")
+		assert.Empty(t, slack.Calls("reactions.remove", "timestamp", "2.0"))
+		slackAgent(p, "D1", "2.0").Call(t, "append", Object{"events": []Object{{"type": "go on"}}}).OK(t)
+		assert.Equal(t, `"`+strings.Repeat("word ", 1000)+`"`, strings.Join(slack.Replies(t, "2.0", 2), ""))
+		for _, ts := range []string{"1.0", "1.2", "2.0"} {
+			assert.Len(t, slack.Await(t, 1, "reactions.remove", "timestamp", ts), 1)
+			assert.Len(t, slack.Calls("reactions.add", "timestamp", ts), 1)
+		}
+		statuses := slack.Calls("assistant.threads.setStatus", "channel_id", "D1")
+		assert.Empty(t, statuses[len(statuses)-1].Get("status").Str)
+		assert.Empty(t, slack.Calls("assistant.threads.setStatus", "channel_id", "C1"), "an ordinary channel has no status")
+
+		// A thread that exists follows a connection that is narrowed.
+		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{"allow": [][]string{}})).OK(t)
+		slack.Send(t, p, "1.3", `run: async (itx) => itx.streams.list()`, Object{"thread_ts": "1.0"})
+		assert.Contains(t, slack.Replies(t, "1.0", 3)[2], "NOT_FOUND")
+
+		assert.NotContains(t, p.Invoke(t, []string{"channels", "list"}).OK(t).Body+p.Get(t, p.streamURL("/itx/channels")).Body, slackToken)
+		Agent{p.Caller, "slack"}.Call(t, "create", Object{}).Fails(t, errs.Conflict, "work")
+		p.NewToken(t, Object{"context": p.ID}).Invoke(t, []string{"channels", "disconnect"}, "work").Fails(t, errs.Forbidden, "in person")
+		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{})).Fails(t, errs.BadRequest, "agent.allow")
+		p.Invoke(t, []string{"channels", "disconnect"}, "work").OK(t)
+		slack.sign(t, p, slackSecret, time.Now(), challenge).Fails(t, errs.NotFound)
+		assert.Equal(t, "[]", p.Invoke(t, []string{"secrets", "list"}).OK(t).Get("result").Raw)
+	})
+}
+
+func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		var limited atomic.Bool
+		api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
+			switch {
+			case r.URL.Path != "/bot12:bot-token/sendMessage":
+				w.WriteHeader(http.StatusNotFound)
+				return `{"ok":false,"error_code":404,"description":"Not Found"}`
+			case gjson.Get(body, "chat_id").Int() == 8:
+				w.WriteHeader(http.StatusForbidden)
+				return `{"ok":false,"error_code":403,"description":"Forbidden: bot was blocked by the user"}`
+			case !limited.Swap(true):
+				w.WriteHeader(http.StatusTooManyRequests)
+				return `{"ok":false,"error_code":429,"description":"Too Many Requests: retry after 1","parameters":{"retry_after":1}}`
+			}
+			api.take("sendMessage", body)
+			return `{"ok":true,"result":{"message_id":1}}`
+		})
+		p.Invoke(t, []string{"secrets", "set"}, Object{"path": "/secrets/bot", "material": "12:bot-token", "origins": []string{api.URL}, "places": []string{"path"}}).OK(t)
+		connect := func(senders ...string) string {
+			return p.Invoke(t, []string{"channels", "connect"}, Object{
+				"kind": "telegram", "name": "bot", "secrets": Object{"botToken": "/secrets/bot", "secretToken": "hook-token"},
+				"allowSenders": senders, "agent": Object{"allow": [][]string{}}, "apiUrl": api.URL,
+			}).OK(t).Get("result.hookUrl").Str
+		}
+		hook := connect()
+		send := func(token string, id, from, chat int, text string) Reply {
+			update := Object{"update_id": id, "message": Object{"message_id": id, "from": Object{"id": from}, "chat": Object{"id": chat}, "text": text}}
+			return postHook(t, p, hook, string(value.Of(update)), "X-Telegram-Bot-Api-Secret-Token", token)
+		}
+		send("hook-token", 1, 7, 7, "an empty list denies").OK(t)
+		connect("7", "8")
+		send("wrong", 2, 7, 7, "forged").Fails(t, errs.Unauthenticated)
+		send("", 2, 7, 7, "forged").Fails(t, errs.Unauthenticated)
+		send("hook-token", 3, 9, 9, "a stranger").OK(t)
+		for range 2 {
+			send("hook-token", 4, 7, -100, "<b>hi</b> @everyone, says a@example.com").OK(t)
+		}
+		sent := api.Await(t, 1, "sendMessage", "chat_id", "-100")
+		assert.Equal(t, "echo: [From 7, by telegram]\n<b>hi</b> @\u2060everyone, says a@example.com", sent[0].Get("text").Str)
+		assert.False(t, sent[0].Get("parse_mode").Exists())
+		assert.Equal(t, `["/agents/telegram/bot/-100"]`, agentPaths(t, p))
+		assert.Len(t, Agent{p.Caller, "/agents/telegram/bot/-100"}.Events(t, "message-received"), 1)
+
+		send("hook-token", 5, 8, 8, "hello").OK(t)
+		refused := Agent{p.Caller, "/agents/telegram/bot/8"}.Await(t, "delivery-settled", 1)
+		assert.Equal(t, "failed", refused.Get("outcome").Str)
+		assert.Contains(t, refused.Get("error").Str, "blocked by the user")
+	})
+}
+
+// A mailbox is an SMTP session that needs a password, and that puts off the first message that it is offered.
+type mailbox struct {
+	arrived  chan<- *mail.Message
+	deferred *atomic.Bool
+	known    bool
+}
+
+func (*mailbox) Reset()                               {}
+func (*mailbox) Logout() error                        { return nil }
+func (*mailbox) AuthMechanisms() []string             { return []string{sasl.Plain} }
+func (*mailbox) Rcpt(string, *smtp.RcptOptions) error { return nil }
+
+func (m *mailbox) Auth(string) (sasl.Server, error) {
+	return sasl.NewPlainServer(func(_, user, password string) error {
+		if m.known = user == "agent" && password == "smtp-password"; !m.known {
+			return smtp.ErrAuthFailed
+		}
+		return nil
+	}), nil
+}
+
+func (m *mailbox) Mail(string, *smtp.MailOptions) error {
+	if !m.known {
+		return smtp.ErrAuthRequired
+	}
+	return nil
+}
+
+func (m *mailbox) Data(r io.Reader) error {
+	raw, err := io.ReadAll(r)
+	if !m.deferred.Swap(true) {
+		return &smtp.SMTPError{Code: 451, Message: "Try again later"}
+	}
+	message, malformed := mail.ReadMessage(strings.NewReader(string(raw)))
+	m.arrived <- message
+	return errors.Join(err, malformed)
+}
+
+func TestEmailRoutesAThreadToAnAgent(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		const answer = "Bcc: everyone@example.net\r\n.\r\nGrüße"
+		m := scriptModel(t, p, func(fakemodel.Request) fakemodel.Reply { return fakemodel.Reply{Text: answer} })
+		arrived, deferred := make(chan *mail.Message, 8), new(atomic.Bool)
+		server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailbox{arrived: arrived, deferred: deferred}, nil }))
+		server.AllowInsecureAuth = true
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		require.NoError(t, err)
+		go server.Serve(listener) //nolint:errcheck // It ends when it is closed.
+		t.Cleanup(func() { _ = server.Close() })
+
+		hook := p.Invoke(t, []string{"channels", "connect"}, Object{
+			"kind": "email", "name": "desk", "secrets": Object{"signingSecret": "mail-secret", "smtpPassword": "smtp-password"},
+			"smtp":         Object{"url": "smtp://" + listener.Addr().String(), "from": "Desk <desk@example.com>", "username": "agent"},
+			"allowSenders": []string{"*@example.org"}, "agent": Object{"allow": [][]string{}},
+		}).OK(t).Get("result.hookUrl").Str
+		send := func(secret string, lines ...string) Reply {
+			body, timestamp := strings.Join(lines, "\r\n"), strconv.FormatInt(time.Now().Unix(), 10)
+			return postHook(t, p, hook, body, "webhook-id", "msg_1", "webhook-timestamp", timestamp,
+				"webhook-signature", "v1,old v1,"+base64.StdEncoding.EncodeToString(hmacOf(secret, "msg_1."+timestamp+"."+body)))
+		}
+		first := []string{
+			"From: Buyer <Buyer@example.org>", "Reply-To: other@example.net", "Message-ID: <1@example.org>", "Subject: =?utf-8?q?Caf=C3=A9=0D=0ABcc:_x@example.net?=",
+			"Content-Type: text/plain; charset=iso-8859-1", "Content-Transfer-Encoding: quoted-printable", "", "O=F9 est ma commande?",
+		}
+		send("wrong", first...).Fails(t, errs.Unauthenticated)
+		send("mail-secret", "From: someone@example.org.example.net", "", "a stranger").OK(t)
+		send("mail-secret", "From: buyer@example.org", "Auto-Submitted: auto-replied", "", "out of office").OK(t)
+		send("mail-secret", "not a mail").OK(t)
+		send("mail-secret", first...).OK(t)
+		send("mail-secret", first...).OK(t)
+
+		reply := receive(t, arrived)
+		assert.Contains(t, m.Requests()[0].Last().Text, "Où est ma commande?")
+		subject, err := new(mime.WordDecoder).DecodeHeader(reply.Header.Get("Subject"))
+		require.NoError(t, err)
+		assert.Equal(t, "Re: Café Bcc: x@example.net", subject)
+		assert.Equal(t, "<Buyer@example.org>", reply.Header.Get("To"))
+		assert.Equal(t, "<1@example.org>", reply.Header.Get("In-Reply-To"))
+		assert.Empty(t, reply.Header.Get("Bcc"))
+		body, err := io.ReadAll(quotedprintable.NewReader(reply.Body))
+		require.NoError(t, err)
+		assert.Equal(t, answer, strings.TrimSpace(string(body)))
+
+		send("mail-secret", "From: buyer@example.org", "Message-ID: <2@example.org>", "In-Reply-To: "+reply.Header.Get("Message-Id"), "", "Thanks").OK(t)
+		assert.Equal(t, "<2@example.org>", receive(t, arrived).Header.Get("In-Reply-To"))
+		send("mail-secret", "From: buyer@example.org", "Message-ID: <3@example.org>", "References: <1@example.org> <2@example.org>", "", "One more").OK(t)
+		assert.Equal(t, "<1@example.org> <2@example.org> <3@example.org>", receive(t, arrived).Header.Get("References"))
+		require.Len(t, m.Requests(), 3)
+		assert.Len(t, m.Requests()[2].Messages, 5, "it is one conversation")
+		send("mail-secret", "From: colleague@example.org", "References: <1@example.org>", "", "What did they say?").OK(t)
+		receive(t, arrived)
+		assert.Len(t, m.Requests()[3].Messages, 1, "another sender has another agent")
+	})
+}
