@@ -13,26 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/itx/itx/internal/testenv/fakemodel"
 	"github.com/itx/itx/internal/topology"
 )
-
-// crash kills every process with SIGKILL, calls meanwhile, and starts them again.
-func (d *Deployment) crash(t *testing.T, meanwhile func()) {
-	t.Helper()
-	for _, process := range d.Processes {
-		require.NoError(t, process.Kill())
-	}
-	meanwhile()
-	var starts errgroup.Group
-	for _, process := range d.Processes {
-		starts.Go(func() error { return process.Start(bounded(t)) })
-	}
-	require.NoError(t, starts.Wait())
-	d.http.CloseIdleConnections()
-}
 
 // startShop starts a server that counts the requests to each path. One to a path that starts with "/slow" waits for proceed.
 func startShop(t *testing.T, proceed <-chan struct{}) *chatAPI {
@@ -122,7 +106,11 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	agents["sleeping"].Call(t, "message", Object{"text": "wake up", "afterMs": 1000}).OK(t)
 	agents["debouncing"].Tell(t, "debouncing")
 
-	p.Deployment.crash(t, func() { crashed.Store(true) })
+	for _, process := range p.Deployment.Processes {
+		require.NoError(t, process.Kill())
+	}
+	crashed.Store(true)
+	p.Deployment.crash(t)
 
 	for name, answer := range map[string]string{
 		"debouncing": "echo: debouncing", "streaming": "echo: streaming", "backing-off": "echo: backing off", "sleeping": "wake up",
@@ -141,7 +129,7 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	slack.Await(t, 1, "reactions.remove", "timestamp", "1.0")
 	assert.Len(t, mention.Events(t, "llm-request-started"), 1, "waiting costs nothing")
 	if p.Deployment.Shape == topology.Single {
-		p.Deployment.crash(t, func() {})
+		p.Deployment.crash(t)
 	}
 
 	decide := func(refund, verdict string) {
@@ -204,7 +192,7 @@ func TestCrashesAtRandomMomentsSilenceNoAgentAndRepeatNoScript(t *testing.T) {
 			all[len(all)-1].Tell(t, "go")
 		}
 		time.Sleep(rand.N(20 * time.Millisecond)) //nolint:gosec // Any moment will do.
-		d.crash(t, func() {})
+		d.crash(t)
 	}
 	for _, a := range all {
 		assert.Equal(t, "finished", a.Await(t, "message-sent", 1).Get("text").Str)
