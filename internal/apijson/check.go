@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
@@ -15,8 +16,11 @@ import (
 // limit when the JSON is part of a reply.
 const MaxDepth = 500
 
-// Check returns an error if a field of m that holds JSON text is malformed, or if m has a field that its
-// type lacks. A message that came over gRPC may have either.
+// validTime names the times that [TimeFormat] can hold.
+const validTime = "a time in the years 1 to 9999"
+
+// Check returns an error if a field of m that holds JSON text is malformed, if a time is out of range, or if m
+// has a field that its type lacks. A message that came over gRPC may have any of these.
 func Check(m proto.Message) error {
 	if place, err := check(m.ProtoReflect()); err != nil {
 		if place == "" {
@@ -32,7 +36,11 @@ func check(m protoreflect.Message) (place string, err error) {
 		number, _, _ := protowire.ConsumeTag(unknown)
 		return "", errs.BadRequest.Errorf("unknown field number %d in %s; this server may be older than the client", number, m.Descriptor().Name())
 	}
-	for _, f := range ShapeOf(m.Descriptor()).Fields {
+	shape := ShapeOf(m.Descriptor())
+	if shape.Time && !m.Interface().(*timestamppb.Timestamp).IsValid() {
+		return "", errs.BadRequest.Errorf("expected %s", validTime)
+	}
+	for _, f := range shape.Fields {
 		if !f.Raw && f.Kind() != protoreflect.MessageKind || !m.Has(f.FieldDescriptor) {
 			continue
 		}

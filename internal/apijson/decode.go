@@ -43,7 +43,7 @@ func (c Codec) Unmarshal(text []byte, m proto.Message) error {
 		}
 		return value.Malformed(err)
 	}
-	if end := d.InputOffset(); len(bytes.TrimSpace(text[end:])) > 0 {
+	if end := d.InputOffset(); len(bytes.TrimLeft(text[end:], " \t\r\n")) > 0 {
 		return errs.BadRequest.Errorf("malformed JSON: more text follows the value that ends at byte %d", end)
 	}
 	return nil
@@ -190,7 +190,7 @@ func (d decoder) integer(f *Field, text jsontext.Value) (protoreflect.Value, err
 	if err != nil {
 		// JSON may write a whole number as 1e3 or 1.0.
 		float, err := strconv.ParseFloat(string(text), 64)
-		if err != nil || float != math.Trunc(float) || math.Abs(float) > 1<<53 {
+		if err != nil || float != math.Trunc(float) || math.Abs(float) >= 1<<53 {
 			return protoreflect.Value{}, d.mustBe("a whole number")
 		}
 		n = int64(float)
@@ -217,6 +217,8 @@ func (d decoder) time(into *timestamppb.Timestamp) error {
 	if plain, err := value.Value(text).Plain(); err != nil || plain == value.Null || plain.Decode(&at) != nil {
 		return d.mustBe(`a time with its zone, such as "2030-01-31T09:00:00Z"`)
 	}
-	proto.Merge(into, timestamppb.New(at))
+	if proto.Merge(into, timestamppb.New(at)); !into.IsValid() {
+		return d.mustBe(validTime)
+	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/itx/itx/internal/ident"
@@ -21,11 +22,13 @@ type Pattern struct {
 	port   string // with its colon, or empty
 }
 
+var wildcard = regexp.MustCompile(`^\*(\.[a-z0-9_-]+)+(:\d+)?$`)
+
 // Parse reads a pattern.
 func Parse(text string) (*Pattern, error) {
 	u, err := url.Parse(strings.TrimSuffix(strings.ToLower(text), "/"))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.String() != u.Scheme+"://"+u.Host ||
-		!strings.HasPrefix(u.Host, "*.") || len(u.Hostname()) == len("*.") {
+		!wildcard.MatchString(u.Host) {
 		return nil, fmt.Errorf(`%q must be a URL such as "https://*.apps.example.com", with no path`, text)
 	}
 	return &Pattern{u.Scheme, u.Hostname()[1:], u.Host[len(u.Hostname()):]}, nil

@@ -70,9 +70,9 @@ func (w *encoder) error(e errorValue) {
 			w.out = append(w.out, ',')
 		}
 		w.out = append(w.out, `"details":`...)
-		w.depth++
+		w.depth += 2 // The properties, and this one of them.
 		w.plain(e.Details)
-		w.depth--
+		w.depth -= 2
 	}
 	w.out = append(w.out, "}]"...)
 }

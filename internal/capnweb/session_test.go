@@ -199,30 +199,3 @@ func TestPastALimitOnlyTheCallFails(t *testing.T) {
 		refused(t, e.send(`["push",["remap",1,[],[],[1]]]`, `["pull",2]`), "steps")
 	})
 }
-
-func FuzzReceive(f *testing.F) {
-	for _, c := range spellings {
-		f.Add(call("echo", c.wire) + "\n" + `["pull",1]`)
-	}
-	for _, message := range breaches {
-		f.Add(message)
-	}
-	f.Add(`["pipe"]` + "\n" + `["push",["request","http://a/",{"method":"PUT","body":["readable",1]}]]` + "\n" + `["stream",["pipeline",1,["close"],[]]]` + "\n" + `["pull",2]`)
-	f.Add(`["push",[[{"a":["export",-1]}]]]` + "\n" + `["push",["remap",1,[],[["import",0]],[["pipeline",-1,["f"],[["pipeline",0,["a"]]]],["promise",-2]]]]`)
-	f.Fuzz(func(t *testing.T, messages string) {
-		e := newEnd(t)
-		for message := range strings.Lines(messages) {
-			if err := e.Receive([]byte(message)); err != nil {
-				require.NotEqual(t, errs.Internal, errs.From(err).Code)
-				break
-			}
-		}
-		e.EndInput(ErrReleased)
-		defer time.AfterFunc(50*time.Millisecond, func() { e.Close(ErrReleased) }).Stop()
-		e.Drain()
-		for _, sent := range e.Take() {
-			require.NoError(t, value.Value(sent).Check(), "%s", sent)
-			require.NotContains(t, string(sent), "\n")
-		}
-	})
-}

@@ -73,6 +73,9 @@ func inHeader(text string, fill Fill) (string, error) {
 		credentials, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(encoded), "="))
 		if err == nil && opening(string(credentials)) >= 0 {
 			filled, err := Replace(string(credentials), fill)
+			if filled == string(credentials) {
+				return text, err
+			}
 			return scheme + " " + base64.StdEncoding.EncodeToString([]byte(filled)), err
 		}
 	}

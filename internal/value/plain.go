@@ -64,22 +64,26 @@ func (v Value) digits() (Value, error) {
 }
 
 func (v Value) plainObject() (Value, error) {
-	var object struct {
-		Entries [][2]Value `json:"entries"`
+	entries := v.member("entries")
+	if !entries.IsArray() {
+		return "", errs.BadRequest.Errorf("the entries of an object value must be an array")
 	}
-	if err := v.untag(KindObject, &object); err != nil {
-		return "", err
-	}
-	members := make([]string, len(object.Entries))
-	for i, entry := range object.Entries {
-		if entry[0].text().Kind() != '"' {
-			return "", errs.BadRequest.Errorf("the keys of an object value must be strings")
+	var members []string
+	for _, entry := range entries.ForEach {
+		var pair []Value
+		for _, part := range entry.ForEach {
+			if pair = append(pair, Value(part.Raw)); len(pair) > 2 {
+				break
+			}
 		}
-		member, err := entry[1].Plain()
+		if !entry.IsArray() || len(pair) != 2 || !pair[0].IsString() {
+			return "", errs.BadRequest.Errorf("the entries of an object value must be pairs, and their keys must be strings")
+		}
+		member, err := pair[1].Plain()
 		if err != nil {
 			return "", err
 		}
-		members[i] = string(entry[0] + ":" + member)
+		members = append(members, string(pair[0]+":"+member))
 	}
 	return Value("{" + strings.Join(members, ",") + "}"), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/errs"
 )
@@ -44,15 +45,30 @@ func (v Value) Kind() Kind {
 	if v.text().Kind() != '{' || !v.mayHaveTags() {
 		return ""
 	}
-	var tag struct {
-		Kind Kind `json:"$itx"`
+	name := v.member(tagKey)
+	if name.Type != gjson.String {
+		return ""
 	}
-	_ = json.Unmarshal(v.text(), &tag, Lenient) // A tag that is not a string names no kind.
-	return tag.Kind
+	kind, _ := jsontext.AppendUnquote(make([]byte, 0, 16), name.Raw) // It reports, and replaces, half a surrogate pair.
+	return Kind(kind)
+}
+
+// member finds a member of the object v, and copies none of it. Of two with one name it finds the later, as
+// JavaScript does.
+func (v Value) member(name string) (found gjson.Result) {
+	for key, member := range gjson.Parse(string(v)).ForEach {
+		if key.Str == name {
+			found = member
+		}
+	}
+	return found
 }
 
 // IsUndefined reports whether v is absent or the undefined tag.
-func (v Value) IsUndefined() bool { return v == "" || v == undefined }
+func (v Value) IsUndefined() bool {
+	const spaced = 64 // The tag with any usual white space is shorter, and a longer value is not worth reading.
+	return v == "" || v == undefined || len(v) < spaced && v.Kind() == KindUndefined
+}
 
 func (v Value) defined() Value {
 	if v == "" {
@@ -88,17 +104,10 @@ func (v Value) Rewrite(replace func(Kind, Value) (Value, error)) (Value, error) 
 		if kind != KindObject {
 			return replace(kind, tag)
 		}
-		var object escapedObject
-		if err := tag.untag(KindObject, &object); err != nil {
-			return "", err
-		}
-		entries, err := object.Entries.Rewrite(replace)
-		return tagged(KindObject, escapedObject{entries}), err
+		entries := tag.member("entries")
+		rewritten, err := Value(entries.Raw).Rewrite(replace)
+		return tag[:entries.Index] + rewritten + tag[entries.Index+len(entries.Raw):], err
 	})
-}
-
-type escapedObject struct {
-	Entries Value `json:"entries"`
 }
 
 type wrapped struct {

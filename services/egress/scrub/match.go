@@ -117,6 +117,9 @@ func number(text []byte, at, digits int) (rune, int) {
 func unescapePercent(to, text []byte, twice bool) ([]byte, int) {
 	c, n := number(text, 1, 2)
 	if twice && n > 0 {
+		if c == '+' { // A form's space.
+			return append(to, ' '), n
+		}
 		if c != '%' {
 			return nil, 0
 		}
