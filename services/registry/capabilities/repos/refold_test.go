@@ -1,0 +1,14 @@
+package repos
+
+import (
+	"testing"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/processor/processortest"
+)
+
+func TestARepoRefoldsFromAnySnapshot(t *testing.T) {
+	processortest.Run(t, repoProcessor, processortest.Payloads{
+		repoCreated: &registryv1.RepoCreated{}, repoUpdated: &registryv1.RepoUpdated{}, repoDeleted: &registryv1.RepoCreated{}, objectsStored: &registryv1.ObjectsStored{},
+	}, nil)
+}
