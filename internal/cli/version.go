@@ -8,8 +8,14 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version returns the module's version, which Go derives from the tag or the commit that was built.
+// release is set by the linker, in scripts/release.sh.
+var release string
+
+// version returns that of a release, or else the module's, which Go derives from the tag or the commit that was built.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
