@@ -4,14 +4,15 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/evanw/esbuild/pkg/api"
 	"github.com/spf13/cobra"
 
-	"github.com/itx/itx/internal/value"
-
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/sandbox/compiler"
+	"github.com/itx/itx/internal/value"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -35,14 +36,14 @@ func (a *app) deployCommand() *cobra.Command {
 at NAME: as a worker, or with --class as a stateful object. It replaces what is there, and an object keeps its state.`,
 		Example: "  itx deploy weather weather.ts --props '{\"unit\": \"C\"}'\n  itx deploy counter counter.ts --class Counter",
 		Args:    cobra.ExactArgs(2),
-		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
 			if provision.Name, address.Type = args[0], "dynamic-worker"; address.ClassName != "" {
 				address.Type = "dynamic-durable-object"
 			}
 			if address.Props = client.JSON(props); props != "" && value.Value(props).Check() != nil {
 				return client.BadRequest.Errorf(`--props must be a JSON object, such as '{"unit": "C"}'`)
 			}
-			address.Source, err = bundle(args[1])
+			address.Source, err = a.bundle(cmd.Context(), args[1])
 			return err
 		},
 		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
@@ -60,8 +61,28 @@ at NAME: as a worker, or with --class as a stateful object. It replaces what is 
 	return cmd
 }
 
+var loaders = map[string]api.Loader{
+	".js": api.LoaderJS, ".mjs": api.LoaderJS, ".cjs": api.LoaderJS, ".jsx": api.LoaderJSX,
+	".ts": api.LoaderTS, ".mts": api.LoaderTS, ".cts": api.LoaderTS, ".tsx": api.LoaderTSX, ".json": api.LoaderJSON,
+	".txt": api.LoaderText, ".html": api.LoaderText, ".sql": api.LoaderText, ".md": api.LoaderText,
+}
+
+// asSaved reads the user's own files as the other commands do. esbuild would take any bytes for UTF-8.
+func (a *app) asSaved(ctx context.Context) api.Plugin {
+	return api.Plugin{Name: "as saved", Setup: func(build api.PluginBuild) {
+		build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: "file"}, func(file api.OnLoadArgs) (api.OnLoadResult, error) {
+			loader, known := loaders[strings.ToLower(filepath.Ext(file.Path))]
+			if !known || strings.Contains(file.Path, "/node_modules/") || len(file.With) > 0 && file.With["type"] != "json" {
+				return api.OnLoadResult{}, nil
+			}
+			text, err := a.readText(ctx, file.Path, rpc.MaxMessageBytes)
+			return api.OnLoadResult{Contents: &text, Loader: loader}, err
+		})
+	}}
+}
+
 // bundle returns the inline source of a local module.
-func bundle(file string) (source any, err error) {
+func (a *app) bundle(ctx context.Context, file string) (source any, err error) {
 	if file, err = filepath.Abs(file); err != nil {
 		return nil, err
 	}
@@ -72,7 +93,7 @@ func bundle(file string) (source any, err error) {
 		EntryPoints: []string{file}, AbsWorkingDir: filepath.Dir(file), Bundle: true,
 		Format: api.FormatESModule, Platform: api.PlatformBrowser, Target: api.ES2024, Conditions: []string{"workerd", "worker"},
 		External: []string{compiler.WorkersModule}, LogLevel: api.LogLevelSilent,
-		Loader: map[string]api.Loader{".html": api.LoaderText, ".sql": api.LoaderText, ".md": api.LoaderText},
+		Loader: loaders, Plugins: []api.Plugin{a.asSaved(ctx)},
 	})
 	if len(result.Errors) > 0 {
 		return nil, compiler.BuildError(result.Errors[0])
