@@ -17,7 +17,7 @@ PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 RACE := -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/evanw/esbuild/...=-race=false
 
 .NOTPARALLEL:
-.PHONY: bench build test test-go test-e2e lint lint-go lint-proto lint-js lint-python examples generate format cluster services browser clean
+.PHONY: bench build test test-go test-e2e test-release fuzz release lint lint-go lint-proto lint-js lint-python examples generate format cluster services browser clean
 
 build: ## Build bin/itx
 	GOWORK=off go build -o bin/itx ./cmd/itx
@@ -30,6 +30,15 @@ test-go: services ## Test the packages, with the race detector
 test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
 	go build $(RACE) -o bin/itx-race ./cmd/itx
 	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
+
+fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
+	scripts/fuzz.sh $(or $(FUZZTIME),20s) '$(FUZZ)' $(ARGS)
+
+release: ## Write archives and their checksums to dist/, for TARGETS such as linux/arm64
+	VERSION='$(VERSION)' scripts/release.sh dist $(TARGETS)
+
+test-release: ## Test `go install` and the archives of TARGETS, outside the checkout
+	ITX_TEST_TARGETS='$(TARGETS)' go test -count=1 -timeout 60m -tags release -v ./e2e/release
 
 lint: lint-proto lint-js lint-python lint-go ## Run every static check
 
@@ -84,7 +93,7 @@ browser:
 	scripts/install-browser.sh
 
 clean: ## Remove what was built and installed here
-	rm -rf bin .tools third_party node_modules examples/node/node_modules e2e/console/node_modules
+	rm -rf bin dist .tools third_party node_modules examples/node/node_modules e2e/console/node_modules
 
 $(NODE_TOOLS): package-lock.json
 	npm ci --no-audit --no-fund
