@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/server"
+	"github.com/itx/itx/internal/textfile"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -145,11 +145,11 @@ func useOwner(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use use
 
 // trustOnly returns a configuration that accepts the certificate in a file, at whatever address.
 func trustOnly(path string) (*tls.Config, error) {
-	text, err := os.ReadFile(path) //nolint:gosec // The server of the user's own folder names it.
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the server's certificate: %w", err)
 	}
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		leaf, err := x509.ParseCertificate(block.Bytes)
 		if err != nil {
 			continue // The key may be in the same file.

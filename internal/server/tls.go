@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"sync"
 	"time"
+
+	"github.com/itx/itx/internal/textfile"
 )
 
 // ClientTLS returns a configuration that trusts the certificates in a PEM file, or the system's if path is "".
@@ -15,11 +17,11 @@ func ClientTLS(path string) (*tls.Config, error) {
 	if path == "" {
 		return config, nil
 	}
-	text, err := os.ReadFile(path) //nolint:gosec // The user names it.
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
 		return nil, fmt.Errorf("--tls-ca: %s has no certificate in PEM", path)
 	}
 	return config, nil
@@ -56,7 +58,7 @@ func (p *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return p.current, nil
 	}
 	p.readAt = time.Now()
-	pair, err := tls.LoadX509KeyPair(p.config.TLSCert, p.config.TLSKey)
+	pair, err := readKeyPair(p.config.TLSCert, p.config.TLSKey)
 	switch {
 	case err == nil:
 		p.current = &pair
@@ -66,4 +68,13 @@ func (p *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		p.config.Log.Warn("the certificate cannot be read again, so the last one stays in use", "error", err)
 	}
 	return p.current, nil
+}
+
+func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	cert, certErr := textfile.Read(certFile)
+	key, keyErr := textfile.Read(keyFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair([]byte(cert), []byte(key))
 }
