@@ -100,6 +100,12 @@ func TestSignInLinkWorksOnce(t *testing.T) {
 		browsers.Wait()
 		assert.EqualValues(t, 1, opened.Load())
 
+		oldest := p.newSignIn(t)
+		for range 50 {
+			p.newSignIn(t)
+		}
+		tabAt(p.Caller).open(t, oldest).Fails(t, errs.Unauthenticated)
+
 		p.NewToken(t, Object{"context": p.ID}).CLI(t, "console").Fails(t, "confined")
 		assert.NotContains(t, p.Admin().Get(t, "/v1/contexts/global/tokens").OK(t).Body, "session")
 	})
