@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/testenv/fakemodel"
 	"github.com/itx/itx/internal/topology"
 )
 
@@ -23,8 +24,16 @@ func browse(t *testing.T, p *Project, pages ...string) {
 		"ITX_TEST_BROWSER="+os.Getenv("ITX_TEST_BROWSER"))
 }
 
-func TestConsoleSignsInAndApproves(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) { browse(t, p, "signin", "approvals") })
+func TestConsoleFollowsApprovalsAndAgents(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
+			if strings.HasSuffix(r.Last().Text, "stall: now") {
+				return fakemodel.Reply{Text: "So far, so good", Before: func() { <-r.Context.Done() }}
+			}
+			return obey(r)
+		})
+		browse(t, p, "approvals", "agents")
+	})
 }
 
 // The other pages only make calls that have tests of their own in each shape.
@@ -32,7 +41,7 @@ func TestConsolePages(t *testing.T) {
 	t.Parallel()
 	d, err := sharedDeployments[topology.Single]()
 	require.NoError(t, err)
-	for _, pages := range [][]string{{"contexts", "repl", "navigation"}, {"streams", "settings"}} {
+	for _, pages := range [][]string{{"contexts", "repl", "navigation"}, {"signin", "streams", "settings"}} {
 		t.Run(strings.Join(pages, "+"), func(t *testing.T) {
 			t.Parallel()
 			d.showLogsOnFailure(t)

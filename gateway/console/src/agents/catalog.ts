@@ -1,10 +1,10 @@
+import type { AgentCatalogRecord } from "itx";
 import { subscribe } from "../api/capnweb.ts";
 import { keep } from "../api/live.ts";
 import { h } from "../ui/dom.ts";
 import { icon } from "../ui/icons.ts";
 import { badge } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
-import type { AgentCatalogRecord } from "./types.ts";
 
 export const titleOf = ({ path, summary }: AgentCatalogRecord) =>
   summary.title || path.slice(path.lastIndexOf("/") + 1);

@@ -1,3 +1,4 @@
+import type { AgentInfo, AgentRuntime } from "itx";
 import { subscribe } from "../api/capnweb.ts";
 import { keep, readEvents } from "../api/live.ts";
 import { get, parse, post, streamUrl, withQuery } from "../api/rest.ts";
@@ -12,14 +13,6 @@ import { acting, failure, muted } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
 import { agentState, titleOf } from "./catalog.ts";
 import { AGENT_EVENTS, Feed, workOf } from "./feed.ts";
-import type { AgentRuntime } from "./types.ts";
-
-interface Info {
-  context: string;
-  config: { instructions?: string; model?: string };
-  spent?: { tokens: number };
-  paused?: { message: string };
-}
 
 /** How many events a conversation starts with, and goes back by. */
 const WINDOW = 1000;
@@ -102,13 +95,13 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
   const url = agentUrl(project.id, path);
   const [runtime, info, back] = [
     new Store<AgentRuntime | undefined>(undefined),
-    new Store<Info | undefined>(undefined),
+    new Store<AgentInfo | undefined>(undefined),
     new Store(WINDOW),
   ];
   const [header, notices, problem, content] = [h("header.title"), h("div.notices"), h("div.contents"), h("div")];
   const fail = (error: unknown) => fill(problem, failure(error));
   const loadInfo = () =>
-    get<{ agent: Info }>(url).then(
+    get<{ agent: AgentInfo }>(url).then(
       ({ agent }) => {
         info.value = agent;
       },
@@ -146,7 +139,7 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
 
   const summarize = (payload: object) =>
     post(`${url}:append`, { events: [{ type: `${AGENT_EVENTS}summary-updated`, payload }] });
-  const configure = (config: Info["config"]) =>
+  const configure = (config: AgentInfo["config"]) =>
     ask("Configure the agent", "", {
       fields: {
         instructions: { ...CONFIG_FIELDS.instructions, value: config.instructions },

@@ -1,12 +1,11 @@
 // An agent's journal as a conversation, and its runtime as the work that is under way.
 
-import type { Event, Signal } from "itx";
+import type { AgentRuntime, Event, Signal } from "itx";
 import type { Scope } from "../place.ts";
 import { code } from "../ui/code.ts";
 import { type Child, fill, h } from "../ui/dom.ts";
 import { clip, when } from "../ui/format.ts";
 import { badge, muted, type Tone } from "../ui/parts.ts";
-import type { AgentRuntime } from "./types.ts";
 
 export const AGENT_EVENTS = "events.iterate.com/agent/";
 

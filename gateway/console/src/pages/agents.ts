@@ -1,6 +1,6 @@
+import type { AgentCatalogRecord } from "itx";
 import { agentState, titleOf } from "../agents/catalog.ts";
 import { agentUrl, CONFIG_FIELDS, conversation } from "../agents/conversation.ts";
-import type { AgentCatalogRecord } from "../agents/types.ts";
 import { post } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { ask } from "../ui/dialog.ts";

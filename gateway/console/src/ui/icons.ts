@@ -20,7 +20,7 @@ const PATHS = {
   open: "M8 5l5 5-5 5",
   copy: "M7 7h9v10H7zM4 13V3h9",
   pin: "M7 3h6M8 3v5l-3 4h10l-3-4V3M10 12v5",
-  stop: "M5.5 5.5h9v9h-9z",
+  stop: "M10 3a7 7 0 100 14 7 7 0 000-14zM8 8h4v4H8zM9.3 9.3h1.4v1.4H9.3z",
   theme: "M10 3a7 7 0 100 14 7 7 0 000-14zM10 3v14M10 7h6M10 10h7M10 13h6",
   out: "M8 4H4v12h4M8.5 10H17M14 6.5l3 3.5-3 3.5",
 };
