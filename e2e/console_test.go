@@ -41,7 +41,7 @@ func TestConsolePages(t *testing.T) {
 	t.Parallel()
 	d, err := sharedDeployments[topology.Single]()
 	require.NoError(t, err)
-	for _, pages := range [][]string{{"contexts", "repl", "navigation"}, {"signin", "streams", "settings"}} {
+	for _, pages := range [][]string{{"contexts", "mounts", "repl", "navigation"}, {"signin", "streams", "settings"}} {
 		t.Run(strings.Join(pages, "+"), func(t *testing.T) {
 			t.Parallel()
 			d.showLogsOnFailure(t)
