@@ -88,8 +88,7 @@ func doorsOf(s *stage, itx instance) []door {
 		}),
 		{"MCP", func(j job) float64 {
 			last := len(j.path) - 1
-			target := map[string]any{"$itx": "handle", "context": "default", "path": j.path[:max(last, 1)]}
-			must(lent.Invoke(s.ctx, "provideCapability", client.JSON(`{"name":"job","capability":`+asJSON(target)+`}`)))
+			must(lent.Invoke(s.ctx, "provideCapability", map[string]any{"name": "job", "capability": project.At(j.path[:max(last, 1)]...)}))
 			code := "async (itx) => itx." + strings.Join(append([]string{"job"}, j.path[max(last, 1):]...), ".") + "(..." + j.args + ")"
 			body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec_typescript","arguments":{"code":` + asJSON(code) + `}}}`
 			return timed("", func(job) {
