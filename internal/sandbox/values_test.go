@@ -27,6 +27,8 @@ func TestEncoding(t *testing.T) {
 		`{ $itx: "live", n: 1n }`:                                 `{"$itx":"object","entries":[["$itx","live"],["n",{"$itx":"bigint","value":"1"}]]}`,
 		`JSON.parse('{"__proto__":{"a":1}}')`:                     `{"__proto__":{"a":1}}`,
 		`Object.assign(JSON.parse('{"__proto__":1}'), { n: 1n })`: `{"__proto__":1,"n":{"$itx":"bigint","value":"1"}}`,
+		`[{ get a() { return 1; } }, new Proxy({ b: 2 }, {})]`:    `[{"a":1},{"b":2}]`,
+		`Object.assign([1], { length: 2 })`:                       `[1,{"$itx":"undefined"}]`,
 		`{ toJSON: () => ({ a: 1 }) }`:                            `{"a":1}`,
 		`new (class { a = 1; b() {} })()`:                         `{"a":1}`,
 		`[new URL("HTTP://a.test"), new URLSearchParams({ a: "b c" }), new Headers({ A: "b" })]`: `["http://a.test/","a=b+c",{"a":"b"}]`,
@@ -39,6 +41,33 @@ func TestEncoding(t *testing.T) {
 			assert.Equal(t, want, newWorld(pool, script("(itx) => ("+expression+")")).succeed(t).Result)
 		})
 	}
+}
+
+// The engine's objects are read directly, so this also shows that their layout is the one that is assumed.
+func TestPlainDataIsSentAsJSONStringifyWritesIt(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, sandbox.Limits{})
+	const generator = `
+		let state = 7;
+		const pick = (list) => list[(state = (state * 48271) % 2147483647) % list.length];
+		const some = (make) => Array.from({ length: pick([0, 1, 2, 5]) }, make);
+		const text = () => some(() => pick(["a", '"', "\\", "\n", "\0", "\x7f", "é", "\ud7ff", "😀", "\ud800", "\udfff", "x".repeat(600)])).reduce((a, b) => a + b, "");
+		const any = (depth) => pick([
+			text, () => pick([0, -0, -7, 2 ** 31, 0.1 + 0.2, 1e21, 1e-7, 123456789e12, 5e-324]), () => pick([true, false, null]),
+			...(depth === 0 ? [] : [
+				() => pick([(a) => a, Object.freeze, (a) => Object.assign(Array(a.length), a), (a) => (a.pop(), a)])(some(() => any(depth - 1))),
+				() => {
+					const object = pick([{}, Object.create(null)]);
+					some(() => (object[pick(["b", "a", "7", "2", text(), Symbol()])] = pick([1, 1, 1, 0]) ? any(depth - 1) : undefined));
+					delete object[pick(["a", "7", "none"])];
+					return Object.defineProperty(object, "hidden", { value: 1 });
+				},
+			]),
+		])();
+		const data = Array.from({ length: 1500 }, () => any(4));`
+	var want string
+	require.NoError(t, newWorld(pool, script("() => {"+generator+"return JSON.stringify(data); }")).succeed(t).Result.Decode(&want))
+	assert.Equal(t, want, string(newWorld(pool, script("() => {"+generator+"return data; }")).succeed(t).Result))
 }
 
 func TestWhatCannotBeSent(t *testing.T) {

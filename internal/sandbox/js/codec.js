@@ -8,9 +8,6 @@ const { parse, stringify } = JSON;
 const { getPrototypeOf, hasOwn, keys } = Object;
 const { isArray } = Array;
 
-/** Deeper data takes the slow path, which tells depth from a cycle. */
-const PLAIN_DEPTH = 64;
-
 /**
  * @param {unknown} value
  * @returns {value is Record<string, unknown>}
@@ -22,39 +19,15 @@ export function isPlainObject(value) {
 }
 
 /**
- * Reports whether JSON.stringify gives the value's encoding.
- * @param {any} value
- * @param {number} depth
- * @returns {boolean}
- */
-function isPlain(value, depth) {
-  if (typeof value === "string" || typeof value === "boolean" || value === null) return true;
-  if (typeof value === "number") return value - value === 0;
-  if (typeof value !== "object" || depth === 0) return false;
-  const prototype = getPrototypeOf(value);
-  if (prototype === Array.prototype) {
-    for (let i = 0; i < value.length; i++) {
-      if (!isPlain(value[i], depth - 1)) return false;
-    }
-    return true;
-  }
-  if ((prototype !== Object.prototype && prototype !== null) || value.$itx !== undefined) return false;
-  for (const key in value) {
-    const member = value[key];
-    if (typeof member !== "string" && member !== undefined && !isPlain(member, depth - 1)) return false;
-  }
-  return true;
-}
-
-/**
  * Returns the text of each value if all are plain JSON. It has no effects.
  * @param {unknown[]} values
  */
 export function encodePlain(values) {
   const texts = [];
   for (let i = 0; i < values.length; i++) {
-    if (!isPlain(values[i], PLAIN_DEPTH)) return undefined;
-    texts[i] = stringify(values[i]);
+    const text = host.plainJSON(values[i]);
+    if (text === undefined) return undefined;
+    texts[i] = text;
   }
   return texts;
 }
@@ -198,7 +171,7 @@ export class Encoder {
       name: String(name),
       message: String(message),
       code: typeof code === "string" ? code : undefined,
-      details: isPlain(details, PLAIN_DEPTH) ? details : undefined,
+      details: host.plainJSON(details) ? details : undefined,
     };
   }
 }

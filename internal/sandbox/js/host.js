@@ -9,6 +9,8 @@
  * @property {(level: string, message: string) => void} log
  * @property {() => [value: number, valueText: string, calls: number, nestedCalls: number]} limits
  * @property {() => number} now Milliseconds on a monotonic clock.
+ * @property {(value: unknown, exact?: boolean) => string | undefined} plainJSON The value's JSON, if it is plain data
+ *   with no key "$itx". With `exact`, it also has no -0 and no member that is undefined.
  * @property {(text: string) => number} byteLength In UTF-8.
  * @property {<F extends keyof Lazy>(file: F) => Lazy[F]} load Imports a module, synchronously.
  * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.

@@ -44,6 +44,12 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 		"now": func(engine.Args) (any, error) {
 			return float64(time.Since(origin).Microseconds()) / 1000, nil
 		},
+		"plainJSON": func(args engine.Args) (any, error) {
+			if text, ok := args.PlainJSON(0, engine.Plain{MaxBytes: config.Value, Reserved: "$itx", Exact: args.Int(1) != 0}); ok {
+				return text, nil
+			}
+			return nil, nil
+		},
 		"byteLength": func(args engine.Args) (any, error) { return len(args.Text(0)), nil },
 		"load":       func(args engine.Args) (any, error) { return m.vm.Import(args.Text(0)) },
 		"compile":    m.compile,

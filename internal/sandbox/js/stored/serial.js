@@ -1,13 +1,15 @@
 // The text of a value in key-value storage. It is part of the stored format: JSON, in which each array
-// starts with the name of its kind.
+// starts with the name of its kind. The kind "JSON" holds plain data as it is.
 
 import { bytesOf } from "../codec.js";
+import { host } from "../host.js";
 
 const VIEWS = /^(?:(?:Big)?(?:Int|Uint|Float)\d+(?:Clamped)?Array|DataView)$/;
 
 /** @param {unknown} value */
 export function serialize(value) {
-  return JSON.stringify(lower(value, new Set()));
+  const plain = host.plainJSON(value, true);
+  return plain === undefined ? JSON.stringify(lower(value, new Set())) : `["JSON",${plain}]`;
 }
 
 /** @param {string} text */
@@ -57,6 +59,8 @@ function raise(lowered) {
   if (!Array.isArray(lowered)) return Object.fromEntries(Object.entries(lowered).map(([key, v]) => [key, raise(v)]));
   const [kind, first, second] = lowered;
   switch (kind) {
+    case "JSON":
+      return first;
     case "number":
       return Number(first);
     case "bigint":
