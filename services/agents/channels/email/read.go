@@ -125,7 +125,7 @@ func textOf(markup []byte) string {
 		case kind != html.TextToken:
 			name, _ := tokens.TagName()
 			hidden = kind == html.StartTagToken && slices.Contains([]string{"script", "style", "title"}, string(name))
-			if kind != html.EndTagToken && slices.Contains([]string{"br", "p", "div", "li", "tr", "h1", "h2", "h3"}, string(name)) {
+			if slices.Contains([]string{"br", "p", "div", "li", "tr", "h1", "h2", "h3"}, string(name)) && !strings.HasSuffix(text.String(), "\n") {
 				text.WriteByte('\n')
 			}
 		}
