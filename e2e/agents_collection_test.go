@@ -66,6 +66,7 @@ func (a Agent) summarize(t *testing.T, update any) Reply {
 
 func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
+		p.settleAgents(t)
 		updates, err := agentsv1.NewAgentsServiceClient(p.Via(1).Conn()).WatchCollection(bounded(t), &agentsv1.WatchCollectionRequest{Namespace: p.Slug})
 		require.NoError(t, err)
 		update, err := updates.Recv()

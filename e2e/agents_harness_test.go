@@ -53,6 +53,9 @@ func obey(r fakemodel.Request) fakemodel.Reply {
 	return fakemodel.Reply{Text: "echo: " + r.Last().Text}
 }
 
+// settleAgents waits until the shards of a new cluster have stopped moving, which ends watches and repeats model requests.
+func (p *Project) settleAgents(t *testing.T) { p.Deployment.holder(t, "agents", p.ID) }
+
 // A scriptedModel answers for one project, and keeps what it was asked.
 type scriptedModel struct {
 	answer   func(fakemodel.Request) fakemodel.Reply
@@ -61,6 +64,7 @@ type scriptedModel struct {
 }
 
 func scriptModel(t *testing.T, p *Project, answer func(fakemodel.Request) fakemodel.Reply) *scriptedModel {
+	p.settleAgents(t)
 	m := &scriptedModel{answer: answer}
 	models.Store(p.ID, m)
 	t.Cleanup(func() { models.Delete(p.ID) })

@@ -314,6 +314,15 @@ func TestAnAgentIsConfined(t *testing.T) {
 		Agent{narrow, "/agents/expert"}.Call(t, "message", Object{"text": "hi"}).Fails(t, errs.NotFound, "narrowed")
 		narrow.Post(t, "/v1/contexts/"+narrow.Ref+"/ai:chat", Object{"messages": []Object{{"role": "user", "content": "hi"}}}).Fails(t, errs.NotFound, "narrowed")
 
+		p.Run(t, `async (itx) => {
+			await itx.gate({ path: ["streams", "/agents/stranger"], verdict: "deny" });
+			await itx.gate({ path: ["agents", "/agents/expert"], verdict: "deny" });
+		}`)
+		summary := Object{"type": summaryUpdated, "payload": Object{"title": "By another spelling"}}
+		for _, path := range [][]string{{"agents", "get", "stranger", "append"}, {"agents", "/agents/stranger", "stream", "signal"}, {"streams", "/agents/expert", "append"}} {
+			p.Invoke(t, path, summary).Fails(t, errs.Forbidden, "gate")
+		}
+
 		p.NewAgent(t, "team/a", nil)
 		Agent{p.Caller, "team"}.Call(t, "create", Object{}).Fails(t, errs.Conflict, "/agents/team/a")
 		Agent{p.Caller, "expert/contexts/x"}.Call(t, "create", Object{}).Fails(t, errs.BadRequest, "contexts")

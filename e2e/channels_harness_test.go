@@ -84,6 +84,7 @@ type slackApp struct {
 
 // connectSlack connects a project. quirk, which may be nil, may answer a call in Slack's place.
 func connectSlack(t *testing.T, p *Project, agent Object, quirk func(api *chatAPI, w http.ResponseWriter, r *http.Request, call gjson.Result) string) slackApp {
+	p.settleAgents(t)
 	api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
 		method := path.Base(r.URL.Path)
 		if r.Header.Get("Authorization") != "Bearer "+slackToken {

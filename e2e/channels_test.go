@@ -93,6 +93,7 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		Agent{p.Caller, "slack"}.Call(t, "create", Object{}).Fails(t, errs.Conflict, "work")
 		p.NewToken(t, Object{"context": p.ID}).Invoke(t, []string{"channels", "disconnect"}, "work").Fails(t, errs.Forbidden, "in person")
 		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{})).Fails(t, errs.BadRequest, "agent.allow")
+		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{"allow": [][]string{{"extend"}}})).Fails(t, errs.BadRequest, "allow[0]")
 		p.Invoke(t, []string{"channels", "disconnect"}, "work").OK(t)
 		slack.sign(t, p, slackSecret, time.Now(), challenge).Fails(t, errs.NotFound)
 		assert.Equal(t, "[]", p.Invoke(t, []string{"secrets", "list"}).OK(t).Get("result").Raw)
@@ -101,6 +102,7 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 
 func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
+		p.settleAgents(t)
 		var limited atomic.Bool
 		api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
 			switch {

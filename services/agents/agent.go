@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/agentpath"
@@ -90,8 +91,18 @@ func (s *Service) place(ctx context.Context, request agentRequest) (*agent, erro
 // open is place for an agent that must exist.
 func (s *Service) open(ctx context.Context, request agentRequest) (*agent, error) {
 	a, err := s.place(ctx, request)
-	if err == nil && a.birth() == nil {
-		err = cmp.Or(a.fold.Tenure().Check(), error(errs.NotFound.Errorf("no agent at %q; create it first, and agents.list() shows those that there are", a.path)))
+	if err != nil {
+		return nil, err
+	}
+	if a.birth() == nil {
+		missing := errs.NotFound.Errorf("no agent at %q; create it first, and agents.list() shows those that there are", a.path)
+		return nil, cmp.Or(a.fold.Tenure().Check(), error(missing))
+	}
+	if scope := a.birth().GetScope(); len(scope.GetLineage()) > 2 {
+		// No one tells this service when a context above the agent is deleted.
+		if _, err = s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.Installed(nil, a.project), Ref: scope.GetContext()}); errs.Is(err, errs.NotFound) {
+			err = errDeleted
+		}
 	}
 	return a, err
 }

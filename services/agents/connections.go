@@ -134,8 +134,9 @@ func (s *Service) checkChannel(ctx context.Context, c *agentsv1.Channel) error {
 		return errs.BadRequest.Errorf("there is no kind of channel %.80q; use %s", c.GetKind(), strings.Join(slices.Sorted(maps.Keys(s.config.Channels)), ", "))
 	case c.GetAgent().GetAllow() == nil:
 		return errs.BadRequest.Errorf(`agent.allow must list all that the channel's agents may use, such as [["fetch"]], or [] for nothing`)
-	case slices.ContainsFunc(c.GetAgent().GetAllow().GetItems(), isNoPath):
-		return errs.BadRequest.Errorf("agent.allow has an empty path or segment")
+	}
+	if _, err := s.authority.Renarrow(ctx, &registryv1.RenarrowRequest{Context: c.GetContext(), Narrow: narrowing(c.GetAgent()), Check: true}); err != nil {
+		return errs.From(err).Prefixf("agent")
 	}
 	threads, err := agentpath.Resolve(threadsOf(c), "/")
 	for ; err == nil && threads != agentpath.Collection; threads = path.Dir(threads) {
@@ -145,10 +146,6 @@ func (s *Service) checkChannel(ctx context.Context, c *agentsv1.Channel) error {
 		}
 	}
 	return cmp.Or(err, s.checkBinding(ctx, c.GetAgent()))
-}
-
-func isNoPath(p *registryv1.Path) bool {
-	return len(p.GetItems()) == 0 || slices.Contains(p.GetItems(), "")
 }
 
 // storeSecrets leaves a connection with only the paths of secrets that exist. Material is stored, pinned to

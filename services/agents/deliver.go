@@ -17,8 +17,8 @@ import (
 const (
 	// maxDeliveries bounds the attempts at one part, which then have taken about a quarter of an hour.
 	maxDeliveries = 36
-	// landing is how long a request that was cut off has to arrive, before the channel is asked whether it did.
-	landing     = time.Second
+	// landing is how long a request has to arrive once its sender has stopped. Only then is the channel asked whether it did.
+	landing     = 2 * time.Second
 	findTimeout = 15 * time.Second
 )
 
@@ -74,7 +74,11 @@ func (a *agent) deliver(ctx context.Context, state *agentsv1.AgentState) error {
 	if err := a.record(ctx, event(deliveryStarted, step)); err != nil {
 		return err
 	}
-	err = kind.Send(ctx, link, to, id, text)
+	// The shard's next holder will not send it again, so a handover does not cut it off at once.
+	sending, cutOff := context.WithCancel(context.WithoutCancel(ctx))
+	defer cutOff()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(landing, cutOff) })()
+	err = kind.Send(sending, link, to, id, text)
 	again, refused := errors.AsType[*channels.Again](err)
 	switch {
 	case err == nil:

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
@@ -22,8 +23,8 @@ import (
 
 const (
 	maxMessageBytes = 128 << 10
-	// maxWaiting bounds each of an agent's lists: its inbox, its timers and its outbox.
-	maxWaiting = 256
+	// These bound each of an agent's lists: its inbox, its timers and its outbox.
+	maxWaiting, maxWaitingBytes = 256, 4 << 20
 	// timerWork gives an agent a scheduled message. Its subject is the agent's path, a space and the timer's id.
 	timerWork = "agent-timer"
 )
@@ -47,11 +48,15 @@ func checkText(text string) error {
 	return nil
 }
 
-func (a *agent) checkRoom(waiting int, what string) error {
-	if waiting < maxWaiting {
+func checkRoom[T proto.Message](waiting []T, what string) error {
+	size := 0
+	for _, item := range waiting {
+		size += proto.Size(item)
+	}
+	if len(waiting) < maxWaiting && size < maxWaitingBytes {
 		return nil
 	}
-	return errs.LimitExceeded.Errorf("the agent %q has %d %s, which is the limit; try again later", a.path, maxWaiting, what)
+	return errs.LimitExceeded.Errorf("the agent has %d messages %s, with %d bytes, and the limits are %d and 4 MiB; try again later", len(waiting), what, size, maxWaiting)
 }
 
 // Message implements [agentsv1.AgentsServiceServer].
@@ -112,7 +117,7 @@ func (a *agent) receive(ctx context.Context, message *agentsv1.MessageReceived, 
 	return a.once(ctx, key, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit := commitOf(event(messageReceived, message))
 		commit.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
-		return commit, a.checkRoom(len(state.GetInbox()), "messages waiting")
+		return commit, checkRoom(state.GetInbox(), "waiting")
 	})
 }
 
@@ -126,7 +131,7 @@ func (a *agent) schedule(ctx context.Context, message *agentsv1.MessageReceived,
 		}
 		commit.Sources = []*streamsv1.Source{factSource(auth.From(ctx))}
 		commit.Due = []*streamsv1.Due{a.fold.Tenure().Due(at, timerWork, a.project, a.path+" "+id)}
-		return commit, a.checkRoom(len(state.GetTimers()), "messages scheduled")
+		return commit, checkRoom(state.GetTimers(), "scheduled")
 	})
 }
 
@@ -162,7 +167,7 @@ func (s *Service) SendMessage(ctx context.Context, request *agentsv1.SendMessage
 	_, err = a.decide(ctx, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit := commitOf(say(progress, request.GetText()))
 		commit.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
-		return commit, a.checkRoom(len(state.GetOutbox()), "messages on their way out")
+		return commit, checkRoom(state.GetOutbox(), "on their way out")
 	})
 	return &agentsv1.SendMessageResponse{}, err
 }

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -127,8 +128,8 @@ func (s *Service) renarrow(ctx context.Context, request *registryv1.RenarrowRequ
 	if err != nil {
 		return err
 	}
-	next, err := s.hostsNarrowing(n.parent, request.GetNarrow())
-	if err != nil {
+	next, err := s.hostsNarrowing(cmp.Or(n.parent, n), request.GetNarrow())
+	if err != nil || request.GetCheck() {
 		return err
 	}
 	return n.decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {

@@ -89,8 +89,11 @@ func isForAgents(request *streamsv1.AppendRequest) bool {
 }
 
 func (s *Service) appendThroughAgents(ctx context.Context, request *streamsv1.AppendRequest) (*streamsv1.AppendResponse, error) {
-	appended, err := s.agents.Append(ctx, &agentsv1.AppendRequest{
-		Namespace: auth.From(ctx).GetOrigin().GetContext(), Path: streampath.Join("/", request.GetPath()), Events: request.GetEvents(),
-	})
+	caller, path := auth.From(ctx), streampath.Join("/", request.GetPath())
+	// A gate on the call's other spelling holds too, though the context need not inherit `agents`.
+	if err := s.admit(ctx, caller, "agents", path, "append"); err != nil && !errs.Is(err, errs.NotFound) {
+		return nil, err
+	}
+	appended, err := s.agents.Append(ctx, &agentsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: path, Events: request.GetEvents()})
 	return &streamsv1.AppendResponse{Events: appended.GetEvents()}, err
 }

@@ -7,15 +7,13 @@
 package agentsv1
 
 import (
+	v11 "github.com/itx/itx/gen/itx/egress/v1"
+	v1 "github.com/itx/itx/gen/itx/streams/v1"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-
-	v11 "github.com/itx/itx/gen/itx/egress/v1"
-	v1 "github.com/itx/itx/gen/itx/streams/v1"
 )
 
 const (

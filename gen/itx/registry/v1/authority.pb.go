@@ -970,9 +970,11 @@ func (x *HostResponse) GetHosts() []string {
 }
 
 type RenarrowRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Context       string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
-	Narrow        *Guard                 `protobuf:"bytes,2,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Narrow  *Guard                 `protobuf:"bytes,2,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	// Only checks the narrowing, for an object that is yet to be made below the context.
+	Check         bool `protobuf:"varint,3,opt,name=check,proto3" json:"check,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1019,6 +1021,13 @@ func (x *RenarrowRequest) GetNarrow() *Guard {
 		return x.Narrow
 	}
 	return nil
+}
+
+func (x *RenarrowRequest) GetCheck() bool {
+	if x != nil {
+		return x.Check
+	}
+	return false
 }
 
 type RenarrowResponse struct {
@@ -1245,10 +1254,11 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x06narrow\x18\x05 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"I\n" +
 	"\fHostResponse\x12#\n" +
 	"\x05scope\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"[\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"q\n" +
 	"\x0fRenarrowRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12.\n" +
-	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"\x12\n" +
+	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\x12\x14\n" +
+	"\x05check\x18\x03 \x01(\bR\x05check\"\x12\n" +
 	"\x10RenarrowResponse\"\x94\x01\n" +
 	"\x0eRunOnceRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12!\n" +

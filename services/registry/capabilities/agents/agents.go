@@ -3,6 +3,7 @@ package agents
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/grpc"
 
@@ -22,6 +23,7 @@ type Agents struct {
 	client     agentsv1.AgentsServiceClient
 	inlet      agentsv1.InletServiceClient
 	registry   registryv1.RegistryServiceClient
+	authority  registryv1.AuthorityServiceClient
 	streams    capability.Capability
 	collection capability.Methods
 	agent      capability.Methods
@@ -31,7 +33,10 @@ type Agents struct {
 func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	c := agentsv1.NewAgentsServiceClient(conn)
-	a := &Agents{client: c, inlet: agentsv1.NewInletServiceClient(conn), registry: registryv1.NewRegistryServiceClient(conn), streams: streams.New(conn, host)}
+	a := &Agents{
+		client: c, inlet: agentsv1.NewInletServiceClient(conn), streams: streams.New(conn, host),
+		registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
+	}
 	a.collection = capability.Methods{
 		"get":                nil, // Call has it, since it needs the handle.
 		"list":               capability.Bind(c.List, "agents", options),
@@ -126,6 +131,12 @@ type object struct {
 
 func (o object) Call(ctx context.Context, call capability.Call) (value.Value, error) {
 	on := capability.Target{Ref: capability.Origin(ctx).Ref, Path: o.path}
+	if slices.Equal(call.Path, []string{"stream", "append"}) {
+		call.Path = call.Path[1:]
+	}
+	if err := o.passStreamGates(ctx, on, call.Path); err != nil {
+		return "", err
+	}
 	switch {
 	case len(call.Path) > 0 && call.Path[0] == "stream":
 		return o.streams.Call(ctx, capability.Call{Self: call.Self.At("stream"), Path: append([]string{o.path}, call.Path[1:]...), Args: call.Args})
@@ -133,6 +144,21 @@ func (o object) Call(ctx context.Context, call capability.Call) (value.Value, er
 		return o.inContext(ctx, on, call.Path[1:], call.Args)
 	}
 	return o.agent.On(ctx, on, call)
+}
+
+// passStreamGates returns an error if a call is on the agent's stream, and a gate covers its spelling under
+// `streams`. A context need not inherit `streams` in order to make it.
+func (o object) passStreamGates(ctx context.Context, on capability.Target, path []string) error {
+	if len(path) > 0 && path[0] == "stream" {
+		path = path[1:]
+	} else if !slices.Equal(path, []string{"append"}) {
+		return nil
+	}
+	_, err := o.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.From(ctx).GetGrant(), Ref: on.Ref, Path: slices.Concat([]string{"streams", o.path}, path)})
+	if errs.Is(err, errs.NotFound) {
+		return nil
+	}
+	return err
 }
 
 // inContext makes a call on the handle of the agent's own context.
