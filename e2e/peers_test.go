@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -27,6 +28,7 @@ func internalMethods() (names []string) {
 	for _, desc := range []grpc.ServiceDesc{
 		streamsv1.JournalService_ServiceDesc, registryv1.AuthorityService_ServiceDesc, registryv1.IngressService_ServiceDesc,
 		egressv1.VaultService_ServiceDesc, egressv1.HoldService_ServiceDesc, itxv1.PortsService_ServiceDesc,
+		egressv1.CourierService_ServiceDesc, agentsv1.InletService_ServiceDesc,
 	} {
 		for _, method := range desc.Methods {
 			names = append(names, "/"+desc.ServiceName+"/"+method.MethodName)
