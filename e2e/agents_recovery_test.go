@@ -157,19 +157,20 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	requireCatalogIsTheFoldOfTheJournals(t, p)
 }
 
-func TestAScriptOutlastsItsAgentsReplica(t *testing.T) {
+func TestAScriptAndAnAskOutlastTheirAgentsReplica(t *testing.T) {
 	t.Parallel()
-	d := deploy(t, topology.Config{Shape: topology.Cluster, Replicas: 1, Args: withModel("openai")})
+	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: withModel("openai")})
 	p, proceed := d.NewProject(t), make(chan struct{})
-	shop, a := startShop(t, proceed), p.NewAgent(t, "patient", nil)
-	a.Tell(t, postScript(shop, "/slow"))
+	holder, shop, a := d.holder(t, "agents", p.ID), startShop(t, proceed), p.NewAgent(t, "patient", nil)
+	answered := make(chan Reply, 1)
+	go func() {
+		reply, _ := p.Send(t.Context(), http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": []string{"agents", a.Path, "ask"}, "args": []string{postScript(shop, "/slow")}})
+		answered <- reply
+	}()
 	shop.Await(t, 1, "request", "path", "/slow")
-	replica := d.Running("agents")[0]
-	require.NoError(t, replica.Terminate())
-	assert.EqualValues(t, 1, p.Run(t, `async () => 1`).Int(), "all else works meanwhile")
+	require.NoError(t, holder.Kill())
 	close(proceed)
-	require.NoError(t, replica.Start(bounded(t)))
-	assert.Equal(t, `"done slow"`, a.Await(t, "message-sent", 1).Get("text").Str)
+	assert.Equal(t, `"done slow"`, receive(t, answered).OK(t).Get("result").Str)
 	assert.Len(t, shop.Calls("request", "path", "/slow"), 1)
 }
 

@@ -201,9 +201,9 @@ func (v *catalogView) patch(state *agentsv1.AgentDatabase, events []*streamsv1.E
 			continue
 		}
 		patch = append(patch, operation{"add", "/agents/" + key, value.Value(apijson.Marshal(row))})
-		switch {
-		case since == v.since[path]:
-		case since == 0:
+		switch since {
+		case v.since[path]:
+		case 0:
 			patch = append(patch, operation{Op: "remove", Path: "/waitingForSinceOffsets/" + key})
 		default:
 			patch = append(patch, operation{"add", "/waitingForSinceOffsets/" + key, value.Of(since)})

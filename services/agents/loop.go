@@ -24,7 +24,7 @@ func (a *agent) step(ctx context.Context, state *agentsv1.AgentState) error {
 	case open != nil:
 		// It failed, or its holder stopped while it was open.
 		if at := open.GetFailed().GetRetryAt(); at != nil && a.until(ctx, at.AsTime(), interrupting) || ctx.Err() != nil {
-			return nil
+			return ctx.Err()
 		}
 		return a.request(ctx)
 	case working(state):

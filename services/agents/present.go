@@ -98,7 +98,7 @@ func (p *presenter) present(ctx context.Context, state *agentsv1.AgentState) err
 		return nil
 	}
 	if p.until(ctx, time.Now().Add(handoff), changed) || ctx.Err() != nil {
-		return nil
+		return ctx.Err()
 	}
 	show("")
 	for _, m := range marks {

@@ -186,7 +186,7 @@ func (a *agent) fail(ctx context.Context, state *agentsv1.AgentState, failure *m
 	default:
 		a.config.Log.Warn("an agent's model request failed", "project", a.project, "agent", a.path, "attempts", attempt, "error", failure)
 		text := fmt.Sprintf("I could not get an answer: %s. Send another message to try again.", strings.TrimSuffix(failure.Error(), "."))
-		return a.endTurn(ctx, failure.Err, event(requestFailed, outcome), say(notice, text))
+		return a.endTurn(ctx, failure.Err.Because("model-failed"), event(requestFailed, outcome), say(notice, text))
 	}
 	return a.record(ctx, event(requestFailed, outcome))
 }

@@ -2,6 +2,7 @@
 package agents
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -13,10 +14,14 @@ import (
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/ident"
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capability"
 )
+
+// askAttempts bounds the replicas that one `ask` may lose.
+const askAttempts = 4
 
 // Agents is the capability.
 type Agents struct {
@@ -57,7 +62,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 		"configure":          capability.Bind(c.Configure, nothing, "config"),
 		"info":               capability.Bind(c.Get, "agent"),
 		"message":            capability.Bind(c.Message, nothing, "text", options),
-		"ask":                capability.Adapt(c.Ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
+		"ask":                capability.Adapt(a.ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
 		"append":             capability.Bind(c.Append, "events", "events..."),
 		"sendMessage":        capability.Bind(c.SendMessage, nothing, "text"),
 		"resume":             capability.Bind(c.Resume, nothing),
@@ -74,6 +79,17 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 		},
 	}
 	return a
+}
+
+// ask outlasts the replica that it waits at. Its key makes asking again only a wait for the same answer.
+func (a *Agents) ask(ctx context.Context, request *agentsv1.AskRequest, _ ...grpc.CallOption) (reply *agentsv1.AskResponse, err error) {
+	request.IdempotencyKey = cmp.Or(request.GetIdempotencyKey(), ident.New("ask_"))
+	for range askAttempts {
+		if reply, err = a.client.Ask(ctx, request); !errs.Is(err, errs.Unavailable) || errs.Reason(err) != "" || ctx.Err() != nil {
+			break
+		}
+	}
+	return reply, err
 }
 
 func (a *Agents) liveState(ctx context.Context, request *agentsv1.WatchRequest, _ ...grpc.CallOption) (*agentsv1.WatchResponse, error) {
