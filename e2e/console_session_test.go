@@ -187,10 +187,10 @@ func TestSessionCookieServesOnlyTheConsole(t *testing.T) {
 	})
 }
 
-func TestServePrintsASignInLink(t *testing.T) {
+func TestServePrintsASignInLinkButNotIntoAClustersLogs(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		for _, process := range p.Deployment.Processes {
-			if process.Runs("gateway") {
+			if p.Deployment.Shape == topology.Single {
 				base, _ := printedLink(t, process)
 				assert.Equal(t, process.URL(), base)
 			} else {

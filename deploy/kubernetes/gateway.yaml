@@ -19,8 +19,6 @@ spec:
           env:
             - name: ITX_SERVICES
               value: gateway
-            - name: ITX_NO_SIGN_IN_LINK # It is the admin's, and pods' logs have other readers.
-              value: "true"
             - name: ITX_PEER
               value: registry=dns:///itx-registry:7412,streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
           ports:

@@ -72,7 +72,8 @@ or from the files that those names with _FILE give. On a data folder, the first 
 			config.Services[i] = strings.TrimSpace(service)
 		}
 		config.EgressAllow, config.TLSCA, config.Version = a.egressAllow, a.tlsCA, version()
-		return a.serve(cmd.Context(), config, !noSignInLink)
+		// The link is the admin's, and what a cluster's process prints is collected for others to read.
+		return a.serve(cmd.Context(), config, !noSignInLink && (config.OneMachine() || a.terminal))
 	}
 	return cmd
 }
