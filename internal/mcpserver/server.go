@@ -34,7 +34,9 @@ type Server struct {
 func New(conn grpc.ClientConnInterface, version string, ref func(context.Context) string) *Server {
 	s := &Server{registry: registryv1.NewRegistryServiceClient(conn), ref: ref}
 	s.Server = mcp.NewServer(&mcp.Implementation{Name: "itx", Version: version}, &mcp.ServerOptions{
-		Instructions: instructions, Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)},
+		Instructions: instructions,
+		// The SDK answers for prompts and resources, with empty lists, so they must be declared.
+		Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities), Prompts: new(mcp.PromptCapabilities), Resources: new(mcp.ResourceCapabilities)},
 	})
 	var tools []struct {
 		Name        string         `json:"name"`
