@@ -97,6 +97,9 @@ func (c *compiler) compile(ctx context.Context) error {
 // template matches a variable of a path or of a server's URL. A plus sign says that it may span segments.
 var template = regexp.MustCompile(`\{\+?([^{}]*?)\+?\}`)
 
+// link matches one in Markdown, whose address is of no use to a search or to a model.
+var link = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)`)
+
 func (c *compiler) add(name string, d declared) error {
 	op := &operation{Method: d.method}
 	op.Path, _, _ = strings.Cut(d.path, "#") // Some documents tell operations apart so.
@@ -128,7 +131,7 @@ func (c *compiler) add(name string, d declared) error {
 	c.requests.Table = c.requests.Table[:len(c.requests.Table)-1]
 
 	title := strings.Join(strings.Fields(cmp.Or(d.Summary, d.item.Summary)), " ")
-	description := strings.TrimSpace(d.Description)
+	description := link.ReplaceAllString(naming.Clip(strings.TrimSpace(d.Description), 4*maxDescriptionBytes), "$1")
 	if title == "" {
 		title, description, _ = strings.Cut(description, "\n")
 	}

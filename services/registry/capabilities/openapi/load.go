@@ -147,8 +147,7 @@ const maxChain = 200_000
 func (t *tidier) tidy() error {
 	t.walk(t.root, "", false)
 	chain, seen, index := 0, map[string]bool{}, map[*yaml.Node]map[string]*yaml.Node{}
-	for i := 0; i < len(t.refs); i++ {
-		ref := t.refs[i]
+	for _, ref := range t.refs {
 		tokens, local := schema.Pointer(ref.Value)
 		if t.refersOut = t.refersOut || !strings.HasPrefix(ref.Value, "#"); !local || seen[ref.Value] {
 			continue

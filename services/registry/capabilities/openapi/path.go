@@ -35,9 +35,12 @@ func (a *api) pathOf(op *operation, given *schema.Datum) (string, error) {
 	if done == 0 {
 		return filled, nil
 	}
-	segments := strings.Split(filled, "/")
+	// Some servers route without regard to case, and some take an escaped slash for one.
+	lower := strings.ToLower(filled)
+	segments, decoded := strings.Split(lower, "/"), strings.Split(strings.ReplaceAll(lower, "%2f", "/"), "/")
 	for name, other := range a.Operations {
-		if other.Method == op.Method && other.Origin == op.Origin && other.BasePath == op.BasePath && other.Query == op.Query && other.claims(segments, op) {
+		sameServer := other.Origin == op.Origin && other.BasePath == op.BasePath && other.Query == op.Query
+		if other.Method == op.Method && sameServer && (other.claims(segments, op) || len(decoded) > len(segments) && other.claims(decoded, op)) {
 			return "", errs.BadRequest.Errorf("with these path parameters, the request would be that of the operation %q; call that one", name)
 		}
 	}
@@ -73,7 +76,7 @@ func (op *operation) claims(segments []string, other *operation) bool {
 		return false
 	}
 	i := 0
-	for segment := range strings.SplitSeq(op.Path, "/") {
+	for segment := range strings.SplitSeq(strings.ToLower(op.Path), "/") {
 		prefix, _, varies := strings.Cut(segment, "{")
 		suffix := segment[strings.LastIndexByte(segment, '}')+1:]
 		actual := segments[i]

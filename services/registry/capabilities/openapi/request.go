@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"cmp"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -52,7 +53,7 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 	if usual["content-type"], r.Body, err = a.bodyOf(op, argument.Get(inBody), usual["content-type"], p); err != nil {
 		return r, false, err
 	}
-	if op.Method == "GET" && isForm(usual["content-type"]) {
+	if op.Method == http.MethodGet && isForm(usual["content-type"]) {
 		r.TextQuery, r.Body, usual["content-type"] = strings.Trim(r.TextQuery+"&"+string(r.Body), "&"), nil, ""
 	}
 	op.setHeaders(&r, argument, usual, p)
