@@ -42,6 +42,8 @@ var rows = []row{
 	{key: "counter", peerName: "workerd facets", itx: counters(itxHost), peer: counters(workerdHost)},
 	{key: "worker-memory", peerName: "workerd Worker Loader", cost: "MiB", itx: idleMemory(itxHost), peer: idleMemory(workerdHost)},
 	{key: "egress", peerName: "httputil.ReverseProxy", itx: egressSDK, peer: egressProxy},
+	{key: "openapi-mount", peerName: "kin-openapi's loader alone", cost: "ms", itx: mountGitHub, peer: loadGitHub},
+	{key: "openapi-search", peerName: "itx with nothing mounted", cost: "ms", itx: searchGitHub(true), peer: searchGitHub(false)},
 	{key: "append-sql", peerName: "one INSERT for each event", itx: appendSDK(topology.Replicas, callers), peer: appendPostgres},
 }
 

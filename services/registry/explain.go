@@ -44,19 +44,18 @@ func (s *Service) Explain(ctx context.Context, request *registryv1.ExplainReques
 	if err := c.climb(); err != nil {
 		return nil, err
 	}
-	return s.explain(c), n.fold.Tenure().Check()
+	return s.explain(ctx, c), n.fold.Tenure().Check()
 }
 
 // explain takes the steps of answer that need no arguments and have no effects.
-func (s *Service) explain(c *call) *registryv1.ExplainResponse {
+func (s *Service) explain(ctx context.Context, c *call) *registryv1.ExplainResponse {
 	if len(c.path) == 0 || s.isKernel(c.path[0]) {
 		return &registryv1.ExplainResponse{Outcome: "kernel"}
 	}
-	passed, err := s.pass(c.origin, c.grant, c.path, nil)
+	m, found, passed, err := s.reach(ctx, c)
 	if err != nil {
 		return &registryv1.ExplainResponse{Outcome: "denied", Message: errs.From(err).Message}
 	}
-	m, found := s.lookup(c, passed.ceiling)
 	if !found {
 		return &registryv1.ExplainResponse{Outcome: "missing", Message: errs.From(s.miss(c, passed)).Message}
 	}
