@@ -9,13 +9,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/topology"
 )
 
 const (
 	manyTurns, manyAgents = 1000, 10_000
 	// samples is how many turns or updates each median is of.
-	samples = 41
+	samples = 101
 )
 
 // instantModel answers at once, so that nothing need be taken off a turn's time. The model "scripting" runs a
@@ -40,15 +41,20 @@ func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
 	}
 }
 
-// medianMs returns the median milliseconds of an operation, done so many times.
-func medianMs(times int, do func(n int)) float64 {
-	figures := make([]float64, times)
-	for n := range figures {
-		began := time.Now()
-		do(n)
-		figures[n] = time.Since(began).Seconds() * 1000
+// inTurn returns the median milliseconds of each operation. They take turns, so that a busy spell slows all alike.
+func inTurn(times int, operations ...func(n int)) (medians []float64) {
+	figures := make([][]float64, len(operations))
+	for n := range times {
+		for i, do := range operations {
+			began := time.Now()
+			do(n)
+			figures[i] = append(figures[i], time.Since(began).Seconds()*1000)
+		}
 	}
-	return median(figures)
+	for _, of := range figures {
+		medians = append(medians, median(of))
+	}
+	return medians
 }
 
 // reportAgents measures whole calls from the Go SDK, with no debounce and a model that takes no time.
@@ -56,49 +62,48 @@ func reportAgents(s *stage) {
 	var prompt atomic.Int64
 	model := httptest.NewServer(instantModel(&prompt))
 	defer model.Close()
-	project := s.itx(topology.Single, "--ai-base-url", model.URL, "--ai-model", "instant").connect()
-	create := func(name, model string) string {
-		must(project.At("agents", "/agents/"+name, "create").Call(s.ctx, map[string]any{"debounceMs": 0, "model": model}))
-		return "/agents/" + name
+	start := func() client.Handle {
+		return s.itx(topology.Single, "--ai-base-url", model.URL, "--ai-model", "instant").connect()
 	}
-	ask := func(path string) {
+	project, lonely := start(), start()
+	create := func(in client.Handle, name, model string) client.Handle {
+		agent := in.At("agents", "/agents/"+name)
+		must(agent.At("create").Call(s.ctx, map[string]any{"debounceMs": 0, "model": model}))
+		return agent
+	}
+	ask := func(agent client.Handle) (promptKB int64) {
 		var answer string
-		check(must(project.At("agents", path, "ask").Call(s.ctx, "hello")).Decode(&answer))
+		check(must(agent.At("ask").Call(s.ctx, "hello")).Decode(&answer))
 		expect(answer, "ok")
+		return prompt.Load() / 1000
 	}
-	// firstTurns takes the first turn of each of some new agents.
-	firstTurns := func(name, model string) float64 {
-		var paths []string
-		for n := range samples {
-			paths = append(paths, create(fmt.Sprint(name, n), model))
+	summarize := func(agent client.Handle) func(int) {
+		return func(n int) {
+			update := map[string]any{"type": "events.iterate.com/agent/summary-updated", "payload": map[string]any{"activity": fmt.Sprint(n)}}
+			must(agent.At("append").Call(s.ctx, update))
 		}
-		return medianMs(samples, func(n int) { ask(paths[n]) })
-	}
-	summarize := func(path string) float64 {
-		return medianMs(10*samples, func(n int) {
-			must(project.At("agents", path, "append").Call(s.ctx, map[string]any{"type": "events.iterate.com/agent/summary-updated", "payload": map[string]any{"activity": fmt.Sprint(n)}}))
-		})
 	}
 
-	old := create("old", "instant")
-	summarize(old) // It warms up.
-	alone := summarize(old)
-	firstTurns("warm", "scripting")
-	first := firstTurns("first", "instant")
-	firstBytes := prompt.Load()
-	scripted := firstTurns("script", "scripting")
+	old := create(project, "old", "instant")
 	for range manyTurns - samples/2 {
 		ask(old)
 	}
-	late := medianMs(samples, func(int) { ask(old) })
-	each(manyAgents, func(n int) { create(fmt.Sprint("idle", n), "instant") })
+	var fresh, scripting []client.Handle
+	for n := range samples {
+		fresh = append(fresh, create(project, fmt.Sprint("fresh", n), "instant"))
+		scripting = append(scripting, create(project, fmt.Sprint("scripting", n), "scripting"))
+	}
+	var firstKB, lateKB int64
+	turns := inTurn(samples, func(n int) { firstKB = ask(fresh[n]) }, func(int) { lateKB = ask(old) })
+	scripted := inTurn(samples, func(n int) { ask(scripting[n]) })
+	each(manyAgents, func(n int) { create(project, fmt.Sprint("idle", n), "instant") })
 	time.Sleep(3 * time.Second) // Their streams come to rest.
-	among := summarize(old)
+	updates := inTurn(10*samples, summarize(create(lonely, "only", "instant")), summarize(create(project, "last", "instant")))
 
 	fmt.Println("| work | median | against the first |\n|---|---|---|")
-	fmt.Printf("| An agent's first turn, with a prompt of %d KB | %.2f ms | |\n", firstBytes/1000, first)
-	fmt.Printf("| Its 1,000th, with a prompt of %d KB | %.2f ms | %.2fx |\n", prompt.Load()/1000, late, late/first)
-	fmt.Printf("| A first turn with a script, and so two model requests | %.2f ms | |\n", scripted)
-	fmt.Printf("| A summary update of the only agent, until the catalog has it | %.2f ms | |\n", alone)
-	fmt.Printf("| The same among 10,000 agents | %.2f ms | %.2fx |\n", among, among/alone)
+	fmt.Printf("| An agent's first turn, with a prompt of %d KB | %.2f ms | |\n", firstKB, turns[0])
+	fmt.Printf("| Its 1,000th, with a prompt of %d KB | %.2f ms | %.2fx |\n", lateKB, turns[1], turns[1]/turns[0])
+	fmt.Printf("| A first turn with a script, and so two model requests | %.2f ms | |\n", scripted[0])
+	fmt.Printf("| A summary update of the only agent, until the catalog has it | %.2f ms | |\n", updates[0])
+	fmt.Printf("| The same among 10,000 agents | %.2f ms | %.2fx |\n", updates[1], updates[1]/updates[0])
 }
