@@ -66,18 +66,18 @@ func reportAgents(s *stage) {
 		return s.itx(topology.Single, "--ai-base-url", model.URL, "--ai-model", "instant").connect()
 	}
 	project, lonely := start(), start()
-	create := func(in client.Handle, name, model string) client.Handle {
+	create := func(in client.Handle, name, model string) client.Capability {
 		agent := in.At("agents", "/agents/"+name)
 		must(agent.At("create").Call(s.ctx, map[string]any{"debounceMs": 0, "model": model}))
 		return agent
 	}
-	ask := func(agent client.Handle) (promptKB int64) {
+	ask := func(agent client.Capability) (promptKB int64) {
 		var answer string
 		check(must(agent.At("ask").Call(s.ctx, "hello")).Decode(&answer))
 		expect(answer, "ok")
 		return prompt.Load() / 1000
 	}
-	summarize := func(agent client.Handle) func(int) {
+	summarize := func(agent client.Capability) func(int) {
 		return func(n int) {
 			update := map[string]any{"type": "events.iterate.com/agent/summary-updated", "payload": map[string]any{"activity": fmt.Sprint(n)}}
 			must(agent.At("append").Call(s.ctx, update))
@@ -88,7 +88,7 @@ func reportAgents(s *stage) {
 	for range manyTurns - samples/2 {
 		ask(old)
 	}
-	var fresh, scripting []client.Handle
+	var fresh, scripting []client.Capability
 	for n := range samples {
 		fresh = append(fresh, create(project, fmt.Sprint("fresh", n), "instant"))
 		scripting = append(scripting, create(project, fmt.Sprint("scripting", n), "scripting"))
