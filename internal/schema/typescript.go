@@ -14,6 +14,8 @@ const (
 	resultBytes   = 900
 	// maxChoices is how many values of an enum are spelled out.
 	maxChoices = 24
+	// maxPairs bounds the comparing of an object's properties with those that it requires.
+	maxPairs = 1 << 18
 )
 
 // A detail is how much of a schema is shown: the levels of objects, and how many of them have comments.
@@ -79,12 +81,16 @@ func (w *writer) write(id ID, d detail) string {
 		parts = append(parts, own)
 	}
 	for _, part := range s.AllOf {
-		parts = append(parts, w.write(part, d))
+		if parts = append(parts, w.write(part, d)); w.room < 0 {
+			break
+		}
 	}
 	if len(s.AnyOf) > 0 {
 		var choices []string
 		for _, choice := range s.AnyOf {
-			choices = append(choices, w.write(choice, d))
+			if choices = append(choices, w.write(choice, d)); choices[len(choices)-1] == "any" {
+				break
+			}
 		}
 		parts = append(parts, union(choices))
 	}
@@ -142,7 +148,7 @@ func (w *writer) own(s *Schema, d detail) string {
 
 func (w *writer) object(s *Schema, d detail) string {
 	inner := detail{d.levels - 1, d.commented - 1}
-	if d.levels <= 0 || len(s.Properties) == 0 && s.Others == 0 {
+	if d.levels <= 0 || len(s.Properties) == 0 && s.Others == 0 || len(s.Properties)*len(s.Required) > maxPairs {
 		return w.spend(anyObject)
 	}
 	if len(s.Properties) == 0 {

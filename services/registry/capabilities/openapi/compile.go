@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 
@@ -20,9 +21,14 @@ import (
 )
 
 const (
-	maxOperations       = 50_000
+	maxOperations = 50_000
+	// maxParts bounds the parameters, bodies and fields of all operations, which references could multiply.
+	maxParts            = 1 << 20
+	compileTime         = 30 * time.Second
 	maxDescriptionBytes = 1 << 10
 )
+
+var errTooManyParts error = errs.LimitExceeded.Errorf("the document's operations have too many parameters and fields in all; mount a part of it")
 
 // A compiler makes an api and its members of a document.
 type compiler struct {
@@ -36,6 +42,7 @@ type compiler struct {
 	// Only the schemas of requests are kept. The others are for signatures.
 	requests, responses schemas
 	used                map[string]bool // of the variables
+	parts               int
 }
 
 // A declared is an operation as a document has it.
@@ -46,6 +53,8 @@ type declared struct {
 }
 
 func (c *compiler) compile(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, compileTime, errTooManyParts)
+	defer cancel()
 	var all []declared
 	items := c.doc.Paths.Map()
 	for _, path := range slices.Sorted(maps.Keys(items)) {
@@ -54,7 +63,7 @@ func (c *compiler) compile(ctx context.Context) error {
 		}
 		operations := items[path].Operations()
 		for _, method := range slices.Sorted(maps.Keys(operations)) {
-			if method != http.MethodTrace && method != http.MethodConnect { // Egress sends neither.
+			if len(all) <= maxOperations && method != http.MethodTrace && method != http.MethodConnect { // Egress sends neither.
 				all = append(all, declared{operations[method], items[path], method, path})
 			}
 		}
@@ -63,7 +72,7 @@ func (c *compiler) compile(ctx context.Context) error {
 	case len(all) == 0:
 		return errs.BadRequest.Errorf("the document has no operations under #/paths")
 	case len(all) > maxOperations:
-		return errs.LimitExceeded.Errorf("the document has %d operations, and the limit is %d; mount a part of it", len(all), maxOperations)
+		return errs.LimitExceeded.Errorf("the document has more than %d operations; mount a part of it", maxOperations)
 	}
 
 	// An id that is written is never given to an operation that has none.
@@ -80,6 +89,9 @@ func (c *compiler) compile(ctx context.Context) error {
 		if err := c.add(names[i], d); err != nil {
 			pointer := "/paths/" + pointerEscapes.Replace(d.path) + "/" + strings.ToLower(d.method)
 			return errs.From(err).Prefixf("at #%.300s (%s %.300s)", pointer, d.method, d.path).With("pointer", pointer)
+		}
+		if c.parts > maxParts {
+			return errTooManyParts
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)

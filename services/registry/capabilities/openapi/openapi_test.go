@@ -96,8 +96,17 @@ func TestBadDocumentsNameThePlace(t *testing.T) {
 	for i := range 20 {
 		laughs += fmt.Sprintf("x-%d: &a%d [*a%d, *a%d]\n", i+1, i+1, i, i)
 	}
+	multiplied := "openapi: 3.0.0\npaths:\n  /a: {get: {parameters: ["
+	for i := range 1100 {
+		multiplied += fmt.Sprintf("{name: p%d, in: query}, ", i)
+	}
+	multiplied += "]}}\n"
+	for i := range 1100 {
+		multiplied += fmt.Sprintf("  /a%d: {$ref: '#/paths/~1a'}\n", i)
+	}
 	for document, want := range map[string]string{
-		top + "      parameters: 3\n":                                     "at #/paths/~1a/get/parameters, line 5: it may not be 3",
+		multiplied:                    "too many parameters",
+		top + "      parameters: 3\n": "at #/paths/~1a/get/parameters, line 5: it may not be 3",
 		top + "      parameters: [{$ref: '#/components/parameters/x'}]\n": "at #/paths/~1a/get/parameters/0/$ref, line 5",
 		top + "      parameters: [{$ref: 'parts.yaml#/x'}]\n":             "bundle it",
 		top + "      parameters: [{name: a, in: body}]\n":                 "#/paths/~1a/get (GET /a): parameter 0",

@@ -76,6 +76,7 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 	if err != nil {
 		return nil, err
 	}
+	c.parts += len(all)
 	op.Parameters, shown = map[string][]parameter{}, new(schema.Schema)
 	argument := &schema.Schema{Closed: true, Properties: []schema.Property{{Name: inBody}}}
 	for _, place := range places {
@@ -137,7 +138,9 @@ func (c *compiler) bodies(op *operation, d declared) {
 	for _, kind := range mediaTypes(content) {
 		media := cmp.Or(content[kind], new(openapi3.MediaType))
 		b := body{ContentType: kind, Schema: c.requests.add(media.Schema)}
-		b.setFields(media)
+		if c.parts += 1 + b.setFields(media); c.parts > maxParts {
+			return
+		}
 		switch s := c.requests.At(b.Schema); {
 		case isForm(b.ContentType) || isMultipart(b.ContentType):
 			if s.Closed && len(s.Properties) == 0 {
@@ -152,8 +155,8 @@ func (c *compiler) bodies(op *operation, d declared) {
 	op.NeedsBody = d.RequestBody.Value.Required && len(op.Bodies) > 0 && op.Method != http.MethodGet && op.Method != http.MethodHead
 }
 
-// setFields sets how the fields of a form are written, if the body is one.
-func (b *body) setFields(media *openapi3.MediaType) {
+// setFields sets how the fields of a form are written, if the body is one, and returns how many it looked at.
+func (b *body) setFields(media *openapi3.MediaType) int {
 	fields := fieldsOf(media.Schema, map[string]*openapi3.Schema{}, map[*openapi3.Schema]bool{})
 	formData := false
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
@@ -182,4 +185,5 @@ func (b *body) setFields(media *openapi3.MediaType) {
 	if !isForm(b.ContentType) && !isMultipart(b.ContentType) {
 		b.Fields, b.Files = nil, nil
 	}
+	return len(fields)
 }
