@@ -4,6 +4,8 @@ go 1.26.0
 
 require (
 	github.com/anishathalye/porcupine v1.3.1
+	github.com/emersion/go-sasl v0.0.0-20241020182733-b788ff22d5a6
+	github.com/emersion/go-smtp v0.26.0
 	// An older one, which Pebble asks for, would hold a second copy of googleapis.
 	google.golang.org/genproto v0.0.0-20230822172742-b8732ec3820d
 )
