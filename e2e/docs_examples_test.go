@@ -103,7 +103,7 @@ func TestTheManualsExamplesTypeCheck(t *testing.T) {
 			}
 		}
 	}
-	app.write(t, "provided.ts", `import type { Defaults, Kernel } from "itx";
-		declare module "itx" { interface KnownCaps extends Record<Exclude<`+provided+`, keyof Kernel | keyof Defaults>, any> {} }`)
+	app.write(t, "provided.ts", `import type { Agent, Defaults, Kernel } from "itx";
+		declare module "itx" { interface KnownCaps extends Record<Exclude<`+provided+`, keyof Kernel | keyof Defaults>, any> { agent: Agent } }`)
 	app.typeCheck(t)
 }
