@@ -54,7 +54,8 @@ func New(config Config) (http.Handler, error) {
 	mux.Handle("/api/itx/{ref}", door{config, sessions})
 	mux.Handle("/mcp/{ref}", newMCP(config))
 	mux.Handle("/git/{ref}/{repo}/{rest...}", gitDoor{config})
-	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks{config})
+	// Anyone can send to a hook, so its bodies take no room from those who have a token.
+	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks{Config{Conn: config.Conn, uploads: newUploads(config.Conn)}})
 	mux.HandleFunc("/", noRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.

@@ -1,13 +1,11 @@
 package gateway
 
 import (
-	"io"
 	"net/http"
 	"strings"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
 )
 
 // maxHookBytes has room for a mail with attachments.
@@ -17,18 +15,10 @@ const maxHookBytes = 25 << 20
 type hooks struct{ Config }
 
 func (h hooks) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	tooLarge := errs.LimitExceeded.Errorf("the request's body is over the limit of %d MiB", maxHookBytes>>20)
-	if r.ContentLength > maxHookBytes {
-		WriteError(w, tooLarge)
-		return
-	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxHookBytes+1))
-	switch {
-	case err != nil:
-		WriteError(w, errs.BadRequest.Errorf("the request's body was cut short; send it again"))
-		return
-	case len(body) > maxHookBytes:
-		WriteError(w, tooLarge)
+	body, done, err := h.uploads.read(w, r, maxHookBytes, func() (string, error) { return r.PathValue("project"), nil })
+	defer done()
+	if err != nil {
+		WriteError(w, err)
 		return
 	}
 	text := func(s string) string { return strings.ToValidUTF8(s, "?") }

@@ -80,9 +80,10 @@ func (e entry) data() ([]byte, error) {
 		high, n := binary.Uvarint(rest)
 		size, rest = size|high<<4, rest[max(n, 0):]
 	}
-	if e.kind == plumbing.REFDeltaObject {
+	switch e.kind {
+	case plumbing.REFDeltaObject:
 		rest = rest[len(e.hash):]
-	} else if e.kind == plumbing.OFSDeltaObject {
+	case plumbing.OFSDeltaObject:
 		_, n := binary.Uvarint(rest) // The base's offset ends as a varint does.
 		rest = rest[max(n, 0):]
 	}

@@ -70,7 +70,7 @@ func (s *Store) Advertise(ctx context.Context, refs Refs, service string, versio
 		list = []listed{{name: "capabilities^{}"}}
 	}
 	m.line("# service=%s", service)
-	m.WriteString(flush)
+	m.mark(flush)
 	for i, ref := range list {
 		if i == 0 {
 			m.line("%s %s\x00%s object-format=sha1 %s", ref.hash, ref.name, capabilities, agent)
@@ -104,6 +104,6 @@ func (s *Store) listRefs(ctx context.Context, refs Refs, arguments []string, m *
 			m.line("%s %s", ref.hash, ref.name)
 		}
 	}
-	m.WriteString(flush)
+	m.mark(flush)
 	return nil
 }

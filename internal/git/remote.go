@@ -76,7 +76,7 @@ func (o *Offer) Download(ctx context.Context, commit Hash) ([]byte, error) {
 	if shallow {
 		m.line("deepen 1")
 	}
-	m.WriteString(flush)
+	m.mark(flush)
 	m.line("done")
 	reply, err := o.remote(ctx, UploadPack, m.Bytes())
 	if err != nil {
@@ -131,7 +131,7 @@ func (p *boundedPack) Write(data []byte) (int, error) {
 func (o *Offer) Push(ctx context.Context, ref string, to Hash, pack []byte) error {
 	var m message
 	m.line("%s %s %s\x00 report-status", o.Hashes[ref], to, ref)
-	m.WriteString(flush)
+	m.mark(flush)
 	m.Write(pack)
 	reply, err := o.remote(ctx, ReceivePack, m.Bytes())
 	if err != nil {

@@ -151,17 +151,17 @@ func (f fetch) acknowledge2(m *message, cut []byte) bool {
 	if !f.options["done"] {
 		if m.line("acknowledgments"); len(f.haves) == 0 {
 			m.line("NAK")
-			m.WriteString(flush)
+			m.mark(flush)
 			return false
 		}
 		m.lines("ACK %s", f.haves)
 		m.line("ready")
-		m.WriteString(delimiter)
+		m.mark(delimiter)
 	}
 	if f.depth > 0 || len(f.shallows) > 0 {
 		m.line("shallow-info")
 		m.Write(cut)
-		m.WriteString(delimiter)
+		m.mark(delimiter)
 	}
 	m.line("packfile")
 	return true
@@ -171,7 +171,7 @@ func (f fetch) acknowledge2(m *message, cut []byte) bool {
 func (f fetch) acknowledge0(m *message, cut []byte, negotiates bool) bool {
 	if f.depth > 0 {
 		m.Write(cut)
-		m.WriteString(flush)
+		m.mark(flush)
 	}
 	if !negotiates {
 		return false

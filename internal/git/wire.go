@@ -30,8 +30,11 @@ type message struct{ bytes.Buffer }
 
 func (m *message) line(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
-	fmt.Fprintf(m, "%04x%s\n", len(text)+len("0000\n"), text)
+	fmt.Fprintf(&m.Buffer, "%04x%s\n", len(text)+len("0000\n"), text)
 }
+
+// mark writes a flush or a delimiter.
+func (m *message) mark(packet string) { m.Buffer.WriteString(packet) } //nolint:staticcheck // It is the Buffer's, which cannot fail.
 
 // lines writes a line for each hash.
 func (m *message) lines(format string, hashes []Hash) {

@@ -65,8 +65,9 @@ type workspace struct {
 // grant reaches it. A host has a base of its own, and so a workspace.
 func ownerOf(origin *itxv1.Scope, grant *itxv1.Grant) string {
 	base, lineage := origin.GetBase(), origin.GetLineage()
-	for extension := true; ; lineage = lineage[:len(lineage)-1] {
+	for ; ; lineage = lineage[:len(lineage)-1] {
 		id := lineage[len(lineage)-1]
+		var extension bool
 		if base, extension = strings.CutSuffix(base, "/contexts/"+id); !extension || id == grant.GetRoot().GetContext() {
 			return id
 		}
@@ -91,16 +92,16 @@ func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Val
 	if err != nil {
 		return "", err
 	}
-	const credentials = "headers?, username?, password?"
+	const login = "headers?, username?, password?" //nolint:gosec // Names of options.
 	return capability.Methods{
 		"readFile":   w.readFile,
 		"writeFile":  w.writeFile,
 		"deleteFile": w.deleteFile,
 		"glob":       w.glob,
 		"edit":       capability.WithOptions("edit takes { path, oldString, newString, replaceAll? }", w.edit),
-		"gitClone":   capability.WithOptions("gitClone takes { repo or url, dir?, branch?, "+credentials+" }", w.gitClone),
-		"gitPull":    capability.WithOptions("gitPull takes { dir?, prefer?, "+credentials+" }", w.gitPull),
-		"gitPush":    capability.WithOptions("gitPush takes { dir?, branch?, force?, "+credentials+" }", w.gitPush),
+		"gitClone":   capability.WithOptions("gitClone takes { repo or url, dir?, branch?, "+login+" }", w.gitClone),
+		"gitPull":    capability.WithOptions("gitPull takes { dir?, prefer?, "+login+" }", w.gitPull),
+		"gitPush":    capability.WithOptions("gitPush takes { dir?, branch?, force?, "+login+" }", w.gitPush),
 		"gitAdd":     capability.WithOptions("gitAdd takes { dir?, paths? }", w.gitAdd),
 		"gitCommit":  capability.WithOptions("gitCommit takes { message, dir?, author? }", w.gitCommit),
 		"gitStatus":  capability.WithOptions("gitStatus takes { dir? }", w.gitStatus),
