@@ -132,7 +132,7 @@ func (o *Offer) Push(ctx context.Context, ref string, to Hash, pack []byte) erro
 	var m message
 	m.line("%s %s %s\x00 report-status", o.Hashes[ref], to, ref)
 	m.mark(flush)
-	m.Write(pack)
+	_, _ = m.Write(pack) // A buffer takes it all.
 	reply, err := o.remote(ctx, ReceivePack, m.Bytes())
 	if err != nil {
 		return err

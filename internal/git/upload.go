@@ -160,7 +160,7 @@ func (f fetch) acknowledge2(m *message, cut []byte) bool {
 	}
 	if f.depth > 0 || len(f.shallows) > 0 {
 		m.line("shallow-info")
-		m.Write(cut)
+		_, _ = m.Write(cut) // A buffer takes it all.
 		m.mark(delimiter)
 	}
 	m.line("packfile")
@@ -170,7 +170,7 @@ func (f fetch) acknowledge2(m *message, cut []byte) bool {
 // acknowledge0 is acknowledge2 for the first version, in which a client may ask only where its history is cut.
 func (f fetch) acknowledge0(m *message, cut []byte, negotiates bool) bool {
 	if f.depth > 0 {
-		m.Write(cut)
+		_, _ = m.Write(cut) // A buffer takes it all.
 		m.mark(flush)
 	}
 	if !negotiates {
