@@ -13,23 +13,27 @@ PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 
 # The packages of every module in go.work.
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
-# The JavaScript engine and the compiler are others' code, which the race detector would slow many times over.
-RACE := -race -gcflags=modernc.org/...=-race=false -gcflags=github.com/evanw/esbuild/...=-race=false
+# Others' code that the race detector would slow many times over, to run or to compile.
+UNWATCHED := modernc.org github.com/evanw/esbuild github.com/ncruces github.com/openai github.com/anthropics
+# The checks all build with these flags, so that each package is compiled once.
+test lint lint-go test-go test-e2e: export GOFLAGS += -race $(UNWATCHED:%=-gcflags=%/...=-race=false)
+test lint lint-go test-go test-e2e: export GORACE = atexit_sleep_ms=0
+test lint test-e2e: BIN = bin/race
+BIN = bin
 
 .NOTPARALLEL:
 .PHONY: bench build test test-go test-e2e test-release fuzz release lint lint-go lint-proto lint-js lint-python examples generate format cluster services browser clean
 
 build: ## Build bin/itx
-	GOWORK=off go build -o bin/itx ./cmd/itx
+	GOWORK=off go build -o $(BIN)/itx ./cmd/itx
 
 test: lint test-go test-e2e ## Run all that CI runs
 
 test-go: services ## Test the packages, with the race detector
-	go test $(RACE) -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
+	go test -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
 
 test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
-	go build $(RACE) -o bin/itx-race ./cmd/itx
-	ITX_TEST_BINARY=$(CURDIR)/bin/itx-race GORACE=atexit_sleep_ms=0 go test -count=1 -timeout 15m ./e2e/...
+	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -count=1 -timeout 15m ./e2e/...
 
 fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
 	scripts/fuzz.sh $(or $(FUZZTIME),20s) '$(FUZZ)' $(ARGS)
@@ -43,7 +47,7 @@ test-release: ## Test `go install` and the archives of TARGETS, outside the chec
 lint: lint-proto lint-js lint-python lint-go ## Run every static check
 
 lint-go: $(GOLANGCI)
-	GOWORK=off go build ./...
+	GOWORK=off go list -deps -test ./... >/dev/null
 	$(GOLANGCI) run $(PACKAGES)
 
 lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)
@@ -59,8 +63,8 @@ lint-python: examples
 	cd examples/python && export PATH="$(PYTHON_PREFIX)/bin:$$PATH" && ruff format --diff && ruff check && mypy
 
 examples: build $(GRPCURL) $(PYTHON_TOOLS) $(NODE_EXAMPLES) ## Install what the examples need, and generate their stubs
-	PATH="$(CURDIR)/bin:$(PYTHON_PREFIX)/bin:$$PATH" examples/python/generate.sh
-	PATH="$(CURDIR)/bin:$$PATH" npm run --silent --prefix examples/node generate >/dev/null
+	PATH="$(CURDIR)/$(BIN):$(PYTHON_PREFIX)/bin:$$PATH" examples/python/generate.sh
+	PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent --prefix examples/node generate >/dev/null
 
 generate: $(NODE_TOOLS) $(PROTO_IMPORTS) ## Write gen/ from proto/
 	npx buf format --write proto

@@ -48,7 +48,7 @@ func TestProcessesShowTheirHealthAndMetrics(t *testing.T) {
 			require.NoError(t, err)
 			assert.ElementsMatch(t, []protoreflect.FullName{
 				"grpc.health.v1.Health", "itx.egress.v1.EgressService", "itx.registry.v1.RegistryService", "itx.streams.v1.StreamsService",
-				"itx.streams.v1.BackupService",
+				"itx.streams.v1.BackupService", "itx.agents.v1.AgentsService",
 			}, services)
 		}
 

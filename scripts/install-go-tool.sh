@@ -9,5 +9,5 @@ prefix=$3
 if command -v micromamba >/dev/null 2>&1; then
 	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${package##*/}=$version"
 else
-	GOBIN=$prefix/bin GOWORK=off go install "$package@v$version"
+	GOBIN=$prefix/bin GOFLAGS= GOWORK=off go install "$package@v$version"
 fi

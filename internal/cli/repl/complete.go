@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/sdk/typescript"
@@ -15,13 +16,21 @@ var (
 	method = regexp.MustCompile(`(?:^|[{;\n])\s*([A-Za-z_$][\w$]*)\s*[(<]`)
 	// declared finds the members of an interface of the handle's types, each with the interface that it is, if any.
 	declared = regexp.MustCompile(`(?m)^  (\w+)(?:\(|: (\w*))`)
+	// interfaces returns the name, the base and the body of each that has members.
+	interfaces = sync.OnceValue(func() [][]string {
+		return regexp.MustCompile(`(?s)export interface (\w+)(?:<[^>]*>)?(?: extends (\w+)[^\n]*)? \{\n(.*?)\n\}`).FindAllStringSubmatch(typescript.Types, -1)
+	})
 )
 
 // membersOf returns the paths of an interface's members, with those of their own.
 func membersOf(name string) (paths []string) {
-	_, block, _ := strings.Cut(typescript.Types, "\nexport interface "+name+" {\n")
-	block, _, _ = strings.Cut(block, "\n}")
-	for _, member := range declared.FindAllStringSubmatch(block, -1) {
+	i := slices.IndexFunc(interfaces(), func(found []string) bool { return found[1] == name })
+	if i < 0 {
+		return nil
+	}
+	base, body := interfaces()[i][2], interfaces()[i][3]
+	paths = membersOf(base)
+	for _, member := range declared.FindAllStringSubmatch(body, -1) {
 		paths = append(paths, member[1])
 		for _, inner := range membersOf(member[2]) {
 			paths = append(paths, member[1]+"."+inner)

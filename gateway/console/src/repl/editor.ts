@@ -8,8 +8,7 @@ import { complete, type Member } from "./types.ts";
 
 /** A field for code, with completion and history. */
 export class CodeEditor extends HTMLElement {
-  /** What `itx.` completes to. */
-  members: Member[] = [];
+  #members: Member[] = [];
   /** Called on Enter. */
   onrun = () => {};
 
@@ -42,6 +41,13 @@ export class CodeEditor extends HTMLElement {
     this.#field.onkeydown = (event) => this.#onKey(event);
   }
 
+  /** What `itx.` completes to. What was typed before they first came is completed then. */
+  set members(members: Member[]) {
+    const first = this.#members.length === 0;
+    this.#members = members;
+    if (first && this.#field.matches(":focus")) this.#suggest();
+  }
+
   get value() {
     return this.#field.value;
   }
@@ -53,7 +59,7 @@ export class CodeEditor extends HTMLElement {
   }
 
   #suggest() {
-    const { typed, members } = complete(this.value.slice(0, this.#field.selectionStart), this.members);
+    const { typed, members } = complete(this.value.slice(0, this.#field.selectionStart), this.#members);
     this.#typed = typed;
     this.#suggestions.reset();
     this.#suggestions.show(members.some(({ name }) => name === typed) && members.length === 1 ? [] : members);
