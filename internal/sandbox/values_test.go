@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,6 +30,7 @@ func TestEncoding(t *testing.T) {
 		`Object.assign(JSON.parse('{"__proto__":1}'), { n: 1n })`: `{"__proto__":1,"n":{"$itx":"bigint","value":"1"}}`,
 		`[{ get a() { return 1; } }, new Proxy({ b: 2 }, {})]`:    `[{"a":1},{"b":2}]`,
 		`Object.assign([1], { length: 2 })`:                       `[1,{"$itx":"undefined"}]`,
+		`Array(400).fill().reduce((inner) => [inner], 1)`:         value.Value(strings.Repeat("[", 400) + "1" + strings.Repeat("]", 400)),
 		`{ toJSON: () => ({ a: 1 }) }`:                            `{"a":1}`,
 		`new (class { a = 1; b() {} })()`:                         `{"a":1}`,
 		`[new URL("HTTP://a.test"), new URLSearchParams({ a: "b c" }), new Headers({ A: "b" })]`: `["http://a.test/","a=b+c",{"a":"b"}]`,

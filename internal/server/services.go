@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"google.golang.org/grpc"
@@ -33,12 +34,9 @@ import (
 // storeFolder is the part of a data folder that Pebble has.
 const storeFolder = "store"
 
-// The number of groups of commits that may be under way at once. A disk syncs one at a time, and a
-// database is a round trip away.
-const (
-	pebbleLanes = 1
-	sqlLanes    = 4
-)
+// sqlLanes is the number of groups of commits that may be under way at once. More lanes use more of the database's
+// processors, and make smaller groups, each with the fixed cost of a transaction. A disk syncs one group at a time.
+func sqlLanes() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), 8) }
 
 // services are those that run in this process. The others are nil.
 type services struct {
@@ -152,9 +150,9 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 }
 
 func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
-	lanes := sqlLanes
+	lanes := sqlLanes()
 	if s.config.Data != nil {
-		lanes = pebbleLanes
+		lanes = 1
 	}
 	service, err := streams.New(streams.Config{Store: s.store, Shards: holder, Conn: tail.Resuming(s.channel), Lanes: lanes, Log: s.config.Log})
 	if err != nil {

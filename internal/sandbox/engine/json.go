@@ -13,7 +13,7 @@ import (
 const (
 	classObject, classArray = 1, 2
 	// plainDepth is where data is taken to have a cycle, which is for the caller to tell.
-	plainDepth = 64
+	plainDepth = 500
 )
 
 // Plain says what [Args.PlainJSON] takes for plain data.
