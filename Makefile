@@ -13,8 +13,9 @@ PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 
 # The packages of every module in go.work.
 PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
-# Others' code that the race detector would slow many times over, to run or to compile.
-UNWATCHED := modernc.org github.com/evanw/esbuild github.com/ncruces github.com/openai github.com/anthropics
+# The JavaScript engine and the compiler are others' code, which the race detector would slow many times over. Add no
+# package that uses sync.Map: the linker may take its copy for all, and the detector then reports races that are none.
+UNWATCHED := modernc.org github.com/evanw/esbuild
 # The checks all build with these flags, so that each package is compiled once.
 test lint lint-go test-go test-e2e: export GOFLAGS += -race $(UNWATCHED:%=-gcflags=%/...=-race=false)
 test lint lint-go test-go test-e2e: export GORACE = atexit_sleep_ms=0
