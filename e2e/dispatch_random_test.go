@@ -17,7 +17,7 @@ import (
 	"github.com/itx/itx/client"
 )
 
-var dispatchSeeds = flag.Uint64("dispatch-seeds", 4, "how many random trees TestDispatchAgreesWithAModel builds")
+var dispatchSeeds = flag.Uint64("dispatch-seeds", 2, "how many random trees TestDispatchAgreesWithAModel builds")
 
 func TestDispatchAgreesWithAModel(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {

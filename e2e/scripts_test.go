@@ -120,6 +120,7 @@ func TestAQueuedRunHasNoOwnerVerbs(t *testing.T) {
 
 func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
 	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
+		p.Deployment.holder(t, "registry", p.ID) // A project's places are counted anew when it moves.
 		agent := p.confinedChild(t, "agent")
 		p.eval(t, `
 			await itx.provideCapability({ name: "inbox", capability: itx.streams.get("/inbox") });

@@ -26,6 +26,8 @@ test("the keyboard and a phone's menu reach every page, and each empty one says 
   }
 
   await go(page, project, "no-such-page");
+  await page.getByRole("heading", { name: "Projects", level: 1 }).waitFor({ state: "detached" });
+  await page.getByRole("heading", { level: 1 }).waitFor();
   await page.setViewportSize(PHONE);
   await press(page, "Menu");
   await press(page, "Change the theme");

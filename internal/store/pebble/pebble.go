@@ -11,6 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/itx/itx/internal/store"
 )
@@ -36,6 +37,7 @@ const (
 // Open opens the store in dir, and makes it if there is none.
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	options := &pebble.Options{
+		FS:                          logFS{vfs.Default},
 		Logger:                      logger{log},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		CacheSize:                   cacheBytes,
