@@ -57,17 +57,6 @@ func (c Caller) decide(t *testing.T, id, verdict string) {
 	c.Post(t, "/v1/contexts/"+c.Ref+"/approvals/"+id+":decide", Object{"verdict": verdict}).OK(t)
 }
 
-// crashEgress kills every process that runs egress, and starts it again.
-func crashEgress(t *testing.T, d *Deployment) {
-	t.Helper()
-	for _, process := range d.Running("egress") {
-		require.NoError(t, process.Kill())
-	}
-	for _, process := range d.Running("egress") {
-		require.NoError(t, process.Start(bounded(t)))
-	}
-}
-
 func TestAnAgentsRequestWaitsForAnApprover(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		api := newUpstream(t, echoAuthorization)
@@ -177,7 +166,7 @@ func TestARequestHeldAcrossACrashIsSentExactlyOnce(t *testing.T) {
 		assert.Equal(t, "/slow", receive(t, arrived))
 		replied := p.runInBackground(t.Context(), fetchWithKey, Object{"url": api.URL + "/held", "method": "POST"})
 		held := p.pendingApproval(t).Get("id").String()
-		crashEgress(t, p.Deployment)
+		p.Deployment.crash(t, "egress")
 
 		assert.Equal(t, "unknown", p.outcomeOfApproval(t, out).Get("kind").String())
 		assert.Equal(t, held, p.pendingApproval(t).Get("id").String())

@@ -72,6 +72,26 @@ func (d *Deployment) holder(t *testing.T, service, key string) *topology.Process
 	return replicas[slices.IndexFunc(replicas, func(p *topology.Process) bool { return p.Cluster == address })]
 }
 
+// crash kills every process that runs a service, starts them again, and waits until they share its shards. Before
+// that, a call may be sent to the holder that has died, and fail with an unknown outcome.
+func (d *Deployment) crash(t *testing.T, service string) {
+	t.Helper()
+	replicas := d.Running(service)
+	for _, process := range replicas {
+		require.NoError(t, process.Kill())
+	}
+	for _, process := range replicas {
+		require.NoError(t, process.Start(bounded(t)))
+	}
+	eventually(t, func(c *assert.CollectT) {
+		for _, process := range replicas {
+			held, err := process.Metric(t.Context(), "itx_shards_held", fmt.Sprintf("service=%q", service))
+			require.NoError(c, err)
+			assert.EqualValues(c, shard.Count/len(replicas), held)
+		}
+	})
+}
+
 // survive harms the deployment, and waits for every worker, tail and delivery. All but the deliveries,
 // which back off, must be back within the limit.
 func (l *load) survive(fault string, limit time.Duration, harm func() error) {

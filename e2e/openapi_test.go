@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/topology"
@@ -176,7 +175,7 @@ func TestOpenAPIMountOutlastsItsReplica(t *testing.T) {
 		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": name, "spec": teaSpec, "baseUrl": server.URL}).OK(t)
 	}
 	p.Invoke(t, []string{"revokeCapability"}, Object{"name": "same"}).OK(t) // The two had one record.
-	require.NoError(t, d.holder(t, "registry", p.ID).Restart(t.Context()))
+	d.crash(t, "registry")
 	assert.Equal(t, "tea.teasGet", p.search(t, "get a tea")[0])
 	assert.Equal(t, "/teas/export", p.Invoke(t, []string{"tea", "exportAll"}).OK(t).Get("result.uri").String())
 }
