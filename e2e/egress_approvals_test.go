@@ -166,7 +166,7 @@ func TestARequestHeldAcrossACrashIsSentExactlyOnce(t *testing.T) {
 		assert.Equal(t, "/slow", receive(t, arrived))
 		replied := p.runInBackground(t.Context(), fetchWithKey, Object{"url": api.URL + "/held", "method": "POST"})
 		held := p.pendingApproval(t).Get("id").String()
-		p.Deployment.crash(t, "egress")
+		p.Deployment.crashService(t, "egress")
 
 		assert.Equal(t, "unknown", p.outcomeOfApproval(t, out).Get("kind").String())
 		assert.Equal(t, held, p.pendingApproval(t).Get("id").String())

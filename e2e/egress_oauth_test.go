@@ -39,7 +39,7 @@ func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
 		for round := range int64(2) {
 			if round > 0 {
 				revoked.Store(round)
-				p.Deployment.crash(t, "egress")
+				p.Deployment.crashService(t, "egress")
 				p.awaitField(t, "/secrets", "secrets.0")
 			}
 			var replies []<-chan Reply

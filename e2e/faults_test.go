@@ -72,9 +72,9 @@ func (d *Deployment) holder(t *testing.T, service, key string) *topology.Process
 	return replicas[slices.IndexFunc(replicas, func(p *topology.Process) bool { return p.Cluster == address })]
 }
 
-// crash kills every process that runs a service, starts them again, and waits until they share its shards. Before
+// crashService kills every process that runs a service, starts them again, and waits until they share its shards. Before
 // that, a call may be sent to the holder that has died, and fail with an unknown outcome.
-func (d *Deployment) crash(t *testing.T, service string) {
+func (d *Deployment) crashService(t *testing.T, service string) {
 	t.Helper()
 	replicas := d.Running(service)
 	for _, process := range replicas {

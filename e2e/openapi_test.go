@@ -175,7 +175,7 @@ func TestOpenAPIMountOutlastsItsReplica(t *testing.T) {
 		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": name, "spec": teaSpec, "baseUrl": server.URL}).OK(t)
 	}
 	p.Invoke(t, []string{"revokeCapability"}, Object{"name": "same"}).OK(t) // The two had one record.
-	d.crash(t, "registry")
+	d.crashService(t, "registry")
 	assert.Equal(t, "tea.teasGet", p.search(t, "get a tea")[0])
 	assert.Equal(t, "/teas/export", p.Invoke(t, []string{"tea", "exportAll"}).OK(t).Get("result.uri").String())
 }

@@ -138,7 +138,7 @@ func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
 		waiting := agent.enqueue(t, `async (itx) => (await itx.inbox.append({ type: "late" }))[0].offset`)
 		agent.awaitRun(t, waiting, "queued")
 
-		p.Deployment.crash(t, "registry")
+		p.Deployment.crashService(t, "registry")
 		assert.EqualValues(t, 17, agent.awaitRun(t, waiting, "succeeded").Get("result").Int())
 		for _, run := range started {
 			assert.Contains(t, p.awaitRun(t, run, "failed").Get("error.message").String(), "may have run")

@@ -57,7 +57,7 @@ func TestOwedWorkIsDoneAfterACrash(t *testing.T) {
 			_, err := h.Stream("/timers").Schedule(bounded(t), client.Schedule{Key: "k", Event: client.EventInput{Type: "alarm"}, After: time.Second})
 			require.NoError(t, err)
 
-			p.Deployment.crash(t, "streams")
+			p.Deployment.crashService(t, "streams")
 			firstOfType(t, h.Stream("/rung"), "alarm")
 			requireNext(t, provideInbox(t, h, "later", nil), "letter")
 			assert.Len(t, eventsIn(t, h.Stream("/timers"), "alarm"), 1)
