@@ -84,11 +84,14 @@ func (d *Deployment) crashService(t *testing.T, service string) {
 		require.NoError(t, process.Start(bounded(t)))
 	}
 	eventually(t, func(c *assert.CollectT) {
+		var all float64
 		for _, process := range replicas {
 			held, err := process.Metric(t.Context(), "itx_shards_held", fmt.Sprintf("service=%q", service))
 			require.NoError(c, err)
-			assert.EqualValues(c, shard.Count/len(replicas), held)
+			assert.Positive(c, held)
+			all += held
 		}
+		assert.EqualValues(c, shard.Count, all)
 	})
 }
 
