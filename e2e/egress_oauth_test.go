@@ -54,7 +54,7 @@ func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
 	})
 }
 
-func TestOneSharedCapabilityServesEachCustomerWithItsOwnToken(t *testing.T) {
+func TestOneSharedMountServesEachCustomerWithItsOwnToken(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		const batch = 250
 		customers := map[topology.Shape]int{topology.Single: 5000, topology.Cluster: batch}[p.Deployment.Shape]
@@ -63,10 +63,16 @@ func TestOneSharedCapabilityServesEachCustomerWithItsOwnToken(t *testing.T) {
 			_, _ = fmt.Fprintf(w, `{"access_token": "access-for-%s"}`, strings.TrimPrefix(r.FormValue("refresh_token"), "refresh-for-"))
 		})
 		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
 			_, _ = fmt.Fprint(w, r.Header.Get("Authorization") == "access-for-"+r.URL.Path[1:])
 		})
-		p.Run(t, `async (itx) => { await itx.provideCapability({ name: "crm", capability: itx.fetch }); }`)
-		const call = `const call = async (itx, name) => (await itx.crm(vars.api + "/" + name, { headers: { authorization: 'getSecret("~/token")' } })).json();`
+		p.Run(t, `async (itx) => {
+			const parameters = [{ name: "name", in: "path", required: true, schema: { type: "string" } }];
+			const paths = { "/{name}": { get: { operationId: "isMine", parameters, responses: { 200: { description: "Whether the token is theirs." } } } } };
+			const spec = { openapi: "3.0.0", info: { title: "CRM", version: "1" }, paths };
+			await itx.openapi.mount({ name: "crm", spec, baseUrl: vars.api, headers: { authorization: 'getSecret("~/token")' } });
+		}`, Object{"api": api.URL})
+		const call = `const call = (itx, name) => itx.crm.isMine({ path: { name } });`
 		for first := 0; first < customers; first += batch {
 			served := p.Run(t, `async (itx) => {`+call+`
 				let served = 0, next = vars.first;
@@ -84,8 +90,8 @@ func TestOneSharedCapabilityServesEachCustomerWithItsOwnToken(t *testing.T) {
 			require.EqualValues(t, batch, served.Int())
 		}
 		asCustomer := `async (itx) => {` + call + ` return [await call(itx, "customer-7"), await call(itx, "customer-8")]; }`
-		assert.JSONEq(t, `[true, false]`, p.confinedChild(t, "customer-7").Run(t, asCustomer, Object{"api": api.URL}).Raw)
-		p.confinedChild(t, "stranger").TryRun(t, asCustomer, Object{"api": api.URL}).refused(t, "unknown-secret")
+		assert.JSONEq(t, `[true, false]`, p.confinedChild(t, "customer-7").Run(t, asCustomer).Raw)
+		p.confinedChild(t, "stranger").TryRun(t, asCustomer).refused(t, "unknown-secret")
 		assert.Len(t, tokens.received("Accept"), customers)
 	})
 }
