@@ -25,23 +25,27 @@ const (
 	portsTTL     = time.Minute
 )
 
-// ownPorts knows where itx listens, so that egress never dials it. In a cluster, each process tells a
-// replica of egress, and those tell one another through the store.
+// ownPorts knows where itx listens, so that egress never dials it. In a cluster, each process has a replica of
+// egress record its addresses in the store.
 type ownPorts struct {
 	listeners []netip.AddrPort
 	leases    store.Leases
-	announced atomic.Pointer[[]netip.AddrPort]
 }
 
-func (o *ownPorts) has(address netip.AddrPort) bool {
+// has asks the store each time, since a copy could miss a process that has just become ready.
+func (o *ownPorts) has(ctx context.Context, address netip.AddrPort) (bool, error) {
 	addr := address.Addr().WithZone("").Unmap()
-	if all := o.announced.Load(); all != nil && slices.Contains(*all, netip.AddrPortFrom(addr, address.Port())) {
-		return true
-	}
-	return slices.ContainsFunc(o.listeners, func(l netip.AddrPort) bool {
+	if slices.ContainsFunc(o.listeners, func(l netip.AddrPort) bool {
 		return l.Port() == address.Port() &&
 			(l.Addr() == addr || l.Addr().IsUnspecified() && (addr.IsLoopback() || slices.Contains(hostAddresses(), addr)))
-	})
+	}) {
+		return true, nil
+	}
+	processes, err := o.leases.Replicas(ctx, portsService)
+	text := netip.AddrPortFrom(addr, address.Port()).String()
+	return slices.ContainsFunc(processes, func(process store.Replica) bool {
+		return slices.Contains(strings.Fields(process.Address), text)
+	}), err
 }
 
 func hostAddresses() (addrs []netip.Addr) {
@@ -68,26 +72,15 @@ type portsServer struct {
 // Announce implements [itxv1.PortsServiceServer].
 func (s portsServer) Announce(ctx context.Context, request *itxv1.AnnounceRequest) (*itxv1.AnnounceResponse, error) {
 	process := store.Replica{ID: request.GetProcess(), Address: strings.Join(request.GetAddresses(), " ")}
-	processes, err := s.own.leases.Announce(ctx, portsService, process, portsTTL)
-	if err != nil {
+	if s.own.leases.Announce(ctx, portsService, process, portsTTL) != nil {
 		return nil, errPortsUnrecorded
 	}
-	var all []netip.AddrPort
-	for _, process := range processes {
-		for text := range strings.FieldsSeq(process.Address) {
-			if address, err := netip.ParseAddrPort(text); err == nil {
-				all = append(all, address)
-			}
-		}
-	}
-	s.own.announced.Store(&all)
 	return &itxv1.AnnounceResponse{}, nil
 }
 
 var errPortsUnrecorded error = errs.Unavailable.Errorf("egress has not recorded where this process listens")
 
-// sharePorts keeps this process's addresses announced, and makes it unready until they first are. A replica
-// of egress learns the others' by the same call, so it makes that often.
+// sharePorts keeps this process's addresses announced, and makes it unready until they first are.
 func (s *Server) sharePorts() {
 	request := &itxv1.AnnounceRequest{Process: ident.New("")}
 	for _, l := range s.own.listeners {
@@ -113,7 +106,7 @@ func (s *Server) sharePorts() {
 			_, err := ports.Announce(ctx, request)
 			cancel()
 			recorded.CompareAndSwap(false, err == nil)
-			if pause = portsTTL / 6; err != nil || s.egress != nil {
+			if pause = portsTTL / 6; err != nil {
 				pause = checkEvery
 			}
 		}

@@ -129,7 +129,7 @@ func (h *Holder) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	err := h.release(ctx, func(int) bool { return true })
-	_, withdrawErr := h.leases.Announce(ctx, h.service, h.self, 0)
+	withdrawErr := h.leases.Announce(ctx, h.service, h.self, 0)
 	return errors.Join(err, withdrawErr)
 }
 
@@ -143,7 +143,10 @@ func (h *Holder) round(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, min(h.ttl, time.Minute))
 	defer cancel()
 	began := time.Now()
-	replicas, err := h.leases.Announce(ctx, h.service, h.self, h.ttl)
+	if err := h.leases.Announce(ctx, h.service, h.self, h.ttl); err != nil {
+		return err
+	}
+	replicas, err := h.leases.Replicas(ctx, h.service)
 	if err != nil {
 		return err
 	}

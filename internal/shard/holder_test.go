@@ -40,9 +40,9 @@ type replica struct {
 }
 
 // Announce begins each round.
-func (r *replica) Announce(ctx context.Context, service string, self store.Replica, ttl time.Duration) ([]store.Replica, error) {
+func (r *replica) Announce(ctx context.Context, service string, self store.Replica, ttl time.Duration) error {
 	if r.cutOff.Load() {
-		return nil, errors.New("the store is away")
+		return errors.New("the store is away")
 	}
 	return r.Leases.Announce(ctx, service, self, ttl)
 }

@@ -27,6 +27,10 @@ type Store interface {
 	// The slices are valid only during the visit, which must not use the store.
 	Scan(ctx context.Context, r Range, visit func(key, value []byte) bool) error
 
+	// Size returns the bytes of the keys that start with prefix, and of their values. It takes time in
+	// proportion to their number, and may or may not count what commits meanwhile.
+	Size(ctx context.Context, prefix []byte) (int64, error)
+
 	Leases
 
 	// Close ends all use of the store.
@@ -47,9 +51,11 @@ type Leases interface {
 	// Holders returns the replica that holds each shard of a service, for leases that have not expired.
 	Holders(ctx context.Context, service string) (map[int]string, error)
 
-	// Announce records that a replica of a service is alive for ttl from now, and returns all that
-	// are, by id. A ttl of zero withdraws it.
-	Announce(ctx context.Context, service string, self Replica, ttl time.Duration) ([]Replica, error)
+	// Announce records that a replica of a service is alive for ttl from now. A ttl of zero withdraws it.
+	Announce(ctx context.Context, service string, self Replica, ttl time.Duration) error
+
+	// Replicas returns those of a service that are alive, by id.
+	Replicas(ctx context.Context, service string) ([]Replica, error)
 }
 
 // A Shard is one part of a service's keys.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"compress/zlib"
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -143,7 +144,9 @@ func TestLoopbackNeedsAnAllowanceForTheProject(t *testing.T) {
 func TestNoAllowanceOrRedirectOpensItxsOwnPort(t *testing.T) {
 	own := serve(t, sayOK)
 	f := start(t, func(c *egress.Config) {
-		c.IsOwn = func(to netip.AddrPort) bool { return to.String() == own.Listener.Addr().String() }
+		c.IsOwn = func(_ context.Context, to netip.AddrPort) (bool, error) {
+			return to.String() == own.Listener.Addr().String(), nil
+		}
 	})
 	hop := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, own.URL, http.StatusFound) })
 	requireRefused(t, f.try(get(own.URL)).err, "address-not-allowed")

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -47,7 +46,7 @@ type Config struct {
 	LostMasterKeys []string
 	Allow          []Allowance
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
-	IsOwn func(netip.AddrPort) bool
+	IsOwn outbound.IsOwn
 	Log   *slog.Logger
 }
 

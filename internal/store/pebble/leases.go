@@ -3,7 +3,6 @@ package pebble
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -92,18 +91,24 @@ func (l *leases) Holders(_ context.Context, service string) (map[int]string, err
 }
 
 // Announce implements [store.Leases].
-func (l *leases) Announce(_ context.Context, service string, self store.Replica, ttl time.Duration) ([]store.Replica, error) {
+func (l *leases) Announce(_ context.Context, service string, self store.Replica, ttl time.Duration) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.replicas[service] == nil {
 		l.replicas[service] = map[string]presence{}
 	}
-	now, present := time.Now(), l.replicas[service]
-	present[self.ID] = presence{self, now.Add(ttl)}
-	maps.DeleteFunc(present, func(_ string, p presence) bool { return !p.expires.After(now) })
-	var alive []store.Replica
-	for _, p := range present {
-		alive = append(alive, p.Replica)
+	l.replicas[service][self.ID] = presence{self, time.Now().Add(ttl)}
+	return nil
+}
+
+// Replicas implements [store.Leases].
+func (l *leases) Replicas(_ context.Context, service string) (alive []store.Replica, _ error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, p := range l.replicas[service] {
+		if p.expires.After(time.Now()) {
+			alive = append(alive, p.Replica)
+		}
 	}
 	slices.SortFunc(alive, func(a, b store.Replica) int { return cmp.Compare(a.ID, b.ID) })
 	return alive, nil

@@ -139,6 +139,20 @@ func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value [
 	return iter.Close()
 }
 
+// Size implements [store.Store].
+func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
+	r := store.Prefix(prefix)
+	iter, err := s.db.NewIterWithContext(ctx, &pebble.IterOptions{LowerBound: r.Start, UpperBound: r.End})
+	if err != nil {
+		return 0, err
+	}
+	for ok := iter.First(); ok && ctx.Err() == nil; ok = iter.Next() {
+		value := iter.LazyValue()
+		size += int64(len(iter.Key()) + value.Len())
+	}
+	return size, errors.Join(iter.Close(), ctx.Err())
+}
+
 // Close implements [store.Store].
 func (s *Store) Close() error { return s.db.Close() }
 

@@ -105,19 +105,26 @@ func (s *Store) Holders(ctx context.Context, service string) (map[int]string, er
 }
 
 // Announce implements [store.Leases].
-func (s *Store) Announce(ctx context.Context, service string, self store.Replica, ttl time.Duration) ([]store.Replica, error) {
-	var alive []store.Replica
-	// Each statement is a transaction of its own: as one, two replicas' announcements would conflict.
+func (s *Store) Announce(ctx context.Context, service string, self store.Replica, ttl time.Duration) error {
 	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
-		if _, err := conn.Exec(ctx, announceReplica, service, self.ID, self.Address, self.Draining, ttl); err != nil {
-			return err
-		}
+		_, err := conn.Exec(ctx, announceReplica, service, self.ID, self.Address, self.Draining, ttl)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("announcing a replica: %w", err)
+	}
+	return nil
+}
+
+// Replicas implements [store.Leases]. It forgets those that it finds expired.
+func (s *Store) Replicas(ctx context.Context, service string) (alive []store.Replica, _ error) {
+	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
 		alive = nil
 		rows, _ := conn.Query(ctx, readReplicas, service) // ForEachRow returns the error.
 		var replica store.Replica
 		var current bool
 		read, err := pgx.ForEachRow(rows, []any{&replica.ID, &replica.Address, &replica.Draining, &current}, func() error {
-			if current && (replica.ID != self.ID || ttl > 0) {
+			if current {
 				alive = append(alive, replica)
 			}
 			return nil
@@ -128,7 +135,7 @@ func (s *Store) Announce(ctx context.Context, service string, self store.Replica
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("announcing a replica: %w", err)
+		return nil, readError(ctx, "reading the replicas", err)
 	}
 	// The database's order would depend on its collation.
 	slices.SortFunc(alive, func(a, b store.Replica) int { return cmp.Compare(a.ID, b.ID) })

@@ -117,7 +117,7 @@ func rolledBack(err error) bool {
 		return false
 	}
 	// The classes are of bad data, a broken constraint, a read-only server, a missing table or right, and a limit.
-	return conflict(refusal.Code) || inClass(refusal.Code, "22", "23", "25", "42", "54")
+	return conflict(refusal.Code) || refusal.Code == diskFull || inClass(refusal.Code, "22", "23", "25", "42", "54")
 }
 
 // conflict reports whether a transaction was rolled back because of another.

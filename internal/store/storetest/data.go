@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -108,6 +109,11 @@ func testLongScans(t suite) {
 		writes, want = append(writes, put(key, strconv.Itoa(i))), append(want, key+"="+strconv.Itoa(i))
 	}
 	t.commit(writes...)
+	for prefix, bytes := range map[string]int{"k": len(strings.Join(want, "")) - total, "k0000": 70, "k11999": 11, "j": 0} {
+		size, err := t.store.Size(t.Context(), []byte(prefix))
+		require.NoError(t, err)
+		assert.EqualValues(t, bytes, size, "the size of %s", prefix)
+	}
 	for _, reverse := range []bool{false, true} {
 		for _, n := range []int{1, 2, 127, 128, 129, 640, 10_000, total} {
 			r := everything()

@@ -136,7 +136,8 @@ func (t suite) holders(service string) map[int]string {
 
 func (t suite) announce(service string, self store.Replica, ttl time.Duration) []store.Replica {
 	t.Helper()
-	alive, err := t.store.Announce(t.Context(), service, self, ttl)
+	require.NoError(t, t.store.Announce(t.Context(), service, self, ttl))
+	alive, err := t.store.Replicas(t.Context(), service)
 	require.NoError(t, err)
 	return alive
 }

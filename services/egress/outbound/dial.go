@@ -26,10 +26,13 @@ const (
 // ErrNotSent marks a failure before which nothing of a request can have left.
 var ErrNotSent = errors.New("no connection")
 
+// IsOwn reports whether itx itself listens at an address.
+type IsOwn func(context.Context, netip.AddrPort) (bool, error)
+
 // A Network has the connections of all projects. Projects share them only if they have the same allowances.
 type Network struct {
 	allow []address.Allowance
-	isOwn func(netip.AddrPort) bool
+	isOwn IsOwn
 
 	mu     sync.Mutex
 	routes map[string]*Route // by the allowances that apply, a byte for each
@@ -46,7 +49,7 @@ type Route struct {
 
 // NewNetwork returns a network that reaches public addresses and the allowed ones, but none for which isOwn,
 // which may be nil, is true.
-func NewNetwork(allow []address.Allowance, isOwn func(netip.AddrPort) bool) *Network {
+func NewNetwork(allow []address.Allowance, isOwn IsOwn) *Network {
 	return &Network{allow: allow, isOwn: isOwn, routes: map[string]*Route{}}
 }
 
@@ -85,18 +88,22 @@ func (n *Network) Close() {
 }
 
 func (n *Network) transport(allowed []netip.Prefix) *http.Transport {
-	// Control sees each address that a name resolves to, just before the connection to it is made.
-	dialer := &net.Dialer{Timeout: connectTimeout, Control: func(_, resolved string, _ syscall.RawConn) error {
+	// ControlContext sees each address that a name resolves to, just before the connection to it is made.
+	dialer := &net.Dialer{Timeout: connectTimeout, ControlContext: func(ctx context.Context, _, resolved string, _ syscall.RawConn) error {
 		to, err := netip.ParseAddrPort(resolved)
 		switch {
 		case err != nil:
 			return err
 		case !address.Permitted(to.Addr(), allowed):
 			return errs.Forbidden.Errorf("the host has a private, loopback or link-local address; the operator can allow its range with --egress-allow").Because(AddressRefused)
-		case n.isOwn != nil && n.isOwn(to):
+		case n.isOwn == nil:
+			return nil
+		}
+		own, err := n.isOwn(ctx, to)
+		if own {
 			return errs.Forbidden.Errorf("itx itself listens there, and no request may reach its ports").Because(AddressRefused)
 		}
-		return nil
+		return err
 	}}
 	return &http.Transport{
 		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
