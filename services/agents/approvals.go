@@ -91,7 +91,7 @@ func (a *agent) outcome(ctx context.Context, approval *egressv1.Approval) (strin
 		return fmt.Sprintf("The approval %s expired, and its call was not made.", id), nil
 	}
 	seen, err := a.egress.GetApproval(auth.With(ctx, auth.At(auth.From(a.as(ctx)), scope)), &egressv1.GetApprovalRequest{Ref: scope.GetContext(), Id: id})
-	if isPassing(err) {
+	if errs.IsPassing(err) {
 		return "", err
 	}
 	call, outcome := seen.GetApproval().GetCall(), seen.GetApproval().GetOutcome()

@@ -13,6 +13,7 @@ import (
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/services/agents/model"
 )
@@ -83,7 +84,7 @@ func (s *Service) Chat(ctx context.Context, request *agentsv1.ChatRequest) (*age
 	}
 	s.account(ctx, binding, prompt.Model, reply.Usage, by, agent, auth.Source(caller))
 	err = s.charge(context.WithoutCancel(ctx), projectOf(ctx), payers, &agentsv1.Charged{Agent: agent, Tokens: tokensOf(reply.Usage)})
-	return &agentsv1.ChatResponse{Text: reply.Text(), Usage: reply.Usage, Model: prompt.Model}, unmoved(err)
+	return &agentsv1.ChatResponse{Text: reply.Text(), Usage: reply.Usage, Model: prompt.Model}, shard.Unmoved(err)
 }
 
 // payers returns an agent, which may be "", and those who spawned it, unless one of them has used its budget.

@@ -240,7 +240,7 @@ func (s *Service) DisconnectChannel(ctx context.Context, request *agentsv1.Disco
 		if strings.HasPrefix(secret.String(), ownSecrets(c)) {
 			_, err := s.egress.DeleteSecret(ctx, &egressv1.DeleteSecretRequest{Ref: caller.GetOrigin().GetContext(), Path: secret.String()})
 			if err != nil && !errs.Is(err, errs.NotFound) {
-				return nil, errs.From(unmoved(err)).Prefixf("the connection is gone, and its secret %s is not", secret.String())
+				return nil, errs.From(shard.Unmoved(err)).Prefixf("the connection is gone, and its secret %s is not", secret.String())
 			}
 		}
 	}

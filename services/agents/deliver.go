@@ -86,7 +86,7 @@ func (a *agent) deliver(ctx context.Context, state *agentsv1.AgentState) error {
 	case refused:
 		step.RetryAt = retryAt(out.GetAttempts()+1, again.After)
 		return settle(retry, err)
-	case isPassing(err):
+	case errs.IsPassing(err):
 		return nil // The next step finds it as a crash would have left it.
 	}
 	return settle(failed, errs.From(err))

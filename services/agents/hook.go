@@ -57,7 +57,7 @@ func (i inlet) Hook(ctx context.Context, request *agentsv1.HookRequest) (*agents
 		return &agentsv1.HookResponse{}, nil
 	}
 	// Only what may pass is an error to the sender, which tries again, and turns off a hook that keeps failing.
-	if err = s.arrive(ctx, project, connection, arrival); err != nil && !isPassing(err) {
+	if err = s.arrive(ctx, project, connection, arrival); err != nil && !errs.IsPassing(err) {
 		s.config.Log.Warn("a channel's message was dropped", "project", project, "connection", c.GetName(), "error", err)
 		err = nil
 	}

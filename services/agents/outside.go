@@ -74,7 +74,7 @@ func (o outside) SendMail(ctx context.Context, mail *egressv1.SendMailRequest) e
 	// Allowances name a project by its slug too, which the registry knows.
 	member := auth.Installed(nil, o.project)
 	admitted, err := o.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: member, Ref: o.project})
-	if isPassing(err) {
+	if errs.IsPassing(err) {
 		return &channels.Again{Err: err}
 	}
 	if err == nil {

@@ -88,7 +88,7 @@ func (a *agent) run(ctx context.Context, state *agentsv1.AgentState, call *agent
 		}
 	}()
 	reply, err := a.authority.RunOnce(ctx, request)
-	if err != nil && !isPassing(err) && !errs.Is(err, errs.Conflict) {
+	if err != nil && !errs.IsPassing(err) && !errs.Is(err, errs.Conflict) {
 		return &registryv1.GetRunResponse{ExecutionId: call.GetExecutionId(), State: failed, Error: string(errs.From(err).JSON())}, nil
 	}
 	return reply.GetRun(), err

@@ -24,7 +24,6 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/due"
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/resident"
 	"github.com/itx/itx/internal/rpc"
@@ -188,17 +187,4 @@ func projectOf(ctx context.Context) string { return auth.From(ctx).GetOrigin().G
 func asMember(ctx context.Context, project string) context.Context {
 	origin := &itxv1.Scope{Project: project, Context: project, Base: "/", Lineage: []string{project}}
 	return auth.With(ctx, &itxv1.Envelope{Grant: auth.Installed(nil, project), Origin: origin})
-}
-
-// isPassing reports whether an error says only that a service could not answer.
-func isPassing(err error) bool {
-	return errs.Is(err, errs.Unavailable) || errs.Is(err, errs.Timeout) || errs.Is(err, errs.Internal)
-}
-
-// unmoved returns err so that its call is not routed again, as one that has had an effect must not be.
-func unmoved(err error) error {
-	if errs.Reason(err) == shard.Moved {
-		return errs.Unavailable.Errorf("%s", errs.From(err).Message)
-	}
-	return err
 }

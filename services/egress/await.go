@@ -9,6 +9,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -55,7 +56,7 @@ func (s *Service) waitAtHolder(ctx context.Context, project, id string, send sin
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	if known := errs.From(unmoved(err)); known.Details["approvalId"] == nil {
+	if known := errs.From(shard.Unmoved(err)); known.Details["approvalId"] == nil {
 		if known.Code == errs.Unavailable {
 			known = known.Because(errs.WaitLost)
 		}

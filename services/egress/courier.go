@@ -21,6 +21,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/services/egress/address"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/weburl"
@@ -90,7 +91,7 @@ func (c courier) SendMail(ctx context.Context, mail *egressv1.SendMailRequest) (
 		return nil, err
 	}
 	if err := x.sendMail(to, scheme == "smtps", login, mail); err != nil {
-		return nil, unmoved(x.mailFailure(err, to))
+		return nil, shard.Unmoved(x.mailFailure(err, to))
 	}
 	return &egressv1.SendMailResponse{}, nil
 }

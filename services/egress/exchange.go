@@ -16,6 +16,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/services/egress/outbound"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/scrub"
@@ -91,7 +92,7 @@ type stop struct {
 func (x *exchange) run(r *request) (_ *response, _ *stop, err error) {
 	defer func() {
 		if err != nil && x.sent {
-			err = unmoved(x.scrubbed(err))
+			err = shard.Unmoved(x.scrubbed(err))
 		}
 	}()
 	set, err := x.project.ruleSet()

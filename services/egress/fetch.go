@@ -3,6 +3,7 @@ package egress
 import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/shard"
 )
 
 // Fetch implements [egressv1.EgressServiceServer].
@@ -37,7 +38,7 @@ func (s *Service) Fetch(stream egressv1.EgressService_FetchServer) error {
 		err = s.holdAndWait(ctx, record, stopped.rule.GetTimeoutMs(), func(part *egressv1.AwaitResponse) error { return stream.Send(part.GetResponse()) })
 	}
 	if x.sent {
-		return unmoved(err)
+		return shard.Unmoved(err)
 	}
 	return err
 }

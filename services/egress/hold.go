@@ -10,6 +10,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
 )
 
 // maxHeldBytes bounds the body or the arguments of a held call, and what is journaled of its outcome.
@@ -28,7 +29,7 @@ func (x *exchange) heldRequest(held *stop) (*egressv1.ApprovalRecord, error) {
 	if held.upload != nil {
 		var err error
 		if body, err = io.ReadAll(io.LimitReader(held.upload, maxHeldBytes+1)); err != nil {
-			return nil, unmoved(err)
+			return nil, shard.Unmoved(err)
 		}
 		options.LiteralBody = true
 	}

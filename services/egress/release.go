@@ -29,12 +29,7 @@ const unattendedRead = 10 * time.Second
 var errOutcomeUnknown = errs.Conflict.Errorf("the server stopped while it made the approved call, which may or may not have taken effect; it will not be made again").Because("outcome-unknown")
 
 func failure(kind string, err error) *egressv1.Outcome {
-	return &egressv1.Outcome{Kind: kind, Error: string(errs.From(unmoved(err)).JSON())}
-}
-
-// isPassing reports whether an error says only that a service could not answer.
-func isPassing(err error) bool {
-	return errs.Is(err, errs.Unavailable) || errs.Is(err, errs.Timeout) || errs.Is(err, errs.Internal)
+	return &egressv1.Outcome{Kind: kind, Error: string(errs.From(shard.Unmoved(err)).JSON())}
 }
 
 // release makes an approved call, at most once: that it is going out is synced before it does.
@@ -60,7 +55,7 @@ func (s *Service) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.
 	}
 	caller := record.GetCaller()
 	// The call has passed its guards, so no path is given.
-	if _, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), CheckToken: true}); isPassing(err) {
+	if _, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), CheckToken: true}); errs.IsPassing(err) {
 		return err
 	} else if err != nil {
 		return s.refuse(ctx, d, id, failure(failed, errs.Forbidden.Errorf("the call was approved and not made, since its grant no longer stands: %v", errs.From(err)).Because("grant-ended")))
@@ -114,7 +109,7 @@ func (s *Service) releaseCall(record *egressv1.ApprovalRecord, end *delivery) *e
 		Caller: record.GetCaller(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath(), Args: a.GetCall().GetArgs(),
 		GuardIds: a.GetGates(), ProvisionId: record.GetProvisionId(),
 	})
-	if isPassing(err) {
+	if errs.IsPassing(err) {
 		return failure(unknown, err)
 	} else if err != nil {
 		return failure(failed, err)

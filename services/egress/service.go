@@ -192,11 +192,3 @@ func route(ctx context.Context, request proto.Message) (string, error) {
 	}
 	return auth.From(ctx).GetOrigin().GetProject(), nil
 }
-
-// unmoved returns err so that its call is not routed again, as one that has had an effect must not be.
-func unmoved(err error) error {
-	if errs.Reason(err) == shard.Moved {
-		return errs.Unavailable.Errorf("%s", errs.From(err).Message)
-	}
-	return err
-}
