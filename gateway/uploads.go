@@ -8,26 +8,20 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/rpc"
-
 	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/fair"
+	"github.com/itx/itx/internal/rpc"
 )
 
-const (
-	// smallBody is the size of a body that is read without asking whose it is.
-	smallBody  = 64 << 10
-	uploadTime = 5 * time.Minute
-)
+const uploadTime = 5 * time.Minute
 
 // uploads bound the memory that the bodies of requests take.
 type uploads struct {
-	gate    fair.Gate
+	shares  *rpc.Uploads
 	doorman rpc.Doorman
 }
 
 func newUploads(conn grpc.ClientConnInterface) *uploads {
-	return &uploads{fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: 30 * time.Second}, rpc.NewDoorman(conn)}
+	return &uploads{rpc.NewUploads(), rpc.NewDoorman(conn)}
 }
 
 // An owner returns whose share a large body counts against, or refuses it.
@@ -44,21 +38,17 @@ func (u *uploads) bearer(ctx context.Context) owner {
 // reserve waits until there is room for a body of a size, which is -1 if it is not known. The body counts as its
 // owner's until done is called.
 func (u *uploads) reserve(ctx context.Context, size, limit int64, of owner) (done func(), err error) {
-	if size >= 0 && size <= smallBody {
+	if size >= 0 && size <= rpc.SmallUpload {
 		return func() {}, nil
 	}
 	if size < 0 || size > limit {
 		size = limit
 	}
 	key, err := of()
-	units := int((size-1)>>20) + 1
-	if err == nil {
-		err = u.gate.Enter(ctx, key, units)
-	}
 	if err != nil {
 		return func() {}, err
 	}
-	return func() { u.gate.Leave(key, units) }, nil
+	return u.shares.Reserve(ctx, key, size)
 }
 
 // read returns a request's body, after it has reserved room for it.
@@ -74,7 +64,7 @@ func (u *uploads) read(w http.ResponseWriter, r *http.Request, limit int64, of o
 	if done, err = u.reserve(r.Context(), size, limit, of); err != nil {
 		return nil, done, err
 	}
-	if size < 0 || size > smallBody {
+	if size < 0 || size > rpc.SmallUpload {
 		connection := http.NewResponseController(w)
 		_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // Both versions of HTTP have one.
 		defer connection.SetReadDeadline(time.Time{})              //nolint:errcheck // Likewise.

@@ -11,7 +11,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
@@ -19,8 +18,10 @@ import (
 
 // Flow-control windows. Fixed ones spare the pings that would estimate them.
 const (
-	streamWindow = 4 << 20
-	connWindow   = 16 << 20
+	// requestWindow is what a call may send before it is read. A larger message opens the window as it is read.
+	requestWindow = 1 << 20
+	streamWindow  = 4 << 20
+	connWindow    = 16 << 20
 )
 
 // ErrDraining is what ends a lasting call when its server is stopping.
@@ -36,6 +37,7 @@ type port struct {
 	users   grpc.ClientConnInterface
 	public  []*grpc.ServiceDesc
 	doorman Doorman
+	uploads *Uploads
 	// cluster, if set, serves the calls that carry the cluster's token.
 	cluster *Channel
 }
@@ -68,6 +70,7 @@ type entry struct {
 	conn    grpc.ClientConnInterface
 	options []grpc.CallOption
 	user    bool
+	share   string // that a user's call counts against
 }
 
 func (p port) accept(ctx context.Context, public bool) (context.Context, entry, error) {
@@ -83,7 +86,8 @@ func (p port) accept(ctx context.Context, public bool) (context.Context, entry, 
 func (p port) admit(ctx context.Context, public bool) (context.Context, entry, error) {
 	ctx, call, err := p.accept(ctx, public)
 	if err == nil && call.user {
-		if _, refusal := p.doorman(ctx); errs.Is(refusal, errs.Unauthenticated) {
+		grant, refusal := p.doorman(ctx)
+		if call.share = ShareOf(grant); errs.Is(refusal, errs.Unauthenticated) {
 			err = errs.From(refusal)
 		}
 	}
@@ -100,11 +104,11 @@ func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInf
 }
 
 func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
-	p.doorman = NewDoorman(p.users)
+	p.doorman, p.uploads = NewDoorman(p.users), NewUploads()
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.UnaryInterceptor(p.checkPeer),
-		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticStreamWindowSize(requestWindow),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.NumStreamWorkers(uint32(64 * runtime.GOMAXPROCS(0))), //nolint:gosec // Small.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 7 * time.Second}),
@@ -139,13 +143,16 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 			return nil, err
 		}
 		request, reply := m.input.New().Interface(), m.output.New().Interface()
-		if err := decode(request); err != nil {
+		done := func() {}
+		if call.user {
+			done, err = p.uploads.receive(ctx, call.share, request, decode)
+		} else {
+			err = decode(request)
+		}
+		if err != nil {
 			return nil, err
 		}
-		// A shared port takes the larger messages of peers.
-		if call.user && p.cluster != nil && proto.Size(request) > MaxMessageBytes {
-			return nil, ErrTooLarge
-		}
+		defer done()
 		return reply, call.conn.Invoke(ctx, m.name, request, reply, call.options...)
 	}
 }
