@@ -1,17 +1,17 @@
 // Package due runs the work that a service owes: deliveries, timers, expiries and the like.
 //
 // Work is committed to an index with its cause. Taking a shard reads that index, and a shard with no
-// work has no goroutine and no timer.
+// work has no goroutine and no timer. One project's work, however much or slow, leaves room for that of others.
 package due
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/fair"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/wait"
 )
@@ -23,7 +23,13 @@ type Handler func(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due
 const (
 	pageSize = 256
 	// backlog bounds the work that a runner has in memory. The rest waits in the index.
-	backlog = 4096
+	backlog = 8192
+	// readAhead is how much of one kind of a project's work is in memory beyond what may run.
+	readAhead = 256
+	// projectsAtOnce is how many times one project's share of a kind of work may run in all.
+	projectsAtOnce = 16
+	// postponeFor is how long work waits after there was no room for its commit.
+	postponeFor = 10 * time.Second
 )
 
 // A Runner runs the due work of the shards that one replica of a service holds.
@@ -35,6 +41,7 @@ type Runner struct {
 
 	mu     sync.Mutex
 	shards [shard.Count]*agenda
+	queues map[queueKey]*queue
 	busy   int // goroutines that read the index or do work
 	owed   int // those of them that Settle waits for
 	quiet  wait.Bell
@@ -42,8 +49,19 @@ type Runner struct {
 
 type kind struct {
 	handle Handler
-	slots  chan struct{}
+	slots  *fair.Gate
 }
+
+// A queue is one kind of one project's work. The runner's mutex guards it.
+type queue struct {
+	loaded int
+	// left has, for each shard where due work was left in the index, the time of the first.
+	left map[*agenda]int64
+}
+
+type queueKey struct{ kind, namespace string }
+
+func queueOf(work *streamsv1.Due) queueKey { return queueKey{work.GetKind(), work.GetNamespace()} }
 
 // An agenda is what a runner knows of one shard. The runner's mutex guards it.
 type agenda struct {
@@ -60,12 +78,12 @@ type key struct {
 
 // NewRunner returns a runner with no handlers.
 func NewRunner(journal streamsv1.JournalServiceClient, log *slog.Logger) *Runner {
-	return &Runner{journal: journal, log: log, kinds: map[string]kind{}, backlog: make(chan struct{}, backlog)}
+	return &Runner{journal: journal, log: log, kinds: map[string]kind{}, queues: map[queueKey]*queue{}, backlog: make(chan struct{}, backlog)}
 }
 
-// Handle sets the handler of a kind of work, and how many of it run at once. Call it before Take.
+// Handle sets the handler of a kind of work, and how many of it run at once for one project. Call it before Take.
 func (r *Runner) Handle(name string, atOnce int, handle Handler) {
-	r.kinds[name] = kind{handle, make(chan struct{}, atOnce)}
+	r.kinds[name] = kind{handle, &fair.Gate{What: name, Total: projectsAtOnce * atOnce, PerKey: atOnce, Patience: time.Hour}}
 }
 
 // Take starts on the work of a shard, beginning with what its last holder had in progress.
@@ -77,7 +95,7 @@ func (r *Runner) Take(tenure *shard.Tenure) {
 		old.timer.Stop()
 	}
 	r.shards[tenure.Index] = a
-	r.spawn(true, func() { r.scan(a, nil) })
+	r.spawn(true, func() { r.scan(a, nil, queueKey{}) })
 }
 
 // Notify tells the runner of work that was just committed.
@@ -154,82 +172,8 @@ func (r *Runner) wakeAt(a *agenda, at int64) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		a.next = 0
-		r.spawn(false, func() { r.scan(a, &streamsv1.Due{At: 1}) })
+		r.spawn(false, func() { r.scan(a, &streamsv1.Due{At: 1}, queueKey{}) })
 	})
-}
-
-// scan starts the work after a place in the index that is due, and sets the timer for the first that is not.
-func (r *Runner) scan(a *agenda, after *streamsv1.Due) {
-	ctx, fence := a.tenure.Context(), a.tenure.Proto()
-	for limit := int32(8); ; limit = pageSize {
-		var page *streamsv1.ReadDueResponse
-		r.persist(ctx, "reading due work", func() (err error) {
-			page, err = r.journal.ReadDue(ctx, &streamsv1.ReadDueRequest{Service: fence.GetService(), Shard: fence.GetShard(), After: after, Limit: limit})
-			return err
-		})
-		for _, after = range page.GetDue() {
-			if !r.admit(ctx, a, after) {
-				return
-			}
-		}
-		if len(page.GetDue()) < int(limit) {
-			return
-		}
-	}
-}
-
-// admit starts work if it is due, and reports whether the scan is to go on.
-func (r *Runner) admit(ctx context.Context, a *agenda, work *streamsv1.Due) bool {
-	isDue := work.GetAt() <= time.Now().UnixMilli()
-	if isDue {
-		select {
-		case r.backlog <- struct{}{}:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if isDue {
-		r.start(a, work)
-	} else {
-		r.wakeAt(a, work.GetAt())
-	}
-	return isDue
-}
-
-// start runs work unless it is running. The caller holds the mutex and a place in the backlog.
-func (r *Runner) start(a *agenda, work *streamsv1.Due) {
-	id := key{work.GetAt(), work.GetKind(), work.GetNamespace(), work.GetSubject()}
-	if a.running[id] {
-		<-r.backlog
-		return
-	}
-	a.running[id] = true
-	r.spawn(work.GetAt() == 0, func() {
-		ctx := a.tenure.Context()
-		r.persist(ctx, work.GetKind(), func() error { return r.do(ctx, a.tenure, work) })
-		<-r.backlog
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(a.running, id)
-	})
-}
-
-func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
-	k, ok := r.kinds[work.GetKind()]
-	if !ok {
-		return fmt.Errorf("no handler for work of the kind %q", work.GetKind())
-	}
-	select {
-	case k.slots <- struct{}{}:
-		defer func() { <-k.slots }()
-	case <-ctx.Done():
-	}
-	if err := tenure.Check(); err != nil {
-		return err
-	}
-	return k.handle(ctx, tenure, work)
 }
 
 // persist calls attempt until it succeeds or ctx ends.

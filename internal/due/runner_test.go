@@ -73,11 +73,16 @@ func (s *service) handle(ctx context.Context, tenure *shard.Tenure, work *stream
 	return err
 }
 
-func (s *service) owe(at time.Time, subjects ...string) (works []*streamsv1.Due) {
+func (s *service) owe(at time.Time, subjects ...string) []*streamsv1.Due {
+	return s.oweFor("p", at, subjects...)
+}
+
+// oweFor owes a project's work, on the one shard.
+func (s *service) oweFor(project string, at time.Time, subjects ...string) (works []*streamsv1.Due) {
 	tenure, err := s.holder.Tenure("p")
 	require.NoError(s, err)
 	for _, subject := range subjects {
-		works = append(works, tenure.Due(at, "work", "p", subject))
+		works = append(works, tenure.Due(at, "work", project, subject))
 	}
 	_, err = s.node.Journal.Commit(s.Context(), &streamsv1.CommitRequest{Namespace: "p", Path: "/s", Due: works})
 	require.NoError(s, err)
@@ -140,19 +145,24 @@ func TestWorkThatFailsIsTriedAgainAndNeverTwiceAtOnce(t *testing.T) {
 	})
 }
 
-func TestMoreWorkThanFitsInMemoryIsAllDone(t *testing.T) {
+func TestAFloodOfWorkIsAllDoneAndDelaysNoOtherProject(t *testing.T) {
 	withService(t, func(s *service) {
 		var running atomic.Int32
 		s.do = func(ctx context.Context) error {
 			defer running.Add(-1)
-			assert.LessOrEqual(s, running.Add(1), int32(atOnce))
+			assert.LessOrEqual(s, running.Add(1), int32(atOnce+1))
 			return wait.For(ctx, time.Second)
 		}
-		subjects := make([]string, 4500)
+		subjects := make([]string, 9000)
 		for i := range subjects {
 			subjects[i] = strconv.Itoa(i)
 		}
 		s.owe(s.began, subjects...)
-		assert.Len(s, s.after(time.Hour), len(subjects))
+		s.oweFor("other", s.began, "now")
+		s.oweFor("other", s.began.Add(10*time.Second), "soon")
+		finished := s.after(time.Duration(2*len(subjects)/atOnce) * time.Second)
+		assert.Zero(s, len(subjects)+2-len(finished), "pieces of work that were not done")
+		assert.Equal(s, []time.Duration{time.Second, 11 * time.Second}, append(finished["now"], finished["soon"]...))
+		assert.Less(s, s.node.Store.Reads.Load(), int64(len(subjects)/10))
 	})
 }

@@ -96,6 +96,18 @@ const WaitLost = "wait-lost"
 // NotSent is the reason of an error before which nothing reached the other side, so that trying again is safe.
 const NotSent = "not-sent"
 
+// The reasons of a write that was refused for lack of room.
+const (
+	DiskFull  = "disk-full"
+	OverQuota = "over-quota"
+)
+
+// NoRoom reports whether err refused a write until someone makes room.
+func NoRoom(err error) bool {
+	reason := Reason(err)
+	return reason == DiskFull || reason == OverQuota
+}
+
 // Reason returns what [Error.Because] gave err, or "".
 func Reason(err error) string {
 	var reason string

@@ -32,7 +32,6 @@ type node struct {
 	// that was saved, are then in used and saved, in Unix milliseconds.
 	mortal      bool
 	used, saved atomic.Int64
-	queued      chan struct{} // of a project: has an item for each queued run that is running
 }
 
 var errNoContext = errors.New("no such context")
@@ -116,7 +115,7 @@ func (s *Service) load(ctx context.Context, tenure *shard.Tenure, project, id st
 		}
 		if n.created.GetParent() == "" {
 			n.scope = &itxv1.Scope{Project: project, Context: id, Base: "/", Lineage: []string{id}, Slug: n.created.GetName()}
-			n.project, n.queued = n, make(chan struct{}, queuedAtOnce)
+			n.project = n
 			return n, nil
 		}
 		if n.parent, err = s.load(ctx, tenure, project, n.created.GetParent()); err != nil {

@@ -28,15 +28,6 @@ func enqueue(n *node, id string, commit *streamsv1.CommitRequest) {
 
 // startQueued runs a queued script, at most once: the event that says that it started ends this work.
 func (s *Service) startQueued(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
-	project, err := s.find(ctx, work.GetNamespace(), work.GetNamespace())
-	if err == nil {
-		select {
-		case project.queued <- struct{}{}:
-			defer func() { <-project.queued }()
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
 	n, id, events, err := s.runOf(ctx, work)
 	if err != nil {
 		return err

@@ -165,7 +165,7 @@ func New(config Config) (*Service, error) {
 	s.journal.Due.Handle(sweepWork, 4, s.sweep)
 	s.journal.Due.Handle(tokenWork, 16, s.expireToken)
 	s.journal.Due.Handle(runWork, 16, s.checkRun)
-	s.journal.Due.Handle(queueWork, 2048, s.startQueued)
+	s.journal.Due.Handle(queueWork, queuedAtOnce, s.startQueued)
 	config.Shards.OnTaken(s.journal.Due.Take)
 	return s, nil
 }
