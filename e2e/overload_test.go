@@ -42,13 +42,14 @@ func TestALargeRequestIsNotReadForAStranger(t *testing.T) {
 	})
 }
 
-func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
+func TestAFullDiskOrProjectRefusesWritesAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, topology.Config{Shape: topology.Single})
 	p, server := d.NewProject(t), d.Gateway(0)
 	write := func() Reply { return p.Post(t, p.streamURL("/s:append"), Object{"events": []Object{{"type": "t"}}}) }
 	write().OK(t)
 	p.Invoke(t, []string{"extend"}, Object{"name": "spare"}).OK(t)
+	token := p.Post(t, "/v1/contexts/"+p.ID+"/tokens", Object{}).OK(t)
 
 	args := server.Args
 	server.Args = append(slices.Clip(args), "--disk-reserve", fmt.Sprint(1<<30))
@@ -57,8 +58,18 @@ func TestAFullDiskRefusesWritesAndLosesNothing(t *testing.T) {
 	p.TryRun(t, `async () => 1`).Fails(t, errs.LimitExceeded, "disk is full")
 	assert.EqualValues(t, 1, p.Get(t, p.streamURL("/s")).OK(t).Get("headOffset").Int())
 	p.Invoke(t, []string{"contexts", "delete"}, "spare").OK(t)
+	p.Invoke(t, []string{"tokens", "revoke"}, token.Get("id").String()).OK(t)
 
-	server.Args = args
+	server.Args = append(slices.Clip(args), "--project-quota", "1")
 	require.NoError(t, server.Restart(t.Context()))
 	assert.EqualValues(t, 2, write().OK(t).Get("events.0.offset").Int())
+
+	p.Run(t, `async (itx) => {
+		const hog = await itx.extend({ name: "hog" });
+		await hog.streams.get("bulk").append(...[1, 2].map(() => ({ type: "t", payload: "x".repeat(600000) })));
+	}`)
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, errs.OverQuota, write().Get("details.reason").String()) })
+	d.NewProject(t).Run(t, `async () => 1`)
+	p.Invoke(t, []string{"contexts", "delete"}, "hog").OK(t)
+	eventually(t, func(c *assert.CollectT) { write().OK(c) })
 }

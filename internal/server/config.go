@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/store/pebble"
 	"github.com/itx/itx/services/egress"
 )
 
@@ -55,6 +57,8 @@ type Config struct {
 	MaxRate int
 	// DiskReserve is the free space, in MiB, below which a data folder takes no more. Zero means the default.
 	DiskReserve int
+	// ProjectQuota is how many MiB a project may store. Zero means the default.
+	ProjectQuota int
 	// TLSCert and TLSKey make every port serve TLS. TLSCA has the roots by which peers are trusted.
 	TLSCert, TLSKey, TLSCA string
 	Version                string
@@ -87,8 +91,8 @@ func (c *Config) Check() error {
 		return err
 	}
 	switch {
-	case c.MaxRate < 0 || c.DiskReserve < 0:
-		return errors.New("--max-rate and --disk-reserve cannot be negative")
+	case c.MaxRate < 0 || c.DiskReserve < 0 || c.ProjectQuota < 0:
+		return errors.New("--max-rate, --disk-reserve and --project-quota cannot be negative")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.OneMachine():
@@ -114,6 +118,21 @@ func (c *Config) checkOneMachine() error {
 		return errors.New("--redis, --peer and --advertise are for a cluster, which needs --store postgres://…")
 	}
 	return nil
+}
+
+// clusterQuota is a project's quota in a database, whose room itx cannot see.
+const clusterQuota = 100 << 30
+
+// quota returns how many bytes a project may store.
+func (c *Config) quota() (int64, error) {
+	switch {
+	case c.ProjectQuota > 0:
+		return min(int64(c.ProjectQuota), math.MaxInt64>>21) << 20, nil
+	case c.Data == nil:
+		return clusterQuota, nil
+	}
+	_, disk, err := pebble.Room(string(c.Data.Dir))
+	return int64(disk / 2), err //nolint:gosec // Half fits.
 }
 
 // targets returns the gRPC targets of each service that runs elsewhere.

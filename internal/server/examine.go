@@ -63,7 +63,7 @@ func ExamineFolder(dir datadir.Dir) (findings []Finding, used bool) {
 	if _, err := os.Stat(dir.Path(storeFolder)); errors.Is(err, fs.ErrNotExist) {
 		return []Finding{Found("data folder", nil, "%s has no data yet; `itx serve` makes it", dir)}, false
 	}
-	free, err := pebble.FreeBytes(string(dir))
+	free, _, err := pebble.Room(string(dir))
 	if err == nil && free < pebble.DefaultReserve {
 		err = fmt.Errorf("%s has only %s free, so writes are refused", dir, humanize.IBytes(free))
 	}

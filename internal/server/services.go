@@ -154,7 +154,11 @@ func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(con
 	if s.config.Data != nil {
 		lanes = 1
 	}
-	service, err := streams.New(streams.Config{Store: s.store, Shards: holder, Conn: tail.Resuming(s.channel), Lanes: lanes, Log: s.config.Log})
+	quota, err := s.config.quota()
+	if err != nil {
+		return nil, err
+	}
+	service, err := streams.New(streams.Config{Store: s.store, Shards: holder, Conn: tail.Resuming(s.channel), Lanes: lanes, Quota: quota, Log: s.config.Log})
 	if err != nil {
 		return nil, err
 	}

@@ -98,6 +98,8 @@ func Prefix(p []byte) Range {
 type Batch struct {
 	Fences []Fence
 	Writes []Write
+	// Essential lets the batch use room that the store keeps from others.
+	Essential bool
 }
 
 // A Write deletes the range from Key to End if End is set, else deletes Key if Value is nil, and else

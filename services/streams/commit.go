@@ -22,6 +22,7 @@ type commit struct {
 	writes  []store.Write
 	fences  []store.Fence // beside the stream's own
 	intent  intent
+	upkeep  bool // with no events, it only replaces a record of the service's own
 	// check, if set, may refuse the commit as it is planned. It sees the memory that earlier groups left.
 	check func() error
 	// applied, if set, updates the stream's memory once the commit is synced. It runs under the stream's
@@ -33,6 +34,7 @@ type commit struct {
 	// What planning made of it.
 	events []*streamsv1.Event // one for each input
 	fresh  []*streamsv1.Event // those that are not repeats
+	bytes  int                // of its keys and values
 	void   bool               // it changes nothing
 	err    error
 }
@@ -51,7 +53,11 @@ func (c *commit) size() (bytes int) {
 	for _, input := range c.inputs {
 		bytes += sizeOf(input)
 	}
-	for _, write := range c.writes {
+	return bytes + sizeOfWrites(c.writes)
+}
+
+func sizeOfWrites(writes []store.Write) (bytes int) {
+	for _, write := range writes {
 		bytes += len(write.Key) + len(write.Value)
 	}
 	return bytes
@@ -148,13 +154,14 @@ func (l *lane) take() []*commit {
 	return group
 }
 
-// commit writes a group as one batch. A commit with a stale fence fails alone: the rest are planned again.
+// commit writes a group as one batch. A commit with a stale fence, or for which there is no room, fails alone: the
+// rest are planned again.
 func (l *lane) commit(group []*commit) {
 	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
 	defer cancel()
-	for careful := false; ; {
+	for mode := hasty; ; {
 		group = reject(group, func(c *commit) error { return c.stream.tenure.Check() })
-		batch, err := l.plan.build(ctx, l.service.store, group, careful)
+		batch, err := l.plan.build(ctx, l.service.store, group, mode)
 		if err != nil {
 			err = errors.Join(store.ErrNotCommitted, err)
 		} else if len(batch.Writes) > 0 {
@@ -165,8 +172,12 @@ func (l *lane) commit(group []*commit) {
 		case err == nil:
 			l.service.publish(group)
 			return
-		case errors.Is(err, store.ErrExists) && !careful:
-			careful = true
+		case errors.Is(err, store.ErrExists) && mode == hasty:
+			mode = careful
+			continue
+		case errors.Is(err, store.ErrFull) && mode != frugal:
+			l.service.log.Error("the disk is full, and writes are refused")
+			mode = frugal
 			continue
 		case !isStale:
 			l.fail(group, err)
@@ -198,11 +209,13 @@ func (c *commit) fencedBy(stale []store.Fence) error {
 	return nil
 }
 
+var errDiskFull error = errs.LimitExceeded.Errorf("the server's disk is full, and nothing was stored; free some space, or delete contexts or projects").Because(errs.DiskFull)
+
 func (l *lane) fail(group []*commit, cause error) {
 	l.service.log.Error("a commit failed", "error", cause, "commits", len(group))
 	for _, c := range group {
 		if errors.Is(cause, store.ErrFull) {
-			c.done(nil, errs.LimitExceeded.Errorf("the server's disk is full, and nothing was stored; free some space, or delete contexts or projects").Because("disk-full"))
+			c.done(nil, errDiskFull)
 			continue
 		}
 		if errors.Is(cause, store.ErrNotCommitted) {
@@ -225,6 +238,7 @@ func (s *Service) publish(group []*commit) {
 			continue
 		}
 		st := c.stream
+		st.meter.count(c.bytes)
 		st.mu.Lock()
 		st.owed = st.draft.owed
 		if c.applied != nil {

@@ -84,7 +84,7 @@ func (s *Service) startDelivery(st *stream, sub *subscription) {
 	ctx, interrupt := context.WithCancel(st.tenure.Context())
 	sub.interrupt = interrupt
 	st.running++
-	s.deliveries.Go(func() {
+	s.background.Go(func() {
 		(&delivery{Service: s, stream: st, sub: sub}).run(ctx)
 		interrupt()
 		st.mu.Lock()
@@ -172,11 +172,11 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 	}
 }
 
-// blameless reports whether an attempt failed because its receiver is offline or itx itself is in trouble.
+// blameless reports whether an attempt failed because its receiver is offline, or itx itself is in trouble or full.
 // Such an attempt brings no halt nearer.
 func blameless(receiver *streamsv1.Receiver, err error) bool {
 	reason := errs.Reason(err)
-	return errs.Is(err, errs.Unavailable) && (reason == offline || reason == rpc.ServiceAway || receiver.GetStream() != "")
+	return errs.NoRoom(err) || errs.Is(err, errs.Unavailable) && (reason == offline || reason == rpc.ServiceAway || receiver.GetStream() != "")
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {

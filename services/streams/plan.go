@@ -14,6 +14,7 @@ import (
 // A plan turns a group of commits into one batch: it gives events their offsets, and finds repeats.
 type plan struct {
 	serial uint64
+	mode   mode
 	now    *timestamppb.Timestamp
 	batch  *store.Batch
 	fenced map[store.Fence]bool
@@ -35,18 +36,29 @@ type draft struct {
 
 var platformSource = &streamsv1.Source{Kind: "platform"}
 
-// build plans a group. Nearly every idempotency key is new, so unless it is careful it does not look for
-// them, and has the store refuse the batch if one is not.
-func (p *plan) build(ctx context.Context, from store.Store, group []*commit, careful bool) (*store.Batch, error) {
+// A mode is what a plan assumes.
+type mode int
+
+const (
+	// hasty does not look for idempotency keys, nearly all of which are new. The store refuses the batch if one is not.
+	hasty mode = iota
+	careful
+	// frugal is careful on a full disk, and takes only essential commits.
+	frugal
+)
+
+// build plans a group.
+func (p *plan) build(ctx context.Context, from store.Store, group []*commit, mode mode) (*store.Batch, error) {
 	p.serial++
+	p.mode = mode
 	p.now = timestamppb.New(time.Now().Truncate(time.Millisecond))
-	p.batch = &store.Batch{Writes: make([]store.Write, 0, 2*len(group))}
+	p.batch = &store.Batch{Writes: make([]store.Write, 0, 2*len(group)), Essential: mode == frugal}
 	p.fenced, p.keyed = map[store.Fence]bool{}, make(map[eventKey]*streamsv1.Event, len(group))
 	defer func() { p.batch, p.keyed = nil, nil }()
 	var keys []eventKey
 	for _, c := range group {
 		for _, input := range c.inputs {
-			if key := input.GetIdempotencyKey(); key != "" && careful {
+			if key := input.GetIdempotencyKey(); key != "" && mode != hasty {
 				keys = append(keys, eventKey{c.stream, key})
 			}
 		}
@@ -55,8 +67,8 @@ func (p *plan) build(ctx context.Context, from store.Store, group []*commit, car
 		return nil, err
 	}
 	for _, c := range group {
-		if p.add(c); c.err != nil && !careful {
-			return p.build(ctx, from, group, true) // It may be a repeat, and no conflict.
+		if p.add(c); c.err != nil && mode == hasty {
+			return p.build(ctx, from, group, careful) // It may be a repeat, and no conflict.
 		}
 	}
 	return p.batch, nil
@@ -109,6 +121,11 @@ func (p *plan) add(c *commit) {
 	if c.err != nil || c.void {
 		return
 	}
+	if c.err = p.checkRoom(c); c.err != nil {
+		p.unplace(c)
+		return
+	}
+	first := len(p.batch.Writes)
 	if d.head == 0 && len(c.fresh) > 0 {
 		p.batch.Put(indexKey(st.namespace, st.path), appendNumber(nil, p.now.AsTime().UnixMilli()))
 	}
@@ -120,6 +137,7 @@ func (p *plan) add(c *commit) {
 		d.head = event.GetOffset()
 	}
 	p.batch.Writes = append(p.batch.Writes, c.writes...)
+	c.bytes = sizeOfWrites(p.batch.Writes[first:])
 	switch {
 	case c.intent == rests, c.intent == erases:
 		p.batch.Delete(dueKey(st.deliveryDue()))
@@ -132,6 +150,17 @@ func (p *plan) add(c *commit) {
 	for _, fence := range c.fences {
 		p.fence(fence)
 	}
+}
+
+func (p *plan) checkRoom(c *commit) error {
+	err := errDiskFull
+	if p.mode != frugal {
+		err = c.stream.meter.check()
+	}
+	if err == nil || c.essential() {
+		return nil
+	}
+	return err
 }
 
 func (p *plan) fence(f store.Fence) {
@@ -160,14 +189,18 @@ func (p *plan) place(c *commit) (err error) {
 			}
 		}
 		if c.events[i], err = event, conflict(input, event); err != nil {
-			for _, unplaced := range c.fresh {
-				delete(p.keyed, eventKey{c.stream, unplaced.GetIdempotencyKey()})
-			}
-			c.events, c.fresh = nil, nil
+			p.unplace(c)
 			return err
 		}
 	}
 	return nil
+}
+
+func (p *plan) unplace(c *commit) {
+	for _, event := range c.fresh {
+		delete(p.keyed, eventKey{c.stream, event.GetIdempotencyKey()})
+	}
+	c.events, c.fresh = nil, nil
 }
 
 func conflict(input *streamsv1.EventInput, event *streamsv1.Event) error {

@@ -34,11 +34,16 @@ type Config struct {
 	Conn grpc.ClientConnInterface
 	// Lanes is the number of groups that may be committing at once.
 	Lanes int
+	// Quota is how many bytes a project may store. Zero means any.
+	Quota int64
 	Log   *slog.Logger
 }
 
-// idleStreams is how many streams stay in memory with nothing using them.
-const idleStreams = 50_000
+// So many streams, and meters of projects, stay in memory with nothing using them.
+const (
+	idleStreams = 50_000
+	idleMeters  = 10_000
+)
 
 // A Service is one replica of the streams service.
 type Service struct {
@@ -51,7 +56,12 @@ type Service struct {
 	streams    *resident.Cache[shard.Key, stream]
 	due        *due.Runner
 	conditions *condition.Language
-	deliveries sync.WaitGroup
+	quota      int64
+	meters     *resident.Cache[string, meter]
+	// background has the deliveries, which end with their tenures, and the measurements, which end with running.
+	background sync.WaitGroup
+	running    context.Context
+	stop       context.CancelFunc
 
 	self      streamsv1.StreamsServiceClient
 	journal   streamsv1.JournalServiceClient
@@ -69,6 +79,7 @@ func New(config Config) (*Service, error) {
 	}
 	s := &Service{
 		store: config.Store, shards: config.Shards, log: config.Log, conditions: conditions,
+		quota: config.Quota, meters: resident.NewCache[string, meter](idleMeters),
 		streams:   resident.NewCache[shard.Key, stream](idleStreams),
 		self:      streamsv1.NewStreamsServiceClient(config.Conn),
 		journal:   streamsv1.NewJournalServiceClient(config.Conn),
@@ -77,6 +88,7 @@ func New(config Config) (*Service, error) {
 		vault:     egressv1.NewVaultServiceClient(config.Conn),
 		agents:    agentsv1.NewAgentsServiceClient(config.Conn),
 	}
+	s.running, s.stop = context.WithCancel(context.Background())
 	for range max(config.Lanes, 1) {
 		s.lanes = append(s.lanes, newLane(s))
 	}
@@ -102,7 +114,8 @@ func (s *Service) Close(ctx context.Context) {
 		l.close()
 	}
 	s.due.Wait(ctx)
-	s.deliveries.Wait()
+	s.stop()
+	s.background.Wait()
 }
 
 // A streamRequest is about one stream.

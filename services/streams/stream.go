@@ -14,6 +14,7 @@ type stream struct {
 	namespace, path string
 	id              streamID
 	tenure          *shard.Tenure
+	meter           *meter
 	draft           draft // its lane's alone
 	scheduling      sync.Mutex
 
@@ -38,6 +39,9 @@ func (s *Service) open(ctx context.Context, namespace, path string) (*stream, er
 	}
 	return s.streams.Get(ctx, shard.Key{Name: key, Epoch: tenure.Epoch}, func() (*stream, error) {
 		st := &stream{namespace: namespace, path: path, id: idOf(namespace, path), tenure: tenure}
+		if st.meter, err = s.meterOf(ctx, namespace); err != nil {
+			return nil, err
+		}
 		if st.head, err = s.storedHead(ctx, st.id); err != nil || st.head == 0 {
 			return st, err
 		}

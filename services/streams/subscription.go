@@ -189,7 +189,7 @@ func (s *Service) update(st *stream, key string, decide func(*streamsv1.Subscrip
 	if err != nil || next == nil {
 		return nil, cmp.Or(st.tenure.Check(), err)
 	}
-	c := &commit{stream: st, inputs: next.events, writes: st.subscriptionWrites(before, next.record), applied: func() {
+	c := &commit{stream: st, inputs: next.events, upkeep: true, writes: st.subscriptionWrites(before, next.record), applied: func() {
 		st.set(sub, next.record)
 		s.startDelivery(st, sub)
 	}}

@@ -1,8 +1,6 @@
 package pebble
 
 import (
-	"slices"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/itx/itx/internal/store"
@@ -12,18 +10,17 @@ import (
 // needs room to flush and to compact, so it is never let near a full disk.
 const DefaultReserve = 256 << 20
 
-// FreeBytes returns the room on the disk that has a folder.
-func FreeBytes(dir string) (uint64, error) {
+// Room returns the free and the total bytes of the disk that has a folder.
+func Room(dir string) (free, total uint64, err error) {
 	usage, err := vfs.Default.GetDiskUsage(dir)
-	return usage.AvailBytes, err
+	return usage.AvailBytes, usage.TotalBytes, err
 }
 
-// checkRoom refuses a batch that would leave less than the reserve. One that deletes may use most of that, since
-// it is how room is made.
+// checkRoom refuses a batch that would leave less than the reserve. An essential one may use most of that.
 func (s *Store) checkRoom(batch *store.Batch, size int) error {
-	free, err := FreeBytes(s.dir)
+	free, _, err := Room(s.dir)
 	need := s.Reserve
-	if size < 64<<10 && slices.ContainsFunc(batch.Writes, func(w store.Write) bool { return w.Value == nil }) {
+	if batch.Essential {
 		need = min(need, DefaultReserve) / 4
 	}
 	if err == nil && free < need+uint64(size) { //nolint:gosec // A size is positive.
