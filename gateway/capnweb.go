@@ -49,6 +49,14 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx := rpc.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
 	fromSDK := slices.Contains(protocols, capnweb.NamesProtocol)
 	config := capnweb.Config{SendNames: fromSDK, Batch: !upgrades}
+	switch lifetime := r.URL.Query().Get("callbacks"); lifetime {
+	case "", "connection":
+	case "call":
+		config.BriefCallbacks = true
+	default:
+		WriteError(w, errs.BadRequest.Errorf(`callbacks must be "call" or "connection", and not %.40q`, lifetime))
+		return
+	}
 	if text := r.Header.Get(capnweb.DepthHeader); text != "" {
 		depth, err := strconv.ParseUint(text, 10, 16)
 		if err != nil {

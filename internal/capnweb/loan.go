@@ -12,11 +12,11 @@ import (
 var ErrReleased error = errs.Unavailable.Errorf("the function, object or stream has ended: it was revoked, disposed of, or read")
 
 var errLoans error = errs.LimitExceeded.Errorf(
-	"the session has passed %d functions and streams that may still be called, which is its limit; connect again", maxLoans)
+	"the session has passed %d functions and streams that may still be called, which is its limit; connect with the option callbacks=call", maxLoans)
 
 // A loan is something of the peer's that is a live value here. No one counts the holders of a live value, so
 // it lasts as long as the session, unless it is known to be done with: a provision that has ended, the
-// callback of a tail that was disposed of, a stream that was read.
+// callback of a tail that was disposed of, a stream that was read, or one of [Config.BriefCallbacks].
 type loan struct {
 	id         string
 	serve      Serve
@@ -81,6 +81,9 @@ func (s *Session) stubLoan(id int64) *loan {
 			s.Release(l.id)
 			return "", nil
 		}
+		if err := s.permit(ctx); err != nil {
+			return "", err
+		}
 		return s.ask(ctx, request{id: id, of: l, path: path, args: args})
 	}
 	l.giveBack = func() {
@@ -95,11 +98,15 @@ func (s *Session) stubLoan(id int64) *loan {
 func (s *Session) Borrow(name Name) (value.Value, error) {
 	l := &loan{disposable: true, giveBack: func() {}}
 	l.serve = func(ctx context.Context, path []string, args []value.Value) (value.Value, error) {
+		refusal := s.permit(ctx)
 		if isDispose(path) {
 			defer s.Release(l.id)
-			if !name.Disposable {
+			if !name.Disposable || refusal != nil {
 				return "", nil
 			}
+		}
+		if refusal != nil {
+			return "", refusal
 		}
 		if path = slices.Concat([]string{name.String()}, path); s.config.Batch {
 			return s.config.Redial(ctx, path, args)
@@ -110,21 +117,44 @@ func (s *Session) Borrow(name Name) (value.Value, error) {
 	return live.Value(), err
 }
 
+func (s *Session) permit(ctx context.Context) error {
+	if s.config.Permit == nil {
+		return nil
+	}
+	return s.config.Permit(ctx)
+}
+
+// refusals are the errors of a call that is taken to have kept nothing. After any other, the callee may have.
+var refusals = []errs.Code{errs.NotFound, errs.Forbidden, errs.BadRequest, errs.Conflict, errs.LimitExceeded}
+
 // account decides, by how a call ended, how long the loans in its arguments last.
 func (s *Session) account(loans []string, result value.Value, err error) {
 	if len(loans) == 0 {
 		return
 	}
-	if err != nil {
-		// After any other error, the callee may have kept them.
-		if slices.Contains([]errs.Code{errs.NotFound, errs.Forbidden, errs.BadRequest, errs.Conflict, errs.LimitExceeded}, errs.From(err).Code) {
-			s.releaseAll(loans)
-		}
-	} else if name, _ := nameOf(result); name.Live != "" && name.Disposable {
+	switch name, _ := nameOf(result); {
+	case err != nil && slices.Contains(refusals, errs.From(err).Code):
+		s.releaseAll(loans)
+	case name.Live != "" && name.Disposable:
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.tied[name.Live] = append(s.tied[name.Live], loans...)
+	case s.config.BriefCallbacks && !hasDisposable(result):
+		for _, id := range loans {
+			if l := s.loan(id); l != nil && l.pipe == nil { // A body may still be on its way.
+				s.Release(id)
+			}
+		}
 	}
+}
+
+func hasDisposable(v value.Value) (found bool) {
+	_, _ = v.Rewrite(func(_ value.Kind, tag value.Value) (value.Value, error) { // Sending reports a malformed value.
+		name, _ := nameOf(tag)
+		found = found || name.Disposable
+		return tag, nil
+	})
+	return found
 }
 
 func (s *Session) untie(liveID string) {

@@ -54,6 +54,10 @@ type Config struct {
 	ReadName func(Name) (value.Value, error)
 	// Disposable makes the peer's stubs disposable live values.
 	Disposable bool
+	// Permit, if set, is asked before each call of a stub or a name of the peer's.
+	Permit func(context.Context) error
+	// BriefCallbacks ends the stubs in a call's arguments with that call, unless it returns something to dispose of.
+	BriefCallbacks bool
 	// Batch says that each end sends once. Bodies are sent whole, and the peer's stubs cannot be called.
 	Batch bool
 	// Redial makes a call on the peer's main object in another batch. [Session.Borrow] needs it in one.

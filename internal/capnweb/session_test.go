@@ -140,6 +140,16 @@ func TestOnlyTheReleaseOfAStubDisposes(t *testing.T) {
 	})
 }
 
+func TestBriefCallbacksEndWithTheirCall(t *testing.T) {
+	inBubble(t, func(t *testing.T, e *end) {
+		assert.Empty(t, e.send(call("echo", `1,["export",-1]`)), "by default the callee may keep it")
+		e.config.BriefCallbacks = true
+		assert.Equal(t, []string{`["release",-2,1]`}, e.send(call("echo", `1,{"f":["export",-2]}`)))
+		assert.Empty(t, e.send(call("wait", `["export",-3]`), call("provision", `["export",-4]`)))
+		assert.Empty(t, e.send(`["pipe"]`, call("echo", `1,["readable",5]`)))
+	})
+}
+
 func TestWritesKeepTheirOrderAndWaitForTheReader(t *testing.T) {
 	inBubble(t, func(t *testing.T, e *end) {
 		write := func(chunk string) string { return `["stream",["pipeline",1,["write"],[["bytes","` + chunk + `"]]]]` }

@@ -17,6 +17,11 @@ export interface ConnectOptions {
   token?: string | (() => string | Promise<string>);
   /** A project's id or slug, a context's id, or "global". The default is ITX_CONTEXT, and else the token's own. */
   context?: string;
+  /**
+   * How long a function that is an argument can be called. By default it is until the connection ends, and there may
+   * be 100,000. With "call" it is until that call returns, unless the call gives a provision, a tail or the like.
+   */
+  callbacks?: "connection" | "call";
   /** How long a call waits for a lost connection to come back. The default is 15 seconds. */
   offlineMs?: number;
   /** Told each time that the connection is made or lost. Once it is "closed", it stays so. */

@@ -18,6 +18,9 @@ export function connectItx(options = {}) {
   const url = new URL(server.replace(/^http/i, "ws"));
   const context = options.context ?? (env.ITX_CONTEXT || "self");
   url.pathname = `${url.pathname.replace(/\/$/, "")}/api/itx/${encodeURIComponent(context)}`;
+  const { callbacks = "connection" } = options;
+  if (callbacks === "call") url.searchParams.set("callbacks", callbacks);
+  else if (callbacks !== "connection") throw failure("BAD_REQUEST", 'callbacks must be "call" or "connection"');
 
   const connection = new Connection(url.href, token, options);
   return new Remote(connection, {}, () => connection.close()).proxy();

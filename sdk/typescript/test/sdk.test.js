@@ -95,6 +95,26 @@ describe("the SDK", { concurrency: true }, () => {
     await rejects(itx.twice(new Map()), { message: /a Map cannot be sent/ });
   });
 
+  test("ends callbacks with their call, if it is asked to", async (t) => {
+    for (const callbacks of ["connection", "call"]) {
+      const itx = await connect(t, { callbacks }).extend();
+      let kept;
+      const keep = (f) => {
+        kept = f;
+        return f(1);
+      };
+      await itx.provideCapability({ name: "keep", capability: keep });
+      assert.equal(await itx.keep((n) => n + 1), 2);
+      const later = await kept(2).catch((error) => error.code);
+      assert.equal(later, callbacks === "call" ? "UNAVAILABLE" : 3);
+
+      const tailed = Promise.withResolvers();
+      await itx.streams.get("log").tail({}, tailed.resolve);
+      await itx.streams.get("log").append({ type: "x" });
+      assert.equal((await tailed.promise)[0].offset, 1);
+    }
+  });
+
   test("keeps every key of a payload", async (t) => {
     const text = '{"constructor":1,"~toString":{"__proto__":[2]},"toJSON":"{\\"valueOf\\":","$itx":"live"}';
     const stream = connect(t).streams.get("/keys");
