@@ -1,17 +1,10 @@
 package capnweb
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
-	"errors"
-	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -23,7 +16,7 @@ import (
 // because the next message may release what this one refers to. After a breach it reads nothing more.
 type decoder struct {
 	session *Session
-	in      *jsontext.Decoder
+	in      scanner
 	x       expression
 	depth   int
 	// mapping says that ids refer to the variables of a mapper, and answering that this is a call's result.
@@ -35,22 +28,17 @@ func (s *Session) newDecoder(message []byte) (*decoder, error) {
 	if len(message) > MaxMessageBytes {
 		return nil, ErrTooLarge
 	}
-	if !utf8.Valid(message) {
-		return nil, errs.BadRequest.Errorf("not Cap'n Web: a message is not valid UTF-8")
+	text := value.Value(message)
+	if err := text.Check(); err != nil {
+		return nil, errs.From(err).Prefixf("not Cap'n Web")
 	}
-	return &decoder{session: s, in: jsontext.NewDecoder(bytes.NewBuffer(message), value.Lenient)}, nil
+	return &decoder{session: s, in: scanner{text: string(text)}, x: expression{text: make([]byte, 0, len(text))}}, nil
 }
 
 // breach notes a message that is not of the protocol, which ends the session.
 func (d *decoder) breach(format string, args ...any) {
 	if d.broken == nil {
 		d.broken = errs.BadRequest.Errorf(format, args...).Prefixf("not Cap'n Web")
-	}
-}
-
-func (d *decoder) check(err error) {
-	if err != nil {
-		d.breach("%s", value.Malformed(err))
 	}
 }
 
@@ -65,58 +53,65 @@ func (d *decoder) peek() jsontext.Kind {
 	if d.broken != nil {
 		return 0
 	}
-	return d.in.PeekKind()
+	return d.in.peek()
 }
 
-// more reports whether the array or the object has another item.
-func (d *decoder) more() bool {
-	kind := d.peek()
-	return kind != 0 && kind != ']' && kind != '}'
+func (d *decoder) more() bool { return d.broken == nil && d.in.more() }
+
+// at reports whether the next token is of a kind. Any other is a breach.
+func (d *decoder) at(kind jsontext.Kind) bool {
+	if d.peek() != kind {
+		d.breach("expected %v at byte %d", kind, d.in.at)
+	}
+	return d.broken == nil
 }
 
-func (d *decoder) expect(kind jsontext.Kind) (token jsontext.Token) {
-	if d.broken != nil {
-		return token
+// expect reads a bracket or a brace.
+func (d *decoder) expect(kind jsontext.Kind) {
+	if d.at(kind) {
+		d.in.at++
 	}
-	token, err := d.in.ReadToken()
-	if d.check(err); err == nil && token.Kind() != kind {
-		d.breach("expected %v before byte %d", kind, d.in.InputOffset())
-	}
-	return token
 }
 
 func (d *decoder) text() string {
-	if token := d.expect('"'); d.broken == nil {
-		return token.String()
+	if !d.at('"') {
+		return ""
 	}
-	return ""
+	return unquote(d.in.value())
+}
+
+func unquote(quoted string) string {
+	text, _ := jsontext.AppendUnquote(nil, quoted) // It reports, and replaces, half of a surrogate pair.
+	return string(text)
 }
 
 func (d *decoder) integer() int64 {
-	if token := d.expect('0'); d.broken == nil {
-		n, err := strconv.ParseInt(token.String(), 10, 64)
-		if err != nil {
-			d.breach("%.40s is not an id or a count", token.String())
-		}
-		return n
+	if !d.at('0') {
+		return 0
 	}
-	return 0
+	digits := d.in.value()
+	n, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		d.breach("%.40s is not an id or a count", digits)
+	}
+	return n
 }
 
-// raw returns the text of the next value, which lasts until the next read.
-func (d *decoder) raw() []byte {
-	if d.broken != nil {
-		return nil
+// raw returns the text of the next value. It is a part of the message, so what is kept of it must be copied.
+func (d *decoder) raw() string {
+	if !d.more() {
+		d.breach("expected a value at byte %d", d.in.at)
+		return ""
 	}
-	text, err := d.in.ReadValue()
-	d.check(err)
-	return text
+	return d.in.value()
 }
 
 // into reads JSON that is not an expression.
 func (d *decoder) into(x any) {
 	if text := d.raw(); d.broken == nil {
-		d.check(read(value.Value(text), x))
+		if err := read(value.Value(text), x); err != nil {
+			d.breach("%s", err)
+		}
 	}
 }
 
@@ -130,11 +125,7 @@ func (d *decoder) leave() {
 
 // finish reads the end of the message, and reports whether all of it was good.
 func (d *decoder) finish() bool {
-	if d.leave(); d.broken == nil {
-		if _, err := d.in.ReadToken(); !errors.Is(err, io.EOF) {
-			d.breach("more text follows the message")
-		}
-	}
+	d.leave()
 	return d.broken == nil
 }
 
@@ -156,12 +147,20 @@ func (d *decoder) mark() mark { return mark{len(d.x.text), len(d.x.holes)} }
 
 // cut takes out all that was built since a mark.
 func (d *decoder) cut(m mark) expression {
-	x := expression{text: slices.Clone(d.x.text[m.text:]), holes: slices.Clone(d.x.holes[m.holes:])}
+	x := expression{text: append([]byte(nil), d.x.text[m.text:]...), holes: slices.Clone(d.x.holes[m.holes:])}
 	for i := range x.holes {
 		x.holes[i].at -= m.text
 	}
 	d.x.text, d.x.holes = d.x.text[:m.text], d.x.holes[:m.holes]
 	return x
+}
+
+// result returns the expression that was read, without the room that it did not need.
+func (d *decoder) result() expression {
+	if 2*len(d.x.text) < cap(d.x.text) {
+		d.x.text = append([]byte(nil), d.x.text...)
+	}
+	return d.x
 }
 
 // apart reads an expression that is not yet part of the whole.
@@ -210,17 +209,24 @@ func (d *decoder) expression() {
 	d.depth--
 }
 
-func (d *decoder) list() {
+func (d *decoder) list() (items int) {
 	d.expect('[')
-	d.emit("[")
-	for first := true; d.more(); first = false {
-		if !first {
+	for d.emit("["); d.more(); items++ {
+		if items > 0 {
 			d.emit(",")
 		}
 		d.expression()
 	}
 	d.expect(']')
 	d.emit("]")
+	return items
+}
+
+// listApart is list for one that is not yet part of the whole.
+func (d *decoder) listApart() (_ expression, items int) {
+	m := d.mark()
+	items = d.list()
+	return d.cut(m), items
 }
 
 // object leaves out the members that are undefined, as JSON.stringify does.
@@ -250,103 +256,22 @@ func (d *decoder) object() {
 	}
 }
 
-func isTagKey(quoted []byte) bool {
-	if bytes.IndexByte(quoted, '\\') < 0 {
-		return string(quoted) == `"$itx"`
-	}
-	key, _ := jsontext.AppendUnquote(nil, quoted) // It reports, and replaces, half of a surrogate pair.
-	return string(key) == "$itx"
+func isTagKey(quoted string) bool {
+	return len(quoted) > 2 && (quoted[1] == '$' || quoted[1] == '\\') && unquote(quoted) == "$itx"
 }
 
 // tidy drops an object's undefined members, and escapes it if it has the key of a tag.
 func tidy(object value.Value) (value.Value, error) {
-	d := &decoder{in: jsontext.NewDecoder(strings.NewReader(string(object)), value.Lenient)}
 	var members, entries []string
 	escapes := false
-	for d.expect('{'); d.more(); {
-		key := string(d.raw())
-		if member := string(d.raw()); member != string(undefined) {
-			escapes = escapes || isTagKey([]byte(key))
+	for in := (scanner{text: string(object), at: 1}); in.more(); {
+		if key, member := in.value(), in.value(); member != string(undefined) {
+			escapes = escapes || isTagKey(key)
 			members, entries = append(members, key+":"+member), append(entries, "["+key+","+member+"]")
 		}
 	}
 	if escapes {
-		return value.Value(`{"$itx":"object","entries":[` + strings.Join(entries, ",") + "]}"), d.broken
+		return value.Value(`{"$itx":"object","entries":[` + strings.Join(entries, ",") + "]}"), nil
 	}
-	return value.Value("{" + strings.Join(members, ",") + "}"), d.broken
-}
-
-var numbers = map[string]value.Value{"inf": `"Infinity"`, "-inf": `"-Infinity"`, "nan": `"NaN"`}
-
-// special reads the rest of an array that stands for something else.
-func (d *decoder) special(kind string) {
-	switch kind {
-	case "undefined":
-		d.emit(undefined)
-	case "inf", "-inf", "nan":
-		d.emit(`{"$itx":"number","value":` + numbers[kind] + "}")
-	case "bigint":
-		bigint := `{"$itx":"bigint","value":` + value.Of(d.text()) + "}"
-		_, err := bigint.Plain()
-		d.emitOr(bigint, err)
-	case "date":
-		var ms *float64
-		d.into(&ms)
-		d.emit(`{"$itx":"date","value":` + dateText(ms) + "}")
-	case "bytes":
-		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(d.text(), "="))
-		if err != nil {
-			d.breach("bytes are not in base64")
-		}
-		d.emit(value.OfBytes(data))
-	case "url":
-		d.url(d.text())
-	case "headers":
-		var pairs [][2]string
-		d.into(&pairs)
-		d.emit(value.Of(pairs))
-	case "error":
-		d.error()
-	case "request":
-		d.request()
-	case "response":
-		d.response()
-	case "blob":
-		d.blob()
-	case "import", "pipeline":
-		d.pipeline()
-	case "remap":
-		d.remap()
-	case "export", "writable", "promise", "readable":
-		d.imported(kind, d.integer())
-	default:
-		d.breach("a value of the unknown type %.40q", kind)
-	}
-}
-
-// dateText returns what toJSON gives for a date.
-func dateText(ms *float64) value.Value {
-	if ms == nil || math.Abs(*ms) > 8.64e15 {
-		return value.Null
-	}
-	at := time.UnixMilli(int64(*ms)).UTC()
-	year := strconv.Itoa(10_000 + at.Year())[1:]
-	if at.Year() < 0 {
-		year = "-" + strconv.Itoa(1_000_000 - at.Year())[1:]
-	} else if at.Year() > 9999 {
-		year = "+" + strconv.Itoa(1_000_000 + at.Year())[1:]
-	}
-	return value.Of(year + at.Format("-01-02T15:04:05.000Z"))
-}
-
-// url reads a name, or else a URL as its text.
-func (d *decoder) url(text string) {
-	readName := d.session.config.ReadName
-	if readName == nil || !strings.HasPrefix(text, scheme) {
-		d.emit(value.Of(text))
-	} else if name, err := parseName(text); err != nil {
-		d.emitOr("", err)
-	} else {
-		d.emitOr(readName(name))
-	}
+	return value.Value("{" + strings.Join(members, ",") + "}"), nil
 }

@@ -1,14 +1,12 @@
 package capnweb
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
@@ -71,56 +69,40 @@ func (w *encoder) plain(v value.Value) { w.copy(v, nil) }
 
 // copy writes v without its white space, with each array doubled, and with the objects at tags replaced.
 func (w *encoder) copy(v value.Value, tags []int64) {
-	in := jsontext.NewDecoder(bytes.NewBufferString(string(v)), value.Lenient)
-	base := w.depth
+	w.fail(v.Check())
+	w.out = slices.Grow(w.out, len(v)+len(v)/8)
+	text, base := string(v), w.depth
 	defer func() { w.depth = base }()
-	for w.err == nil {
-		kind := in.PeekKind()
-		if within, n := in.StackIndex(in.StackDepth()); kind != ']' && kind != '}' {
-			if within == '{' && n%2 == 1 {
-				w.out = append(w.out, ':')
-			} else if n > 0 {
-				w.out = append(w.out, ',')
-			}
-			if w.depth = base + in.StackDepth(); w.depth >= maxDepth {
-				w.fail(errTooDeep)
-			}
+	// All before done has been written.
+	done := 0
+	for at := 0; at < len(text) && w.err == nil; {
+		c := text[at]
+		if c > ' ' && c != ']' && c != '}' && w.depth >= maxDepth {
+			w.fail(errTooDeep)
 		}
-		var err error
 		switch {
-		case kind == '{' && len(tags) > 0 && onlySeparators(v[in.InputOffset():tags[0]]):
-			var tag jsontext.Value
-			if tag, err = in.ReadValue(); err == nil {
-				w.tagged(value.Value(tag))
-			}
-			tags = tags[1:]
-		case kind == '{' || kind == '}':
-			_, err = in.ReadToken()
-			w.out = append(w.out, byte(kind))
-		case kind == '[' || kind == ']':
-			_, err = in.ReadToken()
-			w.out = append(w.out, byte(kind), byte(kind))
-		default:
-			var scalar jsontext.Value
-			scalar, err = in.ReadValue()
-			w.out = append(w.out, scalar...)
+		case c == '"':
+			at = endOfString(text, at)
+			continue
+		case c <= ' ':
+			w.out, done = append(w.out, text[done:at]...), at+1
+		case c == '[' || c == ']':
+			w.out, done = append(append(w.out, text[done:at]...), c), at
+		case len(tags) > 0 && int64(at) == tags[0]:
+			in := scanner{text: text, at: at}
+			w.out = append(w.out, text[done:at]...)
+			w.tagged(value.Value(in.value()))
+			at, done, tags = in.at, in.at, tags[1:]
+			continue
 		}
-		if err != nil {
-			w.fail(value.Malformed(err))
-		}
-		if in.StackDepth() == 0 {
-			return
+		switch at++; c {
+		case '[', '{':
+			w.depth++
+		case ']', '}':
+			w.depth--
 		}
 	}
-}
-
-func onlySeparators(text value.Value) bool {
-	for _, c := range []byte(text) {
-		if c > ' ' && c != ',' && c != ':' {
-			return false
-		}
-	}
-	return true
+	w.out = append(w.out, text[done:]...)
 }
 
 func (w *encoder) tagged(tag value.Value) {

@@ -52,6 +52,7 @@ func (x expression) evaluate(in *scope) (value.Value, error) {
 		return x.holes[0].fill(in)
 	}
 	var b strings.Builder
+	b.Grow(len(x.text))
 	done := 0
 	for _, h := range x.holes {
 		part, err := h.fill(in)

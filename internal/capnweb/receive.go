@@ -43,7 +43,7 @@ func (s *Session) Receive(message []byte) error {
 	case "push", "stream":
 		d.expression()
 		if d.finish() {
-			s.push(d.x, len(message), kind == "stream")
+			s.push(d.result(), len(message), kind == "stream")
 		}
 	case "pipe":
 		if d.finish() {
@@ -57,7 +57,7 @@ func (s *Session) Receive(message []byte) error {
 		id := d.integer()
 		d.answering = true
 		if d.expression(); d.finish() {
-			s.settle(id, answer{d.x, kind == "reject"})
+			s.settle(id, answer{d.result(), kind == "reject"})
 		}
 	case "release":
 		if id, count := d.integer(), d.integer(); d.finish() && count > 0 && id != 0 {

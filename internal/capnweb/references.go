@@ -39,7 +39,7 @@ func (d *decoder) subject(id int64) (_ fill, e *export) {
 func (d *decoder) path() (path []string) {
 	for d.expect('['); d.more(); {
 		if d.peek() == '0' {
-			path = append(path, string(d.raw()))
+			path = append(path, strings.Clone(d.raw()))
 		} else {
 			path = append(path, d.text())
 		}
@@ -80,7 +80,7 @@ func (d *decoder) pipeline() {
 		})
 		return
 	}
-	list := d.apart(d.list)
+	list, count := d.listApart()
 	if e != nil && e.pipe != nil && d.broken == nil {
 		list.err = d.x.err
 		d.later(e.pipe.accept(path, list))
@@ -95,11 +95,7 @@ func (d *decoder) pipeline() {
 		if err != nil {
 			return "", err
 		}
-		args, err := text.Items()
-		if err != nil {
-			return "", err
-		}
-		return s.apply(in.ctx, v, path, args)
+		return s.apply(in.ctx, v, path, split(text, count))
 	})
 }
 
@@ -156,7 +152,8 @@ func (d *decoder) promise(id int64) {
 func (d *decoder) remap() {
 	s := d.session
 	subject, _ := d.subject(d.integer())
-	path, captures := d.path(), d.apart(d.list)
+	path := d.path()
+	captures, _ := d.listApart()
 	var m mapper
 	outer := d.mapping
 	d.mapping = true
