@@ -1,19 +1,23 @@
 // capnweb drops the members that are named like those of Object.prototype, and `toJSON`. In an event's payload
 // they are data, so for as long as capnweb has them, they have a tilde in front.
 
-const NAMES = [...Object.getOwnPropertyNames(Object.prototype), "toJSON"].join("|");
-const KEY = new RegExp(`^~*(?:${NAMES})$`);
-const IN_TEXT = new RegExp(`(?<=[{,]")(?=~*(?:${NAMES})":)`, "g");
-const MASKED_IN_TEXT = new RegExp(`(?<=[{,]")~(?=~*(?:${NAMES})":)`, "g");
+const NAMES = new Set([...Object.getOwnPropertyNames(Object.prototype), "toJSON"]);
+const ANY = `~*(?:${[...NAMES].join("|")})`;
+const KEY = new RegExp(`^${ANY}$`);
+const IN_TEXT = new RegExp(`([{,]")(${ANY}":)`, "g");
+const MASKED_IN_TEXT = new RegExp(`([{,]")~(${ANY}":)`, "g");
 
 /** @param {string} message */
-export const maskKeys = (message) => message.replace(IN_TEXT, "~");
+export const maskKeys = (message) => message.replace(IN_TEXT, "$1~$2");
 
 /** @param {string} message */
-export const unmaskKeys = (message) => message.replace(MASKED_IN_TEXT, "");
+export const unmaskKeys = (message) => (message.includes("~") ? message.replace(MASKED_IN_TEXT, "$1$2") : message);
 
 /** @param {string} key */
-export const maskKey = (key) => (KEY.test(key) ? `~${key}` : key);
+const isMasked = (key) => key[0] === "~" && KEY.test(key);
 
 /** @param {string} key */
-export const unmaskKey = (key) => (KEY.test(key) ? key.replace(/^~/, "") : key);
+export const maskKey = (key) => (NAMES.has(key) || isMasked(key) ? `~${key}` : key);
+
+/** @param {string} key */
+export const unmaskKey = (key) => (isMasked(key) ? key.slice(1) : key);

@@ -2,6 +2,7 @@
 
 import { RpcSession } from "capnweb";
 import { transportOf } from "./transport.js";
+import { isPlainObject } from "./values.js";
 
 /** @typedef {import("../itx.js").ItxError} ItxError */
 /**
@@ -50,9 +51,12 @@ export const fits = (value) => leastBytes(value) <= MAX_MESSAGE_BYTES;
  */
 function leastBytes(value) {
   if (typeof value === "string") return value.length;
+  if (typeof value !== "object" || value === null) return 1;
   if (value instanceof Uint8Array || value instanceof ArrayBuffer) return (value.byteLength * 4) / 3;
-  const isData = typeof value === "object" && value !== null && [Array, Object].includes(Object(value).constructor);
-  return isData ? Object.values(value).reduce((sum, member) => sum + leastBytes(member), 1) : 1;
+  let bytes = 1;
+  if (Array.isArray(value)) for (const item of value) bytes += leastBytes(item);
+  else if (isPlainObject(value)) for (const key in value) bytes += key.length + leastBytes(value[key]);
+  return bytes;
 }
 
 export class Link {

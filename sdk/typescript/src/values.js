@@ -67,11 +67,40 @@ export function lend(connection, target, released) {
  */
 export function lower(connection, value, holder, depth = 0) {
   if (typeof value === "symbol") return undefined;
-  if (Object(value) !== value) return value;
+  if (value === null || (typeof value !== "object" && typeof value !== "function")) return value;
   if (depth >= MAX_DEPTH)
     throw new TypeError(`a value that contains itself, or nests ${MAX_DEPTH} deep, cannot be sent`);
-  const inner = (/** @type {unknown} */ member) => lower(connection, member, value, depth + 1);
+  if (Array.isArray(value)) {
+    const items = new Array(value.length);
+    for (let i = 0; i < value.length; i++) items[i] = lower(connection, value[i], value, depth + 1);
+    return items;
+  }
+  if (isPlainObject(value) && typeof value.toJSON !== "function") return lowerMembers(connection, value, depth);
+  return lowerSpecial(connection, value, holder, depth);
+}
 
+/**
+ * @param {Connection} connection
+ * @param {Record<string, unknown>} object
+ * @param {number} depth
+ */
+function lowerMembers(connection, object, depth) {
+  /** @type {Record<string, unknown>} */
+  const members = {};
+  for (const key of Object.keys(object)) members[maskKey(key)] = lower(connection, object[key], object, depth + 1);
+  return members;
+}
+
+/**
+ * Is `lower` for a function, or an object that is not plain data.
+ * @param {Connection} connection
+ * @param {any} value
+ * @param {unknown} holder
+ * @param {number} depth
+ * @returns {unknown}
+ */
+function lowerSpecial(connection, value, holder, depth) {
+  const inner = (/** @type {unknown} */ member) => lower(connection, member, value, depth + 1);
   const handler = handlerOf(value);
   if (handler instanceof Pending || value instanceof Promise) {
     return new RpcPromise(value.then((/** @type {unknown} */ result) => lower(connection, result)));
@@ -82,7 +111,6 @@ export function lower(connection, value, holder, depth = 0) {
     return new URL(hrefOf(handler.name));
   }
   if (typeof value === "function") return lend(connection, (...args) => Reflect.apply(value, holder, args));
-  if (Array.isArray(value)) return Array.from(value, inner);
   if (value instanceof ReadableStream) return relay(value);
   if (value instanceof Response) return new Response(value.body && relay(value.body), value);
   if (value instanceof Request && value.body) {
@@ -101,7 +129,7 @@ export function lower(connection, value, holder, depth = 0) {
   if (typeof kind === "string" && Object.keys(value).length === 0) {
     throw new TypeError(`a ${kind} cannot be sent; send plain data instead`);
   }
-  return Object.fromEntries(Object.entries(value).map(([key, member]) => [maskKey(key), inner(member)]));
+  return lowerMembers(connection, value, depth);
 }
 
 /**
@@ -130,11 +158,7 @@ function relay(stream) {
 function raise(connection, value) {
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) return value.map((item) => raise(connection, item));
-  if (isPlainObject(value)) {
-    return Object.fromEntries(
-      Object.entries(value).map(([key, member]) => [unmaskKey(key), raise(connection, member)]),
-    );
-  }
+  if (isPlainObject(value)) return raiseMembers(connection, value);
   if (value instanceof URL) return new Remote(connection, JSON.parse(decodeURIComponent(value.pathname))).proxy();
   if (value instanceof Error && "details" in value) value.details = raise(connection, value.details);
   if (value instanceof Response && value.headers.has("itx-url")) {
@@ -147,6 +171,23 @@ function raise(connection, value) {
     headers.delete("itx-redirected");
   }
   return value;
+}
+
+/**
+ * @param {Connection} connection
+ * @param {Record<string, unknown>} object
+ */
+function raiseMembers(connection, object) {
+  /** @type {Record<string, unknown>} */
+  const members = {};
+  for (const masked of Object.keys(object)) {
+    const key = unmaskKey(masked);
+    const value = raise(connection, object[masked]);
+    if (key === masked) members[key] = value;
+    // To assign to `__proto__` would set the prototype.
+    else Object.defineProperty(members, key, { value, enumerable: true, writable: true, configurable: true });
+  }
+  return members;
 }
 
 /**
