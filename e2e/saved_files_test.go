@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -43,9 +44,20 @@ func TestScriptsAndDataWorkAsPeopleSaveThem(t *testing.T) {
 		save("DATA.JSON", "{\n  \"name\": \"Café\"\n}\n")
 		save("query.sql", "select 'é'\n")
 		module := "import data from './DATA.JSON';\nimport query from './query.sql';\nexport default { get: (): string[] => [`a\né`, data.name, query.trim()] };\n"
-		p.CLI(t, "deploy", "saved", save("WORKER.TS", module)).OK(t)
-		assert.JSONEq(t, `["a\né", "Café", "select 'é'"]`, p.Invoke(t, []string{"saved", "get"}).OK(t).Get("result").Raw)
+		worker := save("WORKER.TS", module)
+		p.CLI(t, "deploy", "saved", worker).OK(t)
+		source := bundleInNode(t, worker).OK(t)
+		p.Invoke(t, []string{"provideCapability"}, Object{"name": "bundled", "capability": Object{"type": "dynamic-worker", "source": json.RawMessage(source)}}).OK(t)
+		for _, name := range []string{"saved", "bundled"} {
+			assert.JSONEq(t, `["a\né", "Café", "select 'é'"]`, p.Invoke(t, []string{name, "get"}).OK(t).Get("result").Raw)
+		}
 	})
+}
+
+// bundleInNode prints what the TypeScript SDK makes of a module.
+func bundleInNode(t *testing.T, file string) Output {
+	const program = `import { bundle } from "./sdk/typescript/src/bundle.js"; console.log(JSON.stringify(await bundle(process.argv[1])));`
+	return outputOf(t, nodeCommand(t, "--input-type=module", "-e", program, file), "")
 }
 
 func TestOpenAPIDocumentsWorkAsPeopleSaveThem(t *testing.T) {
@@ -70,7 +82,9 @@ func TestAFileInALegacyEncodingIsRefusedAndNotMisread(t *testing.T) {
 	require.NoError(t, err)
 	file := tempFile(t, "legacy.json", legacy)
 	p.CLI(t, "streams", "append", "/legacy", "--type", "t", file).Fails(t, "legacy.json, line 2", "UTF-8")
-	p.CLI(t, "deploy", "legacy", tempFile(t, "main.ts", fmt.Sprintf("import name from %q; export default { get: () => name };", file))).Fails(t, "legacy.json, line 2", "UTF-8")
+	module := tempFile(t, "main.ts", fmt.Sprintf("import name from %q; export default { get: () => name };", file))
+	p.CLI(t, "deploy", "legacy", module).Fails(t, "legacy.json, line 2", "UTF-8")
+	bundleInNode(t, module).Fails(t, "legacy.json, line 2", "UTF-8")
 }
 
 func TestKeysAndCertificatesWorkAsPeopleSaveThem(t *testing.T) {

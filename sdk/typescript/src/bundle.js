@@ -1,6 +1,48 @@
-import { basename, dirname, resolve } from "node:path";
+import { isUtf8 } from "node:buffer";
+import { readFile } from "node:fs/promises";
+import { basename, dirname, extname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+
+/** @type {Record<string, import("esbuild").Loader>} */
+const loader = {
+  ...{ ".js": "js", ".mjs": "js", ".cjs": "js", ".jsx": "jsx" },
+  ...{ ".ts": "ts", ".mts": "ts", ".cts": "ts", ".tsx": "tsx", ".json": "json" },
+  ...{ ".txt": "text", ".html": "text", ".sql": "text", ".md": "text" },
+};
+
+/** @type {Record<string, string | undefined>} */
+const ENCODING_OF_MARK = { fffe: "utf-16le", feff: "utf-16be" };
+
+/**
+ * Reads a file that is UTF-8, or UTF-16 with a byte order mark.
+ * @param {string} path
+ */
+async function readText(path) {
+  const bytes = await readFile(path);
+  const encoding = ENCODING_OF_MARK[bytes.toString("hex", 0, 2)];
+  if (!encoding && (!isUtf8(bytes) || bytes.includes(0))) {
+    const lines = bytes.toString("latin1").split("\n");
+    const line = 1 + lines.findIndex((text) => text.includes("\0") || !isUtf8(Buffer.from(text, "latin1")));
+    throw new Error(`${path}, line ${line}: the text is not UTF-8; save it as UTF-8`);
+  }
+  return new TextDecoder(encoding).decode(bytes);
+}
+
+/**
+ * Reads the user's own files as `itx deploy` does. esbuild would take any bytes for UTF-8.
+ * @type {import("esbuild").Plugin}
+ */
+const asSaved = {
+  name: "as saved",
+  setup(build) {
+    build.onLoad({ filter: /./, namespace: "file" }, async ({ path, with: attributes }) => {
+      const known = loader[extname(path).toLowerCase()];
+      if (!known || /[\\/]node_modules[\\/]/.test(path) || (attributes.type ?? "json") !== "json") return undefined;
+      return { contents: await readText(path), loader: known };
+    });
+  },
+};
 
 /** @type {typeof import("../bundle.js").bundle} */
 export async function bundle(file) {
@@ -15,7 +57,8 @@ export async function bundle(file) {
     target: "es2024",
     conditions: ["workerd", "worker"],
     external: ["cloudflare:workers"],
-    loader: { ".html": "text", ".sql": "text", ".md": "text" },
+    loader,
+    plugins: [asSaved],
     logLevel: "silent",
   });
   const mainModule = `${basename(path)}.bundle.js`;
