@@ -26,7 +26,6 @@ func encodeChange(session string, present bool) string {
 type mirror struct {
 	table   *Table
 	version int64 // of the last write that was tried
-	failing bool
 }
 
 func (m *mirror) run(ctx context.Context) {
@@ -47,19 +46,23 @@ func (m *mirror) run(ctx context.Context) {
 		t.mu.Unlock()
 
 		err := m.write(ctx, pending.list)
-		close(pending.sent)
-		if failing := err != nil; failing != m.failing && ctx.Err() == nil {
-			if m.failing = failing; failing {
+		if failing := err != nil; t.failing.Swap(failing) != failing && ctx.Err() == nil {
+			if failing {
 				t.log.WarnContext(ctx, "cannot write to Redis; sessions are kept in memory until it is back", "error", err)
 			} else {
 				t.log.InfoContext(ctx, "Redis is back")
 			}
 		}
+		close(pending.sent)
 	}
 }
 
 // write sends changes, and then every session if Redis does not have the version that they follow.
 func (m *mirror) write(ctx context.Context, list []any) error {
+	return persist(ctx, func(ctx context.Context) error { return m.try(ctx, list) })
+}
+
+func (m *mirror) try(ctx context.Context, list []any) error {
 	if applied, err := m.send(ctx, m.version, list); applied || err != nil {
 		return err
 	}

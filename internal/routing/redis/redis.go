@@ -16,10 +16,13 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/itx/itx/internal/wait"
 )
 
 const (
@@ -28,23 +31,25 @@ const (
 	heartbeat = 250 * time.Millisecond
 	// ttl is how long a replica's sessions outlive its last heartbeat.
 	ttl = 5 * time.Second
-	// timeout bounds one command, and the wait of Add and Remove.
-	timeout = time.Second
 	// silence is how long the table may go without any heartbeat before it counts as lost. It is below
-	// timeout, so a Redis that stalls for long enough to miss a session also doubts its misses.
+	// firstTimeout, so a Redis that stalls for long enough to miss a session also doubts its misses.
 	silence = 900 * time.Millisecond
 	// grace is the time that the replicas get to write their sessions again. After an outage, go-redis
 	// may take a second to dial.
 	grace = 2500 * time.Millisecond
-	// patience bounds a Lookup that gets no answer that it can trust.
-	patience   = 2 * grace
+	// outage is how long a Lookup goes on while Redis fails, and patience how long it waits for a miss that it can trust.
+	outage     = 2 * grace
+	patience   = 8 * grace
 	lookupPoll = 50 * time.Millisecond
 )
 
 //go:embed table.lua
 var source string
 
-var errClosed = errors.New("the routing table is closed")
+var (
+	errClosed   = errors.New("the routing table is closed")
+	errUnsteady = fmt.Errorf("the table in Redis was being rebuilt for %v: Redis keeps restarting, or the replicas are too overloaded to renew it", patience)
+)
 
 // A Table is a routing.Table that replicas share through Redis.
 type Table struct {
@@ -61,6 +66,8 @@ type Table struct {
 	wake    chan struct{}
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// failing says that the last write failed.
+	failing atomic.Bool
 }
 
 // Open joins the table at url as the replica that others reach at address.
@@ -79,7 +86,8 @@ func Open(ctx context.Context, url, address string, log *slog.Logger) (*Table, e
 		wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	// The table retries by itself, and a refused dial must not hold up Add.
-	options.MaxRetries, options.DialerRetries, options.DialTimeout = -1, 1, timeout
+	options.MaxRetries, options.DialerRetries, options.DialTimeout = -1, 1, firstTimeout
+	options.ReadTimeout, options.WriteTimeout = lastTimeout, lastTimeout
 	options.ContextTimeoutEnabled = true
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
@@ -96,7 +104,7 @@ func Open(ctx context.Context, url, address string, log *slog.Logger) (*Table, e
 }
 
 // Add implements routing.Table. If Redis is up, the others see the session once Add has returned.
-// If it is down, Add succeeds within a second, and the session is written when Redis is back.
+// If it is down, Add succeeds all the same, and the session is written when Redis is back.
 func (t *Table) Add(ctx context.Context, session string) error { return t.change(ctx, session, true) }
 
 // Remove implements routing.Table. Like Add, it does not fail while Redis is down.
@@ -112,32 +120,37 @@ func (t *Table) Lookup(ctx context.Context, session string) (string, bool, error
 	if here {
 		return t.address, true, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		reply, err := t.call(ctx, t.client, "lookup", session, silence.Milliseconds()).Result()
-		if errors.Is(err, redis.ErrClosed) {
-			return "", false, errClosed
-		}
+	for began, heard := time.Now(), time.Now(); ; {
+		var reply any
+		err := persist(ctx, func(ctx context.Context) (err error) {
+			reply, err = t.call(ctx, t.client, "lookup", session, silence.Milliseconds()).Result()
+			return err
+		})
 		if address, ok := reply.(string); ok {
 			return address, true, nil
 		}
-		if age, ok := reply.(int64); ok && age >= grace.Milliseconds() {
+		switch age, _ := reply.(int64); {
+		case errors.Is(err, redis.ErrClosed):
+			return "", false, errClosed
+		case err != nil && time.Since(heard) > outage:
+			return "", false, err
+		case err != nil:
+		case age >= grace.Milliseconds():
 			return "", false, nil
+		case time.Since(began) > patience:
+			return "", false, errUnsteady
+		default:
+			heard = time.Now()
 		}
-		select {
-		case <-ctx.Done():
-			return "", false, fmt.Errorf("the routing table in Redis is down or being rebuilt: %w", errors.Join(ctx.Err(), err))
-		case <-time.After(lookupPoll):
+		if err := wait.For(ctx, lookupPoll); err != nil {
+			return "", false, err
 		}
 	}
 }
 
 // Ping implements routing.Table.
 func (t *Table) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return t.client.Ping(ctx).Err()
+	return persist(ctx, func(ctx context.Context) error { return t.client.Ping(ctx).Err() })
 }
 
 // Close implements routing.Table. If Redis is down, the sessions are left to expire.
@@ -151,7 +164,9 @@ func (t *Table) Close() error {
 	}
 	t.stop()
 	<-t.stopped
-	if err := t.call(context.Background(), t.client, "leave", t.id).Err(); err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), lastTimeout)
+	defer cancel()
+	if err := t.call(ctx, t.client, "leave", t.id).Err(); err != nil {
 		t.log.Warn("could not remove this replica's sessions from Redis; they will expire", "error", err)
 	}
 	return t.client.Close()
@@ -177,11 +192,14 @@ func (t *Table) change(ctx context.Context, session string, present bool) error 
 	case t.wake <- struct{}{}:
 	default:
 	}
-	timer := time.NewTimer(timeout)
-	defer timer.Stop()
+	// A write that is only slow is waited for. Once one has failed, callers do not wait out each attempt.
+	var givenUp <-chan time.Time
+	if t.failing.Load() {
+		givenUp = time.After(firstTimeout)
+	}
 	select {
 	case <-pending.sent:
-	case <-timer.C:
+	case <-givenUp:
 	case <-t.stopped:
 	case <-ctx.Done():
 	}
@@ -200,7 +218,5 @@ func (t *Table) onConnect(ctx context.Context, conn *redis.Conn) error {
 
 // call runs an operation of table.lua.
 func (t *Table) call(ctx context.Context, on redis.Scripter, args ...any) *redis.Cmd {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	return t.script.Run(ctx, on, []string{prefix}, args...)
 }

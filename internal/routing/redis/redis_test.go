@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -111,6 +112,32 @@ func TestFrozenServer(t *testing.T) {
 	require.NoError(t, syscall.Kill(server.PID(), syscall.SIGCONT))
 	routingtest.Expect(t, b, "two", "a:1")
 	routingtest.Expect(t, b, "one", "a:1")
+}
+
+func TestASlowServerIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	server, a, _ := pair(t)
+	require.NoError(t, syscall.Kill(server.PID(), syscall.SIGSTOP))
+	time.AfterFunc(firstTimeout*3/2, func() { _ = syscall.Kill(server.PID(), syscall.SIGCONT) })
+	var users sync.WaitGroup
+	defer users.Wait()
+	users.Go(func() { assert.NoError(t, a.Ping(t.Context())) })
+	users.Go(func() {
+		assert.NoError(t, a.Add(t.Context(), "slow"))
+		assert.True(t, a.client.HExists(t.Context(), prefix+"replica:"+a.id, "s:slow").Val())
+	})
+	open(t, server.URL(), "c:1")
+}
+
+func TestSilenceIsNotBlamedOnRedisAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		err := persist(t.Context(), func(ctx context.Context) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		assert.ErrorContains(t, err, "no answer from Redis in 7s")
+		assert.ErrorContains(t, err, "overloaded")
+	})
 }
 
 func TestOnlyTheDeadExpire(t *testing.T) {

@@ -60,8 +60,11 @@ func (t *Table) local(id string) *Session {
 // locate returns the address of the other replica that has a session, or "" if none has.
 func (t *Table) locate(ctx context.Context, id string) (string, error) {
 	address, ok, err := t.config.Routes.Lookup(ctx, id)
-	if err != nil {
-		return "", errs.Unavailable.Errorf("the table of live sessions cannot be reached; try again")
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case err != nil: // Its text may have addresses, which are not a tenant's to see.
+		return "", errs.Unavailable.Errorf("the table of live sessions did not answer, because it is down or the servers are overloaded; try again")
 	}
 	if !ok || address == t.config.Address {
 		return "", nil
