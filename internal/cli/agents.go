@@ -15,7 +15,6 @@ import (
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/textfile"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -57,7 +56,7 @@ func (a *app) agentsSetup(verb, short string) *cobra.Command {
 			MaxAutonomousTurns: given(cmd, "max-turns", turns), TokenBudget: given(cmd, "token-budget", budget),
 		}
 		if *file != "" {
-			if *instructions, err = textfile.Read(*file); err != nil {
+			if *instructions, err = a.readProse(ctx, *file); err != nil {
 				return err
 			}
 			config.Instructions = instructions

@@ -12,6 +12,7 @@ import (
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/textfile"
 	"github.com/itx/itx/internal/value"
 )
@@ -48,6 +49,12 @@ func (a *app) readText(ctx context.Context, path string, limit int64) (string, e
 		}
 	}
 	return text, nil
+}
+
+// readProse is readText for text that a model will read, whose lines end the same however it was saved.
+func (a *app) readProse(ctx context.Context, path string) (string, error) {
+	text, err := a.readText(ctx, path, rpc.MaxMessageBytes)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
 }
 
 // interruptibly returns what read does, or leaves it blocked when ctx ends.

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/rpc"
 )
 
 // revokeTimeout is how long a command that is ending tries to revoke what it provided.
@@ -49,7 +48,7 @@ the capability's members. If it exits, so does this command.`,
 
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
 		if _, err = exec.LookPath(args[1]); err == nil && typesFile != "" {
-			types, err = a.readText(cmd.Context(), typesFile, rpc.MaxMessageBytes)
+			types, err = a.readProse(cmd.Context(), typesFile)
 		}
 		return err
 	}
