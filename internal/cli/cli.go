@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"google.golang.org/grpc/status"
 
+	_ "github.com/itx/itx/internal/cli/lategc" // A short command ends before any collection.
 	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/errs"
 )
