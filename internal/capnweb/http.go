@@ -27,6 +27,8 @@ const (
 	// urlHeader has a response's URL, and redirectedHeader says that it is not the request's. They come with names.
 	urlHeader        = "itx-url"
 	redirectedHeader = "itx-redirected"
+	// wholeHeader says that the sender has all of a request's body, so that its end is worth waiting for.
+	wholeHeader = "itx-whole"
 )
 
 // The npm package streams every body. One that ends within these times is passed on whole, which lets a
@@ -67,6 +69,9 @@ func (d *decoder) request() {
 	}
 	d.expect('}')
 	patience := requestWait
+	if take(&r.Headers, wholeHeader) != "" {
+		patience = idleTime
+	}
 	if protocol := take(&r.Headers, upgradeHeader); protocol != "" {
 		r.Method, r.Headers, patience = http.MethodGet, append(r.Headers, [2]string{"upgrade", protocol}), 0
 	}

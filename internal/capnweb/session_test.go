@@ -75,6 +75,8 @@ func call(name, args string) string { return `["push",["pipeline",0,["` + name +
 
 var spellings = []struct{ wire, value, back string }{
 	{wire: `9007199254740993`, value: `9007199254740993`},
+	{wire: `[["\\","\"]","\\\"[",{"":-1e-3}]]`, value: `["\\","\"]","\\\"[",{"":-1e-3}]`},
+	{wire: ` [ [ 1 , { "a" : null } ] ] `, value: `[1,{"a":null}]`, back: `[[1,{"a":null}]]`},
 	{wire: `"\ud800 é"`, value: `"\ud800 é"`},
 	{wire: `[[1,[[]],{"a":[["b"]]}]]`, value: `[1,[],{"a":["b"]}]`},
 	{wire: `[[["undefined"],["nan"],["-inf"]]]`, value: `[{"$itx":"undefined"},{"$itx":"number","value":"NaN"},{"$itx":"number","value":"-Infinity"}]`},
@@ -163,6 +165,15 @@ func TestWritesKeepTheirOrderAndWaitForTheReader(t *testing.T) {
 		time.Sleep(idleTime)
 		assert.Contains(t, e.send()[0], `["reject",5,`)
 		assert.True(t, e.Idle())
+	})
+}
+
+func TestABodyThatIsSaidToBeWholeIsWaitedFor(t *testing.T) {
+	inBubble(t, func(t *testing.T, e *end) {
+		e.send(`["pipe"]`, call("echo", `["request","http://a/",{"method":"PUT","headers":[["itx-whole","1"]],"body":["readable",1]}]`))
+		time.Sleep(10 * requestWait)
+		e.send(`["stream",["pipeline",1,["write"],[["bytes","YQ"]]]]`, `["stream",["pipeline",1,["close"],[]]]`)
+		assert.Equal(t, []value.Value{value.Request{Method: "PUT", URL: "http://a/", Body: `"a"`}.Value()}, e.args)
 	})
 }
 

@@ -7,6 +7,9 @@
  */
 export async function fetchThrough(remote, [input, init], barrier) {
   const request = new Request(input, init?.body ? { duplex: "half", ...init } : init);
+  // capnweb streams every body. The door passes this one on whole however late it comes, so it can follow a redirect.
+  const streams = init?.body instanceof ReadableStream || Symbol.asyncIterator in Object(init?.body);
+  if (init?.body && !streams) request.headers.set("itx-whole", "1");
   const signal = init?.signal ?? input.signal;
   signal?.throwIfAborted();
   const response = remote.call([request], barrier);
