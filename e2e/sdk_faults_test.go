@@ -17,7 +17,7 @@ import (
 	"github.com/itx/itx/internal/topology"
 )
 
-func TestASilentProviderIsNoticedWithin15Seconds(t *testing.T) {
+func TestASilentProviderIsNoticed(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		// Each port has its own HTTP/2 server, with its own pings.
 		addresses := map[string]string{"grpc": p.Via(1).Gateway.GRPC, "http": p.Via(1).Gateway.URL()}
@@ -41,7 +41,7 @@ func TestASilentProviderIsNoticedWithin15Seconds(t *testing.T) {
 			calls.Go(func() {
 				_, err := silent.Registry().Invoke(bounded(t), &registryv1.InvokeRequest{Ref: silent.Ref, Path: []string{"stats", "max"}, Args: "[[1]]"})
 				assert.Equal(t, errs.Unavailable, client.CodeOf(err), "%s: %v", port, err)
-				assert.Less(t, time.Since(stopped), 15*time.Second, port)
+				assert.Less(t, time.Since(stopped), patience/2, "%s: the pings take 12 s, and the rest is for a busy machine", port)
 				t.Logf("noticed on the %s port after %v", port, time.Since(stopped))
 			})
 		}

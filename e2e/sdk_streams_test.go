@@ -75,10 +75,17 @@ func TestAGoTailEndsWithItsContextOrItsClient(t *testing.T) {
 		require.NoError(t, stream.Signal(ctx, "typing", true))
 		_, err = stream.Schedule(ctx, client.Schedule{Key: "soon", Event: client.EventInput{Type: "due"}, After: 100 * time.Millisecond})
 		require.NoError(t, err)
-		for event.Type != "due" {
-			event, err, _ = next()
-			require.NoError(t, err)
+		until := func(kind string) {
+			for event.Type != kind {
+				event, err, _ = next()
+				require.NoError(t, err)
+			}
 		}
+		until("due")
+		// A signal comes after the events of its own message, so only a later message shows that it has come.
+		_, err = stream.Append(ctx, client.EventInput{Type: "last"})
+		require.NoError(t, err)
+		until("last")
 		assert.Equal(t, []client.JSON{"true"}, signals)
 
 		short, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
