@@ -8,6 +8,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -116,6 +117,8 @@ func TestMCPDoorSaysWhatWasCut(t *testing.T) {
 		assert.Contains(t, p.mcpTool(t, "exec_typescript", Object{"script": "1"}).Get("error.message").String(), "script is unknown")
 		assert.Equal(t, "BAD_REQUEST", p.mcpExec(t, `async (itx) => {`).Get("error.code").String())
 		assert.Equal(t, "NOT_FOUND", p.mcpTool(t, "describe", Object{"name": "nothing"}).Get("error.code").String())
+		// The server refuses it by its length, before it is sent.
+		p.rpcAtDoor(t, "ping", Object{"padding": strings.Repeat("x", 4<<20)}, "Expect", "100-continue").Fails(t, errs.LimitExceeded, "4 MiB")
 	})
 }
 

@@ -1,7 +1,9 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -13,8 +15,11 @@ import (
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/mcpserver"
 	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/textfile"
 	"github.com/itx/itx/internal/wait"
 )
+
+const maxMCPBytes = 4 << 20
 
 type mcpRef struct{}
 
@@ -47,7 +52,16 @@ func newMCP(config Config) http.HandlerFunc {
 			WriteError(w, err)
 			return
 		}
-		handler.ServeHTTP(w, r.WithContext(ctx))
+		message, done, err := config.uploads.read(w, r, maxMCPBytes, config.uploads.bearer(ctx))
+		defer done()
+		if err != nil {
+			WriteError(w, err)
+			return
+		}
+		ctx, message = mcpserver.Detach(ctx, textfile.Decode(message))
+		r = r.WithContext(ctx)
+		r.Body = io.NopCloser(bytes.NewReader(message))
+		handler.ServeHTTP(w, r)
 	}
 }
 

@@ -26,10 +26,10 @@ func fitting(items []value.Value, room int) []value.Value {
 	return items
 }
 
-func (s *Server) hits(ctx context.Context, query string, limit int) ([]value.Value, error) {
+func (s *Server) hits(ctx context.Context, query string, limit int64) ([]value.Value, error) {
 	args := []value.Value{value.Of(query)}
 	if limit > 0 {
-		args = append(args, value.Of(map[string]int{"limit": limit}))
+		args = append(args, value.Of(map[string]int64{"limit": limit}))
 	}
 	result, err := s.invoke(ctx, "search", args...)
 	if err != nil {

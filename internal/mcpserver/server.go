@@ -62,18 +62,6 @@ func (s *Server) Check(ctx context.Context) error {
 	return err
 }
 
-// arguments are those of all the tools. Each one's schema says which it takes.
-type arguments struct {
-	Code        string      `json:"code"`
-	Vars        value.Value `json:"vars"`
-	TimeoutMs   int64       `json:"timeoutMs"`
-	ExecutionID string      `json:"executionId"`
-	WaitMs      int64       `json:"waitMs"`
-	Query       string      `json:"query"`
-	Limit       int         `json:"limit"`
-	Name        string      `json:"name"`
-}
-
 // A handler returns a tool's result as a JSON object, and whether that is of a failure.
 type handler func(ctx context.Context, args arguments) (result value.Value, failed bool, err error)
 
@@ -82,25 +70,17 @@ func checked(inputSchema value.Value, handle handler) mcp.ToolHandler {
 	var table schema.Table
 	root, _ := schema.Parse(inputSchema) // It has been decoded once.
 	id := table.Read(root)
-	call := func(ctx context.Context, text value.Value) (value.Value, bool, error) {
-		if text == "" || text == value.Null {
-			text = "{}"
-		}
-		var args arguments
-		given, err := schema.Parse(text)
-		if err == nil {
-			err = table.Check(id, given)
-		}
-		if err == nil {
-			err = text.Decode(&args)
-		}
-		if err != nil {
-			return "", true, err
-		}
-		return handle(ctx, args)
-	}
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-		result, failed, err := call(ctx, value.Value(request.Params.Arguments))
+		text, ok := ctx.Value(detached{}).(value.Value)
+		if !ok {
+			text = value.Value(request.Params.Arguments)
+		}
+		var result value.Value
+		var failed bool
+		args, err := readArguments(table, id, text)
+		if err == nil {
+			result, failed, err = handle(ctx, args)
+		}
 		if err != nil {
 			var r report
 			r.fail(errs.From(err))

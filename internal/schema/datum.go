@@ -1,9 +1,9 @@
 package schema
 
 import (
+	"bytes"
 	"encoding/base64"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -44,11 +44,16 @@ func Argument(v value.Value) (*Datum, error) {
 }
 
 // Parse reads plain JSON.
-func Parse(v value.Value) (*Datum, error) {
+func Parse(v value.Value) (*Datum, error) { return parse(v, false) }
+
+// ParseTop is [Parse] for the top level alone. An array or an object within that has no items, and its JSON as its Text.
+func ParseTop(v value.Value) (*Datum, error) { return parse(v, true) }
+
+func parse(v value.Value, topOnly bool) (*Datum, error) {
 	if v == "" {
 		return nil, nil
 	}
-	p := parser{decoder: jsontext.NewDecoder(strings.NewReader(string(v)), jsontext.AllowInvalidUTF8(true))}
+	p := parser{decoder: jsontext.NewDecoder(bytes.NewBufferString(string(v)), jsontext.AllowInvalidUTF8(true)), topOnly: topOnly}
 	d, err := p.next()
 	if err != nil {
 		return nil, value.Malformed(err)
@@ -58,20 +63,26 @@ func Parse(v value.Value) (*Datum, error) {
 
 type parser struct {
 	decoder *jsontext.Decoder
+	topOnly bool
 	count   int
 }
 
 var kinds = map[jsontext.Kind]string{'n': Null, 't': Boolean, 'f': Boolean, '0': Number, '"': String, '[': Array, '{': Object}
 
 func (p *parser) next() (*Datum, error) {
+	if p.count++; p.count > maxData {
+		return nil, errs.LimitExceeded.Errorf("the JSON has more than %d values", maxData)
+	}
+	d := &Datum{Kind: kinds[p.decoder.PeekKind()]}
+	if p.topOnly && p.count > 1 && d.Nests() {
+		text, err := p.decoder.ReadValue()
+		d.Text = string(text)
+		return d, err
+	}
 	token, err := p.decoder.ReadToken()
 	if err != nil {
 		return nil, err
 	}
-	if p.count++; p.count > maxData {
-		return nil, errs.LimitExceeded.Errorf("the JSON has more than %d values", maxData)
-	}
-	d := &Datum{Kind: kinds[token.Kind()]}
 	if !d.Nests() {
 		d.Text = token.String()
 		return d, nil
