@@ -101,6 +101,10 @@ func TestProvideOffersALocalMCPServer(t *testing.T) {
 
 // goMCPServer returns a server of the Go SDK that has a few tools, two to a page.
 func goMCPServer(t *testing.T, stateless bool) *upstream {
+	return newUpstream(t, goMCPHandler(stateless).ServeHTTP)
+}
+
+func goMCPHandler(stateless bool) http.Handler {
 	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, &mcp.ServerOptions{PageSize: 2})
 	add := func(name, inputSchema string, handle func(*mcp.CallToolRequest) *mcp.CallToolResult) {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(inputSchema)}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -119,14 +123,20 @@ func goMCPServer(t *testing.T, stateless bool) *upstream {
 	add("fail", `{"type": "object"}`, func(*mcp.CallToolRequest) *mcp.CallToolResult {
 		return &mcp.CallToolResult{IsError: true, Content: text("out of tea")}
 	})
-	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless, JSONResponse: stateless})
-	return newUpstream(t, handler.ServeHTTP)
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless, JSONResponse: stateless})
 }
 
 func TestMCPMountSpeaksBothRevisionsThroughEgress(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		for revision, stateless := range map[string]bool{"2026-07-28": true, "2025-11-25": false} {
-			server := goMCPServer(t, stateless)
+			var dead atomic.Bool // It keeps its port, which another test could take.
+			handler := goMCPHandler(stateless)
+			server := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+				if dead.Load() {
+					panic(http.ErrAbortHandler)
+				}
+				handler.ServeHTTP(w, r)
+			})
 			p.setSecret(t, Object{"path": "/secrets/key", "material": "k-123456789", "origins": []string{server.URL}})
 			options := Object{"name": "far", "url": server.URL, "headers": Object{"Authorization": `Bearer getSecret("/secrets/key")`}}
 			p.Invoke(t, []string{"mcp", "mount"}, options).OK(t)
@@ -144,8 +154,7 @@ func TestMCPMountSpeaksBothRevisionsThroughEgress(t *testing.T) {
 			assert.Equal(t, "BEARER K", confined.Invoke(t, []string{"far", "whoAmI"}).OK(t).Get("result").String())
 			confined.Invoke(t, []string{"mcp", "mount"}, options).Fails(t, errs.Forbidden, "shared")
 
-			server.CloseClientConnections()
-			server.Close()
+			dead.Store(true)
 			p.Invoke(t, []string{"far", "whoAmI"}).Fails(t, errs.Unavailable)
 			assert.Equal(t, "far.whoAmI", p.search(t, "who am")[0], "a dead server hides nothing")
 		}

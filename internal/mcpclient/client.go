@@ -5,10 +5,13 @@
 package mcpclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -88,7 +91,10 @@ func (c Client) session(ctx context.Context) (_ *Session, fresh bool, err error)
 	if err != nil {
 		return nil, false, visible(err)
 	}
-	c.Session.CompareAndSwap(nil, session)
+	// Calls that began at once share the first session, so that each sees what the others did in it.
+	if !c.Session.CompareAndSwap(nil, session) {
+		session = cmp.Or(c.Session.Load(), session)
+	}
 	return session, true, nil
 }
 
@@ -136,7 +142,16 @@ func (c Client) send(ctx context.Context, session *Session, method string, param
 	}
 	request.ID, _ = jsonrpc.MakeID(float64(lastID.Add(1))) // A number is an id.
 	request.Params = []byte(value.Of(params))
-	return c.Transport.Exchange(ctx, request)
+	result, sessionID, err := c.Transport.Exchange(ctx, request)
+	return validText(string(result)), sessionID, err
+}
+
+// validText returns a server's JSON as a value, which must be UTF-8.
+func validText(text string) value.Value {
+	if !utf8.ValidString(text) {
+		text = strings.ToValidUTF8(text, "\uFFFD")
+	}
+	return value.Value(text)
 }
 
 // cancellation returns the notification that a request is no longer wanted.
@@ -169,7 +184,7 @@ func visible(err error) error {
 	}
 	failure := errs.CapabilityError.Errorf("the MCP server answered: %.2000s", theirs.Message).With("rpcCode", theirs.Code)
 	if len(theirs.Data) > 0 && len(theirs.Data) <= maxDetailBytes {
-		failure = failure.With("data", value.Value(theirs.Data))
+		failure = failure.With("data", validText(string(theirs.Data)))
 	}
 	return failure
 }

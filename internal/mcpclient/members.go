@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	maxPages            = 1000
+	maxPages = 1000
+	// maxTools leaves room for the built-ins among an entry's 50,000 members.
+	maxTools            = 49_990
 	maxInstructionBytes = 4 << 10
 )
 
@@ -73,8 +75,14 @@ func (c Client) Discover(ctx context.Context) (*Offer, error) {
 			return nil, err
 		}
 	}
+	if len(tools) > maxTools {
+		return nil, errs.LimitExceeded.Errorf("the MCP server has %d tools, and the limit is %d", len(tools), maxTools)
+	}
 	o, names, taken := &Offer{Targets: map[string]target{}}, naming.Names{}, map[string]bool{}
 	for i, text := range tools {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 		tool, err := schema.Parse(text)
 		if err != nil || tool.Get("name").Str() == "" {
 			return nil, errs.CapabilityError.Errorf("tool %d of the MCP server has no name, or repeats a key", i+1)
