@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +16,8 @@ import (
 
 // What one check may cost. Beyond that, the datum passes, and its server judges it.
 const (
-	maxSteps       = 4 << 20
-	maxCheckDepth  = 256
-	maxPatternWork = 16 << 20 // its length times that of the text
+	maxSteps      = 4 << 20
+	maxCheckDepth = 256
 )
 
 // A fault is what is wrong with a part of a datum.
@@ -52,8 +50,9 @@ func (t Table) CheckAt(member string, id ID, d *Datum) error {
 }
 
 type checker struct {
-	table Table
-	steps int
+	table    Table
+	steps    int
+	patterns map[string]pattern
 }
 
 func (c *checker) check(id ID, d *Datum, textual bool, depth int) *fault {
@@ -160,11 +159,8 @@ func (c *checker) scalar(s *Schema, d *Datum, textual bool) *fault {
 	case s.MaxLength != nil && length > *s.MaxLength:
 		return faultf("must have at most %d characters", *s.MaxLength)
 	}
-	if work := len(s.Pattern) * (len(d.Text) + 1024); s.Pattern != "" && work < maxPatternWork {
-		c.steps += work / 16
-		if pattern, err := regexp.Compile(s.Pattern); err == nil && !pattern.MatchString(d.Text) {
-			return faultf("must match %.200s", s.Pattern)
-		}
+	if s.Pattern != "" && !c.mayMatch(s.Pattern, d.Text) {
+		return faultf("must match %.200s", s.Pattern)
 	}
 	return nil
 }

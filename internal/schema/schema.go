@@ -53,6 +53,17 @@ type Schema struct {
 	AnyOf []ID `json:"anyOf,omitzero"`
 }
 
+// maxTypes is how many types JSON Schema has.
+const maxTypes = 7
+
+// Types returns some names of types as a schema has them. A list of more than there are says nothing.
+func Types(names []string) []string {
+	if len(names) > maxTypes {
+		return nil
+	}
+	return names
+}
+
 // A Property is a member of an object.
 type Property struct {
 	Name string `json:"name"`
@@ -88,13 +99,15 @@ const maxNesting = 256
 
 // Read adds a JSON Schema, which may refer to its own parts.
 func (t *Table) Read(root *Datum) ID {
-	return (&reader{table: t, root: root, ids: map[*Datum]ID{}}).read(root, 0)
+	return (&reader{table: t, root: root, ids: map[*Datum]ID{}, members: map[*Datum]map[string]*Datum{}}).read(root, 0)
 }
 
 type reader struct {
 	table *Table
 	root  *Datum
 	ids   map[*Datum]ID
+	// members has those of each array and object that a reference has passed through.
+	members map[*Datum]map[string]*Datum
 }
 
 func (r *reader) read(d *Datum, depth int) ID {
@@ -113,7 +126,7 @@ func (r *reader) read(d *Datum, depth int) ID {
 		}
 		return ids
 	}
-	s.Types, s.Required = strs(d.Get("type")), strs(d.Get("required"))
+	s.Types, s.Required = Types(strs(d.Get("type"))), strs(d.Get("required"))
 	if n := count(d.Get("minLength")); n != nil {
 		s.MinLength = *n
 	}
@@ -151,11 +164,17 @@ func (r *reader) find(ref string) *Datum {
 	}
 	d := r.root
 	for _, token := range tokens {
-		if i, err := strconv.Atoi(token); err == nil && d != nil && d.Kind == Array && i >= 0 && i < len(d.Items) {
-			d = d.Items[i]
-		} else {
-			d = d.Get(token)
+		if r.members[d] == nil {
+			r.members[d] = map[string]*Datum{}
+			for i, item := range d.List() {
+				if d.Kind == Object {
+					r.members[d][d.Keys[i]] = item
+				} else {
+					r.members[d][strconv.Itoa(i)] = item
+				}
+			}
 		}
+		d = r.members[d][token]
 	}
 	return d
 }

@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -53,4 +55,23 @@ func TestCheck(t *testing.T) {
 func TestSignature(t *testing.T) {
 	table, id := read(t, tree)
 	assert.Equal(t, `(args: { /** What it is called */ name: string; size?: "s" | 1; loop?: any; age?: number | null; children?: any[] }): Promise<void>`, table.Signature(id, "void"))
+}
+
+func TestPatternsAreMatchedUnlessThatIsTooCostly(t *testing.T) {
+	check := func(pattern string, texts ...string) error {
+		table, id := read(t, value.Of(map[string]any{"items": map[string]string{"pattern": pattern}}))
+		d, err := Argument(value.Of(texts))
+		require.NoError(t, err)
+		return table.Check(id, d)
+	}
+	assert.ErrorContains(t, check(`^[a-z]{1,20}-[0-9]+$`, append(slices.Repeat([]string{"a-1"}, 10_000), "A")...), "[10000] must match")
+	// It is short, and has thousands of states.
+	costly := strings.Repeat("a{0,1000}", 10) + "b"
+	assert.ErrorContains(t, check(costly, "a"), "must match")
+	assert.NoError(t, check(costly, strings.Repeat("a", 100_000)))
+}
+
+func TestReferencesLeadThroughObjectsAndArrays(t *testing.T) {
+	table, id := read(t, `{"$defs": {"a/b": [true, {"type": "string"}]}, "properties": {"a": {"$ref": "#/$defs/a~1b/1"}, "b": {"$ref": "#/$defs/none/1"}}}`)
+	assert.Equal(t, "{ a?: string; b?: any }", table.Result(id))
 }

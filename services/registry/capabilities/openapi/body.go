@@ -34,7 +34,13 @@ func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (co
 			return "", nil, err
 		}
 	}
-	switch fields := isForm(b.ContentType) || isMultipart(b.ContentType); {
+	fields := isForm(b.ContentType) || isMultipart(b.ContentType)
+	if fields {
+		if err := checkSpread(inBody, d); err != nil {
+			return "", nil, err
+		}
+	}
+	switch {
 	case fields && d.Kind != schema.Object:
 		return "", nil, errs.BadRequest.Errorf("body must be an object, with a member for each field").With("parameter", inBody)
 	case isForm(b.ContentType):

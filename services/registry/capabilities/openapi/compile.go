@@ -23,7 +23,9 @@ import (
 const (
 	maxOperations = 50_000
 	// maxParts bounds the parameters, bodies and fields of all operations, which references could multiply.
-	maxParts            = 1 << 20
+	maxParts = 1 << 20
+	// maxNamed bounds the parameters of one operation and the fields of one form, which each call looks through.
+	maxNamed            = 2000
 	compileTime         = 30 * time.Second
 	maxDescriptionBytes = 1 << 10
 )
@@ -132,7 +134,11 @@ func (c *compiler) add(name string, d declared) error {
 	if err != nil {
 		return err
 	}
-	if c.bodies(op, d); len(op.Bodies) > 0 {
+	c.bodies(op, d)
+	if slices.ContainsFunc(op.Bodies, func(b body) bool { return max(len(b.Fields), len(b.Files)) > maxNamed }) {
+		return errs.LimitExceeded.Errorf("its form has more than %d files, or fields with an encoding", maxNamed)
+	}
+	if len(op.Bodies) > 0 {
 		if shown.Properties = append(shown.Properties, schema.Property{Name: inBody, ID: op.Bodies[0].Schema}); op.NeedsBody {
 			shown.Required = append(shown.Required, inBody)
 		}

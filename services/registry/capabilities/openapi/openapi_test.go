@@ -90,6 +90,27 @@ func TestForms(t *testing.T) {
 	assert.Equal(t, formType, upstream.Header(old.TextHeaders, "content-type"))
 }
 
+func TestAFormIsBoundedAndLeavesTheMountsQuery(t *testing.T) {
+	a, err := compiled(t, `{openapi: 3.0.0, paths: {"/?v=1": {get: {operationId: op,
+		parameters: [{name: q, in: query}], requestBody: {content: {application/x-www-form-urlencoded: {}}}}}}}`)
+	require.NoError(t, err)
+	// Each item would be sent with the whole name.
+	repeated := `{"` + strings.Repeat("n", 100<<10) + `": [` + strings.Repeat("1,", 1000) + `1]}`
+	for argument, want := range map[string]string{
+		`{"query": {"q": {"tenant": "b"}}}`:  `"tenant" is set by the mount`,
+		`{"body": {"tenant": "b"}}`:          `"tenant" is set by the mount`,
+		`{"body": {"v": 2}}`:                 `"v" is set by the mount`,
+		`{"body": ` + repeated + `}`:         "body would be over 16 MiB",
+		`{"query": {"q": ` + repeated + `}}`: "query would be over 16 MiB",
+	} {
+		_, _, err := a.request("op", props{BaseURL: "https://a.example/?tenant=a"}, []value.Value{value.Value(argument)})
+		assert.ErrorContains(t, err, want, "%.50s", argument)
+	}
+	r, _, err := a.request("op", props{}, []value.Value{`{"query": {"q": 1}, "body": {"n": 2}}`})
+	require.NoError(t, err)
+	assert.Equal(t, "v=1&q=1&n=2", r.TextQuery)
+}
+
 func TestBadDocumentsNameThePlace(t *testing.T) {
 	const top = "openapi: 3.0.0\npaths:\n  /a:\n    get:\n"
 	laughs := "openapi: 3.0.0\nx-0: &a0 [" + strings.Repeat("x", 1<<20) + "]\n"
@@ -104,7 +125,14 @@ func TestBadDocumentsNameThePlace(t *testing.T) {
 	for i := range 1100 {
 		multiplied += fmt.Sprintf("  /a%d: {$ref: '#/paths/~1a'}\n", i)
 	}
+	crowded := top + "      parameters:\n"
+	for i := range maxNamed + 1 {
+		crowded += fmt.Sprintf("      - {name: p%d, in: query}\n", i)
+	}
+	vast := "openapi: 3.0.0\nx-a: [" + strings.Repeat("a,", maxNodes) // It is refused before its end is missed.
 	for document, want := range map[string]string{
+		crowded:                       "2001 parameters",
+		vast:                          "more than",
 		multiplied:                    "too many parameters",
 		top + "      parameters: 3\n": "at #/paths/~1a/get/parameters, line 5: it may not be 3",
 		top + "      parameters: [{$ref: '#/components/parameters/x'}]\n": "at #/paths/~1a/get/parameters/0/$ref, line 5",

@@ -76,7 +76,9 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 	if err != nil {
 		return nil, err
 	}
-	c.parts += len(all)
+	if c.parts += len(all); len(all) > maxNamed {
+		return nil, errs.LimitExceeded.Errorf("it has %d parameters, and the limit is %d", len(all), maxNamed)
+	}
 	op.Parameters, shown = map[string][]parameter{}, new(schema.Schema)
 	argument := &schema.Schema{Closed: true, Properties: []schema.Property{{Name: inBody}}}
 	for _, place := range places {

@@ -36,6 +36,12 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 		return r, false, err
 	}
 
+	for _, place := range places {
+		if err := checkSpread(place.member, argument.Get(place.member)); err != nil {
+			return r, false, err
+		}
+	}
+
 	r = upstream.Request{Method: op.Method, Base: op.Origin}
 	if p.BaseURL != "" {
 		address, _, _ := strings.Cut(p.BaseURL, "#")
@@ -47,15 +53,17 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 		return r, false, err
 	}
 	r.Path = op.BasePath + path
-	if r.TextQuery, err = op.queryOf(argument.Get(inQuery), r.Query); err != nil {
-		return r, false, err
-	}
+	r.TextQuery = op.queryOf(argument.Get(inQuery))
 	if usual["content-type"], r.Body, err = a.bodyOf(op, argument.Get(inBody), usual["content-type"], p); err != nil {
 		return r, false, err
 	}
 	if op.Method == http.MethodGet && isForm(usual["content-type"]) {
 		r.TextQuery, r.Body, usual["content-type"] = strings.Trim(r.TextQuery+"&"+string(r.Body), "&"), nil, ""
 	}
+	if err := checkUnset(r.TextQuery, r.Query+"&"+op.Query); err != nil {
+		return r, false, err
+	}
+	r.TextQuery = strings.Trim(op.Query+"&"+r.TextQuery, "&")
 	op.setHeaders(&r, argument, usual, p)
 	return r, options.Response, nil
 }
@@ -105,23 +113,27 @@ func (a *api) check(op *operation, argument *schema.Datum, unchecked bool) error
 	return table.Check(id, argument)
 }
 
-// queryOf returns the query of a call. None of its names may be one of those in fixed.
-func (op *operation) queryOf(given *schema.Datum, fixed string) (string, error) {
-	taken, _ := url.ParseQuery(fixed + "&" + op.Query) // It returns all that it could read.
+// queryOf returns a call's own part of the query.
+func (op *operation) queryOf(given *schema.Datum) string {
 	var pairs [][2]string
 	for _, p := range op.Parameters[inQuery] {
-		d := given.Get(p.Name)
-		if d.Absent() {
-			continue
-		}
-		for _, pair := range p.pairs(d, p.escaper(reservedInQuery)) {
-			if pair[0] != p.Name && taken.Has(pair[0]) {
-				return "", errs.BadRequest.Errorf("query.%s.%.100s is set by the mount; leave it out", p.Name, pair[0])
-			}
-			pairs = append(pairs, pair)
+		if d := given.Get(p.Name); !d.Absent() {
+			pairs = append(pairs, p.pairs(d, p.escaper(reservedInQuery))...)
 		}
 	}
-	return strings.Trim(op.Query+"&"+joinPairs(pairs, "&"), "&"), nil
+	return joinPairs(pairs, "&")
+}
+
+// checkUnset returns an error if a call's query has a name of the fixed one, as an object or a form could give it.
+func checkUnset(query, fixed string) error {
+	taken, _ := url.ParseQuery(fixed) // It returns all that it could read.
+	for pair := range strings.SplitSeq(query, "&") {
+		escaped, _, _ := strings.Cut(pair, "=")
+		if name, err := url.QueryUnescape(escaped); err == nil && taken.Has(name) {
+			return errs.BadRequest.Errorf("the query's %.100q is set by the mount; leave it out", name)
+		}
+	}
+	return nil
 }
 
 func (op *operation) setHeaders(r *upstream.Request, argument *schema.Datum, usual map[string]string, mount props) {

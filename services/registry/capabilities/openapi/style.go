@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/schema"
 )
 
@@ -131,6 +132,30 @@ func (p parameter) pairs(d *schema.Datum, e escaper) (pairs [][2]string) {
 		}
 	}
 	return pairs
+}
+
+// maxSpreadBytes bounds the names in a query or a form, where each value repeats those above it.
+const maxSpreadBytes = 16 << 20
+
+// checkSpread returns an error if a member of an argument would be too large once it is written as pairs or parts.
+func checkSpread(member string, d *schema.Datum) error {
+	const pairBytes = 16
+	if d != nil && spread(d, pairBytes) > maxSpreadBytes {
+		return errs.LimitExceeded.Errorf("%s would be over %d MiB with a name before each value; send fewer values", member, maxSpreadBytes>>20)
+	}
+	return nil
+}
+
+// spread returns what the names of a datum's leaves take, if each starts with some bytes.
+func spread(d *schema.Datum, nameBytes int) (total int) {
+	for i, item := range d.Items {
+		if d.Kind == schema.Object {
+			total += spread(item, nameBytes+len(d.Keys[i]))
+		} else {
+			total += spread(item, nameBytes)
+		}
+	}
+	return max(total, nameBytes)
 }
 
 // maxDeepName bounds what each leaf repeats. What lies under a longer name is JSON.

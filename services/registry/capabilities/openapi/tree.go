@@ -2,6 +2,7 @@ package openapi
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -47,6 +48,14 @@ func parse(text []byte) (*yaml.Node, error) {
 			b.line, err = 1+bytes.Count(text[:min(int(syntax.ByteOffset), len(text))], []byte("\n")), fmt.Errorf("in %.200s: %w", syntax.JSONPointer, syntax.Err)
 		}
 		notJSON = errs.BadRequest.Errorf("the document is not valid JSON, at line %d: %v", b.line, err)
+	}
+	// The YAML parser has no bound of its own, and builds the whole tree. Each value stands beside one of these.
+	marks := 0
+	for _, mark := range []byte(",:-?[{") {
+		marks += bytes.Count(text, []byte{mark})
+	}
+	if marks > maxNodes {
+		return nil, cmp.Or(notJSON, errTooMuch)
 	}
 	var document yaml.Node
 	switch err := yaml.Unmarshal(text, &document); {
