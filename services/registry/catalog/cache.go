@@ -10,7 +10,7 @@ import (
 	"github.com/itx/itx/internal/resident"
 )
 
-// A Cache keeps the catalogs that were last used, by their hashes, within a number of bytes as they are encoded.
+// A Cache keeps the catalogs that were last used, by their hashes, within a number of bytes. The last is kept whatever its size.
 type Cache struct {
 	loading *resident.Cache[string, Catalog]
 
@@ -42,7 +42,7 @@ func (c *Cache) Get(ctx context.Context, hash string, load func() (*Catalog, err
 	defer c.mu.Unlock()
 	if !c.recent.Contains(hash) {
 		c.recent.Add(hash, found)
-		for c.room -= found.size; c.room < 0; {
+		for c.room -= found.size; c.room < 0 && c.recent.Len() > 1; {
 			c.recent.RemoveOldest()
 		}
 	}

@@ -24,12 +24,16 @@ const (
 	maxPackedBytes = 8 << 20
 )
 
+// What a member and each of its words take in memory, beside their text.
+const memberBytes, wordBytes = 320, 24
+
 // A Catalog is the members of an entry. It is immutable.
 type Catalog struct {
 	Members []*Member
 
 	byName map[string]*Member
-	size   int
+	// size is about what it takes in memory.
+	size int
 
 	data    []byte
 	decode  sync.Once
@@ -88,6 +92,7 @@ func New(stored *registryv1.Catalog) (*Catalog, error) {
 		listed := stored.GetMembers()[i]
 		m := &Member{Member: listed, Spelled: spelled, Words: Index(names[i], listed.GetInstructions(), listed.GetTypes())}
 		c.Members, c.byName[names[i]], c.byName[spelled] = append(c.Members, m), m, m
+		c.size += memberBytes + wordBytes*len(m.Words.terms)
 	}
 	return c, nil
 }

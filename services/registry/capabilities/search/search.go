@@ -80,16 +80,16 @@ func (s search) Call(ctx context.Context, call capability.Call) (value.Value, er
 		}
 	}
 	query = strings.TrimPrefix(strings.TrimSpace(query), "itx.")
-	found := rank(visible, query, stems)
+	found := rank(ctx, visible, query, stems)
 	hits := []hit{}
 	for _, c := range found[:min(len(found), options.Limit)] {
 		hits = append(hits, c.hit(stems))
 	}
-	return value.Of(hits), nil
+	return value.Of(hits), context.Cause(ctx)
 }
 
-// rank returns what matches a query, best first. An empty query matches each entry.
-func rank(visible []capability.Listed, query string, stems []string) (found []*candidate) {
+// rank returns what matches a query, best first. An empty query matches each entry. It stops early if ctx ends.
+func rank(ctx context.Context, visible []capability.Listed, query string, stems []string) (found []*candidate) {
 	var having [maxStems]int
 	var total int
 	consider := func(c candidate, words, inherited catalog.Words) {
@@ -108,7 +108,7 @@ func rank(visible []capability.Listed, query string, stems []string) (found []*c
 			found = append(found, &kept)
 		}
 	}
-	for i := range visible {
+	for i := 0; i < len(visible) && ctx.Err() == nil; i++ {
 		listed := &visible[i]
 		consider(candidate{listed: listed}, wordsOf(listed), catalog.Words{})
 		if len(listed.Members) > 0 {
