@@ -74,9 +74,14 @@ func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
 	return request, nil
 }
 
+func isGzipped(r *http.Request) bool { return r.Header.Get("Content-Encoding") == "gzip" }
+
 // readGitBody returns up to a byte more than the limit, by which the service knows to refuse it.
-func readGitBody(r *http.Request) (body []byte, err error) {
-	from, gzipped := io.LimitReader(r.Body, rpc.MaxMessageBytes+1), r.Header.Get("Content-Encoding") == "gzip"
+func readGitBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // Both versions of HTTP have one.
+	defer connection.SetReadDeadline(time.Time{})              //nolint:errcheck // Likewise.
+	from, gzipped := io.LimitReader(r.Body, rpc.MaxMessageBytes+1), isGzipped(r)
 	if gzipped {
 		from, err = gzip.NewReader(from)
 		from = io.LimitReader(from, maxGzippedBytes+1)
@@ -105,13 +110,13 @@ func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithCancel(rpc.WithAuthorization(r.Context(), authorization))
 	defer cancel()
 	size := r.ContentLength
-	if r.Header.Get("Content-Encoding") != "" {
-		size = -1
+	if isGzipped(r) {
+		size = maxGzippedBytes
 	}
 	done, err := d.uploads.reserve(ctx, size, rpc.MaxMessageBytes, d.uploads.bearer(ctx))
 	defer done()
 	if err == nil {
-		request.Body, err = readGitBody(r)
+		request.Body, err = readGitBody(w, r)
 	}
 	if err != nil {
 		return err
