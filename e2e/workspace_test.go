@@ -94,6 +94,13 @@ func TestWhoSharesAWorkspace(t *testing.T) {
 
 func TestAWorkspaceChangesARepoOfTheProject(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
+		p.workspace(t, "gitClone", Object{"repo": "config", "dir": "is/empty"}).OK(t)
+		p.workspace(t, "writeFile", "is", "x").Fails(t, errs.Conflict, "is a checkout")
+		p.workspace(t, "writeFile", "is/empty/i.ts", "").OK(t)
+		p.workspace(t, "writeFile", "is/empty/[id].ts", "").OK(t)
+		assert.JSONEq(t, `["[id].ts"]`, p.workspace(t, "gitAdd", Object{"paths": []string{"[id].ts"}}).OK(t).Get("result").Raw)
+		p.workspace(t, "deleteFile", "is", Object{"recursive": true}).OK(t)
+
 		assert.JSONEq(t, `{
 			"cloned": { "dir": "/config", "branch": "main" }, "added": [".gitignore", "gone", "shared", "src/a.ts"],
 			"staged": [{ "path": "gone", "change": "deleted" }, { "path": "src/a.ts", "change": "modified" }],
@@ -108,7 +115,7 @@ func TestAWorkspaceChangesARepoOfTheProject(t *testing.T) {
 			await w.writeFile("config/src/a.ts", "2");
 			await w.writeFile("config/draft", "d");
 			await w.deleteFile("config/gone");
-			await w.gitAdd({ dir: "/config", paths: ["**/*.ts", "/config/gone"] });
+			await w.gitAdd({ dir: "/config", paths: ["**/*.ts", "/config/gone", "config/shared"] });
 			const { staged, unstaged } = await w.gitStatus();
 			await w.gitCommit({ message: "Two" });
 			return { cloned, added, staged, unstaged };

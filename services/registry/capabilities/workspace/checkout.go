@@ -8,12 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/git"
 	"github.com/itx/itx/internal/textfile"
@@ -91,6 +89,8 @@ type survey struct {
 	index, changes git.Files
 	// ignored has the changes that are new files which a .gitignore names.
 	ignored map[string]bool
+	// folders are those of the staged files.
+	folders map[string]bool
 }
 
 func (w *workspace) survey(ctx context.Context, c checkout) (s survey, err error) {
@@ -99,6 +99,12 @@ func (w *workspace) survey(ctx context.Context, c checkout) (s survey, err error
 	}
 	if s.index, err = c.objects.Files(ctx, git.HashOf(c.GetIndex())); err != nil {
 		return s, err
+	}
+	s.folders = map[string]bool{}
+	for name := range s.index {
+		for above := path.Dir(name); !s.folders[above]; above = path.Dir(above) {
+			s.folders[above] = true
+		}
 	}
 	s.changes, s.ignored = s.index.Changes(asGitFiles(s.files)), map[string]bool{}
 	ignore, err := w.ignoreRules(ctx, c.GetDir(), s.files)
@@ -179,103 +185,4 @@ func (w *workspace) gitStatus(ctx context.Context, in inDir) (any, error) {
 		Staged   []fileChange `json:"staged"`
 		Unstaged []fileChange `json:"unstaged"`
 	}{c.position(), c.GetAhead(), describe(committed, committed.Changes(s.index)), describe(s.index, s.changes)}, err
-}
-
-type addOptions struct {
-	inDir
-	Paths []string `json:"paths"`
-}
-
-// chosen returns the changes that some paths, folders or patterns name. An ignored file must be named in full.
-func (s survey) chosen(ctx context.Context, dir string, patterns []string) (git.Files, error) {
-	chosen := git.Files{}
-	if patterns == nil {
-		patterns = []string{"."}
-	}
-	known := slices.Concat(s.index.Paths(), s.changes.Paths())
-	for _, given := range patterns {
-		pattern := path.Clean(strings.TrimPrefix(given+"/", dir))
-		matched, malformed := pattern == ".", checkPattern(pattern)
-		for _, name := range known {
-			if ctx.Err() != nil {
-				return nil, context.Cause(ctx)
-			}
-			if pattern != "." && !strings.HasPrefix(name+"/", pattern+"/") && (malformed != nil || !doublestar.MatchUnvalidated(pattern, name)) {
-				continue
-			}
-			if f, changed := s.changes[name]; changed && (!s.ignored[name] || name == pattern) {
-				chosen[name] = f
-			}
-			matched = true
-		}
-		if !matched {
-			return nil, cmp.Or[error](malformed, errs.NotFound.Errorf("%.200q names no file of the checkout %q; gitStatus shows what has changed", given, shown(dir)))
-		}
-	}
-	return chosen, nil
-}
-
-func (w *workspace) gitAdd(ctx context.Context, o addOptions) (any, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	c, err := w.checkout(o.inDir)
-	if err != nil {
-		return nil, err
-	}
-	s, err := w.survey(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	chosen, err := s.chosen(ctx, c.GetDir(), o.Paths)
-	if err != nil || len(chosen) == 0 {
-		return chosen.Paths(), err
-	}
-	for name := range chosen {
-		if f := s.files[name]; f != nil && f.GetCheckout() == "" {
-			content, err := w.content(ctx, c.GetDir()+name, f)
-			if err == nil {
-				_, err = c.objects.AddBlob(content)
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-	}
-	index, err := c.objects.Edit(ctx, git.HashOf(c.GetIndex()), chosen)
-	if err != nil {
-		return nil, err
-	}
-	c.Index = index.String()
-	return chosen.Paths(), w.apply(ctx, gitAdded, c.change())
-}
-
-type commitOptions struct {
-	inDir
-	git.Note
-}
-
-func (w *workspace) gitCommit(ctx context.Context, o commitOptions) (any, error) {
-	commit, err := o.Commit(auth.Source(auth.From(ctx)))
-	if err != nil {
-		return nil, err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	c, err := w.checkout(o.inDir)
-	if err != nil {
-		return nil, err
-	}
-	committed, err := c.treeOf(ctx, c.GetHead())
-	if commit.TreeHash = git.HashOf(c.GetIndex()); err != nil || commit.TreeHash == committed {
-		return nil, cmp.Or[error](err, errs.BadRequest.Errorf("nothing is staged in %q; gitAdd stages changes", shown(c.GetDir())))
-	}
-	if c.GetHead() != "" {
-		commit.ParentHashes = []git.Hash{git.HashOf(c.GetHead())}
-	}
-	hash, err := c.objects.Add(commit)
-	if err != nil {
-		return nil, err
-	}
-	c.Head, c.Ahead = hash.String(), c.GetAhead()+1
-	return map[string]string{"commit": c.GetHead()}, w.apply(ctx, gitCommitted, c.change())
 }

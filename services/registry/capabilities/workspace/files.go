@@ -76,12 +76,24 @@ func (w *workspace) writeFile(ctx context.Context, _ capability.Target, args []v
 	defer w.mu.Unlock()
 	before, err := w.stat(ctx, path)
 	if err == nil && before == nil {
-		err = w.checkFree(ctx, path)
+		err = cmp.Or(w.checkFree(ctx, path), w.checkNoCheckout(path))
 	}
 	if err != nil {
 		return "", err
 	}
 	return "", w.write(ctx, path, before, content)
+}
+
+// checkNoCheckout returns an error if a path is the folder of a checkout, or above one, though that has no files.
+func (w *workspace) checkNoCheckout(path string) (err error) {
+	w.fold.View(func(state *registryv1.WorkspaceState) {
+		for dir := range state.GetCheckouts() {
+			if strings.HasPrefix(dir, path+"/") {
+				err = errs.Conflict.Errorf("%q is a folder, since %q is a checkout; choose another path", path, shown(dir))
+			}
+		}
+	})
+	return err
 }
 
 func checkFileSize(size int) error {

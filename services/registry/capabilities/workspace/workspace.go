@@ -54,6 +54,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capabil
 // A workspace is one context's, for one tenure.
 type workspace struct {
 	*workspaces
+	owner   string // its context
 	journal string
 	fold    *processor.Fold[*registryv1.WorkspaceState]
 	records bulk.Reader
@@ -84,7 +85,7 @@ func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Val
 		return "", errs.NotFound.Errorf("no workspace here that this grant reaches; its data lies under %q", auth.Territory(grant))
 	}
 	w, err := ws.resident.Get(ctx, shard.Key{Name: storage.Scope.GetContext(), Epoch: storage.Tenure.Epoch}, func() (w *workspace, err error) {
-		w = &workspace{workspaces: ws, journal: streampath.Join(storage.Scope.GetBase(), "itx/workspace")}
+		w = &workspace{workspaces: ws, owner: storage.Scope.GetContext(), journal: streampath.Join(storage.Scope.GetBase(), "itx/workspace")}
 		w.records = bulk.Reader{Journal: storage.Journal, Namespace: origin.GetProject()}
 		w.fold, err = processor.Load(ctx, workspaceProcessor, storage.Journal, storage.Tenure, origin.GetProject(), w.journal)
 		return w, err
@@ -155,6 +156,10 @@ func (w *workspace) apply(ctx context.Context, eventType string, c *change) (err
 }
 
 func (w *workspace) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
+	// A call may have waited long for its remote. What it stored for a context that has gone would never be removed.
+	if _, err := w.host.Storage(ctx, auth.From(ctx).GetGrant(), w.owner); err != nil {
+		return err
+	}
 	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}
 	return w.fold.Decide(ctx, func(*registryv1.WorkspaceState) (*streamsv1.CommitRequest, error) { return commit, nil })
 }
