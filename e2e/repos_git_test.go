@@ -40,9 +40,9 @@ func TestGitFetchesInEachVersionOfTheProtocol(t *testing.T) {
 			// A shallow clone pushes a thin pack, and the other is sent only what is new, though it has commits of its own.
 			pushed := shallow.commit(t, "Three", "text", text+version+"3")
 			shallow.git(t, "push", "-q")
-			for range 20 {
-				full.git(t, "commit", "-qm", "Local", "--allow-empty")
-			}
+			// Git offers its latest commits first, so these are dated to fill its first round whatever the clock does.
+			local := "commit refs/heads/trunk\ncommitter Tester <tester@example.com> 4000000000 +0000\ndata 0\n"
+			outputOf(t, full.command(t, "fast-import", "--quiet"), local+"from refs/heads/trunk^0\n"+strings.Repeat(local, 19)).OK(t)
 			assert.Contains(t, full.try(t, "-c", "fetch.unpackLimit=1", "fetch", "--progress").Stderr, "(3/3)")
 			assert.Equal(t, pushed, full.git(t, "rev-parse", "origin/trunk"))
 

@@ -18,15 +18,21 @@ type gitFolder string
 var gitEnvironment = []string{
 	"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0",
 	"GIT_AUTHOR_NAME=Tester", "GIT_AUTHOR_EMAIL=tester@example.com", "GIT_COMMITTER_NAME=Tester", "GIT_COMMITTER_EMAIL=tester@example.com",
+	// Git leaves no process behind to write in a folder that is being removed.
+	"GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_0=maintenance.auto", "GIT_CONFIG_VALUE_0=false", "GIT_CONFIG_KEY_1=receive.autogc", "GIT_CONFIG_VALUE_1=false",
 }
 
 func newGitFolder(t *testing.T) gitFolder { return gitFolder(t.TempDir()) }
 
-func (f gitFolder) try(t *testing.T, args ...string) Output {
-	t.Helper()
+func (f gitFolder) command(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(bounded(t), "git", args...)
 	cmd.Dir, cmd.Env = string(f), gitEnvironment
-	return outputOf(t, cmd, "")
+	return cmd
+}
+
+func (f gitFolder) try(t *testing.T, args ...string) Output {
+	t.Helper()
+	return outputOf(t, f.command(t, args...), "")
 }
 
 func (f gitFolder) git(t *testing.T, args ...string) string {
