@@ -30,7 +30,7 @@ type Modules struct {
 	Read func(name string) ([]byte, error)
 }
 
-// A Bundle is stored code that is ready to load.
+// A Bundle is stored code that is ready to load. It must not be changed.
 type Bundle = compiler.Bundle
 
 // Bundle makes modules into one, or finds that it has. Its error is a BAD_REQUEST that names the file and
@@ -38,13 +38,20 @@ type Bundle = compiler.Bundle
 func (p *Pool) Bundle(ctx context.Context, project string, modules Modules) (*Bundle, error) {
 	options := string(value.Of(modules.BundleOptions))
 	key := cacheKey{project: project, filename: options, source: sha256.Sum256([]byte(modules.Digest)), product: bundled}
+	if o, ok := p.compilers.lookup(key); ok {
+		return o.bundle, nil
+	}
 	finder := &finder{read: modules.Read, files: map[string]string{}}
-	text, err := p.compilers.produce(ctx, key, frame.Frame{Kind: frame.Bundle, Fields: []string{options}}, finder.answer)
+	text, err := p.compilers.produce(ctx, frame.Frame{Kind: frame.Bundle, Fields: []string{options}}, finder.answer)
 	if err = cmp.Or(finder.failed, err); err != nil {
 		return nil, err
 	}
 	bundle := new(Bundle)
-	return bundle, value.Value(text).Decode(bundle)
+	if err := value.Value(text).Decode(bundle); err != nil {
+		return nil, err
+	}
+	p.compilers.store(key, output{bundle: bundle})
+	return bundle, nil
 }
 
 // A finder gives a compiler the files of one bundle.

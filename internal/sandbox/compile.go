@@ -33,7 +33,7 @@ type compilers struct {
 
 	mu     sync.Mutex
 	idle   []idleCompiler // the longest idle first
-	cache  *simplelru.LRU[cacheKey, string]
+	cache  *simplelru.LRU[cacheKey, output]
 	cached int // bytes
 }
 
@@ -58,11 +58,22 @@ const (
 	bundled
 )
 
+// An output is a product: a bundle, which all its instances share, or else text.
+type output struct {
+	text   string
+	bundle *Bundle
+}
+
+func (o output) cost() int {
+	if o.bundle != nil {
+		return cacheEntryCost + len(o.bundle.Code) + len(o.bundle.SourceMap)
+	}
+	return cacheEntryCost + len(o.text)
+}
+
 func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *compilers {
 	c := &compilers{limits: limits, logger: logger, ctx: ctx, slots: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 16))}
-	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, output string) { // It fails only for a size of 0.
-		c.cached -= len(output) + cacheEntryCost
-	})
+	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, o output) { c.cached -= o.cost() }) // It fails only for a size of 0.
 	return c
 }
 
@@ -74,32 +85,37 @@ func keyOf(project string, source compiler.Source, sourceMap bool) cacheKey {
 	return key
 }
 
-func (c *compilers) lookup(key cacheKey) (string, bool) {
+func (c *compilers) lookup(key cacheKey) (output, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.cache.Get(key)
 }
 
-func (c *compilers) store(key cacheKey, output string) {
+func (c *compilers) store(key cacheKey, o output) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.cache.Remove(key)
-	c.cache.Add(key, output)
-	for c.cached += len(output) + cacheEntryCost; c.cached > cacheBytes; {
+	c.cache.Add(key, o)
+	for c.cached += o.cost(); c.cached > cacheBytes; {
 		c.cache.RemoveOldest()
 	}
 }
 
 // transform returns the code of source, or its source map.
 func (c *compilers) transform(ctx context.Context, project string, source compiler.Source, sourceMap bool) (string, error) {
-	return c.produce(ctx, keyOf(project, source, sourceMap), source.Request(sourceMap), nil)
+	key := keyOf(project, source, sourceMap)
+	if o, ok := c.lookup(key); ok {
+		return o.text, nil
+	}
+	text, err := c.produce(ctx, source.Request(sourceMap), nil)
+	if err == nil {
+		c.store(key, output{text: text})
+	}
+	return text, err
 }
 
 // produce returns what a compiler makes of a request. find answers its questions for files.
-func (c *compilers) produce(ctx context.Context, key cacheKey, request frame.Frame, find func(frame.Frame) frame.Frame) (string, error) {
-	if output, ok := c.lookup(key); ok {
-		return output, nil
-	}
+func (c *compilers) produce(ctx context.Context, request frame.Frame, find func(frame.Frame) frame.Frame) (string, error) {
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
@@ -113,7 +129,6 @@ func (c *compilers) produce(ctx context.Context, key cacheKey, request frame.Fra
 		return "", err
 	}
 	if reply.Kind == frame.Return {
-		c.store(key, reply.Fields[0])
 		return reply.Fields[0], nil
 	}
 	failure, err := reply.Failure()

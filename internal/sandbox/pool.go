@@ -173,12 +173,13 @@ func (p *Pool) addChild(t tenant) (c *child, err error) {
 // evict retires the child that has been idle longest, or else one that has only stored code at rest.
 func (p *Pool) evict() bool {
 	var oldest *child
-	for _, c := range p.allChildren() {
+	all := p.allChildren()
+	for _, c := range all {
 		if c.idle() && (oldest == nil || c.idleSince.Before(oldest.idleSince)) {
 			oldest = c
 		}
 	}
-	if all := p.allChildren(); oldest == nil {
+	if oldest == nil {
 		if i := slices.IndexFunc(all, (*child).resting); i >= 0 {
 			oldest = all[i]
 		}

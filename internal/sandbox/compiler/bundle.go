@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/evanw/esbuild/pkg/api"
 	"github.com/go-json-experiment/json"
+	"github.com/go-sourcemap/sourcemap"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
@@ -29,6 +31,9 @@ type Bundle struct {
 	Code      string   `json:"code"`
 	SourceMap string   `json:"sourceMap"`
 	Exports   []string `json:"exports"`
+
+	parsed  weak.Pointer[sourcemap.Consumer] // for as long as a Mapper has it
+	parsing sync.Mutex
 }
 
 // A File is the Return of a Find frame, as JSON.
@@ -71,7 +76,7 @@ func loaderOf(name string) api.Loader {
 const moduleSpace = "module"
 
 // bundle builds from the files that find gives.
-func (o BundleOptions) bundle(find func(importer, specifier string) (File, error)) (Bundle, *errs.Error) {
+func (o BundleOptions) bundle(find func(importer, specifier string) (File, error)) (*Bundle, *errs.Error) {
 	modules := api.Plugin{Name: "modules", Setup: func(build api.PluginBuild) {
 		build.OnResolve(api.OnResolveOptions{Filter: ".*"}, func(args api.OnResolveArgs) (api.OnResolveResult, error) {
 			if args.Path == WorkersModule || slices.ContainsFunc(o.Externals, func(pattern string) bool { return isExternal(pattern, args.Path) }) {
@@ -92,9 +97,9 @@ func (o BundleOptions) bundle(find func(importer, specifier string) (File, error
 		Sourcemap: api.SourceMapExternal, SourcesContent: api.SourcesContentExclude, LegalComments: api.LegalCommentsNone, LogLevel: api.LogLevelSilent,
 	})
 	if len(result.Errors) > 0 {
-		return Bundle{}, BuildError(result.Errors[0])
+		return nil, BuildError(result.Errors[0])
 	}
-	var bundle Bundle
+	bundle := new(Bundle)
 	for _, output := range result.OutputFiles {
 		if path.Ext(output.Path) == ".map" {
 			bundle.SourceMap = string(output.Contents)
@@ -108,7 +113,7 @@ func (o BundleOptions) bundle(find func(importer, specifier string) (File, error
 		} `json:"outputs"`
 	}
 	if err := json.Unmarshal([]byte(result.Metafile), &meta, value.Lenient); err != nil {
-		return Bundle{}, errs.From(err)
+		return nil, errs.From(err)
 	}
 	bundle.Exports = meta.Outputs["bundle.js"].Exports
 	return bundle, nil

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf16"
+	"weak"
 
 	"github.com/go-sourcemap/sourcemap"
 
@@ -36,9 +37,14 @@ func NewMapper(source Source, sourceMap string) (m *Mapper, err error) {
 }
 
 // NewBundleMapper returns the Mapper of a bundle, whose sources it does not have.
-func NewBundleMapper(bundle *Bundle) (*Mapper, error) {
-	m, err := NewMapper(Source{}, bundle.SourceMap)
-	m.lines = nil
+func NewBundleMapper(bundle *Bundle) (m *Mapper, err error) {
+	bundle.parsing.Lock()
+	defer bundle.parsing.Unlock()
+	m = &Mapper{sourceMap: bundle.parsed.Value(), places: map[[2]int]Place{}}
+	if m.sourceMap == nil {
+		m.sourceMap, err = sourcemap.Parse("", []byte(bundle.SourceMap))
+		bundle.parsed = weak.Make(m.sourceMap)
+	}
 	return m, err
 }
 
