@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"unsafe"
 )
 
 const (
@@ -52,19 +53,12 @@ func (c *Conn) Read() (Frame, error) {
 	if size > c.maxFrame {
 		return Frame{}, fmt.Errorf("%w: %d bytes is over the limit of %d", ErrMalformed, size, c.maxFrame)
 	}
-	size += lengthSize
-	var whole []byte
-	if size <= bufferSize {
-		whole, err = c.reader.Peek(size)
-		_, _ = c.reader.Discard(len(whole)) // The bytes are buffered, and stay there until the next read.
-	} else {
-		whole = make([]byte, size)
-		_, err = io.ReadFull(c.reader, whole)
-	}
-	if err != nil {
+	_, _ = c.reader.Discard(lengthSize) // It is buffered.
+	body := make([]byte, size)
+	if _, err := io.ReadFull(c.reader, body); err != nil {
 		return Frame{}, err
 	}
-	return Parse(whole[lengthSize:])
+	return Parse(unsafe.String(unsafe.SliceData(body), size)) //nolint:gosec // Nothing else has body, which may be megabytes.
 }
 
 // Post queues f without waiting. It is for small frames whose number the caller bounds.

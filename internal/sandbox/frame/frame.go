@@ -100,8 +100,8 @@ func (f Frame) Append(b []byte) []byte {
 }
 
 // Parse reads the bytes that follow a frame's length. The frame has the fields that its kind requires,
-// and does not refer to body.
-func Parse(body []byte) (Frame, error) {
+// which are parts of body.
+func Parse(body string) (Frame, error) {
 	if len(body) == 0 {
 		return Frame{}, fmt.Errorf("%w: it is empty", ErrMalformed)
 	}
@@ -112,7 +112,7 @@ func Parse(body []byte) (Frame, error) {
 	}
 	body = body[1:]
 	for _, number := range [...]*uint64{&f.Run, &f.ID, &f.Ref} {
-		n, size := binary.Uvarint(body)
+		n, size := uvarint(body)
 		if size <= 0 {
 			return Frame{}, fmt.Errorf("%w: bad header", ErrMalformed)
 		}
@@ -122,17 +122,21 @@ func Parse(body []byte) (Frame, error) {
 		f.Fields = make([]string, 0, least+1)
 	}
 	for len(body) > 0 && len(f.Fields) < most {
-		n, size := binary.Uvarint(body)
+		n, size := uvarint(body)
 		if size <= 0 || n > uint64(len(body[size:])) {
 			return Frame{}, fmt.Errorf("%w: field %d runs past the end", ErrMalformed, len(f.Fields))
 		}
 		body = body[size:]
-		f.Fields, body = append(f.Fields, string(body[:n])), body[n:]
+		f.Fields, body = append(f.Fields, body[:n]), body[n:]
 	}
 	if len(body) > 0 || !f.WellFormed() {
 		return Frame{}, fmt.Errorf("%w: wrong number of fields for kind %d", ErrMalformed, f.Kind)
 	}
 	return f, nil
+}
+
+func uvarint(text string) (n uint64, size int) {
+	return binary.Uvarint([]byte(text[:min(len(text), binary.MaxVarintLen64)]))
 }
 
 // WellFormed reports whether f has as many fields as its kind requires.

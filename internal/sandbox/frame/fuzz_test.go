@@ -40,7 +40,7 @@ func FuzzBytesAreWholeFramesOrAnError(f *testing.F) {
 			written := got.Append(nil)
 			require.True(t, got.WellFormed())
 			require.LessOrEqual(t, len(written), size, "a frame holds more than was sent")
-			again, err := frame.Parse(written[4:])
+			again, err := frame.Parse(string(written[4:]))
 			require.NoError(t, err)
 			require.Equal(t, got, again)
 			data = data[size:]

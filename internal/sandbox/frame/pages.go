@@ -3,6 +3,7 @@ package frame
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 )
 
 // The pages of a stateful object's database. Their size is part of the stored format.
@@ -15,11 +16,13 @@ const (
 
 // JoinPages returns the field of a Write frame: each page's number, from 0, and then its bytes.
 func JoinPages(pages map[int][]byte) string {
-	field := make([]byte, 0, len(pages)*(PageNumberSize+PageSize))
+	var field strings.Builder
+	field.Grow(len(pages) * (PageNumberSize + PageSize))
 	for number, page := range pages {
-		field = append(binary.LittleEndian.AppendUint32(field, uint32(number)), page...) //nolint:gosec // Below MaxPages.
+		field.Write(binary.LittleEndian.AppendUint32(make([]byte, 0, PageNumberSize), uint32(number))) //nolint:gosec // Below MaxPages.
+		field.Write(page)
 	}
-	return string(field)
+	return field.String()
 }
 
 // SplitPages adds the pages of a Write frame to a map.
