@@ -46,3 +46,31 @@ func FuzzAChildTakesAnyValueAndGivesDataBack(f *testing.F) {
 		require.Equal(t, []any{want}, got)
 	})
 }
+
+func FuzzJSONIsParsedAsTheEngineWould(f *testing.F) {
+	for _, seed := range []string{
+		`[0, -0, -1, 1.0, 2147483648, -2147483649, 9007199254740993, 1e400, -1E-400, 0.1e+1, 123456789012345678901234567890]`,
+		`"\u00e9\u0000\uD83D\uDE00\ud800\u20ac\/\b\f\n\r\t\"\\é€😀"`, `{"a":1,"a":{"b":2},"":3,"__proto__":4,"2":5,"1":6,"\u0061":7}`,
+		"[" + strings.Repeat(`{"a":{"b":1},"a":{"b":[2]}},{"\u0062":3},`, 50) + "{}]", strings.Repeat("[", 600) + strings.Repeat("]", 600), " \t\r\n[ ] ",
+		``, `[1,]`, `[,1]`, `[1 2]`, `{"a":1,}`, `{"a"}`, `{a:1}`, `01`, `-`, `1.`, `.5`, `1e`, `+1`, `tru`, `nulll`, "1\x00", "\ufeff1", "\f1",
+		`"a`, `"\`, `"\x"`, `"\u12"`, `"\u+123"`, `"\u1_23"`, "\"\n\"", `[[[`,
+	} {
+		f.Add(seed)
+	}
+	pool := newPool(f, sandbox.Limits{})
+	f.Fuzz(func(t *testing.T, text string) {
+		// The engine parses what is not a string itself.
+		s := script(`() => [vars.text, { toString: () => vars.text }].map((text) => {
+			try {
+				const data = JSON.parse(text);
+				return vars.text.length > 1100 && vars.text.startsWith("[[") || JSON.stringify(data, (_, v) => typeof v === "number" ? [1 / v, v].join() : v);
+			} catch (error) {
+				return String(error);
+			}
+		})`)
+		s.Vars = value.Of(map[string]string{"text": strings.ToValidUTF8(text, "")})
+		both, err := newWorld(pool, s).succeed(t).Result.Items()
+		require.NoError(t, err)
+		require.Equal(t, both[1], both[0])
+	})
+}

@@ -45,31 +45,52 @@ func TestEncoding(t *testing.T) {
 	}
 }
 
+// generator makes data, which has all that JSON can.
+const generator = `
+	let state = 7;
+	const pick = (list) => list[(state = (state * 48271) % 2147483647) % list.length];
+	const some = (make) => Array.from({ length: pick([0, 1, 2, 5]) }, make);
+	const text = () => some(() => pick(["a", '"', "\\", "\n", "\0", "\x7f", "é", "\ud7ff", "😀", "\ud800", "\udfff", "x".repeat(600)])).reduce((a, b) => a + b, "");
+	const any = (depth) => pick([
+		text, () => pick([0, -0, -7, 2 ** 31, 0.1 + 0.2, 1e21, 1e-7, 123456789e12, 5e-324]), () => pick([true, false, null]),
+		...(depth === 0 ? [] : [
+			() => pick([(a) => a, Object.freeze, (a) => Object.assign(Array(a.length), a), (a) => (a.pop(), a)])(some(() => any(depth - 1))),
+			() => {
+				const object = pick([{}, Object.create(null)]);
+				some(() => (object[pick(["b", "a", "7", "2", text(), Symbol()])] = pick([1, 1, 1, 0]) ? any(depth - 1) : undefined));
+				delete object[pick(["a", "7", "none"])];
+				return Object.defineProperty(object, "hidden", { value: 1 });
+			},
+		]),
+	])();
+	const data = Array.from({ length: 1500 }, () => any(4));`
+
 // The engine's objects are read directly, so this also shows that their layout is the one that is assumed.
 func TestPlainDataIsSentAsJSONStringifyWritesIt(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
-	const generator = `
-		let state = 7;
-		const pick = (list) => list[(state = (state * 48271) % 2147483647) % list.length];
-		const some = (make) => Array.from({ length: pick([0, 1, 2, 5]) }, make);
-		const text = () => some(() => pick(["a", '"', "\\", "\n", "\0", "\x7f", "é", "\ud7ff", "😀", "\ud800", "\udfff", "x".repeat(600)])).reduce((a, b) => a + b, "");
-		const any = (depth) => pick([
-			text, () => pick([0, -0, -7, 2 ** 31, 0.1 + 0.2, 1e21, 1e-7, 123456789e12, 5e-324]), () => pick([true, false, null]),
-			...(depth === 0 ? [] : [
-				() => pick([(a) => a, Object.freeze, (a) => Object.assign(Array(a.length), a), (a) => (a.pop(), a)])(some(() => any(depth - 1))),
-				() => {
-					const object = pick([{}, Object.create(null)]);
-					some(() => (object[pick(["b", "a", "7", "2", text(), Symbol()])] = pick([1, 1, 1, 0]) ? any(depth - 1) : undefined));
-					delete object[pick(["a", "7", "none"])];
-					return Object.defineProperty(object, "hidden", { value: 1 });
-				},
-			]),
-		])();
-		const data = Array.from({ length: 1500 }, () => any(4));`
 	var want string
 	require.NoError(t, newWorld(pool, script("() => {"+generator+"return JSON.stringify(data); }")).succeed(t).Result.Decode(&want))
 	assert.Equal(t, want, string(newWorld(pool, script("() => {"+generator+"return data; }")).succeed(t).Result))
+}
+
+// A reviver or a replacer takes JSON's functions to the engine's own code, which is the oracle here.
+func TestJSONAgreesWithTheEngine(t *testing.T) {
+	t.Parallel()
+	const same = `const same = (_, v) => v;`
+	results{
+		"on random data": {generator + same + `
+			const json = JSON.stringify(data), spaced = JSON.stringify(data, same, "\t\r ");
+			return [json === JSON.stringify(data, same), ...[json, spaced].map((t) => JSON.stringify(JSON.parse(t), same) === json)]`, `[true, true, true]`},
+		"objects of one shape are apart": {`
+			const all = JSON.parse(JSON.stringify(Array.from({ length: 200 }, (_, i) => ({ a: i, 1: [i] }))));
+			all[1].b = 1, delete all[2].a, Object.freeze(all[3]), all[4][1].push(0), all[5].a = all;
+			for (let i = 0; i < 30000; i++) { const cycle = {}; cycle.self = cycle }
+			return [all[0], all[1], all[2], all[4], all[5].a[199], Object.isFrozen(all[6])]`,
+			`[{"a":0,"1":[0]}, {"a":1,"1":[1],"b":1}, {"1":[2]}, {"a":4,"1":[4,0]}, {"a":199,"1":[199]}, false]`},
+		"a toJSON for all":    {`Object.prototype.toJSON = () => 1; const text = JSON.stringify([{}]); delete Object.prototype.toJSON; return text`, `"1"`},
+		"wider than is usual": {`return JSON.parse("[" + "0,".repeat(2 ** 20) + "7]").at(-1)`, `7`},
+	}.check(t)
 }
 
 func TestWhatCannotBeSent(t *testing.T) {

@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	"github.com/klauspost/compress/s2"
 	"golang.org/x/sys/unix"
 	"modernc.org/memory"
 )
@@ -39,6 +42,7 @@ type heap struct {
 
 	image      []byte
 	imageState heapState
+	packed     int // if not 0, the region has only this many bytes, which are its contents compressed
 }
 
 type heapState struct {
@@ -151,6 +155,34 @@ func (h *heap) realloc(p uintptr, size int) (uintptr, error) {
 		h.free(p)
 	}
 	return moved, err
+}
+
+// scratch has the buffers that regions are packed in.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
+// pack compresses the region where it lies, and gives the system all the pages that are then free. Nothing but
+// unpack and close may follow.
+func (h *heap) pack() {
+	_ = h.spill.Trim() // As in free.
+	buffer := scratch.Get().(*[]byte)
+	defer scratch.Put(buffer)
+	*buffer = s2.Encode((*buffer)[:cap(*buffer)], h.region[:h.top])
+	if page := os.Getpagesize(); len(*buffer) < h.top-page {
+		h.packed = copy(h.region, *buffer)
+		_ = unix.Madvise(h.region[(h.packed+page-1)/page*page:], unix.MADV_DONTNEED) // A failure only leaves them in use.
+	}
+}
+
+func (h *heap) unpack() {
+	if h.packed == 0 {
+		return
+	}
+	buffer := scratch.Get().(*[]byte)
+	defer scratch.Put(buffer)
+	*buffer, h.packed = append((*buffer)[:0], h.region[:h.packed]...), 0
+	if _, err := s2.Decode(h.region, *buffer); err != nil {
+		panic(err)
+	}
 }
 
 // snapshot keeps an image of the heap, unless it has outgrown the region.

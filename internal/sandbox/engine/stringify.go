@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
+	"unicode/utf8"
 
 	lib "modernc.org/libquickjs"
 )
@@ -25,23 +27,33 @@ type Plain struct {
 	Exact bool
 }
 
-// PlainJSON returns what JSON.stringify would of argument i, if that holds nothing but arrays with no holes, plain
-// objects with no accessors, strings, finite numbers, booleans and null. It runs no JavaScript, and is many times
-// quicker than the engine.
-func (a Args) PlainJSON(i int, plain Plain) (text string, ok bool) {
-	w := plainWriter{Plain: plain, vm: a.vm, size: a.vm.tls.Alloc(8)}
-	defer a.vm.tls.Free(8)
-	ok = w.value(a.at(i).raw, plainDepth) && len(w.out) <= w.MaxBytes
-	return string(w.out), ok
+// PlainJSON calls use with what JSON.stringify would make of argument i, if that holds nothing but arrays with no
+// holes, plain objects with no accessors, strings, finite numbers, booleans and null. It runs no JavaScript, and is
+// many times quicker than the engine. The text is valid until use returns.
+func (a Args) PlainJSON(i int, plain Plain, use func(text []byte)) {
+	w := writers.Get().(*plainWriter)
+	*w = plainWriter{Plain: plain, vm: a.vm, out: w.out[:0]}
+	if w.value(a.at(i).raw, plainDepth) && len(w.out) <= w.MaxBytes {
+		use(w.out)
+	}
+	w.vm = nil
+	writers.Put(w)
 }
+
+var writers = sync.Pool{New: func() any { return new(plainWriter) }}
 
 type plainWriter struct {
 	Plain
 	vm    *VM
-	size  uintptr // of the last string
 	out   []byte
 	steps int
-	keys  map[lib.TJSAtom][2]int // where each key was first written, with its colon
+	keys  [64]writtenKey // by their atoms' last bits
+}
+
+// A writtenKey says where a key was written, with its colon.
+type writtenKey struct {
+	atom       lib.TJSAtom
+	start, end int32
 }
 
 func (w *plainWriter) value(v lib.TJSValue, depth int) bool {
@@ -70,34 +82,43 @@ func (w *plainWriter) value(v lib.TJSValue, depth int) bool {
 	return true
 }
 
-func (w *plainWriter) text(v lib.TJSValue) bool {
-	p := lib.XJS_ToCStringLen2(w.vm.tls, w.vm.ctx, w.size, v, 0)
-	if p == 0 {
-		w.vm.release(w.vm.Catch().raw)
-		return false
+func (w *plainWriter) text(v lib.TJSValue) (fits bool) {
+	quote := func(text []byte, latin1 bool) {
+		if fits = len(w.out)+len(text) <= w.MaxBytes; fits {
+			w.out = appendQuoted(w.out, text, latin1)
+		}
 	}
-	text := bytesAt(p, *at[int](w.size))
-	fits := len(w.out)+len(text) <= w.MaxBytes
-	if fits {
-		w.out = appendQuoted(w.out, text)
+	if text, ok := narrowChars(v); ok {
+		quote(text, true)
+	} else {
+		w.vm.withText(v, func(text []byte) { quote(text, false) })
 	}
-	lib.XJS_FreeCString(w.vm.tls, w.vm.ctx, p)
 	return fits
 }
 
-var shortEscapes = [...]byte{'\b': 'b', '\t': 't', '\n': 'n', '\f': 'f', '\r': 'r', '"': '"', '\\': '\\'}
+var (
+	shortEscapes = [...]byte{'\b': 'b', '\t': 't', '\n': 'n', '\f': 'f', '\r': 'r', '"': '"', '\\': '\\'}
+	needsEscape  = func() (needs [256]bool) {
+		for c := range needs {
+			needs[c] = c < ' ' || c == '"' || c == '\\'
+		}
+		return needs
+	}()
+)
 
-// appendQuoted takes UTF-8 in which half of a surrogate pair has three bytes, which no library does.
-func appendQuoted(out, text []byte) []byte {
+// appendQuoted takes Latin-1, or UTF-8 in which half of a surrogate pair has three bytes, which no library does.
+func appendQuoted(out, text []byte, latin1 bool) []byte {
 	out = append(out, '"')
 	start := 0
 	for i, c := range text {
-		if c >= ' ' && c != '"' && c != '\\' && (c != 0xed || text[i+1] < 0xa0) {
+		if !needsEscape[c] && (c < utf8.RuneSelf || !latin1 && (c != 0xed || text[i+1] < 0xa0)) {
 			continue
 		}
 		out, start = append(out, text[start:i]...), i+1
 		switch {
-		case c == 0xed:
+		case c >= utf8.RuneSelf && latin1:
+			out = utf8.AppendRune(out, rune(c))
+		case c >= utf8.RuneSelf:
 			out, start = fmt.Appendf(out, `\u%04x`, 0xd000|int(text[i+1]&0x3f)<<6|int(text[i+2]&0x3f)), i+3
 		case shortEscapes[c] != 0:
 			out = append(out, '\\', shortEscapes[c])
@@ -127,7 +148,9 @@ func (w *plainWriter) object(object *lib.TJSObject, depth int) bool {
 			indexed = append(indexed, i)
 		}
 	}
-	slices.SortFunc(indexed, func(a, b int) int { return cmp.Compare(names[a].Fatom, names[b].Fatom) })
+	if len(indexed) > 1 {
+		slices.SortFunc(indexed, func(a, b int) int { return cmp.Compare(names[a].Fatom, names[b].Fatom) })
+	}
 	if class == classArray {
 		items, dense := denseItems(object)
 		for i := 0; !dense && i < len(indexed); i++ {
@@ -178,8 +201,8 @@ func (w *plainWriter) member(name lib.TJSShapeProperty, v lib.TJSValue, depth in
 	if flagsOf(name)&lib.MJS_PROP_ENUMERABLE == 0 {
 		return v.Ftag != lib.EJS_TAG_OBJECT // It might be a toJSON.
 	}
-	if span, known := w.keys[name.Fatom]; known {
-		w.out = append(w.out, w.out[span[0]:span[1]]...)
+	if key := w.keys[int(name.Fatom)%len(w.keys)]; key.atom == name.Fatom {
+		w.out = append(w.out, w.out[key.start:key.end]...)
 	} else if isKey, ok := w.newKey(name.Fatom); !isKey || !ok {
 		return ok
 	}
@@ -198,12 +221,7 @@ func (w *plainWriter) newKey(atom lib.TJSAtom) (isKey, ok bool) {
 	if !w.text(key) || w.Reserved != "" && string(w.out[start+1:len(w.out)-1]) == w.Reserved {
 		return true, false
 	}
-	// A small value is written before a table would pay.
-	if w.out = append(w.out, ':'); len(w.out) > 1<<10 && len(w.keys) < 1<<10 {
-		if w.keys == nil {
-			w.keys = map[lib.TJSAtom][2]int{}
-		}
-		w.keys[atom] = [2]int{start, len(w.out)}
-	}
+	w.out = append(w.out, ':')
+	w.keys[int(atom)%len(w.keys)] = writtenKey{atom, int32(start), int32(len(w.out))} //nolint:gosec // MaxBytes bounds them.
 	return true, true
 }

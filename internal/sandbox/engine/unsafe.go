@@ -51,3 +51,81 @@ func propertiesOf(object *lib.TJSObject) ([]lib.TJSShapeProperty, []lib.TJSValue
 }
 
 func flagsOf(property lib.TJSShapeProperty) uint32 { return property.F__ccgo0 >> 26 }
+
+// blockOf returns what the engine's allocator keeps before a string, an object or a shape.
+func blockOf(p uintptr) *lib.TJSMallocBlockHeader {
+	return at[lib.TJSMallocBlockHeader](p - unsafe.Sizeof(lib.TJSMallocBlockHeader{}))
+}
+
+const (
+	stringHeader = unsafe.Sizeof(lib.TJSString{})
+	isWide       = 1 << 31 // beside a string's length
+)
+
+// narrowChars returns the characters of v, if it is a string in one piece that is kept as Latin-1.
+func narrowChars(v lib.TJSValue) ([]byte, bool) {
+	p := *payload(&v)
+	if v.Ftag != lib.EJS_TAG_STRING || at[lib.TJSString](p).F__ccgo0&isWide != 0 {
+		return nil, false
+	}
+	return bytesAt(p+stringHeader, int(at[lib.TJSString](p).F__ccgo0)), true
+}
+
+// allocString returns a string, and one kind of its characters for the caller to set.
+func (vm *VM) allocString(length int, wide bool) (lib.TJSValue, []byte, []uint16) {
+	size, header := length+1, lib.TJSString{F__ccgo0: uint32(length)} //nolint:gosec // At most maxString.
+	if wide {
+		size, header.F__ccgo0 = 2*length, header.F__ccgo0|isWide
+	}
+	p := vm.malloc(int(stringHeader) + size)
+	*at[lib.TJSString](p), blockOf(p).Fref_count = header, 1
+	v, chars := primitive(lib.EJS_TAG_STRING, uint64(p)), p+stringHeader
+	if wide {
+		return v, nil, unsafe.Slice(at[uint16](chars), length) //nolint:gosec // See above.
+	}
+	bytesAt(chars, size)[length] = 0
+	return v, bytesAt(chars, length), nil
+}
+
+// copyValues returns a block of the engine's that has room for size values, and starts with these.
+func (vm *VM) copyValues(values []lib.TJSValue, size int) uintptr {
+	p := vm.malloc(size * int(valueSize))
+	copy(valuesAt(p, size), values)
+	return p
+}
+
+// newArray returns an array of items, whose references it takes.
+func (vm *VM) newArray(items []lib.TJSValue) lib.TJSValue {
+	v := lib.XJS_NewArray(vm.tls, vm.ctx)
+	if length := uint32(len(items)); length > 0 { //nolint:gosec // They fit in the VM's memory.
+		array := at[lib.TJSObject](*payload(&v))
+		block := member(&array.Fu.Farray)
+		block.Fu.Fvalues, block.Fu1.Fsize, block.Fcount = vm.copyValues(items, len(items)), length, length
+		*at[lib.TJSValue](array.Fprop) = number(float64(length))
+	}
+	return v
+}
+
+// canShareShape reports whether a plain object has count properties, in a shape that the engine copies before
+// it changes it.
+func canShareShape(object lib.TJSValue, count int) bool {
+	shape := at[lib.TJSShape](at[lib.TJSObject](*payload(&object)).Fshape)
+	return shape.Fis_hashed != 0 && int(shape.Fprop_count) == count
+}
+
+// newObjectLike returns an object that has the keys of a model and these values, whose references it takes.
+func (vm *VM) newObjectLike(model lib.TJSValue, values []lib.TJSValue) lib.TJSValue {
+	from, p := *payload(&model), vm.malloc(int(unsafe.Sizeof(lib.TJSObject{})))
+	object := at[lib.TJSObject](p)
+	*object = *at[lib.TJSObject](from)
+	object.Fprop = vm.copyValues(values, int(at[lib.TJSShape](object.Fshape).Fprop_size))
+	blockOf(object.Fshape).Fref_count++
+	blockOf(p).Fref_count, blockOf(p).F__ccgo3 = 1, lib.EJS_GC_OBJ_TYPE_JS_OBJECT
+
+	// It goes at the end of the collector's list.
+	list := vm.rt + unsafe.Offsetof(lib.TJSRuntime{}.Fgc_obj_list)
+	head := at[lib.Tlist_head](list)
+	object.Fheader.Flink = lib.Tlist_head{Fprev: head.Fprev, Fnext: list}
+	at[lib.Tlist_head](head.Fprev).Fnext, head.Fprev = p, p
+	return primitive(lib.EJS_TAG_OBJECT, uint64(p))
+}

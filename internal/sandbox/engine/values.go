@@ -25,6 +25,13 @@ func primitive(tag int64, bits uint64) lib.TJSValue {
 
 func undefined() lib.TJSValue { return primitive(lib.EJS_TAG_UNDEFINED, 0) }
 
+func number(n float64) lib.TJSValue {
+	if n >= math.MinInt32 && n <= math.MaxInt32 && n == math.Trunc(n) && (n != 0 || !math.Signbit(n)) {
+		return primitive(lib.EJS_TAG_INT, uint64(uint32(int32(n)))) //nolint:gosec // The low half is the number.
+	}
+	return primitive(lib.EJS_TAG_FLOAT64, math.Float64bits(n))
+}
+
 func checked(v lib.TJSValue) (Value, error) {
 	if v.Ftag == lib.EJS_TAG_EXCEPTION {
 		return Value{undefined()}, ErrThrown
@@ -47,9 +54,15 @@ func (vm *VM) keep(v lib.TJSValue) Value { return Value{lib.XDupValue(vm.tls, vm
 
 func (vm *VM) release(v lib.TJSValue) { lib.XFreeValue(vm.tls, vm.ctx, v) }
 
+// Release gives up a reference.
+func (vm *VM) Release(v Value) { vm.release(v.raw) }
+
+// malloc never fails: a VM that is out of memory stops.
+func (vm *VM) malloc(size int) uintptr { return lib.Xjs_malloc_rt(vm.tls, vm.rt, lib.Tsize_t(size)) } //nolint:gosec // Sizes are positive.
+
 // cString copies s to the VM's heap, with a NUL after it. The caller passes the copy to free.
 func cString[T string | []byte](vm *VM, s T) (uintptr, lib.Tsize_t) {
-	p := lib.Xjs_malloc(vm.tls, vm.ctx, lib.Tsize_t(len(s))+1)
+	p := vm.malloc(len(s) + 1)
 	b := bytesAt(p, len(s)+1)
 	b[copy(b, s)] = 0
 	return p, lib.Tsize_t(len(s))
@@ -73,45 +86,43 @@ func (vm *VM) convert(x any) lib.TJSValue {
 	case bool:
 		return primitive(lib.EJS_TAG_BOOL, uint64(libc.Bool32(x))) //nolint:gosec // 0 or 1.
 	case int:
-		return vm.convert(float64(x))
+		return number(float64(x))
 	case uint64:
-		return vm.convert(float64(x))
+		return number(float64(x))
 	case float64:
-		if x >= 0 && x <= math.MaxInt32 && x == math.Trunc(x) {
-			return primitive(lib.EJS_TAG_INT, uint64(x))
-		}
-		return primitive(lib.EJS_TAG_FLOAT64, math.Float64bits(x))
+		return number(x)
 	case string:
-		p, size := cString(vm, x)
-		defer vm.free(p)
-		return lib.XJS_NewStringLen(vm.tls, vm.ctx, p, size)
+		return vm.newString(x)
 	case []byte:
-		p, size := cString(vm, x)
-		defer vm.free(p)
-		return lib.XJS_NewArrayBufferCopy(vm.tls, vm.ctx, p, size)
+		return vm.Buffer(x).raw
 	case []any:
-		array := lib.XJS_NewArray(vm.tls, vm.ctx)
+		items := make([]lib.TJSValue, len(x))
 		for i, item := range x {
-			lib.XJS_DefinePropertyValueInt64(vm.tls, vm.ctx, array, int64(i), vm.convert(item), lib.MJS_PROP_C_W_E)
+			items[i] = vm.convert(item)
 		}
-		return array
+		return vm.newArray(items)
 	}
 	panic(fmt.Sprintf("engine: a %T cannot be passed to JavaScript", x))
 }
 
-// Text returns v as a string. Half of a surrogate pair becomes three bytes that are not valid UTF-8.
-func (vm *VM) Text(v Value) string {
+// Buffer returns an ArrayBuffer that has a copy of data.
+func (vm *VM) Buffer(data []byte) Value {
+	buffer := lib.XJS_NewArrayBufferCopy(vm.tls, vm.ctx, 0, lib.Tsize_t(len(data))) // With no source, it has zeros.
+	bytes, _ := vm.bufferBytes(buffer)
+	copy(bytes, data)
+	return Value{buffer}
+}
+
+// bufferBytes returns the memory of v, if it is an ArrayBuffer.
+func (vm *VM) bufferBytes(v lib.TJSValue) ([]byte, bool) {
 	size := vm.tls.Alloc(8)
-	p := lib.XJS_ToCStringLen2(vm.tls, vm.ctx, size, v.raw, 0)
-	n := *at[int](size)
-	vm.tls.Free(8)
-	if p == 0 {
+	defer vm.tls.Free(8)
+	start := lib.XJS_GetArrayBuffer(vm.tls, vm.ctx, size, v)
+	if start == 0 {
 		vm.release(vm.Catch().raw)
-		return ""
+		return nil, false
 	}
-	text := string(bytesAt(p, n))
-	lib.XJS_FreeCString(vm.tls, vm.ctx, p)
-	return text
+	return bytesAt(start, *at[int](size)), true
 }
 
 // Catch takes the exception behind an ErrThrown.
@@ -201,8 +212,19 @@ func (a Args) at(i int) Value {
 // Int returns argument i if it is a number or a boolean, and otherwise 0.
 func (a Args) Int(i int) int { return a.at(i).Int() }
 
-// Text returns argument i as [VM.Text] does.
-func (a Args) Text(i int) string { return a.vm.Text(a.at(i)) }
+// Text returns argument i as [VM.Text] does. An ArrayBuffer is taken to hold the text in UTF-8.
+func (a Args) Text(i int) string {
+	v := a.at(i)
+	if v.raw.Ftag == lib.EJS_TAG_OBJECT {
+		if bytes, ok := a.vm.bufferBytes(v.raw); ok {
+			return string(bytes)
+		}
+	}
+	return a.vm.Text(v)
+}
+
+// Value returns argument i, which may be called and must not be given away.
+func (a Args) Value(i int) Value { return a.at(i) }
 
 // Scalar returns argument i as nil, a float64, a copy of a typed array's bytes, or else a string.
 func (a Args) Scalar(i int) any {
@@ -223,18 +245,15 @@ func (a Args) Scalar(i int) any {
 // It is valid until JavaScript next runs, as it may in Text.
 func (a Args) Bytes(i int) []byte {
 	vm := a.vm
-	out := vm.tls.Alloc(24)
-	defer vm.tls.Free(24)
-	var start uintptr
+	out := vm.tls.Alloc(16)
+	defer vm.tls.Free(16)
 	buffer, err := checked(lib.XJS_GetTypedArrayBuffer(vm.tls, vm.ctx, a.at(i).raw, out, out+8, 0))
-	if err == nil {
-		start = lib.XJS_GetArrayBuffer(vm.tls, vm.ctx, out+16, buffer.raw)
-		vm.release(buffer.raw)
-	}
-	if start == 0 {
+	if err != nil {
 		vm.release(vm.Catch().raw)
 		return nil
 	}
-	whole, offset, length := bytesAt(start, *at[int](out + 16)), *at[int](out), *at[int](out + 8)
+	defer vm.release(buffer.raw)
+	whole, _ := vm.bufferBytes(buffer.raw)
+	offset, length := *at[int](out), *at[int](out + 8)
 	return whole[min(offset, len(whole)):min(offset+length, len(whole))]
 }

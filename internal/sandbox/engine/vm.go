@@ -107,10 +107,7 @@ func (vm *VM) poll(*libc.TLS, uintptr, uintptr) int32 {
 	if err := vm.config.Poll(); err != nil {
 		panic(unwind{err})
 	}
-	// The engine next collects cycles when the heap has grown by half, which may be past the limit.
-	used, limit := vm.heap.used(), vm.config.Memory
-	threshold := &at[lib.TJSRuntime](vm.rt).Fmalloc_gc_threshold
-	*threshold = min(*threshold, lib.Tsize_t(used+max((limit-used)/2, limit/32))) //nolint:gosec // Sizes are positive.
+	vm.collectAt(vm.threshold())
 	return 0
 }
 
@@ -140,6 +137,7 @@ func (vm *VM) Do(f func() error) (err error) {
 		}
 	}()
 	vm.checkStopped()
+	vm.heap.unpack()
 	return f()
 }
 
@@ -161,7 +159,7 @@ func (vm *VM) RunJobs() (ran bool, err error) {
 func (vm *VM) OnRejection(f Value) {
 	tracker := func(_ *libc.TLS, _ uintptr, promise, reason lib.TJSValue, handled int32, _ uintptr) {
 		if _, err := vm.Call(f, vm.keep(promise), vm.keep(reason), handled != 0); err != nil {
-			vm.Catch() // The stack is full, and a tracker cannot throw.
+			vm.release(vm.Catch().raw) // The stack is full, and a tracker cannot throw.
 		}
 	}
 	lib.XJS_SetHostPromiseRejectionTracker(vm.tls, vm.rt, vm.callback(tracker), 0)
@@ -194,6 +192,16 @@ func (vm *VM) Reset() bool {
 	vm.seed()
 	vm.stopped.Store(nil)
 	return true
+}
+
+// Rest shrinks the VM's memory until the next Do, which then starts a little later.
+func (vm *VM) Rest() {
+	_ = vm.Do(func() error { // The next Do fails too.
+		lib.XJS_RunGC(vm.tls, vm.rt)
+		vm.collectAt(vm.heap.used() * 3 / 2)
+		vm.heap.pack()
+		return nil
+	})
 }
 
 // Close releases the VM's memory.

@@ -1,15 +1,18 @@
 // The script's calls: which may go now, which wait, and which inbound call each is nested in.
 
-import { decode } from "./codec.js";
+import { revive } from "./codec.js";
 import { blame, checkSize, codedError } from "./errors.js";
 import { host, limits } from "./host.js";
+
+/** @typedef {import("./host.js").Encoded} Encoded */
+/** @typedef {{ context: string, live: string, path: string[] }} Target */
 
 /** An inbound call, as the cause of the calls that are made to answer it. */
 export class Cause {
   answered = false;
   inFlight = 0;
-  /** @type {Set<Call>} */
-  queue = new Set();
+  /** @type {Set<Call> | undefined} */
+  queue;
 
   /** @param {number} id */
   constructor(id) {
@@ -27,7 +30,8 @@ export class Cause {
 
 /**
  * @typedef {object} Call
- * @property {string[]} fields The context, the live id, the path and the arguments.
+ * @property {Target} target
+ * @property {Encoded[]} fields The path and the arguments.
  * @property {Site} site
  * @property {Lane} lane
  * @property {number} id 0 until it is sent.
@@ -48,6 +52,11 @@ const nested = { inFlight: 0, queue: new Set() };
 /** @type {Set<Cause>} */
 const starved = new Set();
 
+/**
+ * The calls that this turn has made. Most are sent at its end, and never join a queue.
+ * @type {Call[]}
+ */
+let made = [];
 /** @type {Map<number, Call>} */
 const inFlight = new Map();
 /** @type {Set<{ promise: Promise<unknown>, after: number }>} */
@@ -114,44 +123,57 @@ export function holdCallsFor(disposal) {
 
 /**
  * Queues a call for the end of the turn.
- * @param {{ context: string, live: string, path: string[] }} target
- * @param {string[]} args Encoded.
+ * @param {Target} target
+ * @param {Encoded[]} args
  * @param {Site} site
  * @param {import("./web/abort.js").AbortSignal} [signal]
  * @returns {Promise<unknown>}
  */
-export function enqueue({ context, live, path }, args, site, signal) {
+export function enqueue(target, args, site, signal) {
   signal?.throwIfAborted();
   if (args.length > MAX_ARGUMENTS) {
     throw codedError({ code: "LIMIT_EXCEEDED", message: `a call may have at most ${MAX_ARGUMENTS} arguments` });
   }
-  const fields = [context, live, JSON.stringify(path)].concat(args);
+  const fields = /** @type {Encoded[]} */ ([JSON.stringify(target.path)]).concat(args);
   checkSize("the call's arguments are", fields);
-  return new Promise((resolve, reject) => {
-    const lane = unanswered > 0 ? nested : outer;
-    /** @type {Call} */
-    const call = { fields, site, lane, id: 0, settled: false, resolve, reject, unlisten: undefined };
-    unsettled++;
-    lane.queue.add(call);
-    if (site.cause) {
-      site.cause.queue.add(call);
-      starved.add(site.cause);
-    }
-    if (signal) {
-      const abort = () => {
-        if (call.id !== 0) host.sendAbort(call.id);
-        fail(call, signal.reason);
-      };
-      signal.addEventListener("abort", abort);
-      call.unlisten = () => signal.removeEventListener("abort", abort);
-    }
-  });
+  const { promise, resolve, reject } = Promise.withResolvers();
+  const lane = unanswered > 0 ? nested : outer;
+  /** @type {Call} */
+  const call = { target, fields, site, lane, id: 0, settled: false, resolve, reject, unlisten: undefined };
+  unsettled++;
+  made.push(call);
+  if (signal) abortOn(signal, call);
+  return promise;
+}
+
+/**
+ * @param {import("./web/abort.js").AbortSignal} signal
+ * @param {Call} call
+ */
+function abortOn(signal, call) {
+  const abort = () => {
+    if (call.id !== 0) host.sendAbort(call.id);
+    dequeue(call);
+    fail(call, signal.reason);
+  };
+  signal.addEventListener("abort", abort);
+  call.unlisten = () => signal.removeEventListener("abort", abort);
+}
+
+/** @param {Call} call */
+function queue(call) {
+  const { cause } = call.site;
+  call.lane.queue.add(call);
+  if (!cause) return;
+  cause.queue ??= new Set();
+  cause.queue.add(call);
+  starved.add(cause);
 }
 
 /** @param {Call} call */
 function dequeue(call) {
   call.lane.queue.delete(call);
-  call.site.cause?.queue.delete(call);
+  call.site.cause?.queue?.delete(call);
 }
 
 /** @param {Call} call */
@@ -166,7 +188,6 @@ function settle(call) {
  * @param {unknown} error
  */
 function fail(call, error) {
-  dequeue(call);
   settle(call);
   call.reject(blame(error, call.site.error));
 }
@@ -178,11 +199,13 @@ function fail(call, error) {
 export function flush() {
   if (outer.queue.size > 0) flushLane(outer);
   if (nested.queue.size > 0) flushLane(nested);
+  if (made.length > 0) flushMade();
   if (starved.size === 0) return;
   for (const waiting of starved) {
-    if (waiting.answered) continue;
+    if (waiting.answered || !waiting.queue) continue;
     for (const call of waiting.queue) {
       if (waiting.inFlight > 0) break;
+      dequeue(call);
       if (inFlight.size < limits.nestedCalls) {
         send(call);
       } else {
@@ -195,42 +218,57 @@ export function flush() {
 }
 
 /** @param {Lane} lane */
+function hasRoom(lane) {
+  return lane.inFlight < limits.calls && inFlight.size < limits.nestedCalls;
+}
+
+/** @param {Lane} lane */
 function flushLane(lane) {
   for (const call of lane.queue) {
-    if (lane.inFlight >= limits.calls || inFlight.size >= limits.nestedCalls) return;
+    if (!hasRoom(lane)) return;
+    dequeue(call);
     send(call);
+  }
+}
+
+/** A lane that has room has no queue by now, so no call overtakes another. */
+function flushMade() {
+  const calls = made;
+  made = [];
+  for (let i = 0; i < calls.length; i++) {
+    if (calls[i].settled) continue;
+    if (hasRoom(calls[i].lane)) send(calls[i]);
+    else queue(calls[i]);
   }
 }
 
 /** @param {Call} call */
 function send(call) {
   const { cause } = call.site;
-  dequeue(call);
   call.id = ++lastCall;
   inFlight.set(call.id, call);
   call.lane.inFlight++;
   if (cause) cause.inFlight++;
-  host.sendCall(call.id, cause?.id ?? 0, .../** @type {[string, string, string]} */ (call.fields));
+  host.sendCall(call.id, cause?.id ?? 0, call.target.context, call.target.live, ...call.fields);
   call.fields = [];
 }
 
 /**
  * Takes the host's reply to a call.
  * @param {number} id
- * @param {boolean} ok
- * @param {string} text A value, or else an error.
+ * @param {boolean} ok It has a value, and not an error.
  */
-export function reply(id, ok, text) {
+export function reply(id, ok) {
   const call = inFlight.get(id);
   if (!call) return;
   inFlight.delete(id);
   call.lane.inFlight--;
   cause = call.site.cause;
-  if (cause && --cause.inFlight === 0) starved.add(cause);
+  if (cause && --cause.inFlight === 0 && cause.queue) starved.add(cause);
   if (call.settled) return;
   try {
-    if (!ok) throw codedError(JSON.parse(text), call.site.error);
-    call.resolve(decode(text));
+    if (!ok) throw codedError(host.received(0), call.site.error);
+    call.resolve(host.received(0, revive));
     settle(call);
   } catch (error) {
     fail(call, error);

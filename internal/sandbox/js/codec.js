@@ -4,7 +4,9 @@ import { pendingOf, Remote, remoteOf } from "./handles.js";
 import { define, host, TO_WIRE } from "./host.js";
 import { exportLive, importLive } from "./live.js";
 
-const { parse, stringify } = JSON;
+/** @typedef {import("./host.js").Encoded} Encoded */
+
+const { stringify } = JSON;
 const { getPrototypeOf, hasOwn, keys } = Object;
 const { isArray } = Array;
 
@@ -25,7 +27,7 @@ export function isPlainObject(value) {
 export function encodePlain(values) {
   const texts = [];
   for (let i = 0; i < values.length; i++) {
-    const text = host.plainJSON(values[i]);
+    const text = host.encodePlain(values[i]);
     if (text === undefined) return undefined;
     texts[i] = text;
   }
@@ -36,7 +38,7 @@ export function encodePlain(values) {
  * Returns the text of each value, once the promises within them have settled.
  * @param {unknown[]} values
  * @param {boolean} final The script is ending, so nothing may be sent as a live value.
- * @returns {string[] | Promise<string[]>}
+ * @returns {Encoded[] | Promise<Encoded[]>}
  */
 export function encode(values, final) {
   const plain = encodePlain(values);
@@ -171,7 +173,7 @@ export class Encoder {
       name: String(name),
       message: String(message),
       code: typeof code === "string" ? code : undefined,
-      details: host.plainJSON(details) ? details : undefined,
+      details: host.encodePlain(details) ? details : undefined,
     };
   }
 }
@@ -187,22 +189,11 @@ export function bytesOf(source) {
 }
 
 /**
- * @param {string} text
- * @returns {any}
- */
-export function decode(text) {
-  if (text === "") return undefined;
-  const value = parse(text);
-  const mayHaveTags = text.includes("$itx") || (text.includes("\\u00") && /\\u00(24|69|74|78)/.test(text));
-  return mayHaveTags ? revive(value) : value;
-}
-
-/**
  * Replaces the tagged objects in freshly parsed JSON.
  * @param {any} value
  * @returns {unknown}
  */
-function revive(value) {
+export function revive(value) {
   if (typeof value !== "object" || value === null) return value;
   if (hasOwn(value, "$itx")) return reviveTagged(value);
   for (const key of keys(value)) {

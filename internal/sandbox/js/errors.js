@@ -60,11 +60,14 @@ export function blame(error, call) {
 /**
  * Throws LIMIT_EXCEEDED if the texts together are over the limit on a value.
  * @param {string} what
- * @param {string[]} texts
+ * @param {import("./host.js").Encoded[]} texts
  */
 export function checkSize(what, texts) {
   let size = 0;
-  for (let i = 0; i < texts.length; i++) size += texts[i].length;
+  for (let i = 0; i < texts.length; i++) {
+    const text = texts[i];
+    size += typeof text === "string" ? text.length : text.byteLength;
+  }
   if (size * 3 <= limits.value) return;
   if (size <= limits.value) size = texts.reduce((sum, text) => sum + host.byteLength(text), 0);
   if (size > limits.value) {

@@ -7,6 +7,7 @@ import { blame } from "./errors.js";
 import { host, INSPECT, TO_WIRE } from "./host.js";
 
 /** @typedef {import("./calls.js").Site} Site */
+/** @typedef {import("./host.js").Encoded} Encoded */
 
 const HANDLER = Symbol("handler");
 const target = () => {};
@@ -135,7 +136,7 @@ export class Remote extends Chain {
   /**
    * @param {unknown[]} args
    * @param {Site} site
-   * @param {string[]} [snapshot] The encoding that the arguments had when the call was made.
+   * @param {Encoded[]} [snapshot] The encoding that the arguments had when the call was made.
    * @returns {Promise<unknown>}
    */
   invoke(args, site, snapshot) {
@@ -157,7 +158,7 @@ export class Remote extends Chain {
   }
 
   /**
-   * @param {string[] | Promise<string[]>} encoded
+   * @param {Encoded[] | Promise<Encoded[]>} encoded
    * @param {Site} site
    * @param {import("./web/abort.js").AbortSignal} [signal]
    */

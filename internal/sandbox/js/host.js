@@ -2,16 +2,21 @@
 
 /**
  * @typedef {object} Host
- * @property {(id: number, cause: number, context: string, live: string, path: string, ...args: string[]) => void} sendCall
+ * @property {(id: number, cause: number, context: string, live: string, ...pathAndArgs: Encoded[]) => void} sendCall
  * @property {(id: number) => void} sendAbort
- * @property {(id: number, ref: 0, value: string) => void} sendReturn Answers a call, or with id 0 settles the script.
+ * @property {(id: number, ref: 0, value: Encoded) => void} sendReturn Answers a call, or with id 0 settles the script.
  * @property {(id: number, ref: 0, failure: string) => void} sendThrow
  * @property {(level: string, message: string) => void} log
  * @property {() => [value: number, valueText: string, calls: number, nestedCalls: number]} limits
  * @property {() => number} now Milliseconds on a monotonic clock.
- * @property {(value: unknown, exact?: boolean) => string | undefined} plainJSON The value's JSON, if it is plain data
- *   with no key "$itx". With `exact`, it also has no -0 and no member that is undefined.
- * @property {(text: string) => number} byteLength In UTF-8.
+ * @property {(field: number, revive?: (value: any) => unknown) => any} received Parses a field of the frame that this
+ *   turn is for, and gives it to `revive` if it may have a key "$itx". An empty field is undefined.
+ * @property {(text: string) => any} parse Is JSON.parse with no reviver.
+ * @property {(value: unknown, exact?: boolean) => string | undefined} stringify The value's JSON, if it is plain data.
+ *   With `exact`, it also has no -0 and no member that is undefined.
+ * @property {(value: unknown) => Encoded | undefined} encodePlain The same, if it has no key "$itx".
+ * @property {(id: number, value: unknown) => boolean} returnPlain Is sendReturn of encodePlain, if that gives anything.
+ * @property {(text: Encoded) => number} byteLength In UTF-8.
  * @property {<F extends keyof Lazy>(file: F) => Lazy[F]} load Imports a module, synchronously.
  * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.
  * @property {() => unknown} evaluate Runs it. A module gives a promise of its end.
@@ -31,6 +36,7 @@
  * @property {() => void} clearStorage
  */
 
+/** @typedef {string | ArrayBuffer} Encoded JSON text. If it is long, it may be in UTF-8. */
 /** @typedef {null | number | string | ArrayBuffer} Cell */
 
 /**
@@ -54,6 +60,11 @@
 /** @type {Host} */
 export const host = Reflect.get(globalThis, "host");
 Reflect.deleteProperty(globalThis, "host");
+
+const { load } = host;
+/** @type {Map<string, any>} */
+const loaded = new Map();
+host.load = (file) => loaded.get(file) ?? loaded.set(file, load(file)).get(file);
 
 const [value, valueText, calls, nestedCalls] = host.limits();
 export const limits = { value, valueText, calls, nestedCalls };

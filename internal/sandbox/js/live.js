@@ -1,7 +1,7 @@
 // The functions and objects that the script has handed out, and the calls that come to them.
 
 import { beginServing, endServing } from "./calls.js";
-import { decode, encode } from "./codec.js";
+import { encode, revive } from "./codec.js";
 import { checkSize, codedError, describe } from "./errors.js";
 import { Remote, remoteOf } from "./handles.js";
 import { host } from "./host.js";
@@ -77,24 +77,53 @@ export function importLive(id, disposable) {
 }
 
 /**
- * Answers an inbound call.
+ * Answers an inbound call. Its frame has the path and the arguments.
  * @param {number} id
  * @param {string} liveId
- * @param {string} path As JSON.
- * @param {string} args As a value.
  */
-export async function serve(id, liveId, path, args) {
+export function serve(id, liveId) {
   const cause = beginServing(id);
   try {
-    let result = call(liveId, JSON.parse(path), decode(args));
+    const result = call(liveId, host.received(1), host.received(2, revive));
     // An await costs as much as the rest of a short call.
-    if (Object(result) === result) result = await result;
-    const sending = answer(id, result);
+    if (typeof result?.then === "function" || !answerPlain(id, result)) return serveLater(cause, result);
+  } catch (error) {
+    refuse(id, error);
+  }
+  return endServing(cause);
+}
+
+/**
+ * @param {import("./calls.js").Cause} cause
+ * @param {unknown} result
+ */
+async function serveLater(cause, result) {
+  try {
+    const sending = answer(cause.id, await result);
     if (sending) await sending;
   } catch (error) {
-    host.sendThrow(id, 0, JSON.stringify(describe(error)));
+    refuse(cause.id, error);
   }
   endServing(cause);
+}
+
+/**
+ * @param {number} id
+ * @param {unknown} error
+ */
+function refuse(id, error) {
+  host.sendThrow(id, 0, JSON.stringify(describe(error)));
+}
+
+/**
+ * Sends a result if it is undefined or plain data, and says whether it did.
+ * @param {number} id
+ * @param {unknown} result
+ */
+function answerPlain(id, result) {
+  if (result !== undefined) return host.returnPlain(id, result);
+  host.sendReturn(id, 0, "");
+  return true;
 }
 
 /**
@@ -104,13 +133,14 @@ export async function serve(id, liveId, path, args) {
  * @returns {Promise<void> | void} A promise if the result holds any.
  */
 export function answer(id, result) {
-  const texts = result === undefined ? [""] : encode([result], id === 0);
+  if (answerPlain(id, result)) return;
+  const texts = encode([result], id === 0);
   return Array.isArray(texts) ? sendAnswer(id, texts) : texts.then((settled) => sendAnswer(id, settled));
 }
 
 /**
  * @param {number} id
- * @param {string[]} texts
+ * @param {import("./host.js").Encoded[]} texts
  */
 function sendAnswer(id, texts) {
   checkSize("the result is", texts);
@@ -121,6 +151,7 @@ function sendAnswer(id, texts) {
  * @param {string} id
  * @param {string[]} path
  * @param {unknown[]} args
+ * @returns {any}
  */
 function call(id, path, args) {
   const entry = entries?.get(id);

@@ -1,5 +1,6 @@
 // What the runner calls. Each turn is one of start, load, reply, serve and tick, then the promise jobs, then idle.
 
+import "./json.js";
 import { flush, unsettled } from "./calls.js";
 import { console, log } from "./console.js";
 import { describe } from "./errors.js";
@@ -13,6 +14,8 @@ export { serve } from "./live.js";
 
 const NO_TIMER = -1;
 const FINISHED = -2;
+/** The field of the first frame that has a script's vars, or the config of stored code. */
+const SETTINGS = 3;
 const FORM = "a script must be a function, such as async (itx) => { … }, or a module whose default export is one";
 
 /**
@@ -42,20 +45,18 @@ function begin(context, session) {
 /**
  * @param {string} home
  * @param {string} session
- * @param {string} config
  */
-export function load(home, session, config) {
+export function load(home, session) {
   stored = true;
   begin("@caller", session);
-  setEntries(host.load("stored/instance.js").load(home, JSON.parse(config), (error) => fail(describe(error))));
+  setEntries(host.load("stored/instance.js").load(home, host.received(SETTINGS), (error) => fail(describe(error))));
 }
 
 /**
  * @param {string} context
  * @param {string} session
- * @param {string} vars
  */
-export async function start(context, session, vars) {
+export async function start(context, session) {
   begin(context, session);
   let form;
   try {
@@ -67,7 +68,7 @@ export async function start(context, session, vars) {
     return fail({ ...failure, unparsed: true });
   }
   try {
-    define(globalThis, "vars", vars ? JSON.parse(vars) : {});
+    define(globalThis, "vars", host.received(SETTINGS) ?? {});
     let script;
     if (form === "module") {
       await host.evaluate();

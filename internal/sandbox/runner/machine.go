@@ -6,12 +6,14 @@ import (
 	"maps"
 
 	"github.com/itx/itx/internal/sandbox/engine"
+	"github.com/itx/itx/internal/sandbox/frame"
 )
 
 // A machine is a VM with the prelude loaded. It serves one run at a time, and is reset between them.
 type machine struct {
-	vm  *engine.VM
-	run *run // nil between runs
+	vm     *engine.VM
+	run    *run     // nil between runs
+	fields []string // of the frame that this turn is for
 
 	// The exports of main.js.
 	start, load, reply, serve, tick, idle engine.Value
@@ -42,6 +44,7 @@ func newMachine(s *server, reusable bool) (*machine, error) {
 
 func (m *machine) loadPrelude(config Config) error {
 	natives := m.hostNatives(config)
+	maps.Copy(natives, m.jsonNatives(config))
 	maps.Copy(natives, webNatives())
 	maps.Copy(natives, m.storageNatives())
 	m.vm.Define("host", natives)
@@ -76,6 +79,41 @@ func (m *machine) do(f func() error) error {
 		}
 		return err
 	})
+}
+
+// turn gives the VM a frame, or with the zero Frame runs its next timer. It returns what idle in main.js does.
+func (m *machine) turn(f frame.Frame) (delay int, err error) {
+	m.fields = f.Fields
+	err = m.do(func() error {
+		result, err := m.take(f)
+		if m.vm.Release(result); err == nil {
+			_, err = m.vm.RunJobs()
+		}
+		for again := true; again && err == nil; {
+			var state engine.Value
+			if state, err = m.vm.Call(m.idle); err == nil {
+				delay = state.Int()
+				again, err = m.vm.RunJobs()
+			}
+		}
+		return err
+	})
+	m.fields = nil
+	return delay, err
+}
+
+func (m *machine) take(f frame.Frame) (engine.Value, error) {
+	switch f.Kind {
+	case frame.Start:
+		return m.vm.Call(m.start, f.Fields[1], f.Fields[2])
+	case frame.Load:
+		return m.vm.Call(m.load, f.Fields[1], f.Fields[2])
+	case frame.Return, frame.Throw:
+		return m.vm.Call(m.reply, f.ID, f.Kind == frame.Return)
+	case frame.Invoke:
+		return m.vm.Call(m.serve, f.ID, f.Fields[0])
+	}
+	return m.vm.Call(m.tick)
 }
 
 func (m *machine) poll() error {

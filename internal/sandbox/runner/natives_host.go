@@ -14,17 +14,14 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 	// sender returns a native that sends a frame: its ID, its Ref, and then its fields.
 	sender := func(kind frame.Kind) engine.Native {
 		return func(args engine.Args) (any, error) {
-			f := frame.Frame{Kind: kind, ID: uint64(args.Int(0)), Ref: uint64(args.Int(1))} //nolint:gosec // The parent checks ids.
-			for i := 2; i < args.Len(); i++ {
-				f.Fields = append(f.Fields, args.Text(i))
+			f := frame.Frame{Kind: kind, ID: uint64(args.Int(0)), Ref: uint64(args.Int(1)), Fields: make([]string, max(args.Len()-2, 0))} //nolint:gosec // The parent checks ids.
+			for i := range f.Fields {
+				f.Fields[i] = args.Text(2 + i)
 			}
 			if f.Size() > config.MaxFrame() || !f.WellFormed() { // The parent would end the other scripts too.
 				return nil, errors.New("a message to the host is malformed")
 			}
-			// An abort can be sent in the middle of a transaction, and shows nothing of it.
-			if kind == frame.Abort || m.run.commit() == nil {
-				m.run.send(f)
-			}
+			m.run.say(f)
 			return nil, nil
 		}
 	}
@@ -43,12 +40,6 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 		},
 		"now": func(engine.Args) (any, error) {
 			return float64(time.Since(origin).Microseconds()) / 1000, nil
-		},
-		"plainJSON": func(args engine.Args) (any, error) {
-			if text, ok := args.PlainJSON(0, engine.Plain{MaxBytes: config.Value, Reserved: "$itx", Exact: args.Int(1) != 0}); ok {
-				return text, nil
-			}
-			return nil, nil
 		},
 		"byteLength": func(args engine.Args) (any, error) { return len(args.Text(0)), nil },
 		"load":       func(args engine.Args) (any, error) { return m.vm.Import(args.Text(0)) },

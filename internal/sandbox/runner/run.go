@@ -23,6 +23,12 @@ const (
 	finished = -2
 )
 
+// How long stored code is idle before it rests: the first time, and at most.
+const (
+	firstBeforeRest   = 500 * time.Millisecond
+	longestBeforeRest = 30 * time.Second
+)
+
 // A run is one script's event loop. Each event is a turn: the prelude takes it, the promise jobs run,
 // and then the prelude sends the calls that the turn made.
 type run struct {
@@ -36,9 +42,11 @@ type run struct {
 	stored  bool
 	storage *storage // of a stateful object
 
-	ctx    context.Context // ends when the run is stopped
-	cancel context.CancelCauseFunc
-	wake   chan struct{}
+	ctx       context.Context // ends when the run is stopped
+	cancel    context.CancelCauseFunc
+	wake      chan struct{}
+	timer     *time.Timer
+	restAfter time.Duration
 
 	mu         sync.Mutex
 	vm         *engine.VM // nil unless the run holds it
@@ -47,7 +55,7 @@ type run struct {
 }
 
 func newRun(s *server, start frame.Frame) *run {
-	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1)}
+	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), restAfter: firstBeforeRest}
 	r.meter.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
 	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
@@ -67,6 +75,19 @@ func (r *run) post(f frame.Frame) {
 func (r *run) send(f frame.Frame) {
 	f.Run = r.id
 	_ = r.server.conn.Send(r.ctx, f) // Nobody waits for the frames of a stopped run.
+}
+
+// say sends a frame that the code made, after the changes to its storage that came before it.
+func (r *run) say(f frame.Frame) {
+	switch {
+	case r.stored && f.Kind == frame.Throw && f.ID == 0:
+		// The instance has failed, perhaps in the middle of a transaction. Nothing more of it is stored or sent.
+		r.send(f)
+		r.stop(errStopped)
+	// An abort can be sent in the middle of a transaction, and shows nothing of it.
+	case f.Kind == frame.Abort || r.commit() == nil:
+		r.send(f)
+	}
 }
 
 // deliver queues an event. Those that wait count against the run's memory.
@@ -139,7 +160,7 @@ func (r *run) loop(m *machine) error {
 			event, arrived = r.next()
 		}
 		if !tick && !arrived {
-			r.sleep(due)
+			r.sleep(m, due)
 			continue
 		}
 		ticked = !arrived
@@ -157,19 +178,40 @@ func (r *run) loop(m *machine) error {
 	return context.Cause(r.ctx)
 }
 
-func (r *run) sleep(until time.Time) {
-	var timeout <-chan time.Time
-	if !until.IsZero() {
-		timeout = time.After(time.Until(until))
+// sleep returns when there may be an event. Stored code that has none for a while rests.
+func (r *run) sleep(m *machine, until time.Time) {
+	if r.stored && (until.IsZero() || time.Until(until) > 2*r.restAfter) {
+		if r.wait(time.Now().Add(r.restAfter)) {
+			return
+		}
+		// Code that is called now and then soon stops resting between its calls.
+		r.restAfter = min(2*r.restAfter, longestBeforeRest)
+		m.vm.Rest()
+		r.server.trimSoon()
 	}
-	select {
-	case <-r.wake:
-	case <-timeout:
-	case <-r.ctx.Done():
-	}
+	r.wait(until)
 }
 
-// turn gives the VM a frame, or with the zero Frame runs its next timer.
+// wait reports whether the run was woken before a time, which may be zero for never.
+func (r *run) wait(until time.Time) (woken bool) {
+	var timeout <-chan time.Time
+	if !until.IsZero() {
+		if r.timer == nil {
+			r.timer = time.NewTimer(0)
+		}
+		r.timer.Reset(time.Until(until))
+		timeout = r.timer.C
+	}
+	select {
+	case <-timeout:
+		return false
+	case <-r.wake:
+	case <-r.ctx.Done():
+	}
+	return true
+}
+
+// turn is [machine.turn] within the run's limits.
 func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 	if r.stored && f.Kind == frame.Invoke {
 		r.meter.left, r.meter.spent = r.meter.left+r.meter.spent, 0
@@ -177,20 +219,7 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 	}
 	r.meter.begin()
 	r.server.watchdog.watch(&r.meter)
-	err = m.do(func() error {
-		_, err := m.take(f)
-		if err == nil {
-			_, err = m.vm.RunJobs()
-		}
-		for again := true; again && err == nil; {
-			var state engine.Value
-			if state, err = m.vm.Call(m.idle); err == nil {
-				delay = state.Int()
-				again, err = m.vm.RunJobs()
-			}
-		}
-		return err
-	})
+	delay, err = m.turn(f)
 	if err == nil {
 		err = r.commit()
 	} else if stopped := context.Cause(r.ctx); stopped != nil {
@@ -202,20 +231,6 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 		err = spent
 	}
 	return delay, err
-}
-
-func (m *machine) take(f frame.Frame) (engine.Value, error) {
-	switch f.Kind {
-	case frame.Start:
-		return m.vm.Call(m.start, f.Fields[1], f.Fields[2], f.Fields[3])
-	case frame.Load:
-		return m.vm.Call(m.load, f.Fields[1], f.Fields[2], f.Fields[3])
-	case frame.Return, frame.Throw:
-		return m.vm.Call(m.reply, f.ID, f.Kind == frame.Return, f.Fields[0])
-	case frame.Invoke:
-		return m.vm.Call(m.serve, f.ID, f.Fields[0], f.Fields[1], f.Fields[2])
-	}
-	return m.vm.Call(m.tick)
 }
 
 func (r *run) explain(err error) *errs.Error {

@@ -31,8 +31,8 @@ func (c Config) MaxFrame() int { return max(c.Value, c.LogBytes) + 256<<10 }
 
 const (
 	maxIdleMachines = 64
-	// trimAfter is how long after the last load the litter of loading goes back to the system.
-	trimAfter = time.Second
+	// trimAfter is how long after stored code last came to rest the litter of loading it goes back to the system.
+	trimAfter = 500 * time.Millisecond
 )
 
 type server struct {
@@ -87,9 +87,6 @@ func (s *server) dispatch(f frame.Frame) {
 		r = newRun(s, f)
 		s.runs[f.Run] = r
 		go s.execute(r)
-		if r.stored {
-			s.trim.Reset(trimAfter)
-		}
 	}
 	s.mu.Unlock()
 	switch {
@@ -102,6 +99,8 @@ func (s *server) dispatch(f frame.Frame) {
 		r.deliver(f)
 	}
 }
+
+func (s *server) trimSoon() { s.trim.Reset(trimAfter) }
 
 func (s *server) execute(r *run) {
 	debug.SetPanicOnFault(true)

@@ -54,8 +54,8 @@ func (m metered) Err() error {
 // commit sends what has changed. If that fails, the run stops.
 func (r *run) commit() error {
 	s := r.storage
-	if s == nil {
-		return nil
+	if s == nil || r.ctx.Err() != nil {
+		return context.Cause(r.ctx)
 	}
 	changed, err := s.db.Commit()
 	if err != nil {

@@ -2,7 +2,7 @@
 
 import { codedError } from "../errors.js";
 import { Remote } from "../handles.js";
-import { host } from "../host.js";
+import { define, host } from "../host.js";
 import { replay } from "../live.js";
 import { env, waitUntil } from "./workers.js";
 
@@ -25,6 +25,7 @@ export function load(home, config, abort) {
   // A real promise is the quickest to await. What it lacks, it takes from the handle.
   const chained = new Proxy(Promise.prototype, { get: (own, key) => Reflect.get(key in own ? own : handle, key) });
   const promised = Object.setPrototypeOf(Promise.resolve(handle), chained);
+  define(promised, "constructor", Promise); // Each await asks for it.
   env.ITX = { get: () => promised };
 
   /** @type {Set<Promise<unknown>>} Calls wait until there are none. */
@@ -64,10 +65,12 @@ export function load(home, config, abort) {
       : { call: workerOf(exported, config.props) };
   }).catch(() => {}); // It has ended the instance.
   return new Map([
-    [MAIN, (path, args) => unblocked(() => entry.call(path, args))],
+    [MAIN, (path, args) => (blocks.size === 0 ? entry.call(path, args) : unblocked(() => entry.call(path, args)))],
     [ALARM, (path, args) => unblocked(() => entry.alarm?.(path, args))],
   ]);
 }
+
+function passThroughOnException() {}
 
 /** @param {unknown} exported */
 function isClass(exported) {
@@ -80,7 +83,7 @@ function isClass(exported) {
  * @returns {Answer}
  */
 function workerOf(exported, props = "{}") {
-  const context = () => ({ props: JSON.parse(props), waitUntil, passThroughOnException() {} });
+  const context = () => ({ props: host.parse(props), waitUntil, passThroughOnException });
   if (isClass(exported)) return (path, args) => replay(new exported(context(), env), undefined, path, args, true);
   if (Object(exported) !== exported) {
     throw codedError({ code: "BAD_REQUEST", message: "a worker's export must be a class, an object or a function" });

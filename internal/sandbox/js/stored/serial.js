@@ -8,7 +8,7 @@ const VIEWS = /^(?:(?:Big)?(?:Int|Uint|Float)\d+(?:Clamped)?Array|DataView)$/;
 
 /** @param {unknown} value */
 export function serialize(value) {
-  const plain = host.plainJSON(value, true);
+  const plain = host.stringify(value, true);
   return plain === undefined ? JSON.stringify(lower(value, new Set())) : `["JSON",${plain}]`;
 }
 

@@ -2,6 +2,7 @@
 // between a read and the write that follows its await.
 
 import { bytesOf } from "../codec.js";
+import { log } from "../console.js";
 import { host } from "../host.js";
 import { deserialize, serialize } from "./serial.js";
 
@@ -28,10 +29,19 @@ class Cursor {
 
   /** @returns {IteratorResult<Record<string, Cell>>} */
   next() {
-    const row = this.#rows[this.#next];
-    if (!row) return { done: true, value: undefined };
-    this.#next++;
-    return { done: false, value: Object.fromEntries(this.columnNames.map((name, i) => [name, row[i]])) };
+    return this.#next < this.#rows.length ? { done: false, value: this.#take() } : { done: true, value: undefined };
+  }
+
+  #take() {
+    const row = this.#rows[this.#next++];
+    const names = this.columnNames;
+    /** @type {Record<string, Cell>} */
+    let record = {};
+    for (let i = 0; i < names.length; i++) {
+      if (names[i] === "__proto__") record = { ...record, [names[i]]: row[i] };
+      else record[names[i]] = row[i];
+    }
+    return record;
   }
 
   [Symbol.iterator]() {
@@ -39,12 +49,14 @@ class Cursor {
   }
 
   toArray() {
-    return [...this];
+    const records = [];
+    while (this.#next < this.#rows.length) records.push(this.#take());
+    return records;
   }
 
   one() {
     const left = this.#rows.length - this.#next;
-    if (left === 1) return this.next().value;
+    if (left === 1) return this.#take();
     throw new Error(`Expected exactly one result from SQL query, but got ${left ? "multiple" : "no"} results.`);
   }
 
@@ -66,7 +78,10 @@ const sql = {
    * @param {string} query
    * @param {unknown[]} bindings
    */
-  exec: (query, ...bindings) => new Cursor(host.sql(false, String(query), ...bindings.map(parameterOf))),
+  exec(query, ...bindings) {
+    for (let i = 0; i < bindings.length; i++) bindings[i] = parameterOf(bindings[i]);
+    return new Cursor(host.sql(false, String(query), ...bindings));
+  },
   get databaseSize() {
     return own("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[1][0][0];
   },
@@ -174,6 +189,9 @@ export async function ring(at, handler) {
   try {
     await handler();
     if (ringing) host.alarm(0);
+  } catch (error) {
+    log("error", ["The alarm failed:", error]); // It has no caller to see that.
+    throw error;
   } finally {
     ringing = false;
   }

@@ -54,10 +54,16 @@ function liveOfStream(stream) {
   let rest = new Uint8Array();
   const live = {
     async read() {
-      while (rest.length === 0) {
-        const { done, value } = await reader.read();
-        if (done) return null;
-        rest = chunkBytes(value);
+      let more = false;
+      try {
+        while (rest.length === 0) {
+          const { done, value } = await reader.read();
+          if (done) return null;
+          rest = chunkBytes(value);
+        }
+        more = true;
+      } finally {
+        if (!more) withdrawLive(live); // Stored code would keep it, and all that its source refers to.
       }
       const chunk = rest.subarray(0, CHUNK);
       rest = rest.subarray(CHUNK);
