@@ -431,6 +431,59 @@ func (*RepoDeleted) Descriptor() ([]byte, []int) {
 	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{5}
 }
 
+// Objects that no branch or tag reached were removed. A large pruning is several of these.
+type RepoPruned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Objects       int64                  `protobuf:"varint,1,opt,name=objects,proto3" json:"objects,omitempty"`
+	FreedBytes    int64                  `protobuf:"varint,2,opt,name=freed_bytes,json=freedBytes,proto3" json:"freed_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepoPruned) Reset() {
+	*x = RepoPruned{}
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepoPruned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepoPruned) ProtoMessage() {}
+
+func (x *RepoPruned) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepoPruned.ProtoReflect.Descriptor instead.
+func (*RepoPruned) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RepoPruned) GetObjects() int64 {
+	if x != nil {
+		return x.Objects
+	}
+	return 0
+}
+
+func (x *RepoPruned) GetFreedBytes() int64 {
+	if x != nil {
+		return x.FreedBytes
+	}
+	return 0
+}
+
 // A commit or a push.
 type RepoUpdated struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -445,7 +498,7 @@ type RepoUpdated struct {
 
 func (x *RepoUpdated) Reset() {
 	*x = RepoUpdated{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +510,7 @@ func (x *RepoUpdated) String() string {
 func (*RepoUpdated) ProtoMessage() {}
 
 func (x *RepoUpdated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +523,7 @@ func (x *RepoUpdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepoUpdated.ProtoReflect.Descriptor instead.
 func (*RepoUpdated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RepoUpdated) GetUpdates() []*RefUpdate {
@@ -513,7 +566,7 @@ type RefUpdate struct {
 
 func (x *RefUpdate) Reset() {
 	*x = RefUpdate{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +578,7 @@ func (x *RefUpdate) String() string {
 func (*RefUpdate) ProtoMessage() {}
 
 func (x *RefUpdate) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +591,7 @@ func (x *RefUpdate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefUpdate.ProtoReflect.Descriptor instead.
 func (*RefUpdate) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RefUpdate) GetRef() string {
@@ -574,7 +627,7 @@ type ObjectsStored struct {
 
 func (x *ObjectsStored) Reset() {
 	*x = ObjectsStored{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +639,7 @@ func (x *ObjectsStored) String() string {
 func (*ObjectsStored) ProtoMessage() {}
 
 func (x *ObjectsStored) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +652,7 @@ func (x *ObjectsStored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectsStored.ProtoReflect.Descriptor instead.
 func (*ObjectsStored) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ObjectsStored) GetAddedBytes() int64 {
@@ -632,7 +685,7 @@ type WorkspaceState struct {
 
 func (x *WorkspaceState) Reset() {
 	*x = WorkspaceState{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +697,7 @@ func (x *WorkspaceState) String() string {
 func (*WorkspaceState) ProtoMessage() {}
 
 func (x *WorkspaceState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +710,7 @@ func (x *WorkspaceState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceState.ProtoReflect.Descriptor instead.
 func (*WorkspaceState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkspaceState) GetCheckouts() map[string]*Checkout {
@@ -712,7 +765,7 @@ type Checkout struct {
 
 func (x *Checkout) Reset() {
 	*x = Checkout{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +777,7 @@ func (x *Checkout) String() string {
 func (*Checkout) ProtoMessage() {}
 
 func (x *Checkout) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +790,7 @@ func (x *Checkout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkout.ProtoReflect.Descriptor instead.
 func (*Checkout) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Checkout) GetDir() string {
@@ -822,7 +875,7 @@ type WorkspaceChanged struct {
 
 func (x *WorkspaceChanged) Reset() {
 	*x = WorkspaceChanged{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +887,7 @@ func (x *WorkspaceChanged) String() string {
 func (*WorkspaceChanged) ProtoMessage() {}
 
 func (x *WorkspaceChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +900,7 @@ func (x *WorkspaceChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceChanged.ProtoReflect.Descriptor instead.
 func (*WorkspaceChanged) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WorkspaceChanged) GetPath() string {
@@ -907,7 +960,7 @@ type WorkspaceFile struct {
 
 func (x *WorkspaceFile) Reset() {
 	*x = WorkspaceFile{}
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +972,7 @@ func (x *WorkspaceFile) String() string {
 func (*WorkspaceFile) ProtoMessage() {}
 
 func (x *WorkspaceFile) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_repos_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_repos_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +985,7 @@ func (x *WorkspaceFile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkspaceFile.ProtoReflect.Descriptor instead.
 func (*WorkspaceFile) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_repos_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WorkspaceFile) GetHash() []byte {
@@ -1000,7 +1053,12 @@ const file_itx_registry_v1_repos_proto_rawDesc = "" +
 	"\acreator\x18\x04 \x01(\v2\r.itx.v1.GrantR\acreator\x129\n" +
 	"\n" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\r\n" +
-	"\vRepoDeleted\"\x92\x01\n" +
+	"\vRepoDeleted\"G\n" +
+	"\n" +
+	"RepoPruned\x12\x18\n" +
+	"\aobjects\x18\x01 \x01(\x03R\aobjects\x12\x1f\n" +
+	"\vfreed_bytes\x18\x02 \x01(\x03R\n" +
+	"freedBytes\"\x92\x01\n" +
 	"\vRepoUpdated\x124\n" +
 	"\aupdates\x18\x01 \x03(\v2\x1a.itx.registry.v1.RefUpdateR\aupdates\x12\x1f\n" +
 	"\vadded_bytes\x18\x02 \x01(\x03R\n" +
@@ -1069,7 +1127,7 @@ func file_itx_registry_v1_repos_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_repos_proto_rawDescData
 }
 
-var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_itx_registry_v1_repos_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_itx_registry_v1_repos_proto_goTypes = []any{
 	(*ExchangeRequest)(nil),       // 0: itx.registry.v1.ExchangeRequest
 	(*ExchangeResponse)(nil),      // 1: itx.registry.v1.ExchangeResponse
@@ -1077,30 +1135,31 @@ var file_itx_registry_v1_repos_proto_goTypes = []any{
 	(*RepoState)(nil),             // 3: itx.registry.v1.RepoState
 	(*RepoCreated)(nil),           // 4: itx.registry.v1.RepoCreated
 	(*RepoDeleted)(nil),           // 5: itx.registry.v1.RepoDeleted
-	(*RepoUpdated)(nil),           // 6: itx.registry.v1.RepoUpdated
-	(*RefUpdate)(nil),             // 7: itx.registry.v1.RefUpdate
-	(*ObjectsStored)(nil),         // 8: itx.registry.v1.ObjectsStored
-	(*WorkspaceState)(nil),        // 9: itx.registry.v1.WorkspaceState
-	(*Checkout)(nil),              // 10: itx.registry.v1.Checkout
-	(*WorkspaceChanged)(nil),      // 11: itx.registry.v1.WorkspaceChanged
-	(*WorkspaceFile)(nil),         // 12: itx.registry.v1.WorkspaceFile
-	nil,                           // 13: itx.registry.v1.RepoState.RefsEntry
-	nil,                           // 14: itx.registry.v1.WorkspaceState.CheckoutsEntry
-	nil,                           // 15: itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*v1.Grant)(nil),              // 17: itx.v1.Grant
+	(*RepoPruned)(nil),            // 6: itx.registry.v1.RepoPruned
+	(*RepoUpdated)(nil),           // 7: itx.registry.v1.RepoUpdated
+	(*RefUpdate)(nil),             // 8: itx.registry.v1.RefUpdate
+	(*ObjectsStored)(nil),         // 9: itx.registry.v1.ObjectsStored
+	(*WorkspaceState)(nil),        // 10: itx.registry.v1.WorkspaceState
+	(*Checkout)(nil),              // 11: itx.registry.v1.Checkout
+	(*WorkspaceChanged)(nil),      // 12: itx.registry.v1.WorkspaceChanged
+	(*WorkspaceFile)(nil),         // 13: itx.registry.v1.WorkspaceFile
+	nil,                           // 14: itx.registry.v1.RepoState.RefsEntry
+	nil,                           // 15: itx.registry.v1.WorkspaceState.CheckoutsEntry
+	nil,                           // 16: itx.registry.v1.WorkspaceState.ObjectBytesEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*v1.Grant)(nil),              // 18: itx.v1.Grant
 }
 var file_itx_registry_v1_repos_proto_depIdxs = []int32{
-	16, // 0: itx.registry.v1.RepoInfo.created_at:type_name -> google.protobuf.Timestamp
+	17, // 0: itx.registry.v1.RepoInfo.created_at:type_name -> google.protobuf.Timestamp
 	4,  // 1: itx.registry.v1.RepoState.created:type_name -> itx.registry.v1.RepoCreated
-	13, // 2: itx.registry.v1.RepoState.refs:type_name -> itx.registry.v1.RepoState.RefsEntry
-	17, // 3: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
-	16, // 4: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
-	7,  // 5: itx.registry.v1.RepoUpdated.updates:type_name -> itx.registry.v1.RefUpdate
-	14, // 6: itx.registry.v1.WorkspaceState.checkouts:type_name -> itx.registry.v1.WorkspaceState.CheckoutsEntry
-	15, // 7: itx.registry.v1.WorkspaceState.object_bytes:type_name -> itx.registry.v1.WorkspaceState.ObjectBytesEntry
-	10, // 8: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
-	10, // 9: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
+	14, // 2: itx.registry.v1.RepoState.refs:type_name -> itx.registry.v1.RepoState.RefsEntry
+	18, // 3: itx.registry.v1.RepoCreated.creator:type_name -> itx.v1.Grant
+	17, // 4: itx.registry.v1.RepoCreated.created_at:type_name -> google.protobuf.Timestamp
+	8,  // 5: itx.registry.v1.RepoUpdated.updates:type_name -> itx.registry.v1.RefUpdate
+	15, // 6: itx.registry.v1.WorkspaceState.checkouts:type_name -> itx.registry.v1.WorkspaceState.CheckoutsEntry
+	16, // 7: itx.registry.v1.WorkspaceState.object_bytes:type_name -> itx.registry.v1.WorkspaceState.ObjectBytesEntry
+	11, // 8: itx.registry.v1.WorkspaceChanged.checkout:type_name -> itx.registry.v1.Checkout
+	11, // 9: itx.registry.v1.WorkspaceState.CheckoutsEntry.value:type_name -> itx.registry.v1.Checkout
 	0,  // 10: itx.registry.v1.GitService.Exchange:input_type -> itx.registry.v1.ExchangeRequest
 	1,  // 11: itx.registry.v1.GitService.Exchange:output_type -> itx.registry.v1.ExchangeResponse
 	11, // [11:12] is the sub-list for method output_type
@@ -1121,7 +1180,7 @@ func file_itx_registry_v1_repos_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_repos_proto_rawDesc), len(file_itx_registry_v1_repos_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
