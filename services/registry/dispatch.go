@@ -196,24 +196,42 @@ func (s *Service) deliver(ctx context.Context, c *call, m match) (_ value.Value,
 	case *registryv1.CapabilityProvided_DurableObject:
 		return s.dialObject(ctx, target.DurableObject, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args})
 	case *registryv1.CapabilityProvided_Loopback:
-		return s.dial(ctx, m.home, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args, Catalog: listed})
+		return s.dial(ctx, m.home, m.entry, provided.GetInstaller(), target.Loopback, capability.Call{Self: c.handle(m.length), Path: rest, Args: c.args, Catalog: listed})
 	}
 	return s.callProviders(ctx, m, rest, c.args)
 }
 
-// dial calls a first-party entrypoint as it was mounted.
-func (s *Service) dial(ctx context.Context, home *node, installer *itxv1.Grant, address *registryv1.Loopback, call capability.Call) (value.Value, error) {
+// dial calls a first-party entrypoint as it was mounted. entry is nil for a context's parent.
+func (s *Service) dial(
+	ctx context.Context, home *node, entry *registryv1.Provision, installer *itxv1.Grant, address *registryv1.Loopback, call capability.Call,
+) (value.Value, error) {
 	entrypoint := s.entrypoints[address.GetEntrypoint()]
 	if entrypoint == nil {
 		return "", errs.Unavailable.Errorf("this server has no entrypoint %q; it may be older than the one that mounted it", address.GetEntrypoint())
 	}
 	call.Mount = &capability.Mount{Props: value.Value(address.GetProps()), Home: home.scope, Installer: installer}
+	call.Mount.Stands = func(ctx context.Context) error { return s.stands(ctx, home.scope.GetContext(), entry) }
 	return entrypoint.Call(ctx, call)
+}
+
+// stands is [capability.Mount.Stands]. It finds the context again, since a node that has left the cache is stale.
+func (s *Service) stands(ctx context.Context, home string, entry *registryv1.Provision) error {
+	n, err := s.existing(ctx, home)
+	if err == nil {
+		if path := entry.GetProvided().GetPath(); entry != nil && n.entry(keyOf(path)).GetId() != entry.GetId() {
+			return errs.NotFound.Errorf("this value came from %q, which has been revoked or replaced", dotted(path))
+		}
+		err = n.fold.Tenure().Check()
+	}
+	if errors.Is(err, shard.ErrMoved) {
+		return errs.Unavailable.Errorf("this value ended when its project moved to another replica; call its mount again")
+	}
+	return err
 }
 
 func (s *Service) askRemoteParent(ctx context.Context, child *node, call capability.Call) (value.Value, error) {
 	if child.created.GetWorkerParent() != nil {
 		return s.callCode(ctx, parentCode(child.parent, child.created, child.created.GetCreator()), call.Path, call.Args)
 	}
-	return s.dial(ctx, child, child.created.GetCreator(), child.created.GetRemoteParent(), call)
+	return s.dial(ctx, child, nil, child.created.GetCreator(), child.created.GetRemoteParent(), call)
 }

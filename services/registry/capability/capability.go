@@ -36,6 +36,9 @@ type Mount struct {
 	// Home is the context that has the entry, and Installer is whom the entry runs as.
 	Home      *itxv1.Scope
 	Installer *itxv1.Grant
+	// Stands is for what a call leaves open. It returns NOT_FOUND once the entry is revoked or replaced or its
+	// context is gone, and another error if this replica can no longer tell.
+	Stands func(context.Context) error
 }
 
 // A Capability answers calls, concurrently. It returns when ctx ends.
