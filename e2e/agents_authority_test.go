@@ -68,6 +68,8 @@ func TestAnAgentIsConfined(t *testing.T) {
 			`itx.agents.get("/agents/stranger").message("hi")`:                      "NOT_FOUND",
 			`itx.agents.get("/agents/new").create()`:                                "NOT_FOUND",
 			`itx.agent.configure({ allow: [["fetch"]] })`:                           "FORBIDDEN",
+			`itx.agent.delete()`:                                                    "FORBIDDEN",
+			`itx.expert.delete()`:                                                   "FORBIDDEN",
 			`itx.agent.resume()`:                                                    "FORBIDDEN",
 			`itx.agent.ask("me?")`:                                                  "BAD_REQUEST",
 			`itx.revokeCapability({ name: "sendMessage" })`:                         "FORBIDDEN",
@@ -128,5 +130,6 @@ func TestAnAgentIsConfined(t *testing.T) {
 		assert.Len(t, token.Get(t, "/v1/agents/"+p.ID).OK(t).Get("agents").Array(), 1)
 		p.Invoke(t, []string{"contexts", "delete"}, token.Ref).OK(t)
 		Agent{p.Caller, own.Path}.Call(t, "message", Object{"text": "hi"}).Fails(t, errs.NotFound)
+		assert.NotContains(t, agentPaths(t, p), own.Path)
 	})
 }

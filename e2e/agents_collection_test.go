@@ -59,6 +59,32 @@ func requireCatalogIsTheFoldOfTheJournals(t *testing.T, p *Project) {
 	})
 }
 
+// A catalogWatch is the catalog as its patches make it.
+type catalogWatch struct {
+	project *Project
+	updates agentsv1.AgentsService_WatchCollectionClient
+	state   value.Value
+}
+
+func watchCatalog(t *testing.T, p *Project) *catalogWatch {
+	updates, err := agentsv1.NewAgentsServiceClient(p.Via(1).Conn()).WatchCollection(bounded(t), &agentsv1.WatchCollectionRequest{Namespace: p.Slug})
+	require.NoError(t, err)
+	first, err := updates.Recv()
+	require.NoError(t, err)
+	return &catalogWatch{p, updates, value.Value(first.GetState())}
+}
+
+// requireCurrentAt applies patches until the state has a text, and requires that it is then the catalog's.
+func (w *catalogWatch) requireCurrentAt(t *testing.T, text string) {
+	for !strings.Contains(string(w.state), text) {
+		update, err := w.updates.Recv()
+		require.NoError(t, err)
+		w.state, err = processor.Update{Patch: value.Value(update.GetPatch())}.Apply(w.state)
+		require.NoError(t, err)
+	}
+	assert.JSONEq(t, w.project.Get(t, "/v1/agents/"+w.project.ID+":snapshot").OK(t).Get("state").Raw, string(w.state))
+}
+
 func (a Agent) summarize(t *testing.T, update any) Reply {
 	t.Helper()
 	return a.Call(t, "append", Object{"events": []Object{{"type": summaryUpdated, "payload": update}}})
@@ -67,12 +93,8 @@ func (a Agent) summarize(t *testing.T, update any) Reply {
 func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		p.settleAgents(t)
-		updates, err := agentsv1.NewAgentsServiceClient(p.Via(1).Conn()).WatchCollection(bounded(t), &agentsv1.WatchCollectionRequest{Namespace: p.Slug})
-		require.NoError(t, err)
-		update, err := updates.Recv()
-		require.NoError(t, err)
-		watched := value.Value(update.GetState())
-		assert.JSONEq(t, `{"birthCertificate":null,"agents":{},"waitingForSinceOffsets":{}}`, string(watched))
+		watched := watchCatalog(t, p)
+		assert.JSONEq(t, `{"birthCertificate":null,"agents":{},"waitingForSinceOffsets":{}}`, string(watched.state))
 
 		Agent{p.Caller, "a"}.summarize(t, Object{"title": "Early"}).Fails(t, errs.NotFound, "create it first")
 		a, b := p.NewAgent(t, "a", nil), p.NewAgent(t, "b~1", nil)
@@ -107,7 +129,7 @@ func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 			await itx.provideCapability({ name: "agents.processEvent", capability: itx.streams.list });
 			await itx.gate({ name: "agents.processEvent", verdict: "deny" });
 		}`)
-		_, err = p.goSDK(t).Stream(a.Path).Append(bounded(t), client.EventInput{Type: summaryUpdated, Payload: Object{"title": strings.Repeat("é", 120), "activity": "Reading"}})
+		_, err := p.goSDK(t).Stream(a.Path).Append(bounded(t), client.EventInput{Type: summaryUpdated, Payload: Object{"title": strings.Repeat("é", 120), "activity": "Reading"}})
 		require.NoError(t, err)
 		assert.Equal(t, "Reading", p.Invoke(t, []string{"agents", "list"}).OK(t).Get("result.0.summary.activity").Str)
 		b.Await(t, "summary-updated", 1)
@@ -128,12 +150,6 @@ func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 		requireCatalogIsTheFoldOfTheJournals(t, p)
 		assert.NotContains(t, p.Get(t, p.streamURL(a.Path)).OK(t).Get("events.#.type").Raw, "runtime")
 
-		for !strings.Contains(string(watched), `"Last"`) {
-			update, err = updates.Recv()
-			require.NoError(t, err)
-			watched, err = processor.Update{Patch: value.Value(update.GetPatch())}.Apply(watched)
-			require.NoError(t, err)
-		}
-		assert.JSONEq(t, p.Get(t, "/v1/agents/"+p.ID+":snapshot").OK(t).Get("state").Raw, string(watched))
+		watched.requireCurrentAt(t, `"Last"`)
 	})
 }

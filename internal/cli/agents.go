@@ -29,8 +29,12 @@ func (a *app) agentsCommand() *cobra.Command {
 		_, err := s.agents().Resume(ctx, &agentsv1.ResumeRequest{Namespace: a.namespace(), Path: args[0]})
 		return err
 	})
+	remove := a.verb("delete AGENT", "Delete an agent, with its data and the agents below it", "deleted", func(ctx context.Context, s session, args []string) error {
+		_, err := s.agents().Delete(ctx, &agentsv1.DeleteRequest{Namespace: a.namespace(), Path: args[0]})
+		return err
+	})
 	cmd := group("agents", "Make agents, talk to them and watch them work",
-		a.agentsSetup("create", "Make an agent"), a.agentsSetup("configure", "Change an agent's configuration"), a.agentsList(), a.agentsChat(), a.agentsWatch(), resume)
+		a.agentsSetup("create", "Make an agent"), a.agentsSetup("configure", "Change an agent's configuration"), a.agentsList(), a.agentsChat(), a.agentsWatch(), resume, remove)
 	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
 	return cmd
 }

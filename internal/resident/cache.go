@@ -43,6 +43,14 @@ func (c *Cache[K, V]) Release(key K) {
 	c.recent.Remove(key)
 }
 
+// Drop makes the next Get of a key load another instance. The caller must have made this one harmless.
+func (c *Cache[K, V]) Drop(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.recent.Remove(key)
+	delete(c.alive, key)
+}
+
 func (c *Cache[K, V]) find(key K) *V {
 	v, ok := c.recent.Get(key)
 	if !ok {

@@ -79,3 +79,6 @@ func Holds(path string) string { return "hold" + path + "/" }
 // Listed starts the keys of the records that list what the context with a base has. They go with the context,
 // and its descendants' keys start the same.
 func Listed(base string) string { return "listed" + Join(base, "") }
+
+// SecretEntry returns the key of the record that lists the secret at a path. A context's go with it.
+func SecretEntry(path string) string { return "secret:" + path }

@@ -589,8 +589,10 @@ export interface Agents extends Processed<AgentDatabase> {
 export interface Agent extends Processed<{ runtimeChange: AgentRuntimeTransition }, Record<string, Any>> {
   /** A second time is a CONFLICT. */
   create(config?: AgentConfig): Promise<void>;
-  /** Changes the fields that are given. Like `resume`, it is not for the agent itself. */
+  /** Changes the fields that are given. Like `resume` and `delete`, it is not for the agent itself. */
   configure(config: AgentConfig): Promise<void>;
+  /** Removes it, with its data and the agents below it. Its path can be used again. */
+  delete(): Promise<void>;
   info(): Promise<AgentInfo>;
   /** Returns once the message is durable. It waits its turn, unless `interrupt` stops what is under way. */
   message(text: string, options?: MessageOptions & { afterMs?: number }): Promise<void>;

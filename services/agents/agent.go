@@ -3,7 +3,6 @@ package agents
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +36,9 @@ type agent struct {
 	// loadedAt is the offset of the last event that an earlier holder may have acted on.
 	loadedAt int64
 	changed  wait.Bell
+	// life ends when the agent is deleted.
+	life context.Context
+	end  context.CancelCauseFunc
 	// setup is held while the agent is created or configured, which also changes its context.
 	setup sync.Mutex
 
@@ -44,10 +46,9 @@ type agent struct {
 	committed []*streamsv1.Event
 	// awake says that the agent is in the due index and its workers are running.
 	awake bool
+	// deletedContext is the last that was deleted at this path. A creation that it overtook must fail.
+	deletedContext string
 }
-
-// errDeleted says that an agent's stream went with the context or the project that it lay under.
-var errDeleted error = errs.NotFound.Errorf("the agent has been deleted, with the context that it belonged to")
 
 // load returns the agent at a path, or [shard.ErrMoved]. It checks no grant.
 func (s *Service) load(ctx context.Context, project, path string) (*agent, error) {
@@ -65,8 +66,23 @@ func (s *Service) load(ctx context.Context, project, path string) (*agent, error
 			return nil, err
 		}
 		a.loadedAt = a.offset()
+		a.life, a.end = context.WithCancelCause(context.Background())
 		return a, nil
 	})
+}
+
+func (a *agent) key() shard.Key {
+	return shard.Key{Name: a.project + a.path, Epoch: a.fold.Tenure().Epoch}
+}
+
+// during returns a context that also ends when the agent is deleted, or its tenure ends.
+func (a *agent) during(ctx context.Context) (_ context.Context, release func()) {
+	ctx, releaseTenure := wait.Either(ctx, a.fold.Tenure().Context())
+	ctx, releaseLife := wait.Either(ctx, a.life)
+	return ctx, func() {
+		releaseLife()
+		releaseTenure()
+	}
 }
 
 // pathFor returns the path of the agent that a request names, if the caller's grant reaches it.
@@ -95,16 +111,20 @@ func (s *Service) open(ctx context.Context, request agentRequest) (*agent, error
 		return nil, err
 	}
 	if a.birth() == nil {
-		missing := errs.NotFound.Errorf("no agent at %q; create it first, and agents.list() shows those that there are", a.path)
-		return nil, cmp.Or(a.fold.Tenure().Check(), error(missing))
+		return nil, a.errMissing()
 	}
 	if scope := a.birth().GetScope(); len(scope.GetLineage()) > 2 {
-		// No one tells this service when a context above the agent is deleted.
+		// An agent that lies outside the base of the context that it was made from is not erased with it.
 		if _, err = s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.Installed(nil, a.project), Ref: scope.GetContext()}); errs.Is(err, errs.NotFound) {
-			err = errDeleted
+			err = errs.NotFound.Errorf("the agent %q was made from a context that has been deleted; delete() removes what is left of it", a.path)
 		}
 	}
 	return a, err
+}
+
+func (a *agent) errMissing() error {
+	missing := errs.NotFound.Errorf("no agent at %q; create it first, and agents.list() shows those that there are", a.path)
+	return cmp.Or(a.fold.Tenure().Check(), error(missing))
 }
 
 func (a *agent) offset() int64 { return a.fold.View(func(*agentsv1.AgentState) {}) }
@@ -142,6 +162,9 @@ type decision func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error)
 func (a *agent) decide(ctx context.Context, decide decision) ([]*streamsv1.Event, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if err := context.Cause(a.life); err != nil {
+		return nil, err
+	}
 	before, wakes := a.offset(), false
 	a.committed = nil
 	err := a.fold.Decide(ctx, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
@@ -155,7 +178,7 @@ func (a *agent) decide(ctx context.Context, decide decision) ([]*streamsv1.Event
 		return nil, err
 	}
 	if slices.ContainsFunc(a.committed, func(e *streamsv1.Event) bool { return e.GetOffset() <= before && e.GetIdempotencyKey() == "" }) {
-		return nil, errDeleted // The stream has begun again.
+		return nil, errDeleted // The stream went with its project, and has begun again.
 	}
 	if wakes && slices.ContainsFunc(a.committed, func(e *streamsv1.Event) bool { return e.GetOffset() > before }) {
 		a.wake()
@@ -172,74 +195,6 @@ func givesWork(e *streamsv1.EventInput) bool {
 func (a *agent) record(ctx context.Context, events ...*streamsv1.EventInput) error {
 	_, err := a.decide(ctx, func(*agentsv1.AgentState) (*streamsv1.CommitRequest, error) { return commitOf(events...), nil })
 	return err
-}
-
-// revive takes over an agent that had work in progress.
-func (s *Service) revive(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
-	a, err := s.load(ctx, work.GetNamespace(), work.GetSubject())
-	if err != nil {
-		return err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.awake {
-		a.wake()
-	}
-	return nil
-}
-
-// wake starts the agent's workers, which run until it rests or the tenure ends. The caller holds the mutex.
-func (a *agent) wake() {
-	a.awake = true
-	ctx, stop := context.WithCancel(a.fold.Tenure().Context())
-	a.background.Go(func() {
-		defer stop()
-		a.work(ctx, a.step)
-	})
-	if a.birth().GetChannel() != "" {
-		a.background.Go(func() { a.work(ctx, a.deliver) })
-		a.background.Go(func() { a.work(ctx, (&presenter{agent: a}).present) })
-	}
-}
-
-// errRested ends a worker.
-var errRested = errors.New("the agent has nothing to do")
-
-// work takes step after step, each from the state as it then is. A step that fails has journaled nothing,
-// and is tried again.
-func (a *agent) work(ctx context.Context, step func(context.Context, *agentsv1.AgentState) error) {
-	delays := wait.Backoff(50*time.Millisecond, 5*time.Second)
-	for failures := 0; ctx.Err() == nil; {
-		err := step(ctx, a.state())
-		if errors.Is(err, errDeleted) {
-			err = a.rest(ctx, func(*agentsv1.AgentState) bool { return true })
-		}
-		switch {
-		case err == nil:
-			failures = 0
-			delays.Reset()
-		case errors.Is(err, errRested), wait.For(ctx, delays.NextBackOff()) != nil:
-			return
-		default:
-			if failures++; failures%16 == 8 {
-				a.config.Log.Warn("an agent's step keeps failing", "project", a.project, "agent", a.path, "error", err)
-			}
-		}
-	}
-}
-
-// rest takes the agent off the due index, and returns errRested, if may allows it.
-func (a *agent) rest(ctx context.Context, may func(*agentsv1.AgentState) bool) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !may(a.state()) {
-		return nil
-	}
-	if err := a.fold.Note(ctx, &streamsv1.CommitRequest{Done: a.due()}); err != nil {
-		return err
-	}
-	a.awake = false
-	return errRested
 }
 
 // until waits until holds is true of the state, and reports whether it is. It gives up when ctx ends, and at

@@ -66,7 +66,10 @@ func (i inlet) AwaitAnswer(ctx context.Context, request *agentsv1.AwaitAnswerReq
 	if err != nil {
 		return nil, err
 	}
-	ctx, release := wait.Either(ctx, a.fold.Tenure().Context())
+	if a.birth() == nil {
+		return nil, cmp.Or(a.fold.Tenure().Check(), errDeleted)
+	}
+	ctx, release := a.during(ctx)
 	defer release()
 	var pause *agentsv1.Paused
 	if !a.until(ctx, time.Time{}, func(state *agentsv1.AgentState) bool {

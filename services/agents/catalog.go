@@ -17,7 +17,8 @@ import (
 
 const (
 	collectionCreated = processor.TypePrefix + "agent-collection/created"
-	catalogVersion    = 1
+	agentDeleted      = processor.TypePrefix + "agent-collection/agent-deleted"
+	catalogVersion    = 2
 )
 
 // checkFact returns an error if an agent's fact breaks the data model, given whether its agent has a row.
@@ -40,12 +41,29 @@ func checkFact(fact *streamsv1.Event, exists bool) error {
 // reduceCatalog folds the collection's stream. An agent's identity and times come from each fact's provenance.
 // A fact that breaks the data model is an error, and changes nothing.
 func reduceCatalog(state *agentsv1.AgentDatabase, e *streamsv1.Event) error {
-	if e.GetType() == collectionCreated {
+	switch e.GetType() {
+	case collectionCreated:
 		state.Created = true
+	case agentDeleted:
+		path := subjectOf(e)
+		delete(state.GetAgents(), path)
+		delete(state.GetWaitingForSinceOffsets(), path)
+		delete(state.GetReceivedOffsets(), path)
+	case created, summaryUpdated:
+		return reduceFact(state, e)
 	}
-	if e.GetType() != created && e.GetType() != summaryUpdated {
-		return nil
+	return nil
+}
+
+// subjectOf returns the path of the agent that an event of the collection's stream is about.
+func subjectOf(e *streamsv1.Event) string {
+	if e.GetType() == agentDeleted {
+		return processor.Payload[agentsv1.AgentDeleted](e).GetPath()
 	}
+	return e.GetSource().GetCopiedFrom().GetPath()
+}
+
+func reduceFact(state *agentsv1.AgentDatabase, e *streamsv1.Event) error {
 	from := e.GetSource().GetCopiedFrom()
 	path, at := from.GetPath(), from.GetCreatedAt()
 	before := state.GetAgents()[path]

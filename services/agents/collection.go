@@ -3,6 +3,7 @@ package agents
 import (
 	"context"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -12,6 +13,7 @@ import (
 	"github.com/itx/itx/internal/agentpath"
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/paging"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/shard"
@@ -26,6 +28,8 @@ const catalogWait = 2 * time.Second
 type collection struct {
 	fold    *processor.Fold[*agentsv1.AgentDatabase]
 	changed wait.Bell
+	// receiving is shared by deliveries, and excludes the removal of a row between their check and their commit.
+	receiving sync.RWMutex
 }
 
 func (s *Service) collection(ctx context.Context, project string) (*collection, error) {
@@ -60,9 +64,26 @@ func (i inlet) ProcessEvents(ctx context.Context, request *agentsv1.ProcessEvent
 		return nil, err
 	}
 	defer c.changed.Ring()
+	c.receiving.RLock()
+	defer c.receiving.RUnlock()
+	if stale, err := i.s.isStale(ctx, c, request.GetProject(), events[0]); stale || err != nil {
+		return &agentsv1.ProcessEventsResponse{}, err
+	}
 	return &agentsv1.ProcessEventsResponse{}, c.fold.Decide(ctx, func(state *agentsv1.AgentDatabase) (*streamsv1.CommitRequest, error) {
 		return copyFacts(state, request.GetProject(), events)
 	})
+}
+
+// isStale reports whether a fact is of an agent that was deleted while the fact was on its way.
+func (s *Service) isStale(ctx context.Context, c *collection, project string, fact *streamsv1.Event) (bool, error) {
+	var row *agentsv1.AgentCatalogRecord
+	c.fold.View(func(state *agentsv1.AgentDatabase) { row = state.GetAgents()[fact.GetPath()] })
+	at := fact.GetCreatedAt().AsTime()
+	if row != nil && at.After(row.GetTimestamps().GetCreatedAt().AsTime()) {
+		return false, nil
+	}
+	page, err := s.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: project, Path: fact.GetPath(), AfterOffset: fact.GetOffset() - 1})
+	return len(page.GetEvents()) == 0 || !page.GetEvents()[0].GetCreatedAt().AsTime().Equal(at), err
 }
 
 // copyFacts returns the commit that copies one agent's facts to the collection, less those that it has.
@@ -169,7 +190,7 @@ func (s *Service) WatchCollection(_ *agentsv1.WatchCollectionRequest, stream grp
 			return err
 		}
 		if len(page.GetEvents()) == 0 {
-			return errDeleted
+			return errs.NotFound.Errorf("the project has been deleted")
 		}
 		var patch []operation
 		consumed := c.fold.View(func(state *agentsv1.AgentDatabase) { patch = shown.patch(state, page.GetEvents(), reaches) })
@@ -195,12 +216,16 @@ func (v *catalogView) patch(state *agentsv1.AgentDatabase, events []*streamsv1.E
 	}
 	escape := strings.NewReplacer("~", "~0", "/", "~1")
 	for _, e := range events {
-		path := e.GetSource().GetCopiedFrom().GetPath()
+		path := subjectOf(e)
 		row, since, key := state.GetAgents()[path], state.GetWaitingForSinceOffsets()[path], escape.Replace(path)
 		if row == v.rows[path] || !reaches(path) {
 			continue
 		}
-		patch = append(patch, operation{"add", "/agents/" + key, value.Value(apijson.Marshal(row))})
+		if row == nil {
+			patch = append(patch, operation{Op: "remove", Path: "/agents/" + key})
+		} else {
+			patch = append(patch, operation{"add", "/agents/" + key, value.Value(apijson.Marshal(row))})
+		}
 		switch since {
 		case v.since[path]:
 		case 0:
@@ -208,7 +233,8 @@ func (v *catalogView) patch(state *agentsv1.AgentDatabase, events []*streamsv1.E
 		default:
 			patch = append(patch, operation{"add", "/waitingForSinceOffsets/" + key, value.Of(since)})
 		}
-		v.rows[path], v.since[path] = row, since
+		set(&v.rows, path, row)
+		set(&v.since, path, since)
 	}
 	return patch
 }

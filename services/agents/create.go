@@ -17,7 +17,7 @@ import (
 	"github.com/itx/itx/internal/processor"
 )
 
-// The events of the streams service that say that a subscription was set.
+// The event of the streams service that says that a subscription was set.
 const subscriptionConfigured = processor.TypePrefix + "stream/subscription-configured"
 
 // inletSubscription returns a subscription of the platform's that delivers to this service.
@@ -99,13 +99,23 @@ func (a *agent) create(ctx context.Context, config *agentsv1.AgentConfig, channe
 	if err != nil {
 		return err
 	}
+	if a.offset() > 0 { // Those events are not an agent's, and may have been swept since, with one that was deleted.
+		if err := a.fold.Refold(ctx); err != nil {
+			return err
+		}
+	}
 	birth.Scope, birth.SpawnedBy = hosted.GetScope(), slices.Compact(slices.Sorted(slices.Values(append(birth.SpawnedBy, hosted.GetHosts()...))))
 	subscription := inletSubscription("agent-collection", 0, created, summaryUpdated)
 	commit := commitOf(event(created, birth), event(subscriptionConfigured, &streamsv1.ControlNotice{
 		Key: subscription.GetKey(), EventTypes: subscription.GetEventTypes(), Receiver: subscription.GetReceiver(), Cursor: new(int64(0)),
 	}))
 	commit.Subscription, commit.Sources = subscription, []*streamsv1.Source{factSource(caller), {Kind: platform}}
-	_, err = a.decide(ctx, func(*agentsv1.AgentState) (*streamsv1.CommitRequest, error) { return commit, nil })
+	_, err = a.decide(ctx, func(*agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
+		if a.deletedContext == birth.GetScope().GetContext() {
+			return nil, errDeleted
+		}
+		return commit, nil
+	})
 	return err
 }
 
@@ -131,17 +141,22 @@ func (s *Service) checkBinding(ctx context.Context, config *agentsv1.AgentConfig
 	return err
 }
 
-// managed returns the agent that a request names, if the caller may change its configuration and its limits.
-// The agent itself may not, and nor may one that was only lent it.
+// checkManager returns an error unless the caller may delete the agent, or change its configuration and its
+// limits. The agent itself may not, and nor may one that was only lent it.
+func (a *agent) checkManager(ctx context.Context) error {
+	if grant := auth.Author(auth.From(ctx)).GetGrant(); !auth.ReachesContext(grant, a.birth().GetScope()) || !auth.Overrules(grant, a.birth().GetCreator()) {
+		return errs.Forbidden.Errorf("a wider grant made the agent %q, and only one as wide can configure, resume or delete it", a.path)
+	}
+	return nil
+}
+
+// managed is open for a caller that must be the agent's manager.
 func (s *Service) managed(ctx context.Context, request agentRequest) (*agent, error) {
 	a, err := s.open(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	if grant := auth.Author(auth.From(ctx)).GetGrant(); !auth.ReachesContext(grant, a.birth().GetScope()) || !auth.Overrules(grant, a.birth().GetCreator()) {
-		return nil, errs.Forbidden.Errorf("a wider grant made the agent %q, and only one as wide can configure or resume it", a.path)
-	}
-	return a, nil
+	return a, a.checkManager(ctx)
 }
 
 // Configure implements [agentsv1.AgentsServiceServer].

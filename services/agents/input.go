@@ -124,15 +124,20 @@ func (a *agent) receive(ctx context.Context, message *agentsv1.MessageReceived, 
 func (a *agent) schedule(ctx context.Context, message *agentsv1.MessageReceived, key string, at time.Time) (int64, error) {
 	id, own := ident.New("tmr_"), message.GetFrom() == a.path
 	message.Kind, message.From = fromTimer, id
+	scheduled := &agentsv1.MessageScheduled{Id: id, At: timestamppb.New(at), Message: message}
 	return a.once(ctx, key, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
-		commit := commitOf(event(messageScheduled, &agentsv1.MessageScheduled{Id: id, At: timestamppb.New(at), Message: message}))
+		commit := commitOf(event(messageScheduled, scheduled))
 		if own {
 			commit.Events = append(commit.Events, waitFor(timer))
 		}
 		commit.Sources = []*streamsv1.Source{factSource(auth.From(ctx))}
-		commit.Due = []*streamsv1.Due{a.fold.Tenure().Due(at, timerWork, a.project, a.path+" "+id)}
+		commit.Due = []*streamsv1.Due{a.timerDue(scheduled)}
 		return commit, checkRoom(state.GetTimers(), "scheduled")
 	})
+}
+
+func (a *agent) timerDue(t *agentsv1.MessageScheduled) *streamsv1.Due {
+	return a.fold.Tenure().Due(t.GetAt().AsTime(), timerWork, a.project, a.path+" "+t.GetId())
 }
 
 // ring gives an agent a scheduled message, in the commit that ends its timer.

@@ -148,8 +148,8 @@ type agentRequest interface {
 func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	name := string(request.ProtoReflect().Descriptor().Name())
 	verb := map[string]string{
-		"CreateRequest": "create", "ConfigureRequest": "configure", "GetRequest": "info", "MessageRequest": "message", "AskRequest": "ask",
-		"AppendRequest": "append", "SendMessageRequest": "sendMessage", "ResumeRequest": "resume",
+		"CreateRequest": "create", "ConfigureRequest": "configure", "DeleteRequest": "delete", "GetRequest": "info",
+		"MessageRequest": "message", "AskRequest": "ask", "AppendRequest": "append", "SendMessageRequest": "sendMessage", "ResumeRequest": "resume",
 		"SnapshotRequest": "processor", "WatchRequest": "liveState",
 		"ListRequest": "list", "SnapshotCollectionRequest": "processor", "WatchCollectionRequest": "liveState",
 		"ConnectChannelRequest": "connect", "ListChannelsRequest": "list", "DisconnectChannelRequest": "disconnect",

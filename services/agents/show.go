@@ -33,10 +33,12 @@ func (s *Service) Get(ctx context.Context, request *agentsv1.GetRequest) (*agent
 // Snapshot implements [agentsv1.AgentsServiceServer].
 func (s *Service) Snapshot(ctx context.Context, request *agentsv1.SnapshotRequest) (*agentsv1.SnapshotResponse, error) {
 	a, err := s.open(ctx, request)
-	if err == nil {
-		err = catchUp(ctx, a.fold, request.GetOffset())
-	}
 	if err != nil {
+		return nil, err
+	}
+	ctx, release := a.during(ctx)
+	defer release()
+	if err := catchUp(ctx, a.fold, request.GetOffset()); err != nil {
 		return nil, err
 	}
 	reply := new(agentsv1.SnapshotResponse)
@@ -50,7 +52,9 @@ func (s *Service) Watch(request *agentsv1.WatchRequest, stream grpc.ServerStream
 	if err != nil {
 		return err
 	}
-	return a.fold.Watch(stream.Context(), func(state *agentsv1.AgentState) (value.Value, error) {
+	ctx, release := a.during(stream.Context())
+	defer release()
+	return a.fold.Watch(ctx, func(state *agentsv1.AgentState) (value.Value, error) {
 		return `{"runtimeChange":` + value.Value(apijson.Marshal(state.GetRuntimeChange())) + "}", nil
 	}, func(update processor.Update) error {
 		return stream.Send(&agentsv1.WatchResponse{Offset: update.Offset, State: string(update.State), Patch: string(update.Patch)})

@@ -31,10 +31,10 @@ const (
 	secretResealed      = processor.TypePrefix + "secret/resealed"
 )
 
-// The keys of a secret's records. The index lists a project's secrets, and may list one that went with its context.
+// The keys of a secret's records. The index lists a project's secrets.
 func secretKey(path string) string { return streampath.Record(path, "secret") }
 func usageKey(path string) string  { return streampath.Record(path, "usage") }
-func indexKey(path string) string  { return "secret:" + path }
+func indexKey(path string) string  { return streampath.SecretEntry(path) }
 
 // A secret is one version of a secret, opened. It is immutable.
 type secret struct {

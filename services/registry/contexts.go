@@ -95,20 +95,26 @@ func (s *Service) DeleteContext(ctx context.Context, request *registryv1.DeleteC
 		return nil, errs.BadRequest.Errorf("a context cannot delete itself; delete it from its parent, or a project with projects.delete")
 	}
 	if target.created.GetHosted() {
-		return nil, errs.BadRequest.Errorf("the context is that of the agent %q, and goes only with a context above it", target.scope.GetBase())
+		return nil, errs.BadRequest.Errorf("the context is that of the agent %q, and goes with it; use agents.get(path).delete()", target.scope.GetBase())
 	}
-	if !grant.GetOwner() {
-		check := func(ctx context.Context, id string) error {
-			return s.checkMayRemove(ctx, grant, n.scope.GetProject(), id)
-		}
-		if err := check(ctx, target.scope.GetContext()); err != nil {
-			return nil, err
-		}
-		if err := s.eachDescendant(ctx, n.scope.GetProject(), target.scope.GetBase(), check); err != nil {
-			return nil, err
-		}
+	if err := s.checkMayRemoveTree(ctx, grant, target); err != nil {
+		return nil, err
 	}
 	return &registryv1.DeleteContextResponse{}, s.remove(ctx, target, "deleted")
+}
+
+// checkMayRemoveTree is checkMayRemove for a context and its descendants.
+func (s *Service) checkMayRemoveTree(ctx context.Context, grant *itxv1.Grant, n *node) error {
+	if grant.GetOwner() {
+		return nil
+	}
+	check := func(ctx context.Context, id string) error {
+		return s.checkMayRemove(ctx, grant, n.scope.GetProject(), id)
+	}
+	if err := check(ctx, n.scope.GetContext()); err != nil {
+		return err
+	}
+	return s.eachDescendant(ctx, n.scope.GetProject(), n.scope.GetBase(), check)
 }
 
 // checkMayRemove returns an error if a context has anything that the grant could not remove by itself.
@@ -120,9 +126,14 @@ func (s *Service) checkMayRemove(ctx context.Context, grant *itxv1.Grant, projec
 	if err != nil {
 		return err
 	}
-	if !auth.Overrules(grant, n.created.GetCreator()) ||
-		slices.ContainsFunc(n.guards(), func(g *registryv1.GuardInstalled) bool { return !mayLift(grant, g.GetInstaller()) }) ||
-		slices.ContainsFunc(n.provisions(0), func(p *registryv1.Provision) bool { return !auth.Overrules(grant, p.GetProvided().GetInstaller()) }) {
+	// An agent's narrowing and its own entries are the platform's, and stand for whoever made it.
+	guarded := slices.ContainsFunc(n.guards(), func(g *registryv1.GuardInstalled) bool {
+		return !mayLift(grant, g.GetInstaller()) && (!n.created.GetHosted() || g.GetGuard().GetKind() != narrowKind)
+	})
+	provided := slices.ContainsFunc(n.provisions(0), func(p *registryv1.Provision) bool {
+		return !auth.Overrules(grant, p.GetProvided().GetInstaller()) && p.GetProvided().GetDurableObject() == nil
+	})
+	if guarded || provided || !auth.Overrules(grant, n.created.GetCreator()) {
 		return errs.Forbidden.Errorf("a wider grant made, guarded or provided in the context %s, and only one as wide can delete it", id)
 	}
 	return nil

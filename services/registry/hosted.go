@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"path"
-	"strings"
 
-	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -37,11 +35,12 @@ func (s *Service) hostContext(ctx context.Context, request *registryv1.HostReque
 		return nil, err
 	}
 	project, base := origin.scope.GetProject(), request.GetBase()
-	// Two bases of which one may lie below the other take the same lock.
-	top := strings.SplitN(base, "/", 4)
-	naming := &s.naming[xxhash.Sum64String(project+top[min(2, len(top)-1)])%uint64(len(s.naming))]
-	naming.Lock()
-	defer naming.Unlock()
+	hosting := s.hosting(project, base)
+	hosting.Lock()
+	defer hosting.Unlock()
+	if err := s.clearGround(ctx, origin.fold.Tenure(), project, base); err != nil {
+		return nil, err
+	}
 
 	parent, err := s.ownerOf(ctx, origin.project, base)
 	switch {

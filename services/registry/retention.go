@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/errs"
@@ -102,6 +103,11 @@ func (s *Service) remove(ctx context.Context, n *node, reason string) error {
 			return nil, nil
 		}
 		commit := commitOf(ctx, contextDeleted, &registryv1.ContextDeleted{Reason: reason})
+		if n.created.GetHosted() {
+			entomb(commit, tenure, scope.GetProject(), scope.GetContext(), scope.GetBase())
+			commit.DeleteRecords = append(commit.DeleteRecords, streampath.Hold(n.parent.scope.GetBase(), scope.GetContext()))
+			return commit, nil
+		}
 		commit.Due = []*streamsv1.Due{tenure.Due(time.Now().Add(sweepAfter), sweepWork, scope.GetProject(), scope.GetBase())}
 		commit.DeleteRecords = []string{treeKey(scope.GetBase())}
 		if n.parent != nil && n.created.GetName() != "" {
@@ -116,24 +122,23 @@ func (s *Service) remove(ctx context.Context, n *node, reason string) error {
 		r.cancel(errs.NotFound.Errorf("the script's context was deleted"))
 	}
 	s.stored.StopWithin(scope.GetContext())
-	if err := s.purge(context.WithoutCancel(ctx), tenure, scope.GetProject(), scope.GetBase()); err != nil {
+	if err := s.purge(context.WithoutCancel(ctx), tenure, scope.GetProject(), scope.GetContext(), scope.GetBase()); err != nil {
 		s.log.Warn("a deleted context's data is left for later", "context", scope.GetContext(), "error", err)
 	}
 	return nil
 }
 
 func (s *Service) sweep(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
-	if err := s.purge(ctx, tenure, work.GetNamespace(), work.GetSubject()); err != nil {
+	if err := s.purge(ctx, tenure, work.GetNamespace(), path.Base(work.GetSubject()), work.GetSubject()); err != nil {
 		return err
 	}
 	return s.reschedule(ctx, tenure, work)
 }
 
-// purge removes all that belongs to the deleted context with a base. It may be repeated.
-func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, base string) error {
+// purge removes all that belongs to the deleted context with an id and a base. It may be repeated.
+func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, id, base string) error {
 	records := &streamsv1.CommitRequest{Namespace: project, Path: journalOf(project), DeleteRecordPrefixes: []string{""}}
 	if base != "/" {
-		id := path.Base(base)
 		erase := func(ctx context.Context, id string) error { return s.eraseJournal(ctx, tenure, project, id) }
 		if err := s.revokeTokensWithin(ctx, project, id); err != nil {
 			return err
@@ -144,7 +149,7 @@ func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, base
 		if err := erase(ctx, id); err != nil {
 			return err
 		}
-		records.DeleteRecordPrefixes = []string{treeKey(childrenOf(base)), streampath.Holds(base), streampath.Listed(base)}
+		records.DeleteRecordPrefixes = []string{treeKey(childrenOf(base)), streampath.Holds(base), streampath.Listed(base), streampath.SecretEntry(childrenOf(base))}
 	}
 	if _, err := s.journal.DeleteTree(ctx, &streamsv1.DeleteTreeRequest{Namespace: project, Path: base}); err != nil {
 		return err
@@ -153,7 +158,7 @@ func (s *Service) purge(ctx context.Context, tenure *shard.Tenure, project, base
 	return err
 }
 
-// eraseJournal removes a deleted context's journal, and first the holds of its aliases on other contexts.
+// eraseJournal removes a deleted context's journal, and first its agent and the holds of its aliases on other contexts.
 func (s *Service) eraseJournal(ctx context.Context, tenure *shard.Tenure, project, id string) error {
 	defer s.nodes.Release(shard.Key{Name: id, Epoch: tenure.Epoch})
 	fold, err := processor.Load(ctx, contextProcessor, s.journal, tenure, project, journalOf(id))
@@ -161,7 +166,9 @@ func (s *Service) eraseJournal(ctx context.Context, tenure *shard.Tenure, projec
 		return err
 	}
 	holds := new(streamsv1.CommitRequest)
+	var created *registryv1.ContextCreated
 	fold.View(func(state *registryv1.ContextState) {
+		created = state.GetCreated()
 		for _, entry := range state.GetEntries() {
 			if hold := entry.GetProvided().GetAlias().GetHold(); hold != "" {
 				holds.DeleteRecords = append(holds.DeleteRecords, hold)
@@ -169,6 +176,11 @@ func (s *Service) eraseJournal(ctx context.Context, tenure *shard.Tenure, projec
 			s.unbind(entry.GetProviders()...)
 		}
 	})
+	if created.GetHosted() {
+		if _, err := s.agents.Erase(ctx, &agentsv1.EraseRequest{Project: project, Path: created.GetBase(), Context: id}); err != nil {
+			return err
+		}
+	}
 	if len(holds.GetDeleteRecords()) > 0 {
 		if err := fold.Note(ctx, holds); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -83,6 +84,7 @@ type Service struct {
 	authority registryv1.AuthorityServiceClient
 	holds     egressv1.HoldServiceClient
 	vault     egressv1.VaultServiceClient
+	agents    agentsv1.InletServiceClient
 
 	nodes       *resident.Cache[shard.Key, node]
 	keyrings    *resident.Cache[shard.Key, keyring]
@@ -107,6 +109,7 @@ type Service struct {
 
 	settling sync.Mutex     // held while a project is created or deleted
 	naming   [64]sync.Mutex // one is held while a name is given to a child
+	hostings [64]sync.Mutex // one is held while a hosted context is made or deleted
 	exposing [16]sync.Mutex // one is held while an exposure changes
 	suspects sync.Map       // ids of provisions whose sessions seem to have ended
 }
@@ -124,6 +127,7 @@ func New(config Config) (*Service, error) {
 		self:       registryv1.NewRegistryServiceClient(config.Conn),
 		authority:  registryv1.NewAuthorityServiceClient(config.Conn),
 		vault:      egressv1.NewVaultServiceClient(config.Conn),
+		agents:     agentsv1.NewInletServiceClient(config.Conn),
 		seats:      newSeats(),
 		apps:       config.Apps,
 		holds:      egressv1.NewHoldServiceClient(config.Conn),
@@ -163,6 +167,7 @@ func New(config Config) (*Service, error) {
 	s.journal.Due.Handle(projectWork, 1, s.resumeProject)
 	s.journal.Due.Handle(expireWork, 16, s.expire)
 	s.journal.Due.Handle(sweepWork, 4, s.sweep)
+	s.journal.Due.Handle(sweepHostedWork, 4, s.sweepHosted)
 	s.journal.Due.Handle(tokenWork, 16, s.expireToken)
 	s.journal.Due.Handle(runWork, 16, s.checkRun)
 	s.journal.Due.Handle(queueWork, queuedAtOnce, s.startQueued)

@@ -234,6 +234,7 @@ test("the runtime is what the types file says", async (t) => {
   const own = 'Omit<typeof agent, "stream" | "context">';
   lines.push(`(${names(await methodsOf(roots.agent))}) satisfies Record<Methods<${own}>, true>;`);
   await data("itx.agents.list", { prefix: "/agents/", limit: 5 });
+  await data("agent.delete");
   await data("itx.ai.chat", { messages: [{ role: "user", content: "Hello" }], maxTokens: 10 });
   await data("itx.channels.connect", {
     kind: "telegram",

@@ -378,6 +378,94 @@ func (x *ConfigureResponse) GetAgent() *Agent {
 	return nil
 }
 
+type DeleteRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteRequest) Reset() {
+	*x = DeleteRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteRequest) ProtoMessage() {}
+
+func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
+func (*DeleteRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DeleteRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *DeleteRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type DeleteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteResponse) Reset() {
+	*x = DeleteResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteResponse) ProtoMessage() {}
+
+func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
+func (*DeleteResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{7}
+}
+
 type GetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -388,7 +476,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +488,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +501,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{6}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetRequest) GetNamespace() string {
@@ -439,7 +527,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -451,7 +539,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -464,7 +552,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{7}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetResponse) GetAgent() *Agent {
@@ -491,7 +579,7 @@ type MessageRequest struct {
 
 func (x *MessageRequest) Reset() {
 	*x = MessageRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +591,7 @@ func (x *MessageRequest) String() string {
 func (*MessageRequest) ProtoMessage() {}
 
 func (x *MessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +604,7 @@ func (x *MessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageRequest.ProtoReflect.Descriptor instead.
 func (*MessageRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{8}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MessageRequest) GetNamespace() string {
@@ -571,7 +659,7 @@ type MessageResponse struct {
 
 func (x *MessageResponse) Reset() {
 	*x = MessageResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +671,7 @@ func (x *MessageResponse) String() string {
 func (*MessageResponse) ProtoMessage() {}
 
 func (x *MessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +684,7 @@ func (x *MessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageResponse.ProtoReflect.Descriptor instead.
 func (*MessageResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{9}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MessageResponse) GetOffset() int64 {
@@ -623,7 +711,7 @@ type AskRequest struct {
 
 func (x *AskRequest) Reset() {
 	*x = AskRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +723,7 @@ func (x *AskRequest) String() string {
 func (*AskRequest) ProtoMessage() {}
 
 func (x *AskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +736,7 @@ func (x *AskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskRequest.ProtoReflect.Descriptor instead.
 func (*AskRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{10}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AskRequest) GetNamespace() string {
@@ -702,7 +790,7 @@ type AskResponse struct {
 
 func (x *AskResponse) Reset() {
 	*x = AskResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -714,7 +802,7 @@ func (x *AskResponse) String() string {
 func (*AskResponse) ProtoMessage() {}
 
 func (x *AskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -727,7 +815,7 @@ func (x *AskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskResponse.ProtoReflect.Descriptor instead.
 func (*AskResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{11}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AskResponse) GetText() string {
@@ -748,7 +836,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +848,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +861,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{12}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AppendRequest) GetNamespace() string {
@@ -806,7 +894,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +906,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +919,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{13}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AppendResponse) GetEvents() []*v1.Event {
@@ -852,7 +940,7 @@ type SendMessageRequest struct {
 
 func (x *SendMessageRequest) Reset() {
 	*x = SendMessageRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +952,7 @@ func (x *SendMessageRequest) String() string {
 func (*SendMessageRequest) ProtoMessage() {}
 
 func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +965,7 @@ func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageRequest.ProtoReflect.Descriptor instead.
 func (*SendMessageRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{14}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SendMessageRequest) GetNamespace() string {
@@ -909,7 +997,7 @@ type SendMessageResponse struct {
 
 func (x *SendMessageResponse) Reset() {
 	*x = SendMessageResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1009,7 @@ func (x *SendMessageResponse) String() string {
 func (*SendMessageResponse) ProtoMessage() {}
 
 func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1022,7 @@ func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageResponse.ProtoReflect.Descriptor instead.
 func (*SendMessageResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{15}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{17}
 }
 
 type ResumeRequest struct {
@@ -947,7 +1035,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1047,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1060,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{16}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResumeRequest) GetNamespace() string {
@@ -997,7 +1085,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1097,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1110,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{17}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{19}
 }
 
 type SnapshotRequest struct {
@@ -1037,7 +1125,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1137,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1150,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{18}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SnapshotRequest) GetNamespace() string {
@@ -1096,7 +1184,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1196,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1209,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{19}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SnapshotResponse) GetOffset() int64 {
@@ -1148,7 +1236,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1248,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1261,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{20}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WatchRequest) GetNamespace() string {
@@ -1203,7 +1291,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1303,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1316,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{21}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchResponse) GetOffset() int64 {
@@ -1266,7 +1354,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1366,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1379,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{22}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListRequest) GetNamespace() string {
@@ -1331,7 +1419,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1431,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1444,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{23}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListResponse) GetAgents() []*AgentCatalogRecord {
@@ -1377,7 +1465,7 @@ type SnapshotCollectionRequest struct {
 
 func (x *SnapshotCollectionRequest) Reset() {
 	*x = SnapshotCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1477,7 @@ func (x *SnapshotCollectionRequest) String() string {
 func (*SnapshotCollectionRequest) ProtoMessage() {}
 
 func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1490,7 @@ func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{24}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SnapshotCollectionRequest) GetNamespace() string {
@@ -1429,7 +1517,7 @@ type SnapshotCollectionResponse struct {
 
 func (x *SnapshotCollectionResponse) Reset() {
 	*x = SnapshotCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +1529,7 @@ func (x *SnapshotCollectionResponse) String() string {
 func (*SnapshotCollectionResponse) ProtoMessage() {}
 
 func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +1542,7 @@ func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{25}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SnapshotCollectionResponse) GetOffset() int64 {
@@ -1480,7 +1568,7 @@ type WatchCollectionRequest struct {
 
 func (x *WatchCollectionRequest) Reset() {
 	*x = WatchCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1580,7 @@ func (x *WatchCollectionRequest) String() string {
 func (*WatchCollectionRequest) ProtoMessage() {}
 
 func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1593,7 @@ func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionRequest.ProtoReflect.Descriptor instead.
 func (*WatchCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{26}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *WatchCollectionRequest) GetNamespace() string {
@@ -1528,7 +1616,7 @@ type WatchCollectionResponse struct {
 
 func (x *WatchCollectionResponse) Reset() {
 	*x = WatchCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1628,7 @@ func (x *WatchCollectionResponse) String() string {
 func (*WatchCollectionResponse) ProtoMessage() {}
 
 func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1641,7 @@ func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionResponse.ProtoReflect.Descriptor instead.
 func (*WatchCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{27}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *WatchCollectionResponse) GetOffset() int64 {
@@ -1591,7 +1679,7 @@ type ChatRequest struct {
 
 func (x *ChatRequest) Reset() {
 	*x = ChatRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1691,7 @@ func (x *ChatRequest) String() string {
 func (*ChatRequest) ProtoMessage() {}
 
 func (x *ChatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1704,7 @@ func (x *ChatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatRequest.ProtoReflect.Descriptor instead.
 func (*ChatRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{28}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ChatRequest) GetRef() string {
@@ -1665,7 +1753,7 @@ type ChatResponse struct {
 
 func (x *ChatResponse) Reset() {
 	*x = ChatResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1765,7 @@ func (x *ChatResponse) String() string {
 func (*ChatResponse) ProtoMessage() {}
 
 func (x *ChatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1778,7 @@ func (x *ChatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatResponse.ProtoReflect.Descriptor instead.
 func (*ChatResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{29}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ChatResponse) GetText() string {
@@ -1734,7 +1822,7 @@ type ConnectChannelRequest struct {
 
 func (x *ConnectChannelRequest) Reset() {
 	*x = ConnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1834,7 @@ func (x *ConnectChannelRequest) String() string {
 func (*ConnectChannelRequest) ProtoMessage() {}
 
 func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1847,7 @@ func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*ConnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{30}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ConnectChannelRequest) GetRef() string {
@@ -1827,7 +1915,7 @@ type ConnectChannelResponse struct {
 
 func (x *ConnectChannelResponse) Reset() {
 	*x = ConnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +1927,7 @@ func (x *ConnectChannelResponse) String() string {
 func (*ConnectChannelResponse) ProtoMessage() {}
 
 func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +1940,7 @@ func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*ConnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{31}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ConnectChannelResponse) GetChannel() *Channel {
@@ -1874,7 +1962,7 @@ type ListChannelsRequest struct {
 
 func (x *ListChannelsRequest) Reset() {
 	*x = ListChannelsRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +1974,7 @@ func (x *ListChannelsRequest) String() string {
 func (*ListChannelsRequest) ProtoMessage() {}
 
 func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +1987,7 @@ func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsRequest.ProtoReflect.Descriptor instead.
 func (*ListChannelsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{32}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListChannelsRequest) GetRef() string {
@@ -1932,7 +2020,7 @@ type ListChannelsResponse struct {
 
 func (x *ListChannelsResponse) Reset() {
 	*x = ListChannelsResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2032,7 @@ func (x *ListChannelsResponse) String() string {
 func (*ListChannelsResponse) ProtoMessage() {}
 
 func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2045,7 @@ func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsResponse.ProtoReflect.Descriptor instead.
 func (*ListChannelsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{33}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListChannelsResponse) GetChannels() []*Channel {
@@ -1977,7 +2065,7 @@ type DisconnectChannelRequest struct {
 
 func (x *DisconnectChannelRequest) Reset() {
 	*x = DisconnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1989,7 +2077,7 @@ func (x *DisconnectChannelRequest) String() string {
 func (*DisconnectChannelRequest) ProtoMessage() {}
 
 func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2002,7 +2090,7 @@ func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{34}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DisconnectChannelRequest) GetRef() string {
@@ -2027,7 +2115,7 @@ type DisconnectChannelResponse struct {
 
 func (x *DisconnectChannelResponse) Reset() {
 	*x = DisconnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2127,7 @@ func (x *DisconnectChannelResponse) String() string {
 func (*DisconnectChannelResponse) ProtoMessage() {}
 
 func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2140,7 @@ func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{35}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{37}
 }
 
 var File_itx_agents_v1_agents_proto protoreflect.FileDescriptor
@@ -2082,7 +2170,11 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12:\n" +
 	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\"?\n" +
 	"\x11ConfigureResponse\x12*\n" +
-	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"F\n" +
+	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"I\n" +
+	"\rDeleteRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\x10\n" +
+	"\x0eDeleteResponse\"F\n" +
 	"\n" +
 	"GetRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
@@ -2189,10 +2281,11 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x18DisconnectChannelRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04name\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"\x1b\n" +
-	"\x19DisconnectChannelResponse2\x80\x11\n" +
+	"\x19DisconnectChannelResponse2\xf1\x11\n" +
 	"\rAgentsService\x12y\n" +
 	"\x06Create\x12\x1c.itx.agents.v1.CreateRequest\x1a\x1d.itx.agents.v1.CreateResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:create\x12\x85\x01\n" +
-	"\tConfigure\x12\x1f.itx.agents.v1.ConfigureRequest\x1a .itx.agents.v1.ConfigureResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/agents/{namespace}/{path=**}:configure\x12i\n" +
+	"\tConfigure\x12\x1f.itx.agents.v1.ConfigureRequest\x1a .itx.agents.v1.ConfigureResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/agents/{namespace}/{path=**}:configure\x12o\n" +
+	"\x06Delete\x12\x1c.itx.agents.v1.DeleteRequest\x1a\x1d.itx.agents.v1.DeleteResponse\"(\x82\xd3\xe4\x93\x02\"* /v1/agents/{namespace}/{path=**}\x12i\n" +
 	"\x03Get\x12\x19.itx.agents.v1.GetRequest\x1a\x1a.itx.agents.v1.GetResponse\"+\x82\xd3\xe4\x93\x02\"\x12 /v1/agents/{namespace}/{path=**}\x90\x02\x01\x12}\n" +
 	"\aMessage\x12\x1d.itx.agents.v1.MessageRequest\x1a\x1e.itx.agents.v1.MessageResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/agents/{namespace}/{path=**}:message\x12m\n" +
 	"\x03Ask\x12\x19.itx.agents.v1.AskRequest\x1a\x1a.itx.agents.v1.AskResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/agents/{namespace}/{path=**}:ask\x12y\n" +
@@ -2222,7 +2315,7 @@ func file_itx_agents_v1_agents_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_agents_proto_rawDescData
 }
 
-var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*Agent)(nil),                      // 0: itx.agents.v1.Agent
 	(*ChatMessage)(nil),                // 1: itx.agents.v1.ChatMessage
@@ -2230,106 +2323,110 @@ var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*CreateResponse)(nil),             // 3: itx.agents.v1.CreateResponse
 	(*ConfigureRequest)(nil),           // 4: itx.agents.v1.ConfigureRequest
 	(*ConfigureResponse)(nil),          // 5: itx.agents.v1.ConfigureResponse
-	(*GetRequest)(nil),                 // 6: itx.agents.v1.GetRequest
-	(*GetResponse)(nil),                // 7: itx.agents.v1.GetResponse
-	(*MessageRequest)(nil),             // 8: itx.agents.v1.MessageRequest
-	(*MessageResponse)(nil),            // 9: itx.agents.v1.MessageResponse
-	(*AskRequest)(nil),                 // 10: itx.agents.v1.AskRequest
-	(*AskResponse)(nil),                // 11: itx.agents.v1.AskResponse
-	(*AppendRequest)(nil),              // 12: itx.agents.v1.AppendRequest
-	(*AppendResponse)(nil),             // 13: itx.agents.v1.AppendResponse
-	(*SendMessageRequest)(nil),         // 14: itx.agents.v1.SendMessageRequest
-	(*SendMessageResponse)(nil),        // 15: itx.agents.v1.SendMessageResponse
-	(*ResumeRequest)(nil),              // 16: itx.agents.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 17: itx.agents.v1.ResumeResponse
-	(*SnapshotRequest)(nil),            // 18: itx.agents.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),           // 19: itx.agents.v1.SnapshotResponse
-	(*WatchRequest)(nil),               // 20: itx.agents.v1.WatchRequest
-	(*WatchResponse)(nil),              // 21: itx.agents.v1.WatchResponse
-	(*ListRequest)(nil),                // 22: itx.agents.v1.ListRequest
-	(*ListResponse)(nil),               // 23: itx.agents.v1.ListResponse
-	(*SnapshotCollectionRequest)(nil),  // 24: itx.agents.v1.SnapshotCollectionRequest
-	(*SnapshotCollectionResponse)(nil), // 25: itx.agents.v1.SnapshotCollectionResponse
-	(*WatchCollectionRequest)(nil),     // 26: itx.agents.v1.WatchCollectionRequest
-	(*WatchCollectionResponse)(nil),    // 27: itx.agents.v1.WatchCollectionResponse
-	(*ChatRequest)(nil),                // 28: itx.agents.v1.ChatRequest
-	(*ChatResponse)(nil),               // 29: itx.agents.v1.ChatResponse
-	(*ConnectChannelRequest)(nil),      // 30: itx.agents.v1.ConnectChannelRequest
-	(*ConnectChannelResponse)(nil),     // 31: itx.agents.v1.ConnectChannelResponse
-	(*ListChannelsRequest)(nil),        // 32: itx.agents.v1.ListChannelsRequest
-	(*ListChannelsResponse)(nil),       // 33: itx.agents.v1.ListChannelsResponse
-	(*DisconnectChannelRequest)(nil),   // 34: itx.agents.v1.DisconnectChannelRequest
-	(*DisconnectChannelResponse)(nil),  // 35: itx.agents.v1.DisconnectChannelResponse
-	(*AgentConfig)(nil),                // 36: itx.agents.v1.AgentConfig
-	(*Summary)(nil),                    // 37: itx.agents.v1.Summary
-	(*AgentRuntime)(nil),               // 38: itx.agents.v1.AgentRuntime
-	(*Spent)(nil),                      // 39: itx.agents.v1.Spent
-	(*Paused)(nil),                     // 40: itx.agents.v1.Paused
-	(*v1.EventInput)(nil),              // 41: itx.streams.v1.EventInput
-	(*v1.Event)(nil),                   // 42: itx.streams.v1.Event
-	(*AgentCatalogRecord)(nil),         // 43: itx.agents.v1.AgentCatalogRecord
-	(*Usage)(nil),                      // 44: itx.agents.v1.Usage
-	(*ChannelSecrets)(nil),             // 45: itx.agents.v1.ChannelSecrets
-	(*Smtp)(nil),                       // 46: itx.agents.v1.Smtp
-	(*Channel)(nil),                    // 47: itx.agents.v1.Channel
+	(*DeleteRequest)(nil),              // 6: itx.agents.v1.DeleteRequest
+	(*DeleteResponse)(nil),             // 7: itx.agents.v1.DeleteResponse
+	(*GetRequest)(nil),                 // 8: itx.agents.v1.GetRequest
+	(*GetResponse)(nil),                // 9: itx.agents.v1.GetResponse
+	(*MessageRequest)(nil),             // 10: itx.agents.v1.MessageRequest
+	(*MessageResponse)(nil),            // 11: itx.agents.v1.MessageResponse
+	(*AskRequest)(nil),                 // 12: itx.agents.v1.AskRequest
+	(*AskResponse)(nil),                // 13: itx.agents.v1.AskResponse
+	(*AppendRequest)(nil),              // 14: itx.agents.v1.AppendRequest
+	(*AppendResponse)(nil),             // 15: itx.agents.v1.AppendResponse
+	(*SendMessageRequest)(nil),         // 16: itx.agents.v1.SendMessageRequest
+	(*SendMessageResponse)(nil),        // 17: itx.agents.v1.SendMessageResponse
+	(*ResumeRequest)(nil),              // 18: itx.agents.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 19: itx.agents.v1.ResumeResponse
+	(*SnapshotRequest)(nil),            // 20: itx.agents.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),           // 21: itx.agents.v1.SnapshotResponse
+	(*WatchRequest)(nil),               // 22: itx.agents.v1.WatchRequest
+	(*WatchResponse)(nil),              // 23: itx.agents.v1.WatchResponse
+	(*ListRequest)(nil),                // 24: itx.agents.v1.ListRequest
+	(*ListResponse)(nil),               // 25: itx.agents.v1.ListResponse
+	(*SnapshotCollectionRequest)(nil),  // 26: itx.agents.v1.SnapshotCollectionRequest
+	(*SnapshotCollectionResponse)(nil), // 27: itx.agents.v1.SnapshotCollectionResponse
+	(*WatchCollectionRequest)(nil),     // 28: itx.agents.v1.WatchCollectionRequest
+	(*WatchCollectionResponse)(nil),    // 29: itx.agents.v1.WatchCollectionResponse
+	(*ChatRequest)(nil),                // 30: itx.agents.v1.ChatRequest
+	(*ChatResponse)(nil),               // 31: itx.agents.v1.ChatResponse
+	(*ConnectChannelRequest)(nil),      // 32: itx.agents.v1.ConnectChannelRequest
+	(*ConnectChannelResponse)(nil),     // 33: itx.agents.v1.ConnectChannelResponse
+	(*ListChannelsRequest)(nil),        // 34: itx.agents.v1.ListChannelsRequest
+	(*ListChannelsResponse)(nil),       // 35: itx.agents.v1.ListChannelsResponse
+	(*DisconnectChannelRequest)(nil),   // 36: itx.agents.v1.DisconnectChannelRequest
+	(*DisconnectChannelResponse)(nil),  // 37: itx.agents.v1.DisconnectChannelResponse
+	(*AgentConfig)(nil),                // 38: itx.agents.v1.AgentConfig
+	(*Summary)(nil),                    // 39: itx.agents.v1.Summary
+	(*AgentRuntime)(nil),               // 40: itx.agents.v1.AgentRuntime
+	(*Spent)(nil),                      // 41: itx.agents.v1.Spent
+	(*Paused)(nil),                     // 42: itx.agents.v1.Paused
+	(*v1.EventInput)(nil),              // 43: itx.streams.v1.EventInput
+	(*v1.Event)(nil),                   // 44: itx.streams.v1.Event
+	(*AgentCatalogRecord)(nil),         // 45: itx.agents.v1.AgentCatalogRecord
+	(*Usage)(nil),                      // 46: itx.agents.v1.Usage
+	(*ChannelSecrets)(nil),             // 47: itx.agents.v1.ChannelSecrets
+	(*Smtp)(nil),                       // 48: itx.agents.v1.Smtp
+	(*Channel)(nil),                    // 49: itx.agents.v1.Channel
 }
 var file_itx_agents_v1_agents_proto_depIdxs = []int32{
-	36, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
-	37, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
-	38, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
-	39, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
-	40, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
-	36, // 5: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	38, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
+	39, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
+	40, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
+	41, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
+	42, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
+	38, // 5: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 6: itx.agents.v1.CreateResponse.agent:type_name -> itx.agents.v1.Agent
-	36, // 7: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
+	38, // 7: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 8: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
 	0,  // 9: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
-	41, // 10: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
-	42, // 11: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
-	43, // 12: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
+	43, // 10: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
+	44, // 11: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
+	45, // 12: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
 	1,  // 13: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
-	44, // 14: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
-	45, // 15: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
-	36, // 16: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
-	46, // 17: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
-	47, // 18: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
-	47, // 19: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
+	46, // 14: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
+	47, // 15: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
+	38, // 16: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
+	48, // 17: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
+	49, // 18: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
+	49, // 19: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
 	2,  // 20: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
 	4,  // 21: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
-	6,  // 22: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
-	8,  // 23: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
-	10, // 24: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
-	12, // 25: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
-	14, // 26: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
-	16, // 27: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
-	18, // 28: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
-	20, // 29: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
-	22, // 30: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
-	24, // 31: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
-	26, // 32: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
-	28, // 33: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
-	30, // 34: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
-	32, // 35: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
-	34, // 36: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
-	3,  // 37: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
-	5,  // 38: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
-	7,  // 39: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
-	9,  // 40: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
-	11, // 41: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
-	13, // 42: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
-	15, // 43: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
-	17, // 44: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
-	19, // 45: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
-	21, // 46: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
-	23, // 47: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
-	25, // 48: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
-	27, // 49: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
-	29, // 50: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
-	31, // 51: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
-	33, // 52: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
-	35, // 53: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
-	37, // [37:54] is the sub-list for method output_type
-	20, // [20:37] is the sub-list for method input_type
+	6,  // 22: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
+	8,  // 23: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
+	10, // 24: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
+	12, // 25: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
+	14, // 26: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
+	16, // 27: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
+	18, // 28: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
+	20, // 29: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
+	22, // 30: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
+	24, // 31: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
+	26, // 32: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
+	28, // 33: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
+	30, // 34: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
+	32, // 35: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
+	34, // 36: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
+	36, // 37: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
+	3,  // 38: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
+	5,  // 39: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
+	7,  // 40: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
+	9,  // 41: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
+	11, // 42: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
+	13, // 43: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
+	15, // 44: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
+	17, // 45: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
+	19, // 46: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
+	21, // 47: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
+	23, // 48: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
+	25, // 49: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
+	27, // 50: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
+	29, // 51: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
+	31, // 52: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
+	33, // 53: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
+	35, // 54: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
+	37, // 55: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
+	38, // [38:56] is the sub-list for method output_type
+	20, // [20:38] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -2347,7 +2444,7 @@ func file_itx_agents_v1_agents_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_agents_proto_rawDesc), len(file_itx_agents_v1_agents_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

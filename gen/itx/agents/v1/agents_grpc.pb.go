@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	AgentsService_Create_FullMethodName             = "/itx.agents.v1.AgentsService/Create"
 	AgentsService_Configure_FullMethodName          = "/itx.agents.v1.AgentsService/Configure"
+	AgentsService_Delete_FullMethodName             = "/itx.agents.v1.AgentsService/Delete"
 	AgentsService_Get_FullMethodName                = "/itx.agents.v1.AgentsService/Get"
 	AgentsService_Message_FullMethodName            = "/itx.agents.v1.AgentsService/Message"
 	AgentsService_Ask_FullMethodName                = "/itx.agents.v1.AgentsService/Ask"
@@ -51,6 +52,8 @@ type AgentsServiceClient interface {
 	Create(ctx context.Context, in *CreateRequest, opts ...grpc.CallOption) (*CreateResponse, error)
 	// Changes an agent's configuration. It takes a grant as wide as its creator's.
 	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
+	// Removes an agent with its context, its data and the agents below it. It takes a grant as wide as its creator's.
+	Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
 	// Returns an agent as it stands.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
 	// Gives an agent input, and returns once that is journaled.
@@ -105,6 +108,16 @@ func (c *agentsServiceClient) Configure(ctx context.Context, in *ConfigureReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ConfigureResponse)
 	err := c.cc.Invoke(ctx, AgentsService_Configure_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentsServiceClient) Delete(ctx context.Context, in *DeleteRequest, opts ...grpc.CallOption) (*DeleteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteResponse)
+	err := c.cc.Invoke(ctx, AgentsService_Delete_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -292,6 +305,8 @@ type AgentsServiceServer interface {
 	Create(context.Context, *CreateRequest) (*CreateResponse, error)
 	// Changes an agent's configuration. It takes a grant as wide as its creator's.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
+	// Removes an agent with its context, its data and the agents below it. It takes a grant as wide as its creator's.
+	Delete(context.Context, *DeleteRequest) (*DeleteResponse, error)
 	// Returns an agent as it stands.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
 	// Gives an agent input, and returns once that is journaled.
@@ -337,6 +352,9 @@ func (UnimplementedAgentsServiceServer) Create(context.Context, *CreateRequest) 
 }
 func (UnimplementedAgentsServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
+func (UnimplementedAgentsServiceServer) Delete(context.Context, *DeleteRequest) (*DeleteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
 }
 func (UnimplementedAgentsServiceServer) Get(context.Context, *GetRequest) (*GetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Get not implemented")
@@ -436,6 +454,24 @@ func _AgentsService_Configure_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentsServiceServer).Configure(ctx, req.(*ConfigureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentsService_Delete_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentsServiceServer).Delete(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentsService_Delete_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentsServiceServer).Delete(ctx, req.(*DeleteRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -710,6 +746,10 @@ var AgentsService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Configure",
 			Handler:    _AgentsService_Configure_Handler,
+		},
+		{
+			MethodName: "Delete",
+			Handler:    _AgentsService_Delete_Handler,
 		},
 		{
 			MethodName: "Get",

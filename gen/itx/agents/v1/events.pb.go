@@ -1552,6 +1552,51 @@ func (x *AgentState) GetMarks() []*AgentState_Mark {
 	return nil
 }
 
+// The payload of `agent-collection/agent-deleted`.
+type AgentDeleted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentDeleted) Reset() {
+	*x = AgentDeleted{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentDeleted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentDeleted) ProtoMessage() {}
+
+func (x *AgentDeleted) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentDeleted.ProtoReflect.Descriptor instead.
+func (*AgentDeleted) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *AgentDeleted) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
 // The state of the collection.
 type AgentDatabase struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1567,7 +1612,7 @@ type AgentDatabase struct {
 
 func (x *AgentDatabase) Reset() {
 	*x = AgentDatabase{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1624,7 @@ func (x *AgentDatabase) String() string {
 func (*AgentDatabase) ProtoMessage() {}
 
 func (x *AgentDatabase) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1637,7 @@ func (x *AgentDatabase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentDatabase.ProtoReflect.Descriptor instead.
 func (*AgentDatabase) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AgentDatabase) GetCreated() bool {
@@ -1638,7 +1683,7 @@ type ModelUsed struct {
 
 func (x *ModelUsed) Reset() {
 	*x = ModelUsed{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1695,7 @@ func (x *ModelUsed) String() string {
 func (*ModelUsed) ProtoMessage() {}
 
 func (x *ModelUsed) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1708,7 @@ func (x *ModelUsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelUsed.ProtoReflect.Descriptor instead.
 func (*ModelUsed) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ModelUsed) GetBinding() string {
@@ -1711,7 +1756,7 @@ type ChannelsState struct {
 
 func (x *ChannelsState) Reset() {
 	*x = ChannelsState{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1768,7 @@ func (x *ChannelsState) String() string {
 func (*ChannelsState) ProtoMessage() {}
 
 func (x *ChannelsState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1781,7 @@ func (x *ChannelsState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelsState.ProtoReflect.Descriptor instead.
 func (*ChannelsState) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ChannelsState) GetConnections() map[string]*ChannelsState_Connection {
@@ -1757,7 +1802,7 @@ type AgentState_Input struct {
 
 func (x *AgentState_Input) Reset() {
 	*x = AgentState_Input{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1814,7 @@ func (x *AgentState_Input) String() string {
 func (*AgentState_Input) ProtoMessage() {}
 
 func (x *AgentState_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +1862,7 @@ type AgentState_Request struct {
 
 func (x *AgentState_Request) Reset() {
 	*x = AgentState_Request{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1874,7 @@ func (x *AgentState_Request) String() string {
 func (*AgentState_Request) ProtoMessage() {}
 
 func (x *AgentState_Request) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1882,7 +1927,7 @@ type AgentState_Outgoing struct {
 
 func (x *AgentState_Outgoing) Reset() {
 	*x = AgentState_Outgoing{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +1939,7 @@ func (x *AgentState_Outgoing) String() string {
 func (*AgentState_Outgoing) ProtoMessage() {}
 
 func (x *AgentState_Outgoing) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2014,7 @@ type AgentState_Mark struct {
 
 func (x *AgentState_Mark) Reset() {
 	*x = AgentState_Mark{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2026,7 @@ func (x *AgentState_Mark) String() string {
 func (*AgentState_Mark) ProtoMessage() {}
 
 func (x *AgentState_Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2021,7 +2066,7 @@ type ChannelsState_Connection struct {
 
 func (x *ChannelsState_Connection) Reset() {
 	*x = ChannelsState_Connection{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2078,7 @@ func (x *ChannelsState_Connection) String() string {
 func (*ChannelsState_Connection) ProtoMessage() {}
 
 func (x *ChannelsState_Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2091,7 @@ func (x *ChannelsState_Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelsState_Connection.ProtoReflect.Descriptor instead.
 func (*ChannelsState_Connection) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{22, 0}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{23, 0}
 }
 
 func (x *ChannelsState_Connection) GetChannel() *Channel {
@@ -2211,7 +2256,9 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\bretry_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x1aJ\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12*\n" +
-	"\x05route\x18\x02 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\xab\x04\n" +
+	"\x05route\x18\x02 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\"\n" +
+	"\fAgentDeleted\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\"\xab\x04\n" +
 	"\rAgentDatabase\x12\x18\n" +
 	"\acreated\x18\x01 \x01(\bR\acreated\x12@\n" +
 	"\x06agents\x18\x02 \x03(\v2(.itx.agents.v1.AgentDatabase.AgentsEntryR\x06agents\x12s\n" +
@@ -2255,7 +2302,7 @@ func file_itx_agents_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_events_proto_rawDescData
 }
 
-var file_itx_agents_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_itx_agents_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_itx_agents_v1_events_proto_goTypes = []any{
 	(*Created)(nil),                  // 0: itx.agents.v1.Created
 	(*Configured)(nil),               // 1: itx.agents.v1.Configured
@@ -2277,73 +2324,74 @@ var file_itx_agents_v1_events_proto_goTypes = []any{
 	(*ChannelCleared)(nil),           // 17: itx.agents.v1.ChannelCleared
 	(*Entry)(nil),                    // 18: itx.agents.v1.Entry
 	(*AgentState)(nil),               // 19: itx.agents.v1.AgentState
-	(*AgentDatabase)(nil),            // 20: itx.agents.v1.AgentDatabase
-	(*ModelUsed)(nil),                // 21: itx.agents.v1.ModelUsed
-	(*ChannelsState)(nil),            // 22: itx.agents.v1.ChannelsState
-	(*AgentState_Input)(nil),         // 23: itx.agents.v1.AgentState.Input
-	(*AgentState_Request)(nil),       // 24: itx.agents.v1.AgentState.Request
-	(*AgentState_Outgoing)(nil),      // 25: itx.agents.v1.AgentState.Outgoing
-	(*AgentState_Mark)(nil),          // 26: itx.agents.v1.AgentState.Mark
-	nil,                              // 27: itx.agents.v1.AgentDatabase.AgentsEntry
-	nil,                              // 28: itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
-	nil,                              // 29: itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
-	(*ChannelsState_Connection)(nil), // 30: itx.agents.v1.ChannelsState.Connection
-	nil,                              // 31: itx.agents.v1.ChannelsState.ConnectionsEntry
-	(*AgentConfig)(nil),              // 32: itx.agents.v1.AgentConfig
-	(*v1.Scope)(nil),                 // 33: itx.v1.Scope
-	(*v1.Grant)(nil),                 // 34: itx.v1.Grant
-	(*timestamppb.Timestamp)(nil),    // 35: google.protobuf.Timestamp
-	(*Usage)(nil),                    // 36: itx.agents.v1.Usage
-	(*Summary)(nil),                  // 37: itx.agents.v1.Summary
-	(*AgentRuntimeTransition)(nil),   // 38: itx.agents.v1.AgentRuntimeTransition
-	(*Spent)(nil),                    // 39: itx.agents.v1.Spent
-	(*Paused)(nil),                   // 40: itx.agents.v1.Paused
-	(*AgentCatalogRecord)(nil),       // 41: itx.agents.v1.AgentCatalogRecord
-	(*Channel)(nil),                  // 42: itx.agents.v1.Channel
+	(*AgentDeleted)(nil),             // 20: itx.agents.v1.AgentDeleted
+	(*AgentDatabase)(nil),            // 21: itx.agents.v1.AgentDatabase
+	(*ModelUsed)(nil),                // 22: itx.agents.v1.ModelUsed
+	(*ChannelsState)(nil),            // 23: itx.agents.v1.ChannelsState
+	(*AgentState_Input)(nil),         // 24: itx.agents.v1.AgentState.Input
+	(*AgentState_Request)(nil),       // 25: itx.agents.v1.AgentState.Request
+	(*AgentState_Outgoing)(nil),      // 26: itx.agents.v1.AgentState.Outgoing
+	(*AgentState_Mark)(nil),          // 27: itx.agents.v1.AgentState.Mark
+	nil,                              // 28: itx.agents.v1.AgentDatabase.AgentsEntry
+	nil,                              // 29: itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
+	nil,                              // 30: itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
+	(*ChannelsState_Connection)(nil), // 31: itx.agents.v1.ChannelsState.Connection
+	nil,                              // 32: itx.agents.v1.ChannelsState.ConnectionsEntry
+	(*AgentConfig)(nil),              // 33: itx.agents.v1.AgentConfig
+	(*v1.Scope)(nil),                 // 34: itx.v1.Scope
+	(*v1.Grant)(nil),                 // 35: itx.v1.Grant
+	(*timestamppb.Timestamp)(nil),    // 36: google.protobuf.Timestamp
+	(*Usage)(nil),                    // 37: itx.agents.v1.Usage
+	(*Summary)(nil),                  // 38: itx.agents.v1.Summary
+	(*AgentRuntimeTransition)(nil),   // 39: itx.agents.v1.AgentRuntimeTransition
+	(*Spent)(nil),                    // 40: itx.agents.v1.Spent
+	(*Paused)(nil),                   // 41: itx.agents.v1.Paused
+	(*AgentCatalogRecord)(nil),       // 42: itx.agents.v1.AgentCatalogRecord
+	(*Channel)(nil),                  // 43: itx.agents.v1.Channel
 }
 var file_itx_agents_v1_events_proto_depIdxs = []int32{
-	32, // 0: itx.agents.v1.Created.config:type_name -> itx.agents.v1.AgentConfig
-	33, // 1: itx.agents.v1.Created.scope:type_name -> itx.v1.Scope
-	34, // 2: itx.agents.v1.Created.creator:type_name -> itx.v1.Grant
-	32, // 3: itx.agents.v1.Configured.config:type_name -> itx.agents.v1.AgentConfig
+	33, // 0: itx.agents.v1.Created.config:type_name -> itx.agents.v1.AgentConfig
+	34, // 1: itx.agents.v1.Created.scope:type_name -> itx.v1.Scope
+	35, // 2: itx.agents.v1.Created.creator:type_name -> itx.v1.Grant
+	33, // 3: itx.agents.v1.Configured.config:type_name -> itx.agents.v1.AgentConfig
 	3,  // 4: itx.agents.v1.MessageReceived.route:type_name -> itx.agents.v1.Route
-	35, // 5: itx.agents.v1.MessageScheduled.at:type_name -> google.protobuf.Timestamp
+	36, // 5: itx.agents.v1.MessageScheduled.at:type_name -> google.protobuf.Timestamp
 	2,  // 6: itx.agents.v1.MessageScheduled.message:type_name -> itx.agents.v1.MessageReceived
-	35, // 7: itx.agents.v1.LlmRequestFailed.retry_at:type_name -> google.protobuf.Timestamp
+	36, // 7: itx.agents.v1.LlmRequestFailed.retry_at:type_name -> google.protobuf.Timestamp
 	11, // 8: itx.agents.v1.LlmRequestCompleted.calls:type_name -> itx.agents.v1.ToolCall
-	36, // 9: itx.agents.v1.LlmRequestCompleted.usage:type_name -> itx.agents.v1.Usage
-	36, // 10: itx.agents.v1.HistoryCompacted.usage:type_name -> itx.agents.v1.Usage
-	35, // 11: itx.agents.v1.Delivery.retry_at:type_name -> google.protobuf.Timestamp
+	37, // 9: itx.agents.v1.LlmRequestCompleted.usage:type_name -> itx.agents.v1.Usage
+	37, // 10: itx.agents.v1.HistoryCompacted.usage:type_name -> itx.agents.v1.Usage
+	36, // 11: itx.agents.v1.Delivery.retry_at:type_name -> google.protobuf.Timestamp
 	11, // 12: itx.agents.v1.Entry.calls:type_name -> itx.agents.v1.ToolCall
 	0,  // 13: itx.agents.v1.AgentState.birth_certificate:type_name -> itx.agents.v1.Created
-	32, // 14: itx.agents.v1.AgentState.config:type_name -> itx.agents.v1.AgentConfig
-	37, // 15: itx.agents.v1.AgentState.summary:type_name -> itx.agents.v1.Summary
-	38, // 16: itx.agents.v1.AgentState.runtime_change:type_name -> itx.agents.v1.AgentRuntimeTransition
+	33, // 14: itx.agents.v1.AgentState.config:type_name -> itx.agents.v1.AgentConfig
+	38, // 15: itx.agents.v1.AgentState.summary:type_name -> itx.agents.v1.Summary
+	39, // 16: itx.agents.v1.AgentState.runtime_change:type_name -> itx.agents.v1.AgentRuntimeTransition
 	18, // 17: itx.agents.v1.AgentState.history:type_name -> itx.agents.v1.Entry
-	23, // 18: itx.agents.v1.AgentState.inbox:type_name -> itx.agents.v1.AgentState.Input
-	24, // 19: itx.agents.v1.AgentState.request:type_name -> itx.agents.v1.AgentState.Request
+	24, // 18: itx.agents.v1.AgentState.inbox:type_name -> itx.agents.v1.AgentState.Input
+	25, // 19: itx.agents.v1.AgentState.request:type_name -> itx.agents.v1.AgentState.Request
 	11, // 20: itx.agents.v1.AgentState.calls:type_name -> itx.agents.v1.ToolCall
-	35, // 21: itx.agents.v1.AgentState.called_at:type_name -> google.protobuf.Timestamp
+	36, // 21: itx.agents.v1.AgentState.called_at:type_name -> google.protobuf.Timestamp
 	4,  // 22: itx.agents.v1.AgentState.timers:type_name -> itx.agents.v1.MessageScheduled
-	39, // 23: itx.agents.v1.AgentState.spent:type_name -> itx.agents.v1.Spent
-	40, // 24: itx.agents.v1.AgentState.paused:type_name -> itx.agents.v1.Paused
+	40, // 23: itx.agents.v1.AgentState.spent:type_name -> itx.agents.v1.Spent
+	41, // 24: itx.agents.v1.AgentState.paused:type_name -> itx.agents.v1.Paused
 	3,  // 25: itx.agents.v1.AgentState.route:type_name -> itx.agents.v1.Route
-	25, // 26: itx.agents.v1.AgentState.outbox:type_name -> itx.agents.v1.AgentState.Outgoing
-	26, // 27: itx.agents.v1.AgentState.marks:type_name -> itx.agents.v1.AgentState.Mark
-	27, // 28: itx.agents.v1.AgentDatabase.agents:type_name -> itx.agents.v1.AgentDatabase.AgentsEntry
-	28, // 29: itx.agents.v1.AgentDatabase.waiting_for_since_offsets:type_name -> itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
-	29, // 30: itx.agents.v1.AgentDatabase.received_offsets:type_name -> itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
-	36, // 31: itx.agents.v1.ModelUsed.usage:type_name -> itx.agents.v1.Usage
-	31, // 32: itx.agents.v1.ChannelsState.connections:type_name -> itx.agents.v1.ChannelsState.ConnectionsEntry
-	35, // 33: itx.agents.v1.AgentState.Input.at:type_name -> google.protobuf.Timestamp
+	26, // 26: itx.agents.v1.AgentState.outbox:type_name -> itx.agents.v1.AgentState.Outgoing
+	27, // 27: itx.agents.v1.AgentState.marks:type_name -> itx.agents.v1.AgentState.Mark
+	28, // 28: itx.agents.v1.AgentDatabase.agents:type_name -> itx.agents.v1.AgentDatabase.AgentsEntry
+	29, // 29: itx.agents.v1.AgentDatabase.waiting_for_since_offsets:type_name -> itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
+	30, // 30: itx.agents.v1.AgentDatabase.received_offsets:type_name -> itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
+	37, // 31: itx.agents.v1.ModelUsed.usage:type_name -> itx.agents.v1.Usage
+	32, // 32: itx.agents.v1.ChannelsState.connections:type_name -> itx.agents.v1.ChannelsState.ConnectionsEntry
+	36, // 33: itx.agents.v1.AgentState.Input.at:type_name -> google.protobuf.Timestamp
 	2,  // 34: itx.agents.v1.AgentState.Input.message:type_name -> itx.agents.v1.MessageReceived
 	8,  // 35: itx.agents.v1.AgentState.Request.failed:type_name -> itx.agents.v1.LlmRequestFailed
 	3,  // 36: itx.agents.v1.AgentState.Outgoing.route:type_name -> itx.agents.v1.Route
-	35, // 37: itx.agents.v1.AgentState.Outgoing.retry_at:type_name -> google.protobuf.Timestamp
+	36, // 37: itx.agents.v1.AgentState.Outgoing.retry_at:type_name -> google.protobuf.Timestamp
 	3,  // 38: itx.agents.v1.AgentState.Mark.route:type_name -> itx.agents.v1.Route
-	41, // 39: itx.agents.v1.AgentDatabase.AgentsEntry.value:type_name -> itx.agents.v1.AgentCatalogRecord
-	42, // 40: itx.agents.v1.ChannelsState.Connection.channel:type_name -> itx.agents.v1.Channel
-	30, // 41: itx.agents.v1.ChannelsState.ConnectionsEntry.value:type_name -> itx.agents.v1.ChannelsState.Connection
+	42, // 39: itx.agents.v1.AgentDatabase.AgentsEntry.value:type_name -> itx.agents.v1.AgentCatalogRecord
+	43, // 40: itx.agents.v1.ChannelsState.Connection.channel:type_name -> itx.agents.v1.Channel
+	31, // 41: itx.agents.v1.ChannelsState.ConnectionsEntry.value:type_name -> itx.agents.v1.ChannelsState.Connection
 	42, // [42:42] is the sub-list for method output_type
 	42, // [42:42] is the sub-list for method input_type
 	42, // [42:42] is the sub-list for extension type_name
@@ -2363,7 +2411,7 @@ func file_itx_agents_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_events_proto_rawDesc), len(file_itx_agents_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

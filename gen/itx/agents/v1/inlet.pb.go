@@ -233,6 +233,103 @@ func (x *HookResponse) GetBody() string {
 	return ""
 }
 
+type EraseRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Path    string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// A later agent at the same path has another, and stays.
+	Context       string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseRequest) Reset() {
+	*x = EraseRequest{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseRequest) ProtoMessage() {}
+
+func (x *EraseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
+func (*EraseRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EraseRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+type EraseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseResponse) Reset() {
+	*x = EraseResponse{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseResponse) ProtoMessage() {}
+
+func (x *EraseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseResponse.ProtoReflect.Descriptor instead.
+func (*EraseResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{5}
+}
+
 type AwaitAnswerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -244,7 +341,7 @@ type AwaitAnswerRequest struct {
 
 func (x *AwaitAnswerRequest) Reset() {
 	*x = AwaitAnswerRequest{}
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -256,7 +353,7 @@ func (x *AwaitAnswerRequest) String() string {
 func (*AwaitAnswerRequest) ProtoMessage() {}
 
 func (x *AwaitAnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -269,7 +366,7 @@ func (x *AwaitAnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAnswerRequest.ProtoReflect.Descriptor instead.
 func (*AwaitAnswerRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{4}
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AwaitAnswerRequest) GetProject() string {
@@ -304,7 +401,7 @@ type AwaitAnswerResponse struct {
 
 func (x *AwaitAnswerResponse) Reset() {
 	*x = AwaitAnswerResponse{}
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -316,7 +413,7 @@ func (x *AwaitAnswerResponse) String() string {
 func (*AwaitAnswerResponse) ProtoMessage() {}
 
 func (x *AwaitAnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -329,7 +426,7 @@ func (x *AwaitAnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAnswerResponse.ProtoReflect.Descriptor instead.
 func (*AwaitAnswerResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{5}
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AwaitAnswerResponse) GetText() string {
@@ -364,17 +461,23 @@ const file_itx_agents_v1_inlet_proto_rawDesc = "" +
 	"\aheaders\x18\x04 \x03(\v2\x15.itx.egress.v1.HeaderR\aheaders\x12\x12\n" +
 	"\x04body\x18\x05 \x01(\fR\x04body\"\"\n" +
 	"\fHookResponse\x12\x12\n" +
-	"\x04body\x18\x01 \x01(\tR\x04body\"Z\n" +
+	"\x04body\x18\x01 \x01(\tR\x04body\"V\n" +
+	"\fEraseRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x18\n" +
+	"\acontext\x18\x03 \x01(\tR\acontext\"\x0f\n" +
+	"\rEraseResponse\"Z\n" +
 	"\x12AwaitAnswerRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\"?\n" +
 	"\x13AwaitAnswerResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\tR\x05error2\x90\x02\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error2\xd9\x02\n" +
 	"\fInletService\x12_\n" +
 	"\rProcessEvents\x12#.itx.agents.v1.ProcessEventsRequest\x1a$.itx.agents.v1.ProcessEventsResponse\"\x03\x90\x02\x02\x12D\n" +
-	"\x04Hook\x12\x1a.itx.agents.v1.HookRequest\x1a\x1b.itx.agents.v1.HookResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\x04Hook\x12\x1a.itx.agents.v1.HookRequest\x1a\x1b.itx.agents.v1.HookResponse\"\x03\x90\x02\x02\x12G\n" +
+	"\x05Erase\x12\x1b.itx.agents.v1.EraseRequest\x1a\x1c.itx.agents.v1.EraseResponse\"\x03\x90\x02\x02\x12Y\n" +
 	"\vAwaitAnswer\x12!.itx.agents.v1.AwaitAnswerRequest\x1a\".itx.agents.v1.AwaitAnswerResponse\"\x03\x90\x02\x01B\xae\x01\n" +
 	"\x11com.itx.agents.v1B\n" +
 	"InletProtoP\x01Z7github.com/itx/itx/gen/itx/agents/v1;agentsv1\xa2\x02\x03IAX\xaa\x02\rItx.Agents.V1\xca\x02\rItx\\Agents\\V1\xe2\x02\x19Itx\\Agents\\V1\\GPBMetadata\xea\x02\x0fItx::Agents::V1b\x06proto3"
@@ -391,28 +494,32 @@ func file_itx_agents_v1_inlet_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_inlet_proto_rawDescData
 }
 
-var file_itx_agents_v1_inlet_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_itx_agents_v1_inlet_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_itx_agents_v1_inlet_proto_goTypes = []any{
 	(*ProcessEventsRequest)(nil),  // 0: itx.agents.v1.ProcessEventsRequest
 	(*ProcessEventsResponse)(nil), // 1: itx.agents.v1.ProcessEventsResponse
 	(*HookRequest)(nil),           // 2: itx.agents.v1.HookRequest
 	(*HookResponse)(nil),          // 3: itx.agents.v1.HookResponse
-	(*AwaitAnswerRequest)(nil),    // 4: itx.agents.v1.AwaitAnswerRequest
-	(*AwaitAnswerResponse)(nil),   // 5: itx.agents.v1.AwaitAnswerResponse
-	(*v1.Event)(nil),              // 6: itx.streams.v1.Event
-	(*v11.Header)(nil),            // 7: itx.egress.v1.Header
+	(*EraseRequest)(nil),          // 4: itx.agents.v1.EraseRequest
+	(*EraseResponse)(nil),         // 5: itx.agents.v1.EraseResponse
+	(*AwaitAnswerRequest)(nil),    // 6: itx.agents.v1.AwaitAnswerRequest
+	(*AwaitAnswerResponse)(nil),   // 7: itx.agents.v1.AwaitAnswerResponse
+	(*v1.Event)(nil),              // 8: itx.streams.v1.Event
+	(*v11.Header)(nil),            // 9: itx.egress.v1.Header
 }
 var file_itx_agents_v1_inlet_proto_depIdxs = []int32{
-	6, // 0: itx.agents.v1.ProcessEventsRequest.events:type_name -> itx.streams.v1.Event
-	7, // 1: itx.agents.v1.HookRequest.headers:type_name -> itx.egress.v1.Header
+	8, // 0: itx.agents.v1.ProcessEventsRequest.events:type_name -> itx.streams.v1.Event
+	9, // 1: itx.agents.v1.HookRequest.headers:type_name -> itx.egress.v1.Header
 	0, // 2: itx.agents.v1.InletService.ProcessEvents:input_type -> itx.agents.v1.ProcessEventsRequest
 	2, // 3: itx.agents.v1.InletService.Hook:input_type -> itx.agents.v1.HookRequest
-	4, // 4: itx.agents.v1.InletService.AwaitAnswer:input_type -> itx.agents.v1.AwaitAnswerRequest
-	1, // 5: itx.agents.v1.InletService.ProcessEvents:output_type -> itx.agents.v1.ProcessEventsResponse
-	3, // 6: itx.agents.v1.InletService.Hook:output_type -> itx.agents.v1.HookResponse
-	5, // 7: itx.agents.v1.InletService.AwaitAnswer:output_type -> itx.agents.v1.AwaitAnswerResponse
-	5, // [5:8] is the sub-list for method output_type
-	2, // [2:5] is the sub-list for method input_type
+	4, // 4: itx.agents.v1.InletService.Erase:input_type -> itx.agents.v1.EraseRequest
+	6, // 5: itx.agents.v1.InletService.AwaitAnswer:input_type -> itx.agents.v1.AwaitAnswerRequest
+	1, // 6: itx.agents.v1.InletService.ProcessEvents:output_type -> itx.agents.v1.ProcessEventsResponse
+	3, // 7: itx.agents.v1.InletService.Hook:output_type -> itx.agents.v1.HookResponse
+	5, // 8: itx.agents.v1.InletService.Erase:output_type -> itx.agents.v1.EraseResponse
+	7, // 9: itx.agents.v1.InletService.AwaitAnswer:output_type -> itx.agents.v1.AwaitAnswerResponse
+	6, // [6:10] is the sub-list for method output_type
+	2, // [2:6] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -429,7 +536,7 @@ func file_itx_agents_v1_inlet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_inlet_proto_rawDesc), len(file_itx_agents_v1_inlet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

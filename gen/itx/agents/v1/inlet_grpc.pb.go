@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	InletService_ProcessEvents_FullMethodName = "/itx.agents.v1.InletService/ProcessEvents"
 	InletService_Hook_FullMethodName          = "/itx.agents.v1.InletService/Hook"
+	InletService_Erase_FullMethodName         = "/itx.agents.v1.InletService/Erase"
 	InletService_AwaitAnswer_FullMethodName   = "/itx.agents.v1.InletService/AwaitAnswer"
 )
 
@@ -34,6 +35,8 @@ type InletServiceClient interface {
 	ProcessEvents(ctx context.Context, in *ProcessEventsRequest, opts ...grpc.CallOption) (*ProcessEventsResponse, error)
 	// Takes a request to a channel's hook, and returns once what it carries is journaled.
 	Hook(ctx context.Context, in *HookRequest, opts ...grpc.CallOption) (*HookResponse, error)
+	// Ends an agent whose context has been deleted, and removes its stream and its row of the catalog.
+	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
 	// Waits for the end of the turn that deals with a message.
 	AwaitAnswer(ctx context.Context, in *AwaitAnswerRequest, opts ...grpc.CallOption) (*AwaitAnswerResponse, error)
 }
@@ -66,6 +69,16 @@ func (c *inletServiceClient) Hook(ctx context.Context, in *HookRequest, opts ...
 	return out, nil
 }
 
+func (c *inletServiceClient) Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseResponse)
+	err := c.cc.Invoke(ctx, InletService_Erase_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inletServiceClient) AwaitAnswer(ctx context.Context, in *AwaitAnswerRequest, opts ...grpc.CallOption) (*AwaitAnswerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AwaitAnswerResponse)
@@ -86,6 +99,8 @@ type InletServiceServer interface {
 	ProcessEvents(context.Context, *ProcessEventsRequest) (*ProcessEventsResponse, error)
 	// Takes a request to a channel's hook, and returns once what it carries is journaled.
 	Hook(context.Context, *HookRequest) (*HookResponse, error)
+	// Ends an agent whose context has been deleted, and removes its stream and its row of the catalog.
+	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
 	// Waits for the end of the turn that deals with a message.
 	AwaitAnswer(context.Context, *AwaitAnswerRequest) (*AwaitAnswerResponse, error)
 	mustEmbedUnimplementedInletServiceServer()
@@ -103,6 +118,9 @@ func (UnimplementedInletServiceServer) ProcessEvents(context.Context, *ProcessEv
 }
 func (UnimplementedInletServiceServer) Hook(context.Context, *HookRequest) (*HookResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Hook not implemented")
+}
+func (UnimplementedInletServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
 }
 func (UnimplementedInletServiceServer) AwaitAnswer(context.Context, *AwaitAnswerRequest) (*AwaitAnswerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitAnswer not implemented")
@@ -164,6 +182,24 @@ func _InletService_Hook_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _InletService_Erase_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InletServiceServer).Erase(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InletService_Erase_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InletServiceServer).Erase(ctx, req.(*EraseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _InletService_AwaitAnswer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AwaitAnswerRequest)
 	if err := dec(in); err != nil {
@@ -196,6 +232,10 @@ var InletService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Hook",
 			Handler:    _InletService_Hook_Handler,
+		},
+		{
+			MethodName: "Erase",
+			Handler:    _InletService_Erase_Handler,
 		},
 		{
 			MethodName: "AwaitAnswer",

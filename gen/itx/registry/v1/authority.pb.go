@@ -969,6 +969,103 @@ func (x *HostResponse) GetHosts() []string {
 	return nil
 }
 
+type UnhostRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Base    string                 `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
+	// Whoever deletes it.
+	Grant         *v1.Grant `protobuf:"bytes,3,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnhostRequest) Reset() {
+	*x = UnhostRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnhostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnhostRequest) ProtoMessage() {}
+
+func (x *UnhostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnhostRequest.ProtoReflect.Descriptor instead.
+func (*UnhostRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *UnhostRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *UnhostRequest) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *UnhostRequest) GetGrant() *v1.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+type UnhostResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnhostResponse) Reset() {
+	*x = UnhostResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnhostResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnhostResponse) ProtoMessage() {}
+
+func (x *UnhostResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnhostResponse.ProtoReflect.Descriptor instead.
+func (*UnhostResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{17}
+}
+
 type RenarrowRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
@@ -981,7 +1078,7 @@ type RenarrowRequest struct {
 
 func (x *RenarrowRequest) Reset() {
 	*x = RenarrowRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1090,7 @@ func (x *RenarrowRequest) String() string {
 func (*RenarrowRequest) ProtoMessage() {}
 
 func (x *RenarrowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1103,7 @@ func (x *RenarrowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenarrowRequest.ProtoReflect.Descriptor instead.
 func (*RenarrowRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RenarrowRequest) GetContext() string {
@@ -1038,7 +1135,7 @@ type RenarrowResponse struct {
 
 func (x *RenarrowResponse) Reset() {
 	*x = RenarrowResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1147,7 @@ func (x *RenarrowResponse) String() string {
 func (*RenarrowResponse) ProtoMessage() {}
 
 func (x *RenarrowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1160,7 @@ func (x *RenarrowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenarrowResponse.ProtoReflect.Descriptor instead.
 func (*RenarrowResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{19}
 }
 
 type RunOnceRequest struct {
@@ -1080,7 +1177,7 @@ type RunOnceRequest struct {
 
 func (x *RunOnceRequest) Reset() {
 	*x = RunOnceRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1189,7 @@ func (x *RunOnceRequest) String() string {
 func (*RunOnceRequest) ProtoMessage() {}
 
 func (x *RunOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1202,7 @@ func (x *RunOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOnceRequest.ProtoReflect.Descriptor instead.
 func (*RunOnceRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RunOnceRequest) GetContext() string {
@@ -1153,7 +1250,7 @@ type RunOnceResponse struct {
 
 func (x *RunOnceResponse) Reset() {
 	*x = RunOnceResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1262,7 @@ func (x *RunOnceResponse) String() string {
 func (*RunOnceResponse) ProtoMessage() {}
 
 func (x *RunOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1275,7 @@ func (x *RunOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOnceResponse.ProtoReflect.Descriptor instead.
 func (*RunOnceResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RunOnceResponse) GetRun() *GetRunResponse {
@@ -1254,7 +1351,12 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x06narrow\x18\x05 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"I\n" +
 	"\fHostResponse\x12#\n" +
 	"\x05scope\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"q\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"b\n" +
+	"\rUnhostRequest\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
+	"\x04base\x18\x02 \x01(\tR\x04base\x12#\n" +
+	"\x05grant\x18\x03 \x01(\v2\r.itx.v1.GrantR\x05grant\"\x10\n" +
+	"\x0eUnhostResponse\"q\n" +
 	"\x0fRenarrowRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12.\n" +
 	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\x12\x14\n" +
@@ -1268,7 +1370,7 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
 	"\x04stop\x18\x05 \x01(\bR\x04stop\"D\n" +
 	"\x0fRunOnceResponse\x121\n" +
-	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xa1\b\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xf1\b\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\vOpenSession\x12#.itx.registry.v1.OpenSessionRequest\x1a$.itx.registry.v1.OpenSessionResponse\x12`\n" +
@@ -1276,7 +1378,8 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x05Admit\x12\x1d.itx.registry.v1.AdmitRequest\x1a\x1e.itx.registry.v1.AdmitResponse\"\x03\x90\x02\x01\x12c\n" +
 	"\rSettleProject\x12%.itx.registry.v1.SettleProjectRequest\x1a&.itx.registry.v1.SettleProjectResponse\"\x03\x90\x02\x02\x12L\n" +
 	"\aRelease\x12\x1f.itx.registry.v1.ReleaseRequest\x1a .itx.registry.v1.ReleaseResponse\x12C\n" +
-	"\x04Host\x12\x1c.itx.registry.v1.HostRequest\x1a\x1d.itx.registry.v1.HostResponse\x12T\n" +
+	"\x04Host\x12\x1c.itx.registry.v1.HostRequest\x1a\x1d.itx.registry.v1.HostResponse\x12N\n" +
+	"\x06Unhost\x12\x1e.itx.registry.v1.UnhostRequest\x1a\x1f.itx.registry.v1.UnhostResponse\"\x03\x90\x02\x02\x12T\n" +
 	"\bRenarrow\x12 .itx.registry.v1.RenarrowRequest\x1a!.itx.registry.v1.RenarrowResponse\"\x03\x90\x02\x02\x12Q\n" +
 	"\aRunOnce\x12\x1f.itx.registry.v1.RunOnceRequest\x1a .itx.registry.v1.RunOnceResponse\"\x03\x90\x02\x02\x12O\n" +
 	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponse\x12T\n" +
@@ -1297,7 +1400,7 @@ func file_itx_registry_v1_authority_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_authority_proto_rawDescData
 }
 
-var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*AuthenticateRequest)(nil),   // 0: itx.registry.v1.AuthenticateRequest
 	(*AuthenticateResponse)(nil),  // 1: itx.registry.v1.AuthenticateResponse
@@ -1315,63 +1418,68 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*CallLiveResponse)(nil),      // 13: itx.registry.v1.CallLiveResponse
 	(*HostRequest)(nil),           // 14: itx.registry.v1.HostRequest
 	(*HostResponse)(nil),          // 15: itx.registry.v1.HostResponse
-	(*RenarrowRequest)(nil),       // 16: itx.registry.v1.RenarrowRequest
-	(*RenarrowResponse)(nil),      // 17: itx.registry.v1.RenarrowResponse
-	(*RunOnceRequest)(nil),        // 18: itx.registry.v1.RunOnceRequest
-	(*RunOnceResponse)(nil),       // 19: itx.registry.v1.RunOnceResponse
-	(*v1.Grant)(nil),              // 20: itx.v1.Grant
-	(*v1.Scope)(nil),              // 21: itx.v1.Scope
-	(*Project)(nil),               // 22: itx.registry.v1.Project
-	(*v1.Envelope)(nil),           // 23: itx.v1.Envelope
-	(*CapabilityProvided)(nil),    // 24: itx.registry.v1.CapabilityProvided
-	(*Guard)(nil),                 // 25: itx.registry.v1.Guard
-	(*GetRunResponse)(nil),        // 26: itx.registry.v1.GetRunResponse
-	(*OpenSessionRequest)(nil),    // 27: itx.registry.v1.OpenSessionRequest
-	(*CloseSessionRequest)(nil),   // 28: itx.registry.v1.CloseSessionRequest
-	(*OpenSessionResponse)(nil),   // 29: itx.registry.v1.OpenSessionResponse
-	(*CloseSessionResponse)(nil),  // 30: itx.registry.v1.CloseSessionResponse
+	(*UnhostRequest)(nil),         // 16: itx.registry.v1.UnhostRequest
+	(*UnhostResponse)(nil),        // 17: itx.registry.v1.UnhostResponse
+	(*RenarrowRequest)(nil),       // 18: itx.registry.v1.RenarrowRequest
+	(*RenarrowResponse)(nil),      // 19: itx.registry.v1.RenarrowResponse
+	(*RunOnceRequest)(nil),        // 20: itx.registry.v1.RunOnceRequest
+	(*RunOnceResponse)(nil),       // 21: itx.registry.v1.RunOnceResponse
+	(*v1.Grant)(nil),              // 22: itx.v1.Grant
+	(*v1.Scope)(nil),              // 23: itx.v1.Scope
+	(*Project)(nil),               // 24: itx.registry.v1.Project
+	(*v1.Envelope)(nil),           // 25: itx.v1.Envelope
+	(*CapabilityProvided)(nil),    // 26: itx.registry.v1.CapabilityProvided
+	(*Guard)(nil),                 // 27: itx.registry.v1.Guard
+	(*GetRunResponse)(nil),        // 28: itx.registry.v1.GetRunResponse
+	(*OpenSessionRequest)(nil),    // 29: itx.registry.v1.OpenSessionRequest
+	(*CloseSessionRequest)(nil),   // 30: itx.registry.v1.CloseSessionRequest
+	(*OpenSessionResponse)(nil),   // 31: itx.registry.v1.OpenSessionResponse
+	(*CloseSessionResponse)(nil),  // 32: itx.registry.v1.CloseSessionResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
-	20, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
-	20, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
-	21, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
-	22, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
-	23, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
-	20, // 5: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
-	24, // 6: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
-	25, // 7: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
-	21, // 8: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
-	25, // 9: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
-	26, // 10: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	0,  // 11: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	27, // 12: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
-	28, // 13: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
-	2,  // 14: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 15: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 16: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 17: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 18: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	18, // 19: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 20: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 21: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 22: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 23: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	29, // 24: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	30, // 25: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 26: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 27: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 28: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 29: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 30: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	19, // 31: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 32: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 33: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 34: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	23, // [23:35] is the sub-list for method output_type
-	11, // [11:23] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	22, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
+	22, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
+	23, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
+	24, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
+	25, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
+	22, // 5: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
+	26, // 6: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
+	27, // 7: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
+	23, // 8: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
+	22, // 9: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
+	27, // 10: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
+	28, // 11: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 12: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	29, // 13: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	30, // 14: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 15: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 16: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 17: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 18: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 19: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
+	18, // 20: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	20, // 21: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 22: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 23: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 24: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 25: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	31, // 26: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	32, // 27: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 28: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 29: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 30: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 31: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 32: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	19, // 33: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	21, // 34: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 35: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 36: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 37: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	25, // [25:38] is the sub-list for method output_type
+	12, // [12:25] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }
@@ -1388,7 +1496,7 @@ func file_itx_registry_v1_authority_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_authority_proto_rawDesc), len(file_itx_registry_v1_authority_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	AuthorityService_SettleProject_FullMethodName = "/itx.registry.v1.AuthorityService/SettleProject"
 	AuthorityService_Release_FullMethodName       = "/itx.registry.v1.AuthorityService/Release"
 	AuthorityService_Host_FullMethodName          = "/itx.registry.v1.AuthorityService/Host"
+	AuthorityService_Unhost_FullMethodName        = "/itx.registry.v1.AuthorityService/Unhost"
 	AuthorityService_Renarrow_FullMethodName      = "/itx.registry.v1.AuthorityService/Renarrow"
 	AuthorityService_RunOnce_FullMethodName       = "/itx.registry.v1.AuthorityService/RunOnce"
 	AuthorityService_CallLive_FullMethodName      = "/itx.registry.v1.AuthorityService/CallLive"
@@ -53,6 +54,8 @@ type AuthorityServiceClient interface {
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// Makes the context of a domain object, such as an agent, with the object's path as its base.
 	Host(ctx context.Context, in *HostRequest, opts ...grpc.CallOption) (*HostResponse, error)
+	// Deletes such a context, with all that lies under its base.
+	Unhost(ctx context.Context, in *UnhostRequest, opts ...grpc.CallOption) (*UnhostResponse, error)
 	// Replaces what such a context inherits.
 	Renarrow(ctx context.Context, in *RenarrowRequest, opts ...grpc.CallOption) (*RenarrowResponse, error)
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
@@ -144,6 +147,16 @@ func (c *authorityServiceClient) Host(ctx context.Context, in *HostRequest, opts
 	return out, nil
 }
 
+func (c *authorityServiceClient) Unhost(ctx context.Context, in *UnhostRequest, opts ...grpc.CallOption) (*UnhostResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UnhostResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_Unhost_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *authorityServiceClient) Renarrow(ctx context.Context, in *RenarrowRequest, opts ...grpc.CallOption) (*RenarrowResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RenarrowResponse)
@@ -214,6 +227,8 @@ type AuthorityServiceServer interface {
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// Makes the context of a domain object, such as an agent, with the object's path as its base.
 	Host(context.Context, *HostRequest) (*HostResponse, error)
+	// Deletes such a context, with all that lies under its base.
+	Unhost(context.Context, *UnhostRequest) (*UnhostResponse, error)
 	// Replaces what such a context inherits.
 	Renarrow(context.Context, *RenarrowRequest) (*RenarrowResponse, error)
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
@@ -255,6 +270,9 @@ func (UnimplementedAuthorityServiceServer) Release(context.Context, *ReleaseRequ
 }
 func (UnimplementedAuthorityServiceServer) Host(context.Context, *HostRequest) (*HostResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Host not implemented")
+}
+func (UnimplementedAuthorityServiceServer) Unhost(context.Context, *UnhostRequest) (*UnhostResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Unhost not implemented")
 }
 func (UnimplementedAuthorityServiceServer) Renarrow(context.Context, *RenarrowRequest) (*RenarrowResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renarrow not implemented")
@@ -418,6 +436,24 @@ func _AuthorityService_Host_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthorityService_Unhost_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UnhostRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).Unhost(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_Unhost_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).Unhost(ctx, req.(*UnhostRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AuthorityService_Renarrow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RenarrowRequest)
 	if err := dec(in); err != nil {
@@ -542,6 +578,10 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Host",
 			Handler:    _AuthorityService_Host_Handler,
+		},
+		{
+			MethodName: "Unhost",
+			Handler:    _AuthorityService_Unhost_Handler,
 		},
 		{
 			MethodName: "Renarrow",

@@ -60,6 +60,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 	a.agent = capability.Methods{
 		"create":             capability.Bind(c.Create, nothing, "config"),
 		"configure":          capability.Bind(c.Configure, nothing, "config"),
+		"delete":             capability.Bind(c.Delete, nothing),
 		"info":               capability.Bind(c.Get, "agent"),
 		"message":            capability.Bind(c.Message, nothing, "text", options),
 		"ask":                capability.Adapt(a.ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
