@@ -2,7 +2,19 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { answer, env, HOSTILE, lacks, looksRight, network, press, projectOf, shows, visit } from "./browser.js";
+import {
+  answer,
+  env,
+  eventually,
+  HOSTILE,
+  lacks,
+  looksRight,
+  network,
+  press,
+  projectOf,
+  shows,
+  visit,
+} from "./browser.js";
 
 test("an agent is made, streams, runs scripts, is interrupted, and is found by what it says of itself", async (t) => {
   const project = projectOf(env.context, env.token);
@@ -13,22 +25,26 @@ test("an agent is made, streams, runs scripts, is interrupted, and is found by w
   await answer(page, { Name: "support", Instructions: "Be brief." }, "Make the agent");
   const messages = page.getByRole("region", { name: "Messages" });
   const sidebar = page.getByRole("region", { name: "Agents" });
+  const field = page.getByLabel("Message", { exact: true });
+  const sent = () => eventually(async () => assert.equal(await field.inputValue(), ""));
   const say = async (text) => {
-    await page.getByLabel("Message", { exact: true }).fill(text);
+    await field.fill(text);
     await page.keyboard.press("Enter");
+    await sent();
     await shows(messages, text);
   };
 
   await say(HOSTILE);
   await shows(messages, `echo: ${HOSTILE}`);
   await lacks(messages, "Thinking…");
-  assert.equal(await messages.getByText("echo: ").count(), 1);
+  await eventually(async () => assert.equal(await messages.getByText("echo: ").count(), 1));
 
   await say("stall: now");
   await shows(messages, "So far, so good", "Thinking…");
   await looksRight(page);
-  await page.getByLabel("Message", { exact: true }).fill("enough");
+  await field.fill("enough");
   await press(page, "Interrupt");
+  await sent();
   await shows(messages, /^echo: .*enough/s);
   await lacks(messages, "So far, so good");
   await page.getByRole("button", { name: "Interrupt" }).waitFor({ state: "hidden" });
@@ -68,4 +84,9 @@ test("an agent is made, streams, runs scripts, is interrupted, and is found by w
   await shows(page, "The call was made.");
   await page.goBack();
   await shows(messages.getByRole("group"), "succeeded");
+
+  await press(page, "Delete");
+  await answer(page, {}, "Delete");
+  await lacks(sidebar, "research");
+  await page.getByRole("heading", { name: HOSTILE }).waitFor();
 });

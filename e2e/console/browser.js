@@ -7,7 +7,7 @@ import { randomUUID } from "node:crypto";
 import { after } from "node:test";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
-import { env } from "../../sdk/typescript/test/helpers.js";
+import { env, eventually } from "../../sdk/typescript/test/helpers.js";
 
 export { env, eventually, network, upstream } from "../../sdk/typescript/test/helpers.js";
 
@@ -88,7 +88,16 @@ export async function visit(t, project, where, { token = project.token, url = en
   return page;
 }
 
-export const go = (page, project, where) => page.evaluate((hash) => location.assign(hash), `#/${project.id}/${where}`);
+/** Goes to another page of a project, and waits until the console has followed. */
+export const go = (page, project, where) =>
+  page.evaluate(
+    (hash) =>
+      new Promise((resolve) => {
+        addEventListener("hashchange", () => resolve(), { once: true });
+        location.assign(hash);
+      }),
+    `#/${project.id}/${where}`,
+  );
 
 /** Waits until a page or a part of one shows each text. */
 export async function shows(scope, ...texts) {
@@ -97,9 +106,18 @@ export async function shows(scope, ...texts) {
 
 export const lacks = (scope, text) => scope.getByText(text).first().waitFor({ state: "detached" });
 
-export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).first().click();
+/** Presses a button that a mouse can reach. A real click would be lost if an update replaced the button meanwhile. */
+export async function press(scope, name) {
+  const button = scope.getByRole("button", { name, exact: true }).first();
+  await button.click({ trial: true });
+  return button.evaluateHandle((element) => {
+    element.focus();
+    element.click();
+    return element;
+  });
+}
 
-/** Fills in the dialog that is open, by its fields' labels, and presses a button of it. */
+/** Fills in the dialog that is open, by its fields' labels, presses a button of it, and waits for the reply. */
 export async function answer(page, fields, verb) {
   const dialog = page.getByRole("dialog");
   for (const [label, value] of Object.entries(fields)) {
@@ -108,7 +126,8 @@ export async function answer(page, fields, verb) {
     else if (await field.evaluate(({ tagName }) => tagName === "SELECT")) await field.selectOption(value);
     else await field.fill(value);
   }
-  await press(dialog, verb);
+  const button = await press(dialog, verb);
+  await eventually(async () => assert.equal(await button.evaluate(({ ariaDisabled }) => ariaDisabled), null));
 }
 
 async function violations(page, options) {
@@ -124,18 +143,21 @@ async function violations(page, options) {
 /** Requires that axe finds no violation in light or in dark, and that nothing overflows a phone's width. */
 export async function looksRight(page) {
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
-  assert.deepEqual(await violations(page), []);
+  // A check takes many frames, and an update in the middle of one can fail it.
+  const findsNone = (find) => eventually(async () => assert.deepEqual(await find(), []));
+  await findsNone(() => violations(page));
   await page.emulateMedia({ colorScheme: "dark" });
-  assert.deepEqual(await violations(page, { runOnly: ["color-contrast"] }), []);
+  await findsNone(() => violations(page, { runOnly: ["color-contrast"] }));
   await page.emulateMedia({ colorScheme: "light" });
 
   const size = page.viewportSize();
   await page.setViewportSize(PHONE);
-  const overflowing = await page.evaluate(() =>
-    [...document.querySelectorAll("html, main, dialog, .side, .detail, .scroller")]
-      .filter((element) => element.scrollWidth > element.clientWidth + 1)
-      .map((element) => element.className || element.tagName),
+  await findsNone(() =>
+    page.evaluate(() =>
+      [...document.querySelectorAll("html, main, dialog, .side, .detail, .scroller")]
+        .filter((element) => element.scrollWidth > element.clientWidth + 1)
+        .map((element) => element.className || element.tagName),
+    ),
   );
-  assert.deepEqual(overflowing, []);
   await page.setViewportSize(size);
 }

@@ -77,7 +77,7 @@ test("the admin makes a project and a token, and ends both", async (t) => {
   await page.getByRole("link", { name: slug }).waitFor();
   await page.getByLabel("Project", { exact: true }).selectOption(slug);
 
-  await page.getByRole("link", { name: "Tokens" }).click();
+  await page.locator(`a[href="#/${slug}/tokens"]`).click();
   await shows(page, "No tokens yet");
   await press(page, "Make a token");
   await answer(page, { Name: HOSTILE }, "Make the token");

@@ -88,8 +88,12 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     showMenu(false);
   }
 
+  let [asked, answered] = [0, 0];
   async function reloadProjects() {
-    projects.value = await list<Project>("/v1/projects", "projects");
+    const turn = ++asked;
+    const all = await list<Project>("/v1/projects", "projects");
+    // A reply that was overtaken may lack the project that is open.
+    if (turn > answered) [answered, projects.value] = [turn, all];
   }
 
   function enter(project: Project, signal: AbortSignal) {
@@ -145,7 +149,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   });
   addEventListener("hashchange", () => signal.aborted || route(), { signal });
   const onKey = (event: KeyboardEvent) => {
-    if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog")) return;
+    if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog[open]")) return;
     event.preventDefault();
     palette();
   };

@@ -1,7 +1,7 @@
 import type { AgentInfo, AgentRuntime } from "itx";
 import { subscribe } from "../api/capnweb.ts";
 import { keep, readEvents } from "../api/live.ts";
-import { get, parse, post, streamUrl, withQuery } from "../api/rest.ts";
+import { get, parse, post, remove, streamUrl, withQuery } from "../api/rest.ts";
 import { summaryOf } from "../pages/approval.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
@@ -148,6 +148,12 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
       verb: "Save",
       submit: (config) => post(`${url}:configure`, { config }),
     });
+  const drop = () =>
+    ask("Delete the agent?", "Its conversation, its data and the agents below it go with it, for good.", {
+      verb: "Delete",
+      danger: true,
+      submit: () => remove(url),
+    });
   const agents = catalog.follow();
   const state = () => ({ record: agents.value?.[path], ancestors: catalog.ancestorsOf(path), info: info.value });
   const showHeader = view<ReturnType<typeof state>>(header, ({ record, ancestors, info }) => [
@@ -180,6 +186,7 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
       info && h("button.quiet", { onclick: () => configure(info.config) }, "Configure"),
       info && h("a.button.quiet", { href: link("contexts", info.context) }, "Context"),
       h("a.button.quiet", { href: link("streams", path) }, "Journal"),
+      record && h("button.quiet", { onclick: drop }, "Delete"),
     ),
   ]);
   const waits = () => ({

@@ -126,7 +126,9 @@ export class Feed {
       case "script-settled":
         return this.#settle(payload);
       case "llm-request-failed":
-        return remark("warn", "The model's request failed, and is tried again: ", payload.error?.message);
+        return (
+          payload.retryAt && remark("warn", "The model's request failed, and is tried again: ", payload.error?.message)
+        );
       case "turn-ended":
         return payload.error && remark("bad", "The turn ended with no answer: ", payload.error.message);
       case "history-compacted":

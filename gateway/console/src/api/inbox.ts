@@ -15,6 +15,8 @@ export class Inbox {
   readonly error = new Store<unknown>(undefined);
   readonly #project: string;
   readonly #url: string;
+  /** What came before the pending ones were known. */
+  readonly #early: Approval[] = [];
 
   constructor(project: string, signal: AbortSignal) {
     this.#project = project;
@@ -55,11 +57,15 @@ export class Inbox {
   #restart(pending: Approval[]) {
     const decided = [...(this.approvals.value?.values() ?? [])].filter(({ state }) => state !== "pending");
     this.approvals.value = new Map([...pending, ...decided.slice(-HISTORY)].map((approval) => [approval.id, approval]));
+    if (this.#early.length > 0) this.put(...this.#early.splice(0));
   }
 
   /** Takes approvals from anywhere, and keeps whichever account of each is further on. */
   put(...news: Approval[]) {
-    if (!this.approvals.value) return;
+    if (!this.approvals.value) {
+      this.#early.push(...news);
+      return;
+    }
     const all = new Map(this.approvals.value);
     for (const approval of news)
       if (progress(approval) > progress(all.get(approval.id))) all.set(approval.id, approval);

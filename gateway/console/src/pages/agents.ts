@@ -104,7 +104,12 @@ export function agentsPage(place: Place) {
         ? conversation(place, chosen(), turn)
         : empty("agents", "Make your first agent", advice, primary("Make an agent", create)),
     );
-    agents.watch(turn, drawList);
+    let existed = false;
+    agents.watch(turn, (all) => {
+      if (all?.[chosen()]) existed = true;
+      else if (existed) location.replace(link("agents"));
+      drawList();
+    });
   });
   catalog.error.watch(signal, (error) => error && fill(note, failure(error)));
   return element;
