@@ -185,6 +185,7 @@ func TestARequestThatWasOutWhenTheServerStoppedIsNotSentAgain(t *testing.T) {
 	id, _ := f.held(post(api.URL, ""))
 	f.decide(id, "approve")
 	eventually(t, func() bool { return api.count() == 1 })
+	f.grace = 100 * time.Millisecond
 	f.restart()
 	assert.Equal(t, "unknown", f.outcome(id).GetKind())
 	assert.Equal(t, 1, api.count())

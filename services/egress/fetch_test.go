@@ -56,10 +56,10 @@ func TestEachPlaceIsEscapedInItsOwnWay(t *testing.T) {
 	f := start(t)
 	api := serve(t, sayOK)
 	const odd = `a b/c&d="é"+%\`
-	f.set(`{"material": {"user": "ann", "keys": {"odd": %q, "n": 9007199254740993}}, "origins": [%q], "places": ["headers", "path", "query", "body"]}`, odd, api.URL)
+	f.set(`{"material": {"users": ["ann"], "keys": {"odd": %q, "n": 9007199254740993}}, "origins": [%q], "places": ["headers", "path", "query", "body"]}`, odd, api.URL)
 	field := func(name string) string { return `getSecret("/secrets/key", { field: "` + name + `" })` }
 
-	basic := base64.StdEncoding.EncodeToString([]byte(field("user") + ":" + field("keys.odd")))
+	basic := base64.StdEncoding.EncodeToString([]byte(field("users.0") + ":" + field("keys.odd")))
 	f.fetch(post(api.URL+"/bot"+field("keys.odd")+"/x?k="+url.QueryEscape(field("keys.odd"))+"&n="+field("keys.n"),
 		`{"z":1, "k":`+string(value.Of(field("keys.odd")))+`}`, "content-type", "application/json", "authorization", "Basic "+basic))
 	got := api.last()
@@ -73,6 +73,7 @@ func TestEachPlaceIsEscapedInItsOwnWay(t *testing.T) {
 	form, err := url.ParseQuery(api.last().body)
 	require.NoError(t, err)
 	assert.Equal(t, url.Values{"k": {odd}}, form)
+	requireRefused(t, f.try(get(api.URL, "x", field("users.00"))).err, "bad-placeholder")
 }
 
 func TestAPlaceholderThatCannotBeHonouredIsRefusedAndNothingIsSent(t *testing.T) {

@@ -57,6 +57,8 @@ type fixture struct {
 	node   *streamstest.Node
 	config egress.Config
 	stop   func()
+	// grace is how long stopping waits for what is in flight.
+	grace time.Duration
 
 	egressv1.EgressServiceClient
 	vault egressv1.VaultServiceClient
@@ -71,7 +73,7 @@ func masterKey(b byte) []byte { return bytes.Repeat([]byte{b}, 32) }
 func start(t *testing.T, change ...func(*egress.Config)) *fixture {
 	t.Helper()
 	t.Parallel()
-	f := &fixture{node: streamstest.Start(t), config: egress.Config{
+	f := &fixture{node: streamstest.Start(t), grace: time.Minute, config: egress.Config{
 		MasterKey: masterKey(1), Log: quiet, Allow: []egress.Allowance{{Range: netip.MustParsePrefix("127.0.0.0/8")}},
 	}}
 	for _, c := range change {
@@ -101,7 +103,7 @@ func (f *fixture) boot() error {
 	f.config.Shards = config.Shards
 	f.stop = sync.OnceFunc(func() {
 		assert.NoError(f.t, config.Shards.Close(context.Background()))
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), f.grace)
 		defer cancel()
 		service.Close(ctx)
 	})

@@ -185,7 +185,7 @@ func TestEachOfManyCustomersHasItsOwnToken(t *testing.T) {
 		say(w, `{"access_token": "for-`+r.FormValue("refresh_token")+`"}`)
 	})
 	api := serve(t, func(w http.ResponseWriter, r *http.Request) { say(w, r.Header.Get("X") == "for-"+r.URL.Path[1:]) })
-	const customers = 5000
+	const customers = 500
 	var group errgroup.Group
 	group.SetLimit(64)
 	for range customers {

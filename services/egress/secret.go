@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,15 +62,7 @@ func (s *secret) text(field string) (*text, error) {
 	}
 	plain := s.material.GetAccessToken()
 	if field != "" || s.info().GetRefresh() == nil {
-		found := gjson.Parse(s.material.GetJson())
-		for key := range strings.SplitSeq(field, ".") {
-			if field != "" && (found.Type != gjson.JSON || key == "") {
-				found = gjson.Result{}
-			} else if field != "" {
-				found = found.Get(gjson.Escape(key))
-			}
-		}
-		switch found.Type {
+		switch found := fieldOf(gjson.Parse(s.material.GetJson()), field); found.Type {
 		case gjson.Null:
 			return nil, errs.Forbidden.Errorf("the secret %s has no field %.100q", s.info().GetPath(), field).Because(placeholder.Reason)
 		case gjson.String:
@@ -85,6 +78,21 @@ func (s *secret) text(field string) (*text, error) {
 	}
 	known, _ := s.texts.LoadOrStore(field, made)
 	return known.(*text), nil
+}
+
+// fieldOf returns a dotted field of some JSON, or for "" all of it. A field has one spelling, since each is cached.
+func fieldOf(in gjson.Result, field string) gjson.Result {
+	if field == "" {
+		return in
+	}
+	for key := range strings.SplitSeq(field, ".") {
+		index, _ := strconv.Atoi(key) // What is no number does not spell 0.
+		if key == "" || in.Type != gjson.JSON || in.IsArray() && key != strconv.Itoa(index) {
+			return gjson.Result{}
+		}
+		in = in.Get(gjson.Escape(key))
+	}
+	return in
 }
 
 func stringsIn(in gjson.Result) (found []string) {
