@@ -22,8 +22,8 @@ const (
 // instantModel answers at once, so that nothing need be taken off a turn's time. The model "scripting" runs a
 // script before each answer. lastPrompt gets the size of each request.
 func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
-	reply := func(delta, finish string) []byte {
-		return []byte(`data: {"choices":[{"index":0,"delta":` + delta + `,"finish_reason":"` + finish + `"}],"usage":{"prompt_tokens":1,"completion_tokens":1}}` + "\n\ndata: [DONE]\n\n")
+	reply := func(delta, finish string) string {
+		return `data: {"choices":[{"index":0,"delta":` + delta + `,"finish_reason":"` + finish + `"}],"usage":{"prompt_tokens":%d,"completion_tokens":1}}` + "\n\ndata: [DONE]\n\n"
 	}
 	answer := reply(`{"content":"ok"}`, "stop")
 	script := reply(`{"tool_calls":[{"index":0,"id":"call","function":{"name":"exec_typescript","arguments":"{\"code\":\"async (itx) => itx.stream.headOffset()\"}"}}]}`, "tool_calls")
@@ -34,9 +34,9 @@ func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
 		w.Header().Set("Content-Type", "text/event-stream")
 		last := body.Bytes()[bytes.LastIndex(body.Bytes(), []byte(`{"role":`)):]
 		if bytes.HasPrefix(last, []byte(`{"role":"user"`)) && bytes.Contains(last, []byte(`"model":"scripting"`)) {
-			must(w.Write(script))
+			must(fmt.Fprintf(w, script, body.Len()/4))
 		} else {
-			must(w.Write(answer))
+			must(fmt.Fprintf(w, answer, body.Len()/4))
 		}
 	}
 }
@@ -57,6 +57,20 @@ func inTurn(times int, operations ...func(n int)) (medians []float64) {
 	return medians
 }
 
+// newAgent makes an agent with no debounce, whose budget does not run out.
+func (s *stage) newAgent(in client.Handle, name, model string) client.Capability {
+	agent := in.At("agents", "/agents/"+name)
+	must(agent.At("create").Call(s.ctx, map[string]any{"debounceMs": 0, "model": model, "tokenBudget": 1 << 50}))
+	return agent
+}
+
+// ask has an agent of instantModel's take a turn.
+func (s *stage) ask(agent client.Capability, text string) {
+	var answer string
+	check(must(agent.At("ask").Call(s.ctx, text)).Decode(&answer))
+	expect(answer, "ok")
+}
+
 // reportAgents measures whole calls from the Go SDK, with no debounce and a model that takes no time.
 func reportAgents(s *stage) {
 	var prompt atomic.Int64
@@ -66,15 +80,8 @@ func reportAgents(s *stage) {
 		return s.itx(topology.Single, "--ai-base-url", model.URL, "--ai-model", "instant").connect()
 	}
 	project, lonely := start(), start()
-	create := func(in client.Handle, name, model string) client.Capability {
-		agent := in.At("agents", "/agents/"+name)
-		must(agent.At("create").Call(s.ctx, map[string]any{"debounceMs": 0, "model": model}))
-		return agent
-	}
 	ask := func(agent client.Capability) (promptKB int64) {
-		var answer string
-		check(must(agent.At("ask").Call(s.ctx, "hello")).Decode(&answer))
-		expect(answer, "ok")
+		s.ask(agent, "hello")
 		return prompt.Load() / 1000
 	}
 	summarize := func(agent client.Capability) func(int) {
@@ -84,21 +91,21 @@ func reportAgents(s *stage) {
 		}
 	}
 
-	old := create(project, "old", "instant")
+	old := s.newAgent(project, "old", "instant")
 	for range manyTurns - samples/2 {
 		ask(old)
 	}
 	var fresh, scripting []client.Capability
 	for n := range samples {
-		fresh = append(fresh, create(project, fmt.Sprint("fresh", n), "instant"))
-		scripting = append(scripting, create(project, fmt.Sprint("scripting", n), "scripting"))
+		fresh = append(fresh, s.newAgent(project, fmt.Sprint("fresh", n), "instant"))
+		scripting = append(scripting, s.newAgent(project, fmt.Sprint("scripting", n), "scripting"))
 	}
 	var firstKB, lateKB int64
 	turns := inTurn(samples, func(n int) { firstKB = ask(fresh[n]) }, func(int) { lateKB = ask(old) })
 	scripted := inTurn(samples, func(n int) { ask(scripting[n]) })
-	each(manyAgents, func(n int) { create(project, fmt.Sprint("idle", n), "instant") })
+	each(manyAgents, func(n int) { s.newAgent(project, fmt.Sprint("idle", n), "instant") })
 	time.Sleep(3 * time.Second) // Their streams come to rest.
-	updates := inTurn(10*samples, summarize(create(lonely, "only", "instant")), summarize(create(project, "last", "instant")))
+	updates := inTurn(10*samples, summarize(s.newAgent(lonely, "only", "instant")), summarize(s.newAgent(project, "last", "instant")))
 
 	fmt.Println("| work | median | against the first |\n|---|---|---|")
 	fmt.Printf("| An agent's first turn, with a prompt of %d KB | %.2f ms | |\n", firstKB, turns[0])

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/topology"
@@ -16,14 +21,43 @@ const (
 	soakPace = 50 * time.Millisecond
 )
 
+// echoTool is an MCP server whose one tool returns its arguments.
+func echoTool() http.Handler {
+	server := mcp.NewServer(&mcp.Implementation{Name: "echo", Version: "1"}, nil)
+	server.AddTool(&mcp.Tool{Name: "echo", InputSchema: map[string]any{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(r.Params.Arguments)}}}, nil
+	})
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true})
+}
+
 // reportSoak keeps up a mix of all that comes and goes, and prints what the server holds each minute.
 func reportSoak(s *stage) {
-	itx, api := s.itx(topology.Single, "--egress-allow", "127.0.0.1/32"), s.httpServer("")
+	model, tools := httptest.NewServer(instantModel(new(atomic.Int64))), httptest.NewServer(echoTool())
+	s.later(func() error { model.Close(); tools.Close(); return nil })
+	// The window is small, so that a history is compacted many times.
+	itx := s.itx(topology.Single, "--egress-allow", "127.0.0.1/32", "--ai-base-url", model.URL, "--ai-model", "instant", "--ai-context-tokens", "32000")
+	api := s.httpServer("")
 	project, server, transport := itx.connect(), itx.Gateway(0), newTransport()
 	post := func(verb, body string) {
 		s.exchange(transport, http.MethodPost, server.URL()+"/v1/contexts/default:"+verb, "Bearer "+itx.token, body)
 	}
+	veteran := s.newAgent(project, "veteran", "scripting")
+	must(project.Invoke(s.ctx, "mcp.mount", map[string]any{"name": "tools", "url": tools.URL}))
 	work := []func(n int){
+		func(n int) { s.ask(veteran, payload(0, n)) },
+		func(n int) { // An agent's whole life, with a turn that runs a script.
+			agent := s.newAgent(project, fmt.Sprint("passing", n), "scripting")
+			s.ask(agent, "hello")
+			must(agent.At("delete").Call(s.ctx))
+		},
+		func(n int) { // An MCP client's script calls a tool of a mounted MCP server.
+			text := fmt.Sprint("said-", n)
+			call := `{"name":"exec_typescript","arguments":{"code":"async (itx) => itx.tools.echo({ text: '` + text + `' })"}}`
+			reply := s.exchange(transport, http.MethodPost, server.URL()+"/mcp/default", "Bearer "+itx.token, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":`+call+`}`)
+			if !strings.Contains(reply, text) || strings.Contains(reply, `"isError":true`) {
+				panic(reply)
+			}
+		},
 		func(n int) { // A context's whole life, with a live provider, a subscription and a stateful object in it.
 			post("run", asJSON(map[string]any{"code": `async (itx) => {
 				const child = await itx.extend();
