@@ -25,7 +25,6 @@ import (
 	"github.com/emersion/go-smtp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/testenv/fakemodel"
@@ -111,7 +110,7 @@ func TestMailLeavesOverTLSAndPastTheRules(t *testing.T) {
 
 		p.Invoke(t, []string{"egress", "setRules"}, []Object{{"key": "nothing", "match": Object{}, "verdict": "deny"}}).OK(t)
 		send("mail-secret", "From: buyer@example.org", "References: <1@example.org>", "", "Hello again").OK(t)
-		a := Agent{p.Caller, gjson.Get(agentPaths(t, p), "0").Str}
+		a := Agent{p.Caller, p.Get(t, "/v1/streams/"+p.ID+"?prefix=/agents/").OK(t).Get("streams.0.path").Str}
 		assert.Contains(t, a.Await(t, "delivery-settled", 3).Get("error").Str, `the rule "nothing"`)
 	}
 }

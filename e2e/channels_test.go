@@ -18,6 +18,12 @@ func agentPaths(t *testing.T, p *Project) string {
 	return p.Get(t, "/v1/agents/"+p.ID).OK(t).Get("agents.#.path").Raw
 }
 
+// awaitAgents waits for the catalog, which a channel does not, to list some agents.
+func awaitAgents(t *testing.T, p *Project, paths string) {
+	t.Helper()
+	eventually(t, func(c *assert.CollectT) { assert.Equal(c, paths, agentPaths(t, p)) })
+}
+
 func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		var limited atomic.Bool
@@ -50,7 +56,7 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		slack.Send(t, p, "1.1", "its own reply", Object{"type": "message", "thread_ts": "1.0", "user": slackBot})
 		slack.Send(t, p, "1.2", `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name).join()`, Object{"type": "message", "thread_ts": "1.0"})
 		assert.Equal(t, `"agent,sendMessage,stream,streams,search,workspace"`, slack.Replies(t, "1.0", 2)[1])
-		assert.Equal(t, `["/agents/slack/work/C1/1.0"]`, agentPaths(t, p))
+		awaitAgents(t, p, `["/agents/slack/work/C1/1.0"]`)
 		assert.Len(t, slackAgent(p, "C1", "1.0").Events(t, "message-received"), 2)
 
 		// In a direct thread the status follows the work, and it and the eyes go once the agent is idle.
@@ -130,12 +136,37 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 		sent := api.Await(t, 1, "sendMessage", "chat_id", "-100")
 		assert.Equal(t, "echo: [From 7, by telegram]\n<b>hi</b> @\u2060everyone, says a@example.com", sent[0].Get("text").Str)
 		assert.False(t, sent[0].Get("parse_mode").Exists())
-		assert.Equal(t, `["/agents/telegram/bot/-100"]`, agentPaths(t, p))
+		awaitAgents(t, p, `["/agents/telegram/bot/-100"]`)
 		assert.Len(t, Agent{p.Caller, "/agents/telegram/bot/-100"}.Events(t, "message-received"), 1)
 
 		send("hook-token", 5, 8, 8, "hello").OK(t)
 		refused := Agent{p.Caller, "/agents/telegram/bot/8"}.Await(t, "delivery-settled", 1)
 		assert.Equal(t, "failed", refused.Get("outcome").Str)
 		assert.Contains(t, refused.Get("error").Str, "blocked by the user")
+
+		// A chat whose agent is deleted begins again.
+		chat := Agent{p.Caller, "/agents/telegram/bot/-100"}
+		p.Do(t, http.MethodDelete, chat.route(), nil).OK(t)
+		send("hook-token", 6, 7, -100, "anew").OK(t)
+		assert.Equal(t, "anew", chat.Await(t, "message-received", 1).Get("text").Str)
+
+		// What only a replaced or a removed connection needed goes: its secrets, and its hold on its context.
+		brief := p.Run(t, `async (itx) => {
+			const secrets = { botToken: "/secrets/bot", secretToken: "/secrets/bot" };
+			for (let idleTtlMs = 200; ; idleTtlMs *= 2) {
+				try {
+					const brief = await itx.extend({ idleTtlMs });
+					await brief.channels.connect({ kind: "telegram", name: "bot", secrets, allowSenders: [], agent: { allow: [] } });
+					return (await brief.describe()).context;
+				} catch (error) {
+					if (error.code !== "NOT_FOUND") throw error; // It expired first.
+				}
+			}
+		}`).Str
+		assert.Equal(t, `["/secrets/bot"]`, p.Invoke(t, []string{"secrets", "list"}).OK(t).Get("result.#.path").Raw)
+		p.Invoke(t, []string{"channels", "disconnect"}, "bot").OK(t)
+		eventually(t, func(c *assert.CollectT) {
+			assert.NotContains(c, p.Invoke(t, []string{"contexts", "list"}).OK(c).Body, brief)
+		})
 	})
 }

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/agentpath"
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
@@ -21,8 +21,6 @@ import (
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/streampath"
-	"github.com/itx/itx/internal/value"
-	"github.com/itx/itx/services/agents/channels"
 )
 
 // The stream of a project's connections, and its events.
@@ -32,12 +30,7 @@ const (
 	channelDisconnected = processor.TypePrefix + "channel/disconnected"
 )
 
-const (
-	maxConnections = 1000
-	projectSecrets = "/secrets/"
-	// nowhere is the pin of a secret that only verifies what arrives.
-	nowhere = "https://verify.invalid"
-)
+const maxConnections = 1000
 
 func reduceChannels(state *agentsv1.ChannelsState, e *streamsv1.Event) {
 	switch channel := processor.Payload[agentsv1.Channel](e); e.GetType() {
@@ -116,15 +109,7 @@ func (s *Service) ConnectChannel(ctx context.Context, request *agentsv1.ConnectC
 	if err != nil {
 		return nil, err
 	}
-	err = fold.Decide(ctx, func(state *agentsv1.ChannelsState) (*streamsv1.CommitRequest, error) {
-		if state.GetConnections()[c.GetName()] == nil && len(state.GetConnections()) >= maxConnections {
-			return nil, errs.LimitExceeded.Errorf("the project has %d connections, which is the limit", maxConnections)
-		}
-		commit := commitOf(event(channelConnected, c))
-		// Its agents inherit from its context, which must not expire.
-		commit.Sources, commit.Records = []*streamsv1.Source{auth.Source(caller)}, []*streamsv1.Record{{Key: streampath.Hold(caller.GetOrigin().GetBase(), channelsPath)}}
-		return commit, nil
-	})
+	err = s.replaceChannel(ctx, fold, c.GetName(), c)
 	return &agentsv1.ConnectChannelResponse{Channel: s.shown(project, c)}, err
 }
 
@@ -147,49 +132,6 @@ func (s *Service) checkChannel(ctx context.Context, c *agentsv1.Channel) error {
 	}
 	return cmp.Or(err, s.checkBinding(ctx, c.GetAgent()))
 }
-
-// storeSecrets leaves a connection with only the paths of secrets that exist. Material is stored, pinned to
-// where the connection sends it.
-func (s *Service) storeSecrets(ctx context.Context, c *agentsv1.Channel, secrets []channels.Secret) error {
-	var names []string
-	for _, secret := range secrets {
-		names = append(names, secret.Name)
-	}
-	for field := range c.GetSecrets().ProtoReflect().Range {
-		if !slices.Contains(names, field.JSONName()) {
-			return errs.BadRequest.Errorf("this connection has no use for secrets.%s; it takes %s", field.JSONName(), strings.Join(names, " and "))
-		}
-	}
-	check := &egressv1.CheckSecretsRequest{Namespace: projectOf(ctx), Caller: auth.From(ctx)}
-	for _, secret := range secrets {
-		if *secret.Field = strings.TrimSpace(*secret.Field); *secret.Field == "" {
-			return errs.BadRequest.Errorf(`secrets.%s is missing; give the secret's text, or the path of one such as "/secrets/NAME"`, secret.Name)
-		}
-		if strings.HasPrefix(*secret.Field, projectSecrets) {
-			check.Paths = append(check.Paths, *secret.Field)
-		}
-	}
-	if _, err := s.vault.CheckSecrets(ctx, check); err != nil {
-		return err
-	}
-	for _, secret := range secrets {
-		if strings.HasPrefix(*secret.Field, projectSecrets) {
-			continue
-		}
-		stored, err := s.egress.SetSecret(ctx, &egressv1.SetSecretRequest{
-			Ref: c.GetContext(), Path: ownSecrets(c) + secret.Name, Material: string(value.Of(*secret.Field)),
-			Origins: []string{cmp.Or(secret.Origin, nowhere)}, Places: strings.Fields(secret.Place),
-		})
-		if err != nil {
-			return errs.From(err).Prefixf("secrets.%s", secret.Name)
-		}
-		*secret.Field = stored.GetSecret().GetPath()
-	}
-	return nil
-}
-
-// ownSecrets starts the paths of the secrets that were stored for a connection, and go with it.
-func ownSecrets(c *agentsv1.Channel) string { return projectSecrets + "channels/" + c.GetName() + "/" }
 
 func (s *Service) shown(project string, c *agentsv1.Channel) *agentsv1.Channel {
 	c = proto.CloneOf(c)
@@ -225,24 +167,51 @@ func (s *Service) DisconnectChannel(ctx context.Context, request *agentsv1.Disco
 	if err != nil {
 		return nil, err
 	}
-	var c *agentsv1.Channel
+	return &agentsv1.DisconnectChannelResponse{}, s.replaceChannel(ctx, fold, request.GetName(), nil)
+}
+
+// replaceChannel sets the connection with a name, or for nil removes it. What only the one before needed goes.
+func (s *Service) replaceChannel(ctx context.Context, fold *processor.Fold[*agentsv1.ChannelsState], name string, after *agentsv1.Channel) error {
+	caller := auth.From(ctx)
+	var before *agentsv1.Channel
+	fold.View(func(state *agentsv1.ChannelsState) { before = state.GetConnections()[name].GetChannel() })
+	released, err := s.holdsOf(ctx, before)
+	if err != nil {
+		return err
+	}
 	if err := fold.Decide(ctx, func(state *agentsv1.ChannelsState) (*streamsv1.CommitRequest, error) {
-		if c = state.GetConnections()[request.GetName()].GetChannel(); c == nil {
-			return nil, errs.NotFound.Errorf("there is no connection %.80q; channels.list() shows those that there are", request.GetName())
+		commit := &streamsv1.CommitRequest{Sources: []*streamsv1.Source{auth.Source(caller)}, DeleteRecords: released}
+		switch before = state.GetConnections()[name].GetChannel(); {
+		case before == nil && after == nil:
+			return nil, errs.NotFound.Errorf("there is no connection %.80q; channels.list() shows those that there are", name)
+		case before == nil && len(state.GetConnections()) >= maxConnections:
+			return nil, errs.LimitExceeded.Errorf("the project has %d connections, which is the limit", maxConnections)
+		case after == nil:
+			commit.Events = append(commit.Events, event(channelDisconnected, &agentsv1.Channel{Kind: before.GetKind(), Name: name}))
+		default:
+			commit.Events = append(commit.Events, event(channelConnected, after))
+			commit.Records = []*streamsv1.Record{{Key: holdKey(caller.GetOrigin(), name)}}
 		}
-		commit := commitOf(event(channelDisconnected, &agentsv1.Channel{Kind: c.GetKind(), Name: c.GetName()}))
-		commit.Sources = []*streamsv1.Source{auth.Source(caller)}
 		return commit, nil
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	for _, secret := range c.GetSecrets().ProtoReflect().Range {
-		if strings.HasPrefix(secret.String(), ownSecrets(c)) {
-			_, err := s.egress.DeleteSecret(ctx, &egressv1.DeleteSecretRequest{Ref: caller.GetOrigin().GetContext(), Path: secret.String()})
-			if err != nil && !errs.Is(err, errs.NotFound) {
-				return nil, errs.From(shard.Unmoved(err)).Prefixf("the connection is gone, and its secret %s is not", secret.String())
-			}
-		}
+	return s.dropSecrets(ctx, before, after)
+}
+
+// holdKey returns the key of the record that keeps a connection's context, which its agents inherit from, from expiring.
+func holdKey(at *itxv1.Scope, name string) string {
+	return streampath.Hold(at.GetBase(), channelsPath+"/"+name)
+}
+
+// holdsOf returns the keys of the holds of a connection, which may be nil. One whose context has gone has none.
+func (s *Service) holdsOf(ctx context.Context, c *agentsv1.Channel) ([]string, error) {
+	if c == nil {
+		return nil, nil
 	}
-	return &agentsv1.DisconnectChannelResponse{}, nil
+	admitted, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.Installed(nil, projectOf(ctx)), Ref: c.GetContext()})
+	if errs.Is(err, errs.NotFound) {
+		return nil, nil
+	}
+	return []string{holdKey(admitted.GetOrigin(), c.GetName())}, err
 }

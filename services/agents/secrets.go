@@ -1,0 +1,86 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/services/agents/channels"
+)
+
+const (
+	projectSecrets = "/secrets/"
+	// nowhere is the pin of a secret that only verifies what arrives.
+	nowhere = "https://verify.invalid"
+)
+
+// storeSecrets leaves a connection with only the paths of secrets that exist. Material is stored, pinned to
+// where the connection sends it.
+func (s *Service) storeSecrets(ctx context.Context, c *agentsv1.Channel, secrets []channels.Secret) error {
+	var names []string
+	for _, secret := range secrets {
+		names = append(names, secret.Name)
+	}
+	for field := range c.GetSecrets().ProtoReflect().Range {
+		if !slices.Contains(names, field.JSONName()) {
+			return errs.BadRequest.Errorf("this connection has no use for secrets.%s; it takes %s", field.JSONName(), strings.Join(names, " and "))
+		}
+	}
+	check := &egressv1.CheckSecretsRequest{Namespace: projectOf(ctx), Caller: auth.From(ctx)}
+	for _, secret := range secrets {
+		if *secret.Field = strings.TrimSpace(*secret.Field); *secret.Field == "" {
+			return errs.BadRequest.Errorf(`secrets.%s is missing; give the secret's text, or the path of one such as "/secrets/NAME"`, secret.Name)
+		}
+		if strings.HasPrefix(*secret.Field, projectSecrets) {
+			check.Paths = append(check.Paths, *secret.Field)
+		}
+	}
+	if _, err := s.vault.CheckSecrets(ctx, check); err != nil {
+		return err
+	}
+	for _, secret := range secrets {
+		if strings.HasPrefix(*secret.Field, projectSecrets) {
+			continue
+		}
+		stored, err := s.egress.SetSecret(ctx, &egressv1.SetSecretRequest{
+			Ref: c.GetContext(), Path: ownSecrets(c) + secret.Name, Material: string(value.Of(*secret.Field)),
+			Origins: []string{cmp.Or(secret.Origin, nowhere)}, Places: strings.Fields(secret.Place),
+		})
+		if err != nil {
+			return errs.From(err).Prefixf("secrets.%s", secret.Name)
+		}
+		*secret.Field = stored.GetSecret().GetPath()
+	}
+	return nil
+}
+
+// ownSecrets starts the paths of the secrets that were stored for a connection, and go with it.
+func ownSecrets(c *agentsv1.Channel) string { return projectSecrets + "channels/" + c.GetName() + "/" }
+
+func secretsOf(c *agentsv1.Channel) (paths []string) {
+	for _, secret := range c.GetSecrets().ProtoReflect().Range {
+		paths = append(paths, secret.String())
+	}
+	return paths
+}
+
+// dropSecrets deletes the secrets that were stored for a connection, and that the one after it does not name.
+// Either may be nil.
+func (s *Service) dropSecrets(ctx context.Context, before, after *agentsv1.Channel) error {
+	for _, secret := range secretsOf(before) {
+		if strings.HasPrefix(secret, ownSecrets(before)) && !slices.Contains(secretsOf(after), secret) {
+			_, err := s.egress.DeleteSecret(ctx, &egressv1.DeleteSecretRequest{Ref: auth.From(ctx).GetOrigin().GetContext(), Path: secret})
+			if err != nil && !errs.Is(err, errs.NotFound) {
+				return errs.From(shard.Unmoved(err)).Prefixf("the connection has changed, and its old secret %s is left", secret)
+			}
+		}
+	}
+	return nil
+}
