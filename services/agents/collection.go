@@ -22,7 +22,7 @@ import (
 )
 
 // catalogWait is how long a call waits for the collection to receive its fact, so that the caller's next read has it.
-const catalogWait = 2 * time.Second
+const catalogWait = 10 * time.Second
 
 // A collection is a project's catalog of agents, for one tenure.
 type collection struct {

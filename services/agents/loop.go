@@ -26,16 +26,13 @@ func (a *agent) step(ctx context.Context, state *agentsv1.AgentState) error {
 		if at := open.GetFailed().GetRetryAt(); at != nil && a.until(ctx, at.AsTime(), interrupting) || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		return a.request(ctx)
+		return a.request(ctx, a.state())
 	case working(state):
 		if at := debounced(state); time.Now().Before(at) {
 			a.until(ctx, at, func(now *agentsv1.AgentState) bool { return !debounced(now).Equal(at) })
 			return nil
 		}
-		if stopped, err := a.takeTurn(ctx, state); stopped || err != nil {
-			return err
-		}
-		return a.request(ctx)
+		return a.request(ctx, state)
 	}
 	return a.idle(ctx, state)
 }

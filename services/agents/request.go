@@ -28,10 +28,17 @@ const (
 
 var errInterrupted = errors.New("a message has interrupted the request")
 
-// request makes one attempt at a model request, and journals what comes of it.
-func (a *agent) request(ctx context.Context) error {
-	before := a.state()
+// request makes one attempt at a model request, and journals what comes of it. A first attempt takes a turn.
+func (a *agent) request(ctx context.Context, before *agentsv1.AgentState) error {
 	description, refusal := a.describe(ctx, before)
+	if errs.IsPassing(refusal) {
+		return refusal // The model would be told that it has nothing.
+	}
+	if before.GetRequest() == nil {
+		if stopped, err := a.takeTurn(ctx, before); stopped || err != nil {
+			return err
+		}
+	}
 	binding, unbound := a.binding(before.GetConfig().GetBinding(), before.GetConfig().GetModel())
 	name := before.GetConfig().GetModel()
 	if unbound == nil {

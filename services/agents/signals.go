@@ -13,7 +13,7 @@ const (
 	// signalEvery is the least time between broadcasts. What arrives meanwhile goes as one signal.
 	signalEvery = 15 * time.Millisecond
 	// signalTimeout bounds how long signals, which may be lost, hold up a reply.
-	signalTimeout = time.Second
+	signalTimeout = 5 * time.Second
 )
 
 // A signaller passes a reply to the stream's tails as it arrives, and never holds up the reading of it.
