@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strconv"
+	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 )
@@ -62,9 +63,26 @@ func (r Reader) Get(ctx context.Context, keys ...string) (map[string][]byte, err
 
 // Scan yields the records under a prefix in order. They must be small.
 func (r Reader) Scan(ctx context.Context, prefix string) iter.Seq2[*streamsv1.Record, error] {
+	return r.scan(ctx, prefix, scanPage)
+}
+
+// Keys returns the keys under a prefix, without that, and without those of pieces. No record may be larger than a piece.
+func (r Reader) Keys(ctx context.Context, prefix string) (keys []string, _ error) {
+	for record, err := range r.scan(ctx, prefix, 2*readBytes/pieceBytes) {
+		if err != nil {
+			return nil, err
+		}
+		if key := record.GetKey()[len(prefix):]; !strings.Contains(key, "\n") {
+			keys = append(keys, key)
+		}
+	}
+	return keys, nil
+}
+
+func (r Reader) scan(ctx context.Context, prefix string, limit int32) iter.Seq2[*streamsv1.Record, error] {
 	return func(yield func(*streamsv1.Record, error) bool) {
 		for after := ""; ; {
-			page, err := r.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: r.Namespace, Prefix: prefix, After: after, Limit: scanPage})
+			page, err := r.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: r.Namespace, Prefix: prefix, After: after, Limit: limit})
 			if err != nil {
 				yield(nil, err)
 				return
@@ -74,7 +92,7 @@ func (r Reader) Scan(ctx context.Context, prefix string) iter.Seq2[*streamsv1.Re
 					return
 				}
 			}
-			if len(page.GetRecords()) < scanPage {
+			if len(page.GetRecords()) < int(limit) {
 				return
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/sha1"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ import (
 	"github.com/itx/itx/internal/errs"
 )
 
-// memory is records that are read by key.
+// memory is records in a map.
 type memory struct {
 	streamsv1.JournalServiceClient
 	records map[string][]byte
@@ -32,7 +33,12 @@ func newMemory() memory { return memory{records: map[string][]byte{}} }
 
 func (m memory) ReadRecords(_ context.Context, request *streamsv1.ReadRecordsRequest, _ ...grpc.CallOption) (*streamsv1.ReadRecordsResponse, error) {
 	reply := new(streamsv1.ReadRecordsResponse)
-	for _, key := range request.GetKeys() {
+	keys := request.GetKeys()
+	if len(keys) == 0 {
+		keys = slices.DeleteFunc(slices.Sorted(maps.Keys(m.records)), func(key string) bool { return key <= request.GetAfter() })
+		keys = keys[:min(len(keys), int(request.GetLimit()))]
+	}
+	for _, key := range keys {
 		if value, ok := m.records[key]; ok {
 			reply.Records = append(reply.Records, &streamsv1.Record{Key: key, Value: value})
 		}
@@ -185,14 +191,53 @@ func TestAPushThatIsCutShortLeavesNoObjectWithoutItsFiles(t *testing.T) {
 	require.Greater(t, len(batches), 2)
 	for _, batch := range batches {
 		m.commit(batch)
-		for _, e := range entries {
-			links, err := e.links()
-			require.NoError(t, err)
-			for _, to := range links {
-				assert.True(t, m.records[e.hash.String()] == nil || m.records[to.hash.String()] != nil, "%s %s lacks %s", e.kind, e.hash, to.hash)
-			}
+		m.assertWhole(t, entries)
+	}
+}
+
+// assertWhole asserts that each of some objects is absent, or is stored with all that it refers to.
+func (m memory) assertWhole(t *testing.T, entries []entry) {
+	for _, e := range entries {
+		links, err := e.links()
+		require.NoError(t, err)
+		for _, to := range links {
+			assert.True(t, m.records[e.hash.String()] == nil || m.records[to.hash.String()] != nil, "%s %s lacks %s", e.kind, e.hash, to.hash)
 		}
 	}
+}
+
+func TestPruningLeavesWhatARefReachesAndNoObjectWithoutItsFiles(t *testing.T) {
+	m, shared, large := newMemory(), blobOf("shared"), make([]byte, 600<<10)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
+	push := func(entries ...entry) (added int64) {
+		batches, err := m.receive(t.Context(), Main, entries[len(entries)-1].hash, packOf(entries...))
+		require.NoError(t, err)
+		m.commit(batches...)
+		return batches[0].Bytes
+	}
+	root := treeOf("100644 a", shared)
+	kept := commitOf(root)
+	push(shared, root, kept)
+	before := maps.Clone(m.records)
+
+	entries := []entry{pack(plumbing.BlobObject, large), kept}
+	for i := range removedAtOnce/3 + 10 {
+		blob := blobOf(fmt.Sprint(i))
+		tree := treeOf("100644 a", blob, "100644 b", entries[0], "100644 c", entries[0], "40000 d", root)
+		entries = append(entries, blob, tree, commitOf(tree, entries[len(entries)-1]))
+	}
+	left, removals := push(entries...), 0
+	require.NoError(t, m.store().Prune(t.Context(), Refs{Hashes: map[string]Hash{Main: kept.hash}}, func(removal Removal) error {
+		for _, key := range removal.Keys {
+			delete(m.records, key)
+		}
+		left, removals = left-removal.Bytes, removals+1
+		m.assertWhole(t, entries)
+		return nil
+	}))
+	assert.Equal(t, 2, removals)
+	assert.Zero(t, left)
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(m.records)))
 }
 
 func TestATreeThatRepeatsItselfIsSentButNotListed(t *testing.T) {
@@ -206,9 +251,9 @@ func TestATreeThatRepeatsItselfIsSentButNotListed(t *testing.T) {
 	require.NoError(t, err)
 	m.commit(batches...)
 
-	sent, err := m.store().Pack(t.Context(), Hash{}, commitOf(root).hash)
-	require.NoError(t, err)
-	assert.EqualValues(t, len(entries)+1, binary.BigEndian.Uint32(sent[8:]))
+	var sent bytes.Buffer
+	require.NoError(t, m.store().Pack(t.Context(), Hash{}, commitOf(root).hash, &sent))
+	assert.EqualValues(t, len(entries)+1, binary.BigEndian.Uint32(sent.Bytes()[8:]))
 	_, err = m.store().Files(t.Context(), root.hash)
 	assert.True(t, errs.Is(err, errs.LimitExceeded), "%v", err)
 }

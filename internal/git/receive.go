@@ -49,7 +49,7 @@ func ParsePush(request []byte) (*Push, error) {
 // Receive adds the objects that a push needs, or fails if any is missing or unsafe.
 func (s *Store) Receive(ctx context.Context, p *Push) error {
 	if p.size > MaxPackBytes {
-		return ErrPackTooLarge
+		return errPackTooLarge
 	}
 	var roots []link
 	for _, update := range p.Updates {

@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"context"
+	"io"
 	"slices"
 	"strings"
 
@@ -102,8 +103,8 @@ func (s *Store) ReceiveCommit(ctx context.Context, pack []byte, commit Hash) err
 	return s.adopt(ctx, pack, []link{{commit, plumbing.CommitObject}}, true)
 }
 
-// Pack returns a pack of the commits after base, which may be none, up to head.
-func (s *Store) Pack(ctx context.Context, base, head Hash) ([]byte, error) {
+// Pack writes a pack of the commits after base, which may be none, up to head.
+func (s *Store) Pack(ctx context.Context, base, head Hash, to io.Writer) error {
 	var known []Hash
 	if !base.IsZero() {
 		known = []Hash{base}
@@ -111,20 +112,9 @@ func (s *Store) Pack(ctx context.Context, base, head Hash) ([]byte, error) {
 	sel := s.newSelection(known)
 	sel.commits = []Hash{head}
 	if err := sel.finish(ctx, known); err != nil {
-		return nil, err
+		return err
 	}
-	var pack boundedPack
-	err := sel.writePack(ctx, &pack)
-	return pack, err
-}
-
-type boundedPack []byte
-
-func (p *boundedPack) Write(data []byte) (int, error) {
-	if *p = append(*p, data...); len(*p) > MaxPackBytes {
-		return 0, ErrPackTooLarge
-	}
-	return len(data), nil
+	return sel.writePack(ctx, to)
 }
 
 // Push moves a ref of the remote's from where it was offered.

@@ -24,8 +24,8 @@ const (
 	baseCacheBytes = 32 << 20
 )
 
-// ErrPackTooLarge is the error of a pack of more than [MaxPackBytes].
-var ErrPackTooLarge error = errTooLarge("is over %d MiB", MaxPackBytes>>20)
+// errPackTooLarge is the error of a pack of more than [MaxPackBytes].
+var errPackTooLarge error = errTooLarge("is over %d MiB", MaxPackBytes>>20)
 
 func errTooLarge(format string, limit int) error {
 	return errs.LimitExceeded.Errorf("the pack "+format+", which is the limit; send fewer commits or files at a time", limit)
@@ -57,7 +57,7 @@ func (p *prefix) Write(data []byte) (int, error) {
 // scan splits a pack into its items, and checks the size that each would have, before any is built.
 func scan(ctx context.Context, data []byte) (items []item, err error) {
 	if len(data) > MaxPackBytes {
-		return nil, ErrPackTooLarge
+		return nil, errPackTooLarge
 	}
 	scanner := packfile.NewScanner(bytes.NewReader(data))
 	_, count, err := scanner.Header()

@@ -56,7 +56,7 @@ func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug 
 	}
 	return rs.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (r *repo, err error) {
 		project := storage.Scope.GetProject()
-		r = &repo{scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
+		r = &repo{host: rs.host, scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
 		r.fold, err = processor.Load(ctx, repoProcessor, storage.Journal, storage.Tenure, project, journalOf(r.scope, slug))
 		return r, err
 	})

@@ -222,7 +222,7 @@ func (r *repo) info(context.Context, struct{}) (any, error) {
 		namespace = r.scope.GetSlug()
 	}
 	return map[string]any{
-		"id": r.id(), "slug": r.slug, "gitPath": "/git/" + idOf(namespace, r.slug) + ".git", "stream": journalOf(r.scope, r.slug),
+		"id": r.id(), "slug": r.slug, "gitPath": "/git/" + idOf(namespace, r.slug) + ".git", "stream": journalOf(r.scope, r.slug), "storedBytes": r.storedBytes(),
 		"defaultBranch": strings.TrimPrefix(refs.Head, git.Heads), "branches": value.Escape(value.Of(branches)), "tags": value.Escape(value.Of(tags)),
 	}, err
 }

@@ -11,10 +11,11 @@ const (
 	repoCreated   = processor.TypePrefix + "repo/created"
 	repoUpdated   = processor.TypePrefix + "repo/updated"
 	repoDeleted   = processor.TypePrefix + "repo/deleted"
+	repoPruned    = processor.TypePrefix + "repo/pruned"
 	objectsStored = processor.TypePrefix + "repo/objects-stored"
 )
 
-var repoProcessor = processor.Processor[*registryv1.RepoState]{Name: "repo", Version: 1, Reduce: reduce}
+var repoProcessor = processor.Processor[*registryv1.RepoState]{Name: "repo", Version: 2, Reduce: reduce}
 
 func reduce(state *registryv1.RepoState, event *streamsv1.Event) {
 	switch event.GetType() {
@@ -24,6 +25,8 @@ func reduce(state *registryv1.RepoState, event *streamsv1.Event) {
 		state.Reset()
 	case objectsStored:
 		state.StoredBytes += processor.Payload[registryv1.ObjectsStored](event).GetAddedBytes()
+	case repoPruned:
+		state.StoredBytes -= processor.Payload[registryv1.RepoPruned](event).GetFreedBytes()
 	case repoUpdated:
 		updated := processor.Payload[registryv1.RepoUpdated](event)
 		if state.Refs == nil {

@@ -9,6 +9,7 @@ import (
 
 func TestARepoRefoldsFromAnySnapshot(t *testing.T) {
 	processortest.Run(t, repoProcessor, processortest.Payloads{
-		repoCreated: &registryv1.RepoCreated{}, repoUpdated: &registryv1.RepoUpdated{}, repoDeleted: &registryv1.RepoCreated{}, objectsStored: &registryv1.ObjectsStored{},
+		repoCreated: &registryv1.RepoCreated{}, repoUpdated: &registryv1.RepoUpdated{}, repoDeleted: &registryv1.RepoDeleted{},
+		repoPruned: &registryv1.RepoPruned{}, objectsStored: &registryv1.ObjectsStored{},
 	}, nil)
 }

@@ -35,6 +35,7 @@ const (
 
 // A repo is the place for a slug in a context, for one tenure. There may be no repo in it.
 type repo struct {
+	host    capability.Host
 	scope   *itxv1.Scope
 	slug    string
 	fold    *processor.Fold[*registryv1.RepoState]
@@ -70,6 +71,11 @@ func (r *repo) created() (created *registryv1.RepoCreated) {
 
 func configOf(project string) *registryv1.RepoCreated {
 	return &registryv1.RepoCreated{Slug: configSlug, Context: project, Base: "/", Creator: auth.Installed(nil, project)}
+}
+
+func (r *repo) storedBytes() (stored int64) {
+	r.fold.View(func(state *registryv1.RepoState) { stored = state.GetStoredBytes() })
+	return stored
 }
 
 // refs returns the refs as of all that has been acknowledged.
@@ -108,6 +114,10 @@ func (r *repo) commit(ctx context.Context, name string) (*object.Commit, error) 
 
 // note commits an event of the caller's, with what else the commit has. The caller holds r.writing.
 func (r *repo) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
+	// A write may have waited long for its turn. What it stored for a context that has gone would never be removed.
+	if _, err := r.host.Storage(ctx, auth.From(ctx).GetGrant(), r.scope.GetContext()); err != nil {
+		return err
+	}
 	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}
 	return r.fold.Decide(ctx, func(*registryv1.RepoState) (*streamsv1.CommitRequest, error) { return commit, nil })
 }
@@ -137,9 +147,8 @@ func (r *repo) write(ctx context.Context, prepare func(git.Refs, *git.Store) ([]
 	if err != nil {
 		return err
 	}
-	var stored int64
-	if r.fold.View(func(state *registryv1.RepoState) { stored = state.GetStoredBytes() }); added > 0 && stored+added > maxRepoBytes {
-		return errs.LimitExceeded.Errorf("the repo %q would take %d bytes, and the limit is %d MiB", r.slug, stored+added, maxRepoBytes>>20)
+	if total := r.storedBytes() + added; added > 0 && total > maxRepoBytes {
+		return errs.LimitExceeded.Errorf("the repo %q would take %d bytes, and the limit is %d MiB; delete branches or shorten its history, and call repos.prune", r.slug, total, maxRepoBytes>>20)
 	}
 	last := batches[len(batches)-1]
 	for _, batch := range batches[:len(batches)-1] {

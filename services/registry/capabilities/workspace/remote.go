@@ -85,46 +85,47 @@ func checkURL(text string) error {
 
 // remote returns the way to where a checkout came from. It acts for whoever made the call: an alias lends a
 // workspace, and neither its installer's repos nor its secrets.
-func (w *workspace) remote(ctx context.Context, c *registryv1.Checkout, headers map[string]string) git.Remote {
+func (w *workspace) remote(ctx context.Context, t *transfer, c *registryv1.Checkout, headers map[string]string) git.Remote {
 	caller := auth.From(ctx)
 	own := auth.At(caller, auth.Author(caller).GetOrigin())
 	own.Grant, own.Author = auth.Author(caller).GetGrant(), nil
 	if c.GetRepo() != "" {
-		return w.ownRepo(own, c)
+		return w.ownRepo(t, own, c)
 	}
-	return (&outside{host: w.host, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
+	return (&outside{host: w.host, transfer: t, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
 }
 
 // ownRepo reaches a repo of the project by the door that git clients use, and so past the same guards. It sets the
 // checkout's repo to the id of the one that answers.
-func (w *workspace) ownRepo(caller *itxv1.Envelope, c *registryv1.Checkout) git.Remote {
-	return func(ctx context.Context, service string, body []byte) (reply []byte, err error) {
+func (w *workspace) ownRepo(t *transfer, caller *itxv1.Envelope, c *registryv1.Checkout) git.Remote {
+	return func(ctx context.Context, service string, body []byte) ([]byte, error) {
 		ctx, cancel := context.WithCancel(auth.With(ctx, caller))
 		defer cancel()
 		parts, err := w.repos.Exchange(ctx, &registryv1.ExchangeRequest{
 			Ref: caller.GetOrigin().GetContext(), Repo: c.GetRepo(), Service: service, Advertise: body == nil, Body: body,
 		})
+		reply := &buffer{of: t}
 		for err == nil {
 			var part *registryv1.ExchangeResponse
 			if part, err = parts.Recv(); errors.Is(err, io.EOF) {
-				return reply, nil
+				return reply.data, nil
 			}
-			if reply, c.Repo = append(reply, part.GetData()...), cmp.Or(part.GetRepo(), c.GetRepo()); len(reply) > git.MaxPackBytes {
-				return nil, errTooLarge
+			if err == nil {
+				c.Repo = part.GetRepo()
+				_, err = reply.Write(part.GetData())
 			}
 		}
 		return nil, err
 	}
 }
 
-var errTooLarge error = errs.LimitExceeded.Errorf("the remote sent over %d MiB, which is the limit of a checkout's files when compressed", git.MaxPackBytes>>20)
-
 // outside reaches a server through `fetch`.
 type outside struct {
-	host    capability.Host
-	caller  *itxv1.Envelope
-	url     string
-	headers map[string]string
+	host     capability.Host
+	transfer *transfer
+	caller   *itxv1.Envelope
+	url      string
+	headers  map[string]string
 }
 
 func (o *outside) request(ctx context.Context, service string, body []byte) ([]byte, error) {
@@ -156,11 +157,9 @@ func (o *outside) request(ctx context.Context, service string, body []byte) ([]b
 	if moved, ok := strings.CutSuffix(response.URL, advertisement); ok && response.Redirected && originOf(moved) == originOf(o.url) {
 		o.url = moved
 	}
-	reply, err := io.ReadAll(io.LimitReader(from, git.MaxPackBytes+1))
-	if len(reply) > git.MaxPackBytes {
-		return nil, errTooLarge
-	}
-	return reply, err
+	reply := &buffer{of: o.transfer}
+	_, err = io.Copy(reply, from)
+	return reply.data, err
 }
 
 func originOf(address string) string {

@@ -72,7 +72,9 @@ func (w *workspace) gitClone(ctx context.Context, o cloneOptions) (any, error) {
 	if err = cmp.Or(err, w.checkVacant(ctx, wanted.GetDir())); err != nil {
 		return nil, err
 	}
-	offer, err := w.remote(ctx, wanted, headers).Offer(ctx, git.UploadPack)
+	t := w.newTransfer()
+	defer t.end()
+	offer, err := w.remote(ctx, t, wanted, headers).Offer(ctx, git.UploadPack)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +113,9 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	offer, err := w.offer(ctx, before, o.credentials, git.UploadPack)
+	t := w.newTransfer()
+	defer t.end()
+	offer, err := w.offer(ctx, t, before, o.credentials, git.UploadPack)
 	if err != nil {
 		return nil, err
 	}
@@ -135,12 +139,12 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 	return c.position(), err
 }
 
-func (w *workspace) offer(ctx context.Context, c checkout, cr credentials, service string) (*git.Offer, error) {
+func (w *workspace) offer(ctx context.Context, t *transfer, c checkout, cr credentials, service string) (*git.Offer, error) {
 	headers, err := cr.over(c.Checkout)
 	if err != nil {
 		return nil, err
 	}
-	return w.remote(ctx, c.Checkout, headers).Offer(ctx, service)
+	return w.remote(ctx, t, c.Checkout, headers).Offer(ctx, service)
 }
 
 // still returns a checkout as it now is, unless it was pulled, pushed or replaced while its remote was asked.
@@ -160,7 +164,7 @@ type pushOptions struct {
 }
 
 // unpushed returns a checkout, and a pack of its commits that the remote lacks.
-func (w *workspace) unpushed(ctx context.Context, in inDir) (c checkout, pack []byte, err error) {
+func (w *workspace) unpushed(ctx context.Context, t *transfer, in inDir) (c checkout, _ []byte, err error) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	if c, err = w.checkout(in); err != nil {
@@ -169,12 +173,15 @@ func (w *workspace) unpushed(ctx context.Context, in inDir) (c checkout, pack []
 	if c.GetHead() == "" {
 		return c, nil, errs.BadRequest.Errorf("%q has no commit to push; gitAdd and gitCommit make one", shown(c.GetDir()))
 	}
-	pack, err = c.objects.Pack(ctx, git.HashOf(c.GetUpstream()), git.HashOf(c.GetHead()))
-	return c, pack, err
+	pack := &buffer{of: t}
+	err = c.objects.Pack(ctx, git.HashOf(c.GetUpstream()), git.HashOf(c.GetHead()), pack)
+	return c, pack.data, err
 }
 
 func (w *workspace) gitPush(ctx context.Context, o pushOptions) (any, error) {
-	pushed, pack, err := w.unpushed(ctx, o.inDir)
+	t := w.newTransfer()
+	defer t.end()
+	pushed, pack, err := w.unpushed(ctx, t, o.inDir)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +189,7 @@ func (w *workspace) gitPush(ctx context.Context, o pushOptions) (any, error) {
 	if err := git.CheckRef(git.Heads + branch); err != nil {
 		return nil, err
 	}
-	offer, err := w.offer(ctx, pushed, o.credentials, git.ReceivePack)
+	offer, err := w.offer(ctx, t, pushed, o.credentials, git.ReceivePack)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/bulk"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/fair"
 	"github.com/itx/itx/internal/git"
 	"github.com/itx/itx/internal/processor"
 	"github.com/itx/itx/internal/resident"
@@ -37,17 +38,18 @@ const (
 )
 
 type workspaces struct {
-	host      capability.Host
-	repos     registryv1.GitServiceClient
-	resident  *resident.Cache[shard.Key, workspace]
-	unpacking *semaphore.Weighted
+	host         capability.Host
+	repos        registryv1.GitServiceClient
+	resident     *resident.Cache[shard.Key, workspace]
+	unpacking    *semaphore.Weighted
+	transferring *fair.Gate
 }
 
 // New returns the capability.
 func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
 	return &workspaces{
 		host: host, repos: registryv1.NewGitServiceClient(conn),
-		resident: resident.NewCache[shard.Key, workspace](idleWorkspaces), unpacking: semaphore.NewWeighted(unpackedAtOnce),
+		resident: resident.NewCache[shard.Key, workspace](idleWorkspaces), unpacking: semaphore.NewWeighted(unpackedAtOnce), transferring: newTransferGate(),
 	}
 }
 

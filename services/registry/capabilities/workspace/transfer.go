@@ -1,0 +1,55 @@
+package workspace
+
+import (
+	"context"
+
+	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/fair"
+	"github.com/itx/itx/internal/git"
+)
+
+// newTransferGate returns the bound on the packs that a replica's workspaces have in memory.
+func newTransferGate() *fair.Gate {
+	return &fair.Gate{What: "the MiB of clones, pulls and pushes in flight", Total: 512, PerKey: 192}
+}
+
+var errTooLarge error = errs.LimitExceeded.Errorf("the files are over %d MiB when compressed, which is the limit of one clone, pull or push", git.MaxPackBytes>>20)
+
+// A transfer is one clone, pull or push. Each whole MiB that it has counts as its project's until it ends, so one
+// that is small, or that waits for its remote, takes nothing.
+type transfer struct {
+	gate         *fair.Gate
+	project      string
+	bytes, units int
+}
+
+func (w *workspace) newTransfer() *transfer {
+	return &transfer{gate: w.transferring, project: w.records.Namespace}
+}
+
+func (t *transfer) end() {
+	if t.units > 0 {
+		t.gate.Leave(t.project, t.units)
+	}
+}
+
+// A buffer collects a pack or a reply, as a part of a transfer.
+type buffer struct {
+	of   *transfer
+	data []byte
+}
+
+func (b *buffer) Write(data []byte) (int, error) {
+	if len(b.data)+len(data) > git.MaxPackBytes {
+		return 0, errTooLarge
+	}
+	t := b.of
+	if more := (t.bytes+len(data))>>20 - t.units; more > 0 {
+		if err := t.gate.Enter(context.Background(), t.project, more); err != nil { // The gate never waits.
+			return 0, err
+		}
+		t.units += more
+	}
+	t.bytes, b.data = t.bytes+len(data), append(b.data, data...)
+	return len(data), nil
+}
