@@ -24,6 +24,10 @@ func (a *app) reposCommand() *cobra.Command {
 		_, err := s.here.Invoke(ctx, "repos.delete", args[0])
 		return err
 	})
+	prune := a.verb("prune SLUG", "Remove the commits and files that no branch or tag reaches", "pruned", func(ctx context.Context, s session, args []string) error {
+		_, err := s.here.Invoke(ctx, "repos.prune", args[0])
+		return err
+	})
 	url := &cobra.Command{
 		Use:     "url SLUG",
 		Short:   "Print the URL that git clones a repo from",
@@ -32,7 +36,7 @@ func (a *app) reposCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE:    a.brief(a.printRepoURL),
 	}
-	return group("repos", "Make, list and remove git repos", list, create, url, remove)
+	return group("repos", "Make, list and remove git repos", list, create, url, prune, remove)
 }
 
 func (a *app) listRepos(ctx context.Context, s session, _ []string) error {

@@ -455,6 +455,8 @@ export interface Repos {
   create(options: { slug: string }): Chain<Repo>;
   list(page?: Page): Promise<{ id: string; slug: string; context: string; createdAt?: string }[]>;
   delete(slugOrId: string): Promise<void>;
+  /** Removes for good the commits and files that no branch or tag reaches. */
+  prune(slugOrId: string): Promise<{ objects: number; freedBytes: number }>;
 }
 
 /** `commit` is a full hash, a branch or a tag: the default branch if it is left out. */
@@ -481,6 +483,7 @@ export interface Repo {
     slug: string;
     gitPath: string;
     stream: string;
+    storedBytes: number;
     defaultBranch: string;
     branches: Record<string, string>;
     tags: Record<string, string>;

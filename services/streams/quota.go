@@ -21,7 +21,7 @@ import (
 // endings are the last words of the platform's events that take something away, restrict it or settle it, and of
 // those that keep a secret usable.
 var endings = []string{
-	"deleted", "revoked", "removed", "cancelled", "disconnected", "unexposed", "halted", "decided", "settled",
+	"deleted", "pruned", "revoked", "removed", "cancelled", "disconnected", "unexposed", "halted", "decided", "settled",
 	"guard-installed", "rules-set", "refreshed", "resealed",
 }
 

@@ -195,6 +195,7 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.workspace.gitCommit", { message: "Two", author: { name: "A", email: "a@example.com" } });
   await data("itx.workspace.gitPull", { prefer: "local" });
   await data("itx.workspace.gitPush", { branch: "next" });
+  await data("itx.repos.prune", "typed");
   await data("itx.repos.delete", "typed");
 
   const code = { type: "inline", mainModule: "a.ts", modules: { "a.ts": "export default class {}" } };

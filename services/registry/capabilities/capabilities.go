@@ -63,7 +63,7 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 		},
 		{
 			Name: repos.Name, Capability: git, Follows: true,
-			Instructions: "Git repos: create({ slug }), list(), delete(slug), and get(slug), which has commitFiles, readFile, listFiles, log and info.",
+			Instructions: "Git repos: create({ slug }), list(), delete(slug), prune(slug), and get(slug), which has commitFiles, readFile, listFiles, log and info.",
 		},
 		{
 			Name: "workspace", Capability: workspace.New(conn, host), Follows: true,
