@@ -89,8 +89,8 @@ func doorsOf(s *stage, itx instance) []door {
 		{"MCP", func(j job) float64 {
 			last := len(j.path) - 1
 			must(lent.Invoke(s.ctx, "provideCapability", map[string]any{"name": "job", "capability": project.At(j.path[:max(last, 1)]...)}))
-			code := "async (itx) => itx." + strings.Join(append([]string{"job"}, j.path[max(last, 1):]...), ".") + "(..." + j.args + ")"
-			body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec_typescript","arguments":{"code":` + asJSON(code) + `}}}`
+			code := "async (itx) => itx." + strings.Join(append([]string{"job"}, j.path[max(last, 1):]...), ".") + "(...vars.args)"
+			body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec_typescript","arguments":{"code":` + asJSON(code) + `,"vars":{"args":` + j.args + `}}}}`
 			return timed("", func(job) {
 				reply := post("/mcp/"+lent.Ref(), body)
 				if !strings.Contains(reply, `"content"`) || strings.Contains(reply, `"isError":true`) {
