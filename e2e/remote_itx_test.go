@@ -56,6 +56,15 @@ func TestRemoteItxAsAMount(t *testing.T) {
 		handle := near.Invoke(t, []string{"far", "streams", "get"}, "/log").OK(t).Get("result")
 		assert.JSONEq(t, `{"$itx": "handle", "context": "`+near.ID+`", "path": ["far", "streams", "/log"]}`, handle.Raw)
 
+		// That of another context is a live value, which ends with its mount.
+		assert.JSONEq(t, `["child", "NOT_FOUND"]`, near.Run(t, `async (itx) => {
+			const provision = await itx.remote.mount({ name: "brief", ...vars });
+			using child = await itx.brief.extend({ name: "child" });
+			const name = await child.describe().name;
+			await provision.revoke();
+			return [name, await child.describe().catch((e) => e.code)];
+		}`, server(far)).Raw)
+
 		near.Invoke(t, []string{"secrets", "set"}, Object{"path": "/secrets/far", "material": "another-token", "origins": []string{far.Gateway.URL()}}).OK(t)
 		near.Invoke(t, []string{"far", "describe"}).Fails(t, errs.CapabilityError, "credentials")
 	})

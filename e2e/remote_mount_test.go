@@ -69,6 +69,23 @@ func TestRemoteMountCallsAStockServer(t *testing.T) {
 		p.TryRun(t, `async (itx) => itx.http.counter().add(1)`).Fails(t, errs.BadRequest, "ws://")
 		p.TryRun(t, `async (itx) => itx.ws.echo(itx.secrets)`).Fails(t, errs.BadRequest, "handle")
 
+		// What a call left open ends with its mount.
+		assert.JSONEq(t, `[1, "kept", "NOT_FOUND", "NOT_FOUND", "NOT_FOUND"]`, p.Run(t, `async (itx) => {
+			const mount = () => itx.remote.mount({ name: "brief", url: vars.url }), code = (e) => e.code;
+			await mount();
+			using replaced = await itx.brief.counter();
+			const provision = await mount();
+			using revoked = await itx.brief.counter();
+			await itx.brief.keep(() => "kept");
+			const before = [await revoked.add(1), await itx.http.callKept(), await replaced.add(1).catch(code)];
+			await provision.revoke();
+			return [...before, await revoked.add(1).catch(code), await itx.http.callKept().catch(code)];
+		}`, Object{"url": asSocket(server)}).Raw)
+		closed := func(c *assert.CollectT) {
+			assert.Equal(c, "0", p.Invoke(t, []string{"http", "sockets"}).OK(c).Get("result").Raw)
+		}
+		eventually(t, closed)
+
 		// A socket closes once its stub is disposed of, or else with the script.
 		p.Run(t, `async (itx) => {
 			const until = async (n) => { while (await itx.http.sockets() !== n) await new Promise((r) => setTimeout(r, 20)); };
@@ -76,9 +93,7 @@ func TestRemoteMountCallsAStockServer(t *testing.T) {
 			{ using brief = await itx.ws.counter(); await until(2); }
 			await until(1);
 		}`)
-		eventually(t, func(c *assert.CollectT) {
-			assert.Equal(c, "0", p.Invoke(t, []string{"http", "sockets"}).OK(c).Get("result").Raw)
-		})
+		eventually(t, closed)
 	})
 }
 

@@ -8,6 +8,7 @@ import { WebSocket, WebSocketServer } from "ws";
 globalThis.WebSocket ??= WebSocket; // capnweb reads its constants.
 
 const sockets = new WebSocketServer({ noServer: true });
+let callback;
 
 class Counter extends RpcTarget {
   #count = 0;
@@ -29,6 +30,10 @@ const api = (request) => ({
     const kept = f.dup();
     setTimeout(() => kept("later").finally(() => kept[Symbol.dispose]()), 100);
   },
+  keep(f) {
+    callback = f.dup();
+  },
+  callKept: () => callback(),
   download: (bytes) => new Response(new Uint8Array(bytes).fill(120)),
   upload: async (request) => (await request.text()).length,
   fail(code) {

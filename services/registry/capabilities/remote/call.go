@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/auth"
@@ -78,8 +79,10 @@ func hasLive(v value.Value) (found bool) {
 // something of the other's, and the caller's script or session goes on.
 func (d dialer) over(ctx context.Context, batch bool, path []string, args []value.Value) (value.Value, error) {
 	lasting, keep, stop := d.host.Outlast(ctx)
-	session := d.open(lasting, batch)
+	var returned atomic.Bool
+	session := d.open(lasting, batch, &returned)
 	result, err := d.exchange(ctx, session, batch, path, args)
+	returned.Store(true)
 	owner := auth.From(ctx).GetSession()
 	if err == nil && owner == "" {
 		result, err = d.host.Whole(ctx, result)
@@ -131,12 +134,19 @@ func (e *entrypoint) count(session string, change int) int {
 	return n
 }
 
-func (d dialer) open(ctx context.Context, batch bool) (session *capnweb.Session) {
+// open returns the session of one call. Once that has returned, calls go either way only while the mount stands.
+func (d dialer) open(ctx context.Context, batch bool, returned *atomic.Bool) (session *capnweb.Session) {
 	session = capnweb.NewSession(ctx, capnweb.Config{
-		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.host.Export, Redial: d.redial,
+		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.host.Export, Redial: d.redial, Permit: d.call.Mount.Stands,
 		Call: func(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
 			if target.Live == "" { // It was pipelined on what a callback returned.
 				return "", errs.Forbidden.Errorf("a remote server cannot call a handle; give it a function that does")
+			}
+			if returned.Load() {
+				// A project that has only moved keeps its callbacks, since no caller would hear that they had ended.
+				if err := d.call.Mount.Stands(ctx); errs.Is(err, errs.NotFound) {
+					return "", errs.NotFound.Errorf("the mount through which this was passed is gone")
+				}
 			}
 			return d.host.CallLive(ctx, value.Live{ID: target.Live}, target.Path, args...)
 		},
