@@ -89,6 +89,9 @@ func Connect(ctx context.Context, address, token string, options ...Option) (*Cl
 	_, err = registryv1.NewRegistryServiceClient(conn).ListProjects(dialed.authorize(ctx), &registryv1.ListProjectsRequest{Limit: 1})
 	if err != nil && CodeOf(err) != Forbidden {
 		_ = c.Close() // It was open.
+		if errs.IsTransport(err) {
+			err = Unavailable.Errorf("%s; check that `itx serve` runs there, and that any proxy passes HTTP/2", errs.From(err).Message)
+		}
 		return nil, errs.From(err).Prefixf("connecting to itx at %s", address)
 	}
 	return c, nil

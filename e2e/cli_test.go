@@ -106,7 +106,9 @@ func TestCLIRunsScripts(t *testing.T) {
 			"--var", "text=a,b=1", "--var-json", "n=[1]", "--vars-file", tempFile(t, "vars.json", "\uFEFF"+`{"n": 0, "kept": true}`))
 		assert.JSONEq(t, `{"text": "a,b=1", "n": [1], "kept": true}`, out.OK(t))
 		assert.Equal(t, "héllo\n", out.Stderr)
-		assert.Equal(t, "null\n", outputOf(t, p.Command(t, "run", "-"), "async () => {}").OK(t))
+		out = outputOf(t, p.Command(t, "run", "-", "--egress-allow", "10.0.0.0/8"), "async () => {}")
+		assert.Equal(t, "null\n", out.OK(t))
+		assert.Contains(t, out.Stderr, "--egress-allow has no effect")
 
 		broken := tempFile(t, "broken.ts", "async () => {\n  console.warn('before');\n  throw new Error('boom');\n}")
 		out = p.CLI(t, "run", broken)
@@ -116,6 +118,7 @@ func TestCLIRunsScripts(t *testing.T) {
 
 		p.CLI(t, "run", "-e", "async () => { for (;;); }", "--timeout", "300ms").Fails(t, "limit")
 		p.CLI(t, "run", tempFile(t, "latin1.ts", "async () =>\n'caf\xe9'")).Fails(t, "latin1.ts, line 2", "UTF-8")
+		p.CLI(t, "run", broken, "--vars-file", tempFile(t, "vars.json", "{\n  \"n\": NaN\n}")).Fails(t, "vars.json, line 2", "malformed JSON")
 		p.CLI(t, "run", "missing.ts").Fails(t, "missing.ts", "no such file")
 		p.CLI(t, "run").Fails(t, "FILE, -e CODE")
 		p.As("itx_wrong").CLI(t, "run", "-e", "async () => 1").Fails(t, "UNAUTHENTICATED")
@@ -197,7 +200,7 @@ func TestCLIManagesProjectsAndTokens(t *testing.T) {
 		p.Admin().Get(t, "/v1/contexts/"+id).Fails(t, errs.NotFound)
 
 		child := p.Post(t, "/v1/contexts/"+p.ID+":extend", Object{}).OK(t).Get("context.id").String()
-		made := gjson.Parse(p.CLI(t, "tokens", "create", "--context", child, "--name", "kid", "--ttl", "1h", "--json").OK(t))
+		made := gjson.Parse(p.CLI(t, "tokens", "create", "--context", child, "--name", "kid", "--ttl", "30d", "--json").OK(t))
 		confined := p.As(made.Get("token").String())
 		assert.Contains(t, confined.CLI(t, "describe").OK(t), child)
 		confined.CLI(t, "tokens", "create").Fails(t, "FORBIDDEN")

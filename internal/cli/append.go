@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/value"
 )
 
 // maxEventsInput bounds what is read, since all of it is checked before any is appended.
@@ -32,7 +34,7 @@ and more go in several.`,
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
 		source := append(args, "-")[1]
 		name, text := "the argument", source
-		if strings.IndexAny(strings.TrimSpace(source), "{[") != 0 {
+		if !isInlineJSON(source) {
 			name = nameOf(source)
 			if text, err = a.readText(cmd.Context(), source, maxEventsInput); err != nil {
 				return err
@@ -45,6 +47,15 @@ and more go in several.`,
 		return a.appendAll(ctx, s.here.Stream(args[0]), events)
 	})
 	return cmd
+}
+
+// isInlineJSON tells JSON from the name of a file. A string or a number is JSON unless a file has that name.
+func isInlineJSON(source string) bool {
+	if strings.IndexAny(strings.TrimSpace(source), "{[") == 0 {
+		return true
+	}
+	_, err := os.Stat(source)
+	return err != nil && value.Value(source).Check() == nil
 }
 
 func (a *app) appendAll(ctx context.Context, stream *client.Stream, events []client.EventInput) error {

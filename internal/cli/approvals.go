@@ -13,6 +13,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/apijson"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -44,7 +45,7 @@ func (a *app) approvalsList() *cobra.Command {
 				all = append(all, page.GetApprovals()...)
 			}
 			return printList(a, all, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
-				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), firstWords(callLine(approval.GetCall()))}
+				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
 			})
 		}),
 	}
@@ -62,6 +63,16 @@ func callLine(call *egressv1.Call) string {
 		return call.GetMethod() + " " + call.GetUrl()
 	}
 	return strings.Join(call.GetPath(), ".") + " " + call.GetArgs()
+}
+
+// callSummary returns the start of a call. Of a gated fetch, that is the method and the URL, and not their JSON.
+func callSummary(call *egressv1.Call) string {
+	if args, _ := value.Value(call.GetArgs()).Items(); len(args) == 1 { // Other arguments are shown as they are.
+		if request, err := args[0].Request(); err == nil {
+			return firstWords(strings.Join(call.GetPath(), ".") + " " + request.Method + " " + request.URL)
+		}
+	}
+	return firstWords(callLine(call))
 }
 
 // printApproval prints all that an approval would release, with nothing cut.
@@ -129,7 +140,7 @@ func (a *app) decideCommand(verdict, state string) *cobra.Command {
 			if approval.GetState() != state {
 				return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
 			}
-			return a.printDone(approval, "%s %s: %s", state, approval.GetId(), cell(firstWords(callLine(approval.GetCall()))))
+			return a.printDone(approval, "%s %s: %s", state, approval.GetId(), cell(callSummary(approval.GetCall())))
 		}),
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "`text` that is kept with the decision")

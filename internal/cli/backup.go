@@ -26,10 +26,13 @@ func (a *app) backupCommand() *cobra.Command {
 server goes on serving. The file has no key: keep the master key too, or the secrets in it cannot be read.`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.brief(func(ctx context.Context, s session, args []string) (err error) {
+			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+				return fmt.Errorf("%s is a folder; name a file, such as %s", args[0], filepath.Join(args[0], "itx.backup"))
+			}
 			// An earlier backup of that name stays until this one is whole.
 			draft, err := os.CreateTemp(filepath.Dir(args[0]), ".itx-backup-")
 			if err != nil {
-				return err
+				return fmt.Errorf("cannot write %s: %w", args[0], errors.Unwrap(err)) // The draft's name means nothing to the user.
 			}
 			defer os.Remove(draft.Name()) //nolint:errcheck // It is gone if all went well.
 			size, err := download(ctx, s, draft)

@@ -27,6 +27,8 @@ type app struct {
 	terminal       bool // stdout is one
 	// interrupts has each SIGINT and SIGTERM after the first, which ends the command's context.
 	interrupts chan os.Signal
+	// hosting says that a client command runs the services itself.
+	hosting bool
 
 	data, tlsCA, url, ref string
 	egressAllow           []string

@@ -57,6 +57,9 @@ func (a *app) lasting(act action) func(*cobra.Command, []string) error {
 
 func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act action) error {
 	use := func(ctx context.Context, address, token string, config *tls.Config) error {
+		if cmd.Flags().Changed("egress-allow") && !a.hosting {
+			a.note("--egress-allow has no effect here, because another process serves this command; give it to `itx serve`")
+		}
 		var options []client.Option
 		if config != nil {
 			options = append(options, client.WithTLS(config))
@@ -201,6 +204,7 @@ func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
 	if err != nil {
 		return err
 	}
+	a.hosting = true
 	err = useOwner(ctx, claim.Dir, datadir.Owner{GRPC: s.GRPC()}, use)
 	notice := time.AfterFunc(briefWait, func() { a.note("waiting for the other commands that are using %s", claim.Dir) })
 	_ = claim.AwaitGuests(ctx) // If it is interrupted, the guests say so.

@@ -20,9 +20,6 @@ import (
 // parseEvents reads a sequence of JSON values. Each is an event, an array of events or the body of a REST
 // append; or if kind is set, a payload. An error has the name of the input and the line.
 func parseEvents(name, text, kind string) (events []client.EventInput, err error) {
-	fail := func(offset int, err error) error {
-		return at(err, "%s, line %d", name, 1+strings.Count(text[:min(offset, len(text))], "\n"))
-	}
 	decoder := jsontext.NewDecoder(strings.NewReader(text), value.Lenient)
 	for {
 		before := int(decoder.InputOffset())
@@ -30,13 +27,13 @@ func parseEvents(name, text, kind string) (events []client.EventInput, err error
 		if err == io.EOF { //nolint:errorlint // Only a bare one is the clean end.
 			break
 		} else if err != nil {
-			return nil, fail(faultOffset(text, before, err), value.Malformed(err))
+			return nil, atLine(value.Malformed(err), name, text, faultOffset(text, before, err))
 		}
 		start := int(decoder.InputOffset()) - len(raw)
 		for _, item := range itemsOf(gjson.Parse(text[start:start+len(raw)]), kind) {
 			event, err := parseEvent(item.Raw, kind)
 			if err != nil {
-				return nil, fail(start+item.Index, err)
+				return nil, atLine(err, name, text, start+item.Index)
 			}
 			events = append(events, event)
 		}

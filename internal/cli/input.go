@@ -94,3 +94,8 @@ func jsonOrText(text string) (value.Value, error) {
 func at(err error, format string, args ...any) error {
 	return errs.From(err).Prefixf("%s", fmt.Sprintf(format, args...))
 }
+
+// atLine is at for an offset in the text of a named input.
+func atLine(err error, name, text string, offset int) error {
+	return at(err, "%s, line %d", name, 1+strings.Count(text[:min(offset, len(text))], "\n"))
+}

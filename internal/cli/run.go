@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
@@ -92,10 +93,14 @@ func (a *app) readVars(ctx context.Context, file string, texts, values []string)
 		if err != nil {
 			return "", err
 		}
-		object := value.Value(strings.TrimSpace(text))
-		if err := object.Check(); err != nil {
-			return "", at(err, "%s", nameOf(file))
+		if err := value.Value(text).Check(); err != nil {
+			fault := jsontext.NewDecoder(strings.NewReader(text), value.Lenient).SkipValue()
+			if fault == nil { // More follows the value.
+				return "", at(err, "%s", nameOf(file))
+			}
+			return "", atLine(err, nameOf(file), text, faultOffset(text, 0, fault))
 		}
+		object := value.Value(strings.TrimSpace(text))
 		if !object.IsObject() {
 			return "", client.BadRequest.Errorf("%s must have a JSON object", nameOf(file))
 		}

@@ -112,8 +112,11 @@ func (a *app) serve(ctx context.Context, config server.Config, signInLink bool) 
 	return errors.Join(err, a.stop(s))
 }
 
+// claimWait is how long a server waits for a command that got the data folder first, as after `itx serve &`.
+const claimWait = 10 * time.Second
+
 func (a *app) claimForServer(ctx context.Context) (*datadir.Claim, error) {
-	for giveUp := time.Now().Add(briefWait); ; {
+	for giveUp := time.Now().Add(claimWait); ; {
 		claim, err := datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx serve"})
 		busy, ok := errors.AsType[*datadir.BusyError](err)
 		if !ok || busy.Owner.GRPC != "" && !busy.Owner.Brief || time.Now().After(giveUp) || wait.For(ctx, datadir.PollEvery) != nil {

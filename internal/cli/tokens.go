@@ -2,6 +2,9 @@ package cli
 
 import (
 	"context"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -33,14 +36,17 @@ func (a *app) tokensCreate() *cobra.Command {
 		Short: "Make a token, and print it once",
 		Long: `Make a token, and print it once. It is a member of the project, unless --confine or --approver says
 otherwise, or --context names a child context, to which it is then confined.`,
-		Example: `  export ITX_TOKEN=$(itx tokens create --name laptop --ttl 720h)`,
+		Example: `  export ITX_TOKEN=$(itx tokens create --name laptop --ttl 30d)`,
 		Args:    cobra.NoArgs,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.Name, "name", "", "a `name` by which to know it")
 	flags.StringVar(&options.Context, "confine", "", "confine it to the `context` with this id or name; a project gives it a child of its own")
 	flags.BoolVar(&options.Approver, "approver", false, "let it only see and decide the project's approvals")
-	flags.DurationVar(&options.TTL, "ttl", 0, "how long it lasts, such as 24h; by default for ever")
+	flags.Func("ttl", "the `time` that it lasts, such as 12h or 30d; by default for ever", func(text string) (err error) {
+		options.TTL, err = parseLifetime(text)
+		return err
+	})
 	flags.StringSliceVar(&options.Projects, "projects", nil, "make it a member of these `projects`, as only an admin can")
 	cmd.MarkFlagsMutuallyExclusive("confine", "approver")
 	cmd.MarkFlagsMutuallyExclusive("confine", "projects")
@@ -70,4 +76,13 @@ otherwise, or --context names a child context, to which it is then confined.`,
 		return a.printDone(&registryv1.CreateTokenResponse{Id: token.ID, Token: token.Text, Context: token.Context}, "%s", token.Text)
 	})
 	return cmd
+}
+
+// parseLifetime is [time.ParseDuration], and also reads a whole number of days.
+func parseLifetime(text string) (time.Duration, error) {
+	digits, inDays := strings.CutSuffix(text, "d")
+	if days, err := strconv.ParseUint(digits, 10, 16); inDays && err == nil {
+		return time.Duration(days) * 24 * time.Hour, nil
+	}
+	return time.ParseDuration(text)
 }
