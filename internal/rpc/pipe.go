@@ -45,8 +45,14 @@ func (c *clientEnd) CloseSend() error {
 	return nil
 }
 
-// SendMsg returns io.EOF once the call has ended, as gRPC's does; RecvMsg then has the outcome.
+// SendMsg returns io.EOF once the call has ended, as gRPC's does; RecvMsg then has the outcome. The first message
+// always goes, since a generated client would give up on an error, and never learn the outcome.
 func (c *clientEnd) SendMsg(m any) error {
+	select {
+	case c.up <- m:
+		return nil
+	default:
+	}
 	select {
 	case c.up <- m:
 		return nil
