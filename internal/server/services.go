@@ -35,8 +35,11 @@ import (
 const storeFolder = "store"
 
 // sqlLanes is the number of groups of commits that may be under way at once. More lanes use more of the database's
-// processors, and make smaller groups, each with the fixed cost of a transaction. A disk syncs one group at a time.
+// processors, and make smaller groups, each with the fixed cost of a transaction.
 func sqlLanes() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), 8) }
+
+// diskLanes lets one group be planned while another is synced.
+const diskLanes = 2
 
 // services are those that run in this process. The others are nil.
 type services struct {
@@ -152,7 +155,7 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
 	lanes := sqlLanes()
 	if s.config.Data != nil {
-		lanes = 1
+		lanes = diskLanes
 	}
 	quota, err := s.config.quota()
 	if err != nil {

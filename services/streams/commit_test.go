@@ -3,6 +3,7 @@ package streams_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -66,12 +67,29 @@ func TestALoneWriterWaitsOnNoTimer(t *testing.T) {
 func TestConcurrentCommitsShareOneSync(t *testing.T) {
 	inBubble(t, func(t *testing.T, f *fixture) {
 		var calls []func() error
-		for i := range 60 {
-			calls = append(calls, f.appending(fmt.Sprint("/s", i%20), inputs("x")...))
+		for i := range 15 {
+			calls = append(calls, f.appending(fmt.Sprint("/s", i%5), inputs("x")...))
 		}
 		require.NoError(t, errors.Join(f.together(calls...)...))
 		assert.EqualValues(t, 2, f.Store.Commits.Load())
-		assert.Equal(t, []int64{1, 2, 3}, offsetsOf(f.read("/s7")))
+		assert.Equal(t, []int64{1, 2, 3}, offsetsOf(f.read("/s3")))
+	})
+}
+
+func TestManyCommitsPassAGroupButNoneOfItsStreamsDoes(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		release := f.holdNextCommit()
+		var running sync.WaitGroup
+		for _, path := range append(slices.Repeat([]string{"/slow"}, 40), slices.Repeat([]string{"/other"}, 16)...) {
+			running.Go(func() { assert.NoError(t, f.appending(path, inputs("x")...)()) })
+			synctest.Wait()
+		}
+		assert.Len(t, f.read("/other"), 16)
+		assert.Empty(t, f.read("/slow"))
+		release()
+		running.Wait()
+		assert.Len(t, f.read("/slow"), 40)
+		assert.EqualValues(t, 3, f.Store.Commits.Load())
 	})
 }
 

@@ -65,7 +65,7 @@ func (s *Service) restSoon(st *stream) {
 		st.mu.Lock()
 		st.resting = false
 		st.mu.Unlock()
-		s.submit(&commit{stream: st, intent: rests, done: func([]*streamsv1.Event, error) {}})
+		s.queue.add(&commit{stream: st, intent: rests, done: func([]*streamsv1.Event, error) {}})
 	})
 }
 

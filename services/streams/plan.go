@@ -13,7 +13,6 @@ import (
 
 // A plan turns a group of commits into one batch: it gives events their offsets, and finds repeats.
 type plan struct {
-	serial uint64
 	mode   mode
 	now    *timestamppb.Timestamp
 	batch  *store.Batch
@@ -28,10 +27,10 @@ type eventKey struct {
 
 // A draft is a stream as it will be if the batch that is being planned commits.
 type draft struct {
-	serial uint64
-	head   int64
-	owed   bool
-	pushes bool
+	planned bool // in this attempt
+	head    int64
+	owed    bool
+	pushes  bool
 }
 
 var platformSource = &streamsv1.Source{Kind: "platform"}
@@ -49,7 +48,6 @@ const (
 
 // build plans a group.
 func (p *plan) build(ctx context.Context, from store.Store, group []*commit, mode mode) (*store.Batch, error) {
-	p.serial++
 	p.mode = mode
 	p.now = timestamppb.New(time.Now().Truncate(time.Millisecond))
 	p.batch = &store.Batch{Writes: make([]store.Write, 0, 2*len(group)), Essential: mode == frugal}
@@ -57,6 +55,7 @@ func (p *plan) build(ctx context.Context, from store.Store, group []*commit, mod
 	defer func() { p.batch, p.keyed = nil, nil }()
 	var keys []eventKey
 	for _, c := range group {
+		c.stream.draft.planned = false
 		for _, input := range c.inputs {
 			if key := input.GetIdempotencyKey(); key != "" && mode != hasty {
 				keys = append(keys, eventKey{c.stream, key})
@@ -106,9 +105,9 @@ func findKeyed(ctx context.Context, from store.Store, keys []eventKey, found map
 
 func (p *plan) add(c *commit) {
 	st, d := c.stream, &c.stream.draft
-	if d.serial != p.serial {
+	if !d.planned {
 		st.mu.Lock()
-		*d = draft{serial: p.serial, head: st.head, owed: st.owed, pushes: st.pushers > 0}
+		*d = draft{planned: true, head: st.head, owed: st.owed, pushes: st.pushers > 0}
 		st.mu.Unlock()
 	}
 	if c.check != nil {

@@ -52,7 +52,8 @@ type Service struct {
 	store      store.Store
 	shards     *shard.Holder
 	log        *slog.Logger
-	lanes      []*lane
+	queue      *queue
+	lanes      sync.WaitGroup
 	streams    *resident.Cache[shard.Key, stream]
 	due        *due.Runner
 	conditions *condition.Language
@@ -79,7 +80,7 @@ func New(config Config) (*Service, error) {
 	}
 	s := &Service{
 		store: config.Store, shards: config.Shards, log: config.Log, conditions: conditions,
-		quota: config.Quota, meters: resident.NewCache[string, meter](idleMeters),
+		queue: newQueue(), quota: config.Quota, meters: resident.NewCache[string, meter](idleMeters),
 		streams:   resident.NewCache[shard.Key, stream](idleStreams),
 		self:      streamsv1.NewStreamsServiceClient(config.Conn),
 		journal:   streamsv1.NewJournalServiceClient(config.Conn),
@@ -90,7 +91,7 @@ func New(config Config) (*Service, error) {
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	for range max(config.Lanes, 1) {
-		s.lanes = append(s.lanes, newLane(s))
+		s.lanes.Go((&lane{service: s}).run)
 	}
 	s.due = due.NewRunner(s.journal, config.Log)
 	s.due.Handle(deliverWork, 16, s.resumeDeliveries)
@@ -110,9 +111,8 @@ func (s *Service) RPC() []rpc.Service {
 
 // Close waits for the commits that are queued. Close the holder first.
 func (s *Service) Close(ctx context.Context) {
-	for _, l := range s.lanes {
-		l.close()
-	}
+	s.queue.close()
+	s.lanes.Wait()
 	s.due.Wait(ctx)
 	s.stop()
 	s.background.Wait()

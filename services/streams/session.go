@@ -71,13 +71,20 @@ func (ss *session) receive(ctx context.Context, next func() (*streamsv1.SessionR
 			return err
 		}
 		var last admission
+		commits := make([]*commit, 0, len(frame.GetCalls()))
 		for _, call := range frame.GetCalls() {
 			weight := min(int64(callWeight+(&commit{inputs: call.GetAppend().GetEvents()}).size()), sessionWindow)
-			if err := ss.window.Acquire(ctx, weight); err != nil {
-				return err
+			if !ss.window.TryAcquire(weight) {
+				ss.service.queue.add(commits...)
+				if commits = commits[:0]; ss.window.Acquire(ctx, weight) != nil {
+					return ctx.Err()
+				}
 			}
-			ss.start(ctx, call, weight, &last)
+			if c := ss.start(ctx, call, weight, &last); c != nil {
+				commits = append(commits, c)
+			}
 		}
+		ss.service.queue.add(commits...)
 	}
 }
 
@@ -110,11 +117,12 @@ func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, 
 	return err
 }
 
-func (ss *session) start(ctx context.Context, call *streamsv1.SessionCall, weight int64, last *admission) {
+// start returns the commit that answers a call, or nil if it is answered otherwise.
+func (ss *session) start(ctx context.Context, call *streamsv1.SessionCall, weight int64, last *admission) *commit {
 	request := call.GetAppend()
 	if err := ss.admit(ctx, request, last); err != nil {
 		ss.reply(call.GetId(), weight, nil, err)
-		return
+		return nil
 	}
 	caller := last.caller
 	done := func(events []*streamsv1.Event, err error) {
@@ -131,10 +139,10 @@ func (ss *session) start(ctx context.Context, call *streamsv1.SessionCall, weigh
 	c, err := ss.service.prepareAppend(ctx, caller, last.sources, request)
 	if err != nil {
 		done(nil, err)
-		return
+		return nil
 	}
 	c.done = done
-	ss.service.submit(c)
+	return c
 }
 
 func (ss *session) reply(id uint64, weight int64, events []*streamsv1.Event, err error) {

@@ -15,16 +15,17 @@ type stream struct {
 	id              streamID
 	tenure          *shard.Tenure
 	meter           *meter
-	draft           draft // its lane's alone
+	draft           draft  // for the lane that has the stream
+	group           uint64 // the serial of the group that has it, or zero; the queue's mutex guards it
 	scheduling      sync.Mutex
 
 	mu       sync.Mutex
-	head     int64 // only its lane writes it
+	head     int64 // only a lane writes it
 	watchers map[*watcher]struct{}
 	subs     map[string]*subscription
 	pushers  int  // the subscriptions that a delivery loop serves
 	running  int  // the delivery loops that are running
-	owed     bool // the due index is known to list the stream; only its lane writes it
+	owed     bool // the due index is known to list the stream; only a lane writes it
 	resting  bool // a timer is set to take it off that index
 }
 

@@ -64,7 +64,7 @@ func (n *Node) start() {
 	n.StreamsServiceClient, n.Journal = streamsv1.NewStreamsServiceClient(conn), streamsv1.NewJournalServiceClient(conn)
 	n.Conn, n.Shards = conn, n.Holder("streams")
 	var err error
-	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Quota: n.Quota, Log: quiet})
+	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Log: quiet})
 	require.NoError(n.t, err)
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
 	channel.Serve(n.service.RPC()...)

@@ -1,0 +1,116 @@
+package streams
+
+import (
+	"sync"
+
+	"github.com/itx/itx/internal/shard"
+)
+
+const (
+	maxGroupBytes = 8 << 20
+	maxGroupSize  = 4096
+	// minSideGroup is how many commits are worth the fixed cost of a group while another is under way.
+	minSideGroup = 16
+)
+
+// A queue has the commits that wait for a lane. All that gather while a group is being synced are the next group,
+// so concurrent commits share a sync and a lone one never waits. A stream is in one group at a time, and its
+// commits take effect in the order in which they were added.
+type queue struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	waiting []*commit
+	ready   int // those that wait, and whose streams are in no group
+	groups  int // under way
+	serial  uint64
+	closed  bool
+}
+
+func newQueue() *queue {
+	q := new(queue)
+	q.changed.L = &q.mu
+	return q
+}
+
+func (q *queue) add(commits ...*commit) {
+	q.mu.Lock()
+	if q.closed {
+		q.mu.Unlock()
+		for _, c := range commits {
+			c.done(nil, shard.ErrMoved)
+		}
+		return
+	}
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, commits...)
+	q.ready += countReady(commits)
+	q.rouse()
+}
+
+func countReady(commits []*commit) (ready int) {
+	for _, c := range commits {
+		if c.stream.group == 0 {
+			ready++
+		}
+	}
+	return ready
+}
+
+func (q *queue) rouse() {
+	if q.hasGroup() {
+		q.changed.Signal()
+	}
+}
+
+func (q *queue) hasGroup() bool { return q.ready > 0 && (q.groups == 0 || q.ready >= minSideGroup) }
+
+// take waits for a group, and returns it with its streams, which are in no other until finish. It returns nil once
+// the queue is closed and empty.
+func (q *queue) take() (group []*commit, streams []*stream) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for ; !q.hasGroup(); q.changed.Wait() {
+		if q.closed && len(q.waiting) == 0 {
+			q.changed.Broadcast()
+			return nil, nil
+		}
+	}
+	q.serial++
+	q.groups++
+	group, streams = make([]*commit, 0, q.ready), make([]*stream, 0, q.ready)
+	rest, bytes, full := q.waiting[:0], 0, false
+	for _, c := range q.waiting {
+		if st := c.stream; full || st.group != 0 && st.group != q.serial {
+			rest = append(rest, c)
+			continue
+		} else if st.group == 0 {
+			st.group, streams = q.serial, append(streams, st)
+		}
+		group, bytes = append(group, c), bytes+c.size()
+		// What follows a deletion is planned against the store as it is afterwards.
+		full = len(group) == maxGroupSize || bytes >= maxGroupBytes || c.intent == erases
+	}
+	clear(q.waiting[len(rest):])
+	q.waiting, q.ready = rest, countReady(rest)
+	q.rouse()
+	return group, streams
+}
+
+// finish ends a group. Its lane then takes the next.
+func (q *queue) finish(streams []*stream) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, st := range streams {
+		st.group = 0
+	}
+	q.groups--
+	q.ready = countReady(q.waiting)
+}
+
+// close refuses further commits.
+func (q *queue) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.changed.Broadcast()
+}
