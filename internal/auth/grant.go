@@ -18,6 +18,11 @@ const (
 	Approver = "approver"
 )
 
+// ConfinedTo returns the grant that is rooted at a context.
+func ConfinedTo(root *itxv1.Scope) *itxv1.Grant {
+	return &itxv1.Grant{Kind: Confined, Projects: []string{root.GetProject()}, Root: root}
+}
+
 // IsConfined reports whether a grant is rooted at a context.
 func IsConfined(g *itxv1.Grant) bool { return g.GetKind() == Confined }
 
@@ -78,4 +83,12 @@ func RequireOwner(g *itxv1.Grant, verb string) error {
 		return nil
 	}
 	return errs.Forbidden.Errorf("%s needs an admin or a member in person, or a script that one is running and waiting for", verb)
+}
+
+// RequireAdmin returns an error unless g is the admin's, in person. The verb is as for [RequireOwner].
+func RequireAdmin(g *itxv1.Grant, verb string) error {
+	if g.GetKind() == Admin && g.GetOwner() {
+		return nil
+	}
+	return errs.Forbidden.Errorf("%s needs the admin's token", verb)
 }

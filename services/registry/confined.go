@@ -35,7 +35,8 @@ func (s *Service) confine(ctx context.Context, ref string) (context.Context, *no
 		return nil, nil, err
 	}
 	model := auth.At(auth.From(ctx), nil)
-	model.Grant = &itxv1.Grant{Kind: auth.Confined, Projects: []string{n.scope.GetProject()}, Root: n.scope, TokenId: grant.GetTokenId()}
+	model.Grant = auth.ConfinedTo(n.scope)
+	model.Grant.TokenId = grant.GetTokenId()
 	return auth.With(ctx, model), n, nil
 }
 

@@ -19,7 +19,7 @@ func (s *Service) enterChain(ctx context.Context, ref string, confined bool) (*n
 	case confined && n.parent == nil:
 		err = errs.BadRequest.Errorf("no code is confined to a project; name one of its contexts")
 	case confined:
-		grant = &itxv1.Grant{Kind: auth.Confined, Projects: []string{n.scope.GetProject()}, Root: n.scope}
+		grant = auth.ConfinedTo(n.scope)
 	}
 	return n, grant, err
 }
@@ -102,8 +102,7 @@ func (s *Service) GetChain(ctx context.Context, request *registryv1.GetChainRequ
 	}
 	defaults := &registryv1.Link{Context: fromDefaults}
 	for i, d := range s.defaults {
-		entry := &registryv1.Entry{Name: d.Name, Path: []string{d.Name}, Kind: loopbackKind, From: fromDefaults, Instructions: d.Instructions}
-		add(defaults, entry, match{builtIn: &s.defaults[i]}.id())
+		add(defaults, entryOfDefault(d), match{builtIn: &s.defaults[i]}.id())
 	}
 	reply.Chain = append(reply.Chain, defaults)
 	return reply, origin.fold.Tenure().Check()

@@ -62,7 +62,7 @@ func (s *Service) runOnce(ctx context.Context, request *registryv1.RunOnceReques
 // seeThrough begins a run that the journal does not have, and else waits for the journal to have its end.
 func (s *Service) seeThrough(running context.Context, n *node, request *registryv1.RunOnceRequest) (*registryv1.GetRunResponse, error) {
 	id := request.GetExecutionId()
-	caller := &itxv1.Envelope{Grant: &itxv1.Grant{Kind: auth.Confined, Projects: []string{n.scope.GetProject()}, Root: n.scope}}
+	caller := &itxv1.Envelope{Grant: auth.ConfinedTo(n.scope)}
 	ctx := auth.With(s.ctx, caller)
 	events, err := s.runEvents(ctx, n, id)
 	if err != nil {

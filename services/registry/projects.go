@@ -85,17 +85,10 @@ func (s *Service) ListProjects(ctx context.Context, request *registryv1.ListProj
 	return &registryv1.ListProjectsResponse{Projects: page}, global.fold.Tenure().Check()
 }
 
-func requireAdmin(ctx context.Context, verb string) error {
-	if grant := auth.From(ctx).GetGrant(); grant.GetKind() != auth.Admin || !grant.GetOwner() {
-		return errs.Forbidden.Errorf("%s needs the admin's token", verb)
-	}
-	return nil
-}
-
 // CreateProject implements [registryv1.RegistryServiceServer].
 func (s *Service) CreateProject(ctx context.Context, request *registryv1.CreateProjectRequest) (*registryv1.CreateProjectResponse, error) {
 	slug := request.GetSlug()
-	if err := cmp.Or(requireAdmin(ctx, "creating a project"), ident.CheckSlug(slug)); err != nil {
+	if err := cmp.Or(auth.RequireAdmin(auth.From(ctx).GetGrant(), "creating a project"), ident.CheckSlug(slug)); err != nil {
 		return nil, err
 	}
 	project := &registryv1.Project{Id: ident.NewProject(), Slug: slug}
@@ -112,7 +105,7 @@ func (s *Service) CreateProject(ctx context.Context, request *registryv1.CreateP
 
 // DeleteProject implements [registryv1.RegistryServiceServer].
 func (s *Service) DeleteProject(ctx context.Context, request *registryv1.DeleteProjectRequest) (*registryv1.DeleteProjectResponse, error) {
-	if err := requireAdmin(ctx, "deleting a project"); err != nil {
+	if err := auth.RequireAdmin(auth.From(ctx).GetGrant(), "deleting a project"); err != nil {
 		return nil, err
 	}
 	_, err := s.changeProject(ctx, func(state *registryv1.ContextState) (*registryv1.Project, *streamsv1.CommitRequest, error) {
@@ -202,35 +195,4 @@ func (s *Service) settleProject(ctx context.Context, request *registryv1.SettleP
 	commit.Namespace, commit.Path, commit.Events[0].IdempotencyKey = id, journalOf(id), createdKey
 	_, err = s.journal.Write(ctx, tenure, commit)
 	return err
-}
-
-// Configure implements [registryv1.RegistryServiceServer].
-func (s *Service) Configure(ctx context.Context, request *registryv1.ConfigureRequest) (*registryv1.ConfigureResponse, error) {
-	n, grant, err := s.enter(ctx, request.GetRef(), "admin", "configure")
-	if err != nil {
-		return nil, err
-	}
-	if err := auth.RequireOwner(grant, "changing a project's settings"); err != nil {
-		return nil, err
-	}
-	err = n.project.decide(ctx, func(*registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		return commitOf(ctx, settingsConfigured, request.GetSettings()), nil
-	})
-	return &registryv1.ConfigureResponse{Settings: n.settings()}, err
-}
-
-// GetInfo implements [registryv1.RegistryServiceServer].
-func (s *Service) GetInfo(ctx context.Context, request *registryv1.GetInfoRequest) (*registryv1.GetInfoResponse, error) {
-	n, _, err := s.enter(ctx, request.GetRef(), "admin", "info")
-	if err != nil {
-		return nil, err
-	}
-	project := &registryv1.Project{Id: n.scope.GetProject(), Slug: n.scope.GetSlug(), CreatedAt: n.project.info.GetCreatedAt()}
-	return &registryv1.GetInfoResponse{Project: project, Settings: cmp.Or(n.settings(), new(registryv1.Settings)), Version: s.version}, nil
-}
-
-// settings returns those of the context's project, or nil if it has none.
-func (n *node) settings() (settings *registryv1.Settings) {
-	n.project.fold.View(func(state *registryv1.ContextState) { settings = state.GetSettings() })
-	return settings
 }

@@ -16,13 +16,6 @@ const (
 	objectKind  = "durable-object"
 )
 
-func kindOfDefault(d capability.Default) string {
-	if d.Binding != nil {
-		return bindingKind
-	}
-	return loopbackKind
-}
-
 func (s *Service) dialBinding(ctx context.Context, address *registryv1.EnvBinding, call capability.Call) (value.Value, error) {
 	binding := s.bindings[address.GetBinding()]
 	if binding == nil {

@@ -7,7 +7,6 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/store/backup"
 )
 
@@ -17,8 +16,8 @@ type backups struct {
 }
 
 func (b backups) Backup(_ *streamsv1.BackupRequest, stream grpc.ServerStreamingServer[streamsv1.BackupResponse]) error {
-	if grant := auth.From(stream.Context()).GetGrant(); grant.GetKind() != auth.Admin || !grant.GetOwner() {
-		return errs.Forbidden.Errorf("a backup has every project's data, and needs an admin in person")
+	if err := auth.RequireAdmin(auth.From(stream.Context()).GetGrant(), "a backup, which has every project's data,"); err != nil {
+		return err
 	}
 	return backup.Write(stream.Context(), backupWriter{stream}, b.s.store)
 }

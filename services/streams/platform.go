@@ -71,13 +71,8 @@ func (j journal) Broadcast(ctx context.Context, request *streamsv1.BroadcastRequ
 	if err != nil {
 		return nil, err
 	}
-	st.mu.Lock()
-	defer st.mu.Unlock()
 	for _, signal := range request.GetSignals() {
-		signal = &streamsv1.Signal{Type: signal.GetType(), Payload: signal.GetPayload(), Source: platformSource}
-		for w := range st.watchers {
-			w.addSignal(signal)
-		}
+		st.signal(&streamsv1.Signal{Type: signal.GetType(), Payload: signal.GetPayload(), Source: platformSource})
 	}
 	return &streamsv1.BroadcastResponse{}, nil
 }

@@ -110,11 +110,6 @@ func (s *Service) Signal(ctx context.Context, request *streamsv1.SignalRequest) 
 	if err != nil {
 		return nil, err
 	}
-	signal := &streamsv1.Signal{Type: request.GetType(), Payload: request.GetPayload(), Source: auth.Source(auth.From(ctx))}
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	for w := range st.watchers {
-		w.addSignal(signal)
-	}
+	st.signal(&streamsv1.Signal{Type: request.GetType(), Payload: request.GetPayload(), Source: auth.Source(auth.From(ctx))})
 	return &streamsv1.SignalResponse{}, nil
 }

@@ -38,6 +38,14 @@ func (st *stream) watch() (*watcher, int64) {
 	return w, st.head
 }
 
+func (st *stream) signal(signal *streamsv1.Signal) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	for w := range st.watchers {
+		w.addSignal(signal)
+	}
+}
+
 func (w *watcher) close() {
 	w.stream.mu.Lock()
 	defer w.stream.mu.Unlock()
