@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/tail"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -205,8 +206,10 @@ func (s *appendSession) receive(stream streamsv1.StreamsService_SessionClient) {
 			s.fail(err)
 			return
 		}
+		var run tail.Run
 		s.mu.Lock()
 		for _, reply := range frame.GetReplies() {
+			run.Expand(reply.GetEvents())
 			if replied := s.waiting[reply.GetId()]; replied != nil {
 				delete(s.waiting, reply.GetId())
 				replied <- reply

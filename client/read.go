@@ -8,6 +8,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/tail"
 	"github.com/itx/itx/internal/wait"
 )
 
@@ -113,16 +114,18 @@ func (s *Stream) follow(ctx context.Context, o TailOptions, patient bool) iter.S
 		ctx, stop := wait.Either(ctx, s.client.ctx)
 		defer stop()
 		at, err := s.locate(ctx)
-		var tail streamsv1.StreamsService_TailClient
+		var messages streamsv1.StreamsService_TailClient
 		if err == nil {
-			tail, err = s.client.streams.Tail(ctx, &streamsv1.TailRequest{
-				Namespace: at.namespace, Path: at.path, AfterOffset: o.After, FromNow: o.FromNow, EventTypes: o.Types,
+			messages, err = s.client.streams.Tail(ctx, &streamsv1.TailRequest{
+				Namespace: at.namespace, Path: at.path, AfterOffset: o.After, FromNow: o.FromNow, EventTypes: o.Types, Compact: true,
 			})
 		}
 		for err == nil {
 			var message *streamsv1.TailResponse
-			if message, err = tail.Recv(); err == nil && !yield(message, nil) {
-				return
+			if message, err = messages.Recv(); err == nil {
+				if new(tail.Run).Expand(message.GetEvents()); !yield(message, nil) {
+					return
+				}
 			}
 			if patient && ctx.Err() == nil && errs.Is(err, Unavailable) {
 				err = nil // The next Recv opens the tail again where it was.

@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/tail"
 )
 
 // A session stops reading while it has this much in flight. A call weighs its bytes and callWeight.
@@ -51,6 +52,10 @@ func (s *Service) Session(stream grpc.BidiStreamingServer[streamsv1.SessionReque
 		replies, weight := ss.replies, ss.weight
 		ss.replies, ss.weight = make([]*streamsv1.SessionReply, 0, len(replies)), 0
 		ss.mu.Unlock()
+		var run tail.Run
+		for _, reply := range replies {
+			run.Compact(reply.GetEvents())
+		}
 		if len(replies) > 0 {
 			if err := stream.Send(&streamsv1.SessionResponse{Replies: replies}); err != nil {
 				return err

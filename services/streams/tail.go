@@ -11,6 +11,7 @@ import (
 	"github.com/itx/itx/internal/auth"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/tail"
 )
 
 // tailPage is the most events in one message of a tail's history.
@@ -38,6 +39,9 @@ func (s *Service) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingS
 	for {
 		for cursor < head {
 			p, err := s.read(ctx, st, cursor, head, tailPage, byType(types))
+			if request.GetCompact() {
+				new(tail.Run).Compact(p.events) // Unlike those that arrive, these are no one else's.
+			}
 			if cursor = p.cursor; err == nil {
 				err = out.Send(&streamsv1.TailResponse{Events: p.events, Cursor: cursor, HeadOffset: head})
 			}
@@ -85,13 +89,13 @@ func (s *Service) WaitForEvent(ctx context.Context, request *streamsv1.WaitForEv
 	timeout := errs.Timeout.Errorf("no matching event came to %q within %d ms", request.GetPath(), request.GetTimeoutMs())
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(request.GetTimeoutMs())*time.Millisecond, timeout)
 	defer cancel()
-	tail, err := s.self.Tail(ctx, &streamsv1.TailRequest{
+	following, err := s.self.Tail(ctx, &streamsv1.TailRequest{
 		Namespace: auth.From(ctx).GetOrigin().GetContext(), Path: request.GetPath(),
 		AfterOffset: request.GetAfterOffset(), FromNow: request.AfterOffset == nil, EventTypes: request.GetEventTypes(),
 	})
 	for err == nil {
 		var news *streamsv1.TailResponse
-		if news, err = tail.Recv(); len(news.GetEvents()) > 0 {
+		if news, err = following.Recv(); len(news.GetEvents()) > 0 {
 			return &streamsv1.WaitForEventResponse{Event: news.GetEvents()[0]}, nil
 		}
 	}

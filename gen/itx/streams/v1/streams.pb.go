@@ -275,7 +275,10 @@ type TailRequest struct {
 	// Selects by exact type, or by a prefix that ends in "*". Empty selects all.
 	EventTypes []string `protobuf:"bytes,4,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
 	// Starts after the stream's current head, and not after `after_offset`.
-	FromNow       bool `protobuf:"varint,5,opt,name=from_now,json=fromNow,proto3" json:"from_now,omitempty"`
+	FromNow bool `protobuf:"varint,5,opt,name=from_now,json=fromNow,proto3" json:"from_now,omitempty"`
+	// Lets an event leave out its time, path, type and source where they are those of the event before it in
+	// the same message. That makes a long history faster to read.
+	Compact       bool `protobuf:"varint,6,opt,name=compact,proto3" json:"compact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +344,13 @@ func (x *TailRequest) GetEventTypes() []string {
 func (x *TailRequest) GetFromNow() bool {
 	if x != nil {
 		return x.FromNow
+	}
+	return false
+}
+
+func (x *TailRequest) GetCompact() bool {
+	if x != nil {
+		return x.Compact
 	}
 	return false
 }
@@ -559,7 +569,8 @@ func (x *SessionResponse) GetReplies() []*SessionReply {
 type SessionReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The appended events, with only their offsets, times and sources.
+	// The appended events, with only their offsets, times and sources. A time or a source is left out where it is
+	// that of the event before it in the same SessionResponse.
 	Events []*Event `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
 	// Set if the call failed: {"code", "message", "details"}.
 	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
@@ -2182,14 +2193,15 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\fReadResponse\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
-	"headOffset\"\xc2\x01\n" +
+	"headOffset\"\xdc\x01\n" +
 	"\vTailRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12*\n" +
 	"\fafter_offset\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\vafterOffset\x122\n" +
 	"\vevent_types\x18\x04 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10d\"\ar\x05 \x01(\x80\x02R\n" +
 	"eventTypes\x12\x19\n" +
-	"\bfrom_now\x18\x05 \x01(\bR\afromNow\"\xa8\x01\n" +
+	"\bfrom_now\x18\x05 \x01(\bR\afromNow\x12\x18\n" +
+	"\acompact\x18\x06 \x01(\bR\acompact\"\xa8\x01\n" +
 	"\fTailResponse\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\x120\n" +
 	"\asignals\x18\x02 \x03(\v2\x16.itx.streams.v1.SignalR\asignals\x12\x16\n" +
