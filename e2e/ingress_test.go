@@ -20,6 +20,7 @@ const site = `
 	async fetch(request) {
 		const { pathname, search } = new URL(request.url);
 		if (pathname === "/fail") throw new Error("a private detail");
+		if (pathname === "/upload") return new Response(new TextEncoder().encode("<html>"));
 		if (pathname === "/events") {
 			const itx = await this.env.ITX.get();
 			const steps = [() => "first\n", () => itx.streams.get("/go").waitForEvent({ afterOffset: 0, timeoutMs: 50000 }).then(() => "second\n")];
@@ -82,6 +83,9 @@ func TestAnExposedCapabilityIsPrivateUntilItIsMarkedPublic(t *testing.T) {
 		p.visit(t, "GET", app, "", "X-Key", `getSecret("/secrets/x")`).Fails(t, errs.BadRequest, "placeholder")
 		p.visit(t, "POST", app, strings.Repeat("x", 8<<20+1)).Fails(t, errs.LimitExceeded)
 
+		assert.Empty(t, p.visit(t, "GET", app+"upload", "").OK(t).Header.Values("Content-Type"))
+
+		p.visit(t, "HEAD", app+"events", "").OK(t) // The next request has its connection.
 		events := bufio.NewScanner(p.openApp(t, "GET", app+"events", "").Body)
 		require.True(t, events.Scan())
 		appendTypes(t, p.goSDK(t).Stream("/go"), "go")

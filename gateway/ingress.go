@@ -108,7 +108,7 @@ func (v visit) share() string {
 }
 
 func (v visit) request(body []byte) (*registryv1.VisitRequest, error) {
-	if v.r.Header.Get("Upgrade") == "websocket" {
+	if strings.EqualFold(v.r.Header.Get("Upgrade"), "websocket") {
 		return nil, errs.BadRequest.Errorf("an app takes no WebSocket; stream a response, such as server-sent events")
 	}
 	request := &registryv1.VisitRequest{Method: v.r.Method, Url: strings.ToValidUTF8(v.withoutShare(), "\uFFFD"), Share: strings.ToValidUTF8(v.share(), "")}
@@ -152,7 +152,9 @@ func (v visit) answer(draining context.Context, client registryv1.IngressService
 	if status := part.GetStatus(); status < 200 || status > 599 {
 		return errs.CapabilityError.Errorf("the app answered with the status %d, which is not from 200 to 599", status)
 	}
-	v.writeHead(part)
+	if v.writeHead(part); v.r.Method == http.MethodHead {
+		return nil // A body with no end would keep the connection from its next request.
+	}
 	defer context.AfterFunc(draining, cancel)()
 	for {
 		if _, err := v.w.Write(part.GetData()); err != nil || part.GetLast() { //nolint:gosec // The app's own page, on its own origin.
@@ -183,6 +185,9 @@ func (v visit) writeHead(head *registryv1.VisitResponse) {
 		if name != "Content-Length" && !slices.Contains(hopHeaders, name) {
 			header.Add(name, text)
 		}
+	}
+	if header.Get("Content-Type") == "" {
+		header["Content-Type"] = nil // The server would guess, and take a user's upload for a page.
 	}
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Origin-Agent-Cluster", "?1")
