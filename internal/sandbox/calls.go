@@ -100,7 +100,8 @@ func (e *execution) receiveCall(f frame.Frame) {
 	}
 	t.outbound[f.ID] = out
 	t.outboundBytes += out.size
-	go e.serveCall(ctx, f.ID, out, refusal)
+	id := f.ID
+	e.run.pool.start(func() { e.serveCall(ctx, id, out, refusal) })
 }
 
 func (e *execution) receiveAbort(id uint64) {
@@ -172,15 +173,13 @@ func (e *execution) invoke(ctx context.Context, liveID string, path []string, ar
 		delete(e.calls.inbound, id)
 	}()
 
-	waiting, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.ctx, cancel)()
 	fields := []string{liveID, string(value.Of(path)), string(list)}
-	if e.child.Send(waiting, frame.Frame{Kind: frame.Invoke, Run: e.id, ID: id, Fields: fields}) == nil {
+	if e.child.Send(ctx, frame.Frame{Kind: frame.Invoke, Run: e.id, ID: id, Fields: fields}) == nil {
 		select {
 		case a := <-in.answered:
 			return a, nil
-		case <-waiting.Done():
+		case <-ctx.Done():
+		case <-e.ctx.Done():
 		}
 	}
 	switch {

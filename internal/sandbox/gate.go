@@ -57,7 +57,8 @@ func (g *gate) takes(f frame.Frame) bool {
 	}
 	if g.queue = append(g.queue, f); !g.closed {
 		g.closed = true
-		g.working.Go(g.work)
+		g.working.Add(1)
+		g.execution.run.pool.start(g.work)
 	}
 	return true
 }
@@ -76,6 +77,7 @@ func (g *gate) next() []frame.Frame {
 }
 
 func (g *gate) work() {
+	defer g.working.Done()
 	for frames := g.next(); len(frames) > 0; frames = g.next() {
 		if err := g.pass(frames); err != nil {
 			g.execution.cancel(errs.From(err).Prefixf("the object was reset, and its last changes may not have been stored"))

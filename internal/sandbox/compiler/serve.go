@@ -5,6 +5,7 @@ import (
 	"path"
 	"runtime/debug"
 	"strings"
+	"time"
 
 	"github.com/evanw/esbuild/pkg/api"
 
@@ -14,6 +15,9 @@ import (
 
 // maxStack makes a source that nests too deeply end the process soon, and well past what the engine parses.
 const maxStack = 32 << 20
+
+// trimAfter is how long after the last request its litter goes back to the system.
+const trimAfter = time.Second
 
 // Request returns the frame that asks [Serve] for the code of s, or for that code's source map.
 func (s Source) Request(sourceMap bool) frame.Frame {
@@ -31,6 +35,7 @@ func (s Source) Request(sourceMap bool) frame.Frame {
 // which source ended the process.
 func Serve(conn *frame.Conn) error {
 	debug.SetMaxStack(maxStack)
+	trim := time.AfterFunc(trimAfter, debug.FreeOSMemory)
 	for files := make(chan frame.Frame, 1); ; {
 		f, err := conn.Read()
 		if err != nil {
@@ -41,6 +46,7 @@ func Serve(conn *frame.Conn) error {
 			continue
 		}
 		go func() { // The loop goes on reading, to notice if the parent dies.
+			defer trim.Reset(trimAfter)
 			var output string
 			var err *errs.Error
 			if f.Kind == frame.Bundle {

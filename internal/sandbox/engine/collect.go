@@ -11,7 +11,7 @@ func (vm *VM) threshold() int {
 // collectAt has the engine look for cycles when its heap has some bytes, or sooner if that is near the limit.
 func (vm *VM) collectAt(bytes int) {
 	used, limit := vm.heap.used(), vm.config.Memory
-	lib.XJS_SetGCThreshold(vm.tls, vm.rt, lib.Tsize_t(min(bytes, used+max((limit-used)/2, limit/32)))) //nolint:gosec // Sizes are positive.
+	at[lib.TJSRuntime](vm.rt).Fmalloc_gc_threshold = lib.Tsize_t(min(bytes, used+max((limit-used)/2, limit/32))) //nolint:gosec // Sizes are positive.
 }
 
 // withoutCycles runs f, which makes no cycle, and does not look for any on its account.

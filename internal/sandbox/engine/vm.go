@@ -38,11 +38,10 @@ type Config struct {
 type VM struct {
 	config    Config
 	heap      *heap
-	tls       *libc.TLS
+	tls       *libc.TLS // the C stack, during Do
 	rt, ctx   uintptr
 	callbacks []any // keeps alive what the engine points at
 	stopped   atomic.Pointer[error]
-	unwound   bool
 
 	modules, imageModules map[string]uintptr // the library's modules that are loaded
 	compiled              bool               // the heap has the litter of compiling one
@@ -54,7 +53,7 @@ func New(config Config) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm := &VM{config: config, heap: h, tls: libc.NewTLS(), modules: map[string]uintptr{}}
+	vm := &VM{config: config, heap: h, modules: map[string]uintptr{}}
 	if err := vm.Do(vm.create); err != nil {
 		vm.Close()
 		return nil, err
@@ -124,17 +123,34 @@ func (vm *VM) checkStopped() {
 // poll or allocation; a few built-ins can run for long without either.
 func (vm *VM) Stop(err error) { vm.stopped.CompareAndSwap(nil, &err) }
 
+// spareStacks are the C stacks that no VM is running on. A stack is empty between turns, and keeps all the memory
+// that it ever needed, so VMs take turns on a few.
+var spareStacks = make(chan *libc.TLS, 8)
+
 // Do runs f and returns its error, or the reason that the VM stopped.
 func (vm *VM) Do(f func() error) (err error) {
+	select {
+	case vm.tls = <-spareStacks:
+	default:
+		vm.tls = libc.NewTLS()
+	}
 	defer func() {
+		stack := vm.tls
+		vm.tls = nil
 		switch r := recover().(type) {
 		case nil:
+			select {
+			case spareStacks <- stack:
+				return
+			default:
+			}
 		case unwind:
 			vm.Stop(r.err)
-			vm.unwound, err = true, r.err
+			err = r.err
 		default:
 			panic(r)
 		}
+		stack.Close()
 	}()
 	vm.checkStopped()
 	vm.heap.unpack()
@@ -170,7 +186,7 @@ func (vm *VM) OnRejection(f Value) {
 func (vm *VM) Snapshot() {
 	if !vm.compiled {
 		// The engine's first collection would otherwise come early in every run.
-		lib.XJS_SetGCThreshold(vm.tls, vm.rt, regionSize)
+		vm.collectAt(regionSize)
 		vm.heap.snapshot()
 		vm.imageModules = maps.Clone(vm.modules)
 	}
@@ -180,10 +196,6 @@ func (vm *VM) Snapshot() {
 func (vm *VM) Reset() bool {
 	if vm.heap.image == nil {
 		return false
-	}
-	if vm.unwound {
-		vm.tls.Close()
-		vm.tls, vm.unwound = libc.NewTLS(), false
 	}
 	vm.heap.restore()
 	if len(vm.modules) != len(vm.imageModules) {
@@ -205,7 +217,4 @@ func (vm *VM) Rest() {
 }
 
 // Close releases the VM's memory.
-func (vm *VM) Close() {
-	vm.tls.Close()
-	vm.heap.close()
-}
+func (vm *VM) Close() { vm.heap.close() }
