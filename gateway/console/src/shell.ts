@@ -85,7 +85,6 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     item.value = at.item;
     pageName.value = page.name;
     picker.value = project?.slug ?? "";
-    showMenu(false);
   }
 
   let [asked, answered] = [0, 0];
@@ -147,7 +146,11 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   lost.watch(signal, (count) => {
     if (count > 0 !== banner.hasChildNodes()) fill(banner, count > 0 && h("p", null, "Connection lost. Reconnecting…"));
   });
-  addEventListener("hashchange", () => signal.aborted || route(), { signal });
+  const navigated = () => {
+    route();
+    showMenu(false);
+  };
+  addEventListener("hashchange", navigated, { signal });
   const onKey = (event: KeyboardEvent) => {
     if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog[open]")) return;
     event.preventDefault();
