@@ -12,6 +12,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/gopool"
 	"github.com/itx/itx/internal/value"
 )
 
@@ -30,7 +31,7 @@ type Peer struct {
 	end     context.CancelCauseFunc
 	handle  Handler
 	out     outbox
-	workers workers
+	workers gopool.Pool
 	// hearing ends when no result can come any more.
 	hearing context.Context
 	deafen  context.CancelCauseFunc
@@ -53,7 +54,7 @@ func NewPeer(ctx context.Context, handle Handler) *Peer {
 	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
 	p.ctx, p.end = context.WithCancelCause(ctx)
 	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
-	p.workers = make(workers)
+	p.workers = make(gopool.Pool)
 	p.out.ready = make(chan struct{}, 1)
 	return p
 }
@@ -182,7 +183,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 	}
 	ctx, stop := context.WithCancelCause(p.ctx)
 	p.served[id], p.heldSize = stop, p.heldSize+size
-	p.workers.do(func() {
+	p.workers.Go(func() {
 		result, err := answer(ctx)
 		p.mu.Lock()
 		delete(p.served, id)
