@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/chunked"
 	"github.com/itx/itx/internal/value"
 )
 
@@ -101,35 +102,10 @@ func (v Value) body() (io.ReadCloser, int64, error) {
 		}
 		return chunk.text.Bytes()
 	}
-	return &chunkReader{next: next, close: func() {
+	return &chunked.Reader{Next: next, Stop: func() {
 		if ctx.Err() == nil {
 			stop()
 			go source.At("cancel").Call(v.client.ctx) //nolint:errcheck // A body that is gone needs no cancelling.
 		}
 	}}, -1, nil
-}
-
-// A chunkReader reads the chunks that next returns, until its first error. Close interrupts a Read.
-type chunkReader struct {
-	next  func() ([]byte, error)
-	close func()
-	chunk []byte
-	err   error
-}
-
-func (r *chunkReader) Read(into []byte) (int, error) {
-	for len(r.chunk) == 0 {
-		if r.err != nil {
-			return 0, r.err
-		}
-		r.chunk, r.err = r.next()
-	}
-	n := copy(into, r.chunk)
-	r.chunk = r.chunk[n:]
-	return n, nil
-}
-
-func (r *chunkReader) Close() error {
-	r.close()
-	return nil
 }

@@ -53,7 +53,7 @@ func (h *health) need(check func(context.Context) error) { h.checks = append(h.c
 func (h *health) needRedis(table routing.Table) {
 	h.need(func(ctx context.Context) error {
 		if table.Ping(ctx) != nil {
-			return errors.New("the routing table in Redis cannot be reached")
+			return errors.New("the routing table in Redis does not answer")
 		}
 		return nil
 	})

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/chunked"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/placeholder"
 )
@@ -29,8 +30,8 @@ type request struct {
 	method, url string
 	headers     [][2]string // with names in lower case
 	body        []byte
-	upload      *upload // the body instead, if it streams or is the messages of a WebSocket
-	length      int64   // of the upload, if the caller gave it
+	upload      io.Reader // the body instead, if it streams or is the messages of a WebSocket
+	length      int64     // of the upload, if the caller gave it
 	websocket   bool
 	options     *egressv1.FetchOptions
 }
@@ -76,8 +77,10 @@ func newRequest(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest
 		return nil, errs.BadRequest.Errorf("a WebSocket is opened with GET, not %s", r.method)
 	}
 	if head.GetMore() || r.websocket {
-		r.body, r.upload = nil, &upload{chunk: head.GetBody(), more: head.GetMore(), next: next, literal: head.GetLiteralBody()}
-		return r, r.upload.scan()
+		var err error
+		r.body = nil
+		r.upload, err = uploadOf(head, next)
+		return r, err
 	}
 	return r, nil
 }
@@ -122,40 +125,30 @@ func (r *request) timeout() time.Duration {
 	return cmp.Or(time.Duration(r.options.GetTimeoutMs())*time.Millisecond, defaultTimeout)
 }
 
-// An upload reads the body that a caller streams. It fails at a placeholder, which it cannot honour.
-type upload struct {
-	chunk   []byte
-	more    bool
-	next    func() (*egressv1.FetchRequest, error)
-	literal bool
-	scanner placeholder.Scanner
-}
-
-func (u *upload) scan() error {
-	if u.literal {
-		return nil
-	}
-	return u.scanner.Scan(u.chunk)
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	for len(u.chunk) == 0 {
-		if !u.more {
-			return 0, io.EOF
+// uploadOf reads the body that a caller streams. It fails at a placeholder, which it cannot honour.
+func uploadOf(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest, error)) (io.Reader, error) {
+	var scanner placeholder.Scanner
+	var more bool
+	accept := func(part *egressv1.FetchRequest) ([]byte, error) {
+		if more = part.GetMore(); !head.GetLiteralBody() {
+			if err := scanner.Scan(part.GetBody()); err != nil {
+				return nil, errs.From(err)
+			}
 		}
-		part, err := u.next()
+		return part.GetBody(), nil
+	}
+	first, err := accept(head)
+	return &chunked.Reader{Chunk: first, Next: func() ([]byte, error) {
+		if !more {
+			return nil, io.EOF
+		}
+		part, err := next()
 		if errors.Is(err, io.EOF) {
 			err = errs.BadRequest.Errorf(`the request's body ended after a message that said "more"`)
 		}
-		if u.chunk, u.more = part.GetBody(), part.GetMore(); err == nil {
-			err = u.scan()
-		}
 		if err != nil {
-			u.chunk, u.more, u.next = nil, true, func() (*egressv1.FetchRequest, error) { return nil, err }
-			return 0, errs.From(err)
+			return nil, errs.From(err)
 		}
-	}
-	n := copy(p, u.chunk)
-	u.chunk = u.chunk[n:]
-	return n, nil
+		return accept(part)
+	}}, err
 }

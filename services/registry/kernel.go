@@ -23,8 +23,10 @@ const parentVerb = "parent"
 // A verb is one of the kernel's names, which every handle has and no entry can take.
 type verb struct {
 	// reads says that the verb changes nothing, so that it works through an alias and above a grant's root.
-	reads  bool
-	answer func(ctx context.Context, c *call) (value.Value, error)
+	reads bool
+	// function says that nothing lies under the verb.
+	function bool
+	answer   func(ctx context.Context, c *call) (value.Value, error)
 }
 
 func (s *Service) isKernel(name string) bool {
@@ -33,6 +35,9 @@ func (s *Service) isKernel(name string) bool {
 }
 
 func (v verb) call(ctx context.Context, c *call) (value.Value, error) {
+	if v.function && len(c.path) > 1 {
+		return "", errs.NotFound.Errorf("%q is a function, and has no member %.100q", c.path[0], c.path[1])
+	}
 	if !v.reads {
 		if err := mayWrite(ctx, len(c.climbed) > 0, c.path[0]); err != nil {
 			return "", err
@@ -65,14 +70,11 @@ func direct[Q proto.Message, R any](handle func(context.Context, Q) (R, error)) 
 // methods returns a verb that has methods, or with the name "" is one.
 func methods(m capability.Methods) func(context.Context, *call) (value.Value, error) {
 	return func(ctx context.Context, c *call) (value.Value, error) {
-		if m[""] != nil && len(c.path) > 1 {
-			return "", errs.NotFound.Errorf("%q is a function, and has no member %.100q", c.path[0], c.path[1])
-		}
 		return m.Call(ctx, capability.Call{Self: c.handle(1), Path: c.path[1:], Args: c.args})
 	}
 }
 
-func function(m capability.Method) func(context.Context, *call) (value.Value, error) {
+func method(m capability.Method) func(context.Context, *call) (value.Value, error) {
 	return methods(capability.Methods{"": m})
 }
 
@@ -84,14 +86,14 @@ func childHandle[R interface {
 
 func (s *Service) verbs() map[string]verb {
 	return map[string]verb{
-		"provideCapability": {answer: function(s.provideVerb)},
+		"provideCapability": {function: true, answer: method(s.provideVerb)},
 		"revokeCapability":  {answer: s.revokeVerb},
 		"gate":              {answer: s.gateVerb},
-		"extend":            {answer: function(capability.Adapt(direct(s.Extend), childHandle, capability.Options))},
-		"narrow":            {answer: function(capability.Adapt(direct(s.Narrow), childHandle, capability.Options))},
-		"invoke":            {reads: true, answer: s.invokeVerb},
-		"capability":        {reads: true, answer: capabilityVerb},
-		"describe": {reads: true, answer: func(ctx context.Context, c *call) (value.Value, error) {
+		"extend":            {function: true, answer: method(capability.Adapt(direct(s.Extend), childHandle, capability.Options))},
+		"narrow":            {function: true, answer: method(capability.Adapt(direct(s.Narrow), childHandle, capability.Options))},
+		"invoke":            {reads: true, function: true, answer: s.invokeVerb},
+		"capability":        {reads: true, function: true, answer: capabilityVerb},
+		"describe": {reads: true, function: true, answer: func(ctx context.Context, c *call) (value.Value, error) {
 			description, err := s.describe(ctx, c)
 			if err != nil {
 				return "", err

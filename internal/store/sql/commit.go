@@ -16,7 +16,7 @@ import (
 const (
 	deleteRange = `DELETE FROM itx_records WHERE key >= $1 AND key < $2`
 	deleteKeys  = `DELETE FROM itx_records WHERE key = ANY ($1::BYTEA[])`
-	insertKeys  = `INSERT INTO itx_records (key, value) SELECT * FROM unnest($1::BYTEA[], $2::BYTEA[])`
+	insertKeys  = `INSERT INTO itx_records (key, value) SELECT unnest($1::BYTEA[]), unnest($2::BYTEA[])`
 	putKeys     = insertKeys + ` ON CONFLICT (key) DO UPDATE SET value = excluded.value`
 )
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/chunked"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
 )
@@ -55,53 +56,24 @@ func (t *Table) Body(ctx context.Context, body value.Value) (io.ReadCloser, erro
 }
 
 func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
-	r := &bodyReader{table: t, source: Of(source)}
-	r.ctx, r.stop = context.WithCancel(ctx)
-	r.forget = context.AfterFunc(r.ctx, func() {
+	target := Of(source)
+	ctx, stop := context.WithCancel(ctx)
+	forget := context.AfterFunc(ctx, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
 		defer cancel()
-		_, _ = t.Call(ctx, r.source, []string{"cancel"}, nil) // A body that is gone needs no cancelling.
+		_, _ = t.Call(ctx, target, []string{"cancel"}, nil) // A body that is gone needs no cancelling.
 	})
-	return r
-}
-
-type bodyReader struct {
-	table  *Table
-	source Target
-	ctx    context.Context
-	stop   func()
-	forget func() bool // spares a body that has ended its cancelling
-	chunk  []byte
-	err    error
-}
-
-func (r *bodyReader) Read(into []byte) (int, error) {
-	for len(r.chunk) == 0 {
-		if r.err != nil {
-			return 0, r.err
+	return &chunked.Reader{Stop: stop, Next: func() ([]byte, error) {
+		chunk, err := t.Call(ctx, target, []string{"read"}, nil)
+		if err != nil {
+			return nil, err
 		}
-		r.chunk, r.err = r.next()
-	}
-	n := copy(into, r.chunk)
-	r.chunk = r.chunk[n:]
-	return n, nil
-}
-
-func (r *bodyReader) next() ([]byte, error) {
-	chunk, err := r.table.Call(r.ctx, r.source, []string{"read"}, nil)
-	if err != nil {
-		return nil, err
-	}
-	if chunk.IsUndefined() || chunk == value.Null {
-		r.forget()
-		return nil, io.EOF
-	}
-	return chunk.Bytes()
-}
-
-func (r *bodyReader) Close() error {
-	r.stop()
-	return nil
+		if chunk.IsUndefined() || chunk == value.Null {
+			forget()
+			return nil, io.EOF
+		}
+		return chunk.Bytes()
+	}}
 }
 
 // Stream returns a body that reads r for a session, and closes r when either ends. Closing r must

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/chunked"
 	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/services/registry/capability"
@@ -30,14 +31,11 @@ func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capabil
 	return fetch{egressv1.NewEgressServiceClient(conn), egressv1.NewVaultServiceClient(conn), egressv1.NewHoldServiceClient(conn), host}
 }
 
-// An exchange is one request and its response. As a reader, it is the response's body.
+// An exchange is one request and its response.
 type exchange struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
-	stop    func()
 	receive func() (*egressv1.FetchResponse, error)
-	chunk   []byte
-	more    bool
 }
 
 func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, error) {
@@ -49,7 +47,7 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 		return "", err
 	}
 	lasting, keep, stop := f.host.Outlast(ctx)
-	e := &exchange{stop: stop}
+	e := new(exchange)
 	e.ctx, e.fail = context.WithCancelCause(lasting)
 	head, err := f.send(e, request)
 	if err != nil {
@@ -61,11 +59,11 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 	for _, header := range head.GetHeaders() {
 		response.Headers = append(response.Headers, [2]string{header.GetName(), header.GetValue()})
 	}
-	if e.chunk, e.more = head.GetBody(), head.GetMore(); e.more {
+	if head.GetMore() {
 		keep()
-		response.Body, err = f.host.Stream(ctx, e)
-	} else if stop(); len(e.chunk) > 0 {
-		response.Body = value.OfBody(e.chunk)
+		response.Body, err = f.host.Stream(ctx, &chunked.Reader{Chunk: head.GetBody(), Next: e.chunk, Stop: stop})
+	} else if stop(); len(head.GetBody()) > 0 {
+		response.Body = value.OfBody(head.GetBody())
 	}
 	return response.Value(), err
 }
@@ -149,23 +147,11 @@ func (e *exchange) next() (*egressv1.FetchResponse, error) {
 	return part, nil
 }
 
-func (e *exchange) Read(into []byte) (int, error) {
-	for len(e.chunk) == 0 {
-		if !e.more {
-			return 0, io.EOF
-		}
-		part, err := e.next()
-		if err != nil {
-			return 0, err
-		}
-		e.chunk, e.more = part.GetBody(), part.GetMore()
+// chunk returns the next part of the response's body.
+func (e *exchange) chunk() ([]byte, error) {
+	part, err := e.next()
+	if err == nil && !part.GetMore() {
+		err = io.EOF
 	}
-	n := copy(into, e.chunk)
-	e.chunk = e.chunk[n:]
-	return n, nil
-}
-
-func (e *exchange) Close() error {
-	e.stop()
-	return nil
+	return part.GetBody(), err
 }
