@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/chunked"
 )
 
 // GetSecret returns the placeholder of the secret at a path, such as "/secrets/stripe". Egress replaces it
@@ -66,7 +67,7 @@ func (h Handle) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	response := responseOf(first)
 	response.Request = r
-	response.Body = &chunkReader{chunk: first.GetBody(), close: func() { stop(nil) }, next: func() ([]byte, error) {
+	response.Body = &chunked.Reader{Chunk: first.GetBody(), Stop: func() { stop(nil) }, Next: func() ([]byte, error) {
 		part, err := stream.Recv()
 		if err != nil && !errors.Is(err, io.EOF) {
 			err = fail(err)
