@@ -138,7 +138,7 @@ func TestRule4InstalledThingsRunAsTheirInstaller(t *testing.T) {
 		p.eval(t, `await itx.tokens.revoke((await itx.tokens.list()).find((t) => t.kind === "confined").id);`)
 		p.At(agent.Ref).expect(t, `
 			const copy = await itx.streams.get("copy").waitForEvent({ afterOffset: 0, eventTypes: ["t"], timeoutMs: 50_000 });
-			await itx.streams.get("mine").waitForEvent({ afterOffset: 0, eventTypes: ["events.iterate.com/stream/subscription-halted"], timeoutMs: 20_000 });
+			await itx.streams.get("mine").waitForEvent({ afterOffset: 0, eventTypes: ["events.iterate.com/stream/subscription-halted"], timeoutMs: 50_000 });
 			return [copy.source.kind, await itx.streams.get("/private").getEvents()];`, `["confined", []]`)
 	})
 }

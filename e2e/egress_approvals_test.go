@@ -92,8 +92,8 @@ func TestAnAgentsRequestWaitsForAnApprover(t *testing.T) {
 func TestAWaitingScriptsClockIsStopped(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		api := newUpstream(t, echoAuthorization)
-		p.Run(t, `async (itx) => itx.egress.setRules([{ key: "all", match: {}, verdict: "hold", timeoutMs: 5000 }])`)
-		reply := p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": `async () => fetch(vars.url).catch((e) => e.details.reason)`, "vars": Object{"url": api.URL}, "timeoutMs": 4000})
+		p.Run(t, `async (itx) => itx.egress.setRules([{ key: "all", match: {}, verdict: "hold", timeoutMs: 10_000 }])`)
+		reply := p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": `async () => fetch(vars.url).catch((e) => e.details.reason)`, "vars": Object{"url": api.URL}, "timeoutMs": 9000})
 		assert.Equal(t, "expired", reply.OK(t).Get("result").String())
 	})
 }

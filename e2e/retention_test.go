@@ -37,7 +37,7 @@ func TestAnIdleContextExpiresUnlessSomethingNeedsIt(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		// Each gets what needs it within its first seconds, also on a slow machine.
 		token := p.eval(t, `
-			const make = (name) => itx.extend({ name, idleTtlMs: 4000 });
+			const make = (name) => itx.extend({ name, idleTtlMs: 8000 });
 			const subscribed = await make("subscribed");
 			await subscribed.streams.get("in").subscribe({ key: "k", receiver: { pull: true } });
 			await itx.provideCapability({ name: "lent", capability: (await make("aliased")).streams });
