@@ -1,6 +1,8 @@
 package stored
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,9 +15,11 @@ import (
 
 const (
 	codeLogged = processor.TypePrefix + "capability-host/code-logged"
-	// An instance's lines that wait to be journaled. More are dropped.
+	// An instance's lines that wait to be journaled. More are dropped, and counted.
 	maxWaitingLines = 1000
 	maxLineBytes    = 16 << 10
+	// maxCommitLines keeps a commit well within the size of a message.
+	maxCommitLines = 100
 )
 
 // A logWriter appends an instance's console to the stream "itx/logs" under its home. It never holds the code up.
@@ -25,6 +29,7 @@ type logWriter struct {
 
 	mu      sync.Mutex
 	waiting []sandbox.Log
+	dropped int
 	writing bool
 }
 
@@ -36,6 +41,8 @@ func (w *logWriter) add(line sandbox.Log) {
 	}
 	if len(w.waiting) < maxWaitingLines {
 		w.waiting = append(w.waiting, line)
+	} else {
+		w.dropped++
 	}
 	if !w.writing {
 		w.writing = true
@@ -46,8 +53,15 @@ func (w *logWriter) add(line sandbox.Log) {
 func (w *logWriter) take() []sandbox.Log {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	lines := w.waiting
-	w.waiting, w.writing = nil, len(lines) > 0
+	n := min(len(w.waiting), maxCommitLines)
+	lines := slices.Clone(w.waiting[:n])
+	if w.waiting = slices.Delete(w.waiting, 0, n); n == 0 {
+		w.waiting = nil
+	}
+	if w.dropped > 0 { // They came after all that waits.
+		w.waiting = append(w.waiting, sandbox.Log{Level: "warn", Message: fmt.Sprintf("%d lines were dropped: the code logs faster than that can be stored", w.dropped)})
+	}
+	w.dropped, w.writing = 0, n > 0
 	return lines
 }
 
