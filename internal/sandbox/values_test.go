@@ -37,6 +37,7 @@ func TestEncoding(t *testing.T) {
 		`"\0\ud800é😀"`:   `"\u0000\ud800é😀"`,
 		`itx.slack.chat`: value.Handle{Context: "ctx", Path: []string{"slack", "chat"}}.Value(),
 		`{ a: itx.echo(1), b: [Promise.resolve({ c: itx.echo({ d: 2 }).d })] }`: `{"a":1,"b":[{"c":2}]}`,
+		`[new Date(0), { a: ["é".repeat(5000).length, -0], b: undefined }]`:     `[{"$itx":"date","value":"1970-01-01T00:00:00.000Z"},{"a":[5000,0]}]`,
 		`((shared) => [shared, shared, 1n])({})`:                                `[{},{},{"$itx":"bigint","value":"1"}]`,
 	} {
 		t.Run(expression, func(t *testing.T) {

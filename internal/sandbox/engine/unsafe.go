@@ -59,13 +59,13 @@ func blockOf(p uintptr) *lib.TJSMallocBlockHeader {
 
 const (
 	stringHeader = unsafe.Sizeof(lib.TJSString{})
-	isWide       = 1 << 31 // beside a string's length
+	wideFlag     = 1 << 31 // beside a string's length
 )
 
 // narrowChars returns the characters of v, if it is a string in one piece that is kept as Latin-1.
 func narrowChars(v lib.TJSValue) ([]byte, bool) {
 	p := *payload(&v)
-	if v.Ftag != lib.EJS_TAG_STRING || at[lib.TJSString](p).F__ccgo0&isWide != 0 {
+	if v.Ftag != lib.EJS_TAG_STRING || at[lib.TJSString](p).F__ccgo0&wideFlag != 0 {
 		return nil, false
 	}
 	return bytesAt(p+stringHeader, int(at[lib.TJSString](p).F__ccgo0)), true
@@ -75,7 +75,7 @@ func narrowChars(v lib.TJSValue) ([]byte, bool) {
 func (vm *VM) allocString(length int, wide bool) (lib.TJSValue, []byte, []uint16) {
 	size, header := length+1, lib.TJSString{F__ccgo0: uint32(length)} //nolint:gosec // At most maxString.
 	if wide {
-		size, header.F__ccgo0 = 2*length, header.F__ccgo0|isWide
+		size, header.F__ccgo0 = 2*length, header.F__ccgo0|wideFlag
 	}
 	p := vm.malloc(int(stringHeader) + size)
 	*at[lib.TJSString](p), blockOf(p).Fref_count = header, 1

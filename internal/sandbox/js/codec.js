@@ -10,6 +10,9 @@ const { stringify } = JSON;
 const { getPrototypeOf, hasOwn, keys } = Object;
 const { isArray } = Array;
 
+/** How many levels of a value that is not plain data are searched for parts that are. */
+const PLAIN_TRIES = 4;
+
 /**
  * @param {unknown} value
  * @returns {value is Record<string, unknown>}
@@ -138,6 +141,9 @@ export class Encoder {
 
   /** @param {any} value */
   #lowerObject(value) {
+    // A large value is mostly plain data, which the host copies quicker. Each try may read all that is below.
+    const plain = this.#ancestors.size <= PLAIN_TRIES ? host.encodePlain(value) : undefined;
+    if (plain !== undefined) return host.parse(plain);
     if (isArray(value)) return Array.from(value, (item) => this.lower(item, value));
     if (value[TO_WIRE]) return value[TO_WIRE](this);
     if (value instanceof Date) return { $itx: "date", value: value.toJSON() };

@@ -11,7 +11,7 @@
  * @property {() => number} now Milliseconds on a monotonic clock.
  * @property {(field: number, revive?: (value: any) => unknown) => any} received Parses a field of the frame that this
  *   turn is for, and gives it to `revive` if it may have a key "$itx". An empty field is undefined.
- * @property {(text: string) => any} parse Is JSON.parse with no reviver.
+ * @property {(text: Encoded) => any} parse Is JSON.parse with no reviver.
  * @property {(value: unknown, exact?: boolean) => string | undefined} stringify The value's JSON, if it is plain data.
  *   With `exact`, it also has no -0 and no member that is undefined.
  * @property {(value: unknown) => Encoded | undefined} encodePlain The same, if it has no key "$itx".
