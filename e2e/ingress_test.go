@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -120,8 +119,9 @@ func TestASharedLinkOpensOneAppForAWhile(t *testing.T) {
 		assert.False(t, p.visit(t, "POST", app, "", "Cookie", cookie, "Origin", strings.TrimSuffix(app, "/")).OK(t).Get("headers.cookie").Exists())
 		p.visit(t, "POST", app, "", "Cookie", cookie, "Origin", strings.TrimSuffix(other, "/")).Fails(t, errs.Unauthenticated)
 
-		time.Sleep(time.Second)
-		p.visit(t, "GET", other+"?"+brief, "").Fails(t, errs.Unauthenticated)
+		eventually(t, func(c *assert.CollectT) {
+			assert.Equal(c, http.StatusUnauthorized, p.visit(t, "GET", other+"?"+brief, "").Status)
+		})
 		p.Invoke(t, []string{"expose", "revoke"}, Object{"name": "site"}).OK(t)
 		share("site", 600)
 		p.visit(t, "GET", app+"?"+query, "").Fails(t, errs.Unauthenticated)

@@ -40,17 +40,12 @@ func TestAScriptsErrorHasItsLineAndItsLogs(t *testing.T) {
 
 func TestARunawayScriptEndsAndOthersCarryOn(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
-		for code, words := range map[string]string{
-			`async () => { for (;;); }`:                        "limit",
-			`async () => /^(a+)+$/.test("a".repeat(64) + "b")`: "limit",
-			`async () => { await new Promise(() => {}); }`:     "",
-		} {
-			reply := p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": code, "timeoutMs": 1500})
-			assert.Contains(t, []string{"TIMEOUT", "LIMIT_EXCEEDED", "CAPABILITY_ERROR"}, reply.Get("code").String(), "%s: %s", code, reply.Body)
-			assert.Contains(t, reply.Get("message").String(), words, code)
+		for _, code := range []string{`async () => { for (;;); }`, `async () => /^(a+)+$/.test("a".repeat(64) + "b")`} {
+			p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": code, "timeoutMs": 700}).Fails(t, errs.Timeout, "700ms")
 			p.expect(t, `return 1;`, `1`)
 		}
-		assert.Contains(t, p.TryRun(t, `async () => { const f = () => f() + 1; return f(); }`).Get("message").String(), "stack")
+		p.TryRun(t, `async () => { await new Promise(() => {}); }`).Fails(t, errs.CapabilityError, "can never settle")
+		p.TryRun(t, `async () => { const f = () => f() + 1; return f(); }`).Fails(t, errs.LimitExceeded, "stack")
 		p.TryRun(t, `async () => { for (const all = []; ; ) all.push(new Uint8Array(8 << 20)); }`).Fails(t, errs.LimitExceeded, "memory")
 		p.expect(t, `return 1;`, `1`)
 	})

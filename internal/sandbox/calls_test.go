@@ -239,8 +239,10 @@ func TestCallsThatWereNotAwaited(t *testing.T) {
 	})
 	t.Run("are cancelled", func(t *testing.T) {
 		s := script(`(itx) => { itx.a.wait(); return 1 }`)
-		s.Timeout = 450 * time.Millisecond // The result stands, though the grace outlasts the wall time.
-		w := newWorld(pool, s)
+		brief := newPool(t, sandbox.Limits{Grace: 3 * time.Second})
+		newWorld(brief, script(`() => 1`)).succeed(t) // Its child is ready.
+		s.Timeout = 2900 * time.Millisecond           // The result stands, though the grace outlasts the wall time.
+		w := newWorld(brief, s)
 		cancelled := make(chan struct{})
 		w.more["wait"] = func(ctx context.Context, _ sandbox.Call) (value.Value, error) {
 			<-ctx.Done()
@@ -248,7 +250,7 @@ func TestCallsThatWereNotAwaited(t *testing.T) {
 			return "", ctx.Err()
 		}
 		assert.Equal(t, sandbox.Outcome{Result: "1", Logs: []sandbox.Log{{
-			Level: "warn", Message: "the script ended without awaiting 1 of its calls, which were cancelled after 500ms: itx.a.wait",
+			Level: "warn", Message: "the script ended without awaiting 1 of its calls, which were cancelled after 3s: itx.a.wait",
 		}}}, w.succeed(t))
 		await(t, cancelled)
 	})

@@ -19,6 +19,7 @@ type Config struct {
 type Limits struct {
 	CPU      time.Duration // of a run, and never more than its wall time; 10 s
 	Wall     time.Duration // of a run whose Script has no Timeout; 30 s
+	Grace    time.Duration // for the calls that a script did not await, after it has settled; 500 ms
 	Memory   int           // of a run; 128 MiB
 	Stack    int           // nested JavaScript calls; 1,000
 	Source   int           // 1 MiB
@@ -38,8 +39,6 @@ type Limits struct {
 }
 
 const (
-	// settleGrace is how long the calls that a script did not await may go on after it has settled.
-	settleGrace = 500 * time.Millisecond
 	// stopGrace is how long a stopped run may take to leave its child before it counts as hung.
 	stopGrace = time.Second
 	// drainTime is how long the other runs in a child that has a hung one are given to finish.
@@ -53,6 +52,7 @@ func (l Limits) withDefaults() Limits {
 	return Limits{
 		CPU:         cmp.Or(l.CPU, 10*time.Second),
 		Wall:        cmp.Or(l.Wall, 30*time.Second),
+		Grace:       cmp.Or(l.Grace, 500*time.Millisecond),
 		Memory:      memory,
 		Stack:       cmp.Or(l.Stack, 1000),
 		Source:      cmp.Or(l.Source, 1<<20),

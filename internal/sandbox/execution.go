@@ -81,12 +81,12 @@ func (e *execution) wait() ending {
 	}
 	e.grace.Stop()
 	if names := e.calls.abandoned; len(names) > 0 {
-		logs = append(logs, abandonedWarning(names))
+		logs = append(logs, abandonedWarning(names, e.limits.Grace))
 	}
 	return ending{Outcome: Outcome{Result: e.settled.result, Logs: logs}, failure: e.settled.failure}
 }
 
-func abandonedWarning(names []string) Log {
+func abandonedWarning(names []string, grace time.Duration) Log {
 	const shown = 5
 	count := len(names)
 	slices.Sort(names)
@@ -94,7 +94,7 @@ func abandonedWarning(names []string) Log {
 		names = append(names[:shown], "…")
 	}
 	return Log{"warn", fmt.Sprintf("the script ended without awaiting %d of its calls, which were cancelled after %v: %s",
-		count, settleGrace, strings.Join(names, ", "))}
+		count, grace, strings.Join(names, ", "))}
 }
 
 // receive takes a frame from the child's reader, and never waits. An error condemns the child.
@@ -151,7 +151,7 @@ func (e *execution) receiveAnswer(id uint64, a answer) {
 	if a.failure == nil || !a.failure.Unparsed { // Otherwise the run may go on, compiled.
 		e.run.wall.stop()
 	}
-	e.grace = time.AfterFunc(settleGrace, func() {
+	e.grace = time.AfterFunc(e.limits.Grace, func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.calls.abandon()

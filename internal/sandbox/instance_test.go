@@ -47,8 +47,8 @@ func bundle(tb testing.TB, pool *sandbox.Pool, members string) *sandbox.Bundle {
 	return built
 }
 
-// load loads a class that has these members: a stateful object if it has storage, and otherwise a worker.
-func load(tb testing.TB, pool *sandbox.Pool, members string, storage *memoryStorage) *sandbox.Instance {
+// workerOf returns a class that has these members: a stateful object if it has storage, and otherwise a worker.
+func workerOf(tb testing.TB, pool *sandbox.Pool, members string, storage *memoryStorage) sandbox.Worker {
 	tb.Helper()
 	worker := sandbox.Worker{
 		Project: "prj", Class: sandbox.Member, Bundle: bundle(tb, pool, members), Export: "default", Context: "ctx", Session: "ses", Log: func(sandbox.Log) {},
@@ -56,7 +56,12 @@ func load(tb testing.TB, pool *sandbox.Pool, members string, storage *memoryStor
 	if storage != nil {
 		worker.ObjectID, worker.Storage, worker.State = "object", storage, storage.state
 	}
-	instance, err := pool.Load(tb.Context(), worker, echo)
+	return worker
+}
+
+func load(tb testing.TB, pool *sandbox.Pool, members string, storage *memoryStorage) *sandbox.Instance {
+	tb.Helper()
+	instance, err := pool.Load(tb.Context(), workerOf(tb, pool, members, storage), echo)
 	require.NoError(tb, err)
 	return instance
 }

@@ -106,7 +106,7 @@ func TestScriptsShareTheirChildsMemory(t *testing.T) {
 
 func TestABusyScriptDoesNotHoldUpItsNeighbours(t *testing.T) {
 	t.Parallel()
-	pool := newPool(t, sandbox.Limits{CPU: time.Minute})
+	pool := newPool(t, sandbox.Limits{})
 	ctx, cancel := context.WithCancelCause(t.Context())
 	w := newWorld(pool, script(`async (itx) => { await itx.next(); console.log("spinning"); for (;;) {} }`))
 	reason := errs.Conflict.Errorf("enough")
@@ -121,6 +121,29 @@ func TestABusyScriptDoesNotHoldUpItsNeighbours(t *testing.T) {
 	outcome, err := w.run.Wait(ctx)
 	assert.Equal(t, reason, err)
 	assert.Equal(t, []sandbox.Log{{Level: "log", Message: "spinning"}}, outcome.Logs)
+}
+
+// slowStorage takes its time over each read.
+type slowStorage struct {
+	*memoryStorage
+	delay time.Duration
+}
+
+func (s slowStorage) Read(ctx context.Context, first, count int) ([]byte, error) {
+	time.Sleep(s.delay)
+	return s.memoryStorage.Read(ctx, first, count)
+}
+
+func TestWaitingForPagesIsNotCPUTime(t *testing.T) {
+	t.Parallel()
+	const cpu, members = 2 * time.Second, `put() { this.ctx.storage.kv.put("a", 1); } get() { return this.ctx.storage.kv.get("a"); }`
+	pool, storage := newPool(t, sandbox.Limits{CPU: cpu}), newStorage()
+	call(t, load(t, pool, members, storage), "put")
+	worker := workerOf(t, pool, members, storage)
+	worker.Storage = slowStorage{storage, cpu + 500*time.Millisecond}
+	instance, err := pool.Load(t.Context(), worker, echo)
+	require.NoError(t, err)
+	assert.Equal(t, value.Value("1"), call(t, instance, "get"))
 }
 
 func TestWaitingForever(t *testing.T) {
@@ -140,7 +163,7 @@ func TestWaitingForever(t *testing.T) {
 	} {
 		s := script(code)
 		s.Timeout = 100 * time.Millisecond
-		assert.Contains(t, newWorld(pool, s).fail(t, errs.Timeout).Message, "time limit of 100ms")
+		assert.Contains(t, newWorld(pool, s).fail(t, errs.Timeout).Message, "100ms")
 	}
 }
 

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strings"
@@ -21,8 +22,12 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+// patience bounds each wait. It is long so that a loaded machine fails no test.
+const patience = time.Minute
+
 func newPool(tb testing.TB, limits sandbox.Limits) *sandbox.Pool {
 	tb.Helper()
+	limits.CPU, limits.Wall, limits.Grace = cmp.Or(limits.CPU, patience), cmp.Or(limits.Wall, 2*patience), cmp.Or(limits.Grace, patience)
 	pool := sandbox.NewPool(sandbox.Config{Limits: limits})
 	tb.Cleanup(pool.Close)
 	return pool
@@ -148,7 +153,7 @@ func await[T any](t *testing.T, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(20 * time.Second):
+	case <-time.After(patience):
 		require.FailNow(t, "nothing came")
 		panic("unreachable")
 	}

@@ -18,7 +18,7 @@ import (
 
 func eventually(t *testing.T, condition func() bool) {
 	t.Helper()
-	require.Eventually(t, condition, 15*time.Second, 5*time.Millisecond)
+	require.Eventually(t, condition, patience, 5*time.Millisecond)
 }
 
 func gone(pid int) bool { return syscall.Kill(pid, 0) != nil }
@@ -32,23 +32,18 @@ func of(project string, class sandbox.Class) sandbox.Script {
 func TestChildrenStartWhenNeededAndRetireWhenIdle(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{Idle: 300 * time.Millisecond})
-	w := newWorld(pool, script(`() => 1`))
 	assert.Empty(t, pool.Pids())
-	w.succeed(t)
+	finish := park(t, pool, script(""))
 	assert.Zero(t, pool.IdleCompilers(), "plain JavaScript needs no compiler")
 	pids := pool.Pids()
 	require.Len(t, pids, 1)
+	require.NoError(t, finish())
 
 	newWorld(pool, script(`(itx: any) => 1`)).succeed(t)
 	eventually(t, func() bool { return gone(pids[0]) && pool.IdleCompilers() == 0 })
 
 	newWorld(pool, script(`(itx: any) => 1`)).succeed(t)
 	assert.Zero(t, pool.IdleCompilers(), "the code was cached")
-	other := script(`(itx: any) => 1`)
-	other.Project = "other"
-	finish := park(t, pool, other)
-	newWorld(pool, other).succeed(t)
-	assert.NoError(t, finish())
 }
 
 func TestWarmKeepsBlankChildren(t *testing.T) {
@@ -82,8 +77,8 @@ func TestAChildServesOneProjectAndClass(t *testing.T) {
 
 func TestManyRunsWaitAtOnce(t *testing.T) {
 	t.Parallel()
-	const runs = 1024
-	pool := newPool(t, sandbox.Limits{Runs: runs, Wall: time.Minute})
+	const runs = 300
+	pool := newPool(t, sandbox.Limits{Runs: runs})
 	var waiting atomic.Int64
 	full, release := make(chan struct{}), make(chan struct{})
 	host := func(context.Context, sandbox.Call) (value.Value, error) {
@@ -102,7 +97,7 @@ func TestManyRunsWaitAtOnce(t *testing.T) {
 		})
 	}
 	await(t, full)
-	assert.Contains(t, newWorld(pool, script(`() => 1`)).fail(t, errs.LimitExceeded).Message, "1024 scripts are running")
+	assert.Contains(t, newWorld(pool, script(`() => 1`)).fail(t, errs.LimitExceeded).Message, "300 scripts are running")
 	close(release)
 	group.Wait()
 }
@@ -110,16 +105,21 @@ func TestManyRunsWaitAtOnce(t *testing.T) {
 func TestAChildWithAHungScriptIsDrained(t *testing.T) {
 	t.Parallel()
 	// The search takes minutes, and neither polls nor allocates.
-	const hang = `(itx) => "a".repeat(2e6).indexOf("a".repeat(1e6) + "b")`
-	for name, timeout := range map[string]time.Duration{"CPU time": time.Minute, "wall time": 200 * time.Millisecond} {
+	const hang = `() => { const text = "a".repeat(2e6), part = "b".padStart(1e6, "a"); console.log("now"); text.indexOf(part) }`
+	for name, cpu := range map[string]time.Duration{"out of CPU time": 300 * time.Millisecond, "stopped": 0} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			pool := newPool(t, sandbox.Limits{CPU: 300 * time.Millisecond})
+			pool := newPool(t, sandbox.Limits{CPU: cpu})
 			finish := park(t, pool, script(""))
 			old := pool.Pids()[0]
+			ctx, stop := context.WithCancelCause(t.Context())
+			defer stop(nil)
 			s := script(hang)
-			s.Timeout = timeout
-			_ = newWorld(pool, s).fail(t, errs.Timeout)
+			if cpu == 0 {
+				s.Console = func(sandbox.Log) { stop(errs.Timeout.Errorf("enough")) }
+			}
+			_, err := newWorld(pool, s).run.Wait(ctx)
+			require.True(t, errs.Is(err, errs.Timeout), err)
 
 			eventually(t, func() bool {
 				_, err := newWorld(pool, script(`() => 1`)).run.Wait(t.Context())

@@ -43,7 +43,7 @@ func (p *Pool) NewRun(script Script, host Host) *Run {
 }
 
 // Wait compiles and runs the script, and returns when it has settled or ctx ends. It may be called once.
-// Calls that the script did not await get half a second more, and are then cancelled; Wait does not wait
+// Calls that the script did not await get the Grace of the limits, and are then cancelled; Wait does not wait
 // for the Host to return from those. The error is an *errs.Error: that of ctx's cause, if it is one.
 func (r *Run) Wait(ctx context.Context) (Outcome, error) {
 	if r.waited.Swap(true) {

@@ -3,7 +3,6 @@ package runner
 import (
 	"errors"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,43 +11,50 @@ import (
 
 var errCPU = errors.New("out of CPU time")
 
-const (
-	longTurn      = 2 * time.Millisecond
-	watchInterval = 10 * time.Millisecond
-	hangGrace     = 250 * time.Millisecond
-	maxExtraProcs = 16
-)
+const longTurn = 2 * time.Millisecond
 
 // A meter counts a run's CPU time. A short turn is counted by the wall clock, which is cheap. A long one
 // is pinned to its thread and counted by that thread's clock, so that it does not pay for its neighbours.
+// No turn pays for more than the whole process has used, so none pays for waiting on a busy machine.
 type meter struct {
 	left, spent time.Duration
 	hung        func() // called once, from another goroutine, if the time runs out between two polls
+	watchdog    *watchdog
 
-	began    time.Time
-	pinned   bool
-	last     time.Duration // the clock in use, when it was last read
-	deadline atomic.Int64  // since began; the time runs out by then unless the VM polls
-	reported bool          // guarded by the watchdog
+	began       time.Time
+	processThen time.Duration // the process's CPU time, a little before began
+	pinned      bool
+	last        time.Duration // the clock in use, when it was last read
+	// Unless the VM polls, the time has run out once both are passed: the first since began, and the second
+	// by the process's CPU time.
+	deadline, processDeadline atomic.Int64
+	reported                  bool // guarded by the watchdog
 }
 
 func (m *meter) begin() {
-	m.began, m.last = time.Now(), 0
-	m.deadline.Store(int64(m.left))
+	m.began, m.processThen, m.last = time.Now(), m.watchdog.recentProcessTime(), 0
+	m.setDeadlines(0)
+	m.watchdog.watch(m)
+}
+
+func (m *meter) setDeadlines(elapsed time.Duration) {
+	m.deadline.Store(int64(elapsed + m.left))
+	m.processDeadline.Store(int64(m.watchdog.recentProcessTime() + m.left))
 }
 
 func (m *meter) poll() error {
 	err := m.charge()
 	elapsed := time.Since(m.began)
-	m.deadline.Store(int64(elapsed + m.left))
+	m.setDeadlines(elapsed)
 	if !m.pinned && elapsed > longTurn {
 		runtime.LockOSThread()
-		m.pinned, m.last = true, threadTime()
+		m.pinned, m.last = true, cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
 	}
 	return err
 }
 
 func (m *meter) end() error {
+	m.watchdog.forget(m)
 	err := m.charge()
 	if m.pinned {
 		runtime.UnlockOSThread()
@@ -60,7 +66,9 @@ func (m *meter) end() error {
 func (m *meter) charge() error {
 	now := time.Since(m.began)
 	if m.pinned {
-		now = threadTime()
+		now = cpuTime(unix.CLOCK_THREAD_CPUTIME_ID)
+	} else if now > longTurn {
+		now = min(now, cpuTime(unix.CLOCK_PROCESS_CPUTIME_ID)-m.processThen)
 	}
 	m.left -= now - m.last
 	m.spent += now - m.last
@@ -71,65 +79,8 @@ func (m *meter) charge() error {
 	return nil
 }
 
-func threadTime() time.Duration {
+func cpuTime(clock int32) time.Duration {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now) // Every supported system has this clock.
+	_ = unix.ClockGettime(clock, &now) // Every supported system has both clocks.
 	return time.Duration(now.Nano())
-}
-
-// A watchdog looks at the turns that are under way. It adds a processor for each long one, so that the
-// other scripts need not wait for it to be preempted, and reports one that is stuck in a built-in.
-// It sleeps while there are none.
-type watchdog struct {
-	mu     sync.Mutex
-	turns  map[*meter]struct{}
-	awake  bool
-	active bool // a turn has begun since the last look
-	procs  int  // GOMAXPROCS with no long turn
-}
-
-func newWatchdog() *watchdog {
-	return &watchdog{turns: map[*meter]struct{}{}, procs: runtime.GOMAXPROCS(0)}
-}
-
-func (w *watchdog) watch(m *meter) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.turns[m] = struct{}{}
-	w.active = true
-	if !w.awake {
-		w.awake = true
-		go w.patrol()
-	}
-}
-
-func (w *watchdog) forget(m *meter) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.turns, m)
-}
-
-func (w *watchdog) patrol() {
-	for w.look() {
-		time.Sleep(watchInterval)
-	}
-}
-
-func (w *watchdog) look() (awake bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	long := 0
-	for m := range w.turns {
-		elapsed := time.Since(m.began)
-		if elapsed > watchInterval {
-			long++
-		}
-		if !m.reported && elapsed > time.Duration(m.deadline.Load())+hangGrace {
-			m.reported = true
-			m.hung()
-		}
-	}
-	runtime.GOMAXPROCS(w.procs + min(long, maxExtraProcs))
-	w.awake, w.active = w.active || len(w.turns) > 0, false
-	return w.awake
 }

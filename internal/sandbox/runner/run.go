@@ -57,6 +57,7 @@ type run struct {
 func newRun(s *server, start frame.Frame) *run {
 	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), restAfter: firstBeforeRest}
 	r.meter.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
+	r.meter.watchdog = s.watchdog
 	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
@@ -218,14 +219,12 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 		r.logs.lines, r.logs.bytes = r.server.config.LogLines, r.server.config.LogBytes
 	}
 	r.meter.begin()
-	r.server.watchdog.watch(&r.meter)
 	delay, err = m.turn(f)
 	if err == nil {
 		err = r.commit()
 	} else if stopped := context.Cause(r.ctx); stopped != nil {
 		err = stopped
 	}
-	r.server.watchdog.forget(&r.meter)
 	r.logs.report()
 	if spent := r.meter.end(); err == nil {
 		err = spent
