@@ -83,16 +83,7 @@ func (d *Deployment) crashService(t *testing.T, service string) {
 	for _, process := range replicas {
 		require.NoError(t, process.Start(bounded(t)))
 	}
-	eventually(t, func(c *assert.CollectT) {
-		var all float64
-		for _, process := range replicas {
-			held, err := process.Metric(t.Context(), "itx_shards_held", fmt.Sprintf("service=%q", service))
-			require.NoError(c, err)
-			assert.Positive(c, held)
-			all += held
-		}
-		assert.EqualValues(c, shard.Count, all)
-	})
+	require.NoError(t, d.awaitShares(service))
 }
 
 // survive harms the deployment, and waits for every worker, tail and delivery. All but the deliveries,

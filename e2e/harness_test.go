@@ -17,7 +17,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/shard"
 	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/wait"
 )
 
 // patience bounds each wait. It is long so that a loaded machine fails no test.
@@ -45,6 +47,7 @@ func TestMain(m *testing.M) {
 			d, err := startDeployment(context.Background(), topology.Config{Shape: shape, Args: withModel("openai")})
 			if err == nil {
 				started.Store(shape, d)
+				err = d.awaitShares("streams", "registry", "egress", "agents")
 			}
 			return d, err
 		})
@@ -120,6 +123,31 @@ func startDeployment(ctx context.Context, config topology.Config) (d *Deployment
 		}
 	}
 	return d, nil
+}
+
+// awaitShares returns once every replica of each service holds some of its shards, and all are held. The first to
+// start takes them all, and a call to a stateful object fails if its shard is handed over meanwhile.
+func (d *Deployment) awaitShares(services ...string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	shared := func(service string) bool {
+		var all float64
+		for _, process := range d.Running(service) {
+			held, err := process.Metric(ctx, "itx_shards_held", fmt.Sprintf("service=%q", service))
+			if all += held; err != nil || held == 0 {
+				return false
+			}
+		}
+		return all == shard.Count
+	}
+	for _, service := range services {
+		for !shared(service) {
+			if err := wait.For(ctx, 25*time.Millisecond); err != nil {
+				return fmt.Errorf("the replicas of %s do not share its shards: %w", service, err)
+			}
+		}
+	}
+	return nil
 }
 
 // stop also reports a process that crashed, or that saw a panic or a data race.
