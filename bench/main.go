@@ -48,11 +48,11 @@ var rows = []row{
 }
 
 // reports have no peer, and print tables of their own.
-var reports = map[string]func(*stage){"agents": reportAgents, "doors": reportDoors, "idle": reportIdle, "soak": reportSoak}
+var reports = map[string]func(*stage){"agents": reportAgents, "doors": reportDoors, "idle": reportIdle, "overload": reportOverload, "soak": reportSoak}
 
 func main() {
 	only := flag.String("rows", "", "the rows to measure, with commas between; all by default")
-	report := flag.String("report", "", "in place of the rows: agents, doors, idle or soak")
+	report := flag.String("report", "", "in place of the rows: agents, doors, idle, overload or soak")
 	length := flag.Duration("time", 3*time.Second, "the length of each measurement")
 	runs := flag.Int("runs", 3, "the measurements of each side, whose median counts")
 	serve := flag.String("serve", "", "be the server that a row needs, at this address")

@@ -29,6 +29,8 @@ type rest struct {
 type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
+	// written, if set, is called once the reply has been written.
+	written func()
 }
 
 type exchangeKey struct{}
@@ -79,7 +81,13 @@ func (g *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	address := *r.URL
 	address.RawQuery = ""
 	bare := http.Request{Method: r.Method, URL: &address, Body: content}
-	g.mux.ServeHTTP(w, bare.WithContext(context.WithValue(ctx, exchangeKey{}, &exchange{w, r})))
+	x := &exchange{w: w, r: r}
+	defer func() {
+		if x.written != nil {
+			x.written()
+		}
+	}()
+	g.mux.ServeHTTP(w, bare.WithContext(context.WithValue(ctx, exchangeKey{}, x)))
 }
 
 // Invoke implements grpc.ClientConnInterface.
@@ -91,7 +99,16 @@ func (g *rest) Invoke(ctx context.Context, method string, request, reply any, _ 
 	if err := x.fillFromQuery(ctx, request.(proto.Message)); err != nil {
 		return err
 	}
-	return g.Conn.Invoke(ctx, method, request, reply)
+	invoke := func() error { return g.Conn.Invoke(ctx, method, request, reply) }
+	if x.r.Method != http.MethodGet {
+		return invoke()
+	}
+	var err error
+	x.written, err = g.uploads.shares.Read(ctx, func() string {
+		share, _ := g.uploads.bearer(ctx)() // The call has just been authenticated.
+		return share
+	}, reply.(proto.Message), invoke)
+	return err
 }
 
 // NewStream implements grpc.ClientConnInterface, for calls with one request and a stream of replies.

@@ -16,12 +16,12 @@ const uploadTime = 5 * time.Minute
 
 // uploads bound the memory that the bodies of requests take.
 type uploads struct {
-	shares  *rpc.Uploads
+	shares  *rpc.Shares
 	doorman rpc.Doorman
 }
 
 func newUploads(conn grpc.ClientConnInterface) *uploads {
-	return &uploads{rpc.NewUploads(), rpc.NewDoorman(conn)}
+	return &uploads{rpc.NewShares(), rpc.NewDoorman(conn)}
 }
 
 // An owner returns whose share a large body counts against, or refuses it.
@@ -38,7 +38,7 @@ func (u *uploads) bearer(ctx context.Context) owner {
 // reserve waits until there is room for a body of a size, which is -1 if it is not known. The body counts as its
 // owner's until done is called.
 func (u *uploads) reserve(ctx context.Context, size, limit int64, of owner) (done func(), err error) {
-	if size >= 0 && size <= rpc.SmallUpload {
+	if size >= 0 && size <= rpc.SmallMessage {
 		return func() {}, nil
 	}
 	if size < 0 || size > limit {
@@ -64,7 +64,7 @@ func (u *uploads) read(w http.ResponseWriter, r *http.Request, limit int64, of o
 	if done, err = u.reserve(r.Context(), size, limit, of); err != nil {
 		return nil, done, err
 	}
-	if size < 0 || size > rpc.SmallUpload {
+	if size < 0 || size > rpc.SmallMessage {
 		connection := http.NewResponseController(w)
 		_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // Both versions of HTTP have one.
 		defer connection.SetReadDeadline(time.Time{})              //nolint:errcheck // Likewise.

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/itx/itx/internal/cli"
+	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/sandbox"
 )
 
@@ -14,5 +15,6 @@ func main() {
 	sandbox.ServeIfChild()
 	// Only libraries use the standard logger, and net/http quotes there what a server sent, which may echo a secret.
 	log.SetOutput(io.Discard)
+	rpc.FitBuffers()
 	os.Exit(cli.Main(os.Args[1:]))
 }

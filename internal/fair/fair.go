@@ -69,6 +69,13 @@ func (g *Gate) Enter(ctx context.Context, key string, units int) error {
 	return context.Cause(ctx)
 }
 
+// TryEnter takes units for a key if that needs no waiting.
+func (g *Gate) TryEnter(key string, units int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.waiting[key]) == 0 && g.take(key, units)
+}
+
 // Leave gives back what Enter took.
 func (g *Gate) Leave(key string, units int) {
 	g.mu.Lock()

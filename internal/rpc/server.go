@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 
@@ -37,7 +39,7 @@ type port struct {
 	users   grpc.ClientConnInterface
 	public  []*grpc.ServiceDesc
 	doorman Doorman
-	uploads *Uploads
+	shares  *Shares
 	// cluster, if set, serves the calls that carry the cluster's token.
 	cluster *Channel
 }
@@ -104,9 +106,10 @@ func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInf
 }
 
 func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
-	p.doorman, p.uploads = NewDoorman(p.users), NewUploads()
+	p.doorman, p.shares = NewDoorman(p.users), NewShares()
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.ForceServerCodecV2(holdingCodec{encoding.GetCodecV2(grpcproto.Name)}),
 		grpc.UnaryInterceptor(p.checkPeer),
 		grpc.StaticStreamWindowSize(requestWindow),
 		grpc.StaticConnWindowSize(connWindow),
@@ -145,7 +148,7 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 		request, reply := m.input.New().Interface(), m.output.New().Interface()
 		done := func() {}
 		if call.user {
-			done, err = p.uploads.receive(ctx, call.share, request, decode)
+			done, err = p.shares.receive(ctx, call.share, request, decode)
 		} else {
 			err = decode(request)
 		}
@@ -153,7 +156,15 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 			return nil, err
 		}
 		defer done()
-		return reply, call.conn.Invoke(ctx, m.name, request, reply, call.options...)
+		invoke := func() error { return call.conn.Invoke(ctx, m.name, request, reply, call.options...) }
+		if !call.user || !m.idempotent {
+			return reply, invoke()
+		}
+		written, err := p.shares.Read(ctx, func() string { return call.share }, reply, invoke)
+		if written != nil {
+			return heldReply{reply, written}, nil
+		}
+		return reply, err
 	}
 }
 

@@ -33,7 +33,7 @@ func (s *Service) nextBatch(ctx context.Context, st *stream, sub *subscription, 
 			return b, err
 		}
 	}
-	b.page, err = s.read(ctx, st, cursor, head, max(limit, 1), selects)
+	b.page, err = s.read(ctx, st, cursor, head, max(limit, 1), maxPageBytes, selects)
 	// The events before one that the condition cannot judge are a batch of their own.
 	if errs.Is(err, errs.LimitExceeded) && len(b.events) > 0 {
 		err = st.tenure.Check()

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,6 +92,45 @@ func TestManyCommitsPassAGroupButNoneOfItsStreamsDoes(t *testing.T) {
 		running.Wait()
 		assert.Len(t, f.read("/slow"), 40)
 		assert.EqualValues(t, 3, f.Store.Commits.Load())
+	})
+}
+
+func TestOneProjectsBacklogDoesNotHoldUpAnother(t *testing.T) {
+	inBubble(t, func(t *testing.T, f *fixture) {
+		large := &streamsv1.EventInput{Type: "x", Payload: `"` + strings.Repeat("x", 900<<10) + `"`}
+		calls := slices.Repeat([]func() error{f.appending("/loud", large)}, 14)
+		head := func() int64 {
+			reply, err := f.Read(f.ctx, &streamsv1.ReadRequest{Namespace: project, Path: "/loud", Limit: 1})
+			require.NoError(t, err)
+			return reply.GetHeadOffset()
+		}
+		var passed atomic.Bool
+		calls = append(calls, func() error {
+			_, err := f.Journal.Commit(f.ctx, &streamsv1.CommitRequest{Namespace: "prj_quiet", Path: "/s", Events: inputs("x")})
+			passed.Store(true)
+			return err
+		})
+		release := f.holdNextCommit()
+		var running sync.WaitGroup
+		running.Go(func() { f.put("/ahead", inputs("t")...) })
+		for _, call := range calls {
+			synctest.Wait()
+			running.Go(func() { assert.NoError(t, call()) })
+		}
+		synctest.Wait()
+		f.Store.AroundNextCommit(func(commit func() error) error { // The group after this one is slow.
+			f.Store.AroundNextCommit(func(commit func() error) error {
+				time.Sleep(time.Second)
+				return commit()
+			})
+			return commit()
+		})
+		release()
+		synctest.Wait()
+		assert.True(t, passed.Load())
+		assert.EqualValues(t, 3, head())
+		running.Wait()
+		assert.EqualValues(t, 14, head())
 	})
 }
 

@@ -65,7 +65,7 @@ func (j journal) ReadEvents(ctx context.Context, request *streamsv1.ReadEventsRe
 		return nil, err
 	}
 	head := st.headOffset()
-	p, err := j.s.read(ctx, st, request.GetAfterOffset(), head, tailPage, nil)
+	p, err := j.s.read(ctx, st, request.GetAfterOffset(), head, tailPage, maxPageBytes, nil)
 	return &streamsv1.ReadEventsResponse{Events: p.events, HeadOffset: head}, err
 }
 

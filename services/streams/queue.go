@@ -7,15 +7,18 @@ import (
 )
 
 const (
-	maxGroupBytes = 8 << 20
-	maxGroupSize  = 4096
+	maxGroupBytes = 16 << 20
+	// shareBytes is how much of a group one project may fill, so that another's commits wait for no more.
+	shareBytes = 2 << 20
+	// commitBytes is what a commit counts for beside its data.
+	commitBytes = 1 << 10
 	// minSideGroup is how many commits are worth the fixed cost of a group while another is under way.
 	minSideGroup = 16
 )
 
 // A queue has the commits that wait for a lane. All that gather while a group is being synced are the next group,
 // so concurrent commits share a sync and a lone one never waits. A stream is in one group at a time, and its
-// commits take effect in the order in which they were added.
+// commits take effect in the order in which they were added. One project's backlog does not hold up another.
 type queue struct {
 	mu      sync.Mutex
 	changed sync.Cond
@@ -78,17 +81,21 @@ func (q *queue) take() (group []*commit, streams []*stream) {
 	q.serial++
 	q.groups++
 	group, streams = make([]*commit, 0, q.ready), make([]*stream, 0, q.ready)
-	rest, bytes, full := q.waiting[:0], 0, false
+	rest, bytes, shares := q.waiting[:0], 0, map[string]int{}
 	for _, c := range q.waiting {
-		if st := c.stream; full || st.group != 0 && st.group != q.serial {
+		st := c.stream
+		if bytes >= maxGroupBytes || st.group != 0 && st.group != q.serial || shares[st.namespace] >= shareBytes {
 			rest = append(rest, c)
 			continue
-		} else if st.group == 0 {
+		}
+		if st.group == 0 {
 			st.group, streams = q.serial, append(streams, st)
 		}
-		group, bytes = append(group, c), bytes+c.size()
-		// What follows a deletion is planned against the store as it is afterwards.
-		full = len(group) == maxGroupSize || bytes >= maxGroupBytes || c.intent == erases
+		size := c.size() + commitBytes
+		group, bytes = append(group, c), bytes+size
+		if shares[st.namespace] += size; c.intent == erases {
+			shares[st.namespace] = shareBytes // What follows is planned against the store as it is afterwards.
+		}
 	}
 	clear(q.waiting[len(rest):])
 	q.waiting, q.ready = rest, countReady(rest)

@@ -47,8 +47,8 @@ type page struct {
 	bytes  int
 }
 
-// read returns the selected events after one offset and up to another, as many as fit a page.
-func (s *Service) read(ctx context.Context, st *stream, after, upTo int64, limit int, selects selector) (page, error) {
+// read returns the selected events after one offset and up to another, as many as fit a page of a length and a size.
+func (s *Service) read(ctx context.Context, st *stream, after, upTo int64, limit, maxBytes int, selects selector) (page, error) {
 	p := page{cursor: after}
 	decoder := newEventDecoder(st.path, int(min(upTo-after, int64(limit))))
 	for full := false; !full && p.cursor < upTo; {
@@ -66,7 +66,7 @@ func (s *Service) read(ctx context.Context, st *stream, after, upTo int64, limit
 				selected, err = selects(event)
 			}
 			size := len(stored) + len(st.path) + 24
-			if failed, full = err, selected && len(p.events) > 0 && p.bytes+size > maxPageBytes; failed != nil || full {
+			if failed, full = err, selected && len(p.events) > 0 && p.bytes+size > maxBytes; failed != nil || full {
 				return false
 			}
 			if p.cursor = event.GetOffset(); selected {
@@ -96,7 +96,7 @@ func (s *Service) Read(ctx context.Context, request *streamsv1.ReadRequest) (*st
 	if request.BeforeOffset != nil {
 		upTo = min(head, request.GetBeforeOffset()-1)
 	}
-	p, err := s.read(ctx, st, request.GetAfterOffset(), upTo, paging.Limit(request.GetLimit()), byType(request.GetEventTypes()))
+	p, err := s.read(ctx, st, request.GetAfterOffset(), upTo, paging.Limit(request.GetLimit()), maxPageBytes, byType(request.GetEventTypes()))
 	return &streamsv1.ReadResponse{Events: p.events, HeadOffset: head}, err
 }
 

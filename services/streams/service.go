@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unicode"
 
 	"google.golang.org/grpc"
@@ -57,6 +58,8 @@ type Service struct {
 	streams    *resident.Cache[shard.Key, stream]
 	due        *due.Runner
 	conditions *condition.Language
+	uploads    *rpc.Shares  // of the sessions
+	replaying  atomic.Int64 // the tails that are reading history
 	quota      int64
 	meters     *resident.Cache[string, meter]
 	// background has the deliveries, which end with their tenures, and the measurements, which end with running.
@@ -80,7 +83,7 @@ func New(config Config) (*Service, error) {
 	}
 	s := &Service{
 		store: config.Store, shards: config.Shards, log: config.Log, conditions: conditions,
-		queue: newQueue(), quota: config.Quota, meters: resident.NewCache[string, meter](idleMeters),
+		queue: newQueue(), uploads: rpc.NewShares(), quota: config.Quota, meters: resident.NewCache[string, meter](idleMeters),
 		streams:   resident.NewCache[shard.Key, stream](idleStreams),
 		self:      streamsv1.NewStreamsServiceClient(config.Conn),
 		journal:   streamsv1.NewJournalServiceClient(config.Conn),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
@@ -68,28 +69,64 @@ func (s *Service) Session(stream grpc.BidiStreamingServer[streamsv1.SessionReque
 // receive starts each call that comes in. After the last, it waits until all are answered.
 func (ss *session) receive(ctx context.Context, next func() (*streamsv1.SessionRequest, error)) error {
 	for {
-		frame, err := next()
+		request, err := next()
 		if errors.Is(err, io.EOF) {
 			return ss.window.Acquire(ctx, sessionWindow)
 		}
 		if err != nil {
 			return err
 		}
-		var last admission
-		commits := make([]*commit, 0, len(frame.GetCalls()))
-		for _, call := range frame.GetCalls() {
-			weight := min(int64(callWeight+(&commit{inputs: call.GetAppend().GetEvents()}).size()), sessionWindow)
-			if !ss.window.TryAcquire(weight) {
-				ss.service.queue.add(commits...)
-				if commits = commits[:0]; ss.window.Acquire(ctx, weight) != nil {
-					return ctx.Err()
-				}
-			}
-			if c := ss.start(ctx, call, weight, &last); c != nil {
-				commits = append(commits, c)
+		if err := ss.startAll(ctx, request.GetCalls()); err != nil {
+			return err
+		}
+	}
+}
+
+// A frame is the calls of one request, which count against their project's share until all are answered.
+type frame struct {
+	unanswered atomic.Int64
+	release    func()
+	last       admission
+}
+
+// startAll waits for room for a frame's calls, and queues them together so that they share a sync.
+func (ss *session) startAll(ctx context.Context, calls []*streamsv1.SessionCall) error {
+	if len(calls) == 0 {
+		return nil
+	}
+	weights, bytes := make([]int64, len(calls)), int64(0)
+	for i, call := range calls {
+		size := int64((&commit{inputs: call.GetAppend().GetEvents()}).size())
+		weights[i], bytes = min(size+callWeight, sessionWindow), bytes+size
+	}
+	release, refusal := ss.service.uploads.Reserve(ctx, rpc.ShareOf(auth.From(ctx).GetGrant()), bytes)
+	f, commits := &frame{release: release}, make([]*commit, 0, len(calls))
+	f.unanswered.Store(int64(len(calls)))
+	for i, call := range calls {
+		if !ss.window.TryAcquire(weights[i]) {
+			ss.service.queue.add(commits...)
+			if commits = commits[:0]; ss.window.Acquire(ctx, weights[i]) != nil {
+				f.answered(len(calls) - i)
+				return ctx.Err()
 			}
 		}
-		ss.service.queue.add(commits...)
+		answer := func(events []*streamsv1.Event, err error) {
+			ss.reply(call.GetId(), weights[i], events, err)
+			f.answered(1)
+		}
+		if refusal != nil {
+			answer(nil, refusal)
+		} else if c := ss.start(ctx, call.GetAppend(), &f.last, answer); c != nil {
+			commits = append(commits, c)
+		}
+	}
+	ss.service.queue.add(commits...)
+	return nil
+}
+
+func (f *frame) answered(calls int) {
+	if f.unanswered.Add(-int64(calls)) == 0 {
+		f.release()
 	}
 }
 
@@ -123,22 +160,21 @@ func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, 
 }
 
 // start returns the commit that answers a call, or nil if it is answered otherwise.
-func (ss *session) start(ctx context.Context, call *streamsv1.SessionCall, weight int64, last *admission) *commit {
-	request := call.GetAppend()
+func (ss *session) start(ctx context.Context, request *streamsv1.AppendRequest, last *admission, answer func([]*streamsv1.Event, error)) *commit {
 	if err := ss.admit(ctx, request, last); err != nil {
-		ss.reply(call.GetId(), weight, nil, err)
+		answer(nil, err)
 		return nil
 	}
 	caller := last.caller
 	done := func(events []*streamsv1.Event, err error) {
 		if !errors.Is(err, shard.ErrMoved) {
-			ss.reply(call.GetId(), weight, events, err)
+			answer(events, err)
 			return
 		}
 		go func() {
 			routed := &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: request.GetPath(), Events: request.GetEvents()}
 			appended, err := ss.service.self.Append(auth.With(ctx, caller), routed)
-			ss.reply(call.GetId(), weight, appended.GetEvents(), err)
+			answer(appended.GetEvents(), err)
 		}()
 	}
 	c, err := ss.service.prepareAppend(ctx, caller, last.sources, request)

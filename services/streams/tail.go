@@ -14,8 +14,12 @@ import (
 	"github.com/itx/itx/internal/tail"
 )
 
-// tailPage is the most events in one message of a tail's history.
-const tailPage = 1024
+const (
+	// tailPage is the most events in one message of a tail's history.
+	tailPage = 1024
+	// replayBytes is divided among the pages of all tails that are reading history, as many do after a restart.
+	replayBytes = 32 << 20
+)
 
 // Tail implements [streamsv1.StreamsServiceServer].
 func (s *Service) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingServer[streamsv1.TailResponse]) error {
@@ -37,17 +41,11 @@ func (s *Service) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingS
 		return err
 	}
 	for {
-		for cursor < head {
-			p, err := s.read(ctx, st, cursor, head, tailPage, byType(types))
-			if request.GetCompact() {
-				new(tail.Run).Compact(p.events) // Unlike those that arrive, these are no one else's.
-			}
-			if cursor = p.cursor; err == nil {
-				err = out.Send(&streamsv1.TailResponse{Events: p.events, Cursor: cursor, HeadOffset: head})
-			}
-			if err != nil {
+		if cursor < head {
+			if err := s.replay(st, request, cursor, head, out); err != nil {
 				return err
 			}
+			cursor = head
 		}
 		var arrivals []arrival
 		if arrivals, head, err = w.next(ctx); err != nil {
@@ -63,6 +61,25 @@ func (s *Service) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingS
 			}
 		}
 	}
+}
+
+// replay sends a tail the events after one offset, up to another.
+func (s *Service) replay(st *stream, request *streamsv1.TailRequest, cursor, head int64, out grpc.ServerStreamingServer[streamsv1.TailResponse]) error {
+	s.replaying.Add(1)
+	defer s.replaying.Add(-1)
+	for cursor < head {
+		p, err := s.read(out.Context(), st, cursor, head, tailPage, min(replayBytes/int(s.replaying.Load()), maxPageBytes), byType(request.GetEventTypes()))
+		if request.GetCompact() {
+			new(tail.Run).Compact(p.events) // Unlike those that arrive, these are no one else's.
+		}
+		if cursor = p.cursor; err == nil {
+			err = out.Send(&streamsv1.TailResponse{Events: p.events, Cursor: cursor, HeadOffset: head})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // selected returns what a tail that stands at cursor is to get of an arrival.
