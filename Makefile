@@ -7,6 +7,8 @@ GOLANGCI         := $(GOLANGCI_PREFIX)/bin/golangci-lint
 GRPCURL          := .tools/grpcurl/bin/grpcurl
 PYTHON_PREFIX    := $(CURDIR)/.tools/python
 PYTHON_TOOLS     := $(PYTHON_PREFIX)/installed
+# The linter's cache names files by path, so one that another checkout has filled gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 NODE_EXAMPLES    := examples/node/node_modules/.package-lock.json
 NODE_TOOLS       := node_modules/.package-lock.json
 PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto

@@ -57,7 +57,7 @@ func (t *Table) Body(ctx context.Context, body value.Value) (io.ReadCloser, erro
 
 func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
 	target := Of(source)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(ctx) //nolint:gosec // Close calls it.
 	forget := context.AfterFunc(ctx, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
 		defer cancel()
