@@ -117,8 +117,9 @@ func TestFrozenServer(t *testing.T) {
 func TestASlowServerIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	server, a, _ := pair(t)
-	require.NoError(t, syscall.Kill(server.PID(), syscall.SIGSTOP))
-	time.AfterFunc(firstTimeout*3/2, func() { _ = syscall.Kill(server.PID(), syscall.SIGCONT) })
+	pid := server.PID()
+	require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
+	time.AfterFunc(firstTimeout*3/2, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
 	var users sync.WaitGroup
 	defer users.Wait()
 	users.Go(func() { assert.NoError(t, a.Ping(t.Context())) })
