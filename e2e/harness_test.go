@@ -223,9 +223,9 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-// bounded returns a context that ends with the test, or when patience does.
+// bounded returns a context that ends with the test, or after as long as a whole scenario may take.
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
 	t.Cleanup(cancel)
 	return ctx
 }
