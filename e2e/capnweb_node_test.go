@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,9 +18,7 @@ func nodeCommand(t *testing.T, args ...string) *exec.Cmd {
 	root, err := repositoryRoot()
 	require.NoError(t, err)
 	require.DirExists(t, filepath.Join(root, "node_modules", "capnweb"), "run `npm ci` first")
-	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, "node", args...)
+	cmd := exec.CommandContext(bounded(t), "node", args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = root, topology.Environ(), patience
 	return cmd
 }

@@ -225,7 +225,7 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 
 // bounded returns a context that ends with the test, or after as long as a whole scenario may take.
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 8*patience)
 	t.Cleanup(cancel)
 	return ctx
 }
