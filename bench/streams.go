@@ -92,7 +92,8 @@ func tailSDK(s *stage) func() float64 {
 	writer, reader, arrivals := itx.connect().Stream("/s"), itx.connect().Stream("/s"), make(chan time.Time, 1)
 	go func() {
 		for _, err := range reader.Tail(s.ctx, client.TailOptions{}) {
-			if err == nil {
+			if s.ctx.Err() == nil {
+				check(err)
 				arrivals <- time.Now()
 			}
 		}
