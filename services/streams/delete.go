@@ -3,8 +3,6 @@ package streams
 import (
 	"context"
 
-	"github.com/itx/itx/internal/shard"
-
 	"golang.org/x/sync/errgroup"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -17,7 +15,7 @@ func (j journal) DeleteStream(ctx context.Context, request *streamsv1.DeleteStre
 	if err != nil {
 		return nil, err
 	}
-	defer j.s.streams.Release(shard.Key{Name: shardKey(st.namespace, st.path), Epoch: st.tenure.Epoch})
+	defer j.s.forget(st)
 	if st.headOffset() == 0 {
 		return &streamsv1.DeleteStreamResponse{}, nil
 	}

@@ -65,6 +65,9 @@ func (j journal) ReadEvents(ctx context.Context, request *streamsv1.ReadEventsRe
 		return nil, err
 	}
 	head := st.headOffset()
+	if head == 0 { // Services look for what they have deleted.
+		j.s.forget(st)
+	}
 	p, err := j.s.read(ctx, st, request.GetAfterOffset(), head, tailPage, maxPageBytes, nil)
 	return &streamsv1.ReadEventsResponse{Events: p.events, HeadOffset: head}, err
 }

@@ -50,6 +50,11 @@ func (s *Service) open(ctx context.Context, namespace, path string) (*stream, er
 	})
 }
 
+// forget lets a stream leave memory as soon as nothing uses it.
+func (s *Service) forget(st *stream) {
+	s.streams.Release(shard.Key{Name: shardKey(st.namespace, st.path), Epoch: st.tenure.Epoch})
+}
+
 func (s *Service) storedHead(ctx context.Context, id streamID) (head int64, err error) {
 	last := id.events(0, math.MaxInt64)
 	last.Reverse, last.Limit = true, 1
