@@ -116,7 +116,7 @@ func TestCLIRunsScripts(t *testing.T) {
 		assert.Empty(t, out.Stdout)
 		assert.Equal(t, "CAPABILITY_ERROR", gjson.Get(p.CLI(t, "run", broken, "--json").Stderr, "code").String())
 
-		p.CLI(t, "run", "-e", "async () => { for (;;); }", "--timeout", "300ms").Fails(t, "limit")
+		p.CLI(t, "run", "-e", "async () => { for (;;); }", "--timeout", "300ms").Fails(t, "TIMEOUT", "300ms")
 		p.CLI(t, "run", tempFile(t, "latin1.ts", "async () =>\n'caf\xe9'")).Fails(t, "latin1.ts, line 2", "UTF-8")
 		p.CLI(t, "run", broken, "--vars-file", tempFile(t, "vars.json", "{\n  \"n\": NaN\n}")).Fails(t, "vars.json, line 2", "malformed JSON")
 		p.CLI(t, "run", "missing.ts").Fails(t, "missing.ts", "no such file")
