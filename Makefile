@@ -42,10 +42,10 @@ test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/
 	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -count=1 -timeout 15m ./e2e/...
 
 fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
-	scripts/fuzz.sh $(or $(FUZZTIME),20s) '$(FUZZ)' $(ARGS)
+	tools/fuzz.sh $(or $(FUZZTIME),20s) '$(FUZZ)' $(ARGS)
 
 release: ## Write archives and their checksums to dist/, for TARGETS such as linux/arm64
-	VERSION='$(VERSION)' scripts/release.sh dist $(TARGETS)
+	VERSION='$(VERSION)' tools/release.sh dist $(TARGETS)
 
 test-release: ## Test `go install` and the archives of TARGETS, outside the checkout
 	ITX_TEST_TARGETS='$(TARGETS)' go test -count=1 -timeout 60m -tags release -v ./e2e/release
@@ -59,7 +59,7 @@ lint-go: $(GOLANGCI)
 lint-proto: $(NODE_TOOLS) $(PROTO_IMPORTS)
 	npx buf format --diff --exit-code proto
 	npx buf lint proto
-	scripts/check-generated.sh
+	tools/check-generated.sh
 
 lint-js: examples $(NODE_TOOLS)
 	npx biome ci --error-on-warnings --colors=off
@@ -97,10 +97,10 @@ e2e/console/$(NODE_TOOLS): e2e/console/package-lock.json
 	npm ci --no-audit --no-fund --prefix e2e/console
 
 services:
-	scripts/install-services.sh
+	tools/install-services.sh
 
 browser:
-	scripts/install-browser.sh
+	tools/install-browser.sh
 
 clean: ## Remove what was built and installed here
 	rm -rf bin dist .tools third_party node_modules examples/node/node_modules e2e/console/node_modules
@@ -108,17 +108,17 @@ clean: ## Remove what was built and installed here
 $(NODE_TOOLS): package-lock.json
 	npm ci --no-audit --no-fund
 
-$(PROTO_IMPORTS): scripts/proto-imports.sh
-	scripts/proto-imports.sh
+$(PROTO_IMPORTS): tools/proto-imports.sh
+	tools/proto-imports.sh
 
 $(GOLANGCI):
-	scripts/install-go-tool.sh github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_VERSION) $(GOLANGCI_PREFIX)
+	tools/install-go-tool.sh github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_VERSION) $(GOLANGCI_PREFIX)
 
 $(GRPCURL):
-	scripts/install-go-tool.sh github.com/fullstorydev/grpcurl/cmd/grpcurl 1.9.3 $(CURDIR)/.tools/grpcurl
+	tools/install-go-tool.sh github.com/fullstorydev/grpcurl/cmd/grpcurl 1.9.3 $(CURDIR)/.tools/grpcurl
 
 $(PYTHON_TOOLS): examples/python/requirements.txt examples/python/requirements-dev.txt
-	scripts/install-python.sh $(PYTHON_PREFIX) $^
+	tools/install-python.sh $(PYTHON_PREFIX) $^
 	touch $@
 
 $(NODE_EXAMPLES): examples/node/package-lock.json

@@ -19,6 +19,6 @@ plugins:
   - local: [go, tool, protoc-gen-grpc-gateway]
     out: gen
     opt: paths=source_relative
-  - local: [go, run, ./internal/protoc-gen-openapi]
+  - local: [go, run, ./tools/protoc-gen-openapi]
     out: gen
     strategy: all

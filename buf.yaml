@@ -1,7 +1,7 @@
 version: v2
 modules:
   - path: proto
-  # Filled from Go modules by scripts/proto-imports.sh, so that no schema registry is needed.
+  # Filled from Go modules by tools/proto-imports.sh, so that no schema registry is needed.
   - path: third_party/proto
     lint:
       ignore:

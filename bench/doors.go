@@ -15,11 +15,11 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/topology"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/value"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

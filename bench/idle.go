@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 const (

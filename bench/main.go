@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // A row is one piece of work, as itx and a peer do it.

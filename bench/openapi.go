@@ -14,7 +14,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // gitHubDocument returns GitHub's OpenAPI document, of 13 MB. It is taken from its npm package when a row first needs it.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

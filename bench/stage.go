@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/testenv"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/testing/testenv"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // natsServer is built from its source when a row first needs it.

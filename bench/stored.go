@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // storedCode is what both runtimes load. Only the way to the handle differs.

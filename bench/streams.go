@@ -11,8 +11,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/testenv"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/testenv"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 const (

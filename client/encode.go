@@ -13,9 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // An encoder turns Go values into the arguments or the result of one call.

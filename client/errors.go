@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // An Error is a failure with a Code, a Message and Details, which are JSON. Every error that this package
@@ -38,7 +38,7 @@ func CodeOf(err error) Code {
 }
 
 // ReasonOf returns the detail "reason" of an error, which says for instance why egress refused a request.
-func ReasonOf(err error) string { return errs.Reason(err) }
+func ReasonOf(err error) string { return string(errs.ReasonOf(err)) }
 
 // coded returns err with its code. If ctx has ended, the error also is ctx's, for errors.Is.
 func coded(ctx context.Context, err error) error {

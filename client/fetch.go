@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/chunked"
+	"github.com/itx/itx/internal/wire/chunked"
 )
 
 // GetSecret returns the placeholder of the secret at a path, such as "/secrets/stripe". Egress replaces it

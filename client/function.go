@@ -4,7 +4,7 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A signature is the type of a func that can be called, or can call, across a session:

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 type (

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A session is a lasting stream that carries many requests. Its context ends when it does.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Live is a function or an object of this program. Whoever it is passed to can call it, until it is

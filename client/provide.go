@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/duplex"
 )
 
 // A ProvideOption describes a provision.

@@ -7,9 +7,9 @@ import (
 	"math"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/tail"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/tail"
 )
 
 // A Selector picks events. The zero value picks all, from the first.

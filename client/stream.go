@@ -8,7 +8,7 @@ import (
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/names/streampath"
 )
 
 type (

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestLimitsPauseAnAgentAndThoseItSpawned(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestADeletedAgentLeavesNothingAndItsPathIsFree(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/testenv/fakemodel"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/testing/fakemodel"
 )
 
 const agentEvents = "events.iterate.com/agent/"

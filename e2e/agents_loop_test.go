@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestAnAgentActsByScriptsAndAnswers(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestTheOperatorsModelsAreBindings(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/testenv/fakemodel"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // startShop starts a server that counts the requests to each path. One to a path that starts with "/slow" waits for proceed.

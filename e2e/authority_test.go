@@ -10,9 +10,9 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // These tests run as confined code, and follow the nine rules in docs/security.md.

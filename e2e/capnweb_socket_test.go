@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A doorSocket is a WebSocket to the door on which a test writes the protocol itself. It answers pings only

@@ -26,9 +26,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A mailbox is an SMTP session that needs a password, and that puts off the first message that it is offered.

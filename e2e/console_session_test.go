@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A tab makes requests as a page at an origin would, to a gateway under any host's name.

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv/fakemodel"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/fakemodel"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // browse runs the tests of some of the console's pages in Chromium.

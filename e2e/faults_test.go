@@ -15,13 +15,13 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/duplex"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/testenv"
-	"github.com/itx/itx/internal/topology"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/testing/testenv"
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/duplex"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // backWithin is how soon service must be back after a crash.

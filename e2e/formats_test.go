@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 func TestTheDataOfEachFormatOpensWhole(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // An Object is a JSON object.

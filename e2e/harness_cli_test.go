@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // command returns a command of the binary that has not started. It runs in the repository's root, has a

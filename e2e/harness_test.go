@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // patience bounds each wait. It is long so that a loaded machine fails no test.

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // capMemory lets a process take only so much more writable memory than it has.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A rawSession is a session as someone with only generated stubs has it.

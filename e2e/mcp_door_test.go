@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // rpcAtDoor posts one JSON-RPC request to /mcp.

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // toolServer starts a program of e2e/tools that prints its URL.

@@ -19,8 +19,8 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // internalMethods returns every method that is only for itx's own services.

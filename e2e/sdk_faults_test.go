@@ -13,8 +13,8 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestASilentProviderIsNoticed(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/testenv"
+	"github.com/itx/itx/internal/testing/testenv"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func storedFile(t *testing.T, name string) string {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // awkwardPayloads are changed by most round trips through a JSON library or a database.

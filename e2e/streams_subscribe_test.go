@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestASubscriptionSelectsAndStartsWhereItIsTold(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestTailsThatJoinABusyStreamMissNothing(t *testing.T) {

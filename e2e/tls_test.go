@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // selfSigned returns the files of a new certificate, and a configuration that trusts it.

@@ -10,10 +10,10 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

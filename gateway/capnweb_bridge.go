@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/duplex"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/duplex"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // busyServing is how many calls a peer may be answering before its own stop waiting their turn. Cap'n Web does

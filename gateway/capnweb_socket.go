@@ -10,9 +10,9 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/itx/itx/gateway/console"
 	"github.com/itx/itx/gen"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/sdk/typescript"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apphost"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/names/apphost"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

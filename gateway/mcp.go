@@ -12,11 +12,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/mcpserver"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/mcpserver"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const maxMCPBytes = 4 << 20

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // fillFromQuery sets the fields of a request that the URL's query has. A parameter with no value is absent.

@@ -14,7 +14,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // rest serves /v1 by grpc-gateway's handlers. It is also the connection that they call, which is where

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // maxSignInBytes bounds the one body that is read for a caller with no token.

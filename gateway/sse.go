@@ -14,10 +14,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

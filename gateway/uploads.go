@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const uploadTime = 5 * time.Minute

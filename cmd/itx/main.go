@@ -7,8 +7,8 @@ import (
 	"os"
 
 	"github.com/itx/itx/internal/cli"
-	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 func main() {

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/topology"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 const (

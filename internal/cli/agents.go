@@ -12,10 +12,10 @@ import (
 	"github.com/itx/itx/client"
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func (s session) agents() agentsv1.AgentsServiceClient {

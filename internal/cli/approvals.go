@@ -11,10 +11,10 @@ import (
 
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {

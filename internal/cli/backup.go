@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/server/datadir"
 
+	"github.com/itx/itx/internal/cluster/store/backup"
 	"github.com/itx/itx/internal/server"
-	"github.com/itx/itx/internal/store/backup"
 )
 
 func (a *app) backupCommand() *cobra.Command {

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	_ "github.com/itx/itx/internal/cli/lategc" // A short command ends before any collection.
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // An app is one run of the command: its streams, and the flags that commands share.

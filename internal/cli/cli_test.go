@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func TestALifetimeMayBeInDays(t *testing.T) {

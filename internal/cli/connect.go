@@ -17,9 +17,9 @@ import (
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/server"
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wait"
 )
 

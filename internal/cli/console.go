@@ -12,9 +12,9 @@ import (
 
 	"github.com/itx/itx/gateway"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/server"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) consoleCommand() *cobra.Command {

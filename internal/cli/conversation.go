@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/tail"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/wire/tail"
 )
 
 // A conversation prints an agent's stream for a person.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/rpc"
 	"github.com/itx/itx/internal/sandbox/compiler"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) deployCommand() *cobra.Command {

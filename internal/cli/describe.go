@@ -10,7 +10,7 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/wire/apijson"
 )
 
 func (a *app) describeCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 
 	"github.com/itx/itx/internal/server"
 )

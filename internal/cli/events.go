@@ -10,11 +10,11 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // parseEvents reads a sequence of JSON values. Each is an event, an array of events or the body of a REST

@@ -4,7 +4,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/server/datadir"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // parsePath reads a dotted name, or a JSON array for segments that have dots.

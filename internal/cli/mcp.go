@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/mcpclient"
-	"github.com/itx/itx/internal/mcpserver"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/internal/wire/mcpserver"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) mcpCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func isTerminal(stream any) bool {

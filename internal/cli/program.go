@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const (

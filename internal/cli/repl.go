@@ -13,8 +13,8 @@ import (
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/cli/repl"
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/text/textfile"
 )
 
 func (a *app) replCommand() *cobra.Command {

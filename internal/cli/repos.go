@@ -9,9 +9,9 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) reposCommand() *cobra.Command {

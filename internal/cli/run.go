@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *app) runCommand() *cobra.Command {

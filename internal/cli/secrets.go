@@ -12,7 +12,7 @@ import (
 
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const maxMaterialInput = 1 << 20

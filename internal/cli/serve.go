@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/store/pebble"
+	"github.com/itx/itx/internal/cluster/store/pebble"
+	"github.com/itx/itx/internal/wire/rpc"
 
 	"github.com/spf13/cobra"
 
-	"github.com/itx/itx/internal/datadir"
 	"github.com/itx/itx/internal/server"
-	"github.com/itx/itx/internal/telemetry"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/server/telemetry"
 	"github.com/itx/itx/internal/wait"
 )
 

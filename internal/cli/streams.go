@@ -11,7 +11,7 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/wire/apijson"
 )
 
 func (a *app) streamsCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/sdk/typescript"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// release is set by the linker, in scripts/release.sh.
+// release is set by the linker, in tools/release.sh.
 var release string
 
 // version returns that of a release, or else the module's, which Go derives from the tag or the commit that was built.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func echo(_ context.Context, call sandbox.Call) (value.Value, error) {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // The limits of what is bundled.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A child is a process that runs one tenant's scripts. The pool's mutex guards its fields, and is held

@@ -12,10 +12,10 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/runner"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

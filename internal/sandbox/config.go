@@ -5,8 +5,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/runner"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // Config describes a [Pool]. The zero Config is usable.

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/runner"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // An execution is a run's time in a child. It checks all that the child says about the run.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func FuzzAChildTakesAnyValueAndGivesDataBack(f *testing.F) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // PageSize is the size of each page of a stateful object's database.

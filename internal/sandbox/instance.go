@@ -6,7 +6,7 @@ import (
 
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // CallerContext is the Context of the call that stored code makes by its global `fetch`.

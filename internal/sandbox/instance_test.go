@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // memoryStorage keeps an object's pages.

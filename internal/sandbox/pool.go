@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/gopool"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/jail"
 	"github.com/itx/itx/internal/sandbox/runner"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A child is this binary started as "itx-sandbox ROLE CONFIG", with its socket as descriptor 3.

@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // mapTime bounds the wait for a source map. Without one, an error has no place.

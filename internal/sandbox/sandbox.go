@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Class is a level of trust. Code of different classes never shares a process.

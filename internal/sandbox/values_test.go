@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func TestEncoding(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/services/agents"
 	"github.com/itx/itx/services/agents/channels"
 	"github.com/itx/itx/services/agents/channels/email"

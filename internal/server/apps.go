@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/itx/itx/internal/apphost"
+	"github.com/itx/itx/internal/names/apphost"
 )
 
 // DefaultHTTPPort is where `itx serve` answers unless it is told otherwise.

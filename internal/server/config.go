@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/store/pebble"
+	"github.com/itx/itx/internal/cluster/store/pebble"
+	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/services/egress"
 )
 

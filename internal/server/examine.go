@@ -12,13 +12,13 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/itx/itx/internal/datadir"
+	"github.com/itx/itx/internal/server/datadir"
 
-	"github.com/itx/itx/internal/routing/redis"
+	"github.com/itx/itx/internal/cluster/routing/redis"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/sandbox/jail"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/store/pebble"
 )
 
 // A Finding is the outcome of one check of a set-up.

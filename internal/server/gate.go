@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // afterStart is a connection whose calls wait until the services have started, so that the first caller

@@ -14,11 +14,11 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/itx/itx/gateway"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/routing"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/routing"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

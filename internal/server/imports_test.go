@@ -39,7 +39,7 @@ func TestImportRules(t *testing.T) {
 				continue
 			}
 			assert.False(t, strings.HasPrefix(to, "services/") || partOf(to) == "gateway", "%s imports %s, and must use its generated client", from, to)
-			backEnds := []string{"internal/store/pebble", "internal/store/sql", "internal/routing/redis", "internal/routing/memory"}
+			backEnds := []string{"internal/cluster/store/pebble", "internal/cluster/store/sql", "internal/cluster/routing/redis", "internal/cluster/routing/memory"}
 			assert.False(t, slices.Contains(backEnds, to), "%s imports %s, which only the server chooses", from, to)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/itx/itx/internal/datadir"
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/server/datadir"
+	"github.com/itx/itx/internal/text/textfile"
 )
 
 // A Key comes from a variable, from the file that the variable's name with "_FILE" gives, or from a file

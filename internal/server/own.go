@@ -12,11 +12,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/apphost"
+	"github.com/itx/itx/internal/names/apphost"
 
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/telemetry"
+	"github.com/itx/itx/internal/server/telemetry"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/itx/itx/gateway"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // SignInLink returns a link that signs one browser in to the console as the admin, or "" if this process

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/text/textfile"
 )
 
 // ClientTLS returns a configuration that trusts the certificates in a PEM file, or the system's if path is "".

@@ -10,11 +10,11 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/model"
 )
 
@@ -103,7 +103,7 @@ func (s *Service) payers(ctx context.Context, project, path string) ([]string, e
 			return nil, err
 		}
 		if pause := exceeded(path, payer.state(), true); pause != nil {
-			return nil, errs.LimitExceeded.Errorf("%s", pause.GetMessage()).Because(pause.GetReason())
+			return nil, errs.LimitExceeded.Errorf("%s", pause.GetMessage()).Because(errs.Reason(pause.GetReason()))
 		}
 	}
 	return payers, nil

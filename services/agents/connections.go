@@ -14,13 +14,13 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/paging"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
 )
 
 // The stream of a project's connections, and its events.

@@ -11,10 +11,10 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // The event of the streams service that says that a subscription was set.

@@ -9,8 +9,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/channels"
 )
 

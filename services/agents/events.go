@@ -5,8 +5,8 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/agentpath"
 )
 
 // The events of an agent's stream.

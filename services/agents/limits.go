@@ -7,7 +7,7 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (
@@ -31,7 +31,7 @@ func exceeded(path string, state *agentsv1.AgentState, attended bool) *agentsv1.
 }
 
 func errPaused(pause *agentsv1.Paused) error {
-	return errs.LimitExceeded.Errorf("the agent is paused: %s", pause.GetMessage()).Because(pause.GetReason())
+	return errs.LimitExceeded.Errorf("the agent is paused: %s", pause.GetMessage()).Because(errs.Reason(pause.GetReason()))
 }
 
 // pausing returns the commit that pauses an agent for all to see, or nil if it is paused.

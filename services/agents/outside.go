@@ -10,10 +10,10 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/channels"
 )
 
@@ -38,7 +38,7 @@ func (o outside) Verify(ctx context.Context, proof *egressv1.VerifyRequest) erro
 
 // unsent returns an error as an [*channels.Again] if nothing can have left before it.
 func unsent(err error) error {
-	if reason := errs.Reason(err); reason == errs.NotSent || reason == rpc.ServiceAway {
+	if reason := errs.ReasonOf(err); reason == errs.NotSent || reason == rpc.ServiceAway {
 		return &channels.Again{Err: err}
 	}
 	return err

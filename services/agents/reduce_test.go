@@ -13,7 +13,7 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/services/agents/model"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/processor/processortest"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/processor/processortest"
 )
 
 func TestAnAgentRefoldsFromAnySnapshot(t *testing.T) {

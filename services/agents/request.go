@@ -14,8 +14,8 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/model"
 )
 

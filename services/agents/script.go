@@ -13,9 +13,9 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/model"
 )
 
@@ -110,7 +110,7 @@ func (a *agent) report(ctx context.Context, result *agentsv1.ScriptSettled, run 
 			fmt.Fprintf(&logs, "\n[%s] %s", log.Get("level").Str, log.Get("message").Str)
 		}
 		extension, result.Output = "txt", fmt.Sprintf("%s: %s", failure.Code, failure.Message)
-		if errs.Reason(failure) == interrupted {
+		if errs.ReasonOf(failure) == interrupted {
 			result.State, result.Output = interrupted, result.GetOutput()+". It will not be run again."
 		}
 	case run.GetOmittedResultBytes() > 0:

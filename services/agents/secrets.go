@@ -8,10 +8,10 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/channels"
 )
 

@@ -7,10 +7,10 @@ import (
 	"google.golang.org/grpc"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func (a *agent) info() *agentsv1.Agent {

@@ -17,10 +17,10 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const holdPosts = `[{"key": "writes", "match": {"methods": ["POST"]}, "verdict": "hold"}]`

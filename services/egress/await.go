@@ -8,9 +8,9 @@ import (
 	"net/http"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A sink takes what comes of an approval: a gated call's result, or the parts of a response.

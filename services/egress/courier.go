@@ -19,9 +19,9 @@ import (
 	"time"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/address"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/weburl"

@@ -15,8 +15,8 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/outbound"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/scrub"

@@ -2,8 +2,8 @@ package egress
 
 import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // Fetch implements [egressv1.EgressServiceServer].

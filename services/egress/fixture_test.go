@@ -25,15 +25,15 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/streampath"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress"
 	"github.com/itx/itx/services/streams/streamstest"
 )
@@ -339,7 +339,7 @@ func requireError(t *testing.T, err error, code errs.Code, words ...string) {
 func requireRefused(t *testing.T, err error, reason string) {
 	t.Helper()
 	requireError(t, err, errs.Forbidden)
-	require.Equal(t, reason, errs.Reason(err), "%v", err)
+	require.EqualValues(t, reason, errs.ReasonOf(err), "%v", err)
 }
 
 // A server keeps the requests that reach it.

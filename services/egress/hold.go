@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // maxHeldBytes bounds the body or the arguments of a held call, and what is journaled of its outcome.

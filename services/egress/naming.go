@@ -8,10 +8,10 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A secret of the project lies under projectSecrets. The secret "~/x" of a context lies at

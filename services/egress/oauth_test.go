@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A provider is an OAuth server that rotates refresh tokens, and an API that takes its latest access token.

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
 )
 
 const (

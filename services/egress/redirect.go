@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/weburl"
 )
 

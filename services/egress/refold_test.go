@@ -10,7 +10,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor/processortest"
+	"github.com/itx/itx/internal/cluster/processor/processortest"
 )
 
 func TestApprovalsRefoldFromAnySnapshot(t *testing.T) {

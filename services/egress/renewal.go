@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/outbound"
 )
 
@@ -78,7 +78,7 @@ func (r *renewal) answersFor(stale *secret) bool {
 	}
 	select {
 	case <-r.done:
-		return errs.Reason(r.err) == reasonRefresh && time.Since(r.ended) < restAfterFailure
+		return errs.ReasonOf(r.err) == reasonRefresh && time.Since(r.ended) < restAfterFailure
 	default:
 		return true
 	}

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/chunked"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/chunked"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/outbound"
 )
 

@@ -15,11 +15,11 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/scrub"
 )
 

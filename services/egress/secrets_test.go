@@ -13,10 +13,10 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func pathsOf(secrets []*egressv1.Secret) (paths []string) {
@@ -122,7 +122,7 @@ func TestAContextsSecretIsTheNearestOne(t *testing.T) {
 
 	_, err = f.node.Journal.DeleteTree(t.Context(), &streamsv1.DeleteTreeRequest{Namespace: project, Path: customer.at.GetBase()})
 	require.NoError(t, err)
-	eventually(t, func() bool { return errs.Reason(f.try(get(api.URL, "x", byPath)).err) == "unknown-secret" })
+	eventually(t, func() bool { return errs.ReasonOf(f.try(get(api.URL, "x", byPath)).err) == "unknown-secret" })
 }
 
 func TestSecretsArePaged(t *testing.T) {

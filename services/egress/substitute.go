@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/weburl"
 )

@@ -13,7 +13,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
 )
 
 // saveUsageAfter is how long a use is only in memory, where a crash would lose it.

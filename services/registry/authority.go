@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
 )
 
 // authority is the door of the other services and replicas.

@@ -10,9 +10,9 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/naming"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // A listing gathers the entries that a caller can reach, nearest first.

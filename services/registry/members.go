@@ -9,8 +9,8 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"
 )

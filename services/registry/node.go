@@ -12,10 +12,10 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // A node is a context in memory, for one tenure of its project's shard.

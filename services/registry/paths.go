@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/naming"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // The limits of a capability's path.

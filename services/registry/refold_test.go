@@ -9,7 +9,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor/processortest"
+	"github.com/itx/itx/internal/cluster/processor/processortest"
 )
 
 func TestAContextRefoldsFromAnySnapshot(t *testing.T) {

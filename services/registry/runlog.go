@@ -13,12 +13,12 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // What a context's journal keeps of a run.
@@ -75,7 +75,7 @@ func requestOf(ctx context.Context, n *node, grant *itxv1.Grant, id string, requ
 func settlementOf(grant *itxv1.Grant, reply *registryv1.RunResponse, failure *errs.Error, took time.Duration) *registryv1.ScriptRunSettled {
 	settled := &registryv1.ScriptRunSettled{ExecutionId: reply.GetExecutionId(), State: "succeeded", DurationMs: took.Milliseconds()}
 	if failure != nil {
-		if text := failure.JSON(); grant.GetOwner() && errs.Reason(failure) != "interrupted" || len(text) > maxJournaledOutput {
+		if text := failure.JSON(); grant.GetOwner() && errs.ReasonOf(failure) != "interrupted" || len(text) > maxJournaledOutput {
 			failure = failure.Code.Errorf("the script failed; only its caller was told more")
 		}
 		settled.State, settled.Error = "failed", string(failure.JSON())

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/fair"
+	"github.com/itx/itx/internal/cluster/fair"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // maxHeldRuns is how many of one project's scripts may wait for a person.

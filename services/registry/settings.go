@@ -6,7 +6,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // Configure implements [registryv1.RegistryServiceServer].

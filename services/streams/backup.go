@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/store/backup"
+	"github.com/itx/itx/internal/cluster/store/backup"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 type backups struct {

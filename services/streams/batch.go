@@ -5,10 +5,10 @@ import (
 	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // saveCursorEvery is how far a cursor may pass over events that were not selected before it is stored.

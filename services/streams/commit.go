@@ -4,7 +4,7 @@ import (
 	"sync"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
 )
 
 // A commit is one atomic change to one stream. All writes to the store are commits.

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func keyed(key, payload string) *streamsv1.EventInput {
@@ -184,7 +184,7 @@ func TestOneCommitsFailureLeavesItsGroupAlone(t *testing.T) {
 		require.NoError(t, outcomes[0])
 		requireCode(t, errs.Conflict, outcomes[1])
 		requireCode(t, errs.Conflict, outcomes[2])
-		assert.Equal(t, shard.Fenced, errs.Reason(outcomes[3]))
+		assert.Equal(t, shard.Fenced, errs.ReasonOf(outcomes[3]))
 		require.NoError(t, outcomes[4])
 		require.NoError(t, outcomes[5])
 		assert.Equal(t, "t t last", typesOf(f.read("/a")))

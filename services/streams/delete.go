@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
 )
 
 func (j journal) DeleteStream(ctx context.Context, request *streamsv1.DeleteStreamRequest) (*streamsv1.DeleteStreamResponse, error) {

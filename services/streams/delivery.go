@@ -10,10 +10,10 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (
@@ -175,7 +175,7 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 // blameless reports whether an attempt failed because its receiver is offline, or itx itself is in trouble or full.
 // Such an attempt brings no halt nearer.
 func blameless(receiver *streamsv1.Receiver, err error) bool {
-	reason := errs.Reason(err)
+	reason := errs.ReasonOf(err)
 	return errs.NoRoom(err) || errs.Is(err, errs.Unavailable) && (reason == offline || reason == rpc.ServiceAway || receiver.GetStream() != "")
 }
 

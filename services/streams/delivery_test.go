@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const toCapability = `"receiver": {"capability": ["c"]}`

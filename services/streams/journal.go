@@ -7,9 +7,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/paging"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/paging"
 )
 
 // journal is the door of the other services.

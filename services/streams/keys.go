@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
 )
 
 // The layout of the store. A change to it needs a new store.Format and a migration.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const groupTimeout = 20 * time.Second

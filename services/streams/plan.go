@@ -7,8 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A plan turns a group of commits into one batch: it gives events their offsets, and finds repeats.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/paging"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
 )
 
 // Pull implements [streamsv1.StreamsServiceServer].

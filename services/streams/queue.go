@@ -3,7 +3,7 @@ package streams
 import (
 	"sync"
 
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/shard"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/paging"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/shard"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
 )
 
 // endings are the last words of the platform's events that take something away, restrict it or settle it, and of

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const quota = 1 << 20
@@ -30,7 +30,7 @@ func (f *fixture) fill(path string) (taken int) {
 	for ; taken < 2*quota; taken += len(payload) {
 		_, err := f.try(path, &streamsv1.EventInput{Type: "bulk", Payload: payload})
 		if synctest.Wait(); err != nil {
-			require.Equal(f.t, errs.OverQuota, errs.Reason(err), err)
+			require.Equal(f.t, errs.OverQuota, errs.ReasonOf(err), err)
 			break
 		}
 	}
@@ -108,8 +108,8 @@ func TestAFullDiskFailsOnlyWhatIsNotEssential(t *testing.T) {
 			_, err := f.Journal.Commit(f.ctx, &streamsv1.CommitRequest{Namespace: project, Path: "/s", Events: inputs(eventType)})
 			return err
 		}
-		assert.Equal(t, errs.DiskFull, errs.Reason(commit("events.iterate.com/token/created")))
-		assert.Equal(t, errs.DiskFull, errs.Reason(commit("mine/revoked")))
+		assert.Equal(t, errs.DiskFull, errs.ReasonOf(commit("events.iterate.com/token/created")))
+		assert.Equal(t, errs.DiskFull, errs.ReasonOf(commit("mine/revoked")))
 		require.NoError(t, commit("events.iterate.com/token/revoked"))
 		assert.Len(t, f.read("/s"), 1)
 	})

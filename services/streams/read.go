@@ -10,10 +10,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/paging"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/paging"
 )
 
 const (

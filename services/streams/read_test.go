@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func sized(bytes int) *streamsv1.EventInput {

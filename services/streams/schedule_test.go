@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func (f *fixture) trySchedule(path, fields string) (*streamsv1.Schedule, error) {

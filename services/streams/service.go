@@ -17,14 +17,14 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/condition"
-	"github.com/itx/itx/internal/due"
-	"github.com/itx/itx/internal/resident"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/streampath"
+	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/text/condition"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // Config is what a [Service] needs.

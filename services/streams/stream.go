@@ -5,8 +5,8 @@ import (
 	"math"
 	"sync"
 
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/store"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
 )
 
 // A stream is what the holder of its shard knows of one. It leaves memory when it is idle.

@@ -8,10 +8,10 @@ import (
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/processor"
-	"github.com/itx/itx/internal/tail"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/tail"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // inboxBytes bounds what waits for one watcher: so much of events, and so much again of signals.

@@ -9,10 +9,10 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/duplex"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/duplex"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const disposeTimeout = 3 * time.Second

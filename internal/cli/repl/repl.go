@@ -17,9 +17,9 @@ import (
 	"github.com/evanw/esbuild/pkg/api"
 	"google.golang.org/grpc"
 
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 //go:embed loop.js

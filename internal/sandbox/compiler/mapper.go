@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-sourcemap/sourcemap"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/evanw/esbuild/pkg/api"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/frame"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // maxStack makes a source that nests too deeply end the process soon, and well past what the engine parses.

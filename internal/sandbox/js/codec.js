@@ -1,4 +1,4 @@
-// Values to and from JSON text. The comment of the Go package internal/value defines the format.
+// Values to and from JSON text. The comment of the Go package internal/wire/value defines the format.
 
 import { pendingOf, Remote, remoteOf } from "./handles.js";
 import { define, host, TO_WIRE } from "./host.js";

@@ -8,11 +8,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox/database"
 	"github.com/itx/itx/internal/sandbox/engine"
 	"github.com/itx/itx/internal/sandbox/frame"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 var errStopped = errors.New("the parent stopped the run")

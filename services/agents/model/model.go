@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // A Provider makes one streamed request, and never repeats it. It writes what arrives to the reply, and returns

@@ -6,8 +6,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // The one tool that a model has.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
 )
 
 // An Allowance opens a range that is not public, for one project or for all.

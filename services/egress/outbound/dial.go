@@ -11,12 +11,12 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/address"
 )
 
 // AddressRefused is the reason of the error for a host that resolves to where egress may not connect.
-const AddressRefused = "address-not-allowed"
+const AddressRefused errs.Reason = "address-not-allowed"
 
 const (
 	connectTimeout = 30 * time.Second

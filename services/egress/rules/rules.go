@@ -11,8 +11,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/weburl"
 )
 

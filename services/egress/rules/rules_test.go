@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/apijson"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/weburl"
 )

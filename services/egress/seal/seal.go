@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (

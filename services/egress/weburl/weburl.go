@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/net/idna"
 
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}

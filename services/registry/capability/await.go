@@ -9,9 +9,9 @@ import (
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // Await goes on waiting for an approval if err says that the replica that had it was lost. It gives receive
@@ -35,5 +35,5 @@ func Await(
 
 // lost tells a failure of the waiting from that of the approved call, which names its approval.
 func lost(err error) bool {
-	return errs.Is(err, errs.Unavailable) && (errs.From(err).Details["approvalId"] == nil || errs.Reason(err) == errs.WaitLost)
+	return errs.Is(err, errs.Unavailable) && (errs.From(err).Details["approvalId"] == nil || errs.ReasonOf(err) == errs.WaitLost)
 }

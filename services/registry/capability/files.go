@@ -5,10 +5,10 @@ import (
 	"unicode/utf8"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/streampath"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // WithOptions returns the method that takes one object, which may be left out. usage says what it takes. The

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // Headers reads HTTP headers that are given as an object or as a list of pairs.

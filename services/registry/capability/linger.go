@@ -3,8 +3,8 @@ package capability
 import (
 	"context"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Source opens something that yields arguments for a callback, until its context ends.

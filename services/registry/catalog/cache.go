@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/itx/itx/internal/resident"
+	"github.com/itx/itx/internal/cluster/resident"
 )
 
 // A Cache keeps the catalogs that were last used, by their hashes, within a number of bytes. The last is kept whatever its size.

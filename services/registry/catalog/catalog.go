@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/naming"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // The limits of a catalog, in memory and as it is stored.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/chunked"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/chunked"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const (

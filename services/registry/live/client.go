@@ -14,10 +14,10 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/duplex"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/duplex"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 var errDisconnected error = errs.Unavailable.Errorf("the provider disconnected during the call, which may or may not have taken effect")

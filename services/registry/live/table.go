@@ -13,12 +13,12 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/resident"
-	"github.com/itx/itx/internal/routing"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/cluster/routing"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // ErrGone is the error of a call that was not delivered, because its session has ended or cannot be reached.

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // The types of address that anyone may write.

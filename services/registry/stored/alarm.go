@@ -8,10 +8,10 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // AlarmWork is the kind of the due work that [Runtime.Ring] does.

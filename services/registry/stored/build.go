@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/errs"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // commitOf returns the commit that code is built from now, or "" if it is inline.

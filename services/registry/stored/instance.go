@@ -8,12 +8,12 @@ import (
 	"time"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/value"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/live"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/streampath"
 )
 
 const (

@@ -15,12 +15,12 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/rpc"
-	"github.com/itx/itx/internal/shard"
-	"github.com/itx/itx/internal/store"
-	"github.com/itx/itx/internal/store/pebble"
-	"github.com/itx/itx/internal/tail"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/cluster/store/pebble"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/services/streams"
 )
 

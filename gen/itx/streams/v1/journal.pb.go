@@ -241,7 +241,10 @@ type CommitRequest struct {
 	Fences               []*Fence  `protobuf:"bytes,10,rep,name=fences,proto3" json:"fences,omitempty"`
 	// A subscription of the platform's own, which no caller can remove. It takes the place of any other with its key.
 	// Its cursor is where it starts, or -1 for the stream's head. If the stream has it already, it stays as it is.
-	Subscription  *Subscription `protobuf:"bytes,11,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Subscription *Subscription `protobuf:"bytes,11,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	// The commit is stored even when the project is over its quota or the disk is nearly full. Set it on what removes,
+	// restricts or settles something, so that a full project can still be cleaned up and locked down.
+	Essential     bool `protobuf:"varint,12,opt,name=essential,proto3" json:"essential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +354,13 @@ func (x *CommitRequest) GetSubscription() *Subscription {
 		return x.Subscription
 	}
 	return nil
+}
+
+func (x *CommitRequest) GetEssential() bool {
+	if x != nil {
+		return x.Essential
+	}
+	return false
 }
 
 type BroadcastRequest struct {
@@ -1200,7 +1210,7 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x05Fence\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\rR\x05shard\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xf7\x03\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\x95\x04\n" +
 	"\rCommitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
@@ -1213,7 +1223,8 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x04done\x18\t \x03(\v2\x13.itx.streams.v1.DueR\x04done\x12-\n" +
 	"\x06fences\x18\n" +
 	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12@\n" +
-	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\"v\n" +
+	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12\x1c\n" +
+	"\tessential\x18\f \x01(\bR\tessential\"v\n" +
 	"\x10BroadcastRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x120\n" +

@@ -14,7 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/model"
 )
 

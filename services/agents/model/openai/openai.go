@@ -14,7 +14,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/model"
 )
 

@@ -10,12 +10,12 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/apijson"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capability"
 )
@@ -86,7 +86,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 func (a *Agents) ask(ctx context.Context, request *agentsv1.AskRequest, _ ...grpc.CallOption) (reply *agentsv1.AskResponse, err error) {
 	request.IdempotencyKey = cmp.Or(request.GetIdempotencyKey(), ident.New("ask_"))
 	for range askAttempts {
-		if reply, err = a.client.Ask(ctx, request); !errs.Is(err, errs.Unavailable) || errs.Reason(err) != "" || ctx.Err() != nil {
+		if reply, err = a.client.Ask(ctx, request); !errs.Is(err, errs.Unavailable) || errs.ReasonOf(err) != "" || ctx.Err() != nil {
 			break
 		}
 	}

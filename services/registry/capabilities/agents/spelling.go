@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/agentpath"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 )
 

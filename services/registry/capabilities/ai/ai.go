@@ -9,7 +9,7 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capability"
 )
 

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 )
 

@@ -1,6 +1,6 @@
 package openapi
 
-import "github.com/itx/itx/internal/schema"
+import "github.com/itx/itx/internal/wire/schema"
 
 // An api is all that calls need of a document. It is stored as JSON.
 type api struct {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/schema"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 )
 
 // bodyOf returns the body of a call, and its type. wanted is the type that the caller gave, if any.

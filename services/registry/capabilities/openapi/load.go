@@ -13,8 +13,8 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/schema"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 )
 
 // load reads a document of any version as one of OpenAPI 3, with its references resolved.

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"

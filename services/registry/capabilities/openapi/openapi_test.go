@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/schema"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 

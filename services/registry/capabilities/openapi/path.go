@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/schema"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 )
 
 // pathOf returns the path of a call. It is one of the operation's own, whatever the arguments.

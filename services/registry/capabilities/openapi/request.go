@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/placeholder"
-	"github.com/itx/itx/internal/schema"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 	"github.com/itx/itx/services/registry/capability"
 )

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/text/encoding/htmlindex"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/naming"
-	"github.com/itx/itx/internal/textfile"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/go-json-experiment/json"
 
-	"github.com/itx/itx/internal/schema"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/schema"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // schemas puts a document's schemas in a table, each once.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/schema"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 )
 
 // The characters, beside letters and digits, that percent-encoding leaves as they are.

@@ -12,9 +12,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/textfile"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // The limits of a document, with its aliases written out.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 	"github.com/itx/itx/services/registry/capability"
 )

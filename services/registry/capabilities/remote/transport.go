@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/capnweb"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/capnweb"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/git"
-	"github.com/itx/itx/internal/rpc"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 const replyChunkBytes = 256 << 10

@@ -9,11 +9,11 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/itx/itx/internal/auth"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
-	"github.com/itx/itx/internal/paging"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 	"github.com/itx/itx/services/registry/capability"
 )
 

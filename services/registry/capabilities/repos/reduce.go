@@ -3,7 +3,7 @@ package repos
 import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
 )
 
 // The types of the events in a repo's journal.

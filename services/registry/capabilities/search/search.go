@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/naming"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"
 )

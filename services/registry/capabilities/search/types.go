@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/itx/itx/internal/naming"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/sdk/typescript"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"

@@ -5,10 +5,10 @@ import (
 	"strings"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/ident"
-	"github.com/itx/itx/internal/streampath"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // anyOther stands, in a canonical path, for the namespace of another project.

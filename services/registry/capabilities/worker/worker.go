@@ -5,7 +5,7 @@ import (
 	"context"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 )
 

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
-	"github.com/itx/itx/internal/textfile"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 const maxIgnoreLines = 10_000

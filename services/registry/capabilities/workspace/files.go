@@ -12,10 +12,10 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/bulk"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
-	"github.com/itx/itx/internal/value"
+	"github.com/itx/itx/internal/cluster/bulk"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 	"github.com/itx/itx/services/registry/capability"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 // Which side a pull keeps of a file that both have changed.

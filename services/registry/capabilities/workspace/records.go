@@ -10,10 +10,10 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/bulk"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/bulk"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 // A file is the record of one. Nil is none.

@@ -3,7 +3,7 @@ package workspace
 import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/processor"
+	"github.com/itx/itx/internal/cluster/processor"
 )
 
 // The types of the events in a workspace's journal. All but the last have a WorkspaceChanged.

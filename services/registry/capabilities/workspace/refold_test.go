@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/processor/processortest"
+	"github.com/itx/itx/internal/cluster/processor/processortest"
 )
 
 func TestAWorkspaceRefoldsFromAnySnapshot(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 type cloneOptions struct {

@@ -3,9 +3,9 @@ package workspace
 import (
 	"context"
 
-	"github.com/itx/itx/internal/errs"
-	"github.com/itx/itx/internal/fair"
-	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 // newTransferGate returns the bound on the packs that a replica's workspaces have in memory.

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/fair"
-	"github.com/itx/itx/internal/git"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
 func TestTransfersShareTheirProjectsMemory(t *testing.T) {

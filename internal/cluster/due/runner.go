@@ -1,0 +1,191 @@
+// Package due runs the work that a service owes: deliveries, timers, expiries and the like.
+//
+// Work is committed to an index with its cause. Taking a shard reads that index, and a shard with no
+// work has no goroutine and no timer. One project's work, however much or slow, leaves room for that of others.
+package due
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
+)
+
+// A Handler does one piece of work, and lists it as done in a commit. It is called again until it
+// returns nil, and may be called for work that is done already. ctx ends with the tenure.
+type Handler func(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error
+
+const (
+	pageSize = 256
+	// backlog bounds the work that a runner has in memory. The rest waits in the index.
+	backlog = 8192
+	// readAhead is how much of one kind of a project's work is in memory beyond what may run.
+	readAhead = 256
+	// projectsAtOnce is how many times one project's share of a kind of work may run in all.
+	projectsAtOnce = 16
+	// postponeFor is how long work waits after there was no room for its commit.
+	postponeFor = 10 * time.Second
+)
+
+// A Runner runs the due work of the shards that one replica of a service holds.
+type Runner struct {
+	journal streamsv1.JournalServiceClient
+	log     *slog.Logger
+	kinds   map[string]kind
+	backlog chan struct{}
+
+	mu     sync.Mutex
+	shards [shard.Count]*agenda
+	queues map[queueKey]*queue
+	busy   int // goroutines that read the index or do work
+	owed   int // those of them that Settle waits for
+	quiet  wait.Bell
+}
+
+type kind struct {
+	handle Handler
+	slots  *fair.Gate
+}
+
+// A queue is one kind of one project's work. The runner's mutex guards it.
+type queue struct {
+	loaded int
+	// left has, for each shard where due work was left in the index, the time of the first.
+	left map[*agenda]int64
+}
+
+type queueKey struct{ kind, namespace string }
+
+func queueOf(work *streamsv1.Due) queueKey { return queueKey{work.GetKind(), work.GetNamespace()} }
+
+// An agenda is what a runner knows of one shard. The runner's mutex guards it.
+type agenda struct {
+	tenure  *shard.Tenure
+	running map[key]bool
+	timer   *time.Timer
+	next    int64 // when the timer fires, or 0
+}
+
+type key struct {
+	at                       int64
+	kind, namespace, subject string
+}
+
+// NewRunner returns a runner with no handlers.
+func NewRunner(journal streamsv1.JournalServiceClient, log *slog.Logger) *Runner {
+	return &Runner{journal: journal, log: log, kinds: map[string]kind{}, queues: map[queueKey]*queue{}, backlog: make(chan struct{}, backlog)}
+}
+
+// Handle sets the handler of a kind of work, and how many of it run at once for one project. Call it before Take.
+func (r *Runner) Handle(name string, atOnce int, handle Handler) {
+	r.kinds[name] = kind{handle, &fair.Gate{What: name, Total: projectsAtOnce * atOnce, PerKey: atOnce, Patience: time.Hour}}
+}
+
+// Take starts on the work of a shard, beginning with what its last holder had in progress.
+func (r *Runner) Take(tenure *shard.Tenure) {
+	a := &agenda{tenure: tenure, running: map[key]bool{}}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.shards[tenure.Index]; old != nil && old.timer != nil {
+		old.timer.Stop()
+	}
+	r.shards[tenure.Index] = a
+	r.spawn(true, func() { r.scan(a, nil, queueKey{}) })
+}
+
+// Notify tells the runner of work that was just committed.
+func (r *Runner) Notify(works ...*streamsv1.Due) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, work := range works {
+		a := r.shards[work.GetShard()]
+		if a == nil || work.GetAt() == 0 {
+			continue
+		}
+		if work.GetAt() <= time.Now().UnixMilli() {
+			select {
+			case r.backlog <- struct{}{}:
+				r.start(a, work)
+				continue
+			default:
+			}
+		}
+		r.wakeAt(a, work.GetAt())
+	}
+}
+
+// Settle waits until the work that was in progress when the shards were taken is finished, or ctx ends.
+func (r *Runner) Settle(ctx context.Context) { r.waitForNone(ctx, &r.owed) }
+
+// Wait waits until no work is running, or ctx ends.
+func (r *Runner) Wait(ctx context.Context) { r.waitForNone(ctx, &r.busy) }
+
+func (r *Runner) waitForNone(ctx context.Context, count *int) {
+	for ctx.Err() == nil {
+		quieter := r.quiet.Next()
+		r.mu.Lock()
+		none := *count == 0
+		r.mu.Unlock()
+		if none {
+			return
+		}
+		select {
+		case <-quieter:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// spawn runs f in a goroutine that Wait, and if owed also Settle, waits for. The caller holds the mutex.
+func (r *Runner) spawn(owed bool, f func()) {
+	count := func(n int) {
+		r.busy += n
+		if owed {
+			r.owed += n
+		}
+	}
+	count(1)
+	go func() {
+		f()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		count(-1)
+		r.quiet.Ring()
+	}()
+}
+
+// wakeAt has the index read at a time, unless it will be sooner. The caller holds the mutex.
+func (r *Runner) wakeAt(a *agenda, at int64) {
+	if a.next != 0 && a.next <= at {
+		return
+	}
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	a.next = at
+	a.timer = time.AfterFunc(time.Until(time.UnixMilli(at)), func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		a.next = 0
+		r.spawn(false, func() { r.scan(a, &streamsv1.Due{At: 1}, queueKey{}) })
+	})
+}
+
+// persist calls attempt until it succeeds or ctx ends.
+func (r *Runner) persist(ctx context.Context, what string, attempt func() error) {
+	delays := wait.Backoff(100*time.Millisecond, 5*time.Second)
+	for failures := 0; ctx.Err() == nil; failures++ {
+		err := attempt()
+		if err == nil || wait.For(ctx, delays.NextBackOff()) != nil {
+			return
+		}
+		if failures%16 == 7 {
+			r.log.Warn("due work keeps failing", "work", what, "error", err)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package fair_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/wire/errs"
+
+	"github.com/itx/itx/internal/cluster/fair"
+)
+
+func TestGreedyKeysLeaveRoomForTheNext(t *testing.T) {
+	gate := &fair.Gate{Total: 1024, PerKey: 256}
+	var shares []int
+	for i := range 8 {
+		share := 0
+		for gate.Enter(t.Context(), fmt.Sprint(i), 1) == nil {
+			share++
+		}
+		shares = append(shares, share)
+	}
+	assert.Equal(t, []int{256, 256, 256, 128, 64, 32, 16, 8}, shares)
+	assert.NoError(t, gate.Enter(t.Context(), "quiet", 1))
+}
+
+func TestARequestWaitsInOrderAndNotForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gate := &fair.Gate{What: "seats", Total: 10, PerKey: 2, Patience: time.Second}
+		require.NoError(t, gate.Enter(t.Context(), "a", 2))
+		outcomes := make([]error, 2)
+		for i := range outcomes {
+			go func() { outcomes[i] = gate.Enter(t.Context(), "a", 2) }()
+			synctest.Wait()
+		}
+		require.NoError(t, gate.Enter(t.Context(), "b", 1), "another key does not wait")
+		gate.Leave("a", 2)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		require.NoError(t, outcomes[0])
+		require.ErrorContains(t, outcomes[1], "seats")
+		assert.True(t, errs.Is(outcomes[1], errs.LimitExceeded))
+
+		gate.Leave("a", 2)
+		assert.NoError(t, gate.Enter(t.Context(), "a", 2), "the refused request holds nothing")
+	})
+}

@@ -1,0 +1,191 @@
+// Package processor keeps state as the fold of a stream: a pure reducer, and effects apart from it.
+package processor
+
+import (
+	"context"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wait"
+)
+
+// A Processor says how a stream folds to a state.
+type Processor[S proto.Message] struct {
+	// Name tells its snapshots from those of other processors.
+	Name string
+	// Version must change whenever Reduce does. The stream is then folded again from its start.
+	Version int32
+	// Reduce changes state by one event, and does nothing else. It may replace the messages within
+	// state but not change them, so that readers can keep them. Copies that a subscription made of
+	// events are not given to it, unless the platform made them.
+	Reduce func(state S, event *streamsv1.Event)
+	// Effect, if set, is called after each event that is committed through a fold has been reduced.
+	// Loading a fold never calls it. An effect that must outlast a crash is due work, not this.
+	Effect func(event *streamsv1.Event)
+}
+
+// A Fold is the state of one stream. It is authoritative for as long as its tenure lasts, provided that
+// every event that changes it is committed through it.
+type Fold[S proto.Message] struct {
+	processor       Processor[S]
+	journal         Journal
+	tenure          *shard.Tenure
+	namespace, path string
+	deciding        sync.Mutex
+	advanced        wait.Bell
+
+	mu       sync.RWMutex
+	state    S
+	offset   int64
+	early    map[int64]*streamsv1.Event // committed, and waiting for those before them
+	unsaved  int                        // bytes of events since the last snapshot
+	lastSize int                        // of the last snapshot
+}
+
+const (
+	// snapshotEvery is the least that is folded between snapshots. A large state waits longer, so that
+	// snapshots cost no more than the events do.
+	snapshotEvery = 256 << 10
+	maxEarly      = 1024
+)
+
+// Load folds a stream, from its snapshot if that is of the processor's version.
+func Load[S proto.Message](ctx context.Context, p Processor[S], journal Journal, tenure *shard.Tenure, namespace, path string) (*Fold[S], error) {
+	f := &Fold[S]{processor: p, journal: journal, tenure: tenure, namespace: namespace, path: path}
+	f.state = f.state.ProtoReflect().New().Interface().(S)
+	var snapshot streamsv1.Snapshot
+	if _, err := journal.ReadRecord(ctx, namespace, f.snapshotKey(), &snapshot); err != nil {
+		return nil, err
+	}
+	if snapshot.GetVersion() == p.Version && proto.Unmarshal(snapshot.GetState(), f.state) == nil {
+		f.offset, f.lastSize = snapshot.GetOffset(), len(snapshot.GetState())
+	} else {
+		proto.Reset(f.state)
+	}
+	head, err := f.catchUp(ctx)
+	if err == nil && head < f.offset {
+		// The snapshot outlived its stream.
+		proto.Reset(f.state)
+		f.offset = 0
+		_, err = f.catchUp(ctx)
+	}
+	return f, err
+}
+
+func (f *Fold[S]) snapshotKey() string {
+	return streampath.Record(f.path, "snapshot/"+f.processor.Name)
+}
+
+// Tenure returns the tenure that the fold belongs to.
+func (f *Fold[S]) Tenure() *shard.Tenure { return f.tenure }
+
+// View calls read with the state, which does not change meanwhile, and returns its offset.
+// read must not block.
+func (f *Fold[S]) View(read func(state S)) int64 {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	read(f.state)
+	return f.offset
+}
+
+// Decide commits what decide makes of the state, and returns once the state has consumed it. Decisions
+// are made one at a time. decide must not block, and returns nil to commit nothing.
+func (f *Fold[S]) Decide(ctx context.Context, decide func(state S) (*streamsv1.CommitRequest, error)) error {
+	f.deciding.Lock()
+	defer f.deciding.Unlock()
+	var commit *streamsv1.CommitRequest
+	var err error
+	f.View(func(state S) { commit, err = decide(state) })
+	if moved := f.tenure.Check(); moved != nil {
+		return moved
+	}
+	if err != nil || commit == nil {
+		return err
+	}
+	return f.commit(ctx, commit, 0)
+}
+
+// Note commits events that no decision depends on. Many notes may be in flight at once.
+func (f *Fold[S]) Note(ctx context.Context, commit *streamsv1.CommitRequest) error {
+	return f.commit(ctx, commit, maxEarly)
+}
+
+// commit returns with at most mayWait events still waiting to be reduced.
+func (f *Fold[S]) commit(ctx context.Context, commit *streamsv1.CommitRequest, mayWait int) error {
+	commit.Namespace, commit.Path = f.namespace, f.path
+	events, err := f.journal.Write(ctx, f.tenure, commit)
+	if err != nil {
+		return err
+	}
+	if f.consume(events) > mayWait {
+		if _, err := f.catchUp(context.WithoutCancel(ctx)); err != nil {
+			f.tenure.Doubt() // The events stand, and the next holder folds them.
+		}
+	}
+	if f.processor.Effect != nil {
+		for _, event := range events {
+			f.processor.Effect(event)
+		}
+	}
+	return nil
+}
+
+// catchUp folds what the stream has beyond the state, and returns the stream's head.
+func (f *Fold[S]) catchUp(ctx context.Context) (int64, error) {
+	for offset := f.View(func(S) {}); ; {
+		page, err := f.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: f.namespace, Path: f.path, AfterOffset: offset})
+		if err != nil {
+			return 0, err
+		}
+		f.consume(page.GetEvents())
+		if offset += int64(len(page.GetEvents())); len(page.GetEvents()) == 0 || offset >= page.GetHeadOffset() {
+			return page.GetHeadOffset(), nil
+		}
+	}
+}
+
+// consume reduces events in the order of their offsets, and returns how many must wait for earlier ones.
+func (f *Fold[S]) consume(events []*streamsv1.Event) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, event := range events {
+		if event.GetOffset() > f.offset+1 {
+			if f.early == nil {
+				f.early = map[int64]*streamsv1.Event{}
+			}
+			f.early[event.GetOffset()] = event
+			continue
+		}
+		for ; event.GetOffset() == f.offset+1; event = f.early[f.offset+1] {
+			delete(f.early, event.GetOffset())
+			if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == "platform" {
+				f.processor.Reduce(f.state, event)
+			}
+			f.offset++
+			f.unsaved += len(event.GetType()) + len(event.GetPayload())
+		}
+	}
+	if f.unsaved > max(snapshotEvery, f.lastSize) {
+		f.unsaved = 0
+		go f.snapshot()
+	}
+	f.advanced.Ring()
+	return len(f.early)
+}
+
+// snapshot saves the state. If it fails, the next load only takes longer.
+func (f *Fold[S]) snapshot() {
+	saved := &streamsv1.Snapshot{Version: f.processor.Version}
+	saved.Offset = f.View(func(state S) { saved.State = Record("", state).GetValue() })
+	f.mu.Lock()
+	f.lastSize = len(saved.GetState())
+	f.mu.Unlock()
+	_, _ = f.journal.Commit(f.tenure.Context(), &streamsv1.CommitRequest{
+		Namespace: f.namespace, Path: f.path,
+		Records: []*streamsv1.Record{Record(f.snapshotKey(), saved)}, Fences: []*streamsv1.Fence{f.tenure.Proto()},
+	})
+}

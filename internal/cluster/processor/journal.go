@@ -1,0 +1,87 @@
+package processor
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// TypePrefix starts the type of each event that only the platform may append.
+const TypePrefix = "events.iterate.com/"
+
+// Event returns an event of the platform's, whose payload is a message's JSON.
+func Event(eventType string, payload proto.Message) *streamsv1.EventInput {
+	return &streamsv1.EventInput{Type: eventType, Payload: string(apijson.Marshal(payload))}
+}
+
+// Payload reads the payload of an event that [Event] made, in this version or a later one.
+func Payload[T any, P interface {
+	*T
+	proto.Message
+}](event *streamsv1.Event) P {
+	payload := P(new(T))
+	// Only the platform writes these events, so one that does not parse cannot be there.
+	_ = apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(event.GetPayload()), payload)
+	return payload
+}
+
+// Record returns a record that holds a message.
+func Record(key string, m proto.Message) *streamsv1.Record {
+	value, err := proto.Marshal(m)
+	if err != nil {
+		panic(err) // It fails only for a string that is not UTF-8, which no door lets in.
+	}
+	return &streamsv1.Record{Key: key, Value: value}
+}
+
+// A Journal is how a service writes for the shards that it holds.
+type Journal struct {
+	streamsv1.JournalServiceClient
+	// Due is told of the work that a commit adds. It may be nil if none does.
+	Due *due.Runner
+}
+
+const commitTimeout = 30 * time.Second
+
+// Write commits under a tenure's fence, and takes over the request. It does not stop when ctx ends,
+// which would leave the outcome unknown. If the outcome is unknown all the same, the tenure ends.
+func (j Journal) Write(ctx context.Context, tenure *shard.Tenure, commit *streamsv1.CommitRequest) ([]*streamsv1.Event, error) {
+	if err := tenure.Check(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	commit.Fences = append(commit.Fences, tenure.Proto())
+	committed, err := j.Commit(ctx, commit)
+	if err == nil {
+		if len(commit.GetDue()) > 0 {
+			j.Due.Notify(commit.GetDue()...)
+		}
+		return committed.GetEvents(), nil
+	}
+	switch errs.From(err).Code {
+	case errs.Conflict, errs.BadRequest, errs.LimitExceeded:
+		return nil, err
+	}
+	tenure.Doubt()
+	if errs.ReasonOf(err) == shard.Fenced {
+		return nil, shard.ErrMoved
+	}
+	return nil, err
+}
+
+// ReadRecord reads the message that a record holds, and reports whether there is one.
+func (j Journal) ReadRecord(ctx context.Context, namespace, key string, into proto.Message) (bool, error) {
+	found, err := j.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: namespace, Keys: []string{key}})
+	if err != nil || len(found.GetRecords()) == 0 {
+		return false, err
+	}
+	return true, proto.Unmarshal(found.GetRecords()[0].GetValue(), into)
+}

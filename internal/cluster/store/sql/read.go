@@ -1,0 +1,149 @@
+package sql
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+const getKeys = `SELECT key, value FROM itx_records WHERE key = ANY ($1::BYTEA[])`
+
+// A page has at most $3 rows, and ends with the row that brings it to $4 bytes.
+const (
+	pageStart = `
+SELECT key, value FROM (
+    SELECT key, value, sum(octet_length(value)) OVER (ORDER BY key `
+	pageMiddle = ` ROWS UNBOUNDED PRECEDING) AS total
+    FROM (SELECT key, value FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key `
+	pageEnd = ` LIMIT $3) AS candidates
+) AS page WHERE total - octet_length(value) < $4::BIGINT ORDER BY key `
+
+	forwardPage = pageStart + "ASC" + pageMiddle + "ASC" + pageEnd + "ASC"
+	reversePage = pageStart + "DESC" + pageMiddle + "DESC" + pageEnd + "DESC"
+)
+
+// Pages start small and grow, so that what a scan fetches in vain is bounded by what its visitor took.
+const (
+	firstPageRows = 128
+	maxPageRows   = 4096
+	pageBytes     = 512 << 10
+)
+
+// Get implements [store.Store].
+func (s *Store) Get(ctx context.Context, keys [][]byte) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	if len(keys) == 0 {
+		return values, nil
+	}
+	var found map[string][]byte
+	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
+		found = map[string][]byte{}
+		rows, _ := conn.Query(ctx, getKeys, keys) // ForEachRow returns the error.
+		var key, value []byte
+		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
+			found[string(key)] = notNull(value)
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return nil, readError(ctx, "reading keys", err)
+	}
+	for i, key := range keys {
+		values[i] = found[string(key)]
+	}
+	return values, nil
+}
+
+// Scan implements [store.Store]. It fails if visit takes more than five minutes over one page.
+func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value []byte) bool) error {
+	if bytes.Compare(r.Start, r.End) >= 0 {
+		return nil
+	}
+	sc := scan{rest: r, visit: visit, pageRows: firstPageRows}
+	// Another attempt would read as of another moment.
+	err := s.retry(ctx, func() bool { return sc.visited == 0 }, func(conn *pgxpool.Conn) error {
+		var pipeline pgx.Batch
+		if r.Limit != 1 { // One key is always one page.
+			pipeline.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+			// A visitor may be slow, and this transaction locks no row.
+			pipeline.Queue("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+			pipeline.Queue("SET LOCAL statement_timeout = '5min'")
+		}
+		for !sc.done {
+			sc.queuePage(&pipeline)
+			if err := conn.SendBatch(ctx, &pipeline).Close(); err != nil {
+				return err
+			}
+			pipeline = pgx.Batch{}
+		}
+		return nil
+	})
+	if err != nil {
+		return readError(ctx, "scanning keys", err)
+	}
+	return nil
+}
+
+// readError lets callers tell a database that is away, which they outlast, from a fault.
+func readError(ctx context.Context, doing string, err error) error {
+	if _, passing := errors.AsType[passingError](err); passing && ctx.Err() == nil {
+		return fmt.Errorf("%s: %w: %w", doing, errs.Unavailable.Errorf("the database cannot be read; try again"), err)
+	}
+	return fmt.Errorf("%s: %w", doing, err)
+}
+
+// A scan is the progress of one call of Scan.
+type scan struct {
+	rest     store.Range // its Limit counts from the start of the scan
+	visit    func(key, value []byte) bool
+	pageRows int
+	visited  int
+	done     bool
+}
+
+func (sc *scan) queuePage(pipeline *pgx.Batch) {
+	query := forwardPage
+	if sc.rest.Reverse {
+		query = reversePage
+	}
+	if sc.rest.Limit > 0 {
+		sc.pageRows = min(sc.pageRows, sc.rest.Limit-sc.visited)
+	}
+	pipeline.Queue(query, notNull(sc.rest.Start), sc.rest.End, sc.pageRows, pageBytes).Query(sc.readPage)
+}
+
+func (sc *scan) readPage(rows pgx.Rows) error {
+	var last []byte
+	count, size := 0, 0
+	for rows.Next() {
+		row := rows.RawValues() // BYTEA comes in the binary format, which is the bytes themselves.
+		last = append(last[:0], row[0]...)
+		count, size, sc.visited = count+1, size+len(row[1]), sc.visited+1
+		if !sc.visit(row[0], notNull(row[1])) || sc.visited == sc.rest.Limit {
+			sc.done = true
+			return nil
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return err
+	}
+	if sc.done = count < sc.pageRows && size < pageBytes; sc.done {
+		return nil
+	}
+	if sc.rest.Reverse {
+		sc.rest.End = notNull(last)
+	} else {
+		sc.rest.Start = append(last, 0)
+	}
+	// The server reads every candidate, so ask for little more than is likely to fit.
+	sc.pageRows = min(4*count, maxPageRows, count*pageBytes/max(size, 1)+1)
+	return nil
+}

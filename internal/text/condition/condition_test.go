@@ -1,0 +1,77 @@
+package condition_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/text/condition"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
+func compile(t *testing.T, source string) (*condition.Condition, error) {
+	t.Helper()
+	language, err := condition.NewLanguage("x", "unused")
+	require.NoError(t, err)
+	return language.Compile(source)
+}
+
+func given(t *testing.T, x value.Value) map[string]func() value.Value {
+	return map[string]func() value.Value{
+		"x":      func() value.Value { return x },
+		"unused": func() value.Value { t.Error("a variable that is not used was made"); return "" },
+	}
+}
+
+func TestConditions(t *testing.T) {
+	const holds, fails, doesNotApply = "holds", "fails", "does not apply"
+	const x = `{"n": 9007199254740993, "price": 10.5, "whole": 2.0, "huge": 1e400, "tags": ["a"], "none": null, "twice": 1, "twice": 2}`
+	for source, want := range map[string]string{
+		`x.n == 9007199254740993`:         holds,
+		`x.n == 9007199254740992`:         fails,
+		`x.price > 10 && x.whole == 2`:    holds,
+		`x.huge > 100`:                    holds,
+		`"a" in x.tags && x.none == null`: holds,
+		`x.twice == 2`:                    holds,
+		`x.?missing.orValue(0) == 0`:      holds,
+		`has(x.missing)`:                  fails,
+		`x.missing > 1`:                   doesNotApply,
+		`x.tags > 1`:                      doesNotApply,
+		`x.price`:                         doesNotApply,
+	} {
+		c, err := compile(t, source)
+		require.NoError(t, err)
+		got, err := c.Holds(given(t, x))
+		require.NoError(t, err)
+		assert.Equal(t, want == holds, got, source)
+		assert.Equal(t, want != fails, c.MayHold(given(t, x)), source)
+	}
+}
+
+func TestAnAbsentVariableIsNull(t *testing.T) {
+	c, err := compile(t, "x == null")
+	require.NoError(t, err)
+	holds, err := c.Holds(given(t, ""))
+	require.NoError(t, err)
+	assert.True(t, holds)
+}
+
+func TestWhatIsNoConditionIsRefused(t *testing.T) {
+	for source, words := range map[string]string{`x >`: "1:4", `y.a`: "'y'", `"text"`: "true or false", `"a".matches("(")`: "regexp"} {
+		_, err := compile(t, source)
+		require.ErrorContains(t, err, words)
+		assert.True(t, errs.Is(err, errs.BadRequest))
+	}
+}
+
+func TestACostlyConditionIsStopped(t *testing.T) {
+	c, err := compile(t, `x.all(a, x.all(b, x.all(c, x.all(d, a + b + c + d == 0))))`)
+	require.NoError(t, err)
+	zeros := given(t, value.Value("["+strings.Repeat("0,", 200)+"0]"))
+	_, err = c.Holds(zeros)
+	assert.True(t, errs.Is(err, errs.LimitExceeded), err)
+	assert.True(t, c.MayHold(zeros))
+}

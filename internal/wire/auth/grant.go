@@ -1,0 +1,94 @@
+// Package auth says what a grant allows, and carries a call's envelope in its context.
+package auth
+
+import (
+	"slices"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// The kinds of grant.
+const (
+	Admin    = "admin"
+	Member   = "member"
+	Confined = "confined"
+	// Approver can only see and decide a project's approvals. The registry admits it to nothing else.
+	Approver = "approver"
+)
+
+// ConfinedTo returns the grant that is rooted at a context.
+func ConfinedTo(root *itxv1.Scope) *itxv1.Grant {
+	return &itxv1.Grant{Kind: Confined, Projects: []string{root.GetProject()}, Root: root}
+}
+
+// IsConfined reports whether a grant is rooted at a context.
+func IsConfined(g *itxv1.Grant) bool { return g.GetKind() == Confined }
+
+// InProject reports whether a grant reaches any part of a project.
+func InProject(g *itxv1.Grant, project string) bool {
+	return g.GetKind() == Admin || slices.Contains(g.GetProjects(), project)
+}
+
+// ReachesContext reports whether a grant may resolve a context.
+func ReachesContext(g *itxv1.Grant, s *itxv1.Scope) bool {
+	return InProject(g, s.GetProject()) && (!IsConfined(g) || slices.Contains(s.GetLineage(), g.GetRoot().GetContext()))
+}
+
+// Territory returns the path under which lies all data that a grant reaches in a project of its own.
+func Territory(g *itxv1.Grant) string {
+	if IsConfined(g) {
+		return g.GetRoot().GetBase()
+	}
+	return "/"
+}
+
+// ReachesPath reports whether a grant reaches the data at a path in a project of its own.
+// Confined code reaches no journal of the platform's: one may hold what a wider grant provided.
+func ReachesPath(g *itxv1.Grant, path string) bool {
+	return !IsConfined(g) || streampath.Under(path, Territory(g)) && !streampath.IsPlatform(path)
+}
+
+// AsWide reports whether a is at least as wide as b. Both must reach one context, which puts the roots
+// of confined grants on one line of descent.
+func AsWide(a, b *itxv1.Grant) bool { return narrowness(a) <= narrowness(b) }
+
+func narrowness(g *itxv1.Grant) int {
+	switch g.GetKind() {
+	case Admin:
+		return -1
+	case Member:
+		return 0
+	}
+	return len(g.GetRoot().GetLineage())
+}
+
+// Installed returns the grant of something that g installs in a project: at most a member of that
+// project, without the owner verbs, and not tied to g's token.
+func Installed(g *itxv1.Grant, project string) *itxv1.Grant {
+	if IsConfined(g) {
+		return &itxv1.Grant{Kind: Confined, Projects: g.GetProjects(), Root: g.GetRoot()}
+	}
+	return &itxv1.Grant{Kind: Member, Projects: []string{project}}
+}
+
+// Overrules reports whether g may remove or replace what installer installed. Admins and members may
+// change all of a project; confined code, only what is no wider than itself.
+func Overrules(g, installer *itxv1.Grant) bool { return !IsConfined(g) || AsWide(g, installer) }
+
+// RequireOwner returns an error unless g has the owner verbs. The verb is a phrase such as "writing a secret".
+func RequireOwner(g *itxv1.Grant, verb string) error {
+	if g.GetOwner() {
+		return nil
+	}
+	return errs.Forbidden.Errorf("%s needs an admin or a member in person, or a script that one is running and waiting for", verb)
+}
+
+// RequireAdmin returns an error unless g is the admin's, in person. The verb is as for [RequireOwner].
+func RequireAdmin(g *itxv1.Grant, verb string) error {
+	if g.GetKind() == Admin && g.GetOwner() {
+		return nil
+	}
+	return errs.Forbidden.Errorf("%s needs the admin's token", verb)
+}

@@ -1,0 +1,123 @@
+package capnweb
+
+import (
+	"context"
+	"time"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
+const (
+	maxPumps = 1024
+	// window is how many chunks of a body the peer may have yet to read.
+	window = 8
+	// cancelTime bounds the cancelling of a body that no one will read.
+	cancelTime = 5 * time.Second
+)
+
+// A pump writes a streamed body into a pipe of the peer's.
+type pump struct {
+	session *Session
+	id      int64
+	source  Name
+}
+
+func (s *Session) openPump(source Name) (*pump, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pumps >= maxPumps {
+		go s.cancelBody(source)
+		return nil, errs.LimitExceeded.Errorf("%s has %d bodies open, which is the limit; read or cancel some", s.config.Peer, maxPumps)
+	}
+	s.pumps++
+	s.lastImport++
+	s.post([]byte(`["pipe"]`))
+	return &pump{session: s, id: s.lastImport, source: source}, nil
+}
+
+// run sends the body, unless the message that has it failed with err.
+func (p *pump) run(err error) {
+	s := p.session
+	if err == nil {
+		err = p.copy()
+	}
+	if err != nil {
+		if last, err := p.send("abort", value.Of(valueOf(err))); err == nil {
+			last.forget()
+		}
+		s.cancelBody(p.source)
+	}
+	s.mu.Lock()
+	s.pumps--
+	s.postRelease(p.id)
+	s.mu.Unlock()
+	s.fewer.Ring()
+}
+
+func (p *pump) copy() error {
+	s := p.session
+	ctx, stop := context.WithCancelCause(s.ctx)
+	defer stop(nil)
+	// A write that the peer refuses must end a read that is waiting, so answers are awaited apart.
+	unanswered, answered := make(chan *Promise, window), make(chan struct{})
+	go func() {
+		defer close(answered)
+		for write := range unanswered {
+			idle := time.AfterFunc(idleTime, func() { stop(errCancelled) })
+			if _, err := write.Wait(ctx); err != nil {
+				stop(err)
+			}
+			idle.Stop()
+		}
+	}()
+	for ended := false; !ended && ctx.Err() == nil; {
+		data, more, err := s.readChunk(ctx, p.source)
+		var write *Promise
+		if ended = !more; err == nil && more {
+			write, err = p.send("write", value.OfBytes(data))
+		} else if err == nil {
+			write, err = p.send("close")
+		}
+		if err != nil {
+			stop(err)
+		} else {
+			unanswered <- write
+		}
+	}
+	close(unanswered)
+	<-answered
+	return context.Cause(ctx)
+}
+
+func (p *pump) send(method string, args ...value.Value) (*Promise, error) {
+	return p.session.start(p.session.ctx, request{id: p.id, path: []string{method}, args: args, oneShot: true})
+}
+
+func (s *Session) readChunk(ctx context.Context, source Name) (data []byte, more bool, err error) {
+	chunk, err := s.call(ctx, source.at([]string{"read"}), nil)
+	if err != nil || !hasBody(chunk) {
+		return nil, false, err
+	}
+	data, err = chunk.Bytes()
+	return data, true, err
+}
+
+func (s *Session) cancelBody(source Name) {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(s.ctx), cancelTime)
+	defer stop()
+	_, _ = s.call(ctx, source.at([]string{"cancel"}), nil) // A body that is gone needs no cancelling.
+}
+
+func (s *Session) readWhole(ctx context.Context, source Name) (whole []byte, err error) {
+	for {
+		data, more, err := s.readChunk(ctx, source)
+		if err != nil || !more {
+			return whole, err
+		}
+		if whole = append(whole, data...); len(whole) > maxWholeBytes {
+			s.cancelBody(source)
+			return nil, errs.LimitExceeded.Errorf("the body is over %d MiB, the limit in an HTTP batch; use a ws:// or wss:// URL", maxWholeBytes>>20)
+		}
+	}
+}

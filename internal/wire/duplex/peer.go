@@ -1,0 +1,229 @@
+// Package duplex carries calls in both directions on one Session stream, many in a frame. The registry
+// has one end, and the Go SDK or the Cap'n Web door the other.
+package duplex
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/gopool"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
+// What one end lets be in flight, in each direction.
+const (
+	maxCalls = 4096
+	maxBytes = 256 << 20
+)
+
+// A Handler answers a call, in a goroutine of its own. ctx ends when the caller gives up or the session ends.
+type Handler func(ctx context.Context, call *registryv1.Call) (value.Value, error)
+
+// A Peer is one end of a session. Its methods are safe for concurrent use.
+type Peer struct {
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	handle  Handler
+	out     outbox
+	workers gopool.Pool
+	// hearing ends when no result can come any more.
+	hearing context.Context
+	deafen  context.CancelCauseFunc
+
+	mu       sync.Mutex
+	lastID   uint64
+	sent     map[uint64]*sentCall
+	served   map[uint64]context.CancelCauseFunc
+	sentSize int
+	heldSize int // of the calls in served
+}
+
+type sentCall struct {
+	ctx    context.Context
+	result chan *registryv1.Result
+}
+
+// NewPeer returns an end that lasts until ctx ends or it is closed.
+func NewPeer(ctx context.Context, handle Handler) *Peer {
+	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
+	p.ctx, p.end = context.WithCancelCause(ctx)
+	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
+	p.workers = make(gopool.Pool)
+	p.out.ready = make(chan struct{}, 1)
+	return p
+}
+
+// Context ends when the session does.
+func (p *Peer) Context() context.Context { return p.ctx }
+
+// Close ends the session. The calls in flight fail with cause.
+func (p *Peer) Close(cause error) { p.end(cause) }
+
+// Call sends a call, which it takes over, and waits for its result. It sets the call's id and timeout.
+func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, error) {
+	if deadline, ok := ctx.Deadline(); ok {
+		call.TimeoutMs = max((time.Until(deadline)-1).Milliseconds(), 0) + 1 // Rounded up, so that no call ends early.
+	}
+	return p.request(ctx, sizeOf(call), func(id uint64) any {
+		call.Id = id
+		return call
+	})
+}
+
+func sizeOf(call *registryv1.Call) int {
+	if call.GetAppend() != nil {
+		return proto.Size(call)
+	}
+	return len(call.GetArgs())
+}
+
+// request sends what build makes of a new id, and waits for the result with that id.
+func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any) (value.Value, error) {
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
+	}
+	sent := &sentCall{ctx: ctx, result: make(chan *registryv1.Result, 1)}
+	p.mu.Lock()
+	if len(p.sent) >= maxCalls || p.sentSize+size > maxBytes || p.out.full() {
+		p.mu.Unlock()
+		return "", errs.LimitExceeded.Errorf("the session has too many calls to answer; try again when some have ended")
+	}
+	p.lastID++
+	id := p.lastID
+	p.sent[id], p.sentSize = sent, p.sentSize+size
+	p.mu.Unlock()
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.sent, id)
+		p.sentSize -= size
+	}()
+
+	p.out.add(build(id), size)
+	select {
+	case result := <-sent.result:
+		return outcome(result)
+	case <-ctx.Done():
+		p.out.add(cancel(id), 0)
+		return "", context.Cause(ctx)
+	case <-p.hearing.Done():
+		if len(sent.result) > 0 {
+			return outcome(<-sent.result)
+		}
+		return "", context.Cause(p.hearing)
+	}
+}
+
+// Cause returns the context of the call that this end sent with an id, or nil if it is not in flight.
+func (p *Peer) Cause(id uint64) context.Context {
+	if id == 0 {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sent := p.sent[id]; sent != nil {
+		return sent.ctx
+	}
+	return nil
+}
+
+// A Frame is what both directions have in common.
+type Frame interface {
+	GetCalls() []*registryv1.Call
+	GetResults() []*registryv1.Result
+	GetCancels() []uint64
+}
+
+var errCancelled = errs.Unavailable.Errorf("the caller cancelled the call")
+
+// Receive takes in a frame from the other end. It does not wait for any call.
+func (p *Peer) Receive(frame Frame) {
+	for _, call := range frame.GetCalls() {
+		p.Serve(call.GetId(), sizeOf(call), func(ctx context.Context) (value.Value, error) {
+			if ms := call.GetTimeoutMs(); ms > 0 && ms < 1<<40 {
+				var stop context.CancelFunc
+				ctx, stop = context.WithTimeout(ctx, time.Duration(ms)*time.Millisecond)
+				defer stop()
+			}
+			return p.handle(ctx, call)
+		})
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, result := range frame.GetResults() {
+		if sent := p.sent[result.GetId()]; sent != nil {
+			delete(p.sent, result.GetId())
+			sent.result <- result
+		}
+	}
+	for _, id := range frame.GetCancels() {
+		if stop := p.served[id]; stop != nil {
+			stop(errCancelled)
+		}
+	}
+}
+
+// Serve starts on the other end's request with an id, and sends what answer returns as its result.
+func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Value, error)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.served[id] != nil {
+		p.end(errs.BadRequest.Errorf("two calls in flight have the id %d; give each its own", id))
+		return
+	}
+	if len(p.served) >= maxCalls || p.heldSize+size > maxBytes {
+		p.reply(id, "", errs.LimitExceeded.Errorf("the session has %d calls in flight, which is its limit; wait for some to end", len(p.served)))
+		return
+	}
+	ctx, stop := context.WithCancelCause(p.ctx)
+	p.served[id], p.heldSize = stop, p.heldSize+size
+	p.workers.Go(func() {
+		result, err := answer(ctx)
+		p.mu.Lock()
+		delete(p.served, id)
+		p.heldSize -= size
+		p.reply(id, result, err)
+		p.mu.Unlock()
+		stop(nil)
+	}, p.ctx.Done())
+}
+
+func (p *Peer) reply(id uint64, result value.Value, err error) {
+	if err == nil {
+		p.out.add(&registryv1.Result{Id: id, Value: string(result)}, len(result))
+		return
+	}
+	visible := errs.From(err)
+	failure := &registryv1.Error{Code: string(visible.Code), Message: validText(visible.Message)}
+	if len(visible.Details) > 0 {
+		failure.Details = validText(string(value.Of(visible.Details)))
+	}
+	p.out.add(&registryv1.Result{Id: id, Error: failure}, len(failure.GetMessage())+len(failure.GetDetails()))
+}
+
+// outcome reads a result, which may come from any program.
+func outcome(result *registryv1.Result) (value.Value, error) {
+	failure := result.GetError()
+	if failure == nil {
+		return value.Value(result.GetValue()), nil
+	}
+	err := &errs.Error{Code: errs.Code(failure.GetCode()), Message: failure.GetMessage()}
+	if !err.Code.Known() {
+		err.Code = errs.CapabilityError
+	}
+	if value.Value(failure.GetDetails()).Decode(&err.Details) != nil {
+		err.Details = nil
+	}
+	return "", err
+}
+
+// Ended reports whether err is that of a session that has ended, and not of the call itself.
+func (p *Peer) Ended(err error) bool {
+	return p.ctx.Err() != nil && errors.Is(err, context.Cause(p.ctx))
+}

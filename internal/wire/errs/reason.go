@@ -1,0 +1,38 @@
+package errs
+
+import "github.com/go-json-experiment/json"
+
+// A Reason tells apart errors that have the same code. Callers see it as the detail "reason".
+// It is the only detail that the server's own code may branch on.
+type Reason string
+
+// The reasons that more than one service knows.
+const (
+	// WaitLost ends the waiting for an approval. The approval itself still stands.
+	WaitLost Reason = "wait-lost"
+	// NotSent says that nothing reached the other side, so trying again is safe.
+	NotSent Reason = "not-sent"
+	// Interrupted says that a script was cut off, and may have run in whole or in part.
+	Interrupted Reason = "interrupted"
+	// DiskFull and OverQuota refuse a write for lack of room.
+	DiskFull  Reason = "disk-full"
+	OverQuota Reason = "over-quota"
+)
+
+// Because returns a copy of e with a reason.
+func (e *Error) Because(reason Reason) *Error { return e.With("reason", reason) }
+
+// ReasonOf returns what [Error.Because] gave err, or "".
+func ReasonOf(err error) Reason {
+	var reason Reason
+	if err != nil && From(err).Details["reason"] != nil {
+		_ = json.Unmarshal(From(err).Details["reason"], &reason) // A reason that is not a string is none.
+	}
+	return reason
+}
+
+// NoRoom reports whether err refused a write until someone makes room.
+func NoRoom(err error) bool {
+	reason := ReasonOf(err)
+	return reason == DiskFull || reason == OverQuota
+}

@@ -1,0 +1,193 @@
+// Package mcpclient makes the tools, resources and prompts of an MCP server the members of a capability.
+//
+// It speaks the stateless revision and those with `initialize`. A session is a value, with no goroutine or cache
+// behind it, each request is made under its own caller's context, and results pass as JSON text.
+package mcpclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
+// The newest revision of each kind.
+const (
+	stateless = "2026-07-28"
+	stateful  = "2025-11-25"
+)
+
+// MaxMessageBytes bounds each message of a server.
+const MaxMessageBytes = 16 << 20
+
+// A Session is what a client and a server have agreed. It is immutable.
+type Session struct {
+	Version, ID  string
+	Instructions string
+	// Has has the server's capabilities, such as "tools".
+	Has map[string]value.Value
+}
+
+// A Request is a request, or with no id a notification.
+type Request struct {
+	*jsonrpc.Request
+	Session *Session
+	// Headers mirror some of the parameters, in the stateless revision over HTTP.
+	Headers [][2]string
+}
+
+// A Transport carries requests to a server, concurrently.
+type Transport interface {
+	// Exchange returns a request's result, and the id of any session that the server began for it. A server's own
+	// error is a [*jsonrpc.Error].
+	Exchange(ctx context.Context, request Request) (result value.Value, sessionID string, err error)
+}
+
+// A Refusal says that a server turned a request away unread, as it does when it has forgotten a session.
+type Refusal struct{ error }
+
+func (r Refusal) Unwrap() error { return r.error }
+
+// A Client calls a server in the session that it shares with others, and begins one when there is none.
+type Client struct {
+	Transport Transport
+	Session   *atomic.Pointer[Session]
+}
+
+var lastID atomic.Int64
+
+// request returns a request's result. It sends it again only if the server refused it because the session had ended.
+func (c Client) request(ctx context.Context, method string, params map[string]any, headers ...[2]string) (value.Value, error) {
+	for again := false; ; again = true {
+		session, fresh, err := c.session(ctx)
+		if err != nil {
+			return "", err
+		}
+		result, _, err := c.send(ctx, session, method, params, headers...)
+		if _, refused := errors.AsType[Refusal](err); !refused {
+			return result, visible(err)
+		}
+		if c.Session.CompareAndSwap(session, nil); fresh || again {
+			return "", visible(err)
+		}
+	}
+}
+
+func (c Client) session(ctx context.Context) (_ *Session, fresh bool, err error) {
+	if known := c.Session.Load(); known != nil {
+		return known, false, nil
+	}
+	session, err := c.begin(ctx)
+	if err != nil {
+		return nil, false, visible(err)
+	}
+	// Calls that began at once share the first session, so that each sees what the others did in it.
+	if !c.Session.CompareAndSwap(nil, session) {
+		session = cmp.Or(c.Session.Load(), session)
+	}
+	return session, true, nil
+}
+
+var clientInfo = map[string]string{"name": "itx", "version": "1"}
+
+// begin asks a server for the stateless revision, and failing that for a session.
+func (c Client) begin(ctx context.Context) (*Session, error) {
+	var reply struct {
+		SupportedVersions []string               `json:"supportedVersions"`
+		ProtocolVersion   string                 `json:"protocolVersion"`
+		Capabilities      map[string]value.Value `json:"capabilities"`
+		Instructions      string                 `json:"instructions"`
+	}
+	result, _, err := c.send(ctx, &Session{Version: stateless}, "server/discover", map[string]any{})
+	if err == nil && decode(result, &reply) == nil && slices.Contains(reply.SupportedVersions, stateless) {
+		return &Session{Version: stateless, Instructions: reply.Instructions, Has: reply.Capabilities}, nil
+	}
+	// An older server may answer that in any way. What stopped the request on this side would stop the next too.
+	if known, ok := errors.AsType[*errs.Error](err); ctx.Err() != nil || ok && known.Code == errs.Forbidden {
+		return nil, errors.Join(err, ctx.Err())
+	}
+
+	result, id, err := c.send(ctx, new(Session), "initialize", map[string]any{"protocolVersion": stateful, "capabilities": struct{}{}, "clientInfo": clientInfo})
+	if err == nil {
+		err = decode(result, &reply)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(mcp.SupportedProtocolVersions(), reply.ProtocolVersion) {
+		return nil, errs.CapabilityError.Errorf("the MCP server speaks the revision %.40q, which this one does not", reply.ProtocolVersion)
+	}
+	session := &Session{Version: reply.ProtocolVersion, ID: id, Instructions: reply.Instructions, Has: reply.Capabilities}
+	_, _, err = c.Transport.Exchange(ctx, Request{Request: &jsonrpc.Request{Method: "notifications/initialized"}, Session: session})
+	return session, err
+}
+
+func (c Client) send(ctx context.Context, session *Session, method string, params map[string]any, headers ...[2]string) (value.Value, string, error) {
+	request := Request{Request: &jsonrpc.Request{Method: method}, Session: session}
+	if delete(params, "_meta"); session.Version == stateless {
+		params["_meta"] = map[string]any{
+			mcp.MetaKeyProtocolVersion: stateless, mcp.MetaKeyClientInfo: clientInfo, mcp.MetaKeyClientCapabilities: struct{}{},
+		}
+		request.Headers = append([][2]string{{"mcp-method", method}}, headers...)
+	}
+	request.ID, _ = jsonrpc.MakeID(float64(lastID.Add(1))) // A number is an id.
+	request.Params = []byte(value.Of(params))
+	result, sessionID, err := c.Transport.Exchange(ctx, request)
+	return validText(string(result)), sessionID, err
+}
+
+// validText returns a server's JSON as a value, which must be UTF-8.
+func validText(text string) value.Value {
+	if !utf8.ValidString(text) {
+		text = strings.ToValidUTF8(text, "\uFFFD")
+	}
+	return value.Value(text)
+}
+
+// cancellation returns the notification that a request is no longer wanted.
+func (r Request) cancellation() Request {
+	params := value.Of(map[string]any{"requestId": r.ID.Raw()})
+	return Request{Request: &jsonrpc.Request{Method: "notifications/cancelled", Params: []byte(params)}, Session: r.Session}
+}
+
+// answer returns the response to a server's own request. This client has no feature but ping.
+func answer(request *jsonrpc.Request) *jsonrpc.Response {
+	if request.Method == "ping" {
+		return &jsonrpc.Response{ID: request.ID, Result: []byte("{}")}
+	}
+	return &jsonrpc.Response{ID: request.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this client has no such feature"}}
+}
+
+// decode reads a server's result, and ignores what is unknown in it.
+func decode(result value.Value, into any) error {
+	if err := json.Unmarshal([]byte(result), into, value.Lenient); err != nil {
+		return errs.CapabilityError.Errorf("the MCP server's reply is not as the protocol has it: %v", value.Malformed(err))
+	}
+	return nil
+}
+
+// visible returns a server's error as a caller sees it.
+func visible(err error) error {
+	theirs, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok {
+		return err
+	}
+	failure := errs.CapabilityError.Errorf("the MCP server answered: %.2000s", theirs.Message).With("rpcCode", theirs.Code)
+	if len(theirs.Data) > 0 && len(theirs.Data) <= maxDetailBytes {
+		failure = failure.With("data", validText(string(theirs.Data)))
+	}
+	return failure
+}
+
+// maxDetailBytes bounds what an error keeps of a server's reply.
+const maxDetailBytes = 4 << 10

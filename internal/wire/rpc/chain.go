@@ -1,0 +1,145 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+
+	"buf.build/go/protovalidate"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// chain runs what every call passes, around next: observation, authentication, and the mapping of errors.
+func (c *Channel) chain(ctx context.Context, m *method, forwarded bool, next func(context.Context) error) (err error) {
+	ctx, done := c.observe(ctx, m.name)
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
+		}
+		err = c.visible(m, err, forwarded)
+		done(err)
+	}()
+	if m.service.Internal || auth.From(ctx) != nil {
+		return next(ctx)
+	}
+	return c.withToken(ctx, m, next)
+}
+
+// visible returns the error that the caller sees, and logs the text of an internal one.
+func (c *Channel) visible(m *method, err error, forwarded bool) error {
+	if err == nil {
+		return nil
+	}
+	visible := errs.From(err)
+	if _, shown := errors.AsType[*errs.Error](err); !shown && visible.Code == errs.Internal {
+		c.log.Error("a call failed", "method", m.name, "error", err)
+	}
+	// Only the replica that forwarded this very call may take "moved" as leave to send it again.
+	if errs.ReasonOf(visible) == shard.Moved && (!forwarded || !errors.Is(err, shard.ErrMoved)) {
+		return visible.Code.Errorf("%s", visible.Message)
+	}
+	return visible
+}
+
+// enter validates a request and passes it through its guards.
+func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (context.Context, error) {
+	if m.service.Internal {
+		return ctx, nil
+	}
+	if err := Validate(request); err != nil || m.service.Door == nil {
+		return ctx, err
+	}
+	admit, err := m.service.Door(request)
+	envelope := auth.From(ctx)
+	if origin := envelope.GetOrigin(); err != nil || origin != nil && origin.GetContext() == admit.GetRef() {
+		return ctx, err // Dispatch, or the replica that forwarded the call, has admitted it.
+	}
+	admit.Grant = envelope.GetGrant()
+	admitted, err := c.authority.Admit(ctx, admit)
+	if err != nil {
+		return ctx, err
+	}
+	return auth.With(ctx, auth.At(envelope, admitted.GetOrigin())), nil
+}
+
+// Validate returns a BAD_REQUEST that names the field unless a request keeps the rules of its type.
+func Validate(request proto.Message) error {
+	err := protovalidate.Validate(request)
+	invalid, ok := errors.AsType[*protovalidate.ValidationError](err)
+	if !ok {
+		if err != nil {
+			return err
+		}
+		return apijson.Check(request)
+	}
+	violation := invalid.Violations[0].Proto
+	message := camelCase(violation.GetMessage())
+	if field := protovalidate.FieldPathString(violation.GetField()); field != "" {
+		message = camelCase(field) + ": " + message
+	}
+	return errs.BadRequest.Errorf("%s", message)
+}
+
+// camelCase respells the names of fields in text as JSON has them.
+func camelCase(text string) string {
+	words := strings.Split(text, "_")
+	for i, word := range words {
+		if i > 0 && word != "" {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
+}
+
+func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Message, forwarded bool) (reply any, err error) {
+	err = c.chain(ctx, m, forwarded, func(ctx context.Context) (err error) {
+		if !forwarded {
+			if ctx, err = c.enter(ctx, m, request); err != nil {
+				return err
+			}
+		}
+		here := func() (err error) {
+			reply, err = m.unary(m.service.Impl, ctx, func(any) error { return nil },
+				func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+					return handle(ctx, request)
+				})
+			return err
+		}
+		return c.route(ctx, m, request, forwarded, here, func(ctx context.Context, peer grpc.ClientConnInterface) error {
+			reply = m.output.New().Interface()
+			return peer.Invoke(ctx, m.name, request, reply)
+		})
+	})
+	return reply, err
+}
+
+// serveStream admits and routes a stream by its first message. A lasting stream of requests is a
+// session, whose handler does that for each call in it.
+func (c *Channel) serveStream(stream *serverEnd, m *method, forwarded bool) error {
+	return c.chain(stream.ctx, m, forwarded, func(ctx context.Context) (err error) {
+		if m.lasting && m.stream.ClientStreams {
+			return m.stream.Handler(m.service.Impl, stream.within(ctx))
+		}
+		first := m.input.New().Interface()
+		if err := stream.within(ctx).RecvMsg(first); errors.Is(err, io.EOF) {
+			return errs.BadRequest.Errorf("the call ended before its first message")
+		} else if err != nil {
+			return err
+		}
+		if !forwarded {
+			if ctx, err = c.enter(ctx, m, first); err != nil {
+				return err
+			}
+		}
+		return c.routeStream(ctx, m, stream, first, forwarded)
+	})
+}

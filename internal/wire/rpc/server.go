@@ -1,0 +1,190 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"runtime"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	grpcproto "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// Flow-control windows. Fixed ones spare the pings that would estimate them.
+const (
+	// requestWindow is what a call may send before it is read. A larger message opens the window as it is read.
+	requestWindow = 1 << 20
+	streamWindow  = 4 << 20
+	connWindow    = 16 << 20
+)
+
+// ErrDraining is what ends a lasting call when its server is stopping.
+var ErrDraining error = errs.Unavailable.Errorf("the server is stopping; connect again")
+
+// ErrTooLarge is the error of a request of more than [MaxMessageBytes].
+var ErrTooLarge error = errs.LimitExceeded.Errorf("the request is over the limit of %d MiB; send it in parts", MaxMessageBytes>>20)
+
+// A port is a gRPC server that hands each call to a connection.
+type port struct {
+	draining context.Context
+	// users is where the calls of users go, and public is what they may call.
+	users   grpc.ClientConnInterface
+	public  []*grpc.ServiceDesc
+	doorman Doorman
+	shares  *Shares
+	// cluster, if set, serves the calls that carry the cluster's token.
+	cluster *Channel
+}
+
+// NewPublicServer returns a server that offers some services of conn to users. Of a call's metadata,
+// only the token and the trace pass. Lasting calls end when draining does.
+func NewPublicServer(draining context.Context, conn grpc.ClientConnInterface, tls *tls.Config, descs ...*grpc.ServiceDesc) *grpc.Server {
+	return port{draining: draining, users: conn, public: descs}.server(tls, MaxMessageBytes, descs)
+}
+
+// NewClusterServer returns a server that offers this process's services to the others of its cluster.
+func (c *Channel) NewClusterServer(draining context.Context, tls *tls.Config) *grpc.Server {
+	return c.NewSharedServer(draining, nil, tls)
+}
+
+// NewSharedServer returns a server that is a cluster server to calls with the cluster's token, and a
+// public one to all others.
+func (c *Channel) NewSharedServer(draining context.Context, conn grpc.ClientConnInterface, tls *tls.Config, descs ...*grpc.ServiceDesc) *grpc.Server {
+	all := slices.Clone(descs)
+	for _, desc := range c.local {
+		if !slices.Contains(all, desc) {
+			all = append(all, desc)
+		}
+	}
+	return port{draining: draining, users: conn, public: descs, cluster: c}.server(tls, 2*MaxMessageBytes, all)
+}
+
+// An entry is a call that a port has accepted.
+type entry struct {
+	conn    grpc.ClientConnInterface
+	options []grpc.CallOption
+	user    bool
+	share   string // that a user's call counts against
+}
+
+func (p port) accept(ctx context.Context, public bool) (context.Context, entry, error) {
+	md, _ := metadata.FromIncomingContext(ctx)
+	if public && (p.cluster == nil || md[clusterTokenKey] == nil) {
+		return fromUser(ctx, carrier(md)), entry{conn: p.users, user: true}, nil
+	}
+	ctx, options, err := p.cluster.peers.accept(ctx)
+	return ctx, entry{conn: p.cluster, options: options}, err
+}
+
+// admit is accept for a call whose request is about to be read, which is not done for a stranger.
+func (p port) admit(ctx context.Context, public bool) (context.Context, entry, error) {
+	ctx, call, err := p.accept(ctx, public)
+	if err == nil && call.user {
+		grant, refusal := p.doorman(ctx)
+		if call.share = ShareOf(grant); errs.Is(refusal, errs.Unauthenticated) {
+			err = errs.From(refusal)
+		}
+	}
+	return ctx, call, err
+}
+
+// checkPeer guards the services that are added to the server later, such as health. They need no token,
+// but a peer with the wrong one must not be told that all is well.
+func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+	if _, _, err := p.accept(ctx, true); err != nil {
+		return nil, err
+	}
+	return handle(ctx, request)
+}
+
+func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
+	p.doorman, p.shares = NewDoorman(p.users), NewShares()
+	options := []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.ForceServerCodecV2(holdingCodec{encoding.GetCodecV2(grpcproto.Name)}),
+		grpc.UnaryInterceptor(p.checkPeer),
+		grpc.StaticStreamWindowSize(requestWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		grpc.NumStreamWorkers(uint32(64 * runtime.GOMAXPROCS(0))), //nolint:gosec // Small.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 7 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	}
+	if tls != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(tls)))
+	}
+	server := grpc.NewServer(options...)
+	for _, desc := range descs {
+		offered := &grpc.ServiceDesc{ServiceName: desc.ServiceName, Metadata: desc.Metadata}
+		public := slices.Contains(p.public, desc)
+		for _, m := range methodsOf(desc) {
+			name := m.name[len(desc.ServiceName)+len("//"):]
+			if m.stream == nil {
+				offered.Methods = append(offered.Methods, grpc.MethodDesc{MethodName: name, Handler: p.unary(m, public)})
+				continue
+			}
+			stream := *m.stream
+			stream.Handler = p.stream(m, public)
+			offered.Streams = append(offered.Streams, stream)
+		}
+		server.RegisterService(offered, nil)
+	}
+	return server
+}
+
+func (p port) unary(m *method, public bool) grpc.MethodHandler {
+	return func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		ctx, call, err := p.admit(ctx, public)
+		if err != nil {
+			return nil, err
+		}
+		request, reply := m.input.New().Interface(), m.output.New().Interface()
+		done := func() {}
+		if call.user {
+			done, err = p.shares.receive(ctx, call.share, request, decode)
+		} else {
+			err = decode(request)
+		}
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+		invoke := func() error { return call.conn.Invoke(ctx, m.name, request, reply, call.options...) }
+		if !call.user || !m.idempotent {
+			return reply, invoke()
+		}
+		written, err := p.shares.Read(ctx, func() string { return call.share }, reply, invoke)
+		if written != nil {
+			return heldReply{reply, written}, nil
+		}
+		return reply, err
+	}
+}
+
+func (p port) stream(m *method, public bool) grpc.StreamHandler {
+	return func(_ any, stream grpc.ServerStream) error {
+		ctx, call, err := p.admit(stream.Context(), public)
+		if err != nil {
+			return err
+		}
+		if m.lasting {
+			var release func()
+			ctx, release = wait.Either(ctx, p.draining)
+			defer release()
+		}
+		if err = relay(ctx, m, stream, call.conn, call.options...); err == nil {
+			return nil
+		}
+		if m.lasting && p.draining.Err() != nil {
+			return ErrDraining
+		}
+		return errs.From(err)
+	}
+}

@@ -1,0 +1,86 @@
+package rpc
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/internal/cluster/fair"
+)
+
+// SmallMessage is the size of a request or a reply that counts against no share.
+const SmallMessage = 64 << 10
+
+// Shares bound the memory that each project's requests and replies take at one door.
+type Shares struct {
+	held, reading, replies fair.Gate
+}
+
+// NewShares returns the bounds of a door.
+func NewShares() *Shares {
+	const patience = 30 * time.Second
+	return &Shares{
+		held:    fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: patience},
+		replies: fair.Gate{What: "the MiB of replies in flight", Total: 256, PerKey: 96, Patience: patience},
+		reading: fair.Gate{What: "the gRPC requests that are being read", Total: 64, PerKey: 16, Patience: patience},
+	}
+}
+
+// Reserve waits until a share has room for a request of a size, which then counts until done is called.
+func (s *Shares) Reserve(ctx context.Context, share string, size int64) (done func(), err error) {
+	if size <= SmallMessage {
+		return func() {}, nil
+	}
+	return enter(ctx, &s.held, share, mebibytes(size))
+}
+
+func mebibytes(size int64) int { return int((size-1)>>20) + 1 }
+
+func enter(ctx context.Context, gate *fair.Gate, share string, units int) (done func(), err error) {
+	if err := gate.Enter(ctx, share, units); err != nil {
+		return func() {}, err
+	}
+	return func() { gate.Leave(share, units) }, nil
+}
+
+// Read makes a call that may be repeated, and reserves room for its reply until done, unless that is nil, is called.
+// A reply for which there is none is dropped, and the call is made again once there is.
+func (s *Shares) Read(ctx context.Context, shareOf func() string, reply proto.Message, call func() error) (done func(), err error) {
+	if err = call(); err != nil {
+		return nil, err
+	}
+	size := int64(proto.Size(reply))
+	if size <= SmallMessage {
+		return nil, nil
+	}
+	share, units := shareOf(), min(mebibytes(size), s.replies.PerKey)
+	if s.replies.TryEnter(share, units) {
+		return func() { s.replies.Leave(share, units) }, nil
+	}
+	proto.Reset(reply)
+	if done, err = enter(ctx, &s.replies, share, units); err == nil {
+		err = call()
+	}
+	if err != nil {
+		done()
+		return nil, err
+	}
+	return done, nil
+}
+
+// receive reads a gRPC request and reserves room for it. Its size is known only then, so few are read at a time.
+func (s *Shares) receive(ctx context.Context, share string, request proto.Message, decode func(any) error) (done func(), err error) {
+	if err := s.reading.Enter(ctx, share, 1); err != nil {
+		return nil, err
+	}
+	defer s.reading.Leave(share, 1)
+	if err := decode(request); err != nil {
+		return nil, err
+	}
+	size := proto.Size(request)
+	if size > MaxMessageBytes { // A shared port takes the larger messages of peers.
+		return nil, ErrTooLarge
+	}
+	return s.Reserve(ctx, share, int64(size))
+}

@@ -1,0 +1,89 @@
+package value
+
+import (
+	"math/big"
+	"strings"
+
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// Escape returns the Value that stands for plain JSON, such as an event's payload. JSON that has no
+// "$itx" key stands for itself.
+func Escape(plain Value) Value {
+	if spans, err := plain.taggedSpans(); err == nil && len(spans) == 0 {
+		return plain
+	}
+	return `{"$itx":"json","value":` + plain + `}`
+}
+
+// Plain returns v as plain JSON, undoing escapes. As in JSON.stringify, a date becomes its string and
+// undefined becomes null. A bigint becomes its exact number. A live value is an error. Other tagged
+// objects stay as they are, and from here on mean nothing.
+func (v Value) Plain() (Value, error) {
+	return v.replaceTagged(func(kind Kind, tag Value) (Value, error) {
+		var inner wrapped
+		switch kind {
+		case KindUndefined, KindNumber:
+			return Null, nil
+		case KindJSON, KindDate:
+			err := tag.untag(kind, &inner)
+			return inner.Value.orNull(), err
+		case KindBigInt:
+			return tag.digits()
+		case KindObject:
+			return tag.plainObject()
+		case KindLive:
+			return "", errs.BadRequest.Errorf("a function cannot be stored as data; pass what it returns")
+		}
+		return tag, nil
+	})
+}
+
+func (v Value) orNull() Value {
+	if v == "" {
+		return Null
+	}
+	return v
+}
+
+const maxBigIntDigits = 4096
+
+func (v Value) digits() (Value, error) {
+	var bigint struct {
+		Value string `json:"value"`
+	}
+	if err := v.untag(KindBigInt, &bigint); err != nil {
+		return "", err
+	}
+	if len(bigint.Value) <= maxBigIntDigits {
+		if n, ok := new(big.Int).SetString(bigint.Value, 10); ok {
+			return Value(n.String()), nil
+		}
+	}
+	return "", errs.BadRequest.Errorf("a bigint's value must be a whole number of at most %d digits", maxBigIntDigits)
+}
+
+func (v Value) plainObject() (Value, error) {
+	entries := v.member("entries")
+	if !entries.IsArray() {
+		return "", errs.BadRequest.Errorf("the entries of an object value must be an array")
+	}
+	var members []string
+	for _, entry := range entries.ForEach {
+		var pair []Value
+		for _, part := range entry.ForEach {
+			if pair = append(pair, Value(part.Raw)); len(pair) > 2 {
+				break
+			}
+		}
+		if !entry.IsArray() || len(pair) != 2 || !pair[0].IsString() {
+			return "", errs.BadRequest.Errorf("the entries of an object value must be pairs, and their keys must be strings")
+		}
+		member, err := pair[1].Plain()
+		if err != nil {
+			return "", err
+		}
+		members = append(members, string(pair[0]+":"+member))
+	}
+	return Value("{" + strings.Join(members, ",") + "}"), nil
+}
