@@ -151,7 +151,8 @@ func (d *desk) decide(ctx context.Context, id string, decision *egressv1.Decisio
 		commit := saved(record, processor.Event(approvalDecided, &egressv1.ApprovalDecided{
 			Id: id, State: a.GetState(), Verdict: a.GetDecision().GetVerdict(), Reason: a.GetDecision().GetReason(),
 		}))
-		if commit.Done = d.due(expiryWork, a.GetExpiresAt(), a); a.GetDecision() != nil {
+		commit.Done, commit.Essential = d.due(expiryWork, a.GetExpiresAt(), a), true
+		if a.GetDecision() != nil {
 			commit.Sources = []*streamsv1.Source{decision.GetBy()}
 		}
 		if a.GetState() == approved {
@@ -172,7 +173,7 @@ func (d *desk) settle(ctx context.Context, id string, outcome *egressv1.Outcome)
 		}
 		a.Outcome = outcome
 		commit := saved(record, settledEvent(a))
-		commit.Done = d.due(releaseWork, a.GetDecision().GetAt(), a)
+		commit.Done, commit.Essential = d.due(releaseWork, a.GetDecision().GetAt(), a), true
 		return commit
 	})
 }

@@ -116,7 +116,7 @@ func (v vault) ResealProject(ctx context.Context, request *egressv1.ResealProjec
 				}
 				resealed.Add(1)
 				notice := &egressv1.SecretNotice{Path: current.info().GetPath(), KeyId: request.GetKeyId()}
-				c := &change{record: proto.CloneOf(current.record), event: processor.Event(secretResealed, notice)}
+				c := &change{record: proto.CloneOf(current.record), event: processor.Event(secretResealed, notice), essential: true}
 				return c, v.s.keys.Seal(p.id, c.record, current.material)
 			})
 			return err

@@ -108,8 +108,9 @@ func (s *Service) SetRules(ctx context.Context, request *egressv1.SetRulesReques
 	}
 	err = p.rules.Decide(ctx, func(*egressv1.RuleSet) (*streamsv1.CommitRequest, error) {
 		return &streamsv1.CommitRequest{
-			Events:  []*streamsv1.EventInput{processor.Event(rulesSet, &egressv1.RuleSet{Rules: request.GetRules()})},
-			Sources: sourceOf(auth.From(ctx)),
+			Events:    []*streamsv1.EventInput{processor.Event(rulesSet, &egressv1.RuleSet{Rules: request.GetRules()})},
+			Sources:   sourceOf(auth.From(ctx)),
+			Essential: true,
 		}, nil
 	})
 	return &egressv1.SetRulesResponse{Rules: request.GetRules()}, err

@@ -159,7 +159,7 @@ func (v vault) FinishRenewal(ctx context.Context, request *egressv1.FinishRenewa
 			return nil, nil
 		}
 		notice := &egressv1.SecretNotice{Path: renewed.GetSecret().GetPath(), Error: request.GetError()}
-		c := &change{record: proto.CloneOf(renewed), event: processor.Event(secretRefreshed, notice)}
+		c := &change{record: proto.CloneOf(renewed), event: processor.Event(secretRefreshed, notice), essential: true}
 		if request.GetError() != "" {
 			if !proto.Equal(current.record.GetRenewingUntil(), renewed.GetRenewingUntil()) {
 				return nil, nil // Another replica is trying by now.

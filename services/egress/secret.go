@@ -174,6 +174,8 @@ type change struct {
 	record *egressv1.SecretRecord // nil deletes the secret
 	event  *streamsv1.EventInput  // may be nil
 	by     *itxv1.Envelope
+	// essential changes are stored even when the project is full: they delete a secret or keep it usable.
+	essential bool
 }
 
 // update commits what decide makes of the secret at an absolute path, which is nil if there is none, and
@@ -193,7 +195,7 @@ func (s *Service) update(ctx context.Context, p *project, path string, decide fu
 	if c == nil || err != nil {
 		return current, err
 	}
-	commit := &streamsv1.CommitRequest{Namespace: p.id, Path: path, Sources: sourceOf(c.by)}
+	commit := &streamsv1.CommitRequest{Namespace: p.id, Path: path, Sources: sourceOf(c.by), Essential: c.essential}
 	if c.event != nil {
 		commit.Events = append(commit.Events, c.event)
 	}

@@ -131,7 +131,7 @@ func (s *Service) remove(ctx context.Context, p *project, by *itxv1.Envelope, pa
 		if found = current != nil; !found {
 			return nil, nil
 		}
-		return &change{event: processor.Event(secretDeleted, &egressv1.SecretNotice{Path: current.info().GetPath()}), by: by}, nil
+		return &change{event: processor.Event(secretDeleted, &egressv1.SecretNotice{Path: current.info().GetPath()}), by: by, essential: true}, nil
 	})
 	return found, err
 }
