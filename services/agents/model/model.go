@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -143,21 +142,4 @@ func Refused(status int, header http.Header, body string) *Failure {
 		f.After = time.Until(at)
 	}
 	return f
-}
-
-// ErrCutShort is the error of a stream that ended before the model had finished.
-var ErrCutShort = errors.New("it ended before the reply did; the server must stream, as server-sent events")
-
-// NewHTTPClient returns a client for a provider. It follows no redirect, which could carry the key elsewhere.
-func NewHTTPClient() *http.Client {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-}
-
-// Drain reads the end of a stream whose last event has come, so that its connection can be used again. It does
-// not wait long for a server that keeps the stream open.
-func Drain(body io.ReadCloser) {
-	defer time.AfterFunc(50*time.Millisecond, func() { _ = body.Close() }).Stop()
-	_, _ = io.CopyN(io.Discard, body, 4<<10) // The reply is whole already.
 }

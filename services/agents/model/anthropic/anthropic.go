@@ -4,13 +4,9 @@ package anthropic
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strings"
 
-	"github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/anthropics/anthropic-sdk-go/v2/packages/ssestream"
 	"github.com/tidwall/gjson"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
@@ -20,25 +16,25 @@ import (
 
 const (
 	defaultBaseURL = "https://api.anthropic.com"
+	// apiVersion is the dated version of the wire format.
+	apiVersion = "2026-10-21"
 	// defaultMaxTokens is for a request that sets no bound, since the API needs one.
 	defaultMaxTokens = 16384
 )
 
-// A provider holds no client: in an interface, that would make the linker keep every method of the SDK.
-type provider struct{ options []option.RequestOption }
+type provider struct{ endpoint *model.Endpoint }
 
-// New returns a provider. The base URL and the key may be empty. The SDK's own variables are not read.
+// New returns a provider. The base URL and the key may be empty.
 func New(baseURL, key string) model.Provider {
 	baseURL = strings.TrimSuffix(strings.TrimSuffix(cmp.Or(baseURL, defaultBaseURL), "/"), "/v1")
-	options := []option.RequestOption{option.WithBaseURL(baseURL), option.WithHTTPClient(model.NewHTTPClient()), option.WithMaxRetries(0)}
+	header := http.Header{"Anthropic-Version": {apiVersion}}
 	if key != "" {
-		// The SDK sends a bearer token, and compatible servers may know only the older header.
-		options = append(options, option.WithAPIKey(key), option.WithHeader("X-Api-Key", key))
+		header.Set("X-Api-Key", key) // Compatible servers may know only this header, and not the bearer token.
 	}
-	return provider{options}
+	return provider{model.NewEndpoint(baseURL, "v1/messages", key, header)}
 }
 
-// The request is encoded here, since the SDK's own types take many times as long over a long history.
+// The parts of a request.
 type (
 	message struct {
 		Role    string `json:"role"`
@@ -107,43 +103,21 @@ func blocksOf(entry *agentsv1.Entry) (blocks []any) {
 
 // Stream implements [model.Provider].
 func (p provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
-	var response *http.Response
-	client := anthropic.Client{Options: p.options}
-	err := client.Post(ctx, "v1/messages", nil, &response, option.WithRequestBody("application/json", encode(request)))
-	if refusal, ok := errors.AsType[*anthropic.Error](err); ok {
-		return model.Refused(refusal.StatusCode, refusal.Response.Header, refusal.RawJSON())
-	}
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close() //nolint:errcheck // It is only read.
-	if response.StatusCode != http.StatusOK {
-		return model.Refused(response.StatusCode, response.Header, "")
-	}
-	events, r := ssestream.NewDecoder(response), &reader{reply: reply}
-	for events.Next() {
-		event := gjson.ParseBytes(events.Event().Data)
-		switch event.Get("type").Str {
-		case "error":
-			return model.Refused(cmp.Or(statuses()[event.Get("error.type").Str], http.StatusInternalServerError), nil, event.Raw)
-		case "message_stop":
-			if len(r.thoughts) > 0 {
-				reply.Reasoning = value.Array(r.thoughts...)
-			}
-			model.Drain(response.Body)
-			return nil
-		}
-		r.read(event)
-		if err := reply.Heard(); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(events.Err(), model.ErrCutShort)
+	r := &reader{reply: reply}
+	return p.endpoint.Stream(ctx, encode(request), r.read)
 }
 
-// statuses returns the status that an error within a stream would have had before it.
-func statuses() map[string]int {
-	return map[string]int{"invalid_request_error": http.StatusBadRequest, "rate_limit_error": http.StatusTooManyRequests, "overloaded_error": 529}
+// statusOf returns the HTTP status of a type of error, for one that comes within a stream.
+func statusOf(errorType string) int {
+	switch errorType {
+	case "invalid_request_error":
+		return http.StatusBadRequest
+	case "rate_limit_error":
+		return http.StatusTooManyRequests
+	case "overloaded_error":
+		return 529
+	}
+	return http.StatusInternalServerError
 }
 
 // A reader adds a stream's events to a reply.
@@ -151,13 +125,22 @@ type reader struct {
 	reply               *model.Reply
 	thinking, signature strings.Builder
 	thoughts            []value.Value
-	// The parts of the input's tokens.
-	fresh, written int64
+	// The input tokens that were not read from the provider's cache: those that it left out, and those that it added.
+	uncached, cacheWritten int64
 }
 
-func (r *reader) read(event gjson.Result) {
+// read takes an event, and reports whether it is the last.
+func (r *reader) read(data string) (last bool, _ error) {
+	event := gjson.Parse(data)
 	index, delta := event.Get("index").Int(), event.Get("delta")
 	switch event.Get("type").Str {
+	case "error":
+		return false, model.Refused(statusOf(event.Get("error.type").Str), nil, data)
+	case "message_stop":
+		if len(r.thoughts) > 0 {
+			r.reply.Reasoning = value.Array(r.thoughts...)
+		}
+		return true, nil
 	case "message_start":
 		r.count(event.Get("message.usage"))
 	case "message_delta":
@@ -189,12 +172,13 @@ func (r *reader) read(event gjson.Result) {
 		r.thinking.Reset()
 		r.signature.Reset()
 	}
+	return false, r.reply.Heard()
 }
 
 // count takes the totals so far, of which an event may have only some.
 func (r *reader) count(usage gjson.Result) {
 	total := r.reply.Usage
-	r.fresh, r.written = max(r.fresh, usage.Get("input_tokens").Int()), max(r.written, usage.Get("cache_creation_input_tokens").Int())
+	r.uncached, r.cacheWritten = max(r.uncached, usage.Get("input_tokens").Int()), max(r.cacheWritten, usage.Get("cache_creation_input_tokens").Int())
 	total.CachedTokens = max(total.GetCachedTokens(), usage.Get("cache_read_input_tokens").Int())
-	total.InputTokens, total.OutputTokens = r.fresh+r.written+total.GetCachedTokens(), max(total.GetOutputTokens(), usage.Get("output_tokens").Int())
+	total.InputTokens, total.OutputTokens = r.uncached+r.cacheWritten+total.GetCachedTokens(), max(total.GetOutputTokens(), usage.Get("output_tokens").Int())
 }

@@ -5,13 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/ssestream"
 	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/wire/value"
@@ -20,22 +16,14 @@ import (
 
 const defaultBaseURL = "https://api.openai.com/v1"
 
-// A provider holds no client: in an interface, that would make the linker keep every method of the SDK.
-type provider struct{ options []option.RequestOption }
+type provider struct{ endpoint *model.Endpoint }
 
-// New returns a provider. The base URL, which ends in "/v1" or the like, and the key may be empty. The SDK's own
-// variables are not read.
+// New returns a provider. The base URL, which ends in "/v1" or the like, and the key may be empty.
 func New(baseURL, key string) model.Provider {
-	options := []option.RequestOption{
-		option.WithBaseURL(cmp.Or(baseURL, defaultBaseURL)), option.WithHTTPClient(model.NewHTTPClient()), option.WithMaxRetries(0),
-	}
-	if key != "" {
-		options = append(options, option.WithAPIKey(key))
-	}
-	return provider{options}
+	return provider{model.NewEndpoint(cmp.Or(baseURL, defaultBaseURL), "chat/completions", key, http.Header{})}
 }
 
-// The request is encoded here, since the SDK's own types take many times as long over a long history.
+// The parts of a request.
 type (
 	message struct {
 		Role       string      `json:"role"`
@@ -86,62 +74,47 @@ func encode(request *model.Request) []byte {
 
 // Stream implements [model.Provider].
 func (p provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
-	var response *http.Response
-	client := openai.Client{Options: p.options}
-	err := client.Post(ctx, "chat/completions", nil, &response, option.WithRequestBody("application/json", encode(request)))
-	if response != nil {
-		defer response.Body.Close() //nolint:errcheck // It is only read.
-	}
-	if response != nil && response.StatusCode != http.StatusOK {
-		body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // The status is enough without it.
-		if refusal, ok := errors.AsType[*openai.Error](err); ok && len(body) == 0 {
-			body = []byte(refusal.RawJSON())
-		}
-		return model.Refused(response.StatusCode, response.Header, string(body))
-	}
-	if err != nil {
+	r := &reader{reply: reply}
+	err := p.endpoint.Stream(ctx, encode(request), r.read)
+	if _, failed := errors.AsType[*model.Failure](err); failed || err != nil && !r.finished {
 		return err
 	}
-	events, finished := ssestream.NewDecoder(response), false
-	var reasoning strings.Builder
-	for events.Next() {
-		data := string(events.Event().Data)
-		if strings.HasPrefix(data, "[DONE]") {
-			finished = true
-			model.Drain(response.Body)
-			break
-		}
-		chunk := gjson.Parse(data)
-		if failure := chunk.Get("error"); failure.Type != gjson.Null {
-			return model.Refused(int(cmp.Or(failure.Get("code").Int(), http.StatusInternalServerError)), nil, data)
-		}
-		reply.Keep(&reasoning, chunk.Get("choices.0.delta.reasoning_content").Str)
-		finished = read(chunk, reply) || finished
-		if err := reply.Heard(); err != nil {
-			return err
-		}
-	}
-	if !finished {
-		return cmp.Or(events.Err(), model.ErrCutShort)
-	}
-	if reasoning.Len() > 0 {
-		reply.Reasoning = value.Of(reasoning.String())
+	if r.reasoning.Len() > 0 {
+		reply.Reasoning = value.Of(r.reasoning.String())
 	}
 	return nil
 }
 
-// read adds a chunk to the reply, and reports whether the model has finished.
-func read(chunk gjson.Result, reply *model.Reply) bool {
+// A reader adds a stream's chunks to a reply.
+type reader struct {
+	reply     *model.Reply
+	reasoning strings.Builder
+	// finished says that a chunk had a finish reason. The reply is then whole, even if the stream breaks before
+	// "[DONE]", which some servers never send.
+	finished bool
+}
+
+// read takes an event, and reports whether it is the last.
+func (r *reader) read(data string) (last bool, _ error) {
+	if strings.HasPrefix(data, "[DONE]") {
+		return true, nil
+	}
+	chunk, reply := gjson.Parse(data), r.reply
+	if failure := chunk.Get("error"); failure.Type != gjson.Null {
+		return false, model.Refused(int(cmp.Or(failure.Get("code").Int(), http.StatusInternalServerError)), nil, data)
+	}
 	if usage := chunk.Get("usage"); usage.IsObject() {
 		reply.Usage.InputTokens, reply.Usage.OutputTokens = usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int()
 		reply.Usage.CachedTokens = usage.Get("prompt_tokens_details.cached_tokens").Int()
 	}
 	choice := chunk.Get("choices.0")
+	reply.Keep(&r.reasoning, choice.Get("delta.reasoning_content").Str)
 	reply.AddText(choice.Get("delta.content").Str + choice.Get("delta.refusal").Str)
 	for _, call := range choice.Get("delta.tool_calls").Array() {
 		reply.AddCall(call.Get("index").Int(), call.Get("id").Str, call.Get("function.name").Str, call.Get("function.arguments").String())
 	}
 	reason := choice.Get("finish_reason").Str
 	reply.Truncated = reply.Truncated || reason == "length"
-	return reason != ""
+	r.finished = r.finished || reason != ""
+	return false, reply.Heard()
 }

@@ -1,0 +1,96 @@
+package model
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/itx/itx/internal/wire/sse"
+)
+
+const (
+	maxEventBytes = 32 << 20
+	// maxErrorBytes is how much is read of the body of a refusal.
+	maxErrorBytes = 64 << 10
+	// drainTimeout bounds the wait for a server that keeps a stream open after its last event.
+	drainTimeout = 50 * time.Millisecond
+)
+
+// ErrCutShort is the error of a stream that ended before the model had finished.
+var ErrCutShort = errors.New("it ended before the reply did; the server must stream, as server-sent events")
+
+// An Endpoint is a provider's URL that takes a POST of JSON and answers with server-sent events.
+type Endpoint struct {
+	baseURL, path string
+	header        http.Header
+	client        *http.Client
+}
+
+// NewEndpoint returns the endpoint at a relative path below a base URL. It takes over the header, and sends the
+// key as a bearer token unless the key is empty. It follows no redirect, which could carry the key elsewhere.
+func NewEndpoint(baseURL, path, key string, header http.Header) *Endpoint {
+	header.Set("Accept", "application/json")
+	header.Set("Content-Type", "application/json")
+	header.Set("User-Agent", "itx")
+	if key != "" {
+		header.Set("Authorization", "Bearer "+key)
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return &Endpoint{baseURL: baseURL, path: path, header: header, client: client}
+}
+
+// Stream posts a body once, and gives read the data of each event until read reports the last one or fails.
+// A status other than 200 is a [*Failure], and a stream that ends before its last event is [ErrCutShort].
+func (e *Endpoint) Stream(ctx context.Context, body []byte, read func(data string) (last bool, _ error)) error {
+	response, err := e.post(ctx, body)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close() //nolint:errcheck // It is only read.
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // The status is enough without it.
+		return Refused(response.StatusCode, response.Header, string(text))
+	}
+	reader := sse.Reader{MaxBytes: maxEventBytes}
+	for data, err := range reader.Events(response.Body) {
+		if err != nil {
+			return err
+		}
+		last, err := read(string(data))
+		if err != nil {
+			return err
+		}
+		if last {
+			drain(response.Body)
+			return nil
+		}
+	}
+	return ErrCutShort
+}
+
+func (e *Endpoint) post(ctx context.Context, body []byte) (*http.Response, error) {
+	base, err := url.Parse(e.baseURL)
+	if err != nil {
+		return nil, err
+	}
+	base.Path = strings.TrimSuffix(base.Path, "/") + "/"
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base.ResolveReference(&url.URL{Path: e.path}).String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = e.header.Clone()
+	return e.client.Do(request)
+}
+
+// drain reads a stream past its last event, so that its connection can be used again.
+func drain(body io.ReadCloser) {
+	defer time.AfterFunc(drainTimeout, func() { _ = body.Close() }).Stop()
+	_, _ = io.CopyN(io.Discard, body, 4<<10) // The reply is whole already.
+}
