@@ -169,6 +169,9 @@ func (a *agent) decide(ctx context.Context, decide decision) ([]*streamsv1.Event
 	a.committed = nil
 	err := a.fold.Decide(ctx, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit, err := decide(state)
+		if slices.ContainsFunc(commit.GetEvents(), essential) {
+			commit.Essential = true
+		}
 		if wakes = !a.awake && slices.ContainsFunc(commit.GetEvents(), givesWork); wakes {
 			commit.Due = append(commit.Due, a.due()...)
 		}

@@ -188,6 +188,7 @@ func (s *Service) replaceChannel(ctx context.Context, fold *processor.Fold[*agen
 			return nil, errs.LimitExceeded.Errorf("the project has %d connections, which is the limit", maxConnections)
 		case after == nil:
 			commit.Events = append(commit.Events, event(channelDisconnected, &agentsv1.Channel{Kind: before.GetKind(), Name: name}))
+			commit.Essential = true // A full project can still disconnect.
 		default:
 			commit.Events = append(commit.Events, event(channelConnected, after))
 			commit.Records = []*streamsv1.Record{{Key: holdKey(caller.GetOrigin(), name)}}

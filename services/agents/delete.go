@@ -94,6 +94,7 @@ func (s *Service) unlist(ctx context.Context, a *agent) error {
 			return nil, nil
 		}
 		commit := commitOf(event(agentDeleted, &agentsv1.AgentDeleted{Path: a.path}))
+		commit.Essential = true // A full project can still delete.
 		if caller := auth.From(ctx); caller.GetGrant() != nil {
 			commit.Sources = []*streamsv1.Source{auth.Source(caller)}
 		}

@@ -33,6 +33,16 @@ const (
 	channelCleared   = agentpath.Events + "channel-cleared"
 )
 
+// essential reports whether an event settles work that has begun. A commit that has one is stored even when
+// the project is over its quota.
+func essential(e *streamsv1.EventInput) bool {
+	switch e.GetType() {
+	case requestCancelled, scriptSettled, deliverySettled:
+		return true
+	}
+	return false
+}
+
 // The signals of a model's reply.
 const (
 	textDelta = agentpath.Events + "text-delta"
