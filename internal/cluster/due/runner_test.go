@@ -166,3 +166,15 @@ func TestAFloodOfWorkIsAllDoneAndDelaysNoOtherProject(t *testing.T) {
 		assert.Less(s, s.node.Store.Reads.Load(), int64(len(subjects)/10))
 	})
 }
+
+func TestAHandlerThatPanicsIsTriedAgain(t *testing.T) {
+	withService(t, func(s *service) {
+		s.do = func(context.Context) error {
+			s.do = nil
+			panic("the first attempt")
+		}
+		s.owe(time.Now(), "a")
+		s.runner.Wait(s.Context())
+		assert.Len(s, s.finished["a"], 1)
+	})
+}

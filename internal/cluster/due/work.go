@@ -3,6 +3,7 @@ package due
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -113,7 +114,13 @@ func (r *Runner) atOnce(work *streamsv1.Due) int {
 	return 0
 }
 
-func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
+// do makes one attempt at work. A panic is a failed attempt: the work is stored, so it would crash every restart too.
+func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) (err error) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
+		}
+	}()
 	k, ok := r.kinds[work.GetKind()]
 	if !ok {
 		return fmt.Errorf("no handler for work of the kind %q", work.GetKind())

@@ -25,7 +25,7 @@ func CheckEvent(e *streamsv1.EventInput, opened ...string) error {
 	switch size := len(e.GetPayload()) + len(e.GetMetadata()); {
 	case size > MaxEventBytes:
 		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, MaxEventBytes)
-	case strings.HasPrefix(e.GetType(), TypePrefix) && !slices.Contains(opened, e.GetType()):
+	case isPlatformType(e.GetType()) && !slices.Contains(opened, e.GetType()):
 		return errs.Forbidden.Errorf("the type %q is the platform's own; choose one that does not start with %q", e.GetType(), TypePrefix)
 	case strings.HasPrefix(e.GetIdempotencyKey(), KeyPrefix):
 		return errs.Forbidden.Errorf("idempotency keys that start with %q are the platform's own; choose another", KeyPrefix)

@@ -3,6 +3,7 @@ package processor
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +12,8 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Processor says how a stream folds to a state.
@@ -19,9 +22,9 @@ type Processor[S proto.Message] struct {
 	Name string
 	// Version must change whenever Reduce does. The stream is then folded again from its start.
 	Version int32
-	// Reduce changes state by one event, and does nothing else. It may replace the messages within
-	// state but not change them, so that readers can keep them. Copies that a subscription made of
-	// events are not given to it, unless the platform made them.
+	// Reduce changes state by one event, which it reads with [Payload], and does nothing else. It may
+	// replace the messages within state but not change them, so that readers can keep them. It is not
+	// given the copies that subscriptions make, unless their source is the platform.
 	Reduce func(state S, event *streamsv1.Event)
 	// Effect, if set, is called after each event that is committed through a fold has been reduced.
 	// Loading a fold never calls it. An effect that must outlast a crash is due work, not this.
@@ -30,6 +33,9 @@ type Processor[S proto.Message] struct {
 
 // A Fold is the state of one stream. It is authoritative for as long as its tenure lasts, provided that
 // every event that changes it is committed through it.
+//
+// A fold never passes a damaged event. One that meets it while loading is not returned. One that meets it later
+// ends its tenure, so that no reader acts on its state, and then fails to load.
 type Fold[S proto.Message] struct {
 	processor       Processor[S]
 	journal         Journal
@@ -44,6 +50,8 @@ type Fold[S proto.Message] struct {
 	early    map[int64]*streamsv1.Event // committed, and waiting for those before them
 	unsaved  int                        // bytes of events since the last snapshot
 	lastSize int                        // of the last snapshot
+	loaded   bool                       // Load has returned the fold
+	damage   error                      // set by a damaged event; the state is void from then on
 }
 
 const (
@@ -73,7 +81,27 @@ func Load[S proto.Message](ctx context.Context, p Processor[S], journal Journal,
 		f.offset = 0
 		_, err = f.catchUp(ctx)
 	}
-	return f, err
+	if err != nil {
+		return nil, err
+	}
+	f.loaded = true
+	return f, nil
+}
+
+// Refold folds the stream again from its start, in case it was deleted since the fold was loaded. No call of
+// [Fold.Note] may be in flight. If Refold fails, the state is incomplete, so the tenure ends.
+func (f *Fold[S]) Refold(ctx context.Context) error {
+	f.deciding.Lock()
+	defer f.deciding.Unlock()
+	f.mu.Lock()
+	proto.Reset(f.state)
+	f.offset, f.early = 0, nil
+	f.mu.Unlock()
+	_, err := f.catchUp(context.WithoutCancel(ctx))
+	if err != nil {
+		f.tenure.Invalidate()
+	}
+	return err
 }
 
 func (f *Fold[S]) snapshotKey() string {
@@ -106,7 +134,23 @@ func (f *Fold[S]) Decide(ctx context.Context, decide func(state S) (*streamsv1.C
 	if err != nil || commit == nil {
 		return err
 	}
+	if err := checkWellFormed(commit.GetEvents()); err != nil {
+		return err
+	}
 	return f.commit(ctx, commit, 0)
+}
+
+// checkWellFormed keeps out of a stream an event that no fold could pass. [Event] makes one if a field that holds
+// JSON text was given something else.
+func checkWellFormed(events []*streamsv1.EventInput) error {
+	for _, event := range events {
+		if isPlatformType(event.GetType()) && event.GetPayload() != "" {
+			if err := value.Value(event.GetPayload()).Check(); err != nil {
+				return errs.From(err).Prefixf("the payload of %s", event.GetType())
+			}
+		}
+	}
+	return nil
 }
 
 // Note commits events that no decision depends on. Many notes may be in flight at once.
@@ -121,9 +165,14 @@ func (f *Fold[S]) commit(ctx context.Context, commit *streamsv1.CommitRequest, m
 	if err != nil {
 		return err
 	}
-	if f.consume(events) > mayWait {
-		if _, err := f.catchUp(context.WithoutCancel(ctx)); err != nil {
-			f.tenure.Doubt() // The events stand, and the next holder folds them.
+	waiting, err := f.consume(events)
+	if err == nil && waiting > mayWait {
+		_, err = f.catchUp(context.WithoutCancel(ctx))
+	}
+	if err != nil {
+		f.tenure.Invalidate() // The events stand, and the next holder folds them.
+		if damage := f.damaged(); damage != nil {
+			return damage
 		}
 	}
 	if f.processor.Effect != nil {
@@ -141,17 +190,23 @@ func (f *Fold[S]) catchUp(ctx context.Context) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		f.consume(page.GetEvents())
-		if offset += int64(len(page.GetEvents())); len(page.GetEvents()) == 0 || offset >= page.GetHeadOffset() {
+		if _, err := f.consume(page.GetEvents()); err != nil {
+			return 0, err
+		}
+		offset += int64(len(page.GetEvents()))
+		if len(page.GetEvents()) == 0 || offset >= page.GetHeadOffset() {
 			return page.GetHeadOffset(), nil
 		}
 	}
 }
 
 // consume reduces events in the order of their offsets, and returns how many must wait for earlier ones.
-func (f *Fold[S]) consume(events []*streamsv1.Event) int {
+func (f *Fold[S]) consume(events []*streamsv1.Event) (waiting int, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.damage != nil {
+		return 0, f.damage
+	}
 	for _, event := range events {
 		if event.GetOffset() > f.offset+1 {
 			if f.early == nil {
@@ -162,8 +217,10 @@ func (f *Fold[S]) consume(events []*streamsv1.Event) int {
 		}
 		for ; event.GetOffset() == f.offset+1; event = f.early[f.offset+1] {
 			delete(f.early, event.GetOffset())
-			if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == "platform" {
-				f.processor.Reduce(f.state, event)
+			if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == PlatformKind {
+				if err := f.processor.reduce(f.state, event); err != nil {
+					return 0, f.markDamaged(event, err)
+				}
 			}
 			f.offset++
 			f.unsaved += len(event.GetType()) + len(event.GetPayload())
@@ -174,18 +231,54 @@ func (f *Fold[S]) consume(events []*streamsv1.Event) int {
 		go f.snapshot()
 	}
 	f.advanced.Ring()
-	return len(f.early)
+	return len(f.early), nil
 }
 
-// snapshot saves the state. If it fails, the next load only takes longer.
+// markDamaged voids the state, which the reducer may have left half changed. The caller holds the mutex, so the
+// tenure ends before any reader sees that state.
+func (f *Fold[S]) markDamaged(event *streamsv1.Event, cause error) error {
+	f.log().Error("a stream has a damaged event, and cannot be folded", "offset", event.GetOffset(), "error", cause)
+	f.damage = errs.Internal.Errorf("the event at offset %d of %s:%s is damaged, so the stream's state cannot be loaded; restore the data from a backup",
+		event.GetOffset(), f.namespace, f.path)
+	if f.loaded {
+		f.tenure.Invalidate()
+	}
+	return f.damage
+}
+
+func (f *Fold[S]) damaged() error {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.damage
+}
+
+func (f *Fold[S]) log() *slog.Logger {
+	return f.tenure.Log().With("processor", f.processor.Name, "namespace", f.namespace, "stream", f.path)
+}
+
+// snapshot saves the state. If that fails, the next load only takes longer.
 func (f *Fold[S]) snapshot() {
+	if err := f.saveSnapshot(); err != nil && f.tenure.Check() == nil {
+		f.log().Warn("a snapshot was not saved", "error", err)
+	}
+}
+
+func (f *Fold[S]) saveSnapshot() (err error) {
 	saved := &streamsv1.Snapshot{Version: f.processor.Version}
-	saved.Offset = f.View(func(state S) { saved.State = Record("", state).GetValue() })
+	saved.Offset = f.View(func(state S) {
+		if err = f.damage; err == nil {
+			saved.State, err = proto.Marshal(state) // Not Record: a repaired state would differ from the fold's.
+		}
+	})
+	if err != nil {
+		return err
+	}
 	f.mu.Lock()
 	f.lastSize = len(saved.GetState())
 	f.mu.Unlock()
-	_, _ = f.journal.Commit(f.tenure.Context(), &streamsv1.CommitRequest{
+	_, err = f.journal.Commit(f.tenure.Context(), &streamsv1.CommitRequest{
 		Namespace: f.namespace, Path: f.path,
 		Records: []*streamsv1.Record{Record(f.snapshotKey(), saved)}, Fences: []*streamsv1.Fence{f.tenure.Proto()},
 	})
+	return err
 }

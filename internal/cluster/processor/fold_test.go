@@ -1,8 +1,10 @@
 package processor_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,6 +19,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/streams/streamstest"
@@ -30,13 +33,15 @@ type fixture struct {
 	node             *streamstest.Node
 	holder           *shard.Holder
 	reduced, effects atomic.Int32
+	logged           bytes.Buffer
 }
 
 func withFixture(t *testing.T, test func(*fixture)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, node: streamstest.Start(t)}
-		f.holder = f.node.Holder("service")
+		log := slog.New(slog.NewTextHandler(&f.logged, nil))
+		f.holder = shard.NewHolder("service", store.Replica{ID: "replica"}, f.node.Store, shard.SoleTTL, log)
 		require.NoError(t, f.holder.Start(t.Context()))
 		test(f)
 		synctest.Wait()
@@ -46,7 +51,7 @@ func withFixture(t *testing.T, test func(*fixture)) {
 
 // load folds the stream afresh. Version 2 writes in capitals.
 func (f *fixture) load(version int32) *processor.Fold[list] {
-	time.Sleep(time.Second) // A snapshot is saved, and a doubted shard is taken again.
+	time.Sleep(time.Second) // A snapshot is saved, and an invalidated shard is taken again.
 	f.reduced.Store(0)
 	f.effects.Store(0)
 	tenure, err := f.holder.Tenure("p")
@@ -197,7 +202,7 @@ func TestWaitUntilProcessed(t *testing.T) {
 		impatient, cancel := context.WithTimeout(f.Context(), time.Second)
 		defer cancel()
 		require.ErrorIs(f, fold.WaitUntilProcessed(impatient, 3), context.DeadlineExceeded)
-		time.AfterFunc(time.Second, fold.Tenure().Doubt)
+		time.AfterFunc(time.Second, fold.Tenure().Invalidate)
 		require.ErrorIs(f, fold.WaitUntilProcessed(f.Context(), 3), shard.ErrMoved)
 	})
 }
@@ -231,7 +236,7 @@ func TestLiveStateIsASnapshotAndThenPatches(t *testing.T) {
 			require.NoError(f, err)
 		}
 		assert.Equal(f, value.Value(`{"n":9007199254740996,"same":true,"text":"abcd"}`), state)
-		fold.Tenure().Doubt()
+		fold.Tenure().Invalidate()
 		assert.ErrorIs(f, <-ended, shard.ErrMoved)
 	})
 }

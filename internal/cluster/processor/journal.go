@@ -9,37 +9,8 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 )
-
-// TypePrefix starts the type of each event that only the platform may append.
-const TypePrefix = "events.iterate.com/"
-
-// Event returns an event of the platform's, whose payload is a message's JSON.
-func Event(eventType string, payload proto.Message) *streamsv1.EventInput {
-	return &streamsv1.EventInput{Type: eventType, Payload: string(apijson.Marshal(payload))}
-}
-
-// Payload reads the payload of an event that [Event] made, in this version or a later one.
-func Payload[T any, P interface {
-	*T
-	proto.Message
-}](event *streamsv1.Event) P {
-	payload := P(new(T))
-	// Only the platform writes these events, so one that does not parse cannot be there.
-	_ = apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(event.GetPayload()), payload)
-	return payload
-}
-
-// Record returns a record that holds a message.
-func Record(key string, m proto.Message) *streamsv1.Record {
-	value, err := proto.Marshal(m)
-	if err != nil {
-		panic(err) // It fails only for a string that is not UTF-8, which no door lets in.
-	}
-	return &streamsv1.Record{Key: key, Value: value}
-}
 
 // A Journal is how a service writes for the shards that it holds.
 type Journal struct {
@@ -70,7 +41,7 @@ func (j Journal) Write(ctx context.Context, tenure *shard.Tenure, commit *stream
 	case errs.Conflict, errs.BadRequest, errs.LimitExceeded:
 		return nil, err
 	}
-	tenure.Doubt()
+	tenure.Invalidate()
 	if errs.ReasonOf(err) == shard.Fenced {
 		return nil, shard.ErrMoved
 	}

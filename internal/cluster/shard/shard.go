@@ -6,6 +6,7 @@ package shard
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -56,12 +57,18 @@ func (t *Tenure) Check() error {
 	return nil
 }
 
-// Doubt ends the tenure, after a commit that was refused or whose outcome is unknown. The holder takes
+// Invalidate ends the tenure, after a commit that was refused or whose outcome is unknown. The holder takes
 // the shard again under a higher epoch, which settles the commit one way or the other, and reloads.
-func (t *Tenure) Doubt() {
+func (t *Tenure) Invalidate() {
 	t.close()
 	t.holder.Refresh()
 }
+
+// Doubt is the former name of [Tenure.Invalidate].
+func (t *Tenure) Doubt() { t.Invalidate() }
+
+// Log returns the logger of the service that holds the shard.
+func (t *Tenure) Log() *slog.Logger { return t.holder.log }
 
 func (t *Tenure) close() {
 	t.ended.Store(true)
