@@ -16,6 +16,7 @@ type commit struct {
 	fences  []store.Fence // beside the stream's own
 	intent  intent
 	upkeep  bool // with no events, it only replaces a record of the service's own
+	marked  bool // its sender says that it is essential
 	// check, if set, may refuse the commit as it is planned. It sees the memory that earlier groups left.
 	check func() error
 	// applied, if set, updates the stream's memory once the commit is synced. It runs under the stream's

@@ -51,7 +51,7 @@ func (j journal) Commit(ctx context.Context, request *streamsv1.CommitRequest) (
 	for _, f := range request.GetFences() {
 		batch.Fences = append(batch.Fences, store.Fence{Shard: store.Shard{Service: f.GetService(), Index: int(f.GetShard())}, Epoch: f.GetEpoch()})
 	}
-	c := &commit{stream: st, inputs: request.GetEvents(), sources: request.GetSources(), writes: batch.Writes, fences: batch.Fences}
+	c := &commit{stream: st, inputs: request.GetEvents(), sources: request.GetSources(), writes: batch.Writes, fences: batch.Fences, marked: request.GetEssential()}
 	if request.GetSubscription() != nil {
 		defer j.s.subscribePlatform(c, request.GetSubscription())()
 	}

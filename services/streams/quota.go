@@ -30,6 +30,9 @@ const smallRecords = 1 << 10
 
 // essential reports whether a commit goes on when there is no room: a full project can still be tidied and locked down.
 func (c *commit) essential() bool {
+	if c.marked {
+		return true
+	}
 	if len(c.inputs) == 0 {
 		stored := 0
 		for _, write := range c.writes {
