@@ -9,12 +9,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
 // MaxDepth is the deepest nesting of plain JSON, such as a payload. It leaves room for any reader's own
 // limit when the JSON is part of a reply.
-const MaxDepth = 500
+const MaxDepth = limits.JSONDepth
 
 // validTime names the times that [TimeFormat] can hold.
 const validTime = "a time in the years 1 to 9999"
@@ -58,7 +59,7 @@ func checkField(f *Field, v protoreflect.Value) (place string, err error) {
 		if err := text.Check(); err != nil || !f.Plain {
 			return "", err
 		}
-		return "", text.CheckDepth(MaxDepth)
+		return "", text.CheckDepth(limits.JSONDepth)
 	case !f.IsList():
 		return check(v.Message())
 	}
