@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/gopool"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -27,11 +26,10 @@ type Handler func(ctx context.Context, call *registryv1.Call) (value.Value, erro
 
 // A Peer is one end of a session. Its methods are safe for concurrent use.
 type Peer struct {
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	handle  Handler
-	out     outbox
-	workers gopool.Pool
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	handle Handler
+	out    outbox
 	// hearing ends when no result can come any more.
 	hearing context.Context
 	deafen  context.CancelCauseFunc
@@ -54,7 +52,6 @@ func NewPeer(ctx context.Context, handle Handler) *Peer {
 	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
 	p.ctx, p.end = context.WithCancelCause(ctx)
 	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
-	p.workers = make(gopool.Pool)
 	p.out.ready = make(chan struct{}, 1)
 	return p
 }
@@ -183,7 +180,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 	}
 	ctx, stop := context.WithCancelCause(p.ctx)
 	p.served[id], p.heldSize = stop, p.heldSize+size
-	p.workers.Go(func() {
+	go func() {
 		result, err := answer(ctx)
 		p.mu.Lock()
 		delete(p.served, id)
@@ -191,7 +188,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 		p.reply(id, result, err)
 		p.mu.Unlock()
 		stop(nil)
-	}, p.ctx.Done())
+	}()
 }
 
 func (p *Peer) reply(id uint64, result value.Value, err error) {
