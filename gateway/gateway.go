@@ -1,6 +1,7 @@
-// Package gateway is the users' way in: REST, server-sent events, Cap'n Web, the console and the public gRPC port.
+// Package gateway wires up the doors through which users reach itx. Each door is a package beneath this one, and
+// speaks one protocol.
 //
-// It holds no domain logic. Each request becomes a call on one connection, behind which are
+// No door holds domain logic. Each turns a request into calls on one connection, behind which are
 // authentication, validation and the guards.
 package gateway
 
@@ -12,9 +13,16 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/itx/itx/gateway/apps"
+	"github.com/itx/itx/gateway/capnweb"
 	"github.com/itx/itx/gateway/console"
+	"github.com/itx/itx/gateway/door"
+	"github.com/itx/itx/gateway/git"
+	"github.com/itx/itx/gateway/hooks"
+	"github.com/itx/itx/gateway/mcp"
+	"github.com/itx/itx/gateway/rest"
 	"github.com/itx/itx/gen"
-	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/names/apphost"
 	"github.com/itx/itx/sdk/typescript"
 )
 
@@ -22,70 +30,55 @@ import (
 type Config struct {
 	// Conn reaches the services. Its tails should resume by themselves.
 	Conn grpc.ClientConnInterface
-	// Draining ends when the server is stopping, and takes the lasting calls with it.
+	// Draining ends when the server is stopping. Tails, sessions and other long calls end with it.
 	Draining context.Context
 	// PublicURL is where browsers reach the gateway, if that is neither an IP address nor localhost.
 	PublicURL string
-	Version   string
-	Log       *slog.Logger
-
-	uploads *uploads
+	// Apps matches the hosts that serve exposed capabilities.
+	Apps *apphost.Pattern
+	// Middleware adds the process's own routes. It wraps every door but the apps, whose hosts have no other routes.
+	Middleware func(http.Handler) http.Handler
+	Version    string
+	Log        *slog.Logger
 }
 
-// New returns the handler of the HTTP API.
-func New(config Config) (http.Handler, error) {
-	config.uploads = newUploads(config.Conn)
-	sessions, err := newSessions(config)
+// New returns the handler of all the HTTP doors.
+func New(c Config) (http.Handler, error) {
+	sessions, err := console.NewSessions(c.Conn, c.PublicURL)
 	if err != nil {
 		return nil, err
 	}
-	rest, err := newREST(config, sessions)
+	env := door.Env{Conn: c.Conn, Draining: c.Draining, Budget: door.NewBudget(c.Conn)}
+	v1, err := rest.New(env, sessions)
 	if err != nil {
 		return nil, err
 	}
+	pages := console.Pages(sessions, c.Log)
 	mux := http.NewServeMux()
-	pages := sessions.onOwnHost(console.Handler(config.Log))
 	mux.Handle("GET /{$}", pages)
 	mux.Handle("GET /console/", pages)
-	mux.HandleFunc("POST /console/session", sessions.open)
-	mux.HandleFunc("DELETE /console/session", sessions.close)
-	mux.Handle("GET /itx.d.ts", page("text/plain; charset=utf-8", []byte(typescript.Types)))
-	mux.Handle("GET /openapi.json", page(jsonType, gen.OpenAPI))
-	mux.Handle("/api/itx/{ref}", door{config, sessions})
-	mux.Handle("/mcp/{ref}", newMCP(config))
-	mux.Handle("/git/{ref}/{repo}/{rest...}", gitDoor{config})
-	// Anyone can send to a hook, so its bodies take no room from those who have a token.
-	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks{Config{Conn: config.Conn, uploads: newUploads(config.Conn)}})
-	mux.HandleFunc("/", noRoute)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// A ServeMux would redirect a path with ".." or "//", and so mend a stream's path that must be refused.
+	mux.Handle("POST /console/session", door.Handler(sessions.SignIn))
+	mux.Handle("DELETE /console/session", door.Handler(sessions.SignOut))
+	mux.Handle("GET /itx.d.ts", file("text/plain; charset=utf-8", []byte(typescript.Types)))
+	mux.Handle("GET /openapi.json", file("application/json", gen.OpenAPI))
+	mux.Handle("/api/itx/{ref}", capnweb.New(env, sessions))
+	mux.Handle("/mcp/{ref}", mcp.New(env, c.Version))
+	mux.Handle("/git/{ref}/{repo}/{rest...}", git.New(env))
+	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks.New(c.Conn))
+	mux.HandleFunc("/", door.NoRoute)
+	return apps.New(c.Draining, c.Conn, c.Apps, c.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A ServeMux would redirect a path with ".." or "//" to a clean one. A stream's path like that must be refused.
 		if strings.HasPrefix(r.URL.Path, "/v1/") {
-			rest.ServeHTTP(w, r)
+			v1.ServeHTTP(w, r)
 		} else {
 			mux.ServeHTTP(w, r)
 		}
-	}), nil
+	}))), nil
 }
 
-func page(contentType string, content []byte) http.HandlerFunc {
+func file(contentType string, content []byte) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", contentType)
 		_, _ = w.Write(content) // A client that has gone needs no answer.
 	}
-}
-
-func noRoute(w http.ResponseWriter, r *http.Request) {
-	WriteError(w, errs.NotFound.Errorf("there is no route %s %.200s; /openapi.json lists the routes and their methods", r.Method, r.URL.Path))
-}
-
-// WriteError replies with err as a caller may see it.
-func WriteError(w http.ResponseWriter, err error) {
-	visible := errs.From(err)
-	w.Header().Set("Content-Type", jsonType)
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if visible.Code == errs.Unauthenticated {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	w.WriteHeader(visible.Code.HTTPStatus())
-	_, _ = w.Write(visible.JSON()) //nolint:gosec // It is JSON, and says so.
 }

@@ -1,5 +1,5 @@
-// Package console serves the web console: one page, and the TypeScript under src, which is a client of the
-// public API like any other. The source is bundled when a browser first asks for it.
+// Package console is the door of the web console: its sign-in, its one page, and the TypeScript under src, which is
+// a client of the public API like any other. The source is bundled when a browser first asks for it.
 package console
 
 import (
@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/evanw/esbuild/pkg/api"
+
+	"github.com/itx/itx/gateway/door"
 )
 
 //go:embed src
@@ -30,8 +32,8 @@ type asset struct {
 	content     func() ([]byte, error)
 }
 
-// Handler serves the page at "/", and what it loads under "/console/".
-func Handler(log *slog.Logger) http.Handler {
+// Pages serves the page at "/" and what it loads under "/console/", on the hosts where a session can be used.
+func Pages(sessions *Sessions, log *slog.Logger) http.Handler {
 	file := func(name string) func() ([]byte, error) {
 		return func() ([]byte, error) { return source.ReadFile(name) }
 	}
@@ -45,6 +47,10 @@ func Handler(log *slog.Logger) http.Handler {
 		"/console/main.css": {"text/css; charset=utf-8", bundled("src/styles/main.css")},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, err := sessions.consoleOrigin(r); err != nil {
+			door.WriteError(w, err)
+			return
+		}
 		found, ok := assets[r.URL.Path]
 		if !ok {
 			http.NotFound(w, r)

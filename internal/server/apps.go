@@ -10,7 +10,7 @@ import (
 // DefaultHTTPPort is where `itx serve` answers unless it is told otherwise.
 const DefaultHTTPPort = 7410
 
-// findApps works out where exposed capabilities are served. Only a gateway knows without being told.
+// findApps works out where exposed capabilities are served. Without --apps-url, only a gateway has a default.
 func (s *Server) findApps(context.Context) (err error) {
 	pattern := s.config.AppsURL
 	if pattern == "" && s.config.runs(Gateway) {

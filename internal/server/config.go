@@ -28,7 +28,7 @@ func AllServices() []string { return []string{Registry, Streams, Egress, Agents,
 // backends are the services that hold shards. Each service calls the others, and can do without agents.
 var backends = []string{Streams, Registry, Egress, Agents}
 
-// Config describes one process. Its errors name the flags of `itx serve` that the fields stand for.
+// Config describes one process, with a field for each flag of `itx serve`. Its errors name the flags.
 type Config struct {
 	// Data is the folder that has the store and the keys of one machine. It is nil in a cluster.
 	Data *datadir.Claim
@@ -132,7 +132,7 @@ func (c *Config) quota() (int64, error) {
 		return clusterQuota, nil
 	}
 	_, disk, err := pebble.Room(string(c.Data.Dir))
-	return int64(disk / 2), err //nolint:gosec // Half fits.
+	return int64(disk / 2), err //nolint:gosec // Half of a uint64 fits.
 }
 
 // targets returns the gRPC targets of each service that runs elsewhere.

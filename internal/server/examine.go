@@ -45,9 +45,9 @@ func ExamineMachine(ctx context.Context, log *slog.Logger) []Finding {
 	pool := sandbox.NewPool(sandbox.Config{Logger: log})
 	defer pool.Close()
 	_, err := pool.NewRun(sandbox.Script{Project: "doctor", Class: sandbox.Confined, Code: "async (): Promise<number> => 1"}, nil).Wait(ctx)
-	walls := Found("sandbox", err, "a script ran in the jail")
+	jailed := Found("sandbox", err, "a script ran in the jail")
 	if lacks := jail.Lacks(); err == nil && lacks != "" {
-		walls.Verdict, walls.Detail = "warn", lacks
+		jailed.Verdict, jailed.Detail = "warn", lacks
 	}
 	var limit syscall.Rlimit
 	err = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
@@ -55,7 +55,7 @@ func ExamineMachine(ctx context.Context, log *slog.Logger) []Finding {
 	if err == nil && limit.Cur < wantedFiles {
 		files.Verdict, files.Detail = "warn", files.Detail+", and each connection takes one; raise it with `ulimit -Hn`"
 	}
-	return []Finding{walls, files}
+	return []Finding{jailed, files}
 }
 
 // ExamineFolder checks a data folder, and changes nothing. used says that it has a store.

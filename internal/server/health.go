@@ -13,7 +13,7 @@ import (
 	grpchealth "google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/itx/itx/gateway"
+	"github.com/itx/itx/gateway/grpcapi"
 	"github.com/itx/itx/internal/cluster/routing"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
@@ -31,12 +31,13 @@ var (
 	errStopping = errors.New("the server is stopping")
 )
 
-// health says whether a process can serve. Its errors are shown with no token, so they name no address.
+// health says whether a process can serve. Anyone can read its errors, so they name no address.
 type health struct {
 	grpc    *grpchealth.Server
 	holders []*shard.Holder
 	checks  []func(context.Context) error
-	phase   atomic.Pointer[error] // nil between start and stop
+	// phase is errStarting or errStopping, and nil in between.
+	phase atomic.Pointer[error]
 }
 
 func newHealth() *health {
@@ -73,7 +74,7 @@ func (h *health) needPeer(service string, conn grpc.ClientConnInterface) {
 	})
 }
 
-// replica returns an error unless the process wants its peers' calls.
+// replica returns an error unless the process can serve its peers.
 func (h *health) replica() (err error) {
 	if phase := h.phase.Load(); phase != nil {
 		return *phase
@@ -110,7 +111,7 @@ func (h *health) publish(replica, ready error) {
 	}
 	set(rpc.ReplicaHealth, replica)
 	set("", ready)
-	for _, desc := range gateway.Services() {
+	for _, desc := range grpcapi.Services() {
 		set(desc.ServiceName, ready)
 	}
 }

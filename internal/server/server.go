@@ -37,15 +37,15 @@ type Server struct {
 	apps      *apphost.Pattern
 
 	services
-	ports
-	health *health
+	listeners
+	servers servers
+	health  *health
 
-	// draining ends the lasting calls, and running the background work.
+	// draining ends when long calls, such as tails, must end. running ends later, and stops the background work.
 	draining, running context.Context
 	drain, halt       context.CancelFunc
 	background        sync.WaitGroup
 	started           chan struct{}
-	failed            chan error
 	// closers undo what has been opened, and are called last first.
 	closers []func(context.Context) error
 }
@@ -56,20 +56,21 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), failed: make(chan error, 1)}
+	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), servers: servers{failed: make(chan error, 1)}}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.halt = context.WithCancel(context.Background())
 	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.findApps, s.assemble, s.serve, s.startServices, s.announce} {
 		if err := step(ctx); err != nil {
 			now, cancel := context.WithCancel(ctx)
 			cancel()
-			_ = s.Stop(now) // The first error is the one to tell.
+			_ = s.Stop(now) // The error of the step matters more.
 			return nil, err
 		}
 	}
 	return s, nil
 }
 
+// prepare reads the certificates and the keys, and makes the channel that the services will be put on.
 func (s *Server) prepare(ctx context.Context) (err error) {
 	var calling *tls.Config
 	if s.tls, calling, err = loadTLS(&s.config); err != nil {
@@ -100,7 +101,7 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 
 func (s *Server) onClose(f func(context.Context) error) { s.closers = append(s.closers, f) }
 
-// announce lets users in, and says where.
+// announce lets users in, and publishes the addresses in the log and the data folder.
 func (s *Server) announce(ctx context.Context) error {
 	close(s.started)
 	s.health.start(ctx)
@@ -124,7 +125,7 @@ func (s *Server) announce(ctx context.Context) error {
 }
 
 // Failed delivers the error of a port that can serve no more.
-func (s *Server) Failed() <-chan error { return s.failed }
+func (s *Server) Failed() <-chan error { return s.servers.failed }
 
 // Stop takes no more calls, waits for those under way, hands the shards over and closes the store.
 // If ctx ends, it stops waiting and still closes all. The data folder stays the caller's.
@@ -136,11 +137,11 @@ func (s *Server) Stop(ctx context.Context) (err error) {
 	calls, cancelCalls := context.WithTimeout(ctx, callGrace)
 	defer cancelCalls()
 	var doors sync.WaitGroup
-	doors.Go(func() { s.closePublic(calls) })
+	doors.Go(func() { s.servers.closePublic(calls) })
 	s.drainServices(calls)
 	s.drain()
 	doors.Wait()
-	stopGRPC(calls, s.clusterServer)
+	stopGRPC(calls, s.servers.cluster)
 	s.halt()
 	s.background.Wait()
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/itx/itx/gateway"
+	"github.com/itx/itx/gateway/console"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/wire/auth"
@@ -20,7 +20,7 @@ func (s *Server) SignInLink(ctx context.Context) (link string, err error) {
 	err = s.persist(ctx, func(ctx context.Context) error {
 		made, err := registryv1.NewRegistryServiceClient(s.channel).CreateSignIn(ctx, new(registryv1.CreateSignInRequest))
 		if err == nil {
-			link = gateway.SignInLink(cmp.Or(s.config.PublicURL, s.URL()), made.GetCode())
+			link = console.SignInLink(cmp.Or(s.config.PublicURL, s.URL()), made.GetCode())
 		}
 		return err
 	})

@@ -21,7 +21,8 @@ func ClientTLS(path string) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
 		return nil, fmt.Errorf("--tls-ca: %s has no certificate in PEM", path)
 	}
 	return config, nil

@@ -1,4 +1,4 @@
-// Package datadir is the data folder of one machine: its lock, the note that says who has it, and its files.
+// Package datadir is the data folder of one machine: its lock, the record of the process that holds it, and its files.
 package datadir
 
 import (
@@ -87,9 +87,11 @@ func (d Dir) Claim(owner Owner) (*Claim, error) {
 	}
 	owner.PID = os.Getpid()
 	c := &Claim{Dir: d, owner: owner, lock: flock.New(d.Path(lockFile))}
-	if taken, err := c.lock.TryLock(); err != nil {
+	taken, err := c.lock.TryLock()
+	if err != nil {
 		return nil, fmt.Errorf("the data folder cannot be locked; choose another with --data: %w", err)
-	} else if !taken {
+	}
+	if !taken {
 		return nil, &BusyError{Dir: d, Owner: d.Owner()}
 	}
 	if err := c.Publish("", "", ""); err != nil {
@@ -171,8 +173,7 @@ func syncPath(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// alive tells the note of an owner from the one that a killed owner left, in the moment before the next
-// replaces it.
+// alive reports whether a process exists. An owner that was killed leaves its record until the next replaces it.
 func alive(pid int) bool {
 	process, err := os.FindProcess(pid)
 	return err == nil && !errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)

@@ -27,14 +27,14 @@ type Telemetry struct {
 	calls    *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	inFlight *prometheus.GaugeVec
-	methods  sync.Map // a method's name to its *meter
+	methods  sync.Map // a method's name to its *methodMetrics
 
 	traces *sdktrace.TracerProvider // nil unless traces are exported
 	tracer trace.Tracer
 }
 
-// A meter is the metrics of one method, found once.
-type meter struct {
+// methodMetrics are the series of one method, looked up once and not at each call.
+type methodMetrics struct {
 	succeeded prometheus.Counter
 	seconds   prometheus.Observer
 	inFlight  prometheus.Gauge
@@ -73,7 +73,7 @@ func (t *Telemetry) Handler() http.Handler {
 
 // Observe is an rpc.Observer.
 func (t *Telemetry) Observe(ctx context.Context, method string) (context.Context, func(error)) {
-	m, began := t.meter(method), time.Now()
+	m, began := t.metricsOf(method), time.Now()
 	m.inFlight.Inc()
 	var span trace.Span
 	if t.tracer != nil {
@@ -93,16 +93,16 @@ func (t *Telemetry) Observe(ctx context.Context, method string) (context.Context
 	}
 }
 
-func (t *Telemetry) meter(method string) *meter {
+func (t *Telemetry) metricsOf(method string) *methodMetrics {
 	known, ok := t.methods.Load(method)
 	if !ok {
-		known, _ = t.methods.LoadOrStore(method, &meter{
+		known, _ = t.methods.LoadOrStore(method, &methodMetrics{
 			succeeded: t.calls.WithLabelValues(method, "OK"),
 			seconds:   t.seconds.WithLabelValues(method),
 			inFlight:  t.inFlight.WithLabelValues(method),
 		})
 	}
-	return known.(*meter)
+	return known.(*methodMetrics)
 }
 
 // WatchShards reports how many of a service's shards the process holds.

@@ -1,4 +1,5 @@
-package gateway
+// Package mcp is the door at /mcp/{ref}: MCP over streamable HTTP. It keeps no session, so any gateway can answer.
+package mcp
 
 import (
 	"bytes"
@@ -10,28 +11,27 @@ import (
 	"net/url"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/itx/itx/gateway/door"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/mcpserver"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
-const maxMCPBytes = 4 << 20
+const maxBodyBytes = 4 << 20
 
-type mcpRef struct{}
+type refKey struct{}
 
-// newMCP returns the handler of /mcp/{ref}, which serves each request by itself.
-func newMCP(config Config) http.HandlerFunc {
-	server := mcpserver.New(config.Conn, config.Version, func(ctx context.Context) string { return ctx.Value(mcpRef{}).(string) })
-	// A wait holds up no stop: it ends with an error, and can be made again at another gateway.
+// New returns the door.
+func New(env door.Env, version string) http.Handler {
+	server := mcpserver.New(env.Conn, version, func(ctx context.Context) string { return ctx.Value(refKey{}).(string) })
+	// A stopping server lets other tool calls finish. A wait ends with an error, and can be repeated at another gateway.
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			if call, ok := request.(*mcp.CallToolRequest); !ok || call.Params == nil || call.Params.Name == "wait" {
 				var release func()
-				ctx, release = wait.Either(ctx, config.Draining)
+				ctx, release = wait.Either(ctx, env.Draining)
 				defer release()
 			}
 			return next(ctx, method, request)
@@ -41,32 +41,29 @@ func newMCP(config Config) http.HandlerFunc {
 		Stateless: true, PropagateRequestCancellation: true,
 		DisableLocalhostProtection: true, // It would refuse a reverse proxy on this machine. See fromOtherSite.
 	})
-	return func(w http.ResponseWriter, r *http.Request) {
+	return door.Handler(func(w http.ResponseWriter, r *http.Request) error {
 		if fromOtherSite(r) {
-			WriteError(w, errs.Forbidden.Errorf("a page of another origin cannot use this route"))
-			return
+			return errs.Forbidden.Errorf("a page of another origin cannot use this route")
 		}
-		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-		ctx = context.WithValue(rpc.WithAuthorization(ctx, r.Header.Get("Authorization")), mcpRef{}, r.PathValue("ref"))
+		ctx := context.WithValue(door.CallContext(r, r.Header.Get("Authorization")), refKey{}, r.PathValue("ref"))
 		if err := server.Check(ctx); err != nil {
-			WriteError(w, err)
-			return
+			return err
 		}
-		message, done, err := config.uploads.read(w, r, maxMCPBytes, config.uploads.bearer(ctx))
+		message, done, err := env.Budget.Read(w, r, maxBodyBytes, env.Budget.Caller(ctx))
 		defer done()
 		if err != nil {
-			WriteError(w, err)
-			return
+			return err
 		}
 		ctx, message = mcpserver.Detach(ctx, textfile.Decode(message))
 		r = r.WithContext(ctx)
 		r.Body = io.NopCloser(bytes.NewReader(message))
 		handler.ServeHTTP(w, r)
-	}
+		return nil
+	})
 }
 
-// fromOtherSite reports whether a request is a browser's, from a page of another origin, or of a name that has been
-// made to resolve to this machine.
+// fromOtherSite reports whether a browser sent a request from a page of another origin, or to loopback under a
+// host name other than localhost, as in DNS rebinding.
 func fromOtherSite(r *http.Request) bool {
 	if r.Header.Get("Origin") == "" {
 		return false

@@ -1,4 +1,4 @@
-package gateway
+package console
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
@@ -18,24 +20,25 @@ import (
 // maxSignInBytes bounds the one body that is read for a caller with no token.
 const maxSignInBytes = 1 << 10
 
-// sessions keeps the console's session in a cookie, and decides which requests may use that.
+// Sessions keeps the console's session in a cookie, and decides which requests may use that.
 //
 // SameSite is not enough: tenants' pages may be served from the same site, and so may other programs' from
 // other ports. So the cookie counts only at one of the console's own hosts, in a request that the browser
 // says came from that very origin.
-type sessions struct {
+type Sessions struct {
 	authority registryv1.AuthorityServiceClient
 	public    *url.URL // nil without a public URL
 }
 
-func newSessions(config Config) (*sessions, error) {
-	s := &sessions{authority: registryv1.NewAuthorityServiceClient(config.Conn)}
-	if config.PublicURL == "" {
+// NewSessions returns the sessions of the console at publicURL, which may be empty, at any IP address and at localhost.
+func NewSessions(conn grpc.ClientConnInterface, publicURL string) (*Sessions, error) {
+	s := &Sessions{authority: registryv1.NewAuthorityServiceClient(conn)}
+	if publicURL == "" {
 		return s, nil
 	}
-	public, err := url.Parse(config.PublicURL)
+	public, err := url.Parse(publicURL)
 	if err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https" {
-		return nil, fmt.Errorf("--public-url must be like https://itx.example.com, not %q", config.PublicURL)
+		return nil, fmt.Errorf("--public-url must be like https://itx.example.com, not %q", publicURL)
 	}
 	s.public = originOf(public.Scheme, public.Host)
 	return s, nil
@@ -51,9 +54,9 @@ func originOf(scheme, host string) *url.URL {
 	return &url.URL{Scheme: scheme, Host: strings.TrimSuffix(strings.ToLower(host), usual)}
 }
 
-// addressed returns the origin that a request was sent to, if it is one of the console's. Nobody else can
+// consoleOrigin returns the origin that a request was sent to, if it is one of the console's. Nobody else can
 // have a page at an IP address or at localhost, as they can at a name that they point here.
-func (s *sessions) addressed(r *http.Request) (*url.URL, error) {
+func (s *Sessions) consoleOrigin(r *http.Request) (*url.URL, error) {
 	if s.public != nil && *originOf(s.public.Scheme, r.Host) == *s.public {
 		return s.public, nil
 	}
@@ -68,9 +71,9 @@ func (s *sessions) addressed(r *http.Request) (*url.URL, error) {
 	return origin, nil
 }
 
-// own returns the console's origin, if a request is one of its pages' own.
-func (s *sessions) own(r *http.Request) (*url.URL, error) {
-	origin, err := s.addressed(r)
+// sameOrigin returns the console's origin, or an error unless one of the console's own pages sent the request.
+func (s *Sessions) sameOrigin(r *http.Request) (*url.URL, error) {
+	origin, err := s.consoleOrigin(r)
 	if err != nil {
 		return nil, err
 	}
@@ -85,16 +88,6 @@ func (s *sessions) own(r *http.Request) (*url.URL, error) {
 		return s.public, nil
 	}
 	return nil, errs.Forbidden.Errorf(`only the console's own pages at %s may use its session; send "Authorization: Bearer TOKEN"`, origin).Because("foreign-origin")
-}
-
-func (s *sessions) onOwnHost(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.addressed(r); err != nil {
-			WriteError(w, err)
-		} else {
-			next.ServeHTTP(w, r)
-		}
-	}
 }
 
 const cookieName = "itx-session"
@@ -120,12 +113,12 @@ func tokenAt(origin *url.URL, r *http.Request) string {
 	return ""
 }
 
-// authorization returns what a request's calls are to carry: what it gave itself, and else its session.
-func (s *sessions) authorization(w http.ResponseWriter, r *http.Request, given string) (string, error) {
+// Authorization implements the gateway's door.Sessions.
+func (s *Sessions) Authorization(w http.ResponseWriter, r *http.Request, given string) (string, error) {
 	if given != "" || !strings.Contains(strings.Join(r.Header["Cookie"], ";"), cookieName) {
 		return given, nil
 	}
-	origin, err := s.own(r)
+	origin, err := s.sameOrigin(r)
 	if err != nil {
 		return "", err
 	}
@@ -135,50 +128,49 @@ func (s *sessions) authorization(w http.ResponseWriter, r *http.Request, given s
 	return "Bearer " + tokenAt(origin, r), nil
 }
 
-// open trades the code of a sign-in link for a session, in place of any that the browser has.
-func (s *sessions) open(w http.ResponseWriter, r *http.Request) {
-	s.change(w, r, func(origin *url.URL) (*http.Cookie, error) {
-		request := new(registryv1.OpenSessionRequest)
-		content, err := io.ReadAll(io.LimitReader(r.Body, maxSignInBytes))
-		if err == nil {
-			err = apijson.Unmarshal(content, request)
-		}
-		if err != nil {
-			return nil, err
-		}
-		session, err := s.authority.OpenSession(r.Context(), request)
-		if err != nil {
-			return nil, err
-		}
-		_ = s.end(origin, r) // The browser forgets the old one anyway, and the link cannot be used again.
-		return cookieAt(origin, session.GetToken(), time.Until(session.GetExpiresAt().AsTime())), nil
-	})
+// SignIn trades the code of a sign-in link for a session, in place of any that the browser has.
+func (s *Sessions) SignIn(w http.ResponseWriter, r *http.Request) error {
+	origin, err := s.sameOrigin(r)
+	if err != nil {
+		return err
+	}
+	request := new(registryv1.OpenSessionRequest)
+	content, err := io.ReadAll(io.LimitReader(r.Body, maxSignInBytes))
+	if err == nil {
+		err = apijson.Unmarshal(content, request)
+	}
+	if err != nil {
+		return err
+	}
+	session, err := s.authority.OpenSession(r.Context(), request)
+	if err != nil {
+		return err
+	}
+	_ = s.end(origin, r) // The browser forgets the old one anyway, and the link cannot be used again.
+	writeCookie(w, cookieAt(origin, session.GetToken(), time.Until(session.GetExpiresAt().AsTime())))
+	return nil
 }
 
-func (s *sessions) close(w http.ResponseWriter, r *http.Request) {
-	s.change(w, r, func(origin *url.URL) (*http.Cookie, error) {
-		return cookieAt(origin, "", -time.Second), s.end(origin, r)
-	})
+// SignOut ends the browser's session, and removes its cookie.
+func (s *Sessions) SignOut(w http.ResponseWriter, r *http.Request) error {
+	origin, err := s.sameOrigin(r)
+	if err == nil {
+		err = s.end(origin, r)
+	}
+	if err == nil {
+		writeCookie(w, cookieAt(origin, "", -time.Second))
+	}
+	return err
 }
 
-func (s *sessions) end(origin *url.URL, r *http.Request) (err error) {
+func (s *Sessions) end(origin *url.URL, r *http.Request) (err error) {
 	if token := tokenAt(origin, r); token != "" {
 		_, err = s.authority.CloseSession(r.Context(), &registryv1.CloseSessionRequest{Token: token})
 	}
 	return err
 }
 
-// change answers a page of the console's with a new cookie.
-func (s *sessions) change(w http.ResponseWriter, r *http.Request, next func(origin *url.URL) (*http.Cookie, error)) {
-	var cookie *http.Cookie
-	origin, err := s.own(r)
-	if err == nil {
-		cookie, err = next(origin)
-	}
-	if err != nil {
-		WriteError(w, err)
-		return
-	}
+func writeCookie(w http.ResponseWriter, cookie *http.Cookie) {
 	http.SetCookie(w, cookie)
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(http.StatusNoContent)

@@ -1,4 +1,4 @@
-package gateway
+package rest
 
 import (
 	"bytes"
@@ -43,18 +43,18 @@ type eventWriter struct {
 
 // serveEvents answers a request with the events that produce writes. An error from before its first
 // flush is returned, for a plain reply. A later one is the last event.
-func (g *rest) serveEvents(ctx context.Context, w http.ResponseWriter, produce func(context.Context, *eventWriter) error) error {
-	ctx, release := wait.Either(ctx, g.Draining)
+func (a *api) serveEvents(ctx context.Context, w http.ResponseWriter, produce func(context.Context, *eventWriter) error) error {
+	ctx, release := wait.Either(ctx, a.Draining)
 	defer release()
 	out := &eventWriter{w: w}
 	defer out.end()
 	// A client that has stopped reading must not hold up a server that is stopping.
-	defer context.AfterFunc(g.Draining, func() {
+	defer context.AfterFunc(a.Draining, func() {
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) // Without it, closing the server ends the write.
 	})()
 
 	err := produce(ctx, out)
-	if g.Draining.Err() != nil {
+	if a.Draining.Err() != nil {
 		err = rpc.ErrDraining
 	}
 	switch {
@@ -62,7 +62,7 @@ func (g *rest) serveEvents(ctx context.Context, w http.ResponseWriter, produce f
 	case out.beat == nil:
 		return err
 	case errs.Is(err, errs.Unavailable):
-		// A client connects again when a stream just ends, which is the remedy.
+		// End with no error event, so that the client connects again.
 	default:
 		out.add("error", errs.From(err).JSON())
 	}
@@ -101,12 +101,13 @@ func (e *eventWriter) flush() error {
 		e.w.Header().Set("Content-Type", eventStreamType)
 		e.w.Header().Set("Cache-Control", "no-store")
 		e.w.Header().Set("X-Accel-Buffering", "no")
-		e.beat = time.AfterFunc(heartbeat, e.pulse)
+		e.beat = time.AfterFunc(heartbeat, e.sendHeartbeat)
 		e.pending = append([]byte(": open\n\n"), e.pending...)
 	}
 	err := e.write(e.pending)
 	// A long replay must not leave its buffers with a tail that then sits idle.
-	if e.pending = e.pending[:0]; cap(e.pending) > 64<<10 {
+	e.pending = e.pending[:0]
+	if cap(e.pending) > 64<<10 {
 		e.pending, e.scratch = nil, nil
 	}
 	return err
@@ -119,7 +120,7 @@ func (e *eventWriter) write(text []byte) error {
 	return http.NewResponseController(e.w).Flush()
 }
 
-func (e *eventWriter) pulse() {
+func (e *eventWriter) sendHeartbeat() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if !e.ended && e.write([]byte(": heartbeat\n\n")) == nil {
@@ -130,7 +131,8 @@ func (e *eventWriter) pulse() {
 func (e *eventWriter) end() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.ended = true; e.beat != nil {
+	e.ended = true
+	if e.beat != nil {
 		e.beat.Stop()
 	}
 }

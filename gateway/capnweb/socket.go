@@ -1,4 +1,4 @@
-package gateway
+package capnweb
 
 import (
 	"bytes"
@@ -17,22 +17,22 @@ import (
 
 const (
 	pingEvery = 4 * time.Second
-	// silence is how long a peer may send nothing, not even a pong, before it is taken for gone.
-	silence = 12 * time.Second
+	// idleTimeout is how long a peer may send nothing, not even a pong, before it counts as gone.
+	idleTimeout = 12 * time.Second
 	// frameBytes cuts a large message into frames, between which a ping can go.
-	frameBytes = 64 << 10
-	abortTime  = time.Second
+	frameBytes   = 64 << 10
+	abortTimeout = time.Second
 )
 
 var (
 	errPeerGone   error = errs.Unavailable.Errorf("the provider disconnected during the call, which may or may not have taken effect")
-	errPeerSilent error = errs.Unavailable.Errorf("the peer answered no ping for %v", silence)
+	errPeerSilent error = errs.Unavailable.Errorf("the peer answered no ping for %v", idleTimeout)
 )
 
 // A socket carries a Cap'n Web session.
 type socket struct {
-	conn  *websocket.Conn
-	quiet *time.Timer
+	conn *websocket.Conn
+	idle *time.Timer
 }
 
 // accept returns nil if the handshake is faulty, and has then answered it.
@@ -53,11 +53,11 @@ func accept(w http.ResponseWriter, r *http.Request) *socket {
 // would close the socket before the peer is told why.
 func (s *socket) serve(session *capnweb.Session) error {
 	ctx := session.Context()
-	s.quiet = time.AfterFunc(silence, func() { session.Close(errPeerSilent) })
-	defer s.quiet.Stop()
+	s.idle = time.AfterFunc(idleTimeout, func() { session.Close(errPeerSilent) })
+	defer s.idle.Stop()
 	go func() {
 		for wait.For(ctx, pingEvery) == nil && s.conn.Ping(context.Background()) == nil {
-			s.quiet.Reset(silence)
+			s.idle.Reset(idleTimeout)
 		}
 	}()
 	go func() {
@@ -75,7 +75,7 @@ func (s *socket) receive(session *capnweb.Session) error {
 	for {
 		_, r, err := s.conn.Reader(context.Background())
 		if err == nil {
-			_, err = message.ReadFrom(io.LimitReader(progress{r, s.quiet}, capnweb.MaxMessageBytes+1))
+			_, err = message.ReadFrom(io.LimitReader(progress{r, s.idle}, capnweb.MaxMessageBytes+1))
 		}
 		if err != nil {
 			return errPeerGone
@@ -83,7 +83,8 @@ func (s *socket) receive(session *capnweb.Session) error {
 		if err := session.Receive(message.Bytes()); err != nil {
 			return err
 		}
-		if message.Reset(); message.Cap() > frameBytes {
+		message.Reset()
+		if message.Cap() > frameBytes {
 			message = bytes.Buffer{}
 		}
 	}
@@ -92,13 +93,13 @@ func (s *socket) receive(session *capnweb.Session) error {
 // progress counts each part of a message as a sign of life, since a pong may be stuck behind the rest.
 type progress struct {
 	io.Reader
-	quiet *time.Timer
+	idle *time.Timer
 }
 
 func (p progress) Read(into []byte) (int, error) {
 	n, err := p.Reader.Read(into[:min(len(into), frameBytes)])
 	if n > 0 {
-		p.quiet.Reset(silence)
+		p.idle.Reset(idleTimeout)
 	}
 	return n, err
 }
@@ -134,7 +135,7 @@ func (s *socket) write(message []byte) error {
 
 // abort tells the peer why its session ends, if it still listens, and closes the socket.
 func (s *socket) abort(cause error) {
-	ctx, stop := context.WithTimeout(context.Background(), abortTime)
+	ctx, stop := context.WithTimeout(context.Background(), abortTimeout)
 	defer stop()
 	if s.conn.Write(ctx, websocket.MessageText, capnweb.Abort(cause)) == nil {
 		_ = s.conn.Close(websocket.StatusNormalClosure, "") // It waits a few seconds for the peer to have read all.

@@ -1,4 +1,5 @@
-package gateway
+// Package apps is the door of exposed capabilities. Each is served on a host of its own, so that it has its own origin.
+package apps
 
 import (
 	"context"
@@ -6,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/grpc"
+
+	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/apphost"
 	"github.com/itx/itx/internal/wire/errs"
@@ -20,32 +24,29 @@ const (
 // hopHeaders belong to one connection, and pass in neither direction.
 var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
 
-// Ingress returns a handler that serves exposed capabilities on their own hosts, and gives next the other hosts.
-func Ingress(config Config, apps *apphost.Pattern, next http.Handler) http.Handler {
-	client, uploads := registryv1.NewIngressServiceClient(config.Conn), newUploads(config.Conn)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		context, app, ok := apps.Match(r.Host)
+// New returns a handler that serves the hosts that match a pattern, and gives the others to next. Visitors need no
+// token, so it has a budget apart from the doors that take one. A streamed response ends when draining does.
+func New(draining context.Context, conn grpc.ClientConnInterface, hosts *apphost.Pattern, next http.Handler) http.Handler {
+	client, budget := registryv1.NewIngressServiceClient(conn), door.NewBudget(conn)
+	return door.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		contextID, app, ok := hosts.Match(r.Host)
 		if !ok {
 			next.ServeHTTP(w, r)
-			return
+			return nil
 		}
-		v := visit{w: w, r: r, origin: apps.Origin(context, app), secure: apps.Secure()}
-		if v.takeLink() {
-			return
+		v := visit{w: w, r: r, origin: hosts.Origin(contextID, app), secure: hosts.Secure()}
+		if v.redirectLink() {
+			return nil
 		}
-		body, done, err := uploads.read(w, r, maxVisitBytes, func() (string, error) { return context, nil })
+		body, done, err := budget.Read(w, r, maxVisitBytes, door.Named(contextID))
 		defer done()
-		var request *registryv1.VisitRequest
-		if err == nil {
-			request, err = v.request(body)
-		}
-		if err == nil {
-			request.Context, request.App = context, app
-			err = v.answer(config.Draining, client, request)
-		}
 		if err != nil {
-			WriteError(w, err)
+			return err
 		}
+		if strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+			return errs.BadRequest.Errorf("an app takes no WebSocket; stream a response, such as server-sent events")
+		}
+		return v.answer(draining, client, v.request(contextID, app, body))
 	})
 }
 
@@ -70,7 +71,7 @@ func isOwnCookie(text string) bool {
 	return strings.HasPrefix(name, "itx_") || strings.HasPrefix(name, "itx-")
 }
 
-// withoutShare returns the request's URL, less the seal of a link.
+// withoutShare returns the request's URL, without the token of a shared link.
 func (v visit) withoutShare() string {
 	address := *v.r.URL
 	address.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(address.RawQuery, "&"), func(pair string) bool {
@@ -79,8 +80,9 @@ func (v visit) withoutShare() string {
 	return v.origin + address.RequestURI()
 }
 
-// takeLink moves the seal of a link that a browser opens into a cookie, where the app's page cannot read it.
-func (v visit) takeLink() bool {
+// redirectLink answers a browser that opens a shared link, and reports whether it did. It moves the link's token
+// into a cookie, where the app's page cannot read it.
+func (v visit) redirectLink() bool {
 	share := v.r.URL.Query().Get(apphost.ShareParameter)
 	if share == "" || v.r.Method != http.MethodGet || !strings.Contains(v.r.Header.Get("Accept"), "text/html") {
 		return false
@@ -92,8 +94,8 @@ func (v visit) takeLink() bool {
 	return true
 }
 
-// share returns the seal that the request shows. Other apps are of the same site, so the cookie counts only for the
-// app's own requests, and for a link that is followed.
+// share returns the token of a shared link, from the URL or the cookie. Other apps are of the same site, so the
+// cookie counts only in the app's own requests and in top-level navigation.
 func (v visit) share() string {
 	if share := v.r.URL.Query().Get(apphost.ShareParameter); share != "" {
 		return share
@@ -107,11 +109,11 @@ func (v visit) share() string {
 	return ""
 }
 
-func (v visit) request(body []byte) (*registryv1.VisitRequest, error) {
-	if strings.EqualFold(v.r.Header.Get("Upgrade"), "websocket") {
-		return nil, errs.BadRequest.Errorf("an app takes no WebSocket; stream a response, such as server-sent events")
+// request returns what the app is to see: no cookie of itx's, and no hop-by-hop header.
+func (v visit) request(contextID, app string, body []byte) *registryv1.VisitRequest {
+	request := &registryv1.VisitRequest{
+		Context: contextID, App: app, Method: v.r.Method, Url: strings.ToValidUTF8(v.withoutShare(), "\uFFFD"), Share: strings.ToValidUTF8(v.share(), ""),
 	}
-	request := &registryv1.VisitRequest{Method: v.r.Method, Url: strings.ToValidUTF8(v.withoutShare(), "\uFFFD"), Share: strings.ToValidUTF8(v.share(), "")}
 	if v.r.Method != http.MethodGet && v.r.Method != http.MethodHead {
 		request.Body = body
 	}
@@ -119,9 +121,10 @@ func (v visit) request(body []byte) (*registryv1.VisitRequest, error) {
 		switch name {
 		case "Cookie":
 			kept := slices.DeleteFunc(strings.Split(strings.Join(values, "; "), ";"), isOwnCookie)
-			if values = []string{strings.TrimSpace(strings.Join(kept, ";"))}; len(kept) == 0 {
+			if len(kept) == 0 {
 				continue
 			}
+			values = []string{strings.TrimSpace(strings.Join(kept, ";"))}
 		case "Authorization":
 			values = values[:1]
 			if scheme, token, _ := strings.Cut(values[0], " "); strings.EqualFold(scheme, "Bearer") {
@@ -134,7 +137,7 @@ func (v visit) request(body []byte) (*registryv1.VisitRequest, error) {
 			}
 		}
 	}
-	return request, nil
+	return request
 }
 
 // answer returns an error only while nothing has been written.
@@ -152,7 +155,8 @@ func (v visit) answer(draining context.Context, client registryv1.IngressService
 	if status := part.GetStatus(); status < 200 || status > 599 {
 		return errs.CapabilityError.Errorf("the app answered with the status %d, which is not from 200 to 599", status)
 	}
-	if v.writeHead(part); v.r.Method == http.MethodHead {
+	v.writeHead(part)
+	if v.r.Method == http.MethodHead {
 		return nil // A body with no end would keep the connection from its next request.
 	}
 	defer context.AfterFunc(draining, cancel)()
@@ -178,7 +182,8 @@ func (v visit) writeHead(head *registryv1.VisitResponse) {
 				key, _, _ := strings.Cut(attribute, "=")
 				return strings.EqualFold(strings.TrimSpace(key), "domain")
 			})
-			if text = strings.Join(parts[:1+len(attributes)], ";"); isOwnCookie(text) {
+			text = strings.Join(parts[:1+len(attributes)], ";")
+			if isOwnCookie(text) {
 				continue
 			}
 		}

@@ -1,4 +1,6 @@
-package gateway
+// Package capnweb is the door at /api/itx/{ref}: Cap'n Web over a WebSocket, or as one HTTP batch. The main object
+// is the handle of the ref. The protocol itself is in internal/wire/capnweb.
+package capnweb
 
 import (
 	"bytes"
@@ -8,8 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"go.opentelemetry.io/otel/propagation"
-
+	"github.com/itx/itx/gateway/door"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/capnweb"
 	"github.com/itx/itx/internal/wire/errs"
@@ -22,17 +23,20 @@ const (
 	tokenProtocol = "bearer."
 )
 
-// door serves Cap'n Web, over a WebSocket or as one HTTP batch. The main object is the handle of the ref.
-type door struct {
-	Config
-	sessions *sessions
+type server struct {
+	door.Env
+	sessions door.Sessions
 }
 
-func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// New returns the door.
+func New(env door.Env, sessions door.Sessions) http.Handler {
+	return door.Handler(server{env, sessions}.serve)
+}
+
+func (s server) serve(w http.ResponseWriter, r *http.Request) error {
 	upgrades := r.Method == http.MethodGet && strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
 	if !upgrades && r.Method != http.MethodPost {
-		WriteError(w, errs.BadRequest.Errorf("this route speaks Cap'n Web; open a WebSocket, or POST a batch"))
-		return
+		return errs.BadRequest.Errorf("this route speaks Cap'n Web; open a WebSocket, or POST a batch")
 	}
 	protocols := strings.Fields(strings.ReplaceAll(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), " "), ",", " "))
 	authorization := r.Header.Get("Authorization")
@@ -41,12 +45,11 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			authorization = "Bearer " + token
 		}
 	}
-	authorization, err := d.sessions.authorization(w, r, authorization)
+	authorization, err := s.sessions.Authorization(w, r, authorization)
 	if err != nil {
-		WriteError(w, err)
-		return
+		return err
 	}
-	ctx := rpc.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
+	ctx := door.CallContext(r, authorization)
 	fromSDK := slices.Contains(protocols, capnweb.NamesProtocol)
 	config := capnweb.Config{SendNames: fromSDK, Batch: !upgrades}
 	switch lifetime := r.URL.Query().Get("callbacks"); lifetime {
@@ -54,67 +57,61 @@ func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "call":
 		config.BriefCallbacks = true
 	default:
-		WriteError(w, errs.BadRequest.Errorf(`callbacks must be "call" or "connection", and not %.40q`, lifetime))
-		return
+		return errs.BadRequest.Errorf(`callbacks must be "call" or "connection", and not %.40q`, lifetime)
 	}
 	if text := r.Header.Get(capnweb.DepthHeader); text != "" {
 		depth, err := strconv.ParseUint(text, 10, 16)
 		if err != nil {
-			WriteError(w, errs.BadRequest.Errorf("the header %s must be a small whole number", capnweb.DepthHeader))
-			return
+			return errs.BadRequest.Errorf("the header %s must be a small whole number", capnweb.DepthHeader)
 		}
 		ctx, config.SendNames = rpc.WithDepth(ctx, uint16(depth)), true
 	}
-	ctx, release := wait.Either(ctx, d.Draining)
+	ctx, release := wait.Either(ctx, s.Draining)
 	defer release()
 
-	session, err := openBridge(ctx, d.Conn, r.PathValue("ref"), config)
+	session, err := openBridge(ctx, s.Conn, r.PathValue("ref"), config)
 	switch {
-	case err != nil && upgrades && fromSDK:
-		// A browser shows no status of a handshake, and the SDK must know whether to try again.
-		if socket := accept(w, r); socket != nil {
-			socket.abort(err)
-		}
-	case err != nil:
-		WriteError(w, err)
+	case err != nil && (!upgrades || !fromSDK):
+		return err
 	case !upgrades:
-		d.serveBatch(ctx, w, r, session)
-	default:
-		if socket := accept(w, r); socket != nil {
-			if err = socket.serve(session); d.Draining.Err() != nil {
+		return s.serveBatch(ctx, w, r, session)
+	}
+	// The SDK gets its socket even if it is refused. A browser hides the status of a handshake, and the SDK must
+	// know whether to try again.
+	if socket := accept(w, r); socket != nil {
+		if err == nil {
+			err = socket.serve(session)
+			if s.Draining.Err() != nil {
 				err = rpc.ErrDraining
 			}
-			socket.abort(err)
 		}
+		socket.abort(err)
 	}
+	return nil
 }
 
 var errBatchEnded error = errs.BadRequest.Errorf("the batch ended before a stream or a promise in it did; use a WebSocket")
 
 // serveBatch answers the messages of a body, one to a line, once all their calls have ended.
-func (d door) serveBatch(ctx context.Context, w http.ResponseWriter, r *http.Request, session *capnweb.Session) {
-	content, done, err := d.uploads.readBody(ctx, w, r)
+func (s server) serveBatch(ctx context.Context, w http.ResponseWriter, r *http.Request, session *capnweb.Session) error {
+	text, done, err := s.Budget.ReadText(ctx, w, r)
 	defer done()
 	if err != nil {
-		WriteError(w, err)
-		return
+		return err
 	}
-	for line := range bytes.Lines(content.text) {
+	for line := range bytes.Lines(text) {
 		if line = bytes.TrimSpace(line); len(line) == 0 {
 			continue
 		}
 		if err := session.Receive(line); err != nil {
-			WriteError(w, err)
-			return
+			return err
 		}
 	}
 	session.EndInput(errBatchEnded)
 	session.Drain()
 	if err := context.Cause(session.Context()); err != nil {
-		WriteError(w, err)
-		return
+		return err
 	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	_, _ = w.Write(bytes.Join(session.Take(), []byte("\n"))) //nolint:gosec // It is text, and says so.
+	door.WriteText(w, bytes.Join(session.Take(), []byte("\n")))
+	return nil
 }

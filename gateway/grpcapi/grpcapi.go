@@ -1,4 +1,5 @@
-package gateway
+// Package grpcapi is the gRPC door: it says which services are public. Package rpc serves them.
+package grpcapi
 
 import (
 	"google.golang.org/grpc"

@@ -1,4 +1,5 @@
-package gateway
+// Package git is the door at /git/{ref}/{repo}: git's smart HTTP protocol. The registry reads the packs.
+package git
 
 import (
 	"compress/gzip"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/errs"
@@ -24,13 +26,15 @@ const (
 	maxGzippedBytes = 2 << 20
 )
 
-// gitDoor serves git's smart HTTP protocol under /git/{ref}/{repo}.
-type gitDoor struct{ Config }
+type server struct{ door.Env }
 
-func (d gitDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// New returns the door.
+func New(env door.Env) http.Handler { return server{env} }
+
+func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if err := d.exchange(w, r); err != nil {
+	if err := s.exchange(w, r); err != nil {
 		// Git shows an error only if it is plain text.
 		visible := errs.From(err)
 		if visible.Code == errs.Unauthenticated {
@@ -40,9 +44,9 @@ func (d gitDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// gitAuthorization returns the Authorization header as other doors have it. With Basic, the token is the password,
+// authorizationOf returns the Authorization header as other doors have it. With Basic, the token is the password,
 // or else the user.
-func gitAuthorization(r *http.Request) string {
+func authorizationOf(r *http.Request) string {
 	user, password, basic := r.BasicAuth()
 	switch {
 	case !basic:
@@ -53,7 +57,7 @@ func gitAuthorization(r *http.Request) string {
 	return "Bearer " + user
 }
 
-func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
+func requestOf(r *http.Request) (*registryv1.ExchangeRequest, error) {
 	request := &registryv1.ExchangeRequest{
 		Ref: r.PathValue("ref"), Repo: strings.TrimSuffix(r.PathValue("repo"), ".git"), Service: r.PathValue("rest"),
 		Version2: slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2"),
@@ -61,8 +65,8 @@ func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
 	if ident.IsChild(request.GetRef()) {
 		request.Repo = request.GetRef() + "/" + request.GetRepo()
 	}
-	if request.Advertise = r.Method == http.MethodGet && request.GetService() == "info/refs"; request.GetAdvertise() {
-		request.Service = r.URL.Query().Get("service")
+	if r.Method == http.MethodGet && request.GetService() == "info/refs" {
+		request.Advertise, request.Service = true, r.URL.Query().Get("service")
 	}
 	if !slices.Contains([]string{"git-upload-pack", "git-receive-pack"}, request.GetService()) || !request.GetAdvertise() && r.Method != http.MethodPost {
 		return nil, errs.NotFound.Errorf("this address is for git's smart HTTP protocol; give /git/PROJECT/SLUG.git to git clone")
@@ -76,11 +80,9 @@ func gitRequest(r *http.Request) (*registryv1.ExchangeRequest, error) {
 
 func isGzipped(r *http.Request) bool { return r.Header.Get("Content-Encoding") == "gzip" }
 
-// readGitBody returns up to a byte more than the limit, by which the service knows to refuse it.
-func readGitBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
-	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(uploadTime)) // Both versions of HTTP have one.
-	defer connection.SetReadDeadline(time.Time{})              //nolint:errcheck // Likewise.
+// readBody reads at most one byte past the limit. The registry refuses such a body, in words that git shows.
+func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
+	defer door.LimitReadTime(w, door.UploadTime)()
 	from, gzipped := io.LimitReader(r.Body, rpc.MaxMessageBytes+1), isGzipped(r)
 	if gzipped {
 		from, err = gzip.NewReader(from)
@@ -98,12 +100,12 @@ func readGitBody(w http.ResponseWriter, r *http.Request) (body []byte, err error
 	return body, nil
 }
 
-func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
-	request, err := gitRequest(r)
+func (s server) exchange(w http.ResponseWriter, r *http.Request) error {
+	request, err := requestOf(r)
 	if err != nil {
 		return err
 	}
-	authorization := gitAuthorization(r)
+	authorization := authorizationOf(r)
 	if authorization == "" {
 		return errs.Unauthenticated.Errorf("give an itx token as the password, with any user name")
 	}
@@ -113,15 +115,15 @@ func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
 	if isGzipped(r) {
 		size = maxGzippedBytes
 	}
-	done, err := d.uploads.reserve(ctx, size, rpc.MaxMessageBytes, d.uploads.bearer(ctx))
+	done, err := s.Budget.Reserve(ctx, size, rpc.MaxMessageBytes, s.Budget.Caller(ctx))
 	defer done()
 	if err == nil {
-		request.Body, err = readGitBody(w, r)
+		request.Body, err = readBody(w, r)
 	}
 	if err != nil {
 		return err
 	}
-	replies, err := registryv1.NewGitServiceClient(d.Conn).Exchange(ctx, request)
+	replies, err := registryv1.NewGitServiceClient(s.Conn).Exchange(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -129,7 +131,8 @@ func (d gitDoor) exchange(w http.ResponseWriter, r *http.Request) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if len(request.GetBody()) > rpc.MaxMessageBytes && http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTime)) == nil {
+	if len(request.GetBody()) > rpc.MaxMessageBytes {
+		door.LimitReadTime(w, drainTime)
 		_, _ = io.Copy(io.Discard, r.Body) // If it fails, so does the reply.
 	}
 	kind := "result"

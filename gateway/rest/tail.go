@@ -1,4 +1,4 @@
-package gateway
+package rest
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 )
 
 // tail answers a read that asks for server-sent events. The id of each is its offset.
-func (g *rest) tail(ctx context.Context, x *exchange, read *streamsv1.ReadRequest) error {
+func (a *api) tail(ctx context.Context, x *exchange, read *streamsv1.ReadRequest) error {
 	request := &streamsv1.TailRequest{Namespace: read.GetNamespace(), Path: read.GetPath()}
 	if err := x.fillFromQuery(ctx, request); err != nil {
 		return err
@@ -30,8 +30,8 @@ func (g *rest) tail(ctx context.Context, x *exchange, read *streamsv1.ReadReques
 		}
 		request.AfterOffset, request.FromNow = offset, false
 	}
-	return g.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
-		tail, err := streamsv1.NewStreamsServiceClient(g.Conn).Tail(ctx, request)
+	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
+		tail, err := streamsv1.NewStreamsServiceClient(a.Conn).Tail(ctx, request)
 		for first := true; err == nil; first = false {
 			var news *streamsv1.TailResponse
 			if news, err = tail.Recv(); err != nil {
@@ -56,7 +56,7 @@ func (g *rest) tail(ctx context.Context, x *exchange, read *streamsv1.ReadReques
 }
 
 // watch answers any other call that has a stream of replies, with an event for each.
-func (g *rest) watch(ctx context.Context, desc *grpc.StreamDesc, method string, request proto.Message) error {
+func (a *api) watch(ctx context.Context, desc *grpc.StreamDesc, method string, request proto.Message) error {
 	x := exchangeOf(ctx)
 	if err := x.fillFromQuery(ctx, request); err != nil {
 		return err
@@ -65,8 +65,8 @@ func (g *rest) watch(ctx context.Context, desc *grpc.StreamDesc, method string, 
 	if err != nil {
 		return err
 	}
-	return g.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
-		stream, err := g.Conn.NewStream(ctx, desc, method)
+	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
+		stream, err := a.Conn.NewStream(ctx, desc, method)
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,8 @@ type ownPorts struct {
 	leases    store.Leases
 }
 
-// has asks the store each time, since a copy could miss a process that has just become ready.
+// has reports whether any process of the deployment listens at an address. It asks the store each time, since a
+// cached list could miss a process that has just become ready.
 func (o *ownPorts) has(ctx context.Context, address netip.AddrPort) (bool, error) {
 	addr := address.Addr().WithZone("").Unmap()
 	if slices.ContainsFunc(o.listeners, func(l netip.AddrPort) bool {
@@ -49,7 +50,7 @@ func (o *ownPorts) has(ctx context.Context, address netip.AddrPort) (bool, error
 }
 
 func hostAddresses() (addrs []netip.Addr) {
-	found, _ := net.InterfaceAddrs() // A host that cannot list them has loopback left to go by.
+	found, _ := net.InterfaceAddrs() // If they cannot be listed, loopback is still recognised.
 	for _, a := range found {
 		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
 			addrs = append(addrs, prefix.Addr().Unmap())
@@ -58,6 +59,7 @@ func hostAddresses() (addrs []netip.Addr) {
 	return addrs
 }
 
+// rpc returns the service by which the other processes announce their addresses, and sets where those are kept.
 func (o *ownPorts) rpc(leases store.Leases) rpc.Service {
 	o.leases = leases
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
@@ -106,7 +108,8 @@ func (s *Server) sharePorts() {
 			_, err := ports.Announce(ctx, request)
 			cancel()
 			recorded.CompareAndSwap(false, err == nil)
-			if pause = portsTTL / 6; err != nil {
+			pause = portsTTL / 6
+			if err != nil {
 				pause = checkEvery
 			}
 		}

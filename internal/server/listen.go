@@ -1,0 +1,87 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+)
+
+// listeners are where a process listens. Any but grpc may be nil.
+type listeners struct {
+	http, grpc, cluster net.Listener
+	// advertised is the address at which the other replicas reach this one.
+	advertised string
+}
+
+// URL returns the base of the HTTP routes, for a client on this machine.
+func (s *Server) URL() string {
+	switch {
+	case s.http == nil:
+		return ""
+	case s.tls != nil:
+		return "https://" + local(s.http)
+	}
+	return "http://" + local(s.http)
+}
+
+// GRPC returns the address of the gRPC port, for a client on this machine.
+func (s *Server) GRPC() string { return local(s.grpc) }
+
+func addressOf(l net.Listener) netip.AddrPort {
+	address := l.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+}
+
+// local returns the address at which a client on this machine reaches a listener.
+func local(l net.Listener) string {
+	address := addressOf(l)
+	if address.Addr().IsUnspecified() {
+		return fmt.Sprintf("127.0.0.1:%d", address.Port())
+	}
+	return address.String()
+}
+
+func (s *Server) listen(ctx context.Context) (err error) {
+	s.own = new(ownPorts)
+	open := func(flag, address string) net.Listener {
+		if err != nil || address == "" {
+			return nil
+		}
+		listener, listenErr := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if listenErr != nil {
+			err = fmt.Errorf("%w; choose another HOST:PORT with %s", listenErr, flag)
+			return nil
+		}
+		s.own.listeners = append(s.own.listeners, addressOf(listener))
+		s.onClose(func(context.Context) error {
+			_ = listener.Close() // Its server, if it got one, has closed it already.
+			return nil
+		})
+		return listener
+	}
+	if s.config.GRPC == "" {
+		return errors.New("--grpc must be HOST:PORT")
+	}
+	s.http, s.grpc = open("--http", s.config.HTTP), open("--grpc", s.config.GRPC)
+	forPeers := s.grpc
+	if s.config.Store != "" && s.config.Cluster != "" {
+		s.cluster = open("--cluster", s.config.Cluster)
+		forPeers = s.cluster
+	}
+	if err != nil {
+		return err
+	}
+	s.advertised = s.config.Advertise
+	if s.advertised == "" {
+		if s.config.Store != "" && addressOf(forPeers).Addr().IsUnspecified() {
+			return errors.New("this replica listens on all addresses; say at which the others reach it, with --advertise HOST:PORT")
+		}
+		s.advertised = local(forPeers)
+	}
+	if _, _, err := net.SplitHostPort(s.advertised); err != nil {
+		return fmt.Errorf("--advertise must be HOST:PORT, not %q", s.advertised)
+	}
+	return nil
+}
