@@ -15,7 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/duplex"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/tail"
 )
 
@@ -87,7 +87,7 @@ func (c *Client) append(ctx context.Context, request *streamsv1.AppendRequest, s
 // deliveries led to them.
 func appendWithin(ctx context.Context, s *duplex.Client, request *streamsv1.AppendRequest, size int) ([]*streamsv1.Event, error) {
 	if size > maxItemBytes {
-		return nil, rpc.ErrTooLarge
+		return nil, limits.ErrRequestTooLarge
 	}
 	result, err := s.Call(ctx, &registryv1.Call{Append: request})
 	if err != nil {

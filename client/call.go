@@ -9,7 +9,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/duplex"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -70,7 +70,7 @@ func (c Capability) callOn(ctx context.Context, s *duplex.Client, args ...any) (
 }
 
 // maxItemBytes leaves room in a message for the frame around one item.
-const maxItemBytes = rpc.MaxMessageBytes - 64<<10
+const maxItemBytes = limits.MessageBytes - 64<<10
 
 // checkSendable refuses what would end the session that carries it, and every other request with it.
 func checkSendable(what string, texts ...string) error {

@@ -26,9 +26,9 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/dial"
 	"github.com/itx/itx/internal/wire/duplex"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/tail"
 )
 
@@ -79,7 +79,7 @@ func Connect(ctx context.Context, address, token string, options ...Option) (*Cl
 	if err != nil {
 		return nil, err
 	}
-	conn, err := grpc.NewClient(target, append(rpc.DialOptions(d.tls), d.options...)...)
+	conn, err := grpc.NewClient(target, append(dial.Options(d.tls), d.options...)...)
 	if err != nil {
 		return nil, BadRequest.Errorf("the address %q cannot be dialed: %v", address, err)
 	}

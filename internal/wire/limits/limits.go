@@ -2,6 +2,8 @@
 // for users. A limit that only one package enforces is declared there.
 package limits
 
+import "github.com/itx/itx/internal/wire/errs"
+
 // Sizes, in bytes.
 const (
 	// MessageBytes bounds a request or a reply at any door, and a Cap'n Web message.
@@ -14,6 +16,9 @@ const (
 	// MountReplyBytes bounds a reply from a mounted API or MCP server.
 	MountReplyBytes = 16 << 20
 )
+
+// ErrRequestTooLarge is the error of a request of more than [MessageBytes].
+var ErrRequestTooLarge error = errs.LimitExceeded.Errorf("the request is over the limit of %d MiB; send it in parts", MessageBytes>>20)
 
 // Depths, in nested arrays and objects.
 const (

@@ -27,9 +27,6 @@ const (
 	stateful  = "2025-11-25"
 )
 
-// MaxMessageBytes bounds each message of a server.
-const MaxMessageBytes = 16 << 20
-
 // A Session is what a client and a server have agreed. It is immutable.
 type Session struct {
 	Version, ID  string

@@ -18,6 +18,7 @@ import (
 
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -34,7 +35,7 @@ const (
 )
 
 var (
-	errTooLarge error = errs.LimitExceeded.Errorf("the MCP server's reply is over the limit of %d MiB", MaxMessageBytes>>20)
+	errTooLarge error = errs.LimitExceeded.Errorf("the MCP server's reply is over the limit of %d MiB", limits.MountReplyBytes>>20)
 	errHungUp   error = errs.Unavailable.Errorf("the MCP server hung up before it answered; the call may or may not have taken effect")
 )
 
@@ -99,11 +100,11 @@ func (h HTTP) Exchange(ctx context.Context, request Request) (result value.Value
 }
 
 func readReply(body io.Reader) (*jsonrpc.Response, error) {
-	text, err := io.ReadAll(io.LimitReader(body, MaxMessageBytes+1))
+	text, err := io.ReadAll(io.LimitReader(body, limits.MountReplyBytes+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(text) > MaxMessageBytes {
+	if len(text) > limits.MountReplyBytes {
 		return nil, errTooLarge
 	}
 	message, _ := jsonrpc.DecodeMessage(text) // What is malformed is no response.
@@ -186,7 +187,7 @@ func (s *stream) events(body io.ReadCloser) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		defer body.Close() //nolint:errcheck // It is only read.
 		lines := bufio.NewScanner(body)
-		lines.Buffer(nil, MaxMessageBytes)
+		lines.Buffer(nil, limits.MountReplyBytes)
 		var data []byte
 		for id := s.lastID; lines.Scan(); {
 			field, text, _ := bytes.Cut(lines.Bytes(), []byte(":"))
@@ -197,7 +198,7 @@ func (s *stream) events(body io.ReadCloser) iter.Seq[[]byte] {
 				}
 				data = nil
 			case string(field) == "data":
-				if data = append(append(data, text...), '\n'); len(data) > MaxMessageBytes {
+				if data = append(append(data, text...), '\n'); len(data) > limits.MountReplyBytes {
 					s.err = bufio.ErrTooLong
 					return
 				}

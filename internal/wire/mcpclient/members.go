@@ -10,6 +10,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -150,7 +151,7 @@ func (c Client) list(ctx context.Context, method string) (items []value.Value, _
 		if err := decode(cmp.Or(page[lists[method]], "[]"), &more); err != nil {
 			return nil, err
 		}
-		if items, size = append(items, more...), size+len(result); size > MaxMessageBytes {
+		if items, size = append(items, more...), size+len(result); size > limits.MountReplyBytes {
 			return nil, errTooLarge
 		}
 		cursor := page["nextCursor"]

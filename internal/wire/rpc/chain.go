@@ -6,16 +6,14 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
-	"strings"
 
-	"buf.build/go/protovalidate"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/validate"
 )
 
 // chain runs what every call passes, around next: observation, authentication, and the mapping of errors.
@@ -43,19 +41,20 @@ func (c *Channel) visible(m *method, err error, forwarded bool) error {
 	if _, shown := errors.AsType[*errs.Error](err); !shown && visible.Code == errs.Internal {
 		c.log.Error("a call failed", "method", m.name, "error", err)
 	}
-	// Only the replica that forwarded this very call may take "moved" as leave to send it again.
+	// The reason "moved" promises that nothing was done, so that the forwarding replica may resend the call. That holds
+	// only if this handler returned it directly. In every other case, drop the reason.
 	if errs.ReasonOf(visible) == shard.Moved && (!forwarded || !errors.Is(err, shard.ErrMoved)) {
 		return visible.Code.Errorf("%s", visible.Message)
 	}
 	return visible
 }
 
-// enter validates a request and passes it through its guards.
+// enter validates a request and checks its guards. It returns a context whose envelope has the request's origin.
 func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (context.Context, error) {
 	if m.service.Internal {
 		return ctx, nil
 	}
-	if err := Validate(request); err != nil || m.service.Door == nil {
+	if err := validate.Request(request); err != nil || m.service.Door == nil {
 		return ctx, err
 	}
 	admit, err := m.service.Door(request)
@@ -69,35 +68,6 @@ func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (
 		return ctx, err
 	}
 	return auth.With(ctx, auth.At(envelope, admitted.GetOrigin())), nil
-}
-
-// Validate returns a BAD_REQUEST that names the field unless a request keeps the rules of its type.
-func Validate(request proto.Message) error {
-	err := protovalidate.Validate(request)
-	invalid, ok := errors.AsType[*protovalidate.ValidationError](err)
-	if !ok {
-		if err != nil {
-			return err
-		}
-		return apijson.Check(request)
-	}
-	violation := invalid.Violations[0].Proto
-	message := camelCase(violation.GetMessage())
-	if field := protovalidate.FieldPathString(violation.GetField()); field != "" {
-		message = camelCase(field) + ": " + message
-	}
-	return errs.BadRequest.Errorf("%s", message)
-}
-
-// camelCase respells the names of fields in text as JSON has them.
-func camelCase(text string) string {
-	words := strings.Split(text, "_")
-	for i, word := range words {
-		if i > 0 && word != "" {
-			words[i] = strings.ToUpper(word[:1]) + word[1:]
-		}
-	}
-	return strings.Join(words, "")
 }
 
 func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Message, forwarded bool) (reply any, err error) {
@@ -122,8 +92,8 @@ func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Messa
 	return reply, err
 }
 
-// serveStream admits and routes a stream by its first message. A lasting stream of requests is a
-// session, whose handler does that for each call in it.
+// serveStream admits and routes a stream by its first message. A session, which is a lasting stream of requests,
+// is not admitted or routed as a whole: its handler does that for each request.
 func (c *Channel) serveStream(stream *serverEnd, m *method, forwarded bool) error {
 	return c.chain(stream.ctx, m, forwarded, func(ctx context.Context) (err error) {
 		if m.lasting && m.stream.ClientStreams {

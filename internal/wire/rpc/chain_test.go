@@ -22,6 +22,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 )
 
@@ -64,7 +65,7 @@ func (authority) Admit(_ context.Context, request *registryv1.AdmitRequest) (*re
 }
 
 // newChannel returns a channel that knows the token "good".
-func newChannel(peers *rpc.Peers, log *slog.Logger, service rpc.Service) *rpc.Channel {
+func newChannel(peers *peerconn.Pool, log *slog.Logger, service rpc.Service) *rpc.Channel {
 	c := rpc.NewChannel(peers, unobserved, log)
 	c.Authenticate = func(_ context.Context, token string) (*itxv1.Grant, error) {
 		if token != "good" {
@@ -84,7 +85,9 @@ func serving(log *slog.Logger, serve func(context.Context) error) *rpc.Channel {
 	return newChannel(nil, log, rpc.Service{Impl: handler{serve: serve}, Route: anywhere})
 }
 
-func asMember(t *testing.T) context.Context { return rpc.WithAuthorization(t.Context(), "Bearer good") }
+func asMember(t *testing.T) context.Context {
+	return auth.WithAuthorization(t.Context(), "Bearer good")
+}
 
 func read(ctx context.Context, conn grpc.ClientConnInterface, request *streamsv1.ReadRequest) error {
 	_, err := streamsv1.NewStreamsServiceClient(conn).Read(ctx, request)
@@ -116,7 +119,7 @@ func TestACallIsAuthenticatedValidatedAndAdmitted(t *testing.T) {
 		{"Bearer good", "", errs.BadRequest},
 		{"Bearer good", "gated", errs.Forbidden},
 	} {
-		ctx := rpc.WithAuthorization(t.Context(), refused.header)
+		ctx := auth.WithAuthorization(t.Context(), refused.header)
 		assert.True(t, errs.Is(read(ctx, c, &streamsv1.ReadRequest{Namespace: refused.namespace}), refused.code), refused)
 		_, err := tailToItsEnd(ctx, c, refused.namespace)
 		assert.True(t, errs.Is(err, refused.code), refused)
@@ -124,7 +127,7 @@ func TestACallIsAuthenticatedValidatedAndAdmitted(t *testing.T) {
 	require.ErrorContains(t, read(asMember(t), c, &streamsv1.ReadRequest{Namespace: "p", AfterOffset: -1}), "afterOffset: ")
 	require.Empty(t, served)
 
-	require.NoError(t, read(rpc.WithAuthorization(t.Context(), "bearer  good"), c, &streamsv1.ReadRequest{Namespace: "p"}))
+	require.NoError(t, read(auth.WithAuthorization(t.Context(), "bearer  good"), c, &streamsv1.ReadRequest{Namespace: "p"}))
 	messages, err := tailToItsEnd(asMember(t), c, "q")
 	assert.Equal(t, []any{1, io.EOF}, []any{messages, err})
 	assert.Equal(t, []string{"member at p", "member at q"}, served)

@@ -16,11 +16,10 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 )
-
-// MaxMessageBytes is the size of the largest request or reply, at any door.
-const MaxMessageBytes = 32 << 20
 
 // A Service is the implementation of a gRPC service in this process.
 type Service struct {
@@ -28,8 +27,8 @@ type Service struct {
 	Impl any
 	// Internal says that only other services call it. Its calls need no token and are not validated.
 	Internal bool
-	// Door, if set, returns the ref that a request names and the capability path that does the same, so
-	// that the call passes the same guards. The handler then finds the origin in its envelope.
+	// Door, if set, returns the context that a request names and the path of the equivalent capability call. The
+	// request must then pass the guards on that path, and the handler finds that context as its envelope's origin.
 	Door func(request proto.Message) (*registryv1.AdmitRequest, error)
 	// Route returns the key whose holder must serve a request, or "" if any replica may.
 	// A handler that returns shard.ErrMoved must have done nothing: the request is routed again.
@@ -37,7 +36,7 @@ type Service struct {
 	Shards *shard.Holder
 }
 
-// An Observer sees the start of each call that this process serves, and through done, its end.
+// An Observer is called at the start of each call that this process serves, and its done at the end.
 type Observer func(ctx context.Context, method string) (_ context.Context, done func(error))
 
 // A Channel is a process's connection to every service, wherever it runs. A message is shared, not
@@ -47,8 +46,8 @@ type Channel struct {
 	Authenticate func(ctx context.Context, token string) (*itxv1.Grant, error)
 
 	authority registryv1.AuthorityServiceClient
-	admission *admission
-	peers     *Peers
+	limiter   *admission.Limiter
+	peers     *peerconn.Pool
 	observe   Observer
 	log       *slog.Logger
 	methods   map[string]*method
@@ -56,14 +55,14 @@ type Channel struct {
 }
 
 // NewChannel returns a channel with no services. Add them all before the first call.
-func NewChannel(peers *Peers, observe Observer, log *slog.Logger) *Channel {
-	c := &Channel{peers: peers, observe: observe, log: log, methods: map[string]*method{}, admission: newAdmission(0)}
+func NewChannel(peers *peerconn.Pool, observe Observer, log *slog.Logger) *Channel {
+	c := &Channel{peers: peers, observe: observe, log: log, methods: map[string]*method{}, limiter: admission.NewLimiter(0)}
 	c.authority = registryv1.NewAuthorityServiceClient(c)
 	return c
 }
 
 // LimitRate sets how many requests of one project the process takes in a second. Call it before the first call.
-func (c *Channel) LimitRate(perSecond int) { c.admission = newAdmission(perSecond) }
+func (c *Channel) LimitRate(perSecond int) { c.limiter = admission.NewLimiter(perSecond) }
 
 // A method is one RPC, and where it is served.
 type method struct {
@@ -74,8 +73,8 @@ type method struct {
 	unary         grpc.MethodHandler
 	stream        *grpc.StreamDesc
 
-	service *Service                 // if it is here
-	remote  grpc.ClientConnInterface // if it is not
+	service *Service                 // set if it runs in this process
+	remote  grpc.ClientConnInterface // set otherwise
 }
 
 func methodsOf(desc *grpc.ServiceDesc) []*method {
@@ -119,7 +118,7 @@ func (c *Channel) Serve(services ...Service) {
 	}
 }
 
-// Reach adds services that run at a gRPC target.
+// Reach adds services that run in other processes, at a gRPC target.
 func (c *Channel) Reach(target string, descs ...*grpc.ServiceDesc) error {
 	conn, err := c.peers.Healthy(target)
 	if err != nil {
@@ -169,5 +168,5 @@ func (c *Channel) NewStream(ctx context.Context, desc *grpc.StreamDesc, name str
 	return pipe(ctx, func(stream *serverEnd) error { return c.serveStream(stream, m, isForwarded(options)) }), nil
 }
 
-// assign makes the message at to a shallow copy of the one at from.
+// assign overwrites one message with a shallow copy of another.
 func assign(to, from any) { reflect.ValueOf(to).Elem().Set(reflect.ValueOf(from).Elem()) }

@@ -14,9 +14,10 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 )
 
-// forwardedCall marks a call that another replica has admitted and sent here as to the holder.
+// forwardedCall marks a call that another replica has admitted, and has sent here because this one holds its shard.
 type forwardedCall struct{ grpc.EmptyCallOption }
 
 func isForwarded(options []grpc.CallOption) bool {
@@ -44,7 +45,8 @@ func (c *Channel) route(
 			err = c.forward(ctx, peer, there)
 			again = errs.ReasonOf(err) == shard.Moved || mayResend(m, request, err)
 		}
-		if again = again || errors.Is(err, shard.ErrMoved); again {
+		again = again || errors.Is(err, shard.ErrMoved)
+		if again {
 			shards.Refresh()
 		}
 		return again && !forwarded, err
@@ -58,7 +60,7 @@ func (c *Channel) forward(ctx context.Context, peer *shard.Peer, there func(cont
 	}
 	ctx, release := wait.Either(ctx, peer.Alive)
 	defer release()
-	err = there(withForwarded(ctx), conn)
+	err = there(peerconn.WithForwarded(ctx), conn)
 	if err != nil && errors.Is(context.Cause(ctx), shard.ErrPeerLost) {
 		return shard.ErrPeerLost
 	}
@@ -68,7 +70,7 @@ func (c *Channel) forward(ctx context.Context, peer *shard.Peer, there func(cont
 // mayResend reports whether a request may be sent again after err: it never left, or its connection
 // broke and repeating it does no harm.
 func mayResend(m *method, request proto.Message, err error) bool {
-	if errors.Is(err, errUnreachable) {
+	if peerconn.IsUnreachable(err) {
 		return true
 	}
 	if !errs.IsTransport(err) && !errors.Is(err, shard.ErrPeerLost) {
@@ -101,19 +103,19 @@ func invokeRemote(ctx context.Context, m *method, request proto.Message, reply a
 func streamRemote(ctx context.Context, m *method, desc *grpc.StreamDesc) (stream grpc.ClientStream, err error) {
 	err = wait.Retry(ctx, func() (bool, error) {
 		stream, err = m.remote.NewStream(ctx, desc, m.name)
-		return errors.Is(err, errUnreachable) || errs.IsTransport(err), err
+		return peerconn.IsUnreachable(err) || errs.IsTransport(err), err
 	})
 	return stream, err
 }
 
 // routeStream is route for a stream, which can be sent again only until a second message has passed.
 func (c *Channel) routeStream(ctx context.Context, m *method, stream *serverEnd, first proto.Message, forwarded bool) error {
-	var spent atomic.Bool
+	var progressed atomic.Bool
 	attempt := func(ctx context.Context, serve func(grpc.ServerStream) error) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		err := serve(&replay{serverEnd: stream.within(ctx), first: first, spent: &spent})
-		if err != nil && spent.Load() && (errs.ReasonOf(err) == shard.Moved || errors.Is(err, errUnreachable)) {
+		err := serve(&replay{serverEnd: stream.within(ctx), first: first, progressed: &progressed})
+		if err != nil && progressed.Load() && (errs.ReasonOf(err) == shard.Moved || peerconn.IsUnreachable(err)) {
 			return errs.Unavailable.Errorf("%s", errs.From(err).Message)
 		}
 		return err
@@ -129,8 +131,8 @@ func (c *Channel) routeStream(ctx context.Context, m *method, stream *serverEnd,
 // A replay is a stream whose first message has been read already.
 type replay struct {
 	*serverEnd
-	first proto.Message
-	spent *atomic.Bool
+	first      proto.Message
+	progressed *atomic.Bool // set once a second message has passed, either way
 }
 
 func (r *replay) RecvMsg(into any) error {
@@ -141,17 +143,17 @@ func (r *replay) RecvMsg(into any) error {
 	}
 	err := r.serverEnd.RecvMsg(into)
 	if err == nil {
-		r.spent.Store(true)
+		r.progressed.Store(true)
 	}
 	return err
 }
 
 func (r *replay) SendMsg(m any) error {
-	r.spent.Store(true)
+	r.progressed.Store(true)
 	return r.serverEnd.SendMsg(m)
 }
 
-// relay joins a stream that came in to a new one on conn, until that one ends.
+// relay copies messages both ways between an incoming stream and a new one on conn, until the new one ends.
 func relay(ctx context.Context, m *method, in grpc.ServerStream, conn grpc.ClientConnInterface, options ...grpc.CallOption) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

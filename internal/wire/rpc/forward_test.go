@@ -19,6 +19,7 @@ import (
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 )
 
@@ -49,7 +50,7 @@ func newPair(t *testing.T, serve func(ctx context.Context, p *pair, n int32) err
 	require.NoError(t, err)
 	p.address = p.Addr().String()
 	replica := func(self store.Replica, serve func(context.Context) error) *rpc.Channel {
-		shards, peers := shard.NewHolder("streams", self, db, shard.SoleTTL, quiet), rpc.NewPeers("cluster", nil)
+		shards, peers := shard.NewHolder("streams", self, db, shard.SoleTTL, quiet), peerconn.NewPool("cluster", nil)
 		require.NoError(t, shards.Start(t.Context()))
 		t.Cleanup(func() {
 			peers.Close()
@@ -132,7 +133,7 @@ func TestOnlyWhatIsSafeToRepeatIsSentAgain(t *testing.T) {
 func TestAClusterPortNeedsTheClustersToken(t *testing.T) {
 	p := newPair(t, func(context.Context, *pair, int32) error { return nil })
 	for token, accepted := range map[string]bool{"cluster": true, "good": false, "": false} {
-		peers := rpc.NewPeers(token, nil)
+		peers := peerconn.NewPool(token, nil)
 		defer peers.Close()
 		conn, err := peers.Conn(p.address)
 		require.NoError(t, err)

@@ -9,28 +9,23 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/encoding"
-	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/admission"
+	"github.com/itx/itx/internal/wire/dial"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/peerconn"
 )
 
-// Flow-control windows. Fixed ones spare the pings that would estimate them.
-const (
-	// requestWindow is what a call may send before it is read. A larger message opens the window as it is read.
-	requestWindow = 1 << 20
-	streamWindow  = 4 << 20
-	connWindow    = 16 << 20
-)
+// requestWindow is the flow-control window of a call: what it may send before the server reads it.
+// A larger message opens the window as it is read.
+const requestWindow = 1 << 20
 
 // ErrDraining is what ends a lasting call when its server is stopping.
 var ErrDraining error = errs.Unavailable.Errorf("the server is stopping; connect again")
-
-// ErrTooLarge is the error of a request of more than [MaxMessageBytes].
-var ErrTooLarge error = errs.LimitExceeded.Errorf("the request is over the limit of %d MiB; send it in parts", MaxMessageBytes>>20)
 
 // A port is a gRPC server that hands each call to a connection.
 type port struct {
@@ -38,8 +33,8 @@ type port struct {
 	// users is where the calls of users go, and public is what they may call.
 	users   grpc.ClientConnInterface
 	public  []*grpc.ServiceDesc
-	doorman Doorman
-	shares  *Shares
+	grantOf admission.GrantLookup
+	shares  *admission.Shares
 	// cluster, if set, serves the calls that carry the cluster's token.
 	cluster *Channel
 }
@@ -47,7 +42,7 @@ type port struct {
 // NewPublicServer returns a server that offers some services of conn to users. Of a call's metadata,
 // only the token and the trace pass. Lasting calls end when draining does.
 func NewPublicServer(draining context.Context, conn grpc.ClientConnInterface, tls *tls.Config, descs ...*grpc.ServiceDesc) *grpc.Server {
-	return port{draining: draining, users: conn, public: descs}.server(tls, MaxMessageBytes, descs)
+	return port{draining: draining, users: conn, public: descs}.server(tls, limits.MessageBytes, descs)
 }
 
 // NewClusterServer returns a server that offers this process's services to the others of its cluster.
@@ -64,32 +59,37 @@ func (c *Channel) NewSharedServer(draining context.Context, conn grpc.ClientConn
 			all = append(all, desc)
 		}
 	}
-	return port{draining: draining, users: conn, public: descs, cluster: c}.server(tls, 2*MaxMessageBytes, all)
+	return port{draining: draining, users: conn, public: descs, cluster: c}.server(tls, 2*limits.MessageBytes, all)
 }
 
-// An entry is a call that a port has accepted.
-type entry struct {
+// An accepted is a call that a port has let in, and where it goes.
+type accepted struct {
 	conn    grpc.ClientConnInterface
 	options []grpc.CallOption
 	user    bool
 	share   string // that a user's call counts against
 }
 
-func (p port) accept(ctx context.Context, public bool) (context.Context, entry, error) {
+func (p port) accept(ctx context.Context, public bool) (context.Context, accepted, error) {
 	md, _ := metadata.FromIncomingContext(ctx)
-	if public && (p.cluster == nil || md[clusterTokenKey] == nil) {
-		return fromUser(ctx, carrier(md)), entry{conn: p.users, user: true}, nil
+	if public && (p.cluster == nil || !peerconn.FromPeer(md)) {
+		return peerconn.AcceptUser(ctx, md), accepted{conn: p.users, user: true}, nil
 	}
-	ctx, options, err := p.cluster.peers.accept(ctx)
-	return ctx, entry{conn: p.cluster, options: options}, err
+	ctx, forwarded, err := p.cluster.peers.Accept(ctx, md)
+	call := accepted{conn: p.cluster}
+	if forwarded {
+		call.options = []grpc.CallOption{forwardedCall{}}
+	}
+	return ctx, call, err
 }
 
-// admit is accept for a call whose request is about to be read, which is not done for a stranger.
-func (p port) admit(ctx context.Context, public bool) (context.Context, entry, error) {
+// admit is accept, and also checks a user's token, so that no request is read for a caller who has no valid one.
+func (p port) admit(ctx context.Context, public bool) (context.Context, accepted, error) {
 	ctx, call, err := p.accept(ctx, public)
 	if err == nil && call.user {
-		grant, refusal := p.doorman(ctx)
-		if call.share = ShareOf(grant); errs.Is(refusal, errs.Unauthenticated) {
+		grant, refusal := p.grantOf(ctx)
+		call.share = admission.ShareOf(grant)
+		if errs.Is(refusal, errs.Unauthenticated) {
 			err = errs.From(refusal)
 		}
 	}
@@ -97,7 +97,7 @@ func (p port) admit(ctx context.Context, public bool) (context.Context, entry, e
 }
 
 // checkPeer guards the services that are added to the server later, such as health. They need no token,
-// but a peer with the wrong one must not be told that all is well.
+// but a peer with the wrong cluster token must see this replica as unhealthy.
 func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	if _, _, err := p.accept(ctx, true); err != nil {
 		return nil, err
@@ -106,13 +106,13 @@ func (p port) checkPeer(ctx context.Context, request any, _ *grpc.UnaryServerInf
 }
 
 func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc) *grpc.Server {
-	p.doorman, p.shares = NewDoorman(p.users), NewShares()
+	p.grantOf, p.shares = admission.NewGrantLookup(p.users), admission.NewShares()
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxMessage),
-		grpc.ForceServerCodecV2(holdingCodec{encoding.GetCodecV2(grpcproto.Name)}),
+		grpc.ForceServerCodecV2(admission.Codec()),
 		grpc.UnaryInterceptor(p.checkPeer),
 		grpc.StaticStreamWindowSize(requestWindow),
-		grpc.StaticConnWindowSize(connWindow),
+		grpc.StaticConnWindowSize(dial.ConnWindow),
 		grpc.NumStreamWorkers(uint32(64 * runtime.GOMAXPROCS(0))), //nolint:gosec // Small.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 5 * time.Second, Timeout: 7 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
@@ -148,7 +148,7 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 		request, reply := m.input.New().Interface(), m.output.New().Interface()
 		done := func() {}
 		if call.user {
-			done, err = p.shares.receive(ctx, call.share, request, decode)
+			done, err = p.shares.Receive(ctx, call.share, request, decode)
 		} else {
 			err = decode(request)
 		}
@@ -162,7 +162,7 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 		}
 		written, err := p.shares.Read(ctx, func() string { return call.share }, reply, invoke)
 		if written != nil {
-			return heldReply{reply, written}, nil
+			return admission.ReservedReply{Message: reply, Release: written}, nil
 		}
 		return reply, err
 	}

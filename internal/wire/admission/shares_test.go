@@ -1,4 +1,4 @@
-package rpc
+package admission
 
 import (
 	"context"
@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/mem"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -23,7 +21,7 @@ func TestAFloodOfLargeRequestsIsMostlyLeftUnread(t *testing.T) {
 		shares, code := NewShares(), strings.Repeat("x", 31<<20)
 		var read atomic.Int32
 		receive := func(share string) error {
-			_, err := shares.receive(ctx, share, new(registryv1.RunRequest), func(request any) error {
+			_, err := shares.Receive(ctx, share, new(registryv1.RunRequest), func(request any) error {
 				read.Add(1)
 				request.(*registryv1.RunRequest).Code = code
 				return nil
@@ -41,7 +39,7 @@ func TestAFloodOfLargeRequestsIsMostlyLeftUnread(t *testing.T) {
 
 func TestALargeReplyWaitsForRoomAndHoldsItUntilItIsWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		shares, codec := NewShares(), holdingCodec{encoding.GetCodecV2("proto")}
+		shares, codec := NewShares(), Codec()
 		shares.replies.PerKey = 4
 		queued := make(chan mem.BufferSlice, 10)
 		for range cap(queued) {
@@ -52,7 +50,7 @@ func TestALargeReplyWaitsForRoomAndHoldsItUntilItIsWritten(t *testing.T) {
 					return nil
 				})
 				assert.NoError(t, err)
-				data, err := codec.Marshal(heldReply{reply, done})
+				data, err := codec.Marshal(ReservedReply{reply, done})
 				assert.NoError(t, err)
 				queued <- data
 			}()

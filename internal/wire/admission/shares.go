@@ -1,4 +1,4 @@
-package rpc
+package admission
 
 import (
 	"context"
@@ -7,23 +7,24 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
-// SmallMessage is the size of a request or a reply that counts against no share.
+// SmallMessage is the size of the largest request or reply that counts against no share.
 const SmallMessage = 64 << 10
 
 // Shares bound the memory that each project's requests and replies take at one door.
 type Shares struct {
-	held, reading, replies fair.Gate
+	requests, reading, replies fair.Gate
 }
 
 // NewShares returns the bounds of a door.
 func NewShares() *Shares {
-	const patience = 30 * time.Second
+	const maxWait = 30 * time.Second
 	return &Shares{
-		held:    fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: patience},
-		replies: fair.Gate{What: "the MiB of replies in flight", Total: 256, PerKey: 96, Patience: patience},
-		reading: fair.Gate{What: "the gRPC requests that are being read", Total: 64, PerKey: 16, Patience: patience},
+		requests: fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: maxWait},
+		replies:  fair.Gate{What: "the MiB of replies in flight", Total: 256, PerKey: 96, Patience: maxWait},
+		reading:  fair.Gate{What: "the gRPC requests that are being read", Total: 64, PerKey: 16, Patience: maxWait},
 	}
 }
 
@@ -32,7 +33,7 @@ func (s *Shares) Reserve(ctx context.Context, share string, size int64) (done fu
 	if size <= SmallMessage {
 		return func() {}, nil
 	}
-	return enter(ctx, &s.held, share, mebibytes(size))
+	return enter(ctx, &s.requests, share, mebibytes(size))
 }
 
 func mebibytes(size int64) int { return int((size-1)>>20) + 1 }
@@ -44,8 +45,8 @@ func enter(ctx context.Context, gate *fair.Gate, share string, units int) (done 
 	return func() { gate.Leave(share, units) }, nil
 }
 
-// Read makes a call that may be repeated, and reserves room for its reply until done, unless that is nil, is called.
-// A reply for which there is none is dropped, and the call is made again once there is.
+// Read makes an idempotent call, and reserves room for its reply until done is called. done is nil if the reply is small.
+// If there is no room, Read drops the reply, waits for room, and makes the call again.
 func (s *Shares) Read(ctx context.Context, shareOf func() string, reply proto.Message, call func() error) (done func(), err error) {
 	if err = call(); err != nil {
 		return nil, err
@@ -69,8 +70,9 @@ func (s *Shares) Read(ctx context.Context, shareOf func() string, reply proto.Me
 	return done, nil
 }
 
-// receive reads a gRPC request and reserves room for it. Its size is known only then, so few are read at a time.
-func (s *Shares) receive(ctx context.Context, share string, request proto.Message, decode func(any) error) (done func(), err error) {
+// Receive reads a gRPC request and reserves room for it. Its size is unknown until it has been read, so only a few
+// are read at a time.
+func (s *Shares) Receive(ctx context.Context, share string, request proto.Message, decode func(any) error) (done func(), err error) {
 	if err := s.reading.Enter(ctx, share, 1); err != nil {
 		return nil, err
 	}
@@ -79,8 +81,8 @@ func (s *Shares) receive(ctx context.Context, share string, request proto.Messag
 		return nil, err
 	}
 	size := proto.Size(request)
-	if size > MaxMessageBytes { // A shared port takes the larger messages of peers.
-		return nil, ErrTooLarge
+	if size > limits.MessageBytes { // A shared port takes the larger messages of peers.
+		return nil, limits.ErrRequestTooLarge
 	}
 	return s.Reserve(ctx, share, int64(size))
 }

@@ -1,4 +1,4 @@
-package rpc
+package peerconn
 
 import (
 	"strings"
@@ -6,7 +6,7 @@ import (
 	"google.golang.org/grpc/resolver"
 )
 
-// ListTarget returns the gRPC target that is balanced over some addresses, or the one target given.
+// ListTarget returns a gRPC target that balances calls over several addresses. A single target is returned as it is.
 func ListTarget(targets []string) string {
 	if len(targets) == 1 {
 		return targets[0]
