@@ -50,14 +50,8 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 	if p.user, err = unprivileged(); err != nil {
 		return nil, err
 	}
-	if p.dir, err = os.MkdirTemp("", "itx-postgres-"); err != nil {
+	if err := p.create(ctx, func() error { return p.initialize(ctx, initdb) }); err != nil {
 		return nil, err
-	}
-	if err = p.initialize(ctx, initdb); err == nil {
-		err = p.Start(ctx)
-	}
-	if err != nil {
-		return nil, errors.Join(err, p.Stop())
 	}
 	return p, nil
 }
@@ -104,7 +98,7 @@ func (p *Postgres) initialize(ctx context.Context, initdb string) error {
 
 func (p *Postgres) arguments() []string {
 	return []string{
-		"-D", "data", "-p", strconv.Itoa(p.port),
+		"-D", "data", "-p", strconv.Itoa(p.port.number),
 		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=",
 		"-c", "fsync=on", "-c", "max_connections=300",
 	}

@@ -2,9 +2,7 @@ package testenv
 
 import (
 	"context"
-	"errors"
 	"net"
-	"os"
 	"syscall"
 )
 
@@ -13,14 +11,11 @@ type Program struct{ server }
 
 // StartProgram starts a server with the arguments that args makes of its address and its folder, and waits
 // until it accepts a connection.
-func StartProgram(ctx context.Context, program string, args func(addr, dir string) []string) (p *Program, err error) {
-	p = new(Program)
+func StartProgram(ctx context.Context, program string, args func(addr, dir string) []string) (*Program, error) {
+	p := new(Program)
 	p.server = server{program: program, args: func() []string { return args(p.Addr(), p.dir) }, ready: p.accepts, abort: syscall.SIGKILL}
-	if p.dir, err = os.MkdirTemp("", "itx-program-"); err != nil {
+	if err := p.create(ctx, nil); err != nil {
 		return nil, err
-	}
-	if err := p.Start(ctx); err != nil {
-		return nil, errors.Join(err, p.Stop())
 	}
 	return p, nil
 }

@@ -3,8 +3,6 @@ package testenv
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"strconv"
 	"syscall"
 
@@ -25,11 +23,8 @@ func StartRedis(ctx context.Context, args ...string) (*Redis, error) {
 	}
 	r := &Redis{extra: args}
 	r.server = server{program: program, args: r.arguments, ready: r.ping, abort: syscall.SIGKILL}
-	if r.dir, err = os.MkdirTemp("", "itx-redis-"); err != nil {
+	if err := r.create(ctx, nil); err != nil {
 		return nil, err
-	}
-	if err := r.Start(ctx); err != nil {
-		return nil, errors.Join(err, r.Stop())
 	}
 	return r, nil
 }
@@ -55,7 +50,7 @@ func (r *Redis) Restart(ctx context.Context) error {
 }
 
 func (r *Redis) arguments() []string {
-	return append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.port), "--dir", r.dir, "--save", ""}, r.extra...)
+	return append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(r.port.number), "--dir", r.dir, "--save", ""}, r.extra...)
 }
 
 func (r *Redis) client() *redis.Client {
@@ -68,13 +63,6 @@ func (r *Redis) ping(ctx context.Context) error {
 		return err
 	}
 	client := r.client()
-	defer client.Close() //nolint:errcheck // Nothing was written.
-	info := client.InfoMap(ctx, "server")
-	if err := info.Err(); err != nil {
-		return err
-	}
-	if pid := info.Item("Server", "process_id"); pid != strconv.Itoa(r.PID()) {
-		return fmt.Errorf("process %s has the port", pid)
-	}
+	defer client.Close()          //nolint:errcheck // Nothing was written.
 	return client.Ping(ctx).Err() // It fails while the data loads.
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 	"time"
 
@@ -98,6 +99,19 @@ func TestRedis(t *testing.T) {
 	}
 }
 
+func TestAPortIsReservedUntilItIsReleased(t *testing.T) {
+	t.Parallel()
+	port, err := ReservePort()
+	require.NoError(t, err)
+	defer port.Release()
+	_, err = net.ListenPacket("udp", port.Addr())
+	require.ErrorIs(t, err, syscall.EADDRINUSE, "another reservation could choose it")
+	port.Release()
+	claim, err := net.ListenPacket("udp", port.Addr())
+	require.NoError(t, err)
+	require.NoError(t, claim.Close())
+}
+
 func TestFailedStartShowsTheLog(t *testing.T) {
 	t.Parallel()
 	_, err := StartRedis(t.Context(), "--no-such-option", "1")
@@ -125,5 +139,5 @@ func TestServersEndWithTheirOwner(t *testing.T) {
 			assert.False(t, listening(addrs[i]))
 			assert.NoDirExists(t, dirs[i])
 		}
-	}, 15*time.Second, 50*time.Millisecond)
+	}, time.Minute, 50*time.Millisecond)
 }

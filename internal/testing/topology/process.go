@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,14 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/itx/itx/internal/testing/testenv"
-)
-
-const (
-	startTimeout = 2 * time.Minute
-	stopTimeout  = time.Minute
 )
 
 // A Process is one `itx serve`. It keeps its addresses, data and log across restarts. The methods that
@@ -34,8 +27,7 @@ type Process struct {
 	Args, Env []string
 
 	deployment *Deployment
-	cmd        *exec.Cmd // nil while it is down
-	exited     chan struct{}
+	child      *testenv.Child // nil while it is down
 }
 
 // Runs reports whether the process runs a service.
@@ -50,12 +42,7 @@ func (p *Process) URL() string {
 }
 
 // PID returns the id of the process, or zero while it is down.
-func (p *Process) PID() int {
-	if p.cmd == nil {
-		return 0
-	}
-	return p.cmd.Process.Pid
-}
+func (p *Process) PID() int { return p.child.PID() }
 
 // LogPath returns the file that has the output of every start of the process.
 func (p *Process) LogPath() string { return filepath.Join(p.deployment.Dir, p.Name+".log") }
@@ -75,65 +62,30 @@ func (p *Process) Start(ctx context.Context) error {
 }
 
 // Launch starts a process that is down, and does not wait.
-func (p *Process) Launch() error {
-	if p.cmd != nil {
+func (p *Process) Launch() (err error) {
+	if p.child != nil {
 		return fmt.Errorf("%s is running already", p.Name)
 	}
-	log, err := os.OpenFile(p.LogPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()                                   //nolint:errcheck // Only the child writes to it.
 	cmd := exec.Command(p.deployment.Binary, p.Args...) //nolint:gosec // The caller's own binary.
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.deployment.Dir, p.Env, log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
+	cmd.Dir, cmd.Env = p.deployment.Dir, p.Env
+	p.child, err = testenv.StartChild(cmd, p.LogPath(), syscall.SIGKILL)
+	return err
+}
+
+// Ready waits until a process that was launched says at /readyz that it is ready.
+func (p *Process) Ready(ctx context.Context) error {
+	err := p.child.Await(ctx, func(ctx context.Context) error {
+		_, err := p.Get(ctx, "/readyz")
 		return err
-	}
-	dismiss, err := testenv.Watch(cmd.Process.Pid, syscall.SIGKILL, p.deployment.Dir)
+	})
 	if err != nil {
-		return errors.Join(err, cmd.Process.Kill(), cmd.Wait())
+		return fmt.Errorf("%s is not ready: %w", p.Name, err)
 	}
-	exited := make(chan struct{})
-	p.cmd, p.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // Its state says how it ended.
-		dismiss()
-	}()
 	return nil
 }
 
-// Ready waits until the process's /readyz says that it is.
-func (p *Process) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for {
-		_, err := p.Get(ctx, "/readyz")
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-			continue
-		case <-p.exited:
-			err = errors.New("it exited")
-		case <-ctx.Done():
-		}
-		log := p.Log()
-		return fmt.Errorf("%s is not ready: %w\n%s", p.Name, err, log[max(0, len(log)-4096):])
-	}
-}
-
 // Exited reports whether the process has ended by itself.
-func (p *Process) Exited() bool {
-	select {
-	case <-p.exited:
-		return p.cmd != nil
-	default:
-		return false
-	}
-}
+func (p *Process) Exited() bool { return p.child != nil && p.child.Exited() }
 
 // Kill ends the process with SIGKILL, if it is up.
 func (p *Process) Kill() error {
@@ -159,28 +111,23 @@ func (p *Process) Restart(ctx context.Context) error {
 }
 
 // Freeze stops the process where it is, with its sockets open, until Thaw.
-func (p *Process) Freeze() error { return p.cmd.Process.Signal(syscall.SIGSTOP) }
+func (p *Process) Freeze() error { return p.child.Signal(syscall.SIGSTOP) }
 
 // Thaw lets a frozen process go on.
-func (p *Process) Thaw() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
+func (p *Process) Thaw() error { return p.child.Signal(syscall.SIGCONT) }
 
+// halt returns a nil state if the process is down already.
 func (p *Process) halt(signal syscall.Signal) (*os.ProcessState, error) {
-	cmd := p.cmd
-	if cmd == nil {
+	child := p.child
+	if child == nil {
 		return nil, nil
 	}
-	if err := cmd.Process.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return nil, err
+	p.child = nil
+	state, err := child.Stop(signal)
+	if err != nil {
+		return nil, fmt.Errorf("stopping %s: %w", p.Name, err)
 	}
-	p.cmd = nil
-	select {
-	case <-p.exited:
-		return cmd.ProcessState, nil
-	case <-time.After(stopTimeout):
-		err := cmd.Process.Kill()
-		<-p.exited
-		return nil, errors.Join(fmt.Errorf("%s did not stop within %v, and was killed", p.Name, stopTimeout), err)
-	}
+	return state, nil
 }
 
 // Get returns the body of a route that needs no token. A status other than 200 is an error.

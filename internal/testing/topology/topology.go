@@ -9,7 +9,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +59,7 @@ type Deployment struct {
 	Redis    *testenv.Redis
 	StoreURL string
 
-	ports []io.Closer
+	ports []*testenv.Port
 }
 
 // Start starts a deployment and waits until all its processes are ready.
@@ -98,15 +97,10 @@ func (d *Deployment) start(ctx context.Context) error {
 	return starts.Wait()
 }
 
-func (d *Deployment) plan() (err error) {
+// plan names the processes, and reserves their ports.
+func (d *Deployment) plan() error {
 	add := func(name string, services ...string) {
-		p := &Process{Name: name, Services: services, deployment: d}
-		for _, address := range []*string{&p.HTTP, &p.GRPC, &p.Cluster} {
-			if err == nil {
-				*address, err = d.reserve()
-			}
-		}
-		d.Processes = append(d.Processes, p)
+		d.Processes = append(d.Processes, &Process{Name: name, Services: services, deployment: d})
 	}
 	switch d.Shape {
 	case Single:
@@ -124,7 +118,16 @@ func (d *Deployment) plan() (err error) {
 	default:
 		return fmt.Errorf("there is no shape %q; use %s, %s or %s", d.Shape, Single, Cluster, Replicas)
 	}
-	return err
+	for _, p := range d.Processes {
+		for _, address := range []*string{&p.HTTP, &p.GRPC, &p.Cluster} {
+			port, err := testenv.ReservePort()
+			if err != nil {
+				return err
+			}
+			*address, d.ports = port.Addr(), append(d.ports, port)
+		}
+	}
+	return nil
 }
 
 func (d *Deployment) startStores(ctx context.Context) (err error) {
@@ -181,7 +184,7 @@ func (d *Deployment) Running(service string) []*Process {
 	return slices.DeleteFunc(slices.Clone(d.Processes), func(p *Process) bool { return !p.Runs(service) })
 }
 
-// Gateway returns the i-th process that users can call. It counts round, so any i will do in any shape.
+// Gateway returns the i-th process that users can call. The index wraps around, so any i is valid in any shape.
 func (d *Deployment) Gateway(i int) *Process {
 	gateways := d.Running("gateway")
 	return gateways[i%len(gateways)]
@@ -202,8 +205,7 @@ func (d *Deployment) Stop() (err error) {
 		err = errors.Join(err, d.Redis.Stop())
 	}
 	for _, port := range d.ports {
-		err = errors.Join(err, port.Close())
+		port.Release()
 	}
-	d.ports = nil
 	return errors.Join(err, os.RemoveAll(d.Dir))
 }
