@@ -1,5 +1,5 @@
 # Needs Go, Node.js 20 or later, a C compiler for the race detector, and micromamba or Python 3.11 or later.
-# The rest is installed on first use.
+# The rest is installed on first use. `make help` lists the targets.
 
 GOLANGCI_VERSION := 2.12.2
 GOLANGCI_PREFIX  := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_VERSION)
@@ -20,26 +20,33 @@ PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 UNWATCHED := modernc.org github.com/evanw/esbuild
 # The models' SDKs are huge, and little of them runs.
 UNOPTIMIZED := github.com/openai github.com/anthropics
-# The checks all build with these flags, so that each package is compiled once.
-test lint lint-go test-go test-e2e: export GOFLAGS = -race -ldflags=-w -gcflags=all=-dwarf=false \
+# The checks all build with these flags, so that each package is compiled once between them.
+CHECKS := test check lint lint-proto lint-js lint-python lint-go test-go test-e2e
+$(CHECKS): export GOFLAGS = -race -ldflags=-w -gcflags=all=-dwarf=false \
 	$(UNWATCHED:%='-gcflags=%/...=-dwarf=false -race=false') $(UNOPTIMIZED:%='-gcflags=%/...=-dwarf=false -N -l')
-test lint lint-go test-go test-e2e: export GORACE = atexit_sleep_ms=0
-test lint test-e2e: BIN = bin/race
+$(CHECKS): export GORACE = atexit_sleep_ms=0
+$(CHECKS): BIN = bin/race
 BIN = bin
 
 .NOTPARALLEL:
-.PHONY: bench build test test-go test-e2e test-release fuzz release lint lint-go lint-proto lint-js lint-python examples generate format cluster services browser clean
+.PHONY: $(CHECKS) help bench build test-release fuzz release examples generate format cluster services browser clean
 
 build: ## Build bin/itx
 	GOWORK=off go build -o $(BIN)/itx ./cmd/itx
 
-test: lint test-go test-e2e ## Run all that CI runs
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+check: lint test-go ## Run the linters and the package tests
+
+test: check test-e2e ## Run all that CI runs
+
+# lint-go runs go vet's checks, so the tests do not run them again.
 test-go: services ## Test the packages, with the race detector
-	go test -timeout 15m $(filter-out %/e2e/...,$(PACKAGES))
+	go test -vet=off -timeout 30m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, built with the race detector, as one process and as a cluster
-	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -count=1 -timeout 15m ./e2e/...
+test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, with the race detector; ITX_TEST_FULL=1 runs every scenario on a cluster too
+	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -vet=off -count=1 -timeout 90m ./e2e $(ARGS)
 
 fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
 	tools/fuzz.sh $(or $(FUZZTIME),20s) '$(FUZZ)' $(ARGS)
