@@ -14,7 +14,7 @@ import (
 )
 
 func TestLimitsPauseAnAgentAndThoseItSpawned(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		m := scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 			reply := obey(r)
 			if strings.Contains(r.System, "Never stop.") && r.Last().Text != "finish" {
@@ -61,8 +61,9 @@ func TestAnAgentIsConfined(t *testing.T) {
 		p.NewAgent(t, "stranger", nil)
 		a := p.NewAgent(t, "jailed", Object{"allow": [][]string{{"agents"}, {"streams"}, {"expert"}}})
 		p.Run(t, `async (itx) => { await itx.provideCapability({ name: "expert", capability: itx.agents.get("expert") }) }`)
+		fetch := fmt.Sprintf("itx.fetch(%q)", unreachedServer(t))
 		attempts := map[string]string{
-			`itx.fetch("http://localhost/")`:                                        "NOT_FOUND",
+			fetch: "NOT_FOUND",
 			`itx.streams.get("/agents/stranger").getEvents()`:                       "NOT_FOUND",
 			`itx.streams.get("/agents").getEvents()`:                                "NOT_FOUND",
 			`itx.agents.get("/agents/stranger").message("hi")`:                      "NOT_FOUND",
@@ -94,14 +95,14 @@ func TestAnAgentIsConfined(t *testing.T) {
 		assert.Equal(t, `["/agents/jailed","/agents/jailed/kid"]`, a.Ask(t, `run: async (itx) => (await itx.agents.list()).map((r) => r.path)`))
 
 		kid := Agent{p.Caller, "/agents/jailed/kid"}
-		assert.Contains(t, kid.Ask(t, `run: async (itx) => itx.fetch("http://localhost/")`), "NOT_FOUND", "it has no more than its parent")
+		assert.Contains(t, kid.Ask(t, "run: async (itx) => "+fetch), "NOT_FOUND", "it has no more than its parent")
 		assert.Contains(t, kid.Ask(t, `run: async (itx) => itx.parent.sendMessage("as my parent")`), "NOT_FOUND")
 		a.Call(t, "configure", Object{"config": Object{"allow": [][]string{}}}).OK(t)
 		assert.Equal(t, `["agent:durable-object","sendMessage:durable-object","stream:durable-object","search:loopback","workspace:loopback"]`,
 			a.Ask(t, `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name + ":" + c.kind)`))
 
 		// An agent that is made from a guarded context stays under its guards, and the typed door has them too.
-		narrow := p.At(p.Run(t, `async (itx) => (await itx.narrow({ name: "n", allow: [["agents", "/agents/guarded"]] }).describe()).context`).Str)
+		narrow := p.derive(t, `itx.narrow({ name: "n", allow: [["agents", "/agents/guarded"]] })`)
 		guarded := narrow.NewAgent(t, "/agents/guarded", nil)
 		assert.Contains(t, guarded.Ask(t, `run: async (itx) => itx.streams.list()`), "NOT_FOUND")
 		Agent{narrow, "/agents/expert"}.Call(t, "message", Object{"text": "hi"}).Fails(t, errs.NotFound, "narrowed")

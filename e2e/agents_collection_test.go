@@ -38,7 +38,8 @@ func requireCatalogIsTheFoldOfTheJournals(t *testing.T, p *Project) {
 				}
 				times["summaryUpdatedAt"] = at
 				for key, v := range update.Map() {
-					if summary[key] = v.Value(); v.Value() == nil || key == "clearWaitingForThroughOffset" {
+					summary[key] = v.Value()
+					if v.Value() == nil || key == "clearWaitingForThroughOffset" {
 						delete(summary, key)
 					}
 					if key == "activity" {
@@ -59,7 +60,7 @@ func requireCatalogIsTheFoldOfTheJournals(t *testing.T, p *Project) {
 	})
 }
 
-// A catalogWatch is the catalog as its patches make it.
+// A catalogWatch keeps a copy of the catalog by applying the patches that WatchCollection sends.
 type catalogWatch struct {
 	project *Project
 	updates agentsv1.AgentsService_WatchCollectionClient
@@ -92,7 +93,6 @@ func (a Agent) summarize(t *testing.T, update any) Reply {
 
 func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
-		p.settleAgents(t)
 		watched := watchCatalog(t, p)
 		assert.JSONEq(t, `{"birthCertificate":null,"agents":{},"waitingForSinceOffsets":{}}`, string(watched.state))
 
@@ -123,7 +123,7 @@ func TestTheCollectionIsTheFoldOfItsAgentsFacts(t *testing.T) {
 		p.Invoke(t, []string{"streams", a.Path, "unsubscribe"}, "agent-collection").Fails(t, errs.Forbidden, "platform's own")
 		p.Invoke(t, []string{"streams", a.Path, "subscribe"}, Object{"key": "agent-collection", "receiver": Object{"pull": true}}).Fails(t, errs.Forbidden)
 
-		// Copies of facts are no facts, and neither a shadow nor a gate stops the real ones.
+		// The catalog ignores copies of an agent's events, and neither a shadow nor a gate keeps the originals from it.
 		p.Run(t, `async (itx) => {
 			for (const stream of ["/agents", "/agents/b~1"]) await itx.streams.get("/agents/a").subscribe({ key: stream, start: "beginning", receiver: { stream } });
 			await itx.provideCapability({ name: "agents.processEvent", capability: itx.streams.list });

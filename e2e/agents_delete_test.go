@@ -38,11 +38,7 @@ func TestADeletedAgentLeavesNothingAndItsPathIsFree(t *testing.T) {
 		}`)
 		assert.Contains(t, a.Ask(t, `run: async (itx) => itx.agents.get("gated").delete()`), "FORBIDDEN")
 
-		answered := make(chan Reply, 1)
-		go func() {
-			reply, _ := p.Send(t.Context(), http.MethodPost, a.route()+":ask", Object{"text": "think for ever"})
-			answered <- reply
-		}()
+		answered := p.postInBackground(t.Context(), a.route()+":ask", Object{"text": "think for ever"})
 		open := receive(t, thinking)
 		p.Via(1).Do(t, http.MethodDelete, a.route(), nil).OK(t)
 		assert.Equal(t, `["/agents/chat-2"]`, agentPaths(t, p))
@@ -61,7 +57,7 @@ func TestADeletedAgentLeavesNothingAndItsPathIsFree(t *testing.T) {
 		assert.Equal(t, agentEvents+"created", p.Get(t, p.streamURL(a.Path)).OK(t).Get("events.0.type").Str)
 
 		// One that outlasts the context that it was made from can be deleted too.
-		maker := p.At(p.Run(t, `async (itx) => (await itx.extend().describe()).context`).Str)
+		maker := p.derive(t, `itx.extend()`)
 		orphan := Agent{p.Caller, maker.NewAgent(t, "/agents/orphan", nil).Path}
 		p.Invoke(t, []string{"contexts", "delete"}, maker.Ref).OK(t)
 		orphan.Call(t, "message", Object{"text": "hi"}).Fails(t, errs.NotFound, "delete()")

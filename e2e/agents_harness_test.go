@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -42,7 +43,7 @@ func withModel(provider string, more ...string) []string {
 	return slices.Concat(allowLoopback, []string{"--ai-provider", provider, "--ai-base-url", modelServer().URL + "/v1", "--ai-model", "fake"}, more)
 }
 
-// obey is a model that runs what follows "run:" in a message, answers with the script's result, and echoes all else.
+// obey is a fake model. It runs the script that follows "run:" in a message and answers with its result. It echoes any other message.
 func obey(r fakemodel.Request) fakemodel.Reply {
 	if _, code, ok := strings.Cut(r.Last().Text, "run:"); ok && r.Last().Role == "user" {
 		return fakemodel.Reply{Code: []string{code}}
@@ -53,9 +54,6 @@ func obey(r fakemodel.Request) fakemodel.Reply {
 	return fakemodel.Reply{Text: "echo: " + r.Last().Text}
 }
 
-// settleAgents waits until the shards of a new cluster have stopped moving, which ends watches and repeats model requests.
-func (p *Project) settleAgents(t *testing.T) { p.Deployment.holder(t, "agents", p.ID) }
-
 // A scriptedModel answers for one project, and keeps what it was asked.
 type scriptedModel struct {
 	answer   func(fakemodel.Request) fakemodel.Reply
@@ -64,7 +62,6 @@ type scriptedModel struct {
 }
 
 func scriptModel(t *testing.T, p *Project, answer func(fakemodel.Request) fakemodel.Reply) *scriptedModel {
-	p.settleAgents(t)
 	m := &scriptedModel{answer: answer}
 	models.Store(p.ID, m)
 	t.Cleanup(func() { models.Delete(p.ID) })
@@ -87,9 +84,7 @@ type Agent struct {
 func (c Caller) NewAgent(t *testing.T, path string, config Object) Agent {
 	t.Helper()
 	withDefaults := Object{"debounceMs": 0}
-	for key, v := range config {
-		withDefaults[key] = v
-	}
+	maps.Copy(withDefaults, config)
 	a := Agent{c, path}
 	a.Path = a.Call(t, "create", Object{"config": withDefaults}).OK(t).Get("agent.path").String()
 	return a
@@ -118,7 +113,7 @@ func (a Agent) Info(t *testing.T) gjson.Result {
 	return a.Get(t, a.route()).OK(t).Get("agent")
 }
 
-// Events returns the agent's events whose types, after the common prefix, are as given or start as one that ends in "*".
+// Events returns the agent's events of a kind, which is a type without the prefix agentEvents. A kind may end in "*".
 func (a Agent) Events(t *testing.T, kind string) []gjson.Result {
 	t.Helper()
 	return a.Get(t, "/v1/streams/"+a.Ref+a.Path+"?limit=10000&eventTypes="+agentEvents+kind).OK(t).Get("events").Array()

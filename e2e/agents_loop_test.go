@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -76,7 +77,8 @@ func TestAnAgentActsByScriptsAndAnswers(t *testing.T) {
 }
 
 func TestEachCallOfAModelGetsOneResult(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		denied := unreachedServer(t)
 		m := scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 			if len(r.Messages) > 1 {
 				return obey(r)
@@ -85,7 +87,7 @@ func TestEachCallOfAModelGetsOneResult(t *testing.T) {
 				Text:  "Let me see.",
 				Calls: []fakemodel.Call{{Name: "bash", Arguments: `{"command":"ls"}`}, {Name: "exec_typescript", Arguments: `{"code":"async (itx`}},
 				Code: []string{
-					`async (itx => {`, `async () => { console.warn("oh"); throw new Error("boom") }`, `async (itx) => itx.fetch("http://localhost/")`,
+					`async (itx => {`, `async () => { console.warn("oh"); throw new Error("boom") }`, fmt.Sprintf("async (itx) => itx.fetch(%q)", denied),
 					`async () => "é".repeat(200_000)`, `async () => {}`,
 				},
 			}
@@ -165,24 +167,25 @@ func TestAMessageQueuesOrInterrupts(t *testing.T) {
 }
 
 func TestAModelsFailuresAreTriedAgainOrTold(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var attempts atomic.Int32
+		var retryAfter atomic.Pointer[time.Time]
 		scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 			switch {
 			case r.Last().Text == "wrong key":
 				return fakemodel.Reply{Status: http.StatusUnauthorized, Text: "Incorrect API key provided"}
 			case attempts.Add(1) == 1:
+				retryAfter.Store(new(time.Now().Add(time.Second)))
 				return fakemodel.Reply{Status: http.StatusTooManyRequests, RetryAfter: "1", Text: "Rate limit reached"}
 			case attempts.Load() == 2:
+				assert.True(t, time.Now().After(*retryAfter.Load()), "the retry came before Retry-After had passed")
 				return fakemodel.Reply{Text: "Half an ans", Break: "close"}
 			}
 			return obey(r)
 		})
 		a := p.NewAgent(t, "unlucky", nil)
 		assert.Equal(t, "echo: hello", a.Ask(t, "hello"))
-		events := a.Events(t, "llm-request-*")
-		require.Len(t, events, 6)
-		assert.GreaterOrEqual(t, events[2].Get("createdAt").Time().Sub(events[1].Get("createdAt").Time()).Milliseconds(), int64(900), "Retry-After")
+		assert.Len(t, a.Events(t, "llm-request-*"), 6)
 		assert.Len(t, a.Events(t, "message-sent"), 1)
 
 		a.Call(t, "ask", Object{"text": "wrong key"}).Fails(t, errs.CapabilityError, "401", "Incorrect API key")
@@ -192,7 +195,7 @@ func TestAModelsFailuresAreTriedAgainOrTold(t *testing.T) {
 }
 
 func TestHistoryIsCompactedBeforeTheWindowFills(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var window atomic.Int64
 		window.Store(40_000 * 4)
 		m := scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {

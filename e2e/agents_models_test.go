@@ -88,7 +88,7 @@ func TestAnAgentWithNoModelSaysHowToConfigureOne(t *testing.T) {
 }
 
 func TestTheAgentsCommands(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		printed := make(chan struct{})
 		scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 			reply := obey(r)

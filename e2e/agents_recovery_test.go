@@ -21,7 +21,7 @@ import (
 // startShop starts a server that counts the requests to each path. One to a path that starts with "/slow" waits for proceed.
 func startShop(t *testing.T, proceed <-chan struct{}) *chatAPI {
 	return startChatAPI(t, func(api *chatAPI, _ http.ResponseWriter, r *http.Request, _ string) string {
-		api.take("request", fmt.Sprintf(`{"path":%q}`, r.URL.Path))
+		api.record("request", fmt.Sprintf(`{"path":%q}`, r.URL.Path))
 		if strings.HasPrefix(r.URL.Path, "/slow") {
 			select {
 			case <-proceed:
@@ -39,13 +39,7 @@ func postScript(shop *chatAPI, path string) string {
 // One crash finds an agent at each step of a turn.
 func TestAgentsSurviveACrashAtEachStep(t *testing.T) {
 	t.Parallel()
-	for _, shape := range shapes {
-		t.Run(string(shape), func(t *testing.T) {
-			t.Parallel()
-			d := deploy(t, topology.Config{Shape: shape, Replicas: 1, Args: withModel("anthropic")})
-			crashAtEachStep(t, d.NewProject(t))
-		})
-	}
+	isolated(t, bothShapes, topology.Config{Replicas: 1, Args: withModel("anthropic")}, crashAtEachStep)
 }
 
 func crashAtEachStep(t *testing.T, p *Project) {
@@ -71,7 +65,7 @@ func crashAtEachStep(t *testing.T, p *Project) {
 			return ""
 		}
 		if call.Get("thread_ts").Str == "2.0" {
-			api.take("chat.postMessage", call.Raw)
+			api.record("chat.postMessage", call.Raw)
 		}
 		streaming <- struct{}{}
 		<-r.Context().Done()
@@ -162,11 +156,7 @@ func TestAScriptAndAnAskOutlastTheirAgentsReplica(t *testing.T) {
 	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: withModel("openai")})
 	p, proceed := d.NewProject(t), make(chan struct{})
 	holder, shop, a := d.holder(t, "agents", p.ID), startShop(t, proceed), p.NewAgent(t, "patient", nil)
-	answered := make(chan Reply, 1)
-	go func() {
-		reply, _ := p.Send(t.Context(), http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": []string{"agents", a.Path, "ask"}, "args": []string{postScript(shop, "/slow")}})
-		answered <- reply
-	}()
+	answered := p.invokeInBackground(t, []string{"agents", a.Path, "ask"}, postScript(shop, "/slow"))
 	shop.Await(t, 1, "request", "path", "/slow")
 	require.NoError(t, holder.Kill())
 	close(proceed)

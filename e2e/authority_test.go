@@ -17,18 +17,6 @@ import (
 
 // These tests run as confined code, and follow the nine rules in docs/security.md.
 
-// tools is a client that provides functions until the test ends.
-func (c Caller) tools(t *testing.T, byName map[string]any) client.Handle {
-	t.Helper()
-	sdk := client.New(c.Conn())
-	t.Cleanup(func() { assert.NoError(t, sdk.Close()) })
-	for name, target := range byName {
-		_, err := sdk.Context(c.Ref).Provide(bounded(t), name, target)
-		require.NoError(t, err)
-	}
-	return sdk.Context(c.Ref)
-}
-
 // refusedEverywhere requires that a call fails with a code in a script, over REST, over gRPC and on a session.
 func (c Caller) refusedEverywhere(t *testing.T, code errs.Code, path []string, args ...any) {
 	t.Helper()
@@ -42,7 +30,7 @@ func (c Caller) refusedEverywhere(t *testing.T, code errs.Code, path []string, a
 }
 
 func TestRule1ARefOutsideTheGrantIsLikeOneThatDoesNotExist(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		agent, sibling, stranger := p.confinedChild(t, "agent"), p.child(t, "sibling"), p.Deployment.NewProject(t)
 		refs := []string{ident.NewContext(p.ID), sibling.Ref, stranger.ID, stranger.Slug, stranger.child(t, "x").Ref, ident.NewProject(), "no-such-slug", "global", p.ID, p.Slug}
 		for name, probe := range map[string]func(ref string) Reply{
@@ -105,7 +93,7 @@ func TestRule2OwnerVerbsNeedAPerson(t *testing.T) {
 }
 
 func TestRule3AConfinedTokenIsNeverRootedAtAProject(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		for _, ref := range []string{p.ID, p.Slug} {
 			agent := p.NewToken(t, Object{"context": ref})
 			described := agent.Get(t, "/v1/contexts/self").OK(t)
@@ -144,7 +132,7 @@ func TestRule4InstalledThingsRunAsTheirInstaller(t *testing.T) {
 }
 
 func TestRule5DataBelongsToTheContextThatMadeIt(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		agent, sibling := p.confinedChild(t, "agent"), p.confinedChild(t, "sibling")
 		theirs := sibling.eval(t, `return (await itx.streams.get("notes").append({ type: "private" }))[0].path;`).String()
 		for _, path := range []string{theirs, "/contexts/" + agent.Ref + "x/notes", "/itx", "/itx/" + agent.Ref, "/approvals", "/secrets/x"} {
@@ -174,7 +162,7 @@ func TestRule5DataBelongsToTheContextThatMadeIt(t *testing.T) {
 }
 
 func TestRule6ConfinedCodeCannotClimbOrCapture(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		agent := p.confinedChild(t, "agent")
 		p.tools(t, map[string]any{"above": func() string { return "real" }})
 		p.At(agent.Ref).tools(t, map[string]any{"given": func() string { return "real" }})

@@ -10,9 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/testing/topology"
-
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // restoredInto returns the caller on a new deployment that has a backup of its own one.
@@ -105,8 +104,8 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 	found.Fails(t, "keys")
 	assert.Contains(t, found.Stdout, "chmod 600")
 
-	d, err := sharedDeployments[topology.Cluster]()
-	require.NoError(t, err)
-	assert.Regexp(t, `(?s)ok +store.*ok +redis.*ok +server`, d.NewProject(t).CLI(t, "doctor", "--store", d.StoreURL, "--redis", d.Redis.URL()).OK(t))
+	p := sharedProject(t, topology.Cluster)
+	d := p.Deployment
+	assert.Regexp(t, `(?s)ok +store.*ok +redis.*ok +server`, p.CLI(t, "doctor", "--store", d.StoreURL, "--redis", d.Redis.URL()).OK(t))
 	d.Admin().As("wrong").CLI(t, "doctor").Fails(t, "server")
 }

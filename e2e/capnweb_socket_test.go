@@ -14,7 +14,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// A doorSocket is a WebSocket to the door on which a test writes the protocol itself. It answers pings only
+// A doorSocket is a WebSocket to the Cap'n Web door, on which a test writes the protocol itself. It answers pings only
 // while it is being read.
 type doorSocket struct {
 	t    *testing.T
@@ -46,7 +46,7 @@ func (s doorSocket) await(kind string) gjson.Result {
 }
 
 func TestCapnwebSilentProviderIsNoticed(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		provide := `["push",["pipeline",0,["provideCapability"],[{"name":"NAME","capability":{"f":["export",-1]}}]]]`
 		silent := p.openDoor(t, strings.Replace(provide, "NAME", "silent", 1), `["pull",1]`)
 		idle := p.openDoor(t, strings.Replace(provide, "NAME", "idle", 1), `["pull",1]`)
@@ -63,7 +63,7 @@ func TestCapnwebSilentProviderIsNoticed(t *testing.T) {
 }
 
 func TestCapnwebBadMessagesEndOnlyTheirSession(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		for _, c := range []struct {
 			message string
 			code    errs.Code

@@ -3,7 +3,6 @@ package e2e
 import (
 	"crypto/tls"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"io"
 	"log"
@@ -13,8 +12,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/mail"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -31,7 +28,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// A mailbox is an SMTP session that needs a password, and that puts off the first message that it is offered.
+// A mailbox is an SMTP session that needs a password, and that refuses its first message with a temporary error.
 type mailbox struct {
 	arrived  chan<- *mail.Message
 	deferred *atomic.Bool
@@ -45,7 +42,8 @@ func (*mailbox) Rcpt(string, *smtp.RcptOptions) error { return nil }
 
 func (m *mailbox) Auth(string) (sasl.Server, error) {
 	return sasl.NewPlainServer(func(_, user, password string) error {
-		if m.known = user == "agent" && password == "smtp-password"; !m.known {
+		m.known = user == "agent" && password == "smtp-password"
+		if !m.known {
 			return smtp.ErrAuthFailed
 		}
 		return nil
@@ -99,9 +97,7 @@ func TestMailLeavesOverTLSAndPastTheRules(t *testing.T) {
 	t.Parallel()
 	trusted := httptest.NewTLSServer(http.NotFoundHandler()) // It is there for its certificate.
 	defer trusted.Close()
-	roots := filepath.Join(t.TempDir(), "roots.pem")
-	require.NoError(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: trusted.Certificate().Raw}), 0o600))
-	d := deploy(t, topology.Config{Shape: topology.Single, Args: withModel("openai"), Env: []string{"SSL_CERT_FILE=" + roots}})
+	d := deploy(t, topology.Config{Shape: topology.Single, Args: withModel("openai"), Env: []string{trustVariable(t, trusted)}})
 	for _, scheme := range []string{"smtp", "smtps"} {
 		p := d.NewProject(t)
 		arrived, send := connectEmail(t, p, scheme, &tls.Config{Certificates: trusted.TLS.Certificates, MinVersion: tls.VersionTLS12})

@@ -6,8 +6,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"path"
 	"strconv"
@@ -28,14 +28,14 @@ const (
 	slackBot, slackUser     = "UBOT", "U1"
 )
 
-// A chatAPI is a server that keeps the calls that it has taken, by the last segment of their paths.
+// A chatAPI is a fake of a chat service's HTTP API. It keeps the calls that its handler records, by method.
 type chatAPI struct {
 	URL   string
 	mu    sync.Mutex
 	calls map[string][]gjson.Result
 }
 
-func (api *chatAPI) take(method, body string) {
+func (api *chatAPI) record(method, body string) {
 	api.mu.Lock()
 	defer api.mu.Unlock()
 	api.calls[method] = append(api.calls[method], gjson.Parse(body))
@@ -60,19 +60,14 @@ func (api *chatAPI) Await(t *testing.T, n int, method, field, is string) []gjson
 	return api.Calls(method, field, is)
 }
 
-// startChatAPI serves by a function, which returns the reply unless it has written one.
+// startChatAPI starts a server whose replies have the body that serve returns.
 func startChatAPI(t *testing.T, serve func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string) *chatAPI {
 	api := &chatAPI{calls: map[string][]gjson.Result{}}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api.URL = newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, serve(api, w, r, string(body)))
-	}))
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	api.URL = server.URL
+	}).URL
 	return api
 }
 
@@ -82,9 +77,8 @@ type slackApp struct {
 	hook string
 }
 
-// connectSlack connects a project. quirk, which may be nil, may answer a call in Slack's place.
-func connectSlack(t *testing.T, p *Project, agent Object, quirk func(api *chatAPI, w http.ResponseWriter, r *http.Request, call gjson.Result) string) slackApp {
-	p.settleAgents(t)
+// connectSlack connects a project. If intercept is set and returns a reply, that replaces Slack's.
+func connectSlack(t *testing.T, p *Project, agent Object, intercept func(api *chatAPI, w http.ResponseWriter, r *http.Request, call gjson.Result) string) slackApp {
 	api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
 		method := path.Base(r.URL.Path)
 		if r.Header.Get("Authorization") != "Bearer "+slackToken {
@@ -98,12 +92,12 @@ func connectSlack(t *testing.T, p *Project, agent Object, quirk func(api *chatAP
 			}
 			return `{"ok":true,"messages":[` + strings.Join(messages, ",") + `]}`
 		}
-		if quirk != nil {
-			if reply := quirk(api, w, r, gjson.Parse(body)); reply != "" {
+		if intercept != nil {
+			if reply := intercept(api, w, r, gjson.Parse(body)); reply != "" {
 				return reply
 			}
 		}
-		api.take(method, body)
+		api.record(method, body)
 		return `{"ok":true}`
 	})
 	connected := p.Invoke(t, []string{"channels", "connect"}, slackConnection(api.URL, agent)).OK(t)
@@ -145,9 +139,7 @@ func (s slackApp) Send(t *testing.T, p *Project, ts, text string, changes ...Obj
 	t.Helper()
 	event := Object{"type": "app_mention", "user": slackUser, "channel": "C1", "ts": ts, "text": text}
 	for _, change := range changes {
-		for key, v := range change {
-			event[key] = v
-		}
+		maps.Copy(event, change)
 	}
 	s.sign(t, p, slackSecret, time.Now(), string(value.Of(Object{
 		"type": "event_callback", "event_id": fmt.Sprint("Ev", ts, event["type"]), "event": event,

@@ -18,7 +18,7 @@ func agentPaths(t *testing.T, p *Project) string {
 	return p.Get(t, "/v1/agents/"+p.ID).OK(t).Get("agents.#.path").Raw
 }
 
-// awaitAgents waits for the catalog, which a channel does not, to list some agents.
+// awaitAgents waits until the catalog lists some agents. A channel creates an agent without waiting for that.
 func awaitAgents(t *testing.T, p *Project, paths string) {
 	t.Helper()
 	eventually(t, func(c *assert.CollectT) { assert.Equal(c, paths, agentPaths(t, p)) })
@@ -95,8 +95,7 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 }
 
 func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		p.settleAgents(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var limited atomic.Bool
 		api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
 			switch {
@@ -110,7 +109,7 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 				w.WriteHeader(http.StatusTooManyRequests)
 				return `{"ok":false,"error_code":429,"description":"Too Many Requests: retry after 1","parameters":{"retry_after":1}}`
 			}
-			api.take("sendMessage", body)
+			api.record("sendMessage", body)
 			return `{"ok":true,"result":{"message_id":1}}`
 		})
 		p.Invoke(t, []string{"secrets", "set"}, Object{"path": "/secrets/bot", "material": "12:bot-token", "origins": []string{api.URL}, "places": []string{"path"}}).OK(t)
@@ -156,13 +155,13 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 			for (let idleTtlMs = 200; ; idleTtlMs *= 2) {
 				try {
 					const brief = await itx.extend({ idleTtlMs });
-					await brief.channels.connect({ kind: "telegram", name: "bot", secrets, allowSenders: [], agent: { allow: [] } });
+					await brief.channels.connect({ kind: "telegram", name: "bot", secrets, allowSenders: [], agent: { allow: [] }, apiUrl: vars.api });
 					return (await brief.describe()).context;
 				} catch (error) {
 					if (error.code !== "NOT_FOUND") throw error; // It expired first.
 				}
 			}
-		}`).Str
+		}`, Object{"api": api.URL}).Str
 		assert.Equal(t, `["/secrets/bot"]`, p.Invoke(t, []string{"secrets", "list"}).OK(t).Get("result.#.path").Raw)
 		p.Invoke(t, []string{"channels", "disconnect"}, "bot").OK(t)
 		eventually(t, func(c *assert.CollectT) {

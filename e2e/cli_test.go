@@ -1,106 +1,22 @@
 package e2e
 
 import (
-	"bufio"
-	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// A background is a command that is running, and the lines that it writes.
-type background struct {
-	cmd            *exec.Cmd
-	stdout, stderr <-chan string
-	exited         chan struct{}
-}
-
-func inBackground(t *testing.T, cmd *exec.Cmd) *background {
-	t.Helper()
-	var ends []io.Closer
-	follow := func(to *io.Writer) <-chan string {
-		r, w := io.Pipe()
-		*to, ends = w, append(ends, w)
-		lines := make(chan string, 1000)
-		go func() {
-			defer close(lines)
-			for scanner := bufio.NewScanner(r); scanner.Scan(); {
-				lines <- scanner.Text()
-			}
-		}()
-		return lines
-	}
-	b := &background{cmd: cmd, stdout: follow(&cmd.Stdout), stderr: follow(&cmd.Stderr), exited: make(chan struct{})}
-	require.NoError(t, cmd.Start())
-	go func() {
-		defer close(b.exited)
-		_ = cmd.Wait() // Its state says how it ended.
-		for _, end := range ends {
-			_ = end.Close()
-		}
-	}()
-	t.Cleanup(func() {
-		_ = cmd.Process.Kill() // It may have ended.
-		<-b.exited
-	})
-	return b
-}
-
-// says waits for a line of standard error that has a text, and returns it.
-func (b *background) says(t *testing.T, text string) string {
-	t.Helper()
-	var said []string
-	for line := range b.stderr {
-		if said = append(said, line); strings.Contains(line, text) {
-			return line
-		}
-	}
-	require.FailNow(t, "the command ended without saying "+text, strings.Join(said, "\n"))
-	return ""
-}
-
-func (b *background) exitCode(t *testing.T) int {
-	t.Helper()
-	receive(t, b.exited)
-	return b.cmd.ProcessState.ExitCode()
-}
-
-func (b *background) terminate(t *testing.T) int {
-	t.Helper()
-	require.NoError(t, b.cmd.Process.Signal(syscall.SIGTERM))
-	return b.exitCode(t)
-}
-
-func tempFile(t *testing.T, name, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
-// asWindowsSaves returns text in UTF-16 with a byte order mark and CRLF.
-func asWindowsSaves(t *testing.T, text string) string {
-	t.Helper()
-	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-	require.NoError(t, err)
-	return saved
-}
-
 func TestCLIRunsScripts(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const script = "export default async (): Promise<object> => {\n  console.log('héllo');\n  return vars;\n};\n"
 		out := p.CLI(t, "run", tempFile(t, "a.ts", asWindowsSaves(t, script)),
 			"--var", "text=a,b=1", "--var-json", "n=[1]", "--vars-file", tempFile(t, "vars.json", "\uFEFF"+`{"n": 0, "kept": true}`))
@@ -126,7 +42,7 @@ func TestCLIRunsScripts(t *testing.T) {
 }
 
 func TestCLIDescribesAndInvokes(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		assert.Regexp(t, `(?m)^streams +\S+ +defaults`, p.CLI(t, "describe").OK(t))
 		assert.Equal(t, p.ID, gjson.Get(p.Admin().CLI(t, "describe", p.Slug, "--json").OK(t), "context").String())
 
@@ -163,7 +79,7 @@ func TestCLIAppendsReadsAndTails(t *testing.T) {
 }
 
 func TestCLIAppendsMoreThanOneBatch(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var lines strings.Builder
 		for i := range 10_001 {
 			lines.WriteString(strconv.Itoa(i+1) + "\n")
@@ -174,7 +90,7 @@ func TestCLIAppendsMoreThanOneBatch(t *testing.T) {
 }
 
 func TestCLISubscribes(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.CLI(t, "streams", "append", "/orders", "--type", "order", `{"total": 5} {"total": 500}`).OK(t)
 		p.CLI(t, "streams", "subscribe", "/orders", "big", "--stream", "/big", "--condition", "payload.total > 100", "--start", "beginning").OK(t)
 		assert.Equal(t, int64(500), gjson.Get(p.CLI(t, "streams", "tail", "/big", "-n", "1").OK(t), "payload.total").Int())
@@ -190,7 +106,7 @@ func TestCLISubscribes(t *testing.T) {
 }
 
 func TestCLIManagesProjectsAndTokens(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		slug := p.Slug + "-two"
 		id := strings.TrimSpace(p.Admin().CLI(t, "projects", "create", slug).OK(t))
 		p.CLI(t, "projects", "create", "mine").Fails(t, "FORBIDDEN")
@@ -211,7 +127,7 @@ func TestCLIManagesProjectsAndTokens(t *testing.T) {
 }
 
 func TestCLIStoresSecretsAndDecidesApprovals(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const material = "sk_marker_1234567890"
 		seen := make(chan string, 2)
 		api := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { seen <- r.Header.Get("Authorization") }))
@@ -247,7 +163,7 @@ func TestCLIStoresSecretsAndDecidesApprovals(t *testing.T) {
 }
 
 func TestCLIProvidesAProgram(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		provider := inBackground(t, p.Via(1).Command(t, "provide", "tool", "--", "sh", "-c", `read -r call; case $call in
 			*fail*) echo "out of paper" >&2; exit 3;;
 			*text*) echo "plain words";;
@@ -265,7 +181,7 @@ func TestCLIProvidesAProgram(t *testing.T) {
 }
 
 func TestCLIREPL(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		out := outputOf(t, p.Command(t, "repl"), `
 const base: number = 40
 function add(n: number) {
@@ -293,8 +209,6 @@ func TestCLINeedsNoServerForItsOwnCommands(t *testing.T) {
 
 	dir := t.TempDir()
 	assert.NotContains(t, run("proto", "export", dir), "journal.proto")
-	root, err := repositoryRoot()
-	require.NoError(t, err)
-	output, err := exec.CommandContext(bounded(t), filepath.Join(root, "node_modules", ".bin", "buf"), "build", dir).CombinedOutput()
+	output, err := exec.CommandContext(bounded(t), repoPath(t, "node_modules/.bin/buf"), "build", dir).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }

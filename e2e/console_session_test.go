@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -35,9 +34,9 @@ func (b tab) send(t *testing.T, method, path, body string, headers ...string) Re
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		return Reply{Status: response.StatusCode}
 	}
-	text, err := io.ReadAll(response.Body)
+	reply, err := readReply(response)
 	require.NoError(t, err)
-	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(text)}
+	return reply
 }
 
 func (b tab) open(t *testing.T, code string) Reply {
@@ -138,7 +137,7 @@ func TestSessionEndsWithItsToken(t *testing.T) {
 }
 
 func TestSessionCookieServesOnlyTheConsole(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		own, cookie := tabAt(p.Caller).signIn(t, p.newSignIn(t))
 		assert.True(t, cookie.HttpOnly)
 		assert.Equal(t, http.SameSiteStrictMode, cookie.SameSite)

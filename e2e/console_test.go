@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,9 +16,7 @@ import (
 // browse runs the tests of some of the console's pages in Chromium.
 func browse(t *testing.T, p *Project, pages ...string) {
 	t.Helper()
-	root, err := repositoryRoot()
-	require.NoError(t, err)
-	require.DirExists(t, filepath.Join(root, "e2e/console/node_modules"), "run `npm ci --prefix e2e/console` first")
+	repoPath(t, "e2e/console/node_modules")
 	nodeTests(t, p, "e2e/console/run.js", "ITX_ADMIN_TOKEN="+p.Deployment.AdminToken, "ITX_TEST_PAGES="+strings.Join(pages, ","),
 		"ITX_TEST_BROWSER="+os.Getenv("ITX_TEST_BROWSER"))
 }
@@ -36,16 +33,12 @@ func TestConsoleFollowsApprovalsAndAgents(t *testing.T) {
 	})
 }
 
-// The other pages only make calls that have tests of their own in each shape.
 func TestConsolePages(t *testing.T) {
 	t.Parallel()
-	d, err := sharedDeployments[topology.Single]()
-	require.NoError(t, err)
 	for _, pages := range [][]string{{"contexts", "mounts", "repl", "navigation"}, {"signin", "streams", "settings"}} {
 		t.Run(strings.Join(pages, "+"), func(t *testing.T) {
 			t.Parallel()
-			d.showLogsOnFailure(t)
-			browse(t, d.NewProject(t), pages...)
+			browse(t, sharedProject(t, topology.Single), pages...)
 		})
 	}
 }

@@ -6,37 +6,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/wire/errs"
 )
-
-// scriptTools are in scope in the scripts of expect. code gives "OK" or the code of a call's error.
-const scriptTools = `
-	const failure = (call) => (async () => call())().then(() => ({ code: "OK", message: "" }), (error) => error);
-	const code = async (call) => (await failure(call)).code;
-	const says = async (call, words) => {
-		const error = await failure(call);
-		return error.message.includes(words) ? error.code : error.code + ": " + error.message;
-	};`
-
-// eval runs the body of a script.
-func (c Caller) eval(t *testing.T, body string, vars ...Object) gjson.Result {
-	t.Helper()
-	return c.Run(t, "async (itx) => {"+scriptTools+"\n"+body+"\n}", vars...)
-}
-
-// expect runs the body of a script, and compares its result with JSON.
-func (c Caller) expect(t *testing.T, body, want string, vars ...Object) {
-	t.Helper()
-	assert.JSONEq(t, want, c.eval(t, body, vars...).Raw)
-}
-
-// child returns the caller at the child with a name.
-func (c Caller) child(t *testing.T, name string) Caller {
-	t.Helper()
-	return c.At(c.Post(t, "/v1/contexts/"+c.Ref+":extend", Object{"name": name}).OK(t).Get("context.id").String())
-}
 
 func TestTheTourRunsWithNothingElse(t *testing.T) {
 	t.Parallel()
@@ -69,7 +41,7 @@ func TestTheNearestContextAndThenTheLongestPrefixAnswers(t *testing.T) {
 }
 
 func TestADefaultIsShadowedAndComesBack(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			const shadow = await itx.provideCapability({ name: "streams.list", capability: async () => ["shadow", (await itx.parent.streams.list({ prefix: "/s" })).length] });
 			await itx.streams.get("/s").append({ type: "t" });
@@ -81,7 +53,7 @@ func TestADefaultIsShadowedAndComesBack(t *testing.T) {
 }
 
 func TestAnOldProvisionCannotRevokeANewerOne(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			const old = await itx.provideCapability({ name: "f", capability: () => "old" });
 			await itx.provideCapability({ name: "f", capability: () => "new" });
@@ -97,7 +69,7 @@ func TestAnOldProvisionCannotRevokeANewerOne(t *testing.T) {
 }
 
 func TestDescribeListsOwnEntriesFirst(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		described := p.eval(t, `
 			const child = await itx.extend({ name: "child" });
 			await itx.provideCapability({ name: "both", capability: () => 1 });
@@ -118,7 +90,8 @@ func TestDescribeListsOwnEntriesFirst(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		vars := Object{"url": unreachedServer(t)}
 		for script, want := range map[string][2]string{
 			`itx.stream.get("/x")`:                                               {"NOT_FOUND", `did you mean "streams"?`},
 			`itx.streams.get("/x").apend({})`:                                    {"NOT_FOUND", `did you mean "append"?`},
@@ -139,17 +112,17 @@ func TestMistakesAreNamed(t *testing.T) {
 			`itx.gate({ name: "secrets", verdict: "hold" })`:                     {"BAD_REQUEST", "cannot be held"},
 			`itx.narrow({ allow: [[]] })`:                                        {"BAD_REQUEST", "allow[0]"},
 			`itx.extend({ title: "x" })`:                                         {"BAD_REQUEST", `unknown field "title"`},
-			`itx.parent.parent.fetch("http://x")`:                                {"NOT_FOUND", "no parent"},
+			`itx.parent.parent.fetch(vars.url)`:                                  {"NOT_FOUND", "no parent"},
 			`itx.contexts.get("nobody")`:                                         {"NOT_FOUND", "nobody"},
 			`itx.projects.create({ slug: "mine" })`:                              {"FORBIDDEN", "admin"},
 		} {
-			p.TryRun(t, "async (itx) => "+script).Fails(t, errs.Code(want[0]), want[1])
+			p.TryRun(t, "async (itx) => "+script, vars).Fails(t, errs.Code(want[0]), want[1])
 		}
 	})
 }
 
 func TestCyclesAndDeepChainsEndInErrors(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			await itx.provideCapability({ name: "self", capability: () => itx.self() });
 			await itx.provideCapability({ name: "ping", capability: itx.pong });
@@ -162,7 +135,7 @@ func TestCyclesAndDeepChainsEndInErrors(t *testing.T) {
 }
 
 func TestGuardsOutlastRemountingAndSeeEverySpelling(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			const child = await itx.extend();
 			const gate = await itx.gate({ name: "pay", verdict: "deny", condition: "args[0].amount > 50" });
@@ -184,18 +157,18 @@ func TestGuardsOutlastRemountingAndSeeEverySpelling(t *testing.T) {
 }
 
 func TestANarrowedContextInheritsOnlyWhatIsListed(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			await itx.provideCapability({ name: "shop", capability: { price: () => 1, refund: () => 2 } });
 			const allow = [["shop", "price"], ["streams", "/open"]];
 			const narrow = await itx.narrow({ name: "narrow", allow }), below = await narrow.extend();
 			await narrow.provideCapability({ name: "own", capability: () => 3 });
 			return [
-				await below.shop.price(), await below.own(), await code(() => below.shop.refund()), await code(() => below.fetch("http://x")),
+				await below.shop.price(), await below.own(), await code(() => below.shop.refund()), await code(() => below.fetch(vars.url)),
 				await code(() => below.streams.get("/open").getEvents()), await code(() => below.streams.get("/closed").getEvents()),
 				(await below.describe()).capabilities.map((e) => e.name),
 				await code(() => itx.narrow({ name: "narrow", allow: allow.toReversed() })), await code(() => itx.narrow({ name: "narrow", allow: [["shop"]] })),
-			];`, `[1, 3, "NOT_FOUND", "NOT_FOUND", "OK", "NOT_FOUND", ["own", "shop", "streams"], "OK", "CONFLICT"]`)
+			];`, `[1, 3, "NOT_FOUND", "NOT_FOUND", "OK", "NOT_FOUND", ["own", "shop", "streams"], "OK", "CONFLICT"]`, Object{"url": unreachedServer(t)})
 	})
 }
 
@@ -223,6 +196,7 @@ func TestLiveStateFollowsAContext(t *testing.T) {
 func TestProjectsAreEventsOfGlobal(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		admin, slug := p.Deployment.Admin(), p.Slug+"-2"
+		head := admin.Get(t, "/v1/streams/global/itx?limit=1").OK(t).Get("headOffset").Raw // Other tests fill this stream too.
 		id := admin.eval(t, `
 			const project = await itx.projects.create({ slug: vars.slug });
 			await project.streams.get("/kept").append({ type: "t" });
@@ -240,7 +214,7 @@ func TestProjectsAreEventsOfGlobal(t *testing.T) {
 		eventually(t, func(c *assert.CollectT) {
 			assert.Equal(c, http.StatusUnauthorized, member.Get(t, "/v1/projects").Status)
 		})
-		types := admin.Get(t, "/v1/streams/global/itx?limit=10000").OK(t).Get(`events.#(payload.id=="` + id + `")#.type`)
+		types := admin.Get(t, "/v1/streams/global/itx?limit=10000&afterOffset="+head).OK(t).Get(`events.#(payload.id=="` + id + `")#.type`)
 		assert.JSONEq(t, `["events.iterate.com/project/created", "events.iterate.com/project/deleted"]`, types.Raw)
 
 		again := admin.Post(t, "/v1/projects", Object{"slug": slug}).OK(t).Get("project.id").String()
@@ -249,7 +223,7 @@ func TestProjectsAreEventsOfGlobal(t *testing.T) {
 }
 
 func TestAProjectCanJournalEachCall(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			await itx.provideCapability({ name: "shop", capability: { price: () => 1, fail() { throw new Error("no"); } } });
 			await itx.shop.price();

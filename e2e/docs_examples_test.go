@@ -2,12 +2,13 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // Each `ts` block of the manual is type-checked. One that is a script or a script's body is also run, in a new project
@@ -47,12 +48,6 @@ func examples(t *testing.T) (blocks []docBlock) {
 	return blocks
 }
 
-func given(t *testing.T, name string) string {
-	text, err := os.ReadFile(installed(t, "e2e/docs/"+name))
-	require.NoError(t, err)
-	return string(text)
-}
-
 func TestTheManualsExamplesRun(t *testing.T) {
 	t.Parallel()
 	for _, block := range examples(t) {
@@ -61,7 +56,7 @@ func TestTheManualsExamplesRun(t *testing.T) {
 			continue
 		}
 		t.Run(block.place, func(t *testing.T) {
-			p := onOneProcess(t)
+			p := sharedProject(t, topology.Single)
 			p.Invoke(t, []string{"egress", "setRules"}, []Object{{"key": "offline", "match": Object{}, "verdict": "deny"}}).OK(t)
 			if stored {
 				args := []string{"deploy", "example", tempFile(t, "example.ts", block.code)}
@@ -78,7 +73,7 @@ func TestTheManualsExamplesRun(t *testing.T) {
 			for _, name := range captures(`\bvars\.(\w+)`, block.code) {
 				vars[name] = "the value of " + name
 			}
-			p.Run(t, strings.Replace(given(t, "given.js"), "return example(", "return (async (child, stream) => { await ("+block.function()+"\n)(itx); })(", 1), vars)
+			p.Run(t, strings.Replace(repoFile(t, "e2e/docs/given.js"), "return example(", "return (async (child, stream) => { await ("+block.function()+"\n)(itx); })(", 1), vars)
 		})
 	}
 }
@@ -86,7 +81,7 @@ func TestTheManualsExamplesRun(t *testing.T) {
 func TestTheManualsExamplesTypeCheck(t *testing.T) {
 	t.Parallel()
 	app := newNpmProject(t)
-	app.write(t, "given.d.ts", given(t, "given.d.ts"))
+	app.write(t, "given.d.ts", repoFile(t, "e2e/docs/given.d.ts"))
 	provided := `"shop" | "slack"`
 	for _, block := range examples(t) {
 		code := block.code

@@ -26,12 +26,10 @@ type docBlock struct{ place, language, code, before string }
 
 func readPage(t *testing.T, path string) docPage {
 	t.Helper()
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	page := docPage{name: strings.TrimPrefix(path, installed(t, ".")+"/"), path: path}
+	page := docPage{name: strings.TrimPrefix(path, repoPath(t, ".")+"/"), path: path}
 	var open *docBlock
 	var fence, before string
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(readFile(t, path), "\n") {
 		switch trimmed := strings.TrimSpace(line); {
 		case open != nil && trimmed == fence:
 			page.blocks, open, before = append(page.blocks, *open), nil, ""
@@ -51,7 +49,7 @@ func readPage(t *testing.T, path string) docPage {
 func manual(t *testing.T) (pages []docPage) {
 	t.Helper()
 	for _, pattern := range []string{"*.md", "docs/*.md", "deploy/*.md", "examples/*.md"} {
-		paths, err := filepath.Glob(filepath.Join(installed(t, "."), pattern))
+		paths, err := filepath.Glob(filepath.Join(repoPath(t, "."), pattern))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, pattern)
 		for _, path := range paths {
@@ -78,7 +76,8 @@ func (p docPage) anchors() (anchors []string) {
 	seen := map[string]int{}
 	for _, heading := range captures(`(?m)^#+ (.*)`, p.prose) {
 		anchor := strings.ReplaceAll(without(`\]\(.*?\)|[^\pL\pN _-]`, strings.ToLower(heading)), " ", "-")
-		if seen[anchor]++; seen[anchor] > 1 {
+		seen[anchor]++
+		if seen[anchor] > 1 {
 			anchor = fmt.Sprint(anchor, "-", seen[anchor]-1)
 		}
 		anchors = append(anchors, anchor)
@@ -96,7 +95,8 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				continue
 			}
 			path := page.path
-			if checked++; to.Path != "" {
+			checked++
+			if to.Path != "" {
 				path = filepath.Join(filepath.Dir(path), to.Path)
 			}
 			if _, err = os.Stat(path); assert.NoError(t, err, "%s links to %s", page.name, link) && to.Fragment != "" {

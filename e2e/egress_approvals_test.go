@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,16 +17,6 @@ import (
 func (c Caller) holdPosts(t *testing.T) {
 	t.Helper()
 	c.Run(t, `async (itx) => itx.egress.setRules([{ key: "writes", match: { methods: ["POST"] }, verdict: "hold" }])`)
-}
-
-// runInBackground starts a script. A call that gets no reply gives an empty one.
-func (c Caller) runInBackground(ctx context.Context, code string, vars Object) <-chan Reply {
-	replied := make(chan Reply, 1)
-	go func() {
-		reply, _ := c.Send(ctx, http.MethodPost, "/v1/contexts/"+c.Ref+":run", Object{"code": code, "vars": vars, "timeoutMs": patience.Milliseconds()})
-		replied <- reply
-	}()
-	return replied
 }
 
 // pendingApproval waits until one approval is pending, and returns it.
@@ -90,7 +79,7 @@ func TestAnAgentsRequestWaitsForAnApprover(t *testing.T) {
 }
 
 func TestAWaitingScriptsClockIsStopped(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		api := newUpstream(t, echoAuthorization)
 		p.Run(t, `async (itx) => itx.egress.setRules([{ key: "all", match: {}, verdict: "hold", timeoutMs: 10_000 }])`)
 		reply := p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": `async () => fetch(vars.url).catch((e) => e.details.reason)`, "vars": Object{"url": api.URL}, "timeoutMs": 9000})
@@ -148,10 +137,11 @@ func TestTheGoSDKWaitsForAnApprovalAndARevokedTokenReleasesNothing(t *testing.T)
 
 func TestARequestHeldAcrossACrashIsSentExactlyOnce(t *testing.T) {
 	t.Parallel()
-	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
+	isolated(t, bothShapes, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
 		arrived := make(chan string, 8)
 		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
-			if arrived <- r.URL.Path; r.URL.Path == "/slow" {
+			arrived <- r.URL.Path
+			if r.URL.Path == "/slow" {
 				<-r.Context().Done()
 			}
 			echoAuthorization(w, r)
@@ -173,7 +163,8 @@ func TestARequestHeldAcrossACrashIsSentExactlyOnce(t *testing.T) {
 		p.decide(t, held, "approve")
 		p.Via(1).decide(t, held, "approve")
 		assert.Equal(t, "completed", p.outcomeOfApproval(t, held).Get("kind").String())
-		if reply := receive(t, replied); p.Deployment.Shape == topology.Cluster {
+		reply := receive(t, replied)
+		if p.Deployment.Shape == topology.Cluster {
 			assert.Equal(t, "Bearer [REDACTED]", reply.OK(t).Get("result").String(), "the script ran in another process, and waited on")
 		}
 		assert.Equal(t, "/held", receive(t, arrived))

@@ -15,7 +15,7 @@ import (
 
 func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
 	t.Parallel()
-	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
+	isolated(t, bothShapes, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
 		var issued, revoked atomic.Int64
 		tokens := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 			_, password, _ := r.BasicAuth()
@@ -55,9 +55,12 @@ func TestReplicasShareOneRefreshAndKeepTheRotatedToken(t *testing.T) {
 }
 
 func TestOneSharedMountServesEachCustomerWithItsOwnToken(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const batch = 250
-		customers := map[topology.Shape]int{topology.Single: 5000, topology.Cluster: batch}[p.Deployment.Shape]
+		customers := 2 * batch
+		if full && p.Deployment.Shape == topology.Single {
+			customers = 5000
+		}
 		tokens := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			_, _ = fmt.Fprintf(w, `{"access_token": "access-for-%s"}`, strings.TrimPrefix(r.FormValue("refresh_token"), "refresh-for-"))

@@ -3,23 +3,18 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
-	"encoding/pem"
 	"io"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,49 +25,6 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// An upstream is a server outside itx that keeps the requests that reach it.
-type upstream struct {
-	*httptest.Server
-	mu       sync.Mutex
-	requests []*http.Request
-}
-
-func newUpstream(t *testing.T, handle http.HandlerFunc) *upstream {
-	u := unstartedUpstream(t, handle)
-	u.Start()
-	return u
-}
-
-func unstartedUpstream(t *testing.T, handle http.HandlerFunc) *upstream {
-	u := new(upstream)
-	u.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		u.mu.Lock()
-		u.requests = append(u.requests, r.Clone(r.Context()))
-		u.mu.Unlock()
-		handle(w, r)
-	}))
-	t.Cleanup(func() {
-		u.CloseClientConnections()
-		u.Close()
-	})
-	return u
-}
-
-// received returns one header of each request so far.
-func (u *upstream) received(header string) (texts []string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, r := range u.requests {
-		texts = append(texts, r.Header.Get(header))
-	}
-	return texts
-}
-
-func echoAuthorization(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("X-Echo", r.Header.Get("Authorization"))
-	_, _ = io.WriteString(w, r.Header.Get("Authorization"))
-}
-
 // fetchWithKey is a script that sends the secret at vars.secret to vars.url, and returns the response's text.
 const fetchWithKey = `async () => {
 	const headers = { authorization: 'Bearer getSecret("' + (vars.secret ?? "/secrets/key") + '")' };
@@ -82,13 +34,6 @@ const fetchWithKey = `async () => {
 func (c Caller) setSecret(t *testing.T, secret Object) {
 	t.Helper()
 	c.Post(t, "/v1/contexts/"+c.Ref+"/secrets", secret).OK(t)
-}
-
-// confinedChild makes a context, and returns a token that is confined to it.
-func (c Caller) confinedChild(t *testing.T, name string) Caller {
-	t.Helper()
-	id := c.Run(t, `async (itx) => (await itx.extend({ name: vars.name }).describe()).context`, Object{"name": name}).String()
-	return c.NewToken(t, Object{"context": id})
 }
 
 func (r Reply) refused(t *testing.T, reason string) {
@@ -123,7 +68,7 @@ func TestAScriptCallsAServerWithASecretThatItNeverSees(t *testing.T) {
 }
 
 func TestAScriptPutsASecretInEachPlaceThatItAllows(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const material = `a/b c&"d"+é`
 		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 			_, password, _ := r.BasicAuth()
@@ -181,7 +126,7 @@ func TestAScriptReadsEventsAsTheyAreSent(t *testing.T) {
 }
 
 func TestConfinedCodeUsesOnlyTheSecretsThatAreItsToName(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		api := newUpstream(t, echoAuthorization)
 		agent, sibling := p.confinedChild(t, "agent"), p.confinedChild(t, "sibling")
 		p.setSecret(t, Object{"path": "/secrets/key", "material": "shared-key", "origins": []string{api.URL}, "sharedWith": []string{agent.Ref}})
@@ -207,6 +152,7 @@ func TestConfinedCodeUsesOnlyTheSecretsThatAreItsToName(t *testing.T) {
 }
 
 func TestEgressReachesLoopbackOnlyByAllowanceAndNeverItxItself(t *testing.T) {
+	t.Parallel()
 	const script = `async () => (await fetch(vars.url)).status`
 	t.Run("with none", func(t *testing.T) {
 		t.Parallel()
@@ -224,7 +170,7 @@ func TestEgressReachesLoopbackOnlyByAllowanceAndNeverItxItself(t *testing.T) {
 
 func TestAMarkerSecretIsInNoReplyJournalLogTraceMetricOrFile(t *testing.T) {
 	t.Parallel()
-	for _, shape := range shapes {
+	for _, shape := range bothShapes {
 		t.Run(string(shape), func(t *testing.T) {
 			marker := "marker" + rand.Text()
 			clean := func(where, text string) {
@@ -255,10 +201,9 @@ func TestAMarkerSecretIsInNoReplyJournalLogTraceMetricOrFile(t *testing.T) {
 			plain, secure := newUpstream(t, leaky), unstartedUpstream(t, leaky)
 			secure.EnableHTTP2 = true
 			secure.StartTLS()
-			roots := tempFile(t, "roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 			d := deploy(t, topology.Config{
 				Shape: shape, Args: append([]string{"--log-level", "debug"}, allowLoopback...),
-				Env: []string{"SSL_CERT_FILE=" + roots, "OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=50"},
+				Env: []string{trustVariable(t, secure.Server), "OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=50"},
 			})
 			p := d.NewProject(t)
 			origins := []string{plain.URL, secure.URL}
@@ -320,7 +265,7 @@ func TestAMarkerSecretIsInNoReplyJournalLogTraceMetricOrFile(t *testing.T) {
 }
 
 func TestAWebhookIsSignedAndItsEventsAreData(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		bodies := make(chan string, 8)
 		hook := newUpstream(t, func(_ http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
@@ -337,9 +282,8 @@ func TestAWebhookIsSignedAndItsEventsAreData(t *testing.T) {
 
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(regexp.MustCompile(`whsec_[^"]+`).FindString(made.Raw), "whsec_"))
 		require.NoError(t, err)
-		mac := hmac.New(sha256.New, key)
-		mac.Write([]byte(hook.received("Webhook-Id")[0] + "." + hook.received("Webhook-Timestamp")[0] + "." + body))
-		assert.Equal(t, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)), hook.received("Webhook-Signature")[0])
+		signature := hmacOf(string(key), hook.received("Webhook-Id")[0]+"."+hook.received("Webhook-Timestamp")[0]+"."+body)
+		assert.Equal(t, "v1,"+base64.StdEncoding.EncodeToString(signature), hook.received("Webhook-Signature")[0])
 
 		p.Run(t, `async (itx) => itx.streams.get("/orders").unsubscribe("out")`)
 		assert.JSONEq(t, `["/secrets/key"]`, p.Run(t, `async (itx) => (await itx.secrets.list()).map((s) => s.path)`).Raw)

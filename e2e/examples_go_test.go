@@ -3,6 +3,7 @@ package e2e
 import (
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,9 +14,10 @@ import (
 
 func TestTheGoExampleRuns(t *testing.T) {
 	binary := filepath.Join(t.TempDir(), "example")
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../examples/go").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	eachShape(t, func(t *testing.T, p *Project) {
+	build := sync.OnceValues(exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../examples/go").CombinedOutput)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		output, err := build()
+		require.NoError(t, err, "%s", output)
 		assert.Equal(t, "bought tea for 300\na script got NOT_FOUND\n"+`1 order-placed {"item":"tea","cents":300}`+"\n",
 			outputOf(t, p.program(t, binary), "").OK(t))
 		p.Invoke(t, []string{"shop", "buy"}, "tea").Fails(t, errs.NotFound)

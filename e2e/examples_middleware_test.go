@@ -33,7 +33,8 @@ func (d *Deployment) sessionsOnEachRegistry(t *testing.T) (counts []float64) {
 }
 
 func TestAScriptCallsPythonThroughNodeMiddleware(t *testing.T) {
-	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
+	t.Parallel()
+	isolated(t, bothShapes, topology.Config{}, func(t *testing.T, p *Project) {
 		d := p.Deployment
 		clustered := d.Shape == topology.Cluster
 		if clustered {

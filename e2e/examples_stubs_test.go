@@ -9,21 +9,22 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-func eachLanguage(t *testing.T, scenario func(t *testing.T, p *Project, l language)) {
+func eachLanguage(t *testing.T, shapes []topology.Shape, scenario func(t *testing.T, p *Project, l language)) {
 	t.Helper()
 	t.Parallel()
 	for _, l := range []language{python, node} {
 		t.Run(l.folder, func(t *testing.T) {
-			eachShape(t, func(t *testing.T, p *Project) { scenario(t, p, l) })
+			shared(t, shapes, func(t *testing.T, p *Project) { scenario(t, p, l) })
 		})
 	}
 }
 
 func TestGeneratedStubsAppendTailAndPull(t *testing.T) {
-	eachLanguage(t, func(t *testing.T, p *Project, l language) {
+	eachLanguage(t, singleShape, func(t *testing.T, p *Project, l language) {
 		run := func(name string, args ...string) string {
 			return outputOf(t, p.At("self").example(t, l, name, args...), "").OK(t)
 		}
@@ -40,7 +41,7 @@ func TestGeneratedStubsAppendTailAndPull(t *testing.T) {
 }
 
 func TestGeneratedStubsProvideAndInvoke(t *testing.T) {
-	eachLanguage(t, func(t *testing.T, p *Project, l language) {
+	eachLanguage(t, bothShapes, func(t *testing.T, p *Project, l language) {
 		provider := inBackground(t, p.Via(1).example(t, l, "provide")).prints(t, "providing stats")
 		assert.Equal(t, "1.5\n", outputOf(t, p.example(t, l, "invoke", "stats.mean", "[1, 2]"), "").OK(t))
 		outputOf(t, p.example(t, l, "invoke", "stats.mode", "[1]"), "").Fails(t, "stats has no 'mode'")
@@ -55,10 +56,10 @@ func TestGeneratedStubsProvideAndInvoke(t *testing.T) {
 }
 
 func TestGrpcurlNeedsOnlyReflection(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		grpcurl := func(args ...string) Output {
 			flags := []string{"-plaintext", "-H", "authorization: Bearer " + p.Token}
-			return outputOf(t, p.program(t, installed(t, ".tools/grpcurl/bin/grpcurl"), slices.Concat(flags, args)...), "")
+			return outputOf(t, p.program(t, repoPath(t, ".tools/grpcurl/bin/grpcurl"), slices.Concat(flags, args)...), "")
 		}
 		for _, address := range []string{p.Gateway.GRPC, p.Gateway.HTTP} {
 			services := strings.Fields(grpcurl(address, "list").OK(t))

@@ -3,28 +3,22 @@ package e2e
 import (
 	"io"
 	"net/http"
-	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/wire/errs"
 )
 
 // Each client in examples/worker is put through the same calls as the mount that it stands for.
 func TestUserCodeCanDoWhatTheMountsDo(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var changes []Object
 		for _, file := range []string{"worker.ts", "client.ts", "mcp.ts", "openapi.ts"} {
-			content, err := os.ReadFile(installed(t, "examples/worker/"+file))
-			require.NoError(t, err)
-			changes = append(changes, Object{"path": file, "content": string(content)})
+			changes = append(changes, Object{"path": file, "content": repoFile(t, "examples/worker/"+file)})
 		}
 		p.Invoke(t, []string{"repos", "config", "commitFiles"}, Object{"message": "Add the clients", "changes": changes}).OK(t)
-		script, err := os.ReadFile(installed(t, "examples/worker/mount.ts"))
-		require.NoError(t, err)
-
+		script := repoFile(t, "examples/worker/mount.ts")
 		tools, api := goMCPServer(t, false), teaServer(t)
 		document := newUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = io.WriteString(w, `{"openapi": "3.1.0", "paths": {"/teas/{id}": {"get": {"operationId": "teas/get", "summary": "Get a tea", "parameters": [
@@ -34,17 +28,17 @@ func TestUserCodeCanDoWhatTheMountsDo(t *testing.T) {
 		headers := Object{"authorization": `Bearer getSecret("/secrets/key")`}
 
 		for _, own := range []bool{false, true} {
-			here := p.At(p.Run(t, `async (itx) => (await itx.extend().describe()).context`).String())
+			here := p.derive(t, `itx.extend()`)
 			for kind, options := range map[string]Object{
 				"mcp": {"name": "tools", "url": tools.URL, "headers": headers}, "openapi": {"name": "tea", "specUrl": document.URL, "baseUrl": api.URL, "headers": headers},
 			} {
 				if own {
-					here.Run(t, string(script), options)
+					here.Run(t, script, options)
 				} else {
 					here.Invoke(t, []string{kind, "mount"}, options).OK(t)
 				}
 			}
-			model := p.NewToken(t, Object{"context": here.Run(t, `async (itx) => (await itx.narrow({ allow: [["tools"], ["tea"]] }).describe()).context`).String()})
+			model := p.NewToken(t, Object{"context": here.derive(t, `itx.narrow({ allow: [["tools"], ["tea"]] })`).Ref})
 			assert.JSONEq(t, `["BEARER K", {"a": "getSecret(\"/secrets/key\")"}, true, "/teas/1?q=getSecret(\"/secrets/key\")", "tea.teasGet"]`, model.Run(t, `async (itx) => {
 				const text = 'getSecret("/secrets/key")', tea = await itx.tea.teasGet({ path: { id: 1 }, query: { q: text } });
 				return [await itx.tools.whoAmI(), await itx.tools.data.mirror({ a: text }), tea.keyed, decodeURIComponent(tea.uri), (await itx.search("get a tea"))[0].name];

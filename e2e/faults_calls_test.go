@@ -16,8 +16,8 @@ import (
 	"github.com/itx/itx/internal/wait"
 )
 
-// A callLoad provides one name after another and revokes each, while callers try the last two.
-// The odd ones are live, and the even ones are aliases of a live target that stays.
+// A callLoad provides one numbered name after another and revokes each, while callers call the latest two.
+// A name with an odd number is a live function. One with an even number is an alias of "target", which is never revoked.
 type callLoad struct {
 	*load
 	project *Project
@@ -41,7 +41,7 @@ func (l *load) useCalls(name string, p *Project, handle client.Handle) {
 		return c.call(ctx, random, c.latest.Load()-random.Int64N(2))
 	})
 	l.work(name+" live call", func(ctx context.Context, random *rand.Rand) error {
-		_, err := l.balanced(ctx, p.Caller, random, http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": []string{"target"}, "args": []any{"", 0}})
+		_, err := l.sendToAnyGateway(ctx, p.Caller, random, http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": []string{"target"}, "args": []any{"", 0}})
 		return err
 	})
 
@@ -52,7 +52,7 @@ func (l *load) useCalls(name string, p *Project, handle client.Handle) {
 	require.NoError(t, handle.SetSecret(ctx, client.Secret{Path: "/secrets/key", Material: "the key of " + name, Origins: []string{api.URL}}))
 	l.work(name+" script", func(ctx context.Context, random *rand.Rand) error {
 		_ = wait.For(ctx, 4*l.pace) // A script costs as much as several appends.
-		_, err := l.balanced(ctx, p.Caller, random, http.MethodPost, "/v1/contexts/"+p.ID+":run", Object{
+		_, err := l.sendToAnyGateway(ctx, p.Caller, random, http.MethodPost, "/v1/contexts/"+p.ID+":run", Object{
 			"code": `async () => (await fetch(vars.url, { headers: { "x-key": 'getSecret("/secrets/key")' } })).status`, "vars": Object{"url": api.URL},
 		})
 		return err
@@ -67,7 +67,7 @@ func (l *load) useCalls(name string, p *Project, handle client.Handle) {
 	})
 }
 
-func nameOfTurn(n int64) string { return "door" + strconv.FormatInt(n, 10) }
+func nthName(n int64) string { return "name" + strconv.FormatInt(n, 10) }
 
 func (c *callLoad) note(name string, s step, began int64) {
 	c.records.Lock()
@@ -84,8 +84,8 @@ func (c *callLoad) reached(name string, began int64) {
 }
 
 func (c *callLoad) call(ctx context.Context, random *rand.Rand, n int64) error {
-	name, began := nameOfTurn(n), c.now()
-	reply, err := c.balanced(ctx, c.project.Caller, random, http.MethodPost, "/v1/contexts/"+c.project.ID+":invoke",
+	name, began := nthName(n), c.now()
+	reply, err := c.sendToAnyGateway(ctx, c.project.Caller, random, http.MethodPost, "/v1/contexts/"+c.project.ID+":invoke",
 		Object{"path": []string{name}, "args": []any{name, began}})
 	if reply.Status != http.StatusNotFound {
 		return err
@@ -99,14 +99,14 @@ func (c *callLoad) call(ctx context.Context, random *rand.Rand, n int64) error {
 
 func (c *callLoad) cycle(ctx context.Context, random *rand.Rand) error {
 	c.tried++
-	name, began := nameOfTurn(c.tried), c.now()
+	name, began := nthName(c.tried), c.now()
 	var target any = c.reached
 	if c.tried%2 == 0 {
 		target = c.handle.At("target")
 	}
 	provision, err := c.handle.Provide(ctx, name, target)
 	if err != nil {
-		c.tried++ // Whether it is there is unknown, so callers must not come to try it.
+		c.tried++ // The name may or may not be provided. Skipping a number keeps it out of the latest two.
 		return err
 	}
 	c.note(name, stepProvide, began)

@@ -88,21 +88,21 @@ func (h streamHistory) check(final []string) error {
 }
 
 func linearizable(guarantee string, model porcupine.Model, operations []porcupine.Operation) error {
-	if result := porcupine.CheckOperationsTimeout(model, operations, patience); result != porcupine.Ok {
+	if result := porcupine.CheckOperationsTimeout(model, operations, waitLimit); result != porcupine.Ok {
 		return fmt.Errorf("%s: whether %d operations are linearizable: %s", guarantee, len(operations), result)
 	}
 	return nil
 }
 
-// A sighting is an event as a tail or a receiver got it.
-type sighting struct {
+// A seenEvent is an event as a tail or a receiver got it.
+type seenEvent struct {
 	offset  int64
 	payload string
 }
 
 // checkFollowed returns an error unless a follower got every event in order. One that may get repeats
 // may go back, and never skips ahead.
-func checkFollowed(final []string, seen []sighting, mayRepeat bool) error {
+func checkFollowed(final []string, seen []seenEvent, mayRepeat bool) error {
 	var reached int64
 	for _, s := range seen {
 		switch {
@@ -185,11 +185,11 @@ func TestTheCheckersCatchBrokenHistories(t *testing.T) {
 	history.reads[0].payloads = []string{"x"}
 	assert.ErrorContains(t, history.check([]string{"a", "b", "c"}), "immutable")
 
-	final, a, b := []string{"a", "b"}, sighting{1, "a"}, sighting{2, "b"}
-	require.NoError(t, checkFollowed(final, []sighting{a, a, b}, true))
-	assert.ErrorContains(t, checkFollowed(final, []sighting{a, a, b}, false), "once")
-	assert.ErrorContains(t, checkFollowed(final, []sighting{b, a}, true), "resumable")
-	assert.ErrorContains(t, checkFollowed(final, []sighting{a}, true), "complete")
+	final, a, b := []string{"a", "b"}, seenEvent{1, "a"}, seenEvent{2, "b"}
+	require.NoError(t, checkFollowed(final, []seenEvent{a, a, b}, true))
+	assert.ErrorContains(t, checkFollowed(final, []seenEvent{a, a, b}, false), "once")
+	assert.ErrorContains(t, checkFollowed(final, []seenEvent{b, a}, true), "resumable")
+	assert.ErrorContains(t, checkFollowed(final, []seenEvent{a}, true), "complete")
 
 	then := func(last stepRecord) error {
 		return checkRevoked(map[string][]stepRecord{"x": {{span{0, 1}, stepProvide}, {span{4, 6}, stepRevoke}, last}})

@@ -21,14 +21,15 @@ import (
 
 var loadSeed = flag.Uint64("seed", 1, "seeds the choices of the load and of its faults")
 
-// A load is workers that use a deployment while a test harms it, and that record what they are told.
+// A load uses a deployment while a test injects faults, and records the replies for the history checkers.
+// Its workers make calls again and again. Its followers are tails and receivers.
 type load struct {
 	t          *testing.T
 	deployment *Deployment
-	born       time.Time
+	started    time.Time
 	// pace is the mean of a worker's pauses.
 	pace time.Duration
-	// inRotation is locked, as by a load balancer, while a gateway is to get no REST calls.
+	// inRotation stands for a load balancer: a gateway gets no REST calls while its lock is held for writing.
 	inRotation map[*topology.Process]*sync.RWMutex
 
 	// Workers end first, and followers when they have caught up.
@@ -37,17 +38,17 @@ type load struct {
 	workers, followers         sync.WaitGroup
 	checks                     []func()
 
-	mu       sync.Mutex
-	marked   time.Time
-	back     map[string]time.Duration // how long after the mark each worker had done something new, or zero
-	failures map[string][]error
+	mu        sync.Mutex
+	marked    time.Time
+	recovered map[string]time.Duration // how long after the mark each worker first succeeded, or zero
+	failures  map[string][]error
 }
 
 func newLoad(t *testing.T, d *Deployment, pace time.Duration) *load {
 	t.Logf("the seed is %d", *loadSeed)
 	l := &load{
-		t: t, deployment: d, born: time.Now(), pace: pace,
-		inRotation: map[*topology.Process]*sync.RWMutex{}, back: map[string]time.Duration{}, failures: map[string][]error{},
+		t: t, deployment: d, started: time.Now(), pace: pace,
+		inRotation: map[*topology.Process]*sync.RWMutex{}, recovered: map[string]time.Duration{}, failures: map[string][]error{},
 	}
 	for _, gateway := range d.Running("gateway") {
 		l.inRotation[gateway] = new(sync.RWMutex)
@@ -61,18 +62,20 @@ func newLoad(t *testing.T, d *Deployment, pace time.Duration) *load {
 	return l
 }
 
-// dice returns random numbers that depend only on the seed and a name.
-func dice(name string) *rand.Rand { return rand.New(rand.NewPCG(*loadSeed, xxhash.Sum64String(name))) }
+// seededRandom returns random numbers that depend only on the seed and a name.
+func seededRandom(name string) *rand.Rand {
+	return rand.New(rand.NewPCG(*loadSeed, xxhash.Sum64String(name)))
+}
 
-func (l *load) now() int64 { return int64(time.Since(l.born)) }
+func (l *load) now() int64 { return int64(time.Since(l.started)) }
 
 // work calls do again and again, with pauses, until the load finishes.
 func (l *load) work(name string, do func(context.Context, *rand.Rand) error) {
-	l.expect(name)
+	l.track(name)
 	l.workers.Go(func() {
-		for random := dice(name); wait.For(l.working, time.Duration(random.Int64N(2*int64(l.pace)))) == nil; {
+		for random := seededRandom(name); wait.For(l.working, time.Duration(random.Int64N(2*int64(l.pace)))) == nil; {
 			began := time.Now()
-			ctx, cancel := context.WithTimeout(l.following, patience)
+			ctx, cancel := context.WithTimeout(l.following, waitLimit)
 			if err := do(ctx, random); err != nil {
 				l.failed(name, err)
 			} else {
@@ -83,8 +86,8 @@ func (l *load) work(name string, do func(context.Context, *rand.Rand) error) {
 	})
 }
 
-// balanced makes a REST call at any gateway that is in rotation.
-func (l *load) balanced(ctx context.Context, c Caller, random *rand.Rand, method, path string, body any) (Reply, error) {
+// sendToAnyGateway makes a REST call at any gateway that is in rotation.
+func (l *load) sendToAnyGateway(ctx context.Context, c Caller, random *rand.Rand, method, path string, body any) (Reply, error) {
 	for c = c.Via(random.IntN(2)); !l.inRotation[c.Gateway].TryRLock(); {
 		c = c.Via(random.IntN(2))
 	}
@@ -96,23 +99,23 @@ func (l *load) balanced(ctx context.Context, c Caller, random *rand.Rand, method
 	return reply, err
 }
 
-// expect names a worker or a follower that recovery waits for.
-func (l *load) expect(name string) {
+// track adds a worker or a follower to those that awaitRecovery waits for.
+func (l *load) track(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.back[name] = 0
+	l.recovered[name] = 0
 }
 
 func (l *load) succeeded(name string, began time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.back[name] == 0 && began.After(l.marked) {
-		l.back[name] = time.Since(l.marked)
+	if l.recovered[name] == 0 && began.After(l.marked) {
+		l.recovered[name] = time.Since(l.marked)
 	}
 }
 
 func (l *load) failed(name string, err error) {
-	assert.NotContains(l.t, err.Error(), "internal error", "%s was not told that it may try again", name)
+	assert.NotContains(l.t, err.Error(), "internal error", "%s got an internal error, and not one that it may retry", name)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failures[name] = append(l.failures[name], err)
@@ -124,32 +127,32 @@ func (l *load) mark() map[string][]error {
 	defer l.mu.Unlock()
 	failures := l.failures
 	l.marked, l.failures = time.Now(), map[string][]error{}
-	for name := range l.back {
-		l.back[name] = 0
+	for name := range l.recovered {
+		l.recovered[name] = 0
 	}
 	return failures
 }
 
-// recovery waits until everyone has finished something that began after the mark, and returns how long each took.
-func (l *load) recovery() (took map[string]time.Duration) {
+// awaitRecovery waits until each worker and follower has finished something that began after the mark, and returns how long each took.
+func (l *load) awaitRecovery() (took map[string]time.Duration) {
 	l.t.Helper()
 	eventually(l.t, func(c *assert.CollectT) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		for name, after := range l.back {
+		for name, after := range l.recovered {
 			failures := l.failures[name]
 			assert.NotZero(c, after, "%s has not recovered; its last failure: %v", name, failures[max(0, len(failures)-1):])
 		}
-		took = maps.Clone(l.back)
+		took = maps.Clone(l.recovered)
 	})
 	return took
 }
 
-// settle waits until all is well from now on.
-func (l *load) settle() {
+// awaitHealthy waits until each worker and follower has succeeded once more.
+func (l *load) awaitHealthy() {
 	l.t.Helper()
 	l.mark()
-	l.recovery()
+	l.awaitRecovery()
 }
 
 // finish ends the load and checks its histories.

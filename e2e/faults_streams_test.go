@@ -40,12 +40,12 @@ type streamLoad struct {
 
 	records sync.Mutex
 	history streamHistory
-	seen    map[string][]sighting
+	seen    map[string][]seenEvent
 }
 
 // useStream adds three writers, a reader, three tails, and a failing receiver of each kind.
 func (l *load) useStream(name string, p *Project, handle client.Handle) {
-	s := &streamLoad{load: l, name: name, project: p, handle: handle, stream: handle.Stream(loadedPath), seen: map[string][]sighting{}}
+	s := &streamLoad{load: l, name: name, project: p, handle: handle, stream: handle.Stream(loadedPath), seen: map[string][]seenEvent{}}
 	s.subscribe()
 	s.follow("SDK tail", s.tailBySDK(s.stream, "SDK tail"))
 	s.follow("gRPC tail", s.tailByGRPC)
@@ -86,13 +86,14 @@ func (s *streamLoad) subscribe() {
 
 // flaky returns a receiver that fails one time in ten, and never twice in a row.
 func (s *streamLoad) flaky(follower string) func(delivered) error {
-	s.expect(s.name + " " + follower)
+	s.track(s.name + " " + follower)
 	var mu sync.Mutex
-	random, failed := dice(s.name+follower), false
+	random, failed := seededRandom(s.name+follower), false
 	return func(batch delivered) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if failed = !failed && random.IntN(10) == 0; failed {
+		failed = !failed && random.IntN(10) == 0
+		if failed {
 			return errors.New("not now")
 		}
 		s.saw(follower, batch.Events...)
@@ -107,14 +108,14 @@ func (s *streamLoad) saw(follower string, events ...client.Event) {
 		if from := e.Source.GetCopiedFrom(); from != nil {
 			e.Offset, e.CreatedAt = from.GetOffset(), from.GetCreatedAt().AsTime()
 		}
-		s.seen[follower] = append(s.seen[follower], sighting{e.Offset - s.base, string(e.Payload)})
+		s.seen[follower] = append(s.seen[follower], seenEvent{e.Offset - s.base, string(e.Payload)})
 		s.succeeded(s.name+" "+follower, e.CreatedAt)
 	}
 }
 
 // follow runs a follower, which must not end before the load does.
 func (s *streamLoad) follow(follower string, run func(context.Context) error) {
-	s.expect(s.name + " " + follower)
+	s.track(s.name + " " + follower)
 	s.followers.Go(func() {
 		if err := run(s.following); s.following.Err() == nil {
 			s.t.Errorf("%s %s ended: %v", s.name, follower, err)
@@ -136,7 +137,7 @@ func (s *streamLoad) tailBySDK(stream *client.Stream, follower string) func(cont
 
 // tailByGRPC drops its tail now and then, and each time drops the next one too as soon as it has begun.
 func (s *streamLoad) tailByGRPC(ctx context.Context) error {
-	random, cursor := dice(s.name+" drops"), s.base
+	random, cursor := seededRandom(s.name+" drops"), s.base
 	follow := func(messages int) error {
 		ctx, drop := context.WithCancel(ctx)
 		defer drop()
@@ -182,7 +183,8 @@ func (s *streamLoad) record(random *rand.Rand, send func(payloads []string) (off
 	}
 	a.began = s.now()
 	offset, refused, err := send(a.payloads)
-	if a.ended, a.refused = s.now(), refused; refused {
+	a.ended, a.refused = s.now(), refused
+	if refused {
 		err = nil
 	} else if err == nil {
 		a.offset = offset - s.base
@@ -217,7 +219,7 @@ func (s *streamLoad) appendByREST(ctx context.Context, random *rand.Rand, expect
 		if expected != 0 {
 			inputs[0]["offset"] = expected
 		}
-		reply, err := s.balanced(ctx, s.project.Caller, random, http.MethodPost, s.project.streamURL(loadedPath)+":append", Object{"events": inputs})
+		reply, err := s.sendToAnyGateway(ctx, s.project.Caller, random, http.MethodPost, s.project.streamURL(loadedPath)+":append", Object{"events": inputs})
 		offset := reply.Get("events.0.offset").Int()
 		if err == nil && expected != 0 {
 			assert.Equal(s.t, expected, offset)
@@ -228,7 +230,7 @@ func (s *streamLoad) appendByREST(ctx context.Context, random *rand.Rand, expect
 
 func (s *streamLoad) read(ctx context.Context, random *rand.Rand) error {
 	after, began := s.head.Load(), s.now()
-	reply, err := s.balanced(ctx, s.project.Caller, random, http.MethodGet, fmt.Sprint(s.project.streamURL(loadedPath), "?afterOffset=", after), nil)
+	reply, err := s.sendToAnyGateway(ctx, s.project.Caller, random, http.MethodGet, fmt.Sprint(s.project.streamURL(loadedPath), "?afterOffset=", after), nil)
 	if err != nil {
 		return err
 	}

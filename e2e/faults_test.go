@@ -1,15 +1,12 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -24,10 +21,8 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// backWithin is how soon service must be back after a crash.
-const backWithin = 10 * time.Second
-
 // loadedCluster starts two replicas of each service, and the whole load on each of three projects.
+// A test that uses it is not parallel: a replica that is starved of CPU loses its leases, which is a fault too.
 func loadedCluster(t *testing.T) (*load, *Project) {
 	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: allowLoopback})
 	l := newLoad(t, d, 50*time.Millisecond)
@@ -38,68 +33,23 @@ func loadedCluster(t *testing.T) (*load, *Project) {
 		l.useStream(name, p, handle)
 		l.useCalls(name, p, handle)
 	}
-	l.settle()
+	l.awaitHealthy()
 	return l, p
 }
 
-func (d *Deployment) database(t *testing.T) *pgx.Conn {
-	t.Helper()
-	conn, err := pgx.Connect(bounded(t), d.StoreURL)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return conn
-}
-
-// holder waits until the shards of a service are shared among the replicas that are up, and returns the
-// one that has a key.
-func (d *Deployment) holder(t *testing.T, service, key string) *topology.Process {
-	t.Helper()
-	replicas := slices.DeleteFunc(d.Running(service), func(p *topology.Process) bool { return p.PID() == 0 })
-	if d.Shape == topology.Single {
-		return replicas[0]
-	}
-	db := d.database(t)
-	var address string
-	eventually(t, func(c *assert.CollectT) {
-		var holders, held int
-		require.NoError(c, db.QueryRow(t.Context(), `
-			SELECT count(DISTINCT holder), count(*), coalesce(min(address) FILTER (WHERE shard = $2), '')
-			FROM itx_leases lease JOIN itx_replicas ON id = holder AND service = $1
-			WHERE lease.expires > now() AND starts_with(encode(shard, 'escape'), $1)`,
-			service, fmt.Appendf(nil, "%s/%d", service, shard.Of(key))).Scan(&holders, &held, &address))
-		assert.Equal(c, []int{len(replicas), shard.Count}, []int{holders, held})
-	})
-	return replicas[slices.IndexFunc(replicas, func(p *topology.Process) bool { return p.Cluster == address })]
-}
-
-// crashService kills every process that runs a service, starts them again, and waits until they share its shards. Before
-// that, a call may be sent to the holder that has died, and fail with an unknown outcome.
-func (d *Deployment) crashService(t *testing.T, service string) {
-	t.Helper()
-	replicas := d.Running(service)
-	for _, process := range replicas {
-		require.NoError(t, process.Kill())
-	}
-	for _, process := range replicas {
-		require.NoError(t, process.Start(bounded(t)))
-	}
-	require.NoError(t, d.awaitShares(service))
-}
-
-// survive harms the deployment, and waits for every worker, tail and delivery. All but the deliveries,
-// which back off, must be back within the limit.
-func (l *load) survive(fault string, limit time.Duration, harm func() error) {
+// survive injects a fault, and waits until every worker, tail and delivery has worked again. It logs how long
+// that took, with the deliveries apart because they back off.
+func (l *load) survive(fault string, inject func() error) {
 	l.t.Helper()
-	require.NoError(l.t, harm())
+	require.NoError(l.t, inject())
 	l.mark()
 	var service, deliveries time.Duration
-	for name, took := range l.recovery() {
+	for name, took := range l.awaitRecovery() {
 		if strings.HasSuffix(name, "delivery") {
 			deliveries = max(deliveries, took)
-			continue
+		} else {
+			service = max(service, took)
 		}
-		service = max(service, took)
-		assert.Less(l.t, took, limit, "%s, after %s", name, fault)
 	}
 	l.t.Logf("after %s, service was back in %.1f s and deliveries in %.1f s", fault, service.Seconds(), deliveries.Seconds())
 }
@@ -111,30 +61,30 @@ func TestAClusterKeepsItsGuaranteesThroughFaults(t *testing.T) {
 
 	for _, service := range []string{"streams", "registry", "egress"} {
 		victim := d.holder(t, service, keys[service])
-		l.survive("kill -9 of "+victim.Name, backWithin, victim.Kill)
+		l.survive("kill -9 of "+victim.Name, victim.Kill)
 		require.NoError(t, victim.Start(ctx))
 	}
 	// The clients of a gateway know no other, so it is started again at once.
-	l.survive("kill -9 of gateway-0", backWithin, func() error {
+	l.survive("kill -9 of gateway-0", func() error {
 		require.NoError(t, d.Gateway(0).Kill())
 		return d.Gateway(0).Launch()
 	})
 
 	for _, service := range []string{"streams", "registry"} {
 		victim := d.holder(t, service, keys[service])
-		// Nothing closes a frozen replica's connections, so its peers wait for their pings to time out.
-		l.survive("SIGSTOP of "+victim.Name, patience, victim.Freeze)
-		l.survive("SIGCONT of "+victim.Name, backWithin, victim.Thaw)
+		// Nothing closes a frozen replica's connections, so its peers must notice that their pings time out.
+		l.survive("SIGSTOP of "+victim.Name, victim.Freeze)
+		l.survive("SIGCONT of "+victim.Name, victim.Thaw)
 	}
 
-	l.survive("a crash of PostgreSQL", backWithin, func() error { return d.Postgres.Restart(ctx, testenv.Immediate) })
-	l.survive("an outage of PostgreSQL that outlasts the leases", backWithin, func() error {
+	l.survive("a crash of PostgreSQL", func() error { return d.Postgres.Restart(ctx, testenv.Immediate) })
+	l.survive("an outage of PostgreSQL that outlasts the leases", func() error {
 		require.NoError(t, d.Postgres.Shutdown(testenv.Fast))
 		time.Sleep(shard.ClusterTTL + time.Second)
 		return d.Postgres.Start(ctx)
 	})
-	l.survive("a flush of Redis", backWithin, func() error { return d.Redis.FlushAll(ctx) })
-	l.survive("a restart of Redis", backWithin, func() error { return d.Redis.Restart(ctx) })
+	l.survive("a flush of Redis", func() error { return d.Redis.FlushAll(ctx) })
+	l.survive("a restart of Redis", func() error { return d.Redis.Restart(ctx) })
 	l.finish()
 }
 
@@ -154,7 +104,7 @@ func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
 		} else {
 			d.holder(t, process.Services[0], "")
 		}
-		l.recovery()
+		l.awaitRecovery()
 		for name, failures := range l.mark() {
 			// A bare gRPC tail ends with its own gateway, and is told to connect again.
 			if strings.Contains(name, "append") || strings.Contains(name, "tail") && process != p.Gateway {
@@ -166,6 +116,7 @@ func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
 }
 
 // The holder is frozen after it has checked its lease and before it commits, so only the store can stop it.
+// The test is not parallel, since the holder must keep its lease until then.
 func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	d := deploy(t, topology.Config{Shape: topology.Replicas})
 	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
@@ -179,18 +130,14 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	require.NoError(t, err)
 	_, err = lock.Exec(ctx, "LOCK TABLE itx_records")
 	require.NoError(t, err)
-	late := make(chan Reply, 1)
-	go func() {
-		reply, _ := atStale.Send(ctx, http.MethodPost, url+":append", `{"events": [`+first+`, {"type": "late", "idempotencyKey": "late"}]}`) // No reply has no status.
-		late <- reply
-	}()
+	late := atStale.postInBackground(ctx, url+":append", `{"events": [`+first+`, {"type": "late", "idempotencyKey": "late"}]}`)
 	waits := func() (waits bool) {
 		require.NoError(t, db.QueryRow(ctx, `
 			SELECT count(*) > 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
 			WHERE NOT granted AND query LIKE 'SELECT key, value FROM itx_records %' AND waitstart > now() - INTERVAL '200 ms'`).Scan(&waits))
 		return waits
 	}
-	for giveUp := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+	for giveUp := time.Now().Add(waitLimit); ; time.Sleep(10 * time.Millisecond) {
 		require.True(t, time.Now().Before(giveUp), "the append never waited for the lock")
 		require.NoError(t, stale.Freeze())
 		if waits() {

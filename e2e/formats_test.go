@@ -19,11 +19,7 @@ func TestTheDataOfEachFormatOpensWhole(t *testing.T) {
 	for format := 1; format <= store.Format; format++ {
 		set, err := filepath.Abs(fmt.Sprint("testdata/formats/", format))
 		require.NoError(t, err)
-		read := func(name string) string {
-			text, err := os.ReadFile(filepath.Join(set, name))
-			require.NoError(t, err)
-			return strings.TrimSpace(string(text))
-		}
+		read := func(name string) string { return strings.TrimSpace(readFile(t, filepath.Join(set, name))) }
 		const script = "e2e/testdata/formats/read.js"
 
 		f := newFolder(t)

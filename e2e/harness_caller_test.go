@@ -8,10 +8,12 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 	"google.golang.org/grpc"
 
+	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -51,7 +53,8 @@ func (c Caller) Via(i int) Caller {
 // Admin returns the caller with the admin's token.
 func (c Caller) Admin() Caller { return c.As(c.Deployment.AdminToken) }
 
-// NewToken makes a token with the options of `tokens.create`. Its caller is at its root if it is confined.
+// NewToken makes a token with the options of `tokens.create`, and returns the caller with it.
+// If the token is confined, the caller is at the context that it is confined to.
 func (c Caller) NewToken(t *testing.T, options Object) Caller {
 	t.Helper()
 	made := c.Post(t, "/v1/contexts/"+c.Ref+"/tokens", options).OK(t)
@@ -70,7 +73,7 @@ func (c Caller) Run(t *testing.T, code string, vars ...Object) gjson.Result {
 // TryRun runs a script, and returns the whole reply.
 func (c Caller) TryRun(t *testing.T, code string, vars ...Object) Reply {
 	t.Helper()
-	body := Object{"code": code, "timeoutMs": patience.Milliseconds()}
+	body := Object{"code": code, "timeoutMs": waitLimit.Milliseconds()}
 	if len(vars) > 0 {
 		body["vars"] = vars[0]
 	}
@@ -81,6 +84,21 @@ func (c Caller) TryRun(t *testing.T, code string, vars ...Object) Reply {
 func (c Caller) Invoke(t *testing.T, path []string, args ...any) Reply {
 	t.Helper()
 	return c.Post(t, "/v1/contexts/"+c.Ref+":invoke", Object{"path": path, "args": append([]any{}, args...)})
+}
+
+// invokeInBackground is postInBackground for a call of a capability.
+func (c Caller) invokeInBackground(t *testing.T, path []string, args ...any) <-chan Reply {
+	return c.postInBackground(t.Context(), "/v1/contexts/"+c.Ref+":invoke", Object{"path": path, "args": append([]any{}, args...)})
+}
+
+// postInBackground starts a REST call. If the call gets no reply, the channel has one with the status zero.
+func (c Caller) postInBackground(ctx context.Context, path string, body any) <-chan Reply {
+	replied := make(chan Reply, 1)
+	go func() {
+		reply, _ := c.Send(ctx, http.MethodPost, path, body)
+		replied <- reply
+	}()
+	return replied
 }
 
 // Get is Do with GET.
@@ -98,7 +116,7 @@ func (c Caller) Post(t *testing.T, path string, body any) Reply {
 // Do is Send for a request that must get a reply.
 func (c Caller) Do(t *testing.T, method, path string, body any) Reply {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitLimit)
 	defer cancel()
 	reply, err := c.Send(ctx, method, path, body)
 	require.NoError(t, err)
@@ -111,6 +129,10 @@ func (c Caller) Send(ctx context.Context, method, path string, body any, headers
 	if err != nil {
 		return Reply{}, err
 	}
+	return readReply(response)
+}
+
+func readReply(response *http.Response) (Reply, error) {
 	defer response.Body.Close() //nolint:errcheck // It is only read.
 	text, err := io.ReadAll(response.Body)
 	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(text)}, err
@@ -200,6 +222,33 @@ func (c Caller) Registry() registryv1.RegistryServiceClient {
 
 func (c Caller) Egress() egressv1.EgressServiceClient {
 	return egressv1.NewEgressServiceClient(c.Conn())
+}
+
+// goClient connects the Go SDK to the caller's gateway until the test ends.
+func (c Caller) goClient(t *testing.T) *client.Client {
+	t.Helper()
+	connected, err := client.Connect(bounded(t), c.Gateway.GRPC, c.Token)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, connected.Close()) })
+	return connected
+}
+
+// goSDK returns the caller's context on a client of its own.
+func (c Caller) goSDK(t *testing.T) client.Handle {
+	t.Helper()
+	return c.goClient(t).Context(c.Ref)
+}
+
+// tools provides Go values by name until the test ends, and returns the handle that provides them.
+func (c Caller) tools(t *testing.T, byName map[string]any) client.Handle {
+	t.Helper()
+	sdk := client.New(c.Conn())
+	t.Cleanup(func() { assert.NoError(t, sdk.Close()) })
+	for name, target := range byName {
+		_, err := sdk.Context(c.Ref).Provide(bounded(t), name, target)
+		require.NoError(t, err)
+	}
+	return sdk.Context(c.Ref)
 }
 
 type tokenConn struct {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bufio"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -48,10 +47,9 @@ func (c Caller) openApp(t *testing.T, method, address, body string, headers ...s
 
 func (c Caller) visit(t *testing.T, method, address, body string, headers ...string) Reply {
 	t.Helper()
-	response := c.openApp(t, method, address, body, headers...)
-	text, err := io.ReadAll(response.Body)
+	reply, err := readReply(c.openApp(t, method, address, body, headers...))
 	require.NoError(t, err)
-	return Reply{Status: response.StatusCode, Header: response.Header, Body: string(text)}
+	return reply
 }
 
 func TestAnExposedCapabilityIsPrivateUntilItIsMarkedPublic(t *testing.T) {
@@ -100,7 +98,7 @@ func TestAnExposedCapabilityIsPrivateUntilItIsMarkedPublic(t *testing.T) {
 }
 
 func TestASharedLinkOpensOneAppForAWhile(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		share := func(name string, seconds int) (app, query string) {
 			p.provideAddress(t, name, workerWith(site)).OK(t)
 			app, query, _ = strings.Cut(p.Invoke(t, []string{"shareUrl"}, Object{"name": name, "ttlSeconds": seconds}).OK(t).Get("result").String(), "?")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -49,16 +50,6 @@ func (s *rawSession) provide(t *testing.T, ref, name, group string) {
 	require.Nil(t, receive(t, s.results).GetError())
 }
 
-func (c Caller) invokeInBackground(t *testing.T, path ...string) <-chan Reply {
-	t.Helper()
-	replies := make(chan Reply, 1)
-	go func() {
-		reply, _ := c.Send(t.Context(), http.MethodPost, "/v1/contexts/"+c.Ref+":invoke", Object{"path": path})
-		replies <- reply
-	}()
-	return replies
-}
-
 func (c Caller) awaitDisconnected(t *testing.T, count int) {
 	t.Helper()
 	eventually(t, func(collect *assert.CollectT) {
@@ -71,9 +62,9 @@ func TestADroppedProviderFailsItsCallsAndExposesNothing(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		mock := p.Via(1).rawSession(t)
 		mock.provide(t, p.Slug, "streams.list", "")
-		slow := p.invokeInBackground(t, "streams", "list", "slow")
+		slow := p.invokeInBackground(t, []string{"streams", "list", "slow"})
 		assert.Equal(t, []string{"slow"}, receive(t, mock.calls).GetPath())
-		quick := p.invokeInBackground(t, "streams", "list")
+		quick := p.invokeInBackground(t, []string{"streams", "list"})
 		call := receive(t, mock.calls)
 		assert.Equal(t, "streams.list", call.GetLiveId())
 		require.NoError(t, mock.Send(&registryv1.SessionRequest{Results: []*registryv1.Result{{Id: call.GetId(), Value: `[9007199254740993]`}}}))
@@ -114,9 +105,10 @@ func TestCallbacksBodiesAndCancellationCrossSessions(t *testing.T) {
 			"each": func(ctx context.Context, items []int, f func(context.Context, int) (int, error)) (sum int, err error) {
 				for _, item := range items {
 					mapped, err := f(ctx, item)
-					if sum += mapped; err != nil {
+					if err != nil {
 						return 0, err
 					}
+					sum += mapped
 				}
 				return sum, nil
 			},
@@ -145,7 +137,7 @@ func TestCallbacksBodiesAndCancellationCrossSessions(t *testing.T) {
 }
 
 func TestASessionAnswersAllThatCameBeforeItsLastFrame(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		s := p.rawSession(t)
 		require.NoError(t, s.Send(&registryv1.SessionRequest{Calls: []*registryv1.Call{
 			{Id: 1, Ref: p.ID, Path: []string{"streams", "/x", "append"}, Args: `[{"type": "t"}]`},
@@ -163,7 +155,8 @@ func TestASessionAnswersAllThatCameBeforeItsLastFrame(t *testing.T) {
 }
 
 func TestTheGoSDKProvidesAgainAfterACrash(t *testing.T) {
-	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
+	t.Parallel()
+	isolated(t, bothShapes, topology.Config{}, func(t *testing.T, p *Project) {
 		p.tools(t, map[string]any{"add": func(a, b int) int { return a + b }})
 		for _, process := range p.Deployment.Running("registry") {
 			require.NoError(t, process.Kill())
@@ -176,7 +169,7 @@ func TestTheGoSDKProvidesAgainAfterACrash(t *testing.T) {
 }
 
 func TestAHeldCallIsReleasedOnlyToTheProvisionThatWasShown(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var calls atomic.Int64
 		refund := map[string]any{"refund": func() { calls.Add(1) }}
 		p.tools(t, refund)
@@ -184,7 +177,7 @@ func TestAHeldCallIsReleasedOnlyToTheProvisionThatWasShown(t *testing.T) {
 		p.expect(t, `
 			await itx.gate({ name: "refund", verdict: "hold" });
 			return says(() => itx.refund(() => {}), "cannot be held");`, `"BAD_REQUEST"`)
-		held := agent.invokeInBackground(t, "refund")
+		held := agent.invokeInBackground(t, []string{"refund"})
 		id := p.pendingApproval(t).Get("id").String()
 		p.tools(t, refund)
 		p.decide(t, id, "approve")

@@ -46,7 +46,7 @@ func (c Caller) mcpExec(t *testing.T, code string) gjson.Result {
 }
 
 func TestMCPDoorServesTheOfficialClients(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		binary, err := builtBinary()
 		require.NoError(t, err)
 		nodeTests(t, p, "e2e/tools/client.test.js", "ITX_BINARY="+binary)
@@ -57,9 +57,7 @@ func TestMCPDoorServesTheOfficialClients(t *testing.T) {
 
 func TestMCPDoorConformance(t *testing.T) {
 	t.Parallel()
-	d, err := sharedDeployments[topology.Single]()
-	require.NoError(t, err)
-	p := d.NewProject(t)
+	p := sharedProject(t, topology.Single)
 	gateway, err := url.Parse(p.Gateway.URL())
 	require.NoError(t, err)
 	// The suite cannot send a token.
@@ -77,7 +75,7 @@ func TestMCPDoorConformance(t *testing.T) {
 }
 
 func TestMCPDoorConfinesEveryToken(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.Run(t, `async (itx) => itx.streams.get("/private").append({ type: "x" })`)
 		const where = `async (itx) => (await itx.describe()).context`
 		own := p.mcpExec(t, where).Get("result").String()
@@ -93,7 +91,7 @@ func TestMCPDoorConfinesEveryToken(t *testing.T) {
 			}
 		}
 
-		narrowed := p.At(p.Run(t, `async (itx) => (await itx.narrow({ allow: [["streams"]] }).describe()).context`).String())
+		narrowed := p.derive(t, `itx.narrow({ allow: [["streams"]] })`)
 		assert.JSONEq(t, `["streams"]`, narrowed.mcpTool(t, "describe", nil).Get("capabilities.#.name").Raw)
 		assert.JSONEq(t, `["streams"]`, narrowed.mcpTool(t, "search", Object{"query": "fetch secrets streams"}).Get("hits.#.name").Raw)
 
@@ -105,7 +103,7 @@ func TestMCPDoorConfinesEveryToken(t *testing.T) {
 }
 
 func TestMCPDoorSaysWhatWasCut(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		long := p.mcpExec(t, `async () => { for (let i = 0; i < 900; i++) console.log("line", i); return "é".repeat(500000); }`)
 		assert.Less(t, len(long.Raw), 40<<10)
 		assert.Regexp(t, `1000002 bytes.*900 lines`, long.Get("cut").Raw)

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,33 +12,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/wire/errs"
 )
-
-// toolServer starts a program of e2e/tools that prints its URL.
-func toolServer(t *testing.T, file string) string {
-	t.Helper()
-	cmd := nodeCommand(t, "e2e/tools/"+file)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	stdin, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() {
-		if _, _ = stdin.Close(), cmd.Wait(); t.Failed() {
-			t.Log(lastBytes(stderr.String(), 2000))
-		}
-	})
-	url, err := bufio.NewReader(stdout).ReadString('\n')
-	require.NoError(t, err)
-	go io.Copy(io.Discard, stdout) //nolint:errcheck // It ends with the program.
-	return strings.TrimSpace(url)
-}
 
 // useEverything calls all that the reference server offers a client with no features, as itx.all.
 func useEverything(t *testing.T, p *Project) {
@@ -79,8 +55,8 @@ func useEverything(t *testing.T, p *Project) {
 }
 
 func TestMCPMountCallsTheReferenceServer(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		server := toolServer(t, "everything.js")
+	oneProcess(t, func(t *testing.T, p *Project) {
+		server := nodeServer(t, "e2e/tools/everything.js")
 		p.Invoke(t, []string{"mcp", "mount"}, Object{"name": "all", "url": server + "/mcp"}).OK(t)
 		useEverything(t, p)
 		p.Run(t, `async () => (await fetch(vars.url)).status`, Object{"url": server + "/forget"})
@@ -89,8 +65,8 @@ func TestMCPMountCallsTheReferenceServer(t *testing.T) {
 }
 
 func TestProvideOffersALocalMCPServer(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		provider := inBackground(t, p.Command(t, "provide", "all", "--mcp", "--", "node", installed(t, "e2e/tools/node_modules/.bin/mcp-server-everything")))
+	oneProcess(t, func(t *testing.T, p *Project) {
+		provider := inBackground(t, p.Command(t, "provide", "all", "--mcp", "--", "node", repoPath(t, "e2e/tools/node_modules/.bin/mcp-server-everything")))
 		provider.says(t, "providing all")
 		useEverything(t, p)
 		assert.Zero(t, provider.terminate(t))
@@ -162,7 +138,7 @@ func TestMCPMountSpeaksBothRevisionsThroughEgress(t *testing.T) {
 }
 
 func TestMCPMountResumesAndRenews(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		var session, calls atomic.Int64
 		var pending atomic.Value
 		server := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
@@ -199,7 +175,7 @@ func TestMCPMountResumesAndRenews(t *testing.T) {
 
 		site := newUpstream(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") })
 		p.Invoke(t, []string{"mcp", "mount"}, Object{"name": "far", "url": site.URL}).Fails(t, errs.CapabilityError, "not MCP")
-		p.Invoke(t, []string{"mcp", "mount"}, Object{"name": "far", "url": "ws://a.example"}).Fails(t, errs.BadRequest, "scheme")
+		p.Invoke(t, []string{"mcp", "mount"}, Object{"name": "far", "url": asSocket(site.URL)}).Fails(t, errs.BadRequest, "scheme")
 		p.Invoke(t, []string{"far", "slow"}).OK(t)
 	})
 }

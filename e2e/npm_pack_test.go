@@ -21,7 +21,7 @@ func newNpmProject(t *testing.T) npmProject {
 	t.Helper()
 	p := npmProject(t.TempDir())
 	p.write(t, "package.json", `{"type": "module"}`)
-	tarball := outputOf(t, p.command(t, "npm", "pack", "--silent", "--offline", "--no-update-notifier", installed(t, "sdk/typescript")), "").OK(t)
+	tarball := outputOf(t, p.command(t, "npm", "pack", "--silent", "--offline", "--no-update-notifier", repoPath(t, "sdk/typescript")), "").OK(t)
 	sdk := filepath.Join(string(p), "node_modules/itx")
 	require.NoError(t, os.MkdirAll(sdk, 0o700))
 	outputOf(t, p.command(t, "tar", "-xzf", strings.TrimSpace(tarball), "-C", sdk, "--strip-components=1"), "").OK(t)
@@ -30,7 +30,7 @@ func newNpmProject(t *testing.T) npmProject {
 	require.NoError(t, err)
 	for _, kind := range []string{"dependencies", "peerDependencies"} {
 		for name := range gjson.GetBytes(manifest, kind).Map() {
-			require.NoError(t, os.Symlink(installed(t, "node_modules/"+name), filepath.Join(sdk, "..", name)))
+			require.NoError(t, os.Symlink(repoPath(t, "node_modules/"+name), filepath.Join(sdk, "..", name)))
 		}
 	}
 	return p
@@ -53,20 +53,12 @@ func (p npmProject) typeCheck(t *testing.T) {
 	p.write(t, "tsconfig.json", `{"compilerOptions": {
 		"strict": true, "noImplicitAny": false, "noEmit": true, "skipLibCheck": true, "target": "esnext", "module": "nodenext", "types": []
 	}}`)
-	outputOf(t, p.command(t, installed(t, "node_modules/.bin/tsc"), "--pretty", "false"), "").OK(t)
-}
-
-// onOneProcess returns a new project for a test to which the shape makes no difference.
-func onOneProcess(t *testing.T) *Project {
-	t.Helper()
-	d, err := sharedDeployments[topology.Single]()
-	require.NoError(t, err)
-	return d.NewProject(t)
+	outputOf(t, p.command(t, repoPath(t, "node_modules/.bin/tsc"), "--pretty", "false"), "").OK(t)
 }
 
 func TestThePackedSDKWorksOutsideTheCheckout(t *testing.T) {
 	t.Parallel()
-	p, app := onOneProcess(t), newNpmProject(t)
+	p, app := sharedProject(t, topology.Single), newNpmProject(t)
 	app.write(t, "double.js", `export default { double: (n) => 2 * n };`)
 	const program = `
 		import { connectItx } from "itx";

@@ -27,9 +27,7 @@ var beyondPrism = regexp.MustCompile(strings.Join([]string{
 
 func TestOpenAPIRequestsPassPrism(t *testing.T) {
 	t.Parallel()
-	d, err := sharedDeployments[topology.Single]()
-	require.NoError(t, err)
-	p, prism := d.NewProject(t), toolServer(t, "prism.js")
+	p, prism := sharedProject(t, topology.Single), nodeServer(t, "e2e/tools/prism.js")
 	response, err := http.Get(prism + "/cases")
 	require.NoError(t, err)
 	defer response.Body.Close() //nolint:errcheck // It is only read.

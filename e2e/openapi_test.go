@@ -138,14 +138,14 @@ func TestOpenAPIMountCallsAnAPI(t *testing.T) {
 
 		// A held call is released as it was spelled.
 		p.Invoke(t, []string{"gate"}, Object{"name": "tea.export_all", "verdict": "hold"}).OK(t)
-		held := p.invokeInBackground(t, "tea", "exportAll")
+		held := p.invokeInBackground(t, []string{"tea", "exportAll"})
 		p.decide(t, p.pendingApproval(t).Get("id").String(), "approve")
 		assert.Equal(t, "/v2/teas/export", receive(t, held).OK(t).Get("result.uri").String())
 	})
 }
 
 func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		server := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 			files := map[string]string{
 				"/docs/api.json":   `{"openapi": "3.1.0", "servers": [{"url": "../api"}], "paths": {"/n": {"get": {"parameters": [{"$ref": "parts.yaml#/n"}]}}}}`,
@@ -161,7 +161,7 @@ func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
 		assert.Equal(t, "/api/n?n=1", p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": 1}}).OK(t).Get("result").String())
 		p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": "x"}}).Fails(t, errs.BadRequest, "query.n")
 
-		closed := p.At(p.Run(t, `async (itx) => (await itx.narrow({ allow: [["openapi"], ["api"]] }).describe()).context`).String())
+		closed := p.derive(t, `itx.narrow({ allow: [["openapi"], ["api"]] })`)
 		closed.Invoke(t, []string{"api", "getN"}).OK(t)
 		closed.Invoke(t, []string{"openapi", "mount"}, Object{"name": "own", "specUrl": server.URL}).Fails(t, errs.NotFound, "fetch")
 	})

@@ -29,11 +29,11 @@ func TestAProjectOverItsRateSlowsNoOther(t *testing.T) {
 }
 
 func TestALargeRequestIsNotReadForAStranger(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		conn, err := net.Dial("tcp", p.Gateway.HTTP)
 		require.NoError(t, err)
 		defer conn.Close() //nolint:errcheck // The test is over.
-		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		require.NoError(t, conn.SetDeadline(time.Now().Add(waitLimit)))
 		_, err = fmt.Fprintf(conn, "POST /v1/contexts/%s:run HTTP/1.1\r\nHost: itx\r\nAuthorization: Bearer wrong\r\nContent-Length: %d\r\n\r\n", p.ID, 30<<20)
 		require.NoError(t, err)
 		status, err := bufio.NewReader(conn).ReadString('\n')

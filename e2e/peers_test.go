@@ -80,7 +80,8 @@ func TestUsersCannotPoseAsServices(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		var ports []string
 		for _, process := range p.Deployment.Processes {
-			if ports = append(ports, process.HTTP, process.GRPC); slices.Contains(process.Args, "--cluster") {
+			ports = append(ports, process.HTTP, process.GRPC)
+			if slices.Contains(process.Args, "--cluster") {
 				ports = append(ports, process.Cluster)
 			}
 		}
@@ -99,6 +100,7 @@ func TestUsersCannotPoseAsServices(t *testing.T) {
 }
 
 func TestReplicasShareTheGRPCPortWithUsers(t *testing.T) {
+	t.Parallel()
 	d := deploy(t, topology.Config{Shape: topology.Replicas, Args: []string{"--cluster=", "--advertise="}})
 	p := d.NewProject(t)
 	assert.Contains(t, d.Gateway(0).Log(), "advertise="+d.Gateway(0).GRPC)

@@ -5,25 +5,23 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// eachPair runs a scenario with a project in each shape, and one of the deployment of the other shape. server gives
-// the door of a project, by WebSocket or by HTTP. Each has the other's token as the secret "/secrets/far".
-func eachPair(t *testing.T, scenario func(t *testing.T, near, far *Project, server func(*Project) Object)) {
-	eachShape(t, func(t *testing.T, p *Project) {
+// eachPair runs a scenario with two projects on different deployments: near has each of the shapes in turn, and far has
+// the other shape. server returns the options that mount a project, in one subtest by WebSocket and in one by HTTP.
+// Each project has the other's token as the secret "/secrets/far".
+func eachPair(t *testing.T, shapes []topology.Shape, scenario func(t *testing.T, near, far *Project, server func(*Project) Object)) {
+	shared(t, shapes, func(t *testing.T, p *Project) {
 		other := topology.Single
-		if len(p.Deployment.Processes) == 1 {
+		if p.Deployment.Shape == topology.Single {
 			other = topology.Cluster
 		}
-		d, err := sharedDeployments[other]()
-		require.NoError(t, err)
 		for scheme, spell := range map[string]func(string) string{"ws": asSocket, "http": func(url string) string { return url }} {
 			t.Run(scheme, func(t *testing.T) {
-				near, far := p.Deployment.NewProject(t), d.NewProject(t)
+				near, far := p.Deployment.NewProject(t), sharedProject(t, other)
 				for _, pair := range [][2]*Project{{near, far}, {far, near}} {
 					secret := Object{"path": "/secrets/far", "material": pair[1].Token, "origins": []string{pair[1].Gateway.URL()}}
 					pair[0].Invoke(t, []string{"secrets", "set"}, secret).OK(t)
@@ -37,7 +35,7 @@ func eachPair(t *testing.T, scenario func(t *testing.T, near, far *Project, serv
 }
 
 func TestRemoteItxAsAMount(t *testing.T) {
-	eachPair(t, func(t *testing.T, near, far *Project, server func(*Project) Object) {
+	eachPair(t, bothShapes, func(t *testing.T, near, far *Project, server func(*Project) Object) {
 		assert.JSONEq(t, `[1, [1], "child", 42, "NOT_FOUND"]`, near.Run(t, `async (itx) => {
 			await itx.remote.mount({ name: "far", ...vars });
 			const [event] = await itx.far.streams.get("/log").append({ type: "x" });
@@ -71,7 +69,7 @@ func TestRemoteItxAsAMount(t *testing.T) {
 }
 
 func TestRemoteItxAsAParent(t *testing.T) {
-	eachPair(t, func(t *testing.T, near, far *Project, server func(*Project) Object) {
+	eachPair(t, singleShape, func(t *testing.T, near, far *Project, server func(*Project) Object) {
 		site := newUpstream(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 300_000)) })
 		far.Run(t, `async (itx) => { await itx.provideCapability({ name: "orders", capability: itx.streams.get("/orders") }); }`)
 		child := near.At(near.Invoke(t, []string{"extend"}, Object{"parent": server(far)}).OK(t).Get("result.context").String())
@@ -92,7 +90,7 @@ func TestRemoteItxAsAParent(t *testing.T) {
 }
 
 func TestRemoteCycleEndsInAnError(t *testing.T) {
-	eachPair(t, func(t *testing.T, near, far *Project, server func(*Project) Object) {
+	eachPair(t, singleShape, func(t *testing.T, near, far *Project, server func(*Project) Object) {
 		for _, pair := range [][2]*Project{{near, far}, {far, near}} {
 			pair[0].Run(t, `async (itx) => {
 				await itx.remote.mount({ name: "far", ...vars });

@@ -1,31 +1,17 @@
 package e2e
 
 import (
-	"bufio"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// stockServer starts a server of the npm package, and returns its http:// URL.
-func stockServer(t *testing.T) string {
-	t.Helper()
-	cmd := nodeCommand(t, "e2e/capnweb/server.js")
-	stdin, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	stdout, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _, _ = stdin.Close(), cmd.Wait() })
-	url, err := bufio.NewReader(stdout).ReadString('\n')
-	require.NoError(t, err)
-	return strings.TrimSpace(url)
-}
+// stockServer is a server built on the npm package capnweb.
+const stockServer = "e2e/capnweb/server.js"
 
 func asSocket(url string) string { return "ws" + strings.TrimPrefix(url, "http") }
 
@@ -35,8 +21,8 @@ func (c Caller) mount(t *testing.T, name, url string, headers Object) {
 }
 
 func TestRemoteMountCallsAStockServer(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		server := stockServer(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		server := nodeServer(t, stockServer)
 		p.Run(t, `async (itx) => itx.secrets.set({ path: "/secrets/far", material: "far-key-123", origins: [vars.server] })`, Object{"server": server})
 		for name, url := range map[string]string{"ws": asSocket(server), "http": server, "batch": server + "/batch", "socket": server + "/socket"} {
 			p.mount(t, name, url, Object{"Authorization": `Bearer getSecret("/secrets/far")`})
@@ -98,8 +84,8 @@ func TestRemoteMountCallsAStockServer(t *testing.T) {
 }
 
 func TestRemoteMountLeavesThroughFetch(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		server := stockServer(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		server := nodeServer(t, stockServer)
 		p.Run(t, `async (itx) => itx.secrets.set({ path: "/secrets/far", material: "far-key-123", origins: [vars.server] })`, Object{"server": server})
 		key := Object{"authorization": `Bearer getSecret("/secrets/far")`}
 		p.mount(t, "ws", asSocket(server), key)
@@ -135,15 +121,17 @@ func TestRemoteMountLeavesThroughFetch(t *testing.T) {
 }
 
 func TestRemoteBadInput(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		url := unreachedServer(t)
+		host := strings.TrimPrefix(url, "http://")
 		for word, server := range map[string]Object{
-			"scheme":     {"url": "ftp://a.example/"},
-			"must be a":  {"url": "a.example/api"},
-			"password":   {"url": "https://user:key@a.example/"},
-			"line break": {"url": "https://a.example/", "headers": Object{"a": "b\r\nc: d"}},
-			"upgrade":    {"url": "https://a.example/", "headers": Object{"Upgrade": "h2c"}},
-			"strings":    {"url": "https://a.example/", "headers": Object{"a": 1}},
-			"token":      {"url": "https://a.example/", "token": "x"},
+			"scheme":     {"url": "ftp://" + host},
+			"must be a":  {"url": host + "/api"},
+			"password":   {"url": "https://user:key@" + host},
+			"line break": {"url": url, "headers": Object{"a": "b\r\nc: d"}},
+			"upgrade":    {"url": url, "headers": Object{"Upgrade": "h2c"}},
+			"strings":    {"url": url, "headers": Object{"a": 1}},
+			"token":      {"url": url, "token": "x"},
 			"type":       {"type": "loopback", "entrypoint": "remote"},
 		} {
 			p.Invoke(t, []string{"extend"}, Object{"parent": server}).Fails(t, errs.BadRequest, word)
@@ -165,10 +153,10 @@ func TestRemoteBadInput(t *testing.T) {
 }
 
 func TestRemoteParentMayBeAnyServer(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		assert.JSONEq(t, `[{"path": ["a", "b"], "args": [1]}, "anything"]`, p.Run(t, `async (itx) => {
 			const child = await itx.extend({ parent: { url: vars.url } });
 			return [await child.a.b(1), (await child.describe()).capabilities.at(-1).name];
-		}`, Object{"url": stockServer(t)}).Raw)
+		}`, Object{"url": nodeServer(t, stockServer)}).Raw)
 	})
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestPruningRemovesWhatNoRefReaches(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		stored := func() int64 {
 			return p.Invoke(t, []string{"repos", "config", "info"}).OK(t).Get("result.storedBytes").Int()
 		}
@@ -47,9 +47,8 @@ func TestPruningRemovesWhatNoRefReaches(t *testing.T) {
 // It reads the cluster's database, where the keys of a project's records start with "r", its id and a NUL.
 func TestReposWorkspacesAndMountsGoWithTheirContext(t *testing.T) {
 	t.Parallel()
-	d, err := sharedDeployments[topology.Cluster]()
-	require.NoError(t, err)
-	p, database := d.NewProject(t), d.database(t)
+	p := sharedProject(t, topology.Cluster)
+	database := p.Deployment.database(t)
 	records := func() []string {
 		rows, _ := database.Query(bounded(t), `SELECT encode(key, 'escape') FROM itx_records WHERE key > $1 AND key < $2 AND encode(key, 'escape') ~ $3`,
 			[]byte("r"+p.ID+"\x00"), []byte("r"+p.ID+"\x01"), `/itx/repos/|#repo/|/itx/workspace|#catalog/`)
@@ -72,7 +71,7 @@ func TestReposWorkspacesAndMountsGoWithTheirContext(t *testing.T) {
 	require.Len(t, records(), 2*len(projects))
 
 	// A clone whose remote answers only once the context has gone.
-	asked, deleted, ended := make(chan bool, 1), make(chan bool), make(chan bool)
+	asked, deleted := make(chan bool, 1), make(chan bool)
 	remote := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
 		asked <- true
 		select {
@@ -81,12 +80,7 @@ func TestReposWorkspacesAndMountsGoWithTheirContext(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
-	go func() {
-		defer close(ended)
-		_, _ = child.Send(t.Context(), http.MethodPost, "/v1/contexts/"+child.Ref+":invoke", Object{
-			"path": []string{"workspace", "gitClone"}, "args": []Object{{"url": remote.URL + "/late.git"}},
-		})
-	}()
+	ended := child.invokeInBackground(t, []string{"workspace", "gitClone"}, Object{"url": remote.URL + "/late.git"})
 	receive(t, asked)
 	p.Invoke(t, []string{"contexts", "delete"}, child.Ref).OK(t)
 	close(deleted)

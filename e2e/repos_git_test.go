@@ -13,7 +13,7 @@ import (
 )
 
 func TestGitFetchesInEachVersionOfTheProtocol(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		// A history that git began, whose branch becomes the default one, with deltas, a merge and a tag.
 		origin, text := newGitFolder(t), fmt.Sprintf("%x", noise(20<<10))
 		origin.git(t, "init", "-qb", "trunk")
@@ -57,7 +57,7 @@ func TestGitFetchesInEachVersionOfTheProtocol(t *testing.T) {
 }
 
 func TestAPushTakesEffectWholeOrNotAtAll(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		f := p.gitClone(t, "config")
 		first := f.commit(t, "One", "a", "1")
 		f.git(t, "push", "-q", "origin", "main", "main:topic/a")
@@ -99,7 +99,7 @@ func (c Caller) gitDoor(t *testing.T, slug, service string) Reply {
 }
 
 func TestReposAreWithinTheGrant(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.Invoke(t, []string{"repos", "create"}, Object{"slug": "plans"}).OK(t)
 		p.commitFile(t, "plans", "a", "the project's").OK(t)
 		confined, stranger := p.NewToken(t, Object{"context": p.ID}), p.Deployment.NewProject(t)
@@ -169,7 +169,7 @@ func TestReposAreWithinTheGrant(t *testing.T) {
 }
 
 func TestGuardsHoldAtTheGitDoor(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		f := p.gitClone(t, "config")
 		f.commit(t, "One", "a", "1")
 		f.git(t, "push")

@@ -55,9 +55,7 @@ func (f gitFolder) commit(t *testing.T, message string, files ...string) string 
 
 func (f gitFolder) read(t *testing.T, path string) string {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join(string(f), path))
-	require.NoError(t, err)
-	return string(content)
+	return readFile(t, filepath.Join(string(f), path))
 }
 
 // gitURL returns the URL of a repo in the caller's context, with its token as the password.

@@ -110,7 +110,7 @@ func TestGitPushesAWorkerThatTheNextCallRuns(t *testing.T) {
 }
 
 func TestConcurrentCommitsAreAllKept(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		assert.JSONEq(t, `[48, 48, 48]`, p.Run(t, `async (itx) => {
 			const repo = await itx.repos.get("config");
 			const made = await Promise.all(Array.from({ length: 48 }, (_, i) =>

@@ -12,7 +12,7 @@ import (
 )
 
 func TestRESTRefusesBadInputAndStoresNothing(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		stream := "/v1/streams/" + p.Slug + "/in"
 		const good = `{"type": "t"}`
 		after := func(event string) string { return `{"events": [` + good + `, ` + event + `]}` }
@@ -59,7 +59,7 @@ func TestRESTRefusesBadInputAndStoresNothing(t *testing.T) {
 }
 
 func TestRESTReadsABodyAsEditorsSaveIt(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const body = "{\n\"events\": [{\"type\": \"é\"}]\n}\n"
 		for _, saved := range []string{"\uFEFF" + body, asWindowsSaves(t, body)} {
 			assert.Equal(t, "é", p.Post(t, "/v1/streams/"+p.ID+"/saved:append", saved).OK(t).Get("events.0.type").String())
@@ -68,7 +68,7 @@ func TestRESTReadsABodyAsEditorsSaveIt(t *testing.T) {
 }
 
 func TestRESTDescribesItself(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		anyone := p.As("")
 		assert.Contains(t, anyone.Get(t, "/").OK(t).Body, "/openapi.json")
 		assert.Contains(t, anyone.Get(t, "/openapi.json").OK(t).Get("paths").Map(), "/v1/contexts/{ref}:run")

@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/charmap"
+
+	"github.com/itx/itx/internal/testing/topology"
 )
 
 // eachSaving runs a scenario for each way in which people save a text. save returns the path of a file in the scenario's folder.
@@ -36,7 +38,7 @@ func eachSaving(t *testing.T, scenario func(t *testing.T, save func(name, text s
 
 func TestScriptsAndDataWorkAsPeopleSaveThem(t *testing.T) {
 	eachSaving(t, func(t *testing.T, save func(name, text string) string) {
-		p := onOneProcess(t)
+		p := sharedProject(t, topology.Single)
 		p.CLI(t, "streams", "append", "/saved", save("lines.jsonl", "{\"type\": \"a\", \"payload\": \"é\"}\n\n{\"type\": \"b\", \"payload\": 2}\n")).OK(t)
 		script := save("SCRIPT.TS", "// Café\nexport default async (itx: any) =>\n  [`a\né`, vars.n, (await itx.streams.get('/saved').getEvents()).map((e) => e.payload)];\n")
 		assert.JSONEq(t, `["a\né", "😀", ["é", 2]]`, p.CLI(t, "run", script, "--vars-file", save("vars.json", "{\n  \"n\": \"😀\"\n}\n")).OK(t))
@@ -62,7 +64,7 @@ func bundleInNode(t *testing.T, file string) Output {
 
 func TestOpenAPIDocumentsWorkAsPeopleSaveThem(t *testing.T) {
 	eachSaving(t, func(t *testing.T, save func(name, text string) string) {
-		p := onOneProcess(t)
+		p := sharedProject(t, topology.Single)
 		for name, text := range map[string]string{
 			"api.yaml": "openapi: 3.0.3\npaths:\n  /pets:\n    get:\n      operationId: listPets\n      summary: >\n        The café's\n        pets\n",
 			"api.json": "{\n\t\"openapi\": \"3.0.3\",\n\t\"paths\": {\"/pets\": {\"get\": {\"operationId\": \"listPets\", \"summary\": \"The café's pets\"}}}\n}\n",
@@ -77,7 +79,7 @@ func TestOpenAPIDocumentsWorkAsPeopleSaveThem(t *testing.T) {
 
 func TestAFileInALegacyEncodingIsRefusedAndNotMisread(t *testing.T) {
 	t.Parallel()
-	p := onOneProcess(t)
+	p := sharedProject(t, topology.Single)
 	legacy, err := charmap.Windows1252.NewEncoder().String("\n\"Café\"\n")
 	require.NoError(t, err)
 	file := tempFile(t, "legacy.json", legacy)
@@ -90,11 +92,7 @@ func TestAFileInALegacyEncodingIsRefusedAndNotMisread(t *testing.T) {
 func TestKeysAndCertificatesWorkAsPeopleSaveThem(t *testing.T) {
 	cert, key, _ := selfSigned(t, forLoopback)
 	eachSaving(t, func(t *testing.T, save func(name, text string) string) {
-		again := func(path string) string {
-			text, err := os.ReadFile(path)
-			require.NoError(t, err)
-			return save(filepath.Base(path), string(text))
-		}
+		again := func(path string) string { return save(filepath.Base(path), readFile(t, path)) }
 		const token = "a-token-that-is-long-enough"
 		f, cert := newFolder(t), again(cert)
 		serve := f.command(t, "serve", "--tls-cert", cert, "--tls-key", again(key))

@@ -2,17 +2,16 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestAScriptHasTypeScriptVarsLogsAndTheWebGlobals(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		reply := p.TryRun(t, `
 			interface Vars { who: string }
 			enum Mood { Glad = "glad" }
@@ -39,7 +38,7 @@ func TestAScriptsErrorHasItsLineAndItsLogs(t *testing.T) {
 }
 
 func TestARunawayScriptEndsAndOthersCarryOn(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		for _, code := range []string{`async () => { for (;;); }`, `async () => /^(a+)+$/.test("a".repeat(64) + "b")`} {
 			p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": code, "timeoutMs": 700}).Fails(t, errs.Timeout, "700ms")
 			p.expect(t, `return 1;`, `1`)
@@ -54,7 +53,7 @@ func TestARunawayScriptEndsAndOthersCarryOn(t *testing.T) {
 func TestAScriptsEndDisposesOfWhatItProvided(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		provider := p.runInBackground(t.Context(), `async (itx) => {
-			const called = new Promise((resolve) => itx.provideCapability({ name: "twice", capability: async (f) => { setTimeout(resolve, 200); return 2 * await f(); } })
+			const called = new Promise((resolve) => itx.provideCapability({ name: "twice", capability: async (f) => { resolve(); return 2 * await f(); } })
 				.then(() => itx.streams.get("/ready").append({ type: "t" })));
 			await called;
 			await itx.streams.get("/ready").waitForEvent({ afterOffset: 1, timeoutMs: 50_000 });
@@ -71,7 +70,7 @@ func TestAScriptsEndDisposesOfWhatItProvided(t *testing.T) {
 }
 
 func TestOnlyHashesOfAnOwnersRunAreJournaled(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const script = `async () => { console.log("in-log"); return "in-" + "result" + vars.v.length; /* in-code */ }`
 		agent := p.confinedChild(t, "agent")
 		journal := func(path string) Reply { return p.Get(t, "/v1/streams/"+p.ID+path).OK(t) }
@@ -88,34 +87,16 @@ func TestOnlyHashesOfAnOwnersRunAreJournaled(t *testing.T) {
 	})
 }
 
-// enqueue queues a script, and returns the route of its run.
-func (c Caller) enqueue(t *testing.T, code string) string {
-	t.Helper()
-	queued := c.Post(t, "/v1/contexts/"+c.Ref+":run", Object{"code": code, "enqueued": true, "timeoutMs": 600_000}).OK(t)
-	return "/v1/contexts/" + c.Ref + "/runs/" + queued.Get("executionId").String()
-}
-
-func (c Caller) awaitRun(t *testing.T, route, state string) (run Reply) {
-	t.Helper()
-	eventually(t, func(collect *assert.CollectT) {
-		var err error
-		run, err = c.Send(t.Context(), http.MethodGet, route, nil)
-		require.NoError(collect, err)
-		assert.Equal(collect, state, run.Get("state").String(), run.Body)
-	})
-	return run
-}
-
 func TestAQueuedRunHasNoOwnerVerbs(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		run := p.enqueue(t, `async (itx) => itx.tokens.create({}).catch((error) => error.code)`)
 		assert.Equal(t, "FORBIDDEN", p.awaitRun(t, run, "succeeded").Get("result").String())
 	})
 }
 
 func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
-	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
-		p.Deployment.holder(t, "registry", p.ID) // A project's places are counted anew when it moves.
+	t.Parallel()
+	isolated(t, bothShapes, topology.Config{}, func(t *testing.T, p *Project) {
 		agent := p.confinedChild(t, "agent")
 		p.eval(t, `
 			await itx.provideCapability({ name: "inbox", capability: itx.streams.get("/inbox") });

@@ -19,21 +19,6 @@ import (
 	"github.com/itx/itx/client"
 )
 
-// dial returns a client of the Go SDK with a connection of its own.
-func (c Caller) dial(t *testing.T) *client.Client {
-	t.Helper()
-	sdk, err := client.Connect(bounded(t), c.Gateway.GRPC, c.Token)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, sdk.Close()) })
-	return sdk
-}
-
-// connect returns the handle of the caller's context on such a client.
-func (c Caller) connect(t *testing.T) client.Handle {
-	t.Helper()
-	return c.dial(t).Context(c.Ref)
-}
-
 type order struct {
 	Item  string `json:"item"`
 	Cents int64  `json:"cents"`
@@ -81,9 +66,9 @@ func (s *till) Wait(ctx context.Context) error {
 }
 
 func TestTheGoSDKProvidesAStructAndMakesTypedCalls(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		ctx, caller := bounded(t), p.connect(t)
-		provision, err := p.Via(1).connect(t).Provide(ctx, "shop.till", new(till), client.WithInstructions("Sells tea."))
+	oneProcess(t, func(t *testing.T, p *Project) {
+		ctx, caller := bounded(t), p.goSDK(t)
+		provision, err := p.Via(1).goSDK(t).Provide(ctx, "shop.till", new(till), client.WithInstructions("Sells tea."))
 		require.NoError(t, err)
 		at := caller.At("shop", "till")
 
@@ -136,24 +121,30 @@ func TestTheGoSDKProvidesAStructAndMakesTypedCalls(t *testing.T) {
 func TestADeadlineReachesTheProviderThroughGoMiddleware(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		till := &till{waiting: make(chan context.Context, 1)}
-		_, err := p.Via(1).connect(t).Provide(bounded(t), "till", till)
+		_, err := p.Via(1).goSDK(t).Provide(bounded(t), "till", till)
 		require.NoError(t, err)
-		trial := p.child(t, "trial").connect(t)
+		trial := p.child(t, "trial").goSDK(t)
 		_, err = trial.Provide(bounded(t), "till", client.HandlerFunc(trial.Parent().At("till").Forward))
 		require.NoError(t, err)
 		_, err = trial.Invoke(bounded(t), "till.total")
 		require.NoError(t, err)
 
-		deadline := time.Now().Add(3 * time.Second)
-		ctx, cancel := context.WithDeadline(t.Context(), deadline)
+		// Each hop sends the time that is left, so the provider's deadline is late by at most the time that the call took to arrive.
+		sent := time.Now()
+		ctx, cancel := context.WithDeadline(t.Context(), sent.Add(waitLimit))
+		defer cancel()
+		go trial.Invoke(ctx, "till.wait") //nolint:errcheck // It is cancelled below.
+		handling := receive(t, till.waiting)
+		seen, _ := handling.Deadline()
+		assert.WithinRange(t, seen.Add(-waitLimit), sent.Add(-100*time.Millisecond), time.Now().Add(100*time.Millisecond))
+		cancel()
+		receive(t, handling.Done())
+
+		ctx, cancel = context.WithTimeout(t.Context(), 200*time.Millisecond)
 		defer cancel()
 		_, err = trial.Invoke(ctx, "till.wait")
 		requireCode(t, err, client.Timeout)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		handling := receive(t, till.waiting)
-		seen, _ := handling.Deadline()
-		assert.WithinRange(t, seen, deadline.Add(-100*time.Millisecond), deadline.Add(3*time.Second))
-		receive(t, handling.Done())
 	})
 }
 
@@ -168,7 +159,7 @@ func TestTheGoSDKManagesContextsTokensAndSecrets(t *testing.T) {
 			_, _ = w.Write(append(body, material...))
 		}))
 		defer upstream.Close()
-		ctx, project := bounded(t), p.connect(t)
+		ctx, project := bounded(t), p.goSDK(t)
 		agent, err := project.Narrow(ctx, client.Child{Name: "agent"}, []string{"fetch"})
 		require.NoError(t, err)
 		require.NoError(t, project.SetSecret(ctx, client.Secret{
@@ -176,7 +167,7 @@ func TestTheGoSDKManagesContextsTokensAndSecrets(t *testing.T) {
 		}))
 		token, err := project.CreateToken(ctx, client.TokenOptions{Context: "agent"})
 		require.NoError(t, err)
-		confined := p.As(token.Text).Via(1).dial(t).Self()
+		confined := p.As(token.Text).Via(1).goClient(t).Self()
 
 		post := func() (*http.Response, error) {
 			request, err := http.NewRequestWithContext(ctx, http.MethodPost, upstream.URL, strings.NewReader("sent "))

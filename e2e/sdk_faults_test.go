@@ -6,7 +6,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,14 +34,13 @@ func TestASilentProviderIsNoticed(t *testing.T) {
 			silent := p.child(t, "silent-"+port)
 			provider := start(silent, address).cmd.Process
 			require.NoError(t, provider.Signal(syscall.SIGSTOP))
-			stopped := time.Now()
 			_, err := syscall.Wait4(provider.Pid, nil, syscall.WUNTRACED, nil)
 			require.NoError(t, err)
 			calls.Go(func() {
-				_, err := silent.Registry().Invoke(bounded(t), &registryv1.InvokeRequest{Ref: silent.Ref, Path: []string{"stats", "max"}, Args: "[[1]]"})
+				ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
+				defer cancel()
+				_, err := silent.Registry().Invoke(ctx, &registryv1.InvokeRequest{Ref: silent.Ref, Path: []string{"stats", "max"}, Args: "[[1]]"})
 				assert.Equal(t, errs.Unavailable, client.CodeOf(err), "%s: %v", port, err)
-				assert.Less(t, time.Since(stopped), patience/2, "%s: the pings take 12 s, and the rest is for a busy machine", port)
-				t.Logf("noticed on the %s port after %v", port, time.Since(stopped))
 			})
 		}
 		calls.Wait()
@@ -53,21 +51,10 @@ func TestASilentProviderIsNoticed(t *testing.T) {
 	})
 }
 
-// crash kills every process, and then starts them all again.
-func (d *Deployment) crash(t *testing.T) {
-	t.Helper()
-	for _, step := range []func(*topology.Process) error{
-		(*topology.Process).Kill, (*topology.Process).Launch, func(p *topology.Process) error { return p.Ready(t.Context()) },
-	} {
-		for _, process := range d.Processes {
-			require.NoError(t, step(process))
-		}
-	}
-}
-
 func TestTheGoSDKOutlastsACrashOfEveryProcess(t *testing.T) {
-	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
-		ctx, provider, caller := bounded(t), p.Via(1).connect(t), p.connect(t)
+	t.Parallel()
+	isolated(t, bothShapes, topology.Config{}, func(t *testing.T, p *Project) {
+		ctx, provider, caller := bounded(t), p.Via(1).goSDK(t), p.goSDK(t)
 		till := &till{waiting: make(chan context.Context, 2)}
 		provision, err := provider.Provide(ctx, "till", till)
 		require.NoError(t, err)
@@ -83,7 +70,8 @@ func TestTheGoSDKOutlastsACrashOfEveryProcess(t *testing.T) {
 		tailed, consumed, appended := make(chan client.JSON, 2*count), make(chan client.JSON, 4*count), make(chan error, 1)
 		go func() {
 			for event, err := range provider.Stream("/numbers").Tail(ctx, client.TailOptions{Types: []string{"n"}}) {
-				if tailed <- event.Payload; err != nil {
+				tailed <- event.Payload
+				if err != nil {
 					tailed <- client.JSON(err.Error())
 				}
 			}

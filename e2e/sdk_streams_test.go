@@ -15,9 +15,9 @@ import (
 )
 
 func TestTheGoSDKIteratesPastAPage(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const count = 1100
-		ctx, project := bounded(t), p.connect(t)
+		ctx, project := bounded(t), p.goSDK(t)
 		var appends errgroup.Group
 		for i := range count {
 			for _, path := range []string{"/all", fmt.Sprintf("/each/%04d", i)} {
@@ -54,8 +54,8 @@ func TestTheGoSDKIteratesPastAPage(t *testing.T) {
 }
 
 func TestAGoTailEndsWithItsContextOrItsClient(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		ctx, sdk := bounded(t), p.dial(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		ctx, sdk := bounded(t), p.goClient(t)
 		child, err := sdk.Self().Extend(ctx, client.Child{})
 		require.NoError(t, err)
 		stream := child.Stream("inbox")

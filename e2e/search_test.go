@@ -64,7 +64,7 @@ func TestSearchFindsEntriesAndMembers(t *testing.T) {
 }
 
 func TestGuardsCoverEachSpellingOfAMember(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.Run(t, `async (itx) => itx.gate({ name: "shop.stockCount", verdict: "deny" })`) // Before there is a shop.
 		provideShop(t, p, 0)
 		p.Run(t, `async (itx) => itx.provideCapability({ name: "lent", capability: itx.shop })`)

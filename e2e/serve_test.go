@@ -18,17 +18,7 @@ import (
 
 	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 )
-
-// dialPort connects to any port of a deployment.
-func dialPort(t *testing.T, d *Deployment, address string) *grpc.ClientConn {
-	t.Helper()
-	conn, err := grpc.NewClient(address, rpc.DialOptions(d.TLS)...)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = conn.Close() })
-	return conn
-}
 
 func healthOf(ctx context.Context, conn *grpc.ClientConn) string {
 	reply, _ := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}) // An error is UNKNOWN.
@@ -79,7 +69,8 @@ func TestEgressReachesNoPortOfTheDeployment(t *testing.T) {
 }
 
 func TestSIGTERMFinishesCallsAndEndsTails(t *testing.T) {
-	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
+	t.Parallel()
+	isolated(t, bothShapes, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
 		arrived, answer := make(chan struct{}), make(chan struct{})
 		api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			close(arrived)

@@ -78,7 +78,7 @@ func TestSSEIsHistoryThenNewsAndResumes(t *testing.T) {
 }
 
 func TestSSEEndsWithItsToken(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		made := p.Post(t, "/v1/contexts/"+p.ID+"/tokens", Object{}).OK(t)
 		events := p.As(made.Get("token").String()).sentEvents(t, "/v1/streams/"+p.ID+"/quiet")
 		p.Do(t, http.MethodDelete, "/v1/contexts/"+p.ID+"/tokens/"+made.Get("id").String(), nil).OK(t)

@@ -23,7 +23,7 @@ func objectWith(members string) Object {
 }
 
 func counterAddress(t *testing.T) Object {
-	return Object{"type": "dynamic-durable-object", "source": inlineSource(storedFile(t, "probe.js")), "className": "Counter"}
+	return Object{"type": "dynamic-durable-object", "source": inlineSource(repoFile(t, "e2e/stored/probe.js")), "className": "Counter"}
 }
 
 var increment = []string{"counter", "increment"}
@@ -40,7 +40,7 @@ func TestAnObjectsStateStaysUntilItIsDeleted(t *testing.T) {
 		p.provideAddress(t, "counter", counterAddress(t)).OK(t)
 		assert.EqualValues(t, 12, next(p.Caller))
 
-		child := p.At(p.Run(t, `async (itx) => (await itx.extend().describe()).context`).String())
+		child := p.derive(t, `itx.extend()`)
 		assert.EqualValues(t, 13, next(child), "a child inherits the object")
 		child.provideAddress(t, "counter", counterAddress(t)).OK(t)
 		assert.EqualValues(t, 1, next(child), "state is keyed by context")
@@ -52,7 +52,7 @@ func TestAnObjectsStateStaysUntilItIsDeleted(t *testing.T) {
 }
 
 func TestAnObjectsSQLIsFencedIn(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.provideAddress(t, "counter", counterAddress(t)).OK(t)
 		query := func(sql string) Reply { return p.Invoke(t, []string{"counter", "query"}, sql) }
 		for _, sql := range []string{"ATTACH 'other.db' AS other", "VACUUM INTO 'copy.db'", "PRAGMA journal_mode = wal", "BEGIN", "SELECT load_extension('x')", "SELECT zeroblob(3000000)"} {
@@ -74,61 +74,57 @@ const ringer = `
 
 func TestACounterNeverRepeatsOrLosesAValue(t *testing.T) {
 	t.Parallel()
-	for _, shape := range []topology.Shape{topology.Single, topology.Replicas} {
-		t.Run(string(shape), func(t *testing.T) {
-			d := deploy(t, topology.Config{Shape: shape})
-			p := d.NewProject(t)
-			p.provideAddress(t, "counter", counterAddress(t)).OK(t)
-			p.provideAddress(t, "ringer", objectWith(ringer)).OK(t)
+	isolated(t, []topology.Shape{topology.Single, topology.Replicas}, topology.Config{}, func(t *testing.T, p *Project) {
+		p.provideAddress(t, "counter", counterAddress(t)).OK(t)
+		p.provideAddress(t, "ringer", objectWith(ringer)).OK(t)
 
-			var mu sync.Mutex
-			var seen []int64
-			var unknown int64 // calls that may have counted
-			var callers sync.WaitGroup
-			going, stop := context.WithCancel(t.Context())
-			defer callers.Wait()
-			defer stop()
-			for i := range 64 {
-				callers.Go(func() {
-					for going.Err() == nil {
-						reply, err := p.Via(i).Send(t.Context(), http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": increment})
-						mu.Lock()
-						if err == nil && reply.Status == http.StatusOK {
-							seen = append(seen, reply.Get("result").Int())
-						} else {
-							unknown++
-						}
-						mu.Unlock()
-						_ = wait.For(going, 50*time.Millisecond)
+		var mu sync.Mutex
+		var seen []int64
+		var unknown int64 // calls that may have counted
+		var callers sync.WaitGroup
+		going, stop := context.WithCancel(t.Context())
+		defer callers.Wait()
+		defer stop()
+		for i := range 64 {
+			callers.Go(func() {
+				for going.Err() == nil {
+					reply, err := p.Via(i).Send(t.Context(), http.MethodPost, "/v1/contexts/"+p.ID+":invoke", Object{"path": increment})
+					mu.Lock()
+					if err == nil && reply.Status == http.StatusOK {
+						seen = append(seen, reply.Get("result").Int())
+					} else {
+						unknown++
 					}
-				})
-			}
-			count := func() int {
-				mu.Lock()
-				defer mu.Unlock()
-				return len(seen)
-			}
-			progress := func() {
-				from := count()
-				eventually(t, func(c *assert.CollectT) { assert.Greater(c, count(), from+200) })
-			}
+					mu.Unlock()
+					_ = wait.For(going, 50*time.Millisecond)
+				}
+			})
+		}
+		count := func() int {
+			mu.Lock()
+			defer mu.Unlock()
+			return len(seen)
+		}
+		progress := func() {
+			from := count()
+			eventually(t, func(c *assert.CollectT) { assert.Greater(c, count(), from+200) })
+		}
+		progress()
+		p.Invoke(t, []string{"ringer", "set"}, 500).OK(t)
+		for _, halt := range []func(*topology.Process) error{(*topology.Process).Kill, (*topology.Process).Terminate} {
+			victim := p.Deployment.holder(t, "registry", p.ID)
+			require.NoError(t, halt(victim))
+			require.NoError(t, victim.Start(t.Context()))
 			progress()
-			p.Invoke(t, []string{"ringer", "set"}, 500).OK(t)
-			for _, halt := range []func(*topology.Process) error{(*topology.Process).Kill, (*topology.Process).Terminate} {
-				victim := d.holder(t, "registry", p.ID)
-				require.NoError(t, halt(victim))
-				require.NoError(t, victim.Start(t.Context()))
-				progress()
-			}
-			stop()
-			callers.Wait()
+		}
+		stop()
+		callers.Wait()
 
-			slices.Sort(seen)
-			assert.Len(t, slices.Compact(slices.Clone(seen)), len(seen), "a value was given twice")
-			last := p.Invoke(t, increment, 0).OK(t).Get("result").Int()
-			assert.GreaterOrEqual(t, last, seen[len(seen)-1], "an acknowledged value was lost")
-			assert.LessOrEqual(t, last, int64(len(seen))+unknown, "a call counted twice")
-			firstOfType(t, p.goSDK(t).Stream("/rings"), "rang")
-		})
-	}
+		slices.Sort(seen)
+		assert.Len(t, slices.Compact(slices.Clone(seen)), len(seen), "a value was given twice")
+		last := p.Invoke(t, increment, 0).OK(t).Get("result").Int()
+		assert.GreaterOrEqual(t, last, seen[len(seen)-1], "an acknowledged value was lost")
+		assert.LessOrEqual(t, last, int64(len(seen))+unknown, "a call counted twice")
+		firstOfType(t, p.goSDK(t).Stream("/rings"), "rang")
+	})
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"io"
 	"net/http"
 	"os"
 	"testing"
@@ -13,13 +12,6 @@ import (
 	"github.com/itx/itx/internal/testing/testenv"
 	"github.com/itx/itx/internal/wire/errs"
 )
-
-func storedFile(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile("stored/" + name)
-	require.NoError(t, err)
-	return string(text)
-}
 
 func inlineSource(code string) Object {
 	return Object{"type": "inline", "mainModule": "main.ts", "modules": Object{"main.ts": code}}
@@ -37,25 +29,23 @@ func (c Caller) provideAddress(t *testing.T, name string, address Object) Reply 
 }
 
 func TestStoredCodeGivesTheSameResultsAsOnWorkerd(t *testing.T) {
-	root, err := repositoryRoot()
-	require.NoError(t, err)
-	workerd, err := testenv.StartProgram(t.Context(), root+"/bench/peers/node_modules/workerd/bin/workerd", func(addr, dir string) []string {
-		return []string{"serve", root + "/e2e/stored/workerd.capnp", "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}
+	config := repoPath(t, "e2e/stored/workerd.capnp")
+	workerd, err := testenv.StartProgram(t.Context(), repoPath(t, "bench/peers/node_modules/workerd/bin/workerd"), func(addr, dir string) []string {
+		return []string{"serve", config, "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}
 	})
 	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, workerd.Stop()) })
 	response, err := http.Get("http://" + workerd.Addr())
 	require.NoError(t, err)
-	want, err := io.ReadAll(response.Body)
+	want, err := readReply(response)
 	require.NoError(t, err)
-	require.NoError(t, response.Body.Close())
 	require.NoError(t, workerd.Stop())
-	require.Equal(t, http.StatusOK, response.StatusCode, "%s", want)
-
-	eachShape(t, func(t *testing.T, p *Project) {
-		source := inlineSource(storedFile(t, "probe.js"))
+	want.OK(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		source := inlineSource(repoFile(t, "e2e/stored/probe.js"))
 		p.provideAddress(t, "tools", Object{"type": "dynamic-worker", "source": source, "entrypoint": "Tools", "props": Object{"greeting": "Hello"}}).OK(t)
 		p.provideAddress(t, "counter", Object{"type": "dynamic-durable-object", "source": source, "className": "Counter"}).OK(t)
-		assert.JSONEq(t, string(want), p.Via(1).Run(t, storedFile(t, "calls.js")).Raw)
+		assert.JSONEq(t, want.Body, p.Via(1).Run(t, repoFile(t, "e2e/stored/calls.js")).Raw)
 	})
 }
 
@@ -93,8 +83,8 @@ func TestAWorkerHasModulesAHomeAndALog(t *testing.T) {
 }
 
 func TestAnInheritedWorkersFetchReachesTheCallersShadow(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		p.provideAddress(t, "weather", workerWith(`async get() { return (await fetch("https://example.com/", { headers: { key: 'getSecret("/secrets/k")' } })).text(); }`)).OK(t)
+	oneProcess(t, func(t *testing.T, p *Project) {
+		p.provideAddress(t, "weather", workerWith(`async get() { return (await fetch("`+unreachedServer(t)+`", { headers: { key: 'getSecret("/secrets/k")' } })).text(); }`)).OK(t)
 		got := p.Run(t, `async (itx) => {
 			const answers = [];
 			for (const name of ["a", "b"]) {
@@ -109,8 +99,8 @@ func TestAnInheritedWorkersFetchReachesTheCallersShadow(t *testing.T) {
 }
 
 func TestConfinedStoredCodeStaysConfined(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		confined := p.NewToken(t, Object{"context": p.Run(t, `async (itx) => (await itx.extend({ name: "pen" }).describe()).context`).String()})
+	oneProcess(t, func(t *testing.T, p *Project) {
+		confined := p.NewToken(t, Object{"context": p.derive(t, `itx.extend({ name: "pen" })`).Ref})
 		confined.provideAddress(t, "peek", workerWith(`read(path) { return this.env.ITX.get().streams.get(path).getEvents(); }`)).OK(t)
 		// It runs as its installer, also when a member calls it.
 		p.At(confined.Ref).Invoke(t, []string{"peek", "read"}, "/private").Fails(t, errs.NotFound)
@@ -119,7 +109,7 @@ func TestConfinedStoredCodeStaysConfined(t *testing.T) {
 }
 
 func TestAWorkerIsAParentAndAReceiver(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		got := p.Run(t, `async (itx) => {
 			const child = await itx.extend({ parent: vars.parent });
 			return [await child.any.thing(7), (await child.describe()).capabilities.map((entry) => entry.name)];
@@ -139,7 +129,7 @@ func TestAWorkerIsAParentAndAReceiver(t *testing.T) {
 }
 
 func TestARunawayWorkerIsStoppedAndLoadedAgain(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.provideAddress(t, "hog", workerWith(`grow() { for (const all = []; ; ) all.push(new Uint8Array(1 << 24)); } ok() { return 1; }`)).OK(t)
 		p.Invoke(t, []string{"hog", "grow"}).Fails(t, errs.LimitExceeded, "memory")
 		p.Invoke(t, []string{"hog", "ok"}).OK(t)
@@ -147,7 +137,7 @@ func TestARunawayWorkerIsStoppedAndLoadedAgain(t *testing.T) {
 }
 
 func TestBadAddressesAreRefusedWithTheirCause(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		source := inlineSource(`export class A {}`)
 		for cause, address := range map[string]Object{
 			`"loopback"`:       {"type": "loopback", "entrypoint": "remote"},
@@ -168,7 +158,7 @@ func TestBadAddressesAreRefusedWithTheirCause(t *testing.T) {
 }
 
 func TestDeployBundlesALocalModule(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.CLI(t, "deploy", "greeter", "e2e/stored/project/main.ts", "--props", `{"mark": "!"}`).OK(t)
 		assert.Equal(t, "HELLO, ADA!", p.Invoke(t, []string{"greeter", "greet"}, "Ada").OK(t).Get("result").String())
 		p.CLI(t, "deploy", "counter", "e2e/stored/probe.js", "--class", "Counter").OK(t)

@@ -65,7 +65,7 @@ func TestPayloadsComeBackByteForByte(t *testing.T) {
 }
 
 func TestAScriptsPayloadsAreData(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		result := p.Run(t, `async (itx) => {
 			const stream = itx.streams.get("/data");
 			await stream.append({ type: "e", payload: { z: 9007199254740993n, a: "\0", tag: { $itx: "live", id: "a.b" }, at: new Date(0) } });
@@ -132,7 +132,7 @@ func TestOneWriterWinsAnExpectedOffset(t *testing.T) {
 }
 
 func TestABadAppendNamesItsFaultAndStoresNothing(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		for second, want := range map[string]struct {
 			code errs.Code
 			word string
@@ -170,7 +170,7 @@ func TestABadAppendNamesItsFaultAndStoresNothing(t *testing.T) {
 }
 
 func TestAnAppendFromAHandlerIsLikeAnyOther(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		ctx, h := bounded(t), p.goSDK(t)
 		_, err := h.Provide(ctx, "log", func(ctx context.Context, path, payload string) ([]client.Event, error) {
 			return h.Stream(path).Append(ctx, client.EventInput{Type: "e", Payload: client.JSON(payload)})

@@ -10,10 +10,10 @@ import (
 )
 
 // The load has concurrent writers, tails that drop twice in a row, and a failing receiver of each kind.
-// `-seed N` varies it.
+// `-seed N` varies it. It takes all the CPU, so the test is not parallel.
 func TestNoAcknowledgedEventIsLostOverKills(t *testing.T) {
-	eachOwnShape(t, allowLoopback, func(t *testing.T, p *Project) {
-		d, random := p.Deployment, dice("kills")
+	isolated(t, bothShapes, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
+		d, random := p.Deployment, seededRandom("kills")
 		l := newLoad(t, d, 5*time.Millisecond)
 		l.useStream("first", p, p.goSDK(t))
 		other := d.NewProject(t)
@@ -21,11 +21,11 @@ func TestNoAcknowledgedEventIsLostOverKills(t *testing.T) {
 		// In a cluster, each kill costs the length of a lease.
 		kills := map[topology.Shape]int64{topology.Single: 20, topology.Cluster: 2}[d.Shape]
 		for kill := range kills {
-			l.settle()
+			l.awaitHealthy()
 			time.Sleep(time.Duration((1 + random.Float64()) * float64(3*time.Second) / float64(kills)))
 			require.NoError(t, d.holder(t, "streams", p.ID+loadedPath).Restart(t.Context()), "kill %d", kill)
 		}
-		l.settle()
+		l.awaitHealthy()
 		l.finish()
 	})
 }

@@ -11,21 +11,6 @@ import (
 	"github.com/itx/itx/client"
 )
 
-// goClient connects the Go SDK to the caller's gateway until the test ends.
-func (c Caller) goClient(t *testing.T) *client.Client {
-	t.Helper()
-	connected, err := client.Connect(bounded(t), c.Gateway.GRPC, c.Token)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, connected.Close()) })
-	return connected
-}
-
-// goSDK returns the caller's context on a client of its own.
-func (c Caller) goSDK(t *testing.T) client.Handle {
-	t.Helper()
-	return c.goClient(t).Context(c.Ref)
-}
-
 // streamURL returns the REST route of one of the project's streams.
 func (p *Project) streamURL(path string) string { return "/v1/streams/" + p.ID + path }
 
@@ -87,14 +72,15 @@ func awaitSubscription(t *testing.T, stream *client.Stream, key, state string) (
 		require.NoError(c, err)
 		i := slices.IndexFunc(all, func(s *client.SubscriptionInfo) bool { return s.GetKey() == key })
 		require.GreaterOrEqual(c, i, 0)
-		if found = all[i]; state != "idle" || found.GetState() != "active" || found.GetLag() != 0 {
+		found = all[i]
+		if state != "idle" || found.GetState() != "active" || found.GetLag() != 0 {
 			assert.Equal(c, state, found.GetState(), "%v", found)
 		}
 	})
 	return found
 }
 
-// provideInbox provides a receiver that passes on the events of each batch that judge, if any, accepts.
+// provideInbox provides a receiver, and returns the events that it gets. If judge is set, its error fails a batch.
 func provideInbox(t *testing.T, h client.Handle, name string, judge func(context.Context, []client.Event) error) <-chan client.Event {
 	t.Helper()
 	inbox := make(chan client.Event, 1000)

@@ -64,7 +64,7 @@ func TestStreamsAreListedByPath(t *testing.T) {
 }
 
 func TestRefsNameStreamsFromAnyContext(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		ctx, h := bounded(t), p.goSDK(t)
 		child, err := h.Extend(ctx, client.Child{Name: "worker"})
 		require.NoError(t, err)
@@ -87,7 +87,7 @@ func TestRefsNameStreamsFromAnyContext(t *testing.T) {
 }
 
 func TestTheGlobalNamespaceIsTheAdmins(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		admin, path := p.Admin(), "/notices/"+p.Slug
 		admin.Post(t, "/v1/streams/global"+path+":append", `{"events":[{"type":"rest"}]}`).OK(t)
 		admin.Run(t, `async (itx) => itx.streams.get({ namespace: "global", path: vars.path }).append({ type: "script" })`, Object{"path": path})

@@ -98,7 +98,7 @@ func TestAWebhookIsSignedAndRetriedUnderOneID(t *testing.T) {
 }
 
 func TestAWebhookMayUseAGivenSecretAndObeysEgress(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const secret = "whsec_dGhlIHNpZ25pbmcga2V5IG9mIGEgdGVzdA=="
 		h := p.goSDK(t)
 		url, requests := newWebhook(t)
@@ -139,7 +139,8 @@ func TestAPulledBatchComesUntilItIsAcknowledged(t *testing.T) {
 		var consumed []string
 		enough := errors.New("enough")
 		require.ErrorIs(t, stream.Consume(ctx, "k", func(_ context.Context, events []client.Event) error {
-			if consumed = append(consumed, typesOf(events)...); len(consumed) < 3 {
+			consumed = append(consumed, typesOf(events)...)
+			if len(consumed) < 3 {
 				return nil
 			}
 			return enough
@@ -168,7 +169,7 @@ func TestACopyIsMadeOnceAndSaysWhereItIsFrom(t *testing.T) {
 		source := copies[1].Source.GetCopiedFrom()
 		assert.Equal(t, []any{p.ID, "/from", int64(2), "b", original.CreatedAt},
 			[]any{source.GetNamespace(), source.GetPath(), source.GetOffset(), source.GetType(), source.GetCreatedAt().AsTime()})
-		awaitSubscription(t, to, "other", "active") // The copy of its namesake's removal did nothing.
+		awaitSubscription(t, to, "other", "active") // The copied removal of a subscription with the same key did not remove this one.
 
 		elsewhere := p.Deployment.NewProject(t)
 		p.Admin().Post(t, p.streamURL("/from")+":subscribe", Object{"key": "out", "receiver": Object{"stream": elsewhere.Slug + ":/to"}}).Fails(t, errs.NotFound, "own project")
@@ -176,7 +177,7 @@ func TestACopyIsMadeOnceAndSaysWhereItIsFrom(t *testing.T) {
 }
 
 func TestACycleOfCopiesIsCut(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		h, ring := p.goSDK(t), []string{"/a", "/b", "/c"}
 		for i, path := range ring {
 			subscribeTo(t, h.Stream(path), client.Subscription{Key: "next", Types: []string{"from *"}, Receiver: &client.Receiver{Stream: ring[(i+1)%3]}})

@@ -44,23 +44,20 @@ func TestSchedulesFireAreListedAndAreCancelled(t *testing.T) {
 }
 
 // Nothing touches the source stream after the crash, so only the index of due work can bring it back.
-func TestOwedWorkIsDoneAfterACrash(t *testing.T) {
+func TestPendingWorkIsDoneAfterACrash(t *testing.T) {
 	t.Parallel()
-	for _, shape := range shapes {
-		t.Run(string(shape), func(t *testing.T) {
-			p := deploy(t, topology.Config{Shape: shape}).NewProject(t)
-			h := p.goSDK(t)
-			subscribeTo(t, h.Stream("/timers"), client.Subscription{Key: "k", Types: []string{"alarm"}, Receiver: &client.Receiver{Stream: "/rung"}})
-			subscribeTo(t, h.Stream("/mail"), client.Subscription{Key: "k", Receiver: toCapability("later"), MaxAttempts: 1000})
-			appendTypes(t, h.Stream("/mail"), "letter")
-			awaitSubscription(t, h.Stream("/mail"), "k", "retrying")
-			_, err := h.Stream("/timers").Schedule(bounded(t), client.Schedule{Key: "k", Event: client.EventInput{Type: "alarm"}, After: time.Second})
-			require.NoError(t, err)
+	isolated(t, bothShapes, topology.Config{}, func(t *testing.T, p *Project) {
+		h := p.goSDK(t)
+		subscribeTo(t, h.Stream("/timers"), client.Subscription{Key: "k", Types: []string{"alarm"}, Receiver: &client.Receiver{Stream: "/rung"}})
+		subscribeTo(t, h.Stream("/mail"), client.Subscription{Key: "k", Receiver: toCapability("later"), MaxAttempts: 1000})
+		appendTypes(t, h.Stream("/mail"), "letter")
+		awaitSubscription(t, h.Stream("/mail"), "k", "retrying")
+		_, err := h.Stream("/timers").Schedule(bounded(t), client.Schedule{Key: "k", Event: client.EventInput{Type: "alarm"}, After: time.Second})
+		require.NoError(t, err)
 
-			p.Deployment.crashService(t, "streams")
-			firstOfType(t, h.Stream("/rung"), "alarm")
-			requireNext(t, provideInbox(t, h, "later", nil), "letter")
-			assert.Len(t, eventsIn(t, h.Stream("/timers"), "alarm"), 1)
-		})
-	}
+		p.Deployment.crashService(t, "streams")
+		firstOfType(t, h.Stream("/rung"), "alarm")
+		requireNext(t, provideInbox(t, h, "later", nil), "letter")
+		assert.Len(t, eventsIn(t, h.Stream("/timers"), "alarm"), 1)
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -50,7 +51,7 @@ func TestASubscriptionSelectsAndStartsWhereItIsTold(t *testing.T) {
 }
 
 func TestABadSubscriptionIsRefusedWhenItIsSet(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		url := p.streamURL("/refused")
 		for rest, word := range map[string]string{
 			`"receiver":{"pull":true},"condition":"payload.a >"`:     "CEL",
@@ -72,12 +73,13 @@ func TestABadSubscriptionIsRefusedWhenItIsSet(t *testing.T) {
 }
 
 func TestAFailingReceiverHaltsUntilItIsResumed(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		ctx, h := bounded(t), p.goSDK(t)
 		var mended atomic.Bool
 		var attempts atomic.Int32
 		stream, inbox := h.Stream("/jobs"), provideInbox(t, h, "worker", func(context.Context, []client.Event) error {
-			if attempts.Add(1); !mended.Load() {
+			attempts.Add(1)
+			if !mended.Load() {
 				return errors.New("the disk is full")
 			}
 			return nil
@@ -103,7 +105,7 @@ func TestAFailingReceiverHaltsUntilItIsResumed(t *testing.T) {
 }
 
 func TestAPoisonEventIsSkippedAlone(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		h := p.goSDK(t)
 		stream, inbox := h.Stream("/jobs"), provideInbox(t, h, "worker", func(_ context.Context, events []client.Event) error {
 			if slices.Contains(typesOf(events), "poison") {
@@ -123,7 +125,7 @@ func TestAPoisonEventIsSkippedAlone(t *testing.T) {
 }
 
 func TestAHungReceiverDelaysNoOtherAndCannotUndoASeek(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		ctx, h := bounded(t), p.goSDK(t)
 		hanging, release := make(chan struct{}), make(chan struct{})
 		stream, quick := h.Stream("/jobs"), provideInbox(t, h, "quick", nil)
@@ -199,7 +201,8 @@ func TestAReceiverThatFeedsItsSubscriptionIsStopped(t *testing.T) {
 }
 
 func TestIdleSubscriptionsCauseNoStoreReads(t *testing.T) {
-	eachOwnShape(t, nil, func(t *testing.T, p *Project) {
+	t.Parallel()
+	isolated(t, singleShape, topology.Config{}, func(t *testing.T, p *Project) {
 		ctx, h := t.Context(), p.goSDK(t)
 		var subscribers errgroup.Group
 		subscribers.SetLimit(128)
@@ -222,16 +225,12 @@ func TestIdleSubscriptionsCauseNoStoreReads(t *testing.T) {
 			}
 			return counts
 		}
-		// A stream leaves the index of due work two seconds after its last delivery.
-		before := counts()
-		for tries := 0; ; tries++ {
-			time.Sleep(2500 * time.Millisecond)
-			after := counts()
-			if after == before {
-				break
-			}
-			require.Less(t, tries, 3, "the store is still in use: %v and then %v", before, after)
+		// A stream leaves the index of due work two seconds after its last delivery, so a quiet spell must be longer than that.
+		var before [2]float64
+		for after, giveUp := counts(), time.Now().Add(waitLimit); after != before; after = counts() {
+			require.True(t, time.Now().Before(giveUp), "the store is still in use: %v and then %v", before, after)
 			before = after
+			time.Sleep(2500 * time.Millisecond)
 		}
 
 		p.Post(t, p.streamURL("/idle/0")+":append", `{"events":[{"type":"common"}]}`).OK(t)

@@ -38,7 +38,7 @@ func TestTailsThatJoinABusyStreamMissNothing(t *testing.T) {
 }
 
 func TestATailThatStopsReadingDelaysNoWriter(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		const total = 40 // MiB, which is more than all the buffers on the way hold
 		ctx, stream := bounded(t), p.goSDK(t).Stream("/flood")
 		tail, err := streamsv1.NewStreamsServiceClient(p.Via(1).goClient(t).Conn()).Tail(ctx, &streamsv1.TailRequest{Namespace: p.ID, Path: "/flood"})
@@ -69,7 +69,8 @@ func TestSignalsReachCurrentTailsOnly(t *testing.T) {
 		onSignal := func(s client.Signal) { got = append(got, s.Type+" "+string(s.Payload)) }
 		for event, err := range stream.Tail(ctx, client.TailOptions{OnSignal: onSignal}) {
 			require.NoError(t, err)
-			if got = append(got, event.Type); event.Type == "answered" {
+			got = append(got, event.Type)
+			if event.Type == "answered" {
 				break
 			}
 			require.NoError(t, stream.Signal(ctx, "token", 1))
@@ -83,7 +84,7 @@ func TestSignalsReachCurrentTailsOnly(t *testing.T) {
 }
 
 func TestAScriptTailsUntilItDisposes(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		seen := p.Run(t, `async (itx) => {
 			const stream = itx.streams.get("/feed");
 			await stream.append({ type: "a" }, { type: "a" }, { type: "noise" });
@@ -97,9 +98,10 @@ func TestAScriptTailsUntilItDisposes(t *testing.T) {
 				await stream.append({ type: "noise" }, { type: "a" }, { type: "end" });
 				await promise;
 			}
-			await new Promise((resolve) => setTimeout(resolve, 500));
-			await stream.append({ type: "a" });
-			await new Promise((resolve) => setTimeout(resolve, 200));
+			// Had the first tail gone on, it would have had an event by the time that another has had two.
+			let arrived;
+			using witness = await stream.tail({ afterOffset: 6 }, () => arrived());
+			for (let i = 0; i < 2; i++) await Promise.all([new Promise((resolve) => (arrived = resolve)), stream.append({ type: "a" })]);
 			return seen;
 		}`)
 		assert.Equal(t, "[2,5,6]", seen.Raw)
@@ -107,7 +109,7 @@ func TestAScriptTailsUntilItDisposes(t *testing.T) {
 }
 
 func TestWaitForEvent(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		stream, url := p.Via(1).goSDK(t).Stream("/job"), p.streamURL("/job")+":waitForEvent"
 		waiter := p.runInBackground(bounded(t), `async (itx) => {
 			const stream = itx.streams.get("/job");

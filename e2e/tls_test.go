@@ -39,28 +39,26 @@ func selfSigned(t *testing.T, template x509.Certificate) (certFile, keyFile stri
 var forLoopback = x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 
 func TestEveryPortServesTLS(t *testing.T) {
+	t.Parallel()
 	cert, key, trust := selfSigned(t, forLoopback)
 	stranger, _, _ := selfSigned(t, forLoopback)
-	for _, shape := range shapes {
-		t.Run(string(shape), func(t *testing.T) {
-			d := deploy(t, topology.Config{Shape: shape, TLS: trust, Args: []string{"--tls-cert", cert, "--tls-key", key, "--tls-ca", cert}})
-			p := d.NewProject(t)
-			p.CLI(t, "--tls-ca", cert, "run", "-e", `async (itx) => itx.streams.get("/tls").append({ type: "t" })`).OK(t)
-			read, err := p.Via(1).Streams().Read(bounded(t), &streamsv1.ReadRequest{Namespace: p.ID, Path: "/tls"})
-			require.NoError(t, err)
-			assert.Len(t, read.GetEvents(), 1)
+	config := topology.Config{TLS: trust, Args: []string{"--tls-cert", cert, "--tls-key", key, "--tls-ca", cert}}
+	isolated(t, bothShapes, config, func(t *testing.T, p *Project) {
+		p.CLI(t, "--tls-ca", cert, "run", "-e", `async (itx) => itx.streams.get("/tls").append({ type: "t" })`).OK(t)
+		read, err := p.Via(1).Streams().Read(bounded(t), &streamsv1.ReadRequest{Namespace: p.ID, Path: "/tls"})
+		require.NoError(t, err)
+		assert.Len(t, read.GetEvents(), 1)
 
-			p.CLI(t, "describe", "--tls-ca", stranger).Fails(t, "certificate")
-			p.CLI(t, "describe", "--url", "http://"+p.Gateway.HTTP).Fails(t, "UNAVAILABLE")
-			for _, process := range d.Running("streams") {
-				if shape != topology.Single {
-					conn, err := tls.Dial("tcp", process.Cluster, &tls.Config{RootCAs: trust.RootCAs, NextProtos: []string{"h2"}})
-					require.NoError(t, err)
-					require.NoError(t, conn.Close())
-				}
+		p.CLI(t, "describe", "--tls-ca", stranger).Fails(t, "certificate")
+		p.CLI(t, "describe", "--url", "http://"+p.Gateway.HTTP).Fails(t, "UNAVAILABLE")
+		for _, process := range p.Deployment.Running("streams") {
+			if p.Deployment.Shape != topology.Single {
+				conn, err := tls.Dial("tcp", process.Cluster, &tls.Config{RootCAs: trust.RootCAs, NextProtos: []string{"h2"}})
+				require.NoError(t, err)
+				require.NoError(t, conn.Close())
 			}
-		})
-	}
+		}
+	})
 }
 
 func TestAFoldersServerRenewsItsCertificate(t *testing.T) {

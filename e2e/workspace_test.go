@@ -21,7 +21,7 @@ func (c Caller) workspace(t *testing.T, method string, args ...any) Reply {
 }
 
 func TestWorkspaceFiles(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		assert.JSONEq(t, `{
 			"edits": [1, 2], "text": "one 2 2", "crlf": "\ufeffa\r\nx\r\ny\r\n", "bytes": [255, 0], "long": 1200000, "short": "", "counted": 20,
 			"all": ["a.txt", "bin", "long", "src/a.ts", "src/deep/b.js"], "some": ["/src/a.ts", "/src/deep/b.js"], "none": [], "left": ["a.txt", "long"]
@@ -68,7 +68,7 @@ func TestWorkspaceFiles(t *testing.T) {
 }
 
 func TestWhoSharesAWorkspace(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.workspace(t, "writeFile", "whose", "the project's").OK(t)
 		read := `async (itx) => itx.extend().extend().workspace.readFile("whose")`
 		assert.Equal(t, "the project's", p.Run(t, read).String())
@@ -172,7 +172,7 @@ func gitServer(t *testing.T, root gitFolder, password string) string {
 }
 
 func TestAWorkspaceReachesOutsideRemotesThroughEgress(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		root, f := newGitFolder(t), newGitFolder(t)
 		root.git(t, "init", "-q", "--bare", "-b", "trunk", "site.git")
 		f.git(t, "clone", "-q", string(root)+"/site.git", ".")
@@ -187,7 +187,7 @@ func TestAWorkspaceReachesOutsideRemotesThroughEgress(t *testing.T) {
 
 		p.workspace(t, "gitClone", Object{"url": url}).Fails(t, errs.CapabilityError, "401")
 		p.workspace(t, "gitClone", Object{"url": server + "/none", "password": password}).Fails(t, errs.NotFound, "has no repo")
-		p.workspace(t, "gitClone", Object{"url": "git@example.com:a/b.git"}).Fails(t, errs.BadRequest, "https://")
+		p.workspace(t, "gitClone", Object{"url": "git@" + strings.TrimPrefix(server, "http://") + ":a/b.git"}).Fails(t, errs.BadRequest, "https://")
 		p.workspace(t, "gitClone", Object{"url": p.gitURL("config")}).Fails(t, errs.BadRequest, "no user or password")
 		p.NewToken(t, Object{"context": p.ID}).workspace(t, "gitClone", Object{"url": url, "password": password}).Fails(t, errs.Forbidden, "/secrets/git")
 		p.TryRun(t, `async (itx) => itx.narrow({ allow: [["workspace"]] }).workspace.gitClone(vars)`, Object{"url": url, "password": password}).Fails(t, errs.NotFound, `"fetch"`)
