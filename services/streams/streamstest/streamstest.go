@@ -32,8 +32,9 @@ type Node struct {
 	Conn   grpc.ClientConnInterface
 	Store  *Store
 	Shards *shard.Holder
-	// Quota is that of each project, from the next Restart.
-	Quota int64
+	// Quota and Owners configure the service from the next Restart.
+	Quota  int64
+	Owners []streams.Owner
 
 	t       testing.TB
 	service *streams.Service
@@ -64,7 +65,7 @@ func (n *Node) start() {
 	n.StreamsServiceClient, n.Journal = streamsv1.NewStreamsServiceClient(conn), streamsv1.NewJournalServiceClient(conn)
 	n.Conn, n.Shards = conn, n.Holder("streams")
 	var err error
-	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Log: quiet})
+	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet})
 	require.NoError(n.t, err)
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
 	channel.Serve(n.service.RPC()...)

@@ -1,0 +1,123 @@
+package streams
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/schedule"
+	"github.com/itx/itx/services/streams/storage"
+	"github.com/itx/itx/services/streams/subscription"
+)
+
+// journalServer serves the other services, and checks no grant. journal.proto documents its methods.
+type journalServer struct {
+	streamsv1.UnsafeJournalServiceServer
+	journal *journal.Journal
+	reader  storage.Reader
+	cluster streamsv1.JournalServiceClient // routes a call to the stream's holder
+}
+
+// pageSize is the most events that one call reads, and the most streams that DeleteTree lists at a time.
+const pageSize = 1024
+
+// route sends what is about one stream to its holder. Any replica reads the rest from the store.
+func (*journalServer) route(_ context.Context, request proto.Message) (string, error) {
+	about, ok := request.(access.Request)
+	if _, tree := request.(*streamsv1.DeleteTreeRequest); !ok || tree {
+		return "", nil
+	}
+	return journal.ShardKey(about.GetNamespace(), about.GetPath()), nil
+}
+
+func (s *journalServer) Commit(ctx context.Context, request *streamsv1.CommitRequest) (*streamsv1.CommitResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	c, reply := &journal.Commit{Events: request.GetEvents(), Sources: request.GetSources()}, &streamsv1.CommitResponse{}
+	c.AddRequest(request)
+	c.Essential = c.Essential || essentialByName(request)
+	if own := request.GetSubscription(); own != nil {
+		reply.Events, err = subscription.Of(st).CommitWithPlatform(c, own)
+	} else {
+		reply.Events, err = st.Commit(c)
+	}
+	return reply, err
+}
+
+func (s *journalServer) Broadcast(ctx context.Context, request *streamsv1.BroadcastRequest) (*streamsv1.BroadcastResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	for _, signal := range request.GetSignals() {
+		st.Signal(&streamsv1.Signal{Type: signal.GetType(), Payload: signal.GetPayload(), Source: journal.PlatformSource})
+	}
+	return &streamsv1.BroadcastResponse{}, nil
+}
+
+func (s *journalServer) ReadEvents(ctx context.Context, request *streamsv1.ReadEventsRequest) (*streamsv1.ReadEventsResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	head := st.Head()
+	if head == 0 { // Services read streams that they have deleted, and those are not worth keeping in memory.
+		s.journal.Release(st)
+	}
+	page, err := st.Read(ctx, storage.Query{After: request.GetAfterOffset(), UpTo: head, Limit: pageSize})
+	return &streamsv1.ReadEventsResponse{Events: page.Events, HeadOffset: head}, err
+}
+
+func (s *journalServer) FindEvents(ctx context.Context, request *streamsv1.FindEventsRequest) (*streamsv1.FindEventsResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	events, err := st.Find(ctx, request.GetIdempotencyKeys())
+	return &streamsv1.FindEventsResponse{Events: events}, err
+}
+
+func (s *journalServer) ReadRecords(ctx context.Context, request *streamsv1.ReadRecordsRequest) (*streamsv1.ReadRecordsResponse, error) {
+	records, err := s.reader.Records(ctx, request)
+	return &streamsv1.ReadRecordsResponse{Records: records}, err
+}
+
+func (s *journalServer) ReadDue(ctx context.Context, request *streamsv1.ReadDueRequest) (*streamsv1.ReadDueResponse, error) {
+	works, err := s.reader.Due(ctx, request)
+	return &streamsv1.ReadDueResponse{Due: works}, err
+}
+
+func (s *journalServer) DeleteStream(ctx context.Context, request *streamsv1.DeleteStreamRequest) (*streamsv1.DeleteStreamResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	defer s.journal.Release(st)
+	return &streamsv1.DeleteStreamResponse{}, st.Delete(ctx, schedule.RemoveAll, subscription.Of(st).RemoveAll)
+}
+
+func (s *journalServer) DeleteTree(ctx context.Context, request *streamsv1.DeleteTreeRequest) (*streamsv1.DeleteTreeResponse, error) {
+	namespace, root := request.GetNamespace(), request.GetPath()
+	deletions, ctx := errgroup.WithContext(ctx)
+	deletions.SetLimit(16)
+	for info, err := range s.reader.Streams(ctx, namespace, root, "", pageSize) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, cmp.Or(deletions.Wait(), err)
+		}
+		if streampath.Under(info.GetPath(), root) {
+			deletions.Go(func() error {
+				_, err := s.cluster.DeleteStream(ctx, &streamsv1.DeleteStreamRequest{Namespace: namespace, Path: info.GetPath()})
+				return err
+			})
+		}
+	}
+	return &streamsv1.DeleteTreeResponse{}, deletions.Wait()
+}

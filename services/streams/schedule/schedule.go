@@ -1,0 +1,230 @@
+// Package schedule appends an event later, once or by a cron expression. A schedule is a record of its stream and an
+// entry in the due index, and has nothing in memory.
+package schedule
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/notice"
+	"github.com/itx/itx/services/streams/storage"
+)
+
+// Work is the kind of the due work that [Scheduler.Fire] handles. Its subject is "PATH#EPOCH#KEY".
+const Work = "schedule"
+
+const recordPrefix = "schedule/"
+
+// A Scheduler sets and fires the schedules of one replica's streams.
+type Scheduler struct {
+	Journal *journal.Journal
+	Guards  access.Guards
+	// Due is told of each schedule's next time, once that is committed.
+	Due interface{ Notify(...*streamsv1.Due) }
+}
+
+// NewRecord checks a caller's request, and returns its schedule.
+func NewRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleRecord, error) {
+	event, now := request.GetEvent(), time.Now()
+	at, err := now.Add(time.Duration(request.GetAfterMs())*time.Millisecond), processor.CheckEvent(event)
+	switch {
+	case err != nil:
+	case event.Offset != nil:
+		err = errs.BadRequest.Errorf("a scheduled event cannot ask for an offset")
+	case request.GetAt() != nil:
+		at = request.GetAt().AsTime()
+	case request.GetCron() != "" && event.GetIdempotencyKey() != "":
+		err = errs.BadRequest.Errorf("an event with an idempotency key is appended only once; leave the key out of one that repeats by cron")
+	case request.GetCron() != "":
+		at, err = nextTick(request.GetCron(), now)
+	}
+	if err != nil {
+		return nil, err
+	}
+	record := &streamsv1.ScheduleRecord{
+		Installer: access.Installer(auth.Author(caller)), Source: auth.Source(caller), Epoch: ident.New(""),
+		Schedule: &streamsv1.Schedule{
+			Key: request.GetKey(), Event: event, Cron: request.GetCron(),
+			NextAt: timestamppb.New(at.Add(time.Millisecond - 1).Truncate(time.Millisecond)),
+		},
+	}
+	if at.Sub(now) >= time.Second {
+		record.Source.Trail = nil // A receiver that comes back later is polling, not feeding itself.
+	}
+	return record, nil
+}
+
+// Set replaces the schedule with a key by next, or for nil cancels it. A schedule that has fired for the last time is
+// gone, so cancelling one that is not there is no error.
+func (s *Scheduler) Set(ctx context.Context, st *journal.Stream, key string, next *streamsv1.ScheduleRecord) error {
+	c := cancellation(key, "")
+	if next != nil {
+		if err := s.Guards.CheckAppend(ctx, access.Installer(auth.From(ctx)), st.Path); err != nil {
+			return err
+		}
+		c = commitOf(processor.Event(notice.ScheduleSet, &streamsv1.ControlNotice{Key: key, Schedule: next.GetSchedule()}))
+	}
+	c.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
+	st.RecordsMu.Lock()
+	defer st.RecordsMu.Unlock()
+	current, err := read(ctx, st, key)
+	if current != nil && err == nil {
+		err = access.CheckChange(ctx, current.GetInstaller(), "schedule", key)
+	}
+	if err != nil || current == nil && next == nil {
+		return err
+	}
+	return s.replace(st, c, current, next)
+}
+
+// List returns a stream's schedules by key.
+func List(ctx context.Context, st *journal.Stream) (schedules []*streamsv1.Schedule, _ error) {
+	records, err := storage.OwnRecords[streamsv1.ScheduleRecord](ctx, st.Reader, &st.Ref, recordPrefix)
+	for _, record := range records {
+		schedules = append(schedules, record.GetSchedule())
+	}
+	return schedules, err
+}
+
+// RemoveAll adds the removal of all schedules to the commit that deletes their stream.
+func RemoveAll(ctx context.Context, c *journal.Commit) error {
+	records, err := storage.OwnRecords[streamsv1.ScheduleRecord](ctx, c.Stream.Reader, &c.Stream.Ref, recordPrefix)
+	for _, record := range records {
+		addRemoval(c, record)
+	}
+	return err
+}
+
+// Fire appends a scheduled event, in the commit that ends or advances its schedule, so exactly once. Ticks of a cron
+// schedule that were missed fire as one. A schedule whose context is gone, or whose event conflicts, is cancelled.
+func (s *Scheduler) Fire(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
+	subject := strings.SplitN(work.GetSubject(), "#", 3)
+	path, key := subject[0], subject[2]
+	st, err := s.Journal.Open(ctx, work.GetNamespace(), path)
+	if err != nil {
+		return err
+	}
+	// The registry may be slow to answer, so it is asked before the lock is taken, and the record is read again after.
+	current, err := read(ctx, st, key)
+	if err != nil {
+		return err
+	}
+	var refusal error
+	if current != nil {
+		refusal = s.Guards.Check(ctx, current.GetInstaller())
+	}
+	if refusal != nil && !errs.Is(refusal, errs.NotFound) {
+		return refusal
+	}
+	st.RecordsMu.Lock()
+	defer st.RecordsMu.Unlock()
+	if current, err = read(ctx, st, key); err != nil {
+		return err
+	}
+	if current == nil || !proto.Equal(workOf(st, current), work) {
+		stale := commitOf()
+		stale.DeleteDue(work)
+		_, err = st.Commit(stale)
+		return err
+	}
+	if refusal == nil {
+		c := commitOf(current.GetSchedule().GetEvent())
+		c.Sources = []*streamsv1.Source{current.GetSource()}
+		refusal = s.replace(st, c, current, following(current))
+		if refusal == nil && c.Repeated() { // The stream has the event already, so that commit wrote nothing.
+			return s.replace(st, commitOf(), current, nil)
+		}
+		if !errs.Is(refusal, errs.Conflict) {
+			return refusal
+		}
+	}
+	return s.replace(st, cancellation(key, notice.Reason(refusal)), current, nil)
+}
+
+func commitOf(events ...*streamsv1.EventInput) *journal.Commit {
+	return &journal.Commit{Events: events}
+}
+
+// cancellation returns the commit of the notice that a schedule was cancelled, which a full project may store.
+func cancellation(key, reason string) *journal.Commit {
+	c := commitOf(processor.Event(notice.ScheduleCancelled, &streamsv1.ControlNotice{Key: key, Reason: reason}))
+	c.Essential = true
+	return c
+}
+
+// replace runs a commit, and in it replaces one record with another. Either may be nil.
+func (s *Scheduler) replace(st *journal.Stream, c *journal.Commit, before, after *streamsv1.ScheduleRecord) error {
+	c.Stream = st
+	if before != nil {
+		addRemoval(c, before)
+	}
+	if after != nil {
+		c.PutInstalled(&st.Ref, recordPrefix+after.GetSchedule().GetKey(), after)
+		c.PutDue(workOf(st, after))
+	}
+	_, err := st.Commit(c)
+	if err == nil && after != nil && !c.Repeated() {
+		s.Due.Notify(workOf(st, after))
+	}
+	return err
+}
+
+func addRemoval(c *journal.Commit, record *streamsv1.ScheduleRecord) {
+	c.DeleteInstalled(&c.Stream.Ref, recordPrefix+record.GetSchedule().GetKey(), record)
+	c.DeleteDue(workOf(c.Stream, record))
+}
+
+func read(ctx context.Context, st *journal.Stream, key string) (*streamsv1.ScheduleRecord, error) {
+	return storage.OwnRecord[streamsv1.ScheduleRecord](ctx, st.Reader, &st.Ref, recordPrefix+key)
+}
+
+func workOf(st *journal.Stream, record *streamsv1.ScheduleRecord) *streamsv1.Due {
+	next := record.GetSchedule()
+	return st.Tenure.Due(next.GetNextAt().AsTime(), Work, st.Namespace, st.Path+"#"+record.GetEpoch()+"#"+next.GetKey())
+}
+
+// following returns a schedule as it stands after it has fired, or nil if it is over.
+func following(record *streamsv1.ScheduleRecord) *streamsv1.ScheduleRecord {
+	if record.GetSchedule().GetCron() == "" {
+		return nil
+	}
+	at, err := nextTick(record.GetSchedule().GetCron(), time.Now())
+	if err != nil {
+		return nil
+	}
+	next := proto.CloneOf(record)
+	next.Schedule.NextAt = timestamppb.New(at)
+	return next
+}
+
+// nextTick returns the first time after now that a cron expression names.
+func nextTick(expression string, now time.Time) (time.Time, error) {
+	zoned := expression
+	if !strings.HasPrefix(zoned, "CRON_TZ=") && !strings.HasPrefix(zoned, "TZ=") {
+		zoned = "CRON_TZ=UTC " + zoned
+	}
+	// The parser needs a space after the zone.
+	ticks, err := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor).Parse(zoned + " ")
+	if err != nil {
+		return time.Time{}, errs.BadRequest.Errorf("the cron expression %q is not valid: %v", expression, err)
+	}
+	next := ticks.Next(now)
+	if next.IsZero() {
+		return next, errs.BadRequest.Errorf("the cron expression %q names no time in the next five years", expression)
+	}
+	return next, nil
+}

@@ -1,0 +1,197 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wire/paging"
+)
+
+const (
+	// MaxPageBytes keeps a reply under the 4 MiB that gRPC clients accept by default.
+	MaxPageBytes = 2 << 20
+	// scanStep is how many events one scan of the store looks at for a selector.
+	scanStep = 2048
+)
+
+// A Reader reads what is committed, which may be ahead of what a stream's holder has acknowledged.
+type Reader struct{ Store store.Store }
+
+// Head returns the offset of a stream's last event, or zero.
+func (r Reader) Head(ctx context.Context, stream *Ref) (head int64, err error) {
+	last := stream.eventRange(0, math.MaxInt64)
+	last.Reverse, last.Limit = true, 1
+	err = r.Store.Scan(ctx, last, func(key, _ []byte) bool {
+		head = lastNumber(key)
+		return false
+	})
+	return head, err
+}
+
+// A Selector chooses events. A nil one chooses all.
+type Selector func(*streamsv1.Event) (bool, error)
+
+// ByType returns the selector of the events that [HasType] accepts.
+func ByType(patterns []string) Selector {
+	if len(patterns) == 0 {
+		return nil
+	}
+	return func(e *streamsv1.Event) (bool, error) { return HasType(patterns, e.GetType()), nil }
+}
+
+// HasType reports whether a type matches any pattern: an exact type, or a prefix and "*". No patterns match all.
+func HasType(patterns []string, eventType string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		return pattern == eventType || wild && strings.HasPrefix(eventType, prefix)
+	})
+}
+
+// A Query asks for the selected events after one offset, up to and including another.
+type Query struct {
+	After, UpTo int64
+	Selector    Selector
+	Limit       int // the most events
+	MaxBytes    int // zero means MaxPageBytes; a page's first event may be larger
+}
+
+// A Page is the first events that answer a [Query].
+type Page struct {
+	Events []*streamsv1.Event
+	Cursor int64 // the offset to go on after
+}
+
+// Events returns a page. With an error, the page has what came before the failure.
+func (r Reader) Events(ctx context.Context, stream *Ref, q Query) (Page, error) {
+	page, bytes, maxBytes, step := Page{Cursor: q.After}, 0, cmp.Or(q.MaxBytes, MaxPageBytes), int64(q.Limit)
+	if q.Selector != nil {
+		step = scanStep
+	}
+	decoder := eventDecoder{stream: stream, expected: int(min(q.UpTo-q.After, int64(q.Limit)))}
+	for full := false; !full && page.Cursor < q.UpTo; {
+		end := page.Cursor + min(q.UpTo-page.Cursor, step)
+		keys := stream.eventRange(page.Cursor, end)
+		keys.Limit = int(end - page.Cursor)
+		var failed error
+		err := r.Store.Scan(ctx, keys, func(key, stored []byte) bool {
+			event, err := decoder.decode(lastNumber(key), stored)
+			selected := err == nil
+			if selected && q.Selector != nil {
+				selected, err = q.Selector(event)
+			}
+			size := len(stored) + len(stream.Path) + 24
+			failed, full = err, selected && len(page.Events) > 0 && bytes+size > maxBytes
+			if failed != nil || full {
+				return false
+			}
+			page.Cursor = event.GetOffset()
+			if selected {
+				page.Events, bytes = append(page.Events, event), bytes+size
+			}
+			full = len(page.Events) == q.Limit
+			return !full
+		})
+		if err := cmp.Or(err, failed, ctx.Err()); err != nil {
+			return page, err
+		}
+		if !full {
+			page.Cursor = end
+		}
+	}
+	return page, nil
+}
+
+// An EventKey is an idempotency key in one stream.
+type EventKey struct {
+	Stream *Ref
+	Key    string
+}
+
+// FindKeyed adds to found the events that have the given keys.
+func (r Reader) FindKeyed(ctx context.Context, keys []EventKey, found map[EventKey]*streamsv1.Event) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	lookups := make([][]byte, len(keys))
+	for i, k := range keys {
+		lookups[i] = k.Stream.idempotencyKey(k.Key)
+	}
+	offsets, err := r.Store.Get(ctx, lookups)
+	if err != nil {
+		return err
+	}
+	var hits []EventKey
+	lookups = lookups[:0]
+	for i, offset := range offsets {
+		if offset != nil {
+			hits, lookups = append(hits, keys[i]), append(lookups, keys[i].Stream.eventKey(lastNumber(offset)))
+		}
+	}
+	if hits == nil {
+		return nil
+	}
+	stored, err := r.Store.Get(ctx, lookups)
+	for i := 0; err == nil && i < len(hits); i++ {
+		decoder := eventDecoder{stream: hits[i].Stream}
+		found[hits[i]], err = decoder.decode(lastNumber(lookups[i]), stored[i])
+	}
+	return err
+}
+
+// Streams yields, by path and without their heads, the streams whose paths start with prefix and come after another.
+// It reads pageSize of them at a time, and the caller may use the store between any two.
+func (r Reader) Streams(ctx context.Context, namespace, prefix, after string, pageSize int) iter.Seq2[*streamsv1.StreamInfo, error] {
+	return func(yield func(*streamsv1.StreamInfo, error) bool) {
+		for more := true; more; {
+			var page []*streamsv1.StreamInfo
+			keys := startingAfter(store.Prefix(indexKey(namespace, prefix)), indexKey(namespace, after))
+			keys.Limit = pageSize
+			err := r.Store.Scan(ctx, keys, func(key, created []byte) bool {
+				after = nameIn(namespace, key)
+				page = append(page, &streamsv1.StreamInfo{Path: after, CreatedAt: timestamppb.New(time.UnixMilli(lastNumber(created)))})
+				return true
+			})
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, info := range page {
+				if !yield(info, nil) {
+					return
+				}
+			}
+			more = len(page) == pageSize
+		}
+	}
+}
+
+// Size returns the bytes of a namespace's events and records, before compression.
+func (r Reader) Size(ctx context.Context, namespace string) (total int64, _ error) {
+	add := func(prefix []byte) error {
+		size, err := r.Store.Size(ctx, prefix)
+		total += size
+		return err
+	}
+	if err := cmp.Or(add(recordKey(namespace, "")), add(indexKey(namespace, ""))); err != nil {
+		return 0, err
+	}
+	for info, err := range r.Streams(ctx, namespace, "", "", paging.Limit(0)) {
+		if err == nil {
+			stream := RefOf(namespace, info.GetPath())
+			err = add(stream.prefix[:])
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return total, nil
+}

@@ -1,0 +1,204 @@
+package subscription
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/notice"
+)
+
+const (
+	defaultMaxAttempts = 10
+	defaultBatchSize   = 100
+)
+
+// Subscribe sets the subscription with the request's key. Setting the same one again changes nothing.
+func (s *Set) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest) (*streamsv1.SubscribeResponse, error) {
+	next, err := s.newRecord(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	reply, config := &streamsv1.SubscribeResponse{}, next.GetSubscription()
+	var replaced *streamsv1.SubscriptionRecord
+	reply.Subscription, err = s.update(request.GetKey(), func(current *streamsv1.SubscriptionRecord) (_ *change, err error) {
+		if current != nil {
+			if err := cmp.Or(checkNotPlatform(current), checkChange(ctx, current)); err != nil {
+				return nil, err
+			}
+			keepSecret(current, next)
+			if sameSettings(current, next) {
+				return nil, nil
+			}
+		}
+		if reply.SigningSecret, err = s.loader.receivers.MakeSecret(ctx, s.stream.Namespace, next); err != nil {
+			return nil, err
+		}
+		replaced, config.Cursor = current, startOf(request, current, s.stream.Head())
+		c := (&change{record: next, source: auth.Source(auth.From(ctx))}).note(notice.SubscriptionConfigured, &streamsv1.ControlNotice{
+			Key: config.GetKey(), EventTypes: config.GetEventTypes(), Condition: config.GetCondition(),
+			Receiver: redacted(config.GetReceiver()), Cursor: &config.Cursor,
+		})
+		if config.GetReceiver().GetStream() == s.stream.Path {
+			c.halt(0, "the subscription feeds itself: its receiver is its own stream; subscribe again with another receiver")
+		}
+		return c, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, replaced, next)
+}
+
+// newRecord checks a request, and returns its record without a cursor.
+func (s *Set) newRecord(ctx context.Context, request *streamsv1.SubscribeRequest) (*streamsv1.SubscriptionRecord, error) {
+	if request.GetStart() != "" && request.AfterOffset != nil {
+		return nil, errs.BadRequest.Errorf("give start or afterOffset, not both")
+	}
+	if request.GetCondition() != "" {
+		if _, err := s.loader.conditions.Compile(request.GetCondition()); err != nil {
+			return nil, err
+		}
+	}
+	installer := access.Installer(auth.Author(auth.From(ctx)))
+	to, err := s.loader.receivers.Check(ctx, installer, request.GetReceiver())
+	return &streamsv1.SubscriptionRecord{Installer: installer, Epoch: ident.New(""), Subscription: &streamsv1.Subscription{
+		Key: request.GetKey(), EventTypes: request.GetEventTypes(), Condition: request.GetCondition(), Receiver: to,
+		MaxAttempts: cmp.Or(request.GetMaxAttempts(), defaultMaxAttempts), BatchSize: cmp.Or(request.GetBatchSize(), defaultBatchSize),
+		SkipPoison: request.GetSkipPoison(), State: active,
+	}}, err
+}
+
+// keepSecret gives next the signing secret that was made for current, if it can go on signing.
+func keepSecret(current, next *streamsv1.SubscriptionRecord) {
+	was, is := current.GetSubscription().GetReceiver(), next.GetSubscription().GetReceiver()
+	if current.GetOwnsSecret() && is.GetSecret() == "" && proto.Equal(redacted(was), redacted(is)) && proto.Equal(current.GetInstaller(), next.GetInstaller()) {
+		is.Secret = was.GetSecret()
+	}
+	next.OwnsSecret = current.GetOwnsSecret() && is.GetSecret() == was.GetSecret()
+}
+
+// redacted returns a receiver as any reader of the stream may see it. A webhook's path may be a credential.
+func redacted(to *streamsv1.Receiver) *streamsv1.Receiver {
+	if u, err := url.Parse(to.GetWebhook()); err == nil && u.Host != "" {
+		return &streamsv1.Receiver{Webhook: u.Scheme + "://" + u.Host}
+	}
+	return to
+}
+
+func sameSettings(current, next *streamsv1.SubscriptionRecord) bool {
+	settings := proto.CloneOf(current.GetSubscription())
+	settings.State, settings.Cursor, settings.Attempts, settings.LastError = active, 0, 0, ""
+	return proto.Equal(settings, next.GetSubscription()) && proto.Equal(current.GetInstaller(), next.GetInstaller())
+}
+
+func startOf(request *streamsv1.SubscribeRequest, current *streamsv1.SubscriptionRecord, head int64) int64 {
+	switch {
+	case request.AfterOffset != nil:
+		return request.GetAfterOffset()
+	case request.GetStart() == "beginning":
+		return 0
+	case request.GetStart() == "" && current != nil:
+		return current.GetSubscription().GetCursor()
+	}
+	return head
+}
+
+func checkChange(ctx context.Context, record *streamsv1.SubscriptionRecord) error {
+	return access.CheckChange(ctx, record.GetInstaller(), "subscription", record.GetSubscription().GetKey())
+}
+
+// checkNotPlatform returns an error if a subscription is the platform's own, which must miss no event.
+func checkNotPlatform(record *streamsv1.SubscriptionRecord) error {
+	if !isPlatform(record) {
+		return nil
+	}
+	return errs.Forbidden.Errorf("the subscription %q is the platform's own, and cannot be removed, replaced or moved forward", record.GetSubscription().GetKey())
+}
+
+// control makes a caller's change to a subscription that exists.
+func (s *Set) control(ctx context.Context, key string, decide func(*streamsv1.SubscriptionRecord) (*change, error)) error {
+	_, err := s.update(key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+		if current == nil {
+			return nil, s.errNoSubscription(key)
+		}
+		if err := checkChange(ctx, current); err != nil {
+			return nil, err
+		}
+		c, err := decide(current)
+		if c != nil {
+			c.source = auth.Source(auth.From(ctx))
+		}
+		return c, err
+	})
+	return err
+}
+
+// Unsubscribe removes a subscription, and the signing secret that was made for it.
+func (s *Set) Unsubscribe(ctx context.Context, key string) error {
+	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+		if err := checkNotPlatform(current); err != nil {
+			return nil, err
+		}
+		removal := (&change{essential: true}).note(notice.SubscriptionRemoved, &streamsv1.ControlNotice{Key: key})
+		return removal, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, current, nil)
+	})
+}
+
+// Resume restarts a subscription where it stopped. It also cuts short the wait before a retry.
+func (s *Set) Resume(ctx context.Context, key string) error {
+	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+		return s.restart(current, notice.SubscriptionResumed, current.GetSubscription().GetCursor())
+	})
+}
+
+// SeekAfter restarts a subscription after an offset.
+func (s *Set) SeekAfter(ctx context.Context, key string, offset int64) error {
+	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+		if head := s.stream.Head(); offset > head {
+			return nil, errs.BadRequest.Errorf("cannot seek past offset %d: the stream %q ends at %d", offset, s.stream.Path, head)
+		}
+		if err := checkNotPlatform(current); err != nil && offset > current.GetSubscription().GetCursor() {
+			return nil, err
+		}
+		return s.restart(current, notice.SubscriptionSeeked, offset)
+	})
+}
+
+// restart returns the change that starts a subscription afresh at a cursor.
+func (s *Set) restart(record *streamsv1.SubscriptionRecord, eventType string, cursor int64) (*change, error) {
+	config := record.GetSubscription()
+	if config.GetReceiver().GetStream() == s.stream.Path {
+		return nil, errs.Conflict.Errorf("%s", config.GetLastError())
+	}
+	record.Epoch = ident.New("")
+	config.State, config.Attempts, config.LastError, config.Cursor = active, 0, "", cursor
+	return (&change{record: record}).note(eventType, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &cursor}), nil
+}
+
+// List returns the subscriptions by key. It redacts the receivers of those that the caller may not change.
+func (s *Set) List(ctx context.Context) (list []*streamsv1.Subscription, _ error) {
+	s.mu.Lock()
+	for _, sub := range s.slots {
+		if sub.record == nil {
+			continue
+		}
+		status := s.status(sub)
+		if checkChange(ctx, sub.record) != nil {
+			status.Receiver = redacted(status.GetReceiver())
+		}
+		list = append(list, status)
+	}
+	s.mu.Unlock()
+	slices.SortFunc(list, func(a, b *streamsv1.Subscription) int { return strings.Compare(a.GetKey(), b.GetKey()) })
+	return list, s.stream.Tenure.Check()
+}

@@ -1,0 +1,177 @@
+// Package subscription keeps each stream's subscriptions, and delivers their events in order, at least once.
+//
+// A subscription's record in the store is the authority, and a [Set] mirrors those of one stream. A subscription
+// that has events to push has a goroutine, and no other has.
+package subscription
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/condition"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/storage"
+)
+
+// The states of a subscription. Only active and halted are stored.
+const (
+	active   = "active"
+	retrying = "retrying"
+	waiting  = "waiting"
+	halted   = "halted"
+)
+
+const (
+	recordPrefix     = "subscription/"
+	maxSubscriptions = 20_000 // on one stream
+)
+
+// Receivers reaches whatever subscriptions send to.
+type Receivers interface {
+	// Check returns a receiver as it is to be stored, or an error unless installer may send to it.
+	Check(ctx context.Context, installer *itxv1.Envelope, receiver *streamsv1.Receiver) (*streamsv1.Receiver, error)
+	// Send makes one attempt to deliver events. trail is the deliveries that lead to whatever the receiver then does.
+	Send(ctx context.Context, from *storage.Ref, record *streamsv1.SubscriptionRecord, events []*streamsv1.Event, trail []uint32) error
+	// MakeSecret gives a webhook that has no signing secret one of its own, and returns the material.
+	MakeSecret(ctx context.Context, namespace string, record *streamsv1.SubscriptionRecord) (string, error)
+	// DropSecret deletes the secret that was made for before, unless after still uses it. Either may be nil.
+	DropSecret(ctx context.Context, namespace string, before, after *streamsv1.SubscriptionRecord) error
+}
+
+// A Loader makes the sets of one replica.
+type Loader struct {
+	receivers  Receivers
+	conditions *condition.Language
+	loops      sync.WaitGroup
+}
+
+// NewLoader returns a loader whose sets send to receivers.
+func NewLoader(receivers Receivers) (*Loader, error) {
+	conditions, err := condition.NewLanguage("event", "payload", "metadata")
+	return &Loader{receivers: receivers, conditions: conditions}, err
+}
+
+// Load reads the subscriptions of a stream that is coming into memory. [Of] returns them from then on.
+func (l *Loader) Load(ctx context.Context, st *journal.Stream) (journal.Deliveries, error) {
+	s := &Set{loader: l, stream: st}
+	if st.Head() == 0 {
+		return s, nil
+	}
+	records, err := storage.OwnRecords[streamsv1.SubscriptionRecord](ctx, st.Reader, &st.Ref, recordPrefix)
+	if err != nil {
+		return nil, err
+	}
+	for _, record := range records {
+		s.setRecord(s.slot(record.GetSubscription().GetKey()), record)
+	}
+	return s, nil
+}
+
+// Wait returns once no delivery is running. Deliveries end with the tenures of their streams.
+func (l *Loader) Wait() { l.loops.Wait() }
+
+// A Set is the subscriptions of one stream. Where a method acts for a caller, the caller must be able to read the stream.
+type Set struct {
+	loader *Loader
+	stream *journal.Stream
+
+	// These counts change under mu. Lanes read them without it.
+	stored  atomic.Int32 // the subscriptions that have a record
+	pushing atomic.Int32 // those of them that push
+	running atomic.Int32 // the delivery loops
+
+	mu    sync.Mutex
+	slots map[string]*slot
+}
+
+// Of returns a stream's subscriptions.
+func Of(st *journal.Stream) *Set { return st.Deliveries.(*Set) }
+
+// A slot is the state of one key. It exists while the key has a record, or a change to it is under way.
+type slot struct {
+	key      string
+	changing sync.Mutex // one change to the record at a time
+
+	// The set's mutex guards the rest.
+	users     int                           // the changes that hold or wait for changing
+	record    *streamsv1.SubscriptionRecord // as stored, or nil; it is replaced, never changed
+	cursor    int64                         // the record's, or past events that were not selected
+	selector  storage.Selector              // made when it is first needed
+	interrupt context.CancelFunc            // set while a delivery loop runs
+	failure   failure
+}
+
+// A failure is why the current batch has not been delivered yet.
+type failure struct {
+	state    string
+	attempts int32
+	reason   string
+}
+
+// pushes reports whether a delivery loop is to serve a subscription. The record may be nil.
+func pushes(record *streamsv1.SubscriptionRecord) bool {
+	config := record.GetSubscription()
+	return config.GetState() == active && !config.GetReceiver().GetPull()
+}
+
+// slot returns the slot of a key, and makes it if there is none. The caller holds the mutex.
+func (s *Set) slot(key string) *slot {
+	if s.slots[key] == nil {
+		if s.slots == nil {
+			s.slots = map[string]*slot{}
+		}
+		s.slots[key] = &slot{key: key}
+	}
+	return s.slots[key]
+}
+
+// dropIfUnused removes a slot that has no record and no users. The caller holds the mutex.
+func (s *Set) dropIfUnused(sub *slot) {
+	if sub.record == nil && sub.users == 0 && s.slots[sub.key] == sub {
+		delete(s.slots, sub.key)
+	}
+}
+
+// setRecord gives a slot the record that is now stored, or nil. The caller holds the mutex.
+func (s *Set) setRecord(sub *slot, record *streamsv1.SubscriptionRecord) {
+	if record.GetEpoch() != sub.record.GetEpoch() {
+		sub.cursor, sub.selector = 0, nil
+		if sub.interrupt != nil {
+			sub.interrupt()
+		}
+		s.stream.WakeWatchers() // A Pull may be waiting.
+	}
+	s.count(sub.record, -1)
+	s.count(record, +1)
+	sub.record, sub.cursor, sub.failure = record, max(sub.cursor, record.GetSubscription().GetCursor()), failure{}
+	s.dropIfUnused(sub)
+}
+
+func (s *Set) count(record *streamsv1.SubscriptionRecord, delta int32) {
+	if record != nil {
+		s.stored.Add(delta)
+	}
+	if pushes(record) {
+		s.pushing.Add(delta)
+	}
+}
+
+// status returns a subscription as callers see it. The caller holds the mutex.
+func (s *Set) status(sub *slot) *streamsv1.Subscription {
+	status := proto.CloneOf(sub.record.GetSubscription())
+	status.Cursor, status.Lag = sub.cursor, max(s.stream.Head()-sub.cursor, 0)
+	if f := sub.failure; f.state != "" {
+		status.State, status.Attempts, status.LastError = f.state, f.attempts, f.reason
+	}
+	return status
+}
+
+func (s *Set) errNoSubscription(key string) error {
+	return errs.NotFound.Errorf("the stream %q has no subscription %q; subscriptions() lists those that it has", s.stream.Path, key)
+}

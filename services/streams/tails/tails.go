@@ -1,0 +1,133 @@
+// Package tails sends a stream's history to a reader, and then its new events and signals.
+package tails
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/tail"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/storage"
+)
+
+const (
+	// pageEvents is the most events in one message of history.
+	pageEvents = 1024
+	// replayBytes is divided among the pages of all tails that are reading history, as many do after a restart.
+	replayBytes = 32 << 20
+)
+
+// A Server serves the tails of one replica. Its zero value is ready.
+type Server struct {
+	replaying atomic.Int64 // the tails that are reading history
+}
+
+// Tail sends an empty message, the selected events after the request's offset in order, and then each new one as it
+// commits. A reader that falls behind is served from the store, and never delays an append. Tail returns when ctx or
+// the stream's tenure ends, the stream is deleted, or send fails.
+func (s *Server) Tail(ctx context.Context, st *journal.Stream, request *streamsv1.TailRequest, send func(*streamsv1.TailResponse) error) error {
+	w, head := st.Watch()
+	defer w.Close()
+	cursor := request.GetAfterOffset()
+	if request.GetFromNow() {
+		cursor = head
+	}
+	if err := st.Tenure.Check(); err != nil {
+		return err
+	}
+	if err := send(&streamsv1.TailResponse{Cursor: cursor, HeadOffset: head}); err != nil {
+		return err
+	}
+	for {
+		if cursor < head {
+			if err := s.replay(ctx, st, request, cursor, head, send); err != nil {
+				return err
+			}
+			cursor = head
+		}
+		arrivals, newHead, err := w.Next(ctx)
+		if err != nil {
+			return err
+		}
+		head = newHead
+		for _, arrival := range arrivals {
+			reply := selected(arrival, request.GetEventTypes(), cursor, head)
+			cursor = reply.GetCursor()
+			if len(reply.GetEvents())+len(reply.GetSignals()) == 0 {
+				continue
+			}
+			if err := send(reply); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// replay sends the stored events after cursor, up to head.
+func (s *Server) replay(ctx context.Context, st *journal.Stream, request *streamsv1.TailRequest, cursor, head int64, send func(*streamsv1.TailResponse) error) error {
+	s.replaying.Add(1)
+	defer s.replaying.Add(-1)
+	query := storage.Query{After: cursor, UpTo: head, Limit: pageEvents, Selector: storage.ByType(request.GetEventTypes())}
+	for query.After < head {
+		query.MaxBytes = min(replayBytes/int(s.replaying.Load()), storage.MaxPageBytes)
+		page, err := st.Read(ctx, query)
+		if err != nil {
+			return err
+		}
+		if request.GetCompact() {
+			new(tail.Run).Compact(page.Events) // Events read from the store may be changed; those from a watcher are shared.
+		}
+		if err := send(&streamsv1.TailResponse{Events: page.Events, Cursor: page.Cursor, HeadOffset: head}); err != nil {
+			return err
+		}
+		query.After = page.Cursor
+	}
+	return nil
+}
+
+// selected returns what a tail that stands at cursor is to get of an arrival.
+func selected(arrival journal.Arrival, types []string, cursor, head int64) *streamsv1.TailResponse {
+	reply := &streamsv1.TailResponse{Cursor: cursor, HeadOffset: head}
+	for _, event := range arrival.Events {
+		if event.GetOffset() != reply.GetCursor()+1 {
+			continue
+		}
+		reply.Cursor++
+		if storage.HasType(types, event.GetType()) {
+			reply.Events = append(reply.Events, event)
+		}
+	}
+	for _, signal := range arrival.Signals {
+		if storage.HasType(types, signal.GetType()) {
+			reply.Signals = append(reply.Signals, signal)
+		}
+	}
+	return reply
+}
+
+// First returns the first selected event of a tail. It calls through the cluster, so it follows a shard that moves.
+func First(ctx context.Context, cluster streamsv1.StreamsServiceClient, request *streamsv1.WaitForEventRequest) (*streamsv1.Event, error) {
+	timeout := errs.Timeout.Errorf("no matching event came to %q within %d ms", request.GetPath(), request.GetTimeoutMs())
+	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(request.GetTimeoutMs())*time.Millisecond, timeout)
+	defer cancel()
+	following, err := cluster.Tail(ctx, &streamsv1.TailRequest{
+		Namespace: auth.From(ctx).GetOrigin().GetContext(), Path: request.GetPath(),
+		AfterOffset: request.GetAfterOffset(), FromNow: request.AfterOffset == nil, EventTypes: request.GetEventTypes(),
+	})
+	for err == nil {
+		var news *streamsv1.TailResponse
+		news, err = following.Recv()
+		if len(news.GetEvents()) > 0 {
+			return news.GetEvents()[0], nil
+		}
+	}
+	if errs.Is(err, errs.Timeout) || errors.Is(context.Cause(ctx), timeout) {
+		return nil, timeout
+	}
+	return nil, err
+}
