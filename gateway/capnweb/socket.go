@@ -13,6 +13,7 @@ import (
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/capnweb"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
 const (
@@ -75,7 +76,7 @@ func (s *socket) receive(session *capnweb.Session) error {
 	for {
 		_, r, err := s.conn.Reader(context.Background())
 		if err == nil {
-			_, err = message.ReadFrom(io.LimitReader(progress{r, s.idle}, capnweb.MaxMessageBytes+1))
+			_, err = message.ReadFrom(io.LimitReader(progress{r, s.idle}, limits.MessageBytes+1))
 		}
 		if err != nil {
 			return errPeerGone

@@ -12,6 +12,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/rpc"
 )
 
@@ -93,7 +94,7 @@ func (b *Budget) ReadText(ctx context.Context, w http.ResponseWriter, r *http.Re
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, func() {}, errs.BadRequest.Errorf("the body has the Content-Encoding %.40q; send it uncompressed", encoding)
 	}
-	text, done, err = b.Read(w, r, rpc.MaxMessageBytes, b.Caller(ctx))
+	text, done, err = b.Read(w, r, limits.MessageBytes, b.Caller(ctx))
 	return textfile.Decode(text), done, err
 }
 

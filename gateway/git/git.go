@@ -16,6 +16,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/rpc"
 )
 
@@ -83,7 +84,7 @@ func isGzipped(r *http.Request) bool { return r.Header.Get("Content-Encoding") =
 // readBody reads at most one byte past the limit. The registry refuses such a body, in words that git shows.
 func readBody(w http.ResponseWriter, r *http.Request) (body []byte, err error) {
 	defer door.LimitReadTime(w, door.UploadTime)()
-	from, gzipped := io.LimitReader(r.Body, rpc.MaxMessageBytes+1), isGzipped(r)
+	from, gzipped := io.LimitReader(r.Body, limits.MessageBytes+1), isGzipped(r)
 	if gzipped {
 		from, err = gzip.NewReader(from)
 		from = io.LimitReader(from, maxGzippedBytes+1)
@@ -115,7 +116,7 @@ func (s server) exchange(w http.ResponseWriter, r *http.Request) error {
 	if isGzipped(r) {
 		size = maxGzippedBytes
 	}
-	done, err := s.Budget.Reserve(ctx, size, rpc.MaxMessageBytes, s.Budget.Caller(ctx))
+	done, err := s.Budget.Reserve(ctx, size, limits.MessageBytes, s.Budget.Caller(ctx))
 	defer done()
 	if err == nil {
 		request.Body, err = readBody(w, r)
@@ -131,7 +132,7 @@ func (s server) exchange(w http.ResponseWriter, r *http.Request) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if len(request.GetBody()) > rpc.MaxMessageBytes {
+	if len(request.GetBody()) > limits.MessageBytes {
 		door.LimitReadTime(w, drainTime)
 		_, _ = io.Copy(io.Discard, r.Body) // If it fails, so does the reply.
 	}

@@ -53,9 +53,9 @@ func (p *Promise) Wait(ctx context.Context) (value.Value, error) {
 	case a = <-p.answer:
 	case <-ctx.Done():
 		return "", context.Cause(ctx)
-	case <-s.hearing.Done():
+	case <-s.input.Done():
 		if len(p.answer) == 0 {
-			return "", context.Cause(s.hearing)
+			return "", context.Cause(s.input)
 		}
 		a = <-p.answer
 	}
@@ -86,7 +86,7 @@ func (p *Promise) forget() {
 		s.releaseAll(late.loans)
 	default:
 	}
-	s.fewer.Ring()
+	s.released.Ring()
 }
 
 // Start calls a path under the peer's main object.
@@ -126,17 +126,18 @@ func (s *Session) start(ctx context.Context, r request) (p *Promise, err error) 
 	w.out = append(w.out, "]]"...)
 	err = w.send(func() error {
 		switch {
-		case s.hearing.Err() != nil:
-			return context.Cause(s.hearing)
+		case s.input.Err() != nil:
+			return context.Cause(s.input)
 		case r.of != nil && s.loans[r.of.id] != r.of:
 			return ErrReleased
-		case s.outboxBytes > maxOutboxBytes/2:
+		case s.outbox.bytes > maxOutboxBytes/2:
 			return errs.LimitExceeded.Errorf("%s is behind in reading its calls; try again when some have ended", s.config.Peer)
 		}
 		s.lastImport++
 		p = s.expectAnswer(s.lastImport)
 		s.post(w.out)
-		if p.oneShot = r.oneShot; !r.oneShot {
+		p.oneShot = r.oneShot
+		if !r.oneShot {
 			s.post(fmt.Appendf(nil, `["pull",%d]`, p.id))
 		}
 		return nil

@@ -9,14 +9,16 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
 // A decoder reads one message, and builds the expression that it has. It binds each reference as it goes,
-// because the next message may release what this one refers to. After a breach it reads nothing more.
+// because the next message may release what this one refers to. After a protocol error it reads nothing more.
 type decoder struct {
 	session *Session
-	in      scanner
+	in      jsonscan.Scanner
 	x       expression
 	depth   int
 	// mapping says that ids refer to the variables of a mapper, and answering that this is a call's result.
@@ -24,19 +26,19 @@ type decoder struct {
 	broken             error
 }
 
-func (s *Session) newDecoder(message []byte) (*decoder, error) {
-	if len(message) > MaxMessageBytes {
+func newDecoder(s *Session, message []byte) (*decoder, error) {
+	if len(message) > limits.MessageBytes {
 		return nil, ErrTooLarge
 	}
 	text := value.Value(message)
 	if err := text.Check(); err != nil {
 		return nil, errs.From(err).Prefixf("not Cap'n Web")
 	}
-	return &decoder{session: s, in: scanner{text: string(text)}, x: expression{text: make([]byte, 0, len(text))}}, nil
+	return &decoder{session: s, in: jsonscan.Scanner{Text: string(text)}, x: expression{text: make([]byte, 0, len(text))}}, nil
 }
 
-// breach notes a message that is not of the protocol, which ends the session.
-func (d *decoder) breach(format string, args ...any) {
+// malformed notes a protocol error, which ends the session.
+func (d *decoder) malformed(format string, args ...any) {
 	if d.broken == nil {
 		d.broken = errs.BadRequest.Errorf(format, args...).Prefixf("not Cap'n Web")
 	}
@@ -53,15 +55,15 @@ func (d *decoder) peek() jsontext.Kind {
 	if d.broken != nil {
 		return 0
 	}
-	return d.in.peek()
+	return d.in.Peek()
 }
 
-func (d *decoder) more() bool { return d.broken == nil && d.in.more() }
+func (d *decoder) more() bool { return d.broken == nil && d.in.More() }
 
-// at reports whether the next token is of a kind. Any other is a breach.
+// at reports whether the next token is of a kind. Any other is a protocol error.
 func (d *decoder) at(kind jsontext.Kind) bool {
 	if d.peek() != kind {
-		d.breach("expected %v at byte %d", kind, d.in.at)
+		d.malformed("expected %v at byte %d", kind, d.in.At)
 	}
 	return d.broken == nil
 }
@@ -69,7 +71,7 @@ func (d *decoder) at(kind jsontext.Kind) bool {
 // expect reads a bracket or a brace.
 func (d *decoder) expect(kind jsontext.Kind) {
 	if d.at(kind) {
-		d.in.at++
+		d.in.At++
 	}
 }
 
@@ -77,22 +79,17 @@ func (d *decoder) text() string {
 	if !d.at('"') {
 		return ""
 	}
-	return unquote(d.in.value())
-}
-
-func unquote(quoted string) string {
-	text, _ := jsontext.AppendUnquote(nil, quoted) // It reports, and replaces, half of a surrogate pair.
-	return string(text)
+	return jsonscan.Unquote(d.in.Value())
 }
 
 func (d *decoder) integer() int64 {
 	if !d.at('0') {
 		return 0
 	}
-	digits := d.in.value()
+	digits := d.in.Value()
 	n, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
-		d.breach("%.40s is not an id or a count", digits)
+		d.malformed("%.40s is not an id or a count", digits)
 	}
 	return n
 }
@@ -100,17 +97,17 @@ func (d *decoder) integer() int64 {
 // raw returns the text of the next value. It is a part of the message, so what is kept of it must be copied.
 func (d *decoder) raw() string {
 	if !d.more() {
-		d.breach("expected a value at byte %d", d.in.at)
+		d.malformed("expected a value at byte %d", d.in.At)
 		return ""
 	}
-	return d.in.value()
+	return d.in.Value()
 }
 
 // into reads JSON that is not an expression.
 func (d *decoder) into(x any) {
 	if text := d.raw(); d.broken == nil {
 		if err := read(value.Value(text), x); err != nil {
-			d.breach("%s", err)
+			d.malformed("%s", err)
 		}
 	}
 }
@@ -138,7 +135,8 @@ func (d *decoder) emitOr(v value.Value, err error) {
 	d.emit(cmp.Or(v, undefined))
 }
 
-func (d *decoder) later(f fill) { d.x.holes = append(d.x.holes, hole{len(d.x.text), f}) }
+// addHole adds a hole, which f fills when the expression is evaluated.
+func (d *decoder) addHole(f fill) { d.x.holes = append(d.x.holes, hole{len(d.x.text), f}) }
 
 // A mark is a place in the expression that is being built.
 type mark struct{ text, holes int }
@@ -163,7 +161,7 @@ func (d *decoder) result() expression {
 	return d.x
 }
 
-// apart reads an expression that is not yet part of the whole.
+// apart returns what read builds, and leaves it out of the whole expression.
 func (d *decoder) apart(read func()) expression {
 	m := d.mark()
 	read()
@@ -179,7 +177,7 @@ func (d *decoder) convert(x expression, f func(value.Value) (value.Value, error)
 		d.emitOr(f(value.Value(x.text)))
 		return
 	}
-	d.later(func(in *scope) (value.Value, error) {
+	d.addHole(func(in *scope) (value.Value, error) {
 		v, err := x.evaluate(in)
 		if err != nil {
 			return "", err
@@ -189,14 +187,16 @@ func (d *decoder) convert(x expression, f func(value.Value) (value.Value, error)
 }
 
 func (d *decoder) expression() {
-	if d.depth++; d.depth > maxDepth && d.broken == nil {
+	d.depth++
+	if d.depth > limits.CapnWebDepth && d.broken == nil {
 		d.broken = errTooDeep
 	}
 	switch d.peek() {
 	case '{':
 		d.object()
 	case '[':
-		if d.expect('['); d.peek() == '[' {
+		d.expect('[')
+		if d.peek() == '[' {
 			d.list()
 			d.expect(']')
 		} else {
@@ -211,7 +211,8 @@ func (d *decoder) expression() {
 
 func (d *decoder) list() (items int) {
 	d.expect('[')
-	for d.emit("["); d.more(); items++ {
+	d.emit("[")
+	for ; d.more(); items++ {
 		if items > 0 {
 			d.emit(",")
 		}
@@ -222,7 +223,7 @@ func (d *decoder) list() (items int) {
 	return items
 }
 
-// listApart is list for one that is not yet part of the whole.
+// listApart reads a list, and leaves it out of the whole expression.
 func (d *decoder) listApart() (_ expression, items int) {
 	m := d.mark()
 	items = d.list()
@@ -240,7 +241,7 @@ func (d *decoder) object() {
 			d.emit(",")
 		}
 		key := d.raw()
-		tag := isTagKey(key)
+		tag := jsonscan.IsString(key, "$itx")
 		d.x.text = append(append(d.x.text, key...), ':')
 		member := d.mark()
 		d.expression()
@@ -251,22 +252,19 @@ func (d *decoder) object() {
 		}
 	}
 	d.expect('}')
-	if d.emit("}"); escapes || awaits {
-		d.convert(d.cut(start), tidy)
+	d.emit("}")
+	if escapes || awaits {
+		d.convert(d.cut(start), normalizeObject)
 	}
 }
 
-func isTagKey(quoted string) bool {
-	return len(quoted) > 2 && (quoted[1] == '$' || quoted[1] == '\\') && unquote(quoted) == "$itx"
-}
-
-// tidy drops an object's undefined members, and escapes it if it has the key of a tag.
-func tidy(object value.Value) (value.Value, error) {
+// normalizeObject drops an object's undefined members, and escapes it if it has the key of a tag.
+func normalizeObject(object value.Value) (value.Value, error) {
 	var members, entries []string
 	escapes := false
-	for in := (scanner{text: string(object), at: 1}); in.more(); {
-		if key, member := in.value(), in.value(); member != string(undefined) {
-			escapes = escapes || isTagKey(key)
+	for key, member := range jsonscan.Members(string(object)) {
+		if member != string(undefined) {
+			escapes = escapes || jsonscan.IsString(key, "$itx")
 			members, entries = append(members, key+":"+member), append(entries, "["+key+","+member+"]")
 		}
 	}

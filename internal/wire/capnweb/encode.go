@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -35,7 +37,7 @@ func (w *encoder) fail(err error) {
 // send calls post under the session's lock, if the message is good. If either fails, it undoes the exports.
 func (w *encoder) send(post func() error) error {
 	s := w.session
-	if len(w.out) > MaxMessageBytes {
+	if len(w.out) > limits.MessageBytes {
 		w.fail(ErrTooLarge)
 	}
 	s.mu.Lock()
@@ -77,25 +79,26 @@ func (w *encoder) copy(v value.Value, tags []int64) {
 	done := 0
 	for at := 0; at < len(text) && w.err == nil; {
 		c := text[at]
-		if c > ' ' && c != ']' && c != '}' && w.depth >= maxDepth {
+		if c > ' ' && c != ']' && c != '}' && w.depth >= limits.CapnWebDepth {
 			w.fail(errTooDeep)
 		}
 		switch {
 		case c == '"':
-			at = endOfString(text, at)
+			at = jsonscan.StringEnd(text, at)
 			continue
 		case c <= ' ':
 			w.out, done = append(w.out, text[done:at]...), at+1
 		case c == '[' || c == ']':
 			w.out, done = append(append(w.out, text[done:at]...), c), at
 		case len(tags) > 0 && int64(at) == tags[0]:
-			in := scanner{text: text, at: at}
+			in := jsonscan.Scanner{Text: text, At: at}
 			w.out = append(w.out, text[done:at]...)
-			w.tagged(value.Value(in.value()))
-			at, done, tags = in.at, in.at, tags[1:]
+			w.tagged(value.Value(in.Value()))
+			at, done, tags = in.At, in.At, tags[1:]
 			continue
 		}
-		switch at++; c {
+		at++
+		switch c {
 		case '[', '{':
 			w.depth++
 		case ']', '}':

@@ -6,10 +6,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-var errTooDeep error = errs.LimitExceeded.Errorf("the value is nested more than %d deep, which is the limit of Cap'n Web", maxDepth)
+var errTooDeep error = errs.LimitExceeded.Errorf("the value is nested more than %d deep, which is the limit of Cap'n Web", limits.CapnWebDepth)
 
 // An errorValue is a value of the kind error.
 type errorValue struct {
@@ -82,7 +83,7 @@ func valueOf(err error) errorValue {
 	visible := errs.From(err)
 	e := errorValue{Kind: value.KindError, Name: "Error", Message: fmt.Sprintf("%.100000s", visible.Message), Code: string(visible.Code)}
 	if len(visible.Details) > 0 {
-		if details := value.Of(visible.Details); len(details) < MaxMessageBytes/4 && details.CheckDepth(maxDepth/2) == nil {
+		if details := value.Of(visible.Details); len(details) < limits.MessageBytes/4 && details.CheckDepth(limits.CapnWebDepth/2) == nil {
 			e.Details = details
 		}
 	}

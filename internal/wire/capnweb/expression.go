@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -62,7 +63,7 @@ func (x expression) evaluate(in *scope) (value.Value, error) {
 		if part == "" {
 			part = undefined
 		}
-		if b.Len()+len(part) > MaxMessageBytes {
+		if b.Len()+len(part) > limits.MessageBytes {
 			return "", ErrTooLarge
 		}
 		b.Write(x.text[done:h.at])
@@ -146,6 +147,9 @@ func entriesOf(escaped value.Value) ([][2]value.Value, error) {
 		Entries [][2]value.Value `json:"entries"`
 	}
 	err := read(escaped, &object)
+	if err == nil && object.Entries == nil {
+		err = errs.BadRequest.Errorf("an object value must have entries")
+	}
 	return object.Entries, err
 }
 

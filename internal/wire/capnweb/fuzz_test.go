@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -69,8 +70,8 @@ func FuzzWhatIsSentCanBeReadAndDataComesBack(f *testing.F) {
 	}
 	f.Add(` [ { "a" : {"$itx": "undefined"} } , [ ] , {"$itx":"live","id":"a.b"} ] `)
 	f.Add(`{"$itx":"request","method":"PUT","url":"http://a/","headers":[["a","b"]],"body":"text"}`)
-	f.Add(`{"$itx":"error","name":"E","details":` + strings.Repeat("[", maxDepth-1) + strings.Repeat("]", maxDepth-1) + "}")
-	f.Add(strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth))
+	f.Add(`{"$itx":"error","name":"E","details":` + strings.Repeat("[", limits.CapnWebDepth-1) + strings.Repeat("]", limits.CapnWebDepth-1) + "}")
+	f.Add(strings.Repeat("[", limits.CapnWebDepth) + strings.Repeat("]", limits.CapnWebDepth))
 	f.Fuzz(func(t *testing.T, text string) {
 		if value.Value(text).Check() != nil {
 			return

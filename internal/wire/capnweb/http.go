@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -53,7 +54,8 @@ func take(headers *[][2]string, name string) (text string) {
 func (d *decoder) request() {
 	r := value.Request{Method: http.MethodGet, URL: d.text()}
 	var body expression
-	for d.expect('{'); d.more(); {
+	d.expect('{')
+	for d.more() {
 		switch d.text() {
 		case "method":
 			r.Method = d.text()
@@ -68,14 +70,14 @@ func (d *decoder) request() {
 		}
 	}
 	d.expect('}')
-	patience := requestWait
+	timeout := requestWait
 	if take(&r.Headers, wholeHeader) != "" {
-		patience = idleTime
+		timeout = idleTime
 	}
 	if protocol := take(&r.Headers, upgradeHeader); protocol != "" {
-		r.Method, r.Headers, patience = http.MethodGet, append(r.Headers, [2]string{"upgrade", protocol}), 0
+		r.Method, r.Headers, timeout = http.MethodGet, append(r.Headers, [2]string{"upgrade", protocol}), 0
 	}
-	d.withBody(body, patience, func(body value.Value) value.Value {
+	d.withBody(body, timeout, func(body value.Value) value.Value {
 		r := r
 		r.Body = body
 		return r.Value()
@@ -87,25 +89,25 @@ func (d *decoder) response() {
 	r := value.Response{Status: http.StatusOK}
 	d.into(&r)
 	r.URL, r.Redirected = take(&r.Headers, urlHeader), take(&r.Headers, redirectedHeader) != ""
-	patience := responseWait
+	timeout := responseWait
 	if take(&r.Headers, upgradeHeader) != "" {
-		r.Status, patience = http.StatusSwitchingProtocols, 0
+		r.Status, timeout = http.StatusSwitchingProtocols, 0
 	}
-	d.withBody(body, patience, func(body value.Value) value.Value {
+	d.withBody(body, timeout, func(body value.Value) value.Value {
 		r := r
 		r.Body = body
 		return r.Value()
 	})
 }
 
-func (d *decoder) withBody(x expression, patience time.Duration, build func(body value.Value) value.Value) {
-	d.later(func(in *scope) (value.Value, error) {
+func (d *decoder) withBody(x expression, timeout time.Duration, build func(body value.Value) value.Value) {
+	d.addHole(func(in *scope) (value.Value, error) {
 		body, err := x.evaluate(in)
 		if err != nil || body.IsUndefined() || body == value.Null {
 			return build(""), err
 		}
-		if p := d.session.pipeOf(body); p != nil {
-			if data, whole := p.gather(in.ctx, patience, gatherBytes); whole {
+		if p := d.pipeOf(body); p != nil {
+			if data, whole := p.gather(in.ctx, timeout, gatherBytes); whole {
 				body = value.OfBody(data)
 			}
 		} else if !body.IsString() && body.Kind() != value.KindBytes {
@@ -119,14 +121,14 @@ func (d *decoder) withBody(x expression, patience time.Duration, build func(body
 func (d *decoder) blob() {
 	d.text()
 	content := d.apart(d.expression)
-	d.later(func(in *scope) (value.Value, error) {
+	d.addHole(func(in *scope) (value.Value, error) {
 		stream, err := content.evaluate(in)
-		if p := d.session.pipeOf(stream); p != nil {
-			if data, whole := p.gather(in.ctx, idleTime, maxWholeBytes); whole {
+		if p := d.pipeOf(stream); p != nil {
+			if data, whole := p.gather(in.ctx, idleTime, limits.WholeBodyBytes); whole {
 				return value.OfBytes(data), nil
 			}
 		}
-		return "", cmp.Or(err, error(errs.LimitExceeded.Errorf("a Blob was cut short or is over %d MiB; send it as the body of a Request", maxWholeBytes>>20)))
+		return "", cmp.Or(err, error(errs.LimitExceeded.Errorf("a Blob was cut short or is over %d MiB; send it as the body of a Request", limits.WholeBodyBytes>>20)))
 	})
 }
 
@@ -159,7 +161,7 @@ func (w *encoder) request(tag value.Value) {
 func (w *encoder) response(tag value.Value) {
 	r, err := tag.Response()
 	w.fail(err)
-	// A server outside must not speak for itx.
+	// An outside server must not set itx's own headers.
 	for _, own := range []string{upgradeHeader, urlHeader, redirectedHeader} {
 		take(&r.Headers, own)
 	}
@@ -170,7 +172,8 @@ func (w *encoder) response(tag value.Value) {
 		w.fail(errs.CapabilityError.Errorf("a Response cannot have the status %d", r.Status))
 	}
 	if w.session.config.SendNames && r.URL != "" {
-		if r.Headers = append(r.Headers, [2]string{urlHeader, r.URL}); r.Redirected {
+		r.Headers = append(r.Headers, [2]string{urlHeader, r.URL})
+		if r.Redirected {
 			r.Headers = append(r.Headers, [2]string{redirectedHeader, "1"})
 		}
 	}
@@ -239,7 +242,7 @@ func byteString(text string) string {
 
 // body writes a whole body as bytes, since a string would be given a content type.
 func (w *encoder) body(body value.Value) {
-	if w.depth+1 >= maxDepth {
+	if w.depth+1 >= limits.CapnWebDepth {
 		w.fail(errTooDeep)
 	}
 	if w.err != nil {
@@ -251,10 +254,11 @@ func (w *encoder) body(body value.Value) {
 	case source.Live == "":
 		data, err = body.Bytes()
 	case w.session.config.Batch:
-		data, err = w.session.readWhole(w.ctx, source)
+		data, err = bodySource{w.session, source}.readAll(w.ctx)
 	default:
 		p, err := w.session.openPump(source)
-		if w.fail(err); err == nil {
+		w.fail(err)
+		if err == nil {
 			w.pumps = append(w.pumps, p)
 			w.out = fmt.Appendf(w.out, `["readable",%d]`, p.id)
 		}

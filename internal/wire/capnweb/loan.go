@@ -14,9 +14,9 @@ var ErrReleased error = errs.Unavailable.Errorf("the function, object or stream 
 var errLoans error = errs.LimitExceeded.Errorf(
 	"the session has passed %d functions and streams that may still be called, which is its limit; connect with the option callbacks=call", maxLoans)
 
-// A loan is something of the peer's that is a live value here. No one counts the holders of a live value, so
-// it lasts as long as the session, unless it is known to be done with: a provision that has ended, the
-// callback of a tail that was disposed of, a stream that was read, or one of [Config.BriefCallbacks].
+// A loan is a stub or a stream of the peer's, which is a live value here. Live values have no reference counts, so a
+// loan lasts as long as the session unless it is known to be finished: its provision has ended, its tail was disposed
+// of, its stream was read, or its call has returned under [Config.BriefCallbacks].
 type loan struct {
 	id         string
 	serve      Serve
@@ -63,7 +63,7 @@ func (s *Session) Release(liveID string) {
 	if l != nil {
 		l.end()
 		l.giveBack()
-		s.fewer.Ring()
+		s.released.Ring()
 	}
 }
 
@@ -81,7 +81,7 @@ func (s *Session) stubLoan(id int64) *loan {
 			s.Release(l.id)
 			return "", nil
 		}
-		if err := s.permit(ctx); err != nil {
+		if err := s.config.Permit(ctx); err != nil {
 			return "", err
 		}
 		return s.ask(ctx, request{id: id, of: l, path: path, args: args})
@@ -98,7 +98,7 @@ func (s *Session) stubLoan(id int64) *loan {
 func (s *Session) Borrow(name Name) (value.Value, error) {
 	l := &loan{disposable: true, giveBack: func() {}}
 	l.serve = func(ctx context.Context, path []string, args []value.Value) (value.Value, error) {
-		refusal := s.permit(ctx)
+		refusal := s.config.Permit(ctx)
 		if isDispose(path) {
 			defer s.Release(l.id)
 			if !name.Disposable || refusal != nil {
@@ -108,7 +108,8 @@ func (s *Session) Borrow(name Name) (value.Value, error) {
 		if refusal != nil {
 			return "", refusal
 		}
-		if path = slices.Concat([]string{name.String()}, path); s.config.Batch {
+		path = slices.Concat([]string{name.String()}, path)
+		if s.config.Batch {
 			return s.config.Redial(ctx, path, args)
 		}
 		return s.ask(ctx, request{of: l, path: path, args: args})
@@ -117,18 +118,11 @@ func (s *Session) Borrow(name Name) (value.Value, error) {
 	return live.Value(), err
 }
 
-func (s *Session) permit(ctx context.Context) error {
-	if s.config.Permit == nil {
-		return nil
-	}
-	return s.config.Permit(ctx)
-}
-
-// refusals are the errors of a call that is taken to have kept nothing. After any other, the callee may have.
+// refusals are the codes that mean the callee kept none of its arguments. After any other, it may have.
 var refusals = []errs.Code{errs.NotFound, errs.Forbidden, errs.BadRequest, errs.Conflict, errs.LimitExceeded}
 
-// account decides, by how a call ended, how long the loans in its arguments last.
-func (s *Session) account(loans []string, result value.Value, err error) {
+// scopeLoans decides, by how a call ended, how long the loans in its arguments last.
+func (s *Session) scopeLoans(loans []string, result value.Value, err error) {
 	if len(loans) == 0 {
 		return
 	}
@@ -157,6 +151,7 @@ func hasDisposable(v value.Value) (found bool) {
 	return found
 }
 
+// untie releases the loans that were to end with a disposable live value.
 func (s *Session) untie(liveID string) {
 	s.mu.Lock()
 	loans := s.tied[liveID]

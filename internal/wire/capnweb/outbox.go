@@ -11,15 +11,23 @@ import (
 // refused at half of that.
 const maxOutboxBytes = 2 * maxHeldBytes
 
+// An outbox has the messages that are yet to be sent.
+type outbox struct {
+	messages [][]byte
+	bytes    int
+	ready    chan struct{} // has a value once a message has been added
+}
+
 // post queues a message. The caller holds s.mu, since the order of messages is what numbers them.
 func (s *Session) post(message []byte) {
-	if s.outboxBytes += len(message); s.outboxBytes > maxOutboxBytes {
+	s.outbox.bytes += len(message)
+	if s.outbox.bytes > maxOutboxBytes {
 		s.end(errs.LimitExceeded.Errorf("%s is more than %d MiB behind in reading", s.config.Peer, maxOutboxBytes>>20))
 		return
 	}
-	s.outbox = append(s.outbox, message)
+	s.outbox.messages = append(s.outbox.messages, message)
 	select {
-	case s.ready <- struct{}{}:
+	case s.outbox.ready <- struct{}{}:
 	default:
 	}
 }
@@ -30,8 +38,8 @@ func (s *Session) postRelease(id int64) { s.post(fmt.Appendf(nil, `["release",%d
 func (s *Session) Take() [][]byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	messages := s.outbox
-	s.outbox, s.outboxBytes = nil, 0
+	messages := s.outbox.messages
+	s.outbox.messages, s.outbox.bytes = nil, 0
 	return messages
 }
 
@@ -39,7 +47,7 @@ func (s *Session) Take() [][]byte {
 func (s *Session) Next(ctx context.Context) ([][]byte, error) {
 	for {
 		select {
-		case <-s.ready:
+		case <-s.outbox.ready:
 			if messages := s.Take(); len(messages) > 0 {
 				return messages, nil
 			}

@@ -16,9 +16,8 @@ import (
 const (
 	// chunkBytes is the most that one read of a stream gives.
 	chunkBytes = 256 << 10
-	// gatherBytes bounds a body that is passed on whole though it could stream, and maxWholeBytes one that could not.
-	gatherBytes   = 4 << 20
-	maxWholeBytes = 16 << 20
+	// gatherBytes bounds a body that is passed on whole though it could stream.
+	gatherBytes = 4 << 20
 	// idleTime is how long a stream waits for a reader that has neither finished nor cancelled it.
 	idleTime = 5 * time.Minute
 )
@@ -79,7 +78,7 @@ func (p *pipe) accept(path []string, list expression) fill {
 		select {
 		case err := <-c.read:
 			return "", err
-		case <-p.session.hearing.Done():
+		case <-p.session.input.Done():
 			return "", nil
 		}
 	}
@@ -94,7 +93,7 @@ func (p *pipe) write(c *chunk, content value.Value) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.changed.Ring()
-	if p.end == nil && !p.session.hold(c.held) {
+	if p.end == nil && !p.session.held.take(c.held) {
 		p.end = errHeld
 	}
 	if errors.Is(p.end, io.EOF) {
@@ -140,7 +139,7 @@ func (p *pipe) discard() {
 }
 
 func (p *pipe) pop(answer error) {
-	p.session.free(p.chunks[0].held)
+	p.session.held.free(p.chunks[0].held)
 	p.chunks[0].answer(answer)
 	p.chunks[0] = nil
 	p.chunks = p.chunks[1:]
@@ -180,9 +179,10 @@ func (p *pipe) release() {
 	p.session.Release(id)
 }
 
-func (s *Session) pipeOf(v value.Value) *pipe {
+// pipeOf returns the pipe that a live value reads, or nil.
+func (d *decoder) pipeOf(v value.Value) *pipe {
 	name, _ := nameOf(v)
-	if l := s.loan(name.Live); l != nil {
+	if l := d.session.loan(name.Live); l != nil {
 		return l.pipe
 	}
 	return nil
@@ -190,11 +190,11 @@ func (s *Session) pipeOf(v value.Value) *pipe {
 
 // await calls done under the pipe's lock after each change, until it reports true.
 func (p *pipe) await(ctx context.Context, done func() bool) error {
-	for hearing := p.session.hearing; ; {
+	for input := p.session.input; ; {
 		changed := p.changed.Next()
 		p.mu.Lock()
-		if hearing.Err() != nil {
-			p.end = cmp.Or(p.end, context.Cause(hearing))
+		if input.Err() != nil {
+			p.end = cmp.Or(p.end, context.Cause(input))
 		}
 		ok := done()
 		p.mu.Unlock()
@@ -203,7 +203,7 @@ func (p *pipe) await(ctx context.Context, done func() bool) error {
 		}
 		select {
 		case <-changed:
-		case <-hearing.Done():
+		case <-input.Done():
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -219,7 +219,8 @@ func (p *pipe) read(ctx context.Context) (next value.Value, err error) {
 		for len(p.chunks) > 0 && p.chunks[0].other == "" && len(data) < chunkBytes {
 			c := p.chunks[0]
 			n := min(len(c.data), chunkBytes-len(data))
-			if data, c.data = append(data, c.data[:n]...), c.data[n:]; len(c.data) == 0 {
+			data, c.data = append(data, c.data[:n]...), c.data[n:]
+			if len(c.data) == 0 {
 				p.pop(nil)
 			}
 		}
@@ -238,15 +239,16 @@ func (p *pipe) read(ctx context.Context) (next value.Value, err error) {
 		p.idle.Reset(idleTime)
 		return next, err
 	}
-	if p.release(); errors.Is(end, io.EOF) {
+	p.release()
+	if errors.Is(end, io.EOF) {
 		return value.Null, nil
 	}
 	return "", end
 }
 
 // gather returns all of the stream if it ends in time and within a limit. Otherwise it can still be read.
-func (p *pipe) gather(ctx context.Context, patience time.Duration, limit int) (data []byte, whole bool) {
-	ctx, stop := context.WithTimeout(ctx, patience)
+func (p *pipe) gather(ctx context.Context, timeout time.Duration, limit int) (data []byte, whole bool) {
+	ctx, stop := context.WithTimeout(ctx, timeout)
 	defer stop()
 	seen := 0
 	_ = p.await(ctx, func() bool { // When time is up, it is not whole.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -18,22 +19,21 @@ const (
 
 // A pump writes a streamed body into a pipe of the peer's.
 type pump struct {
-	session *Session
-	id      int64
-	source  Name
+	bodySource
+	id int64
 }
 
 func (s *Session) openPump(source Name) (*pump, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pumps >= maxPumps {
-		go s.cancelBody(source)
+		go bodySource{s, source}.cancel()
 		return nil, errs.LimitExceeded.Errorf("%s has %d bodies open, which is the limit; read or cancel some", s.config.Peer, maxPumps)
 	}
 	s.pumps++
 	s.lastImport++
 	s.post([]byte(`["pipe"]`))
-	return &pump{session: s, id: s.lastImport, source: source}, nil
+	return &pump{bodySource{s, source}, s.lastImport}, nil
 }
 
 // run sends the body, unless the message that has it failed with err.
@@ -46,18 +46,17 @@ func (p *pump) run(err error) {
 		if last, err := p.send("abort", value.Of(valueOf(err))); err == nil {
 			last.forget()
 		}
-		s.cancelBody(p.source)
+		p.cancel()
 	}
 	s.mu.Lock()
 	s.pumps--
 	s.postRelease(p.id)
 	s.mu.Unlock()
-	s.fewer.Ring()
+	s.released.Ring()
 }
 
 func (p *pump) copy() error {
-	s := p.session
-	ctx, stop := context.WithCancelCause(s.ctx)
+	ctx, stop := context.WithCancelCause(p.session.ctx)
 	defer stop(nil)
 	// A write that the peer refuses must end a read that is waiting, so answers are awaited apart.
 	unanswered, answered := make(chan *Promise, window), make(chan struct{})
@@ -72,9 +71,10 @@ func (p *pump) copy() error {
 		}
 	}()
 	for ended := false; !ended && ctx.Err() == nil; {
-		data, more, err := s.readChunk(ctx, p.source)
+		data, more, err := p.read(ctx)
 		var write *Promise
-		if ended = !more; err == nil && more {
+		ended = !more
+		if err == nil && more {
 			write, err = p.send("write", value.OfBytes(data))
 		} else if err == nil {
 			write, err = p.send("close")
@@ -94,8 +94,14 @@ func (p *pump) send(method string, args ...value.Value) (*Promise, error) {
 	return p.session.start(p.session.ctx, request{id: p.id, path: []string{method}, args: args, oneShot: true})
 }
 
-func (s *Session) readChunk(ctx context.Context, source Name) (data []byte, more bool, err error) {
-	chunk, err := s.call(ctx, source.at([]string{"read"}), nil)
+// A bodySource is the live value of a streamed body that is being sent to the peer.
+type bodySource struct {
+	session *Session
+	name    Name
+}
+
+func (b bodySource) read(ctx context.Context) (data []byte, more bool, err error) {
+	chunk, err := b.session.call(ctx, b.name.at([]string{"read"}), nil)
 	if err != nil || !hasBody(chunk) {
 		return nil, false, err
 	}
@@ -103,21 +109,22 @@ func (s *Session) readChunk(ctx context.Context, source Name) (data []byte, more
 	return data, true, err
 }
 
-func (s *Session) cancelBody(source Name) {
-	ctx, stop := context.WithTimeout(context.WithoutCancel(s.ctx), cancelTime)
+func (b bodySource) cancel() {
+	ctx, stop := context.WithTimeout(context.WithoutCancel(b.session.ctx), cancelTime)
 	defer stop()
-	_, _ = s.call(ctx, source.at([]string{"cancel"}), nil) // A body that is gone needs no cancelling.
+	_, _ = b.session.call(ctx, b.name.at([]string{"cancel"}), nil) // A body that is gone needs no cancelling.
 }
 
-func (s *Session) readWhole(ctx context.Context, source Name) (whole []byte, err error) {
+func (b bodySource) readAll(ctx context.Context) (whole []byte, err error) {
 	for {
-		data, more, err := s.readChunk(ctx, source)
+		data, more, err := b.read(ctx)
 		if err != nil || !more {
 			return whole, err
 		}
-		if whole = append(whole, data...); len(whole) > maxWholeBytes {
-			s.cancelBody(source)
-			return nil, errs.LimitExceeded.Errorf("the body is over %d MiB, the limit in an HTTP batch; use a ws:// or wss:// URL", maxWholeBytes>>20)
+		whole = append(whole, data...)
+		if len(whole) > limits.WholeBodyBytes {
+			b.cancel()
+			return nil, errs.LimitExceeded.Errorf("the body is over %d MiB, the limit in an HTTP batch; use a ws:// or wss:// URL", limits.WholeBodyBytes>>20)
 		}
 	}
 }

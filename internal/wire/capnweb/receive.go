@@ -32,9 +32,9 @@ var errNoExport error = errs.LimitExceeded.Errorf(
 	"the promise was released, or refused because the session has %d promises and stubs; dispose of those that are done with", maxExports)
 
 // Receive takes in one message, and keeps no reference to it. It waits for no call. An error is the peer's
-// abort or its breach of the protocol, after which the session must be closed.
+// abort or its protocol error, after which the session must be closed.
 func (s *Session) Receive(message []byte) error {
-	d, err := s.newDecoder(message)
+	d, err := newDecoder(s, message)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,8 @@ func (s *Session) Receive(message []byte) error {
 	case "resolve", "reject":
 		id := d.integer()
 		d.answering = true
-		if d.expression(); d.finish() {
+		d.expression()
+		if d.finish() {
 			s.settle(id, answer{d.result(), kind == "reject"})
 		}
 	case "release":
@@ -64,12 +65,12 @@ func (s *Session) Receive(message []byte) error {
 			s.release(id)
 		}
 	case "abort":
-		if d.expression(); d.finish() {
-			reason := d.x.text
-			return errs.Unavailable.Errorf("%s ended the session: %s", s.config.Peer, errorOf(value.Value(reason)).Message)
+		d.expression()
+		if d.finish() {
+			return errs.Unavailable.Errorf("%s ended the session: %s", s.config.Peer, errorOf(value.Value(d.x.text)).Message)
 		}
 	default:
-		d.breach("a message of the unknown type %.40q", kind)
+		d.malformed("a message of the unknown type %.40q", kind)
 	}
 	return d.broken
 }
@@ -79,7 +80,8 @@ func (s *Session) add(e *export) (id int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastPushed++
-	if ok = len(s.exports) < maxExports; ok {
+	ok = len(s.exports) < maxExports
+	if ok {
 		s.exports[s.lastPushed] = e
 	}
 	return s.lastPushed, ok
@@ -100,12 +102,12 @@ func (s *Session) push(x expression, size int, oneShot bool) {
 	e := &export{settled: make(chan struct{}), pulled: oneShot, oneShot: oneShot}
 	id, ok := s.add(e)
 	size += goroutineBytes
-	if !ok || !s.hold(size) {
+	if !ok || !s.held.take(size) {
 		s.releaseAll(x.loans)
 		if !ok && oneShot {
 			s.reject(id, errNoExport)
 		}
-		s.conclude(id, e, "", errHeld)
+		s.resolveExport(id, e, "", errHeld)
 		return
 	}
 	s.mu.Lock()
@@ -113,24 +115,24 @@ func (s *Session) push(x expression, size int, oneShot bool) {
 	s.evaluating++
 	s.mu.Unlock()
 	s.running.Go(func() {
-		defer s.fewer.Ring()
+		defer s.released.Ring()
 		<-disposed
 		result, err := x.evaluate(newScope(s.ctx))
-		s.free(size)
-		s.account(x.loans, result, err)
-		s.conclude(id, e, result, err)
+		s.held.free(size)
+		s.scopeLoans(x.loans, result, err)
+		s.resolveExport(id, e, result, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.evaluating--
 	})
 }
 
-// conclude settles an export, and answers if it has been pulled.
-func (s *Session) conclude(id int64, e *export, result value.Value, err error) {
+// resolveExport settles an export, and answers if it has been pulled.
+func (s *Session) resolveExport(id int64, e *export, result value.Value, err error) {
 	s.mu.Lock()
 	kept := s.exports[id] == e
 	if kept && err == nil {
-		if s.hold(len(result)) {
+		if s.held.take(len(result)) {
 			e.held = len(result)
 		} else {
 			result, err = "", errHeld
@@ -199,7 +201,7 @@ func (s *Session) release(id int64) {
 		return
 	}
 	delete(s.exports, id)
-	s.free(e.held)
+	s.held.free(e.held)
 	if id < 0 {
 		s.stubs--
 	}
@@ -210,7 +212,7 @@ func (s *Session) release(id int64) {
 	if e.pipe != nil {
 		e.pipe.abandon()
 	}
-	s.fewer.Ring()
+	s.released.Ring()
 }
 
 // dispose calls a value's "dispose". The channel closes when that and all earlier disposals are done, so that
@@ -224,11 +226,11 @@ func (s *Session) dispose(v value.Value, earlier <-chan struct{}) <-chan struct{
 			defer close(disposed)
 			_, _ = s.apply(s.ctx, v, []string{"dispose"}, nil) // The protocol has no answer to a release.
 		}()
-		patience, stop := context.WithTimeout(s.ctx, disposeTime)
+		limited, stop := context.WithTimeout(s.ctx, disposeTime)
 		defer stop()
 		select {
 		case <-disposed:
-		case <-patience.Done():
+		case <-limited.Done():
 		}
 		<-earlier
 	}()

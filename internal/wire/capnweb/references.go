@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -30,14 +31,15 @@ func (d *decoder) subject(id int64) (_ fill, e *export) {
 		}, nil
 	}
 	if e = d.session.lookup(id); e == nil {
-		d.breach("nothing was exported with the id %d", id)
+		d.malformed("nothing was exported with the id %d", id)
 		return nil, nil
 	}
 	return e.await, e
 }
 
 func (d *decoder) path() (path []string) {
-	for d.expect('['); d.more(); {
+	d.expect('[')
+	for d.more() {
 		if d.peek() == '0' {
 			path = append(path, strings.Clone(d.raw()))
 		} else {
@@ -59,19 +61,20 @@ func (d *decoder) pipeline() {
 	if id == 0 && e != nil && s.config.SendNames && len(path) > 0 && strings.HasPrefix(path[0], scheme) {
 		name, err := parseName(path[0])
 		var root value.Value
-		if path, name.Path = append(name.Path, path[1:]...), nil; err == nil {
+		path, name.Path = append(name.Path, path[1:]...), nil
+		if err == nil {
 			root, err = name.Value(s.config.Main)
 		}
 		subject = func(*scope) (value.Value, error) { return root, err }
 	}
 	if !d.more() {
 		if d.answering && e != nil {
-			// A stub that is returned changes hands, and the release that follows is no disposal.
+			// The peer hands back a stub that it returns, so the release that follows is not a disposal.
 			s.mu.Lock()
 			e.disposes = false
 			s.mu.Unlock()
 		}
-		d.later(func(in *scope) (value.Value, error) {
+		d.addHole(func(in *scope) (value.Value, error) {
 			v, err := subject(in)
 			if err != nil {
 				return "", err
@@ -83,10 +86,10 @@ func (d *decoder) pipeline() {
 	list, count := d.listApart()
 	if e != nil && e.pipe != nil && d.broken == nil {
 		list.err = d.x.err
-		d.later(e.pipe.accept(path, list))
+		d.addHole(e.pipe.accept(path, list))
 		return
 	}
-	d.later(func(in *scope) (value.Value, error) {
+	d.addHole(func(in *scope) (value.Value, error) {
 		v, err := subject(in)
 		if err != nil {
 			return "", err
@@ -99,11 +102,26 @@ func (d *decoder) pipeline() {
 	})
 }
 
+// split is [value.Value.Items] for an array of n items that the decoder made. It does not scan the last item, which
+// is usually the large one.
+func split(array value.Value, n int) []value.Value {
+	if n == 0 {
+		return nil
+	}
+	items, in := make([]value.Value, n), jsonscan.Scanner{Text: string(array), At: 1}
+	for i := range n - 1 {
+		items[i] = value.Value(in.Value())
+	}
+	in.Peek()
+	items[n-1] = array[in.At : len(array)-1]
+	return items
+}
+
 // imported reads a reference to something of the peer's.
 func (d *decoder) imported(kind string, id int64) {
 	s := d.session
 	if d.mapping {
-		d.breach("a mapper has %s %d, and can use only what it captures", kind, id)
+		d.malformed("a mapper has %s %d, and can use only what it captures", kind, id)
 	}
 	if d.broken != nil {
 		return
@@ -116,7 +134,7 @@ func (d *decoder) imported(kind string, id int64) {
 	case "readable":
 		e := s.lookup(id)
 		if e == nil || e.pipe != nil && !e.pipe.claim() {
-			d.breach("%d is not a pipe, or has been read before", id)
+			d.malformed("%d is not a pipe, or has been read before", id)
 			return
 		}
 		if e.pipe == nil {
@@ -138,13 +156,13 @@ func (d *decoder) promise(id int64) {
 	defer s.mu.Unlock()
 	switch {
 	case id >= 0 || s.answers[id] != nil:
-		d.breach("a promise has the id %d, which is in use", id)
+		d.malformed("a promise has the id %d, which is in use", id)
 	case len(s.answers) >= maxLoans:
 		s.postRelease(id)
 		d.emitOr("", errLoans)
 	default:
 		p := s.expectAnswer(id)
-		d.later(func(in *scope) (value.Value, error) { return p.Wait(in.ctx) })
+		d.addHole(func(in *scope) (value.Value, error) { return p.Wait(in.ctx) })
 	}
 }
 
@@ -157,18 +175,21 @@ func (d *decoder) remap() {
 	var m mapper
 	outer := d.mapping
 	d.mapping = true
-	for d.expect('['); d.more(); {
+	d.expect('[')
+	for d.more() {
 		m.instructions = append(m.instructions, d.apart(d.expression))
 	}
 	d.expect(']')
-	if d.mapping = outer; len(m.instructions) == 0 {
-		d.breach("a mapper has no instructions")
+	d.mapping = outer
+	if len(m.instructions) == 0 {
+		d.malformed("a mapper has no instructions")
 	}
 	// Only the outermost works on several items at once, so that nesting does not multiply them.
-	if m.width = mapWidth; outer {
+	m.width = mapWidth
+	if outer {
 		m.width = 1
 	}
-	d.later(func(in *scope) (value.Value, error) {
+	d.addHole(func(in *scope) (value.Value, error) {
 		input, err := subject(in)
 		if err == nil {
 			input, err = s.get(input, path)

@@ -12,14 +12,14 @@ import (
 
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// MaxMessageBytes is the size of the largest message. It and maxDepth are also the npm package's limits.
-const MaxMessageBytes = 32 << 20
+// MaxMessageBytes is the size of the largest message.
+const MaxMessageBytes = limits.MessageBytes
 
 const (
-	maxDepth = 256
 	// maxExports bounds the promises and stubs that the peer has not released, and maxLoans its own stubs here.
 	maxExports = 250_000
 	maxLoans   = 100_000
@@ -69,21 +69,20 @@ type Session struct {
 	config Config
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	// hearing ends when no message can come any more.
-	hearing context.Context
-	deafen  context.CancelCauseFunc
-	held    atomic.Int64
-	running sync.WaitGroup // of what answers the peer
-	ready   chan struct{}  // says that the outbox has something
-	fewer   wait.Bell      // rings when a stub or a stream has gone
+	// input ends when no message can come any more.
+	input    context.Context
+	endInput context.CancelCauseFunc
+	held     allowance
+	running  sync.WaitGroup // the goroutines that answer the peer
+	released wait.Bell      // rings when a stub or a stream has gone
 
 	mu         sync.Mutex
 	exports    map[int64]*export
-	lastPushed int64 // by the peer
-	lastStub   int64 // counts down
-	stubs      int   // among the exports
-	evaluating int   // of the peer's pushes
-	disposed   <-chan struct{}
+	lastPushed int64           // by the peer
+	lastStub   int64           // counts down
+	stubs      int             // among the exports
+	evaluating int             // of the peer's pushes
+	disposed   <-chan struct{} // closes when the disposals so far are done
 
 	answers    map[int64]chan answer
 	lastImport int64
@@ -91,18 +90,20 @@ type Session struct {
 	tied       map[string][]string // the loans that end with a disposable live value, by its id
 	pumps      int
 
-	outbox      [][]byte
-	outboxBytes int
+	outbox outbox
 }
 
 // NewSession returns a session that lasts until ctx ends or it is closed.
 func NewSession(ctx context.Context, config Config) *Session {
+	if config.Permit == nil {
+		config.Permit = func(context.Context) error { return nil }
+	}
 	s := &Session{
-		config: config, ready: make(chan struct{}, 1), disposed: closed,
+		config: config, outbox: outbox{ready: make(chan struct{}, 1)}, disposed: closed,
 		exports: map[int64]*export{}, answers: map[int64]chan answer{}, loans: map[string]*loan{}, tied: map[string][]string{},
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.hearing, s.deafen = context.WithCancelCause(s.ctx)
+	s.input, s.endInput = context.WithCancelCause(s.ctx)
 	s.exports[0] = &export{settled: closed, value: value.Handle{Context: config.Main}.Value()}
 	if config.Main == "" {
 		s.exports[0].err = errs.NotFound.Errorf("this end of the connection has no main object")
@@ -125,8 +126,8 @@ func (s *Session) Close(cause error) { s.end(cause) }
 // EndInput says that the peer has sent its last message. What waits for another fails with cause. It returns
 // once the disposals that the peer asked for are done.
 func (s *Session) EndInput(cause error) {
-	s.deafen(cause)
-	s.fewer.Ring()
+	s.endInput(cause)
+	s.released.Ring()
 	s.mu.Lock()
 	disposed := s.disposed
 	s.mu.Unlock()
@@ -140,7 +141,7 @@ func (s *Session) Drain() { s.running.Wait() }
 func (s *Session) Idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.hearing.Err() != nil {
+	if s.input.Err() != nil {
 		// Only what has arrived of a stream, and what a batch has named, is still of use.
 		for _, l := range s.loans {
 			if l.pipe != nil || s.config.Batch {
@@ -155,24 +156,27 @@ func (s *Session) Idle() bool {
 // AwaitIdle returns when the session is idle or has ended.
 func (s *Session) AwaitIdle() {
 	for s.ctx.Err() == nil {
-		fewer := s.fewer.Next()
+		released := s.released.Next()
 		if s.Idle() {
 			return
 		}
 		select {
-		case <-fewer:
+		case <-released:
 		case <-s.ctx.Done():
 		}
 	}
 }
 
-// hold takes bytes from the session's allowance, unless too few are left.
-func (s *Session) hold(bytes int) bool {
-	if s.held.Add(int64(bytes)) > maxHeldBytes {
-		s.free(bytes)
+// An allowance counts the bytes that a session holds, up to maxHeldBytes.
+type allowance struct{ atomic.Int64 }
+
+// take counts more bytes, or reports false if they do not fit.
+func (a *allowance) take(bytes int) bool {
+	if a.Add(int64(bytes)) > maxHeldBytes {
+		a.free(bytes)
 		return false
 	}
 	return true
 }
 
-func (s *Session) free(bytes int) { s.held.Add(-int64(bytes)) }
+func (a *allowance) free(bytes int) { a.Add(-int64(bytes)) }

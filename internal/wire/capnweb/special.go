@@ -30,7 +30,7 @@ func (d *decoder) special(kind string) {
 	case "bytes":
 		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(d.text(), "="))
 		if err != nil {
-			d.breach("bytes are not in base64")
+			d.malformed("bytes are not in base64")
 		}
 		d.emit(value.OfBytes(data))
 	case "url":
@@ -54,7 +54,7 @@ func (d *decoder) special(kind string) {
 	case "export", "writable", "promise", "readable":
 		d.imported(kind, d.integer())
 	default:
-		d.breach("a value of the unknown type %.40q", kind)
+		d.malformed("a value of the unknown type %.40q", kind)
 	}
 }
 
