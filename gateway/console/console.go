@@ -17,6 +17,7 @@ import (
 	"github.com/evanw/esbuild/pkg/api"
 
 	"github.com/itx/itx/gateway/door"
+	"github.com/itx/itx/sdk/typescript"
 )
 
 //go:embed src
@@ -73,6 +74,16 @@ func Pages(sessions *Sessions, log *slog.Logger) http.Handler {
 	})
 }
 
+// sdkPrefix starts the import of a file of the TypeScript SDK, as in tsconfig.json.
+const sdkPrefix = "itx/"
+
+func readModule(name string) ([]byte, error) {
+	if file, ok := strings.CutPrefix(name, sdkPrefix); ok {
+		return typescript.Modules.ReadFile(file)
+	}
+	return source.ReadFile(name)
+}
+
 // bundle returns an embedded module or style sheet with all that it imports.
 func bundle(entry string) ([]byte, error) {
 	const namespace = "console"
@@ -81,10 +92,13 @@ func bundle(entry string) ([]byte, error) {
 		MinifyWhitespace: true, MinifySyntax: true, LogLevel: api.LogLevelSilent, TsconfigRaw: "{}", AbsWorkingDir: "/",
 		Plugins: []api.Plugin{{Name: namespace, Setup: func(build api.PluginBuild) {
 			build.OnResolve(api.OnResolveOptions{Filter: ".*"}, func(args api.OnResolveArgs) (api.OnResolveResult, error) {
+				if strings.HasPrefix(args.Path, sdkPrefix) {
+					return api.OnResolveResult{Namespace: namespace, Path: args.Path}, nil
+				}
 				return api.OnResolveResult{Namespace: namespace, Path: path.Join(path.Dir(args.Importer), args.Path)}, nil
 			})
 			build.OnLoad(api.OnLoadOptions{Filter: ".*", Namespace: namespace}, func(args api.OnLoadArgs) (api.OnLoadResult, error) {
-				content, err := source.ReadFile(args.Path)
+				content, err := readModule(args.Path)
 				loaded := api.OnLoadResult{Contents: new(string(content)), Loader: api.LoaderTS}
 				if strings.HasSuffix(args.Path, ".css") {
 					loaded.Loader = api.LoaderCSS

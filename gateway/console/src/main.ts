@@ -1,6 +1,7 @@
 import type { Project } from "itx";
-import { sleep } from "./api/live.ts";
-import { get, hasCode, list, refusals } from "./api/rest.ts";
+import { hasCode } from "itx/src/errors.js";
+import { sleep } from "itx/src/sleep.js";
+import { get, list, refusals } from "./api/rest.ts";
 import type { Caller } from "./place.ts";
 import { shell } from "./shell.ts";
 import { confirmLink, openSession, signInPage, takeCode, waitingPage } from "./signin.ts";

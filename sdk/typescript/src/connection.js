@@ -1,6 +1,8 @@
 // The connection that a client's handles share: one link after another, and what must be done again on each.
 
-import { failure, Link } from "./link.js";
+import { hasCode, isTransient, itxError } from "./errors.js";
+import { Link } from "./link.js";
+import { sleep } from "./sleep.js";
 
 /** @typedef {import("../itx.js").ItxError} ItxError */
 /** @typedef {(link: Link) => Promise<unknown>} Renew */
@@ -9,8 +11,6 @@ const FIRST_DELAY_MS = 50;
 const LONGEST_DELAY_MS = 2000;
 /** The longest that a disposal holds up what follows it. */
 const DISPOSE_MS = 5000;
-/** What the door refuses a connection with when trying again would not help. */
-const FINAL = ["UNAUTHENTICATED", "NOT_FOUND", "FORBIDDEN", "BAD_REQUEST"];
 
 export class Connection {
   /**
@@ -60,7 +60,8 @@ export class Connection {
     if (this.link && !this.link.error) return this.link;
     if (!this.#running) this.#run();
     return new Promise((resolve, reject) => {
-      const offline = () => wake(failure("UNAVAILABLE", "the connection has not come back, and the call was not sent"));
+      const offline = () =>
+        wake(itxError("UNAVAILABLE", "the connection has not come back, and the call was not sent"));
       // The first attempt ends by itself.
       const timer = this.link && setTimeout(offline, this.#options.offlineMs ?? 15_000);
       const wake = (/** @type {Link | ItxError} */ outcome) => {
@@ -90,19 +91,19 @@ export class Connection {
 
   async close() {
     await this.barrier;
-    this.#end(failure("UNAVAILABLE", "the connection was closed by disposing of its handle"), false);
+    this.#end(itxError("UNAVAILABLE", "the connection was closed by disposing of its handle"), false);
   }
 
   /**
    * @param {ItxError} error
-   * @param {boolean} unasked
+   * @param {boolean} byServer
    */
-  #end(error, unasked) {
+  #end(error, byServer) {
     if (this.#closing.signal.aborted) return;
     this.#closing.abort(error);
     this.#wake(error);
-    this.#tell("closed", unasked ? error : undefined);
-    if (unasked && this.standing.size > 0 && !this.#options.onState) this.#report(error);
+    this.#notify("closed", byServer ? error : undefined);
+    if (byServer && this.standing.size > 0 && !this.#options.onState) this.#report(error);
   }
 
   /** @param {Link | ItxError} outcome */
@@ -114,7 +115,7 @@ export class Connection {
    * @param {"connected" | "reconnecting" | "closed"} state
    * @param {ItxError} [error]
    */
-  #tell(state, error) {
+  #notify(state, error) {
     queueMicrotask(() => this.#options.onState?.(state, error));
   }
 
@@ -134,18 +135,19 @@ export class Connection {
         await this.#renew(link);
         this.link = link;
         this.#wake(link);
-        this.#tell("connected");
+        this.#notify("connected");
         const error = await link.ended;
-        if (!signal.aborted) this.#tell("reconnecting", error);
+        if (!signal.aborted) this.#notify("reconnecting", error);
         delay = FIRST_DELAY_MS;
       } catch (/** @type {any} */ error) {
-        if (FINAL.includes(error?.code)) this.#end(error, true);
+        // Trying again would not help after these.
+        if (hasCode(error, "UNAUTHENTICATED", "NOT_FOUND", "FORBIDDEN", "BAD_REQUEST")) this.#end(error, true);
         if (!this.link) {
           this.#running = false;
           return this.#wake(error);
         }
       }
-      if (!signal.aborted) await pause(delay * (0.5 + Math.random()), signal);
+      if (!signal.aborted) await sleep(delay * (0.5 + Math.random()), signal);
     }
   }
 
@@ -155,29 +157,13 @@ export class Connection {
       try {
         await renew(link);
       } catch (/** @type {any} */ error) {
-        if (link.error || error?.code === "UNAVAILABLE" || error?.code === "TIMEOUT") {
+        if (link.error || isTransient(error)) {
           link.close(error);
-          throw failure("UNAVAILABLE", error?.message);
+          throw itxError("UNAVAILABLE", error?.message);
         }
         this.standing.delete(renew);
         this.#report(error);
       }
     }
   }
-}
-
-/**
- * @param {number} ms
- * @param {AbortSignal} signal
- */
-function pause(ms, signal) {
-  return new Promise((resolve) => {
-    const done = () => {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", done);
-      resolve(undefined);
-    };
-    const timer = setTimeout(done, ms);
-    signal.addEventListener("abort", done);
-  });
 }

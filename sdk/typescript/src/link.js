@@ -1,6 +1,7 @@
 // One WebSocket to the door, and the Cap'n Web session on it.
 
 import { RpcSession } from "capnweb";
+import { itxError } from "./errors.js";
 import { transportOf } from "./transport.js";
 import { isPlainObject } from "./values.js";
 
@@ -16,15 +17,6 @@ const PROBE_MS = 4000;
 const PROBES = 2;
 const MAX_MESSAGE_BYTES = 32 << 20;
 
-/**
- * @param {ItxError["code"]} code
- * @param {string} message
- * @returns {ItxError}
- */
-export function failure(code, message) {
-  return Object.assign(new Error(message), { code });
-}
-
 /** @param {Name} name */
 export function hrefOf(name) {
   return `itx:${encodeURIComponent(JSON.stringify(name))}`;
@@ -37,7 +29,7 @@ export function hrefOf(name) {
  */
 export function fitting(value) {
   if (!fits(value)) {
-    throw failure("LIMIT_EXCEEDED", "the value is over the limit of 32 MiB; send it in parts, or as a stream");
+    throw itxError("LIMIT_EXCEEDED", "the value is over the limit of 32 MiB; send it in parts, or as a stream");
   }
   return value;
 }
@@ -79,7 +71,7 @@ export class Link {
    */
   static async open(url, token, signal) {
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(token))
-      throw failure("UNAUTHENTICATED", "the token has a character that none has");
+      throw itxError("UNAUTHENTICATED", "the token has a character that none has");
     /** @type {any} */
     const Socket = globalThis.WebSocket ?? (await import("ws")).default;
     signal.throwIfAborted();
@@ -105,7 +97,7 @@ export class Link {
       unsent = socket.bufferedAmount;
       if (this.#unanswered++ >= PROBES) {
         this.close(
-          failure("UNAVAILABLE", "the server has gone silent; a call in flight may or may not have taken effect"),
+          itxError("UNAVAILABLE", "the server has gone silent; a call in flight may or may not have taken effect"),
         );
         /** @type {any} */ (socket).terminate?.();
       } else {
@@ -120,7 +112,7 @@ export class Link {
         clearInterval(probing);
         signal.removeEventListener("abort", close);
         const lost = `no connection to ${new URL(socket.url).host}; a call in flight may or may not have taken effect`;
-        this.error ??= cause?.code ? cause : failure("UNAVAILABLE", lost);
+        this.error ??= cause?.code ? cause : itxError("UNAVAILABLE", lost);
         resolve(/** @type {ItxError} */ (this.error));
       });
     });

@@ -1,8 +1,8 @@
 // The calls that come to a provided function or object.
 
 import { RpcStub } from "capnweb";
+import { itxError } from "./errors.js";
 import { handlerOf } from "./handles.js";
-import { failure } from "./link.js";
 
 const SHOWN = 50;
 
@@ -49,7 +49,7 @@ function miss(value, path, fault) {
   const names = [...new Set(membersOf(value))];
   const has =
     names.length === 0 ? "no members" : names.slice(0, SHOWN).join(", ") + (names.length > SHOWN ? ", …" : "");
-  return failure(
+  return itxError(
     "NOT_FOUND",
     `${path.length === 0 ? "the provided value" : `"${path.join(".")}"`} ${fault}; it has ${has}`,
   );

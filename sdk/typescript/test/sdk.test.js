@@ -3,6 +3,7 @@ import { describe, test } from "node:test";
 import { inspect } from "node:util";
 import { connectItx, RpcTarget } from "itx";
 import { provideModule } from "itx/bundle";
+import "./corpus.js";
 import { env, eventually, network, run, upstream } from "./helpers.js";
 
 function connect(t, options) {

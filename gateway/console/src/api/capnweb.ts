@@ -1,21 +1,21 @@
-// As much of Cap'n Web as it takes to pass one function to a `subscribe`.
+// As much of Cap'n Web as it takes to pass one function to a `subscribe`. The SDK's client is built on the npm
+// package capnweb, which the binary cannot embed.
 
-import { ApiError, refusals, unreachable } from "./rest.ts";
+import type { ItxError } from "itx";
+import { fromServer, unreachable } from "./rest.ts";
 
 /** The id by which the server calls the function. Ids of what this end exports count down. */
 const CALLBACK = -1;
 
 /** Reads JSON data, in which an array is wrapped in another. */
-function decode(value: unknown): unknown {
+export function decode(value: unknown): unknown {
   if (Array.isArray(value)) return Array.isArray(value[0]) ? value[0].map(decode) : undefined;
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, decode(member)]));
 }
 
-function errorOf([, , message, , properties]: [string, string, string, null, { code?: string }?]) {
-  if (properties?.code === "UNAUTHENTICATED") refusals.value++;
-  return new ApiError({ code: properties?.code ?? "UNAVAILABLE", message });
-}
+const errorOf = ([, , message, , properties]: [string, string, string, null, Partial<ItxError>?]) =>
+  fromServer({ code: properties?.code ?? "UNAVAILABLE", message });
 
 /** Calls the `subscribe` under a path of a context's handle, and passes on each state until the feed ends. */
 export function subscribe<T>(ref: string, path: string[], signal: AbortSignal, receive: (state: T) => void) {

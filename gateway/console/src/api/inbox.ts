@@ -1,6 +1,7 @@
 import type { Approval, Event } from "itx";
+import { sleep } from "itx/src/sleep.js";
 import { Store } from "../ui/store.ts";
-import { keep, readEvents, sleep, visible } from "./live.ts";
+import { keep, readEvents, visible } from "./live.ts";
 import { contextUrl, get, list, parse, streamUrl } from "./rest.ts";
 
 /** How many decided approvals are shown. */

@@ -1,8 +1,10 @@
 // Following what changes, through lost connections. A browser has only six connections to a server for all its
 // tabs, so a tab that is out of sight holds none.
 
+import { isTransient } from "itx/src/errors.js";
+import { sleep } from "itx/src/sleep.js";
 import { Store } from "../ui/store.ts";
-import { ApiError, hasCode, refusals, send, unreachable } from "./rest.ts";
+import { fromServer, send, unreachable } from "./rest.ts";
 
 /** How many of the things that the page follows cannot be reached. */
 export const lost = new Store(0);
@@ -14,18 +16,6 @@ document.addEventListener("visibilitychange", () => {
 
 /** The server sends a heartbeat every 10 seconds. */
 const SILENCE_MS = 25_000;
-
-export function sleep(ms: number, signal: AbortSignal) {
-  return new Promise<void>((resolve) => {
-    const wake = () => {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", wake);
-      resolve();
-    };
-    const timer = setTimeout(wake, signal.aborted ? 0 : ms);
-    signal.addEventListener("abort", wake);
-  });
-}
 
 /**
  * Makes an attempt again whenever it ends, for as long as a signal lasts and the page is in sight. It calls
@@ -47,7 +37,7 @@ export function keep(
         await attempt(signal, () => setFailures(0));
       } catch (error) {
         if (signal.aborted) break;
-        if (!hasCode(error, "UNAVAILABLE", "TIMEOUT") && (error as Error).name !== "TimeoutError") {
+        if (!isTransient(error) && (error as Error).name !== "TimeoutError") {
           failed(error);
           break;
         }
@@ -109,11 +99,7 @@ export async function readEvents(
       const messages = blocks.map(messageOf).filter(({ data }) => data);
       const last = messages.at(-1)?.name === "error" ? messages.pop() : undefined;
       receive(messages);
-      if (last) {
-        const error = new ApiError(JSON.parse(last.data));
-        if (error.code === "UNAUTHENTICATED") refusals.value++;
-        throw error;
-      }
+      if (last) throw fromServer(JSON.parse(last.data));
     }
   } finally {
     clearTimeout(watchdog);

@@ -1,22 +1,19 @@
+import type { ItxError } from "itx";
+import { itxError } from "itx/src/errors.js";
 import { Store } from "../ui/store.ts";
 
-export class ApiError extends Error {
-  code: string;
-  details: Record<string, unknown>;
+export const isItxError = (error: unknown): error is ItxError => typeof (error as ItxError)?.code === "string";
 
-  constructor({ code, message, details }: { code: string; message: string; details?: Record<string, unknown> }) {
-    super(message);
-    this.code = code;
-    this.details = details ?? {};
-  }
-}
-
-export const hasCode = (error: unknown, ...codes: string[]) => error instanceof ApiError && codes.includes(error.code);
-
-export const unreachable = () => new ApiError({ code: "UNAVAILABLE", message: "The server cannot be reached." });
+export const unreachable = () => itxError("UNAVAILABLE", "The server cannot be reached.");
 
 /** Counts the replies that say that the browser is not signed in. */
 export const refusals = new Store(0);
+
+/** Returns an error that the server sent, and counts it if it is a refusal. */
+export function fromServer({ code, message, details }: Pick<ItxError, "code" | "message" | "details">) {
+  if (code === "UNAUTHENTICATED") refusals.value++;
+  return itxError(code, message, details);
+}
 
 const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
 
@@ -39,9 +36,7 @@ export async function send(path: string, init: RequestInit = {}) {
   if (response.ok) return response;
   // An error that is not itx's is a proxy's.
   const reply = await response.json().catch(() => undefined);
-  if (!reply?.code) throw unreachable();
-  if (reply.code === "UNAUTHENTICATED") refusals.value++;
-  throw new ApiError(reply);
+  throw reply?.code ? fromServer(reply) : unreachable();
 }
 
 async function call<T>(path: string, init: RequestInit): Promise<T> {

@@ -1,6 +1,7 @@
 import type { ContextInfo } from "itx";
+import { hasCode } from "itx/src/errors.js";
 import { poll } from "../api/live.ts";
-import { contextUrl, get, hasCode, list, remove } from "../api/rest.ts";
+import { contextUrl, get, list, remove } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
 import { ask } from "../ui/dialog.ts";

@@ -1,6 +1,6 @@
 import type { ContextInfo, Description } from "itx";
 import { poll } from "../api/live.ts";
-import { ApiError, contextUrl, get, list, post, send } from "../api/rest.ts";
+import { contextUrl, get, isItxError, list, post, send } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { CodeEditor } from "../repl/editor.ts";
 import { remember } from "../repl/history.ts";
@@ -94,9 +94,9 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
       fill(outcome, logLines(logs), result === undefined ? muted(mono("undefined")) : json(result, { bare: true }));
     } catch (error) {
       // A column counts what the entry was wrapped in.
-      if (error instanceof ApiError) error.message = error.message.replace(/entry\.ts:(\d+):\d+/g, "line $1");
+      if (isItxError(error)) error.message = error.message.replace(/entry\.ts:(\d+):\d+/g, "line $1");
       if (stop.signal.aborted) fill(outcome, muted("Stopped. What it had done by then stays done."));
-      else fill(outcome, error instanceof ApiError && logLines(error.details.logs as LogLine[]), failure(error));
+      else fill(outcome, isItxError(error) && logLines(error.details?.logs as LogLine[]), failure(error));
     }
     stop.abort();
     fill(footer, duration(performance.now() - began), name && ` in ${name}`);

@@ -1,5 +1,5 @@
 import type { Event } from "itx";
-import { sleep } from "../api/live.ts";
+import { sleep } from "itx/src/sleep.js";
 import { get } from "../api/rest.ts";
 import { json } from "../ui/code.ts";
 import { fill, h } from "../ui/dom.ts";

@@ -1,7 +1,8 @@
 // A stream as a list of any length, of which only some rows are in memory.
 
 import type { Event } from "itx";
-import { keep, readEvents, sleep } from "../api/live.ts";
+import { sleep } from "itx/src/sleep.js";
+import { keep, readEvents } from "../api/live.ts";
 import { get, parse, withQuery } from "../api/rest.ts";
 import { clip } from "../ui/format.ts";
 

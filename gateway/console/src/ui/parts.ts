@@ -1,6 +1,6 @@
 // The small parts that pages are made of.
 
-import { ApiError } from "../api/rest.ts";
+import { isItxError } from "../api/rest.ts";
 import { type Child, fill, h, sync } from "./dom.ts";
 import { type IconName, icon } from "./icons.ts";
 
@@ -26,7 +26,7 @@ export const failure = (error: unknown) =>
   h(
     "p.notice",
     { "data-tone": "bad", role: "alert" },
-    error instanceof ApiError && h("strong", null, `${error.code} `),
+    isItxError(error) && h("strong", null, `${error.code} `),
     (error as Error).message,
   );
 
