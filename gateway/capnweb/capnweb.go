@@ -12,6 +12,7 @@ import (
 
 	"github.com/itx/itx/gateway/door"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/capnweb"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
@@ -64,7 +65,7 @@ func (s server) serve(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return errs.BadRequest.Errorf("the header %s must be a small whole number", capnweb.DepthHeader)
 		}
-		ctx, config.SendNames = rpc.WithDepth(ctx, uint16(depth)), true
+		ctx, config.SendNames = auth.WithDepth(ctx, uint16(depth)), true
 	}
 	ctx, release := wait.Either(ctx, s.Draining)
 	defer release()

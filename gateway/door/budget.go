@@ -9,11 +9,10 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // UploadTime is how long a client may take to send a large body.
@@ -23,13 +22,13 @@ const UploadTime = 5 * time.Minute
 //
 // A method that returns done never returns it nil. Call it once the request has been answered, even after an error.
 type Budget struct {
-	shares       *rpc.Shares
-	authenticate func(context.Context) (*itxv1.Grant, error)
+	shares       *admission.Shares
+	authenticate admission.GrantLookup
 }
 
 // NewBudget returns a budget of its own. It asks the registry on conn whose a token is.
 func NewBudget(conn grpc.ClientConnInterface) *Budget {
-	return &Budget{rpc.NewShares(), rpc.NewDoorman(conn)}
+	return &Budget{admission.NewShares(), admission.NewGrantLookup(conn)}
 }
 
 // A Share returns the key that a large body counts against, or an error that refuses the body unread.
@@ -42,13 +41,13 @@ func Named(key string) Share { return func() (string, error) { return key, nil }
 func (b *Budget) Caller(ctx context.Context) Share {
 	return func() (string, error) {
 		grant, err := b.authenticate(ctx)
-		return rpc.ShareOf(grant), err
+		return admission.ShareOf(grant), err
 	}
 }
 
 // Reserve waits until there is room for a body of a size, which is -1 if it is not known.
 func (b *Budget) Reserve(ctx context.Context, size, limit int64, share Share) (done func(), err error) {
-	if size >= 0 && size <= rpc.SmallMessage {
+	if size >= 0 && size <= admission.SmallMessage {
 		return func() {}, nil
 	}
 	if size < 0 || size > limit {
@@ -70,7 +69,7 @@ func (b *Budget) Read(w http.ResponseWriter, r *http.Request, limit int64, share
 	if done, err = b.Reserve(r.Context(), size, limit, share); err != nil {
 		return nil, done, err
 	}
-	if size < 0 || size > rpc.SmallMessage {
+	if size < 0 || size > admission.SmallMessage {
 		defer LimitReadTime(w, UploadTime)()
 	}
 	if size >= 0 {

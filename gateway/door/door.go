@@ -9,8 +9,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"google.golang.org/grpc"
 
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // Env is what the doors that take a token are given.
@@ -30,7 +30,7 @@ type Sessions interface {
 
 // CallContext returns the context for the calls that answer a request. They carry its trace, and an Authorization header.
 func CallContext(r *http.Request, authorization string) context.Context {
-	return rpc.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
+	return auth.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
 }
 
 // A Handler answers a request, or writes nothing and returns the error to answer it with.

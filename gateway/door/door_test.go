@@ -15,9 +15,9 @@ import (
 
 	"github.com/itx/itx/gateway/door"
 	"github.com/itx/itx/gateway/door/doortest"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 func TestAnErrorIsJSONWithItsStatusAndNoInternalText(t *testing.T) {
@@ -63,7 +63,7 @@ func TestReadKeepsToItsLimit(t *testing.T) {
 func TestALargeBodyWithABadTokenIsNotRead(t *testing.T) {
 	env, _ := doortest.Env(t)
 	r := doortest.Request("POST /", "")
-	r.ContentLength, r.Body = rpc.SmallMessage+1, io.NopCloser(iotest.ErrReader(errors.New("it was read")))
+	r.ContentLength, r.Body = admission.SmallMessage+1, io.NopCloser(iotest.ErrReader(errors.New("it was read")))
 	_, done, err := env.Budget.ReadText(door.CallContext(r, "Bearer bad"), httptest.NewRecorder(), r)
 	done()
 	assert.True(t, errs.Is(err, errs.Unauthenticated), err)

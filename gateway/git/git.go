@@ -15,9 +15,9 @@ import (
 	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (
@@ -110,7 +110,7 @@ func (s server) exchange(w http.ResponseWriter, r *http.Request) error {
 	if authorization == "" {
 		return errs.Unauthenticated.Errorf("give an itx token as the password, with any user name")
 	}
-	ctx, cancel := context.WithCancel(rpc.WithAuthorization(r.Context(), authorization))
+	ctx, cancel := context.WithCancel(auth.WithAuthorization(r.Context(), authorization))
 	defer cancel()
 	size := r.ContentLength
 	if isGzipped(r) {

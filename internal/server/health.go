@@ -18,7 +18,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/peerconn"
 )
 
 const (
@@ -63,7 +63,7 @@ func (h *health) needRedis(table routing.Table) {
 func (h *health) needPeer(service string, conn grpc.ClientConnInterface) {
 	peer := grpc_health_v1.NewHealthClient(conn)
 	h.need(func(ctx context.Context) error {
-		reply, err := peer.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: rpc.ReplicaHealth})
+		reply, err := peer.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: peerconn.ReplicaHealth})
 		if errs.Is(err, errs.Unauthenticated) {
 			return fmt.Errorf("%s refuses this process's %s", service, clusterToken.Variable)
 		}
@@ -109,7 +109,7 @@ func (h *health) publish(replica, ready error) {
 		}
 		h.grpc.SetServingStatus(name, status)
 	}
-	set(rpc.ReplicaHealth, replica)
+	set(peerconn.ReplicaHealth, replica)
 	set("", ready)
 	for _, desc := range grpcapi.Services() {
 		set(desc.ServiceName, ready)

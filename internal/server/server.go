@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/names/apphost"
 
 	"github.com/itx/itx/internal/server/telemetry"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 )
 
@@ -31,7 +32,7 @@ type Server struct {
 	keys      keys
 	tls       *tls.Config
 	telemetry *telemetry.Telemetry
-	peers     *rpc.Peers
+	peers     *peerconn.Pool
 	channel   *rpc.Channel
 	own       *ownPorts
 	apps      *apphost.Pattern
@@ -86,7 +87,7 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 	if s.telemetry, err = telemetry.New(ctx, name, s.config.Version, s.config.Log); err != nil {
 		return err
 	}
-	s.peers = rpc.NewPeers(s.keys.cluster, calling)
+	s.peers = peerconn.NewPool(s.keys.cluster, calling)
 	s.channel = rpc.NewChannel(s.peers, s.telemetry.Observe, s.config.Log)
 	s.channel.LimitRate(s.config.MaxRate)
 	s.onClose(func(ctx context.Context) error {

@@ -9,9 +9,12 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
@@ -38,9 +41,11 @@ func (authority) Authenticate(_ context.Context, r *registryv1.AuthenticateReque
 func Env(t *testing.T, services ...rpc.Service) (env door.Env, drain func()) {
 	observe := func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} }
 	channel := rpc.NewChannel(nil, observe, slog.New(slog.DiscardHandler))
-	channel.Serve(rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true})
-	channel.Serve(services...)
-	channel.Authenticate = rpc.RemoteAuthenticator(channel)
+	for _, service := range append(services, rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true}) {
+		service.Route = func(context.Context, proto.Message) (string, error) { return "", nil }
+		channel.Serve(service)
+	}
+	channel.Authenticate = admission.RemoteAuthenticator(channel)
 	draining, drain := context.WithCancel(t.Context())
 	return door.Env{Conn: channel, Draining: draining, Budget: door.NewBudget(channel)}, drain
 }
