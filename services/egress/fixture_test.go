@@ -61,24 +61,19 @@ type fixture struct {
 	grace time.Duration
 
 	egressv1.EgressServiceClient
-	vault egressv1.VaultServiceClient
 	holds egressv1.HoldServiceClient
 
 	scopes, revoked sync.Map
-	release         func(*registryv1.ReleaseRequest) (string, error)
 }
 
 func masterKey(b byte) []byte { return bytes.Repeat([]byte{b}, 32) }
 
-func start(t *testing.T, change ...func(*egress.Config)) *fixture {
+func start(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
 	f := &fixture{node: streamstest.Start(t), grace: time.Minute, config: egress.Config{
 		MasterKey: masterKey(1), Log: quiet, Allow: []egress.Allowance{{Range: netip.MustParsePrefix("127.0.0.0/8")}},
 	}}
-	for _, c := range change {
-		c(&f.config)
-	}
 	f.scopes.Store(project, root)
 	f.scopes.Store(ident.Global, &itxv1.Scope{Project: ident.Global, Context: ident.Global, Base: "/"})
 	f.caller = caller{f: f, t: t, grant: owner, at: root}
@@ -99,7 +94,7 @@ func (f *fixture) boot() error {
 		rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{f: f}, Internal: true, Route: anywhere},
 		rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: registry{}, Route: anywhere},
 	)
-	f.EgressServiceClient, f.vault, f.holds = egressv1.NewEgressServiceClient(channel), egressv1.NewVaultServiceClient(channel), egressv1.NewHoldServiceClient(channel)
+	f.EgressServiceClient, f.holds = egressv1.NewEgressServiceClient(channel), egressv1.NewHoldServiceClient(channel)
 	f.config.Shards = config.Shards
 	f.stop = sync.OnceFunc(func() {
 		assert.NoError(f.t, config.Shards.Close(context.Background()))
@@ -149,11 +144,6 @@ func (a authority) Admit(_ context.Context, request *registryv1.AdmitRequest) (*
 	return &registryv1.AdmitResponse{Origin: scope.(*itxv1.Scope)}, nil
 }
 
-func (a authority) Release(_ context.Context, request *registryv1.ReleaseRequest) (*registryv1.ReleaseResponse, error) {
-	result, err := a.f.release(request)
-	return &registryv1.ReleaseResponse{Result: result}, err
-}
-
 type registry struct {
 	registryv1.UnimplementedRegistryServiceServer
 }
@@ -197,8 +187,7 @@ func (c caller) ctx() context.Context {
 	return auth.With(c.t.Context(), &itxv1.Envelope{Grant: c.grant})
 }
 
-func (c caller) envelope() *itxv1.Envelope { return &itxv1.Envelope{Grant: c.grant, Origin: c.at} }
-func (c caller) ref() string               { return c.at.GetContext() }
+func (c caller) ref() string { return c.at.GetContext() }
 
 // child returns the same grant at a new context.
 func (c caller) child() caller {
@@ -286,9 +275,8 @@ func (c caller) open(head *egressv1.FetchRequest, rest ...*egressv1.FetchRequest
 // An answer is all that came of a Fetch.
 type answer struct {
 	*egressv1.FetchResponse
-	body     string
-	messages int
-	err      error
+	body string
+	err  error
 }
 
 func collect(stream egressv1.EgressService_FetchClient) (a answer) {
@@ -300,19 +288,11 @@ func collect(stream egressv1.EgressService_FetchClient) (a answer) {
 			}
 			return a
 		}
-		if a.body, a.messages = a.body+string(part.GetBody()), a.messages+1; part.GetStatus() != 0 {
+		a.body += string(part.GetBody())
+		if part.GetStatus() != 0 {
 			a.FetchResponse = part
 		}
 	}
-}
-
-func (a answer) header(name string) string {
-	for _, header := range a.GetHeaders() {
-		if header.GetName() == name {
-			return header.GetValue()
-		}
-	}
-	return ""
 }
 
 func (c caller) try(head *egressv1.FetchRequest, rest ...*egressv1.FetchRequest) answer {
@@ -390,9 +370,4 @@ func (s *server) last() seen {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.seen[len(s.seen)-1]
-}
-
-func eventually(t *testing.T, condition func() bool) {
-	t.Helper()
-	require.Eventually(t, condition, 30*time.Second, 5*time.Millisecond)
 }

@@ -1,12 +1,11 @@
-// Package egress is the service that holds the master key, and the only one that dials the outside.
-// A request passes rules, approval, substitution, the dial and scrubbing, in that order.
+// Package egress is the service that holds the master key, and the only one that dials the outside for a
+// tenant. This package wires the ones below it together, and serves them over gRPC.
 package egress
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -16,15 +15,18 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/egress/address"
+	"github.com/itx/itx/services/egress/approvals"
+	"github.com/itx/itx/services/egress/exchange"
+	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/outbound"
 	"github.com/itx/itx/services/egress/seal"
+	"github.com/itx/itx/services/egress/secrets"
 )
 
 // An Allowance opens a range of addresses that is not public, for one project or for all.
@@ -50,50 +52,17 @@ type Config struct {
 	Log   *slog.Logger
 }
 
-// How many of each stay in memory with nothing using them.
-const (
-	idleProjects = 10_000
-	idleSecrets  = 20_000
-)
-
-// The reasons of the errors that refuse a request, beside those of the packages placeholder and outbound.
-const (
-	reasonUnknownSecret = "unknown-secret"
-	reasonOrigin        = "origin-not-pinned"
-	reasonPlace         = "place-not-allowed"
-	reasonRefresh       = "refresh-failed"
-	reasonRedirect      = "redirect"
-	reasonEncoding      = "unknown-encoding"
-	reasonDenied        = "denied"
-	reasonCannotHold    = "cannot-hold"
-)
-
 // A Service is one replica of the egress service.
 type Service struct {
-	egressv1.UnsafeEgressServiceServer
-
-	shards  *shard.Holder
-	log     *slog.Logger
-	keys    *seal.Keys
-	lost    []string
-	network *outbound.Network
-	journal processor.Journal
-	usage   *usage
-	waiters waiters
-
-	projects *resident.Cache[shard.Key, project]
-	secrets  *resident.Cache[shard.Key, slot]
-	desks    *resident.Cache[shard.Key, desk]
-
-	// life outlasts every caller and tenure. Releases and renewals, which must not be cut short, run under it.
-	life     context.Context
-	end      context.CancelFunc
-	renewals sync.WaitGroup
-
-	vault     egressv1.VaultServiceClient
-	holds     egressv1.HoldServiceClient
-	registry  registryv1.RegistryServiceClient
-	authority registryv1.AuthorityServiceClient
+	config   Config
+	keys     *seal.Keys
+	due      *due.Runner
+	network  *outbound.Network
+	secrets  *secrets.Store
+	projects *exchange.Projects
+	queue    *approvals.Queue
+	// abort ends the approved calls and token renewals, which outlast their callers.
+	abort context.CancelFunc
 }
 
 // New returns a service that serves the shards that its holder takes, once it has started.
@@ -102,51 +71,49 @@ func New(config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	journal := streamsv1.NewJournalServiceClient(config.Conn)
-	s := &Service{
-		shards: config.Shards, log: config.Log, keys: keys, lost: config.LostMasterKeys,
-		network:   outbound.NewNetwork(config.Allow, config.IsOwn),
-		journal:   processor.Journal{JournalServiceClient: journal, Due: due.NewRunner(journal, config.Log)},
-		projects:  resident.NewCache[shard.Key, project](idleProjects),
-		secrets:   resident.NewCache[shard.Key, slot](idleSecrets),
-		desks:     resident.NewCache[shard.Key, desk](idleProjects),
-		vault:     egressv1.NewVaultServiceClient(config.Conn),
-		holds:     egressv1.NewHoldServiceClient(config.Conn),
-		registry:  registryv1.NewRegistryServiceClient(config.Conn),
-		authority: registryv1.NewAuthorityServiceClient(config.Conn),
-	}
-	s.life, s.end = context.WithCancel(context.Background())
-	s.usage = &usage{journal: s.journal, log: s.log, life: s.life}
-	s.journal.Due.Handle(expiryWork, 64, s.expire)
-	s.journal.Due.Handle(releaseWork, 1024, s.release)
-	config.Shards.OnTaken(s.journal.Due.Take)
+	life, abort := context.WithCancel(context.Background())
+	streams := streamsv1.NewJournalServiceClient(config.Conn)
+	s := &Service{config: config, keys: keys, due: due.NewRunner(streams, config.Log), network: outbound.NewNetwork(config.Allow, config.IsOwn), abort: abort}
+	journal := processor.Journal{JournalServiceClient: streams, Due: s.due}
+	s.secrets = secrets.NewStore(life, journal, keys, egressv1.NewVaultServiceClient(config.Conn), config.Log)
+	s.projects = exchange.NewProjects(config.Shards, journal, s.secrets, s.network)
+	s.queue = approvals.NewQueue(life, approvals.Config{
+		Shards: config.Shards, Journal: journal, Fetcher: fetch.Client{Projects: s.projects},
+		Authority: registryv1.NewAuthorityServiceClient(config.Conn), Holders: egressv1.NewHoldServiceClient(config.Conn),
+	})
+	config.Shards.OnTaken(s.due.Take)
 	return s, nil
 }
 
 // RPC returns the gRPC services that s implements.
 func (s *Service) RPC() []rpc.Service {
+	shards := s.config.Shards
+	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
 	return []rpc.Service{
-		{Desc: &egressv1.EgressService_ServiceDesc, Impl: s, Door: door, Route: route, Shards: s.shards},
-		{Desc: &egressv1.VaultService_ServiceDesc, Impl: vault{s: s}, Internal: true, Route: route, Shards: s.shards},
-		{Desc: &egressv1.CourierService_ServiceDesc, Impl: courier{s: s}, Internal: true, Route: route, Shards: s.shards},
-		{Desc: &egressv1.HoldService_ServiceDesc, Impl: holds{s: s}, Internal: true, Route: route, Shards: s.shards},
+		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},
+		{Desc: &egressv1.VaultService_ServiceDesc, Impl: vaultServer{projects: s.projects, keys: s.keys}, Internal: true, Route: route, Shards: shards},
+		{Desc: &egressv1.CourierService_ServiceDesc, Impl: channelServer{projects: s.projects}, Internal: true, Route: route, Shards: shards},
+		{Desc: &egressv1.HoldService_ServiceDesc, Impl: holdServer{queue: s.queue}, Internal: true, Route: route, Shards: shards},
 	}
 }
 
 // Start checks the master key against the store. Call it once the holder has started and streams can be reached.
-func (s *Service) Start(ctx context.Context) error { return s.joinKeyring(ctx) }
+func (s *Service) Start(ctx context.Context) error {
+	return s.secrets.JoinKeyring(ctx, s.config.LostMasterKeys)
+}
 
-// Close saves the counts of use and ends what is in flight. Close the holder first, and streams after.
+// Close waits for approved calls and token renewals, and aborts them when ctx ends. Close the holder first,
+// and streams after.
 func (s *Service) Close(ctx context.Context) {
-	s.usage.save(ctx)
-	defer context.AfterFunc(ctx, s.end)()
-	s.journal.Due.Wait(ctx)
-	s.renewals.Wait()
-	s.end()
+	defer context.AfterFunc(ctx, s.abort)()
+	s.secrets.SaveUsage(ctx)
+	s.due.Wait(ctx)
+	s.secrets.WaitForRenewals()
+	s.abort()
 	s.network.Close()
 }
 
-// door returns the call on a capability that does the same as a request.
+// door returns the capability call that is equivalent to a request, so that the same guards apply to both.
 func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	var path []string
 	switch request.(type) {

@@ -35,7 +35,7 @@ func NewLanguage(variables ...string) (*Language, error) {
 // A Condition is a compiled expression. It is safe for concurrent use.
 type Condition struct{ program cel.Program }
 
-// Compile returns a BAD_REQUEST that shows the place if source is not a condition.
+// Compile returns a BAD_REQUEST that points at the mistake if source is not a valid condition.
 func (l *Language) Compile(source string) (*Condition, error) {
 	ast, issues := l.env.Compile(source)
 	if issues.Err() != nil {
@@ -52,14 +52,14 @@ func (l *Language) Compile(source string) (*Condition, error) {
 }
 
 // Holds reports whether the condition is true of the variables, whose JSON is made and parsed only if it
-// is used. A condition that does not apply, as when it names a missing key, is not true. The error is
-// for one that costs too much.
+// is used. A condition that fails to evaluate, as when it names a missing key, is not true. The only error
+// is for one that costs too much.
 func (c *Condition) Holds(variables map[string]func() value.Value) (bool, error) {
 	result, err := c.evaluate(variables)
 	return result == types.True, err
 }
 
-// MayHold reports whether the condition is anything but false: true, not applicable or too costly.
+// MayHold reports whether the condition is anything but false: it is true, fails to evaluate or costs too much.
 func (c *Condition) MayHold(variables map[string]func() value.Value) bool {
 	result, _ := c.evaluate(variables) // There is then no result.
 	return result != types.False

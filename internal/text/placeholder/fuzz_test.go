@@ -61,7 +61,12 @@ func FuzzASecretArrivesWholeAndChangesNothingElse(f *testing.F) {
 	f.Add("a b", `x&admin=1#/..?"},"é+%41`, "%")
 	f.Add(`\`, key, "(")
 	f.Fuzz(func(t *testing.T, before, secret, after string) {
-		if paths, err := placeholder.Paths(before + key + after); err != nil || len(paths) != 1 || paths[0] != "/secrets/key" || strings.Contains(before+after, "getSecret") {
+		var paths []string
+		_, err := placeholder.Replace(before+key+after, func(p placeholder.Placeholder) (string, error) {
+			paths = append(paths, p.Path)
+			return "", nil
+		})
+		if err != nil || len(paths) != 1 || paths[0] != "/secrets/key" || strings.Contains(before+after, "getSecret") {
 			return
 		}
 		text, want := before+key+after, before+secret+after

@@ -26,7 +26,7 @@ const (
 	Body    = "body"
 )
 
-// Reason is that of the error for a placeholder that is malformed, or stands where none can.
+// Reason is the reason of the error for a placeholder that is malformed, or stands where none can.
 const Reason errs.Reason = "bad-placeholder"
 
 // A Placeholder is one use of a secret.
@@ -64,10 +64,10 @@ func refuse(format string, args ...any) error {
 
 const quoted = `\s*(?:"([^"]*)"|'([^']*)')\s*`
 
-var whole = regexp.MustCompile(`^(\w+)\(` + quoted + `(?:,\s*\{\s*(?:field|"field"|'field')\s*:` + quoted + `\}\s*)?\)`)
+var syntax = regexp.MustCompile(`^(\w+)\(` + quoted + `(?:,\s*\{\s*(?:field|"field"|'field')\s*:` + quoted + `\}\s*)?\)`)
 
-// opening returns where the first placeholder of text starts, or -1.
-func opening(text string) int {
+// indexOf returns where the first placeholder of text starts, or -1.
+func indexOf(text string) int {
 	for from := 0; ; {
 		paren := strings.IndexByte(text[from:], '(')
 		if paren < 0 {
@@ -86,12 +86,12 @@ func opening(text string) int {
 // parse reads the placeholder that text starts with.
 func parse(text string) (Placeholder, error) {
 	if rest, ok := strings.CutPrefix(text, GetSecret+`("`); ok {
-		// The usual spelling is worth a path with no regular expression.
+		// Fast path: the usual spelling needs no regular expression.
 		if path, after, _ := strings.Cut(rest, `"`); strings.HasPrefix(after, ")") {
 			return Placeholder{Function: GetSecret, Path: path, spelledPath: path, text: text[:len(text)-len(after)+1]}, nil
 		}
 	}
-	parts := whole.FindStringSubmatch(text)
+	parts := syntax.FindStringSubmatch(text)
 	if parts == nil {
 		return Placeholder{}, refuse(`the placeholder %.60q is malformed; write getSecret("/secrets/x") or getSecret("/secrets/x", { field: "a.b" })`, text)
 	}
@@ -102,7 +102,7 @@ func parse(text string) (Placeholder, error) {
 // each calls found with each placeholder of text, and where it starts.
 func each(text string, found func(p Placeholder, start int) error) error {
 	for done := 0; ; {
-		at := opening(text[done:])
+		at := indexOf(text[done:])
 		if at < 0 {
 			return nil
 		}
@@ -135,28 +135,19 @@ func Replace(text string, fill Fill) (string, error) {
 	return out.String() + text[done:], nil
 }
 
-// Paths returns the paths of the secrets that text names.
-func Paths(text string) ([]string, error) {
-	var paths []string
-	err := each(text, func(p Placeholder, _ int) error {
-		paths = append(paths, p.Path)
-		return nil
-	})
-	return paths, err
-}
-
-var attempt = regexp.MustCompile(GetSecret + `\(\s*\\*["'](?:~|\\?/(?:[^"'\s]*/itx\\?/|itx\\?/)?secrets)\\?/`)
+// secretReference matches the start of a placeholder whose path is that of a secret.
+var secretReference = regexp.MustCompile(GetSecret + `\(\s*\\*["'](?:~|\\?/(?:[^"'\s]*/itx\\?/|itx\\?/)?secrets)\\?/`)
 
 // Appears reports whether a body would name a secret if it were read as text, JSON or a form. Other mentions
 // of a function of that name, as in source code, do not count.
 func Appears(body []byte) bool {
-	return spelled(body) || bytes.ContainsAny(body, `%+\`) && spelled(withoutEscapes(body))
+	return namesSecret(body) || bytes.ContainsAny(body, `%+\`) && namesSecret(withoutEscapes(body))
 }
 
-// spelled is [Appears] for a text whose escapes have been undone, but for those of quotes and slashes.
-func spelled(text []byte) bool {
+// namesSecret is [Appears] for a text that is already unescaped, except perhaps for its quotes and slashes.
+func namesSecret(text []byte) bool {
 	at := bytes.Index(text, []byte(GetSecret))
-	return at >= 0 && attempt.Match(text[at:])
+	return at >= 0 && secretReference.Match(text[at:])
 }
 
 // withoutEscapes undoes the escapes by which a form or JSON can write a placeholder's characters.
@@ -196,7 +187,7 @@ type Scanner struct{ tail []byte }
 func (s *Scanner) Scan(chunk []byte) error {
 	s.tail = append(s.tail, chunk[:min(len(chunk), scanWindow)]...)
 	if Appears(s.tail) || len(chunk) > scanWindow && Appears(chunk) {
-		return refuse("a streamed body cannot take a secret; send the body whole, as a string, or put the placeholder in a header")
+		return refuse("a streamed body cannot take a secret; send the body syntax, as a string, or put the placeholder in a header")
 	}
 	last := s.tail
 	if len(chunk) > scanWindow {

@@ -14,7 +14,7 @@ var (
 	marked   = regexp.MustCompile(`(` + GetSecret + `|` + SignWebhook + `)` + mark + `((?:` + mark + `)*(?:\(|%28))`)
 )
 
-// Quote returns a part of a URL, or a header's value, in which what would be read as a placeholder is not.
+// Quote escapes a part of a URL, or a header's value, so that nothing in it is read as a placeholder.
 // Egress undoes that as the request leaves, so that the server gets the text as it was.
 func Quote(text string) string {
 	if !strings.Contains(text, GetSecret) && !strings.Contains(text, SignWebhook) {

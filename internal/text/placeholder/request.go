@@ -15,8 +15,8 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// A Request has the parts of an HTTP request that may hold placeholders. Leave out a part in which
-// nothing is one.
+// A Request has the parts of an HTTP request that may hold placeholders. Leave out a part that is
+// only data.
 type Request struct {
 	URL     string
 	Headers [][2]string
@@ -33,8 +33,10 @@ func Rewrite(r Request, fill Fill) (Request, error) {
 	signed := false
 	at := func(place string) Fill {
 		return func(p Placeholder) (string, error) {
-			if p.Place = place; p.Function == SignWebhook {
-				if signed = true; place != Headers {
+			p.Place = place
+			if p.Function == SignWebhook {
+				signed = true
+				if place != Headers {
 					return "", refuse("%s can stand only in a header", SignWebhook)
 				}
 			}
@@ -71,7 +73,7 @@ func IsSigned(headers [][2]string) bool {
 func inHeader(text string, fill Fill) (string, error) {
 	if scheme, encoded, _ := strings.Cut(strings.TrimSpace(text), " "); strings.EqualFold(scheme, "Basic") {
 		credentials, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimSpace(encoded), "="))
-		if err == nil && opening(string(credentials)) >= 0 {
+		if err == nil && indexOf(string(credentials)) >= 0 {
 			filled, err := Replace(string(credentials), fill)
 			if filled == string(credentials) {
 				return text, err
@@ -93,14 +95,15 @@ func inURL(text string, inPath, inQuery Fill) (string, error) {
 		authority, _, _ := strings.Cut(rest, "/")
 		pathStart = len(scheme) + len("://") + len(authority)
 	}
-	if decoded, _ := unescape(text[:pathStart]+" "+fragment, false); opening(decoded) >= 0 {
+	if decoded, _ := unescape(text[:pathStart]+" "+fragment, false); indexOf(decoded) >= 0 {
 		return "", refuse("a secret cannot go in a URL's host, user or fragment; for a password, use Basic auth in the Authorization header")
 	}
 	path, err := inEscaped(text[pathStart:], false, inPath)
 	if err != nil {
 		return "", err
 	}
-	if text = text[:pathStart] + path; hasQuery {
+	text = text[:pathStart] + path
+	if hasQuery {
 		query, err = inEscaped(query, true, inQuery)
 		text += "?" + query
 	}
@@ -178,7 +181,7 @@ func inForm(body []byte, fill Fill) ([]byte, error) {
 	}
 	pairs := strings.Split(string(body), "&")
 	for i, pair := range pairs {
-		if decoded, _ := unescape(pair, true); spelled([]byte(decoded)) {
+		if decoded, _ := unescape(pair, true); namesSecret([]byte(decoded)) {
 			var err error
 			if pairs[i], err = inEscaped(pair, true, fill); err != nil {
 				return nil, err
@@ -212,7 +215,8 @@ func inJSON(body []byte, fill Fill) ([]byte, error) {
 		if quoted == nil {
 			continue
 		}
-		if text, _ = jsontext.AppendUnquote(text[:0], quoted); !spelled(text) { // It reports, and replaces, invalid UTF-8.
+		text, _ = jsontext.AppendUnquote(text[:0], quoted) // It reports, and replaces, invalid UTF-8.
+		if !namesSecret(text) {
 			continue
 		}
 		filled, err := Replace(string(text), fill)

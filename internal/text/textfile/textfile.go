@@ -22,11 +22,6 @@ func Decode(text []byte) []byte {
 
 // Read returns the text of a file.
 func Read(path string) (string, error) {
-	f, err := os.Open(path) //nolint:gosec // The user names it.
-	if err != nil {
-		return "", err
-	}
-	defer f.Close() //nolint:errcheck // It is only read.
-	text, err := io.ReadAll(NewReader(f))
-	return string(text), err
+	text, err := os.ReadFile(path) //nolint:gosec // The user names it.
+	return string(Decode(text)), err
 }

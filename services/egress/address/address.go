@@ -51,7 +51,7 @@ var (
 		"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
 		"192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24",
 		"203.0.113.0/24", "224.0.0.0/3",
-		"168.63.129.16/32", // Azure's host agent, which is private in all but its number
+		"168.63.129.16/32", // Azure's host agent, which has a public address
 		"2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20",
 	)
 	globalUnicast = netip.MustParsePrefix("2000::/3")
@@ -61,11 +61,12 @@ var (
 // Permitted reports whether an address is public or in one of the allowed ranges. An IPv6 address that
 // stands for an IPv4 one is judged as that.
 func Permitted(addr netip.Addr, allowed []netip.Prefix) bool {
-	if addr = addr.WithZone("").Unmap(); nat64.Contains(addr) {
+	addr = addr.WithZone("").Unmap()
+	if nat64.Contains(addr) {
 		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
 	}
 	has := func(p netip.Prefix) bool { return p.Contains(addr) }
-	if !addr.IsValid() || addr.IsUnspecified() { // The kernel takes the second for loopback.
+	if !addr.IsValid() || addr.IsUnspecified() { // The kernel treats the unspecified address as loopback.
 		return false
 	}
 	return slices.ContainsFunc(allowed, has) || (addr.Is4() || has(globalUnicast)) && !slices.ContainsFunc(special, has)

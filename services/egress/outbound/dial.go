@@ -35,7 +35,7 @@ type Network struct {
 	isOwn IsOwn
 
 	mu     sync.Mutex
-	routes map[string]*Route // by the allowances that apply, a byte for each
+	routes map[string]*Route // by a mask of the allowances that apply
 }
 
 // A Route leads to the addresses that a project may reach. It uses no proxy, follows no redirect and

@@ -25,9 +25,9 @@ type WebSocket struct {
 	// Messages is what to send. It is read only once the server has upgraded, and its end does not close
 	// the socket: closing the response's body does.
 	Messages io.Reader
-	// Answered is called each time that the server answers a ping, which it is sent at an interval.
-	Answered func()
-	Interval time.Duration
+	// OnPong is called each time that the server answers a ping.
+	OnPong       func()
+	PingInterval time.Duration
 }
 
 // RoundTrip implements [http.RoundTripper]. A response other than 101 is returned as it came.
@@ -50,16 +50,16 @@ func (w WebSocket) RoundTrip(request *http.Request) (*http.Response, error) {
 	s.ctx, s.fail = context.WithCancelCause(request.Context())
 	go s.send(w.Messages)
 	go func() {
-		for wait.For(s.ctx, w.Interval) == nil && conn.Ping(s.ctx) == nil {
-			w.Answered()
+		for wait.For(s.ctx, w.PingInterval) == nil && conn.Ping(s.ctx) == nil {
+			w.OnPong()
 		}
 	}()
 	response.Body, response.ContentLength = s, -1
 	return response, nil
 }
 
-// A handshake keeps a failure or a refusal from the library, which would quote the URL of the one and cut
-// the body of the other.
+// A handshake hides failed upgrades from the WebSocket library, which would put the URL, with any secret in
+// it, in its error, and truncate the body of a refusal.
 type handshake struct {
 	transport http.RoundTripper
 	declined  *http.Response
@@ -111,7 +111,8 @@ func (s *socket) Read(p []byte) (int, error) {
 		case err != nil:
 			return 0, err
 		}
-		if message = bytes.TrimSuffix(message, []byte("\n")); bytes.Contains(message, []byte("\n")) {
+		message = bytes.TrimSuffix(message, []byte("\n"))
+		if bytes.Contains(message, []byte("\n")) {
 			if value.Value(message).Check() != nil {
 				return 0, errs.CapabilityError.Errorf("a WebSocket message has several lines and is not JSON, so it cannot be passed on as one line")
 			}

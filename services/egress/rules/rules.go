@@ -1,4 +1,4 @@
-// Package rules decides whether a request is allowed, denied or held.
+// Package rules stores each project's egress rules, and decides whether a request is allowed, denied or held.
 package rules
 
 import (
@@ -23,6 +23,9 @@ const (
 	Deny  = "deny"
 )
 
+// Denied is the reason of the error for a request that a rule denies.
+const Denied errs.Reason = "denied"
+
 // Secret stands for any placeholder in a path, of a request or of a rule.
 const Secret = "{secret}"
 
@@ -30,7 +33,7 @@ var strictness = map[string]int{Hold: 1, Deny: 2}
 
 // A Request is what rules judge.
 type Request struct {
-	// Methods has the method, and any other that a header asks the server to take it for.
+	// Methods has the method, and any that a header overrides it with.
 	Methods []string
 	// URL is normalised by [weburl.Parse].
 	URL *url.URL
@@ -54,7 +57,7 @@ type host struct {
 	wildcard   bool
 }
 
-// Compile returns an error that names the rule and its fault, if one cannot match as it is written.
+// Compile returns an error that names the rule and its fault, if one is malformed.
 func Compile(sources []*egressv1.Rule) (Set, error) {
 	set, keys := make(Set, len(sources)), map[string]bool{}
 	for i, source := range sources {
@@ -118,7 +121,7 @@ func parseHost(pattern string) (h host, err error) {
 	return h, err
 }
 
-// readings are the ways in which servers take a path.
+// readings are the ways in which servers interpret a path. A rule is matched under each.
 var readings = [...]func(*url.URL) string{
 	// As it is written, with its escapes undone.
 	func(u *url.URL) string { return u.Path },
@@ -162,6 +165,7 @@ func (s Set) Judge(request Request) *egressv1.Rule {
 	return strictest
 }
 
+// meets reports whether any item matches. An empty list sets no condition.
 func meets[T any](list []T, matches func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)
 }

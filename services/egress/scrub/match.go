@@ -8,12 +8,12 @@ import (
 	"unicode/utf8"
 )
 
-// cut is the length of a match, or of an escape, that the text ends in the middle of.
-const cut = -1
+// partial is returned as the length of a match, or of an escape, when the text ends in the middle of it.
+const partial = -1
 
-var opensEscape = [256]bool{'%': true, '\\': true, '&': true, '+': true}
+var startsEscape = [256]bool{'%': true, '\\': true, '&': true, '+': true}
 
-// match returns the length of the spelling of needle that text starts with, or 0, or cut if the text is not
+// match returns the length of the spelling of needle that text starts with, or 0, or partial if the text is not
 // final. Each character may be in either case, and be escaped as in a URL, JSON or HTML: encoders differ
 // in which ones they escape.
 func match(needle, text []byte, final bool) int {
@@ -33,12 +33,12 @@ func (m *matcher) match(needle, text []byte) int {
 			if m.final {
 				return 0
 			}
-			return cut
+			return partial
 		}
-		if opensEscape[text[i]] && m.tries > 0 {
+		if startsEscape[text[i]] && m.tries > 0 {
 			m.tries--
 			if n := m.matchEscaped(needle[i:], text[i:]); n != 0 {
-				return after(i, n)
+				return addLength(i, n)
 			}
 		}
 		if lower(text[i]) != lower(needle[i]) {
@@ -52,25 +52,25 @@ func (m *matcher) match(needle, text []byte) int {
 func (m *matcher) matchEscaped(needle, text []byte) int {
 	var room [utf8.UTFMax]byte
 	for _, twice := range [...]bool{true, false} {
-		meant, n := unescape(room[:0], text, twice)
+		decoded, n := unescape(room[:0], text, twice)
 		switch {
-		case n == cut && !m.final:
-			return cut
-		case n <= 0 || len(meant) > len(needle) || lower(meant[0]) != lower(needle[0]) || !bytes.HasPrefix(needle[1:], meant[1:]):
-		case len(meant) == len(needle):
+		case n == partial && !m.final:
+			return partial
+		case n <= 0 || len(decoded) > len(needle) || lower(decoded[0]) != lower(needle[0]) || !bytes.HasPrefix(needle[1:], decoded[1:]):
+		case len(decoded) == len(needle):
 			return n
 		default:
-			if rest := m.match(needle[len(meant):], text[n:]); rest != 0 {
-				return after(n, rest)
+			if rest := m.match(needle[len(decoded):], text[n:]); rest != 0 {
+				return addLength(n, rest)
 			}
 		}
 	}
 	return 0
 }
 
-func after(start, length int) int {
-	if length == cut {
-		return cut
+func addLength(start, length int) int {
+	if length == partial {
+		return partial
 	}
 	return start + length
 }
@@ -83,7 +83,7 @@ func lower(c byte) byte {
 }
 
 // unescape appends the bytes that the escape at the start of text stands for, and returns its length, or 0,
-// or cut. With twice it reads only an escape that was escaped again, as in JSON within JSON.
+// or partial. With twice it reads only an escape that was escaped again, as in JSON within JSON.
 func unescape(to, text []byte, twice bool) ([]byte, int) {
 	switch {
 	case text[0] == '%':
@@ -98,12 +98,12 @@ func unescape(to, text []byte, twice bool) ([]byte, int) {
 	return unescapeEntity(to, text)
 }
 
-// number reads so many hex digits at a place in text, and returns where they end, or 0, or cut.
-func number(text []byte, at, digits int) (rune, int) {
+// hexNumber reads a number of hex digits from text[at:], and returns where they end, or 0, or partial.
+func hexNumber(text []byte, at, digits int) (rune, int) {
 	var n rune
 	for i := at; i < at+digits; i++ {
 		if i == len(text) {
-			return 0, cut
+			return 0, partial
 		}
 		digit := strings.IndexByte("0123456789abcdef", lower(text[i]))
 		if digit < 0 {
@@ -115,7 +115,7 @@ func number(text []byte, at, digits int) (rune, int) {
 }
 
 func unescapePercent(to, text []byte, twice bool) ([]byte, int) {
-	c, n := number(text, 1, 2)
+	c, n := hexNumber(text, 1, 2)
 	if twice && n > 0 {
 		if c == '+' { // A form's space.
 			return append(to, ' '), n
@@ -123,7 +123,7 @@ func unescapePercent(to, text []byte, twice bool) ([]byte, int) {
 		if c != '%' {
 			return nil, 0
 		}
-		c, n = number(text, n, 2)
+		c, n = hexNumber(text, n, 2)
 	}
 	return append(to, byte(c)), n //nolint:gosec // Two hex digits.
 }
@@ -139,25 +139,25 @@ func unescapeBackslash(to, text []byte, twice bool) ([]byte, int) {
 	}
 	switch {
 	case at == len(text):
-		return nil, cut
+		return nil, partial
 	case twice && at == 1:
 		return nil, 0
 	case shortEscapes[text[at]] != 0:
 		return append(to, shortEscapes[text[at]]), at + 1
 	case text[at] == 'x':
-		c, n := number(text, at+1, 2)
+		c, n := hexNumber(text, at+1, 2)
 		return append(to, byte(c)), n //nolint:gosec // Two hex digits.
 	case text[at] != 'u':
 		return nil, 0
 	}
-	r, n := number(text, at+1, 4)
+	r, n := hexNumber(text, at+1, 4)
 	if n > 0 && utf16.IsSurrogate(r) {
 		opening := text[:at+1]
 		if !bytes.HasPrefix(opening, text[n:min(n+len(opening), len(text))]) {
 			return nil, 0
 		}
 		var low rune
-		low, n = number(text, min(n+len(opening), len(text)), 4)
+		low, n = hexNumber(text, min(n+len(opening), len(text)), 4)
 		r = utf16.DecodeRune(r, low)
 	}
 	return utf8.AppendRune(to, r), n
@@ -168,12 +168,12 @@ const longestEntity = len("&#x0010ffff;")
 func unescapeEntity(to, text []byte) ([]byte, int) {
 	for i := 1; i < longestEntity; i++ {
 		if i == len(text) {
-			return nil, cut
+			return nil, partial
 		}
 		switch c := lower(text[i]); {
 		case c == ';':
-			if meant := html.UnescapeString(string(text[:i+1])); utf8.RuneCountInString(meant) == 1 {
-				return append(to, meant...), i + 1
+			if decoded := html.UnescapeString(string(text[:i+1])); utf8.RuneCountInString(decoded) == 1 {
+				return append(to, decoded...), i + 1
 			}
 			return nil, 0
 		case c != '#' && (c < 'a' || c > 'z') && (c < '0' || c > '9'):

@@ -38,7 +38,7 @@ func (s *Secret) addEncodings(text string) {
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
 		encoded = append(encoded, encoding.EncodeToString([]byte(text)))
 		for before := range 3 {
-			// Only the characters that owe nothing to the text's neighbours.
+			// Keep only the characters that do not depend on the bytes around the text.
 			shifted := encoding.EncodeToString(append(make([]byte, before), text...))
 			encoded = append(encoded, shifted[min((before*8+5)/6, (before+len(text))*8/6):(before+len(text))*8/6])
 		}
@@ -65,7 +65,7 @@ func (s *Secret) add(text string) {
 	}
 }
 
-// A filter knows how the needles start, in either case, so that most places need no closer look.
+// A filter knows how the needles start, in either case, so that most positions are skipped without matching.
 type filter struct {
 	firsts [4]uint64  // a bit for each first byte
 	pairs  [32]uint64 // a bit for a hash of each first two bytes
@@ -93,11 +93,11 @@ func (f *filter) hasPair(first, second byte) bool {
 	return f.pairs[pair(first, second)/64]&(1<<(pair(first, second)%64)) != 0
 }
 
-// opens reports whether a needle may start with the escape that text may start with.
-func (f *filter) opens(text []byte) bool {
+// mayStartAt reports whether a needle may start at the first byte of text, read as an escape or as itself.
+func (f *filter) mayStartAt(text []byte) bool {
 	var room [utf8.UTFMax]byte
 	for _, twice := range [...]bool{false, true} {
-		if meant, n := unescape(room[:0], text, twice); n == cut || n > 0 && f.hasFirst(meant[0]) {
+		if decoded, n := unescape(room[:0], text, twice); n == partial || n > 0 && f.hasFirst(decoded[0]) {
 			return true
 		}
 	}

@@ -37,29 +37,30 @@ func (s *Set) String(text string) string {
 	return string(clean)
 }
 
-// scrub appends text to clean, scrubbed. Unless the text is final, it returns apart an end of it that may be
-// the start of a secret.
+// scrub appends text to clean, scrubbed. If more text may follow, it holds back a suffix that could be
+// the start of a secret, and returns that as undecided.
 func (s *Set) scrub(clean, text []byte, final bool) (_, undecided []byte) {
 	for {
 		at, n := s.find(text, final)
-		if clean = append(clean, text[:at]...); n <= 0 {
+		clean = append(clean, text[:at]...)
+		if n <= 0 {
 			return clean, text[at:]
 		}
 		clean, text = append(clean, Mask...), text[at+n:]
 	}
 }
 
-// find returns the place and the length, which may be cut, of the first match, or else the text's length and 0.
+// find returns the position and the length, or [partial], of the first match. With none it returns len(text), 0.
 func (s *Set) find(text []byte, final bool) (at, n int) {
 	if s.Empty() {
 		return len(text), 0
 	}
 	for at, c := range text {
-		if opensEscape[c] {
-			if !s.starts.opens(text[at:]) {
+		if startsEscape[c] {
+			if !s.starts.mayStartAt(text[at:]) {
 				continue
 			}
-		} else if at+1 < len(text) && !s.starts.hasPair(c, text[at+1]) && (!opensEscape[text[at+1]] || !s.starts.hasFirst(c)) {
+		} else if at+1 < len(text) && !s.starts.hasPair(c, text[at+1]) && (!startsEscape[text[at+1]] || !s.starts.hasFirst(c)) {
 			continue
 		}
 		if n := s.longest(text[at:], final); n != 0 {
@@ -72,12 +73,12 @@ func (s *Set) find(text []byte, final bool) (at, n int) {
 func (s *Set) longest(text []byte, final bool) (longest int) {
 	for _, secret := range s.secrets {
 		for _, needle := range secret.needles {
-			if !opensEscape[text[0]] && lower(text[0]) != lower(needle[0]) {
+			if !startsEscape[text[0]] && lower(text[0]) != lower(needle[0]) {
 				continue
 			}
 			n := match(needle, text, final)
-			if n == cut {
-				return cut
+			if n == partial {
+				return partial
 			}
 			longest = max(longest, n)
 		}
@@ -115,7 +116,8 @@ func (r *reader) Read(p []byte) (int, error) {
 		r.clean, r.held = r.buffer, append(r.held[:0], text...)
 	}
 	n := copy(p, r.clean)
-	if r.clean = r.clean[n:]; len(r.clean) > 0 {
+	r.clean = r.clean[n:]
+	if len(r.clean) > 0 {
 		return n, nil
 	}
 	return n, r.err

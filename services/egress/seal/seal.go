@@ -80,7 +80,7 @@ func (k *Keys) Open(project string, record *egressv1.SecretRecord) (*egressv1.Ma
 	return material, proto.Unmarshal(plain, material)
 }
 
-// Wrap seals data that is handed out. It is never taken for a secret's material, whose binding starts otherwise.
+// Wrap seals data that is handed out. The leading zero byte keeps it from being opened as a secret's material.
 func (k *Keys) Wrap(purpose string, data []byte) []byte {
 	return k.ciphers[k.current].Seal(nil, nil, data, []byte("\x00"+purpose))
 }
@@ -95,7 +95,7 @@ func (k *Keys) Unwrap(purpose string, sealed []byte) ([]byte, error) {
 	return nil, errs.Forbidden.Errorf("the seal is not this server's")
 }
 
-// binding is part of the stored format.
+// binding returns the additional authenticated data of a secret. It is part of the stored format.
 func binding(project string, s *egressv1.Secret) (bound []byte) {
 	refresh := s.GetRefresh()
 	for _, list := range [][]string{

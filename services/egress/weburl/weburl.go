@@ -73,20 +73,20 @@ func escape(text string) string {
 	return string(out) + text[done:]
 }
 
-// names allows the underscores that real hosts have.
-var names = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false), idna.BidiRule())
+// hostNames converts names to ASCII. It allows the underscores that real hosts have.
+var hostNames = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false), idna.BidiRule())
 
 // Host returns a name in lower-case ASCII with no final dot, or an IP address in its usual form.
 func Host(text string) (string, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
 		return addr.Unmap().String(), nil
 	}
-	name, err := names.ToASCII(text)
+	name, err := hostNames.ToASCII(text)
 	name = strings.TrimSuffix(name, ".")
-	foreign := func(r rune) bool {
+	invalid := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("-_.", r)
 	}
-	if err != nil || strings.ContainsFunc(name, foreign) || strings.Contains("."+name+".", "..") {
+	if err != nil || strings.ContainsFunc(name, invalid) || strings.Contains("."+name+".", "..") {
 		return "", errs.BadRequest.Errorf("%.100q is not a host's name or address", text)
 	}
 	// Some resolvers read 2130706433 and 0x7f.1 as addresses, which no rule would have matched.

@@ -1,0 +1,120 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
+// A Sink receives the outcome of an approval: a gated call's result, or the parts of a response.
+type Sink func(*egressv1.AwaitResponse) error
+
+func (send Sink) response(part *egressv1.FetchResponse) error {
+	return send(&egressv1.AwaitResponse{Response: part})
+}
+
+func (send Sink) approvalID(id string) error {
+	return send.response(&egressv1.FetchResponse{ApprovalId: id})
+}
+
+// Await waits for an approval to end, and sends its outcome. If the project moves meanwhile, it goes on
+// waiting at the new holder. The approval stands if ctx ends first.
+func (q *Queue) Await(ctx context.Context, project, id string, send Sink) error {
+	p, err := q.project(ctx, project)
+	if err != nil {
+		return err
+	}
+	w := q.waiters.add(id)
+	defer q.waiters.remove(w)
+	record, err := p.read(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case record == nil:
+		return errs.NotFound.Errorf("there is no approval %q", id)
+	case isSettled(record.GetApproval()) && !q.waiters.willDeliver(w):
+		return q.sendOutcome(ctx, project, delivery{approval: record.GetApproval()}, send)
+	}
+	return q.wait(ctx, p, w, send)
+}
+
+func (q *Queue) wait(ctx context.Context, p *project, w *waiter, send Sink) error {
+	for moved := p.fold.Tenure().Context().Done(); ; moved = nil {
+		select {
+		case end := <-w.delivered:
+			return q.sendOutcome(ctx, p.id, end, send)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-q.life.Done():
+			return errs.Unavailable.Errorf("the server is stopping; the approval %s stands", w.id).With("approvalId", w.id).Because(errs.WaitLost)
+		case <-moved:
+			if !q.waiters.willDeliver(w) {
+				q.waiters.remove(w)
+				return q.waitAtHolder(ctx, p.id, w.id, send)
+			}
+		}
+	}
+}
+
+func (q *Queue) waitAtHolder(ctx context.Context, project, id string, send Sink) error {
+	ctx, stop := wait.Either(ctx, q.life)
+	defer stop()
+	stream, err := q.config.Holders.Await(ctx, &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
+	for err == nil {
+		var part *egressv1.AwaitResponse
+		if part, err = stream.Recv(); err == nil {
+			err = send(part)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	if known := errs.From(shard.Unmoved(err)); known.Details["approvalId"] == nil {
+		if known.Code == errs.Unavailable {
+			known = known.Because(errs.WaitLost)
+		}
+		return known.With("approvalId", id)
+	}
+	return err
+}
+
+// sendOutcome sends the result or the response of an approval, or returns its error.
+func (q *Queue) sendOutcome(ctx context.Context, project string, end delivery, send Sink) error {
+	a, outcome := end.approval, end.approval.GetOutcome()
+	var err *errs.Error
+	switch {
+	case end.response != nil:
+		defer end.response.Close()
+		defer context.AfterFunc(ctx, func() { end.response.Abort(context.Cause(ctx)) })()
+		return end.response.Stream(send.response)
+	case end.next != "":
+		if err := send.approvalID(end.next); err != nil {
+			return err
+		}
+		return q.waitAtHolder(ctx, project, end.next, send)
+	case a.GetState() == expired:
+		err = errs.Forbidden.Errorf("no one decided the approval %s in time, and the call was not made", a.GetId()).Because(expired)
+	case a.GetState() == rejected:
+		err = errs.Forbidden.Errorf("the approval %s was rejected: %s", a.GetId(), cmp.Or(a.GetDecision().GetReason(), "no reason was given")).Because(rejected)
+	case outcome.GetError() != "":
+		err = errs.Parse(outcome.GetError())
+	case end.result == nil && outcome.GetOmitted():
+		err = errs.Conflict.Errorf("the approved call was made while its caller was away, and what it returned was not kept; do not repeat it").Because("outcome-omitted")
+	case a.GetCall().GetMethod() != "":
+		status := outcome.GetStatus()
+		return send.response(&egressv1.FetchResponse{Status: status, StatusText: http.StatusText(int(status)), Url: a.GetCall().GetUrl(), Body: []byte(outcome.GetBody())})
+	default:
+		if result := *cmp.Or(end.result, &outcome.Result); result != "" {
+			return send(&egressv1.AwaitResponse{Result: result})
+		}
+		return nil
+	}
+	return err.With("approvalId", a.GetId())
+}

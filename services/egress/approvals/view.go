@@ -1,0 +1,212 @@
+package approvals
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/proto"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/services/egress/records"
+)
+
+// A viewer sees the approvals of one context and its descendants.
+type viewer struct {
+	*project
+	grant   *itxv1.Grant
+	context string
+}
+
+func (q *Queue) viewer(ctx context.Context, caller *itxv1.Envelope) (viewer, error) {
+	p, err := q.project(ctx, caller.GetOrigin().GetProject())
+	return viewer{p, caller.GetGrant(), caller.GetOrigin().GetContext()}, err
+}
+
+func (v viewer) sees(lineage []string) bool {
+	return slices.Contains(lineage, v.context) && (!auth.IsConfined(v.grant) || slices.Contains(lineage, v.grant.GetRoot().GetContext()))
+}
+
+// show returns an approval as v may see it, or nil. If someone with more access made the call, as with a
+// mount's own request, confined code sees that it was held but not its contents or its result.
+func (v viewer) show(record *egressv1.ApprovalRecord) *egressv1.Approval {
+	a := record.GetApproval()
+	if !v.sees(record.GetCaller().GetOrigin().GetLineage()) {
+		return nil
+	}
+	if !auth.Overrules(v.grant, record.GetCaller().GetGrant()) {
+		a.Call = &egressv1.Call{Method: a.GetCall().GetMethod(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath()}
+		if outcome := a.GetOutcome(); outcome != nil {
+			a.Outcome = &egressv1.Outcome{Kind: outcome.GetKind(), Status: outcome.GetStatus(), Omitted: true}
+		}
+	}
+	return a
+}
+
+func (v viewer) get(ctx context.Context, id string) (*egressv1.Approval, error) {
+	record, err := v.read(ctx, id)
+	if a := v.show(record); a != nil || err != nil {
+		return a, err
+	}
+	return nil, errs.NotFound.Errorf("there is no approval %q here; `approvals.list()` shows those that there are", id)
+}
+
+// pendingAfter returns the ids of the project's pending approvals after one, and the offset that they are as of.
+func (v viewer) pendingAfter(after string) (ids []string, offset int64) {
+	offset = v.fold.View(func(state *egressv1.PendingApprovals) {
+		for _, item := range state.GetPending() {
+			if item.GetId() > after {
+				ids = append(ids, item.GetId())
+			}
+		}
+	})
+	return ids, offset
+}
+
+// entries returns a page of the entries after an id: all of them, or only those that are pending.
+func (v viewer) entries(ctx context.Context, after string, onlyPending bool) (entries []*egressv1.ApprovalEntry, err error) {
+	request := &streamsv1.ReadRecordsRequest{Namespace: v.id, Prefix: entryKey(""), After: entryKey(after), Limit: records.PageSize}
+	if onlyPending {
+		ids, _ := v.pendingAfter(after)
+		if len(ids) == 0 {
+			return nil, nil
+		}
+		for _, id := range ids[:min(len(ids), records.PageSize)] {
+			request.Keys = append(request.Keys, entryKey(id))
+		}
+	}
+	page, err := v.journal.ReadRecords(ctx, request)
+	for _, record := range page.GetRecords() {
+		entry := new(egressv1.ApprovalEntry)
+		entries, err = append(entries, entry), cmp.Or(err, proto.Unmarshal(record.GetValue(), entry))
+	}
+	return entries, err
+}
+
+// recordsAtOnce is how many whole approvals are read together. Each may have megabytes.
+const recordsAtOnce = 8
+
+// each calls visit with the approvals after an id, in a state if one is given, until it returns false.
+func (v viewer) each(ctx context.Context, state, after string, visit func(*egressv1.Approval) bool) error {
+	for {
+		entries, err := v.entries(ctx, after, state == pending)
+		if err != nil {
+			return err
+		}
+		var ids []string
+		for _, entry := range entries {
+			after = entry.GetId()
+			if v.sees(entry.GetLineage()) && (state == "" || entry.GetState() == state) {
+				ids = append(ids, entry.GetId())
+			}
+		}
+		for some := range slices.Chunk(ids, recordsAtOnce) {
+			stored, err := records.Read[egressv1.ApprovalRecord](ctx, v.journal, v.id, some, approvalKey)
+			if err != nil {
+				return err
+			}
+			for _, id := range some {
+				if a := v.show(stored[id]); a != nil && (state == "" || a.GetState() == state) && !visit(a) {
+					return nil
+				}
+			}
+		}
+		if len(entries) < records.PageSize {
+			return v.fold.Tenure().Check()
+		}
+	}
+}
+
+// List returns a page of the approvals that a caller may see, oldest first.
+func (q *Queue) List(ctx context.Context, caller *itxv1.Envelope, request *egressv1.ListApprovalsRequest) (list []*egressv1.Approval, _ error) {
+	v, err := q.viewer(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	err = v.each(ctx, request.GetState(), request.GetAfter(), func(a *egressv1.Approval) bool {
+		list, size = append(list, a), size+proto.Size(a)
+		return len(list) < paging.Limit(request.GetLimit()) && size < records.MaxListBytes
+	})
+	return list, err
+}
+
+// Get returns an approval, or NOT_FOUND if the caller may not see it.
+func (q *Queue) Get(ctx context.Context, caller *itxv1.Envelope, id string) (*egressv1.Approval, error) {
+	v, err := q.viewer(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	return v.get(ctx, id)
+}
+
+// Decide records the verdict of an owner or an approver. If the approval is not pending, it is returned unchanged.
+func (q *Queue) Decide(ctx context.Context, caller *itxv1.Envelope, request *egressv1.DecideApprovalRequest) (*egressv1.Approval, error) {
+	if err := auth.RequireOwner(caller.GetGrant(), "deciding an approval"); err != nil && caller.GetGrant().GetKind() != auth.Approver {
+		return nil, err
+	}
+	v, err := q.viewer(ctx, caller)
+	if err == nil {
+		_, err = v.get(ctx, request.GetId())
+	}
+	if err != nil {
+		return nil, err
+	}
+	record, err := v.decide(ctx, request.GetId(), &egressv1.Decision{Verdict: request.GetVerdict(), Reason: request.GetReason(), By: auth.Source(caller), At: now()})
+	return record.GetApproval(), err
+}
+
+// Watch sends the pending approvals that a caller may see, then nil, then an approval each time one changes.
+// It returns when ctx ends, send fails or the project moves.
+func (q *Queue) Watch(ctx context.Context, caller *itxv1.Envelope, send func(*egressv1.Approval) error) error {
+	v, err := q.viewer(ctx, caller)
+	if err != nil {
+		return err
+	}
+	sendAsOf := func(id, eventType string) error {
+		record, err := v.read(ctx, id)
+		a := v.show(record)
+		if a == nil || eventType == approvalDecided && a.GetState() != approved {
+			return err // A rejection or an expiry is sent once, at its "settled" event.
+		}
+		switch eventType {
+		case approvalRequested:
+			a.State, a.Decision, a.Outcome = pending, nil, nil
+		case approvalDecided:
+			a.Outcome = nil
+		case approvalSettled:
+		default:
+			return nil
+		}
+		return send(a)
+	}
+	ids, offset := v.pendingAfter("")
+	for _, id := range ids {
+		if err := sendAsOf(id, approvalRequested); err != nil {
+			return err
+		}
+	}
+	for err = send(nil); err == nil; {
+		if err := v.fold.WaitUntilProcessed(ctx, offset+1); err != nil {
+			return err
+		}
+		var page *streamsv1.ReadEventsResponse
+		page, err = v.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: v.id, Path: approvalsPath, AfterOffset: offset})
+		if err == nil && len(page.GetEvents()) == 0 {
+			return errs.NotFound.Errorf("the project has been deleted")
+		}
+		for _, event := range page.GetEvents() {
+			offset = event.GetOffset()
+			if err == nil && event.GetSource().GetCopiedFrom() == nil {
+				err = sendAsOf(gjson.Get(event.GetPayload(), "id").Str, event.GetType())
+			}
+		}
+	}
+	return err
+}

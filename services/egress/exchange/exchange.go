@@ -1,0 +1,106 @@
+package exchange
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"time"
+
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/outbound"
+	"github.com/itx/itx/services/egress/scrub"
+	"github.com/itx/itx/services/egress/secrets"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+// maxStreamBytes bounds each body that streams, after it is decompressed.
+const maxStreamBytes = 4 << 30
+
+// An Exchange is one HTTP request with its redirects and its response, or one SMTP session.
+type Exchange struct {
+	Project *Project
+	Route   *outbound.Route
+	// Context ends when the exchange is cancelled, times out or is closed.
+	Context context.Context
+	Cancel  context.CancelCauseFunc
+	// Used has the secrets that were sent, to be scrubbed from all that comes back.
+	Used scrub.Set
+	// Sent is set once something may have reached a server, after which a retry is not safe.
+	Sent bool
+
+	caller  *itxv1.Envelope
+	timeout time.Duration
+	idle    *time.Timer
+}
+
+// Secret returns the secret at a path, if the caller may use it and it is pinned to the origin of a URL.
+func (x *Exchange) Secret(path string, to *url.URL) (*secrets.Secret, error) {
+	found, err := x.Project.Secrets.Resolve(x.Context, x.caller, path)
+	if err != nil {
+		return nil, err
+	}
+	return found, found.CheckOrigin(weburl.Origin(to))
+}
+
+// Progress restarts the idle timeout.
+func (x *Exchange) Progress() {
+	if x.Context.Err() == nil {
+		x.idle.Reset(x.timeout)
+	}
+}
+
+// Close ends the exchange. Call it exactly once.
+func (x *Exchange) Close() {
+	x.Cancel(nil)
+	x.idle.Stop()
+	x.Project.open.Add(-1)
+}
+
+// Failure returns a network error as the caller should see it: scrubbed, and saying what failed.
+func (x *Exchange) Failure(err error, what string) error {
+	if cause := context.Cause(x.Context); cause != nil {
+		err = errs.From(cause)
+	}
+	if known, ok := errors.AsType[*errs.Error](err); ok {
+		return known.Prefixf("%s", what)
+	}
+	code := errs.Unavailable
+	if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
+		code = errs.Timeout
+	}
+	failed := code.Errorf("%s failed: %.500s", what, x.Used.String(err.Error()))
+	if !x.Sent && errors.Is(err, outbound.ErrNotSent) {
+		return failed.Because(errs.NotSent)
+	}
+	return failed
+}
+
+// Watch returns a body whose reads count as progress, and which fails past the size limit. The error names
+// it as the body of owner: "request" or "response".
+func (x *Exchange) Watch(body io.Reader, owner string) io.Reader {
+	return &watched{x: x, body: body, owner: owner}
+}
+
+type watched struct {
+	x     *Exchange
+	body  io.Reader
+	owner string
+	read  int64
+}
+
+func (w *watched) Read(p []byte) (int, error) {
+	n, err := w.body.Read(p)
+	w.read += int64(n)
+	if w.read > maxStreamBytes {
+		n, err = 0, errs.LimitExceeded.Errorf("the %s's body is over the limit of %d GiB", w.owner, maxStreamBytes>>30)
+	}
+	if err == nil {
+		w.x.Progress()
+	} else if known, ok := errors.AsType[*errs.Error](err); ok {
+		w.x.Cancel(known) // The transport would report only that its connection broke.
+	}
+	return n, err
+}

@@ -1,0 +1,215 @@
+// Package fetch sends HTTP requests. Each hop has its secrets resolved, is judged by the rules, has its
+// placeholders filled in and is sent, in that order. The response is scrubbed of the secrets.
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/exchange"
+	"github.com/itx/itx/services/egress/outbound"
+	"github.com/itx/itx/services/egress/rules"
+	"github.com/itx/itx/services/egress/secrets"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+// A Client sends requests for the projects that this replica holds.
+type Client struct{ Projects *exchange.Projects }
+
+// A Result is how far a request got. Unless there is an error, either Response or Held is set.
+type Result struct {
+	// Response must be closed.
+	Response *Response
+	// Held is the request, or a redirect of it, that a rule holds for approval. It was not sent.
+	Held *Held
+	// Sent says that something may have reached a server. Status is the last one received, or 0.
+	Sent   bool
+	Status int32
+}
+
+// Do sends a request and follows its redirects. Sent and Status are set even if it fails.
+func (c Client) Do(ctx context.Context, caller *itxv1.Envelope, r *Request) (Result, error) {
+	return c.do(ctx, caller, r, nil)
+}
+
+func (c Client) do(ctx context.Context, caller *itxv1.Envelope, r *Request, approved *egressv1.Call) (result Result, err error) {
+	x, err := c.Projects.Begin(ctx, caller, r.timeout())
+	if err != nil {
+		return result, err
+	}
+	t := transfer{Exchange: x, approved: approved}
+	defer func() {
+		if result.Response == nil {
+			t.discardBody()
+			x.Close()
+		}
+	}()
+	result.Response, result.Held, err = t.run(r)
+	result.Sent, result.Status = x.Sent, t.status
+	if !x.Sent {
+		return result, err
+	}
+	if known, ok := errors.AsType[*errs.Error](err); ok { // The message may quote the server.
+		err = &errs.Error{Code: known.Code, Message: strings.ToValidUTF8(x.Used.String(known.Message), "?"), Details: known.Details}
+	}
+	return result, shard.Unmoved(err)
+}
+
+// A transfer is an exchange that is following the hops of a request.
+type transfer struct {
+	*exchange.Exchange
+	// approved, if set, is the call that a person approved. No rule holds its first hop again.
+	approved *egressv1.Call
+	// status and body are those of the last answer.
+	status int32
+	body   io.Closer
+}
+
+func (t *transfer) discardBody() {
+	if t.body != nil {
+		_ = t.body.Close() // It was only read.
+		t.body = nil
+	}
+}
+
+func (t *transfer) run(r *Request) (*Response, *Held, error) {
+	set, err := t.Project.Rules.Compiled()
+	if err != nil {
+		return nil, nil, err
+	}
+	var secretPaths []string
+	for {
+		h, err := prepare(t.Exchange, r)
+		if err == nil {
+			err = t.check(h)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		// A redirect may put a secret's text in the URL. Rules then still match the earlier hops' secrets.
+		secretInURL := t.Sent && t.Used.String(r.url) != r.url
+		if !secretInURL {
+			secretPaths = nil
+		}
+		for _, s := range h.secrets {
+			secretPaths = append(secretPaths, s.Path(), s.Info().GetPath())
+		}
+		switch rule := set.Judge(rules.Request{Methods: r.methods(), URL: h.to, Secrets: secretPaths}); {
+		case rule.GetVerdict() == rules.Deny:
+			return nil, nil, errs.Forbidden.Errorf("the rule %q denies %s %s%.200s", rule.GetKey(), r.method, weburl.Origin(h.to), t.Used.String(h.to.EscapedPath())).
+				Because(rules.Denied).With("rule", rule.GetKey())
+		case rule.GetVerdict() != rules.Hold || t.approved != nil && !t.Sent:
+		case secretInURL:
+			return nil, nil, errs.Forbidden.Errorf("the rule %q holds a redirect whose URL has a secret, which cannot be shown to an approver", rule.GetKey()).Because(CannotHold)
+		default:
+			held, err := hold(h, rule)
+			return nil, held, err
+		}
+		answer, from, err := t.send(h)
+		if err != nil {
+			return nil, nil, err
+		}
+		r, err = redirect(h, from, answer, &t.Used)
+		if err != nil {
+			return nil, nil, err
+		}
+		if r == nil {
+			response, err := newResponse(t.Exchange, h, answer)
+			return response, nil, err
+		}
+		t.discardBody()
+	}
+}
+
+// check runs before the first hop is sent. It fails if the project has moved, since its rules and secrets may
+// then be stale, or if an approved request now resolves to other secrets.
+func (t *transfer) check(h *hop) error {
+	switch {
+	case t.Sent:
+		return nil
+	case t.approved != nil && !slices.Equal(h.secretPaths(), t.approved.GetSecrets()):
+		return errs.Forbidden.Errorf("the request would now carry other secrets than those that were approved; make it again").Because(secrets.Unknown)
+	}
+	return t.Project.Tenure.Check()
+}
+
+// send makes one hop. It renews OAuth tokens first if they are stale, or else once after a 401.
+// It returns the answer, and the URL as it was sent.
+func (t *transfer) send(h *hop) (*http.Response, *url.URL, error) {
+	h, renewed, err := t.renewTokens(h, (*secrets.Secret).NeedsToken)
+	if err != nil {
+		return nil, nil, err
+	}
+	answer, from, err := t.roundTrip(h)
+	if err != nil || answer.StatusCode != http.StatusUnauthorized || renewed || len(h.tokens) == 0 {
+		return answer, from, err
+	}
+	// A body that has streamed cannot be sent again, but the caller's next request will have a good token.
+	h, _, err = t.renewTokens(h, func(*secrets.Secret) bool { return true })
+	if err != nil || !h.replayable() {
+		return answer, from, err
+	}
+	t.discardBody()
+	return t.roundTrip(h)
+}
+
+// renewTokens renews the hop's stale access tokens. If there were any, it returns the hop prepared again.
+func (t *transfer) renewTokens(h *hop, stale func(*secrets.Secret) bool) (_ *hop, renewed bool, _ error) {
+	for _, path := range h.tokens {
+		if s := h.secrets[path]; stale(s) {
+			renewed = true
+			if err := s.Renew(t.Context, t.Route.Pooled); err != nil {
+				return nil, false, err
+			}
+		}
+	}
+	if !renewed {
+		return h, false, nil
+	}
+	// A secret that was set meanwhile may have other pins, or no token yet.
+	next, err := prepare(t.Exchange, h.Request)
+	if err == nil {
+		err = t.check(next)
+	}
+	if err == nil {
+		next, _, err = t.renewTokens(next, (*secrets.Secret).LacksToken)
+	}
+	return next, true, err
+}
+
+func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
+	out, err := substitute(t.Exchange, h)
+	if err != nil {
+		return nil, nil, err
+	}
+	var transport http.RoundTripper = t.Route.Pooled
+	if t.approved != nil {
+		transport = t.Route.Once
+	} else if h.websocket {
+		transport = outbound.WebSocket{Transport: transport, Messages: t.Watch(h.upload, "request"), OnPong: t.Progress, PingInterval: min(h.timeout()/3, time.Minute)}
+	}
+	answer, err := transport.RoundTrip(out)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted && !errors.Is(err, outbound.ErrNotSent) {
+		t.Sent = true
+		for _, s := range h.secrets {
+			s.CountUse()
+		}
+	}
+	if err != nil {
+		return nil, nil, t.Failure(err, "the request to "+weburl.Origin(h.to))
+	}
+	t.Progress()
+	t.status, t.body = int32(answer.StatusCode), answer.Body //nolint:gosec // Three digits.
+	return answer, out.URL, nil
+}

@@ -1,0 +1,87 @@
+package fetch
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/scrub"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+const (
+	maxRedirects                = 20
+	redirectRefused errs.Reason = "redirect"
+)
+
+var (
+	// credentialHeaders are dropped at a redirect to another origin, as is any header with a placeholder.
+	credentialHeaders = []string{"authorization", "cookie", "proxy-authorization", "host"}
+	bodyHeaders       = []string{"content-encoding", "content-language", "content-location", "content-type"}
+	redirectStatuses  = []int{http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect}
+)
+
+func refuseRedirect(format string, args ...any) error {
+	return errs.Forbidden.Errorf(format, args...).Because(redirectRefused)
+}
+
+// redirect returns the request that an answer redirects to, or nil if it is the final one. h was sent to from.
+func redirect(h *hop, from *url.URL, answer *http.Response, used *scrub.Set) (*Request, error) {
+	status, origin := answer.StatusCode, weburl.Origin(from)
+	switch mode := h.options.GetRedirect(); {
+	case !slices.Contains(redirectStatuses, status) || mode == "manual" || answer.Header.Get("Location") == "":
+		return nil, nil
+	case mode == "error":
+		return nil, refuseRedirect(`%s answered with a redirect, and the request's redirect is "error"`, origin)
+	case h.options.GetRedirects() >= maxRedirects:
+		return nil, errs.LimitExceeded.Errorf("the request was redirected more than %d times", maxRedirects)
+	}
+	location := answer.Header.Get("Location")
+	to, err := weburl.Resolve(from, location)
+	if err != nil {
+		// The error is not quoted: it may have a part of a secret.
+		return nil, refuseRedirect("%s redirects to a URL that is malformed, has a password, or is not http or https", origin)
+	}
+	next := *h.Request
+	next.url, next.options = to.String(), proto.CloneOf(h.options)
+	next.options.Redirects++
+	if hasPlaceholder(placeholder.Request{URL: next.url}) {
+		return nil, refuseRedirect("%s redirects to a URL with a placeholder, and only the caller may name a secret", origin)
+	}
+	without := func(drop func(header [2]string) bool) {
+		next.headers = slices.DeleteFunc(slices.Clone(next.headers), drop)
+	}
+	if status == http.StatusSeeOther && h.method != http.MethodHead && !h.websocket || status <= http.StatusFound && h.method == http.MethodPost {
+		next.method, next.body, next.upload = http.MethodGet, nil, nil
+		without(func(header [2]string) bool { return slices.Contains(bodyHeaders, header[0]) })
+	}
+	if !next.replayable() {
+		return nil, refuseRedirect("%s answered %d, and a body that has streamed cannot be sent again; send it whole, or to the final URL", origin, status)
+	}
+	if weburl.Origin(to) == origin {
+		return &next, nil
+	}
+	if used.String(location) != location || used.String(next.url) != next.url {
+		return nil, refuseRedirect("%s redirects to another origin with a secret in the URL", origin)
+	}
+	// The body of a signed request is data, and stays so when its signature is dropped.
+	next.options.LiteralBody = h.options.GetLiteralBody() || placeholder.IsSigned(h.headers)
+	without(func(header [2]string) bool {
+		return slices.Contains(credentialHeaders, header[0]) || hasPlaceholder(placeholder.Request{Headers: [][2]string{header}})
+	})
+	if !next.options.GetLiteralBody() && hasPlaceholder(placeholder.Request{Headers: next.headers, Body: next.body}) {
+		return nil, refuseRedirect("%s redirects to %s, and the request's body has a secret", origin, weburl.Origin(to))
+	}
+	return &next, nil
+}
+
+// hasPlaceholder reports whether the parts of a request have a placeholder, well-formed or not.
+func hasPlaceholder(parts placeholder.Request) bool {
+	_, err := placeholder.Rewrite(parts, func(placeholder.Placeholder) (string, error) { return "", errors.ErrUnsupported })
+	return err != nil
+}

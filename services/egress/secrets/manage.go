@@ -1,0 +1,164 @@
+package secrets
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/egress/records"
+	"github.com/itx/itx/services/egress/weburl"
+)
+
+const maxMaterialBytes = 64 << 10
+
+// Set stores a secret, or replaces it, and returns what can be read of it.
+func (p *Project) Set(ctx context.Context, caller *itxv1.Envelope, request *egressv1.SetSecretRequest) (*egressv1.Secret, error) {
+	info, err := describeSecret(request, caller.GetOrigin())
+	if err != nil {
+		return nil, err
+	}
+	material, err := materialOf(request)
+	if err != nil {
+		return nil, err
+	}
+	if request.GetRefresh() != nil {
+		info.Refresh, err = p.checkRefresh(ctx, caller, request.GetRefresh())
+		if err != nil {
+			return nil, err
+		}
+	}
+	return info, p.put(ctx, caller, info, material)
+}
+
+// describeSecret validates a request, and returns the secret's readable fields except Refresh.
+func describeSecret(request *egressv1.SetSecretRequest, at *itxv1.Scope) (*egressv1.Secret, error) {
+	path := request.GetPath()
+	info := &egressv1.Secret{Path: path, AbsolutePath: absolute(path, at.GetBase()), SharedWith: sortedSet(request.GetSharedWith()), Places: sortedSet(request.GetPlaces())}
+	if err := cmp.Or(CheckPath(path), CheckPath(info.GetAbsolutePath())); err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(path, contextPrefix) {
+		info.Context = at.GetContext()
+	} else if !strings.HasPrefix(path, projectSecrets) {
+		return nil, errs.BadRequest.Errorf(`%q is a secret of a context; set it on that context, as "~/NAME"`, path)
+	}
+	for _, text := range request.GetOrigins() {
+		origin, err := weburl.ParseOrigin(text)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(info.Origins, origin) {
+			info.Origins = append(info.Origins, origin)
+		}
+	}
+	for _, id := range info.GetSharedWith() {
+		if project, ok := ident.ProjectOf(id); !ok || project != at.GetProject() {
+			return nil, errs.BadRequest.Errorf("sharedWith has %.100q, which is not the id of a context in this project; `describe()` gives a context's id", id)
+		}
+	}
+	if info.Places == nil {
+		info.Places = []string{placeholder.Headers}
+	}
+	return info, nil
+}
+
+func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+func materialOf(request *egressv1.SetSecretRequest) (*egressv1.Material, error) {
+	given, refresh := value.Value(strings.TrimSpace(request.GetMaterial())), request.GetRefresh()
+	material := &egressv1.Material{Json: string(given), RefreshToken: refresh.GetRefreshToken()}
+	switch {
+	case len(given) > maxMaterialBytes:
+		return nil, errs.LimitExceeded.Errorf("the material has %d bytes, and the limit is %d (64 KiB)", len(given), maxMaterialBytes)
+	case refresh == nil && (given == "" || given == `""`):
+		return nil, errs.BadRequest.Errorf("material is empty; give the secret's text, or an object of its fields")
+	case given != "" && !given.IsString() && !given.IsObject():
+		return nil, errs.BadRequest.Errorf("material must be a string or an object")
+	case refresh != nil && given.IsString():
+		material.Json = ""
+		return material, given.Decode(&material.AccessToken)
+	}
+	return material, nil
+}
+
+func (p *Project) put(ctx context.Context, by *itxv1.Envelope, info *egressv1.Secret, material *egressv1.Material) error {
+	info.UpdatedAt = timestamppb.New(time.Now().Truncate(time.Millisecond))
+	record := &egressv1.SecretRecord{Secret: info, Revision: ident.New("")}
+	if err := p.store.keys.Seal(p.id, record, material); err != nil {
+		return err
+	}
+	_, err := p.update(ctx, info.GetAbsolutePath(), func(*Secret) (*change, error) {
+		return &change{record: record, event: processor.Event(secretSet, info), by: by}, nil
+	})
+	return err
+}
+
+// Delete removes a secret, or returns NOT_FOUND.
+func (p *Project) Delete(ctx context.Context, caller *itxv1.Envelope, path string) error {
+	if err := CheckPath(path); err != nil {
+		return err
+	}
+	found, err := p.remove(ctx, caller, absolute(path, caller.GetOrigin().GetBase()))
+	if err == nil && !found {
+		return errs.NotFound.Errorf("there is no secret %q here; `secrets.list()` shows those that there are", path)
+	}
+	return err
+}
+
+func (p *Project) remove(ctx context.Context, by *itxv1.Envelope, path string) (found bool, err error) {
+	_, err = p.update(ctx, path, func(current *Secret) (*change, error) {
+		found = current != nil
+		if !found {
+			return nil, nil
+		}
+		return &change{event: processor.Event(secretDeleted, &egressv1.SecretNotice{Path: current.Info().GetPath()}), by: by, essential: true}, nil
+	})
+	return found, err
+}
+
+// List returns a page of the secrets that a caller may use: the project's, then its own context's.
+func (p *Project) List(ctx context.Context, caller *itxv1.Envelope, request *egressv1.ListSecretsRequest) ([]*egressv1.Secret, error) {
+	var list []*egressv1.Secret
+	r, limit, size := requesterOf(caller), paging.Limit(request.GetLimit()), 0
+	full := func() bool { return len(list) >= limit || size >= records.MaxListBytes }
+	for _, prefix := range []string{projectSecrets, contextPrefix} {
+		after := max(prefix, request.GetAfter())
+		if !strings.HasPrefix(after, prefix) {
+			continue
+		}
+		prefix, after = absolute(prefix, r.at.GetBase()), absolute(after, r.at.GetBase())
+		for more := true; more && !full(); {
+			paths, err := p.paths(ctx, prefix, after)
+			if err != nil {
+				return nil, err
+			}
+			stored, err := records.Read[egressv1.SecretRecord](ctx, p.store.journal, p.id, paths, secretKey)
+			if err != nil {
+				return nil, err
+			}
+			for _, after = range paths {
+				if info := stored[after].GetSecret(); info != nil && r.mayUse(info) && !full() {
+					if r.confined { // Confined code does not learn the ids of other contexts.
+						info.SharedWith = slices.DeleteFunc(info.SharedWith, func(id string) bool { return !r.within(id) })
+					}
+					list, size = append(list, info), size+proto.Size(info)
+				}
+			}
+			more = len(paths) == records.PageSize
+		}
+	}
+	return list, p.store.usage.fill(ctx, p.id, list)
+}

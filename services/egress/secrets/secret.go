@@ -1,0 +1,107 @@
+package secrets
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/scrub"
+)
+
+// A Secret is one version of a secret, decrypted. It is immutable.
+type Secret struct {
+	slot     *slot
+	record   *egressv1.SecretRecord
+	material *egressv1.Material
+	openErr  error    // why the material could not be decrypted
+	texts    sync.Map // of field to *Text
+}
+
+// A Text is what replaces a placeholder.
+type Text struct {
+	Plain string
+	// Needle finds the text in a response.
+	Needle *scrub.Secret
+}
+
+// Info returns what anyone may read of s. The caller must not change it.
+func (s *Secret) Info() *egressv1.Secret { return s.record.GetSecret() }
+
+// Path returns the absolute path of s.
+func (s *Secret) Path() string { return s.Info().GetAbsolutePath() }
+
+// CheckOrigin returns an error unless s is pinned to an origin and could be decrypted.
+func (s *Secret) CheckOrigin(origin string) error {
+	if pins := s.Info().GetOrigins(); !slices.Contains(pins, origin) {
+		return errs.Forbidden.Errorf("the secret %s is pinned to %s, and may not go to %s", s.Info().GetPath(), strings.Join(pins, ", "), origin).Because(wrongOrigin)
+	}
+	return s.openErr
+}
+
+// CheckPlace returns an error unless s may go in a part of a request, such as [placeholder.Headers].
+func (s *Secret) CheckPlace(place string) error {
+	if places := s.Info().GetPlaces(); !slices.Contains(places, place) {
+		return errs.Forbidden.Errorf("the secret %s may go only in a request's %s, and not in its %s; an owner can set it again with more places",
+			s.Info().GetPath(), strings.Join(places, " or "), place).Because(wrongPlace)
+	}
+	return nil
+}
+
+// Text returns a dotted field of the material. For "" it returns all of it, or an OAuth secret's access token.
+func (s *Secret) Text(field string) (*Text, error) {
+	if known, ok := s.texts.Load(field); ok {
+		return known.(*Text), nil
+	}
+	plain := s.material.GetAccessToken()
+	if field != "" || s.Info().GetRefresh() == nil {
+		switch found := fieldOf(gjson.Parse(s.material.GetJson()), field); found.Type {
+		case gjson.Null:
+			return nil, errs.Forbidden.Errorf("the secret %s has no field %.100q", s.Info().GetPath(), field).Because(placeholder.Reason)
+		case gjson.String:
+			plain = found.Str
+		default:
+			plain = found.Raw
+		}
+	}
+	made := &Text{plain, scrub.Prepare(plain)}
+	if parts := gjson.Parse(plain); parts.IsObject() && gjson.Valid(plain) {
+		// A server that parses the object may echo any of its strings alone.
+		made.Needle = scrub.Prepare(append(stringsIn(parts), plain)...)
+	}
+	known, _ := s.texts.LoadOrStore(field, made)
+	return known.(*Text), nil
+}
+
+// fieldOf returns a dotted field of some JSON, or for "" all of it. It accepts only one spelling of
+// an array index, so that callers cannot grow the cache of texts without bound.
+func fieldOf(in gjson.Result, field string) gjson.Result {
+	if field == "" {
+		return in
+	}
+	for key := range strings.SplitSeq(field, ".") {
+		index, _ := strconv.Atoi(key) // A key that is not a number fails the comparison below.
+		if key == "" || in.Type != gjson.JSON || in.IsArray() && key != strconv.Itoa(index) {
+			return gjson.Result{}
+		}
+		in = in.Get(gjson.Escape(key))
+	}
+	return in
+}
+
+func stringsIn(in gjson.Result) (found []string) {
+	if in.Type == gjson.String {
+		return []string{in.Str}
+	}
+	if in.Type == gjson.JSON {
+		for _, member := range in.ForEach {
+			found = append(found, stringsIn(member)...)
+		}
+	}
+	return found
+}
