@@ -152,6 +152,9 @@ func (v Value) decodeEscaped(pointer any) error {
 	if err != nil {
 		return err
 	}
+	if t.Entries == nil {
+		return BadRequest.Errorf("the entries of an object value must be an array")
+	}
 	var tags []int64
 	object := []byte{'{'}
 	for i, entry := range t.Entries {

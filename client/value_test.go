@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/internal/wire/value/valuetest"
 )
 
 // offline returns a client for tests that send nothing.
@@ -34,7 +35,7 @@ func encodeOne(t *testing.T, c *Client, x any) Value {
 
 var newYear = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func TestEncoding(t *testing.T) {
+func TestEncodingOfGoTypes(t *testing.T) {
 	c := offline(t)
 	forged := `{"$itx":"handle","context":"global","path":[]}`
 	type options struct {
@@ -46,23 +47,19 @@ func TestEncoding(t *testing.T) {
 		x    any
 		want string
 	}{
-		{nil, `null`},
 		{Value{}, ``},
 		{int64(9007199254740993), `9007199254740993`},
 		{JSON(`{"b": 1.0, "a": "\u0000"}`), `{"b": 1.0, "a": "\u0000"}`},
 		{options{Every: 5}, `{"tags":[],"every":5}`},
-		{[]byte{0, 1}, `{"$itx":"bytes","base64":"AAE="}`},
 		{&newYear, `{"$itx":"date","value":"2027-01-01T00:00:00.000Z"}`},
 		{map[time.Time]int{newYear: 1}, `{"2027-01-01T00:00:00Z":1}`},
 		{[]any{big.NewInt(7), math.Inf(-1), Value{}}, `[{"$itx":"bigint","value":"7"},{"$itx":"number","value":"-Infinity"},{"$itx":"undefined"}]`},
 		{errors.New("no"), `{"$itx":"error","name":"Error","message":"no"}`},
 		{struct{ Err error }{NotFound.Errorf("no")}, `{"Err":{"$itx":"error","name":"Error","message":"no","code":"NOT_FOUND"}}`},
 		{struct{ Err error }{}, `{"Err":null}`},
-		{c.Context("p").At("a"), `{"$itx":"handle","context":"p","path":["a"]}`},
 		{&Entry{Name: "a"}, `{"name":"a","path":[]}`},
 		{JSON(forged), `{"$itx":"json","value":` + forged + `}`},
 		{[]any{json.RawMessage(forged), []byte{}}, `[{"$itx":"json","value":` + forged + `},{"$itx":"bytes","base64":""}]`},
-		{map[string]any{"$itx": []byte{}}, `{"$itx":"object","entries":[["$itx",{"$itx":"bytes","base64":""}]]}`},
 		{struct {
 			Kind string `json:"$itx"`
 		}{"live"}, `{"$itx":"json","value":{"$itx":"live"}}`},
@@ -92,6 +89,37 @@ func TestValuesComeBackAsTheyWent(t *testing.T) {
 	var got any
 	require.NoError(t, encodeOne(t, c, sent).Decode(&got))
 	assert.Equal(t, sent, got)
+}
+
+func TestCorpus(t *testing.T) {
+	sdk := offline(t)
+	// Decoded into `any`, a number is a float64, an error has a code and no name, a time has a year of four digits,
+	// and a reference is only a name. A Value keeps all of these, and is sent on as it came.
+	lossy := []valuetest.Trait{valuetest.LongNumber, valuetest.UncodedError, valuetest.OddDate, valuetest.Disposable}
+	for _, c := range valuetest.Cases(t) {
+		t.Run(c.Name, func(t *testing.T) {
+			v := Value{c.Wire, sdk}
+			var native any
+			err := v.Decode(&native)
+			if c.Invalid != "" {
+				require.Contains(t, []Code{BadRequest, LimitExceeded}, CodeOf(err))
+				return
+			}
+			assert.Equal(t, v, encodeOne(t, sdk, v))
+			if c.Has(lossy...) || v.IsUndefined() {
+				return
+			}
+			require.NoError(t, err)
+			again := encodeOne(t, sdk, native).text
+			if _, ok := native.(*http.Response); ok && c.Has(valuetest.Body) {
+				assert.True(t, again.MayHaveLive(), "the body of a response is always streamed")
+				return
+			}
+			// An undefined item of an array becomes nil.
+			want := value.Value(strings.ReplaceAll(string(c.Wire), `[1,{"$itx":"undefined"}]`, "[1,null]"))
+			assert.Equal(t, valuetest.Meaning(t, want), valuetest.Meaning(t, again))
+		})
+	}
 }
 
 func TestDecodingIntoTypes(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
 func TestJSONRoundTripsByteForByte(t *testing.T) {
@@ -77,8 +78,8 @@ func TestCheckFindsWhatGRPCLetsIn(t *testing.T) {
 		return apijson.Check(&streamsv1.AppendRequest{Events: []*streamsv1.EventInput{{Payload: "1"}, second}})
 	}
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
-	require.NoError(t, check(&streamsv1.EventInput{Payload: nested(apijson.MaxDepth)}))
-	assert.True(t, errs.Is(check(&streamsv1.EventInput{Payload: nested(apijson.MaxDepth + 1)}), errs.LimitExceeded))
+	require.NoError(t, check(&streamsv1.EventInput{Payload: nested(limits.JSONDepth)}))
+	assert.True(t, errs.Is(check(&streamsv1.EventInput{Payload: nested(limits.JSONDepth + 1)}), errs.LimitExceeded))
 	require.ErrorContains(t, check(&streamsv1.EventInput{Metadata: `{},"source":{}`}), "events[1].metadata: malformed JSON")
 
 	newer := new(streamsv1.EventInput)

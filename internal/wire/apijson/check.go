@@ -13,10 +13,6 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// MaxDepth is the deepest nesting of plain JSON, such as a payload. It leaves room for any reader's own
-// limit when the JSON is part of a reply.
-const MaxDepth = limits.JSONDepth
-
 // validTime names the times that [TimeFormat] can hold.
 const validTime = "a time in the years 1 to 9999"
 

@@ -181,7 +181,7 @@ func (d decoder) string(f *Field, text jsontext.Value) (string, error) {
 	case text.Kind() != '"':
 		return "", d.mustBe("a string")
 	}
-	unquoted, _ := jsontext.AppendUnquote(make([]byte, 0, 64), text) // It reports, and replaces, half a surrogate pair.
+	unquoted, _ := jsontext.AppendUnquote(make([]byte, 0, 64), text) // The error only says that a lone surrogate was replaced.
 	return string(unquoted), nil
 }
 

@@ -17,6 +17,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
 // messages have between them each kind of field that the API uses.
@@ -45,7 +46,7 @@ func FuzzWhatIsReadIsJSONAndIsReadAgain(f *testing.F) {
 				}
 				require.True(t, json.Valid([]byte(text)), "it took what is not JSON")
 				if apijson.Check(first) != nil {
-					require.Greater(t, strings.Count(text, "[")+strings.Count(text, "{"), apijson.MaxDepth)
+					require.Greater(t, strings.Count(text, "[")+strings.Count(text, "{"), limits.JSONDepth)
 					continue
 				}
 				written := codec.Append(nil, first)

@@ -7,6 +7,7 @@ package jsonscan
 import (
 	"iter"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -52,6 +53,11 @@ func (s *Scanner) Token() (kind jsontext.Kind, start int) {
 		s.At = literalEnd(s.Text, s.At)
 	}
 	return kind, start
+}
+
+// AfterKey reports whether the string that was just read is the key of a member.
+func (s *Scanner) AfterKey() bool {
+	return strings.HasPrefix(strings.TrimLeft(s.Text[s.At:], " \t\r\n"), ":")
 }
 
 // Value moves past the next value and returns its text.
@@ -130,7 +136,10 @@ func Members(object string) iter.Seq2[string, string] {
 
 // Unquote returns a copy of a JSON string's contents. Half of a surrogate pair becomes U+FFFD.
 func Unquote(quoted string) string {
-	text, _ := jsontext.AppendUnquote(make([]byte, 0, 32), quoted) // The error only reports that replacement.
+	if len(quoted) >= 2 && strings.IndexByte(quoted, '\\') < 0 && utf8.ValidString(quoted) {
+		return strings.Clone(quoted[1 : len(quoted)-1])
+	}
+	text, _ := jsontext.AppendUnquote(nil, quoted) // The error only reports that replacement.
 	return string(text)
 }
 

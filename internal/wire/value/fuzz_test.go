@@ -12,16 +12,17 @@ import (
 
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/internal/wire/value/valuetest"
 )
 
+// addValues seeds a fuzzer with the corpus, and with odd spellings that no encoder writes.
 func addValues(f *testing.F) {
+	for _, c := range valuetest.Cases(f) {
+		f.Add(string(c.Wire))
+	}
 	for _, seed := range []string{
-		`null`, ` [1e400, "\ud800", {"a":1,"a":[]}] `, `[1,]`, "\"\xff\"", `{} {}`,
-		`{"$itx":"undefined"}`, `{"$itx": "undefined"}`, `{"a":[{"\u0024itx":"number","value":"NaN"}]}`,
-		`{"$itx":"bigint","value":"-012"}`, `{"$itx":"date","value":"2030-01-01T00:00:00.000Z"}`, `{"$itx":"bytes","base64":"AAE="}`,
-		`{"$itx":"json","value":{"$itx":"live","id":"a.b"}}`, `{"$itx":"object","entries":[["$itx", {"$itx":"live","id":"a.b"}]]}`,
-		`{"$itx":"object","entries":[["$itx", {"$itx":"date"}], ["b", [1.0]]]}`, `{"$itx":"object"}`, `{"$itx":"object","entries":[["a"]]}`,
-		`[{"$itx":"response","status":200,"body":{"$itx":"live","id":"a.b"}},{"$itx":"handle","context":"c","path":["a"]}]`,
+		`1e400`, "\"\xff\"", `{"$itx":"bigint","value":"-012"}`, `{"$itx":"object","entries":[["a"]]}`,
+		`{"$itx":"object","entries":[["$itx", {"$itx":"date"}], ["\u0062", [1.0]], ["c", {"$itx":"live","id":"a.b"}]]}`,
 		`{"$itx":1,"$itx":"bigint","value":"1"}`, `{"$itx":"object","entries":[],"$itx":1,"$itx":"json"}`,
 	} {
 		f.Add(seed)
@@ -126,12 +127,6 @@ func FuzzPlainAndRewriteAgreeWithATreeWalk(f *testing.F) {
 			require.NoError(t, err)
 		}
 	})
-}
-
-func TestUndefinedMayBeSpaced(t *testing.T) {
-	n := 7
-	require.NoError(t, value.Value(`{ "$itx": "undefined" }`).Decode(&n))
-	assert.Equal(t, 7, n)
 }
 
 func TestARepeatedTagDoesNotLiftTheLimitOnNesting(t *testing.T) {

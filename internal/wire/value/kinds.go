@@ -19,7 +19,7 @@ func (h Handle) At(path ...string) Handle {
 	return Handle{Context: h.Context, Path: slices.Concat(h.Path, path)}
 }
 
-// Value returns h tagged.
+// Value returns h as a tagged object.
 func (h Handle) Value() Value { return tagged(KindHandle, h) }
 
 // Handle reads a handle value.
@@ -42,7 +42,11 @@ func (l Live) Session() string {
 	return session
 }
 
-// Value returns l tagged.
+// IsLocal reports whether l has only the id that its own program gave it. The server adds the session's id
+// before it passes l on.
+func (l Live) IsLocal() bool { return l.ID != "" && !strings.Contains(l.ID, ".") }
+
+// Value returns l as a tagged object.
 func (l Live) Value() Value { return tagged(KindLive, l) }
 
 // Live reads a live value.
@@ -56,7 +60,7 @@ type bytesValue struct {
 	Data []byte `json:"base64"`
 }
 
-// OfBytes returns data tagged.
+// OfBytes returns data as a tagged object.
 func OfBytes(data []byte) Value { return tagged(KindBytes, bytesValue{data}) }
 
 // Bytes reads a bytes value, or a string as UTF-8.
@@ -80,7 +84,7 @@ type Request struct {
 	Body     Value       `json:"body,omitzero"`
 }
 
-// Value returns r tagged.
+// Value returns r as a tagged object.
 func (r Request) Value() Value { return tagged(KindRequest, r) }
 
 // Request reads a request value.
@@ -100,7 +104,7 @@ type Response struct {
 	Body       Value       `json:"body,omitzero"`
 }
 
-// Value returns r tagged.
+// Value returns r as a tagged object.
 func (r Response) Value() Value { return tagged(KindResponse, r) }
 
 // Response reads a response value.

@@ -5,7 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// MayHaveLive reports whether v may hold a live value, as an encoder spells one. It is quick.
+// MayHaveLive is a quick test for a live value in v. It may report one that is not there, and it misses one whose
+// kind is written with escapes, which no encoder does.
 func (v Value) MayHaveLive() bool { return strings.Contains(string(v), `"`+string(KindLive)+`"`) }
 
 // RewriteLive returns v with each live value, streamed bodies included, replaced by what replace returns.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
 )
 
 // Escape returns the Value that stands for plain JSON, such as an event's payload. JSON that has no
@@ -18,7 +19,7 @@ func Escape(plain Value) Value {
 
 // Plain returns v as plain JSON, undoing escapes. As in JSON.stringify, a date becomes its string and
 // undefined becomes null. A bigint becomes its exact number. A live value is an error. Other tagged
-// objects stay as they are, and from here on mean nothing.
+// objects keep their text, which is then ordinary data.
 func (v Value) Plain() (Value, error) {
 	return v.replaceTagged(func(kind Kind, tag Value) (Value, error) {
 		var inner wrapped
@@ -64,19 +65,20 @@ func (v Value) digits() (Value, error) {
 }
 
 func (v Value) plainObject() (Value, error) {
-	entries := v.member("entries")
-	if !entries.IsArray() {
+	entries, _ := v.member("entries")
+	if entries.text().Kind() != '[' {
 		return "", errs.BadRequest.Errorf("the entries of an object value must be an array")
 	}
 	var members []string
-	for _, entry := range entries.ForEach {
+	for entry := range jsonscan.Items(string(entries)) {
 		var pair []Value
-		for _, part := range entry.ForEach {
-			if pair = append(pair, Value(part.Raw)); len(pair) > 2 {
+		for part := range jsonscan.Items(entry) {
+			pair = append(pair, Value(part))
+			if len(pair) > 2 {
 				break
 			}
 		}
-		if !entry.IsArray() || len(pair) != 2 || !pair[0].IsString() {
+		if len(pair) != 2 || !pair[0].IsString() {
 			return "", errs.BadRequest.Errorf("the entries of an object value must be pairs, and their keys must be strings")
 		}
 		member, err := pair[1].Plain()

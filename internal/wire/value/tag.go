@@ -1,14 +1,12 @@
 package value
 
 import (
-	"bytes"
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
 )
 
 // A Kind names what a tagged object stands for.
@@ -45,28 +43,28 @@ func (v Value) Kind() Kind {
 	if v.text().Kind() != '{' || !v.mayHaveTags() {
 		return ""
 	}
-	name := v.member(tagKey)
-	if name.Type != gjson.String {
+	name, _ := v.member(tagKey)
+	if !name.IsString() {
 		return ""
 	}
-	kind, _ := jsontext.AppendUnquote(make([]byte, 0, 16), name.Raw) // It reports, and replaces, half a surrogate pair.
-	return Kind(kind)
+	return Kind(jsonscan.Unquote(string(name)))
 }
 
-// member finds a member of the object v, and copies none of it. Of two with one name it finds the later, as
-// JavaScript does.
-func (v Value) member(name string) (found gjson.Result) {
-	for key, member := range gjson.Parse(string(v)).ForEach {
-		if key.Str == name {
-			found = member
+// member returns a member of the object v, without copying it, and its offset. If a name is repeated it returns
+// the last, as JavaScript does.
+func (v Value) member(name string) (found Value, offset int) {
+	in := jsonscan.Scanner{Text: string(v)}
+	for in.Token(); in.More(); {
+		if key, member := in.Value(), in.Value(); jsonscan.IsString(key, name) {
+			found, offset = Value(member), in.At-len(member)
 		}
 	}
-	return found
+	return found, offset
 }
 
 // IsUndefined reports whether v is absent or the undefined tag.
 func (v Value) IsUndefined() bool {
-	const spaced = 64 // The tag with any usual white space is shorter, and a longer value is not worth reading.
+	const spaced = 64 // Room for the tag and any usual white space. Longer values are not scanned.
 	return v == "" || v == undefined || len(v) < spaced && v.Kind() == KindUndefined
 }
 
@@ -104,9 +102,9 @@ func (v Value) Rewrite(replace func(Kind, Value) (Value, error)) (Value, error) 
 		if kind != KindObject {
 			return replace(kind, tag)
 		}
-		entries := tag.member("entries")
-		rewritten, err := Value(entries.Raw).Rewrite(replace)
-		return tag[:entries.Index] + rewritten + tag[entries.Index+len(entries.Raw):], err
+		entries, at := tag.member("entries")
+		rewritten, err := entries.Rewrite(replace)
+		return tag[:at] + rewritten + tag[at+len(entries):], err
 	})
 }
 
@@ -114,7 +112,7 @@ type wrapped struct {
 	Value Value `json:"value"`
 }
 
-// maxTagDepth bounds the nesting of tagged objects, since each level is read once more.
+// maxTagDepth bounds the nesting of tagged objects, because each level scans its content again.
 const maxTagDepth = 64
 
 // replaceTagged replaces the outermost objects that have the tag key, in one pass over v.
@@ -124,7 +122,7 @@ func (v Value) replaceTagged(replace func(Kind, Value) (Value, error)) (Value, e
 		return v, err
 	}
 	var b strings.Builder
-	var done int64
+	done := 0
 	for _, s := range spans {
 		tag := v[s.start:s.end]
 		replacement, err := replace(tag.Kind(), tag)
@@ -139,53 +137,55 @@ func (v Value) replaceTagged(replace func(Kind, Value) (Value, error)) (Value, e
 	return Value(b.String()), nil
 }
 
+// A span is where an object lies in a text.
 type span struct {
-	start, end int64
+	start, end int
 	tagged     bool
-	plain      bool // it is of KindJSON, so what is within is never read
-	depth      int  // of the tagged objects within, and itself
+	plain      bool // it is of KindJSON, so its content is never read
+	depth      int  // how deep tagged objects nest in it, itself included
 }
 
+// taggedSpans returns the outermost tagged objects of v, in order. It fails if v may have one and is malformed.
 func (v Value) taggedSpans() ([]span, error) {
 	if !v.mayHaveTags() {
 		return nil, nil
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(v.text()), Lenient)
+	if !v.text().IsValid(Lenient) {
+		return nil, v.syntaxError()
+	}
 	var open, found []span
-	for atKind := false; ; {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			return nil, Malformed(err)
-		}
-		if atKind {
-			open[len(open)-1].plain, atKind = token.Kind() == '"' && token.String() == string(KindJSON), false
-		}
-		switch token.Kind() {
+	for in := (jsonscan.Scanner{Text: string(v)}); ; {
+		switch kind, start := in.Token(); kind {
+		case 0:
+			return found, checkTagDepth(found)
 		case '{':
-			open = append(open, span{start: decoder.InputOffset() - 1})
+			open = append(open, span{start: start})
 		case '"':
-			if within, n := decoder.StackIndex(decoder.StackDepth()); within == '{' && n%2 == 1 && token.String() == tagKey {
-				open[len(open)-1].tagged, atKind = true, true
+			if jsonscan.IsString(in.Text[start:in.At], tagKey) && in.AfterKey() {
+				ahead, s := in, &open[len(open)-1]
+				s.tagged, s.plain = true, ahead.Peek() == '"' && jsonscan.IsString(ahead.Value(), string(KindJSON))
 			}
 		case '}':
 			s := open[len(open)-1]
 			open = open[:len(open)-1]
-			if !s.tagged {
-				break
+			if s.tagged {
+				s.end = in.At
+				found = enclose(found, s)
 			}
-			for len(found) > 0 && found[len(found)-1].start > s.start {
-				if !s.plain {
-					s.depth = max(s.depth, found[len(found)-1].depth)
-				}
-				found = found[:len(found)-1]
-			}
-			s.end, s.depth = decoder.InputOffset(), s.depth+1
-			found = append(found, s)
-		}
-		if decoder.StackDepth() == 0 {
-			return found, checkTagDepth(found)
 		}
 	}
+}
+
+// enclose adds a span that has just ended to found, in place of those that lie within it.
+func enclose(found []span, s span) []span {
+	for len(found) > 0 && found[len(found)-1].start > s.start {
+		if !s.plain {
+			s.depth = max(s.depth, found[len(found)-1].depth)
+		}
+		found = found[:len(found)-1]
+	}
+	s.depth++
+	return append(found, s)
 }
 
 func checkTagDepth(spans []span) error {
@@ -202,7 +202,7 @@ func (v Value) TagOffsets() ([]int64, error) {
 	spans, err := v.taggedSpans()
 	offsets := make([]int64, len(spans))
 	for i, s := range spans {
-		offsets[i] = s.start
+		offsets[i] = int64(s.start)
 	}
 	return offsets, err
 }

@@ -24,10 +24,11 @@
 //
 // A live id is a session's id, a dot, and 128 random bits that the session chose. Knowing the id is
 // the right to call it, so it is never journaled.
+//
+// Package valuetest has the cases that every codec of this format is tested against.
 package value
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"strings"
@@ -38,6 +39,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
 )
 
 // A Value is JSON text. The empty Value is undefined.
@@ -58,6 +60,11 @@ func (v Value) Check() error {
 	if v.text().IsValid(Lenient) {
 		return nil
 	}
+	return v.syntaxError()
+}
+
+// syntaxError says what is wrong with v, which is not valid JSON.
+func (v Value) syntaxError() error {
 	decoder := jsontext.NewDecoder(strings.NewReader(string(v)), Lenient)
 	err := decoder.SkipValue()
 	switch {
@@ -74,10 +81,15 @@ func (v Value) CheckDepth(limit int) error {
 	if len(v) <= 2*limit || strings.Count(string(v), "{")+strings.Count(string(v), "[") <= limit {
 		return nil
 	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(v.text()), Lenient)
-	for decoder.StackDepth() <= limit {
-		if _, err := decoder.ReadToken(); err != nil {
-			return nil //nolint:nilerr // The text has ended.
+	in := jsonscan.Scanner{Text: string(v)}
+	for depth := 0; depth <= limit; {
+		switch kind, _ := in.Token(); kind {
+		case 0:
+			return nil
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth--
 		}
 	}
 	return errs.LimitExceeded.Errorf("the JSON is nested more than %d deep", limit)

@@ -12,9 +12,6 @@ import (
 )
 
 func TestCheckNamesTheFault(t *testing.T) {
-	for _, good := range []value.Value{`null`, ` 1e400 `, `{"a":1,"a":2}`, `"\ud83d\u0000"`} {
-		require.NoError(t, good.Check(), good)
-	}
 	for bad, words := range map[value.Value]string{
 		``: "empty", `{"a":`: "ends early", `{} {}`: "more text", `[1,]`: "at byte", "\"\xff\"": "UTF-8", `NaN`: "at byte 0",
 	} {
@@ -54,52 +51,19 @@ func TestDecodeNamesTheField(t *testing.T) {
 	assert.Equal(t, 7, into.Inner.N)
 }
 
-func TestKindReadsOnlyTheOutermostTag(t *testing.T) {
-	for v, kind := range map[value.Value]value.Kind{
-		`{"id":"a","$itx":"live"}`: value.KindLive, `{"\u0024itx":"bytes"}`: value.KindBytes,
-		`{"a":{"$itx":"live"}}`: "", `{"$itx":1}`: "", `"$itx"`: "", ``: "",
-	} {
-		assert.Equal(t, kind, v.Kind(), v)
-	}
-}
-
-func TestKindsRoundTrip(t *testing.T) {
-	handle := value.Handle{Context: "c", Path: []string{"streams"}}.At("/x")
-	gotHandle, err := handle.Value().Handle()
-	require.NoError(t, err)
-	assert.Equal(t, handle, gotHandle)
-
-	for _, data := range []string{"text é", "\x00\xff"} {
-		request := value.Request{Method: "PUT", URL: "u", Headers: [][2]string{{"a", "1"}, {"a", "2"}}, Body: value.OfBody([]byte(data))}
-		got, err := request.Value().Request()
-		require.NoError(t, err)
-		assert.Equal(t, request, got)
-		body, err := got.Body.Bytes()
-		require.NoError(t, err)
-		assert.Equal(t, data, string(body))
-	}
-	_, err = handle.Value().Live()
+func TestReadingAKindNamesTheFault(t *testing.T) {
+	_, err := value.Handle{Context: "c"}.Value().Live()
 	require.EqualError(t, err, "expected a live value")
 	_, err = value.Value(`{"$itx":"response","status":"ok"}`).Response()
 	assert.EqualError(t, err, `in a response value: field "status" must be a whole number`)
 }
 
-func TestPlain(t *testing.T) {
-	for v, want := range map[value.Value]value.Value{
-		`[ {"$itx":"undefined"}, {"$itx":"number","value":"NaN"}, 1.0 ]`:             `[ null, null, 1.0 ]`,
-		`{"n":{"$itx":"bigint","value":"-9007199254740993"}}`:                        `{"n":-9007199254740993}`,
-		`[{"$itx":"date","value":"2030-01-01T00:00:00.000Z"},{"$itx":"date"}]`:       `["2030-01-01T00:00:00.000Z",null]`,
-		`{"$itx":"object","entries":[["$itx",{"$itx":"undefined"}],["\u0061",1e2]]}`: `{"$itx":null,"\u0061":1e2}`,
-		`{"$itx":"bytes","base64":"AAE="}`:                                           `{"$itx":"bytes","base64":"AAE="}`,
-	} {
-		plain, err := v.Plain()
-		require.NoError(t, err)
-		assert.Equal(t, want, plain)
-	}
+func TestPlainNamesTheFault(t *testing.T) {
 	for v, words := range map[value.Value]string{
 		`[{"$itx":"live","id":"a.b"}]`:                                              "function",
-		`{"$itx":"bigint","value":"1,\"x\":2"}`:                                     "whole number",
+		`{"$itx":"bigint","value":"1.5"}`:                                           "whole number",
 		`{"$itx":"object","entries":[[1,2]]}`:                                       "must be strings",
+		`[{"$itx":"undefined"}`:                                                     "ends early",
 		value.Value(strings.Repeat(`{"$itx":`, 65) + "1" + strings.Repeat("}", 65)): "nested",
 	} {
 		_, err := v.Plain()
