@@ -10,7 +10,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// Refs that are not ids.
+// Refs with fixed names.
 const (
 	// Global is the id of the global context, and the name of its namespace.
 	Global = "global"
@@ -39,13 +39,13 @@ func NewProject() string { return New(projectPrefix) }
 // NewContext returns the id of a context in a project.
 func NewContext(project string) string { return New(contextPrefix + keyOf(project)) }
 
-// NewToken returns the id and the text of a token that a project keeps.
+// NewToken returns the id and the text of a token of a project.
 func NewToken(project string) (id, token string) {
 	key := New("")
 	return tokenIDPrefix + key, tokenPrefix + keyOf(project) + key + "_" + strings.ToLower(rand.Text())
 }
 
-// ParseToken returns the project that keeps a token and the token's id, if text has a token's form.
+// ParseToken returns a token's project and its id, if text has a token's form.
 func ParseToken(text string) (project, id string, ok bool) {
 	keys, ok := strings.CutPrefix(text, tokenPrefix)
 	if !ok || len(keys) <= 2*keyLength || !isKey(keys[:2*keyLength]) {
@@ -54,31 +54,16 @@ func ParseToken(text string) (project, id string, ok bool) {
 	return projectOfKey(keys[:keyLength]), tokenIDPrefix + keys[keyLength:2*keyLength], true
 }
 
-// IsChild reports whether id has the form of a context's id, other than a project's or the global one.
-func IsChild(id string) bool {
-	keys, ok := strings.CutPrefix(id, contextPrefix)
-	return ok && len(keys) == 2*keyLength && isKey(keys)
-}
-
-// ProjectOf returns the project that an id names, and false for anything else, such as a slug.
-func ProjectOf(id string) (string, bool) {
-	if IsChild(id) {
-		return projectOfKey(id[len(contextPrefix):][:keyLength]), true
-	}
-	key, ok := strings.CutPrefix(id, projectPrefix)
-	return id, id == Global || ok && len(key) == keyLength && isKey(key)
-}
-
-// Key returns the letters and digits that stand for a project or a context.
+// Key returns the id of a project or a context as letters and digits only, as a host name needs it.
 func Key(id string) string { return strings.TrimPrefix(keyOf(id), contextPrefix) }
 
-// OfKey returns the id that has a [Key], if text is one.
+// OfKey is the inverse of [Key]. It reports whether text is a key.
 func OfKey(text string) (id string, ok bool) {
-	if id = contextPrefix + text; len(text) == keyLength {
+	id = contextPrefix + text
+	if len(text) == keyLength {
 		id = projectOfKey(text)
 	}
-	_, ok = ProjectOf(id)
-	return id, ok
+	return id, Parse(id).IsID()
 }
 
 func keyOf(project string) string {
