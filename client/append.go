@@ -23,7 +23,8 @@ import (
 // breaks it tries again, and idempotency keys keep that from appending twice. After an error that is
 // [Unavailable] or [Timeout], the events may or may not have been appended.
 //
-// In a handler, pass its context. A subscription that its own receiver keeps feeding is then halted.
+// In a handler, pass its context. The server can then detect a subscription whose receiver keeps appending to
+// the stream that it reads, and halt it.
 func (s *Stream) Append(ctx context.Context, inputs ...EventInput) ([]Event, error) {
 	at, err := s.locate(ctx)
 	if err != nil || len(inputs) == 0 {
@@ -47,7 +48,7 @@ func (s *Stream) Append(ctx context.Context, inputs ...EventInput) ([]Event, err
 	}
 	placed, err := s.client.append(ctx, request, size+len(at.namespace)+len(at.path))
 	if err != nil {
-		return nil, coded(ctx, err)
+		return nil, withCode(ctx, err)
 	}
 	events := eventsOf(placed)
 	for i, input := range request.GetEvents()[:len(events)] {
@@ -58,8 +59,7 @@ func (s *Stream) Append(ctx context.Context, inputs ...EventInput) ([]Event, err
 	return events, nil
 }
 
-// frameBytes is where a frame of appends ends. A larger append has a request of its own, so that it holds
-// up no other.
+// frameBytes bounds a frame of appends. A larger append has a request of its own, so that it delays no others.
 const frameBytes = 1 << 20
 
 func (c *Client) append(ctx context.Context, request *streamsv1.AppendRequest, size int) (placed []*streamsv1.Event, err error) {
@@ -108,7 +108,7 @@ func (k *keySource) next() string {
 	return string(strconv.AppendUint(append(make([]byte, 0, 48), k.prefix...), k.last.Add(1), 10))
 }
 
-// An appendSession carries appends. All that gather while one frame is being sent are the next.
+// An appendSession carries appends. Those that are made while one frame is being sent go together in the next.
 type appendSession struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
@@ -183,14 +183,14 @@ func (s *appendSession) send(stream streamsv1.StreamsService_SessionClient) {
 		case <-s.ctx.Done():
 			return
 		}
-		runtime.Gosched() // Appends that are ready to run join this frame. A lone one loses nothing.
+		runtime.Gosched() // Let runnable callers add to this frame. With none, this returns at once.
 		s.mu.Lock()
 		frames := s.frames
 		s.frames = nil
 		s.mu.Unlock()
 		for _, frame := range frames {
 			if stream.Send(frame) != nil {
-				return // Receiving has the reason.
+				return // The receiving goroutine gets the error.
 			}
 		}
 	}
@@ -206,10 +206,10 @@ func (s *appendSession) receive(stream streamsv1.StreamsService_SessionClient) {
 			s.fail(err)
 			return
 		}
-		var run tail.Run
+		var compactor tail.Compactor
 		s.mu.Lock()
 		for _, reply := range frame.GetReplies() {
-			run.Expand(reply.GetEvents())
+			compactor.Expand(reply.GetEvents())
 			if replied := s.waiting[reply.GetId()]; replied != nil {
 				delete(s.waiting, reply.GetId())
 				replied <- reply

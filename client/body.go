@@ -19,7 +19,7 @@ const (
 	bodyIdle = 5 * time.Minute
 )
 
-// A servedBody is the body of a request or a response of this program, which another reads.
+// A servedBody streams the body of one of this program's requests or responses to a remote reader.
 type servedBody struct {
 	ctx    context.Context // ends when the body is closed
 	close  context.CancelFunc
@@ -42,7 +42,7 @@ func (e *encoder) body(r io.ReadCloser) value.Value {
 	context.AfterFunc(b.ctx, func() {
 		live.Release()
 		b.idle.Stop()
-		_ = r.Close() // No one is left to tell.
+		_ = r.Close() // There is no caller to report it to.
 	})
 	e.bodies = append(e.bodies, b)
 	return value.Live{ID: live.id}.Value()
@@ -66,12 +66,14 @@ func (b *servedBody) Call(ctx context.Context, call Invocation) (any, error) {
 	if b.err == nil {
 		var n int
 		chunk := make([]byte, chunkBytes)
-		if n, b.err = io.ReadAtLeast(b.reader, chunk, 1); n > 0 {
+		n, b.err = io.ReadAtLeast(b.reader, chunk, 1)
+		if n > 0 {
 			b.idle.Reset(bodyIdle)
 			return Value{text: value.OfBytes(chunk[:n])}, nil
 		}
 	}
-	if b.close(); errors.Is(b.err, io.EOF) {
+	b.close()
+	if errors.Is(b.err, io.EOF) {
 		return nil, nil
 	}
 	return nil, b.err

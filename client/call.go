@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -13,7 +12,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// A Capability is something to call: a path under a context, or another's function or object that came
+// A Capability is something to call: a path under a context, or a remote function or object that came
 // in a value. It is only a name, so making one sends nothing.
 type Capability struct {
 	client    *Client
@@ -54,7 +53,7 @@ func (c Capability) callOn(ctx context.Context, s *duplex.Client, args ...any) (
 	call := &registryv1.Call{Ref: c.ref, LiveId: c.live, Path: c.path, Args: string(value.Array(values...))}
 	var result value.Value
 	if err = checkSendable("the call", append([]string{c.ref, call.GetArgs()}, c.path...)...); err == nil {
-		if c.live != "" && !strings.Contains(c.live, ".") {
+		if (value.Live{ID: c.live}).IsLocal() {
 			result, err = c.client.serve(ctx, call)
 		} else {
 			result, err = s.Call(ctx, call)
@@ -62,21 +61,23 @@ func (c Capability) callOn(ctx context.Context, s *duplex.Client, args ...any) (
 	}
 	if err != nil {
 		live.discard()
-		return Value{}, coded(ctx, err)
+		return Value{}, withCode(ctx, err)
 	}
 	live.releaseFunctions()
-	encoded{bodies: live.bodies}.until(s.Context())
+	exported{bodies: live.bodies}.discardWhenDone(s.Context())
 	return Value{result, c.client}, nil
 }
 
 // maxItemBytes leaves room in a message for the frame around one item.
 const maxItemBytes = limits.MessageBytes - 64<<10
 
-// checkSendable refuses what would end the session that carries it, and every other request with it.
+// checkSendable refuses text that is too large or is not UTF-8. gRPC would end the whole session over it, and so fail
+// every other request in flight.
 func checkSendable(what string, texts ...string) error {
 	size := 0
 	for _, text := range texts {
-		if size += len(text); !utf8.ValidString(text) {
+		size += len(text)
+		if !utf8.ValidString(text) {
 			return BadRequest.Errorf("%s has text that is not valid UTF-8; send binary data as []byte", what)
 		}
 	}
@@ -119,7 +120,7 @@ func (c Capability) as(t reflect.Type) any {
 	return c
 }
 
-// Forward makes a call that a [Handler] was asked, under this capability. It is how middleware passes a call on.
+// Forward passes a call that a [Handler] received on to this capability, as middleware does.
 func (c Capability) Forward(ctx context.Context, call Invocation) (any, error) {
 	args := make([]any, len(call.Args))
 	for i, arg := range call.Args {

@@ -48,30 +48,30 @@ type Client struct {
 	keys     keySource
 	exports  exports
 	encoders sync.Pool
-	bases    sync.Map // a context's ref to its base
+	bases    sync.Map // caches the base path of each context, by ref
 }
 
 // An Option changes how [Connect] dials.
-type Option func(*dialing)
+type Option func(*dialConfig)
 
-type dialing struct {
+type dialConfig struct {
 	tls     *tls.Config
 	options []grpc.DialOption
 }
 
 // WithTLS dials with TLS, configured as given. An https URL needs it only for roots or certificates of its own.
-func WithTLS(config *tls.Config) Option { return func(d *dialing) { d.tls = config } }
+func WithTLS(config *tls.Config) Option { return func(d *dialConfig) { d.tls = config } }
 
 // WithDialOptions adds options of gRPC, such as interceptors.
 func WithDialOptions(options ...grpc.DialOption) Option {
-	return func(d *dialing) { d.options = append(d.options, options...) }
+	return func(d *dialConfig) { d.options = append(d.options, options...) }
 }
 
 // Connect dials a gateway at a URL, such as "https://itx.example.com", or at an address, such as
 // "127.0.0.1:7411", which is plaintext. It fails at once if no itx is there or the token is refused.
 // ctx bounds only the dialing.
 func Connect(ctx context.Context, address, token string, options ...Option) (*Client, error) {
-	var d dialing
+	var d dialConfig
 	for _, option := range options {
 		option(&d)
 	}
@@ -88,7 +88,7 @@ func Connect(ctx context.Context, address, token string, options ...Option) (*Cl
 	c.owned = conn
 	_, err = registryv1.NewRegistryServiceClient(conn).ListProjects(dialed.authorize(ctx), &registryv1.ListProjectsRequest{Limit: 1})
 	if err != nil && CodeOf(err) != Forbidden {
-		_ = c.Close() // It was open.
+		_ = c.Close() // The connection's error is the one to report.
 		if errs.IsTransport(err) {
 			err = Unavailable.Errorf("%s; check that `itx serve` runs there, and that any proxy passes HTTP/2", errs.From(err).Message)
 		}
@@ -97,7 +97,7 @@ func Connect(ctx context.Context, address, token string, options ...Option) (*Cl
 	return c, nil
 }
 
-func (d *dialing) target(address string) (string, error) {
+func (d *dialConfig) target(address string) (string, error) {
 	if _, _, err := net.SplitHostPort(address); err == nil && !strings.Contains(address, "/") {
 		return address, nil
 	}
@@ -107,7 +107,8 @@ func (d *dialing) target(address string) (string, error) {
 	}
 	port := "80"
 	if u.Scheme == "https" {
-		if port = "443"; d.tls == nil {
+		port = "443"
+		if d.tls == nil {
 			d.tls = &tls.Config{MinVersion: tls.VersionTLS12}
 		}
 	}
@@ -143,7 +144,8 @@ var ErrClosed error = Unavailable.Errorf("the client is closed")
 // callers fail and do not reach what it shadowed. Use [Provision.Revoke] first to remove an entry.
 func (c *Client) Close() error {
 	open := c.ctx.Err() == nil
-	if c.end(ErrClosed); open && c.owned != nil {
+	c.end(ErrClosed)
+	if open && c.owned != nil {
 		return c.owned.Close()
 	}
 	return nil
@@ -168,7 +170,7 @@ func (c closingConn) Invoke(ctx context.Context, method string, request, reply a
 	return err
 }
 
-// A tokenConn adds a token to each request, and lets one that cannot be sent wait for the server.
+// A tokenConn adds a token to each request. It retries a request that could not be sent, while the server is away.
 type tokenConn struct {
 	conn   *grpc.ClientConn
 	header string

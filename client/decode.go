@@ -55,7 +55,7 @@ func (v *Value) UnmarshalJSON(text []byte) error {
 }
 
 // Decode reads the value into the Go value at x, as encoding/json does. Undefined leaves x as it is.
-// At any depth, what JSON lacks becomes a []byte, time.Time, *big.Int, *[Error], *http.Request,
+// At any depth, a type that JSON lacks becomes a []byte, time.Time, *big.Int, *[Error], *http.Request,
 // *http.Response, [Handle] or [Capability]. A capability may also be read into a func whose last result is an error.
 func (v Value) Decode(x any) error {
 	if into, ok := x.(*Value); ok {
@@ -92,7 +92,8 @@ func (v Value) decode(tags []int64, x any) error {
 	return malformed(json.Unmarshal([]byte(v.text), x, jsonOptions, json.WithUnmarshalers(json.UnmarshalFromFunc(unmarshal))))
 }
 
-// decodePart reads a tagged object into anything, or anything into a type that keeps text.
+// decodePart reads v into the Go value at pointer. Either v is a tagged object, or the target is a type that keeps
+// JSON text.
 func (v Value) decodePart(pointer any) error {
 	switch into := pointer.(type) {
 	case *Value:
@@ -110,14 +111,14 @@ func (v Value) decodePart(pointer any) error {
 	case value.KindObject:
 		return v.decodeEscaped(pointer)
 	}
-	natural, err := v.natural(kind)
-	if err != nil || natural == nil {
+	native, err := v.native(kind)
+	if err != nil || native == nil {
 		return err
 	}
-	if capability, ok := natural.(Capability); ok {
-		natural = capability.as(into.Type())
+	if capability, ok := native.(Capability); ok {
+		native = capability.as(into.Type())
 	}
-	switch from := reflect.ValueOf(natural); {
+	switch from := reflect.ValueOf(native); {
 	case from.Type().AssignableTo(into.Type()):
 		into.Set(from)
 	case from.Kind() == into.Kind() && from.CanConvert(into.Type()):
@@ -174,8 +175,8 @@ func (v Value) decodeEscaped(pointer any) error {
 	return Value{value.Value(append(object, '}')), v.client}.decode(tags, pointer)
 }
 
-// natural returns the Go value that a tagged object stands for, or nil for an invalid date.
-func (v Value) natural(kind value.Kind) (any, error) {
+// native returns the Go value that a tagged object stands for, or nil for an invalid date.
+func (v Value) native(kind value.Kind) (any, error) {
 	switch kind {
 	case value.KindBytes:
 		return v.text.Bytes()

@@ -22,12 +22,12 @@ import (
 type encoder struct {
 	client  *Client
 	options json.Options
-	encoded
+	exported
 	tagged bool // the value that is being encoded has more than plain JSON
 }
 
-// encoded is what encoding made live.
-type encoded struct {
+// exported has the functions and the bodies that an encoder made callable by others.
+type exported struct {
 	functions []*Live
 	bodies    []*servedBody
 }
@@ -38,37 +38,38 @@ func newEncoder(c *Client) *encoder {
 	return e
 }
 
-// encode returns the text of each of xs. On an error, nothing stays live.
-func (c *Client) encode(xs ...any) ([]value.Value, encoded, error) {
+// encode returns the text of each of xs. On an error, it releases all that it exported.
+func (c *Client) encode(xs ...any) ([]value.Value, exported, error) {
 	e := c.encoders.Get().(*encoder)
 	defer c.encoders.Put(e)
-	e.encoded = encoded{}
+	e.exported = exported{}
 	values := make([]value.Value, len(xs))
 	for i, x := range xs {
 		var err error
-		if values[i], err = e.encode(x); err != nil {
+		values[i], err = e.encode(x)
+		if err != nil {
 			e.discard()
-			return nil, encoded{}, err
+			return nil, exported{}, err
 		}
 	}
-	return values, e.encoded, nil
+	return values, e.exported, nil
 }
 
-func (e encoded) releaseFunctions() {
+func (e exported) releaseFunctions() {
 	for _, function := range e.functions {
 		function.Release()
 	}
 }
 
-func (e encoded) discard() {
+func (e exported) discard() {
 	e.releaseFunctions()
 	for _, body := range e.bodies {
 		body.close()
 	}
 }
 
-// until discards what is live when ctx ends.
-func (e encoded) until(ctx context.Context) {
+// discardWhenDone releases the functions and closes the bodies when ctx ends.
+func (e exported) discardWhenDone(ctx context.Context) {
 	if len(e.functions) > 0 {
 		context.AfterFunc(ctx, e.releaseFunctions)
 	}
@@ -100,7 +101,7 @@ func (e *encoder) encode(x any) (value.Value, error) {
 	return value.Value(text), nil
 }
 
-// marshal writes what plain JSON lacks. It is given a pointer to every value at any depth.
+// marshal writes the types that JSON lacks. It is given a pointer to every value at any depth.
 func (e *encoder) marshal(to *jsontext.Encoder, pointer any) error {
 	if within, n := to.StackIndex(to.StackDepth()); within == '{' && n%2 == 0 {
 		return errors.ErrUnsupported // A map's key.
@@ -114,7 +115,7 @@ func (e *encoder) marshal(to *jsontext.Encoder, pointer any) error {
 	return to.WriteValue(raw)
 }
 
-// special returns the text of the value at pointer, or [errors.ErrUnsupported] if JSON has its own for it.
+// special returns the text of the value at pointer, or [errors.ErrUnsupported] if it is ordinary JSON.
 func (e *encoder) special(pointer any) (value.Value, error) {
 	switch x := pointer.(type) {
 	case *Value:

@@ -40,8 +40,8 @@ func CodeOf(err error) Code {
 // ReasonOf returns the detail "reason" of an error, which says for instance why egress refused a request.
 func ReasonOf(err error) string { return string(errs.ReasonOf(err)) }
 
-// coded returns err with its code. If ctx has ended, the error also is ctx's, for errors.Is.
-func coded(ctx context.Context, err error) error {
+// withCode returns err with its code. If ctx has ended, the error also is ctx's, for errors.Is.
+func withCode(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -65,8 +65,8 @@ type interrupted struct {
 func (e *interrupted) Error() string   { return e.coded.Message }
 func (e *interrupted) Unwrap() []error { return []error{e.coded, e.cause} }
 
-// thrown returns a provider's error as its caller sees it: with its own text, and the code that it wraps.
-func thrown(err error) *Error {
+// providerError returns a provider's error as its caller sees it: with its own text, and the code that it wraps.
+func providerError(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return &Error{Code: e.Code, Message: err.Error(), Details: e.Details}
 	}

@@ -36,11 +36,11 @@ func (h Handle) RoundTrip(r *http.Request) (*http.Response, error) {
 
 	ctx, stop := context.WithCancelCause(r.Context())
 	fail := func(err error) error {
-		if unread, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
-			err = unread
+		if readErr, ok := errors.AsType[*Error](context.Cause(ctx)); ok {
+			err = readErr
 		}
 		stop(nil)
-		return coded(r.Context(), err)
+		return withCode(r.Context(), err)
 	}
 	stream, err := h.client.egress.Fetch(ctx)
 	if err == nil {
@@ -93,7 +93,7 @@ func responseOf(head *egressv1.FetchResponse) *http.Response {
 func upload(stream egressv1.EgressService_FetchClient, body io.ReadCloser, stop context.CancelCauseFunc) {
 	defer body.Close() //nolint:errcheck // It is only read.
 	for {
-		chunk := make([]byte, chunkBytes) // A message that was sent is the receiver's.
+		chunk := make([]byte, chunkBytes) // In one process, the receiver keeps the slice that was sent.
 		n, err := body.Read(chunk)
 		if err != nil && !errors.Is(err, io.EOF) {
 			stop(BadRequest.Errorf("reading the request's body: %v", err))

@@ -22,10 +22,12 @@ func signatureOf(t reflect.Type) (signature, error) {
 		s.first = 1
 	}
 	results := t.NumOut()
-	if s.fails = results > 0 && t.Out(results-1) == reflect.TypeFor[error](); s.fails {
+	s.fails = results > 0 && t.Out(results-1) == reflect.TypeFor[error]()
+	if s.fails {
 		results--
 	}
-	if s.returns = results == 1; results > 1 {
+	s.returns = results == 1
+	if results > 1 {
 		return s, BadRequest.Errorf("a %s cannot be called by others; return at most one result and an error", t)
 	}
 	return s, nil
@@ -84,7 +86,8 @@ func (s signature) callRemote(capability Capability, in []reflect.Value) []refle
 	var out []reflect.Value
 	if s.returns {
 		into := reflect.New(s.Out(0))
-		if out = append(out, into.Elem()); err == nil {
+		out = append(out, into.Elem())
+		if err == nil {
 			err = result.Decode(into.Interface())
 		}
 	}

@@ -32,7 +32,7 @@ func (c *Client) Context(ref string) Handle { return Handle{client: c, ref: ref}
 // Self returns the handle of the token's own context.
 func (c *Client) Self() Handle { return c.Context("self") }
 
-// Ref returns what names the context.
+// Ref returns the ref that the handle was made with.
 func (h Handle) Ref() string { return h.ref }
 
 // At returns the capability at a path.
@@ -89,7 +89,7 @@ type Gate struct {
 	Path []string
 	// Hold makes a call wait for approval. Without it, the call is denied.
 	Hold bool
-	// Condition is a CEL expression over `args`. The gate lets through the calls of which it is false.
+	// Condition is a CEL expression over `args`. The gate applies only to the calls for which it is true.
 	Condition string
 	// Timeout is how long a held call waits for a decision. The default is 24 hours.
 	Timeout time.Duration
@@ -105,7 +105,7 @@ func (h Handle) Gate(ctx context.Context, gate Gate) (string, error) {
 	return reply.GetGuardId(), err
 }
 
-// LiftGuard removes a guard. It takes a grant as wide as the one that installed it.
+// LiftGuard removes a guard. You need at least the access of whoever set it.
 func (h Handle) LiftGuard(ctx context.Context, id string) error {
 	_, err := once(ctx, h.client.registry.LiftGuard, &registryv1.LiftGuardRequest{Ref: h.ref, GuardId: id})
 	return err

@@ -49,8 +49,9 @@ func handlerOf(target any) (Handler, error) {
 	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
 		for name, member := range v.Seq2() {
 			var err error
-			if all[name.String()], err = handlerOf(member.Interface()); err != nil {
-				return nil, thrown(err).Prefixf("the member %q", name.String())
+			all[name.String()], err = handlerOf(member.Interface())
+			if err != nil {
+				return nil, providerError(err).Prefixf("the member %q", name.String())
 			}
 		}
 	}

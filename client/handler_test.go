@@ -81,7 +81,7 @@ func TestAddresses(t *testing.T) {
 		"127.0.0.1:7411": "127.0.0.1:7411", "[::1]:7411": "[::1]:7411", "http://127.0.0.1:7410/": "127.0.0.1:7410",
 		"https://itx.example.com": "itx.example.com:443", "": "", "localhost": "", "ftp://host": "", "https://host/itx": "",
 	} {
-		var d dialing
+		var d dialConfig
 		target, err := d.target(address)
 		assert.Equal(t, want, target)
 		assert.Equal(t, want == "", err != nil, address)

@@ -41,7 +41,7 @@ var jsonOptions = json.JoinOptions(
 	jsonv1.OmitEmptyWithLegacySemantics(true), jsonv1.FormatDurationAsNano(true),
 )
 
-// plainJSON returns the JSON of x, or "" for nil. Text that is JSON already is not looked at.
+// plainJSON returns the JSON of x, or "" for nil. Text that is already JSON is returned unchecked.
 func plainJSON(x any) (string, error) {
 	switch x := x.(type) {
 	case nil:

@@ -30,7 +30,7 @@ func (l *link[S]) alive() (s S, ok bool) {
 	return s, false
 }
 
-// get returns a session that has not ended. It waits for a server that is away for [wait.Patience].
+// get returns a session that has not ended. If the server is away, it waits for up to [wait.RetryTime].
 func (l *link[S]) get(ctx context.Context) (S, error) {
 	s, ok := l.alive()
 	if ok {
@@ -39,9 +39,9 @@ func (l *link[S]) get(ctx context.Context) (S, error) {
 	select {
 	case opened := <-l.opening.DoChan("", l.reopen):
 		s, _ = opened.Val.(S)
-		return s, coded(l.ctx, opened.Err)
+		return s, withCode(l.ctx, opened.Err)
 	case <-ctx.Done():
-		return s, coded(ctx, ctx.Err())
+		return s, withCode(ctx, ctx.Err())
 	}
 }
 

@@ -66,34 +66,35 @@ func (c *Client) serve(ctx context.Context, call *registryv1.Call) (result value
 	for i, item := range items {
 		args[i] = Value{item, c}
 	}
-	answering := newAnswering(ctx)
-	var made encoded
+	handlerCtx := newHandlerContext(ctx)
+	var made exported
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			result, err = "", CapabilityError.Errorf("the provider panicked: %v", panicked)
 		}
-		c.finish(answering, made, err)
+		c.finish(handlerCtx, made, err)
 	}()
-	returned, err := live.(*Live).handler.Call(answering, Invocation{Path: call.GetPath(), Args: args})
+	returned, err := live.(*Live).handler.Call(handlerCtx, Invocation{Path: call.GetPath(), Args: args})
 	if err != nil {
-		return "", thrown(err)
+		return "", providerError(err)
 	}
 	values, made, err := c.encode(returned)
 	if err != nil {
-		return "", thrown(err).Prefixf("the provider's result")
+		return "", providerError(err).Prefixf("the provider's result")
 	}
 	return values[0], checkSendable("the provider's result", string(values[0]))
 }
 
-// finish ends a call. What its result made live lasts as long as the session.
-func (c *Client) finish(call *answering, made encoded, err error) {
+// finish ends a call. The functions and the bodies in its result stay callable for as long as the session lasts.
+func (c *Client) finish(call *handlerContext, made exported, err error) {
 	s, connected := c.calls.alive()
 	if err != nil || !connected {
 		made.discard()
 	} else {
-		made.until(s.Context())
+		made.discardWhenDone(s.Context())
 	}
-	if call.detach(); len(made.bodies) == 0 {
+	call.detach()
+	if len(made.bodies) == 0 {
 		call.end(nil)
 		return
 	}
@@ -105,25 +106,25 @@ func (c *Client) finish(call *answering, made encoded, err error) {
 	}()
 }
 
-// answering is the context of a call that a handler answers. It outlasts the call while a body in the result
+// A handlerContext is the context of a call that a handler answers. It outlasts the call while a body in the result
 // is being read, so that a handler can return the response to a request that it made under it.
-type answering struct {
+type handlerContext struct {
 	context.Context
 	call   context.Context
 	end    context.CancelCauseFunc
 	detach func() bool
 }
 
-func newAnswering(call context.Context) *answering {
-	a := &answering{call: call}
+func newHandlerContext(call context.Context) *handlerContext {
+	a := &handlerContext{call: call}
 	a.Context, a.end = context.WithCancelCause(context.WithoutCancel(call))
 	a.detach = context.AfterFunc(call, func() { a.end(context.Cause(call)) })
 	return a
 }
 
-func (a *answering) Deadline() (time.Time, bool) { return a.call.Deadline() }
+func (a *handlerContext) Deadline() (time.Time, bool) { return a.call.Deadline() }
 
-func (a *answering) Err() error {
+func (a *handlerContext) Err() error {
 	err := a.Context.Err()
 	if err != nil && errors.Is(context.Cause(a.Context), context.DeadlineExceeded) {
 		return context.DeadlineExceeded

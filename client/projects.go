@@ -17,7 +17,7 @@ type (
 	TokenInfo = registryv1.Token
 )
 
-// CreateProject makes a project and returns its handle. It takes an admin.
+// CreateProject makes a project and returns its handle. It needs the admin's token.
 func (c *Client) CreateProject(ctx context.Context, slug string) (Handle, error) {
 	reply, err := once(ctx, c.registry.CreateProject, &registryv1.CreateProjectRequest{Slug: slug})
 	return c.Context(reply.GetProject().GetId()), err
@@ -31,7 +31,7 @@ func (c *Client) Projects(ctx context.Context) iter.Seq2[*Project, error] {
 	})
 }
 
-// DeleteProject removes a project with all its data. It takes an admin.
+// DeleteProject removes a project with all its data. It needs the admin's token.
 func (c *Client) DeleteProject(ctx context.Context, idOrSlug string) error {
 	_, err := once(ctx, c.registry.DeleteProject, &registryv1.DeleteProjectRequest{Id: idOrSlug})
 	return err
@@ -43,7 +43,7 @@ func (h Handle) GetContext(ctx context.Context, idOrName string) (Handle, error)
 	return h.client.Context(reply.GetContext().GetId()), err
 }
 
-// Contexts iterates over the context's descendants, each before its own.
+// Contexts iterates over the context's descendants, parents before their children.
 func (h Handle) Contexts(ctx context.Context) iter.Seq2[*ContextInfo, error] {
 	return pages((*ContextInfo).GetId, func(after string) ([]*ContextInfo, error) {
 		reply, err := repeat(ctx, h.client.registry.ListContexts, &registryv1.ListContextsRequest{Ref: h.ref, After: after, Limit: pageSize})
@@ -65,7 +65,7 @@ type TokenOptions struct {
 	// Approver lets it only see and decide the project's approvals.
 	Approver bool
 	TTL      time.Duration
-	// Projects are those that it is a member of, when it is made at "global".
+	// Projects lists the projects that it is a member of. It applies to a token that is made at "global".
 	Projects []string
 }
 
@@ -76,7 +76,7 @@ type Token struct {
 	Context string
 }
 
-// CreateToken makes a token. It is an owner verb.
+// CreateToken makes a token. Only the admin or a member may.
 func (h Handle) CreateToken(ctx context.Context, o TokenOptions) (Token, error) {
 	request := &registryv1.CreateTokenRequest{Ref: h.ref, Name: o.Name, Context: o.Context, TtlSeconds: units(o.TTL, time.Second), Projects: o.Projects}
 	if o.Approver {

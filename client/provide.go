@@ -63,7 +63,7 @@ type Provision struct {
 	args    provideArgs
 	live    bool
 
-	turn    chan struct{} // held while the fields below are used
+	lock    chan struct{} // a mutex for the fields below, which a caller can stop waiting for
 	session *duplex.Client
 	handle  Capability
 }
@@ -80,7 +80,7 @@ type Provision struct {
 // an [Error]. After a reconnection the target is provided again, until the provision is revoked or replaced.
 // ctx bounds only the providing.
 func (h Handle) Provide(ctx context.Context, name string, target any, options ...ProvideOption) (*Provision, error) {
-	p := &Provision{provide: h.At("provideCapability"), turn: make(chan struct{}, 1)}
+	p := &Provision{provide: h.At("provideCapability"), lock: make(chan struct{}, 1)}
 	p.args = provideArgs{Path: strings.Split(name, "."), Capability: target}
 	for _, option := range options {
 		option(&p.args)
@@ -88,14 +88,14 @@ func (h Handle) Provide(ctx context.Context, name string, target any, options ..
 	p.ctx, p.end = context.WithCancelCause(h.client.ctx)
 	err := p.export(target)
 	if err == nil {
-		err = p.inTurn(ctx, nil)
+		err = p.ensureProvided(ctx, nil)
 	}
 	if err != nil {
 		p.end(err)
 		return nil, err
 	}
 	if p.live {
-		go p.keep(p.session)
+		go p.reprovide(p.session)
 	}
 	return p, nil
 }
@@ -115,17 +115,18 @@ func (p *Provision) export(target any) error {
 	return nil
 }
 
-// inTurn makes sure that the provision was made on the current session, and then runs next, if any.
-func (p *Provision) inTurn(ctx context.Context, next func(*duplex.Client) error) error {
+// ensureProvided provides the target on the current session unless that has been done, and then runs next, if any.
+// Only one call runs at a time.
+func (p *Provision) ensureProvided(ctx context.Context, next func(*duplex.Client) error) error {
 	s, err := p.provide.client.calls.get(ctx)
 	if err != nil {
 		return err
 	}
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
 	case <-ctx.Done():
-		return coded(ctx, ctx.Err())
+		return withCode(ctx, ctx.Err())
 	}
 	if p.ctx.Err() != nil {
 		return context.Cause(p.ctx)
@@ -135,7 +136,8 @@ func (p *Provision) inTurn(ctx context.Context, next func(*duplex.Client) error)
 		if err != nil {
 			return err
 		}
-		if p.session, p.handle = s, handle; p.args.Resumes == "" && len(handle.path) > 1 {
+		p.session, p.handle = s, handle
+		if p.args.Resumes == "" && len(handle.path) > 1 {
 			p.args.Resumes = handle.path[1] // The provision's id.
 		}
 	}
@@ -145,8 +147,8 @@ func (p *Provision) inTurn(ctx context.Context, next func(*duplex.Client) error)
 	return next(s)
 }
 
-// keep provides again each time a session ends, until the provision does or the server refuses it.
-func (p *Provision) keep(s *duplex.Client) {
+// reprovide provides the target again each time a session ends, until the provision ends or the server refuses it.
+func (p *Provision) reprovide(s *duplex.Client) {
 	delays := wait.Backoff(10*time.Millisecond, time.Second)
 	for {
 		select {
@@ -157,7 +159,7 @@ func (p *Provision) keep(s *duplex.Client) {
 		if wait.For(p.ctx, delays.NextBackOff()) != nil {
 			return
 		}
-		switch err := p.inTurn(p.ctx, func(current *duplex.Client) error { s = current; return nil }); CodeOf(err) {
+		switch err := p.ensureProvided(p.ctx, func(current *duplex.Client) error { s = current; return nil }); CodeOf(err) {
 		case "":
 			delays.Reset()
 		case Unavailable, Timeout, LimitExceeded, Internal:
@@ -174,7 +176,7 @@ func (p *Provision) Revoke(ctx context.Context) error {
 	if errors.Is(p.Err(), ErrReleased) {
 		return nil
 	}
-	err := p.inTurn(ctx, func(s *duplex.Client) error {
+	err := p.ensureProvided(ctx, func(s *duplex.Client) error {
 		_, err := p.handle.At("revoke").callOn(ctx, s)
 		if err == nil {
 			p.end(ErrReleased)

@@ -108,8 +108,9 @@ func (s *Stream) Tail(ctx context.Context, o TailOptions) iter.Seq2[Event, error
 	}
 }
 
-// follow iterates over the messages of a tail. Unless it is patient, it gives up after [wait.Patience].
-func (s *Stream) follow(ctx context.Context, o TailOptions, patient bool) iter.Seq2[*streamsv1.TailResponse, error] {
+// follow iterates over the messages of a tail. If the server is away it gives up after [wait.RetryTime],
+// unless forever is set.
+func (s *Stream) follow(ctx context.Context, o TailOptions, forever bool) iter.Seq2[*streamsv1.TailResponse, error] {
 	return func(yield func(*streamsv1.TailResponse, error) bool) {
 		ctx, stop := wait.Either(ctx, s.client.ctx)
 		defer stop()
@@ -123,15 +124,16 @@ func (s *Stream) follow(ctx context.Context, o TailOptions, patient bool) iter.S
 		for err == nil {
 			var message *streamsv1.TailResponse
 			if message, err = messages.Recv(); err == nil {
-				if new(tail.Run).Expand(message.GetEvents()); !yield(message, nil) {
+				new(tail.Compactor).Expand(message.GetEvents())
+				if !yield(message, nil) {
 					return
 				}
 			}
-			if patient && ctx.Err() == nil && errs.Is(err, Unavailable) {
+			if forever && ctx.Err() == nil && errs.Is(err, Unavailable) {
 				err = nil // The next Recv opens the tail again where it was.
 			}
 		}
-		yield(nil, coded(ctx, cmp.Or(context.Cause(s.client.ctx), err)))
+		yield(nil, withCode(ctx, cmp.Or(context.Cause(s.client.ctx), err)))
 	}
 }
 

@@ -15,19 +15,19 @@ import (
 // A unary is a method of a generated client.
 type unary[Request, Reply any] func(context.Context, Request, ...grpc.CallOption) (Reply, error)
 
-// once sends a request that must not be repeated.
+// once sends a request that is not idempotent, and so is not retried.
 func once[Request, Reply any](ctx context.Context, method unary[Request, Reply], request Request) (Reply, error) {
 	reply, err := method(ctx, request)
-	return reply, coded(ctx, err)
+	return reply, withCode(ctx, err)
 }
 
-// repeat sends a request that does no harm if it is repeated, until the server is there to answer it.
+// repeat sends an idempotent request, and retries it while the server is unavailable.
 func repeat[Request, Reply any](ctx context.Context, method unary[Request, Reply], request Request) (reply Reply, err error) {
 	err = wait.Retry(ctx, func() (bool, error) {
 		reply, err = method(ctx, request)
 		return errs.Is(err, Unavailable) && !errors.Is(err, ErrClosed), err
 	})
-	return reply, coded(ctx, err)
+	return reply, withCode(ctx, err)
 }
 
 // pageSize is how many items of a list are asked for at once.
@@ -67,7 +67,7 @@ func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
 	return all, nil
 }
 
-// units returns d in whole units. It rounds away from zero, which in the API stands for a default.
+// units returns d in whole units. It rounds away from zero, because in the API zero means the default.
 func units(d, unit time.Duration) int64 {
 	if d < 0 {
 		return int64((d - unit + 1) / unit)

@@ -29,7 +29,7 @@ func (s *Stream) Schedule(ctx context.Context, schedule Schedule) (*ScheduleInfo
 	if err != nil {
 		return nil, err
 	}
-	reply, err := about(ctx, s, once, s.client.streams.Schedule, func(at place) *streamsv1.ScheduleRequest {
+	reply, err := callStream(ctx, s, once, s.client.streams.Schedule, func(at place) *streamsv1.ScheduleRequest {
 		request := &streamsv1.ScheduleRequest{Namespace: at.namespace, Path: at.path, Key: schedule.Key, Event: event, Cron: schedule.Cron}
 		if !schedule.At.IsZero() {
 			request.At = timestamppb.New(schedule.At)
@@ -44,7 +44,7 @@ func (s *Stream) Schedule(ctx context.Context, schedule Schedule) (*ScheduleInfo
 
 // Unschedule cancels a scheduled append.
 func (s *Stream) Unschedule(ctx context.Context, key string) error {
-	_, err := about(ctx, s, once, s.client.streams.Unschedule, func(at place) *streamsv1.UnscheduleRequest {
+	_, err := callStream(ctx, s, once, s.client.streams.Unschedule, func(at place) *streamsv1.UnscheduleRequest {
 		return &streamsv1.UnscheduleRequest{Namespace: at.namespace, Path: at.path, Key: key}
 	})
 	return err
@@ -52,7 +52,7 @@ func (s *Stream) Unschedule(ctx context.Context, key string) error {
 
 // Schedules returns the stream's scheduled appends by key.
 func (s *Stream) Schedules(ctx context.Context) ([]*ScheduleInfo, error) {
-	reply, err := about(ctx, s, repeat, s.client.streams.ListSchedules, func(at place) *streamsv1.ListSchedulesRequest {
+	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSchedules, func(at place) *streamsv1.ListSchedulesRequest {
 		return &streamsv1.ListSchedulesRequest{Namespace: at.namespace, Path: at.path}
 	})
 	return reply.GetSchedules(), err

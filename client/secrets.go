@@ -22,7 +22,7 @@ type Secret struct {
 	SharedWith []string
 }
 
-// SetSecret stores a secret, or replaces it. It is an owner verb.
+// SetSecret stores a secret, or replaces it. Only the admin or a member may.
 func (h Handle) SetSecret(ctx context.Context, s Secret) error {
 	material, err := plainJSON(s.Material)
 	if err != nil {
@@ -42,7 +42,7 @@ func (h Handle) Secrets(ctx context.Context) iter.Seq2[*SecretInfo, error] {
 	})
 }
 
-// DeleteSecret removes a secret. It is an owner verb.
+// DeleteSecret removes a secret. Only the admin or a member may.
 func (h Handle) DeleteSecret(ctx context.Context, path string) error {
 	_, err := once(ctx, h.client.egress.DeleteSecret, &egressv1.DeleteSecretRequest{Ref: h.ref, Path: path})
 	return err

@@ -36,8 +36,8 @@ type Subscription struct {
 	SkipPoison bool
 }
 
-// about sends a request about the stream, with [once] or [repeat].
-func about[Request, Reply any](
+// callStream resolves the stream's place, and sends a request for it with [once] or [repeat].
+func callStream[Request, Reply any](
 	ctx context.Context, s *Stream, send func(context.Context, unary[Request, Reply], Request) (Reply, error),
 	method unary[Request, Reply], request func(at place) Request,
 ) (reply Reply, err error) {
@@ -50,7 +50,7 @@ func about[Request, Reply any](
 
 // Subscribe sets the subscription with its key. Setting the same one again changes nothing.
 func (s *Stream) Subscribe(ctx context.Context, sub Subscription) (*Subscribed, error) {
-	return about(ctx, s, once, s.client.streams.Subscribe, func(at place) *streamsv1.SubscribeRequest {
+	return callStream(ctx, s, once, s.client.streams.Subscribe, func(at place) *streamsv1.SubscribeRequest {
 		return &streamsv1.SubscribeRequest{
 			Namespace: at.namespace, Path: at.path, Key: sub.Key, Receiver: sub.Receiver, EventTypes: sub.Types, Condition: sub.Condition,
 			AfterOffset: sub.After, BatchSize: count(sub.BatchSize), MaxAttempts: count(sub.MaxAttempts), SkipPoison: sub.SkipPoison,
@@ -60,7 +60,7 @@ func (s *Stream) Subscribe(ctx context.Context, sub Subscription) (*Subscribed, 
 
 // Unsubscribe removes a subscription.
 func (s *Stream) Unsubscribe(ctx context.Context, key string) error {
-	_, err := about(ctx, s, once, s.client.streams.Unsubscribe, func(at place) *streamsv1.UnsubscribeRequest {
+	_, err := callStream(ctx, s, once, s.client.streams.Unsubscribe, func(at place) *streamsv1.UnsubscribeRequest {
 		return &streamsv1.UnsubscribeRequest{Namespace: at.namespace, Path: at.path, Key: key}
 	})
 	return err
@@ -68,7 +68,7 @@ func (s *Stream) Unsubscribe(ctx context.Context, key string) error {
 
 // Subscriptions returns the stream's subscriptions by key.
 func (s *Stream) Subscriptions(ctx context.Context) ([]*SubscriptionInfo, error) {
-	reply, err := about(ctx, s, repeat, s.client.streams.ListSubscriptions, func(at place) *streamsv1.ListSubscriptionsRequest {
+	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSubscriptions, func(at place) *streamsv1.ListSubscriptionsRequest {
 		return &streamsv1.ListSubscriptionsRequest{Namespace: at.namespace, Path: at.path}
 	})
 	return reply.GetSubscriptions(), err
@@ -76,7 +76,7 @@ func (s *Stream) Subscriptions(ctx context.Context) ([]*SubscriptionInfo, error)
 
 // Resume restarts a halted subscription where it stopped.
 func (s *Stream) Resume(ctx context.Context, key string) error {
-	_, err := about(ctx, s, once, s.client.streams.Resume, func(at place) *streamsv1.ResumeRequest {
+	_, err := callStream(ctx, s, once, s.client.streams.Resume, func(at place) *streamsv1.ResumeRequest {
 		return &streamsv1.ResumeRequest{Namespace: at.namespace, Path: at.path, Key: key}
 	})
 	return err
@@ -84,7 +84,7 @@ func (s *Stream) Resume(ctx context.Context, key string) error {
 
 // Seek moves a subscription's cursor, and restarts it if it was halted.
 func (s *Stream) Seek(ctx context.Context, key string, after int64) error {
-	_, err := about(ctx, s, once, s.client.streams.Seek, func(at place) *streamsv1.SeekRequest {
+	_, err := callStream(ctx, s, once, s.client.streams.Seek, func(at place) *streamsv1.SeekRequest {
 		return &streamsv1.SeekRequest{Namespace: at.namespace, Path: at.path, Key: key, AfterOffset: &after}
 	})
 	return err
@@ -98,24 +98,24 @@ type Batch struct {
 }
 
 // Pull returns the next batch of a pull subscription, again and again until it is acknowledged. It waits up
-// to patience for one, and otherwise returns no events.
-func (s *Stream) Pull(ctx context.Context, key string, patience time.Duration) (Batch, error) {
-	reply, err := about(ctx, s, repeat, s.client.streams.Pull, func(at place) *streamsv1.PullRequest {
-		return &streamsv1.PullRequest{Namespace: at.namespace, Path: at.path, Key: key, WaitMs: millis(patience)}
+// to maxWait for one, and otherwise returns no events.
+func (s *Stream) Pull(ctx context.Context, key string, maxWait time.Duration) (Batch, error) {
+	reply, err := callStream(ctx, s, repeat, s.client.streams.Pull, func(at place) *streamsv1.PullRequest {
+		return &streamsv1.PullRequest{Namespace: at.namespace, Path: at.path, Key: key, WaitMs: millis(maxWait)}
 	})
 	return Batch{eventsOf(reply.GetEvents()), reply.GetReceipt()}, err
 }
 
 // Ack moves a pull subscription's cursor past a batch. A receipt from before a seek is a [Conflict].
 func (s *Stream) Ack(ctx context.Context, key, receipt string) error {
-	_, err := about(ctx, s, repeat, s.client.streams.Ack, func(at place) *streamsv1.AckRequest {
+	_, err := callStream(ctx, s, repeat, s.client.streams.Ack, func(at place) *streamsv1.AckRequest {
 		return &streamsv1.AckRequest{Namespace: at.namespace, Path: at.path, Key: key, Receipt: receipt}
 	})
 	return err
 }
 
-// Consume pulls each batch of a pull subscription, and acknowledges it when handle returns nil. It outlasts
-// seeks and a server that is away, and returns the first other error. A batch may come more than once.
+// Consume pulls each batch of a pull subscription, and acknowledges it when handle returns nil. It carries on
+// after a seek and while the server is away, and returns any other error. A batch may come more than once.
 func (s *Stream) Consume(ctx context.Context, key string, handle func(context.Context, []Event) error) error {
 	ctx, stop := wait.Either(ctx, s.client.ctx)
 	defer stop()

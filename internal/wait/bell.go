@@ -2,13 +2,14 @@ package wait
 
 import "sync"
 
-// A Bell wakes all who wait for a change. It costs nothing while no one does. The zero value is ready.
+// A Bell is a condition variable that can be used in a select. It allocates nothing while no goroutine waits.
+// The zero value is ready.
 type Bell struct {
 	mu   sync.Mutex
 	rung chan struct{}
 }
 
-// Next returns a channel that the next Ring closes. Take it before looking at what may change.
+// Next returns a channel that the next Ring closes. Call it before checking the condition, or a Ring may be missed.
 func (b *Bell) Next() <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -18,7 +19,7 @@ func (b *Bell) Next() <-chan struct{} {
 	return b.rung
 }
 
-// Ring wakes those who wait.
+// Ring wakes every goroutine that is waiting.
 func (b *Bell) Ring() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package wait has the ways in which goroutines wait for time and for each other.
+// Package wait has timers, retries and notifications that respect a context.
 package wait
 
 import (
@@ -25,17 +25,17 @@ func Backoff(first, longest time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.25}
 }
 
-// Patience is how long a call waits for a shard or a service to come back before it fails.
-const Patience = 12 * time.Second
+// RetryTime is how long a call waits for a shard or a service to come back before it fails.
+const RetryTime = 12 * time.Second
 
-// Retry runs attempt until it reports that its error is final, ctx ends, or failures have gone on for
-// [Patience]. It returns the last error.
+// Retry runs attempt until it returns again == false, ctx ends, or failures have gone on for
+// [RetryTime]. It returns the last error.
 func Retry(ctx context.Context, attempt func() (again bool, err error)) error {
 	again, err := attempt()
 	if !again {
 		return err
 	}
-	delays, giveUp := Backoff(5*time.Millisecond, 200*time.Millisecond), time.Now().Add(Patience)
+	delays, giveUp := Backoff(5*time.Millisecond, 200*time.Millisecond), time.Now().Add(RetryTime)
 	for again && time.Now().Before(giveUp) && For(ctx, delays.NextBackOff()) == nil {
 		again, err = attempt()
 	}

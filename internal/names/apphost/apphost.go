@@ -12,7 +12,7 @@ import (
 	"github.com/itx/itx/internal/names/ident"
 )
 
-// ShareParameter is the query's parameter that has the seal of a shared link.
+// ShareParameter is the query parameter that carries a shared link's sealed expiry time.
 const ShareParameter = "itx-share"
 
 // A Pattern is a URL such as "https://*.apps.example.com", whose star stands for an app's label.
@@ -37,7 +37,7 @@ func Parse(text string) (*Pattern, error) {
 // Secure reports whether browsers reach the apps over TLS.
 func (p *Pattern) Secure() bool { return p.scheme == "https" }
 
-// App returns the name of the app at a path: a hint for people, and a hash.
+// App returns the name of the app at a path: the path's last segment, for people to read, and a hash of the whole path.
 func App(path []string) string {
 	hash := sha256.Sum256([]byte(strings.Join(path, "\n")))
 	hint := strings.Map(func(r rune) rune {

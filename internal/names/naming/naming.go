@@ -14,7 +14,7 @@ import (
 // MaxNameBytes is the longest name.
 const MaxNameBytes = 512
 
-// Unreachable reports whether a path could leave a JavaScript provider's object by a name.
+// Unreachable reports whether a name is barred from paths, because in JavaScript it leads to an object's prototype.
 func Unreachable(name string) bool {
 	return name == "__proto__" || name == "constructor" || name == "prototype"
 }
@@ -36,7 +36,8 @@ func Camel(name string) string {
 			word = strings.ToLower(word)
 		}
 		runes := []rune(word)
-		if runes[0] = unicode.ToUpper(runes[0]); camel.Len() == 0 {
+		runes[0] = unicode.ToUpper(runes[0])
+		if camel.Len() == 0 {
 			runes[0] = unicode.ToLower(runes[0])
 		}
 		camel.WriteString(string(runes))
@@ -44,12 +45,13 @@ func Camel(name string) string {
 	return camel.String()
 }
 
-// Spell returns how scripts spell each of some names: in camelCase, unless that could mean another of them.
+// Spell returns each name as scripts write it: in camelCase, unless that is reserved or would clash with another name.
 func Spell(names []string) []string {
 	spelled, claims := make([]string, len(names)), make(map[string]int, 2*len(names))
 	for i, name := range names {
 		claims[name]++
-		if spelled[i] = Camel(name); spelled[i] != name {
+		spelled[i] = Camel(name)
+		if spelled[i] != name {
 			claims[spelled[i]]++
 		}
 	}
@@ -61,10 +63,10 @@ func Spell(names []string) []string {
 	return spelled
 }
 
-// Names gives out the names of one capability's members. It has how often each was asked for.
+// Names assigns unique names to one capability's members. It maps each name to how often it was claimed.
 type Names map[string]int
 
-// Claim returns the name that is wanted, or if no member can have that or another has it, one that is like it.
+// Claim returns the wanted name, or a similar one if that is invalid, reserved or taken.
 func (n Names) Claim(wanted string) string {
 	wanted = Clip(strings.Join(strings.FieldsFunc(wanted, unicode.IsControl), "_"), MaxNameBytes-16)
 	if wanted == "" || Reserved(wanted) {
@@ -80,7 +82,7 @@ func (n Names) Claim(wanted string) string {
 	return name
 }
 
-// Clip returns as much of a text as fits in some bytes, with an ellipsis if that is not all.
+// Clip returns text as valid UTF-8, cut to limit bytes with an ellipsis if it is longer.
 func Clip(text string, limit int) string {
 	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit-len("…")], "") + "…"
@@ -90,7 +92,7 @@ func Clip(text string, limit int) string {
 
 var identifier = regexp.MustCompile(`^[A-Za-z_$][\w$]*$`)
 
-// Key returns a name as that of a property in TypeScript.
+// Key returns a name as a property key in TypeScript, quoted if it must be.
 func Key(name string) string {
 	if identifier.MatchString(name) && name != "new" {
 		return name
@@ -100,7 +102,8 @@ func Key(name string) string {
 
 // Comment returns the start of a text as a comment on one line, or "" if there is no text.
 func Comment(text string, limit int) string {
-	if text = strings.Join(strings.Fields(Clip(text, 2*limit)), " "); text == "" {
+	text = strings.Join(strings.Fields(Clip(text, 2*limit)), " ")
+	if text == "" {
 		return ""
 	}
 	return "/** " + strings.ReplaceAll(Clip(text, limit), "*/", "* /") + " */"

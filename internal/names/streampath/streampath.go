@@ -14,7 +14,7 @@ const MaxBytes = 2048
 const punctuation = "-_.~@+=,"
 
 // Clean returns a path with its first slash, or an error that says what is wrong with it.
-// A path has one spelling: nothing else is mended.
+// It corrects nothing else, so each path has one spelling.
 func Clean(path string) (string, error) {
 	if !strings.HasPrefix(path, "/") {
 		path = "/" + path
@@ -76,9 +76,10 @@ func Hold(path, holder string) string { return Holds(path) + "#" + holder }
 // Holds returns the prefix of the keys of all holds on a path and below it.
 func Holds(path string) string { return "hold" + path + "/" }
 
-// Listed starts the keys of the records that list what the context with a base has. They go with the context,
-// and its descendants' keys start the same.
-func Listed(base string) string { return "listed" + Join(base, "") }
+// ListingPrefix starts the keys of the records that index what a context has, given the context's base. It also starts
+// those of the context's descendants. The records are deleted with the context.
+func ListingPrefix(base string) string { return "listed" + Join(base, "") }
 
-// SecretEntry returns the key of the record that lists the secret at a path. A context's go with it.
+// SecretEntry returns the key of the record that lists the secret at a path. It is deleted with the context
+// that owns the path.
 func SecretEntry(path string) string { return "secret:" + path }

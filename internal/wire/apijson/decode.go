@@ -217,7 +217,8 @@ func (d decoder) time(into *timestamppb.Timestamp) error {
 	if plain, err := value.Value(text).Plain(); err != nil || plain == value.Null || plain.Decode(&at) != nil {
 		return d.mustBe(`a time with its zone, such as "2030-01-31T09:00:00Z"`)
 	}
-	if proto.Merge(into, timestamppb.New(at)); !into.IsValid() {
+	proto.Merge(into, timestamppb.New(at))
+	if !into.IsValid() {
 		return d.mustBe(validTime)
 	}
 	return nil

@@ -76,7 +76,7 @@ func (c Codec) single(b []byte, f *Field, v protoreflect.Value) []byte {
 		if f.Raw {
 			return append(b, v.String()...)
 		}
-		b, _ = jsontext.AppendQuote(b, v.String()) // It reports, and replaces, invalid UTF-8.
+		b, _ = jsontext.AppendQuote(b, v.String()) // The error only says that invalid UTF-8 was replaced.
 		return b
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(b, v.Bool())

@@ -17,13 +17,13 @@ import (
 
 // A Codec reads and writes messages. The zero value is that of REST, the CLI and the journals.
 type Codec struct {
-	// Values says that the JSON is an argument or a result, in which plain JSON is escaped.
+	// Values says that the JSON is a [value.Value], so fields of plain JSON are escaped in it.
 	Values bool
 	// SkipUnknown ignores fields that the message lacks.
 	SkipUnknown bool
 }
 
-// A Field is a field with what its options say.
+// A Field is a field's descriptor, with the options that affect its JSON.
 type Field struct {
 	protoreflect.FieldDescriptor
 	Plain     bool // it holds plain JSON text

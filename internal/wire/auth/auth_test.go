@@ -46,7 +46,7 @@ func TestWidth(t *testing.T) {
 	widestFirst := []*itxv1.Grant{admin, member, confinedTo(child), confinedTo(grandchild)}
 	for i, a := range widestFirst {
 		for j, b := range widestFirst {
-			assert.Equal(t, i <= j, auth.AsWide(a, b))
+			assert.Equal(t, i <= j, auth.AtLeastAsWide(a, b))
 			assert.Equal(t, i <= j || a == member, auth.Overrules(a, b))
 		}
 	}

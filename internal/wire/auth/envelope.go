@@ -28,8 +28,8 @@ func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
 	}
 }
 
-// Author returns the envelope of whoever chose a call's arguments. An alias lends its installer's grant
-// for the thing that it names, and not for what the arguments name, such as a secret or a receiver.
+// Author returns the envelope of whoever chose a call's arguments. A call through an alias has the installer's
+// grant for the alias's target only. What the arguments name, such as a secret or a receiver, is checked against the author.
 func Author(e *itxv1.Envelope) *itxv1.Envelope {
 	if e.GetAuthor() != nil {
 		return e.GetAuthor()

@@ -36,23 +36,23 @@ func ReachesContext(g *itxv1.Grant, s *itxv1.Scope) bool {
 	return InProject(g, s.GetProject()) && (!IsConfined(g) || slices.Contains(s.GetLineage(), g.GetRoot().GetContext()))
 }
 
-// Territory returns the path under which lies all data that a grant reaches in a project of its own.
-func Territory(g *itxv1.Grant) string {
+// DataRoot returns the path that holds all the data that a grant can reach in one of its projects.
+func DataRoot(g *itxv1.Grant) string {
 	if IsConfined(g) {
 		return g.GetRoot().GetBase()
 	}
 	return "/"
 }
 
-// ReachesPath reports whether a grant reaches the data at a path in a project of its own.
-// Confined code reaches no journal of the platform's: one may hold what a wider grant provided.
+// ReachesPath reports whether a grant can reach the data at a path in one of its projects.
+// A confined grant cannot reach the platform's own streams, which may hold what a grant with more access provided.
 func ReachesPath(g *itxv1.Grant, path string) bool {
-	return !IsConfined(g) || streampath.Under(path, Territory(g)) && !streampath.IsPlatform(path)
+	return !IsConfined(g) || streampath.Under(path, DataRoot(g)) && !streampath.IsPlatform(path)
 }
 
-// AsWide reports whether a is at least as wide as b. Both must reach one context, which puts the roots
-// of confined grants on one line of descent.
-func AsWide(a, b *itxv1.Grant) bool { return narrowness(a) <= narrowness(b) }
+// AtLeastAsWide reports whether a has at least the access of b. Both must reach some common context. Then, of two
+// confined grants, one's root is an ancestor of the other's, and comparing their depths is enough.
+func AtLeastAsWide(a, b *itxv1.Grant) bool { return narrowness(a) <= narrowness(b) }
 
 func narrowness(g *itxv1.Grant) int {
 	switch g.GetKind() {
@@ -74,10 +74,11 @@ func Installed(g *itxv1.Grant, project string) *itxv1.Grant {
 }
 
 // Overrules reports whether g may remove or replace what installer installed. Admins and members may
-// change all of a project; confined code, only what is no wider than itself.
-func Overrules(g, installer *itxv1.Grant) bool { return !IsConfined(g) || AsWide(g, installer) }
+// change all of a project; confined code, only what was installed with no more access than it has.
+func Overrules(g, installer *itxv1.Grant) bool { return !IsConfined(g) || AtLeastAsWide(g, installer) }
 
-// RequireOwner returns an error unless g has the owner verbs. The verb is a phrase such as "writing a secret".
+// RequireOwner returns an error unless g may do what only a project's owners may. The verb names the action in the
+// message, as in "writing a secret".
 func RequireOwner(g *itxv1.Grant, verb string) error {
 	if g.GetOwner() {
 		return nil
@@ -85,7 +86,8 @@ func RequireOwner(g *itxv1.Grant, verb string) error {
 	return errs.Forbidden.Errorf("%s needs an admin or a member in person, or a script that one is running and waiting for", verb)
 }
 
-// RequireAdmin returns an error unless g is the admin's, in person. The verb is as for [RequireOwner].
+// RequireAdmin returns an error unless g is that of the admin's own token, and not of code that the admin installed.
+// The verb is as for [RequireOwner].
 func RequireAdmin(g *itxv1.Grant, verb string) error {
 	if g.GetKind() == Admin && g.GetOwner() {
 		return nil

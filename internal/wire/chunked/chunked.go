@@ -1,4 +1,4 @@
-// Package chunked reads a body that comes in messages.
+// Package chunked turns a body that arrives as a series of messages into an [io.ReadCloser].
 package chunked
 
 // A Reader reads Chunk, and then each chunk that Next returns. An error of Next, such as io.EOF, follows the chunk

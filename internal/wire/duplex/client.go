@@ -12,8 +12,8 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// clientCalls is how many calls a client has in flight before more wait their turn.
-const clientCalls = 1024
+// maxClientCalls is how many calls a client has in flight before more wait their turn.
+const maxClientCalls = 1024
 
 // A Client is the end of a session that dialed.
 type Client struct {
@@ -24,9 +24,9 @@ type Client struct {
 type causeKey struct{}
 
 // Dial opens a session, which lasts until ctx ends, and returns once the server has accepted it.
-// released is told of each live value whose provision has ended, and must not block.
+// released is called with the id of each live value whose provision has ended, and must not block.
 func Dial(ctx context.Context, conn grpc.ClientConnInterface, handle Handler, released func(liveID string)) (*Client, error) {
-	c := &Client{slots: make(chan struct{}, clientCalls)}
+	c := &Client{slots: make(chan struct{}, maxClientCalls)}
 	c.Peer = NewPeer(ctx, func(ctx context.Context, call *registryv1.Call) (value.Value, error) {
 		return handle(context.WithValue(ctx, causeKey{}, cause{c, call.GetId()}), call)
 	})

@@ -15,7 +15,8 @@ const (
 	// frameBytes keeps a frame of small items under the 4 MiB that gRPC clients accept by default.
 	frameBytes = 1 << 20
 	// itemBytes is about what an item takes beside its arguments or its result.
-	itemBytes   = 128
+	itemBytes = 128
+	// outboxBytes is how much may be queued before new calls wait or fail.
 	outboxBytes = 64 << 20
 )
 
@@ -35,11 +36,11 @@ type Batch struct {
 	bytes    int
 }
 
-// An outbox has what is yet to be sent. All that gathers while one frame is being sent is the next.
+// An outbox queues the items to send. Those that are added while one frame is being sent go together in the next.
 type outbox struct {
 	ready   chan struct{}
 	bytes   atomic.Int64
-	emptier wait.Bell
+	drained wait.Bell
 
 	mu      sync.Mutex
 	batches []*Batch
@@ -86,7 +87,7 @@ func (p *Peer) Pump(send func(*Batch) error) error {
 		case <-p.ctx.Done():
 			return context.Cause(p.ctx)
 		}
-		runtime.Gosched() // Calls that are ready to run join this frame. A lone one loses nothing.
+		runtime.Gosched() // Let runnable callers add to this frame. With none, this returns at once.
 		o.mu.Lock()
 		batches := o.batches
 		o.batches = nil
@@ -97,19 +98,19 @@ func (p *Peer) Pump(send func(*Batch) error) error {
 			}
 			o.bytes.Add(-int64(b.bytes))
 		}
-		o.emptier.Ring()
+		o.drained.Ring()
 	}
 }
 
 // AwaitRoom waits while the other end is behind in reading what this end sends.
 func (p *Peer) AwaitRoom(ctx context.Context) error {
 	for p.out.full() {
-		emptier := p.out.emptier.Next()
+		drained := p.out.drained.Next()
 		if !p.out.full() {
 			break
 		}
 		select {
-		case <-emptier:
+		case <-drained:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-p.ctx.Done():
@@ -119,12 +120,12 @@ func (p *Peer) AwaitRoom(ctx context.Context) error {
 	return nil
 }
 
-// Finish is for when the other end has sent its last frame. The calls to it fail with cause. Finish
-// returns once its own have been answered and the answers sent, or the session has ended.
+// Finish is called when the other end has sent its last frame. Calls to that end fail with cause. Finish
+// returns once every call from it has been answered and the answer sent, or the session has ended.
 func (p *Peer) Finish(cause error) {
-	p.deafen(cause)
+	p.stopReceiving(cause)
 	for p.ctx.Err() == nil {
-		emptier := p.out.emptier.Next()
+		drained := p.out.drained.Next()
 		p.mu.Lock()
 		done := len(p.served) == 0 && p.out.bytes.Load() == 0
 		p.mu.Unlock()
@@ -132,7 +133,7 @@ func (p *Peer) Finish(cause error) {
 			return
 		}
 		select {
-		case <-emptier:
+		case <-drained:
 		case <-p.ctx.Done():
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// What one end lets be in flight, in each direction.
+// The limits on calls in flight, in each direction.
 const (
 	maxCalls = 4096
 	maxBytes = 256 << 20
@@ -30,16 +30,16 @@ type Peer struct {
 	end    context.CancelCauseFunc
 	handle Handler
 	out    outbox
-	// hearing ends when no result can come any more.
-	hearing context.Context
-	deafen  context.CancelCauseFunc
+	// receiving ends when no more results can arrive.
+	receiving     context.Context
+	stopReceiving context.CancelCauseFunc
 
-	mu       sync.Mutex
-	lastID   uint64
-	sent     map[uint64]*sentCall
-	served   map[uint64]context.CancelCauseFunc
-	sentSize int
-	heldSize int // of the calls in served
+	mu         sync.Mutex
+	lastID     uint64
+	sent       map[uint64]*sentCall
+	served     map[uint64]context.CancelCauseFunc
+	sentSize   int // of the calls in sent
+	servedSize int // of the calls in served
 }
 
 type sentCall struct {
@@ -51,7 +51,7 @@ type sentCall struct {
 func NewPeer(ctx context.Context, handle Handler) *Peer {
 	p := &Peer{handle: handle, sent: map[uint64]*sentCall{}, served: map[uint64]context.CancelCauseFunc{}}
 	p.ctx, p.end = context.WithCancelCause(ctx)
-	p.hearing, p.deafen = context.WithCancelCause(p.ctx)
+	p.receiving, p.stopReceiving = context.WithCancelCause(p.ctx)
 	p.out.ready = make(chan struct{}, 1)
 	return p
 }
@@ -62,7 +62,7 @@ func (p *Peer) Context() context.Context { return p.ctx }
 // Close ends the session. The calls in flight fail with cause.
 func (p *Peer) Close(cause error) { p.end(cause) }
 
-// Call sends a call, which it takes over, and waits for its result. It sets the call's id and timeout.
+// Call sends a call and waits for its result. It sets the call's id and timeout, and the caller must not use the call again.
 func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, error) {
 	if deadline, ok := ctx.Deadline(); ok {
 		call.TimeoutMs = max((time.Until(deadline)-1).Milliseconds(), 0) + 1 // Rounded up, so that no call ends early.
@@ -80,7 +80,7 @@ func sizeOf(call *registryv1.Call) int {
 	return len(call.GetArgs())
 }
 
-// request sends what build makes of a new id, and waits for the result with that id.
+// request sends the item that build returns for a new id, and waits for the result with that id.
 func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any) (value.Value, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
@@ -109,11 +109,11 @@ func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any)
 	case <-ctx.Done():
 		p.out.add(cancel(id), 0)
 		return "", context.Cause(ctx)
-	case <-p.hearing.Done():
+	case <-p.receiving.Done():
 		if len(sent.result) > 0 {
 			return outcome(<-sent.result)
 		}
-		return "", context.Cause(p.hearing)
+		return "", context.Cause(p.receiving)
 	}
 }
 
@@ -130,7 +130,7 @@ func (p *Peer) Cause(id uint64) context.Context {
 	return nil
 }
 
-// A Frame is what both directions have in common.
+// A Frame has the items that travel in both directions.
 type Frame interface {
 	GetCalls() []*registryv1.Call
 	GetResults() []*registryv1.Result
@@ -166,7 +166,7 @@ func (p *Peer) Receive(frame Frame) {
 	}
 }
 
-// Serve starts on the other end's request with an id, and sends what answer returns as its result.
+// Serve runs answer in a new goroutine, and sends what it returns as the result of the other end's request with that id.
 func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Value, error)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -174,17 +174,17 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 		p.end(errs.BadRequest.Errorf("two calls in flight have the id %d; give each its own", id))
 		return
 	}
-	if len(p.served) >= maxCalls || p.heldSize+size > maxBytes {
+	if len(p.served) >= maxCalls || p.servedSize+size > maxBytes {
 		p.reply(id, "", errs.LimitExceeded.Errorf("the session has %d calls in flight, which is its limit; wait for some to end", len(p.served)))
 		return
 	}
 	ctx, stop := context.WithCancelCause(p.ctx)
-	p.served[id], p.heldSize = stop, p.heldSize+size
+	p.served[id], p.servedSize = stop, p.servedSize+size
 	go func() {
 		result, err := answer(ctx)
 		p.mu.Lock()
 		delete(p.served, id)
-		p.heldSize -= size
+		p.servedSize -= size
 		p.reply(id, result, err)
 		p.mu.Unlock()
 		stop(nil)
@@ -204,7 +204,7 @@ func (p *Peer) reply(id uint64, result value.Value, err error) {
 	p.out.add(&registryv1.Result{Id: id, Error: failure}, len(failure.GetMessage())+len(failure.GetDetails()))
 }
 
-// outcome reads a result, which may come from any program.
+// outcome reads a result. It trusts nothing in it, since any client may have written it.
 func outcome(result *registryv1.Result) (value.Value, error) {
 	failure := result.GetError()
 	if failure == nil {

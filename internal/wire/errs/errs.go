@@ -96,7 +96,7 @@ func Parse(text string) *Error {
 	return e
 }
 
-// Prefixf returns a copy of e whose message says first where it happened.
+// Prefixf returns a copy of e with a place, such as a field's name, in front of its message.
 func (e *Error) Prefixf(format string, args ...any) *Error {
 	return &Error{Code: e.Code, Message: fmt.Sprintf(format, args...) + ": " + e.Message, Details: e.Details}
 }
@@ -178,3 +178,8 @@ func IsTransport(err error) bool {
 
 // Is reports whether a caller would see err with the given code.
 func Is(err error, code Code) bool { return err != nil && From(err).Code == code }
+
+// IsTransient reports whether err says only that a service could not answer, and not that it refused the request.
+func IsTransient(err error) bool {
+	return Is(err, Unavailable) || Is(err, Timeout) || Is(err, Internal)
+}

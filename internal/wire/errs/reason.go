@@ -8,7 +8,7 @@ type Reason string
 
 // The reasons that more than one service knows.
 const (
-	// WaitLost ends the waiting for an approval. The approval itself still stands.
+	// WaitLost says that a caller's wait for an approval was cut off. The approval is still pending.
 	WaitLost Reason = "wait-lost"
 	// NotSent says that nothing reached the other side, so trying again is safe.
 	NotSent Reason = "not-sent"
@@ -31,7 +31,7 @@ func ReasonOf(err error) Reason {
 	return reason
 }
 
-// NoRoom reports whether err refused a write until someone makes room.
+// NoRoom reports whether err refused a write because the disk or the project's quota is full.
 func NoRoom(err error) bool {
 	reason := ReasonOf(err)
 	return reason == DiskFull || reason == OverQuota

@@ -12,7 +12,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// Call calls the member of an offer at a path.
+// Call calls the member at a path, among those that [Client.Discover] found.
 func (c Client) Call(ctx context.Context, o *Offer, path []string, args []value.Value) (value.Value, error) {
 	name := strings.Join(path, ".")
 	t, ok := o.Targets[name]
@@ -66,7 +66,7 @@ func (c Client) callTool(ctx context.Context, t target, argument *schema.Datum) 
 	return c.request(ctx, "tasks/result", map[string]any{"taskId": begun.Task.ID})
 }
 
-// get makes a request for the thing that a key of the argument names, and returns some members of its result.
+// get requests the resource or the prompt that argument[key] names, and returns the kept members of the result.
 func (c Client) get(ctx context.Context, method string, argument *schema.Datum, key string, kept ...string) (value.Value, error) {
 	named := argument.Get(key).Str()
 	if named == "" {
@@ -104,7 +104,7 @@ func (t target) headers(argument *schema.Datum) [][2]string {
 	return headers
 }
 
-// headerValue returns a text as the protocol has it in a header.
+// headerValue encodes a text for a header: in base64, unless it is plain ASCII.
 func headerValue(text string) string {
 	if text == strings.TrimSpace(text) && !strings.HasPrefix(text, "=?base64?") && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return text
@@ -112,7 +112,7 @@ func headerValue(text string) string {
 	return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(text)) + "?="
 }
 
-// complete returns the members of a result, unless it asks the client for something.
+// complete returns the members of a result. It fails if the server asks the client for more input.
 func complete(result value.Value) (members map[string]value.Value, err error) {
 	if err = decode(result, &members); err == nil && members["resultType"] == `"input_required"` {
 		err = errs.CapabilityError.Errorf("the MCP server asks its client for input, such as a form or a model's reply, which a capability cannot give")

@@ -1,7 +1,7 @@
 // Package mcpclient makes the tools, resources and prompts of an MCP server the members of a capability.
 //
-// It speaks the stateless revision and those with `initialize`. A session is a value, with no goroutine or cache
-// behind it, each request is made under its own caller's context, and results pass as JSON text.
+// It speaks the protocol's stateless revision, and the earlier ones that begin with `initialize`. A session is plain data,
+// with no goroutine. Each request runs under its own caller's context, and results stay JSON text.
 package mcpclient
 
 import (
@@ -31,8 +31,8 @@ const (
 type Session struct {
 	Version, ID  string
 	Instructions string
-	// Has has the server's capabilities, such as "tools".
-	Has map[string]value.Value
+	// Capabilities are the server's, such as "tools".
+	Capabilities map[string]value.Value
 }
 
 // A Request is a request, or with no id a notification.
@@ -50,12 +50,12 @@ type Transport interface {
 	Exchange(ctx context.Context, request Request) (result value.Value, sessionID string, err error)
 }
 
-// A Refusal says that a server turned a request away unread, as it does when it has forgotten a session.
+// A Refusal says that a server rejected a request without running it, as it does when it has forgotten a session.
 type Refusal struct{ error }
 
 func (r Refusal) Unwrap() error { return r.error }
 
-// A Client calls a server in the session that it shares with others, and begins one when there is none.
+// A Client calls a server. Clients that have the same Session pointer share one session, which the first request begins.
 type Client struct {
 	Transport Transport
 	Session   *atomic.Pointer[Session]
@@ -74,7 +74,8 @@ func (c Client) request(ctx context.Context, method string, params map[string]an
 		if _, refused := errors.AsType[Refusal](err); !refused {
 			return result, visible(err)
 		}
-		if c.Session.CompareAndSwap(session, nil); fresh || again {
+		c.Session.CompareAndSwap(session, nil)
+		if fresh || again {
 			return "", visible(err)
 		}
 	}
@@ -107,9 +108,10 @@ func (c Client) begin(ctx context.Context) (*Session, error) {
 	}
 	result, _, err := c.send(ctx, &Session{Version: stateless}, "server/discover", map[string]any{})
 	if err == nil && decode(result, &reply) == nil && slices.Contains(reply.SupportedVersions, stateless) {
-		return &Session{Version: stateless, Instructions: reply.Instructions, Has: reply.Capabilities}, nil
+		return &Session{Version: stateless, Instructions: reply.Instructions, Capabilities: reply.Capabilities}, nil
 	}
-	// An older server may answer that in any way. What stopped the request on this side would stop the next too.
+	// An older server may give any error for server/discover, so go on to initialize. But if the request was
+	// cancelled, or egress refused it, the next would fail too.
 	if known, ok := errors.AsType[*errs.Error](err); ctx.Err() != nil || ok && known.Code == errs.Forbidden {
 		return nil, errors.Join(err, ctx.Err())
 	}
@@ -124,20 +126,21 @@ func (c Client) begin(ctx context.Context) (*Session, error) {
 	if !slices.Contains(mcp.SupportedProtocolVersions(), reply.ProtocolVersion) {
 		return nil, errs.CapabilityError.Errorf("the MCP server speaks the revision %.40q, which this one does not", reply.ProtocolVersion)
 	}
-	session := &Session{Version: reply.ProtocolVersion, ID: id, Instructions: reply.Instructions, Has: reply.Capabilities}
+	session := &Session{Version: reply.ProtocolVersion, ID: id, Instructions: reply.Instructions, Capabilities: reply.Capabilities}
 	_, _, err = c.Transport.Exchange(ctx, Request{Request: &jsonrpc.Request{Method: "notifications/initialized"}, Session: session})
 	return session, err
 }
 
 func (c Client) send(ctx context.Context, session *Session, method string, params map[string]any, headers ...[2]string) (value.Value, string, error) {
 	request := Request{Request: &jsonrpc.Request{Method: method}, Session: session}
-	if delete(params, "_meta"); session.Version == stateless {
+	delete(params, "_meta")
+	if session.Version == stateless {
 		params["_meta"] = map[string]any{
 			mcp.MetaKeyProtocolVersion: stateless, mcp.MetaKeyClientInfo: clientInfo, mcp.MetaKeyClientCapabilities: struct{}{},
 		}
 		request.Headers = append([][2]string{{"mcp-method", method}}, headers...)
 	}
-	request.ID, _ = jsonrpc.MakeID(float64(lastID.Add(1))) // A number is an id.
+	request.ID, _ = jsonrpc.MakeID(float64(lastID.Add(1))) // It fails only for a type that is not a number or a string.
 	request.Params = []byte(value.Of(params))
 	result, sessionID, err := c.Transport.Exchange(ctx, request)
 	return validText(string(result)), sessionID, err

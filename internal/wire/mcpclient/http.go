@@ -56,8 +56,8 @@ func (h HTTP) do(ctx context.Context, method string, session *Session, message j
 	return h(ctx, method, all, body)
 }
 
-// tell sends a message that has no answer.
-func (h HTTP) tell(ctx context.Context, session *Session, message jsonrpc.Message) error {
+// notify sends a message that expects no response.
+func (h HTTP) notify(ctx context.Context, session *Session, message jsonrpc.Message) error {
 	response, err := h.do(ctx, http.MethodPost, session, message)
 	if err != nil {
 		return err
@@ -68,13 +68,13 @@ func (h HTTP) tell(ctx context.Context, session *Session, message jsonrpc.Messag
 // Exchange implements [Transport].
 func (h HTTP) Exchange(ctx context.Context, request Request) (result value.Value, sessionID string, err error) {
 	if !request.IsCall() {
-		return "", "", h.tell(ctx, request.Session, request.Request)
+		return "", "", h.notify(ctx, request.Session, request.Request)
 	}
-	if request.Session.ID != "" { // With no session, hanging up says it.
+	if request.Session.ID != "" { // Without a session, closing the request cancels it.
 		defer context.AfterFunc(ctx, func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
 			defer cancel()
-			_ = h.tell(ctx, request.Session, request.cancellation().Request) // No one waits for it.
+			_ = h.notify(ctx, request.Session, request.cancellation().Request) // No one waits for it.
 		})()
 	}
 	response, err := h.do(ctx, http.MethodPost, request.Session, request.Request, request.Headers...)
@@ -129,8 +129,8 @@ func failureOf(response *http.Response, session *Session) error {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return errs.Unavailable.Errorf("the MCP server answered with the status %d", status).With("status", status)
 	case http.StatusNotFound, http.StatusBadRequest:
-		// The protocol has 404 for a session that has ended, and many servers say 400. One that has changed its
-		// revision says so in either, or misses a session.
+		// The protocol has 404 for a session that has ended, and many servers say 400. A server that has changed
+		// its revision uses either status to reject the old one, or to say that it now needs a session.
 		if session.ID != "" || theirs == nil || theirs.Code == mcp.CodeUnsupportedProtocolVersion || theirs.Code == -32000 {
 			return Refusal{err}
 		}
@@ -151,7 +151,7 @@ func (h HTTP) await(ctx context.Context, session *Session, id jsonrpc.ID, body i
 				}
 			case *jsonrpc.Request:
 				if message.IsCall() {
-					_ = h.tell(ctx, session, answer(message)) // The server says if it cannot go on.
+					_ = h.notify(ctx, session, answer(message)) // The server says if it cannot go on.
 				}
 			}
 		}
@@ -168,7 +168,8 @@ func (h HTTP) await(ctx context.Context, session *Session, id jsonrpc.ID, body i
 		if err != nil {
 			return nil, err
 		}
-		if body = response.Body; response.StatusCode != http.StatusOK {
+		body = response.Body
+		if response.StatusCode != http.StatusOK {
 			_ = body.Close() // It was only read.
 			return nil, errHungUp
 		}
@@ -191,14 +192,17 @@ func (s *stream) events(body io.ReadCloser) iter.Seq[[]byte] {
 		var data []byte
 		for id := s.lastID; lines.Scan(); {
 			field, text, _ := bytes.Cut(lines.Bytes(), []byte(":"))
-			switch text = bytes.TrimPrefix(text, []byte(" ")); {
+			text = bytes.TrimPrefix(text, []byte(" "))
+			switch {
 			case len(lines.Bytes()) == 0:
-				if s.lastID = id; !yield(data) {
+				s.lastID = id
+				if !yield(data) {
 					return
 				}
 				data = nil
 			case string(field) == "data":
-				if data = append(append(data, text...), '\n'); len(data) > limits.MountReplyBytes {
+				data = append(append(data, text...), '\n')
+				if len(data) > limits.MountReplyBytes {
 					s.err = bufio.ErrTooLong
 					return
 				}

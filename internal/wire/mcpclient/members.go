@@ -22,7 +22,7 @@ const (
 	maxInstructionBytes = 4 << 10
 )
 
-// An Offer is what a server had when it was asked. Its JSON has all that it takes to call a member.
+// An Offer lists a server's tools and built-in members at the time of [Client.Discover]. Its JSON is enough to call them.
 type Offer struct {
 	Members      []*registryv1.Member `json:"-"`
 	Instructions string               `json:"-"`
@@ -42,10 +42,10 @@ type target struct {
 	Mirrors map[string][]string `json:"mirrors,omitzero"`
 }
 
-// lists has the member of each listing's result that holds its items.
+// lists maps each listing method to the member of its result that holds the items.
 var lists = map[string]string{"tools/list": "tools", "resources/list": "resources", "resources/templates/list": "resourceTemplates", "prompts/list": "prompts"}
 
-// builtIns are the members beside the tools, each for a server that has a capability.
+// builtIns are the members that are added to the tools. Each is added only if the server has the capability that it needs.
 var builtIns = []struct{ needs, name, method, instructions, types string }{
 	{"tools", "listTools", "tools/list", "Lists the server's tools as they are now, with their schemas.",
 		"(): Promise<{ name: string; description?: string; inputSchema: object }[]>"},
@@ -64,14 +64,14 @@ var builtIns = []struct{ needs, name, method, instructions, types string }{
 // contentType is the result of a tool that declares none.
 const contentType = "string | { content: { type: string; text?: string; data?: string; mimeType?: string }[] }"
 
-// Discover asks a server what it has.
+// Discover lists a server's tools, and adds the built-in members.
 func (c Client) Discover(ctx context.Context) (*Offer, error) {
 	session, _, err := c.session(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var tools []value.Value
-	if session.Has["tools"] != "" {
+	if session.Capabilities["tools"] != "" {
 		if tools, err = c.list(ctx, "tools/list"); err != nil {
 			return nil, err
 		}
@@ -93,7 +93,7 @@ func (c Client) Discover(ctx context.Context) (*Offer, error) {
 		taken[naming.Camel(name)] = true
 	}
 	for _, b := range builtIns {
-		if name := b.name; session.Has[b.needs] != "" {
+		if name := b.name; session.Capabilities[b.needs] != "" {
 			if taken[name] {
 				name = naming.Camel("mcp " + name)
 			}
@@ -151,7 +151,8 @@ func (c Client) list(ctx context.Context, method string) (items []value.Value, _
 		if err := decode(cmp.Or(page[lists[method]], "[]"), &more); err != nil {
 			return nil, err
 		}
-		if items, size = append(items, more...), size+len(result); size > limits.MountReplyBytes {
+		items, size = append(items, more...), size+len(result)
+		if size > limits.MountReplyBytes {
 			return nil, errTooLarge
 		}
 		cursor := page["nextCursor"]

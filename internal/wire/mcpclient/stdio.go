@@ -12,7 +12,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// discoverTime is how long a server may be silent about `server/discover`, as some older ones are for good.
+// discoverTime is how long to wait for an answer to `server/discover`. Some older servers never answer it.
 const discoverTime = 5 * time.Second
 
 // Stdio is the transport to a program.
@@ -40,7 +40,7 @@ func NewStdio(conn mcp.Connection) *Stdio {
 				}
 			case *jsonrpc.Request:
 				if message.IsCall() {
-					go conn.Write(ended, answer(message)) //nolint:errcheck // Reading finds that it has gone.
+					go conn.Write(ended, answer(message)) //nolint:errcheck // If the server has gone, the next read says so.
 				}
 			}
 		}

@@ -1,4 +1,4 @@
-// Package paging has the rule by which every list is paged.
+// Package paging sets the page size and the order of every list in the API.
 package paging
 
 import (

@@ -14,7 +14,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// What one check may cost. Beyond that, the datum passes, and its server judges it.
+// The limits on the work of one check. Past them the datum is allowed, and left for its server to validate.
 const (
 	maxSteps      = 4 << 20
 	maxCheckDepth = 256
@@ -24,7 +24,7 @@ const (
 type fault struct {
 	at      []string // innermost first
 	problem string
-	// types are those that the part may have, if it has another.
+	// types are the allowed types, if the fault is that the part has the wrong one.
 	types []string
 }
 
@@ -57,14 +57,16 @@ type checker struct {
 
 func (c *checker) check(id ID, d *Datum, textual bool, depth int) *fault {
 	s := c.table.At(id)
-	if c.steps += 1 + len(s.Enum); id == 0 || c.steps > maxSteps || depth > maxCheckDepth {
+	c.steps += 1 + len(s.Enum)
+	if id == 0 || c.steps > maxSteps || depth > maxCheckDepth {
 		return nil
 	}
-	if textual = textual || s.Textual; d.Kind == Null && (s.Nullable || textual) {
+	textual = textual || s.Textual
+	if d.Kind == Null && (s.Nullable || textual) {
 		return nil
 	}
 	if s.Binary && len(s.Types) < 2 && d.Kind != Array {
-		return nil // Whoever sends the file knows its forms.
+		return nil // A file has several forms, which the code that sends it checks.
 	}
 	if len(s.Types) > 0 && !slices.ContainsFunc(s.Types, func(t string) bool { return hasType(d, t, textual) }) {
 		return wrongType(s.Types, d)
@@ -181,7 +183,8 @@ func (c *checker) array(s *Schema, d *Datum, textual bool, depth int) *fault {
 }
 
 func (c *checker) object(s *Schema, d *Datum, textual bool, depth int) *fault {
-	if c.steps += (len(d.Keys) + 1) * (len(s.Properties) + len(s.Required)) / 16; c.steps > maxSteps {
+	c.steps += (len(d.Keys) + 1) * (len(s.Properties) + len(s.Required)) / 16
+	if c.steps > maxSteps {
 		return nil
 	}
 	for i, key := range d.Keys {
@@ -210,7 +213,7 @@ func (c *checker) object(s *Schema, d *Datum, textual bool, depth int) *fault {
 	return nil
 }
 
-// anyOf returns the fault of the choice that came nearest.
+// anyOf returns nil if any choice allows d, and otherwise the fault that lies deepest in d.
 func (c *checker) anyOf(choices []ID, d *Datum, textual bool, depth int) (nearest *fault) {
 	var types []string
 	for _, id := range choices {

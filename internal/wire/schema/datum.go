@@ -11,8 +11,8 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// maxData bounds the parts of one datum.
-const maxData = 1 << 20
+// maxParts bounds the number of values in one datum.
+const maxParts = 1 << 20
 
 // The kinds of datum. All but Bytes are also JSON Schema's types.
 const (
@@ -46,7 +46,7 @@ func Argument(v value.Value) (*Datum, error) {
 // Parse reads plain JSON.
 func Parse(v value.Value) (*Datum, error) { return parse(v, false) }
 
-// ParseTop is [Parse] for the top level alone. An array or an object within that has no items, and its JSON as its Text.
+// ParseTop is [Parse] for the top level alone. A nested array or object has no Items, and its Text is its JSON.
 func ParseTop(v value.Value) (*Datum, error) { return parse(v, true) }
 
 func parse(v value.Value, topOnly bool) (*Datum, error) {
@@ -70,8 +70,9 @@ type parser struct {
 var kinds = map[jsontext.Kind]string{'n': Null, 't': Boolean, 'f': Boolean, '0': Number, '"': String, '[': Array, '{': Object}
 
 func (p *parser) next() (*Datum, error) {
-	if p.count++; p.count > maxData {
-		return nil, errs.LimitExceeded.Errorf("the JSON has more than %d values", maxData)
+	p.count++
+	if p.count > maxParts {
+		return nil, errs.LimitExceeded.Errorf("the JSON has more than %d values", maxParts)
 	}
 	d := &Datum{Kind: kinds[p.decoder.PeekKind()]}
 	if p.topOnly && p.count > 1 && d.Nests() {
@@ -104,7 +105,7 @@ func (p *parser) next() (*Datum, error) {
 	return d, err
 }
 
-// untagged returns d with what JSON lacks as JSON.stringify would have it, but for bytes and bigints.
+// untagged replaces the tagged objects in d as JSON.stringify would, except that it keeps bytes and bigints.
 func (d *Datum) untagged() (*Datum, error) {
 	if tag := d.Get("$itx"); tag != nil {
 		switch value.Kind(tag.Text) {
@@ -180,7 +181,7 @@ func (d *Datum) JSON() value.Value { return value.Value(d.appendJSON(nil)) }
 func (d *Datum) appendJSON(out []byte) []byte {
 	switch d.Kind {
 	case String:
-		out, _ = jsontext.AppendQuote(out, d.Text) // It reports, and replaces, invalid UTF-8.
+		out, _ = jsontext.AppendQuote(out, d.Text) // The error only says that invalid UTF-8 was replaced.
 		return out
 	case Bytes:
 		return append(base64.StdEncoding.AppendEncode(append(out, '"'), []byte(d.Text)), '"')

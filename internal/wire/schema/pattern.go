@@ -8,7 +8,7 @@ import (
 // The limits of a pattern that is matched.
 const (
 	maxPatternBytes = 16 << 10
-	// maxPatternWork bounds its size times the length of the text.
+	// maxPatternWork bounds a pattern's size times the length of the text.
 	maxPatternWork = 16 << 20
 	// compileWork is the length of a text that takes about as long to match as a pattern does to compile.
 	compileWork = 256
@@ -20,11 +20,12 @@ type pattern struct {
 	size int
 }
 
-// mayMatch reports whether a text matches a pattern, or that is too costly to find out.
+// mayMatch reports whether a text matches a pattern, and also true if finding out would cost too much.
 func (c *checker) mayMatch(source, text string) bool {
 	p, known := c.patterns[source]
 	if !known {
-		if p = compile(source); c.patterns == nil {
+		p = compile(source)
+		if c.patterns == nil {
 			c.patterns = map[string]pattern{}
 		}
 		c.patterns[source], c.steps = p, c.steps+max(p.size, len(source))*compileWork/16

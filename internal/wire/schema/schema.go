@@ -1,7 +1,7 @@
 // Package schema is the part of JSON Schema that a client needs: enough to show a signature in TypeScript, and
 // to tell a caller which argument is wrong.
 //
-// Published schemas are often stricter than their servers, so what is doubtful passes: `oneOf` is read as `anyOf`,
+// Published schemas are often stricter than their servers, so anything uncertain is allowed: `oneOf` is read as `anyOf`,
 // and `format`, `not` and the conditionals are not read at all.
 package schema
 
@@ -27,7 +27,7 @@ type Schema struct {
 	Nullable    bool     `json:"nullable,omitzero"`
 	// Binary says that a string stands for a file's content.
 	Binary bool `json:"binary,omitzero"`
-	// Textual says that this and all within it is sent as text, so that 7 and "7" are the same, and null is nothing.
+	// Textual says that the value and its parts are sent as text, so 7 and "7" are the same, and null counts as absent.
 	Textual bool `json:"textual,omitzero"`
 	// ReadOnly says that it is only in responses.
 	ReadOnly bool          `json:"readOnly,omitzero"`
@@ -56,7 +56,7 @@ type Schema struct {
 // maxTypes is how many types JSON Schema has.
 const maxTypes = 7
 
-// Types returns some names of types as a schema has them. A list of more than there are says nothing.
+// Types returns names for [Schema.Types]. A list with more names than JSON Schema has types is ignored.
 func Types(names []string) []string {
 	if len(names) > maxTypes {
 		return nil
@@ -68,7 +68,7 @@ func Types(names []string) []string {
 type Property struct {
 	Name string `json:"name"`
 	ID   ID     `json:"id"`
-	// Description, if set, is in place of the schema's.
+	// Description, if set, replaces the schema's.
 	Description string `json:"-"`
 }
 
@@ -106,7 +106,7 @@ type reader struct {
 	table *Table
 	root  *Datum
 	ids   map[*Datum]ID
-	// members has those of each array and object that a reference has passed through.
+	// members indexes each array and object that a $ref has passed through.
 	members map[*Datum]map[string]*Datum
 }
 
@@ -197,7 +197,7 @@ func Pointer(ref string) (tokens []string, ok bool) {
 
 func isTrue(d *Datum) bool { return d != nil && d.Kind == Boolean && d.Text == "true" }
 
-// strs returns a string, or those of a list.
+// strs returns the strings in a list, or a lone string as a list of one.
 func strs(d *Datum) (texts []string) {
 	for _, item := range append(slices.Clip(d.List()), d) {
 		if text := item.Str(); text != "" {

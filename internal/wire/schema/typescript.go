@@ -18,7 +18,7 @@ const (
 	maxPairs = 1 << 18
 )
 
-// A detail is how much of a schema is shown: the levels of objects, and how many of them have comments.
+// A detail is how much of a schema is shown: how many levels of objects, and how many of those have comments.
 type detail struct{ levels, commented int }
 
 var (
@@ -41,11 +41,12 @@ func (t Table) Signature(argument ID, result string) string {
 // Result returns the type of a result, in TypeScript.
 func (t Table) Result(id ID) string { return t.typeOf(id, false, resultBytes, resultDetails) }
 
-// typeOf returns the most detailed type that fits in some bytes. If none does, the last is cut short.
+// typeOf returns the most detailed type that fits in room bytes. If none does, the last is cut short.
 func (t Table) typeOf(id ID, request bool, room int, details []detail) (text string) {
 	for _, d := range details {
 		w := writer{table: t, request: request, room: room}
-		if text = w.write(id, d); w.room >= 0 {
+		text = w.write(id, d)
+		if w.room >= 0 {
 			break
 		}
 	}
@@ -58,7 +59,7 @@ func (t Table) typeOf(id ID, request bool, room int, details []detail) (text str
 type writer struct {
 	table   Table
 	request bool
-	// room is what is left. Once it is negative, what is open is closed.
+	// room is how many bytes are left. Once it is negative, the writer only closes the types that it has begun.
 	room int
 	open []ID
 }
@@ -81,14 +82,16 @@ func (w *writer) write(id ID, d detail) string {
 		parts = append(parts, own)
 	}
 	for _, part := range s.AllOf {
-		if parts = append(parts, w.write(part, d)); w.room < 0 {
+		parts = append(parts, w.write(part, d))
+		if w.room < 0 {
 			break
 		}
 	}
 	if len(s.AnyOf) > 0 {
 		var choices []string
 		for _, choice := range s.AnyOf {
-			if choices = append(choices, w.write(choice, d)); choices[len(choices)-1] == "any" {
+			choices = append(choices, w.write(choice, d))
+			if choices[len(choices)-1] == "any" {
 				break
 			}
 		}
@@ -155,7 +158,7 @@ func (w *writer) object(s *Schema, d detail) string {
 		return w.spend("Record<string, ") + w.write(s.Others, inner) + ">"
 	}
 	var members []string
-	// What is required comes first, and so is not what is cut.
+	// Required properties come first, so that optional ones are cut first.
 	for _, required := range []bool{true, false} {
 		for _, p := range s.Properties {
 			if slices.Contains(s.Required, p.Name) != required || w.request && w.table.At(p.ID).ReadOnly {

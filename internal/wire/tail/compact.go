@@ -6,27 +6,27 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 )
 
-// A Run is the events of one message, each of which leaves out what it shares with the one before. Its methods change
-// the events that they are given, in their order.
-type Run struct{ last streamsv1.Event }
+// A Compactor shortens the events of one message: each omits the fields that equal those of the event before it.
+// Use a new one for each message, and give it the events in order. It changes them in place.
+type Compactor struct{ last streamsv1.Event }
 
-// Compact clears what an event repeats.
-func (r *Run) Compact(events []*streamsv1.Event) {
+// Compact clears each field that repeats that of the event before.
+func (c *Compactor) Compact(events []*streamsv1.Event) {
 	for _, e := range events {
-		omit(&r.last.CreatedAt, &e.CreatedAt)
-		omit(&r.last.Source, &e.Source)
-		omit(&r.last.Path, &e.Path)
-		omit(&r.last.Type, &e.Type)
+		omit(&c.last.CreatedAt, &e.CreatedAt)
+		omit(&c.last.Source, &e.Source)
+		omit(&c.last.Path, &e.Path)
+		omit(&c.last.Type, &e.Type)
 	}
 }
 
 // Expand undoes Compact.
-func (r *Run) Expand(events []*streamsv1.Event) {
+func (c *Compactor) Expand(events []*streamsv1.Event) {
 	for _, e := range events {
-		fill(&r.last.CreatedAt, &e.CreatedAt)
-		fill(&r.last.Source, &e.Source)
-		fill(&r.last.Path, &e.Path)
-		fill(&r.last.Type, &e.Type)
+		fill(&c.last.CreatedAt, &e.CreatedAt)
+		fill(&c.last.Source, &e.Source)
+		fill(&c.last.Path, &e.Path)
+		fill(&c.last.Type, &e.Type)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package tail makes tails outlast the replicas and connections that serve them.
+// Package tail has the client's side of tailing a stream: it resumes a broken tail, and expands compacted events.
 package tail
 
 import (
@@ -14,7 +14,7 @@ import (
 )
 
 // Resuming returns conn, except that a tail that fails with UNAVAILABLE is opened again after the last
-// event that it gave. It gives up when it cannot be opened for [wait.Patience].
+// event that it gave. It gives up when it cannot be opened for [wait.RetryTime].
 func Resuming(conn grpc.ClientConnInterface) grpc.ClientConnInterface { return resuming{conn} }
 
 type resuming struct{ grpc.ClientConnInterface }
@@ -32,7 +32,7 @@ type stream struct {
 	options []grpc.CallOption
 	request *streamsv1.TailRequest
 	current grpc.ClientStream
-	begun   bool
+	started bool // cursor is set
 	cursor  int64
 }
 
@@ -61,14 +61,14 @@ func (s *stream) RecvMsg(m any) error {
 			s.current = nil
 			return errs.Is(err, errs.Unavailable), err
 		}
-		s.begun, s.cursor = true, m.(*streamsv1.TailResponse).GetCursor()
+		s.started, s.cursor = true, m.(*streamsv1.TailResponse).GetCursor()
 		return false, nil
 	})
 }
 
 func (s *stream) open() (grpc.ClientStream, error) {
 	request := s.request
-	if s.begun {
+	if s.started {
 		request = proto.CloneOf(request)
 		request.AfterOffset, request.FromNow = s.cursor, false
 	}

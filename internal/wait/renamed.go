@@ -1,0 +1,4 @@
+package wait
+
+// Patience is an earlier name of [RetryTime].
+const Patience = RetryTime

@@ -1,0 +1,7 @@
+package auth
+
+// Earlier names of [AtLeastAsWide] and [DataRoot].
+var (
+	AsWide    = AtLeastAsWide
+	Territory = DataRoot
+)

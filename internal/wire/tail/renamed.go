@@ -1,0 +1,4 @@
+package tail
+
+// Run is an earlier name of [Compactor].
+type Run = Compactor
