@@ -1,16 +1,13 @@
 package mcpclient
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
-	"iter"
 	"mime"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -19,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/sse"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -32,6 +30,7 @@ const (
 	cancelTime = 5 * time.Second
 	// maxResumes is how often in a row a stream is opened again without bringing an event.
 	maxResumes = 5
+	minRetry   = 50 * time.Millisecond
 )
 
 var (
@@ -140,31 +139,19 @@ func failureOf(response *http.Response, session *Session) error {
 
 // await reads events until one is the response with an id. If the server ends the stream early, it is resumed.
 func (h HTTP) await(ctx context.Context, session *Session, id jsonrpc.ID, body io.ReadCloser) (*jsonrpc.Response, error) {
-	s := &stream{retry: time.Second}
+	stream := &sse.Reader{MaxBytes: limits.MountReplyBytes, Retry: time.Second}
 	for idle := 0; ; idle++ {
-		before := s.lastID
-		for data := range s.events(body) {
-			switch message, _ := jsonrpc.DecodeMessage(data); message := message.(type) { // An event may be empty.
-			case *jsonrpc.Response:
-				if message.ID == id {
-					return message, nil
-				}
-			case *jsonrpc.Request:
-				if message.IsCall() {
-					_ = h.notify(ctx, session, answer(message)) // The server says if it cannot go on.
-				}
-			}
+		before := stream.LastID
+		if reply, err := h.readEvents(ctx, session, id, stream, body); reply != nil || err != nil {
+			return reply, err
 		}
-		if s.lastID != before {
+		if stream.LastID != before {
 			idle = 0
 		}
-		switch {
-		case errors.Is(s.err, bufio.ErrTooLong):
-			return nil, errTooLarge
-		case s.lastID == "" || idle >= maxResumes || wait.For(ctx, s.retry) != nil:
+		if stream.LastID == "" || idle >= maxResumes || wait.For(ctx, max(stream.Retry, minRetry)) != nil {
 			return nil, cmp.Or(context.Cause(ctx), errHungUp)
 		}
-		response, err := h.do(ctx, http.MethodGet, session, nil, [2]string{"last-event-id", s.lastID})
+		response, err := h.do(ctx, http.MethodGet, session, nil, [2]string{"last-event-id", stream.LastID})
 		if err != nil {
 			return nil, err
 		}
@@ -176,44 +163,24 @@ func (h HTTP) await(ctx context.Context, session *Session, id jsonrpc.ID, body i
 	}
 }
 
-// A stream is the state of server-sent events that lasts from one response to the next.
-type stream struct {
-	lastID string
-	retry  time.Duration
-	err    error
-}
-
-// events yields the data of each event, and then closes the body.
-func (s *stream) events(body io.ReadCloser) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		defer body.Close() //nolint:errcheck // It is only read.
-		lines := bufio.NewScanner(body)
-		lines.Buffer(nil, limits.MountReplyBytes)
-		var data []byte
-		for id := s.lastID; lines.Scan(); {
-			field, text, _ := bytes.Cut(lines.Bytes(), []byte(":"))
-			text = bytes.TrimPrefix(text, []byte(" "))
-			switch {
-			case len(lines.Bytes()) == 0:
-				s.lastID = id
-				if !yield(data) {
-					return
-				}
-				data = nil
-			case string(field) == "data":
-				data = append(append(data, text...), '\n')
-				if len(data) > limits.MountReplyBytes {
-					s.err = bufio.ErrTooLong
-					return
-				}
-			case string(field) == "id":
-				id = string(text)
-			case string(field) == "retry":
-				if ms, err := strconv.ParseUint(string(text), 10, 16); err == nil {
-					s.retry = max(time.Duration(ms)*time.Millisecond, 50*time.Millisecond)
-				}
+// readEvents reads and closes one body of a stream, and answers the server's requests in it. It returns the response
+// with an id, or nil if the body ends or breaks first.
+func (h HTTP) readEvents(ctx context.Context, session *Session, id jsonrpc.ID, stream *sse.Reader, body io.ReadCloser) (*jsonrpc.Response, error) {
+	defer body.Close() //nolint:errcheck // It is only read.
+	for data, err := range stream.Events(body) {
+		if errors.Is(err, sse.ErrTooLong) {
+			return nil, errTooLarge
+		}
+		switch message, _ := jsonrpc.DecodeMessage(data); message := message.(type) { // An event may be empty.
+		case *jsonrpc.Response:
+			if message.ID == id {
+				return message, nil
+			}
+		case *jsonrpc.Request:
+			if message.IsCall() {
+				_ = h.notify(ctx, session, answer(message)) // The server says if it cannot go on.
 			}
 		}
-		s.err = lines.Err()
 	}
+	return nil, nil
 }
