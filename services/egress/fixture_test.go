@@ -115,7 +115,7 @@ func (f *fixture) restart() {
 func (f *fixture) loseLease() {
 	tenure, err := f.config.Shards.Tenure(project)
 	require.NoError(f.t, err)
-	tenure.Doubt()
+	tenure.Invalidate()
 }
 
 // joined sends the calls for the journal to the streams node.

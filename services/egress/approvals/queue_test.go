@@ -230,7 +230,7 @@ func TestACallerWaitsOnWhenItsProjectMoves(t *testing.T) {
 		id, s := f.hold(refund(owner))
 		tenure, err := f.queue.config.Shards.Tenure(projectID)
 		require.NoError(t, err)
-		tenure.Doubt()
+		tenure.Invalidate()
 		time.Sleep(time.Second) // The holder takes the shard again.
 		f.decide(id, "approve")
 		result, err := s.result()

@@ -32,16 +32,17 @@ func refuseRedirect(format string, args ...any) error {
 
 // redirect returns the request that an answer redirects to, or nil if it is the final one. h was sent to from.
 func redirect(h *hop, from *url.URL, answer *http.Response, used *scrub.Set) (*Request, error) {
-	status, origin := answer.StatusCode, weburl.Origin(from)
-	switch mode := h.options.GetRedirect(); {
-	case !slices.Contains(redirectStatuses, status) || mode == "manual" || answer.Header.Get("Location") == "":
+	status, mode, location := answer.StatusCode, h.options.GetRedirect(), answer.Header.Get("Location")
+	if !slices.Contains(redirectStatuses, status) || mode == "manual" || location == "" {
 		return nil, nil
+	}
+	origin := weburl.Origin(from)
+	switch {
 	case mode == "error":
 		return nil, refuseRedirect(`%s answered with a redirect, and the request's redirect is "error"`, origin)
 	case h.options.GetRedirects() >= maxRedirects:
 		return nil, errs.LimitExceeded.Errorf("the request was redirected more than %d times", maxRedirects)
 	}
-	location := answer.Header.Get("Location")
 	to, err := weburl.Resolve(from, location)
 	if err != nil {
 		// The error is not quoted: it may have a part of a secret.

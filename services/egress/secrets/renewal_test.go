@@ -131,7 +131,7 @@ func TestTheNextHolderWaitsForARenewalInProgress(t *testing.T) {
 		e := f.connect(`"refreshToken": "refresh-token-0"`)
 		e.resume = make(chan struct{})
 		first := f.startRenewal(e)
-		f.tenure.Doubt()
+		f.tenure.Invalidate()
 		time.Sleep(time.Second) // The holder takes the shard again.
 		f.restart(1)
 		second := f.startRenewal(e)
