@@ -66,7 +66,8 @@ func (r Reader) Scan(ctx context.Context, prefix string) iter.Seq2[*streamsv1.Re
 	return r.scan(ctx, prefix, scanPage)
 }
 
-// Keys returns the keys under a prefix, without that, and without those of pieces. No record may be larger than a piece.
+// Keys returns the keys under a prefix, with the prefix cut off. It leaves out the keys of pieces. No record under
+// the prefix may be larger than a piece.
 func (r Reader) Keys(ctx context.Context, prefix string) (keys []string, _ error) {
 	for record, err := range r.scan(ctx, prefix, 2*readBytes/pieceBytes) {
 		if err != nil {
@@ -88,7 +89,8 @@ func (r Reader) scan(ctx context.Context, prefix string, limit int32) iter.Seq2[
 				return
 			}
 			for _, record := range page.GetRecords() {
-				if after = record.GetKey(); !yield(record, nil) {
+				after = record.GetKey()
+				if !yield(record, nil) {
 					return
 				}
 			}

@@ -1,7 +1,7 @@
-// Package due runs the work that a service owes: deliveries, timers, expiries and the like.
+// Package due runs the work that a service has committed to do later: deliveries, timers, expiries and the like.
 //
 // Work is committed to an index with its cause. Taking a shard reads that index, and a shard with no
-// work has no goroutine and no timer. One project's work, however much or slow, leaves room for that of others.
+// work has no goroutine and no timer. However much or slow one project's work is, other projects' still runs.
 package due
 
 import (
@@ -26,7 +26,7 @@ const (
 	backlog = 8192
 	// readAhead is how much of one kind of a project's work is in memory beyond what may run.
 	readAhead = 256
-	// projectsAtOnce is how many times one project's share of a kind of work may run in all.
+	// projectsAtOnce is how many projects' full shares of one kind of work may run at once.
 	projectsAtOnce = 16
 	// postponeFor is how long work waits after there was no room for its commit.
 	postponeFor = 10 * time.Second
@@ -37,14 +37,14 @@ type Runner struct {
 	journal streamsv1.JournalServiceClient
 	log     *slog.Logger
 	kinds   map[string]kind
-	backlog chan struct{}
+	backlog chan struct{} // a semaphore, with a token for each piece of work in memory
 
-	mu     sync.Mutex
-	shards [shard.Count]*agenda
-	queues map[queueKey]*queue
-	busy   int // goroutines that read the index or do work
-	owed   int // those of them that Settle waits for
-	quiet  wait.Bell
+	mu        sync.Mutex
+	shards    [shard.Count]*shardState
+	queues    map[queueKey]*queue
+	busy      int       // goroutines that read the index or do work
+	inherited int       // those of them that work on what a shard's last holder had in progress
+	finished  wait.Bell // rings when one of them ends
 }
 
 type kind struct {
@@ -54,17 +54,17 @@ type kind struct {
 
 // A queue is one kind of one project's work. The runner's mutex guards it.
 type queue struct {
-	loaded int
-	// left has, for each shard where due work was left in the index, the time of the first.
-	left map[*agenda]int64
+	loaded int // how much is in memory, running or waiting for a slot
+	// overflow has, for each shard where due work was left in the index, the time of the first.
+	overflow map[*shardState]int64
 }
 
 type queueKey struct{ kind, namespace string }
 
 func queueOf(work *streamsv1.Due) queueKey { return queueKey{work.GetKind(), work.GetNamespace()} }
 
-// An agenda is what a runner knows of one shard. The runner's mutex guards it.
-type agenda struct {
+// A shardState is what a runner knows of one shard. The runner's mutex guards it.
+type shardState struct {
 	tenure  *shard.Tenure
 	running map[key]bool
 	timer   *time.Timer
@@ -88,14 +88,14 @@ func (r *Runner) Handle(name string, atOnce int, handle Handler) {
 
 // Take starts on the work of a shard, beginning with what its last holder had in progress.
 func (r *Runner) Take(tenure *shard.Tenure) {
-	a := &agenda{tenure: tenure, running: map[key]bool{}}
+	st := &shardState{tenure: tenure, running: map[key]bool{}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if old := r.shards[tenure.Index]; old != nil && old.timer != nil {
 		old.timer.Stop()
 	}
-	r.shards[tenure.Index] = a
-	r.spawn(true, func() { r.scan(a, nil, queueKey{}) })
+	r.shards[tenure.Index] = st
+	r.spawn(true, func() { r.scan(st, nil, queueKey{}) })
 }
 
 // Notify tells the runner of work that was just committed.
@@ -103,31 +103,31 @@ func (r *Runner) Notify(works ...*streamsv1.Due) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, work := range works {
-		a := r.shards[work.GetShard()]
-		if a == nil || work.GetAt() == 0 {
+		st := r.shards[work.GetShard()]
+		if st == nil || work.GetAt() == 0 {
 			continue
 		}
 		if work.GetAt() <= time.Now().UnixMilli() {
 			select {
 			case r.backlog <- struct{}{}:
-				r.start(a, work)
+				r.start(st, work)
 				continue
 			default:
 			}
 		}
-		r.wakeAt(a, work.GetAt())
+		r.wakeAt(st, work.GetAt())
 	}
 }
 
 // Settle waits until the work that was in progress when the shards were taken is finished, or ctx ends.
-func (r *Runner) Settle(ctx context.Context) { r.waitForNone(ctx, &r.owed) }
+func (r *Runner) Settle(ctx context.Context) { r.waitForNone(ctx, &r.inherited) }
 
 // Wait waits until no work is running, or ctx ends.
 func (r *Runner) Wait(ctx context.Context) { r.waitForNone(ctx, &r.busy) }
 
 func (r *Runner) waitForNone(ctx context.Context, count *int) {
 	for ctx.Err() == nil {
-		quieter := r.quiet.Next()
+		finished := r.finished.Next()
 		r.mu.Lock()
 		none := *count == 0
 		r.mu.Unlock()
@@ -135,18 +135,18 @@ func (r *Runner) waitForNone(ctx context.Context, count *int) {
 			return
 		}
 		select {
-		case <-quieter:
+		case <-finished:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// spawn runs f in a goroutine that Wait, and if owed also Settle, waits for. The caller holds the mutex.
-func (r *Runner) spawn(owed bool, f func()) {
+// spawn runs f in a goroutine that Wait, and if inherited also Settle, waits for. The caller holds the mutex.
+func (r *Runner) spawn(inherited bool, f func()) {
 	count := func(n int) {
 		r.busy += n
-		if owed {
-			r.owed += n
+		if inherited {
+			r.inherited += n
 		}
 	}
 	count(1)
@@ -155,29 +155,29 @@ func (r *Runner) spawn(owed bool, f func()) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		count(-1)
-		r.quiet.Ring()
+		r.finished.Ring()
 	}()
 }
 
 // wakeAt has the index read at a time, unless it will be sooner. The caller holds the mutex.
-func (r *Runner) wakeAt(a *agenda, at int64) {
-	if a.next != 0 && a.next <= at {
+func (r *Runner) wakeAt(st *shardState, at int64) {
+	if st.next != 0 && st.next <= at {
 		return
 	}
-	if a.timer != nil {
-		a.timer.Stop()
+	if st.timer != nil {
+		st.timer.Stop()
 	}
-	a.next = at
-	a.timer = time.AfterFunc(time.Until(time.UnixMilli(at)), func() {
+	st.next = at
+	st.timer = time.AfterFunc(time.Until(time.UnixMilli(at)), func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		a.next = 0
-		r.spawn(false, func() { r.scan(a, &streamsv1.Due{At: 1}, queueKey{}) })
+		st.next = 0
+		r.spawn(false, func() { r.scan(st, &streamsv1.Due{At: 1}, queueKey{}) })
 	})
 }
 
-// persist calls attempt until it succeeds or ctx ends.
-func (r *Runner) persist(ctx context.Context, what string, attempt func() error) {
+// retry calls attempt until it succeeds or ctx ends.
+func (r *Runner) retry(ctx context.Context, what string, attempt func() error) {
 	delays := wait.Backoff(100*time.Millisecond, 5*time.Second)
 	for failures := 0; ctx.Err() == nil; failures++ {
 		err := attempt()

@@ -23,7 +23,7 @@ import (
 
 const atOnce = 50
 
-// A service owes work on one shard, and notes when it finishes each piece.
+// A service has work on one shard, and notes when it finishes each piece.
 type service struct {
 	*testing.T
 	node   *streamstest.Node
@@ -73,12 +73,12 @@ func (s *service) handle(ctx context.Context, tenure *shard.Tenure, work *stream
 	return err
 }
 
-func (s *service) owe(at time.Time, subjects ...string) []*streamsv1.Due {
-	return s.oweFor("p", at, subjects...)
+func (s *service) add(at time.Time, subjects ...string) []*streamsv1.Due {
+	return s.addFor("p", at, subjects...)
 }
 
-// oweFor owes a project's work, on the one shard.
-func (s *service) oweFor(project string, at time.Time, subjects ...string) (works []*streamsv1.Due) {
+// addFor commits a project's work, on the one shard.
+func (s *service) addFor(project string, at time.Time, subjects ...string) (works []*streamsv1.Due) {
 	tenure, err := s.holder.Tenure("p")
 	require.NoError(s, err)
 	for _, subject := range subjects {
@@ -100,9 +100,9 @@ func (s *service) after(d time.Duration) map[string][]time.Duration {
 
 func TestWorkRunsOnTimeAndWaitingCostsNoReads(t *testing.T) {
 	withService(t, func(s *service) {
-		s.owe(s.began.Add(time.Hour), "late")
-		s.owe(s.began.Add(time.Minute), "soon")
-		s.owe(s.began.Add(-time.Minute), "overdue")
+		s.add(s.began.Add(time.Hour), "late")
+		s.add(s.began.Add(time.Minute), "soon")
+		s.add(s.began.Add(-time.Minute), "overdue")
 		s.after(time.Minute)
 		reads := s.node.Store.Reads.Load()
 		s.after(58 * time.Minute)
@@ -111,12 +111,12 @@ func TestWorkRunsOnTimeAndWaitingCostsNoReads(t *testing.T) {
 	})
 }
 
-func TestTheNextHolderFinishesWhatWasOwed(t *testing.T) {
+func TestTheNextHolderFinishesPendingWork(t *testing.T) {
 	withService(t, func(s *service) {
 		s.do = func(ctx context.Context) error { return wait.For(ctx, 10*time.Second) }
-		s.owe(time.Time{}, "in progress")
-		s.owe(s.began.Add(55*time.Second), "interrupted")
-		s.owe(s.began.Add(time.Hour), "later")
+		s.add(time.Time{}, "in progress")
+		s.add(s.began.Add(55*time.Second), "interrupted")
+		s.add(s.began.Add(time.Hour), "later")
 		assert.Empty(s, s.after(time.Minute))
 		s.stop()
 		s.start()
@@ -137,7 +137,7 @@ func TestWorkThatFailsIsTriedAgainAndNeverTwiceAtOnce(t *testing.T) {
 			}
 			return nil
 		}
-		s.runner.Notify(s.owe(s.began, "stubborn")...)
+		s.runner.Notify(s.add(s.began, "stubborn")...)
 		finished := s.after(time.Hour)["stubborn"]
 		require.Len(s, finished, 1)
 		assert.Less(s, finished[0], 67*time.Second)
@@ -157,9 +157,9 @@ func TestAFloodOfWorkIsAllDoneAndDelaysNoOtherProject(t *testing.T) {
 		for i := range subjects {
 			subjects[i] = strconv.Itoa(i)
 		}
-		s.owe(s.began, subjects...)
-		s.oweFor("other", s.began, "now")
-		s.oweFor("other", s.began.Add(10*time.Second), "soon")
+		s.add(s.began, subjects...)
+		s.addFor("other", s.began, "now")
+		s.addFor("other", s.began.Add(10*time.Second), "soon")
 		finished := s.after(time.Duration(2*len(subjects)/atOnce) * time.Second)
 		assert.Zero(s, len(subjects)+2-len(finished), "pieces of work that were not done")
 		assert.Equal(s, []time.Duration{time.Second, 11 * time.Second}, append(finished["now"], finished["soon"]...))
@@ -173,7 +173,7 @@ func TestAHandlerThatPanicsIsTriedAgain(t *testing.T) {
 			s.do = nil
 			panic("the first attempt")
 		}
-		s.owe(time.Now(), "a")
+		s.add(time.Now(), "a")
 		s.runner.Wait(s.Context())
 		assert.Len(s, s.finished["a"], 1)
 	})

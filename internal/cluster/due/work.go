@@ -11,18 +11,18 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// scan starts the work after a place in the index that is due, and sets the timer for the first that is not.
-// If it is to refill a queue, it stops when that is full.
-func (r *Runner) scan(a *agenda, after *streamsv1.Due, refill queueKey) {
-	ctx, fence := a.tenure.Context(), a.tenure.Proto()
+// scan reads the index after a place. It starts the work that is due, and sets the timer for the first that is not.
+// If refill names a queue, it stops when that is full.
+func (r *Runner) scan(st *shardState, after *streamsv1.Due, refill queueKey) {
+	ctx, fence := st.tenure.Context(), st.tenure.Proto()
 	for limit := int32(8); ; limit = pageSize {
 		var page *streamsv1.ReadDueResponse
-		r.persist(ctx, "reading due work", func() (err error) {
+		r.retry(ctx, "reading due work", func() (err error) {
 			page, err = r.journal.ReadDue(ctx, &streamsv1.ReadDueRequest{Service: fence.GetService(), Shard: fence.GetShard(), After: after, Limit: limit})
 			return err
 		})
 		for _, after = range page.GetDue() {
-			if !r.admit(ctx, a, after, refill) {
+			if !r.admit(ctx, st, after, refill) {
 				return
 			}
 		}
@@ -33,7 +33,7 @@ func (r *Runner) scan(a *agenda, after *streamsv1.Due, refill queueKey) {
 }
 
 // admit starts work if it is due, and reports whether the scan is to go on.
-func (r *Runner) admit(ctx context.Context, a *agenda, work *streamsv1.Due, refill queueKey) bool {
+func (r *Runner) admit(ctx context.Context, st *shardState, work *streamsv1.Due, refill queueKey) bool {
 	isDue := work.GetAt() <= time.Now().UnixMilli()
 	if isDue {
 		select {
@@ -45,40 +45,41 @@ func (r *Runner) admit(ctx context.Context, a *agenda, work *streamsv1.Due, refi
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !isDue {
-		r.wakeAt(a, work.GetAt())
+		r.wakeAt(st, work.GetAt())
 		return false
 	}
-	return r.start(a, work) || queueOf(work) != refill
+	return r.start(st, work) || queueOf(work) != refill
 }
 
 // start runs work unless it is running, or reports false and leaves it in the index because its queue is full.
 // The caller holds the mutex and a place in the backlog.
-func (r *Runner) start(a *agenda, work *streamsv1.Due) bool {
+func (r *Runner) start(st *shardState, work *streamsv1.Due) bool {
 	id, q := key{work.GetAt(), work.GetKind(), work.GetNamespace(), work.GetSubject()}, r.queues[queueOf(work)]
-	if a.running[id] {
+	if st.running[id] {
 		<-r.backlog
 		return true
 	}
 	if q == nil {
-		q = &queue{left: map[*agenda]int64{}}
+		q = &queue{overflow: map[*shardState]int64{}}
 		r.queues[queueOf(work)] = q
 	}
-	// What the last holder had in progress cannot be read again: this one's is listed beside it by then.
+	// Inherited work is never left for a later scan, which could not tell it from what this holder has in progress.
 	inherited := work.GetAt() == 0
 	if !inherited && q.loaded >= r.atOnce(work)+readAhead {
-		if first, ok := q.left[a]; !ok || work.GetAt() < first {
-			q.left[a] = work.GetAt()
+		if first, ok := q.overflow[st]; !ok || work.GetAt() < first {
+			q.overflow[st] = work.GetAt()
 		}
 		<-r.backlog
 		return false
 	}
-	a.running[id] = true
+	st.running[id] = true
 	q.loaded++
 	r.spawn(inherited, func() {
-		ctx, postponed := a.tenure.Context(), false
-		r.persist(ctx, work.GetKind(), func() error {
-			err := r.do(ctx, a.tenure, work)
-			if postponed = errs.NoRoom(err) && !inherited; postponed {
+		ctx, postponed := st.tenure.Context(), false
+		r.retry(ctx, work.GetKind(), func() error {
+			err := r.do(ctx, st.tenure, work)
+			postponed = errs.NoRoom(err) && !inherited
+			if postponed {
 				return nil
 			}
 			return err
@@ -86,8 +87,9 @@ func (r *Runner) start(a *agenda, work *streamsv1.Due) bool {
 		<-r.backlog
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if delete(a.running, id); postponed {
-			r.wakeAt(a, time.Now().Add(postponeFor).UnixMilli())
+		delete(st.running, id)
+		if postponed {
+			r.wakeAt(st, time.Now().Add(postponeFor).UnixMilli())
 		}
 		r.unload(q, work)
 	})
@@ -96,11 +98,12 @@ func (r *Runner) start(a *agenda, work *streamsv1.Due) bool {
 
 // unload takes work off its queue, and refills that from the index when it runs low. The caller holds the mutex.
 func (r *Runner) unload(q *queue, work *streamsv1.Due) {
-	if q.loaded--; q.loaded <= r.atOnce(work)+readAhead/2 {
-		for a, first := range q.left {
-			r.spawn(false, func() { r.scan(a, &streamsv1.Due{At: first}, queueOf(work)) })
+	q.loaded--
+	if q.loaded <= r.atOnce(work)+readAhead/2 {
+		for st, first := range q.overflow {
+			r.spawn(false, func() { r.scan(st, &streamsv1.Due{At: first}, queueOf(work)) })
 		}
-		clear(q.left)
+		clear(q.overflow)
 	}
 	if q.loaded == 0 {
 		delete(r.queues, queueOf(work))

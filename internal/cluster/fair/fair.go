@@ -13,8 +13,10 @@ import (
 // maxWaiting is how many of one key's requests may wait.
 const maxWaiting = 1024
 
-// A Gate gives out the units of a total. A key gets more only while it has less than is left, so the more
-// keys want all they can get, the less each has, and some is always left for the next.
+const overloaded errs.Reason = "overloaded"
+
+// A Gate gives out the units of a total. A key gets more only while it holds fewer than are free. So each
+// key's share shrinks as more keys compete, and some units are always free for a new key.
 type Gate struct {
 	// What names the units in errors, such as "scripts running".
 	What          string
@@ -81,7 +83,8 @@ func (g *Gate) Leave(key string, units int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.used -= units
-	if g.held[key] -= units; g.held[key] == 0 {
+	g.held[key] -= units
+	if g.held[key] == 0 {
 		delete(g.held, key)
 	}
 	g.admit()
@@ -108,7 +111,8 @@ func (g *Gate) admit() {
 				close(queue[0].granted)
 				queue, again = queue[1:], true
 			}
-			if g.waiting[key] = queue; len(queue) == 0 {
+			g.waiting[key] = queue
+			if len(queue) == 0 {
 				delete(g.waiting, key)
 			}
 		}
@@ -116,5 +120,5 @@ func (g *Gate) admit() {
 }
 
 func (g *Gate) refusal() error {
-	return errs.LimitExceeded.Errorf("the project has its share of %s, which is at most %d; try again when some have ended", g.What, g.PerKey).Because("overloaded")
+	return errs.LimitExceeded.Errorf("the project has its share of %s, which is at most %d; try again when some have ended", g.What, g.PerKey).Because(overloaded)
 }

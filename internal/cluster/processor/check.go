@@ -19,13 +19,13 @@ const (
 // KeyPrefix starts the idempotency keys that only the platform uses.
 const KeyPrefix = "itx:"
 
-// CheckEvent returns an error unless a caller may append an event. Of the platform's types, only those that the
-// stream's owner has opened pass.
-func CheckEvent(e *streamsv1.EventInput, opened ...string) error {
+// CheckEvent returns an error unless a caller may append an event. It refuses the platform's types, except those
+// that are allowed.
+func CheckEvent(e *streamsv1.EventInput, allowed ...string) error {
 	switch size := len(e.GetPayload()) + len(e.GetMetadata()); {
 	case size > MaxEventBytes:
 		return errs.LimitExceeded.Errorf("the event has %d bytes of payload and metadata, and the limit is %d (1 MiB); split it, or store a reference", size, MaxEventBytes)
-	case isPlatformType(e.GetType()) && !slices.Contains(opened, e.GetType()):
+	case isPlatformType(e.GetType()) && !slices.Contains(allowed, e.GetType()):
 		return errs.Forbidden.Errorf("the type %q is the platform's own; choose one that does not start with %q", e.GetType(), TypePrefix)
 	case strings.HasPrefix(e.GetIdempotencyKey(), KeyPrefix):
 		return errs.Forbidden.Errorf("idempotency keys that start with %q are the platform's own; choose another", KeyPrefix)

@@ -13,13 +13,13 @@ import (
 
 // WaitUntilProcessed returns once the state has consumed the event at an offset, or ctx or the tenure ends.
 func (f *Fold[S]) WaitUntilProcessed(ctx context.Context, offset int64) error {
-	for asked := false; ; asked = true {
+	for caughtUp := false; ; caughtUp = true {
 		advanced := f.advanced.Next()
 		if f.View(func(S) {}) >= offset {
 			return nil
 		}
-		if !asked {
-			// The event may have been committed around the fold.
+		if !caughtUp {
+			// The event may have been committed by someone else, and not through the fold.
 			if _, err := f.catchUp(ctx); err != nil {
 				return err
 			}

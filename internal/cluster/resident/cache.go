@@ -11,7 +11,7 @@ import (
 )
 
 // A Cache has at most one instance for each key, so that the instance can be the authority on what it
-// holds. It keeps the most recently used ones alive, and finds any other for as long as someone else does.
+// holds. It keeps the most recently used ones alive, and finds any other for as long as something else refers to it.
 type Cache[K comparable, V any] struct {
 	mu      sync.Mutex
 	recent  *simplelru.LRU[K, *V]
@@ -43,7 +43,8 @@ func (c *Cache[K, V]) Release(key K) {
 	c.recent.Remove(key)
 }
 
-// Drop makes the next Get of a key load another instance. The caller must have made this one harmless.
+// Drop makes the next Get of a key load another instance. Whoever still holds this one must no longer be able to
+// act through it.
 func (c *Cache[K, V]) Drop(key K) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

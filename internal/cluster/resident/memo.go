@@ -12,7 +12,7 @@ type Memo[K comparable, V any] struct {
 	ttl     time.Duration
 	mu      sync.Mutex
 	answers *simplelru.LRU[K, answer[V]]
-	forgets uint64
+	forgets uint64 // counts calls of Forget, so that an answer that was asked for before one is not kept
 }
 
 type answer[V any] struct {

@@ -28,12 +28,12 @@ type Holder struct {
 	leases  store.Leases
 	ttl     time.Duration
 	log     *slog.Logger
-	born    time.Time
+	started time.Time
 	onTaken func(*Tenure)
 
 	tenures [Count]atomic.Pointer[Tenure]
 	peers   atomic.Pointer[peers]
-	hurried chan struct{}
+	refresh chan struct{}
 	stop    context.CancelFunc
 
 	mu   sync.Mutex // one round at a time
@@ -44,7 +44,7 @@ type Holder struct {
 func NewHolder(service string, self store.Replica, leases store.Leases, ttl time.Duration, log *slog.Logger) *Holder {
 	h := &Holder{
 		service: service, self: self, leases: leases, ttl: ttl, log: log.With("service", service),
-		born: time.Now(), hurried: make(chan struct{}, 1), onTaken: func(*Tenure) {}, stop: func() {},
+		started: time.Now(), refresh: make(chan struct{}, 1), onTaken: func(*Tenure) {}, stop: func() {},
 	}
 	h.peers.Store(new(peers))
 	return h
@@ -65,7 +65,7 @@ func (h *Holder) Start(ctx context.Context) error {
 		for wait.For(ctx, 20*time.Millisecond) == nil {
 			select {
 			case <-ticker.C:
-			case <-h.hurried:
+			case <-h.refresh:
 			case <-ctx.Done():
 			}
 			if err := h.round(ctx); err != nil && ctx.Err() == nil {
@@ -105,10 +105,10 @@ func (h *Holder) Ready() error {
 	return nil
 }
 
-// Refresh starts the next round now, as after a call that found no holder.
+// Refresh renews and claims leases now, as after a call that found no holder.
 func (h *Holder) Refresh() {
 	select {
-	case h.hurried <- struct{}{}:
+	case h.refresh <- struct{}{}:
 	default:
 	}
 }
@@ -178,7 +178,7 @@ func (h *Holder) release(ctx context.Context, unwanted func(shard int) bool) err
 
 // validUntil is when a lease that is asked for now must be taken as lapsed. The store starts its time
 // later, and a tenth is kept back for clocks that run at different rates.
-func (h *Holder) validUntil() int64 { return int64(time.Since(h.born) + h.ttl - h.ttl/10) }
+func (h *Holder) validUntil() int64 { return int64(time.Since(h.started) + h.ttl - h.ttl/10) }
 
 func (h *Holder) renew(ctx context.Context) error {
 	var held []*Tenure

@@ -186,17 +186,17 @@ func TestAReplicaThatIsCutOffStopsBeforeItIsReplaced(t *testing.T) {
 	})
 }
 
-func TestDoubtTakesTheShardAgainUnderAHigherEpoch(t *testing.T) {
+func TestInvalidateTakesTheShardAgainUnderAHigherEpoch(t *testing.T) {
 	inCluster(t, func(c *cluster) {
 		a := c.join("a")
-		key, doubted := c.anyTenure(a)
-		doubted.Doubt()
+		key, invalidated := c.anyTenure(a)
+		invalidated.Invalidate()
 		assert.Equal(c, shard.Count-1, a.Held())
 		c.pass(50 * time.Millisecond)
 		fresh, err := a.Tenure(key)
 		require.NoError(c, err)
 		require.NoError(c, c.commitUnder(fresh))
-		require.ErrorAs(c, c.commitUnder(doubted), new(*store.StaleError))
+		require.ErrorAs(c, c.commitUnder(invalidated), new(*store.StaleError))
 		assert.EqualValues(c, shard.Count+1, a.taken.Load())
 	})
 }

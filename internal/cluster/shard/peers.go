@@ -16,14 +16,14 @@ import (
 type Peer struct {
 	Address string
 	// Alive ends when the store no longer lists the replica, so that no call waits on one that is frozen.
-	Alive context.Context
-	bury  context.CancelCauseFunc
+	Alive    context.Context
+	markLost context.CancelCauseFunc
 }
 
 // ErrPeerLost is the cause of the end of [Peer.Alive]. What became of a call to that replica is unknown.
 var ErrPeerLost error = errs.Unavailable.Errorf("the replica that had the call stopped answering; the call may have taken effect")
 
-// peers is what one round learned. It does not change once it is published.
+// peers is what one round of renewal read from the store. It does not change once it is published.
 type peers struct {
 	asOf     time.Time
 	replicas []store.Replica
@@ -43,13 +43,13 @@ func (p *peers) next(replicas []store.Replica, asOf time.Time) *peers {
 		peer := p.byID[replica.ID]
 		if peer == nil {
 			peer = &Peer{Address: replica.Address}
-			peer.Alive, peer.bury = context.WithCancelCause(context.Background())
+			peer.Alive, peer.markLost = context.WithCancelCause(context.Background())
 		}
 		next.byID[replica.ID] = peer
 	}
 	for id, peer := range p.byID {
 		if next.byID[id] == nil {
-			peer.bury(ErrPeerLost)
+			peer.markLost(ErrPeerLost)
 		}
 	}
 	return next

@@ -34,15 +34,24 @@ const (
 // ErrMoved is the error of a replica that does not hold the shard of a call. The call did nothing.
 var ErrMoved error = errs.Unavailable.Errorf("the data is moving between replicas, or their database cannot be reached; try again").Because(Moved)
 
-// A Tenure is one replica's hold on one shard, for one epoch. Whatever is kept in memory for the shard
-// is kept for a tenure.
+// Unmoved returns err without the reason [Moved], so that its call is not routed again. A handler that has had an
+// effect must pass its errors through it.
+func Unmoved(err error) error {
+	if errs.ReasonOf(err) == Moved {
+		return errs.Unavailable.Errorf("%s", errs.From(err).Message)
+	}
+	return err
+}
+
+// A Tenure is one replica's lease on one shard, from taking it to losing it. It has one epoch. Whatever is
+// in memory for the shard is valid only during the tenure in which it was loaded.
 type Tenure struct {
 	store.Fence
 	holder     *Holder
 	ctx        context.Context
 	end        context.CancelCauseFunc
 	ended      atomic.Bool
-	validUntil atomic.Int64 // since holder.born, so that it is on the monotonic clock
+	validUntil atomic.Int64 // since holder.started, so that it is on the monotonic clock
 }
 
 // Context ends, with [ErrMoved], when the tenure does.
@@ -51,7 +60,7 @@ func (t *Tenure) Context() context.Context { return t.ctx }
 // Check returns [ErrMoved] unless the lease is good at this moment. A holder checks after it reads its
 // memory and before it acts on what it read.
 func (t *Tenure) Check() error {
-	if t.ended.Load() || int64(time.Since(t.holder.born)) >= t.validUntil.Load() {
+	if t.ended.Load() || int64(time.Since(t.holder.started)) >= t.validUntil.Load() {
 		return ErrMoved
 	}
 	return nil

@@ -1,6 +1,6 @@
 // Package store defines the ordered key-value store under the journals.
 //
-// A store is small and dumb: it commits one atomic, fenced batch, reads, and holds leases. Offsets,
+// A store does little: it commits one atomic, fenced batch, reads, and holds leases. Offsets,
 // idempotency and group commit are written once, above it. Package storetest is its contract.
 package store
 

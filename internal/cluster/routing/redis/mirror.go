@@ -46,7 +46,9 @@ func (m *mirror) run(ctx context.Context) {
 		t.mu.Unlock()
 
 		err := m.write(ctx, pending.list)
-		if failing := err != nil; t.failing.Swap(failing) != failing && ctx.Err() == nil {
+		failing := err != nil
+		wasFailing := t.failing.Swap(failing)
+		if failing != wasFailing && ctx.Err() == nil {
 			if failing {
 				t.log.WarnContext(ctx, "cannot write to Redis; sessions are kept in memory until it is back", "error", err)
 			} else {
@@ -59,7 +61,7 @@ func (m *mirror) run(ctx context.Context) {
 
 // write sends changes, and then every session if Redis does not have the version that they follow.
 func (m *mirror) write(ctx context.Context, list []any) error {
-	return persist(ctx, func(ctx context.Context) error { return m.try(ctx, list) })
+	return retryTimeouts(ctx, func(ctx context.Context) error { return m.try(ctx, list) })
 }
 
 func (m *mirror) try(ctx context.Context, list []any) error {

@@ -32,14 +32,14 @@ const (
 	// ttl is how long a replica's sessions outlive its last heartbeat.
 	ttl = 5 * time.Second
 	// silence is how long the table may go without any heartbeat before it counts as lost. It is below
-	// firstTimeout, so a Redis that stalls for long enough to miss a session also doubts its misses.
+	// firstTimeout, so after a stall long enough to miss a write, a lookup does not trust a miss.
 	silence = 900 * time.Millisecond
 	// grace is the time that the replicas get to write their sessions again. After an outage, go-redis
 	// may take a second to dial.
 	grace = 2500 * time.Millisecond
-	// outage is how long a Lookup goes on while Redis fails, and patience how long it waits for a miss that it can trust.
+	// outage is how long a Lookup goes on while Redis fails, and maxRebuild how long it waits for a miss that it can trust.
 	outage     = 2 * grace
-	patience   = 8 * grace
+	maxRebuild = 8 * grace
 	lookupPoll = 50 * time.Millisecond
 )
 
@@ -48,7 +48,7 @@ var source string
 
 var (
 	errClosed   = errors.New("the routing table is closed")
-	errUnsteady = fmt.Errorf("the table in Redis was being rebuilt for %v: Redis keeps restarting, or the replicas are too overloaded to renew it", patience)
+	errUnsteady = fmt.Errorf("the table in Redis was being rebuilt for %v: Redis keeps restarting, or the replicas are too overloaded to renew it", maxRebuild)
 )
 
 // A Table is a routing.Table that replicas share through Redis.
@@ -122,7 +122,7 @@ func (t *Table) Lookup(ctx context.Context, session string) (string, bool, error
 	}
 	for began, heard := time.Now(), time.Now(); ; {
 		var reply any
-		err := persist(ctx, func(ctx context.Context) (err error) {
+		err := retryTimeouts(ctx, func(ctx context.Context) (err error) {
 			reply, err = t.call(ctx, t.client, "lookup", session, silence.Milliseconds()).Result()
 			return err
 		})
@@ -137,7 +137,7 @@ func (t *Table) Lookup(ctx context.Context, session string) (string, bool, error
 		case err != nil:
 		case age >= grace.Milliseconds():
 			return "", false, nil
-		case time.Since(began) > patience:
+		case time.Since(began) > maxRebuild:
 			return "", false, errUnsteady
 		default:
 			heard = time.Now()
@@ -150,7 +150,7 @@ func (t *Table) Lookup(ctx context.Context, session string) (string, bool, error
 
 // Ping implements routing.Table.
 func (t *Table) Ping(ctx context.Context) error {
-	return persist(ctx, func(ctx context.Context) error { return t.client.Ping(ctx).Err() })
+	return retryTimeouts(ctx, func(ctx context.Context) error { return t.client.Ping(ctx).Err() })
 }
 
 // Close implements routing.Table. If Redis is down, the sessions are left to expire.

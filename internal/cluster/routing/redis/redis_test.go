@@ -132,7 +132,7 @@ func TestASlowServerIsWaitedFor(t *testing.T) {
 
 func TestSilenceIsNotBlamedOnRedisAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		err := persist(t.Context(), func(ctx context.Context) error {
+		err := retryTimeouts(t.Context(), func(ctx context.Context) error {
 			<-ctx.Done()
 			return ctx.Err()
 		})

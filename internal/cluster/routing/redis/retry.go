@@ -15,8 +15,8 @@ const (
 	lastTimeout  = 4 * time.Second
 )
 
-// persist runs commands that may be repeated, and again if they time out.
-func persist(ctx context.Context, commands func(context.Context) error) error {
+// retryTimeouts runs commands that may be repeated, and again if they time out.
+func retryTimeouts(ctx context.Context, commands func(context.Context) error) error {
 	for began, timeout := time.Now(), firstTimeout; ; timeout *= 2 {
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		err := commands(attempt)

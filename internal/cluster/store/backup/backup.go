@@ -75,7 +75,8 @@ func Restore(ctx context.Context, from io.Reader, to store.Store) error {
 	batch.Put([]byte(store.FormatKey), []byte(store.Restoring))
 	err = read(from, func(key, value []byte) (err error) {
 		batch.Insert(key, value, store.Known)
-		if size += len(key) + len(value); size > batchBytes {
+		size += len(key) + len(value)
+		if size > batchBytes {
 			err = to.Commit(ctx, batch)
 			batch, size = new(store.Batch), 0
 		}

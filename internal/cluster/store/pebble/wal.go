@@ -47,8 +47,9 @@ type logFile struct {
 
 func (f *logFile) Write(data []byte) (int, error) {
 	n, err := f.File.Write(data)
-	// A log that stays small, as that of one command does, is not worth it.
-	if f.written += int64(n); err == nil && f.written > max(f.size, smallWrite) && n < smallWrite {
+	f.written += int64(n)
+	// A log that stays small, as that of a single command does, is not worth the zeros.
+	if err == nil && f.written > max(f.size, smallWrite) && n < smallWrite {
 		ahead, _ := f.WriteAt(zeros[:], f.written) // Without them the log is only slower.
 		f.size = f.written + int64(ahead)
 	}

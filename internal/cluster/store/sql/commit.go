@@ -23,10 +23,10 @@ const (
 // checkFences fails its transaction unless the shards have exactly the given epochs. It must fail, and
 // not just answer, because the COMMIT after it has been sent already.
 //
-// On PostgreSQL, at READ COMMITTED, the row locks carry it. A claim updates these rows, so either the
+// On PostgreSQL, at READ COMMITTED, the row locks make the check hold. A claim updates these rows, so either the
 // claim waits until this transaction is visible, or this statement waits for the claim and reads its epoch.
 //
-// On CockroachDB, at SERIALIZABLE, the read carries it and the locks do not matter. The transaction can
+// On CockroachDB, at SERIALIZABLE, the read makes it hold, whatever the locks. The transaction can
 // commit only at a timestamp below the claim's, and its writes are in place before this read, so a read
 // that follows the claim waits for them.
 //
@@ -48,8 +48,8 @@ type statement struct {
 // Commit implements [store.Store].
 func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	statements := transaction(batch)
-	inDoubt := false
-	err := s.retry(ctx, func() bool { return !inDoubt }, func(conn *pgxpool.Conn) error {
+	outcomeUnknown := false
+	err := s.retry(ctx, func() bool { return !outcomeUnknown }, func(conn *pgxpool.Conn) error {
 		var pipeline pgx.Batch
 		for _, st := range statements {
 			// Preparing here, once for a connection, keeps its failures apart from the commit's.
@@ -59,13 +59,13 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 			pipeline.Queue(st.sql, st.args...)
 		}
 		err := conn.SendBatch(ctx, &pipeline).Close()
-		inDoubt = err != nil && !rolledBack(err)
+		outcomeUnknown = err != nil && !rolledBack(err)
 		return err
 	})
 	switch {
 	case err == nil:
 		return nil
-	case inDoubt:
+	case outcomeUnknown:
 		return fmt.Errorf("the outcome of a commit is unknown: %w", err)
 	case sqlState(err) == divisionByZero:
 		return s.staleError(ctx, batch.Fences, errors.Join(store.ErrNotCommitted, errors.New("a fence was ahead of its lease")))
@@ -95,7 +95,8 @@ func transaction(batch *store.Batch) []statement {
 			into = &inserted
 		}
 		into.keys, into.values = append(into.keys, w.Key), append(into.values, w.Value)
-		if size += len(w.Key) + len(w.Value); size < maxStatementBytes && i < len(points)-1 {
+		size += len(w.Key) + len(w.Value)
+		if size < maxStatementBytes && i < len(points)-1 {
 			continue
 		}
 		if len(deleted.keys) > 0 {
@@ -156,7 +157,7 @@ func flatten(writes []store.Write) (ranges, points []store.Write) {
 }
 
 // staleError names the stale fences of a batch that was refused, or returns otherwise if it has none.
-// A stale fence stays so.
+// Reading the fences later is sound, since epochs only rise.
 func (s *Store) staleError(ctx context.Context, fences []store.Fence, otherwise error) error {
 	shards, _ := fenceColumns(fences)
 	current, err := s.queryFences(ctx, readFences, shards)

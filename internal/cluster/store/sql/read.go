@@ -92,9 +92,9 @@ func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value [
 	return nil
 }
 
-// readError lets callers tell a database that is away, which they outlast, from a fault.
+// readError lets callers tell a database that is unavailable, which is worth a retry, from a fault.
 func readError(ctx context.Context, doing string, err error) error {
-	if _, passing := errors.AsType[passingError](err); passing && ctx.Err() == nil {
+	if _, transient := errors.AsType[transientError](err); transient && ctx.Err() == nil {
 		return fmt.Errorf("%s: %w: %w", doing, errs.Unavailable.Errorf("the database cannot be read; try again"), err)
 	}
 	return fmt.Errorf("%s: %w", doing, err)
@@ -135,7 +135,8 @@ func (sc *scan) readPage(rows pgx.Rows) error {
 	if err := rows.Err(); err != nil {
 		return err
 	}
-	if sc.done = count < sc.pageRows && size < pageBytes; sc.done {
+	sc.done = count < sc.pageRows && size < pageBytes
+	if sc.done {
 		return nil
 	}
 	if sc.rest.Reverse {

@@ -38,7 +38,7 @@ func (s *Store) repeatable(ctx context.Context, work func(*pgxpool.Conn) error) 
 	return s.retry(ctx, func() bool { return true }, work)
 }
 
-// retry runs work on a connection, and again after a failure that may pass, if mayRepeat agrees.
+// retry runs work on a connection, and again after a transient failure, if mayRepeat agrees.
 // work runs whole transactions: crdb.ExecuteTx is of no use, since it loses PostgreSQL's errors of COMMIT.
 func (s *Store) retry(ctx context.Context, mayRepeat func() bool, work func(*pgxpool.Conn) error) error {
 	policy := crdb.ExternalBackoffPolicy(func() crdb.ExternalBackoff {
@@ -46,11 +46,13 @@ func (s *Store) retry(ctx context.Context, mayRepeat func() bool, work func(*pgx
 	})
 	var last error
 	err := crdb.ExecuteCtx(crdb.WithRetryPolicy(ctx, policy), func(context.Context, ...any) error {
-		var passing bool
-		if passing, last = s.attempt(ctx, work); !passing {
+		var transient bool
+		transient, last = s.attempt(ctx, work)
+		if !transient {
 			return nil
 		}
-		if last = (passingError{last}); mayRepeat() {
+		last = transientError{last}
+		if mayRepeat() {
 			return again{}
 		}
 		return nil
@@ -65,11 +67,11 @@ func (s *Store) retry(ctx context.Context, mayRepeat func() bool, work func(*pgx
 	}
 }
 
-// attempt runs work once, and ends any transaction that it leaves open. It reports whether a failure may pass.
-func (s *Store) attempt(ctx context.Context, work func(*pgxpool.Conn) error) (passing bool, err error) {
+// attempt runs work once, and ends any transaction that it leaves open. It reports whether a failure is transient.
+func (s *Store) attempt(ctx context.Context, work func(*pgxpool.Conn) error) (transient bool, err error) {
 	conn, err := s.pool.Acquire(ctx)
 	if err != nil {
-		// A wrong password or database will not pass. A server that is starting or full will.
+		// A wrong password or database is permanent. A server that is starting or full is not.
 		state := sqlState(err)
 		return (state == "" || inClass(state, "08", "53", "57")) && !errors.Is(err, puddle.ErrClosedPool), err
 	}
@@ -87,10 +89,10 @@ func (s *Store) attempt(ctx context.Context, work func(*pgxpool.Conn) error) (pa
 	return conflict(state) || state == unknownCompletion, err
 }
 
-// A passingError is a failure that may not happen again.
-type passingError struct{ error }
+// A transientError is a failure that may not happen again.
+type transientError struct{ error }
 
-func (e passingError) Unwrap() error { return e.error }
+func (e transientError) Unwrap() error { return e.error }
 
 // again asks crdb.ExecuteCtx for another attempt, which it makes for one SQLSTATE only.
 type again struct{}

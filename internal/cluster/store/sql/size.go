@@ -27,7 +27,8 @@ func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
 		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 			return 0, readError(ctx, "measuring keys", err)
 		}
-		if size += bytes; rows < maxPageRows {
+		size += bytes
+		if rows < maxPageRows {
 			return size, nil
 		}
 		rest.Start = append(last, 0)
