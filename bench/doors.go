@@ -102,7 +102,7 @@ func doorsOf(s *stage, itx instance) []door {
 			args := items(j)
 			stdin := args[len(args)-1]
 			args[len(args)-1] = "-"
-			return timed("", func(j job) { run(stdin, itxBinary(), append([]string{"invoke", asJSON(j.path)}, args...)...) }).time(j)
+			return timed("", func(j job) { run(stdin, s.binary, append([]string{"invoke", asJSON(j.path)}, args...)...) }).time(j)
 		}},
 	}
 }

@@ -57,7 +57,7 @@ func (s *stage) rate(callers int, do func(caller, n int)) func() float64 {
 		var all sync.WaitGroup
 		var over atomic.Bool
 		var done atomic.Int64
-		began := time.Now()
+		began, cpu := time.Now(), s.cpu()
 		time.AfterFunc(length, func() { over.Store(true) })
 		for caller := range callers {
 			all.Go(func() {
@@ -70,6 +70,7 @@ func (s *stage) rate(callers int, do func(caller, n int)) func() float64 {
 			})
 		}
 		all.Wait()
+		s.cpuPerOperation = (s.cpu() - cpu) / float64(done.Load())
 		return float64(done.Load()) / time.Since(began).Seconds()
 	}
 	return func() float64 {

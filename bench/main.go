@@ -1,12 +1,17 @@
 // Command bench measures itx beside its peers, back to back, on loopback servers that it starts.
 //
 //	make bench ARGS='-rows append-many,live'
+//
+// With -binaries it compares builds of itx with each other, and starts no peer.
+//
+//	make bench ARGS='-rows orders -binaries bin/before,bin/after'
 package main
 
 import (
 	"flag"
 	"fmt"
 	"log"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +43,10 @@ var rows = []row{
 	{key: "script-64", peerName: "workerd Worker Loader", itx: scriptREST(callers, callBack), peer: scriptWorkerd(callers, callBack)},
 	{key: "script-ts", peerName: "workerd, given JavaScript", itx: scriptREST(callers, "const n: number = 1; "+callBack), peer: scriptWorkerd(callers, "const n = 1; "+callBack)},
 	{key: "compute", peerName: "workerd Worker Loader", itx: scriptREST(1, compute), peer: scriptWorkerd(1, compute)},
+	{key: "fan-out", peerName: "workerd Worker Loader", itx: scriptREST(16, fanOut), peer: scriptWorkerd(16, fanOut)},
+	{key: "csv", peerName: "workerd Worker Loader", itx: scriptREST(16, csv), peer: scriptWorkerd(16, csv)},
+	{key: "orders", peerName: "workerd Worker Loader", itx: scriptREST(1, orders), peer: scriptWorkerd(1, orders)},
+	{key: "worker-large", peerName: "workerd Worker Loader", itx: largeEcho(itxHost), peer: largeEcho(workerdHost)},
 	{key: "worker", peerName: "workerd Worker Loader", itx: warmWorker(itxHost), peer: warmWorker(workerdHost)},
 	{key: "counter", peerName: "workerd facets", itx: counters(itxHost), peer: counters(workerdHost)},
 	{key: "worker-memory", peerName: "workerd Worker Loader", cost: "MiB", itx: idleMemory(itxHost), peer: idleMemory(workerdHost)},
@@ -55,6 +64,7 @@ func main() {
 	report := flag.String("report", "", "in place of the rows: agents, doors, idle, overload or soak")
 	length := flag.Duration("time", 3*time.Second, "the length of each measurement")
 	runs := flag.Int("runs", 3, "the measurements of each side, whose median counts")
+	binaries := flag.String("binaries", "", "builds of itx to compare with each other, with commas between")
 	serve := flag.String("serve", "", "be the server that a row needs, at this address")
 	upstream := flag.String("upstream", "", "with -serve, be a reverse proxy for this URL")
 	flag.Parse()
@@ -70,12 +80,55 @@ func main() {
 		reports[*report](s)
 		return
 	}
+	chosen := slices.DeleteFunc(rows, func(r row) bool { return *only != "" && !slices.Contains(strings.Split(*only, ","), r.key) })
+	if *binaries != "" {
+		fmt.Println("| row | binary | figure | against the first | CPU time of an operation | against the first |\n|---|---|---|---|---|---|")
+		for _, r := range chosen {
+			r.compare(strings.Split(*binaries, ","), *length, max(*runs, 1))
+		}
+		return
+	}
 	fmt.Println("| row | itx | peer | ratio | the peer |\n|---|---|---|---|---|")
-	for _, r := range rows {
-		if *only == "" || slices.Contains(strings.Split(*only, ","), r.key) {
-			fmt.Println(r.measure(*length, max(*runs, 1)))
+	for _, r := range chosen {
+		fmt.Println(r.measure(*length, max(*runs, 1)))
+	}
+}
+
+// compare prints itx's side of the row for each binary, measured in turn. The CPU time is that of the
+// servers and their children, and unlike a rate it changes little on a busy machine.
+func (r row) compare(binaries []string, length time.Duration, runs int) {
+	type build struct {
+		stage        *stage
+		measure      func() float64
+		figures, cpu []float64
+	}
+	builds := make([]*build, len(binaries))
+	for i, binary := range binaries {
+		s := newStage(length, 10*time.Minute+2*time.Duration(runs*len(binaries))*length)
+		defer s.clear()
+		s.binary = must(filepath.Abs(binary))
+		builds[i] = &build{stage: s, measure: r.itx(s)}
+	}
+	for range runs {
+		for _, b := range builds {
+			b.figures = append(b.figures, b.measure())
+			b.cpu = append(b.cpu, b.stage.cpuPerOperation)
 		}
 	}
+	for i, b := range builds {
+		figure, cpu := median(b.figures), "|"
+		if seconds := median(b.cpu); seconds > 0 {
+			cpu = fmt.Sprintf("%.1f µs | %.2fx", seconds*1e6, seconds/median(builds[0].cpu))
+		}
+		fmt.Printf("| %s | %s | %s | %.2fx | %s |\n", r.key, binaries[i], r.format(figure), figure/median(builds[0].figures), cpu)
+	}
+}
+
+func (r row) format(figure float64) string {
+	if r.cost != "" {
+		return fmt.Sprintf("%.2f %s", figure, r.cost)
+	}
+	return fmt.Sprintf("%.0f/s", figure)
 }
 
 func (r row) measure(length time.Duration, runs int) string {
@@ -88,10 +141,11 @@ func (r row) measure(length time.Duration, runs int) string {
 		}
 	}
 	itx, peer := median(figures[0]), median(figures[1])
+	ratio := itx / peer
 	if r.cost != "" {
-		return fmt.Sprintf("| %s | %.2f %s | %.2f %s | %.2fx | %s |", r.key, itx, r.cost, peer, r.cost, peer/itx, r.peerName)
+		ratio = peer / itx
 	}
-	return fmt.Sprintf("| %s | %.0f/s | %.0f/s | %.2fx | %s |", r.key, itx, peer, itx/peer, r.peerName)
+	return fmt.Sprintf("| %s | %s | %s | %.2fx | %s |", r.key, r.format(itx), r.format(peer), ratio, r.peerName)
 }
 
 func median(figures []float64) float64 {

@@ -6,43 +6,42 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// family returns the folders in /proc of a process and its children.
-func family(pid int) []string {
-	folders := []string{fmt.Sprint("/proc/", pid)}
-	for _, list := range must(filepath.Glob(folders[0] + "/task/*/children")) {
+// family returns the ids of a process and its children.
+func family(pid int) []int {
+	pids := []int{pid}
+	for _, list := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))) {
 		children, _ := os.ReadFile(list) //nolint:gosec // A thread that has ended has none.
 		for _, child := range strings.Fields(string(children)) {
-			folders = append(folders, "/proc/"+child)
+			pids = append(pids, must(strconv.Atoi(child)))
 		}
 	}
-	return folders
-}
-
-// total adds up the number that find picks from a file of each process of a family.
-func total(pid int, file string, find func(text string) string) (sum float64) {
-	for _, folder := range family(pid) {
-		if text, err := os.ReadFile(folder + "/" + file); err == nil && len(text) > 0 { //nolint:gosec // In /proc.
-			sum += must(strconv.ParseFloat(find(string(text)), 64))
-		}
-	}
-	return sum
+	return pids
 }
 
 // memoryOf returns the proportional set size of a process and its children, in MiB.
-func memoryOf(pid int) float64 {
-	return total(pid, "smaps_rollup", func(text string) string {
-		_, rest, _ := strings.Cut(text, "Pss:")
-		return strings.Fields(rest)[0]
-	}) / 1024
+func memoryOf(pid int) (mib float64) {
+	for _, pid := range family(pid) {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid)) // A process that has ended has none.
+		if _, rest, found := strings.Cut(string(text), "Pss:"); found {
+			mib += must(strconv.ParseFloat(strings.Fields(rest)[0], 64)) / 1024
+		}
+	}
+	return mib
 }
 
 // cpuOf returns the seconds for which a process and its children have run.
 func cpuOf(pid int) (seconds float64) {
-	const ticksPerSecond = 100
-	for _, field := range []int{11, 12} { // utime and stime, counted from the end of the name
-		seconds += total(pid, "stat", func(text string) string { return strings.Fields(text[strings.LastIndexByte(text, ')')+1:])[field] })
+	for _, pid := range family(pid) {
+		clock := int32(^pid<<3 | 2) //nolint:gosec // What Linux's clock_getcpuclockid returns.
+		var used unix.Timespec
+		if err := unix.ClockGettime(clock, &used); err == nil {
+			seconds += time.Duration(used.Nano()).Seconds()
+		}
 	}
-	return seconds / ticksPerSecond
+	return seconds
 }

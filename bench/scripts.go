@@ -3,16 +3,22 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
-
-	"github.com/itx/itx/internal/testing/topology"
 )
 
 // The bodies of the scripts, which both engines get.
 const (
 	callBack = `await itx.admin.info(); return vars;`
 	compute  = `const sieve = new Uint8Array(1e6); for (let i = 2; i < 1e6; i++) if (!sieve[i]) for (let j = 2 * i; j < 1e6; j += i) sieve[j] = 1; return vars;`
+	fanOut   = `await Promise.all(Array.from({ length: 200 }, (_, i) => itx.shop.echo(i))); return vars;`
+	csv      = `const text = Array.from({ length: 20000 }, (_, i) => [i, "item " + i, i % 97].join(",")).join("\n");
+		if (text.split("\n").reduce((sum, line) => sum + Number(line.split(",")[2]), 0) === 959289) return vars;`
+	orders = `const totals = new Map();
+		for (const order of (await itx.shop.orders()).filter((order) => order.status === "paid"))
+			totals.set(order.customer.name, (totals.get(order.customer.name) ?? 0) + order.total);
+		if ([...totals].sort((a, b) => b[1] - a[1]).length === 100) return vars;`
 )
 
 // runHTTP runs scripts of which no two have the same source.
@@ -27,8 +33,9 @@ func (s *stage) runHTTP(base, token string, callers int, body string) func() flo
 
 func scriptREST(callers int, body string) side {
 	return func(s *stage) func() float64 {
-		itx := s.itx(topology.Single)
-		return s.runHTTP(itx.Gateway(0).URL(), itx.token, callers, body)
+		host := itxHost(s)
+		host.provideCode("shop", worker, string(must(os.ReadFile(peerFile("shop.js")))))
+		return s.runHTTP(host.url, host.token, callers, body)
 	}
 }
 

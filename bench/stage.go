@@ -42,6 +42,18 @@ type stage struct {
 	cancel func()
 	length time.Duration
 	stops  []func() error
+
+	binary          string              // of itx; if empty, it is built from this checkout
+	servers         []*topology.Process // of itx
+	cpuPerOperation float64             // the servers' seconds, in the last measurement of a rate
+}
+
+// cpu returns the seconds for which itx's servers and their children have run.
+func (s *stage) cpu() (seconds float64) {
+	for _, server := range s.servers {
+		seconds += cpuOf(server.PID())
+	}
+	return seconds
 }
 
 // newStage returns a stage whose context ends after limit.
@@ -68,8 +80,12 @@ type instance struct {
 }
 
 func (s *stage) itx(shape topology.Shape, args ...string) instance {
-	d := must(topology.Start(s.ctx, topology.Config{Binary: itxBinary(), Shape: shape, Replicas: 1, Args: args}))
+	if s.binary == "" {
+		s.binary = itxBinary()
+	}
+	d := must(topology.Start(s.ctx, topology.Config{Binary: s.binary, Shape: shape, Replicas: 1, Args: args}))
 	s.later(d.Stop)
+	s.servers = append(s.servers, d.Processes...)
 	admin := instance{d, s, d.AdminToken}
 	return instance{d, s, must(admin.connect().CreateToken(s.ctx, client.TokenOptions{})).Text}
 }

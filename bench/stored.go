@@ -20,6 +20,9 @@ export class Counter extends DurableObject {
   increment() { return this.ctx.storage.sql.exec("INSERT INTO counter VALUES (1, 1) ON CONFLICT DO UPDATE SET n = n + 1 RETURNING n").one().n; }
 }`
 
+// worker is the kind of stored code that has no state, as members of its address.
+const worker = `"type":"dynamic-worker"`
+
 const (
 	idleWorkers = 500
 	idleFor     = 2 * time.Second
@@ -49,8 +52,11 @@ func (h codeHost) invoke(path, args string) string {
 
 // provide provides code that no other name has.
 func (h codeHost) provide(name, kind string) {
-	code := strconv.Quote(storedCode + "\nglobalThis.own = " + strconv.Quote(name))
-	h.invoke(`"provideCapability"`, fmt.Sprintf(`{"name":%q,"capability":{%s,"source":{"type":"inline","mainModule":"main.js","modules":{"main.js":%s}}}}`, name, kind, code))
+	h.provideCode(name, kind, storedCode+"\nglobalThis.own = "+strconv.Quote(name))
+}
+
+func (h codeHost) provideCode(name, kind, code string) {
+	h.invoke(`"provideCapability"`, fmt.Sprintf(`{"name":%q,"capability":{%s,"source":{"type":"inline","mainModule":"main.js","modules":{"main.js":%s}}}}`, name, kind, asJSON(code)))
 }
 
 func (h codeHost) echo(name, sent string) {
@@ -60,8 +66,17 @@ func (h codeHost) echo(name, sent string) {
 func warmWorker(start func(*stage) codeHost) side {
 	return func(s *stage) func() float64 {
 		host := start(s)
-		host.provide("w", `"type":"dynamic-worker"`)
+		host.provide("w", worker)
 		return s.rate(callers, func(caller, n int) { host.echo("w", payload(caller, n)) })
+	}
+}
+
+// largeEcho sends a warm worker 700 kB of JSON, which it sends back.
+func largeEcho(start func(*stage) codeHost) side {
+	return func(s *stage) func() float64 {
+		host, sent := start(s), document(700_000)
+		host.provide("w", worker)
+		return s.rate(1, func(int, int) { expect(len(host.invoke(`"w","echo"`, sent)) > len(sent)*9/10, true) })
 	}
 }
 
@@ -83,7 +98,7 @@ func idleMemory(start func(*stage) codeHost) side {
 		return func() float64 {
 			host := start(s)
 			for i := range idleWorkers + 1 {
-				host.provide(fmt.Sprint("w", i), `"type":"dynamic-worker"`)
+				host.provide(fmt.Sprint("w", i), worker)
 			}
 			host.echo("w0", payload(0, 0))
 			time.Sleep(idleFor)

@@ -2,6 +2,8 @@
 
 import { DurableObject, WorkerEntrypoint } from "cloudflare:workers";
 
+export { default as Shop } from "./shop.js";
+
 export class Stream extends DurableObject {
   constructor(ctx, env) {
     super(ctx, env);
@@ -65,7 +67,7 @@ export default {
         "script.js": `import { WorkerEntrypoint } from "cloudflare:workers";
           export default class extends WorkerEntrypoint { run(vars) { return (${code})(this.env); } }`,
       },
-      env: { admin: ctx.exports.Admin({}) },
+      env: { admin: ctx.exports.Admin({}), shop: ctx.exports.Shop({}) },
       globalOutbound: null,
     });
     return Response.json({ result: await worker.getEntrypoint().run(vars) });

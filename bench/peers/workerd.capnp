@@ -3,7 +3,7 @@ using Workerd = import "/workerd/workerd.capnp";
 const config :Workerd.Config = (
   services = [
     (name = "main", worker = (
-      modules = [(name = "worker.js", esModule = embed "worker.js")],
+      modules = [(name = "worker.js", esModule = embed "worker.js"), (name = "shop.js", esModule = embed "shop.js")],
       compatibilityDate = "2026-12-01",
       compatibilityFlags = ["experimental"],
       durableObjectNamespaces = [
