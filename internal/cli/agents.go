@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/client"
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"
@@ -24,7 +25,7 @@ func (s session) agents() agentsv1.AgentsServiceClient {
 
 func (a *app) namespace() string { return cmp.Or(a.ref, ident.Self) }
 
-func (a *app) agentsCommand() *cobra.Command {
+func agentsCommand(a *app) *cobra.Command {
 	resume := a.verb("resume AGENT", "Let a paused agent go on, with its limits counted afresh", "resumed", func(ctx context.Context, s session, args []string) error {
 		_, err := s.agents().Resume(ctx, &agentsv1.ResumeRequest{Namespace: a.namespace(), Path: args[0]})
 		return err
@@ -34,13 +35,13 @@ func (a *app) agentsCommand() *cobra.Command {
 		return err
 	})
 	cmd := group("agents", "Make agents, talk to them and watch them work",
-		a.agentsSetup("create", "Make an agent"), a.agentsSetup("configure", "Change an agent's configuration"), a.agentsList(), a.agentsChat(), a.agentsWatch(), resume, remove)
+		agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration"), agentsList(a), agentsChat(a), agentsWatch(a), resume, remove)
 	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
 	return cmd
 }
 
 // agentsSetup returns `create` or `configure`, which take the same flags.
-func (a *app) agentsSetup(verb, short string) *cobra.Command {
+func agentsSetup(a *app, verb, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: verb + " AGENT", Short: short, Args: cobra.ExactArgs(1),
 		Example: "  itx agents " + verb + ` support --instructions "Answer questions about orders." --allow streams --allow slack.chat`,
@@ -54,13 +55,13 @@ func (a *app) agentsSetup(verb, short string) *cobra.Command {
 	budget := flags.Int64("token-budget", 0, "how `many` tokens it may use until it is resumed; 10 million by default")
 	cmd.MarkFlagsMutuallyExclusive("instructions", "instructions-file")
 
-	cmd.RunE = a.brief(func(ctx context.Context, s session, args []string) (err error) {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
 		config := &agentsv1.AgentConfig{
 			Instructions: given(cmd, "instructions", instructions), Model: given(cmd, "model", model), Binding: given(cmd, "binding", binding),
 			MaxAutonomousTurns: given(cmd, "max-turns", turns), TokenBudget: given(cmd, "token-budget", budget),
 		}
 		if *file != "" {
-			if *instructions, err = a.readProse(ctx, *file); err != nil {
+			if *instructions, err = a.io.ReadProse(ctx, *file); err != nil {
 				return err
 			}
 			config.Instructions = instructions
@@ -80,7 +81,7 @@ func (a *app) agentsSetup(verb, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.printDone(reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
+		return a.io.PrintDone(reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
 	})
 	return cmd
 }
@@ -93,49 +94,50 @@ func given[T any](cmd *cobra.Command, flag string, v *T) *T {
 	return nil
 }
 
-func (a *app) agentsList() *cobra.Command {
+func agentsList(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list [PREFIX]",
 		Short: "List agents by path",
 		Args:  cobra.MaximumNArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			var all []*agentsv1.AgentCatalogRecord
 			for after := ""; ; after = all[len(all)-1].GetPath() {
 				page, err := s.agents().List(ctx, &agentsv1.ListRequest{Namespace: a.namespace(), Prefix: strings.Join(args, ""), After: after})
 				if err != nil {
 					return err
 				}
-				if all = append(all, page.GetAgents()...); len(page.GetAgents()) == 0 {
+				all = append(all, page.GetAgents()...)
+				if len(page.GetAgents()) == 0 {
 					break
 				}
 			}
-			return printList(a, all, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
+			return stdio.PrintList(a.io, all, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
 				summary := r.GetSummary()
-				return []any{r.GetPath(), summary.GetTitle(), firstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
+				return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
 			})
 		}),
 	}
 }
 
-func (a *app) agentsWatch() *cobra.Command {
+func agentsWatch(a *app) *cobra.Command {
 	var after int64
 	cmd := &cobra.Command{
 		Use:   "watch [AGENT]",
 		Short: "Print an agent's conversation and then follow it, or with no AGENT, each row of the catalog as it changes",
 		Args:  cobra.MaximumNArgs(1),
-		RunE: a.lasting(func(ctx context.Context, s session, args []string) error {
+		RunE: a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
 			if len(args) == 0 {
-				return a.watchCatalog(ctx, s)
+				return watchCatalog(ctx, a, s)
 			}
 			found, err := s.agents().Get(ctx, &agentsv1.GetRequest{Namespace: a.namespace(), Path: args[0]})
 			if err != nil {
 				return err
 			}
 			path := found.GetAgent().GetPath()
-			if a.json {
-				return a.printEvents(s.here.Stream(path).Tail(ctx, client.TailOptions{After: after}), 0)
+			if a.io.JSON {
+				return printEvents(a, s.here.Stream(path).Tail(ctx, client.TailOptions{After: after}), 0)
 			}
-			c, err := a.converse(ctx, s, path, after, false)
+			c, err := converse(ctx, a, s, path, after, false)
 			if err != nil {
 				return err
 			}
@@ -148,7 +150,7 @@ func (a *app) agentsWatch() *cobra.Command {
 }
 
 // watchCatalog prints every row, and then each that changes. After an outage it prints them all again.
-func (a *app) watchCatalog(ctx context.Context, s session) error {
+func watchCatalog(ctx context.Context, a *app, s session) error {
 	for {
 		updates, err := s.agents().WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: a.namespace()})
 		for err == nil {
@@ -159,10 +161,10 @@ func (a *app) watchCatalog(ctx context.Context, s session) error {
 			for _, row := range append(gjson.Get(update.GetState(), "agents.@values").Array(), gjson.Get(update.GetPatch(), `#(path%"/agents/*")#.value`).Array()...) {
 				r := new(agentsv1.AgentCatalogRecord)
 				err = errors.Join(err, apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(row.Raw), r))
-				if summary := r.GetSummary(); a.json {
-					err = errors.Join(err, a.printLine([]byte(row.Raw)))
+				if summary := r.GetSummary(); a.io.JSON {
+					err = errors.Join(err, a.io.PrintLine([]byte(row.Raw)))
 				} else {
-					err = errors.Join(err, a.print(strings.Join([]string{r.GetPath(), cell(summary.GetTitle()), cell(summary.GetActivity()), cell(summary.GetWaitingFor())}, "\t")))
+					err = errors.Join(err, a.io.Print(strings.Join([]string{r.GetPath(), stdio.Cell(summary.GetTitle()), stdio.Cell(summary.GetActivity()), stdio.Cell(summary.GetWaitingFor())}, "\t")))
 				}
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -15,7 +16,7 @@ import (
 // maxEventsInput bounds what is read, since all of it is checked before any is appended.
 const maxEventsInput = 1 << 30
 
-func (a *app) streamsAppend() *cobra.Command {
+func streamsAppend(a *app) *cobra.Command {
 	var kind string
 	var events []client.EventInput
 	cmd := &cobra.Command{
@@ -35,16 +36,16 @@ and more go in several.`,
 		source := append(args, "-")[1]
 		name, text := "the argument", source
 		if !isInlineJSON(source) {
-			name = nameOf(source)
-			if text, err = a.readText(cmd.Context(), source, maxEventsInput); err != nil {
+			name = stdio.NameOf(source)
+			if text, err = a.io.ReadText(cmd.Context(), source, maxEventsInput); err != nil {
 				return err
 			}
 		}
 		events, err = parseEvents(name, text, kind)
 		return err
 	}
-	cmd.RunE = a.brief(func(ctx context.Context, s session, args []string) error {
-		return a.appendAll(ctx, s.here.Stream(args[0]), events)
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) error {
+		return appendAll(ctx, a, s.here.Stream(args[0]), events)
 	})
 	return cmd
 }
@@ -58,12 +59,12 @@ func isInlineJSON(source string) bool {
 	return err != nil && value.Value(source).Check() == nil
 }
 
-func (a *app) appendAll(ctx context.Context, stream *client.Stream, events []client.EventInput) error {
+func appendAll(ctx context.Context, a *app, stream *client.Stream, events []client.EventInput) error {
 	var first, last client.Event
 	for done := 0; done < len(events); {
 		appended, err := stream.Append(ctx, nextBatch(events[done:])...)
 		if err != nil && done > 0 {
-			return at(err, "the first %d of %d events were appended, up to offset %d", done, len(events), last.Offset)
+			return prefixed(err, "the first %d of %d events were appended, up to offset %d", done, len(events), last.Offset)
 		} else if err != nil {
 			return err
 		}
@@ -71,19 +72,19 @@ func (a *app) appendAll(ctx context.Context, stream *client.Stream, events []cli
 			first = appended[0]
 		}
 		done, last = done+len(appended), appended[len(appended)-1]
-		for i := 0; a.json && i < len(appended); i++ {
-			if err := a.printEvent(appended[i]); err != nil {
+		for i := 0; a.io.JSON && i < len(appended); i++ {
+			if err := printEvent(a, appended[i]); err != nil {
 				return err
 			}
 		}
 	}
 	switch {
-	case a.json:
+	case a.io.JSON:
 		return nil
 	case len(events) == 1:
-		return a.printDone(nil, "appended 1 event to %s, at offset %d", last.Path, last.Offset)
+		return a.io.PrintDone(nil, "appended 1 event to %s, at offset %d", last.Path, last.Offset)
 	}
-	return a.printDone(nil, "appended %d events to %s, at offsets %d to %d", len(events), last.Path, first.Offset, last.Offset)
+	return a.io.PrintDone(nil, "appended %d events to %s, at offsets %d to %d", len(events), last.Path, first.Offset, last.Offset)
 }
 
 // nextBatch returns as many of the events as one append takes.

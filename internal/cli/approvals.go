@@ -11,24 +11,25 @@ import (
 
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-func (a *app) approvalsCommand() *cobra.Command {
+func approvalsCommand(a *app) *cobra.Command {
 	return group("approvals", "See and decide the calls that wait for a person",
-		a.approvalsList(), a.approvalsShow(), a.decideCommand("approve", "approved"), a.decideCommand("reject", "rejected"), a.approvalsWatch())
+		approvalsList(a), approvalsShow(a), decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWatch(a))
 }
 
-func (a *app) approvalsList() *cobra.Command {
+func approvalsList(a *app) *cobra.Command {
 	var state string
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List approvals, oldest first",
 		Args:  cobra.NoArgs,
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
 			if state == "all" {
 				state = ""
 			}
@@ -44,7 +45,7 @@ func (a *app) approvalsList() *cobra.Command {
 				}
 				all = append(all, page.GetApprovals()...)
 			}
-			return printList(a, all, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
+			return stdio.PrintList(a.io, all, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
 				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
 			})
 		}),
@@ -69,20 +70,20 @@ func callLine(call *egressv1.Call) string {
 func callSummary(call *egressv1.Call) string {
 	if args, _ := value.Value(call.GetArgs()).Items(); len(args) == 1 { // Other arguments are shown as they are.
 		if request, err := args[0].Request(); err == nil {
-			return firstWords(strings.Join(call.GetPath(), ".") + " " + request.Method + " " + request.URL)
+			return stdio.FirstWords(strings.Join(call.GetPath(), ".") + " " + request.Method + " " + request.URL)
 		}
 	}
-	return firstWords(callLine(call))
+	return stdio.FirstWords(callLine(call))
 }
 
 // printApproval prints all that an approval would release, with nothing cut.
-func (a *app) printApproval(approval *egressv1.Approval) error {
-	if a.json {
-		return a.printLine(apijson.Marshal(approval))
+func printApproval(a *app, approval *egressv1.Approval) error {
+	if a.io.JSON {
+		return a.io.PrintLine(apijson.Marshal(approval))
 	}
 	var text strings.Builder
 	field := func(name string, content any) {
-		if shown := cell(content); shown != "-" {
+		if shown := stdio.Cell(content); shown != "-" {
 			fmt.Fprintf(&text, "  %-9s%s\n", name, shown)
 		}
 	}
@@ -106,32 +107,32 @@ func (a *app) printApproval(approval *egressv1.Approval) error {
 	if approval.GetOutcome() != nil {
 		field("outcome", string(apijson.Marshal(approval.GetOutcome())))
 	}
-	return a.print(text.String())
+	return a.io.Print(text.String())
 }
 
-func (a *app) approvalsShow() *cobra.Command {
+func approvalsShow(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "show ID",
 		Short: "Show exactly what an approval releases",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			reply, err := s.egress().GetApproval(ctx, &egressv1.GetApprovalRequest{Ref: s.here.Ref(), Id: args[0]})
 			if err != nil {
 				return err
 			}
-			return a.printApproval(reply.GetApproval())
+			return printApproval(a, reply.GetApproval())
 		}),
 	}
 }
 
 // decideCommand fails if an earlier decision, or expiry, left the approval in another state.
-func (a *app) decideCommand(verdict, state string) *cobra.Command {
+func decideCommand(a *app, verdict, state string) *cobra.Command {
 	var reason string
 	cmd := &cobra.Command{
 		Use:   verdict + " ID",
 		Short: strings.ToUpper(verdict[:1]) + verdict[1:] + " a held call",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			reply, err := s.egress().DecideApproval(ctx, &egressv1.DecideApprovalRequest{Ref: s.here.Ref(), Id: args[0], Verdict: verdict, Reason: reason})
 			if err != nil {
 				return err
@@ -140,38 +141,39 @@ func (a *app) decideCommand(verdict, state string) *cobra.Command {
 			if approval.GetState() != state {
 				return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
 			}
-			return a.printDone(approval, "%s %s: %s", state, approval.GetId(), cell(callSummary(approval.GetCall())))
+			return a.io.PrintDone(approval, "%s %s: %s", state, approval.GetId(), stdio.Cell(callSummary(approval.GetCall())))
 		}),
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "`text` that is kept with the decision")
 	return cmd
 }
 
-func (a *app) approvalsWatch() *cobra.Command {
+func approvalsWatch(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "watch",
 		Short: "Show the pending approvals, and then each as it is requested, decided or settled",
 		Args:  cobra.NoArgs,
-		RunE: a.lasting(func(ctx context.Context, s session, _ []string) error {
+		RunE: a.untilInterrupted(func(ctx context.Context, s session, _ []string) error {
 			for {
-				err := a.watchApprovals(ctx, s)
+				err := watchApprovals(ctx, a, s)
 				if !errs.Is(err, errs.Unavailable) || wait.For(ctx, time.Second) != nil {
 					return err
 				}
-				a.note("connecting again; the pending approvals will be shown anew")
+				a.io.Note("connecting again; the pending approvals will be shown anew")
 			}
 		}),
 	}
 }
 
-func (a *app) watchApprovals(ctx context.Context, s session) error {
+func watchApprovals(ctx context.Context, a *app, s session) error {
 	watch, err := s.egress().WatchApprovals(ctx, &egressv1.WatchApprovalsRequest{Ref: s.here.Ref()})
 	for err == nil {
 		var news *egressv1.WatchApprovalsResponse
-		if news, err = watch.Recv(); news.GetApproval() != nil {
-			err = a.printApproval(news.GetApproval())
-		} else if err == nil && !a.json {
-			a.note("watching for approvals")
+		news, err = watch.Recv()
+		if news.GetApproval() != nil {
+			err = printApproval(a, news.GetApproval())
+		} else if err == nil && !a.io.JSON {
+			a.io.Note("watching for approvals")
 		}
 	}
 	return err

@@ -12,20 +12,19 @@ import (
 	"github.com/spf13/cobra"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/server/datadir"
-
 	"github.com/itx/itx/internal/cluster/store/backup"
 	"github.com/itx/itx/internal/server"
+	"github.com/itx/itx/internal/server/datadir"
 )
 
-func (a *app) backupCommand() *cobra.Command {
+func backupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Write all data, as of one moment, to a file",
 		Long: `Write all data of a server or a cluster, as of one moment, to a file. It needs the admin's token, and the
 server goes on serving. The file has no key: keep the master key too, or the secrets in it cannot be read.`,
 		Args: cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) (err error) {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
 			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
 				return fmt.Errorf("%s is a folder; name a file, such as %s", args[0], filepath.Join(args[0], "itx.backup"))
 			}
@@ -42,7 +41,7 @@ server goes on serving. The file has no key: keep the master key too, or the sec
 			if err != nil {
 				return err
 			}
-			return a.printDone(nil, "wrote %s, %s", args[0], humanize.IBytes(size))
+			return a.io.PrintDone(nil, "wrote %s, %s", args[0], humanize.IBytes(size))
 		}),
 	}
 }
@@ -61,7 +60,7 @@ func download(ctx context.Context, s session, to io.Writer) (size uint64, err er
 	return size, err
 }
 
-func (a *app) restoreCommand() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	var config server.Config
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
@@ -71,10 +70,10 @@ No server may be using it. Afterwards, start the server with the master key that
 		Example: "  itx restore itx.backup --data /var/lib/itx\n  itx restore itx.backup --store postgres://itx@db/itx",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.restore(cmd.Context(), args[0], config); err != nil {
+			if err := restore(cmd.Context(), a, args[0], config); err != nil {
 				return err
 			}
-			return a.printDone(nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
+			return a.io.PrintDone(nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
 		},
 	}
 	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
@@ -82,7 +81,7 @@ No server may be using it. Afterwards, start the server with the master key that
 	return cmd
 }
 
-func (a *app) restore(ctx context.Context, path string, config server.Config) (err error) {
+func restore(ctx context.Context, a *app, path string, config server.Config) (err error) {
 	file, err := os.Open(path) //nolint:gosec // The user names it.
 	if err != nil {
 		return err
@@ -94,7 +93,8 @@ func (a *app) restore(ctx context.Context, path string, config server.Config) (e
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if config.Log = a.warnings(); config.Store == "" {
+	config.Log = a.warnings()
+	if config.Store == "" {
 		if config.Data, err = datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx restore"}); err != nil {
 			return err
 		}

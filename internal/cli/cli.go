@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
@@ -13,18 +12,16 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"google.golang.org/grpc/status"
 
 	_ "github.com/itx/itx/internal/cli/lategc" // A short command ends before any collection.
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
 // An app is one run of the command: its streams, and the flags that commands share.
 type app struct {
-	stdin          *os.File
-	stdout, stderr io.Writer
-	terminal       bool // stdout is one
+	io *stdio.Streams
 	// interrupts has each SIGINT and SIGTERM after the first, which ends the command's context.
 	interrupts chan os.Signal
 	// hosting says that a client command runs the services itself.
@@ -32,7 +29,6 @@ type app struct {
 
 	data, tlsCA, url, ref string
 	egressAllow           []string
-	json                  bool
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -45,7 +41,7 @@ const (
 
 // Main runs the command line, and returns the code to exit with.
 func Main(args []string) int {
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, terminal: isTerminal(os.Stdout), interrupts: make(chan os.Signal, 1)}
+	a := &app{io: stdio.New(), interrupts: make(chan os.Signal, 1)}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	signal.Notify(a.interrupts, os.Interrupt, syscall.SIGTERM)
@@ -53,21 +49,21 @@ func Main(args []string) int {
 		<-a.interrupts
 		cancel(errInterrupted)
 	}()
-	root := a.root()
+	root := rootCommand(a)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil && (errors.Is(err, errInterrupted) || errs.Is(err, errs.Unavailable)):
-		a.report(errInterrupted)
+		a.io.Report(errInterrupted)
 		return exitInterrupted
 	}
-	a.report(err)
+	a.io.Report(err)
 	return exitFailure
 }
 
-func (a *app) root() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "itx",
 		Short: "Tools that agents and scripts can use and cannot abuse",
@@ -81,8 +77,8 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readVariables(cmd.Flags()) },
 	}
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetOut(a.io.Out)
+	root.SetErr(a.io.Err)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
@@ -92,30 +88,30 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	flags.StringVarP(&a.ref, "context", "c", "", "the context or project that client commands use, as a `ref`; by default the token's own")
 	flags.StringVar(&a.tlsCA, "tls-ca", "", "a PEM `file` of the roots by which to trust the server or its peers")
 	flags.StringSliceVar(&a.egressAllow, "egress-allow", nil, "private `[PROJECT=]CIDR` ranges that egress may reach, if this process serves")
-	flags.BoolVar(&a.json, "json", false, "print JSON, for errors too")
+	flags.BoolVar(&a.io.JSON, "json", false, "print JSON, for errors too")
 	withVariables(flags)
 	root.AddCommand(
-		a.serveCommand(),
-		a.runCommand(),
-		a.describeCommand(),
-		a.invokeCommand(),
-		a.replCommand(),
-		a.provideCommand(), a.mcpCommand(),
-		a.deployCommand(),
-		a.streamsCommand(),
-		a.reposCommand(),
-		a.secretsCommand(),
-		a.approvalsCommand(),
-		a.agentsCommand(),
-		a.projectsCommand(),
-		a.tokensCommand(),
-		a.consoleCommand(),
-		a.backupCommand(),
-		a.restoreCommand(),
-		a.doctorCommand(),
-		a.protoCommand(),
-		a.typesCommand(),
-		a.versionCommand(),
+		serveCommand(a),
+		runCommand(a),
+		describeCommand(a),
+		invokeCommand(a),
+		replCommand(a),
+		provideCommand(a), mcpCommand(a),
+		deployCommand(a),
+		streamsCommand(a),
+		reposCommand(a),
+		secretsCommand(a),
+		approvalsCommand(a),
+		agentsCommand(a),
+		projectsCommand(a),
+		tokensCommand(a),
+		consoleCommand(a),
+		backupCommand(a),
+		restoreCommand(a),
+		doctorCommand(a),
+		protoCommand(a),
+		typesCommand(a),
+		versionCommand(a),
 	)
 	explainArguments(root)
 	return root
@@ -123,7 +119,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 
 const variableNote = "variable"
 
-// withVariables gives each flag that is in the set by now its ITX_ variable.
+// withVariables lets each flag that has been added so far be set by an ITX_ environment variable.
 func withVariables(flags *pflag.FlagSet) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "ITX_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
@@ -142,29 +138,3 @@ func readVariables(flags *pflag.FlagSet) (err error) {
 	})
 	return err
 }
-
-type statusError interface {
-	error
-	GRPCStatus() *status.Status
-}
-
-// report prints the error that a command ended with.
-func (a *app) report(err error) {
-	if replied, ok := errors.AsType[statusError](err); ok { // As a generated client returns it.
-		err = errs.From(replied)
-	}
-	visible, coded := errors.AsType[*errs.Error](err)
-	switch {
-	case a.json && coded:
-		a.note("%s", (&errs.Error{Code: visible.Code, Message: err.Error(), Details: visible.Details}).JSON())
-	case a.json:
-		a.note("%s", errs.BadRequest.Errorf("%v", err).JSON())
-	case coded:
-		a.note("itx: %s: %s", visible.Code, printable(err.Error()))
-	default:
-		a.note("itx: %s", printable(err.Error()))
-	}
-}
-
-// note prints a line for the person, apart from the result.
-func (a *app) note(format string, args ...any) { _, _ = fmt.Fprintf(a.stderr, format+"\n", args...) }

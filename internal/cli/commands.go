@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// group returns a command that only has others. A word that is none of them is an error.
+// group returns a command that only has subcommands. An unknown one is an error.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.ArbitraryArgs,
@@ -27,15 +27,15 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// verb returns a command that takes the arguments that use names, and says only that it is done.
+// verb returns a command that takes the arguments in its usage line, and on success prints done and the arguments.
 func (a *app) verb(use, short, done string, act action) *cobra.Command {
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			if err := act(ctx, s, args); err != nil {
 				return err
 			}
-			return a.printDone(nil, "%s %s", done, strings.Join(args, " "))
+			return a.io.PrintDone(nil, "%s %s", done, strings.Join(args, " "))
 		}),
 	}
 }

@@ -38,13 +38,13 @@ type session struct {
 // An action is the body of a client command.
 type action func(ctx context.Context, s session, args []string) error
 
-// brief returns the RunE of a client command that ends by itself.
-func (a *app) brief(act action) func(*cobra.Command, []string) error {
+// oneShot returns the RunE of a client command that ends by itself.
+func (a *app) oneShot(act action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error { return a.connected(cmd, args, true, act) }
 }
 
-// lasting returns the RunE of a client command whose proper end is an interrupt.
-func (a *app) lasting(act action) func(*cobra.Command, []string) error {
+// untilInterrupted returns the RunE of a client command that runs until Ctrl-C, which is then no error.
+func (a *app) untilInterrupted(act action) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		return a.connected(cmd, args, false, func(ctx context.Context, s session, args []string) error {
 			if err := act(ctx, s, args); !errors.Is(context.Cause(ctx), errInterrupted) {
@@ -58,7 +58,7 @@ func (a *app) lasting(act action) func(*cobra.Command, []string) error {
 func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act action) error {
 	use := func(ctx context.Context, address, token string, config *tls.Config) error {
 		if cmd.Flags().Changed("egress-allow") && !a.hosting {
-			a.note("--egress-allow has no effect here, because another process serves this command; give it to `itx serve`")
+			a.io.Note("--egress-allow has no effect here, because another process serves this command; give it to `itx serve`")
 		}
 		var options []client.Option
 		if config != nil {
@@ -76,11 +76,11 @@ func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act actio
 	return a.useFolder(cmd.Context(), datadir.Owner{Command: cmd.CommandPath(), Guests: true, Brief: brief}, use)
 }
 
-// A user dials a server and runs the command.
-type user func(ctx context.Context, address, token string, config *tls.Config) error
+// A runner connects to a server and runs the command against it.
+type runner func(ctx context.Context, address, token string, config *tls.Config) error
 
-// useURL sends only ITX_TOKEN: a key of this machine's never goes to a server that may be another's.
-func (a *app) useURL(ctx context.Context, use user) error {
+// useURL authenticates with ITX_TOKEN only. The data folder's admin token must never go to a remote server.
+func (a *app) useURL(ctx context.Context, use runner) error {
 	token, err := userToken.Read("")
 	if err != nil {
 		return err
@@ -97,8 +97,8 @@ func (a *app) useURL(ctx context.Context, use user) error {
 	return use(ctx, a.url, token, config)
 }
 
-// useFolder uses the process that has the data folder, or else becomes that process.
-func (a *app) useFolder(ctx context.Context, self datadir.Owner, use user) error {
+// useFolder connects to the process that has the data folder open. If none has, this process serves it.
+func (a *app) useFolder(ctx context.Context, self datadir.Owner, use runner) error {
 	dir := datadir.Dir(a.data)
 	for began := time.Now(); ; {
 		claim, err := dir.Claim(self)
@@ -126,7 +126,7 @@ func (a *app) useFolder(ctx context.Context, self datadir.Owner, use user) error
 	}
 }
 
-func useOwner(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) error {
+func useOwner(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use runner) error {
 	token, err := userToken.Read("")
 	if err == nil && token == "" {
 		token, err = server.AdminToken.Read(dir)
@@ -169,8 +169,9 @@ func trustOnly(path string) (*tls.Config, error) {
 	return nil, fmt.Errorf("%s has no certificate in PEM", path)
 }
 
-// visit uses another client command that has the folder, unless that has just stopped admitting guests.
-func visit(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) (visited bool, err error) {
+// visit connects to another client command that is serving the folder, which then waits for this one before it
+// exits. visited is false if that command is already exiting.
+func visit(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use runner) (visited bool, err error) {
 	leave, err := dir.Visit(ctx)
 	if err != nil {
 		return false, err
@@ -196,7 +197,7 @@ func visit(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use user) 
 }
 
 // host runs the services in this process for the length of the command, and of those that join it.
-func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
+func (a *app) host(ctx context.Context, claim *datadir.Claim, use runner) error {
 	s, err := server.Start(ctx, server.Config{
 		Data: claim, GRPC: "127.0.0.1:0", Services: server.AllServices(), EgressAllow: a.egressAllow, Version: version(),
 		Log: a.warnings(),
@@ -206,15 +207,15 @@ func (a *app) host(ctx context.Context, claim *datadir.Claim, use user) error {
 	}
 	a.hosting = true
 	err = useOwner(ctx, claim.Dir, datadir.Owner{GRPC: s.GRPC()}, use)
-	notice := time.AfterFunc(briefWait, func() { a.note("waiting for the other commands that are using %s", claim.Dir) })
-	_ = claim.AwaitGuests(ctx) // If it is interrupted, the guests say so.
+	notice := time.AfterFunc(briefWait, func() { a.io.Note("waiting for the other commands that are using %s", claim.Dir) })
+	_ = claim.AwaitGuests(ctx) // After an interrupt, the other commands report that this one stopped.
 	notice.Stop()
 	return errors.Join(err, a.stop(s))
 }
 
 // warnings returns the log of a client command.
 func (a *app) warnings() *slog.Logger {
-	return slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	return slog.New(slog.NewTextHandler(a.io.Err, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
 func (s session) registry() registryv1.RegistryServiceClient {

@@ -17,7 +17,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-func (a *app) consoleCommand() *cobra.Command {
+func consoleCommand(a *app) *cobra.Command {
 	var publicURL string
 	var signOut bool
 	cmd := &cobra.Command{
@@ -32,13 +32,13 @@ what the command's own token may do.`,
 	withVariables(cmd.Flags())
 	cmd.Flags().BoolVar(&signOut, "sign-out", false, "end all of this token's links and console sessions instead")
 
-	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		if signOut {
 			reply, err := s.registry().EndSignIns(ctx, new(registryv1.EndSignInsRequest))
 			if err != nil {
 				return err
 			}
-			return a.printDone(reply, "ended %d links and sessions", reply.GetEnded())
+			return a.io.PrintDone(reply, "ended %d links and sessions", reply.GetEnded())
 		}
 		base := cmp.Or(publicURL, a.url, datadir.Dir(a.data).Owner().URL)
 		if base == "" {
@@ -52,22 +52,22 @@ what the command's own token may do.`,
 			return err
 		}
 		link := gateway.SignInLink(base, made.GetCode())
-		if a.json {
-			return a.printValue(value.Of(map[string]any{"url": link, "expiresAt": made.GetExpiresAt().AsTime()}))
+		if a.io.JSON {
+			return a.io.PrintValue(value.Of(map[string]any{"url": link, "expiresAt": made.GetExpiresAt().AsTime()}))
 		}
-		a.note("this link works once, within an hour")
-		return a.print(link)
+		a.io.Note("this link works once, within an hour")
+		return a.io.Print(link)
 	})
 	return cmd
 }
 
 // offerConsole prints a sign-in link for a server that has started. It is kept out of the log.
-func (a *app) offerConsole(ctx context.Context, s *server.Server, log *slog.Logger) {
+func offerConsole(ctx context.Context, a *app, s *server.Server, log *slog.Logger) {
 	link, err := s.SignInLink(ctx)
 	if err != nil && ctx.Err() == nil {
 		log.Warn("could not make a sign-in link; `itx console` makes one", "error", err)
 	}
 	if link != "" {
-		_ = a.print("Open the console with this link, which works once: " + link) // The server does not need its output.
+		_ = a.io.Print("Open the console with this link, which works once: " + link) // The server does not need its output.
 	}
 }

@@ -3,41 +3,41 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/wire/tail"
 )
 
 // A conversation prints an agent's stream for a person.
 type conversation struct {
-	*app
+	io   *stdio.Streams
 	tail grpc.ServerStreamingClient[streamsv1.TailResponse]
 	// all says to print the input too.
-	all bool
-	// draft is what has been printed of the reply to the request at an offset. Those up to closed have ended.
-	draft           string
-	request, closed int64
-	err             error
+	all     bool
+	draft   string // what has been printed of the reply that is being streamed
+	request int64  // the offset of that reply's request
+	closed  int64  // the offset of the last request that has completed
+	err     error
 }
 
-// converse opens the tail of an agent's stream. From its return, nothing is missed.
-func (a *app) converse(ctx context.Context, s session, path string, after int64, fromNow bool) (*conversation, error) {
+// converse starts to tail an agent's stream. The conversation gets every event that is appended after it returns.
+func converse(ctx context.Context, a *app, s session, path string, after int64, fromNow bool) (*conversation, error) {
 	events, err := streamsv1.NewStreamsServiceClient(tail.Resuming(s.Conn())).Tail(ctx, &streamsv1.TailRequest{
 		Namespace: a.namespace(), Path: path, AfterOffset: after, FromNow: fromNow, EventTypes: []string{agentpath.Events + "*"},
 	})
 	if err == nil {
 		_, err = events.Recv()
 	}
-	return &conversation{app: a, tail: events}, err
+	return &conversation{io: a.io, tail: events}, err
 }
 
-// follow prints what comes, until ends, which may be nil, says that an event is the last.
+// follow prints events and signals until ends reports true for an event. With a nil ends it never stops.
 func (c *conversation) follow(ends func(kind string, e *streamsv1.Event, payload gjson.Result) (bool, error)) error {
 	for c.err == nil {
 		news, err := c.tail.Recv()
@@ -46,7 +46,7 @@ func (c *conversation) follow(ends func(kind string, e *streamsv1.Event, payload
 		}
 		signals := news.GetSignals()
 		for _, e := range news.GetEvents() {
-			// A message does not say which of its signals came before which of its events.
+			// A response lists signals and events apart, so their order is restored from the offsets.
 			for len(signals) > 0 && gjson.Get(signals[0].GetPayload(), "requestOffset").Int() < e.GetOffset() {
 				c.showSignal(signals[0])
 				signals = signals[1:]
@@ -55,7 +55,8 @@ func (c *conversation) follow(ends func(kind string, e *streamsv1.Event, payload
 				continue
 			}
 			kind, payload := strings.TrimPrefix(e.GetType(), agentpath.Events), gjson.Parse(e.GetPayload())
-			if c.show(kind, payload); ends != nil {
+			c.show(kind, payload)
+			if ends != nil {
 				if last, err := ends(kind, e, payload); last {
 					return err
 				}
@@ -69,10 +70,7 @@ func (c *conversation) follow(ends func(kind string, e *streamsv1.Event, payload
 }
 
 func (c *conversation) write(text string) {
-	if c.terminal {
-		text = printable(text)
-	}
-	if _, err := io.WriteString(c.stdout, text); err != nil {
+	if err := c.io.Write(text); err != nil {
 		c.err = err
 	}
 }
@@ -88,7 +86,7 @@ func (c *conversation) showSignal(signal *streamsv1.Signal) {
 	}
 }
 
-// finish ends the draft, with the rest of the whole text. If the draft is not its start, all of it follows.
+// finish prints what the draft lacks of the whole reply, or all of the reply if it does not start with the draft.
 func (c *conversation) finish(whole string) {
 	rest, continues := strings.CutPrefix(whole, c.draft)
 	if !continues && whole != "" {
@@ -101,7 +99,7 @@ func (c *conversation) finish(whole string) {
 }
 
 func (c *conversation) aside(format string, args ...any) {
-	c.note("%s", "  "+strings.ReplaceAll(printable(fmt.Sprintf(format, args...)), "\n", "\n  "))
+	c.io.Note("%s", "  "+strings.ReplaceAll(stdio.Printable(fmt.Sprintf(format, args...)), "\n", "\n  "))
 }
 
 func (c *conversation) show(kind string, payload gjson.Result) {
@@ -118,7 +116,8 @@ func (c *conversation) show(kind string, payload gjson.Result) {
 			c.aside("▸ %s", call.Get("code").Str)
 		}
 	case "llm-request-failed":
-		if c.finish(""); payload.Get("retryAt").Exists() {
+		c.finish("")
+		if payload.Get("retryAt").Exists() {
 			c.aside("! %s; trying again", payload.Get("error.message").Str)
 		}
 	case "script-settled":

@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-func (a *app) deployCommand() *cobra.Command {
+func deployCommand(a *app) *cobra.Command {
 	var provision struct {
 		Name         string `json:"name"`
 		Instructions string `json:"instructions,omitzero"`
@@ -37,20 +38,22 @@ at NAME: as a worker, or with --class as a stateful object. It replaces what is 
 		Example: "  itx deploy weather weather.ts --props '{\"unit\": \"C\"}'\n  itx deploy counter counter.ts --class Counter",
 		Args:    cobra.ExactArgs(2),
 		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
-			if provision.Name, address.Type = args[0], "dynamic-worker"; address.ClassName != "" {
+			provision.Name, address.Type = args[0], "dynamic-worker"
+			if address.ClassName != "" {
 				address.Type = "dynamic-durable-object"
 			}
-			if address.Props = client.JSON(props); props != "" && value.Value(props).Check() != nil {
+			address.Props = client.JSON(props)
+			if props != "" && value.Value(props).Check() != nil {
 				return client.BadRequest.Errorf(`--props must be a JSON object, such as '{"unit": "C"}'`)
 			}
-			address.Source, err = a.bundle(cmd.Context(), args[1])
+			address.Source, err = bundleModule(cmd.Context(), a, args[1])
 			return err
 		},
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			if _, err := s.here.Invoke(ctx, "provideCapability", provision); err != nil {
 				return err
 			}
-			return a.printDone(nil, "deployed %s", printable(args[0]))
+			return a.io.PrintDone(nil, "deployed %s", stdio.Printable(args[0]))
 		}),
 	}
 	flags := cmd.Flags()
@@ -67,22 +70,22 @@ var loaders = map[string]api.Loader{
 	".txt": api.LoaderText, ".html": api.LoaderText, ".sql": api.LoaderText, ".md": api.LoaderText,
 }
 
-// asSaved reads the user's own files as the other commands do. esbuild would take any bytes for UTF-8.
-func (a *app) asSaved(ctx context.Context) api.Plugin {
+// textLoader decodes the user's own files as the other commands do. esbuild would assume that they are UTF-8.
+func textLoader(ctx context.Context, a *app) api.Plugin {
 	return api.Plugin{Name: "as saved", Setup: func(build api.PluginBuild) {
 		build.OnLoad(api.OnLoadOptions{Filter: ".", Namespace: "file"}, func(file api.OnLoadArgs) (api.OnLoadResult, error) {
 			loader, known := loaders[strings.ToLower(filepath.Ext(file.Path))]
 			if !known || strings.Contains(file.Path, "/node_modules/") || len(file.With) > 0 && file.With["type"] != "json" {
 				return api.OnLoadResult{}, nil
 			}
-			text, err := a.readText(ctx, file.Path, rpc.MaxMessageBytes)
+			text, err := a.io.ReadText(ctx, file.Path, rpc.MaxMessageBytes)
 			return api.OnLoadResult{Contents: &text, Loader: loader}, err
 		})
 	}}
 }
 
-// bundle returns the inline source of a local module.
-func (a *app) bundle(ctx context.Context, file string) (source any, err error) {
+// bundleModule returns the inline source of a local module.
+func bundleModule(ctx context.Context, a *app, file string) (source any, err error) {
 	if file, err = filepath.Abs(file); err != nil {
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func (a *app) bundle(ctx context.Context, file string) (source any, err error) {
 		EntryPoints: []string{file}, AbsWorkingDir: filepath.Dir(file), Bundle: true,
 		Format: api.FormatESModule, Platform: api.PlatformBrowser, Target: api.ES2024, Conditions: []string{"workerd", "worker"},
 		External: []string{compiler.WorkersModule}, LogLevel: api.LogLevelSilent,
-		Loader: loaders, Plugins: []api.Plugin{a.asSaved(ctx)},
+		Loader: loaders, Plugins: []api.Plugin{textLoader(ctx, a)},
 	})
 	if len(result.Errors) > 0 {
 		return nil, compiler.BuildError(result.Errors[0])

@@ -10,15 +10,16 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wire/apijson"
 )
 
-func (a *app) describeCommand() *cobra.Command {
+func describeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe [REF]",
 		Short: "Show a context's capabilities and guards",
 		Args:  cobra.MaximumNArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			if len(args) == 1 {
 				s.here = s.Context(args[0])
 			}
@@ -26,32 +27,32 @@ func (a *app) describeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return a.printJSON(apijson.Marshal(description))
+			if a.io.JSON {
+				return a.io.PrintJSON(apijson.Marshal(description))
 			}
-			return a.printDescription(description)
+			return printDescription(a, description)
 		}),
 	}
 }
 
-func (a *app) printDescription(d *client.Description) error {
-	if err := a.print(fmt.Sprintf("context  %s\nname     %s\nbase     %s\n", d.GetContext(), cell(d.GetName()), cell(d.GetBase()))); err != nil {
+func printDescription(a *app, d *client.Description) error {
+	if err := a.io.Print(fmt.Sprintf("context  %s\nname     %s\nbase     %s\n", d.GetContext(), stdio.Cell(d.GetName()), stdio.Cell(d.GetBase()))); err != nil {
 		return err
 	}
-	err := printList(a, d.GetCapabilities(), "CAPABILITY\tKIND\tFROM\tINSTRUCTIONS", func(e *client.Entry) []any {
+	err := stdio.PrintList(a.io, d.GetCapabilities(), "CAPABILITY\tKIND\tFROM\tINSTRUCTIONS", func(e *client.Entry) []any {
 		kind := e.GetKind()
 		if e.Connected != nil && !e.GetConnected() {
 			kind += " (disconnected)"
 		}
-		return []any{e.GetName(), kind, cmp.Or(e.GetFrom(), "own"), firstWords(e.GetInstructions())}
+		return []any{e.GetName(), kind, cmp.Or(e.GetFrom(), "own"), stdio.FirstWords(e.GetInstructions())}
 	})
 	if err != nil || len(d.GetGuards()) == 0 {
 		return err
 	}
-	if err := a.print(""); err != nil {
+	if err := a.io.Print(""); err != nil {
 		return err
 	}
-	return printList(a, d.GetGuards(), "GUARD\tKIND\tFROM\tPATHS\tCONDITION", func(g *registryv1.Guard) []any {
+	return stdio.PrintList(a.io, d.GetGuards(), "GUARD\tKIND\tFROM\tPATHS\tCONDITION", func(g *registryv1.Guard) []any {
 		var paths []string
 		if len(g.GetPath()) > 0 {
 			paths = append(paths, strings.Join(g.GetPath(), "."))

@@ -11,14 +11,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
-
-	"github.com/itx/itx/internal/server"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	var config server.Config
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -40,15 +39,15 @@ folder. It exits with 1 if a check fails.`,
 			findings = append(findings, ofFolder...)
 		}
 		if serves {
-			findings = append(findings, a.examineServer(cmd))
+			findings = append(findings, examineServer(a, cmd))
 		}
-		return a.printFindings(findings)
+		return printFindings(a, findings)
 	}
 	return cmd
 }
 
-// examineServer runs a script, which takes the token, the registry, the sandbox and a synced write.
-func (a *app) examineServer(cmd *cobra.Command) server.Finding {
+// examineServer runs a script, which exercises the token, the registry, the sandbox and a synced write.
+func examineServer(a *app, cmd *cobra.Command) server.Finding {
 	var took time.Duration
 	err := a.connected(cmd, nil, true, func(ctx context.Context, s session, _ []string) error {
 		began := time.Now()
@@ -62,17 +61,18 @@ func (a *app) examineServer(cmd *cobra.Command) server.Finding {
 	return server.Found("server", err, "it took the token, and ran and journaled a script in %v", took)
 }
 
-func (a *app) printFindings(findings []server.Finding) (err error) {
+func printFindings(a *app, findings []server.Finding) (err error) {
 	var lines, failed []string
 	for _, f := range findings {
-		if lines = append(lines, fmt.Sprintf("%-4s  %-11s  %s", f.Verdict, f.Check, f.Detail)); f.Verdict == "fail" {
+		lines = append(lines, fmt.Sprintf("%-4s  %-11s  %s", f.Verdict, f.Check, f.Detail))
+		if f.Verdict == "fail" {
 			failed = append(failed, f.Check)
 		}
 	}
-	if a.json {
-		err = a.printValue(value.Of(findings))
+	if a.io.JSON {
+		err = a.io.PrintValue(value.Of(findings))
 	} else {
-		err = a.print(strings.Join(lines, "\n"))
+		err = a.io.Print(strings.Join(lines, "\n"))
 	}
 	if err == nil && failed != nil {
 		err = fmt.Errorf("these checks failed: %s", strings.Join(failed, ", "))

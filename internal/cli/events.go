@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -83,4 +85,14 @@ func parseEvent(text, kind string) (client.EventInput, error) {
 		Type: input.GetType(), Payload: client.JSON(input.GetPayload()), Metadata: client.JSON(input.GetMetadata()),
 		IdempotencyKey: input.GetIdempotencyKey(), Offset: input.GetOffset(),
 	}, err
+}
+
+// prefixed returns err with where it happened before its message. It keeps the code.
+func prefixed(err error, format string, args ...any) error {
+	return errs.From(err).Prefixf("%s", fmt.Sprintf(format, args...))
+}
+
+// atLine is prefixed for an offset in the text of a named input.
+func atLine(err error, name, text string, offset int) error {
+	return prefixed(err, "%s, line %d", name, 1+strings.Count(text[:min(offset, len(text))], "\n"))
 }

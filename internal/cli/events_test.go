@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
 func TestEveryFormOfEventsGivesTheSame(t *testing.T) {
@@ -47,5 +48,5 @@ func TestAFaultInEventsNamesItsLine(t *testing.T) {
 func big(n int) string { return strings.Repeat("x", n) }
 
 func TestPrintableLeavesNothingForATerminalToObey(t *testing.T) {
-	assert.Equal(t, "a\\u001b[2K\\u000db\n\\u202ec\té", printable("a\x1b[2K\rb\r\n\u202ec\té"))
+	assert.Equal(t, "a\\u001b[2K\\u000db\n\\u202ec\té", stdio.Printable("a\x1b[2K\rb\r\n\u202ec\té"))
 }

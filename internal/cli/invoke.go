@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,7 @@ func parsePath(text string) (path []string, err error) {
 	return path, nil
 }
 
-func (a *app) invokeCommand() *cobra.Command {
+func invokeCommand(a *app) *cobra.Command {
 	request := new(registryv1.InvokeRequest)
 	return &cobra.Command{
 		Use:   "invoke PATH [ARG]...",
@@ -40,24 +41,40 @@ Put -- before an ARG that starts with a dash.`,
 			values := make([]value.Value, len(args)-1)
 			for i, text := range args[1:] {
 				if text == "-" {
-					if text, err = a.readText(cmd.Context(), text, rpc.MaxMessageBytes); err != nil {
+					if text, err = a.io.ReadText(cmd.Context(), text, rpc.MaxMessageBytes); err != nil {
 						return err
 					}
 				}
 				if values[i], err = jsonOrText(text); err != nil {
-					return at(err, "argument %d", i+1)
+					return prefixed(err, "argument %d", i+1)
 				}
 			}
 			request.Args = string(value.Array(values...))
 			return nil
 		},
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
 			request.Ref = s.here.Ref()
 			reply, err := s.registry().Invoke(ctx, request)
 			if err != nil {
 				return err
 			}
-			return a.printValue(value.Value(reply.GetResult()))
+			return a.io.PrintValue(value.Value(reply.GetResult()))
 		}),
 	}
+}
+
+// jsonOrText returns an argument that is JSON as it is, and any other as a string. One that only starts
+// like JSON is a mistake.
+func jsonOrText(text string) (value.Value, error) {
+	trimmed := strings.TrimSpace(text)
+	err := value.Value(trimmed).Check()
+	switch {
+	case !utf8.ValidString(text):
+		return "", client.BadRequest.Errorf("the text is not UTF-8")
+	case trimmed != "" && err == nil:
+		return value.Value(trimmed), nil
+	case strings.IndexAny(trimmed, `{["`) == 0:
+		return "", err
+	}
+	return value.Of(text), nil
 }

@@ -7,15 +7,16 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
-func (a *app) projectsCommand() *cobra.Command {
+func projectsCommand(a *app) *cobra.Command {
 	list := &cobra.Command{
 		Use:   "list",
 		Short: "List the token's projects",
 		Args:  cobra.NoArgs,
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
-			return printAll(a, s.Projects(ctx), "SLUG\tID\tCREATED", func(p *client.Project) []any {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
+			return stdio.PrintAll(a.io, s.Projects(ctx), "SLUG\tID\tCREATED", func(p *client.Project) []any {
 				return []any{p.GetSlug(), p.GetId(), p.GetCreatedAt()}
 			})
 		}),
@@ -24,12 +25,12 @@ func (a *app) projectsCommand() *cobra.Command {
 		Use:   "create SLUG",
 		Short: "Make a project, and print its id",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			reply, err := s.registry().CreateProject(ctx, &registryv1.CreateProjectRequest{Slug: args[0]})
 			if err != nil {
 				return err
 			}
-			return a.printDone(reply.GetProject(), "%s", reply.GetProject().GetId())
+			return a.io.PrintDone(reply.GetProject(), "%s", reply.GetProject().GetId())
 		}),
 	}
 	remove := a.verb("delete PROJECT", "Remove a project, by its id or slug, with all its data", "deleted", func(ctx context.Context, s session, args []string) error {

@@ -19,7 +19,7 @@ import (
 	"github.com/itx/itx/proto"
 )
 
-func (a *app) protoCommand() *cobra.Command {
+func protoCommand(a *app) *cobra.Command {
 	export := &cobra.Command{
 		Use:     "export DIR",
 		Short:   "Write the public API's protos, with their imports, into a folder",
@@ -30,10 +30,10 @@ func (a *app) protoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return a.printValue(value.Of(paths))
+			if a.io.JSON {
+				return a.io.PrintValue(value.Of(paths))
 			}
-			return a.print(strings.Join(paths, "\n"))
+			return a.io.Print(strings.Join(paths, "\n"))
 		},
 	}
 	return group("proto", "Get the gRPC API's definitions", export)

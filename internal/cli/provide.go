@@ -10,14 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/provider"
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
 // revokeTimeout is how long a command that is ending tries to revoke what it provided.
 const revokeTimeout = 3 * time.Second
 
-func (a *app) provideCommand() *cobra.Command {
+func provideCommand(a *app) *cobra.Command {
 	var instructions, typesFile, types, group string
-	var atOnce uint16
+	var concurrency uint16
 	var isMCP bool
 	cmd := &cobra.Command{
 		Use:   "provide NAME [--mcp] -- COMMAND [ARG]...",
@@ -44,37 +46,37 @@ the capability's members. If it exits, so does this command.`,
 	flags.StringVar(&typesFile, "types", "", "a `file` with its TypeScript declarations")
 	flags.StringVar(&group, "group", "", "share the calls with others who provide the name in this `group`")
 	flags.BoolVar(&isMCP, "mcp", false, "the program is an MCP server")
-	flags.Uint16Var(&atOnce, "concurrency", 16, "the most programs that run at once; more calls wait")
+	flags.Uint16Var(&concurrency, "concurrency", 16, "the most programs that run at once; more calls wait")
 
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
 		if _, err = exec.LookPath(args[1]); err == nil && typesFile != "" {
-			types, err = a.readProse(cmd.Context(), typesFile)
+			types, err = a.io.ReadProse(cmd.Context(), typesFile)
 		}
 		return err
 	}
-	cmd.RunE = a.lasting(func(ctx context.Context, s session, args []string) error {
+	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
 		var handler client.Handler
 		options := []client.ProvideOption{client.WithTypes(types), client.InGroup(group)}
 		ended := context.Background()
 		if isMCP {
-			server, err := startServer(ctx, args[1:], a.stderr)
+			server, err := provider.StartMCPServer(ctx, args[1:], a.io.Err)
 			if err != nil {
 				return err
 			}
-			defer server.stop()
-			handler, ended, instructions = server, server.ended, cmp.Or(instructions, server.offer.Instructions)
-			options = append(options, client.WithMembers(server.members()...))
+			defer server.Stop()
+			handler, ended, instructions = server, server.Ended, cmp.Or(instructions, server.Instructions())
+			options = append(options, client.WithMembers(server.Members()...))
 		} else {
-			each := &program{argv: args[1:], stderr: a.stderr, slots: make(chan struct{}, max(atOnce, 1))}
-			defer each.wait()
-			handler = each
+			program := provider.NewProgram(args[1:], a.io.Err, int(concurrency))
+			defer program.Close()
+			handler = program
 		}
 		defer s.Close() //nolint:errcheck // It ends the calls, and so their programs.
 		provision, err := s.here.Provide(ctx, args[0], handler, append(options, client.WithInstructions(instructions))...)
 		if err != nil {
 			return err
 		}
-		a.note("providing %s; Ctrl-C revokes it", printable(args[0]))
+		a.io.Note("providing %s; Ctrl-C revokes it", stdio.Printable(args[0]))
 		select {
 		case <-provision.Done():
 			return provision.Err()
@@ -85,7 +87,7 @@ the capability's members. If it exits, so does this command.`,
 		revoking, cancel := context.WithTimeout(context.WithoutCancel(ctx), revokeTimeout)
 		defer cancel()
 		if err := provision.Revoke(revoking); err != nil {
-			a.note("%s stays listed as disconnected: %v", printable(args[0]), err)
+			a.io.Note("%s stays listed as disconnected: %v", stdio.Printable(args[0]), err)
 		}
 		return context.Cause(ctx)
 	})

@@ -9,13 +9,14 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-func (a *app) reposCommand() *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the repos", Args: cobra.NoArgs, RunE: a.brief(a.listRepos)}
+func reposCommand(a *app) *cobra.Command {
+	list := &cobra.Command{Use: "list", Short: "List the repos", Args: cobra.NoArgs, RunE: a.oneShot(a.listRepos)}
 	create := a.verb("create SLUG", "Make an empty repo", "created", func(ctx context.Context, s session, args []string) error {
 		_, err := s.here.Invoke(ctx, "repos.create", map[string]string{"slug": args[0]})
 		return err
@@ -34,7 +35,7 @@ func (a *app) reposCommand() *cobra.Command {
 		Long:    "Print the URL that git clones a repo from. Git asks for a password, which is an itx token; the user name may be anything.",
 		Example: `  git clone $(itx repos url config)`,
 		Args:    cobra.ExactArgs(1),
-		RunE:    a.brief(a.printRepoURL),
+		RunE:    a.oneShot(a.printRepoURL),
 	}
 	return group("repos", "Make, list and remove git repos", list, create, url, prune, remove)
 }
@@ -51,7 +52,7 @@ func (a *app) listRepos(ctx context.Context, s session, _ []string) error {
 			return err
 		}
 		if len(page) == 0 {
-			return printList(a, all, "SLUG\tCONTEXT\tCREATED", func(r *registryv1.RepoInfo) []any {
+			return stdio.PrintList(a.io, all, "SLUG\tCONTEXT\tCREATED", func(r *registryv1.RepoInfo) []any {
 				return []any{r.GetSlug(), r.GetContext(), r.GetCreatedAt()}
 			})
 		}
@@ -79,8 +80,8 @@ func (a *app) printRepoURL(ctx context.Context, s session, args []string) error 
 	}
 	path, _ := info["gitPath"].(string)
 	url := strings.TrimSuffix(server, "/") + path
-	if a.json {
-		return a.printJSON([]byte(value.Of(map[string]string{"url": url})))
+	if a.io.JSON {
+		return a.io.PrintJSON([]byte(value.Of(map[string]string{"url": url})))
 	}
-	return a.print(url)
+	return a.io.Print(url)
 }

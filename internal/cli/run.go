@@ -12,12 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var script client.Script
 	var texts, values []string
 	var varsFile string
@@ -45,64 +46,64 @@ Its result goes to standard output as JSON, and its console to standard error.`,
 			if args[0] != "-" {
 				script.Filename = strings.ToValidUTF8(filepath.Base(args[0]), "?")
 			}
-			if script.Code, err = a.readText(cmd.Context(), args[0], rpc.MaxMessageBytes); err != nil {
+			if script.Code, err = a.io.ReadText(cmd.Context(), args[0], rpc.MaxMessageBytes); err != nil {
 				return err
 			}
 		}
 		if strings.TrimSpace(script.Code) == "" {
 			return client.BadRequest.Errorf("the script is empty; write a function, such as async (itx) => itx.describe()")
 		}
-		script.Vars, err = a.readVars(cmd.Context(), varsFile, texts, values)
+		script.Vars, err = readVars(cmd.Context(), a, varsFile, texts, values)
 		return err
 	}
-	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		run, err := s.here.Run(ctx, script)
-		if err != nil && !a.json {
+		if err != nil && !a.io.JSON {
 			_ = client.JSON(errs.From(err).Details["logs"]).Decode(&run.Logs) // The error is what matters.
 		}
 		for _, log := range run.Logs {
-			a.printLog(log.GetLevel(), log.GetMessage())
+			printLog(a, log.GetLevel(), log.GetMessage())
 		}
 		switch {
 		case err != nil:
 			return err
 		case script.Enqueued:
-			return a.printValue(value.Of(map[string]string{"executionId": run.ExecutionID}))
+			return a.io.PrintValue(value.Of(map[string]string{"executionId": run.ExecutionID}))
 		}
-		return a.printValue(value.Value(run.Result.String()))
+		return a.io.PrintValue(value.Value(run.Result.String()))
 	})
 	return cmd
 }
 
-func (a *app) printLog(level, message string) {
+func printLog(a *app, level, message string) {
 	switch {
-	case a.json:
-		a.note(`{"level":%s,"message":%s}`, value.Of(level), value.Of(message))
+	case a.io.JSON:
+		a.io.Note(`{"level":%s,"message":%s}`, value.Of(level), value.Of(message))
 	case level == "warn" || level == "error":
-		a.note("%s: %s", level, printable(message))
+		a.io.Note("%s: %s", level, stdio.Printable(message))
 	default:
-		a.note("%s", printable(message))
+		a.io.Note("%s", stdio.Printable(message))
 	}
 }
 
 // readVars joins a file's members and then the flags'. Of two with one name, a script sees the later.
-func (a *app) readVars(ctx context.Context, file string, texts, values []string) (client.JSON, error) {
+func readVars(ctx context.Context, a *app, file string, texts, values []string) (client.JSON, error) {
 	var members []string
 	if file != "" {
-		text, err := a.readText(ctx, file, rpc.MaxMessageBytes)
+		text, err := a.io.ReadText(ctx, file, rpc.MaxMessageBytes)
 		if err != nil {
 			return "", err
 		}
 		if err := value.Value(text).Check(); err != nil {
 			fault := jsontext.NewDecoder(strings.NewReader(text), value.Lenient).SkipValue()
 			if fault == nil { // More follows the value.
-				return "", at(err, "%s", nameOf(file))
+				return "", prefixed(err, "%s", stdio.NameOf(file))
 			}
-			return "", atLine(err, nameOf(file), text, faultOffset(text, 0, fault))
+			return "", atLine(err, stdio.NameOf(file), text, faultOffset(text, 0, fault))
 		}
 		object := value.Value(strings.TrimSpace(text))
 		if !object.IsObject() {
-			return "", client.BadRequest.Errorf("%s must have a JSON object", nameOf(file))
+			return "", client.BadRequest.Errorf("%s must have a JSON object", stdio.NameOf(file))
 		}
 		if inner := strings.TrimSpace(string(object[1 : len(object)-1])); inner != "" {
 			members = append(members, inner)
@@ -117,7 +118,7 @@ func (a *app) readVars(ctx context.Context, file string, texts, values []string)
 		if i < len(texts) {
 			v = value.Of(text)
 		} else if err := v.Check(); err != nil {
-			return "", at(err, "--var-json %s", name)
+			return "", prefixed(err, "--var-json %s", name)
 		}
 		members = append(members, string(value.Of(name)+":"+v))
 	}

@@ -3,25 +3,22 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wire/value"
 )
 
-const maxMaterialInput = 1 << 20
-
-func (a *app) secretsCommand() *cobra.Command {
+func secretsCommand(a *app) *cobra.Command {
 	remove := a.verb("delete PATH", "Remove a secret", "deleted", func(ctx context.Context, s session, args []string) error {
 		return s.here.DeleteSecret(ctx, secretPath(args[0]))
 	})
-	return group("secrets", "Store credentials that requests can use and no one can read", a.secretsSet(), a.secretsList(), remove, a.secretsReseal())
+	return group("secrets", "Store credentials that requests can use and no one can read", secretsSet(a), secretsList(a), remove, secretsReseal(a))
 }
 
 // secretPath takes a bare name for one under /secrets.
@@ -32,7 +29,7 @@ func secretPath(text string) string {
 	return "/secrets/" + text
 }
 
-func (a *app) secretsSet() *cobra.Command {
+func secretsSet(a *app) *cobra.Command {
 	request, refresh := new(egressv1.SetSecretRequest), new(egressv1.Refresh)
 	var fields, refreshToken bool
 	cmd := &cobra.Command{
@@ -70,75 +67,53 @@ With --token-url it is an OAuth access token, which itx gets and renews by clien
 		case len(request.GetOrigins()) == 0:
 			return errors.New("say where the secret may be sent, as with --origin https://api.example.com")
 		case refresh.GetTokenUrl() != "":
-			if request.Refresh = refresh; refreshToken {
-				refresh.RefreshToken, err = a.readSecret(cmd.Context(), "Refresh token for "+request.GetPath())
+			request.Refresh = refresh
+			if refreshToken {
+				refresh.RefreshToken, err = a.io.ReadSecret(cmd.Context(), "Refresh token for "+request.GetPath())
 			}
 			return err
 		case refreshToken || proto.Size(refresh) > 0:
 			return errors.New("the OAuth flags need --token-url")
 		}
-		material, err := a.readSecret(cmd.Context(), "Material for "+request.GetPath())
+		material, err := a.io.ReadSecret(cmd.Context(), "Material for "+request.GetPath())
 		if err != nil {
 			return err
 		}
-		if request.Material = string(value.Of(material)); fields {
+		request.Material = string(value.Of(material))
+		if fields {
 			// The parser's own error would quote the material.
-			if request.Material = strings.TrimSpace(material); value.Value(material).Check() != nil || !value.Value(request.GetMaterial()).IsObject() {
+			request.Material = strings.TrimSpace(material)
+			if value.Value(material).Check() != nil || !value.Value(request.GetMaterial()).IsObject() {
 				return client.BadRequest.Errorf("with --fields, the material must be a well-formed JSON object")
 			}
 		}
 		return nil
 	}
-	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		request.Ref = s.here.Ref()
 		reply, err := s.egress().SetSecret(ctx, request)
 		if err != nil {
 			return err
 		}
-		return a.printDone(reply.GetSecret(), "stored %s; name it in a request as %s", request.GetPath(), client.GetSecret(request.GetPath()))
+		return a.io.PrintDone(reply.GetSecret(), "stored %s; name it in a request as %s", request.GetPath(), client.GetSecret(request.GetPath()))
 	})
 	return cmd
 }
 
-func (a *app) readSecret(ctx context.Context, prompt string) (text string, err error) {
-	if isTerminal(a.stdin) {
-		text, err = a.promptHidden(ctx, prompt+": ")
-	} else {
-		text, err = a.readText(ctx, "-", maxMaterialInput)
-	}
-	if text = strings.TrimRight(text, "\r\n"); err == nil && text == "" {
-		err = client.BadRequest.Errorf("the secret is empty; pipe it to standard input, or type it at the prompt")
-	}
-	return text, err
-}
-
-func (a *app) promptHidden(ctx context.Context, prompt string) (string, error) {
-	fd := int(a.stdin.Fd()) //nolint:gosec // A descriptor is small.
-	state, err := term.GetState(fd)
-	if err != nil {
-		return "", err
-	}
-	defer term.Restore(fd, state) //nolint:errcheck // It matters only after an interrupt, which is the error to tell.
-	_, _ = fmt.Fprint(a.stderr, printable(prompt))
-	defer a.note("")
-	typed, err := interruptibly(ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
-	return string(typed), err
-}
-
-func (a *app) secretsList() *cobra.Command {
+func secretsList(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
 		Short: "List secrets, without their material",
 		Args:  cobra.NoArgs,
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
-			return printAll(a, s.here.Secrets(ctx), "PATH\tORIGINS\tPLACES\tUSES\tLAST USED\tUPDATED", func(secret *client.SecretInfo) []any {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
+			return stdio.PrintAll(a.io, s.here.Secrets(ctx), "PATH\tORIGINS\tPLACES\tUSES\tLAST USED\tUPDATED", func(secret *client.SecretInfo) []any {
 				return []any{secret.GetPath(), secret.GetOrigins(), secret.GetPlaces(), secret.GetUseCount(), secret.GetLastUsedAt(), secret.GetUpdatedAt()}
 			})
 		}),
 	}
 }
 
-func (a *app) secretsReseal() *cobra.Command {
+func secretsReseal(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "reseal",
 		Short: "Encrypt every secret with the current master key",
@@ -147,12 +122,12 @@ func (a *app) secretsReseal() *cobra.Command {
 To rotate the key: restart egress with the new one in ITX_MASTER_KEY and the old one in ITX_OLD_MASTER_KEYS,
 run this, and then remove the old one.`,
 		Args: cobra.NoArgs,
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
 			reply, err := s.egress().ResealSecrets(ctx, &egressv1.ResealSecretsRequest{})
 			if err != nil {
 				return err
 			}
-			return a.printDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
+			return a.io.PrintDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
 		}),
 	}
 }

@@ -8,21 +8,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/cluster/store/pebble"
-	"github.com/itx/itx/internal/wire/rpc"
-
 	"github.com/spf13/cobra"
 
+	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/server/telemetry"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // briefWait is how long to wait for a data folder whose owner is likely to end soon.
 const briefWait = 2 * time.Second
 
-func (a *app) serveCommand() *cobra.Command {
+func serveCommand(a *app) *cobra.Command {
 	config := server.Config{AI: server.DefaultAI()}
 	var logLevel, logFormat string
 	var noSignInLink bool
@@ -66,15 +65,15 @@ or from the files that those names with _FILE give. On a data folder, the first 
 	withVariables(flags)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if config.Log, err = telemetry.NewLog(a.stderr, logLevel, logFormat); err != nil {
+		if config.Log, err = telemetry.NewLog(a.io.Err, logLevel, logFormat); err != nil {
 			return err
 		}
 		for i, service := range config.Services {
 			config.Services[i] = strings.TrimSpace(service)
 		}
 		config.EgressAllow, config.TLSCA, config.Version = a.egressAllow, a.tlsCA, version()
-		// The link is the admin's, and what a cluster's process prints is collected for others to read.
-		return a.serve(cmd.Context(), config, !noSignInLink && (config.OneMachine() || a.terminal))
+		// The link gives admin access, and a replica's output usually goes to a shared log.
+		return serve(cmd.Context(), a, config, !noSignInLink && (config.OneMachine() || a.io.Terminal))
 	}
 	return cmd
 }
@@ -83,12 +82,12 @@ or from the files that those names with _FILE give. On a data folder, the first 
 // without it the collector, which runs each time that doubles, would run dozens of times a second under load.
 const heapFloor = 48 << 20
 
-func (a *app) serve(ctx context.Context, config server.Config, signInLink bool) (err error) {
+func serve(ctx context.Context, a *app, config server.Config, signInLink bool) (err error) {
 	if err := config.Check(); err != nil {
 		return err
 	}
 	if config.OneMachine() {
-		if config.Data, err = a.claimForServer(ctx); err != nil {
+		if config.Data, err = claimForServer(ctx, a); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, config.Data.Release()) }()
@@ -102,7 +101,7 @@ func (a *app) serve(ctx context.Context, config server.Config, signInLink bool) 
 		return err
 	}
 	if signInLink {
-		go a.offerConsole(ctx, s, config.Log)
+		go offerConsole(ctx, a, s, config.Log)
 	}
 	select {
 	case <-ctx.Done():
@@ -115,7 +114,7 @@ func (a *app) serve(ctx context.Context, config server.Config, signInLink bool) 
 // claimWait is how long a server waits for a command that got the data folder first, as after `itx serve &`.
 const claimWait = 10 * time.Second
 
-func (a *app) claimForServer(ctx context.Context) (*datadir.Claim, error) {
+func claimForServer(ctx context.Context, a *app) (*datadir.Claim, error) {
 	for giveUp := time.Now().Add(claimWait); ; {
 		claim, err := datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx serve"})
 		busy, ok := errors.AsType[*datadir.BusyError](err)
@@ -125,7 +124,7 @@ func (a *app) claimForServer(ctx context.Context) (*datadir.Claim, error) {
 	}
 }
 
-// stop drains a server. Another interrupt makes it stop waiting for calls.
+// stop drains a server. A second interrupt makes it stop waiting for calls.
 func (a *app) stop(s *server.Server) error {
 	ctx, hurry := context.WithCancel(context.Background())
 	defer hurry()

@@ -11,24 +11,25 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wire/apijson"
 )
 
-func (a *app) streamsCommand() *cobra.Command {
+func streamsCommand(a *app) *cobra.Command {
 	cmd := group("streams", "Append to streams, read them and subscribe to them",
-		a.streamsList(), a.streamsAppend(), a.streamsRead(), a.streamsTail(),
-		a.subscribeCommand(), a.subscriptionsCommand(), a.unsubscribeCommand(), a.resumeCommand(), a.seekCommand())
+		streamsList(a), streamsAppend(a), streamsRead(a), streamsTail(a),
+		subscribeCommand(a), subscriptionsCommand(a), unsubscribeCommand(a), resumeCommand(a), seekCommand(a))
 	cmd.Long = cmd.Short + ".\nA STREAM is /path from the project's root, path under the context's base, or project:/path."
 	return cmd
 }
 
-func (a *app) streamsList() *cobra.Command {
+func streamsList(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list [PREFIX]",
 		Short: "List streams by path",
 		Args:  cobra.MaximumNArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
-			return printAll(a, s.here.Streams(ctx, strings.Join(args, "")), "PATH\tEVENTS\tCREATED", func(info *client.StreamInfo) []any {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
+			return stdio.PrintAll(a.io, s.here.Streams(ctx, strings.Join(args, "")), "PATH\tEVENTS\tCREATED", func(info *client.StreamInfo) []any {
 				return []any{info.GetPath(), info.GetHeadOffset(), info.GetCreatedAt()}
 			})
 		}),
@@ -41,22 +42,22 @@ func selectorFlags(cmd *cobra.Command, from *client.Selector, limit *uint64) {
 	cmd.Flags().Uint64VarP(limit, "limit", "n", 0, "stop after this `many` events")
 }
 
-func (a *app) streamsRead() *cobra.Command {
+func streamsRead(a *app) *cobra.Command {
 	var from client.Selector
 	var limit uint64
 	cmd := &cobra.Command{
 		Use:   "read STREAM",
 		Short: "Print a stream's events as JSON Lines",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
-			return a.printEvents(s.here.Stream(args[0]).Events(ctx, from), limit)
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
+			return printEvents(a, s.here.Stream(args[0]).Events(ctx, from), limit)
 		}),
 	}
 	selectorFlags(cmd, &from, &limit)
 	return cmd
 }
 
-func (a *app) streamsTail() *cobra.Command {
+func streamsTail(a *app) *cobra.Command {
 	var from client.Selector
 	var limit uint64
 	var fromNow, signals bool
@@ -64,15 +65,15 @@ func (a *app) streamsTail() *cobra.Command {
 		Use:   "tail STREAM",
 		Short: "Print a stream's events as JSON Lines, and then each new one",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.lasting(func(ctx context.Context, s session, args []string) error {
+		RunE: a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
 			options := client.TailOptions{After: from.After, Types: from.Types, FromNow: fromNow}
 			if signals {
 				options.OnSignal = func(signal client.Signal) {
 					// A failed write fails again at the next event.
-					_ = a.printLine(apijson.Marshal(&streamsv1.Signal{Type: signal.Type, Payload: string(signal.Payload), Source: signal.Source}))
+					_ = a.io.PrintLine(apijson.Marshal(&streamsv1.Signal{Type: signal.Type, Payload: string(signal.Payload), Source: signal.Source}))
 				}
 			}
-			return a.printEvents(s.here.Stream(args[0]).Tail(ctx, options), limit)
+			return printEvents(a, s.here.Stream(args[0]).Tail(ctx, options), limit)
 		}),
 	}
 	selectorFlags(cmd, &from, &limit)
@@ -82,23 +83,24 @@ func (a *app) streamsTail() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printEvents(events iter.Seq2[client.Event, error], limit uint64) error {
+func printEvents(a *app, events iter.Seq2[client.Event, error], limit uint64) error {
 	if limit == 0 {
 		limit = math.MaxUint64
 	}
 	for event, err := range events {
 		if err == nil {
-			err = a.printEvent(event)
+			err = printEvent(a, event)
 		}
-		if limit--; err != nil || limit == 0 {
+		limit--
+		if err != nil || limit == 0 {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *app) printEvent(e client.Event) error {
-	return a.printLine(apijson.Marshal(&streamsv1.Event{
+func printEvent(a *app, e client.Event) error {
+	return a.io.PrintLine(apijson.Marshal(&streamsv1.Event{
 		Offset: e.Offset, CreatedAt: timestamppb.New(e.CreatedAt), Path: e.Path, Type: e.Type,
 		Payload: string(e.Payload), Metadata: string(e.Metadata), IdempotencyKey: e.IdempotencyKey, Source: e.Source,
 	}))

@@ -8,9 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
-func (a *app) subscribeCommand() *cobra.Command {
+func subscribeCommand(a *app) *cobra.Command {
 	sub := client.Subscription{Receiver: new(client.Receiver)}
 	var capability, start string
 	cmd := &cobra.Command{
@@ -35,9 +36,10 @@ func (a *app) subscribeCommand() *cobra.Command {
 	cmd.MarkFlagsOneRequired("capability", "stream", "webhook", "pull")
 	cmd.MarkFlagsMutuallyExclusive("capability", "stream", "webhook", "pull")
 
-	cmd.RunE = a.brief(func(ctx context.Context, s session, args []string) (err error) {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
 		stream := s.here.Stream(args[0])
-		if sub.Key = args[1]; capability != "" {
+		sub.Key = args[1]
+		if capability != "" {
 			if sub.Receiver.Capability, err = parsePath(capability); err != nil {
 				return err
 			}
@@ -57,7 +59,7 @@ func (a *app) subscribeCommand() *cobra.Command {
 		if reply.GetSigningSecret() != "" {
 			secret = "\nsigning secret, which is not shown again: " + reply.GetSigningSecret()
 		}
-		return a.printDone(reply, "subscribed %s to %s, after offset %d%s", sub.Key, args[0], reply.GetSubscription().GetCursor(), secret)
+		return a.io.PrintDone(reply, "subscribed %s to %s, after offset %d%s", sub.Key, args[0], reply.GetSubscription().GetCursor(), secret)
 	})
 	return cmd
 }
@@ -78,17 +80,17 @@ func parseOffset(ctx context.Context, stream *client.Stream, text string) (int64
 	return offset, nil
 }
 
-func (a *app) subscriptionsCommand() *cobra.Command {
+func subscriptionsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "subscriptions STREAM",
 		Short: "List a stream's subscriptions, with their lag and last error",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.brief(func(ctx context.Context, s session, args []string) error {
+		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
 			all, err := s.here.Stream(args[0]).Subscriptions(ctx)
 			if err != nil {
 				return err
 			}
-			return printList(a, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
+			return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
 				return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetLastError()}
 			})
 		}),
@@ -107,19 +109,19 @@ func receiverName(r *client.Receiver) string {
 	return "capability " + strings.Join(r.GetCapability(), ".")
 }
 
-func (a *app) unsubscribeCommand() *cobra.Command {
+func unsubscribeCommand(a *app) *cobra.Command {
 	return a.verb("unsubscribe STREAM KEY", "Remove a subscription", "removed", func(ctx context.Context, s session, args []string) error {
 		return s.here.Stream(args[0]).Unsubscribe(ctx, args[1])
 	})
 }
 
-func (a *app) resumeCommand() *cobra.Command {
+func resumeCommand(a *app) *cobra.Command {
 	return a.verb("resume STREAM KEY", "Restart a halted subscription where it stopped", "resumed", func(ctx context.Context, s session, args []string) error {
 		return s.here.Stream(args[0]).Resume(ctx, args[1])
 	})
 }
 
-func (a *app) seekCommand() *cobra.Command {
+func seekCommand(a *app) *cobra.Command {
 	return a.verb("seek STREAM KEY OFFSET", "Move a subscription's cursor to an offset, beginning or now", "moved", func(ctx context.Context, s session, args []string) error {
 		stream := s.here.Stream(args[0])
 		after, err := parseOffset(ctx, stream, args[2])

@@ -10,15 +10,16 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
-func (a *app) tokensCommand() *cobra.Command {
+func tokensCommand(a *app) *cobra.Command {
 	list := &cobra.Command{
 		Use:   "list",
 		Short: "List a project's tokens",
 		Args:  cobra.NoArgs,
-		RunE: a.brief(func(ctx context.Context, s session, _ []string) error {
-			return printAll(a, s.here.Tokens(ctx), "ID\tNAME\tKIND\tCONTEXT\tCREATED\tEXPIRES", func(t *client.TokenInfo) []any {
+		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
+			return stdio.PrintAll(a.io, s.here.Tokens(ctx), "ID\tNAME\tKIND\tCONTEXT\tCREATED\tEXPIRES", func(t *client.TokenInfo) []any {
 				return []any{t.GetId(), t.GetName(), t.GetKind(), t.GetContext(), t.GetCreatedAt(), t.GetExpiresAt()}
 			})
 		}),
@@ -26,10 +27,10 @@ func (a *app) tokensCommand() *cobra.Command {
 	revoke := a.verb("revoke ID", "End a token; its calls stop within 5 seconds", "revoked", func(ctx context.Context, s session, args []string) error {
 		return s.here.RevokeToken(ctx, args[0])
 	})
-	return group("tokens", "Make, list and revoke tokens", a.tokensCreate(), list, revoke)
+	return group("tokens", "Make, list and revoke tokens", tokensCreate(a), list, revoke)
 }
 
-func (a *app) tokensCreate() *cobra.Command {
+func tokensCreate(a *app) *cobra.Command {
 	var options client.TokenOptions
 	cmd := &cobra.Command{
 		Use:   "create",
@@ -51,7 +52,7 @@ otherwise, or --context names a child context, to which it is then confined.`,
 	cmd.MarkFlagsMutuallyExclusive("confine", "approver")
 	cmd.MarkFlagsMutuallyExclusive("confine", "projects")
 
-	cmd.RunE = a.brief(func(ctx context.Context, s session, _ []string) error {
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		if flags.Changed("confine") && options.Context == "" {
 			return client.BadRequest.Errorf("--confine is empty; give a context's id or name")
 		}
@@ -70,10 +71,10 @@ otherwise, or --context names a child context, to which it is then confined.`,
 		if err != nil {
 			return err
 		}
-		if !a.json {
-			a.note("made %s; it is not shown again", token.ID)
+		if !a.io.JSON {
+			a.io.Note("made %s; it is not shown again", token.ID)
 		}
-		return a.printDone(&registryv1.CreateTokenResponse{Id: token.ID, Token: token.Text, Context: token.Context}, "%s", token.Text)
+		return a.io.PrintDone(&registryv1.CreateTokenResponse{Id: token.ID, Token: token.Text, Context: token.Context}, "%s", token.Text)
 	})
 	return cmd
 }

@@ -9,17 +9,17 @@ import (
 	"github.com/itx/itx/sdk/typescript"
 )
 
-func (a *app) typesCommand() *cobra.Command {
+func typesCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "types",
 		Short:   "Print the TypeScript declarations of the handle that scripts get",
 		Example: "  itx types > itx.d.ts",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if a.json {
-				return a.printValue(value.Of(typescript.Types))
+			if a.io.JSON {
+				return a.io.PrintValue(value.Of(typescript.Types))
 			}
-			return a.print(strings.TrimSuffix(typescript.Types, "\n"))
+			return a.io.Print(strings.TrimSuffix(typescript.Types, "\n"))
 		},
 	}
 }

@@ -22,17 +22,17 @@ func version() string {
 	return "dev"
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			format := "itx %s (%s, %s)\n"
-			if a.json {
+			if a.io.JSON {
 				format = `{"version":%q,"go":%q,"platform":%q}` + "\n"
 			}
-			_, err := fmt.Fprintf(a.stdout, format, version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
+			_, err := fmt.Fprintf(a.io.Out, format, version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
 			return err
 		},
 	}

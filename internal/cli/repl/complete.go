@@ -39,7 +39,7 @@ func membersOf(name string) (paths []string) {
 	return paths
 }
 
-// Complete returns the names that may end a text such as "await itx.str", and the part of them that it has.
+// Complete returns the names that can complete a text such as "await itx.str", and the prefix of them that is typed.
 func Complete(text string, entries []*registryv1.Entry) (names []string, typed string) {
 	match := typedPath.FindStringSubmatch(text)
 	if match == nil {

@@ -31,9 +31,9 @@ const (
 	readCall = "repl read"
 )
 
-// A Terminal is the person's end.
+// A Terminal is where a REPL reads its lines and prints its output.
 type Terminal interface {
-	// ReadLine returns io.EOF at the end. continued says that the line goes on with an unfinished one.
+	// ReadLine returns io.EOF at the end. continued says that the previous line left a statement unfinished.
 	ReadLine(ctx context.Context, continued bool) (string, error)
 	// Print shows a line of the console, a result, or with the level "error" what was thrown.
 	Print(level, text string)

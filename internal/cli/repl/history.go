@@ -1,4 +1,4 @@
-package cli
+package repl
 
 import (
 	"os"
@@ -34,7 +34,8 @@ func (h *history) Add(line string) {
 		return
 	}
 	h.lines = append(h.lines[max(0, h.Len()+1-historyLines):], line)
-	if h.private = h.private || strings.Contains(line, "secrets.set"); !h.private && os.MkdirAll(string(h.dir), 0o700) == nil {
+	h.private = h.private || strings.Contains(line, "secrets.set")
+	if !h.private && os.MkdirAll(string(h.dir), 0o700) == nil {
 		_ = os.WriteFile(h.dir.Path(historyFile), []byte(strings.Join(h.lines, "\n")+"\n"), 0o600)
 	}
 }

@@ -1,4 +1,4 @@
-package cli
+package stdio
 
 import (
 	"fmt"
@@ -6,9 +6,9 @@ import (
 	"unicode"
 )
 
-// printable escapes what a terminal would obey and not show, since scripts and callers write much of
+// Printable escapes the control characters that a terminal would act on, since scripts and callers write much of
 // the text that an operator reads. Tabs and line breaks stay. JSON stays JSON, with the same value.
-func printable(text string) string {
+func Printable(text string) string {
 	hidden := func(r rune) bool {
 		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 	}

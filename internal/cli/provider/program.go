@@ -1,4 +1,5 @@
-package cli
+// Package provider answers the calls of a live capability with a local program.
+package provider
 
 import (
 	"bytes"
@@ -23,15 +24,20 @@ const (
 
 var errTooMuchOutput = client.LimitExceeded.Errorf("the program wrote more than %d MiB", maxProgramOutput>>20)
 
-// A program answers each call with a run of a command. No part of a call reaches its arguments or a shell.
-type program struct {
+// A Program answers each call with a run of a command. No part of a call reaches its arguments or a shell.
+type Program struct {
 	argv   []string
 	stderr io.Writer
 	slots  chan struct{}
 }
 
+// NewProgram returns a Program that runs at most concurrency commands at once. More calls wait.
+func NewProgram(argv []string, stderr io.Writer, concurrency int) *Program {
+	return &Program{argv: argv, stderr: stderr, slots: make(chan struct{}, max(concurrency, 1))}
+}
+
 // Call implements [client.Handler].
-func (p *program) Call(ctx context.Context, call client.Invocation) (any, error) {
+func (p *Program) Call(ctx context.Context, call client.Invocation) (any, error) {
 	args, err := plainArguments(call)
 	if err != nil {
 		return nil, err
@@ -71,13 +77,13 @@ func plainArguments(call client.Invocation) ([]value.Value, error) {
 	return args, nil
 }
 
-func (p *program) run(ctx context.Context, input value.Value) ([]byte, error) {
+func (p *Program) run(ctx context.Context, input value.Value) ([]byte, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	output, diagnostics := &boundedOutput{overflow: cancel}, new(lastOutput)
 	cmd := exec.CommandContext(ctx, p.argv[0], p.argv[1:]...) //nolint:gosec // The user's own command line.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(string(input)), output, io.MultiWriter(diagnostics, p.stderr)
-	// A call that is given up ends all that its program started.
+	// Cancelling a call kills the program and every process that it started.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second
@@ -95,8 +101,8 @@ func (p *program) run(ctx context.Context, input value.Value) ([]byte, error) {
 	return output.content, nil
 }
 
-// wait returns when no program runs, and lets no more start.
-func (p *program) wait() {
+// Close waits for the commands that are running, and lets no more start.
+func (p *Program) Close() {
 	for range cap(p.slots) {
 		p.slots <- struct{}{}
 	}
