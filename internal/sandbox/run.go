@@ -148,7 +148,7 @@ func (r *Run) Call(ctx context.Context, liveID string, path []string, args []val
 		return "", err
 	case answer.failure == nil:
 		return answer.result, nil
-	case answer.failure.Details["line"] != nil: // It has a place already, and recursion would add one for each level.
+	case answer.failure.Details.Line != nil: // It has a position already, and a recursion would add one for each level.
 		return "", answer.failure.Err()
 	}
 	return "", r.explain(ctx, *answer.failure)
@@ -158,7 +158,7 @@ func (r *Run) Call(ctx context.Context, liveID string, path []string, args []val
 func (r *Run) explain(ctx context.Context, failure frame.Failure) error {
 	err := failure.Err()
 	if compiler.HasPlaces(failure.Stack) {
-		r.withMapper(ctx, func(m *compiler.Mapper) { err = m.Annotate(err, failure.Stack) })
+		r.withMapper(ctx, func(m *compiler.Mapper) { err = m.Explain(failure) })
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -102,6 +103,16 @@ func TestErrorDetails(t *testing.T) {
 		"nearest": "echo", "line": 3, "column": 14,
 		"stack": "no capability \"nope\"\n    at inner (tour.ts:3:14)\n    at outer (tour.ts:8:9)"}}`, string(errs.From(err).JSON()))
 	assert.Equal(t, []sandbox.Log{{Level: "log", Message: "Error: logged\n    at outer (tour.ts:7:15)"}}, outcome.Logs)
+}
+
+func TestAnErrorKeepsWhereItWasFirstThrown(t *testing.T) {
+	t.Parallel()
+	w := newWorld(newPool(t, sandbox.Limits{}), script(`(itx) => itx.fail()`))
+	w.more["fail"] = func(context.Context, sandbox.Call) (value.Value, error) {
+		return "", errs.NotFound.Errorf("gone").With("line", 7).With("stack", "first").With("other", true)
+	}
+	assert.JSONEq(t, `{"code": "NOT_FOUND", "message": "gone (script.ts:1:14)", "details": {"line": 7, "stack": "first", "other": true}}`,
+		string(w.fail(t, errs.NotFound).JSON()))
 }
 
 func TestVars(t *testing.T) {

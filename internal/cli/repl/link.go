@@ -17,8 +17,8 @@ import (
 
 const disposeTimeout = 3 * time.Second
 
-// A link carries calls between the script and the server. The script's live ids start with its session's,
-// which is random, and the server knows them without that.
+// A link carries calls between the script and the server. In the sandbox a live id starts with a random
+// session id. The link removes that prefix on the way to the server, and adds it on the way back.
 type link struct {
 	ctx     context.Context
 	end     context.CancelFunc
@@ -26,9 +26,9 @@ type link struct {
 	session string
 	run     *sandbox.Run
 
-	mu         sync.Mutex
-	current    *duplex.Client
-	provisions []value.Handle
+	mu          sync.Mutex
+	current     *duplex.Client
+	disposables []value.Handle // that calls have returned
 }
 
 func newLink(ctx context.Context, conn grpc.ClientConnInterface, session string) *link {
@@ -75,26 +75,24 @@ func (l *link) call(ctx context.Context, call sandbox.Call) (value.Value, error)
 	result, err := session.Call(ctx, &registryv1.Call{
 		Ref: call.Context, LiveId: call.Live, Path: call.Path, Args: string(l.outward(value.Array(call.Args...))),
 	})
-	if n := len(call.Path); err == nil && n > 0 && call.Path[n-1] == "provideCapability" {
-		if provision, err := result.Handle(); err == nil && provision.Disposable {
-			l.mu.Lock()
-			l.provisions = append(l.provisions, provision)
-			l.mu.Unlock()
-		}
+	if handle, err := result.Handle(); err == nil && handle.Disposable {
+		l.mu.Lock()
+		l.disposables = append(l.disposables, handle)
+		l.mu.Unlock()
 	}
 	return result, err
 }
 
-// close disposes of the live provisions, as the end of a script does.
+// close disposes of the disposable handles, which revokes the live provisions as the end of a script does.
 func (l *link) close() {
 	defer l.end()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ctx, cancel := context.WithTimeout(l.ctx, disposeTimeout)
 	defer cancel()
-	for i := 0; l.current != nil && i < len(l.provisions); i++ {
-		dispose := l.provisions[i].At("dispose")
-		// One that is not disposed of stays listed as disconnected.
+	for i := 0; l.current != nil && i < len(l.disposables); i++ {
+		dispose := l.disposables[i].At("dispose")
+		// If this fails, a provision stays listed as disconnected.
 		_, _ = l.current.Call(ctx, &registryv1.Call{Ref: dispose.Context, Path: dispose.Path, Args: "[]"})
 	}
 }

@@ -51,11 +51,12 @@ func NewBundleMapper(bundle *Bundle) (m *Mapper, err error) {
 // HasPlaces reports whether text has anything for a Mapper to rewrite.
 func HasPlaces(text string) bool { return strings.Contains(text, marker) }
 
-// Annotate returns err with the place where stack begins, and with the script's own frames as a detail.
-func (m *Mapper) Annotate(err *errs.Error, stack string) *errs.Error {
+// Explain returns a failure's error, with the place where its trace begins in the message. The details get that
+// place and the script's own frames, unless they already say where the error was first thrown.
+func (m *Mapper) Explain(failure frame.Failure) *errs.Error {
 	var frames []string
 	var first Place
-	for line := range strings.Lines(stack) {
+	for line := range strings.Lines(failure.Stack) {
 		if mapped, place := m.line(strings.TrimSuffix(line, "\n")); place.Line > 0 {
 			if frames = append(frames, mapped); len(frames) == 1 {
 				first = place
@@ -65,11 +66,15 @@ func (m *Mapper) Annotate(err *errs.Error, stack string) *errs.Error {
 			break
 		}
 	}
+	err := failure.Err()
 	if len(frames) == 0 {
 		return err
 	}
-	if _, ok := err.Details["stack"]; !ok {
+	if failure.Details.Stack == nil {
 		err = err.With("stack", err.Message+"\n"+strings.Join(frames, "\n"))
+	}
+	if failure.Details.Line != nil {
+		return first.mention(err)
 	}
 	return first.Annotate(err)
 }

@@ -126,13 +126,14 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%s:%d:%d", p.Filename, p.Line, p.Column) }
 
-// Annotate returns err with p in its message, and in its details unless it has a place there already.
+// Annotate returns err with p in its message and in its details.
 func (p Place) Annotate(err *errs.Error) *errs.Error {
-	placed := &errs.Error{Code: err.Code, Message: fmt.Sprintf("%s (%s)", err.Message, p), Details: err.Details}
-	if _, ok := err.Details["line"]; ok {
-		return placed
-	}
-	return placed.With("line", p.Line).With("column", p.Column)
+	return p.mention(err).With("line", p.Line).With("column", p.Column)
+}
+
+// mention returns err with p in its message.
+func (p Place) mention(err *errs.Error) *errs.Error {
+	return &errs.Error{Code: err.Code, Message: fmt.Sprintf("%s (%s)", err.Message, p), Details: err.Details}
 }
 
 // place turns a position in s.text into one in what the user wrote.

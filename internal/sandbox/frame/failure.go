@@ -13,13 +13,21 @@ const ScriptName = "<script>"
 
 // A Failure is the field of a Throw frame.
 type Failure struct {
-	Code    errs.Code                 `json:"code"`
-	Message string                    `json:"message"`
-	Details map[string]jsontext.Value `json:"details,omitempty"`
+	Code    errs.Code `json:"code"`
+	Message string    `json:"message"`
+	Details Details   `json:"details,omitzero"`
 	// Stack is the engine's trace, with places in the code that ran.
 	Stack string `json:"stack,omitzero"`
 	// Unparsed says that the engine could not parse the code, so none of it ran.
 	Unparsed bool `json:"unparsed,omitzero"`
+}
+
+// Details are an error's details. Line and Stack say where it was first thrown, and are set if it came from
+// other code in a sandbox. They are passed on as they came.
+type Details struct {
+	Line  jsontext.Value            `json:"line,omitzero"`
+	Stack jsontext.Value            `json:"stack,omitzero"`
+	Other map[string]jsontext.Value `json:",embed"`
 }
 
 // Thrown returns the frame that answers the call id with err.
@@ -34,7 +42,14 @@ func (f Frame) Failure() (Failure, error) {
 	return failure, err
 }
 
-// Err returns f without its stack.
+// Err returns f without the engine's trace.
 func (f Failure) Err() *errs.Error {
-	return &errs.Error{Code: f.Code, Message: f.Message, Details: f.Details}
+	err := &errs.Error{Code: f.Code, Message: f.Message, Details: f.Details.Other}
+	if f.Details.Line != nil {
+		err = err.With("line", f.Details.Line)
+	}
+	if f.Details.Stack != nil {
+		err = err.With("stack", f.Details.Stack)
+	}
+	return err
 }
