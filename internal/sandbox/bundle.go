@@ -33,7 +33,7 @@ type Modules struct {
 // A Bundle is stored code that is ready to load. It must not be changed.
 type Bundle = compiler.Bundle
 
-// Bundle makes modules into one, or finds that it has. Its error is a BAD_REQUEST that names the file and
+// Bundle bundles modules, or returns the cached bundle. Its error is a BAD_REQUEST that names the file and
 // the line, unless Read failed.
 func (p *Pool) Bundle(ctx context.Context, project string, modules Modules) (*Bundle, error) {
 	options := string(value.Of(modules.BundleOptions))
@@ -59,7 +59,7 @@ type finder struct {
 	read   func(name string) ([]byte, error)
 	files  map[string]string
 	bytes  int
-	failed error // through no fault of the source's
+	failed error // an error of read's, which is not the source's fault
 }
 
 func (f *finder) answer(request frame.Frame) frame.Frame {
@@ -86,7 +86,8 @@ func (f *finder) find(importer, specifier string) (compiler.File, error) {
 			f.failed = err
 			return compiler.File{}, err
 		}
-		if f.bytes += len(data); f.bytes > MaxBundledBytes || len(f.files) >= maxBundledFiles {
+		f.bytes += len(data)
+		if f.bytes > MaxBundledBytes || len(f.files) >= maxBundledFiles {
 			return compiler.File{}, errs.BadRequest.Errorf("the modules are over the limit of %d files or %d MiB", maxBundledFiles, MaxBundledBytes>>20)
 		}
 		if !utf8.Valid(data) {

@@ -21,7 +21,7 @@ type callTable struct {
 	inbound       map[uint64]*inboundCall
 	lastInbound   uint64
 	relayed       []errs.Code // of the Host's errors
-	abandoned     []string    // the outbound calls that the grace ran out on
+	abandoned     []string    // the paths of the outbound calls that were cancelled when the grace ended
 }
 
 // An outboundCall is one that the script made.
@@ -38,7 +38,8 @@ type inboundCall struct {
 	answered chan answer
 }
 
-// mayFailWith reports whether the script can have come by an error with this code.
+// mayFailWith reports whether the script can fail with this code: the sandbox uses it, or the Host returned it.
+// That keeps a script from forging a code such as FORBIDDEN.
 func (t *callTable) mayFailWith(code errs.Code) bool {
 	switch code {
 	case errs.CapabilityError, errs.BadRequest, errs.NotFound, errs.LimitExceeded, errs.Timeout:
@@ -81,15 +82,15 @@ func (e *execution) receiveCall(f frame.Frame) {
 	if in := t.inbound[f.Ref]; in != nil {
 		out.call.Cause = in.ctx
 	}
-	refusal := value.Value(f.Fields[2]).Decode(&out.call.Path)
+	invalid := value.Value(f.Fields[2]).Decode(&out.call.Path)
 	switch {
-	case refusal != nil || (out.call.Context == "") == (out.call.Live == "") || !utf8.ValidString(out.call.Context+out.call.Live):
-		refusal = errs.BadRequest.Errorf("the call's target is malformed")
+	case invalid != nil || (out.call.Context == "") == (out.call.Live == "") || !utf8.ValidString(out.call.Context+out.call.Live):
+		invalid = errs.BadRequest.Errorf("the call's target is malformed")
 	case t.outboundBytes+out.size > e.limits.Memory:
-		refusal = errs.LimitExceeded.Errorf("the calls in flight have more than %s of arguments; await some before making more",
+		invalid = errs.LimitExceeded.Errorf("the calls in flight have more than %s of arguments; await some before making more",
 			runner.Bytes(e.limits.Memory))
 	}
-	if refusal != nil {
+	if invalid != nil {
 		out.call, out.size = Call{}, 0
 	}
 
@@ -101,7 +102,7 @@ func (e *execution) receiveCall(f frame.Frame) {
 	t.outbound[f.ID] = out
 	t.outboundBytes += out.size
 	id := f.ID
-	e.run.pool.start(func() { e.serveCall(ctx, id, out, refusal) })
+	e.run.pool.start(func() { e.serveCall(ctx, id, out, invalid) })
 }
 
 func (e *execution) receiveAbort(id uint64) {
@@ -143,7 +144,7 @@ func (e *execution) callHost(ctx context.Context, call Call) (result value.Value
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("panic: %v\n%s", fault, debug.Stack())
 		}
-		if shown := errs.From(err); shown != nil && shown.Code == errs.Internal && error(shown) != err { //nolint:errorlint // Is its text hidden?
+		if shown := errs.From(err); shown != nil && shown.Code == errs.Internal && error(shown) != err { //nolint:errorlint // It is logged only if the caller cannot see its text.
 			e.run.pool.logger.Error("a script's call failed", "path", call.Path, "error", err)
 		}
 	}()
@@ -200,8 +201,8 @@ func (e *execution) maxInbound() int {
 	return e.limits.Calls
 }
 
-// resting reports whether the execution is stored code with no call in flight, which can be loaded again.
-func (e *execution) resting() bool {
+// evictable reports whether the execution is stored code with no call in flight, which can be loaded again.
+func (e *execution) evictable() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return e.run.worker != nil && len(e.calls.inbound)+len(e.calls.outbound) == 0
@@ -214,7 +215,7 @@ func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
 	switch {
 	case e.ctx.Err() != nil:
 		return 0, errProviderEnded
-	// Each of the script's own calls may be what this one is nested in.
+	// This call may be nested in any of the script's own, so each of those raises the limit.
 	case len(t.inbound) >= e.maxInbound()+len(t.outbound):
 		return 0, errs.LimitExceeded.Errorf("the script that provides this has %d calls to answer, which is its limit", len(t.inbound))
 	case t.inbound == nil:

@@ -13,19 +13,19 @@ import (
 type child struct {
 	*process
 	pool   *Pool
-	tenant *tenant // nil while it is blank
+	tenant *tenant // nil until its first run
 
 	lastRun   uint64
-	seats     map[uint64]*seat // by run id; a child knows no other child's ids
-	hung      int              // of the seats; while there are any, the child takes no new run
+	slots     map[uint64]*slot // by run id; a child knows no other child's ids
+	hung      int              // slots whose runs cannot be stopped; while there are any, the child takes no new run
 	drain     *time.Timer      // set while hung > 0
 	idleSince time.Time
 	retired   error // why it was taken out of service
 }
 
-// A seat is a run's place in a child, from its Start frame until the child says that it is Done,
+// A slot is a run's place in a child, from its Start frame until the child says that it is Done,
 // which may be after the run has ended.
-type seat struct {
+type slot struct {
 	execution *execution
 	overdue   *time.Timer // set once the run has been told to stop
 	hung      bool
@@ -37,26 +37,26 @@ func (p *Pool) startChild() (*child, error) {
 	if err != nil {
 		return nil, startError(p.logger, err)
 	}
-	c := &child{process: proc, pool: p, seats: map[uint64]*seat{}}
+	c := &child{process: proc, pool: p, slots: map[uint64]*slot{}}
 	p.readers.Go(c.serve)
 	return c, nil
 }
 
-func (c *child) idle() bool { return c.tenant != nil && len(c.seats) == 0 }
+func (c *child) idle() bool { return c.tenant != nil && len(c.slots) == 0 }
 
-func (c *child) resting() bool {
-	for _, s := range c.seats {
-		if !s.execution.resting() {
+func (c *child) evictable() bool {
+	for _, s := range c.slots {
+		if !s.execution.evictable() {
 			return false
 		}
 	}
 	return c.tenant != nil
 }
 
-func (c *child) seat(e *execution) {
+func (c *child) assign(e *execution) {
 	c.lastRun++
 	e.child, e.id = c, c.lastRun
-	c.seats[e.id] = &seat{execution: e}
+	c.slots[e.id] = &slot{execution: e}
 }
 
 // retire takes c out of service and kills it. Its runs fail with reason.
@@ -82,25 +82,25 @@ func (c *child) serve() {
 	c.pool.mu.Lock()
 	expected := c.retired != nil
 	c.retire(errs.Unavailable.Errorf("the script was interrupted because its sandbox process ended; the server's log has the cause"))
-	seats := c.seats
-	c.seats = nil
+	slots := c.slots
+	c.slots = nil
 	if c.drain != nil {
 		c.drain.Stop()
 	}
 	c.pool.mu.Unlock()
 
 	if state := c.reap(); !expected {
-		c.pool.logger.Error("a sandbox process ended", "error", err, "state", state, "runs", len(seats))
+		c.pool.logger.Error("a sandbox process ended", "error", err, "state", state, "runs", len(slots))
 	}
-	for _, s := range seats {
+	for _, s := range slots {
 		s.execution.cancel(c.retired)
 	}
 }
 
-// receive returns an error only if f shows that the child is not running our code. It takes the pool's mutex.
+// receive returns an error only if f breaks the protocol. It takes the pool's mutex.
 func (c *child) receive(f frame.Frame) error {
 	c.pool.mu.Lock()
-	s := c.seats[f.Run]
+	s := c.slots[f.Run]
 	switch {
 	case s == nil:
 	case f.Kind == frame.Hung:
@@ -119,7 +119,7 @@ func (c *child) receive(f frame.Frame) error {
 func (c *child) stop(id uint64) {
 	c.pool.mu.Lock()
 	defer c.pool.mu.Unlock()
-	s := c.seats[id]
+	s := c.slots[id]
 	if s == nil {
 		return
 	}
@@ -127,19 +127,20 @@ func (c *child) stop(id uint64) {
 	s.overdue = time.AfterFunc(stopGrace, func() {
 		c.pool.mu.Lock()
 		defer c.pool.mu.Unlock()
-		if c.seats[id] == s {
+		if c.slots[id] == s {
 			c.markHung(s)
 		}
 	})
 }
 
 // markHung starts to drain c. It returns to service if its hung runs come to an end first.
-func (c *child) markHung(s *seat) {
+func (c *child) markHung(s *slot) {
 	if s.hung {
 		return
 	}
 	s.hung = true
-	if c.hung++; c.hung == 1 {
+	c.hung++
+	if c.hung == 1 {
 		c.drain = time.AfterFunc(drainTime, func() {
 			c.pool.mu.Lock()
 			defer c.pool.mu.Unlock()
@@ -151,24 +152,25 @@ func (c *child) markHung(s *seat) {
 	c.retireIfDrained()
 }
 
-func (c *child) vacate(id uint64, s *seat) {
-	delete(c.seats, id)
+func (c *child) vacate(id uint64, s *slot) {
+	delete(c.slots, id)
 	if s.overdue != nil {
 		s.overdue.Stop()
 	}
 	if s.hung {
-		if c.hung--; c.hung == 0 {
+		c.hung--
+		if c.hung == 0 {
 			c.drain.Stop()
 		}
 	}
-	if len(c.seats) == 0 {
+	if len(c.slots) == 0 {
 		c.idleSince = time.Now()
 	}
 	c.retireIfDrained()
 }
 
 func (c *child) retireIfDrained() {
-	if c.hung > 0 && c.hung == len(c.seats) {
+	if c.hung > 0 && c.hung == len(c.slots) {
 		c.retireHung()
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A clock counts a run's wall time down, except while it is paused.
-type clock struct {
+// A wallClock counts a run's wall time down, except while it is paused.
+type wallClock struct {
 	mu     sync.Mutex
 	timer  *time.Timer // nil unless the clock has started and not stopped
 	left   time.Duration
@@ -14,13 +14,13 @@ type clock struct {
 	pauses int
 }
 
-func (c *clock) start(limit time.Duration, expire func()) {
+func (c *wallClock) start(limit time.Duration, expire func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.left, c.since, c.timer = limit, time.Now(), time.AfterFunc(limit, expire)
 }
 
-func (c *clock) stop() {
+func (c *wallClock) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timer != nil {
@@ -30,7 +30,7 @@ func (c *clock) stop() {
 }
 
 // pause adds to the number of pauses.
-func (c *clock) pause(n int) {
+func (c *wallClock) pause(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.pauses

@@ -148,7 +148,7 @@ func (c *compilers) ask(ctx context.Context, request frame.Frame, find func(fram
 	ctx, cancel := context.WithTimeoutCause(ctx, compileTime, errs.Timeout.Errorf("the script took more than %v to compile", compileTime))
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
-	spare := context.AfterFunc(ctx, p.kill)
+	stopKill := context.AfterFunc(ctx, p.kill)
 
 	p.Post(request)
 	reply, err := p.read()
@@ -156,7 +156,7 @@ func (c *compilers) ask(ctx context.Context, request frame.Frame, find func(fram
 		p.Post(find(reply))
 		reply, err = p.read()
 	}
-	if spare() && err == nil && (reply.Kind == frame.Return || reply.Kind == frame.Throw) {
+	if stopKill() && err == nil && (reply.Kind == frame.Return || reply.Kind == frame.Throw) {
 		c.put(p)
 		return reply, nil
 	}
@@ -209,7 +209,7 @@ func (c *compilers) retire(before time.Time, keep int) int {
 	return len(c.idle)
 }
 
-// close returns when every child has ended. c.ctx must have.
+// close returns when every child has ended. c.ctx must be done.
 func (c *compilers) close() {
 	for range cap(c.slots) {
 		c.slots <- struct{}{}

@@ -14,23 +14,23 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// An execution is a run's time in a child. It checks all that the child says about the run.
+// An execution is one attempt to run a script in a child. It validates every frame that the child sends for it.
 type execution struct {
 	run    *Run
 	limits *Limits
 	direct bool // the source was not compiled
 	child  *child
 	id     uint64
-	gate   *gate // of a stateful object
+	gate   *outputGate // of a stateful object
 
 	ctx    context.Context // ends when the execution does
 	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
-	over    bool    // wait has taken its ending, and frames no longer matter
-	settled *answer // the script's own
+	over    bool    // wait has returned, so later frames are ignored
+	settled *answer // the script's result or failure, once it has one
 	grace   *time.Timer
-	logs    logBook
+	logs    logBuffer
 	calls   callTable
 }
 
@@ -90,16 +90,17 @@ func abandonedWarning(names []string, grace time.Duration) Log {
 	const shown = 5
 	count := len(names)
 	slices.Sort(names)
-	if names = slices.Compact(names); len(names) > shown {
+	names = slices.Compact(names)
+	if len(names) > shown {
 		names = append(names[:shown], "…")
 	}
 	return Log{"warn", fmt.Sprintf("the script ended without awaiting %d of its calls, which were cancelled after %v: %s",
 		count, grace, strings.Join(names, ", "))}
 }
 
-// receive takes a frame from the child's reader, and never waits. An error condemns the child.
+// receive takes a frame from the child's reader, and never waits. After an error the child must be killed.
 func (e *execution) receive(f frame.Frame) error {
-	if e.gate != nil && e.gate.takes(f) {
+	if e.gate != nil && e.gate.hold(f) {
 		return nil
 	}
 	return e.handle(f)
@@ -145,10 +146,10 @@ func (e *execution) receiveAnswer(id uint64, a answer) {
 		return
 	}
 	e.settled = &a
-	if e.run.worker != nil { // It has failed, and nothing of it is waited for.
+	if e.run.worker != nil { // Stored code settles only by failing, and its calls get no grace.
 		e.cancel(errEnded)
 	}
-	if a.failure == nil || !a.failure.Unparsed { // Otherwise the run may go on, compiled.
+	if a.failure == nil || !a.failure.Unparsed { // Code that did not parse may be compiled and tried again.
 		e.run.wall.stop()
 	}
 	e.grace = time.AfterFunc(e.limits.Grace, func() {

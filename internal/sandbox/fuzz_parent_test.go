@@ -65,7 +65,7 @@ func FuzzTheParentChecksAllThatAChildSays(f *testing.F) {
 				}
 				return value.Null, nil
 			}), true)
-			e.gate = &gate{execution: e, storage: checkedStorage{t}}
+			e.gate = &outputGate{execution: e, storage: checkedStorage{t}}
 			e.child = &child{pool: pool, process: &process{Conn: frame.NewConn(brokenChild{bytes.NewReader(said)}, 16<<10)}}
 			defer e.child.Close()
 			for next, err := e.child.read(); err == nil && e.receive(next) == nil; next, err = e.child.read() {

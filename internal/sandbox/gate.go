@@ -28,35 +28,37 @@ type Storage interface {
 	Commit(pages map[int]string, state State) error
 }
 
-// A gate holds back all that an object sends after a change, until the change is stored. Changes that gather
-// meanwhile share the next commit. The parent keeps this order itself, whatever the child does.
-type gate struct {
+// An outputGate holds back all that an object sends after a change, until the change is stored. Changes that arrive
+// meanwhile share the next commit. The parent enforces this order, so it holds even if the child is compromised.
+type outputGate struct {
 	execution *execution
 	storage   Storage
 	working   sync.WaitGroup
 
-	mu     sync.Mutex
-	queue  []frame.Frame
-	bytes  int
-	closed bool // a goroutine is at work on the queue
-	shut   bool // for good
+	mu       sync.Mutex
+	queue    []frame.Frame
+	bytes    int
+	holding  bool // a goroutine is draining the queue, or a commit has failed
+	finished bool // no more commits may begin
 }
 
-// takes reports whether the gate has taken a frame, which it then passes on in its time. It never waits.
-func (g *gate) takes(f frame.Frame) bool {
+// hold queues a frame if it is for storage or must wait for a commit, and reports whether it did. It never blocks.
+func (g *outputGate) hold(f frame.Frame) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.closed && f.Kind != frame.Write && f.Kind != frame.Read {
+	if !g.holding && f.Kind != frame.Write && f.Kind != frame.Read {
 		return false
 	}
-	if g.bytes += f.Size(); g.bytes > g.execution.limits.Memory {
+	g.bytes += f.Size()
+	if g.bytes > g.execution.limits.Memory {
 		g.execution.cancel(errs.LimitExceeded.Errorf("the object changes its storage faster than that can be stored"))
 	}
-	if g.shut || g.execution.ctx.Err() != nil {
+	if g.finished || g.execution.ctx.Err() != nil {
 		return true
 	}
-	if g.queue = append(g.queue, f); !g.closed {
-		g.closed = true
+	g.queue = append(g.queue, f)
+	if !g.holding {
+		g.holding = true
 		g.working.Add(1)
 		g.execution.run.pool.start(g.work)
 	}
@@ -64,7 +66,7 @@ func (g *gate) takes(f frame.Frame) bool {
 }
 
 // next returns the frames that one commit covers. With none left, it opens the gate.
-func (g *gate) next() []frame.Frame {
+func (g *outputGate) next() []frame.Frame {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	n, size := 0, 0
@@ -72,21 +74,21 @@ func (g *gate) next() []frame.Frame {
 		size += g.queue[n].Size()
 	}
 	frames := g.queue[:n:n]
-	g.queue, g.bytes, g.closed = slices.Clone(g.queue[n:]), g.bytes-size, n > 0
+	g.queue, g.bytes, g.holding = slices.Clone(g.queue[n:]), g.bytes-size, n > 0
 	return frames
 }
 
-func (g *gate) work() {
+func (g *outputGate) work() {
 	defer g.working.Done()
 	for frames := g.next(); len(frames) > 0; frames = g.next() {
-		if err := g.pass(frames); err != nil {
+		if err := g.release(frames); err != nil {
 			g.execution.cancel(errs.From(err).Prefixf("the object was reset, and its last changes may not have been stored"))
 			return // The gate stays closed.
 		}
 	}
 }
 
-func (g *gate) pass(frames []frame.Frame) error {
+func (g *outputGate) release(frames []frame.Frame) error {
 	e := g.execution
 	pages := map[int]string{}
 	var state *State
@@ -124,9 +126,9 @@ func (g *gate) pass(frames []frame.Frame) error {
 }
 
 // finish returns once no commit is under way, and none can begin. The execution must have ended.
-func (g *gate) finish() {
+func (g *outputGate) finish() {
 	g.mu.Lock()
-	g.shut = true
+	g.finished = true
 	g.mu.Unlock()
 	g.working.Wait()
 }

@@ -27,7 +27,7 @@ type Worker struct {
 	Bundle  *Bundle
 	Export  string
 	Props   value.Value // plain JSON
-	Context string      // its home
+	Context string      // the context that its handle points at
 	Session string
 	// Log gets each line of its console, and must not block.
 	Log func(Log)
@@ -53,7 +53,7 @@ func (p *Pool) Load(ctx context.Context, w Worker, host Host) (*Instance, error)
 	r.worker = &w
 	e := newExecution(ctx, r, false)
 	if w.Storage != nil {
-		e.gate = &gate{execution: e, storage: w.Storage}
+		e.gate = &outputGate{execution: e, storage: w.Storage}
 	}
 	if err := p.place(tenant{w.Project, w.Class}, e); err != nil {
 		e.cancel(err)
@@ -65,7 +65,8 @@ func (p *Pool) Load(ctx context.Context, w Worker, host Host) (*Instance, error)
 	context.AfterFunc(e.ctx, func() {
 		defer close(i.done)
 		end := e.wait()
-		if i.err = end.err; end.failure != nil {
+		i.err = end.err
+		if end.failure != nil {
 			i.err = r.explain(context.Background(), *end.failure)
 		} else if i.err == nil {
 			i.err = errProviderEnded
@@ -89,7 +90,7 @@ func (i *Instance) Call(ctx context.Context, liveID string, path []string, args 
 	return result, err
 }
 
-// Place returns a line of the instance's log with each place in the bundle as one in its source.
+// Place returns a line of the instance's log with the positions in the bundle mapped to its source files.
 func (i *Instance) Place(text string) string {
 	if compiler.HasPlaces(text) {
 		i.run.withMapper(context.Background(), func(m *compiler.Mapper) { text = m.Text(text) })
@@ -100,7 +101,7 @@ func (i *Instance) Place(text string) string {
 // Context ends as soon as the instance takes no more calls.
 func (i *Instance) Context() context.Context { return i.run.current.Load().ctx }
 
-// Wait returns why the instance ended, once it has and its storage is left alone.
+// Wait returns why the instance ended, once it has and its last commit has returned.
 func (i *Instance) Wait() error {
 	<-i.done
 	return i.err

@@ -9,15 +9,15 @@ import (
 	"github.com/itx/itx/internal/sandbox/frame"
 )
 
-// A logBook holds a run's log. The child cuts it to the limits and says how much it cut; the book holds
-// a child that does not to the same limits.
-type logBook struct {
+// A logBuffer holds a run's log. The child cuts it to the limits and says how much it cut; the buffer
+// applies the same limits, in case the child is compromised.
+type logBuffer struct {
 	lines              []Log
 	bytes              int
 	cutLines, cutBytes uint64
 }
 
-func (b *logBook) add(log Log, limits *Limits) {
+func (b *logBuffer) add(log Log, limits *Limits) {
 	if len(b.lines) >= limits.LogLines || b.bytes+len(log.Message) > limits.LogBytes {
 		return
 	}
@@ -35,7 +35,7 @@ func logOf(f frame.Frame) Log {
 	return log
 }
 
-func (b *logBook) close() []Log {
+func (b *logBuffer) close() []Log {
 	if b.cutLines == 0 {
 		return b.lines
 	}

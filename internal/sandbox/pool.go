@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	blankChildren = 2
+	spareChildren = 2
 	// busyRuns is the load of a tenant's children at which it gets another, up to one for each processor.
 	busyRuns = 8
 )
@@ -32,14 +32,14 @@ type Pool struct {
 
 	mu       sync.Mutex // also guards the children's bookkeeping
 	tenants  map[tenant][]*child
-	blank    []*child
+	spare    []*child
 	children int // in tenants
 	runs     int
 	warm     bool
-	sweeper  *time.Timer // set while some child may come to be retired
+	sweeper  *time.Timer // set while there is a child that may become idle
 }
 
-// A tenant is what a child is bound to for life, from its first run.
+// A tenant is whose code a child runs. The child's first run fixes it.
 type tenant struct {
 	project string
 	class   Class
@@ -56,8 +56,8 @@ func NewPool(config Config) *Pool {
 	return p
 }
 
-// Warm starts a compiler and a few blank children, and keeps that many ready from now on, so that a
-// project's first script does not wait for a process. A failure is logged, and met again by the first run.
+// Warm starts a compiler and a few spare children, and keeps that many ready from now on, so that a
+// project's first script does not wait for a process. A failure is only logged: the first run tries again.
 func (p *Pool) Warm() {
 	p.mu.Lock()
 	p.warm = true
@@ -71,12 +71,12 @@ func (p *Pool) Warm() {
 func (p *Pool) refill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.warm && p.ctx.Err() == nil && len(p.blank) < blankChildren {
+	for p.warm && p.ctx.Err() == nil && len(p.spare) < spareChildren {
 		c, err := p.startChild()
 		if err != nil {
 			return
 		}
-		p.blank = append(p.blank, c)
+		p.spare = append(p.spare, c)
 	}
 }
 
@@ -101,7 +101,7 @@ func (p *Pool) Close() {
 func (p *Pool) start(job func()) { p.goroutines.Go(job, p.ctx.Done()) }
 
 func (p *Pool) allChildren() []*child {
-	all := slices.Clone(p.blank)
+	all := slices.Clone(p.spare)
 	for _, children := range p.tenants {
 		all = append(all, children...)
 	}
@@ -126,7 +126,7 @@ func (p *Pool) leave() {
 	p.scheduleSweep()
 }
 
-// place gives e a seat in one of t's children.
+// place gives e a slot in one of t's children.
 func (p *Pool) place(t tenant, e *execution) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -137,15 +137,15 @@ func (p *Pool) place(t tenant, e *execution) error {
 	var best *child
 	usable := 0
 	for _, c := range p.tenants[t] {
-		if c.hung > 0 || len(c.seats) >= p.limits.ChildRuns {
+		if c.hung > 0 || len(c.slots) >= p.limits.ChildRuns {
 			continue
 		}
 		usable++
-		if best == nil || len(best.seats) >= busyRuns && len(c.seats) < len(best.seats) {
+		if best == nil || len(best.slots) >= busyRuns && len(c.slots) < len(best.slots) {
 			best = c
 		}
 	}
-	if best == nil || len(best.seats) >= busyRuns && usable < runtime.GOMAXPROCS(0) && p.children < p.limits.Children {
+	if best == nil || len(best.slots) >= busyRuns && usable < runtime.GOMAXPROCS(0) && p.children < p.limits.Children {
 		c, err := p.addChild(t)
 		if err == nil {
 			best = c
@@ -153,7 +153,7 @@ func (p *Pool) place(t tenant, e *execution) error {
 			return err
 		}
 	}
-	best.seat(e)
+	best.assign(e)
 	return nil
 }
 
@@ -161,8 +161,8 @@ func (p *Pool) addChild(t tenant) (c *child, err error) {
 	if p.children >= p.limits.Children && !p.evict() {
 		return nil, errs.LimitExceeded.Errorf("all %d sandbox processes are in use; try again when some scripts have ended", p.children)
 	}
-	if len(p.blank) > 0 {
-		c, p.blank = p.blank[0], p.blank[1:]
+	if len(p.spare) > 0 {
+		c, p.spare = p.spare[0], p.spare[1:]
 	} else if c, err = p.startChild(); err != nil {
 		return nil, err
 	}
@@ -175,7 +175,7 @@ func (p *Pool) addChild(t tenant) (c *child, err error) {
 	return c, nil
 }
 
-// evict retires the child that has been idle longest, or else one that has only stored code at rest.
+// evict retires the child that has been idle longest, or else one that has only stored code with no call in flight.
 func (p *Pool) evict() bool {
 	var oldest *child
 	all := p.allChildren()
@@ -185,7 +185,7 @@ func (p *Pool) evict() bool {
 		}
 	}
 	if oldest == nil {
-		if i := slices.IndexFunc(all, (*child).resting); i >= 0 {
+		if i := slices.IndexFunc(all, (*child).evictable); i >= 0 {
 			oldest = all[i]
 		}
 	}
@@ -201,11 +201,12 @@ var errIdle = errs.Unavailable.Errorf("the code was unloaded to make room; try a
 func (p *Pool) remove(c *child) {
 	is := func(other *child) bool { return other == c }
 	if c.tenant == nil {
-		p.blank = slices.DeleteFunc(p.blank, is)
+		p.spare = slices.DeleteFunc(p.spare, is)
 		return
 	}
 	p.children--
-	if p.tenants[*c.tenant] = slices.DeleteFunc(p.tenants[*c.tenant], is); len(p.tenants[*c.tenant]) == 0 {
+	p.tenants[*c.tenant] = slices.DeleteFunc(p.tenants[*c.tenant], is)
+	if len(p.tenants[*c.tenant]) == 0 {
 		delete(p.tenants, *c.tenant)
 	}
 }

@@ -46,16 +46,16 @@ func TestChildrenStartWhenNeededAndRetireWhenIdle(t *testing.T) {
 	assert.Zero(t, pool.IdleCompilers(), "the code was cached")
 }
 
-func TestWarmKeepsBlankChildren(t *testing.T) {
+func TestWarmKeepsSpareChildren(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
 	pool.Warm()
-	blank := pool.Pids()
-	assert.Len(t, blank, 2)
+	spare := pool.Pids()
+	assert.Len(t, spare, 2)
 	assert.Equal(t, 1, pool.IdleCompilers())
 	newWorld(pool, script(`() => 1`)).succeed(t)
 	eventually(t, func() bool { return len(pool.Pids()) == 3 })
-	assert.Subset(t, pool.Pids(), blank)
+	assert.Subset(t, pool.Pids(), spare)
 }
 
 func TestAChildServesOneProjectAndClass(t *testing.T) {

@@ -99,7 +99,8 @@ func spawn(role string, config runner.Config, maxSize int) (*process, error) {
 		defer runtime.UnlockOSThread()
 		defer close(p.exited)
 		err := p.cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = p.cmd.Wait() // ProcessState has the outcome.
 		}
 	}()
@@ -122,7 +123,7 @@ func socketPair() (ours, theirs *os.File, err error) {
 	return socketFile(fds[0]), socketFile(fds[1]), nil
 }
 
-// A fatalError is a child's own account of why it is exiting.
+// A fatalError is the reason that a child gave for exiting.
 type fatalError string
 
 func (e fatalError) Error() string { return string(e) }

@@ -24,7 +24,7 @@ type Run struct {
 	host   Host
 	worker *Worker // set if the code is stored code
 	waited atomic.Bool
-	wall   clock
+	wall   wallClock
 
 	// Set by Wait before current.
 	source compiler.Source

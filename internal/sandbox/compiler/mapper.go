@@ -58,7 +58,8 @@ func (m *Mapper) Explain(failure frame.Failure) *errs.Error {
 	var first Place
 	for line := range strings.Lines(failure.Stack) {
 		if mapped, place := m.line(strings.TrimSuffix(line, "\n")); place.Line > 0 {
-			if frames = append(frames, mapped); len(frames) == 1 {
+			frames = append(frames, mapped)
+			if len(frames) == 1 {
 				first = place
 			}
 		}

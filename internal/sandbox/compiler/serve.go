@@ -16,7 +16,7 @@ import (
 // maxStack makes a source that nests too deeply end the process soon, and well past what the engine parses.
 const maxStack = 32 << 20
 
-// trimAfter is how long after the last request its litter goes back to the system.
+// trimAfter is how long after the last request free memory is returned to the system.
 const trimAfter = time.Second
 
 // Request returns the frame that asks [Serve] for the code of s, or for that code's source map.

@@ -66,7 +66,8 @@ func mayHaveTypeArguments(text string) bool {
 // mayHaveReturnType looks for (a): b => c, which JavaScript may read as part of a conditional.
 func mayHaveReturnType(text string) bool {
 	for found := true; found; {
-		if _, text, found = strings.Cut(text, ")"); strings.HasPrefix(skipTrivia(text), ":") {
+		_, text, found = strings.Cut(text, ")")
+		if strings.HasPrefix(skipTrivia(text), ":") {
 			return true
 		}
 	}

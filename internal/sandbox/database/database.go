@@ -129,7 +129,8 @@ func (db *DB) Exec(trusted bool, text string, parameters []any) (result Result, 
 	if err != nil {
 		return result, db.broken(err)
 	}
-	if result, err = db.run(query{text, trusted}, parameters); db.file.failed != nil || db.conn.GetAutocommit() {
+	result, err = db.run(query{text, trusted}, parameters)
+	if db.file.failed != nil || db.conn.GetAutocommit() {
 		return result, db.broken(err)
 	}
 	return result, err
@@ -174,7 +175,8 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 		} else {
 			err = statement.Exec()
 		}
-		if _ = statement.Close(); err != nil { // It repeats that error.
+		_ = statement.Close()
+		if err != nil { // It repeats that error.
 			return Result{}, err
 		}
 	}
@@ -187,7 +189,8 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 // isBlank reports whether SQL has only space, semicolons and comments.
 func isBlank(text string) bool {
 	for {
-		switch text = strings.TrimLeft(text, " \t\r\n;"); {
+		text = strings.TrimLeft(text, " \t\r\n;")
+		switch {
 		case strings.HasPrefix(text, "--"):
 			_, text, _ = strings.Cut(text, "\n")
 		case strings.HasPrefix(text, "/*"):
@@ -220,7 +223,8 @@ func (db *DB) step(statement *sqlite3.Stmt, parameters []any) (result Result, er
 	for size := 0; statement.Step(); {
 		row := make([]any, statement.ColumnCount())
 		for i := range row {
-			switch size += 16; statement.ColumnType(i) {
+			size += 16
+			switch statement.ColumnType(i) {
 			case sqlite3.INTEGER, sqlite3.FLOAT:
 				row[i] = statement.ColumnFloat(i)
 			case sqlite3.TEXT:
@@ -231,7 +235,8 @@ func (db *DB) step(statement *sqlite3.Stmt, parameters []any) (result Result, er
 				row[i], size = blob, size+len(blob)
 			}
 		}
-		if result.Rows = append(result.Rows, row); size > db.config.MaxBytes {
+		result.Rows = append(result.Rows, row)
+		if size > db.config.MaxBytes {
 			return Result{}, fmt.Errorf("the query's result is over %d MiB; read it in parts, with LIMIT", db.config.MaxBytes>>20)
 		}
 	}

@@ -65,7 +65,8 @@ func (f *file) ReadAt(into []byte, offset int64) (int, error) {
 			count = min(max(2*held, count), frame.MaxReadPages)
 		}
 		f.aheadFirst = page
-		if f.ahead, f.failed = f.read(page, min(count, f.pages-page)); f.failed != nil {
+		f.ahead, f.failed = f.read(page, min(count, f.pages-page))
+		if f.failed != nil {
 			return 0, sqlite3.IOERR_READ
 		}
 	}
@@ -102,7 +103,7 @@ func (f *file) take() string {
 		return ""
 	}
 	field := frame.JoinPages(f.changed)
-	f.ahead = "" // It may have them as they were.
+	f.ahead = "" // It may hold old copies of those pages.
 	clear(f.changed)
 	return field
 }

@@ -141,7 +141,8 @@ func (p *parser) object(depth int) bool {
 			return false
 		}
 		key, ok := p.string()
-		if p.keys = append(p.keys, key); !ok || !p.take(':') || !p.value(depth) {
+		p.keys = append(p.keys, key)
+		if !ok || !p.take(':') || !p.value(depth) {
 			return false
 		}
 		if key != "" {
@@ -191,7 +192,8 @@ func (p *parser) string() (text string, ok bool) {
 			return "", false
 		}
 		if rest[n] == '"' {
-			if p.at = len(p.text) - len(rest) + n + 1; len(unescaped) == 0 {
+			p.at = len(p.text) - len(rest) + n + 1
+			if len(unescaped) == 0 {
 				return rest[:n], true
 			}
 			p.buffer = append(unescaped, rest[:n]...)

@@ -84,7 +84,8 @@ func (w *plainWriter) value(v lib.TJSValue, depth int) bool {
 
 func (w *plainWriter) text(v lib.TJSValue) (fits bool) {
 	quote := func(text []byte, latin1 bool) {
-		if fits = len(w.out)+len(text) <= w.MaxBytes; fits {
+		fits = len(w.out)+len(text) <= w.MaxBytes
+		if fits {
 			w.out = appendQuoted(w.out, text, latin1)
 		}
 	}
@@ -136,7 +137,8 @@ func (w *plainWriter) object(object *lib.TJSObject, depth int) bool {
 	}
 	usual := *payload(&valuesAt(at[lib.TJSContext](w.vm.ctx).Fclass_proto, classArray+1)[class])
 	names, values := propertiesOf(object)
-	if w.steps += len(names); w.steps > w.MaxBytes || len(w.out) > w.MaxBytes || prototype != usual && (prototype != 0 || class == classArray) {
+	w.steps += len(names)
+	if w.steps > w.MaxBytes || len(w.out) > w.MaxBytes || prototype != usual && (prototype != 0 || class == classArray) {
 		return false
 	}
 	var indexed []int // the properties whose names are numbers, which come first and in order

@@ -33,7 +33,8 @@ func asciiPrefix[T string | []byte](text T) (n int) {
 func measure(text string) (length int, wide, valid bool) {
 	for {
 		n := asciiPrefix(text)
-		if length += n; n == len(text) {
+		length += n
+		if n == len(text) {
 			return length, wide, true
 		}
 		r, size := utf8.DecodeRuneInString(text[n:])
@@ -63,7 +64,8 @@ func (vm *VM) newString(text string) lib.TJSValue {
 		}
 	default:
 		for n := asciiPrefix(text); len(narrow) > 0; n = asciiPrefix(text) {
-			if copy(narrow, text[:n]); n == len(text) {
+			copy(narrow, text[:n])
+			if n == len(text) {
 				break
 			}
 			narrow[n] = text[n]<<6 | text[n+1]&0x3f

@@ -44,7 +44,7 @@ type VM struct {
 	stopped   atomic.Pointer[error]
 
 	modules, imageModules map[string]uintptr // the library's modules that are loaded
-	compiled              bool               // the heap has the litter of compiling one
+	compiled              bool               // this VM compiled one of them, which left garbage in its heap
 }
 
 // New returns a VM that has only the language's own globals.
@@ -206,8 +206,8 @@ func (vm *VM) Reset() bool {
 	return true
 }
 
-// Rest shrinks the VM's memory until the next Do, which then starts a little later.
-func (vm *VM) Rest() {
+// Compact collects garbage and compresses the VM's memory. The next Do decompresses it.
+func (vm *VM) Compact() {
 	_ = vm.Do(func() error { // The next Do fails too.
 		lib.XJS_RunGC(vm.tls, vm.rt)
 		vm.collectAt(vm.heap.used() * 3 / 2)

@@ -34,7 +34,7 @@ func Lacks() string {
 	return ""
 }
 
-// confine raises two walls. Landlock is applied as far as the kernel has it; seccomp is required, and
+// confine applies two independent restrictions. Landlock is applied as far as the kernel has it; seccomp is required, and
 // holds without it.
 func confine() error {
 	// If the machine runs out of memory, the kernel ends this process and not the server.

@@ -23,7 +23,8 @@ func (b *logBudget) log(level, message string) {
 		kept := strings.ToValidUTF8(message[:min(len(message), b.bytes)], "")
 		b.lines, b.bytes = b.lines-1, b.bytes-len(message)
 		b.post(frame.Frame{Kind: frame.Log, Fields: []string{level, kept}})
-		if message = message[len(kept):]; message == "" {
+		message = message[len(kept):]
+		if message == "" {
 			return
 		}
 	}

@@ -85,8 +85,9 @@ func (m *machine) do(f func() error) error {
 func (m *machine) turn(f frame.Frame) (delay int, err error) {
 	m.fields = f.Fields
 	err = m.do(func() error {
-		result, err := m.take(f)
-		if m.vm.Release(result); err == nil {
+		result, err := m.dispatch(f)
+		m.vm.Release(result)
+		if err == nil {
 			_, err = m.vm.RunJobs()
 		}
 		for again := true; again && err == nil; {
@@ -102,7 +103,7 @@ func (m *machine) turn(f frame.Frame) (delay int, err error) {
 	return delay, err
 }
 
-func (m *machine) take(f frame.Frame) (engine.Value, error) {
+func (m *machine) dispatch(f frame.Frame) (engine.Value, error) {
 	switch f.Kind {
 	case frame.Start:
 		return m.vm.Call(m.start, f.Fields[1], f.Fields[2])
@@ -120,5 +121,5 @@ func (m *machine) poll() error {
 	if m.run == nil {
 		return nil
 	}
-	return m.run.meter.poll()
+	return m.run.cpu.poll()
 }

@@ -18,10 +18,10 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 			for i := range f.Fields {
 				f.Fields[i] = args.Text(2 + i)
 			}
-			if f.Size() > config.MaxFrame() || !f.WellFormed() { // The parent would end the other scripts too.
+			if f.Size() > config.MaxFrame() || !f.WellFormed() { // The parent would kill this process, and the other scripts in it.
 				return nil, errors.New("a message to the host is malformed")
 			}
-			m.run.say(f)
+			m.run.emit(f)
 			return nil, nil
 		}
 	}
@@ -49,7 +49,7 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 	}
 }
 
-// compile lets the engine say which form the code has: a module does not parse as a script.
+// compile lets the engine emit which form the code has: a module does not parse as a script.
 func (m *machine) compile(engine.Args) (form any, err error) {
 	r := m.run
 	if r.stored {

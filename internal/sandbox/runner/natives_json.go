@@ -37,7 +37,7 @@ func (m *machine) jsonNatives(config Config) map[string]engine.Native {
 		"returnPlain": func(args engine.Args) (any, error) {
 			sent := false
 			args.PlainJSON(1, onTheWire, func(text []byte) {
-				m.run.say(frame.Frame{Kind: frame.Return, ID: uint64(args.Int(0)), Fields: []string{string(text)}}) //nolint:gosec // The parent checks ids.
+				m.run.emit(frame.Frame{Kind: frame.Return, ID: uint64(args.Int(0)), Fields: []string{string(text)}}) //nolint:gosec // The parent checks ids.
 				sent = true
 			})
 			return sent, nil
@@ -45,7 +45,7 @@ func (m *machine) jsonNatives(config Config) map[string]engine.Native {
 	}
 }
 
-// received parses a field of the turn's frame, which so never becomes a string of the VM's.
+// received parses a field of the turn's frame, without first copying it into the VM as a string.
 func (m *machine) received(args engine.Args) (any, error) {
 	i := args.Int(0)
 	if i < 0 || i >= len(m.fields) || m.fields[i] == "" {

@@ -23,10 +23,10 @@ const (
 	finished = -2
 )
 
-// How long stored code is idle before it rests: the first time, and at most.
+// How long stored code is idle before its heap is compacted: the first time, and at most.
 const (
-	firstBeforeRest   = 500 * time.Millisecond
-	longestBeforeRest = 30 * time.Second
+	minCompactAfter = 500 * time.Millisecond
+	maxCompactAfter = 30 * time.Second
 )
 
 // A run is one script's event loop. Each event is a turn: the prelude takes it, the promise jobs run,
@@ -36,17 +36,17 @@ type run struct {
 	id      uint64
 	code    string
 	program engine.Program
-	meter   meter
+	cpu     cpuBudget
 	logs    logBudget
 	// stored says that the code is a worker's, whose CPU time and log are renewed by each call.
 	stored  bool
 	storage *storage // of a stateful object
 
-	ctx       context.Context // ends when the run is stopped
-	cancel    context.CancelCauseFunc
-	wake      chan struct{}
-	timer     *time.Timer
-	restAfter time.Duration
+	ctx          context.Context // ends when the run is stopped
+	cancel       context.CancelCauseFunc
+	wake         chan struct{}
+	timer        *time.Timer
+	compactAfter time.Duration
 
 	mu         sync.Mutex
 	vm         *engine.VM // nil unless the run holds it
@@ -55,14 +55,15 @@ type run struct {
 }
 
 func newRun(s *server, start frame.Frame) *run {
-	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), restAfter: firstBeforeRest}
-	r.meter.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
-	r.meter.watchdog = s.watchdog
-	r.meter.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
+	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), compactAfter: minCompactAfter}
+	r.cpu.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
+	r.cpu.watchdog = s.watchdog
+	r.cpu.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
 	var worker frame.Worker
-	if r.stored = start.Kind == frame.Load; r.stored && value.Value(start.Fields[3]).Decode(&worker) == nil && worker.Object != "" {
+	r.stored = start.Kind == frame.Load
+	if r.stored && value.Value(start.Fields[3]).Decode(&worker) == nil && worker.Object != "" {
 		r.storage = newStorage(r, worker)
 	}
 	return r
@@ -78,14 +79,14 @@ func (r *run) send(f frame.Frame) {
 	_ = r.server.conn.Send(r.ctx, f) // Nobody waits for the frames of a stopped run.
 }
 
-// say sends a frame that the code made, after the changes to its storage that came before it.
-func (r *run) say(f frame.Frame) {
+// emit sends a frame that the code made, after the changes to its storage that came before it.
+func (r *run) emit(f frame.Frame) {
 	switch {
 	case r.stored && f.Kind == frame.Throw && f.ID == 0:
 		// The instance has failed, perhaps in the middle of a transaction. Nothing more of it is stored or sent.
 		r.send(f)
 		r.stop(errStopped)
-	// An abort can be sent in the middle of a transaction, and shows nothing of it.
+	// An abort can be sent in the middle of a transaction, since it reveals none of its changes.
 	case f.Kind == frame.Abort || r.commit() == nil:
 		r.send(f)
 	}
@@ -179,15 +180,15 @@ func (r *run) loop(m *machine) error {
 	return context.Cause(r.ctx)
 }
 
-// sleep returns when there may be an event. Stored code that has none for a while rests.
+// sleep returns when there may be an event. It compacts the heap of stored code that has none for a while.
 func (r *run) sleep(m *machine, until time.Time) {
-	if r.stored && (until.IsZero() || time.Until(until) > 2*r.restAfter) {
-		if r.wait(time.Now().Add(r.restAfter)) {
+	if r.stored && (until.IsZero() || time.Until(until) > 2*r.compactAfter) {
+		if r.wait(time.Now().Add(r.compactAfter)) {
 			return
 		}
-		// Code that is called now and then soon stops resting between its calls.
-		r.restAfter = min(2*r.restAfter, longestBeforeRest)
-		m.vm.Rest()
+		// The delay doubles, so that code which is called at intervals is not compacted between each two calls.
+		r.compactAfter = min(2*r.compactAfter, maxCompactAfter)
+		m.vm.Compact()
 		r.server.trimSoon()
 	}
 	r.wait(until)
@@ -215,10 +216,10 @@ func (r *run) wait(until time.Time) (woken bool) {
 // turn is [machine.turn] within the run's limits.
 func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 	if r.stored && f.Kind == frame.Invoke {
-		r.meter.left, r.meter.spent = r.meter.left+r.meter.spent, 0
+		r.cpu.left, r.cpu.spent = r.cpu.left+r.cpu.spent, 0
 		r.logs.lines, r.logs.bytes = r.server.config.LogLines, r.server.config.LogBytes
 	}
-	r.meter.begin()
+	r.cpu.begin()
 	delay, err = m.turn(f)
 	if err == nil {
 		err = r.commit()
@@ -226,7 +227,7 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 		err = stopped
 	}
 	r.logs.report()
-	if spent := r.meter.end(); err == nil {
+	if spent := r.cpu.end(); err == nil {
 		err = spent
 	}
 	return delay, err
@@ -235,7 +236,7 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 func (r *run) explain(err error) *errs.Error {
 	switch {
 	case errors.Is(err, errCPU):
-		return CPUExceeded(r.meter.left + r.meter.spent)
+		return CPUExceeded(r.cpu.left + r.cpu.spent)
 	case errors.As(err, new(database.BrokenError)):
 		return errs.CapabilityError.Errorf("the object was reset, and its changes since its last reply or call are undone: %.500s", err)
 	case errors.Is(err, engine.ErrMemory):

@@ -31,7 +31,7 @@ func (c Config) MaxFrame() int { return max(c.Value, c.LogBytes) + 256<<10 }
 
 const (
 	maxIdleMachines = 64
-	// trimAfter is how long after stored code last came to rest the litter of loading it goes back to the system.
+	// trimAfter is how long after the last compaction the Go heap's free memory is returned to the system.
 	trimAfter = 500 * time.Millisecond
 )
 
@@ -122,13 +122,13 @@ func (s *server) execute(r *run) {
 	s.recycle(m)
 }
 
-// machine returns one for a run. A run that lasts gets one with no snapshot, which would double its memory.
-func (s *server) machine(lasting bool) (*machine, error) {
+// machine returns a machine for a run. Stored code gets one with no snapshot, which would double its memory.
+func (s *server) machine(stored bool) (*machine, error) {
 	s.mu.Lock()
 	last := len(s.idle) - 1
-	if last < 0 || lasting {
+	if last < 0 || stored {
 		s.mu.Unlock()
-		return newMachine(s, !lasting)
+		return newMachine(s, !stored)
 	}
 	defer s.mu.Unlock()
 	m := s.idle[last]

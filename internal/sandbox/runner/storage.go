@@ -24,7 +24,7 @@ type storage struct {
 func newStorage(r *run, worker frame.Worker) *storage {
 	s := &storage{alarm: worker.Alarm, answer: make(chan string, 1), sentPages: worker.Pages, sentAlarm: worker.Alarm}
 	s.db = database.New(database.Config{
-		Name: "run-" + strconv.FormatUint(r.id, 10), Pages: worker.Pages, MaxBytes: r.server.config.Value, Interrupt: metered{r.ctx, r},
+		Name: "run-" + strconv.FormatUint(r.id, 10), Pages: worker.Pages, MaxBytes: r.server.config.Value, Interrupt: chargingContext{r.ctx, r},
 		Read: func(first, count int) (string, error) {
 			r.post(frame.Frame{Kind: frame.Read, ID: uint64(first), Ref: uint64(count)}) //nolint:gosec // Not negative.
 			select {
@@ -38,14 +38,14 @@ func newStorage(r *run, worker frame.Worker) *storage {
 	return s
 }
 
-// metered is a run's context, whose Err also charges the run for its time. That is what SQLite polls.
-type metered struct {
+// A chargingContext is a run's context whose Err also charges the run for its CPU time. SQLite polls Err.
+type chargingContext struct {
 	context.Context
 	run *run
 }
 
-func (m metered) Err() error {
-	if err := m.run.meter.poll(); err != nil {
+func (m chargingContext) Err() error {
+	if err := m.run.cpu.poll(); err != nil {
 		m.run.stop(err)
 	}
 	return m.Context.Err()

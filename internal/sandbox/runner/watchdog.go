@@ -20,58 +20,58 @@ const (
 // It sleeps while there are none.
 type watchdog struct {
 	mu     sync.Mutex
-	turns  map[*meter]struct{}
+	turns  map[*cpuBudget]struct{}
 	awake  bool
-	active bool // a turn has begun since the last look
+	active bool // a turn has begun since the last check
 	procs  int  // GOMAXPROCS with no long turn
 
-	processTime atomic.Int64 // the process's CPU time, at the last look
+	processTime atomic.Int64 // the process's CPU time, at the last check
 }
 
 func newWatchdog() *watchdog {
-	w := &watchdog{turns: map[*meter]struct{}{}, procs: runtime.GOMAXPROCS(0)}
-	w.look()
+	w := &watchdog{turns: map[*cpuBudget]struct{}{}, procs: runtime.GOMAXPROCS(0)}
+	w.check()
 	return w
 }
 
 func (w *watchdog) recentProcessTime() time.Duration { return time.Duration(w.processTime.Load()) }
 
-func (w *watchdog) watch(m *meter) {
+func (w *watchdog) watch(b *cpuBudget) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.turns[m] = struct{}{}
+	w.turns[b] = struct{}{}
 	w.active = true
 	if !w.awake {
 		w.awake = true
-		go w.patrol()
+		go w.loop()
 	}
 }
 
-func (w *watchdog) forget(m *meter) {
+func (w *watchdog) forget(b *cpuBudget) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.turns, m)
+	delete(w.turns, b)
 }
 
-func (w *watchdog) patrol() {
-	for w.look() {
+func (w *watchdog) loop() {
+	for w.check() {
 		time.Sleep(watchInterval)
 	}
 }
 
-func (w *watchdog) look() (awake bool) {
+func (w *watchdog) check() (awake bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	long, used := 0, cpuTime(unix.CLOCK_PROCESS_CPUTIME_ID)
 	w.processTime.Store(int64(used))
-	for m := range w.turns {
-		elapsed := time.Since(m.began)
+	for b := range w.turns {
+		elapsed := time.Since(b.began)
 		if elapsed > watchInterval {
 			long++
 		}
-		if !m.reported && elapsed > time.Duration(m.deadline.Load())+hangGrace && used > time.Duration(m.processDeadline.Load())+hangGrace {
-			m.reported = true
-			m.hung()
+		if !b.reported && elapsed > time.Duration(b.deadline.Load())+hangGrace && used > time.Duration(b.processDeadline.Load())+hangGrace {
+			b.reported = true
+			b.hung()
 		}
 	}
 	runtime.GOMAXPROCS(w.procs + min(long, maxExtraProcs))
