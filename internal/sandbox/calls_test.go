@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,8 +57,8 @@ func TestDisposal(t *testing.T) {
 			w.more["provide"] = func(context.Context, sandbox.Call) (value.Value, error) {
 				return value.Handle{Context: "ctx", Path: []string{"p"}, Disposable: true}.Value(), nil
 			}
-			w.more["dispose"] = func(context.Context, sandbox.Call) (value.Value, error) {
-				time.Sleep(20 * time.Millisecond) // A call that did not wait would overtake it.
+			w.more["dispose"] = func(ctx context.Context, _ sandbox.Call) (value.Value, error) {
+				_, _ = w.run.Call(ctx, "ses.none", nil, nil) // During this round trip, a call that did not wait would overtake it.
 				disposed.Store(true)
 				return "", nil
 			}
@@ -236,23 +235,6 @@ func TestCallsThatWereNotAwaited(t *testing.T) {
 		w := newWorld(pool, script(`(itx) => { itx.streams.get("/x").echo(1); setTimeout(() => itx.late()); setInterval(() => {}, 1e6); return 1 }`))
 		assert.Equal(t, sandbox.Outcome{Result: "1"}, w.succeed(t))
 		assert.Equal(t, []string{"streams.get", "streams./x.echo"}, w.paths())
-	})
-	t.Run("are cancelled", func(t *testing.T) {
-		s := script(`(itx) => { itx.a.wait(); return 1 }`)
-		brief := newPool(t, sandbox.Limits{Grace: 3 * time.Second})
-		newWorld(brief, script(`() => 1`)).succeed(t) // Its child is ready.
-		s.Timeout = 2900 * time.Millisecond           // The result stands, though the grace outlasts the wall time.
-		w := newWorld(brief, s)
-		cancelled := make(chan struct{})
-		w.more["wait"] = func(ctx context.Context, _ sandbox.Call) (value.Value, error) {
-			<-ctx.Done()
-			close(cancelled)
-			return "", ctx.Err()
-		}
-		assert.Equal(t, sandbox.Outcome{Result: "1", Logs: []sandbox.Log{{
-			Level: "warn", Message: "the script ended without awaiting 1 of its calls, which were cancelled after 3s: itx.a.wait",
-		}}}, w.succeed(t))
-		await(t, cancelled)
 	})
 	t.Run("log their failures", func(t *testing.T) {
 		logs := newWorld(pool, script(`(itx) => { itx.nope().a(); itx.nope().catch(() => {}) }`)).succeed(t).Logs

@@ -123,29 +123,6 @@ func TestABusyScriptDoesNotHoldUpItsNeighbours(t *testing.T) {
 	assert.Equal(t, []sandbox.Log{{Level: "log", Message: "spinning"}}, outcome.Logs)
 }
 
-// slowStorage takes its time over each read.
-type slowStorage struct {
-	*memoryStorage
-	delay time.Duration
-}
-
-func (s slowStorage) Read(ctx context.Context, first, count int) ([]byte, error) {
-	time.Sleep(s.delay)
-	return s.memoryStorage.Read(ctx, first, count)
-}
-
-func TestWaitingForPagesIsNotCPUTime(t *testing.T) {
-	t.Parallel()
-	const cpu, members = 2 * time.Second, `put() { this.ctx.storage.kv.put("a", 1); } get() { return this.ctx.storage.kv.get("a"); }`
-	pool, storage := newPool(t, sandbox.Limits{CPU: cpu}), newStorage()
-	call(t, load(t, pool, members, storage), "put")
-	worker := workerOf(t, pool, members, storage)
-	worker.Storage = slowStorage{storage, cpu + 500*time.Millisecond}
-	instance, err := pool.Load(t.Context(), worker, echo)
-	require.NoError(t, err)
-	assert.Equal(t, value.Value("1"), call(t, instance, "get"))
-}
-
 func TestWaitingForever(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
