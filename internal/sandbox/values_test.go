@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/internal/wire/value/valuetest"
 )
 
 func TestEncoding(t *testing.T) {
@@ -145,4 +147,35 @@ func TestArgumentsArriveOneByOne(t *testing.T) {
 	require.Len(t, call.Args, 4)
 	assert.Equal(t, []value.Value{`"x"`, `{"$itx":"undefined"}`}, call.Args[:2])
 	assert.Regexp(t, `^\{"\$itx":"live","id":"ses\.[0-9a-f]{32}"\}$`, call.Args[2])
+}
+
+func TestCorpus(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, sandbox.Limits{})
+	for _, c := range valuetest.Cases(t, valuetest.NegativeZero, valuetest.LongNumber) {
+		t.Run(c.Name, func(t *testing.T) {
+			// send returns what the script passes to the host for an expression.
+			send := func(expression string) (sent value.Value, err error) {
+				_, err = pool.NewRun(script(`async (itx) => { await itx.take((`+expression+`)) }`), func(_ context.Context, call sandbox.Call) (value.Value, error) {
+					if call.Path[0] == "take" {
+						sent = call.Args[0]
+					}
+					return c.Wire, nil
+				}).Wait(t.Context())
+				return sent, err
+			}
+			again, err := send(`await itx.give()`)
+			if c.Invalid != "" {
+				require.Error(t, err, "it was sent on as %s", again)
+				return
+			}
+			require.NoError(t, err)
+			assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, again), "decoded and encoded again")
+			if c.JS != "" {
+				encoded, err := send(c.JS)
+				require.NoError(t, err)
+				assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, encoded), "encoded from JavaScript")
+			}
+		})
+	}
 }
