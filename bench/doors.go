@@ -14,12 +14,12 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
-
-	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 const (
@@ -53,7 +53,7 @@ func doorsOf(s *stage, itx instance) []door {
 		return s.exchange(transport, http.MethodPost, url+route, "Bearer "+itx.token, body)
 	}
 	invocation := func(j job) string { return `{"path":` + asJSON(j.path) + `,"args":` + j.args + `}` }
-	conn := must(grpc.NewClient(itx.Gateway(0).GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(rpc.MaxMessageBytes))))
+	conn := must(grpc.NewClient(itx.Gateway(0).GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.MessageBytes))))
 	s.later(conn.Close)
 	run := func(stdin, program string, args ...string) string {
 		cmd := exec.CommandContext(s.ctx, program, args...) //nolint:gosec // This benchmark's own.
@@ -71,7 +71,7 @@ func doorsOf(s *stage, itx instance) []door {
 	return []door{
 		timed("REST", func(j job) { post("/v1/contexts/default:invoke", invocation(j)) }),
 		timed("gRPC", func(j job) {
-			must(registryv1.NewRegistryServiceClient(conn).Invoke(rpc.WithAuthorization(s.ctx, "Bearer "+itx.token), &registryv1.InvokeRequest{Ref: "default", Path: j.path, Args: j.args}))
+			must(registryv1.NewRegistryServiceClient(conn).Invoke(auth.WithAuthorization(s.ctx, "Bearer "+itx.token), &registryv1.InvokeRequest{Ref: "default", Path: j.path, Args: j.args}))
 		}),
 		{"Go SDK", func(j job) float64 {
 			var args []any

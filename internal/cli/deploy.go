@@ -12,7 +12,7 @@ import (
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/sandbox/compiler"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -78,7 +78,7 @@ func textLoader(ctx context.Context, a *app) api.Plugin {
 			if !known || strings.Contains(file.Path, "/node_modules/") || len(file.With) > 0 && file.With["type"] != "json" {
 				return api.OnLoadResult{}, nil
 			}
-			text, err := a.io.ReadText(ctx, file.Path, rpc.MaxMessageBytes)
+			text, err := a.io.ReadText(ctx, file.Path, limits.MessageBytes)
 			return api.OnLoadResult{Contents: &text, Loader: loader}, err
 		})
 	}}

@@ -15,7 +15,7 @@ import (
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -77,7 +77,7 @@ func parseEvent(text, kind string) (client.EventInput, error) {
 	} else if err := apijson.Unmarshal([]byte(text), input); err != nil {
 		return client.EventInput{}, client.BadRequest.Errorf("%v; to append each value as a payload, give --type", err)
 	}
-	err := rpc.Validate(input)
+	err := validate.Request(input)
 	if err == nil {
 		err = processor.CheckEvent(input, agentpath.Events+"summary-updated")
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -41,7 +41,7 @@ Put -- before an ARG that starts with a dash.`,
 			values := make([]value.Value, len(args)-1)
 			for i, text := range args[1:] {
 				if text == "-" {
-					if text, err = a.io.ReadText(cmd.Context(), text, rpc.MaxMessageBytes); err != nil {
+					if text, err = a.io.ReadText(cmd.Context(), text, limits.MessageBytes); err != nil {
 						return err
 					}
 				}

@@ -14,7 +14,7 @@ import (
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -46,7 +46,7 @@ Its result goes to standard output as JSON, and its console to standard error.`,
 			if args[0] != "-" {
 				script.Filename = strings.ToValidUTF8(filepath.Base(args[0]), "?")
 			}
-			if script.Code, err = a.io.ReadText(cmd.Context(), args[0], rpc.MaxMessageBytes); err != nil {
+			if script.Code, err = a.io.ReadText(cmd.Context(), args[0], limits.MessageBytes); err != nil {
 				return err
 			}
 		}
@@ -90,7 +90,7 @@ func printLog(a *app, level, message string) {
 func readVars(ctx context.Context, a *app, file string, texts, values []string) (client.JSON, error) {
 	var members []string
 	if file != "" {
-		text, err := a.io.ReadText(ctx, file, rpc.MaxMessageBytes)
+		text, err := a.io.ReadText(ctx, file, limits.MessageBytes)
 		if err != nil {
 			return "", err
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/server/telemetry"
 	"github.com/itx/itx/internal/wait"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/admission"
 )
 
 // briefWait is how long to wait for a data folder whose owner is likely to end soon.
@@ -46,7 +46,7 @@ or from the files that those names with _FILE give. On a data folder, the first 
 	flags.StringSliceVar(&config.Peers, "peer", nil, "where a service runs, as `SERVICE=GRPC_TARGET`; repeat it for each")
 	flags.StringVar(&config.Cluster, "cluster", "", "an `address` for the calls of other services, in place of sharing --grpc")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which other replicas reach this one")
-	flags.IntVar(&config.MaxRate, "max-rate", rpc.DefaultRate, "the most `requests` of one project that this process takes in a second")
+	flags.IntVar(&config.MaxRate, "max-rate", admission.DefaultRate, "the most `requests` of one project that this process takes in a second")
 	flags.IntVar(&config.DiskReserve, "disk-reserve", pebble.DefaultReserve>>20, "the free `MiB` below which the data folder takes nothing new")
 	flags.IntVar(&config.ProjectQuota, "project-quota", 0, "the `MiB` that a project may store (default: half of the data folder's disk, or 100 GiB in a cluster)")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/itx/itx/internal/sandbox/runner"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
 // Config describes a [Pool]. The zero Config is usable.
@@ -56,7 +57,7 @@ func (l Limits) withDefaults() Limits {
 		Memory:      memory,
 		Stack:       cmp.Or(l.Stack, 1000),
 		Source:      cmp.Or(l.Source, 1<<20),
-		Value:       cmp.Or(l.Value, 16<<20),
+		Value:       cmp.Or(l.Value, limits.ValueBytes),
 		LogBytes:    cmp.Or(l.LogBytes, 1<<20),
 		LogLines:    cmp.Or(l.LogLines, 1000),
 		Calls:       cmp.Or(l.Calls, 256),

@@ -14,7 +14,7 @@ import (
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/text/textfile"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/limits"
 )
 
 // NameOf returns what messages call a file, or "-".
@@ -54,7 +54,7 @@ func (s *Streams) ReadText(ctx context.Context, path string, limit int64) (strin
 
 // ReadProse is ReadText with CRLF turned into LF, for text that a model will read.
 func (s *Streams) ReadProse(ctx context.Context, path string) (string, error) {
-	text, err := s.ReadText(ctx, path, rpc.MaxMessageBytes)
+	text, err := s.ReadText(ctx, path, limits.MessageBytes)
 	return strings.ReplaceAll(text, "\r\n", "\n"), err
 }
 
