@@ -101,8 +101,7 @@ func (e *execution) receiveCall(f frame.Frame) {
 	}
 	t.outbound[f.ID] = out
 	t.outboundBytes += out.size
-	id := f.ID
-	e.run.pool.start(func() { e.serveCall(ctx, id, out, invalid) })
+	go e.serveCall(ctx, f.ID, out, invalid)
 }
 
 func (e *execution) receiveAbort(id uint64) {

@@ -59,8 +59,7 @@ func (g *outputGate) hold(f frame.Frame) bool {
 	g.queue = append(g.queue, f)
 	if !g.holding {
 		g.holding = true
-		g.working.Add(1)
-		g.execution.run.pool.start(g.work)
+		g.working.Go(g.work)
 	}
 	return true
 }
@@ -79,7 +78,6 @@ func (g *outputGate) next() []frame.Frame {
 }
 
 func (g *outputGate) work() {
-	defer g.working.Done()
 	for frames := g.next(); len(frames) > 0; frames = g.next() {
 		if err := g.release(frames); err != nil {
 			g.execution.cancel(errs.From(err).Prefixf("the object was reset, and its last changes may not have been stored"))

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/itx/itx/internal/gopool"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -21,14 +20,13 @@ const (
 
 // A Pool runs scripts in child processes, which it starts when they are needed and retires when idle.
 type Pool struct {
-	limits     Limits
-	logger     *slog.Logger
-	compilers  *compilers
-	ctx        context.Context // ends when the pool closes
-	cancel     context.CancelCauseFunc
-	closeOnce  sync.Once
-	goroutines gopool.Pool
-	readers    sync.WaitGroup // one for each child that has not been reaped
+	limits    Limits
+	logger    *slog.Logger
+	compilers *compilers
+	ctx       context.Context // ends when the pool closes
+	cancel    context.CancelCauseFunc
+	closeOnce sync.Once
+	readers   sync.WaitGroup // one for each child that has not been reaped
 
 	mu       sync.Mutex // also guards the children's bookkeeping
 	tenants  map[tenant][]*child
@@ -47,7 +45,7 @@ type tenant struct {
 
 // NewPool returns a pool. It starts no process.
 func NewPool(config Config) *Pool {
-	p := &Pool{limits: config.Limits.withDefaults(), logger: config.Logger, tenants: map[tenant][]*child{}, goroutines: make(gopool.Pool)}
+	p := &Pool{limits: config.Limits.withDefaults(), logger: config.Logger, tenants: map[tenant][]*child{}}
 	if p.logger == nil {
 		p.logger = slog.Default()
 	}
@@ -96,9 +94,6 @@ func (p *Pool) Close() {
 		p.readers.Wait()
 	})
 }
-
-// start runs a short job in a goroutine of its own.
-func (p *Pool) start(job func()) { p.goroutines.Go(job, p.ctx.Done()) }
 
 func (p *Pool) allChildren() []*child {
 	all := slices.Clone(p.spare)
