@@ -153,6 +153,9 @@ func TestCorpus(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
 	for _, c := range valuetest.Cases(t, valuetest.NegativeZero, valuetest.LongNumber) {
+		if c.Kind == value.KindLive && c.Has(valuetest.Disposable) {
+			continue // A script passes a live value on without that mark.
+		}
 		t.Run(c.Name, func(t *testing.T) {
 			// send returns what the script passes to the host for an expression.
 			send := func(expression string) (sent value.Value, err error) {
@@ -171,7 +174,7 @@ func TestCorpus(t *testing.T) {
 			}
 			require.NoError(t, err)
 			assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, again), "decoded and encoded again")
-			if c.JS != "" {
+			if c.JS != "" && !c.Has(valuetest.Deep) { // The engine's parser cannot nest a literal that deep.
 				encoded, err := send(c.JS)
 				require.NoError(t, err)
 				assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, encoded), "encoded from JavaScript")

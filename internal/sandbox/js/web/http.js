@@ -241,6 +241,7 @@ export function reviveRequest({ method, url, redirect, headers }, body) {
  * @param {unknown} body
  */
 export function reviveResponse({ status = 200, statusText = "", url, redirected, headers }, body) {
+  if (!Number.isInteger(status)) throw new TypeError("a response's status must be an integer");
   const parts = { status, statusText, url, redirected };
   return new Response(PARTS, { ...parts, headers: reviveHeaders(headers), content: Content.revive(body) });
 }
