@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	_ "github.com/itx/itx/internal/cli/lategc" // A short command ends before any collection.
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/errs"
