@@ -52,7 +52,7 @@ func propertiesOf(object *lib.TJSObject) ([]lib.TJSShapeProperty, []lib.TJSValue
 
 func flagsOf(property lib.TJSShapeProperty) uint32 { return property.F__ccgo0 >> 26 }
 
-// blockOf returns what the engine's allocator keeps before a string, an object or a shape.
+// blockOf returns what the engine's allocator keeps before an object or a shape.
 func blockOf(p uintptr) *lib.TJSMallocBlockHeader {
 	return at[lib.TJSMallocBlockHeader](p - unsafe.Sizeof(lib.TJSMallocBlockHeader{}))
 }
@@ -69,22 +69,6 @@ func narrowChars(v lib.TJSValue) ([]byte, bool) {
 		return nil, false
 	}
 	return bytesAt(p+stringHeader, int(at[lib.TJSString](p).F__ccgo0)), true
-}
-
-// allocString returns a string, and one kind of its characters for the caller to set.
-func (vm *VM) allocString(length int, wide bool) (lib.TJSValue, []byte, []uint16) {
-	size, header := length+1, lib.TJSString{F__ccgo0: uint32(length)} //nolint:gosec // At most maxString.
-	if wide {
-		size, header.F__ccgo0 = 2*length, header.F__ccgo0|wideFlag
-	}
-	p := vm.malloc(int(stringHeader) + size)
-	*at[lib.TJSString](p), blockOf(p).Fref_count = header, 1
-	v, chars := primitive(lib.EJS_TAG_STRING, uint64(p)), p+stringHeader
-	if wide {
-		return v, nil, unsafe.Slice(at[uint16](chars), length) //nolint:gosec // See above.
-	}
-	bytesAt(chars, size)[length] = 0
-	return v, bytesAt(chars, length), nil
 }
 
 // copyValues returns a block of the engine's that has room for size values, and starts with these.
