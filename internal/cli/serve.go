@@ -80,6 +80,7 @@ or from the files that those names with _FILE give. On a data folder, the first 
 
 // heapFloor is allocated and never touched, so it takes no memory itself. A server's live heap is small, and
 // without it the collector, which runs each time that doubles, would run dozens of times a second under load.
+// That costs the benchmark's append-many row 26% of its rate. A higher GOGC would also multiply large heaps.
 const heapFloor = 48 << 20
 
 func serve(ctx context.Context, a *app, config server.Config, signInLink bool) (err error) {

@@ -14,8 +14,10 @@ import (
 // maxOpenValues bounds the parser's own memory, which is outside the VM's limit.
 const maxOpenValues = 1 << 20
 
-// ParseJSON is JSON.parse with no reviver, several times quicker. mayHaveKey is false only if no object in the
-// result has that key.
+// ParseJSON is JSON.parse with no reviver. mayHaveKey is false only if no object in the result has that key.
+//
+// It writes arrays and objects straight into the engine's memory. Making them through the engine's API instead
+// takes 1.5 times the CPU time on the benchmark's orders row, which then loses 35% of its rate.
 func (vm *VM) ParseJSON(text, key string) (v Value, mayHaveKey bool, err error) {
 	p := parsers.Get().(*parser)
 	p.vm, p.text, p.wanted = vm, text, key

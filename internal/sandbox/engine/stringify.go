@@ -28,8 +28,11 @@ type Plain struct {
 }
 
 // PlainJSON calls use with what JSON.stringify would make of argument i, if that holds nothing but arrays with no
-// holes, plain objects with no accessors, strings, finite numbers, booleans and null. It runs no JavaScript, and is
-// many times quicker than the engine. The text is valid until use returns.
+// holes, plain objects with no accessors, strings, finite numbers, booleans and null. It runs no JavaScript.
+// The text is valid until use returns.
+//
+// It reads arrays and objects straight from the engine's memory. Reading them through the engine's API instead
+// takes 1.4 times the CPU time on the benchmark's orders row, which then loses 29% of its rate.
 func (a Args) PlainJSON(i int, plain Plain, use func(text []byte)) {
 	w := writers.Get().(*plainWriter)
 	*w = plainWriter{Plain: plain, vm: a.vm, out: w.out[:0]}

@@ -8,6 +8,7 @@ import (
 
 // The engine is C translated to Go. Its pointers are uintptrs into memory that Go does not manage, and
 // this file holds every conversion between the two. The layouts are those of the version in go.mod.
+// After an upgrade, the sandbox's tests that compare JSON with the engine's own show whether they still hold.
 
 const valueSize = unsafe.Sizeof(lib.TJSValue{})
 
