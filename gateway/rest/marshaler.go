@@ -15,27 +15,18 @@ type body struct {
 	text []byte
 }
 
-// marshaler adapts package apijson to grpc-gateway.
-type marshaler struct{}
+// marshaler adapts package apijson to grpc-gateway. It has only the methods that the generated handlers call.
+type marshaler struct{ runtime.Marshaler }
 
 func (marshaler) ContentType(any) string        { return "application/json" }
 func (marshaler) Marshal(m any) ([]byte, error) { return apijson.Marshal(m.(proto.Message)), nil }
 
-// Unmarshal reads an empty body as a message with no field set.
-func (marshaler) Unmarshal(text []byte, m any) error {
-	if len(text) == 0 {
+// NewDecoder reads an empty body as a message with no field set.
+func (marshaler) NewDecoder(r io.Reader) runtime.Decoder {
+	return runtime.DecoderFunc(func(m any) error {
+		if text := r.(*body).text; len(text) > 0 {
+			return apijson.Unmarshal(text, m.(proto.Message))
+		}
 		return nil
-	}
-	return apijson.Unmarshal(text, m.(proto.Message))
-}
-
-func (c marshaler) NewDecoder(r io.Reader) runtime.Decoder {
-	return runtime.DecoderFunc(func(m any) error { return c.Unmarshal(r.(*body).text, m) })
-}
-
-func (marshaler) NewEncoder(w io.Writer) runtime.Encoder {
-	return runtime.EncoderFunc(func(m any) error {
-		_, err := w.Write(apijson.Marshal(m.(proto.Message)))
-		return err
 	})
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"github.com/itx/itx/internal/names/apphost"
 	"net"
 	"net/netip"
 )
+
+// DefaultHTTPPort is where `itx serve` answers unless it is told otherwise.
+const DefaultHTTPPort = 7410
 
 // listeners are where a process listens. Any but grpc may be nil.
 type listeners struct {
@@ -82,6 +86,28 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	}
 	if _, _, err := net.SplitHostPort(s.advertised); err != nil {
 		return fmt.Errorf("--advertise must be HOST:PORT, not %q", s.advertised)
+	}
+	return nil
+}
+
+// findApps works out where exposed capabilities are served. Without --apps-url, only a gateway has a default.
+func (s *Server) findApps(context.Context) (err error) {
+	pattern := s.config.AppsURL
+	if pattern == "" && s.config.runs(Gateway) {
+		scheme, port := "http", uint16(DefaultHTTPPort)
+		if s.tls != nil {
+			scheme = "https"
+		}
+		if s.http != nil {
+			port = addressOf(s.http).Port()
+		}
+		pattern = fmt.Sprintf("%s://*.localhost:%d", scheme, port)
+	}
+	if pattern == "" {
+		return nil
+	}
+	if s.apps, err = apphost.Parse(pattern); err != nil {
+		return fmt.Errorf("--apps-url: %w", err)
 	}
 	return nil
 }

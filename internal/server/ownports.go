@@ -28,6 +28,7 @@ const (
 // ownPorts knows where itx listens, so that egress never dials it. In a cluster, each process has a replica of
 // egress record its addresses in the store.
 type ownPorts struct {
+	itxv1.UnsafePortsServiceServer
 	listeners []netip.AddrPort
 	leases    store.Leases
 }
@@ -63,18 +64,13 @@ func hostAddresses() (addrs []netip.Addr) {
 func (o *ownPorts) rpc(leases store.Leases) rpc.Service {
 	o.leases = leases
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
-	return rpc.Service{Desc: &itxv1.PortsService_ServiceDesc, Impl: portsServer{own: o}, Internal: true, Route: anywhere}
-}
-
-type portsServer struct {
-	itxv1.UnsafePortsServiceServer
-	own *ownPorts
+	return rpc.Service{Desc: &itxv1.PortsService_ServiceDesc, Impl: o, Internal: true, Route: anywhere}
 }
 
 // Announce implements [itxv1.PortsServiceServer].
-func (s portsServer) Announce(ctx context.Context, request *itxv1.AnnounceRequest) (*itxv1.AnnounceResponse, error) {
+func (o *ownPorts) Announce(ctx context.Context, request *itxv1.AnnounceRequest) (*itxv1.AnnounceResponse, error) {
 	process := store.Replica{ID: request.GetProcess(), Address: strings.Join(request.GetAddresses(), " ")}
-	if s.own.leases.Announce(ctx, portsService, process, portsTTL) != nil {
+	if o.leases.Announce(ctx, portsService, process, portsTTL) != nil {
 		return nil, errPortsUnrecorded
 	}
 	return &itxv1.AnnounceResponse{}, nil

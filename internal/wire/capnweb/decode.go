@@ -223,13 +223,6 @@ func (d *decoder) list() (items int) {
 	return items
 }
 
-// listApart reads a list, and leaves it out of the whole expression.
-func (d *decoder) listApart() (_ expression, items int) {
-	m := d.mark()
-	items = d.list()
-	return d.cut(m), items
-}
-
 // object leaves out the members that are undefined, as JSON.stringify does.
 func (d *decoder) object() {
 	start, escapes, awaits := d.mark(), false, false

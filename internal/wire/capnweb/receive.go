@@ -221,17 +221,12 @@ func (s *Session) dispose(v value.Value, earlier <-chan struct{}) <-chan struct{
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		disposed := make(chan struct{})
+		waiting, stop := context.WithTimeout(s.ctx, disposeTime)
 		go func() {
-			defer close(disposed)
+			defer stop()
 			_, _ = s.apply(s.ctx, v, []string{"dispose"}, nil) // The protocol has no answer to a release.
 		}()
-		limited, stop := context.WithTimeout(s.ctx, disposeTime)
-		defer stop()
-		select {
-		case <-disposed:
-		case <-limited.Done():
-		}
+		<-waiting.Done()
 		<-earlier
 	}()
 	return done

@@ -83,7 +83,8 @@ func (d *decoder) pipeline() {
 		})
 		return
 	}
-	list, count := d.listApart()
+	var count int
+	list := d.apart(func() { count = d.list() })
 	if e != nil && e.pipe != nil && d.broken == nil {
 		list.err = d.x.err
 		d.addHole(e.pipe.accept(path, list))
@@ -171,7 +172,7 @@ func (d *decoder) remap() {
 	s := d.session
 	subject, _ := d.subject(d.integer())
 	path := d.path()
-	captures, _ := d.listApart()
+	captures := d.apart(func() { d.list() })
 	var m mapper
 	outer := d.mapping
 	d.mapping = true

@@ -19,7 +19,8 @@ const summaryBytes = 240
 // fitting returns the first items that fit in some bytes.
 func fitting(items []value.Value, room int) []value.Value {
 	for i, item := range items {
-		if room -= len(item) + 1; room < 0 {
+		room -= len(item) + 1
+		if room < 0 {
 			return items[:i]
 		}
 	}
@@ -38,14 +39,14 @@ func (s *Server) hits(ctx context.Context, query string, limit int64) ([]value.V
 	return result.Items()
 }
 
-func (s *Server) search(ctx context.Context, args arguments) (value.Value, bool, error) {
+func (s *Server) search(ctx context.Context, args arguments) (any, error) {
 	hits, err := s.hits(ctx, args.Query, args.Limit)
 	shown := fitting(hits, maxResultBytes)
 	reply := map[string]any{"hits": value.Array(shown...)}
 	if len(shown) < len(hits) {
 		reply["cut"] = []string{fmt.Sprintf("The last %d of %d hits were cut. Search with more words.", len(hits)-len(shown), len(hits))}
 	}
-	return value.Of(reply), false, err
+	return reply, err
 }
 
 // An entry is a capability as `describe` shows it.
@@ -57,18 +58,17 @@ type entry struct {
 	Types        string `json:"types,omitzero"`
 }
 
-func (s *Server) describe(ctx context.Context, args arguments) (value.Value, bool, error) {
+func (s *Server) describe(ctx context.Context, args arguments) (any, error) {
 	result, err := s.invoke(ctx, "describe")
 	description := new(registryv1.DescribeResponse)
 	if err == nil {
 		err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), description)
 	}
 	if err != nil {
-		return "", true, err
+		return nil, err
 	}
 	if args.Name != "" {
-		result, err := s.describeOne(ctx, description, strings.TrimPrefix(args.Name, "itx."))
-		return result, false, err
+		return s.describeOne(ctx, description, strings.TrimPrefix(args.Name, "itx."))
 	}
 
 	var entries, gates []value.Value
@@ -93,15 +93,16 @@ func (s *Server) describe(ctx context.Context, args arguments) (value.Value, boo
 		room  int
 	}{{"capabilities", entries, maxResultBytes}, {"gates", gates, maxLogBytes}} {
 		shown := fitting(list.items, list.room)
-		if reply[list.key] = value.Array(shown...); len(shown) < len(list.items) {
+		reply[list.key] = value.Array(shown...)
+		if len(shown) < len(list.items) {
 			cut = append(cut, fmt.Sprintf("The last %d of %d %s were cut. Use `search`.", len(list.items)-len(shown), len(list.items), list.key))
 			reply["cut"] = cut
 		}
 	}
-	return value.Of(reply), false, nil
+	return reply, nil
 }
 
-// describeOne returns all that is said of an entry. For a default or a member, that is what a search finds.
+// describeOne returns an entry's full instructions and types. For a default or a member, it returns the search's hit.
 func (s *Server) describeOne(ctx context.Context, description *registryv1.DescribeResponse, name string) (value.Value, error) {
 	entries := description.GetCapabilities()
 	at := slices.IndexFunc(entries, func(e *registryv1.Entry) bool { return e.GetName() == name })

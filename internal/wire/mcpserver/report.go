@@ -10,7 +10,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// What one reply may have of each thing, so that it fits in a model's context.
+// The limits on the parts of one reply, so that it fits in a model's context.
 const (
 	maxResultBytes = 24 << 10
 	maxLogBytes    = 6 << 10
@@ -62,7 +62,8 @@ func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 	for i, log := range logs {
 		line := log.GetLevel() + ": " + log.GetMessage()
 		r.Logs = append(r.Logs, naming.Clip(line, max(room, 80)))
-		if room -= len(line) + len(`"",`); room < 0 {
+		room -= len(line) + len(`"",`)
+		if room < 0 {
 			r.cut("The log has %d lines, and was cut in line %d.", len(logs), i+1)
 			break
 		}

@@ -51,7 +51,7 @@ func New(conn grpc.ClientConnInterface, version string, ref func(context.Context
 	for _, tool := range tools {
 		s.AddTool(&mcp.Tool{
 			Name: tool.Name, Description: strings.Join(tool.Description, "\n"), InputSchema: tool.InputSchema, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: tool.ReadOnly},
-		}, checked(value.Value(tool.InputSchema), handlers[tool.Name]))
+		}, toolOf(value.Value(tool.InputSchema), handlers[tool.Name]))
 	}
 	return s
 }
@@ -62,52 +62,46 @@ func (s *Server) Check(ctx context.Context) error {
 	return err
 }
 
-// A handler returns a tool's result as a JSON object, and whether that is of a failure.
-type handler func(ctx context.Context, args arguments) (result value.Value, failed bool, err error)
+// A handler returns a tool's result, which is sent as a JSON object. A [report] with an error counts as a failure.
+type handler func(ctx context.Context, args arguments) (any, error)
 
-// checked returns a handler as a tool. Every failure is the tool's own, so that the model reads it.
-func checked(inputSchema value.Value, handle handler) mcp.ToolHandler {
+// toolOf checks a call's arguments and passes them to handle. A failure is the tool's result and not an error of the
+// protocol, so that the model reads it.
+func toolOf(inputSchema value.Value, handle handler) mcp.ToolHandler {
 	var table schema.Table
-	root, _ := schema.Parse(inputSchema) // It has been decoded once.
+	root, _ := schema.Parse(inputSchema) // New has decoded it, so it is well-formed.
 	id := table.Read(root)
 	return func(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 		text, ok := ctx.Value(detached{}).(value.Value)
 		if !ok {
 			text = value.Value(request.Params.Arguments)
 		}
-		var result value.Value
-		var failed bool
+		var outcome any
 		args, err := readArguments(table, id, text)
 		if err == nil {
-			result, failed, err = handle(ctx, args)
+			outcome, err = handle(ctx, args)
 		}
+		r, _ := outcome.(report)
 		if err != nil {
-			var r report
+			r = report{}
 			r.fail(errs.From(err))
-			result, failed = value.Of(r), true
+			outcome = r
 		}
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(result)}}, StructuredContent: jsontext.Value(result), IsError: failed}, nil
+		result := value.Of(outcome)
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(result)}}, StructuredContent: jsontext.Value(result), IsError: r.Error != nil}, nil
 	}
 }
 
-func (s *Server) exec(ctx context.Context, args arguments) (value.Value, bool, error) {
+func (s *Server) exec(ctx context.Context, args arguments) (any, error) {
 	reply, err := s.registry.RunConfined(ctx, &registryv1.RunConfinedRequest{
 		Ref: s.ref(ctx), Code: args.Code, Vars: string(args.Vars), TimeoutMs: args.TimeoutMs, WaitMs: args.WaitMs,
 	})
-	if err != nil {
-		return "", true, err
-	}
-	r := reportOf(reply.GetRun(), reply.GetApprovalIds())
-	return value.Of(r), r.Error != nil, nil
+	return reportOf(reply.GetRun(), reply.GetApprovalIds()), err
 }
 
-func (s *Server) wait(ctx context.Context, args arguments) (value.Value, bool, error) {
+func (s *Server) wait(ctx context.Context, args arguments) (any, error) {
 	reply, err := s.registry.AwaitConfined(ctx, &registryv1.AwaitConfinedRequest{Ref: s.ref(ctx), ExecutionId: args.ExecutionID, WaitMs: args.WaitMs})
-	if err != nil {
-		return "", true, err
-	}
-	r := reportOf(reply.GetRun(), reply.GetApprovalIds())
-	return value.Of(r), r.Error != nil, nil
+	return reportOf(reply.GetRun(), reply.GetApprovalIds()), err
 }
 
 func (s *Server) invoke(ctx context.Context, name string, args ...value.Value) (value.Value, error) {
