@@ -6,7 +6,18 @@ import type { Place } from "../place.ts";
 import { ask } from "../ui/dialog.ts";
 import { fill, h, sync } from "../ui/dom.ts";
 import { count, when, words } from "../ui/format.ts";
-import { empty, failure, iconButton, indented, isWide, muted, primary, split } from "../ui/parts.ts";
+import {
+  empty,
+  failure,
+  filterField,
+  iconButton,
+  indented,
+  isWide,
+  linkRow,
+  muted,
+  primary,
+  split,
+} from "../ui/parts.ts";
 
 const LISTED = 300;
 
@@ -41,12 +52,7 @@ export function agentsPage(place: Place) {
 
   const rows = h("ul.rows");
   const note = h("p.note");
-  const filter = h("input", {
-    type: "search",
-    "aria-label": "Filter agents",
-    placeholder: "Filter",
-    oninput: drawList,
-  });
+  const filter = filterField("agents", drawList);
   const header = h("header", null, h("h1", null, "Agents"), iconButton("plus", "Make an agent", create), filter);
   const { element, detail, open } = split("Agents", link("agents"), header, rows, note);
 
@@ -54,19 +60,15 @@ export function agentsPage(place: Place) {
   const row = ({ agent, depth, current }: Row & { current: boolean }) =>
     indented(
       depth,
-      h(
-        "li",
-        null,
+      linkRow(
+        link("agents", agent.path),
+        current,
+        h("span.line", null, h("strong", null, titleOf(agent)), agentState(agent)),
         h(
-          "a",
-          { href: link("agents", agent.path), "aria-current": current && "true" },
-          h("span.line", null, h("strong", null, titleOf(agent)), agentState(agent)),
-          h(
-            "span.line",
-            null,
-            muted(agent.summary.activity ?? agent.summary.description ?? agent.path),
-            muted(when(agent.timestamps.lastWorkAt)),
-          ),
+          "span.line",
+          null,
+          muted(agent.summary.activity ?? agent.summary.description ?? agent.path),
+          muted(when(agent.timestamps.lastWorkAt)),
         ),
       ),
     );

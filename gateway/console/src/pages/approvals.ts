@@ -4,7 +4,7 @@ import type { Place } from "../place.ts";
 import { code, exact } from "../ui/code.ts";
 import { fill, h, sync, view } from "../ui/dom.ts";
 import { clip, count, when } from "../ui/format.ts";
-import { choices, empty, failure, isWide, muted, split, toast } from "../ui/parts.ts";
+import { choices, empty, failure, isWide, linkRow, muted, split, toast } from "../ui/parts.ts";
 import { approvalDetail, stateBadge, summaryOf } from "./approval.ts";
 
 /** How many of those that wait are listed. The rest follow as these are decided. */
@@ -57,20 +57,16 @@ export function approvalsPage(place: Place) {
   const row = ({ approval, current }: { approval: Approval; current: boolean }) => {
     const { call } = approval;
     const gist = "url" in call ? (call.body ?? `rule ${approval.rule}`) : JSON.stringify(call.args ?? []).slice(1, -1);
-    return h(
-      "li",
-      null,
+    return linkRow(
+      link("approvals", approval.id),
+      current,
       h(
-        "a",
-        { href: link("approvals", approval.id), "aria-current": current && "true" },
-        h(
-          "span.line",
-          null,
-          h("strong", null, exact(summaryOf(approval))),
-          approval.state !== "pending" && stateBadge(approval),
-        ),
-        h("span.line", null, muted(clip(gist, 100)), muted(when(approval.createdAt))),
+        "span.line",
+        null,
+        h("strong", null, exact(summaryOf(approval))),
+        approval.state !== "pending" && stateBadge(approval),
       ),
+      h("span.line", null, muted(clip(gist, 100)), muted(when(approval.createdAt))),
     );
   };
 

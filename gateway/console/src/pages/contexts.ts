@@ -4,10 +4,10 @@ import { poll } from "../api/live.ts";
 import { contextUrl, get, list, remove } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
-import { ask } from "../ui/dialog.ts";
+import { ask, VERBATIM } from "../ui/dialog.ts";
 import { fill, h, newId, sync, view } from "../ui/dom.ts";
 import { count } from "../ui/format.ts";
-import { copyButton, failure, iconButton, indented, muted, split } from "../ui/parts.ts";
+import { copyButton, failure, filterField, iconButton, indented, linkRow, muted, split } from "../ui/parts.ts";
 import { chainPicture, type Explanation, explanation, type Link } from "./chain.ts";
 import { gatePath, makeChild, mountMcp, mountOpenApi } from "./mounts.ts";
 
@@ -26,12 +26,7 @@ export function contextsPage(place: Place) {
   let contexts: ContextInfo[] = [];
   const rows = h("ul.rows.tree");
   const note = h("p.note");
-  const filter = h("input", {
-    type: "search",
-    "aria-label": "Filter contexts",
-    placeholder: "Filter",
-    oninput: drawTree,
-  });
+  const filter = filterField("contexts", drawTree);
   const enter = (id: string) => {
     refreshTree();
     location.assign(link("contexts", id));
@@ -66,14 +61,10 @@ export function contextsPage(place: Place) {
       ({ id, name, depth, current }) =>
         indented(
           depth,
-          h(
-            "li",
-            null,
-            h(
-              "a",
-              { href: link("contexts", id), "aria-current": current && "true" },
-              h("span.line", null, name ? h("span", null, name) : muted(`unnamed ${id.slice(-6)}`)),
-            ),
+          linkRow(
+            link("contexts", id),
+            current,
+            h("span.line", null, name ? h("span", null, name) : muted(`unnamed ${id.slice(-6)}`)),
           ),
         ),
     );
@@ -105,14 +96,7 @@ function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id
   const answer = h("div", { role: "status" });
   const picture = h("div");
   const names = h("datalist", { id: newId() });
-  const path = h("input", {
-    id: newId(),
-    list: names.id,
-    placeholder: "shop.refund",
-    autocomplete: "off",
-    autocapitalize: "off",
-    spellcheck: "false",
-  });
+  const path = h("input", { id: newId(), list: names.id, placeholder: "shop.refund", ...VERBATIM });
   const confined = h("input", { type: "checkbox" });
 
   async function read() {

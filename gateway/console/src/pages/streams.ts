@@ -9,7 +9,7 @@ import { ask, jsonOf } from "../ui/dialog.ts";
 import { fill, h, sync } from "../ui/dom.ts";
 import { number } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
-import { choices, empty, failure, iconButton, indented, muted, primary, split } from "../ui/parts.ts";
+import { choices, empty, failure, filterField, iconButton, indented, muted, primary, split } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
 
 const LISTED = 1000;
@@ -40,7 +40,7 @@ export function streamsPage({ project, item, link, signal }: Place) {
 
   const rows = h("ul.rows.tree");
   const note = h("p.note");
-  const filter = h("input", { type: "search", "aria-label": "Filter streams", placeholder: "Filter" });
+  const filter = filterField("streams", () => refresh());
   const header = h(
     "header",
     null,
@@ -104,7 +104,6 @@ export function streamsPage({ project, item, link, signal }: Place) {
       drawTree();
     },
   });
-  filter.oninput = refresh;
 
   item.watch(signal, (_, turn) => {
     const path = chosen();

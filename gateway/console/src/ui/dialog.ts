@@ -13,17 +13,13 @@ export interface Field {
   options?: Record<string, string>;
 }
 
+/** The attributes of a field whose text the browser must not complete or correct. */
+export const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
+
 type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
 
 function controlOf({ kind, options, required, placeholder, value }: Field): Control {
-  const common = {
-    id: newId(),
-    required,
-    placeholder,
-    autocomplete: "off",
-    autocapitalize: "off",
-    spellcheck: "false",
-  };
+  const common = { id: newId(), required, placeholder, ...VERBATIM };
   let control: Control;
   if (options) control = h("select", { id: common.id }, optionsOf(options));
   else if (kind === "lines") control = h("textarea", { ...common, rows: 4 });

@@ -115,6 +115,13 @@ export function table<T>(columns: Record<string, (item: T) => Child>, keyOf: (it
   };
 }
 
+/** A row of a list that links to its item. */
+export const linkRow = (href: string, current: boolean, ...children: Child[]) =>
+  h("li", null, h("a", { href, "aria-current": current && "true" }, children));
+
+export const filterField = (what: string, oninput: () => void) =>
+  h("input", { type: "search", "aria-label": `Filter ${what}`, placeholder: "Filter", oninput });
+
 /** A list beside what is chosen from it. A phone shows one of the two. */
 export function split(label: string, back: string, ...side: Child[]) {
   const detail = h("div.detail");
