@@ -1,9 +1,9 @@
 // Package agents is the service that runs agents, keeps their collection, asks the operator's models and
-// connects Slack, Telegram and email.
+// connects Slack, Telegram and email. This package wires the parts below it, and adapts RPCs to them.
 //
-// An agent is a stream, a context and a processor. reduce.go folds its stream to a state, and loop.go does the
-// one thing that the state calls for and journals what came of it. So after a crash the loop only starts again.
-// All of a project's agents are on one shard.
+// An agent is a stream, a context and a processor. Package journal folds its stream to a state, package agent
+// writes to the stream, and packages loop, scripts and relay act on the state. All of a project's agents are on
+// one shard.
 package agents
 
 import (
@@ -21,19 +21,21 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/ai"
 	"github.com/itx/itx/services/agents/channels"
+	"github.com/itx/itx/services/agents/collection"
+	"github.com/itx/itx/services/agents/connections"
+	"github.com/itx/itx/services/agents/loop"
 	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/relay"
+	"github.com/itx/itx/services/agents/scripts"
 )
-
-// DefaultBinding is the name of the model provider that is used unless another is asked for.
-const DefaultBinding = "ai"
 
 // Config is what a [Service] needs.
 type Config struct {
@@ -45,82 +47,74 @@ type Config struct {
 	Channels map[string]channels.Kind
 	// PublicURL is where the outside reaches a gateway.
 	PublicURL string
-	// Brief says that the process lasts for one command, and so leaves alone the work that it finds owed.
+	// Brief says that the process lasts for one command, and so does not take over unfinished work.
 	Brief   bool
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
-// How many of each stay in memory with nothing using them.
-const (
-	idleAgents   = 512
-	idleProjects = 1000
-)
-
 // A Service is one replica of the agents service.
 type Service struct {
-	agentsv1.UnsafeAgentsServiceServer
-
-	config  Config
-	journal processor.Journal
-	tokens  *prometheus.CounterVec
-	// background has the goroutines that end with a tenure.
+	shards *shard.Holder
+	due    *due.Runner
+	// background counts the goroutines that end with a tenure.
 	background sync.WaitGroup
-
-	agents      *resident.Cache[shard.Key, agent]
-	collections *resident.Cache[shard.Key, collection]
-	connections *resident.Cache[shard.Key, processor.Fold[*agentsv1.ChannelsState]]
-
-	self      agentsv1.AgentsServiceClient
-	inlet     agentsv1.InletServiceClient
-	streams   streamsv1.StreamsServiceClient
-	registry  registryv1.RegistryServiceClient
-	authority registryv1.AuthorityServiceClient
-	egress    egressv1.EgressServiceClient
-	vault     egressv1.VaultServiceClient
-	courier   egressv1.CourierServiceClient
+	api        *api
+	inlet      *inlet
 }
 
 // New returns a service that serves the shards that its holder takes.
 func New(config Config) (*Service, error) {
-	journal := streamsv1.NewJournalServiceClient(config.Conn)
-	s := &Service{
-		config:  config,
-		journal: processor.Journal{JournalServiceClient: journal, Due: due.NewRunner(journal, config.Log)},
-		tokens: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "itx_ai_tokens_total", Help: "Tokens that models have read and written.",
-		}, []string{"binding", "direction"}),
-		agents:      resident.NewCache[shard.Key, agent](idleAgents),
-		collections: resident.NewCache[shard.Key, collection](idleProjects),
-		connections: resident.NewCache[shard.Key, processor.Fold[*agentsv1.ChannelsState]](idleProjects),
-		self:        agentsv1.NewAgentsServiceClient(config.Conn),
-		inlet:       agentsv1.NewInletServiceClient(config.Conn),
-		streams:     streamsv1.NewStreamsServiceClient(config.Conn),
-		registry:    registryv1.NewRegistryServiceClient(config.Conn),
-		authority:   registryv1.NewAuthorityServiceClient(config.Conn),
-		egress:      egressv1.NewEgressServiceClient(config.Conn),
-		vault:       egressv1.NewVaultServiceClient(config.Conn),
-		courier:     egressv1.NewCourierServiceClient(config.Conn),
+	client := streamsv1.NewJournalServiceClient(config.Conn)
+	streams := processor.Journal{JournalServiceClient: client, Due: due.NewRunner(client, config.Log)}
+	authority, registry := registryv1.NewAuthorityServiceClient(config.Conn), registryv1.NewRegistryServiceClient(config.Conn)
+	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "itx_ai_tokens_total", Help: "Tokens that models have read and written.",
+	}, []string{"binding", "direction"})
+	s := &Service{shards: config.Shards, due: streams.Due}
+
+	var turns *loop.Loop
+	var relays *relay.Relay
+	set := agent.NewSet(agent.Config{
+		Shards: config.Shards, Journal: streams, Authority: authority, Background: &s.background, Log: config.Log,
+		Workers: func(a *agent.Agent) []agent.Step {
+			if a.Birth().GetChannel() == "" {
+				return []agent.Step{turns.Step}
+			}
+			return []agent.Step{turns.Step, relays.Deliver, relays.Presenter()}
+		},
+	})
+	models := &ai.Models{Bindings: config.Bindings, Budgets: set, Authority: authority, Journal: client, Tokens: tokens, Log: config.Log}
+	runner := &scripts.Runner{Agents: set, Authority: authority, Registry: registry, Egress: egressv1.NewEgressServiceClient(config.Conn), Journal: streams}
+	collections := collection.New(config.Shards, streams, config.Log)
+	connected := connections.New(connections.Config{
+		Shards: config.Shards, Journal: streams, Conn: config.Conn, Agents: set, CheckBinding: models.CheckBinding, Kinds: config.Channels, PublicURL: config.PublicURL,
+	})
+	turns = &loop.Loop{Agents: set, Models: models, Tools: runner, Registry: registry, Journal: client, Background: &s.background}
+	relays = &relay.Relay{Agents: set, Connections: connected, Log: config.Log}
+
+	s.api = &api{
+		agents: set, collections: collections, connections: connected, models: models, authority: authority,
+		routed: agentsv1.NewAgentsServiceClient(config.Conn), inlet: agentsv1.NewInletServiceClient(config.Conn),
 	}
-	s.journal.Due.Handle(turnWork, 64, s.revive)
-	s.journal.Due.Handle(timerWork, 64, s.ring)
+	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, authority: authority}
 	if !config.Brief {
-		config.Shards.OnTaken(s.journal.Due.Take)
+		config.Shards.OnTaken(s.due.Take)
 	}
-	return s, config.Metrics.Register(s.tokens)
+	return s, config.Metrics.Register(tokens)
 }
 
 // RPC returns the gRPC services that s implements.
 func (s *Service) RPC() []rpc.Service {
 	return []rpc.Service{
-		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s, Door: door, Route: s.route, Shards: s.config.Shards},
-		{Desc: &agentsv1.InletService_ServiceDesc, Impl: inlet{s: s}, Internal: true, Route: s.route, Shards: s.config.Shards},
+		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s.api, Door: door, Route: s.route, Shards: s.shards},
+		{Desc: &agentsv1.InletService_ServiceDesc, Impl: s.inlet, Internal: true, Route: s.route, Shards: s.shards},
 	}
 }
 
 // Close waits for what is in flight to end. Close the holder first, and the other services after.
 func (s *Service) Close(ctx context.Context) {
-	s.journal.Due.Wait(ctx)
+	s.due.Wait(ctx)
 	ended := make(chan struct{})
 	go func() {
 		s.background.Wait()
@@ -132,19 +126,7 @@ func (s *Service) Close(ctx context.Context) {
 	}
 }
 
-// inlet is the door of the gateway and the other services.
-type inlet struct {
-	agentsv1.UnsafeInletServiceServer
-	s *Service
-}
-
-// An agentRequest is about one agent.
-type agentRequest interface {
-	GetNamespace() string
-	GetPath() string
-}
-
-// door returns the call on a capability that does the same as a request.
+// door returns the call on a capability that does the same as a request, so that the request passes the same guards.
 func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	name := string(request.ProtoReflect().Descriptor().Name())
 	verb := map[string]string{
@@ -156,8 +138,11 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	}[name]
 	switch r := request.(type) {
 	case *agentsv1.ChatRequest:
-		return &registryv1.AdmitRequest{Ref: r.GetRef(), Path: []string{cmp.Or(r.GetBinding(), DefaultBinding), "chat"}}, nil
-	case agentRequest:
+		return &registryv1.AdmitRequest{Ref: r.GetRef(), Path: []string{cmp.Or(r.GetBinding(), ai.DefaultBinding), "chat"}}, nil
+	case interface {
+		GetNamespace() string
+		GetPath() string
+	}:
 		return &registryv1.AdmitRequest{Ref: r.GetNamespace(), Namespace: true, Path: []string{"agents", "get", r.GetPath(), verb}}, nil
 	case interface{ GetNamespace() string }:
 		return &registryv1.AdmitRequest{Ref: r.GetNamespace(), Namespace: true, Path: []string{"agents", verb}}, nil
@@ -171,9 +156,9 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 func (s *Service) route(ctx context.Context, request proto.Message) (string, error) {
 	switch r := request.(type) {
 	case *agentsv1.AskRequest:
-		return "", nil // It is two calls, of which the second may be repeated.
+		return "", nil // It makes two calls of its own, which are routed. Only the second is safe to repeat.
 	case *agentsv1.HookRequest:
-		return s.projectOfHook(ctx, r)
+		return s.inlet.projectOfHook(ctx, r)
 	case interface{ GetProject() string }:
 		return r.GetProject(), nil
 	}
@@ -182,9 +167,3 @@ func (s *Service) route(ctx context.Context, request proto.Message) (string, err
 
 // projectOf returns the project of a call that has passed the door.
 func projectOf(ctx context.Context) string { return auth.From(ctx).GetOrigin().GetProject() }
-
-// asMember returns ctx for what the platform does in a project. It has passed its guards.
-func asMember(ctx context.Context, project string) context.Context {
-	origin := &itxv1.Scope{Project: project, Context: project, Base: "/", Lineage: []string{project}}
-	return auth.With(ctx, &itxv1.Envelope{Grant: auth.Installed(nil, project), Origin: origin})
-}

@@ -3,6 +3,7 @@
 package channels
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -22,15 +23,15 @@ type Kind interface {
 	// Prepare checks a new connection and fills in its defaults. It returns the secrets that it needs.
 	Prepare(connection *agentsv1.Channel) ([]Secret, error)
 
-	// Receive reads a request to the hook. It fails with UNAUTHENTICATED unless the request is genuine. A genuine
-	// one that has nothing for an agent, or that is malformed, gives an arrival with no thread.
-	Receive(ctx context.Context, link Link, header http.Header, body []byte) (Arrival, error)
+	// Receive reads a request to the hook. It fails with UNAUTHENTICATED unless the request proves where it is
+	// from. One that does, but is malformed or has nothing for an agent, gives an Inbound with no thread.
+	Receive(ctx context.Context, link Link, header http.Header, body []byte) (Inbound, error)
 
 	// Split returns the parts that a text is sent in.
 	Split(text string) []string
 
-	// Send sends one part, as plain text whatever it holds. The id is the same on each attempt. An [*Again] says
-	// to try later. UNAVAILABLE and TIMEOUT say that the part may have arrived, and any other error that it cannot.
+	// Send sends one part, as plain text whatever it holds. The id is the same on each attempt. A [*RetryError] says
+	// to try later. UNAVAILABLE and TIMEOUT say that the part may have arrived, and any other error that it never will.
 	Send(ctx context.Context, link Link, to *agentsv1.Route, id, text string) error
 }
 
@@ -50,14 +51,14 @@ type Presenter interface {
 // A Secret is one of a connection's secrets.
 type Secret struct {
 	Name string
-	// Field has its path, or until that is stored, its material.
+	// Field holds the secret's path. Until the secret is stored, it may hold its text.
 	Field *string
 	// Origin and Place say where it is sent. One with no origin only verifies what arrives.
 	Origin, Place string
 }
 
-// An Arrival is what a request to a hook carries.
-type Arrival struct {
+// An Inbound is what a request to a hook carries.
+type Inbound struct {
 	// Reply is the body of the answer to the request.
 	Reply string
 	// Thread is the rest of the path of the thread's agent.
@@ -67,37 +68,37 @@ type Arrival struct {
 	// Sender is how the model is told who wrote, and Names are the entries of an allow list that admit them.
 	Sender string
 	Names  []string
-	// Begins says that the message starts an agent in a thread that has none.
-	Begins bool
-	Route  *agentsv1.Route
+	// StartsAgent says that the message starts an agent in a thread that has none.
+	StartsAgent bool
+	Route       *agentsv1.Route
 }
 
-// A Link is a connection, and its way to the outside.
+// A Link is a connection, with the means to reach its service.
 type Link struct {
 	*agentsv1.Channel
-	Outside
+	Egress
 }
 
-// Outside is egress, as a connection uses it. Secrets stay there, and are named by their paths.
-type Outside interface {
-	// Post sends a body in which nothing is a placeholder. A status of 429, or of 500 or more, is an [*Again].
+// Egress is what a connection needs of the egress service. Secrets stay there, and are named by their paths.
+type Egress interface {
+	// Post sends a body as it is, with no placeholder filled in. A status of 429, or of 500 or more, is a [*RetryError].
 	Post(ctx context.Context, url string, header http.Header, body []byte) (reply []byte, err error)
 	// Verify fails with UNAUTHENTICATED unless the proof holds.
 	Verify(ctx context.Context, proof *egressv1.VerifyRequest) error
 	SendMail(ctx context.Context, mail *egressv1.SendMailRequest) error
 }
 
-// An Again is a refusal that may pass.
-type Again struct {
+// A RetryError says that a request had no effect, and may succeed later.
+type RetryError struct {
 	Err error
 	// After is how long the other side asked for.
 	After time.Duration
 }
 
-func (a *Again) Error() string { return a.Err.Error() }
+func (e *RetryError) Error() string { return e.Err.Error() }
 
-// ErrNotGenuine is the error of a request to a hook that does not prove where it is from.
-var ErrNotGenuine error = errs.Unauthenticated.Errorf("the request's signature or token is missing, wrong or more than five minutes old")
+// ErrUnverified is the error of a request to a hook that does not prove where it is from.
+var ErrUnverified error = errs.Unauthenticated.Errorf("the request's signature or token is missing, wrong or more than five minutes old")
 
 // Fresh reports whether a signed time, in Unix seconds, is near enough to now.
 func Fresh(timestamp string) bool {
@@ -107,9 +108,7 @@ func Fresh(timestamp string) bool {
 
 // API gives a connection the usual URL of its API unless it has another, and returns the origin.
 func API(connection *agentsv1.Channel, usual string) (origin string, _ error) {
-	if connection.ApiUrl = strings.TrimSuffix(connection.GetApiUrl(), "/"); connection.GetApiUrl() == "" {
-		connection.ApiUrl = usual
-	}
+	connection.ApiUrl = cmp.Or(strings.TrimSuffix(connection.GetApiUrl(), "/"), usual)
 	u, err := url.Parse(connection.GetApiUrl())
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		return "", errs.BadRequest.Errorf("apiUrl must be an http or https URL with no user or query, such as %q", usual)
@@ -122,7 +121,8 @@ func Split(text string, limit int) (parts []string) {
 	for text != "" {
 		end, units := len(text), 0
 		for i, r := range text {
-			if units += utf16.RuneLen(r); units > limit {
+			units += utf16.RuneLen(r)
+			if units > limit {
 				end = i
 				break
 			}

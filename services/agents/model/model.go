@@ -55,11 +55,11 @@ type Binding struct {
 	Key string
 }
 
-// Ask makes a request. on, which may be nil, gets each piece of the reply's text and of its calls' arguments.
+// Ask makes a request. onDelta, which may be nil, gets each piece of the reply's text and of its calls' arguments.
 // Unless ctx has ended, an error is a [*Failure].
-func (b *Binding) Ask(ctx context.Context, request *Request, on func(code bool, text string)) (*Reply, error) {
+func (b *Binding) Ask(ctx context.Context, request *Request, onDelta func(code bool, text string)) (*Reply, error) {
 	timeout := func(format string, d time.Duration) error {
-		return &Failure{Err: errs.Timeout.Errorf(format, d), Passing: true}
+		return &Failure{Err: errs.Timeout.Errorf(format, d), Retryable: true}
 	}
 	bounded, cancel := context.WithTimeoutCause(ctx, b.Timeout, timeout("the model did not finish within %v", b.Timeout))
 	defer cancel()
@@ -68,7 +68,7 @@ func (b *Binding) Ask(ctx context.Context, request *Request, on func(code bool, 
 	idle := time.AfterFunc(b.IdleTimeout, func() { stop(timeout("the model sent nothing for %v", b.IdleTimeout)) })
 	defer idle.Stop()
 
-	reply := &Reply{Usage: new(agentsv1.Usage), on: on, progress: func() { idle.Reset(b.IdleTimeout) }}
+	reply := &Reply{Usage: new(agentsv1.Usage), onDelta: onDelta, progress: func() { idle.Reset(b.IdleTimeout) }}
 	err := b.Provider.Stream(bounded, request, reply)
 	if err == nil {
 		if reply.Usage.GetInputTokens() <= 0 { // Some servers count nothing, and a budget must still run out.
@@ -81,7 +81,7 @@ func (b *Binding) Ask(ctx context.Context, request *Request, on func(code bool, 
 	}
 	failure, ok := errors.AsType[*Failure](cmp.Or(context.Cause(bounded), err))
 	if !ok {
-		failure = &Failure{Err: errs.Unavailable.Errorf("the model's server cannot be reached, or its stream broke: %v", err), Passing: true}
+		failure = &Failure{Err: errs.Unavailable.Errorf("the model's server cannot be reached, or its stream broke: %v", err), Retryable: true}
 	}
 	message := failure.Err.Message
 	if b.Key != "" {
@@ -111,9 +111,9 @@ func Tokens(bytes int) int64 { return int64(bytes/BytesPerToken) + 1 }
 // A Failure is a request that got no whole reply.
 type Failure struct {
 	Err *errs.Error
-	// Passing says that the same request may succeed later, and After is how long the provider asked for.
-	Passing bool
-	After   time.Duration
+	// Retryable says that the same request may succeed later, and RetryAfter is how long the provider asked for.
+	Retryable  bool
+	RetryAfter time.Duration
 	// Overflowed says that the prompt does not fit the model's window.
 	Overflowed bool
 }
@@ -121,7 +121,7 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Err.Message }
 func (f *Failure) Unwrap() error { return f.Err }
 
-// Providers have no common code for this.
+// overflow matches the errors for a prompt that is too long, for which providers have no common code.
 var overflow = regexp.MustCompile(`(?i)context[_ ](length|window|size)|prompt is too long|too many tokens`)
 
 // Refused returns the failure that a status and an error's JSON stand for. The header may be nil.
@@ -130,16 +130,16 @@ func Refused(status int, header http.Header, body string) *Failure {
 	f := &Failure{Err: errs.CapabilityError.Errorf("the model's server answered %d: %s", status, said)}
 	switch {
 	case status == http.StatusTooManyRequests:
-		f.Err.Code, f.Passing = errs.LimitExceeded, !strings.Contains(body, "insufficient_quota")
+		f.Err.Code, f.Retryable = errs.LimitExceeded, !strings.Contains(body, "insufficient_quota")
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, status == http.StatusConflict:
-		f.Err.Code, f.Passing = errs.Unavailable, true
+		f.Err.Code, f.Retryable = errs.Unavailable, true
 	case status == http.StatusRequestEntityTooLarge, overflow.MatchString(body):
 		f.Overflowed = true
 	}
 	if seconds, err := strconv.ParseFloat(header.Get("Retry-After"), 32); err == nil {
-		f.After = time.Duration(min(seconds, time.Hour.Seconds()) * float64(time.Second))
+		f.RetryAfter = time.Duration(min(seconds, time.Hour.Seconds()) * float64(time.Second))
 	} else if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		f.After = time.Until(at)
+		f.RetryAfter = time.Until(at)
 	}
 	return f
 }

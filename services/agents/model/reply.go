@@ -35,7 +35,7 @@ type Reply struct {
 	text     strings.Builder
 	calls    []*call
 	size     int
-	on       func(code bool, text string)
+	onDelta  func(code bool, text string)
 	progress func()
 }
 
@@ -45,30 +45,32 @@ type call struct {
 	arguments strings.Builder
 }
 
-// Heard notes an event of the stream, and returns an error once the reply is over its limits.
-func (r *Reply) Heard() error {
-	if r.progress(); r.size > maxReplyBytes || len(r.calls) > maxCalls {
+// Progress is called after each event of the stream. It restarts the idle timeout, and returns an error once the reply is over its limits.
+func (r *Reply) Progress() error {
+	r.progress()
+	if r.size > maxReplyBytes || len(r.calls) > maxCalls {
 		return &Failure{Err: errs.LimitExceeded.Errorf("the model's reply is over the limit of %d KiB or %d calls", maxReplyBytes>>10, maxCalls)}
 	}
 	return nil
 }
 
-// Keep adds to text that is part of the reply and is not shown.
-func (r *Reply) Keep(to *strings.Builder, text string) {
+// AddHidden adds to text that counts towards the reply's size and is not streamed to anyone, such as reasoning.
+func (r *Reply) AddHidden(to *strings.Builder, text string) {
 	r.size += len(text)
 	to.WriteString(text)
 }
 
 func (r *Reply) show(to *strings.Builder, code bool, text string) {
-	if r.Keep(to, text); r.on != nil && text != "" {
-		r.on(code, text)
+	r.AddHidden(to, text)
+	if r.onDelta != nil && text != "" {
+		r.onDelta(code, text)
 	}
 }
 
 // AddText adds to the reply's text.
 func (r *Reply) AddText(text string) { r.show(&r.text, false, text) }
 
-// AddCall adds to the call at an index. A new id there begins another, since some servers give all the same index.
+// AddCall adds to the call at an index. A new id there starts another call, since some servers give every call the same index.
 func (r *Reply) AddCall(index int64, id, name, arguments string) {
 	var to *call
 	for _, c := range r.calls {
@@ -95,7 +97,7 @@ func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 // Text returns what the model said.
 func (r *Reply) Text() string { return valid(r.text.String()) }
 
-// Calls returns the model's calls. One that is of the tool and has a script has that as its code.
+// Calls returns the model's calls. A valid call of the tool has its script as Code, and any other has its raw Arguments.
 func (r *Reply) Calls() (calls []*agentsv1.ToolCall) {
 	for _, c := range r.calls {
 		made, arguments := &agentsv1.ToolCall{Id: valid(c.id), Name: valid(c.name)}, c.arguments.String()

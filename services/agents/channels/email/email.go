@@ -40,20 +40,20 @@ func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
 }
 
 // Receive implements [channels.Kind]. The request is signed as Standard Webhooks specifies.
-func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Arrival, error) {
+func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Inbound, error) {
 	id, timestamp := header.Get("Webhook-Id"), header.Get("Webhook-Timestamp")
 	if id == "" || !channels.Fresh(timestamp) {
-		return channels.Arrival{}, channels.ErrNotGenuine
+		return channels.Inbound{}, channels.ErrUnverified
 	}
 	if err := link.Verify(ctx, &egressv1.VerifyRequest{
 		Secret: link.GetSecrets().GetSigningSecret(), Scheme: "webhook", Proofs: strings.Fields(header.Get("Webhook-Signature")), Body: body,
 		Headers: []*egressv1.Header{{Name: "webhook-id", Value: id}, {Name: "webhook-timestamp", Value: timestamp}},
 	}); err != nil {
-		return channels.Arrival{}, err
+		return channels.Inbound{}, err
 	}
 	self, err := mail.ParseAddress(link.GetSmtp().GetFrom())
 	if err != nil {
-		return channels.Arrival{}, err
+		return channels.Inbound{}, err
 	}
 	return read(body, self.Address), nil
 }

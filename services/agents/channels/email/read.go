@@ -42,20 +42,20 @@ func digest(text []byte) string {
 	return hex.EncodeToString(hash[:10])
 }
 
-// read returns what a mail has for an agent. It has nothing if a program sent it, which could answer for ever.
-func read(raw []byte, self string) channels.Arrival {
+// read returns what a mail has for an agent. Automatic mail is ignored, since answering it could start a loop.
+func read(raw []byte, self string) channels.Inbound {
 	reader, err := mail.CreateReader(bytes.NewReader(bytes.TrimPrefix(raw, []byte("\uFEFF"))))
 	if err != nil && !message.IsUnknownCharset(err) {
-		return channels.Arrival{}
+		return channels.Inbound{}
 	}
 	header := reader.Header
 	from, err := header.AddressList("From")
 	automatic := !strings.EqualFold(cmp.Or(header.Get("Auto-Submitted"), "no"), "no") || slices.Contains([]string{"bulk", "junk", "auto_reply"}, strings.ToLower(header.Get("Precedence")))
 	if err != nil || len(from) != 1 || len(header.Values("From")) != 1 || automatic {
-		return channels.Arrival{}
+		return channels.Inbound{}
 	}
 	if address := from[0].Address; len(address) > maxNameBytes || !plainAddress.MatchString(address) || strings.EqualFold(address, self) {
-		return channels.Arrival{}
+		return channels.Inbound{}
 	}
 	ids := func(name string) []string {
 		list, _ := header.MsgIDList(name) // Those before a malformed one will do.
@@ -80,9 +80,9 @@ func read(raw []byte, self string) channels.Arrival {
 		route.References = slices.Delete(route.References, 1, 1+extra)
 	}
 	sender := strings.ToLower(from[0].Address)
-	return channels.Arrival{
+	return channels.Inbound{
 		// Each sender has an agent of their own, so knowing a Message-ID does not let one into another's conversation.
-		Thread: []string{digest([]byte(sender + " " + route.GetThread()))}, ID: digest([]byte(id)), Begins: true, Route: route,
+		Thread: []string{digest([]byte(sender + " " + route.GetThread()))}, ID: digest([]byte(id)), StartsAgent: true, Route: route,
 		Sender: sender, Names: []string{sender, "*" + sender[strings.IndexByte(sender, '@'):]},
 		Text: "Subject: " + route.GetSubject() + "\n\n" + body(reader),
 	}
@@ -90,7 +90,7 @@ func read(raw []byte, self string) channels.Arrival {
 
 // body returns a mail's plain text, or else the text of its HTML, and names its attachments.
 func body(reader *mail.Reader) string {
-	var plain, marked, attached string
+	var plain, fromHTML, attached string
 	for range maxParts {
 		part, err := reader.NextPart()
 		if part == nil || err != nil && !message.IsUnknownCharset(err) {
@@ -103,14 +103,14 @@ func body(reader *mail.Reader) string {
 		case *mail.InlineHeader:
 			kind, _, _ := header.ContentType()                             // Without one it is plain text.
 			text, _ := io.ReadAll(io.LimitReader(part.Body, maxPartBytes)) // What could be decoded will do.
-			if kind == "text/html" && marked == "" {
-				marked = textOf(text)
+			if kind == "text/html" && fromHTML == "" {
+				fromHTML = textOf(text)
 			} else if (kind == "text/plain" || kind == "") && len(plain) < maxPartBytes {
 				plain += string(text)
 			}
 		}
 	}
-	return strings.ReplaceAll(cmp.Or(strings.TrimSpace(plain), strings.TrimSpace(marked)), "\r\n", "\n") + attached
+	return strings.ReplaceAll(cmp.Or(strings.TrimSpace(plain), strings.TrimSpace(fromHTML)), "\r\n", "\n") + attached
 }
 
 func textOf(markup []byte) string {

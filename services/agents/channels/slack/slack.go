@@ -41,25 +41,25 @@ func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
 var plainID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // Receive implements [channels.Kind].
-func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Arrival, error) {
+func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Inbound, error) {
 	timestamp := header.Get("X-Slack-Request-Timestamp")
 	signature, signed := strings.CutPrefix(header.Get("X-Slack-Signature"), "v0=")
 	if !signed || !channels.Fresh(timestamp) {
-		return channels.Arrival{}, channels.ErrNotGenuine
+		return channels.Inbound{}, channels.ErrUnverified
 	}
 	if err := link.Verify(ctx, &egressv1.VerifyRequest{
 		Secret: link.GetSecrets().GetSigningSecret(), Scheme: "hmac", Proofs: []string{signature}, Body: slices.Concat([]byte("v0:"+timestamp+":"), body),
 	}); err != nil {
-		return channels.Arrival{}, err
+		return channels.Inbound{}, err
 	}
 	envelope := gjson.ParseBytes(body)
 	if envelope.Get("type").Str == "url_verification" {
-		return channels.Arrival{Reply: envelope.Get("challenge").Str}, nil
+		return channels.Inbound{Reply: envelope.Get("challenge").Str}, nil
 	}
 	return read(envelope), nil
 }
 
-func read(envelope gjson.Result) channels.Arrival {
+func read(envelope gjson.Result) channels.Inbound {
 	e, self := envelope.Get("event"), envelope.Get("authorizations.#(is_bot==true).user_id").Str
 	kind, user, channel, ts, text := e.Get("type").Str, e.Get("user").Str, e.Get("channel").Str, e.Get("ts").Str, e.Get("text").Str
 	thread := cmp.Or(e.Get("thread_ts").Str, ts)
@@ -68,15 +68,15 @@ func read(envelope gjson.Result) channels.Arrival {
 		!slices.Contains([]string{"", "file_share", "thread_broadcast"}, e.Get("subtype").Str),
 		e.Get("bot_id").Str != "" || user == self,
 		slices.ContainsFunc([]string{user, channel, ts, thread}, func(id string) bool { return !plainID.MatchString(id) }):
-		return channels.Arrival{}
+		return channels.Inbound{}
 	}
 	direct := e.Get("channel_type").Str == "im" || e.Get("assistant_thread").Exists()
-	return channels.Arrival{
+	return channels.Inbound{
 		// A mention also comes as a message, under another event_id, so the message itself is the id.
 		Thread: []string{channel, thread}, ID: ts, Sender: user, Names: []string{user},
-		Text:   strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace(text),
-		Begins: kind == "app_mention" || direct || self != "" && strings.Contains(text, "<@"+self+">"),
-		Route:  &agentsv1.Route{To: channel, Thread: thread, Message: ts, Assistant: direct, Presented: true},
+		Text:        strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace(text),
+		StartsAgent: kind == "app_mention" || direct || self != "" && strings.Contains(text, "<@"+self+">"),
+		Route:       &agentsv1.Route{To: channel, Thread: thread, Message: ts, Assistant: direct, Presented: true},
 	}
 }
 
@@ -88,8 +88,8 @@ func escape(text string) string {
 // Split implements [channels.Kind].
 func (Kind) Split(text string) []string { return channels.Split(text, maxPart) }
 
-// call calls a method. Slack answers 200 to most errors, and those that are listed as fine are none.
-func call(ctx context.Context, link channels.Link, method string, arguments any, fine ...string) (gjson.Result, error) {
+// call calls a method of the Web API. Slack reports most errors with status 200. Those in ignored count as success.
+func call(ctx context.Context, link channels.Link, method string, arguments any, ignored ...string) (gjson.Result, error) {
 	header := http.Header{"Authorization": {"Bearer " + channels.Placeholder(link.GetSecrets().GetBotToken())}}
 	var body string
 	if form, ok := arguments.(url.Values); ok {
@@ -100,12 +100,12 @@ func call(ctx context.Context, link channels.Link, method string, arguments any,
 	text, err := link.Post(ctx, link.GetApiUrl()+"/"+method, header, []byte(body))
 	reply := gjson.ParseBytes(text)
 	code := reply.Get("error").Str
-	if err != nil || reply.Get("ok").Bool() || slices.Contains(fine, code) {
+	if err != nil || reply.Get("ok").Bool() || slices.Contains(ignored, code) {
 		return reply, err
 	}
 	err = errs.CapabilityError.Errorf("Slack refused %s: %.200s", method, cmp.Or(code, "its answer is not that of the Web API"))
 	if slices.Contains([]string{"ratelimited", "rate_limited", "service_unavailable", "internal_error", "fatal_error", "request_timeout"}, code) {
-		err = &channels.Again{Err: err}
+		err = &channels.RetryError{Err: err}
 	}
 	return reply, err
 }

@@ -35,31 +35,31 @@ func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
 }
 
 // Receive implements [channels.Kind]. A chat is one thread, and so is each topic of a forum.
-func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Arrival, error) {
+func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Inbound, error) {
 	if err := link.Verify(ctx, &egressv1.VerifyRequest{
 		Secret: link.GetSecrets().GetSecretToken(), Scheme: "token", Proofs: []string{header.Get("X-Telegram-Bot-Api-Secret-Token")},
 	}); err != nil {
-		return channels.Arrival{}, err
+		return channels.Inbound{}, err
 	}
 	message := gjson.GetBytes(body, "message")
 	number := func(path string) string { return strconv.FormatInt(message.Get(path).Int(), 10) }
 	chat, user := number("chat.id"), number("from.id")
 	if chat == "0" || user == "0" || message.Get("from.is_bot").Bool() {
-		return channels.Arrival{}, nil
+		return channels.Inbound{}, nil
 	}
-	arrival := channels.Arrival{
-		Thread: []string{chat}, ID: gjson.GetBytes(body, "update_id").String() + "-" + number("message_id"), Sender: user, Names: []string{user}, Begins: true,
+	inbound := channels.Inbound{
+		Thread: []string{chat}, ID: gjson.GetBytes(body, "update_id").String() + "-" + number("message_id"), Sender: user, Names: []string{user}, StartsAgent: true,
 		Text: cmp.Or(message.Get("text").Str, message.Get("caption").Str), Route: &agentsv1.Route{To: chat, Message: number("message_id")},
 	}
 	if message.Get("is_topic_message").Bool() {
-		// It lies beside the chat's agent, which must not reach it.
-		arrival.Route.Thread = number("message_thread_id")
-		arrival.Thread[0] += "_" + arrival.Route.GetThread()
+		// The topic's agent lies beside the chat's, because one below it would be within its reach.
+		inbound.Route.Thread = number("message_thread_id")
+		inbound.Thread[0] += "_" + inbound.Route.GetThread()
 	}
-	return arrival, nil
+	return inbound, nil
 }
 
-// Telegram finds mentions even in plain text. A word joiner after the sign is not seen, and makes it none.
+// Telegram finds mentions even in plain text. An invisible word joiner after the sign prevents that.
 var mention = regexp.MustCompile(`\B@(\w)`)
 
 // Split implements [channels.Kind].
@@ -76,8 +76,8 @@ func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, _,
 	body, err := link.Post(ctx, link.GetApiUrl()+"/bot"+channels.Placeholder(link.GetSecrets().GetBotToken())+"/sendMessage",
 		http.Header{"Content-Type": {"application/json"}}, []byte(value.Of(message)))
 	reply := gjson.ParseBytes(body)
-	if again, ok := errors.AsType[*channels.Again](err); ok {
-		again.After = max(again.After, time.Duration(min(reply.Get("parameters.retry_after").Int(), 3600))*time.Second)
+	if retry, ok := errors.AsType[*channels.RetryError](err); ok {
+		retry.After = max(retry.After, time.Duration(min(reply.Get("parameters.retry_after").Int(), 3600))*time.Second)
 	}
 	if err != nil || reply.Get("ok").Bool() {
 		return err

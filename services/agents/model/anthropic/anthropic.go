@@ -155,7 +155,7 @@ func (r *reader) read(data string) (last bool, _ error) {
 			r.reply.AddCall(index, started.Get("id").Str, started.Get("name").Str, "")
 		case "redacted_thinking":
 			var data strings.Builder
-			r.reply.Keep(&data, started.Get("data").Str)
+			r.reply.AddHidden(&data, started.Get("data").Str)
 			r.thoughts = append(r.thoughts, value.Of(map[string]string{"type": "redacted_thinking", "data": data.String()}))
 		}
 	case "content_block_delta":
@@ -163,8 +163,8 @@ func (r *reader) read(data string) (last bool, _ error) {
 			r.reply.AddCall(index, "", "", delta.Get("partial_json").Str)
 		}
 		r.reply.AddText(delta.Get("text").Str)
-		r.reply.Keep(&r.thinking, delta.Get("thinking").Str)
-		r.reply.Keep(&r.signature, delta.Get("signature").Str)
+		r.reply.AddHidden(&r.thinking, delta.Get("thinking").Str)
+		r.reply.AddHidden(&r.signature, delta.Get("signature").Str)
 	case "content_block_stop":
 		if r.signature.Len() > 0 {
 			r.thoughts = append(r.thoughts, value.Of(map[string]string{"type": "thinking", "thinking": r.thinking.String(), "signature": r.signature.String()}))
@@ -172,7 +172,7 @@ func (r *reader) read(data string) (last bool, _ error) {
 		r.thinking.Reset()
 		r.signature.Reset()
 	}
-	return false, r.reply.Heard()
+	return false, r.reply.Progress()
 }
 
 // count takes the totals so far, of which an event may have only some.

@@ -108,7 +108,7 @@ func (r *reader) read(data string) (last bool, _ error) {
 		reply.Usage.CachedTokens = usage.Get("prompt_tokens_details.cached_tokens").Int()
 	}
 	choice := chunk.Get("choices.0")
-	reply.Keep(&r.reasoning, choice.Get("delta.reasoning_content").Str)
+	reply.AddHidden(&r.reasoning, choice.Get("delta.reasoning_content").Str)
 	reply.AddText(choice.Get("delta.content").Str + choice.Get("delta.refusal").Str)
 	for _, call := range choice.Get("delta.tool_calls").Array() {
 		reply.AddCall(call.Get("index").Int(), call.Get("id").Str, call.Get("function.name").Str, call.Get("function.arguments").String())
@@ -116,5 +116,5 @@ func (r *reader) read(data string) (last bool, _ error) {
 	reason := choice.Get("finish_reason").Str
 	reply.Truncated = reply.Truncated || reason == "length"
 	r.finished = r.finished || reason != ""
-	return false, reply.Heard()
+	return false, reply.Progress()
 }
