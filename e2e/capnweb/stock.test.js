@@ -134,7 +134,8 @@ test("functions, targets and plain objects are capabilities", async (t) => {
 test("errors keep their codes and details", async (t) => {
   const itx = connect(t);
   await rejects(itx.stream.get("/x").append({ type: "x" }), { code: "NOT_FOUND", message: /did you mean "streams"/ });
-  await rejects(itx.fetch("http://127.0.0.1:1/", { headers: { a: 'getSecret("/secrets/none")' } }), (error) => {
+  const server = await upstream(t, (_, response) => response.end());
+  await rejects(itx.fetch(server, { headers: { a: 'getSecret("/secrets/none")' } }), (error) => {
     return error instanceof Error && error.code === "FORBIDDEN" && typeof error.details.reason === "string";
   });
   const thrown = {
