@@ -18,12 +18,10 @@ PACKAGES = $(shell go list -m -f '{{.Dir}}/...')
 # The JavaScript engine and the compiler are others' code, which the race detector would slow many times over. Add no
 # package that uses sync.Map: the linker may take its copy for all, and the detector then reports races that are none.
 UNWATCHED := modernc.org github.com/evanw/esbuild
-# The models' SDKs are huge, and little of them runs.
-UNOPTIMIZED := github.com/openai github.com/anthropics
 # The checks all build with these flags, so that each package is compiled once between them.
 CHECKS := test check lint lint-proto lint-js lint-python lint-go test-go test-e2e
 $(CHECKS): export GOFLAGS = -race -ldflags=-w -gcflags=all=-dwarf=false \
-	$(UNWATCHED:%='-gcflags=%/...=-dwarf=false -race=false') $(UNOPTIMIZED:%='-gcflags=%/...=-dwarf=false -N -l')
+	$(UNWATCHED:%='-gcflags=%/...=-dwarf=false -race=false')
 $(CHECKS): export GORACE = atexit_sleep_ms=0
 $(CHECKS): BIN = bin/race
 BIN = bin
