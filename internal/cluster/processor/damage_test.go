@@ -1,12 +1,14 @@
 package processor_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -146,4 +148,30 @@ func TestARecordReplacesInvalidUTF8(t *testing.T) {
 	require.NoError(t, proto.Unmarshal(processor.Record("k", given).GetValue(), stored))
 	assert.True(t, proto.Equal(nested("a\uFFFDb"), stored), stored)
 	assert.True(t, proto.Equal(nested("a\xffb"), given), "the caller's message is unchanged")
+}
+
+// unreadable is a journal whose reads of events fail once fails is set.
+type unreadable struct {
+	streamsv1.JournalServiceClient
+	fails bool
+}
+
+func (u *unreadable) ReadEvents(ctx context.Context, request *streamsv1.ReadEventsRequest, _ ...grpc.CallOption) (*streamsv1.ReadEventsResponse, error) {
+	if u.fails {
+		return nil, errs.Unavailable.Errorf("the store is away")
+	}
+	return u.JournalServiceClient.ReadEvents(ctx, request)
+}
+
+func TestARefoldThatFailsEndsTheTenure(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		tenure, err := f.holder.Tenure("p")
+		require.NoError(f, err)
+		journal := &unreadable{JournalServiceClient: f.node.Journal}
+		fold, err := processor.Load(f.Context(), processor.Processor[list]{Version: 1}, processor.Journal{JournalServiceClient: journal}, tenure, "p", "/s")
+		require.NoError(f, err)
+		journal.fails = true
+		require.Error(f, fold.Refold(f.Context()))
+		require.ErrorIs(f, tenure.Check(), shard.ErrMoved)
+	})
 }

@@ -75,7 +75,7 @@ func (x *Record) GetValue() []byte {
 	return nil
 }
 
-// Work that a shard's holder owes.
+// Work that a shard's holder is to do.
 type Due struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Service string                 `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
