@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/services/agents"
 	"github.com/itx/itx/services/agents/channels"
@@ -22,6 +20,7 @@ import (
 	"github.com/itx/itx/services/agents/model"
 	"github.com/itx/itx/services/agents/model/anthropic"
 	"github.com/itx/itx/services/agents/model/openai"
+	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities"
 	"github.com/itx/itx/services/registry/capabilities/ai"
 	"github.com/itx/itx/services/registry/capability"
@@ -91,12 +90,12 @@ func (a *AI) declared() (all []declared, _ error) {
 }
 
 // capabilities returns the first-party capabilities, and after them the operator's bindings.
-func (s *Server) capabilities(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
-	set := capabilities.All(conn, host)
+func (s *Server) capabilities(parts registry.Parts) capability.Set {
+	set := capabilities.All(parts)
 	all, _ := s.config.ai().declared() // The configuration has been checked.
 	for _, d := range all {
 		if d.name != ai.Name {
-			ai.Bind(&set, conn, d.name)
+			ai.Bind(&set, parts.Conn, d.name)
 		}
 	}
 	return set

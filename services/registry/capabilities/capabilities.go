@@ -3,13 +3,12 @@
 package capabilities
 
 import (
-	"google.golang.org/grpc"
-
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities/agents"
 	"github.com/itx/itx/services/registry/capabilities/ai"
 	"github.com/itx/itx/services/registry/capabilities/contexts"
@@ -26,27 +25,28 @@ import (
 )
 
 // All returns the defaults and the entrypoints.
-func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
+func All(parts registry.Parts) capability.Set {
+	conn := parts.Conn
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
-	egress, registry := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
-	git := repos.New(conn, host)
-	collection, channels := agents.New(conn, host), agentsv1.NewAgentsServiceClient(conn)
-	mcpMounts, apiMounts := mcp.New(host), openapi.New(host)
+	egress, self := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
+	git := repos.New(conn, parts.Contexts)
+	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
+	mcpMounts, apiMounts := mcp.New(parts.Entries, parts.Calls), openapi.New(parts.Entries, parts.Calls)
 	defaults := []capability.Default{
 		{
-			Name: capability.Fetch, Capability: fetch.New(conn, host),
+			Name: capability.Fetch, Capability: fetch.New(conn, parts.Sessions),
 			Instructions: `fetch(url, init?) makes an HTTP request. The text getSecret("/secrets/x") in a header stands for a secret, which is filled in as the request leaves.`,
 		},
 		{
-			Name: "streams", Capability: streams.New(conn, host),
+			Name: "streams", Capability: streams.New(conn, parts.Sessions),
 			Instructions: `Journals of events. get(ref) has append, getEvents, waitForEvent, tail, subscribe, schedule and signal. A ref with no first slash lies under this context's base.`,
 		},
 		{
-			Name: "contexts", Capability: contexts.New(conn, host),
+			Name: "contexts", Capability: contexts.New(conn, parts.Sessions),
 			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
 		},
 		{
-			Name: "search", Capability: search.New(host), Everywhere: true,
+			Name: "search", Capability: search.New(parts.Inspector), Everywhere: true,
 			Instructions: `search("some words") returns the few capabilities, tools and operations here that match, with their signatures.`,
 		},
 		{
@@ -58,19 +58,19 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			Instructions: "mount({ name, spec or specUrl, baseUrl?, headers? }) makes an HTTP API a capability, from its OpenAPI document.",
 		},
 		{
-			Name: "remote", Capability: remote.NewDefault(host),
+			Name: "remote", Capability: remote.NewDefault(parts.Entries),
 			Instructions: "mount({ name, url, headers? }) makes a Cap'n Web server, such as another itx, a capability.",
 		},
 		{
-			Name: repos.Name, Capability: git, Follows: true,
+			Name: repos.Name, Capability: git, Repeatable: true,
 			Instructions: "Git repos: create({ slug }), list(), delete(slug), prune(slug), and get(slug), which has commitFiles, readFile, listFiles, log and info.",
 		},
 		{
-			Name: "workspace", Capability: workspace.New(conn, host), Follows: true,
+			Name: "workspace", Capability: workspace.New(conn, parts.Contexts, parts.Calls), Repeatable: true,
 			Instructions: "Files that last: readFile(path), writeFile(path, content), edit, deleteFile and glob. gitClone({ repo or url }), gitStatus, gitAdd, gitCommit, gitPull and gitPush work on a folder of them.",
 		},
 		{
-			Name: "worker", Capability: worker.New(host),
+			Name: "worker", Capability: worker.New(parts.Calls),
 			Instructions: "The project's own code: the default export of worker.ts in its config repo, as it was last pushed.",
 		},
 		{
@@ -116,37 +116,37 @@ func All(conn grpc.ClientConnInterface, host capability.Host) capability.Set {
 			Name: "tokens", OwnerVerbs: true,
 			Instructions: "The project's tokens: create({ name?, context?, role?, ttlSeconds? }), list() and revoke(id).",
 			Capability: capability.Methods{
-				"create": capability.Bind(registry.CreateToken, whole, options),
-				"list":   capability.Bind(registry.ListTokens, "tokens", options),
-				"revoke": capability.Bind(registry.RevokeToken, nothing, "id"),
+				"create": capability.Bind(self.CreateToken, whole, options),
+				"list":   capability.Bind(self.ListTokens, "tokens", options),
+				"revoke": capability.Bind(self.RevokeToken, nothing, "id"),
 			},
 		},
 		{
 			Name: "expose", OwnerVerbs: true,
 			Instructions: "expose({ name, public? }) serves a capability's fetch(request) over HTTP, and gives its url. It has list() and revoke({ name }).",
 			Capability: capability.Methods{
-				"":       capability.Bind(registry.Expose, whole, options),
-				"list":   capability.Bind(registry.ListExposures, "exposures", options),
-				"revoke": capability.Bind(registry.Unexpose, nothing, options),
+				"":       capability.Bind(self.Expose, whole, options),
+				"list":   capability.Bind(self.ListExposures, "exposures", options),
+				"revoke": capability.Bind(self.Unexpose, nothing, options),
 			},
 		},
 		{
 			Name: "shareUrl", OwnerVerbs: true,
 			Instructions: "shareUrl({ name, ttlSeconds? }) gives a link that opens one capability's fetch(request) until it expires.",
-			Capability:   capability.Methods{"": capability.Bind(registry.ShareUrl, "url", options)},
+			Capability:   capability.Methods{"": capability.Bind(self.ShareUrl, "url", options)},
 		},
 		{
 			Name: "admin", OwnerVerbs: true,
 			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents }) and deleteObjectState({ name }).",
 			Capability: capability.Methods{
-				"info":              capability.Bind(registry.GetInfo, whole),
-				"deleteObjectState": capability.Bind(registry.DeleteObjectState, nothing, options),
-				"usage":             capability.Bind(registry.GetUsage, whole, options),
-				"configure":         capability.Bind(registry.Configure, "settings", "settings"),
+				"info":              capability.Bind(self.GetInfo, whole),
+				"deleteObjectState": capability.Bind(self.DeleteObjectState, nothing, options),
+				"usage":             capability.Bind(self.GetUsage, whole, options),
+				"configure":         capability.Bind(self.Configure, "settings", "settings"),
 			},
 		},
 	}
-	set := capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(host)}}
+	set := capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)}}
 	set.Entrypoints[mcp.Name], set.Entrypoints[openapi.Name] = mcpMounts, apiMounts
 	set.Objects = map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object}
 	ai.Bind(&set, conn, ai.Name)

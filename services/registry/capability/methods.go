@@ -54,15 +54,16 @@ func (m Methods) On(ctx context.Context, target Target, call Call) (value.Value,
 	return "", errs.NotFound.Errorf("%q has no method %.200q; it has %s", self, name, strings.Join(names, ", "))
 }
 
-// Nearest returns the name that a miss was most likely meant to be, or "" if none is close.
+// Nearest returns the name that a miss was most likely meant to be, or "" if none is close. Of names that are
+// equally close it returns the first in sorted order.
 func Nearest(miss string, names []string) (nearest string) {
 	miss = strings.ToLower(fmt.Sprintf("%.100s", miss))
 	least := len(miss)/3 + 2
 	for _, name := range names {
-		if max(len(name)-len(miss), len(miss)-len(name)) >= least {
+		if max(len(name)-len(miss), len(miss)-len(name)) > least {
 			continue
 		}
-		if distance := levenshtein.ComputeDistance(miss, strings.ToLower(name)); distance < least {
+		if distance := levenshtein.ComputeDistance(miss, strings.ToLower(name)); distance < least || distance == least && name < nearest {
 			nearest, least = name, distance
 		}
 	}

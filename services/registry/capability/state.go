@@ -18,8 +18,8 @@ func Follow[T any, U interface {
 	*T
 	GetState() string
 	GetPatch() string
-}](ctx context.Context, host Host, callback value.Value, watch func(context.Context) (grpc.ServerStreamingClient[T], error)) (value.Value, error) {
-	return Feed(ctx, host, callback, func(ctx context.Context) (func() ([]value.Value, error), error) {
+}](ctx context.Context, callbacks Callbacks, callback value.Value, watch func(context.Context) (grpc.ServerStreamingClient[T], error)) (value.Value, error) {
+	return Feed(ctx, callbacks, callback, func(ctx context.Context) (func() ([]value.Value, error), error) {
 		var updates grpc.ServerStreamingClient[T]
 		var state value.Value
 		advance := func() error {

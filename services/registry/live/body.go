@@ -10,25 +10,23 @@ import (
 
 	"github.com/itx/itx/internal/wire/chunked"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
 
 const (
-	// MaxWholeBody is the size of the largest body that is passed in one piece.
-	MaxWholeBody = 16 << 20
-
 	chunkBytes = 128 << 10
 	// bodyIdle is how long a body waits for a reader that has neither finished nor cancelled it.
 	bodyIdle   = 5 * time.Minute
 	cancelTime = 5 * time.Second
 )
 
-// ReadWhole reads and closes a body that has at most [MaxWholeBody] bytes.
-func ReadWhole(r io.ReadCloser) (value.Value, error) {
+// readWhole reads and closes a body that has at most [limits.WholeBodyBytes] bytes.
+func readWhole(r io.ReadCloser) (value.Value, error) {
 	defer r.Close() //nolint:errcheck // It is only read.
-	data, err := io.ReadAll(io.LimitReader(r, MaxWholeBody+1))
-	if err == nil && len(data) > MaxWholeBody {
-		err = errs.LimitExceeded.Errorf("the body is over %d MiB, the limit for one that cannot stream here", MaxWholeBody>>20)
+	data, err := io.ReadAll(io.LimitReader(r, limits.WholeBodyBytes+1))
+	if err == nil && len(data) > limits.WholeBodyBytes {
+		err = errs.LimitExceeded.Errorf("the body is over %d MiB, the limit for one that cannot stream here", limits.WholeBodyBytes>>20)
 	}
 	if err != nil {
 		return "", err
@@ -38,7 +36,7 @@ func ReadWhole(r io.ReadCloser) (value.Value, error) {
 
 // Inline returns v with each streamed body read into it.
 func (t *Table) Inline(ctx context.Context, v value.Value) (value.Value, error) {
-	return v.RewriteBodies(func(body value.Live) (value.Value, error) { return ReadWhole(t.reader(ctx, body)) })
+	return v.RewriteBodies(func(body value.Live) (value.Value, error) { return readWhole(t.reader(ctx, body)) })
 }
 
 // Body returns a request's or a response's body as a reader, which works until ctx ends.
@@ -56,7 +54,7 @@ func (t *Table) Body(ctx context.Context, body value.Value) (io.ReadCloser, erro
 }
 
 func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
-	target := Of(source)
+	target := targetOf(source)
 	ctx, stop := context.WithCancel(ctx) //nolint:gosec // Close calls it.
 	forget := context.AfterFunc(ctx, func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTime)
@@ -76,10 +74,9 @@ func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
 	}}
 }
 
-// Stream returns a body that reads r for a session, and closes r when either ends. Closing r must
-// interrupt a Read.
-func (t *Table) Stream(ctx context.Context, session string, r io.ReadCloser) value.Live {
-	open, stop := t.Within(ctx, session)
+// stream returns a body that reads r for a session, and closes r when either ends.
+func (t *Table) stream(ctx context.Context, session string, r io.ReadCloser) value.Live {
+	open, stop := t.within(ctx, session)
 	idle := time.AfterFunc(bodyIdle, stop)
 	context.AfterFunc(open, func() {
 		idle.Stop()
@@ -88,7 +85,7 @@ func (t *Table) Stream(ctx context.Context, session string, r io.ReadCloser) val
 	var reading sync.Mutex
 	var chunk []byte
 	var failed error
-	return t.Export(open, func(ctx context.Context, path []string) (value.Value, error) {
+	return t.Export(open, func(ctx context.Context, path []string, _ []value.Value) (value.Value, error) {
 		if len(path) != 1 || path[0] != "read" {
 			stop()
 			return "", nil
@@ -107,7 +104,8 @@ func (t *Table) Stream(ctx context.Context, session string, r io.ReadCloser) val
 				return value.OfBytes(chunk[:n]), nil
 			}
 		}
-		if stop(); errors.Is(failed, io.EOF) {
+		stop()
+		if errors.Is(failed, io.EOF) {
 			return value.Null, nil
 		}
 		return "", failed

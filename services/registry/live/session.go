@@ -2,11 +2,13 @@ package live
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -22,6 +24,8 @@ type Owner struct {
 	Released func(liveID string)
 	// Hold stops the owner's clock while it waits for an approval.
 	Hold func(approvalID string) (resume func(), err error)
+	// Sandboxed says that the owner is a script or stored code, whose end revokes what it provided.
+	Sandboxed bool
 }
 
 // A Session is one owner's place in a table.
@@ -72,7 +76,9 @@ func (s *Session) Close() {
 	for _, provision := range provisions {
 		slots <- struct{}{}
 		reports.Go(func() {
-			s.table.config.Orphaned(provision)
+			s.table.report(&registryv1.DisconnectRequest{
+				Context: provision.GetContext(), Path: provision.GetPath(), ProvisionId: provision.GetProvisionId(), Dispose: s.owner.Sandboxed,
+			})
 			<-slots
 		})
 	}
@@ -84,6 +90,14 @@ func (s *Session) Close() {
 		s.announced = false
 		go s.table.config.Routes.Remove(context.Background(), s.id) //nolint:errcheck // The record expires with the replica.
 	}
+}
+
+// CallFrom returns a call that sandboxed code made. If it lends a value, other replicas must be able to find the session.
+func (s *Session) CallFrom(call sandbox.Call) Call {
+	if slices.ContainsFunc(call.Args, value.Value.MayHaveLive) {
+		s.Announce()
+	}
+	return Call{Session: s.id, Ref: call.Context, Live: call.Live, Path: call.Path, Args: call.Args, Cause: call.Cause}
 }
 
 func (s *Session) own(liveID string) (string, bool) {
@@ -143,7 +157,8 @@ func (s *Session) bind(request *registryv1.BindLiveRequest) error {
 		s.uses[id]++
 	case bound != nil && request.GetLiveId() == "":
 		delete(s.provisions, request.GetProvisionId())
-		if s.uses[bound.GetLiveId()]--; s.uses[bound.GetLiveId()] == 0 {
+		s.uses[bound.GetLiveId()]--
+		if s.uses[bound.GetLiveId()] == 0 {
 			delete(s.uses, bound.GetLiveId())
 			if s.owner.Released != nil && !request.GetWithdrawn() {
 				s.owner.Released(bound.GetLiveId())

@@ -7,6 +7,7 @@ package live
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -31,8 +32,9 @@ type Config struct {
 	Address string
 	// Dial returns the connection to another replica.
 	Dial func(address string) (grpc.ClientConnInterface, error)
-	// Orphaned is called with each provision of a session that has ended.
-	Orphaned func(*registryv1.BindLiveRequest)
+	// Authority is told of each provision of a session that has ended.
+	Authority registryv1.AuthorityServiceClient
+	Log       *slog.Logger
 }
 
 // A Table has a replica's sessions. Its methods are safe for concurrent use.
@@ -40,14 +42,14 @@ type Table struct {
 	config    Config
 	sessions  sync.Map                       // id to *Session
 	addresses *resident.Memo[string, string] // of other replicas' sessions, which never move
-	host      *Session
-	served    sync.Map // id to Serve, of the replica's own values
+	own       *Session                       // the replica's own
+	served    sync.Map                       // id to Function, of the replica's own values
 }
 
 // NewTable returns a table that has only the replica's own session, until ctx ends.
 func NewTable(ctx context.Context, config Config) *Table {
 	t := &Table{config: config, addresses: resident.NewMemo[string, string](10_000, time.Second)}
-	t.openHost(ctx)
+	t.openOwn(ctx)
 	return t
 }
 
@@ -111,8 +113,7 @@ type Target struct {
 	Session, LiveID, ProvisionID string
 }
 
-// Of returns the target of a live value.
-func Of(l value.Live) Target { return Target{Session: l.Session(), LiveID: l.ID} }
+func targetOf(l value.Live) Target { return Target{Session: l.Session(), LiveID: l.ID} }
 
 // Call calls a live value, once. ctx's envelope goes with it.
 func (t *Table) Call(ctx context.Context, target Target, path []string, args []value.Value) (value.Value, error) {
@@ -125,8 +126,8 @@ func (t *Table) Call(ctx context.Context, target Target, path []string, args []v
 	return value.Value(reply.GetResult()), err
 }
 
-// CallHere answers another replica's Call or Hold.
-func (t *Table) CallHere(ctx context.Context, request *registryv1.CallLiveRequest) (*registryv1.CallLiveResponse, error) {
+// CallLive implements [registryv1.AuthorityServiceServer], for another replica's call or hold.
+func (t *Table) CallLive(ctx context.Context, request *registryv1.CallLiveRequest) (*registryv1.CallLiveResponse, error) {
 	s := t.local(request.GetSession())
 	if s == nil {
 		return &registryv1.CallLiveResponse{Gone: true}, nil
@@ -152,8 +153,8 @@ func (t *Table) CallHere(ctx context.Context, request *registryv1.CallLiveReques
 	return &registryv1.CallLiveResponse{Result: string(result)}, err
 }
 
-// Hold tells a script's session that it waits for an approval, until resume is called.
-func (t *Table) Hold(ctx context.Context, session, approvalID string) (resume func(), err error) {
+// hold tells a script's session that it waits for an approval, until resume is called.
+func (t *Table) hold(ctx context.Context, session, approvalID string) (resume func(), err error) {
 	if s := t.local(session); s != nil {
 		return s.hold(approvalID)
 	}
@@ -163,31 +164,16 @@ func (t *Table) Hold(ctx context.Context, session, approvalID string) (resume fu
 	return cancel, nil
 }
 
-// Bind tells a session which of its live values a provision stands for, or that it stands no more.
-func (t *Table) Bind(ctx context.Context, request *registryv1.BindLiveRequest) error {
-	if s := t.local(request.GetSession()); s != nil {
-		return s.bind(request)
-	}
-	_, err := remotely(ctx, t, request.GetSession(), request, registryv1.AuthorityServiceClient.BindLive)
-	return err
-}
-
-// BindHere answers another replica's Bind.
-func (t *Table) BindHere(request *registryv1.BindLiveRequest) *registryv1.BindLiveResponse {
-	s := t.local(request.GetSession())
-	return &registryv1.BindLiveResponse{Gone: s == nil || s.bind(request) != nil}
-}
-
 // checkEvery is how often the session of another replica is looked for while something depends on it.
 const checkEvery = 2 * time.Second
 
-// Within returns a context with the values of ctx, and not its end, that ends when a session does.
-func (t *Table) Within(ctx context.Context, session string) (context.Context, func()) {
+// within returns a context that has the values of ctx, and ends when a session does and not with ctx.
+func (t *Table) within(ctx context.Context, session string) (context.Context, func()) {
 	ctx = context.WithoutCancel(ctx)
 	if s := t.local(session); s != nil {
 		return wait.Either(ctx, s.ctx)
 	}
-	ctx, stop := wait.Either(ctx, t.host.ctx)
+	ctx, stop := wait.Either(ctx, t.own.ctx)
 	go func() {
 		defer stop()
 		for wait.For(ctx, checkEvery) == nil {

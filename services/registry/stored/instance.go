@@ -2,7 +2,6 @@ package stored
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -32,7 +31,7 @@ type instance struct {
 	key     key
 	code    *Code
 	commit  string
-	after   <-chan struct{} // closed when the instance that it succeeds has gone; may be nil
+	after   <-chan struct{} // closed when the instance that it replaces has gone; may be nil
 
 	ctx  context.Context
 	stop context.CancelCauseFunc
@@ -56,8 +55,8 @@ func newInstance(r *Runtime, k key, code *Code, commit string) *instance {
 	return i
 }
 
-// live runs f in the instance's turn.
-func (i *instance) live(f func()) {
+// occupy runs f once the instance that this one replaces has gone. When f returns, this one has gone too.
+func (i *instance) occupy(f func()) {
 	defer close(i.gone)
 	defer i.runtime.forget(i)
 	defer i.stop(errReplaced)
@@ -82,7 +81,8 @@ func (i *instance) retire() {
 	if i.retired {
 		return
 	}
-	if i.retired = true; i.busy == 0 {
+	i.retired = true
+	if i.busy == 0 {
 		i.stop(errReplaced)
 	} else if i.code.stateful() {
 		time.AfterFunc(handOver, func() { i.stop(errReplaced) })
@@ -98,7 +98,8 @@ func (i *instance) use() {
 func (i *instance) release() {
 	i.runtime.mu.Lock()
 	defer i.runtime.mu.Unlock()
-	if i.busy, i.used = i.busy-1, time.Now(); i.busy == 0 && i.retired {
+	i.busy, i.used = i.busy-1, time.Now()
+	if i.busy == 0 && i.retired {
 		i.stop(errReplaced)
 	}
 }
@@ -121,16 +122,17 @@ func (i *instance) await(ctx context.Context) error {
 
 // run loads the code, and returns when it has ended.
 func (i *instance) run(owner *itxv1.Envelope) {
-	r, id := i.runtime, ident.New(SessionPrefix)
+	r, id := i.runtime, ident.New("wrk_")
 	owner.Runs = []string{id}
 	defer context.AfterFunc(i.code.Tenure.Context(), func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if i.retire(); i.code.stateful() {
+		i.retire()
+		if i.code.stateful() {
 			i.stop(errReplaced)
 		}
 	})()
-	session := r.config.Sessions.Open(i.ctx, id, live.Owner{Call: i.callLive, Hold: i.hold})
+	session := r.config.Sessions.Open(i.ctx, id, live.Owner{Call: i.callLive, Hold: i.hold, Sandboxed: true})
 	defer session.Close()
 	log := &logWriter{instance: i, source: auth.Source(&itxv1.Envelope{Grant: owner.GetGrant(), Origin: owner.GetOrigin()})}
 	worker := sandbox.Worker{
@@ -143,10 +145,7 @@ func (i *instance) run(owner *itxv1.Envelope) {
 	err := i.prepare(&worker)
 	if err == nil {
 		i.loaded, err = r.config.Sandbox.Load(i.ctx, worker, func(ctx context.Context, call sandbox.Call) (value.Value, error) {
-			if slices.ContainsFunc(call.Args, value.Value.MayHaveLive) {
-				session.Announce()
-			}
-			return r.config.Serve(ctx, i.code, owner, live.Call{Session: id, Ref: call.Context, Live: call.Live, Path: call.Path, Args: call.Args, Cause: call.Cause})
+			return r.config.Serve(ctx, i.code, owner, session.CallFrom(call))
 		})
 	}
 	if err == nil {
@@ -196,7 +195,8 @@ func (i *instance) invoke(ctx context.Context, target string, path []string, arg
 	defer time.AfterFunc(callTime, func() {
 		// A call's time starts again for as long as the instance has waited for a person during it.
 		for i.holds.begun.Load() > ended {
-			if ended = i.holds.ended.Load(); wait.For(ctx, callTime) != nil {
+			ended = i.holds.ended.Load()
+			if wait.For(ctx, callTime) != nil {
 				return
 			}
 		}

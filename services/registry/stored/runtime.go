@@ -23,9 +23,6 @@ import (
 	"github.com/itx/itx/services/registry/live"
 )
 
-// SessionPrefix starts the id of an instance's session.
-const SessionPrefix = "wrk_"
-
 const (
 	// The instances that are loaded at once, and those of one project.
 	maxInstances        = 4096
@@ -137,18 +134,19 @@ func (r *Runtime) acquire(ctx context.Context, code *Code) (*instance, error) {
 		if served != nil {
 			owner.Author = &itxv1.Envelope{Origin: served}
 		}
-		i = r.succeed(k, code, commit)
-		go i.live(func() { i.run(owner) })
+		i = r.replace(k, code, commit)
+		go i.occupy(func() { i.run(owner) })
 	}
 	i.busy++
 	return i, nil
 }
 
-// succeed returns a new instance that takes the place of any with its key. The caller holds the mutex.
-func (r *Runtime) succeed(k key, code *Code, commit string) *instance {
+// replace returns a new instance that takes the place of any with its key. The caller holds the mutex.
+func (r *Runtime) replace(k key, code *Code, commit string) *instance {
 	i := newInstance(r, k, code, commit)
 	if before := r.current[k]; before != nil {
-		if before.retire(); code.stateful() {
+		before.retire()
+		if code.stateful() {
 			i.after = before.gone
 		}
 	}
@@ -168,7 +166,8 @@ func (r *Runtime) forget(i *instance) {
 	}
 	delete(r.all, i)
 	project := i.code.Home.GetProject()
-	if r.byProject[project]--; r.byProject[project] == 0 {
+	r.byProject[project]--
+	if r.byProject[project] == 0 {
 		delete(r.byProject, project)
 	}
 }
@@ -200,7 +199,8 @@ func (r *Runtime) sweep() {
 			i.retire()
 		}
 	}
-	if r.sweeper = nil; len(r.all) > 0 {
+	r.sweeper = nil
+	if len(r.all) > 0 {
 		r.sweeper = time.AfterFunc(idleTime/4, r.sweep)
 	}
 }
@@ -235,9 +235,9 @@ func (r *Runtime) StopWithin(context string) {
 // exclusively runs f while a stateful object has no instance.
 func (r *Runtime) exclusively(code *Code, f func() error) (err error) {
 	r.mu.Lock()
-	i := r.succeed(objectKey(code.Tenure, code.Home, code.Path), code, "")
+	i := r.replace(objectKey(code.Tenure, code.Home, code.Path), code, "")
 	i.retired = true
 	r.mu.Unlock()
-	i.live(func() { err = f() })
+	i.occupy(func() { err = f() })
 	return err
 }

@@ -118,7 +118,7 @@ func (r *Runtime) DeleteState(ctx context.Context, code Code) error {
 		}
 		_, err = s.journal.Write(ctx, code.Tenure, &streamsv1.CommitRequest{
 			Namespace: code.Home.GetProject(), Path: s.stream, DeleteRecordPrefixes: []string{streampath.Record(s.stream, "")}, Done: s.alarmDue(s.state.GetAlarm()),
-			Events: []*streamsv1.EventInput{processor.Event(objectDeleted, s.state.GetPlace())},
+			Events: []*streamsv1.EventInput{processor.Event(objectDeleted, s.state.GetPlace())}, Essential: true,
 		})
 		return err
 	})

@@ -551,7 +551,9 @@ func (x *BindLiveRequest) GetWithdrawn() bool {
 type BindLiveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session had ended.
-	Gone          bool `protobuf:"varint,1,opt,name=gone,proto3" json:"gone,omitempty"`
+	Gone bool `protobuf:"varint,1,opt,name=gone,proto3" json:"gone,omitempty"`
+	// As in `Live`.
+	Sandboxed     bool `protobuf:"varint,2,opt,name=sandboxed,proto3" json:"sandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +591,13 @@ func (*BindLiveResponse) Descriptor() ([]byte, []int) {
 func (x *BindLiveResponse) GetGone() bool {
 	if x != nil {
 		return x.Gone
+	}
+	return false
+}
+
+func (x *BindLiveResponse) GetSandboxed() bool {
+	if x != nil {
+		return x.Sandboxed
 	}
 	return false
 }
@@ -1323,9 +1332,10 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\alive_id\x18\x03 \x01(\tR\x06liveId\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x05 \x03(\tR\x04path\x12\x1c\n" +
-	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"&\n" +
+	"\twithdrawn\x18\x06 \x01(\bR\twithdrawn\"D\n" +
 	"\x10BindLiveResponse\x12\x12\n" +
-	"\x04gone\x18\x01 \x01(\bR\x04gone\"~\n" +
+	"\x04gone\x18\x01 \x01(\bR\x04gone\x12\x1c\n" +
+	"\tsandboxed\x18\x02 \x01(\bR\tsandboxed\"~\n" +
 	"\x11DisconnectRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +

@@ -573,8 +573,11 @@ func (x *DurableObject) GetPath() []string {
 // A function or an object of a session. The session alone knows which.
 type Live struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A client's session, or the id of a script run, whose end revokes the provision.
-	Session       string `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// A client's session, or that of a script or of stored code.
+	Session string `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The session is that of a script or of stored code. Its end revokes the provision, where a client's end only
+	// disconnects it.
+	Sandboxed     *bool `protobuf:"varint,2,opt,name=sandboxed,proto3,oneof" json:"sandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -614,6 +617,13 @@ func (x *Live) GetSession() string {
 		return x.Session
 	}
 	return ""
+}
+
+func (x *Live) GetSandboxed() bool {
+	if x != nil && x.Sandboxed != nil {
+		return *x.Sandboxed
+	}
+	return false
 }
 
 // A handle, used under the installer's grant.
@@ -1360,6 +1370,7 @@ type Provider struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ProvisionId   string                 `protobuf:"bytes,1,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
 	Session       string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	Sandboxed     bool                   `protobuf:"varint,3,opt,name=sandboxed,proto3" json:"sandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1406,6 +1417,13 @@ func (x *Provider) GetSession() string {
 		return x.Session
 	}
 	return ""
+}
+
+func (x *Provider) GetSandboxed() bool {
+	if x != nil {
+		return x.Sandboxed
+	}
+	return false
 }
 
 // One call of a capability, in `/itx/usage`.
@@ -1696,9 +1714,12 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\rDurableObject\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
-	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\" \n" +
+	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\"Q\n" +
 	"\x04Live\x12\x18\n" +
-	"\asession\x18\x01 \x01(\tR\asession\"I\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12!\n" +
+	"\tsandboxed\x18\x02 \x01(\bH\x00R\tsandboxed\x88\x01\x01B\f\n" +
+	"\n" +
+	"_sandboxed\"I\n" +
 	"\x05Alias\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
@@ -1760,10 +1781,11 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\tProvision\x12?\n" +
 	"\bprovided\x18\x01 \x01(\v2#.itx.registry.v1.CapabilityProvidedR\bprovided\x127\n" +
 	"\tproviders\x18\x02 \x03(\v2\x19.itx.registry.v1.ProviderR\tproviders\x12\x0e\n" +
-	"\x02id\x18\x03 \x01(\tR\x02id\"G\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"e\n" +
 	"\bProvider\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x18\n" +
-	"\asession\x18\x02 \x01(\tR\asession\"s\n" +
+	"\asession\x18\x02 \x01(\tR\asession\x12\x1c\n" +
+	"\tsandboxed\x18\x03 \x01(\bR\tsandboxed\"s\n" +
 	"\x10CapabilityCalled\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
@@ -1889,6 +1911,7 @@ func file_itx_registry_v1_events_proto_init() {
 		(*CapabilityProvided_Address)(nil),
 		(*CapabilityProvided_DurableObject)(nil),
 	}
+	file_itx_registry_v1_events_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -35,11 +35,11 @@ type Agents struct {
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
+func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) *Agents {
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	c := agentsv1.NewAgentsServiceClient(conn)
 	a := &Agents{
-		client: c, inlet: agentsv1.NewInletServiceClient(conn), streams: streams.New(conn, host),
+		client: c, inlet: agentsv1.NewInletServiceClient(conn), streams: streams.New(conn, callbacks),
 		registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
 	}
 	a.collection = capability.Methods{
@@ -52,7 +52,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 		}),
 		"liveState.get": capability.Bind(c.SnapshotCollection, "state"),
 		"liveState.subscribe": func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
-			return capability.Follow(ctx, host, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchCollectionResponse], error) {
+			return capability.Follow(ctx, callbacks, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchCollectionResponse], error) {
 				return c.WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: on.Ref})
 			})
 		},
@@ -74,7 +74,7 @@ func New(conn grpc.ClientConnInterface, host capability.Host) *Agents {
 		}),
 		"liveState.get": capability.Bind(a.liveState, "state"),
 		"liveState.subscribe": func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
-			return capability.Follow(ctx, host, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchResponse], error) {
+			return capability.Follow(ctx, callbacks, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchResponse], error) {
 				return c.Watch(ctx, &agentsv1.WatchRequest{Namespace: on.Ref, Path: on.Path})
 			})
 		},

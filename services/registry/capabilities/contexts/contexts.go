@@ -12,13 +12,13 @@ import (
 )
 
 type contexts struct {
-	registry registryv1.RegistryServiceClient
-	host     capability.Host
+	registry  registryv1.RegistryServiceClient
+	callbacks capability.Callbacks
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
-	c := contexts{registryv1.NewRegistryServiceClient(conn), host}
+func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) capability.Capability {
+	c := contexts{registryv1.NewRegistryServiceClient(conn), callbacks}
 	return capability.Methods{
 		"get": capability.Adapt(c.registry.GetContext, func(reply *registryv1.GetContextResponse) value.Value {
 			return capability.HandleOf(reply.GetContext().GetId())
@@ -48,7 +48,7 @@ func (c contexts) reach(ctx context.Context, on capability.Target, offset int64)
 }
 
 func (c contexts) subscribe(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
-	return capability.Follow(ctx, c.host, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[registryv1.WatchContextResponse], error) {
+	return capability.Follow(ctx, c.callbacks, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[registryv1.WatchContextResponse], error) {
 		return c.registry.WatchContext(ctx, &registryv1.WatchContextRequest{Ref: on.Ref})
 	})
 }

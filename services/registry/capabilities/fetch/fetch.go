@@ -19,16 +19,25 @@ import (
 
 const chunkBytes = 128 << 10
 
+// Sessions is what fetch needs of its caller's script or session. The methods are those of live.Table.
+type Sessions interface {
+	Body(ctx context.Context, body value.Value) (io.ReadCloser, error)
+	Inline(ctx context.Context, v value.Value) (value.Value, error)
+	Stream(ctx context.Context, r io.ReadCloser) (value.Value, error)
+	Outlast(ctx context.Context) (_ context.Context, keep, stop func())
+	Held(ctx context.Context, approvalID string) (resume func(), err error)
+}
+
 type fetch struct {
-	egress egressv1.EgressServiceClient
-	vault  egressv1.VaultServiceClient
-	holds  egressv1.HoldServiceClient
-	host   capability.Host
+	egress   egressv1.EgressServiceClient
+	vault    egressv1.VaultServiceClient
+	holds    egressv1.HoldServiceClient
+	sessions Sessions
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
-	return fetch{egressv1.NewEgressServiceClient(conn), egressv1.NewVaultServiceClient(conn), egressv1.NewHoldServiceClient(conn), host}
+func New(conn grpc.ClientConnInterface, sessions Sessions) capability.Capability {
+	return fetch{egressv1.NewEgressServiceClient(conn), egressv1.NewVaultServiceClient(conn), egressv1.NewHoldServiceClient(conn), sessions}
 }
 
 // An exchange is one request and its response.
@@ -46,7 +55,7 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 	if err != nil {
 		return "", err
 	}
-	lasting, keep, stop := f.host.Outlast(ctx)
+	lasting, keep, stop := f.sessions.Outlast(ctx)
 	e := new(exchange)
 	e.ctx, e.fail = context.WithCancelCause(lasting)
 	head, err := f.send(e, request)
@@ -61,7 +70,7 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 	}
 	if head.GetMore() {
 		keep()
-		response.Body, err = f.host.Stream(ctx, &chunked.Reader{Chunk: head.GetBody(), Next: e.chunk, Stop: stop})
+		response.Body, err = f.sessions.Stream(ctx, &chunked.Reader{Chunk: head.GetBody(), Next: e.chunk, Stop: stop})
 	} else if stop(); len(head.GetBody()) > 0 {
 		response.Body = value.OfBody(head.GetBody())
 	}
@@ -105,7 +114,7 @@ func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse
 }
 
 func (f fetch) upload(ctx context.Context, stream egressv1.EgressService_FetchClient, body value.Value) error {
-	r, err := f.host.Body(ctx, body)
+	r, err := f.sessions.Body(ctx, body)
 	if err != nil {
 		return err
 	}
@@ -122,7 +131,7 @@ func (f fetch) upload(ctx context.Context, stream egressv1.EgressService_FetchCl
 }
 
 func (f fetch) awaitApproval(e *exchange, id string) (*egressv1.FetchResponse, error) {
-	resume, err := f.host.Held(e.ctx, id)
+	resume, err := f.sessions.Held(e.ctx, id)
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func (f fetch) buffered(ctx context.Context, request value.Request) (value.Reque
 	if has(request, "upgrade") {
 		return request, errs.Forbidden.Errorf("confined code cannot open a connection through a shadow or a gate of fetch, which could not check it for secrets")
 	}
-	whole, err := f.host.Whole(ctx, request.Value())
+	whole, err := f.sessions.Inline(ctx, request.Value())
 	if err != nil {
 		return request, err
 	}

@@ -36,13 +36,14 @@ type server struct {
 }
 
 type mounts struct {
-	host     capability.Host
+	mounter  capability.Mounter
+	fetcher  capability.Fetcher
 	sessions *resident.Memo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]]
 }
 
 // New returns the capability, which is both the default and the entrypoint.
-func New(host capability.Host) capability.Capability {
-	return mounts{host, resident.NewMemo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]](maxSessions, sessionTTL)}
+func New(mounter capability.Mounter, fetcher capability.Fetcher) capability.Capability {
+	return mounts{mounter, fetcher, resident.NewMemo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]](maxSessions, sessionTTL)}
 }
 
 func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
@@ -82,7 +83,7 @@ func (m mounts) mount(ctx context.Context, call capability.Call) (value.Value, e
 		return "", err
 	}
 	s := server{options.URL, headers}
-	return m.host.ProvideListed(ctx, call, options.Provision, Name, func(mount *capability.Mount) (capability.Loaded, error) {
+	return m.mounter.Mount(ctx, call, options.Provision, Name, func(mount *capability.Mount) (capability.Loaded, error) {
 		mount.Props = value.Of(s)
 		session := m.session(ctx, mount)
 		session.Store(nil) // The server may have changed since an earlier mount.
@@ -108,7 +109,7 @@ func (m mounts) session(ctx context.Context, mount *capability.Mount) *atomic.Po
 
 func (m mounts) client(mount *capability.Mount, s server, session *atomic.Pointer[mcpclient.Session]) mcpclient.Client {
 	return mcpclient.Client{Session: session, Transport: mcpclient.HTTP(func(ctx context.Context, method string, headers [][2]string, body []byte) (*http.Response, error) {
-		reply, content, err := upstream.Fetch(ctx, m.host, mount, upstream.Request{Method: method, Base: s.URL, Headers: s.Headers, TextHeaders: headers, Body: body})
+		reply, content, err := upstream.Fetch(ctx, m.fetcher, mount, upstream.Request{Method: method, Base: s.URL, Headers: s.Headers, TextHeaders: headers, Body: body})
 		if err != nil {
 			return nil, err
 		}

@@ -47,13 +47,14 @@ type options struct {
 }
 
 type mounts struct {
-	host      capability.Host
+	mounter   capability.Mounter
+	fetcher   capability.Fetcher
 	compiling *semaphore.Weighted
 }
 
 // New returns the capability, which is both the default and the entrypoint.
-func New(host capability.Host) capability.Capability {
-	return mounts{host, semaphore.NewWeighted(compilingBytes)}
+func New(mounter capability.Mounter, fetcher capability.Fetcher) capability.Capability {
+	return mounts{mounter, fetcher, semaphore.NewWeighted(compilingBytes)}
 }
 
 func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
@@ -81,7 +82,7 @@ func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, er
 	if err != nil {
 		return "", errs.From(err).Prefixf("%s", name)
 	}
-	response, body, err := upstream.Fetch(ctx, m.host, call.Mount, request)
+	response, body, err := upstream.Fetch(ctx, m.fetcher, call.Mount, request)
 	if err != nil {
 		return "", err
 	}
@@ -114,8 +115,8 @@ func (m mounts) mount(ctx context.Context, call capability.Call) (value.Value, e
 		return "", err
 	}
 
-	return m.host.ProvideListed(ctx, call, o.Provision, Name, func(mount *capability.Mount) (loaded capability.Loaded, err error) {
-		f := fetcher{host: m.host, mount: mount}
+	return m.mounter.Mount(ctx, call, o.Provision, Name, func(mount *capability.Mount) (loaded capability.Loaded, err error) {
+		f := fetcher{via: m.fetcher, mount: mount}
 		if location != nil && (base == nil || sameOrigin(base, location)) {
 			f.headers = p.Headers
 		}
@@ -156,7 +157,7 @@ func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && strings.Equ
 
 // A fetcher gets a document and the files that it refers to.
 type fetcher struct {
-	host  capability.Host
+	via   capability.Fetcher
 	mount *capability.Mount
 	// headers are the API's, if the document may be behind them.
 	headers [][2]string
@@ -165,11 +166,11 @@ type fetcher struct {
 // get sends the headers only to a server that asks for credentials.
 func (f fetcher) get(ctx context.Context, request upstream.Request, limit int) ([]byte, error) {
 	request.Method = http.MethodGet
-	response, body, err := upstream.Fetch(ctx, f.host, f.mount, request)
+	response, body, err := upstream.Fetch(ctx, f.via, f.mount, request)
 	if status := response.Status; err == nil && len(f.headers) > 0 && (status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound) {
 		_ = body.Close() // It was only read.
 		request.Headers = f.headers
-		response, body, err = upstream.Fetch(ctx, f.host, f.mount, request)
+		response, body, err = upstream.Fetch(ctx, f.via, f.mount, request)
 	}
 	if err != nil {
 		return nil, err

@@ -12,12 +12,13 @@ import (
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 
 const (
-	maxResponseBytes = 16 << 20
+	maxResponseBytes = limits.MountReplyBytes
 	// What an error has of the body: in its message, and in its details.
 	quotedBytes, detailBytes = 500, 4 << 10
 )

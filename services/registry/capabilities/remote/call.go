@@ -19,16 +19,25 @@ import (
 // maxKept is how many calls of one script or session may have left something open at a server.
 const maxKept = 256
 
+// Sessions is what a call needs of its caller's script or session. The methods are those of live.Table.
+type Sessions interface {
+	Export(ctx context.Context, serve func(ctx context.Context, path []string, args []value.Value) (value.Value, error)) value.Live
+	CallValue(ctx context.Context, live value.Live, path []string, args ...value.Value) (value.Value, error)
+	Inline(ctx context.Context, v value.Value) (value.Value, error)
+	Outlast(ctx context.Context) (_ context.Context, keep, stop func())
+}
+
 type entrypoint struct {
-	host capability.Host
+	fetcher  capability.Fetcher
+	sessions Sessions
 
 	mu   sync.Mutex
 	kept map[string]int // by the caller's session
 }
 
 // New returns the entrypoint that calls a server. It is a [capability.PropsChecker].
-func New(host capability.Host) capability.Capability {
-	return &entrypoint{host: host, kept: map[string]int{}}
+func New(fetcher capability.Fetcher, sessions Sessions) capability.Capability {
+	return &entrypoint{fetcher: fetcher, sessions: sessions, kept: map[string]int{}}
 }
 
 // A dialer makes one call of a mount, and any that follow from it.
@@ -78,14 +87,14 @@ func hasLive(v value.Value) (found bool) {
 // over makes a call in a session of its own. That outlasts the call for as long as either end holds
 // something of the other's, and the caller's script or session goes on.
 func (d dialer) over(ctx context.Context, batch bool, path []string, args []value.Value) (value.Value, error) {
-	lasting, keep, stop := d.host.Outlast(ctx)
+	lasting, keep, stop := d.sessions.Outlast(ctx)
 	var returned atomic.Bool
 	session := d.open(lasting, batch, &returned)
 	result, err := d.exchange(ctx, session, batch, path, args)
 	returned.Store(true)
 	owner := auth.From(ctx).GetSession()
 	if err == nil && owner == "" {
-		result, err = d.host.Whole(ctx, result)
+		result, err = d.sessions.Inline(ctx, result)
 	}
 	if err != nil || owner == "" || session.Idle() {
 		stop()
@@ -137,18 +146,18 @@ func (e *entrypoint) count(session string, change int) int {
 // open returns the session of one call. Once that has returned, calls go either way only while the mount stands.
 func (d dialer) open(ctx context.Context, batch bool, returned *atomic.Bool) (session *capnweb.Session) {
 	session = capnweb.NewSession(ctx, capnweb.Config{
-		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.host.Export, Redial: d.redial, Permit: d.call.Mount.Stands,
+		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.sessions.Export, Redial: d.redial, Permit: d.call.Mount.Check,
 		Call: func(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
 			if target.Live == "" { // It was pipelined on what a callback returned.
 				return "", errs.Forbidden.Errorf("a remote server cannot call a handle; give it a function that does")
 			}
 			if returned.Load() {
 				// A project that has only moved keeps its callbacks, since no caller would hear that they had ended.
-				if err := d.call.Mount.Stands(ctx); errs.Is(err, errs.NotFound) {
+				if err := d.call.Mount.Check(ctx); errs.Is(err, errs.NotFound) {
 					return "", errs.NotFound.Errorf("the mount through which this was passed is gone")
 				}
 			}
-			return d.host.CallLive(ctx, value.Live{ID: target.Live}, target.Path, args...)
+			return d.sessions.CallValue(ctx, value.Live{ID: target.Live}, target.Path, args...)
 		},
 		ReadName: func(name capnweb.Name) (value.Value, error) {
 			if !d.reaches(name) {

@@ -24,9 +24,9 @@ type server struct {
 }
 
 // NewDefault returns the default `remote`.
-func NewDefault(host capability.Host) capability.Capability { return mounter{host} }
+func NewDefault(mounts capability.Mounter) capability.Capability { return mounter{mounts} }
 
-type mounter struct{ host capability.Host }
+type mounter struct{ mounts capability.Mounter }
 
 func (m mounter) Call(ctx context.Context, call capability.Call) (value.Value, error) {
 	return capability.Methods{"mount": func(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
@@ -40,7 +40,9 @@ func (m mounter) Call(ctx context.Context, call capability.Call) (value.Value, e
 		if _, err := options.request(); err != nil {
 			return "", err
 		}
-		return m.host.Provide(ctx, call, options.Provision, capability.RemoteParent, value.Of(options.server))
+		return m.mounts.Mount(ctx, call, options.Provision, capability.RemoteParent, func(*capability.Mount) (capability.Loaded, error) {
+			return capability.Loaded{Props: value.Of(options.server)}, nil
+		})
 	}}.Call(ctx, call)
 }
 

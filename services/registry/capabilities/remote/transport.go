@@ -50,7 +50,7 @@ func (d dialer) upgrade(_ context.Context, session *capnweb.Session) error {
 	ctx := session.Context()
 	request := d.request
 	request.Method, request.Headers = http.MethodGet, append(slices.Clip(request.Headers), [2]string{"upgrade", "websocket"})
-	request.Body = d.host.Export(ctx, outgoing(session)).Value()
+	request.Body = d.sessions.Export(ctx, outgoing(session)).Value()
 	response, body, err := d.fetch(ctx, request)
 	if err != nil {
 		return err
@@ -70,12 +70,7 @@ func (d dialer) upgrade(_ context.Context, session *capnweb.Session) error {
 func (d dialer) fetch(ctx context.Context, request value.Request) (value.Response, io.ReadCloser, error) {
 	depth := strconv.Itoa(int(auth.From(ctx).GetDepth()))
 	request.Headers = append(slices.Clip(request.Headers), [2]string{capnweb.DepthHeader, depth})
-	response, err := d.host.Fetch(ctx, d.call.Mount, request)
-	if err != nil {
-		return response, nil, err
-	}
-	body, err := d.host.Body(ctx, response.Body)
-	return response, body, err
+	return d.fetcher.Fetch(ctx, d.call.Mount, request)
 }
 
 // outgoing serves a streamed body that has the session's messages, one to a line.

@@ -151,7 +151,7 @@ func (c collection) delete(ctx context.Context, _ capability.Target, args []valu
 		return "", errs.BadRequest.Errorf("a project's %q repo cannot be deleted; force-push a new history, and call repos.prune", configSlug)
 	}
 	return "", r.note(ctx, repoDeleted, &registryv1.RepoDeleted{}, &streamsv1.CommitRequest{
-		DeleteRecords: []string{listKey(r.scope, r.slug)}, DeleteRecordPrefixes: []string{r.objectPrefix()},
+		DeleteRecords: []string{listKey(r.scope, r.slug)}, DeleteRecordPrefixes: []string{r.objectPrefix()}, Essential: true,
 	})
 }
 
@@ -170,7 +170,7 @@ func (c collection) prune(ctx context.Context, _ capability.Target, args []value
 	var objects, freed int64
 	err = r.objects().Prune(ctx, refs, func(removal git.Removal) error {
 		objects, freed = objects+removal.Objects, freed+removal.Bytes
-		return r.note(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{DeleteRecords: removal.Keys})
+		return r.note(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{DeleteRecords: removal.Keys, Essential: true})
 	})
 	return value.Of(map[string]int64{"objects": objects, "freedBytes": freed}), err
 }

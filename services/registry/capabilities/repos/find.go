@@ -47,7 +47,7 @@ func notFound(name string) error {
 
 // place returns the place for a slug in a context of the call's project, if the grant reaches that.
 func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, error) {
-	storage, err := rs.host.Storage(ctx, grant, contextID)
+	storage, err := rs.contexts.Storage(ctx, grant, contextID)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug 
 	}
 	return rs.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (r *repo, err error) {
 		project := storage.Scope.GetProject()
-		r = &repo{host: rs.host, scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
+		r = &repo{contexts: rs.contexts, scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
 		r.fold, err = processor.Load(ctx, repoProcessor, storage.Journal, storage.Tenure, project, journalOf(r.scope, slug))
 		return r, err
 	})
@@ -125,7 +125,7 @@ func (rs *Repos) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Sc
 
 // listed returns the repos under a base, apart from the project's config.
 func (rs *Repos) listed(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, base string) (all []*registryv1.RepoCreated, err error) {
-	storage, err := rs.host.Storage(ctx, grant, from.GetContext())
+	storage, err := rs.contexts.Storage(ctx, grant, from.GetContext())
 	if err != nil {
 		return nil, err
 	}

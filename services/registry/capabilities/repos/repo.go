@@ -35,11 +35,11 @@ const (
 
 // A repo is the place for a slug in a context, for one tenure. There may be no repo in it.
 type repo struct {
-	host    capability.Host
-	scope   *itxv1.Scope
-	slug    string
-	fold    *processor.Fold[*registryv1.RepoState]
-	records bulk.Reader
+	contexts capability.Contexts
+	scope    *itxv1.Scope
+	slug     string
+	fold     *processor.Fold[*registryv1.RepoState]
+	records  bulk.Reader
 	// writing is held from reading the refs to committing what follows from them.
 	writing sync.Mutex
 }
@@ -115,7 +115,7 @@ func (r *repo) commit(ctx context.Context, name string) (*object.Commit, error) 
 // note commits an event of the caller's, with what else the commit has. The caller holds r.writing.
 func (r *repo) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
 	// A write may have waited long for its turn. What it stored for a context that has gone would never be removed.
-	if _, err := r.host.Storage(ctx, auth.From(ctx).GetGrant(), r.scope.GetContext()); err != nil {
+	if _, err := r.contexts.Storage(ctx, auth.From(ctx).GetGrant(), r.scope.GetContext()); err != nil {
 		return err
 	}
 	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}

@@ -35,7 +35,7 @@ const (
 
 // Repos are those of the projects that a replica holds.
 type Repos struct {
-	host      capability.Host
+	contexts  capability.Contexts
 	registry  registryv1.RegistryServiceClient
 	authority registryv1.AuthorityServiceClient
 	resident  *resident.Cache[shard.Key, repo]
@@ -44,9 +44,9 @@ type Repos struct {
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) *Repos {
+func New(conn grpc.ClientConnInterface, contexts capability.Contexts) *Repos {
 	return &Repos{
-		host: host, registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
+		contexts: contexts, registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
 		resident: resident.NewCache[shard.Key, repo](idleRepos), pinned: resident.NewMemo[pin, string](idleRepos, time.Second),
 		unpacking: semaphore.NewWeighted(unpackedAtOnce),
 	}

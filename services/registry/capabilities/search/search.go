@@ -25,10 +25,15 @@ const (
 	worthShowing = 0.2
 )
 
-type search struct{ host capability.Host }
+// A Directory returns what the caller can see from the context that a call was made on, nearest first.
+type Directory interface {
+	Visible(ctx context.Context, call capability.Call) ([]capability.Listed, error)
+}
+
+type search struct{ directory Directory }
 
 // New returns the capability.
-func New(host capability.Host) capability.Capability { return search{host} }
+func New(directory Directory) capability.Capability { return search{directory} }
 
 // A hit is an entry or a member, as a caller gets it.
 type hit struct {
@@ -69,7 +74,7 @@ func (s search) Call(ctx context.Context, call capability.Call) (value.Value, er
 	case len(query) > maxQueryBytes:
 		return "", errs.LimitExceeded.Errorf("the query has %d bytes, and the limit is %d; give a few words", len(query), maxQueryBytes)
 	}
-	visible, err := s.host.Visible(ctx, call)
+	visible, err := s.directory.Visible(ctx, call)
 	if err != nil {
 		return "", err
 	}

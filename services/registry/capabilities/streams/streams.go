@@ -18,17 +18,17 @@ import (
 )
 
 type streams struct {
-	client streamsv1.StreamsServiceClient
-	host   capability.Host
-	stream capability.Methods
-	list   capability.Method
+	client    streamsv1.StreamsServiceClient
+	callbacks capability.Callbacks
+	stream    capability.Methods
+	list      capability.Method
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
+func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) capability.Capability {
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	c := streamsv1.NewStreamsServiceClient(tail.Resuming(conn))
-	s := &streams{client: c, host: host, list: capability.Bind(c.List, "streams", options)}
+	s := &streams{client: c, callbacks: callbacks, list: capability.Bind(c.List, "streams", options)}
 	s.stream = capability.Methods{
 		"append":        capability.Bind(c.Append, "events", "events..."),
 		"getEvents":     capability.Bind(c.Read, "events", options),
@@ -119,7 +119,7 @@ func (s *streams) tail(ctx context.Context, on capability.Target, args []value.V
 	if err != nil {
 		return "", err
 	}
-	return capability.Feed(ctx, s.host, capability.Arg(args, last), func(ctx context.Context) (func() ([]value.Value, error), error) {
+	return capability.Feed(ctx, s.callbacks, capability.Arg(args, last), func(ctx context.Context) (func() ([]value.Value, error), error) {
 		batches, err := s.client.Tail(ctx, request)
 		if err != nil {
 			return nil, err

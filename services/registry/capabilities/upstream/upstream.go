@@ -88,7 +88,7 @@ type Request struct {
 }
 
 // Fetch makes a request, and returns its response with the body, which must be closed.
-func Fetch(ctx context.Context, host capability.Host, mount *capability.Mount, r Request) (value.Response, io.ReadCloser, error) {
+func Fetch(ctx context.Context, fetcher capability.Fetcher, mount *capability.Mount, r Request) (value.Response, io.ReadCloser, error) {
 	path, query := placeholder.Quote(r.Path), placeholder.Quote(r.TextQuery)
 	text := placeholder.Request{URL: path + "?" + query}
 	for _, header := range r.TextHeaders {
@@ -109,12 +109,7 @@ func Fetch(ctx context.Context, host capability.Host, mount *capability.Mount, r
 	if len(r.Body) > 0 {
 		request.Body = value.OfBody(r.Body)
 	}
-	response, err := host.Fetch(ctx, mount, request)
-	if err != nil {
-		return response, nil, err
-	}
-	body, err := host.Body(ctx, response.Body)
-	return response, body, err
+	return fetcher.Fetch(ctx, mount, request)
 }
 
 var errNamesSecret error = errs.BadRequest.Errorf("an argument has an encoded placeholder, and only the mount's own URL and headers may name a secret")

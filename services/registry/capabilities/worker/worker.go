@@ -9,16 +9,21 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 )
 
+// A Caller calls a worker that is the project's own, as if a member had provided it there under a name.
+type Caller interface {
+	CallProjectCode(ctx context.Context, name string, address *registryv1.Address, path []string, args []value.Value) (value.Value, error)
+}
+
 type worker struct {
-	host    capability.Host
+	caller  Caller
 	address *registryv1.Address
 }
 
 // New returns the capability.
-func New(host capability.Host) capability.Capability {
-	return worker{host, &registryv1.Address{Type: "dynamic-worker", Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: "latest", Path: "worker"}}}
+func New(caller Caller) capability.Capability {
+	return worker{caller, &registryv1.Address{Type: "dynamic-worker", Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: "latest", Path: "worker"}}}
 }
 
 func (w worker) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	return w.host.CallProjectCode(ctx, "worker", w.address, call.Path, call.Args)
+	return w.caller.CallProjectCode(ctx, "worker", w.address, call.Path, call.Args)
 }

@@ -92,7 +92,7 @@ func (w *workspace) remote(ctx context.Context, t *transfer, c *registryv1.Check
 	if c.GetRepo() != "" {
 		return w.ownRepo(t, own, c)
 	}
-	return (&outside{host: w.host, transfer: t, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
+	return (&outside{fetcher: w.fetcher, transfer: t, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
 }
 
 // ownRepo reaches a repo of the project by the door that git clients use, and so past the same guards. It sets the
@@ -121,7 +121,7 @@ func (w *workspace) ownRepo(t *transfer, caller *itxv1.Envelope, c *registryv1.C
 
 // outside reaches a server through `fetch`.
 type outside struct {
-	host     capability.Host
+	fetcher  capability.Fetcher
 	transfer *transfer
 	caller   *itxv1.Envelope
 	url      string
@@ -141,11 +141,7 @@ func (o *outside) request(ctx context.Context, service string, body []byte) ([]b
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		request.Headers = append(request.Headers, [2]string{name, headers[name]})
 	}
-	response, err := o.host.Fetch(ctx, &capability.Mount{Home: o.caller.GetOrigin(), Installer: o.caller.GetGrant()}, request)
-	if err != nil {
-		return nil, err
-	}
-	from, err := o.host.Body(ctx, response.Body)
+	response, from, err := o.fetcher.Fetch(ctx, &capability.Mount{Home: o.caller.GetOrigin(), Installer: o.caller.GetGrant()}, request)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,8 @@ const (
 )
 
 type workspaces struct {
-	host         capability.Host
+	contexts     capability.Contexts
+	fetcher      capability.Fetcher
 	repos        registryv1.GitServiceClient
 	resident     *resident.Cache[shard.Key, workspace]
 	unpacking    *semaphore.Weighted
@@ -46,9 +47,9 @@ type workspaces struct {
 }
 
 // New returns the capability.
-func New(conn grpc.ClientConnInterface, host capability.Host) capability.Capability {
+func New(conn grpc.ClientConnInterface, contexts capability.Contexts, fetcher capability.Fetcher) capability.Capability {
 	return &workspaces{
-		host: host, repos: registryv1.NewGitServiceClient(conn),
+		contexts: contexts, fetcher: fetcher, repos: registryv1.NewGitServiceClient(conn),
 		resident: resident.NewCache[shard.Key, workspace](idleWorkspaces), unpacking: semaphore.NewWeighted(unpackedAtOnce), transferring: newTransferGate(),
 	}
 }
@@ -79,7 +80,7 @@ func ownerOf(origin *itxv1.Scope, grant *itxv1.Grant) string {
 
 func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Value, error) {
 	grant, origin := auth.From(ctx).GetGrant(), auth.From(ctx).GetOrigin()
-	storage, err := ws.host.Storage(ctx, grant, ownerOf(origin, grant))
+	storage, err := ws.contexts.Storage(ctx, grant, ownerOf(origin, grant))
 	if err != nil {
 		return "", err
 	}
@@ -154,12 +155,13 @@ func (w *workspace) apply(ctx context.Context, eventType string, c *change) (err
 	}
 	last := batches[len(batches)-1]
 	c.event.AddedBytes, c.commit.Records = last.Bytes, append(c.commit.Records, last.Records...)
+	c.commit.Essential = eventType == fileDeleted
 	return w.note(ctx, eventType, &c.event, &c.commit)
 }
 
 func (w *workspace) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
 	// A call may have waited long for its remote. What it stored for a context that has gone would never be removed.
-	if _, err := w.host.Storage(ctx, auth.From(ctx).GetGrant(), w.owner); err != nil {
+	if _, err := w.contexts.Storage(ctx, auth.From(ctx).GetGrant(), w.owner); err != nil {
 		return err
 	}
 	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}

@@ -1,0 +1,78 @@
+package entries
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/dispatch"
+	"github.com/itx/itx/services/registry/stored"
+	"github.com/itx/itx/services/registry/tree"
+)
+
+// Mount provides an entrypoint on the context that call was made on, as the caller, and returns the provision's handle.
+//
+// load is called once the caller is known to be allowed, with the mount as it will be, so that it can ask the
+// mount's server what it has. If it returns a catalog, the entrypoint is called only at its members, or at no path.
+func (e *Editor) Mount(
+	ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, load func(*capability.Mount) (capability.Loaded, error),
+) (value.Value, error) {
+	if err := dispatch.CheckWritable(ctx, call.Self, "mount"); err != nil {
+		return "", err
+	}
+	meta, err := p.Meta.Plain()
+	if err != nil {
+		return "", err
+	}
+	request := &registryv1.ProvideCapabilityRequest{
+		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
+	}
+	if err := rpc.Validate(request); err != nil {
+		return "", err
+	}
+	d, err := e.newDraft(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	loaded, err := load(&capability.Mount{Home: d.home.Scope(), Installer: d.GetInstaller()})
+	if err != nil {
+		return "", errs.From(err).Prefixf("mounting %q", dispatch.Dotted(d.GetPath()))
+	}
+	if err := e.Catalogs.attach(ctx, d, loaded.Catalog); err != nil {
+		return "", err
+	}
+	d.Instructions = cmp.Or(d.GetInstructions(), loaded.Instructions)
+	d.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(loaded.Props)}}
+	return Handle(d.home.ID(), d.GetPath(), d.GetProvisionId()), e.provide(ctx, d)
+}
+
+// Handle returns the handle whose "revoke" ends one provision, and no newer one at its path.
+func Handle(context string, path []string, id string) value.Value {
+	return value.Handle{Context: context, Path: slices.Concat([]string{"revokeCapability", id}, path), Disposable: true}.Value()
+}
+
+// SetParent checks the outer parent that a child of n is to have, a worker or another server, and sets it on the child.
+func (e *Editor) SetParent(ctx context.Context, n *tree.Node, parent value.Value, child *registryv1.ContextCreated) (err error) {
+	caller := auth.From(ctx)
+	if !stored.IsAddress(parent) {
+		checker, ok := e.Rules.Set.Entrypoints[capability.RemoteParent].(capability.PropsChecker)
+		if !ok {
+			return errs.BadRequest.Errorf("this server cannot reach a remote parent")
+		}
+		child.RemoteParent = &registryv1.Loopback{Entrypoint: capability.RemoteParent, Props: string(parent)}
+		return checker.CheckProps(auth.With(ctx, auth.At(caller, n.Scope())), parent)
+	}
+	if child.WorkerParent, err = stored.ParseAddress(parent); err != nil {
+		return err
+	}
+	if child.GetWorkerParent().GetType() != stored.Worker {
+		return errs.BadRequest.Errorf("a stateful object cannot be a parent; provide it, and call it from a %q", stored.Worker)
+	}
+	return e.Code.Check(ctx, ParentCode(n, child, auth.Installed(caller.GetGrant(), n.Scope().GetProject())))
+}

@@ -1,0 +1,61 @@
+package inspect
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/services/registry/dispatch"
+)
+
+// guardsOf returns all that may be shown of some guards.
+func guardsOf(installed []*registryv1.GuardInstalled, from string) (guards []*registryv1.Guard) {
+	for _, g := range installed {
+		guard := proto.CloneOf(g.GetGuard())
+		guard.From = from
+		guards = append(guards, guard)
+	}
+	return guards
+}
+
+// entryOf returns all that may be shown of an entry or a default, given the sessions that are known to have ended.
+func entryOf(m dispatch.Match, from string, ended map[string]bool) *registryv1.Entry {
+	p := m.Entry.GetProvided()
+	entry := &registryv1.Entry{
+		Name: strings.Join(m.Path(), "."), Path: m.Path(), Kind: kindOf(m), From: from,
+		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(), Members: p.GetMembers(),
+	}
+	if m.Default != nil {
+		entry.Instructions = m.Default.Instructions
+	}
+	if p.GetLive() != nil {
+		entry.Connected = new(slices.ContainsFunc(m.Entry.GetProviders(), func(p *registryv1.Provider) bool { return !ended[p.GetSession()] }))
+	}
+	return entry
+}
+
+func kindOf(m dispatch.Match) string {
+	switch p := m.Entry.GetProvided(); {
+	case m.Default != nil && m.Default.Binding != nil:
+		return "env-binding"
+	case p.GetLive() != nil:
+		return "live"
+	case p.GetAlias() != nil:
+		return "alias"
+	case p.GetDurableObject() != nil:
+		return "durable-object"
+	case p.GetAddress() != nil:
+		return p.GetAddress().GetType()
+	}
+	return "loopback"
+}
+
+func answererOf(m dispatch.Match) *registryv1.Answerer {
+	answerer := &registryv1.Answerer{Context: dispatch.FromDefaults, Name: strings.Join(m.Path(), ".")}
+	if m.Home != nil {
+		answerer.Context = m.Home.Scope().GetContext()
+	}
+	return answerer
+}

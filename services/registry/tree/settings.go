@@ -1,0 +1,38 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+)
+
+// Settings serves the RPCs that show and change a project's own settings.
+type Settings struct {
+	Tree *Tree
+	// Version is the server's.
+	Version string
+}
+
+// Configure implements [registryv1.RegistryServiceServer].
+func (s Settings) Configure(ctx context.Context, request *registryv1.ConfigureRequest) (*registryv1.ConfigureResponse, error) {
+	n, err := s.Tree.EnterAsOwner(ctx, request.GetRef(), "changing a project's settings", "admin", "configure")
+	if err != nil {
+		return nil, err
+	}
+	err = n.project.Decide(ctx, func(*registryv1.ContextState) (*streamsv1.CommitRequest, error) {
+		return Commit(ctx, settingsConfigured, request.GetSettings()), nil
+	})
+	return &registryv1.ConfigureResponse{Settings: n.Settings()}, err
+}
+
+// GetInfo implements [registryv1.RegistryServiceServer].
+func (s Settings) GetInfo(ctx context.Context, request *registryv1.GetInfoRequest) (*registryv1.GetInfoResponse, error) {
+	n, _, err := s.Tree.Enter(ctx, request.GetRef(), "admin", "info")
+	if err != nil {
+		return nil, err
+	}
+	project := &registryv1.Project{Id: n.scope.GetProject(), Slug: n.scope.GetSlug(), CreatedAt: n.project.info.GetCreatedAt()}
+	return &registryv1.GetInfoResponse{Project: project, Settings: cmp.Or(n.Settings(), new(registryv1.Settings)), Version: s.Version}, nil
+}
