@@ -146,6 +146,7 @@ func TestARequestThatWasOutWhenTheServerStoppedIsNotSentAgain(t *testing.T) {
 	<-arrived
 	f.grace = 0
 	f.restart()
+	f.grace = time.Minute
 	assert.Equal(t, "unknown", f.outcome(id).GetKind())
 	assert.Equal(t, 1, api.count())
 }
