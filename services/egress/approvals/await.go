@@ -13,7 +13,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// A Sink receives the outcome of an approval: a gated call's result, or the parts of a response.
+// A Sink receives the outcome of an approval: a gated call's result, the parts of a response, or an error.
 type Sink func(*egressv1.AwaitResponse) error
 
 func (send Sink) response(part *egressv1.FetchResponse) error {
@@ -25,7 +25,7 @@ func (send Sink) approvalID(id string) error {
 }
 
 // Await waits for an approval to end, and sends its outcome. If the project moves meanwhile, it goes on
-// waiting at the new holder. The approval stands if ctx ends first.
+// waiting at the new holder. It returns an error only if the waiting fails, and the approval then stands.
 func (q *Queue) Await(ctx context.Context, project, id string, send Sink) error {
 	p, err := q.project(ctx, project)
 	if err != nil {
@@ -69,23 +69,26 @@ func (q *Queue) waitAtHolder(ctx context.Context, project, id string, send Sink)
 	stream, err := q.config.Holders.Await(ctx, &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
 	for err == nil {
 		var part *egressv1.AwaitResponse
-		if part, err = stream.Recv(); err == nil {
-			err = send(part)
+		part, err = stream.Recv()
+		if err != nil {
+			break
 		}
+		if err := send(part); err != nil {
+			return err
+		}
+		id = cmp.Or(part.GetResponse().GetApprovalId(), id) // A held redirect has an approval of its own.
 	}
 	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	if known := errs.From(shard.Unmoved(err)); known.Details["approvalId"] == nil {
-		if known.Code == errs.Unavailable {
-			known = known.Because(errs.WaitLost)
-		}
-		return known.With("approvalId", id)
+	lost := errs.From(shard.Unmoved(err)).With("approvalId", id)
+	if lost.Code == errs.Unavailable {
+		return lost.Because(errs.WaitLost)
 	}
-	return err
+	return lost
 }
 
-// sendOutcome sends the result or the response of an approval, or returns its error.
+// sendOutcome sends the result, the response or the error of an approval.
 func (q *Queue) sendOutcome(ctx context.Context, project string, end delivery, send Sink) error {
 	a, outcome := end.approval, end.approval.GetOutcome()
 	var err *errs.Error
@@ -116,5 +119,5 @@ func (q *Queue) sendOutcome(ctx context.Context, project string, end delivery, s
 		}
 		return nil
 	}
-	return err.With("approvalId", a.GetId())
+	return send(&egressv1.AwaitResponse{Error: string(err.With("approvalId", a.GetId()).JSON())})
 }

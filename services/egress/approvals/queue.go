@@ -76,7 +76,8 @@ func (q *Queue) project(ctx context.Context, id string) (*project, error) {
 	})
 }
 
-// HoldRequest journals a request that a rule holds. It sends the approval's id, and then waits as [Queue.Await] does.
+// HoldRequest journals a request that a rule holds. It sends the approval's id, and then waits as [Queue.Await]
+// does, except that it returns the call's error and does not send it.
 func (q *Queue) HoldRequest(ctx context.Context, caller *itxv1.Envelope, held *fetch.Held, send Sink) error {
 	return q.hold(ctx, requestApproval(caller, held), send)
 }
@@ -105,7 +106,12 @@ func (q *Queue) hold(ctx context.Context, record *egressv1.ApprovalRecord, send 
 	if err != nil {
 		return err
 	}
-	return q.wait(ctx, p, w, send)
+	return q.wait(ctx, p, w, func(part *egressv1.AwaitResponse) error {
+		if part.GetError() != "" {
+			return errs.Parse(part.GetError())
+		}
+		return send(part)
+	})
 }
 
 // add journals a new approval in its caller's project.

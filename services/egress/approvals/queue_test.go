@@ -93,6 +93,14 @@ func (f *fixture) restart() {
 	}
 }
 
+// move has the queue take its shard anew, with nothing in memory, as another replica would.
+func (f *fixture) move() {
+	tenure, err := f.queue.config.Shards.Tenure(projectID)
+	require.NoError(f.t, err)
+	tenure.Invalidate()
+	time.Sleep(time.Second)
+}
+
 func (f *fixture) Admit(context.Context, *registryv1.AdmitRequest, ...grpc.CallOption) (*registryv1.AdmitResponse, error) {
 	return nil, nil
 }
@@ -228,15 +236,24 @@ func TestRacingDecisionsMakeACallAtMostOnce(t *testing.T) {
 func TestACallerWaitsOnWhenItsProjectMoves(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		id, s := f.hold(refund(owner))
-		tenure, err := f.queue.config.Shards.Tenure(projectID)
-		require.NoError(t, err)
-		tenure.Invalidate()
-		time.Sleep(time.Second) // The holder takes the shard again.
+		f.move()
 		f.decide(id, "approve")
 		result, err := s.result()
 		require.NoError(t, err)
 		assert.Equal(t, `"ok"`, result)
 		assert.EqualValues(t, 1, f.calls.Load())
+	})
+}
+
+func TestACallsOwnFailureAfterAMoveIsNotALostWait(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		gone := errs.Unavailable.Errorf("gone")
+		f.call = func(context.Context, *registryv1.ReleaseRequest) (string, error) { return "", gone }
+		id, s := f.hold(refund(owner))
+		f.move()
+		f.decide(id, "approve")
+		_, err := s.result()
+		assert.Equal(t, gone.With("approvalId", id), err)
 	})
 }
 
@@ -252,8 +269,9 @@ func TestACallThatWasOutWhenTheServerStoppedIsNotMadeAgain(t *testing.T) {
 		synctest.Wait()
 		f.restart()
 		again, _ := f.Await(t.Context(), &egressv1.AwaitRequest{Namespace: projectID, ApprovalId: id})
-		_, err := again.(*stream).result()
-		assert.EqualValues(t, "outcome-unknown", errs.ReasonOf(err))
+		part, err := again.Recv()
+		require.NoError(t, err)
+		assert.EqualValues(t, "outcome-unknown", errs.ReasonOf(errs.Parse(part.GetError())))
 		assert.Equal(t, unknown, f.get(owner, id).GetOutcome().GetKind())
 		assert.EqualValues(t, 1, f.calls.Load())
 	})

@@ -14,16 +14,18 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// Await goes on waiting for an approval if err says that the replica that had it was lost. It gives receive
-// each new stream, until that returns anything else, and returns the last error.
+// Await waits again for an approval, if the stream that was waiting for it ended with err and that is UNAVAILABLE.
+// Either the replica was lost or the approved call failed so, and egress's answer says which. Await gives
+// receive each new stream until the waiting does not fail, and returns the last error.
 func Await(
 	ctx context.Context, holds egressv1.HoldServiceClient, approvalID string, err error,
 	receive func(grpc.ServerStreamingClient[egressv1.AwaitResponse]) error,
 ) error {
 	request := &egressv1.AwaitRequest{Namespace: auth.From(ctx).GetOrigin().GetProject(), ApprovalId: approvalID}
-	for delays := wait.Backoff(20*time.Millisecond, 2*time.Second); lost(err) && wait.For(ctx, delays.NextBackOff()) == nil; {
-		var stream grpc.ServerStreamingClient[egressv1.AwaitResponse]
-		if stream, err = holds.Await(ctx, request); err == nil {
+	stream, delays := new(outcomeStream), wait.Backoff(20*time.Millisecond, 2*time.Second)
+	for errs.Is(err, errs.Unavailable) && !stream.callFailed && wait.For(ctx, delays.NextBackOff()) == nil {
+		stream.HoldService_AwaitClient, err = holds.Await(ctx, request)
+		if err == nil {
 			err = receive(stream)
 		}
 	}
@@ -33,7 +35,17 @@ func Await(
 	return err
 }
 
-// lost tells a failure of the waiting from that of the approved call, which names its approval.
-func lost(err error) bool {
-	return errs.Is(err, errs.Unavailable) && (errs.From(err).Details["approvalId"] == nil || errs.ReasonOf(err) == errs.WaitLost)
+// An outcomeStream returns the held call's own error from Recv, and remembers that it did.
+type outcomeStream struct {
+	egressv1.HoldService_AwaitClient
+	callFailed bool
+}
+
+func (s *outcomeStream) Recv() (*egressv1.AwaitResponse, error) {
+	part, err := s.HoldService_AwaitClient.Recv()
+	if part.GetError() != "" {
+		s.callFailed = true
+		return nil, errs.Parse(part.GetError())
+	}
+	return part, err
 }

@@ -223,11 +223,13 @@ func (x *AwaitRequest) GetApprovalId() string {
 	return ""
 }
 
-// The result of a gated call, or one part of the response to a held request.
+// The result of a gated call, one part of the response to a held request, or the error of either.
 type AwaitResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Result        string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
-	Response      *FetchResponse         `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Result   string                 `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	Response *FetchResponse         `protobuf:"bytes,2,opt,name=response,proto3" json:"response,omitempty"`
+	// As {"code", "message", "details"}. No message follows it.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -276,6 +278,13 @@ func (x *AwaitResponse) GetResponse() *FetchResponse {
 	return nil
 }
 
+func (x *AwaitResponse) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_itx_egress_v1_hold_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_hold_proto_rawDesc = "" +
@@ -297,10 +306,11 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\fAwaitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
-	"approvalId\"a\n" +
+	"approvalId\"w\n" +
 	"\rAwaitResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x128\n" +
-	"\bresponse\x18\x02 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse2\x9b\x01\n" +
+	"\bresponse\x18\x02 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\x9b\x01\n" +
 	"\vHoldService\x12A\n" +
 	"\x04Hold\x12\x1a.itx.egress.v1.HoldRequest\x1a\x1b.itx.egress.v1.HoldResponse0\x01\x12I\n" +
 	"\x05Await\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01B\xad\x01\n" +

@@ -33,7 +33,8 @@ type HoldServiceClient interface {
 	// released, it sends the result or fails as the call did. A call that is rejected or expires fails with
 	// FORBIDDEN, with the details "reason" and "approvalId". The approval stands if the caller goes away.
 	Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HoldResponse], error)
-	// Waits for an approval that exists, as after a Hold or a Fetch that lost its replica.
+	// Waits for an approval that exists, as after a Hold or a Fetch that failed with UNAVAILABLE. If the call was
+	// rejected, expired or failed, that comes as a message's `error`. The RPC itself fails only if the waiting does.
 	Await(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error)
 }
 
@@ -93,7 +94,8 @@ type HoldServiceServer interface {
 	// released, it sends the result or fails as the call did. A call that is rejected or expires fails with
 	// FORBIDDEN, with the details "reason" and "approvalId". The approval stands if the caller goes away.
 	Hold(*HoldRequest, grpc.ServerStreamingServer[HoldResponse]) error
-	// Waits for an approval that exists, as after a Hold or a Fetch that lost its replica.
+	// Waits for an approval that exists, as after a Hold or a Fetch that failed with UNAVAILABLE. If the call was
+	// rejected, expired or failed, that comes as a message's `error`. The RPC itself fails only if the waiting does.
 	Await(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error
 	mustEmbedUnimplementedHoldServiceServer()
 }
