@@ -41,7 +41,8 @@ func DefaultAI() *AI {
 	return &AI{ContextTokens: 128_000, IdleTimeout: time.Minute, Timeout: 10 * time.Minute}
 }
 
-// ai returns the providers. A client command that has opened the data folder has no flags for them.
+// ai returns the settings for models. A client command that opens the data folder itself has no flags for them,
+// so it reads the environment.
 func (c *Config) ai() *AI {
 	if c.AI != nil {
 		return c.AI
@@ -52,8 +53,8 @@ func (c *Config) ai() *AI {
 	return settings
 }
 
-// A declared binding is one as the operator wrote it.
-type declared struct {
+// A bindingSpec is a binding as the operator declared it.
+type bindingSpec struct {
 	name, provider, baseURL, model string
 	key                            Key
 }
@@ -64,19 +65,20 @@ func providers() map[string]func(baseURL, key string) model.Provider {
 
 var bindingSyntax = regexp.MustCompile(`^([a-z][A-Za-z0-9]*)=([a-z]+):(.+?)(?:@(https?://.+))?$`)
 
-func (a *AI) declared() (all []declared, _ error) {
+// declared checks the settings, and returns the bindings that they declare.
+func (a *AI) declared() (all []bindingSpec, _ error) {
 	if a.ContextTokens < 16_000 || a.IdleTimeout <= 0 || a.Timeout <= 0 {
 		return nil, errors.New("--ai-context-tokens must be at least 16000, and --ai-timeout and --ai-idle-timeout more than zero")
 	}
 	if a.Provider+a.BaseURL+a.Model != "" {
-		all = append(all, declared{ai.Name, cmp.Or(a.Provider, "openai"), a.BaseURL, a.Model, Key{Variable: "ITX_AI_API_KEY"}})
+		all = append(all, bindingSpec{ai.Name, cmp.Or(a.Provider, "openai"), a.BaseURL, a.Model, Key{Variable: "ITX_AI_API_KEY"}})
 	}
 	for _, text := range a.Bindings {
 		m := bindingSyntax.FindStringSubmatch(strings.TrimSpace(text))
 		if m == nil || m[1] == ai.Name {
 			return nil, fmt.Errorf("--ai-binding %q must be NAME=PROVIDER:MODEL[@BASE_URL], such as fast=openai:qwen3@http://127.0.0.1:8000/v1, with a name other than %s", text, ai.Name)
 		}
-		all = append(all, declared{m[1], m[2], m[4], m[3], Key{Variable: "ITX_AI_" + strings.ToUpper(m[1]) + "_API_KEY"}})
+		all = append(all, bindingSpec{m[1], m[2], m[4], m[3], Key{Variable: "ITX_AI_" + strings.ToUpper(m[1]) + "_API_KEY"}})
 	}
 	for _, d := range all {
 		if providers()[d.provider] == nil {

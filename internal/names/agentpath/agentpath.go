@@ -14,7 +14,7 @@ const (
 	Collection = "/agents"
 	// Events starts the type of each event that the platform defines for an agent's stream.
 	Events = "events.iterate.com/agent/"
-	// Namespace is that of agents as domain objects.
+	// Namespace is the namespace of the durable objects that stand for agents.
 	Namespace = "agent"
 
 	maxBytes = 1024
@@ -23,11 +23,11 @@ const (
 // An agent lies below "agents" in the base of the project or of a context, or below another agent.
 var pattern = regexp.MustCompile(`^(/contexts/[^/]+)*/agents/.`)
 
-// Is reports whether an agent may have a clean path.
+// Is reports whether a clean path is one that an agent may have.
 func Is(path string) bool { return pattern.MatchString(path) }
 
-// Resolve reads a ref: an agent's path, with or without its first slash, or a name. From a base within an
-// agent a name lies directly below that base, and from any other below its "agents".
+// Resolve returns the path that a ref means. A ref is a path, with or without its first slash, or a name. The name
+// "b" is "/agents/b" from the base "/", and "/agents/a/b" from the base of the agent "/agents/a".
 func Resolve(ref, base string) (string, error) {
 	switch {
 	case ref == "":

@@ -28,7 +28,7 @@ const maxAttempts = 10
 
 var errInterrupted = errors.New("a message has interrupted the request")
 
-// request makes one attempt at a model request, and journals what comes of it. A first attempt takes a turn.
+// request makes one attempt at a model request, and journals what comes of it. A first attempt counts as a turn.
 func (l *Loop) request(ctx context.Context, a *agent.Agent, before *agentsv1.AgentState) error {
 	description, describeErr := l.describe(ctx, a, before)
 	if errs.IsPassing(describeErr) {
@@ -64,8 +64,7 @@ func (l *Loop) request(ctx context.Context, a *agent.Agent, before *agentsv1.Age
 			stop(errInterrupted)
 		}
 	}()
-	attempt := attempt{loop: l, agent: a, binding: binding, model: name}
-	reply, err := attempt.nextReply(asking, state, before.GetRequest().GetFailed().GetOverflowed())
+	reply, err := attempt{loop: l, agent: a, binding: binding, model: name}.nextReply(asking, state, before.GetRequest().GetFailed().GetOverflowed())
 	if failure, ok := errors.AsType[*model.Failure](err); ok {
 		return fail(ctx, a, state, failure)
 	}

@@ -96,7 +96,7 @@ func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.Ag
 		for stopping := a.Until(ctx, time.Time{}, journal.Interrupting); stopping; stopping = wait.For(ctx, 50*time.Millisecond) == nil {
 			stop := proto.CloneOf(request)
 			stop.Stop = true
-			_, _ = r.Authority.RunOnce(ctx, stop) // The first request gets the outcome.
+			_, _ = r.Authority.RunOnce(ctx, stop) // The call below gets the outcome.
 		}
 	}()
 	reply, err := r.Authority.RunOnce(ctx, request)

@@ -31,7 +31,7 @@ type Created struct {
 	Config *AgentConfig           `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
 	// The agent's own context, and the root of its grant.
 	Scope *v1.Scope `protobuf:"bytes,2,opt,name=scope,proto3" json:"scope,omitempty"`
-	// Only a grant as wide can configure or resume it.
+	// Configuring, resuming or deleting it takes at least the access of this grant.
 	Creator *v1.Grant `protobuf:"bytes,3,opt,name=creator,proto3" json:"creator,omitempty"`
 	// The agents whose limits cover this one.
 	SpawnedBy []string `protobuf:"bytes,4,rep,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
@@ -236,7 +236,7 @@ type Route struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Kind       string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Connection string                 `protobuf:"bytes,2,opt,name=connection,proto3" json:"connection,omitempty"`
-	// The offset at which the connection was last configured.
+	// The offset of the event that last set the connection.
 	Version int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// A Slack channel, a Telegram chat or an email address.
 	To     string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
@@ -248,7 +248,7 @@ type Route struct {
 	// Email.
 	Subject    string   `protobuf:"bytes,8,opt,name=subject,proto3" json:"subject,omitempty"`
 	References []string `protobuf:"bytes,9,rep,name=references,proto3" json:"references,omitempty"`
-	// The channel shows the agent at work.
+	// The channel can show that the agent is at work.
 	Presented     bool `protobuf:"varint,10,opt,name=presented,proto3" json:"presented,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -969,8 +969,9 @@ func (x *TurnEnded) GetError() string {
 // The payload of `agent/history-compacted`.
 type HistoryCompacted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// It stands for so many of the first entries of the history.
-	Summary       string `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	// It replaces the oldest entries of the history.
+	Summary string `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	// How many entries it replaces.
 	Entries       int32  `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
 	Usage         *Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1034,7 +1035,7 @@ type Charged struct {
 	Agent  string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	Turns  int32                  `protobuf:"varint,2,opt,name=turns,proto3" json:"turns,omitempty"`
 	Tokens int64                  `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
-	// The turn answers a message from outside, so the count starts again.
+	// The turn answers a user's message, so the count of autonomous turns starts again.
 	Attended      bool `protobuf:"varint,4,opt,name=attended,proto3" json:"attended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1101,7 +1102,7 @@ func (x *Charged) GetAttended() bool {
 // The payload of `agent/delivery-started` and `agent/delivery-settled`.
 type Delivery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// That of the `message-sent`.
+	// The offset of the `message-sent` event.
 	Offset int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
 	// A long message goes in parts.
 	Part int32 `protobuf:"varint,2,opt,name=part,proto3" json:"part,omitempty"`
@@ -1238,7 +1239,7 @@ type Entry struct {
 	Role  string      `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Text  string      `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	Calls []*ToolCall `protobuf:"bytes,3,rep,name=calls,proto3" json:"calls,omitempty"`
-	// Of a result.
+	// These two are for a tool's result: the call that it answers, and whether that failed.
 	CallId        string `protobuf:"bytes,4,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	IsError       bool   `protobuf:"varint,5,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
 	Reasoning     string `protobuf:"bytes,6,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
@@ -1318,6 +1319,7 @@ func (x *Entry) GetReasoning() string {
 	return ""
 }
 
+// The state that an agent's stream folds to.
 type AgentState struct {
 	state                 protoimpl.MessageState  `protogen:"open.v1"`
 	BirthCertificate      *Created                `protobuf:"bytes,1,opt,name=birth_certificate,json=birthCertificate,proto3" json:"birth_certificate,omitempty"`
@@ -1335,20 +1337,21 @@ type AgentState struct {
 	// What the model has not seen.
 	Inbox         []*AgentState_Input `protobuf:"bytes,11,rep,name=inbox,proto3" json:"inbox,omitempty"`
 	UnseenResults int32               `protobuf:"varint,12,opt,name=unseen_results,json=unseenResults,proto3" json:"unseen_results,omitempty"`
-	// The offset of the last input that it has, and of the last whose turn has ended.
+	// The offset of the last input that the model has been given, and of the last whose turn has ended.
 	ThroughOffset      int64               `protobuf:"varint,13,opt,name=through_offset,json=throughOffset,proto3" json:"through_offset,omitempty"`
 	EndedThroughOffset int64               `protobuf:"varint,24,opt,name=ended_through_offset,json=endedThroughOffset,proto3" json:"ended_through_offset,omitempty"`
 	Request            *AgentState_Request `protobuf:"bytes,14,opt,name=request,proto3" json:"request,omitempty"`
 	// The calls that have no result yet, and when the model made them.
 	Calls    []*ToolCall            `protobuf:"bytes,15,rep,name=calls,proto3" json:"calls,omitempty"`
 	CalledAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=called_at,json=calledAt,proto3" json:"called_at,omitempty"`
-	Awaits   []string               `protobuf:"bytes,17,rep,name=awaits,proto3" json:"awaits,omitempty"`
-	Timers   []*MessageScheduled    `protobuf:"bytes,18,rep,name=timers,proto3" json:"timers,omitempty"`
-	Spent    *Spent                 `protobuf:"bytes,19,opt,name=spent,proto3" json:"spent,omitempty"`
-	Paused   *Paused                `protobuf:"bytes,20,opt,name=paused,proto3" json:"paused,omitempty"`
-	Route    *Route                 `protobuf:"bytes,21,opt,name=route,proto3" json:"route,omitempty"`
-	Outbox   []*AgentState_Outgoing `protobuf:"bytes,22,rep,name=outbox,proto3" json:"outbox,omitempty"`
-	// What the channel shows as being worked on.
+	// The ids of the open approvals that it waits for.
+	Awaits []string               `protobuf:"bytes,17,rep,name=awaits,proto3" json:"awaits,omitempty"`
+	Timers []*MessageScheduled    `protobuf:"bytes,18,rep,name=timers,proto3" json:"timers,omitempty"`
+	Spent  *Spent                 `protobuf:"bytes,19,opt,name=spent,proto3" json:"spent,omitempty"`
+	Paused *Paused                `protobuf:"bytes,20,opt,name=paused,proto3" json:"paused,omitempty"`
+	Route  *Route                 `protobuf:"bytes,21,opt,name=route,proto3" json:"route,omitempty"`
+	Outbox []*AgentState_Outgoing `protobuf:"bytes,22,rep,name=outbox,proto3" json:"outbox,omitempty"`
+	// The messages that the channel shows as being worked on.
 	Marks         []*AgentState_Mark `protobuf:"bytes,23,rep,name=marks,proto3" json:"marks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1601,7 +1604,7 @@ func (x *AgentDeleted) GetPath() string {
 type AgentDatabase struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Created bool                   `protobuf:"varint,1,opt,name=created,proto3" json:"created,omitempty"`
-	// Each is by the agent's path.
+	// The key of each map is an agent's path.
 	Agents                 map[string]*AgentCatalogRecord `protobuf:"bytes,2,rep,name=agents,proto3" json:"agents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	WaitingForSinceOffsets map[string]int64               `protobuf:"bytes,3,rep,name=waiting_for_since_offsets,json=waitingForSinceOffsets,proto3" json:"waiting_for_since_offsets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The offset in the agent's own stream of the last fact that was received.
@@ -1746,6 +1749,7 @@ func (x *ModelUsed) GetAgent() string {
 	return ""
 }
 
+// The state that a project's `/itx/channels` folds to.
 type ChannelsState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By name.
@@ -1918,7 +1922,7 @@ type AgentState_Outgoing struct {
 	Route    *Route                 `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
 	Part     int32                  `protobuf:"varint,4,opt,name=part,proto3" json:"part,omitempty"`
 	Attempts int32                  `protobuf:"varint,5,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	// The part may be on its way.
+	// An attempt at the part has begun, and its outcome is not known yet.
 	Started       bool                   `protobuf:"varint,6,opt,name=started,proto3" json:"started,omitempty"`
 	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -29,7 +29,7 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// What the gateway and the other services bring to the agents. Only they can reach it.
+// The internal API of the agents service. Only the gateway and the other services can call it.
 type InletServiceClient interface {
 	// Takes a batch that one of the platform's own subscriptions delivers.
 	ProcessEvents(ctx context.Context, in *ProcessEventsRequest, opts ...grpc.CallOption) (*ProcessEventsResponse, error)
@@ -93,7 +93,7 @@ func (c *inletServiceClient) AwaitAnswer(ctx context.Context, in *AwaitAnswerReq
 // All implementations must embed UnimplementedInletServiceServer
 // for forward compatibility.
 //
-// What the gateway and the other services bring to the agents. Only they can reach it.
+// The internal API of the agents service. Only the gateway and the other services can call it.
 type InletServiceServer interface {
 	// Takes a batch that one of the platform's own subscriptions delivers.
 	ProcessEvents(context.Context, *ProcessEventsRequest) (*ProcessEventsResponse, error)
