@@ -96,8 +96,13 @@ func (a *Agent) Sleep(ctx context.Context, idle func(*agentsv1.AgentState) bool)
 	return errAsleep
 }
 
-// The wait before another attempt doubles from firstRetry to LongestRetry. A server may ask for up to longestAsked.
-const firstRetry, LongestRetry, longestAsked = 500 * time.Millisecond, 30 * time.Second, 5 * time.Minute
+const (
+	firstRetry = 500 * time.Millisecond
+	// LongestRetry is where the wait before another attempt stops doubling.
+	LongestRetry = 30 * time.Second
+	// longestAsked bounds the wait that a server may ask for.
+	longestAsked = 5 * time.Minute
+)
 
 // RetryAt returns when to try a model or a channel again after a number of attempts, given the wait that it asked for.
 func RetryAt(attempts int32, asked time.Duration) *timestamppb.Timestamp {
