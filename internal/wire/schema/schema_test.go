@@ -75,3 +75,19 @@ func TestReferencesLeadThroughObjectsAndArrays(t *testing.T) {
 	table, id := read(t, `{"$defs": {"a/b": [true, {"type": "string"}]}, "properties": {"a": {"$ref": "#/$defs/a~1b/1"}, "b": {"$ref": "#/$defs/none/1"}}}`)
 	assert.Equal(t, "{ a?: string; b?: any }", table.Result(id))
 }
+
+func TestLengthsAreBounded(t *testing.T) {
+	table, id := read(t, `{"minLength": 2, "maxLength": 3, "minItems": 1, "maxItems": 2}`)
+	for argument, want := range map[value.Value]string{
+		`"é"`: "at least 2 characters", `"ééé"`: "", `"abcd"`: "at most 3 characters",
+		`[]`: "at least 1 items", `[1, 2]`: "", `[1, 2, 3]`: "at most 2 items",
+	} {
+		d, err := Argument(argument)
+		require.NoError(t, err)
+		if want == "" {
+			assert.NoError(t, table.Check(id, d))
+		} else {
+			assert.EqualError(t, table.Check(id, d), "the argument must have "+want)
+		}
+	}
+}
