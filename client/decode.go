@@ -89,7 +89,7 @@ func (v Value) decode(tags []int64, x any) error {
 		}
 		return Value{v.text[start:from.InputOffset()], v.client}.decodePart(pointer)
 	}
-	return malformed(json.Unmarshal([]byte(v.text), x, jsonOptions, json.WithUnmarshalers(json.UnmarshalFromFunc(unmarshal))))
+	return value.Malformed(json.Unmarshal([]byte(v.text), x, jsonOptions, json.WithUnmarshalers(json.UnmarshalFromFunc(unmarshal))))
 }
 
 // decodePart reads v into the Go value at pointer. Either v is a tagged object, or the target is a type that keeps

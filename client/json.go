@@ -18,7 +18,7 @@ func (j JSON) Decode(x any) error {
 	if j == "" {
 		return nil
 	}
-	return malformed(json.Unmarshal([]byte(j), x, jsonOptions))
+	return value.Malformed(json.Unmarshal([]byte(j), x, jsonOptions))
 }
 
 // MarshalJSON returns the text, or null if it is empty.
@@ -59,11 +59,4 @@ func plainJSON(x any) (string, error) {
 		return "", BadRequest.Errorf("a %T cannot be sent as JSON: %v", x, err)
 	}
 	return string(text), nil
-}
-
-func malformed(err error) error {
-	if err == nil {
-		return nil
-	}
-	return value.Malformed(err)
 }

@@ -29,7 +29,7 @@ var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 // Unmarshal sets the fields of m that text has. Its error is a BAD_REQUEST that names the place.
 func (c Codec) Unmarshal(text []byte, m proto.Message) error {
 	if !utf8.Valid(text) {
-		return errs.BadRequest.Errorf("malformed JSON: the text is not valid UTF-8")
+		return value.Value(text).Check()
 	}
 	d := decoder{c, decoders.Get().(*jsontext.Decoder)}
 	d.Reset(bytes.NewBuffer(text), value.Lenient)
@@ -37,16 +37,11 @@ func (c Codec) Unmarshal(text []byte, m proto.Message) error {
 		d.Reset(new(bytes.Buffer))
 		decoders.Put(d.Decoder)
 	}()
-	if err := d.message(m.ProtoReflect()); err != nil {
-		if errors.Is(err, io.EOF) {
-			return errs.BadRequest.Errorf("malformed JSON: the text is empty")
-		}
-		return value.Malformed(err)
+	err := d.message(m.ProtoReflect())
+	if errors.Is(err, io.EOF) || err == nil && len(bytes.TrimLeft(text[d.InputOffset():], " \t\r\n")) > 0 {
+		return value.Value(text).Check() // It says that the text is empty, or that more follows the value.
 	}
-	if end := d.InputOffset(); len(bytes.TrimLeft(text[end:], " \t\r\n")) > 0 {
-		return errs.BadRequest.Errorf("malformed JSON: more text follows the value that ends at byte %d", end)
-	}
-	return nil
+	return value.Malformed(err)
 }
 
 type decoder struct {

@@ -26,10 +26,7 @@ func (v Value) Decode(x any) error {
 	if v.IsUndefined() {
 		return nil
 	}
-	if err := json.Unmarshal(v.text(), x, jsontext.AllowInvalidUTF8(true), json.RejectUnknownMembers(true)); err != nil {
-		return Malformed(err)
-	}
-	return nil
+	return Malformed(json.Unmarshal(v.text(), x, jsontext.AllowInvalidUTF8(true), json.RejectUnknownMembers(true)))
 }
 
 // MarshalJSON writes v as it is, and undefined as its tag.
@@ -68,8 +65,11 @@ func (v Value) Items() ([]Value, error) {
 	return items, nil
 }
 
-// Malformed turns an error of the JSON packages into one that tells a user what to change.
+// Malformed turns an error of the JSON packages into one that tells a user what to change. It returns nil for nil.
 func Malformed(err error) error {
+	if err == nil {
+		return nil
+	}
 	if e, ok := errors.AsType[*errs.Error](err); ok {
 		return e
 	}
@@ -83,7 +83,7 @@ func Malformed(err error) error {
 	if !ok {
 		return errs.BadRequest.Errorf("malformed JSON: %v", err)
 	}
-	field := strings.Join(strings.Split(strings.TrimPrefix(string(e.JSONPointer), "/"), "/"), ".")
+	field := strings.ReplaceAll(strings.TrimPrefix(string(e.JSONPointer), "/"), "/", ".")
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
 		return errs.BadRequest.Errorf("unknown field %q", field)

@@ -23,11 +23,7 @@ func (h Handle) At(path ...string) Handle {
 func (h Handle) Value() Value { return tagged(KindHandle, h) }
 
 // Handle reads a handle value.
-func (v Value) Handle() (Handle, error) {
-	var h Handle
-	err := v.untag(KindHandle, &h)
-	return h, err
-}
+func (v Value) Handle() (Handle, error) { return untag[Handle](v, KindHandle) }
 
 // A Live names a function or an object of a session.
 type Live struct {
@@ -50,11 +46,7 @@ func (l Live) IsLocal() bool { return l.ID != "" && !strings.Contains(l.ID, ".")
 func (l Live) Value() Value { return tagged(KindLive, l) }
 
 // Live reads a live value.
-func (v Value) Live() (Live, error) {
-	var l Live
-	err := v.untag(KindLive, &l)
-	return l, err
-}
+func (v Value) Live() (Live, error) { return untag[Live](v, KindLive) }
 
 type bytesValue struct {
 	Data []byte `json:"base64"`
@@ -65,13 +57,12 @@ func OfBytes(data []byte) Value { return tagged(KindBytes, bytesValue{data}) }
 
 // Bytes reads a bytes value, or a string as UTF-8.
 func (v Value) Bytes() ([]byte, error) {
-	if v.text().Kind() == '"' {
+	if v.IsString() {
 		var text string
 		err := v.Decode(&text)
 		return []byte(text), err
 	}
-	var b bytesValue
-	err := v.untag(KindBytes, &b)
+	b, err := untag[bytesValue](v, KindBytes)
 	return b.Data, err
 }
 
@@ -88,11 +79,7 @@ type Request struct {
 func (r Request) Value() Value { return tagged(KindRequest, r) }
 
 // Request reads a request value.
-func (v Value) Request() (Request, error) {
-	var r Request
-	err := v.untag(KindRequest, &r)
-	return r, err
-}
+func (v Value) Request() (Request, error) { return untag[Request](v, KindRequest) }
 
 // A Response is an HTTP response.
 type Response struct {
@@ -108,8 +95,4 @@ type Response struct {
 func (r Response) Value() Value { return tagged(KindResponse, r) }
 
 // Response reads a response value.
-func (v Value) Response() (Response, error) {
-	var r Response
-	err := v.untag(KindResponse, &r)
-	return r, err
-}
+func (v Value) Response() (Response, error) { return untag[Response](v, KindResponse) }

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"cmp"
 	"math/big"
 	"strings"
 
@@ -22,13 +23,12 @@ func Escape(plain Value) Value {
 // objects keep their text, which is then ordinary data.
 func (v Value) Plain() (Value, error) {
 	return v.replaceTagged(func(kind Kind, tag Value) (Value, error) {
-		var inner wrapped
 		switch kind {
 		case KindUndefined, KindNumber:
 			return Null, nil
 		case KindJSON, KindDate:
-			err := tag.untag(kind, &inner)
-			return inner.Value.orNull(), err
+			inner, err := untag[wrapped[Value]](tag, kind)
+			return cmp.Or(inner.Value, Null), err
 		case KindBigInt:
 			return tag.digits()
 		case KindObject:
@@ -40,20 +40,16 @@ func (v Value) Plain() (Value, error) {
 	})
 }
 
-func (v Value) orNull() Value {
-	if v == "" {
-		return Null
-	}
-	return v
+// wrapped is a tagged object whose one member is "value".
+type wrapped[T any] struct {
+	Value T `json:"value"`
 }
 
 const maxBigIntDigits = 4096
 
 func (v Value) digits() (Value, error) {
-	var bigint struct {
-		Value string `json:"value"`
-	}
-	if err := v.untag(KindBigInt, &bigint); err != nil {
+	bigint, err := untag[wrapped[string]](v, KindBigInt)
+	if err != nil {
 		return "", err
 	}
 	if len(bigint.Value) <= maxBigIntDigits {

@@ -1,6 +1,7 @@
 package value
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -40,7 +41,7 @@ func (v Value) mayHaveTags() bool {
 
 // Kind returns the kind of a tagged object, and "" for any other value.
 func (v Value) Kind() Kind {
-	if v.text().Kind() != '{' || !v.mayHaveTags() {
+	if !v.IsObject() || !v.mayHaveTags() {
 		return ""
 	}
 	name, _ := v.member(tagKey)
@@ -68,31 +69,20 @@ func (v Value) IsUndefined() bool {
 	return v == "" || v == undefined || len(v) < spaced && v.Kind() == KindUndefined
 }
 
-func (v Value) defined() Value {
-	if v == "" {
-		return undefined
-	}
-	return v
-}
+func (v Value) defined() Value { return cmp.Or(v, undefined) }
 
-// tagged returns the members of the struct x as an object of the given kind.
-func tagged(kind Kind, x any) Value {
-	members := Of(x)[1:]
-	if members != "}" {
-		members = "," + members
-	}
-	return `{"$itx":"` + Value(kind) + `"` + members
-}
+// tagged returns the members of the struct x, which has at least one, as an object of the given kind.
+func tagged(kind Kind, x any) Value { return `{"$itx":"` + Value(kind) + `",` + Of(x)[1:] }
 
-// untag reads the members of v, which must be of the given kind, into the struct at x.
-func (v Value) untag(kind Kind, x any) error {
+// untag returns the members of v, which must be of the given kind, as the struct T.
+func untag[T any](v Value, kind Kind) (members T, _ error) {
 	if v.Kind() != kind {
-		return errs.BadRequest.Errorf("expected a %s value", kind)
+		return members, errs.BadRequest.Errorf("expected a %s value", kind)
 	}
-	if err := json.Unmarshal(v.text(), x, Lenient); err != nil {
-		return errs.From(Malformed(err)).Prefixf("in a %s value", kind)
+	if err := json.Unmarshal(v.text(), &members, Lenient); err != nil {
+		return members, errs.From(Malformed(err)).Prefixf("in a %s value", kind)
 	}
-	return nil
+	return members, nil
 }
 
 // Rewrite returns v with each tagged object replaced by what replace returns for it. All other text
@@ -106,10 +96,6 @@ func (v Value) Rewrite(replace func(Kind, Value) (Value, error)) (Value, error) 
 		rewritten, err := entries.Rewrite(replace)
 		return tag[:at] + rewritten + tag[at+len(entries):], err
 	})
-}
-
-type wrapped struct {
-	Value Value `json:"value"`
 }
 
 // maxTagDepth bounds the nesting of tagged objects, because each level scans its content again.
