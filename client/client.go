@@ -10,6 +10,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -107,15 +108,9 @@ func (d *dialConfig) target(address string) (string, error) {
 	}
 	port := "80"
 	if u.Scheme == "https" {
-		port = "443"
-		if d.tls == nil {
-			d.tls = &tls.Config{MinVersion: tls.VersionTLS12}
-		}
+		port, d.tls = "443", cmp.Or(d.tls, &tls.Config{MinVersion: tls.VersionTLS12})
 	}
-	if u.Port() != "" {
-		port = u.Port()
-	}
-	return net.JoinHostPort(u.Hostname(), port), nil
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)), nil
 }
 
 // New returns a client on a connection that adds the token to its calls. Closing the client leaves the

@@ -142,15 +142,10 @@ func (v Value) decodePlain(pointer any) error {
 	return plain.Decode(pointer)
 }
 
-func (v Value) tag() (t tag, err error) {
-	err = JSON(v.text).Decode(&t)
-	return t, err
-}
-
 // decodeEscaped reads an object that has the tag key as data.
 func (v Value) decodeEscaped(pointer any) error {
-	t, err := v.tag()
-	if err != nil {
+	var t tag
+	if err := JSON(v.text).Decode(&t); err != nil {
 		return err
 	}
 	if t.Entries == nil {
@@ -200,15 +195,17 @@ func (v Value) native(kind value.Kind) (any, error) {
 		}
 		return *at, nil
 	}
-	t, err := v.tag()
-	switch {
-	case err != nil:
+	var t tag
+	if err := JSON(v.text).Decode(&t); err != nil {
 		return nil, err
-	case kind == value.KindError && t.Code.Known():
+	}
+	switch kind {
+	case value.KindError:
+		if !t.Code.Known() {
+			t.Code = CapabilityError
+		}
 		return &Error{Code: t.Code, Message: t.Message, Details: t.Details}, nil
-	case kind == value.KindError:
-		return &Error{Code: CapabilityError, Message: t.Message, Details: t.Details}, nil
-	case kind == value.KindNumber:
+	case value.KindNumber:
 		if f, err := strconv.ParseFloat(strings.Trim(string(t.Value), `"`), 64); err == nil {
 			return f, nil
 		}

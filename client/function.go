@@ -33,34 +33,48 @@ func signatureOf(t reflect.Type) (signature, error) {
 	return s, nil
 }
 
-// callLocal calls a Go function. As in JavaScript, arguments that are missing are zero and extra ones are ignored.
-func (s signature) callLocal(ctx context.Context, function reflect.Value, args []Value) (any, error) {
-	in := make([]reflect.Value, 0, s.NumIn())
-	if s.first == 1 {
+// A function is a Go func that answers calls.
+type function struct {
+	signature
+	value reflect.Value
+}
+
+func functionOf(v reflect.Value) (Handler, error) {
+	s, err := signatureOf(v.Type())
+	return &function{s, v}, err
+}
+
+// Call implements [Handler]. As in JavaScript, arguments that are missing are zero and extra ones are ignored.
+func (f *function) Call(ctx context.Context, call Invocation) (any, error) {
+	if len(call.Path) > 0 {
+		return nil, NotFound.Errorf("the provided function has no member %q; call it directly", call.Path[0])
+	}
+	in := make([]reflect.Value, 0, f.NumIn())
+	if f.first == 1 {
 		in = append(in, reflect.ValueOf(ctx))
 	}
-	count := s.NumIn() - s.first
-	if s.IsVariadic() {
-		count = max(count-1, len(args))
+	count := f.NumIn() - f.first
+	if f.IsVariadic() {
+		count = max(count-1, len(call.Args))
 	}
 	for i := range count {
-		parameter := s.In(min(s.first+i, s.NumIn()-1))
-		if s.IsVariadic() && s.first+i >= s.NumIn()-1 {
+		parameter := f.In(min(f.first+i, f.NumIn()-1))
+		if f.IsVariadic() && f.first+i >= f.NumIn()-1 {
 			parameter = parameter.Elem()
 		}
 		arg := reflect.New(parameter)
-		if i < len(args) {
-			if err := args[i].Decode(arg.Interface()); err != nil {
+		if i < len(call.Args) {
+			if err := call.Args[i].Decode(arg.Interface()); err != nil {
 				return nil, errs.From(err).Prefixf("args[%d]", i)
 			}
 		}
 		in = append(in, arg.Elem())
 	}
-	out := function.Call(in)
-	if s.fails && !out[len(out)-1].IsNil() {
+	out := f.value.Call(in)
+	if f.fails && !out[len(out)-1].IsNil() {
 		return nil, out[len(out)-1].Interface().(error)
 	}
-	if !s.returns {
+	if !f.returns {
 		return Value{}, nil
 	}
 	return out[0].Interface(), nil

@@ -61,23 +61,6 @@ func handlerOf(target any) (Handler, error) {
 	return all, nil
 }
 
-type function struct {
-	signature
-	value reflect.Value
-}
-
-func functionOf(v reflect.Value) (Handler, error) {
-	s, err := signatureOf(v.Type())
-	return &function{s, v}, err
-}
-
-func (f *function) Call(ctx context.Context, call Invocation) (any, error) {
-	if len(call.Path) > 0 {
-		return nil, NotFound.Errorf("the provided function has no member %q; call it directly", call.Path[0])
-	}
-	return f.callLocal(ctx, f.value, call.Args)
-}
-
 // members are the methods of a value, or the entries of a map. Fields are never reachable.
 type members map[string]Handler
 

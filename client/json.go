@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	stdjson "encoding/json"
 
 	"github.com/go-json-experiment/json"
@@ -22,12 +23,7 @@ func (j JSON) Decode(x any) error {
 }
 
 // MarshalJSON returns the text, or null if it is empty.
-func (j JSON) MarshalJSON() ([]byte, error) {
-	if j == "" {
-		return []byte(value.Null), nil
-	}
-	return []byte(j), nil
-}
+func (j JSON) MarshalJSON() ([]byte, error) { return []byte(cmp.Or(j, "null")), nil }
 
 // UnmarshalJSON keeps the text.
 func (j *JSON) UnmarshalJSON(text []byte) error {

@@ -29,31 +29,25 @@ func (s *Stream) Schedule(ctx context.Context, schedule Schedule) (*ScheduleInfo
 	if err != nil {
 		return nil, err
 	}
-	reply, err := callStream(ctx, s, once, s.client.streams.Schedule, func(at place) *streamsv1.ScheduleRequest {
-		request := &streamsv1.ScheduleRequest{Namespace: at.namespace, Path: at.path, Key: schedule.Key, Event: event, Cron: schedule.Cron}
-		if !schedule.At.IsZero() {
-			request.At = timestamppb.New(schedule.At)
-		}
-		if schedule.After != 0 {
-			request.AfterMs = new(millis(schedule.After))
-		}
-		return request
-	})
+	request := &streamsv1.ScheduleRequest{Key: schedule.Key, Event: event, Cron: schedule.Cron}
+	if !schedule.At.IsZero() {
+		request.At = timestamppb.New(schedule.At)
+	}
+	if schedule.After != 0 {
+		request.AfterMs = new(millis(schedule.After))
+	}
+	reply, err := callStream(ctx, s, once, s.client.streams.Schedule, request)
 	return reply.GetSchedule(), err
 }
 
 // Unschedule cancels a scheduled append.
 func (s *Stream) Unschedule(ctx context.Context, key string) error {
-	_, err := callStream(ctx, s, once, s.client.streams.Unschedule, func(at place) *streamsv1.UnscheduleRequest {
-		return &streamsv1.UnscheduleRequest{Namespace: at.namespace, Path: at.path, Key: key}
-	})
+	_, err := callStream(ctx, s, once, s.client.streams.Unschedule, &streamsv1.UnscheduleRequest{Key: key})
 	return err
 }
 
 // Schedules returns the stream's scheduled appends by key.
 func (s *Stream) Schedules(ctx context.Context) ([]*ScheduleInfo, error) {
-	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSchedules, func(at place) *streamsv1.ListSchedulesRequest {
-		return &streamsv1.ListSchedulesRequest{Namespace: at.namespace, Path: at.path}
-	})
+	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSchedules, &streamsv1.ListSchedulesRequest{})
 	return reply.GetSchedules(), err
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/names/streampath"
 )
@@ -115,6 +118,21 @@ func (s *Stream) locate(ctx context.Context) (place, error) {
 		s.client.bases.Store(s.from.ref, base)
 	}
 	return s.resolve(base.(string))
+}
+
+// callStream sets a request's namespace and path to the stream's, and sends it with [once] or [repeat].
+func callStream[Request proto.Message, Reply any](
+	ctx context.Context, s *Stream, send func(context.Context, unary[Request, Reply], Request) (Reply, error),
+	method unary[Request, Reply], request Request,
+) (reply Reply, err error) {
+	at, err := s.locate(ctx)
+	if err != nil {
+		return reply, err
+	}
+	m := request.ProtoReflect()
+	m.Set(m.Descriptor().Fields().ByName("namespace"), protoreflect.ValueOfString(at.namespace))
+	m.Set(m.Descriptor().Fields().ByName("path"), protoreflect.ValueOfString(at.path))
+	return send(ctx, method, request)
 }
 
 // Streams iterates over the project's streams whose paths start with prefix, by path.

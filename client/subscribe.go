@@ -36,57 +36,35 @@ type Subscription struct {
 	SkipPoison bool
 }
 
-// callStream resolves the stream's place, and sends a request for it with [once] or [repeat].
-func callStream[Request, Reply any](
-	ctx context.Context, s *Stream, send func(context.Context, unary[Request, Reply], Request) (Reply, error),
-	method unary[Request, Reply], request func(at place) Request,
-) (reply Reply, err error) {
-	at, err := s.locate(ctx)
-	if err != nil {
-		return reply, err
-	}
-	return send(ctx, method, request(at))
-}
-
 // Subscribe sets the subscription with its key. Setting the same one again changes nothing.
 func (s *Stream) Subscribe(ctx context.Context, sub Subscription) (*Subscribed, error) {
-	return callStream(ctx, s, once, s.client.streams.Subscribe, func(at place) *streamsv1.SubscribeRequest {
-		return &streamsv1.SubscribeRequest{
-			Namespace: at.namespace, Path: at.path, Key: sub.Key, Receiver: sub.Receiver, EventTypes: sub.Types, Condition: sub.Condition,
-			AfterOffset: sub.After, BatchSize: count(sub.BatchSize), MaxAttempts: count(sub.MaxAttempts), SkipPoison: sub.SkipPoison,
-		}
+	return callStream(ctx, s, once, s.client.streams.Subscribe, &streamsv1.SubscribeRequest{
+		Key: sub.Key, Receiver: sub.Receiver, EventTypes: sub.Types, Condition: sub.Condition,
+		AfterOffset: sub.After, BatchSize: count(sub.BatchSize), MaxAttempts: count(sub.MaxAttempts), SkipPoison: sub.SkipPoison,
 	})
 }
 
 // Unsubscribe removes a subscription.
 func (s *Stream) Unsubscribe(ctx context.Context, key string) error {
-	_, err := callStream(ctx, s, once, s.client.streams.Unsubscribe, func(at place) *streamsv1.UnsubscribeRequest {
-		return &streamsv1.UnsubscribeRequest{Namespace: at.namespace, Path: at.path, Key: key}
-	})
+	_, err := callStream(ctx, s, once, s.client.streams.Unsubscribe, &streamsv1.UnsubscribeRequest{Key: key})
 	return err
 }
 
 // Subscriptions returns the stream's subscriptions by key.
 func (s *Stream) Subscriptions(ctx context.Context) ([]*SubscriptionInfo, error) {
-	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSubscriptions, func(at place) *streamsv1.ListSubscriptionsRequest {
-		return &streamsv1.ListSubscriptionsRequest{Namespace: at.namespace, Path: at.path}
-	})
+	reply, err := callStream(ctx, s, repeat, s.client.streams.ListSubscriptions, &streamsv1.ListSubscriptionsRequest{})
 	return reply.GetSubscriptions(), err
 }
 
 // Resume restarts a halted subscription where it stopped.
 func (s *Stream) Resume(ctx context.Context, key string) error {
-	_, err := callStream(ctx, s, once, s.client.streams.Resume, func(at place) *streamsv1.ResumeRequest {
-		return &streamsv1.ResumeRequest{Namespace: at.namespace, Path: at.path, Key: key}
-	})
+	_, err := callStream(ctx, s, once, s.client.streams.Resume, &streamsv1.ResumeRequest{Key: key})
 	return err
 }
 
 // Seek moves a subscription's cursor, and restarts it if it was halted.
 func (s *Stream) Seek(ctx context.Context, key string, after int64) error {
-	_, err := callStream(ctx, s, once, s.client.streams.Seek, func(at place) *streamsv1.SeekRequest {
-		return &streamsv1.SeekRequest{Namespace: at.namespace, Path: at.path, Key: key, AfterOffset: &after}
-	})
+	_, err := callStream(ctx, s, once, s.client.streams.Seek, &streamsv1.SeekRequest{Key: key, AfterOffset: &after})
 	return err
 }
 
@@ -100,17 +78,13 @@ type Batch struct {
 // Pull returns the next batch of a pull subscription, again and again until it is acknowledged. It waits up
 // to maxWait for one, and otherwise returns no events.
 func (s *Stream) Pull(ctx context.Context, key string, maxWait time.Duration) (Batch, error) {
-	reply, err := callStream(ctx, s, repeat, s.client.streams.Pull, func(at place) *streamsv1.PullRequest {
-		return &streamsv1.PullRequest{Namespace: at.namespace, Path: at.path, Key: key, WaitMs: millis(maxWait)}
-	})
+	reply, err := callStream(ctx, s, repeat, s.client.streams.Pull, &streamsv1.PullRequest{Key: key, WaitMs: millis(maxWait)})
 	return Batch{eventsOf(reply.GetEvents()), reply.GetReceipt()}, err
 }
 
 // Ack moves a pull subscription's cursor past a batch. A receipt from before a seek is a [Conflict].
 func (s *Stream) Ack(ctx context.Context, key, receipt string) error {
-	_, err := callStream(ctx, s, repeat, s.client.streams.Ack, func(at place) *streamsv1.AckRequest {
-		return &streamsv1.AckRequest{Namespace: at.namespace, Path: at.path, Key: key, Receipt: receipt}
-	})
+	_, err := callStream(ctx, s, repeat, s.client.streams.Ack, &streamsv1.AckRequest{Key: key, Receipt: receipt})
 	return err
 }
 
