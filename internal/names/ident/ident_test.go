@@ -28,16 +28,16 @@ func TestIDsAndTokensNameTheirProject(t *testing.T) {
 func TestParse(t *testing.T) {
 	project := ident.NewProject()
 	for text, want := range map[string][]any{
-		"self":                         {ident.KindSelf, "", false},
-		"global":                       {ident.KindGlobal, ident.Global, true},
-		project:                        {ident.KindProject, project, true},
-		ident.NewContext(project):      {ident.KindChild, project, false},
-		ident.NewContext(ident.Global): {ident.KindChild, ident.Global, false},
-		"default":                      {ident.KindSlug, "", false},
-		project + "a":                  {ident.KindSlug, "", false},
+		"self":                         {ident.KindSelf, ""},
+		"global":                       {ident.KindGlobal, ident.Global},
+		project:                        {ident.KindProject, project},
+		ident.NewContext(project):      {ident.KindChild, project},
+		ident.NewContext(ident.Global): {ident.KindChild, ident.Global},
+		"default":                      {ident.KindSlug, ""},
+		project + "a":                  {ident.KindSlug, ""},
 	} {
 		ref := ident.Parse(text)
-		assert.Equal(t, want, []any{ref.Kind, ref.Project(), ref.IsRoot()}, text)
+		assert.Equal(t, want, []any{ref.Kind, ref.Project()}, text)
 		assert.Equal(t, ref.Project() != "", ref.IsID(), text)
 	}
 }

@@ -45,15 +45,12 @@ func hasKeys(text, prefix string, count int) bool {
 // IsID reports whether r is a context's id. Any other ref must first be resolved, against a grant or the slugs.
 func (r Ref) IsID() bool { return r.Kind != KindSlug && r.Kind != KindSelf }
 
-// IsRoot reports whether r is the id of a project's root context, or of the global one.
-func (r Ref) IsRoot() bool { return r.Kind == KindProject || r.Kind == KindGlobal }
-
 // Project returns the id of the project that r is in, which may be [Global]. It returns "" if r is not an id.
 func (r Ref) Project() string {
-	switch {
-	case r.IsRoot():
+	switch r.Kind {
+	case KindGlobal, KindProject:
 		return r.Text
-	case r.Kind == KindChild:
+	case KindChild:
 		return projectOfKey(r.Text[len(contextPrefix):][:keyLength])
 	}
 	return ""

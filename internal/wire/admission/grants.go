@@ -24,8 +24,8 @@ func RemoteAuthenticator(conn grpc.ClientConnInterface) func(ctx context.Context
 	}
 }
 
-// A GrantLookup returns the grant of the token that [auth.WithAuthorization] put in a context. A door uses it to refuse
-// a stranger, and to pick a share, before it reads a large request. The answer may be a second old, so the call
+// A GrantLookup returns the grant of the token that [auth.WithAuthorization] put in a context. A server uses it to
+// refuse a bad token, and to pick a share, before it reads a large request. The answer may be a second old, so the call
 // itself is authenticated again.
 type GrantLookup func(context.Context) (*itxv1.Grant, error)
 

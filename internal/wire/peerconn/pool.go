@@ -7,12 +7,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	_ "google.golang.org/grpc/health" // The client's side of health checks.
 	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/resolver"
 
 	"github.com/itx/itx/internal/wire/dial"
 	"github.com/itx/itx/internal/wire/errs"
@@ -109,4 +111,27 @@ func (c *peerConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, name st
 		return nil, errUnreachable
 	}
 	return stream, err
+}
+
+// ListTarget returns a gRPC target that balances calls over several addresses. A single target is returned as it is.
+func ListTarget(targets []string) string {
+	if len(targets) == 1 {
+		return targets[0]
+	}
+	return listResolver{}.Scheme() + ":///" + strings.Join(targets, ",")
+}
+
+// listResolver resolves "list:///HOST:PORT,HOST:PORT".
+type listResolver struct{}
+
+func (listResolver) Scheme() string                        { return "list" }
+func (listResolver) ResolveNow(resolver.ResolveNowOptions) {}
+func (listResolver) Close()                                {}
+
+func (r listResolver) Build(target resolver.Target, conn resolver.ClientConn, _ resolver.BuildOptions) (resolver.Resolver, error) {
+	var state resolver.State
+	for address := range strings.SplitSeq(target.Endpoint(), ",") {
+		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: address, ServerName: address}}})
+	}
+	return r, conn.UpdateState(state)
 }

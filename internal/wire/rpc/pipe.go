@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -77,10 +78,7 @@ func (c *clientEnd) RecvMsg(into any) error {
 		return nil
 	default:
 	}
-	if c.err != nil {
-		return c.err
-	}
-	return io.EOF
+	return cmp.Or(c.err, io.EOF)
 }
 
 type serverEnd struct {

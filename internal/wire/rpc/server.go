@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"crypto/tls"
+	"path"
 	"runtime"
 	"slices"
 	"time"
@@ -125,9 +126,8 @@ func (p port) server(tls *tls.Config, maxMessage int, descs []*grpc.ServiceDesc)
 		offered := &grpc.ServiceDesc{ServiceName: desc.ServiceName, Metadata: desc.Metadata}
 		public := slices.Contains(p.public, desc)
 		for _, m := range methodsOf(desc) {
-			name := m.name[len(desc.ServiceName)+len("//"):]
 			if m.stream == nil {
-				offered.Methods = append(offered.Methods, grpc.MethodDesc{MethodName: name, Handler: p.unary(m, public)})
+				offered.Methods = append(offered.Methods, grpc.MethodDesc{MethodName: path.Base(m.name), Handler: p.unary(m, public)})
 				continue
 			}
 			stream := *m.stream
