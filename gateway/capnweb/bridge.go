@@ -3,7 +3,6 @@ package capnweb
 import (
 	"context"
 	"crypto/rand"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -56,6 +55,7 @@ func openBridge(ctx context.Context, conn grpc.ClientConnInterface, ref string, 
 		config.ReadName = func(name capnweb.Name) (value.Value, error) { return name.Value(main.Context) }
 	}
 	b.registry, b.session = registry, capnweb.NewSession(registry.Context(), config)
+	registry.SetAdapter(b.lend(b.session.Context(), b.adapt).ID)
 	context.AfterFunc(b.session.Context(), func() { registry.Close(context.Cause(b.session.Context())) })
 	return b.session, nil
 }
@@ -84,13 +84,6 @@ func (b *bridge) serve(ctx context.Context, call *registryv1.Call) (value.Value,
 
 // call makes one of the peer's calls.
 func (b *bridge) call(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
-	if n := len(target.Path); n > 0 && target.Path[n-1] == "provideCapability" && target.Live == "" && len(args) > 0 {
-		return b.provide(ctx, target, args)
-	}
-	return b.forward(ctx, target, args)
-}
-
-func (b *bridge) forward(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
 	call := &registryv1.Call{Ref: target.Context, LiveId: target.Live, Path: target.Path, Args: string(value.Array(args...))}
 	// Calls on live values include the reads of bodies, which calls that have their turn may be waiting for.
 	if target.Live != "" || b.serving.Load() >= busyServing {
@@ -99,28 +92,14 @@ func (b *bridge) forward(ctx context.Context, target capnweb.Name, args []value.
 	return b.registry.Call(ctx, call)
 }
 
-// provide makes one live value of a capability, which Cap'n Web sends as a copy if it is a plain object.
-func (b *bridge) provide(ctx context.Context, target capnweb.Name, args []value.Value) (value.Value, error) {
-	var options map[string]value.Value
-	if args[0].Decode(&options) != nil || !options["capability"].MayHaveLive() || isAddress(options["capability"]) {
-		return b.forward(ctx, target, args)
-	}
+// adapt is the session's adapter. The registry calls it with what the peer provides, which Cap'n Web has sent as a
+// copy if it is a plain object, and gets one live value that stands for it.
+func (b *bridge) adapt(ctx context.Context, _ []string, args []value.Value) (value.Value, error) {
 	if b.batch {
 		return "", errs.BadRequest.Errorf("a function or an object would end with this HTTP batch; provide it over a WebSocket")
 	}
-	capability, err := b.session.AsOne(ctx, options["capability"])
-	if err != nil {
-		return "", err
+	if len(args) != 1 {
+		return "", errs.BadRequest.Errorf("the adapter takes one capability")
 	}
-	options["capability"] = capability
-	result, err := b.forward(ctx, target, slices.Concat([]value.Value{value.Of(options)}, args[1:]))
-	if live, _ := capability.Live(); err != nil {
-		b.session.Release(live.ID)
-	}
-	return result, err
-}
-
-func isAddress(capability value.Value) bool {
-	var members map[string]value.Value
-	return capability.Decode(&members) == nil && members["type"].IsString()
+	return b.session.AsOne(ctx, args[0])
 }

@@ -1,10 +1,12 @@
 package capnweb_test
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -20,14 +22,15 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// registry knows the ref "shop". Its handle has "apply", which calls its first argument, and answers any other call
-// with its path and arguments.
+// registry knows the ref "shop". Its handle has "apply", which calls its first argument, and "refuse", which has the
+// adapter make one value of its argument, calls "f" of that, and fails. Any other call gets its path and arguments.
 type registry struct {
 	registryv1.UnimplementedRegistryServiceServer
 }
 
 func (registry) Session(stream registryv1.RegistryService_SessionServer) error {
 	var peer *duplex.Peer
+	var adapter atomic.Value
 	peer = duplex.NewPeer(stream.Context(), func(ctx context.Context, call *registryv1.Call) (value.Value, error) {
 		switch args, _ := value.Value(call.GetArgs()).Items(); {
 		case call.GetRef() == "shop":
@@ -37,11 +40,21 @@ func (registry) Session(stream registryv1.RegistryService_SessionServer) error {
 		case call.GetPath()[0] == "apply":
 			function, _ := args[0].Live()
 			return peer.Call(ctx, &registryv1.Call{LiveId: function.ID, Args: "[2]"})
+		case call.GetPath()[0] == "refuse":
+			one, err := peer.Call(ctx, &registryv1.Call{LiveId: adapter.Load().(string), Args: call.GetArgs()})
+			if err == nil {
+				function, _ := one.Live()
+				_, err = peer.Call(ctx, &registryv1.Call{LiveId: function.ID, Path: []string{"f"}, Args: "[]"})
+			}
+			return "", cmp.Or[error](err, errs.Conflict.Errorf("refused"))
 		}
 		return value.Of(strings.Join(call.GetPath(), ".") + call.GetArgs()), nil
 	})
 	go func() {
 		for frame, err := stream.Recv(); err == nil; frame, err = stream.Recv() {
+			if id := frame.GetAdapter(); id != "" {
+				adapter.Store(id)
+			}
 			peer.Receive(frame)
 		}
 	}()
@@ -120,6 +133,20 @@ func TestASocketCarriesCallsBothWaysUntilTheServerStops(t *testing.T) {
 	assert.Equal(t, `["resolve",1,`+large+`]`, p.exchange())
 	drain()
 	assert.Regexp(t, `^\["abort".*the server is stopping`, p.exchange())
+}
+
+func TestTheRegistryCanMakeOneValueOfAnObjectOfFunctions(t *testing.T) {
+	const refuse = `["push",["pipeline",0,["refuse"],[{"f":["export",-1]}]]]`
+	handler, _ := open(t)
+	assert.Contains(t, doortest.Do(handler, "POST /shop", refuse+"\n"+`["pull",1]`, doortest.Bearer).Body.String(), "provide it over a WebSocket")
+
+	p, err := dial(t, handler, "itx", "bearer."+doortest.Token)
+	require.NoError(t, err)
+	assert.Equal(t, `["push",["pipeline",-1,[],[]]]`, p.exchange(refuse, `["pull",1]`))
+	assert.Equal(t, `["pull",1]`, p.exchange())
+	assert.Equal(t, `["release",1,1]`, p.exchange(`["resolve",1,0]`))
+	assert.Equal(t, `["release",-1,1]`, p.exchange(), "a refusal releases the functions at once")
+	assert.Contains(t, p.exchange(), "CONFLICT")
 }
 
 func TestOnlyTheSDKIsRefusedInsideItsSocket(t *testing.T) {

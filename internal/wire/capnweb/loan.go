@@ -23,6 +23,7 @@ type loan struct {
 	disposable bool
 	// giveBack is called once, when the loan has ended.
 	giveBack func()
+	ctx      context.Context
 	end      context.CancelFunc
 	// stub is the peer's id for a stub, and pipe is set for a stream.
 	stub *int64
@@ -34,7 +35,7 @@ func (s *Session) lend(l *loan) (value.Live, error) {
 	live := s.config.Lend(ctx, l.serve)
 	live.Disposable = l.disposable
 	s.mu.Lock()
-	l.id, l.end = live.ID, end
+	l.id, l.ctx, l.end = live.ID, ctx, end
 	room := len(s.loans) < maxLoans
 	s.loans[l.id] = l
 	s.mu.Unlock()
@@ -162,7 +163,8 @@ func (s *Session) untie(liveID string) {
 
 // AsOne returns the one live value that stands for what the peer provides as a capability. An object with a
 // `call` method gets call({path, args}), and any other has the path followed through its members. Values that
-// have nothing of the peer's in them come back as they are.
+// have nothing of the peer's in them come back as they are. Releasing the result releases the loans in v, and the
+// reverse.
 func (s *Session) AsOne(ctx context.Context, v value.Value) (value.Value, error) {
 	var parts []string
 	_, err := v.RewriteLive(func(l value.Live) (value.Value, error) {
@@ -187,7 +189,23 @@ func (s *Session) AsOne(ctx context.Context, v value.Value) (value.Value, error)
 			return s.apply(ctx, v, path, args)
 		},
 	})
+	s.releaseAfter(parts, live.ID)
 	return live.Value(), err
+}
+
+// releaseAfter releases a loan once some others have all been released. The end of the session does not count:
+// the peer would take a release for a revocation, and not provide the capability again.
+func (s *Session) releaseAfter(others []string, liveID string) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	for i, id := range others {
+		if l := s.loan(id); l != nil {
+			context.AfterFunc(l.ctx, func() { s.releaseAfter(others[i+1:], liveID) })
+			return
+		}
+	}
+	s.Release(liveID)
 }
 
 // hasCall reports whether an object has a `call` method. Of a stub, only the peer can tell.

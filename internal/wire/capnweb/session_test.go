@@ -152,6 +152,33 @@ func TestBriefCallbacksEndWithTheirCall(t *testing.T) {
 	})
 }
 
+func TestAnObjectOfFunctionsEndsWithItsPartsAndTheyWithIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, e *end) {
+		adapt := func(object string) string {
+			e.send(call("wait", object))
+			one, err := e.AsOne(t.Context(), e.args[0])
+			require.NoError(t, err)
+			live, err := one.Live()
+			require.NoError(t, err)
+			return live.ID
+		}
+		e.Release(adapt(`{"a":["export",-1],"b":{"c":["export",-2]}}`))
+		assert.Equal(t, []string{`["release",-1,1]`, `["release",-2,1]`}, e.send())
+
+		one := adapt(`{"a":["export",-3],"b":["export",-4]}`)
+		e.Release("live4")
+		e.send()
+		assert.NotNil(t, e.loan(one))
+		e.Release("live5")
+		e.send()
+		assert.Empty(t, e.loans)
+
+		adapt(`{"a":["export",-5]}`)
+		e.Close(ErrReleased)
+		assert.Empty(t, e.send(), "the end of the session releases nothing")
+	})
+}
+
 func TestWritesKeepTheirOrderAndWaitForTheReader(t *testing.T) {
 	inBubble(t, func(t *testing.T, e *end) {
 		write := func(chunk string) string { return `["stream",["pipeline",1,["write"],[["bytes","` + chunk + `"]]]]` }

@@ -24,6 +24,7 @@ const (
 type (
 	cancel   uint64
 	released string
+	adapter  string
 )
 
 // A Batch is the content of one frame.
@@ -33,6 +34,7 @@ type Batch struct {
 	Results  []*registryv1.Result
 	Cancels  []uint64
 	Released []string
+	Adapter  string
 	bytes    int
 }
 
@@ -68,6 +70,8 @@ func (o *outbox) add(item any, size int) {
 		b.Cancels = append(b.Cancels, uint64(item))
 	case released:
 		b.Released = append(b.Released, string(item))
+	case adapter:
+		b.Adapter = string(item)
 	}
 	o.mu.Unlock()
 	select {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
@@ -44,6 +45,7 @@ type client struct {
 	key      []byte
 	peer     *duplex.Peer
 	dispatch Dispatch
+	adapter  atomic.Value // of string
 }
 
 type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.SessionResponse]
@@ -52,7 +54,7 @@ type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.Ses
 func (t *Table) Accept(stream stream, dispatch Dispatch) error {
 	c := &client{id: ident.New("ses_"), key: []byte(rand.Text()), dispatch: dispatch}
 	c.peer = duplex.NewPeer(stream.Context(), c.serve)
-	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release})
+	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release, Adapter: c.adapterID})
 	defer session.Close()
 	defer c.peer.Close(errDisconnected)
 	session.Announce()
@@ -81,6 +83,9 @@ func (c *client) receive(stream stream) error {
 		if err != nil {
 			return err
 		}
+		if id := frame.GetAdapter(); id != "" {
+			c.adapter.Store(id)
+		}
 		for _, p := range frame.GetProvides() {
 			c.peer.Serve(p.GetId(), len(p.GetTypes())+len(p.GetMeta()), func(ctx context.Context) (value.Value, error) { return c.provide(ctx, p) })
 		}
@@ -89,6 +94,11 @@ func (c *client) receive(stream stream) error {
 			return err
 		}
 	}
+}
+
+func (c *client) adapterID() (id string, ok bool) {
+	id, ok = c.adapter.Load().(string)
+	return id, ok
 }
 
 func (c *client) provide(ctx context.Context, p *registryv1.Provide) (value.Value, error) {

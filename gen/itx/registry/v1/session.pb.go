@@ -37,7 +37,11 @@ type SessionRequest struct {
 	Calls    []*Call                `protobuf:"bytes,2,rep,name=calls,proto3" json:"calls,omitempty"`
 	Results  []*Result              `protobuf:"bytes,3,rep,name=results,proto3" json:"results,omitempty"`
 	// Ids of the client's calls that it no longer waits for. Each still gets its result.
-	Cancels       []uint64 `protobuf:"varint,4,rep,packed,name=cancels,proto3" json:"cancels,omitempty"`
+	Cancels []uint64 `protobuf:"varint,4,rep,packed,name=cancels,proto3" json:"cancels,omitempty"`
+	// Optional, for a client whose own protocol sends an object of functions as a copy: the id of a live value of the
+	// client's. From then on, when one of its calls provides a capability that holds live values, the server first
+	// calls that value with the capability, and provides the one live value that it returns.
+	Adapter       string `protobuf:"bytes,5,opt,name=adapter,proto3" json:"adapter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +102,13 @@ func (x *SessionRequest) GetCancels() []uint64 {
 		return x.Cancels
 	}
 	return nil
+}
+
+func (x *SessionRequest) GetAdapter() string {
+	if x != nil {
+		return x.Adapter
+	}
+	return ""
 }
 
 // A frame from the server. The first comes at once, and is empty.
@@ -505,12 +516,13 @@ var File_itx_registry_v1_session_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x1ditx/registry/v1/session.proto\x12\x0fitx.registry.v1\x1a\x1citx/streams/v1/streams.proto\x1a\x14itx/v1/options.proto\"\xc0\x01\n" +
+	"\x1ditx/registry/v1/session.proto\x12\x0fitx.registry.v1\x1a\x1citx/streams/v1/streams.proto\x1a\x14itx/v1/options.proto\"\xda\x01\n" +
 	"\x0eSessionRequest\x124\n" +
 	"\bprovides\x18\x01 \x03(\v2\x18.itx.registry.v1.ProvideR\bprovides\x12+\n" +
 	"\x05calls\x18\x02 \x03(\v2\x15.itx.registry.v1.CallR\x05calls\x121\n" +
 	"\aresults\x18\x03 \x03(\v2\x17.itx.registry.v1.ResultR\aresults\x12\x18\n" +
-	"\acancels\x18\x04 \x03(\x04R\acancels\"\xa7\x01\n" +
+	"\acancels\x18\x04 \x03(\x04R\acancels\x12\x18\n" +
+	"\aadapter\x18\x05 \x01(\tR\aadapter\"\xa7\x01\n" +
 	"\x0fSessionResponse\x12+\n" +
 	"\x05calls\x18\x02 \x03(\v2\x15.itx.registry.v1.CallR\x05calls\x121\n" +
 	"\aresults\x18\x03 \x03(\v2\x17.itx.registry.v1.ResultR\aresults\x12\x18\n" +
