@@ -106,6 +106,6 @@ func (s holdServer) Hold(request *egressv1.HoldRequest, stream egressv1.HoldServ
 	})
 }
 
-func (s holdServer) Await(request *egressv1.AwaitRequest, stream egressv1.HoldService_AwaitServer) error {
+func (s holdServer) AwaitOutcome(request *egressv1.AwaitRequest, stream egressv1.HoldService_AwaitOutcomeServer) error {
 	return s.queue.Await(stream.Context(), request.GetNamespace(), request.GetApprovalId(), stream.Send)
 }

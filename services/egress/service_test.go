@@ -114,7 +114,7 @@ func TestAnApprovalOutlastsARestartAndKeepsTheResponseThatNoOneWaitsFor(t *testi
 	assert.JSONEq(t, `{"kind": "completed", "status": 200, "body": "[REDACTED]"}`, string(apijson.Marshal(f.outcome(id))))
 	assert.Equal(t, "\xff\x00\xfe", api.last().body)
 	f.restart()
-	late, err := f.holds.Await(t.Context(), &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
+	late, err := f.holds.AwaitOutcome(t.Context(), &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
 	require.NoError(t, err)
 	part, err := late.Recv()
 	require.NoError(t, err)
@@ -251,4 +251,12 @@ func TestAServerStartsWithoutALostKeyOnceItIsToldTo(t *testing.T) {
 	f.pin(api.URL)
 	f.fetch(get(api.URL, "x", key))
 	assert.Equal(t, marker, api.last().Header.Get("X"))
+}
+
+// Released replicas call "Await", and would read a rejection that is sent as a message as an empty result.
+func TestTheReleasedAwaitIsNotServed(t *testing.T) {
+	assert.NotEmpty(t, egressv1.HoldService_ServiceDesc.Streams)
+	for _, stream := range egressv1.HoldService_ServiceDesc.Streams {
+		assert.NotEqual(t, "Await", stream.StreamName)
+	}
 }

@@ -66,7 +66,7 @@ func (q *Queue) wait(ctx context.Context, p *project, w *waiter, send Sink) erro
 func (q *Queue) waitAtHolder(ctx context.Context, project, id string, send Sink) error {
 	ctx, stop := wait.Either(ctx, q.life)
 	defer stop()
-	stream, err := q.config.Holders.Await(ctx, &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
+	stream, err := q.config.Holders.AwaitOutcome(ctx, &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
 	for err == nil {
 		var part *egressv1.AwaitResponse
 		part, err = stream.Recv()

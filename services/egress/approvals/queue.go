@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
@@ -19,8 +20,12 @@ import (
 	"github.com/itx/itx/services/egress/fetch"
 )
 
-// idleProjects is how many projects' approvals stay in memory with nothing using them.
-const idleProjects = 10_000
+const (
+	// idleProjects is how many projects' approvals stay in memory with nothing using them.
+	idleProjects = 10_000
+	// maxReleases is how many approved calls a replica makes at once.
+	maxReleases = 1024
+)
 
 // Authority checks that a caller's grant still stands, and makes the calls that gates held.
 type Authority interface {
@@ -35,7 +40,7 @@ type Fetcher interface {
 
 // Holders calls [Queue.Await] at whichever replica holds the project.
 type Holders interface {
-	Await(context.Context, *egressv1.AwaitRequest, ...grpc.CallOption) (egressv1.HoldService_AwaitClient, error)
+	AwaitOutcome(context.Context, *egressv1.AwaitRequest, ...grpc.CallOption) (egressv1.HoldService_AwaitOutcomeClient, error)
 }
 
 // Config is what a [Queue] needs.
@@ -54,13 +59,17 @@ type Queue struct {
 	life     context.Context
 	projects *resident.Cache[shard.Key, project]
 	waiters  *waiters
+	// unsaved has, by approval, the failures that could not be journaled at once. A caller that waits again must
+	// get the same error, and not [errOutcomeUnknown].
+	unsaved *lru.Cache[string, *egressv1.Outcome]
 }
 
 // NewQueue returns a queue. Its approved calls outlast their callers and tenures, and stop only when life ends.
 func NewQueue(life context.Context, config Config) *Queue {
-	q := &Queue{config, life, resident.NewCache[shard.Key, project](idleProjects), newWaiters()}
+	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters()}
+	q.unsaved, _ = lru.New[string, *egressv1.Outcome](maxReleases) // It fails only for a size below one.
 	config.Journal.Due.Handle(expiryWork, 64, q.expire)
-	config.Journal.Due.Handle(releaseWork, 1024, q.release)
+	config.Journal.Due.Handle(releaseWork, maxReleases, q.release)
 	return q
 }
 

@@ -111,7 +111,7 @@ func (f *fixture) Release(ctx context.Context, request *registryv1.ReleaseReques
 	return &registryv1.ReleaseResponse{Result: result}, err
 }
 
-func (f *fixture) Await(ctx context.Context, request *egressv1.AwaitRequest, _ ...grpc.CallOption) (egressv1.HoldService_AwaitClient, error) {
+func (f *fixture) AwaitOutcome(ctx context.Context, request *egressv1.AwaitRequest, _ ...grpc.CallOption) (egressv1.HoldService_AwaitOutcomeClient, error) {
 	return newStream(func(send Sink) error {
 		return wait.Retry(ctx, func() (bool, error) {
 			err := f.queue.Await(ctx, request.GetNamespace(), request.GetApprovalId(), send)
@@ -171,6 +171,14 @@ func (f *fixture) hold(request *egressv1.HoldRequest) (string, *stream) {
 	id, s, err := f.tryHold(request)
 	require.NoError(f.t, err)
 	return id, s
+}
+
+// awaitAgain returns the first message that a caller gets when it waits for an approval that exists.
+func (f *fixture) awaitAgain(id string) *egressv1.AwaitResponse {
+	again, _ := f.AwaitOutcome(f.t.Context(), &egressv1.AwaitRequest{Namespace: projectID, ApprovalId: id})
+	part, err := again.Recv()
+	require.NoError(f.t, err)
+	return part
 }
 
 func (f *fixture) decide(id, verdict string) *egressv1.Approval {
@@ -268,11 +276,24 @@ func TestACallThatWasOutWhenTheServerStoppedIsNotMadeAgain(t *testing.T) {
 		f.decide(id, "approve")
 		synctest.Wait()
 		f.restart()
-		again, _ := f.Await(t.Context(), &egressv1.AwaitRequest{Namespace: projectID, ApprovalId: id})
-		part, err := again.Recv()
-		require.NoError(t, err)
-		assert.EqualValues(t, "outcome-unknown", errs.ReasonOf(errs.Parse(part.GetError())))
+		assert.EqualValues(t, "outcome-unknown", errs.ReasonOf(errs.Parse(f.awaitAgain(id).GetError())))
 		assert.Equal(t, unknown, f.get(owner, id).GetOutcome().GetKind())
+		assert.EqualValues(t, 1, f.calls.Load())
+	})
+}
+
+func TestAFailureThatCouldNotBeJournaledIsTheSameToACallerThatWaitsAgain(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		gone := errs.Unavailable.Errorf("gone")
+		f.call = func(context.Context, *registryv1.ReleaseRequest) (string, error) {
+			f.node.Store.AroundNextCommit(func(func() error) error { return errors.New("the outcome is lost") })
+			return "", gone
+		}
+		id, s := f.hold(refund(owner))
+		f.decide(id, "approve")
+		_, err := s.result()
+		assert.Equal(t, gone.With("approvalId", id), err)
+		assert.Equal(t, err, errs.Parse(f.awaitAgain(id).GetError()))
 		assert.EqualValues(t, 1, f.calls.Load())
 	})
 }

@@ -1,6 +1,7 @@
 package approvals
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -53,7 +54,8 @@ func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 		if q.waiters.isReleasing(id) {
 			return errors.New("the call is still out, from an earlier tenure")
 		}
-		return p.abandon(ctx, id, failure(unknown, errOutcomeUnknown))
+		outcome, _ := q.unsaved.Get(id)
+		return p.abandon(ctx, id, cmp.Or(outcome, failure(unknown, errOutcomeUnknown)))
 	}
 	caller := record.GetCaller()
 	// The call has passed its guards, so no path is given.
@@ -82,11 +84,14 @@ func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 	} else {
 		end.approval.Outcome = q.releaseCall(record, &end)
 	}
-	// Those who wait are told even if the outcome cannot be journaled, and the next holder records it as unknown.
+	// Those who wait are told even if the outcome cannot be journaled. Another holder records it as unknown.
 	defer q.waiters.deliver(id, end)
 	p, err = q.project(q.life, p.id) // The tenure may have changed during the call.
 	if err == nil {
 		_, err = p.settle(q.life, id, end.approval.GetOutcome())
+	}
+	if err != nil && end.approval.GetOutcome().GetError() != "" {
+		q.unsaved.Add(id, end.approval.GetOutcome())
 	}
 	return err
 }

@@ -24,7 +24,7 @@ func Await(
 	request := &egressv1.AwaitRequest{Namespace: auth.From(ctx).GetOrigin().GetProject(), ApprovalId: approvalID}
 	stream, delays := new(outcomeStream), wait.Backoff(20*time.Millisecond, 2*time.Second)
 	for errs.Is(err, errs.Unavailable) && !stream.callFailed && wait.For(ctx, delays.NextBackOff()) == nil {
-		stream.HoldService_AwaitClient, err = holds.Await(ctx, request)
+		stream.HoldService_AwaitOutcomeClient, err = holds.AwaitOutcome(ctx, request)
 		if err == nil {
 			err = receive(stream)
 		}
@@ -37,12 +37,12 @@ func Await(
 
 // An outcomeStream returns the held call's own error from Recv, and remembers that it did.
 type outcomeStream struct {
-	egressv1.HoldService_AwaitClient
+	egressv1.HoldService_AwaitOutcomeClient
 	callFailed bool
 }
 
 func (s *outcomeStream) Recv() (*egressv1.AwaitResponse, error) {
-	part, err := s.HoldService_AwaitClient.Recv()
+	part, err := s.HoldService_AwaitOutcomeClient.Recv()
 	if part.GetError() != "" {
 		s.callFailed = true
 		return nil, errs.Parse(part.GetError())

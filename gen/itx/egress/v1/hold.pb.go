@@ -310,10 +310,10 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\rAwaitResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x128\n" +
 	"\bresponse\x18\x02 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\x9b\x01\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\xa2\x01\n" +
 	"\vHoldService\x12A\n" +
-	"\x04Hold\x12\x1a.itx.egress.v1.HoldRequest\x1a\x1b.itx.egress.v1.HoldResponse0\x01\x12I\n" +
-	"\x05Await\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01B\xad\x01\n" +
+	"\x04Hold\x12\x1a.itx.egress.v1.HoldRequest\x1a\x1b.itx.egress.v1.HoldResponse0\x01\x12P\n" +
+	"\fAwaitOutcome\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01B\xad\x01\n" +
 	"\x11com.itx.egress.v1B\tHoldProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
 var (
@@ -341,9 +341,9 @@ var file_itx_egress_v1_hold_proto_depIdxs = []int32{
 	4, // 0: itx.egress.v1.HoldRequest.caller:type_name -> itx.v1.Envelope
 	5, // 1: itx.egress.v1.AwaitResponse.response:type_name -> itx.egress.v1.FetchResponse
 	0, // 2: itx.egress.v1.HoldService.Hold:input_type -> itx.egress.v1.HoldRequest
-	2, // 3: itx.egress.v1.HoldService.Await:input_type -> itx.egress.v1.AwaitRequest
+	2, // 3: itx.egress.v1.HoldService.AwaitOutcome:input_type -> itx.egress.v1.AwaitRequest
 	1, // 4: itx.egress.v1.HoldService.Hold:output_type -> itx.egress.v1.HoldResponse
-	3, // 5: itx.egress.v1.HoldService.Await:output_type -> itx.egress.v1.AwaitResponse
+	3, // 5: itx.egress.v1.HoldService.AwaitOutcome:output_type -> itx.egress.v1.AwaitResponse
 	4, // [4:6] is the sub-list for method output_type
 	2, // [2:4] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name

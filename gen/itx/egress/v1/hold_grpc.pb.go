@@ -19,8 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	HoldService_Hold_FullMethodName  = "/itx.egress.v1.HoldService/Hold"
-	HoldService_Await_FullMethodName = "/itx.egress.v1.HoldService/Await"
+	HoldService_Hold_FullMethodName         = "/itx.egress.v1.HoldService/Hold"
+	HoldService_AwaitOutcome_FullMethodName = "/itx.egress.v1.HoldService/AwaitOutcome"
 )
 
 // HoldServiceClient is the client API for HoldService service.
@@ -35,7 +35,10 @@ type HoldServiceClient interface {
 	Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HoldResponse], error)
 	// Waits for an approval that exists, as after a Hold or a Fetch that failed with UNAVAILABLE. If the call was
 	// rejected, expired or failed, that comes as a message's `error`. The RPC itself fails only if the waiting does.
-	Await(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error)
+	// Do not name an RPC "Await": released replicas call one of that name, and would take `error` for a success.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	AwaitOutcome(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error)
 }
 
 type holdServiceClient struct {
@@ -65,9 +68,9 @@ func (c *holdServiceClient) Hold(ctx context.Context, in *HoldRequest, opts ...g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HoldService_HoldClient = grpc.ServerStreamingClient[HoldResponse]
 
-func (c *holdServiceClient) Await(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error) {
+func (c *holdServiceClient) AwaitOutcome(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &HoldService_ServiceDesc.Streams[1], HoldService_Await_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &HoldService_ServiceDesc.Streams[1], HoldService_AwaitOutcome_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +85,7 @@ func (c *holdServiceClient) Await(ctx context.Context, in *AwaitRequest, opts ..
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type HoldService_AwaitClient = grpc.ServerStreamingClient[AwaitResponse]
+type HoldService_AwaitOutcomeClient = grpc.ServerStreamingClient[AwaitResponse]
 
 // HoldServiceServer is the server API for HoldService service.
 // All implementations must embed UnimplementedHoldServiceServer
@@ -96,7 +99,10 @@ type HoldServiceServer interface {
 	Hold(*HoldRequest, grpc.ServerStreamingServer[HoldResponse]) error
 	// Waits for an approval that exists, as after a Hold or a Fetch that failed with UNAVAILABLE. If the call was
 	// rejected, expired or failed, that comes as a message's `error`. The RPC itself fails only if the waiting does.
-	Await(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error
+	// Do not name an RPC "Await": released replicas call one of that name, and would take `error` for a success.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	AwaitOutcome(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error
 	mustEmbedUnimplementedHoldServiceServer()
 }
 
@@ -110,8 +116,8 @@ type UnimplementedHoldServiceServer struct{}
 func (UnimplementedHoldServiceServer) Hold(*HoldRequest, grpc.ServerStreamingServer[HoldResponse]) error {
 	return status.Error(codes.Unimplemented, "method Hold not implemented")
 }
-func (UnimplementedHoldServiceServer) Await(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error {
-	return status.Error(codes.Unimplemented, "method Await not implemented")
+func (UnimplementedHoldServiceServer) AwaitOutcome(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error {
+	return status.Error(codes.Unimplemented, "method AwaitOutcome not implemented")
 }
 func (UnimplementedHoldServiceServer) mustEmbedUnimplementedHoldServiceServer() {}
 func (UnimplementedHoldServiceServer) testEmbeddedByValue()                     {}
@@ -145,16 +151,16 @@ func _HoldService_Hold_Handler(srv interface{}, stream grpc.ServerStream) error 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HoldService_HoldServer = grpc.ServerStreamingServer[HoldResponse]
 
-func _HoldService_Await_Handler(srv interface{}, stream grpc.ServerStream) error {
+func _HoldService_AwaitOutcome_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(AwaitRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(HoldServiceServer).Await(m, &grpc.GenericServerStream[AwaitRequest, AwaitResponse]{ServerStream: stream})
+	return srv.(HoldServiceServer).AwaitOutcome(m, &grpc.GenericServerStream[AwaitRequest, AwaitResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type HoldService_AwaitServer = grpc.ServerStreamingServer[AwaitResponse]
+type HoldService_AwaitOutcomeServer = grpc.ServerStreamingServer[AwaitResponse]
 
 // HoldService_ServiceDesc is the grpc.ServiceDesc for HoldService service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -170,8 +176,8 @@ var HoldService_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 		{
-			StreamName:    "Await",
-			Handler:       _HoldService_Await_Handler,
+			StreamName:    "AwaitOutcome",
+			Handler:       _HoldService_AwaitOutcome_Handler,
 			ServerStreams: true,
 		},
 	},
