@@ -23,7 +23,7 @@ import (
 const (
 	// idleProjects is how many projects' approvals stay in memory with nothing using them.
 	idleProjects = 10_000
-	// maxReleases is how many approved calls a replica makes at once.
+	// maxReleases is how many approved calls of one project are made at once.
 	maxReleases = 1024
 )
 

@@ -402,3 +402,20 @@ func TestOneContextCannotFillTheQueue(t *testing.T) {
 		assert.Len(t, f.list(owner, &egressv1.ListApprovalsRequest{State: pending, Limit: 2000}), maxPendingOfContext+1)
 	})
 }
+
+func TestAFullProjectStillMakesAnApprovedCall(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		large := refund(owner)
+		large.Args = `["` + strings.Repeat("x", 4<<10) + `"]`
+		id, _ := f.hold(large)
+		f.node.Quota = 1
+		f.node.Restart()
+		f.restart()
+		f.hold(refund(owner)) // A write has the project measured.
+		_, _, err := f.tryHold(refund(owner))
+		require.Equal(t, errs.OverQuota, errs.ReasonOf(err))
+		f.decide(id, "approve")
+		time.Sleep(time.Second)
+		assert.Equal(t, `"ok"`, f.get(owner, id).GetOutcome().GetResult())
+	})
+}

@@ -72,7 +72,9 @@ func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 			return nil
 		}
 		current.Released = true
-		return saveCommit(current)
+		commit := saveCommit(current)
+		commit.Essential = true
+		return commit
 	})
 	if err != nil || !mine {
 		return err

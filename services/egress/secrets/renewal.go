@@ -121,7 +121,7 @@ func (p *Project) claimRenewal(ctx context.Context, stale *Secret) (*Secret, err
 			if !mine {
 				return nil, nil
 			}
-			claim := &change{record: proto.CloneOf(current.record)}
+			claim := &change{record: proto.CloneOf(current.record), essential: true}
 			claim.record.RenewingUntil = timestamppb.New(time.Now().Add(renewalLease))
 			return claim, nil
 		})

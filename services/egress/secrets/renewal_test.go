@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -151,5 +152,19 @@ func TestAClientsSecretGoesOnlyWhereItIsPinned(t *testing.T) {
 		requireError(t, f.trySet(owner, oauthSecret, `"scopes": []`), errs.BadRequest, "pinned")
 		requireRefused(t, <-f.startRenewal(e), "refresh-failed")
 		assert.Zero(t, e.requests.Load())
+	})
+}
+
+func TestAFullProjectStillRenewsALargeToken(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		e := f.connect(`"scopes": []`)
+		f.node.Quota = 1
+		f.node.Restart()
+		f.restart(1)
+		f.set(owner, `"material": %q, `+oauthSecret, strings.Repeat("x", 4<<10), `"scopes": []`)
+		synctest.Wait() // The write has the project measured.
+		require.Equal(t, errs.OverQuota, errs.ReasonOf(f.trySet(owner, `"path": "/secrets/more", "material": "m"`)))
+		require.NoError(t, <-f.startRenewal(e))
+		assert.Equal(t, "access-token-1", f.text(owner, "/secrets/key"))
 	})
 }
