@@ -187,7 +187,7 @@ type Scanner struct{ tail []byte }
 func (s *Scanner) Scan(chunk []byte) error {
 	s.tail = append(s.tail, chunk[:min(len(chunk), scanWindow)]...)
 	if Appears(s.tail) || len(chunk) > scanWindow && Appears(chunk) {
-		return refuse("a streamed body cannot take a secret; send the body syntax, as a string, or put the placeholder in a header")
+		return refuse("a streamed body cannot take a secret; send the body whole, as a string, or put the placeholder in a header")
 	}
 	last := s.tail
 	if len(chunk) > scanWindow {
