@@ -105,6 +105,6 @@ func TestAScannerFindsAPlaceholderAcrossChunks(t *testing.T) {
 	for border := range len(key) {
 		var s placeholder.Scanner
 		require.NoError(t, s.Scan([]byte(filler)))
-		assert.Error(t, cmp.Or(s.Scan([]byte(filler+key[:border])), s.Scan([]byte(key[border:]+filler))), border)
+		assert.ErrorContains(t, cmp.Or(s.Scan([]byte(filler+key[:border])), s.Scan([]byte(key[border:]+filler))), "send the body whole", border)
 	}
 }

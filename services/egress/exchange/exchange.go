@@ -72,7 +72,7 @@ func (x *Exchange) Failure(err error, what string) error {
 		code = errs.Timeout
 	}
 	failed := code.Errorf("%s failed: %.500s", what, x.Used.String(err.Error()))
-	if !x.Sent && errors.Is(err, outbound.ErrNotSent) {
+	if !x.Sent && outbound.NeverConnected(err) {
 		return failed.Because(errs.NotSent)
 	}
 	return failed

@@ -200,7 +200,7 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 		transport = outbound.WebSocket{Transport: transport, Messages: t.Watch(h.upload, "request"), OnPong: t.Progress, PingInterval: min(h.timeout()/3, time.Minute)}
 	}
 	answer, err := transport.RoundTrip(out)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted && !errors.Is(err, outbound.ErrNotSent) {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted && !outbound.NeverConnected(err) {
 		t.Sent = true
 		for _, s := range h.secrets {
 			s.CountUse()

@@ -94,7 +94,7 @@ func TestSend(t *testing.T) {
 			host, transcript := serve(t, c.toRcpt)
 			_, err := p.Secrets.Set(t.Context(), owner, &egressv1.SetSecretRequest{Path: "/secrets/smtp", Material: strconv.Quote(marker), Origins: []string{"https://" + cmp.Or(c.pinnedTo, host)}})
 			require.NoError(t, err)
-			require.NoError(t, p.Rules.Replace(t.Context(), owner, &egressv1.SetRulesRequest{Rules: []*egressv1.Rule{{Key: "all", Verdict: cmp.Or(c.verdict, rules.Allow)}}}))
+			require.NoError(t, p.Rules.Replace(t.Context(), owner, &egressv1.SetRulesRequest{Rules: []*egressv1.Rule{{Key: "all", Verdict: cmp.Or(c.verdict, "allow")}}}))
 
 			err = Send(t.Context(), projects, owner, &egressv1.SendMailRequest{
 				Url: "smtp://" + host, Username: "ann", Password: "/secrets/smtp", From: "ann@mail.test", To: "bob@mail.test", Message: []byte("hello, Bob"),

@@ -23,8 +23,11 @@ const (
 	maxHeaderBytes = 256 << 10
 )
 
-// ErrNotSent marks a failure before which nothing of a request can have left.
-var ErrNotSent = errors.New("no connection")
+// NeverConnected reports whether err is a failure to connect, before which nothing of a request can have left.
+func NeverConnected(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Op == "dial"
+}
 
 // IsOwn reports whether itx itself listens at an address.
 type IsOwn func(context.Context, netip.AddrPort) (bool, error)
@@ -106,20 +109,10 @@ func (n *Network) transport(allowed []netip.Prefix) *http.Transport {
 		return err
 	}}
 	return &http.Transport{
-		DialContext: func(ctx context.Context, network, host string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, host)
-			if err != nil {
-				return nil, notSent{err}
-			}
-			return conn, nil
-		},
+		DialContext:       dialer.DialContext,
 		ForceAttemptHTTP2: true, DisableCompression: true,
 		TLSHandshakeTimeout: connectTimeout, MaxResponseHeaderBytes: maxHeaderBytes,
 		MaxIdleConns: 1024, MaxIdleConnsPerHost: 256, IdleConnTimeout: 55 * time.Second,
 		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
 	}
 }
-
-type notSent struct{ error }
-
-func (e notSent) Unwrap() []error { return []error{e.error, ErrNotSent} }

@@ -13,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/chunked"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -54,7 +55,7 @@ func (w WebSocket) RoundTrip(request *http.Request) (*http.Response, error) {
 			w.OnPong()
 		}
 	}()
-	response.Body, response.ContentLength = s, -1
+	response.Body, response.ContentLength = &chunked.Reader{Next: s.receive, Stop: s.close}, -1
 	return response, nil
 }
 
@@ -75,12 +76,11 @@ func (h *handshake) RoundTrip(request *http.Request) (*http.Response, error) {
 	return nil, errors.New("not upgraded")
 }
 
-// A socket reads as the lines of the messages that arrive.
+// A socket turns lines into messages, and messages into lines.
 type socket struct {
-	conn   *websocket.Conn
-	ctx    context.Context
-	fail   context.CancelCauseFunc
-	unread []byte
+	conn *websocket.Conn
+	ctx  context.Context
+	fail context.CancelCauseFunc
 }
 
 func (s *socket) send(messages io.Reader) {
@@ -88,7 +88,7 @@ func (s *socket) send(messages io.Reader) {
 	lines.Buffer(nil, maxMessageBytes)
 	for lines.Scan() && lines.Err() == nil { // After an error, the last line is not whole.
 		if s.conn.Write(s.ctx, websocket.MessageText, lines.Bytes()) != nil {
-			return // Read reports it.
+			return // receive reports it.
 		}
 	}
 	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
@@ -98,34 +98,30 @@ func (s *socket) send(messages io.Reader) {
 	}
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	if len(s.unread) == 0 {
-		_, message, err := s.conn.Read(s.ctx)
-		switch status := websocket.CloseStatus(err); {
-		case status == websocket.StatusNormalClosure || status == websocket.StatusNoStatusRcvd:
-			return 0, io.EOF
-		case s.ctx.Err() != nil:
-			return 0, context.Cause(s.ctx)
-		case errors.Is(err, io.EOF):
-			return 0, io.ErrUnexpectedEOF
-		case err != nil:
-			return 0, err
-		}
-		message = bytes.TrimSuffix(message, []byte("\n"))
-		if bytes.Contains(message, []byte("\n")) {
-			if value.Value(message).Check() != nil {
-				return 0, errs.CapabilityError.Errorf("a WebSocket message has several lines and is not JSON, so it cannot be passed on as one line")
-			}
-			message = bytes.ReplaceAll(message, []byte("\n"), []byte(" "))
-		}
-		s.unread = append(message, '\n')
+// receive returns the next message as a line.
+func (s *socket) receive() ([]byte, error) {
+	_, message, err := s.conn.Read(s.ctx)
+	switch status := websocket.CloseStatus(err); {
+	case status == websocket.StatusNormalClosure || status == websocket.StatusNoStatusRcvd:
+		return nil, io.EOF
+	case s.ctx.Err() != nil:
+		return nil, context.Cause(s.ctx)
+	case errors.Is(err, io.EOF):
+		return nil, io.ErrUnexpectedEOF
+	case err != nil:
+		return nil, err
 	}
-	n := copy(p, s.unread)
-	s.unread = s.unread[n:]
-	return n, nil
+	message = bytes.TrimSuffix(message, []byte("\n"))
+	if bytes.Contains(message, []byte("\n")) {
+		if value.Value(message).Check() != nil {
+			return nil, errs.CapabilityError.Errorf("a WebSocket message has several lines and is not JSON, so it cannot be passed on as one line")
+		}
+		message = bytes.ReplaceAll(message, []byte("\n"), []byte(" "))
+	}
+	return append(message, '\n'), nil
 }
 
-func (s *socket) Close() error {
+func (s *socket) close() {
 	s.fail(nil)
-	return s.conn.CloseNow()
+	_ = s.conn.CloseNow() // It fails only if the connection has ended already.
 }

@@ -16,11 +16,10 @@ import (
 	"github.com/itx/itx/services/egress/weburl"
 )
 
-// The verdicts.
+// The verdicts that stop a request. The other one is "allow".
 const (
-	Allow = "allow"
-	Hold  = "hold"
-	Deny  = "deny"
+	Hold = "hold"
+	Deny = "deny"
 )
 
 // Denied is the reason of the error for a request that a rule denies.
@@ -111,11 +110,12 @@ func parseHost(pattern string) (h host, err error) {
 		}
 		pattern = name
 	}
-	if h.wildcard = pattern == "*"; h.wildcard {
-		return h, nil
+	if pattern == "*" {
+		return host{port: h.port, wildcard: true}, nil
 	}
 	pattern, h.wildcard = strings.CutPrefix(pattern, "*.")
-	if h.name, err = weburl.Host(strings.Trim(pattern, "[]")); h.wildcard {
+	h.name, err = weburl.Host(strings.Trim(pattern, "[]"))
+	if h.wildcard {
 		h.name = "." + h.name
 	}
 	return h, err

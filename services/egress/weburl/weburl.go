@@ -3,6 +3,7 @@
 package weburl
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -99,12 +100,7 @@ func Host(text string) (string, error) {
 }
 
 // Port returns a URL's port, or that of its scheme.
-func Port(u *url.URL) string {
-	if port := u.Port(); port != "" {
-		return port
-	}
-	return defaultPorts[u.Scheme]
-}
+func Port(u *url.URL) string { return cmp.Or(u.Port(), defaultPorts[u.Scheme]) }
 
 // CleanPort returns a port with no leading zeros.
 func CleanPort(text string) (string, error) {
