@@ -89,11 +89,12 @@ func New(config Config) (*Service, error) {
 func (s *Service) RPC() []rpc.Service {
 	shards := s.config.Shards
 	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
+	internal := internalServer{projects: s.projects, keys: s.keys, queue: s.queue}
 	return []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},
-		{Desc: &egressv1.VaultService_ServiceDesc, Impl: vaultServer{projects: s.projects, keys: s.keys}, Internal: true, Route: route, Shards: shards},
-		{Desc: &egressv1.CourierService_ServiceDesc, Impl: channelServer{projects: s.projects}, Internal: true, Route: route, Shards: shards},
-		{Desc: &egressv1.HoldService_ServiceDesc, Impl: holdServer{queue: s.queue}, Internal: true, Route: route, Shards: shards},
+		{Desc: &egressv1.VaultService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
+		{Desc: &egressv1.CourierService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
+		{Desc: &egressv1.HoldService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
 	}
 }
 
@@ -117,7 +118,7 @@ func (s *Service) Close(ctx context.Context) {
 func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	var path []string
 	switch request.(type) {
-	case *egressv1.ResealSecretsRequest, *egressv1.SealRequest, *egressv1.UnsealRequest:
+	case *egressv1.ResealSecretsRequest:
 		return &registryv1.AdmitRequest{Ref: ident.Global, Path: []string{"secrets", "reseal"}}, nil
 	case *egressv1.FetchRequest:
 		path = []string{"fetch"}

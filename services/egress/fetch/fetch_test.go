@@ -356,7 +356,8 @@ func TestAWebhookIsSignedWithASecretThatWasMadeForIt(t *testing.T) {
 	assert.Equal(t, body, hook.last().body)
 
 	for range 2 {
-		require.NoError(t, f.Secrets.DeleteSigningSecret(t.Context(), made.GetPath()))
+		_, err := f.Secrets.DeleteSigningSecret(t.Context(), &egressv1.DeleteSigningSecretRequest{Path: made.GetPath()})
+		require.NoError(t, err)
 	}
 	requireRefused(t, f.try(delivery()).err, "unknown-secret")
 }
@@ -418,4 +419,11 @@ func TestARequestIsOneUseOfItsSecret(t *testing.T) {
 	list, err := f.Secrets.List(t.Context(), owner, &egressv1.ListSecretsRequest{})
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, list[0].GetUseCount())
+}
+
+func TestARequestWhoseDialFailsIsKnownNotToHaveBeenSent(t *testing.T) {
+	f := startWith(t, "127.0.0.0/8", func(context.Context, netip.AddrPort) (bool, error) { return false, io.ErrClosedPipe })
+	result, err := f.do(get(serve(t, sayOK).URL))
+	assert.Equal(t, errs.NotSent, errs.ReasonOf(err))
+	assert.False(t, result.Sent)
 }

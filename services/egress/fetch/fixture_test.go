@@ -74,7 +74,7 @@ func startWith(t *testing.T, allowance string, isOwn outbound.IsOwn) *fixture {
 }
 
 func (f *fixture) FinishRenewal(ctx context.Context, request *egressv1.FinishRenewalRequest, _ ...grpc.CallOption) (*egressv1.FinishRenewalResponse, error) {
-	return nil, f.Secrets.FinishRenewal(ctx, request)
+	return f.Secrets.FinishRenewal(ctx, request)
 }
 
 // parse reads the JSON that a format gives.

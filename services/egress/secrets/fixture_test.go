@@ -92,7 +92,7 @@ func (f *fixture) restart(current byte, old ...byte) {
 type holders struct{ held *atomic.Pointer[Project] }
 
 func (h holders) FinishRenewal(ctx context.Context, request *egressv1.FinishRenewalRequest, _ ...grpc.CallOption) (*egressv1.FinishRenewalResponse, error) {
-	return nil, h.held.Load().FinishRenewal(ctx, request)
+	return h.held.Load().FinishRenewal(ctx, request)
 }
 
 func (h holders) ResealProject(ctx context.Context, request *egressv1.ResealProjectRequest, _ ...grpc.CallOption) (*egressv1.ResealProjectResponse, error) {

@@ -93,3 +93,16 @@ func (p *Project) Resolve(ctx context.Context, caller *itxv1.Envelope, path stri
 		}
 	}
 }
+
+// CheckSecrets resolves each path as [Project.Resolve] does, and returns the absolute paths.
+func (p *Project) CheckSecrets(ctx context.Context, request *egressv1.CheckSecretsRequest) (*egressv1.CheckSecretsResponse, error) {
+	reply := new(egressv1.CheckSecretsResponse)
+	for _, path := range request.GetPaths() {
+		found, err := p.Resolve(ctx, request.GetCaller(), path)
+		if err != nil {
+			return nil, err
+		}
+		reply.Resolved = append(reply.Resolved, found.Path())
+	}
+	return reply, p.tenure.Check()
+}

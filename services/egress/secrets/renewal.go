@@ -153,7 +153,7 @@ func (p *Project) refresh(ctx context.Context, transport http.RoundTripper, curr
 }
 
 // FinishRenewal stores the result of a renewal, unless the secret has been set or deleted since it began.
-func (p *Project) FinishRenewal(ctx context.Context, request *egressv1.FinishRenewalRequest) error {
+func (p *Project) FinishRenewal(ctx context.Context, request *egressv1.FinishRenewalRequest) (*egressv1.FinishRenewalResponse, error) {
 	renewed := request.GetRecord()
 	_, err := p.update(ctx, renewed.GetSecret().GetAbsolutePath(), func(current *Secret) (*change, error) {
 		if current == nil || current.record.GetRevision() != renewed.GetRevision() || current.record.GetRenewingUntil() == nil {
@@ -170,5 +170,5 @@ func (p *Project) FinishRenewal(ctx context.Context, request *egressv1.FinishRen
 		c.record.RenewingUntil = nil
 		return c, nil
 	})
-	return err
+	return &egressv1.FinishRenewalResponse{}, err
 }

@@ -213,7 +213,7 @@ func TestAnIncomingRequestIsVerified(t *testing.T) {
 					Headers: []*egressv1.Header{{Name: "webhook-id", Value: "id"}, {Name: "webhook-timestamp", Value: "17"}},
 				})
 				require.NoError(t, err)
-				return valid
+				return valid.GetValid()
 			}
 			assert.True(t, verify("/secrets/key", "wrong", proof), scheme)
 			assert.False(t, verify("/secrets/key", "", proof+"x"), scheme)

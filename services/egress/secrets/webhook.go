@@ -52,14 +52,14 @@ func (t *Text) SignWebhook(headers [][2]string, body []byte, streamed bool) (str
 }
 
 // Verify reports whether an incoming request has a token or a signature that only a holder of the secret could give.
-func (p *Project) Verify(ctx context.Context, request *egressv1.VerifyRequest) (bool, error) {
+func (p *Project) Verify(ctx context.Context, request *egressv1.VerifyRequest) (*egressv1.VerifyResponse, error) {
 	found, err := p.get(ctx, request.GetSecret())
 	if err != nil || found == nil || found.openErr != nil {
-		return false, err
+		return &egressv1.VerifyResponse{}, err
 	}
 	key, err := found.Text("")
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	wanted := key.Plain
 	switch request.GetScheme() {
@@ -73,15 +73,16 @@ func (p *Project) Verify(ctx context.Context, request *egressv1.VerifyRequest) (
 			headers = append(headers, [2]string{header.GetName(), header.GetValue()})
 		}
 		if wanted, err = key.SignWebhook(headers, request.GetBody(), false); err != nil {
-			return false, err
+			return nil, err
 		}
 	}
 	// Comparing hashes keeps the secret's length out of the timing.
 	hash := sha256.Sum256([]byte(wanted))
-	return wanted != "" && slices.ContainsFunc(request.GetProofs(), func(proof string) bool {
+	valid := wanted != "" && slices.ContainsFunc(request.GetProofs(), func(proof string) bool {
 		given := sha256.Sum256([]byte(proof))
 		return hmac.Equal(given[:], hash[:])
-	}), p.tenure.Check()
+	})
+	return &egressv1.VerifyResponse{Valid: valid}, p.tenure.Check()
 }
 
 // CreateSigningSecret stores a new random key that signs webhooks to one URL's origin.
@@ -101,10 +102,10 @@ func (p *Project) CreateSigningSecret(ctx context.Context, request *egressv1.Cre
 }
 
 // DeleteSigningSecret removes a secret that [Project.CreateSigningSecret] made, if it is still there.
-func (p *Project) DeleteSigningSecret(ctx context.Context, path string) error {
-	if !strings.HasPrefix(path, signingSecrets) {
-		return errs.BadRequest.Errorf("%q is not a signing secret that itx made", path)
+func (p *Project) DeleteSigningSecret(ctx context.Context, request *egressv1.DeleteSigningSecretRequest) (*egressv1.DeleteSigningSecretResponse, error) {
+	if !strings.HasPrefix(request.GetPath(), signingSecrets) {
+		return nil, errs.BadRequest.Errorf("%q is not a signing secret that itx made", request.GetPath())
 	}
-	_, err := p.remove(ctx, nil, path)
-	return err
+	_, err := p.remove(ctx, nil, request.GetPath())
+	return &egressv1.DeleteSigningSecretResponse{}, err
 }
