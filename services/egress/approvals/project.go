@@ -87,13 +87,15 @@ func (p *project) read(ctx context.Context, id string) (*egressv1.ApprovalRecord
 	return record, nil
 }
 
-// saveCommit returns a commit that stores a record, with events.
+// saveCommit returns a commit that stores a record, with events. A full project refuses only a new approval, so
+// that those which it has can end.
 func saveCommit(record *egressv1.ApprovalRecord, events ...*streamsv1.EventInput) *streamsv1.CommitRequest {
 	a := record.GetApproval()
 	entry := &egressv1.ApprovalEntry{Id: a.GetId(), State: a.GetState(), Lineage: record.GetCaller().GetOrigin().GetLineage()}
 	return &streamsv1.CommitRequest{
-		Events:  events,
-		Records: []*streamsv1.Record{processor.Record(approvalKey(a.GetId()), record), processor.Record(entryKey(a.GetId()), entry)},
+		Events:    events,
+		Records:   []*streamsv1.Record{processor.Record(approvalKey(a.GetId()), record), processor.Record(entryKey(a.GetId()), entry)},
+		Essential: a.GetState() != pending,
 	}
 }
 
@@ -150,7 +152,7 @@ func (p *project) decide(ctx context.Context, id string, decision *egressv1.Deci
 		commit := saveCommit(record, processor.Event(approvalDecided, &egressv1.ApprovalDecided{
 			Id: id, State: a.GetState(), Verdict: a.GetDecision().GetVerdict(), Reason: a.GetDecision().GetReason(),
 		}))
-		commit.Done, commit.Essential = p.due(expiryWork, a.GetExpiresAt(), a), true
+		commit.Done = p.due(expiryWork, a.GetExpiresAt(), a)
 		if a.GetDecision() != nil {
 			commit.Sources = []*streamsv1.Source{decision.GetBy()}
 		}
@@ -176,7 +178,7 @@ func (p *project) settle(ctx context.Context, id string, outcome *egressv1.Outco
 		}
 		a.Outcome = outcome
 		commit := saveCommit(record, settledEvent(a))
-		commit.Done, commit.Essential = p.due(releaseWork, a.GetDecision().GetAt(), a), true
+		commit.Done = p.due(releaseWork, a.GetDecision().GetAt(), a)
 		return commit
 	})
 }
@@ -196,9 +198,4 @@ func settledEvent(a *egressv1.Approval) *streamsv1.EventInput {
 
 func isSettled(a *egressv1.Approval) bool {
 	return a.GetOutcome() != nil || a.GetState() == rejected || a.GetState() == expired
-}
-
-// drop marks work as done when its approval was deleted with the project.
-func (p *project) drop(ctx context.Context, work *streamsv1.Due) error {
-	return p.fold.Note(ctx, &streamsv1.CommitRequest{Done: []*streamsv1.Due{work}})
 }

@@ -13,6 +13,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
@@ -33,11 +34,6 @@ type Authority interface {
 	Release(context.Context, *registryv1.ReleaseRequest, ...grpc.CallOption) (*registryv1.ReleaseResponse, error)
 }
 
-// A Fetcher sends the requests that rules held.
-type Fetcher interface {
-	DoApproved(context.Context, *itxv1.Envelope, *egressv1.Call, *egressv1.FetchOptions) (fetch.Result, error)
-}
-
 // Holders calls [Queue.Await] at whichever replica holds the project.
 type Holders interface {
 	AwaitOutcome(context.Context, *egressv1.AwaitRequest, ...grpc.CallOption) (egressv1.HoldService_AwaitOutcomeClient, error)
@@ -49,7 +45,7 @@ type Config struct {
 	// Journal must have a runner of due work, on which the queue registers expiry and release.
 	Journal   processor.Journal
 	Authority Authority
-	Fetcher   Fetcher
+	Fetcher   fetch.Client
 	Holders   Holders
 }
 
@@ -68,8 +64,8 @@ type Queue struct {
 func NewQueue(life context.Context, config Config) *Queue {
 	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters()}
 	q.unsaved, _ = lru.New[string, *egressv1.Outcome](maxReleases) // It fails only for a size below one.
-	config.Journal.Due.Handle(expiryWork, 64, q.expire)
-	config.Journal.Due.Handle(releaseWork, maxReleases, q.release)
+	config.Journal.Due.Handle(expiryWork, 64, q.onDue(expire))
+	config.Journal.Due.Handle(releaseWork, maxReleases, q.onDue(q.release))
 	return q
 }
 
@@ -132,14 +128,26 @@ func (q *Queue) add(ctx context.Context, record *egressv1.ApprovalRecord) (*proj
 	return p, p.add(ctx, record)
 }
 
-func (q *Queue) expire(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
-	p, err := q.project(ctx, work.GetNamespace())
-	if err != nil {
-		return err
+// onDue returns a handler that calls do with the approval that some work is for. If the approval was deleted with
+// its project, the work is marked as done instead.
+func (q *Queue) onDue(do func(context.Context, *project, *egressv1.ApprovalRecord) error) due.Handler {
+	return func(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
+		p, err := q.project(ctx, work.GetNamespace())
+		if err != nil {
+			return err
+		}
+		record, err := p.read(ctx, work.GetSubject())
+		switch {
+		case err != nil:
+			return err
+		case record == nil:
+			return p.fold.Note(ctx, &streamsv1.CommitRequest{Done: []*streamsv1.Due{work}})
+		}
+		return do(ctx, p, record)
 	}
-	record, err := p.decide(ctx, work.GetSubject(), nil)
-	if record == nil && err == nil {
-		return p.drop(ctx, work)
-	}
+}
+
+func expire(ctx context.Context, p *project, record *egressv1.ApprovalRecord) error {
+	_, err := p.decide(ctx, record.GetApproval().GetId(), nil)
 	return err
 }

@@ -419,3 +419,22 @@ func TestAFullProjectStillMakesAnApprovedCall(t *testing.T) {
 		assert.Equal(t, `"ok"`, f.get(owner, id).GetOutcome().GetResult())
 	})
 }
+
+func TestTheWorkOfADeletedApprovalIsDropped(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		request := refund(owner)
+		request.TimeoutMs = 2000
+		f.hold(request)
+		_, err := f.node.Journal.DeleteStream(t.Context(), &streamsv1.DeleteStreamRequest{Namespace: projectID, Path: approvalsPath})
+		require.NoError(t, err)
+		f.move()
+		work := func() []*streamsv1.Due {
+			page, err := f.node.Journal.ReadDue(t.Context(), &streamsv1.ReadDueRequest{Service: "egress", Shard: uint32(shard.Of(projectID)), Limit: 8})
+			require.NoError(t, err)
+			return page.GetDue()
+		}
+		assert.Len(t, work(), 1)
+		time.Sleep(2 * time.Second)
+		assert.Empty(t, work())
+	})
+}

@@ -36,18 +36,9 @@ func failure(kind string, err error) *egressv1.Outcome {
 }
 
 // release makes an approved call at most once: it commits the Released flag before the call goes out.
-func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
-	p, err := q.project(ctx, work.GetNamespace())
-	if err != nil {
-		return err
-	}
-	id := work.GetSubject()
-	record, err := p.read(ctx, id)
+func (q *Queue) release(ctx context.Context, p *project, record *egressv1.ApprovalRecord) error {
+	id := record.GetApproval().GetId()
 	switch {
-	case err != nil:
-		return err
-	case record == nil:
-		return p.drop(ctx, work)
 	case record.GetApproval().GetOutcome() != nil:
 		return nil
 	case record.GetReleased():
@@ -59,8 +50,8 @@ func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 	}
 	caller := record.GetCaller()
 	// The call has passed its guards, so no path is given.
-	_, err = q.config.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), CheckToken: true})
-	if errs.IsPassing(err) {
+	_, err := q.config.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), CheckToken: true})
+	if errs.IsTransient(err) {
 		return err
 	} else if err != nil {
 		return p.abandon(ctx, id, failure(failed, errs.Forbidden.Errorf("the call was approved and not made, since its grant no longer stands: %v", errs.From(err)).Because("grant-ended")))
@@ -72,9 +63,7 @@ func (q *Queue) release(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 			return nil
 		}
 		current.Released = true
-		commit := saveCommit(current)
-		commit.Essential = true
-		return commit
+		return saveCommit(current)
 	})
 	if err != nil || !mine {
 		return err
@@ -113,7 +102,7 @@ func (q *Queue) releaseCall(record *egressv1.ApprovalRecord, end *delivery) *egr
 		Caller: record.GetCaller(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath(), Args: a.GetCall().GetArgs(),
 		GuardIds: a.GetGates(), ProvisionId: record.GetProvisionId(),
 	})
-	if errs.IsPassing(err) {
+	if errs.IsTransient(err) {
 		return failure(unknown, err)
 	} else if err != nil {
 		return failure(failed, err)
