@@ -3,15 +3,17 @@
 package capabilities
 
 import (
+	"context"
+
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities/agents"
 	"github.com/itx/itx/services/registry/capabilities/ai"
-	"github.com/itx/itx/services/registry/capabilities/contexts"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/mcp"
 	"github.com/itx/itx/services/registry/capabilities/openapi"
@@ -19,9 +21,9 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/repos"
 	"github.com/itx/itx/services/registry/capabilities/search"
 	"github.com/itx/itx/services/registry/capabilities/streams"
-	"github.com/itx/itx/services/registry/capabilities/worker"
 	"github.com/itx/itx/services/registry/capabilities/workspace"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/stored"
 )
 
 // All returns the defaults and the entrypoints.
@@ -29,9 +31,11 @@ func All(parts registry.Parts) capability.Set {
 	conn := parts.Conn
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	egress, self := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
-	git := repos.New(conn, parts.Contexts)
+	git, sources, gitService := repos.New(conn, parts.Contexts)
 	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
-	mcpMounts, apiMounts := mcp.New(parts.Entries, parts.Calls), openapi.New(parts.Entries, parts.Calls)
+	mountMCP, callMCP := mcp.New(parts.Entries, parts.Calls)
+	mountAPI, callAPI := openapi.New(parts.Entries, parts.Calls)
+	projectWorker := &registryv1.Address{Type: stored.Worker, Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: stored.Latest, Path: "worker"}}
 	defaults := []capability.Default{
 		{
 			Name: capability.Fetch, Capability: fetch.New(conn, parts.Sessions),
@@ -42,19 +46,30 @@ func All(parts registry.Parts) capability.Set {
 			Instructions: `Journals of events. get(ref) has append, getEvents, waitForEvent, tail, subscribe, schedule and signal. A ref with no first slash lies under this context's base.`,
 		},
 		{
-			Name: "contexts", Capability: contexts.New(conn, parts.Sessions),
+			Name:         "contexts",
 			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
+			Capability: capability.Methods{
+				"get": capability.Adapt(self.GetContext, func(reply *registryv1.GetContextResponse) value.Value {
+					return capability.HandleOf(reply.GetContext().GetId())
+				}, "id"),
+				"list":                         capability.Bind(self.ListContexts, "contexts", options),
+				"delete":                       capability.Bind(self.DeleteContext, nothing, "id"),
+				"liveState.get":                capability.Bind(capability.First(self.WatchContext), "state"),
+				"liveState.subscribe":          capability.BindSubscribe(parts.Sessions, self.WatchContext),
+				"processor.snapshot":           capability.Bind(capability.First(self.WatchContext), whole),
+				"processor.waitUntilProcessed": capability.BindWait(capability.First(self.WatchContext)),
+			},
 		},
 		{
 			Name: "search", Capability: search.New(parts.Inspector), Everywhere: true,
 			Instructions: `search("some words") returns the few capabilities, tools and operations here that match, with their signatures.`,
 		},
 		{
-			Name: mcp.Name, Capability: mcpMounts,
+			Name: mcp.Name, Capability: mountMCP,
 			Instructions: "mount({ name, url, headers? }) makes an MCP server's tools, resources and prompts a capability.",
 		},
 		{
-			Name: openapi.Name, Capability: apiMounts,
+			Name: openapi.Name, Capability: mountAPI,
 			Instructions: "mount({ name, spec or specUrl, baseUrl?, headers? }) makes an HTTP API a capability, from its OpenAPI document.",
 		},
 		{
@@ -70,8 +85,11 @@ func All(parts registry.Parts) capability.Set {
 			Instructions: "Files that last: readFile(path), writeFile(path, content), edit, deleteFile and glob. gitClone({ repo or url }), gitStatus, gitAdd, gitCommit, gitPull and gitPush work on a folder of them.",
 		},
 		{
-			Name: "worker", Capability: worker.New(parts.Calls),
+			Name:         "worker",
 			Instructions: "The project's own code: the default export of worker.ts in its config repo, as it was last pushed.",
+			Capability: capability.Func(func(ctx context.Context, call capability.Call) (value.Value, error) {
+				return parts.Calls.CallProjectCode(ctx, "worker", projectWorker, call.Path, call.Args)
+			}),
 		},
 		{
 			Name: "agents", Capability: collection,
@@ -146,9 +164,11 @@ func All(parts registry.Parts) capability.Set {
 			},
 		},
 	}
-	set := capability.Set{Defaults: defaults, Sources: git, Services: []rpc.Service{git.Door()}, Entrypoints: map[string]capability.Capability{capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)}}
-	set.Entrypoints[mcp.Name], set.Entrypoints[openapi.Name] = mcpMounts, apiMounts
-	set.Objects = map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object}
+	set := capability.Set{
+		Defaults: defaults, Sources: sources, Services: []rpc.Service{gitService},
+		Entrypoints: map[string]capability.Capability{mcp.Name: callMCP, openapi.Name: callAPI, capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)},
+		Objects:     map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object},
+	}
 	ai.Bind(&set, conn, ai.Name)
 	return set
 }

@@ -42,7 +42,8 @@ func (c *Cache) Get(ctx context.Context, hash string, load func() (*Catalog, err
 	defer c.mu.Unlock()
 	if !c.recent.Contains(hash) {
 		c.recent.Add(hash, found)
-		for c.room -= found.size; c.room < 0 && c.recent.Len() > 1; {
+		c.room -= found.size
+		for c.room < 0 && c.recent.Len() > 1 {
 			c.recent.RemoveOldest()
 		}
 	}

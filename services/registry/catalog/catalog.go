@@ -1,4 +1,4 @@
-// Package catalog has the members of an entry that lists them, and what it takes to find one.
+// Package catalog stores and indexes the members of an entry, such as the tools of an MCP server.
 package catalog
 
 import (
@@ -16,6 +16,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // The limits of a catalog, in memory and as it is stored.
@@ -97,14 +98,14 @@ func New(stored *registryv1.Catalog) (*Catalog, error) {
 	return c, nil
 }
 
-// Data returns what decode makes of a catalog's data. Only the first call decodes.
-func Data[T any](c *Catalog, decode func([]byte) (T, error)) (T, error) {
+// Data returns a catalog's data, which is the JSON of a T. Only the first call decodes it, so do not change the result.
+func Data[T any](c *Catalog) (*T, error) {
 	c.decode.Do(func() {
-		c.decoded, c.err = decode(c.data)
+		c.decoded = new(T)
+		c.err = value.Value(c.data).Decode(c.decoded)
 		c.data = nil
 	})
-	decoded, _ := c.decoded.(T)
-	return decoded, c.err
+	return c.decoded.(*T), c.err
 }
 
 // Find returns the member at a path under the entry, or nil.
@@ -131,7 +132,7 @@ func (m *Member) Signature() string {
 	return naming.Key(m.Spelled) + types + ";"
 }
 
-// The most that Declarations returns, and what it returns of members that would take more.
+// Declarations of more than maxDeclarationBytes are cut down to their first sampleBytes.
 const (
 	maxDeclarationBytes = 16 << 10
 	sampleBytes         = 2 << 10
@@ -148,11 +149,13 @@ func Declarations(path []string, members []*Member) string {
 		if comment := naming.Comment(summary, 200); comment != "" {
 			line = "  " + comment + "\n" + line
 		}
-		if size += len(line); size > maxDeclarationBytes {
+		size += len(line)
+		if size > maxDeclarationBytes {
 			lines = append(lines[:sample], fmt.Sprintf("  // %d more: find them with itx.search(\"some words\").\n", len(members)-sample))
 			break
 		}
-		if lines = append(lines, line); size <= sampleBytes {
+		lines = append(lines, line)
+		if size <= sampleBytes {
 			sample++
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// What a word counts for, by where it stands.
+// A word's weight, by where it appears.
 const (
 	inName    = 4
 	inSummary = 3
@@ -16,10 +16,10 @@ const (
 	inTypes   = 0.5
 )
 
-// Words are the stems of all that is said of an entry or a member.
+// Words are the stems in the name, instructions and types of an entry or a member, with their weights.
 type Words struct {
-	terms []term // by stem
-	more  []term // likewise
+	terms []term // sorted by stem
+	more  []term // those that With added, sorted likewise
 	// Title is how many words the name and the first line of the instructions have.
 	Title int
 }
@@ -57,7 +57,7 @@ func (w Words) With(other Words) Words {
 	return w
 }
 
-// Weight returns what a stem counts for: less if it only starts a word, and zero if it is absent.
+// Weight returns the weight of a stem: less if it only starts a word, and zero if it is absent.
 func (w Words) Weight(stem string) float64 {
 	return max(weightIn(w.terms, stem), weightIn(w.more, stem))
 }
@@ -86,19 +86,20 @@ func Stems(text string) iter.Seq[string] {
 			// Scripts that have no spaces are searched by the character.
 			breaks := !inWord || unicode.IsUpper(r) && !unicode.IsUpper(last) || max(r, last) >= 0x2E80
 			if breaks && start >= 0 {
-				if word := strings.ToLower(text[start:i]); !isFiller(word) && !yield(stem(word)) {
+				if word := strings.ToLower(text[start:i]); !isStopWord(word) && !yield(stem(word)) {
 					return
 				}
 				start = -1
 			}
-			if last = r; inWord && start < 0 {
+			last = r
+			if inWord && start < 0 {
 				start = i
 			}
 		}
 	}
 }
 
-func isFiller(word string) bool {
+func isStopWord(word string) bool {
 	switch word {
 	case "a", "an", "the", "of", "to", "in", "on", "for", "and", "or", "is", "it", "i", "my", "how", "do":
 		return true

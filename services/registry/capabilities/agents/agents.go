@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/apijson"
@@ -20,7 +22,7 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 )
 
-// askAttempts bounds the replicas that one `ask` may lose.
+// askAttempts bounds how often one `ask` is sent, if the replicas that it waits at are lost.
 const askAttempts = 4
 
 // Agents is the capability.
@@ -43,75 +45,52 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) *Agents 
 		registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
 	}
 	a.collection = capability.Methods{
-		"get":                nil, // Call has it, since it needs the handle.
-		"list":               capability.Bind(c.List, "agents", options),
-		"processor.snapshot": capability.Bind(c.SnapshotCollection, whole),
-		"processor.waitUntilProcessed": capability.WaitUntilProcessed(func(ctx context.Context, on capability.Target, offset int64) error {
-			_, err := c.SnapshotCollection(ctx, &agentsv1.SnapshotCollectionRequest{Namespace: on.Ref, Offset: offset})
-			return err
-		}),
-		"liveState.get": capability.Bind(c.SnapshotCollection, "state"),
-		"liveState.subscribe": func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
-			return capability.Follow(ctx, callbacks, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchCollectionResponse], error) {
-				return c.WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: on.Ref})
-			})
-		},
+		"get":                          nil, // Listed for "did you mean". Call answers it, since it needs the handle.
+		"list":                         capability.Bind(c.List, "agents", options),
+		"processor.snapshot":           capability.Bind(c.SnapshotCollection, whole),
+		"processor.waitUntilProcessed": capability.BindWait(c.SnapshotCollection),
+		"liveState.get":                capability.Bind(c.SnapshotCollection, "state"),
+		"liveState.subscribe":          capability.BindSubscribe(callbacks, c.WatchCollection),
 	}
 	a.agent = capability.Methods{
-		"create":             capability.Bind(c.Create, nothing, "config"),
-		"configure":          capability.Bind(c.Configure, nothing, "config"),
-		"delete":             capability.Bind(c.Delete, nothing),
-		"info":               capability.Bind(c.Get, "agent"),
-		"message":            capability.Bind(c.Message, nothing, "text", options),
-		"ask":                capability.Adapt(a.ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
-		"append":             capability.Bind(c.Append, "events", "events..."),
-		"sendMessage":        capability.Bind(c.SendMessage, nothing, "text"),
-		"resume":             capability.Bind(c.Resume, nothing),
-		"processor.snapshot": capability.Bind(c.Snapshot, whole),
-		"processor.waitUntilProcessed": capability.WaitUntilProcessed(func(ctx context.Context, on capability.Target, offset int64) error {
-			_, err := c.Snapshot(ctx, &agentsv1.SnapshotRequest{Namespace: on.Ref, Path: on.Path, Offset: offset})
-			return err
-		}),
-		"liveState.get": capability.Bind(a.liveState, "state"),
-		"liveState.subscribe": func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
-			return capability.Follow(ctx, callbacks, capability.Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[agentsv1.WatchResponse], error) {
-				return c.Watch(ctx, &agentsv1.WatchRequest{Namespace: on.Ref, Path: on.Path})
-			})
-		},
+		"create":                       capability.Bind(c.Create, nothing, "config"),
+		"configure":                    capability.Bind(c.Configure, nothing, "config"),
+		"delete":                       capability.Bind(c.Delete, nothing),
+		"info":                         capability.Bind(c.Get, "agent"),
+		"message":                      capability.Bind(c.Message, nothing, "text", options),
+		"ask":                          capability.Adapt(a.ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
+		"append":                       capability.Bind(c.Append, "events", "events..."),
+		"sendMessage":                  capability.Bind(c.SendMessage, nothing, "text"),
+		"resume":                       capability.Bind(c.Resume, nothing),
+		"processor.snapshot":           capability.Bind(c.Snapshot, whole),
+		"processor.waitUntilProcessed": capability.BindWait(c.Snapshot),
+		"liveState.get":                capability.Bind(capability.First(c.Watch), "state"),
+		"liveState.subscribe":          capability.BindSubscribe(callbacks, c.Watch),
 	}
 	return a
 }
 
-// ask outlasts the replica that it waits at. Its key makes asking again only a wait for the same answer.
+// ask tries again if its replica is lost. With the same idempotency key, that only waits for the same answer.
 func (a *Agents) ask(ctx context.Context, request *agentsv1.AskRequest, _ ...grpc.CallOption) (reply *agentsv1.AskResponse, err error) {
 	request.IdempotencyKey = cmp.Or(request.GetIdempotencyKey(), ident.New("ask_"))
 	for range askAttempts {
-		if reply, err = a.client.Ask(ctx, request); !errs.Is(err, errs.Unavailable) || errs.ReasonOf(err) != "" || ctx.Err() != nil {
+		reply, err = a.client.Ask(ctx, request)
+		if !errs.Is(err, errs.Unavailable) || errs.ReasonOf(err) != "" || ctx.Err() != nil {
 			break
 		}
 	}
 	return reply, err
 }
 
-func (a *Agents) liveState(ctx context.Context, request *agentsv1.WatchRequest, _ ...grpc.CallOption) (*agentsv1.WatchResponse, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	updates, err := a.client.Watch(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return updates.Recv()
-}
-
 // Call implements [capability.Capability].
 func (a *Agents) Call(ctx context.Context, call capability.Call) (value.Value, error) {
 	base := auth.From(ctx).GetOrigin().GetBase()
-	if ref, rest, ok := split(call.Path); ok {
+	if ref, rest, ok := capability.SplitRef(call.Path, isRef); ok {
 		path, err := agentpath.Resolve(ref, base)
 		if err != nil {
 			return "", err
 		}
-		return a.Object(path).Call(ctx, capability.Call{Self: call.Self.At(ref), Path: rest, Args: call.Args})
+		return a.callAgent(ctx, path, capability.Call{Self: call.Self.At(ref), Path: rest, Args: call.Args})
 	}
 	switch {
 	case len(call.Path) != 1:
@@ -139,39 +118,38 @@ func (a *Agents) processEvent(ctx context.Context, batch value.Value) error {
 }
 
 // Object returns the agent at a path. It is called under the caller's own grant.
-func (a *Agents) Object(path string) capability.Capability { return object{a, path} }
-
-type object struct {
-	*Agents
-	path string
+func (a *Agents) Object(path string) capability.Capability {
+	return capability.Func(func(ctx context.Context, call capability.Call) (value.Value, error) {
+		return a.callAgent(ctx, path, call)
+	})
 }
 
-func (o object) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	on := capability.Target{Ref: capability.Origin(ctx).Ref, Path: o.path}
+func (a *Agents) callAgent(ctx context.Context, path string, call capability.Call) (value.Value, error) {
+	on := capability.Target{Ref: capability.Origin(ctx).Ref, Path: path}
 	if slices.Equal(call.Path, []string{"stream", "append"}) {
 		call.Path = call.Path[1:]
 	}
-	if err := o.passStreamGates(ctx, on, call.Path); err != nil {
+	if err := a.checkStreamGates(ctx, on, call.Path); err != nil {
 		return "", err
 	}
 	switch {
 	case len(call.Path) > 0 && call.Path[0] == "stream":
-		return o.streams.Call(ctx, capability.Call{Self: call.Self.At("stream"), Path: append([]string{o.path}, call.Path[1:]...), Args: call.Args})
+		return a.streams.Call(ctx, capability.Call{Self: call.Self.At("stream"), Path: append([]string{on.Path}, call.Path[1:]...), Args: call.Args})
 	case len(call.Path) > 0 && call.Path[0] == "context":
-		return o.inContext(ctx, on, call.Path[1:], call.Args)
+		return a.inContext(ctx, on, call.Path[1:], call.Args)
 	}
-	return o.agent.On(ctx, on, call)
+	return a.agent.On(ctx, on, call)
 }
 
-// passStreamGates returns an error if a call is on the agent's stream, and a gate covers its spelling under
+// checkStreamGates returns an error if a call is on the agent's stream, and a gate covers its spelling under
 // `streams`. A context need not inherit `streams` in order to make it.
-func (o object) passStreamGates(ctx context.Context, on capability.Target, path []string) error {
+func (a *Agents) checkStreamGates(ctx context.Context, on capability.Target, path []string) error {
 	if len(path) > 0 && path[0] == "stream" {
 		path = path[1:]
 	} else if !slices.Equal(path, []string{"append"}) {
 		return nil
 	}
-	_, err := o.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.From(ctx).GetGrant(), Ref: on.Ref, Path: slices.Concat([]string{"streams", o.path}, path)})
+	_, err := a.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.From(ctx).GetGrant(), Ref: on.Ref, Path: slices.Concat([]string{"streams", on.Path}, path)})
 	if errs.Is(err, errs.NotFound) {
 		return nil
 	}
@@ -179,14 +157,47 @@ func (o object) passStreamGates(ctx context.Context, on capability.Target, path 
 }
 
 // inContext makes a call on the handle of the agent's own context.
-func (o object) inContext(ctx context.Context, on capability.Target, path []string, args []value.Value) (value.Value, error) {
+func (a *Agents) inContext(ctx context.Context, on capability.Target, path []string, args []value.Value) (value.Value, error) {
 	if auth.From(ctx).GetAuthor() != nil {
 		return "", errs.Forbidden.Errorf("an alias lends an agent, and not its context")
 	}
-	found, err := o.client.Get(ctx, &agentsv1.GetRequest{Namespace: on.Ref, Path: on.Path})
+	found, err := a.client.Get(ctx, &agentsv1.GetRequest{Namespace: on.Ref, Path: on.Path})
 	if err != nil || len(path) == 0 {
 		return capability.HandleOf(found.GetAgent().GetContext()), err
 	}
-	reply, err := o.registry.Invoke(ctx, &registryv1.InvokeRequest{Ref: found.GetAgent().GetContext(), Path: path, Args: string(value.Array(args...))})
+	reply, err := a.registry.Invoke(ctx, &registryv1.InvokeRequest{Ref: found.GetAgent().GetContext(), Path: path, Args: string(value.Array(args...))})
 	return value.Value(reply.GetResult()), err
+}
+
+// isRef reports whether a segment names an agent, as in ["/agents/x", "ask"].
+func isRef(segment string) bool { return strings.HasPrefix(segment, "/") }
+
+// refOf reads the argument of `get`. It returns "" unless that is a string.
+func refOf(args []value.Value) (ref string) {
+	_ = capability.Arg(args, 0).Decode(&ref) // On an error, ref stays empty.
+	return ref
+}
+
+// Canonical implements [capability.Canonicalizer]. A call on an agent is spelled ["get", PATH, …], and guards
+// see `ask` as `message`.
+func (*Agents) Canonical(origin *itxv1.Scope, path []string, args []value.Value) (_ []string, navigates bool) {
+	ref, rest, ok := capability.SplitRef(path, isRef)
+	navigates = len(path) == 1 && path[0] == "get" && len(args) > 0
+	if navigates {
+		ref, ok = refOf(args), true
+	}
+	if !ok {
+		return path, false
+	}
+	switch {
+	case slices.Equal(rest, []string{"ask"}):
+		rest = []string{"message"}
+	case slices.Equal(rest, []string{"stream", "append"}):
+		rest = rest[1:]
+	}
+	agent, err := agentpath.Resolve(ref, origin.GetBase())
+	if err != nil {
+		return slices.Concat([]string{"get", ref}, rest), false
+	}
+	return slices.Concat([]string{"get", agent}, rest), navigates
 }

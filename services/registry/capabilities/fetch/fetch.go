@@ -7,6 +7,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -71,15 +74,18 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 	if head.GetMore() {
 		keep()
 		response.Body, err = f.sessions.Stream(ctx, &chunked.Reader{Chunk: head.GetBody(), Next: e.chunk, Stop: stop})
-	} else if stop(); len(head.GetBody()) > 0 {
+		return response.Value(), err
+	}
+	stop()
+	if len(head.GetBody()) > 0 {
 		response.Body = value.OfBody(head.GetBody())
 	}
-	return response.Value(), err
+	return response.Value(), nil
 }
 
 // send returns the message that has the response's head.
 func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse, error) {
-	first := &egressv1.FetchRequest{Ref: capability.Origin(e.ctx).Ref, Method: request.Method, Url: request.URL, Redirect: request.Redirect, More: streams(request)}
+	first := &egressv1.FetchRequest{Ref: capability.Origin(e.ctx).Ref, Method: request.Method, Url: request.URL, Redirect: request.Redirect, More: isStreamed(request)}
 	for _, header := range request.Headers {
 		if header[0] == capability.LiteralBody {
 			first.LiteralBody = true
@@ -96,7 +102,7 @@ func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse
 		return nil, err
 	}
 	e.receive = stream.Recv
-	_ = stream.Send(first) // Receiving has the reason if it fails.
+	_ = stream.Send(first) // If it fails, Recv returns the reason.
 	if first.GetMore() {
 		go func() {
 			if err := f.upload(e.ctx, stream, request.Body); err != nil {
@@ -124,7 +130,8 @@ func (f fetch) upload(ctx context.Context, stream egressv1.EgressService_FetchCl
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if stream.Send(&egressv1.FetchRequest{Body: bytes.Clone(buffer[:n]), More: err == nil}) != nil || err != nil {
+		more := err == nil
+		if err := stream.Send(&egressv1.FetchRequest{Body: bytes.Clone(buffer[:n]), More: more}); err != nil || !more {
 			return stream.CloseSend()
 		}
 	}
@@ -163,4 +170,56 @@ func (e *exchange) chunk() ([]byte, error) {
 		err = io.EOF
 	}
 	return part.GetBody(), err
+}
+
+// requestOf reads the arguments of `fetch`: a Request or a URL, and perhaps the options that change it.
+func requestOf(args []value.Value) (request value.Request, err error) {
+	if input := capability.Arg(args, 0); input.IsString() {
+		err = input.Decode(&request.URL)
+	} else if request, err = input.Request(); err != nil {
+		return request, errs.BadRequest.Errorf("fetch takes a URL or a Request, and then options")
+	}
+	var init struct {
+		Method   string      `json:"method"`
+		Headers  value.Value `json:"headers"`
+		Body     value.Value `json:"body"`
+		Redirect string      `json:"redirect"`
+	}
+	if err := cmp.Or(err, capability.Arg(args, 1).Decode(&init)); err != nil {
+		return request, errs.From(err).Prefixf("fetch's options")
+	}
+	if !absent(init.Headers) {
+		if request.Headers, err = capability.Headers(init.Headers); err != nil {
+			return request, err
+		}
+	}
+	// One spelling, so that a gate's condition sees what is sent.
+	request.Method = strings.ToUpper(cmp.Or(init.Method, request.Method, http.MethodGet))
+	request.Redirect = cmp.Or(init.Redirect, request.Redirect)
+	for i, header := range request.Headers {
+		request.Headers[i][0] = strings.ToLower(header[0])
+	}
+	request.Body = cmp.Or(init.Body, request.Body)
+	if absent(request.Body) {
+		request.Body = ""
+	} else if kind := request.Body.Kind(); !request.Body.IsString() && kind != value.KindBytes && kind != value.KindLive {
+		return request, errs.BadRequest.Errorf("a request's body must be a string or bytes; send JSON as its text")
+	}
+	return request, nil
+}
+
+func absent(v value.Value) bool { return v.IsUndefined() || v == value.Null }
+
+func hasHeader(request value.Request, name string) bool {
+	return slices.ContainsFunc(request.Headers, func(header [2]string) bool { return header[0] == name })
+}
+
+func isStreamed(request value.Request) bool { return request.Body.Kind() == value.KindLive }
+
+// wholeBody returns the body of a request, unless it has none or it streams.
+func wholeBody(request value.Request) ([]byte, error) {
+	if request.Body == "" || isStreamed(request) {
+		return nil, nil
+	}
+	return request.Body.Bytes()
 }

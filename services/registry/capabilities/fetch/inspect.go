@@ -23,7 +23,7 @@ func (f fetch) Inspect(ctx context.Context, _ []string, args []value.Value) ([]v
 	}
 	caller := auth.From(ctx)
 	confined := auth.IsConfined(caller.GetGrant()) || auth.IsConfined(auth.Author(caller).GetGrant())
-	if confined && streams(request) {
+	if confined && isStreamed(request) {
 		if request, err = f.buffered(ctx, request); err != nil {
 			return nil, err
 		}
@@ -33,7 +33,7 @@ func (f fetch) Inspect(ctx context.Context, _ []string, args []value.Value) ([]v
 		return nil, err
 	}
 	parts := placeholder.Request{URL: request.URL, Headers: request.Headers, Body: body}
-	if has(request, capability.LiteralBody) || placeholder.IsSigned(request.Headers) {
+	if hasHeader(request, capability.LiteralBody) || placeholder.IsSigned(request.Headers) {
 		parts.Body = nil
 	}
 
@@ -71,7 +71,7 @@ func checkOtherReadings(request value.Request, checked []string) error {
 }
 
 func (f fetch) buffered(ctx context.Context, request value.Request) (value.Request, error) {
-	if has(request, "upgrade") {
+	if hasHeader(request, "upgrade") {
 		return request, errs.Forbidden.Errorf("confined code cannot open a connection through a shadow or a gate of fetch, which could not check it for secrets")
 	}
 	whole, err := f.sessions.Inline(ctx, request.Value())
@@ -81,7 +81,8 @@ func (f fetch) buffered(ctx context.Context, request value.Request) (value.Reque
 	return whole.Request()
 }
 
-// resolve checks the paths that the parts of a request name, spells them in full there, and returns them so.
+// resolve checks that the caller may use the secrets at some paths. It rewrites the request's placeholders with their
+// absolute paths, and returns those.
 func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeholder.Request, paths []string) ([]string, error) {
 	slices.Sort(paths)
 	paths = slices.Compact(paths)
@@ -96,7 +97,8 @@ func (f fetch) resolve(ctx context.Context, request *value.Request, parts placeh
 		}
 		return p.String(), nil
 	})
-	if request.URL, request.Headers = spelled.URL, spelled.Headers; len(parts.Body) > 0 {
+	request.URL, request.Headers = spelled.URL, spelled.Headers
+	if len(parts.Body) > 0 {
 		request.Body = value.OfBody(spelled.Body)
 	}
 	return checked.GetResolved(), err

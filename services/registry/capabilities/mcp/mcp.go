@@ -12,7 +12,6 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/mcpclient"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
@@ -41,21 +40,20 @@ type mounts struct {
 	sessions *resident.Memo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]]
 }
 
-// New returns the capability, which is both the default and the entrypoint.
-func New(mounter capability.Mounter, fetcher capability.Fetcher) capability.Capability {
-	return mounts{mounter, fetcher, resident.NewMemo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]](maxSessions, sessionTTL)}
+type options struct {
+	capability.Provision
+	URL     string      `json:"url"`
+	Headers value.Value `json:"headers"`
+}
+
+// New returns the default, and the entrypoint that it mounts.
+func New(mounter capability.Mounter, fetcher capability.Fetcher) (_, entrypoint capability.Capability) {
+	m := mounts{mounter, fetcher, resident.NewMemo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]](maxSessions, sessionTTL)}
+	return upstream.NewDefault("{ name, url, headers? }", m.mount), m
 }
 
 func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	if call.Mount == nil {
-		return capability.Methods{"mount": func(ctx context.Context, _ capability.Target, _ []value.Value) (value.Value, error) {
-			return m.mount(ctx, call)
-		}}.Call(ctx, call)
-	}
-	offer, err := catalog.Data(call.Catalog, func(data []byte) (offer *mcpclient.Offer, err error) {
-		err = value.Value(data).Decode(&offer)
-		return offer, err
-	})
+	offer, err := catalog.Data[mcpclient.Offer](call.Catalog)
 	if err != nil {
 		return "", err
 	}
@@ -66,24 +64,16 @@ func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, er
 	return m.client(call.Mount, s, m.session(ctx, call.Mount)).Call(ctx, offer, call.Path, call.Args)
 }
 
-func (m mounts) mount(ctx context.Context, call capability.Call) (value.Value, error) {
-	var options struct {
-		capability.Provision
-		URL     string      `json:"url"`
-		Headers value.Value `json:"headers"`
-	}
-	if err := capability.Arg(call.Args, 0).Decode(&options); err != nil {
-		return "", errs.From(err).Prefixf("mount takes { name, url, headers? }")
-	}
-	if _, err := upstream.ParseURL("url", options.URL, "http", "https"); err != nil {
+func (m mounts) mount(ctx context.Context, call capability.Call, o options) (value.Value, error) {
+	if _, err := upstream.ParseURL("url", o.URL, "http", "https"); err != nil {
 		return "", err
 	}
-	headers, err := upstream.ParseHeaders(options.Headers, mcpclient.OwnHeaders...)
+	headers, err := upstream.ParseHeaders(o.Headers, mcpclient.OwnHeaders...)
 	if err != nil {
 		return "", err
 	}
-	s := server{options.URL, headers}
-	return m.mounter.Mount(ctx, call, options.Provision, Name, func(mount *capability.Mount) (capability.Loaded, error) {
+	s := server{o.URL, headers}
+	return m.mounter.Mount(ctx, call, o.Provision, Name, func(mount *capability.Mount) (capability.Loaded, error) {
 		mount.Props = value.Of(s)
 		session := m.session(ctx, mount)
 		session.Store(nil) // The server may have changed since an earlier mount.
@@ -97,7 +87,7 @@ func (m mounts) mount(ctx context.Context, call capability.Call) (value.Value, e
 	})
 }
 
-// session returns the place of a caller's session. Each context has its own, as it may have its own secrets.
+// session returns the variable that holds a caller's MCP session. Each context has its own, as it may have its own secrets.
 func (m mounts) session(ctx context.Context, mount *capability.Mount) *atomic.Pointer[mcpclient.Session] {
 	caller := auth.From(ctx)
 	key := sha256.Sum256([]byte(strings.Join([]string{

@@ -52,21 +52,14 @@ type mounts struct {
 	compiling *semaphore.Weighted
 }
 
-// New returns the capability, which is both the default and the entrypoint.
-func New(mounter capability.Mounter, fetcher capability.Fetcher) capability.Capability {
-	return mounts{mounter, fetcher, semaphore.NewWeighted(compilingBytes)}
+// New returns the default, and the entrypoint that it mounts.
+func New(mounter capability.Mounter, fetcher capability.Fetcher) (_, entrypoint capability.Capability) {
+	m := mounts{mounter, fetcher, semaphore.NewWeighted(compilingBytes)}
+	return upstream.NewDefault("{ name, spec or specUrl, baseUrl?, headers? }", m.mount), m
 }
 
 func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	if call.Mount == nil {
-		return capability.Methods{"mount": func(ctx context.Context, _ capability.Target, _ []value.Value) (value.Value, error) {
-			return m.mount(ctx, call)
-		}}.Call(ctx, call)
-	}
-	compiled, err := catalog.Data(call.Catalog, func(data []byte) (compiled *api, err error) {
-		err = value.Value(data).Decode(&compiled)
-		return compiled, err
-	})
+	compiled, err := catalog.Data[api](call.Catalog)
 	if err != nil {
 		return "", err
 	}
@@ -89,11 +82,7 @@ func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, er
 	return resultOf(name, response, body, whole)
 }
 
-func (m mounts) mount(ctx context.Context, call capability.Call) (value.Value, error) {
-	var o options
-	if err := capability.Arg(call.Args, 0).Decode(&o); err != nil {
-		return "", errs.From(err).Prefixf("mount takes { name, spec or specUrl, baseUrl?, headers? }")
-	}
+func (m mounts) mount(ctx context.Context, call capability.Call, o options) (value.Value, error) {
 	if o.Spec.IsUndefined() == (o.SpecURL == "") {
 		return "", errs.BadRequest.Errorf("give either spec, which is the document or its text, or specUrl")
 	}

@@ -60,7 +60,7 @@ func declaredParameters(op *operation, d declared) (all []*openapi3.Parameter, _
 func (c *compiler) fixed(op *operation, p *openapi3.Parameter) bool {
 	switch p.In {
 	case "header":
-		return upstream.IsOwn(p.Name) || p.Name == "accept" || p.Name == "content-type" || upstream.Header(c.props.Headers, p.Name) != ""
+		return upstream.IsReserved(p.Name) || p.Name == "accept" || p.Name == "content-type" || upstream.Header(c.props.Headers, p.Name) != ""
 	case "query":
 		inPath, _ := url.ParseQuery(op.Query) // It returns all that it could read.
 		return inPath.Has(p.Name) || c.base != nil && c.base.Query().Has(p.Name)

@@ -66,12 +66,10 @@ func (d dialer) invoke(ctx context.Context, path []string, args []value.Value) (
 	if d.count(auth.From(ctx).GetSession(), 0) >= maxKept {
 		return "", errs.LimitExceeded.Errorf("%d earlier calls hold a remote server's object, body or callback, which is the limit; dispose of some", maxKept)
 	}
-	if d.sockets || slices.ContainsFunc(args, hasLive) {
-		return d.over(ctx, false, path, args)
-	}
-	result, err := d.over(ctx, true, path, args)
+	batch := !d.sockets && !slices.ContainsFunc(args, hasLive)
+	result, err := d.callInSession(ctx, batch, path, args)
 	if errors.Is(err, errWantsSocket) {
-		return d.over(ctx, false, path, args)
+		return d.callInSession(ctx, false, path, args)
 	}
 	return result, err
 }
@@ -84,9 +82,9 @@ func hasLive(v value.Value) (found bool) {
 	return found
 }
 
-// over makes a call in a session of its own. That outlasts the call for as long as either end holds
-// something of the other's, and the caller's script or session goes on.
-func (d dialer) over(ctx context.Context, batch bool, path []string, args []value.Value) (value.Value, error) {
+// callInSession makes a call in a Cap'n Web session of its own, which outlasts the call
+// while either end holds a stub of the other's, and the caller's script or session goes on.
+func (d dialer) callInSession(ctx context.Context, batch bool, path []string, args []value.Value) (value.Value, error) {
 	lasting, keep, stop := d.sessions.Outlast(ctx)
 	var returned atomic.Bool
 	session := d.open(lasting, batch, &returned)
@@ -98,7 +96,7 @@ func (d dialer) over(ctx context.Context, batch bool, path []string, args []valu
 	}
 	if err != nil || owner == "" || session.Idle() {
 		stop()
-		return result, ownError(err)
+		return result, relabelAuthError(err)
 	}
 	keep()
 	d.count(owner, 1)
@@ -115,35 +113,38 @@ func (d dialer) exchange(ctx context.Context, session *capnweb.Session, batch bo
 	if err != nil {
 		return "", err
 	}
-	connect := d.upgrade
 	if batch {
-		connect = d.post
+		err = d.post(ctx, session)
+	} else {
+		err = d.upgrade(session)
 	}
-	if err := connect(ctx, session); err != nil {
+	if err != nil {
 		return "", err
 	}
 	return promise.Wait(ctx)
 }
 
-// ownError keeps a caller from taking a server's word about its token for this deployment's.
-func ownError(err error) error {
+// relabelAuthError changes a remote server's UNAUTHENTICATED, which a caller would take to be about its own token.
+func relabelAuthError(err error) error {
 	if errs.Is(err, errs.Unauthenticated) {
 		return errs.CapabilityError.Errorf("the remote server refused the mount's credentials: %s", errs.From(err).Message)
 	}
 	return err
 }
 
+// count adds to the number of calls that a session keeps open, and returns the sum.
 func (e *entrypoint) count(session string, change int) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	n := e.kept[session] + change
-	if e.kept[session] = n; n == 0 {
+	e.kept[session] = n
+	if n == 0 {
 		delete(e.kept, session)
 	}
 	return n
 }
 
-// open returns the session of one call. Once that has returned, calls go either way only while the mount stands.
+// open returns the session of one call. Once that has returned, calls go either way only while the mount exists.
 func (d dialer) open(ctx context.Context, batch bool, returned *atomic.Bool) (session *capnweb.Session) {
 	session = capnweb.NewSession(ctx, capnweb.Config{
 		Peer: "the remote server", Disposable: true, Batch: batch, Lend: d.sessions.Export, Redial: d.redial, Permit: d.call.Mount.Check,

@@ -23,27 +23,21 @@ type server struct {
 	Headers value.Value `json:"headers,omitzero"`
 }
 
+type options struct {
+	capability.Provision
+	server
+}
+
 // NewDefault returns the default `remote`.
-func NewDefault(mounts capability.Mounter) capability.Capability { return mounter{mounts} }
-
-type mounter struct{ mounts capability.Mounter }
-
-func (m mounter) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	return capability.Methods{"mount": func(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
-		var options struct {
-			capability.Provision
-			server
-		}
-		if err := capability.Arg(args, 0).Decode(&options); err != nil {
-			return "", errs.From(err).Prefixf("mount takes { name, url, headers? }")
-		}
-		if _, err := options.request(); err != nil {
+func NewDefault(mounter capability.Mounter) capability.Capability {
+	return upstream.NewDefault("{ name, url, headers? }", func(ctx context.Context, call capability.Call, o options) (value.Value, error) {
+		if _, err := o.request(); err != nil {
 			return "", err
 		}
-		return m.mounts.Mount(ctx, call, options.Provision, capability.RemoteParent, func(*capability.Mount) (capability.Loaded, error) {
-			return capability.Loaded{Props: value.Of(options.server)}, nil
+		return mounter.Mount(ctx, call, o.Provision, capability.RemoteParent, func(*capability.Mount) (capability.Loaded, error) {
+			return capability.Loaded{Props: value.Of(o.server)}, nil
 		})
-	}}.Call(ctx, call)
+	})
 }
 
 // CheckProps implements [capability.PropsChecker].

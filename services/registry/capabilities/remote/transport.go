@@ -46,7 +46,7 @@ func (d dialer) post(ctx context.Context, session *capnweb.Session) error {
 }
 
 // upgrade opens a WebSocket that carries the session until either ends.
-func (d dialer) upgrade(_ context.Context, session *capnweb.Session) error {
+func (d dialer) upgrade(session *capnweb.Session) error {
 	ctx := session.Context()
 	request := d.request
 	request.Method, request.Headers = http.MethodGet, append(slices.Clip(request.Headers), [2]string{"upgrade", "websocket"})

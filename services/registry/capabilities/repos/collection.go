@@ -22,8 +22,9 @@ import (
 
 // A collection is the methods of `repos` itself.
 type collection struct {
-	*Repos
-	self value.Handle
+	finder   *finder
+	registry registryv1.RegistryServiceClient
+	self     value.Handle
 }
 
 func (c collection) get(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
@@ -36,7 +37,7 @@ func (c collection) get(ctx context.Context, _ capability.Target, args []value.V
 	if !here {
 		return c.getElsewhere(ctx, named)
 	}
-	r, err := c.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
+	r, err := c.finder.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
 	if err != nil {
 		return "", err
 	}
@@ -45,7 +46,7 @@ func (c collection) get(ctx context.Context, _ capability.Target, args []value.V
 
 // getElsewhere returns a handle of another project, whose calls pass that project's guards.
 func (c collection) getElsewhere(ctx context.Context, named ref) (value.Value, error) {
-	if named.Namespace == ident.Self {
+	if ident.Parse(named.Namespace).Kind == ident.KindSelf {
 		return "", errs.BadRequest.Errorf(`a repo's namespace is "global", a project's id or slug, or a context's id`)
 	}
 	reply, err := c.registry.Invoke(ctx, &registryv1.InvokeRequest{Ref: named.Namespace, Path: []string{Name, "get"}, Args: string(value.Array(value.Of(named)))})
@@ -66,7 +67,7 @@ func (c collection) create(ctx context.Context, on capability.Target, args []val
 		return "", err
 	}
 	caller := auth.From(ctx)
-	r, err := c.place(ctx, caller.GetGrant(), on.Ref, options.Slug)
+	r, err := c.finder.load(ctx, caller.GetGrant(), on.Ref, options.Slug)
 	if err != nil {
 		return "", err
 	}
@@ -76,11 +77,11 @@ func (c collection) create(ctx context.Context, on capability.Target, args []val
 		return "", errs.Conflict.Errorf("this context has a repo %q already; use repos.get, or choose another slug", r.slug)
 	}
 	created := &registryv1.RepoCreated{
-		Slug: r.slug, Context: on.Ref, Base: r.scope.GetBase(), CreatedAt: timestamppb.Now(),
-		Creator: auth.Installed(auth.Author(caller).GetGrant(), r.scope.GetProject()),
+		Slug: r.slug, Context: on.Ref, Base: r.journal.Scope.GetBase(), CreatedAt: timestamppb.Now(),
+		Creator: auth.Installed(auth.Author(caller).GetGrant(), r.journal.Scope.GetProject()),
 	}
-	listing := &streamsv1.CommitRequest{Records: []*streamsv1.Record{processor.Record(listKey(r.scope, r.slug), created)}}
-	return c.self.At(r.id()).Value(), r.note(ctx, repoCreated, created, listing)
+	listing := &streamsv1.CommitRequest{Records: []*streamsv1.Record{processor.Record(listKey(r.journal.Scope, r.slug), created)}}
+	return c.self.At(r.id()).Value(), r.journal.Commit(ctx, repoCreated, created, listing)
 }
 
 // list returns the repos of this context, of those above it that the grant reaches, and of those below it.
@@ -93,7 +94,7 @@ func (c collection) list(ctx context.Context, _ capability.Target, args []value.
 		return "", errs.From(err).Prefixf("list takes { limit?, after? }")
 	}
 	grant, origin := auth.From(ctx).GetGrant(), auth.From(ctx).GetOrigin()
-	all, err := c.listed(ctx, grant, origin, auth.Territory(grant))
+	all, err := c.finder.listed(ctx, grant, origin, auth.Territory(grant))
 	if err != nil {
 		return "", err
 	}
@@ -116,15 +117,16 @@ func (c collection) list(ctx context.Context, _ capability.Target, args []value.
 	return value.Array(infos...), nil
 }
 
-// turnOf finds the repo that a call names and takes its r.writing, if the caller may remove from it what cannot be had back.
-func (c collection) turnOf(ctx context.Context, verb string, args []value.Value) (*repo, error) {
+// lockForRemoval finds the repo that a call names, and returns it with r.writing held. The caller must have at least
+// the access of the repo's creator, since what is removed cannot be restored.
+func (c collection) lockForRemoval(ctx context.Context, verb string, args []value.Value) (*repo, error) {
 	caller := auth.From(ctx)
 	named, err := refOf(capability.Arg(args, 0))
 	if err != nil {
 		return nil, err
 	}
 	name, _ := named.nameFrom(caller.GetOrigin())
-	r, err := c.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
+	r, err := c.finder.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +144,7 @@ func (c collection) turnOf(ctx context.Context, verb string, args []value.Value)
 }
 
 func (c collection) delete(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
-	r, err := c.turnOf(ctx, "delete", args)
+	r, err := c.lockForRemoval(ctx, "delete", args)
 	if err != nil {
 		return "", err
 	}
@@ -150,15 +152,15 @@ func (c collection) delete(ctx context.Context, _ capability.Target, args []valu
 	if r.isConfig() {
 		return "", errs.BadRequest.Errorf("a project's %q repo cannot be deleted; force-push a new history, and call repos.prune", configSlug)
 	}
-	return "", r.note(ctx, repoDeleted, &registryv1.RepoDeleted{}, &streamsv1.CommitRequest{
-		DeleteRecords: []string{listKey(r.scope, r.slug)}, DeleteRecordPrefixes: []string{r.objectPrefix()}, Essential: true,
+	return "", r.journal.Commit(ctx, repoDeleted, &registryv1.RepoDeleted{}, &streamsv1.CommitRequest{
+		DeleteRecords: []string{listKey(r.journal.Scope, r.slug)}, DeleteRecordPrefixes: []string{r.objectPrefix()}, Essential: true,
 	})
 }
 
-// prune removes the objects that no branch or tag reaches. It is never done unasked, since stored code may name
+// prune removes the objects that no branch or tag reaches. It never runs automatically, since stored code may name
 // such a commit by its hash.
 func (c collection) prune(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
-	r, err := c.turnOf(ctx, "prune", args)
+	r, err := c.lockForRemoval(ctx, "prune", args)
 	if err != nil {
 		return "", err
 	}
@@ -170,7 +172,7 @@ func (c collection) prune(ctx context.Context, _ capability.Target, args []value
 	var objects, freed int64
 	err = r.objects().Prune(ctx, refs, func(removal git.Removal) error {
 		objects, freed = objects+removal.Objects, freed+removal.Bytes
-		return r.note(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{DeleteRecords: removal.Keys, Essential: true})
+		return r.journal.Commit(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{DeleteRecords: removal.Keys, Essential: true})
 	})
 	return value.Of(map[string]int64{"objects": objects, "freedBytes": freed}), err
 }

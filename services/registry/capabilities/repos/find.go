@@ -12,7 +12,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/bulk"
-	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
@@ -20,6 +20,12 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capability"
 )
+
+// A finder resolves the names of repos, and keeps those in use in memory.
+type finder struct {
+	contexts capability.Contexts
+	resident *resident.Cache[shard.Key, repo]
+}
 
 // listedAs is in the key of each record that lists a repo, between its context's base and its slug.
 const listedAs = "#repo/"
@@ -37,7 +43,7 @@ func checkSlug(slug string) error {
 	return nil
 }
 
-// slugOf returns the slug in a repo's name, which is that or an id.
+// slugOf returns the slug in a repo's name, which is a slug or an id, "CONTEXT/SLUG".
 func slugOf(name string) string { return name[strings.LastIndexByte(name, '/')+1:] }
 
 // notFound is the error of a repo that does not exist, and the same for one outside the grant.
@@ -45,41 +51,38 @@ func notFound(name string) error {
 	return errs.NotFound.Errorf("no repo %.120q that this grant reaches; repos.list() shows those that there are, and repos.create({ slug }) makes one", name)
 }
 
-// place returns the place for a slug in a context of the call's project, if the grant reaches that.
-func (rs *Repos) place(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, error) {
-	storage, err := rs.contexts.Storage(ctx, grant, contextID)
+// load returns a repo, created or not, of a context in the call's project, if the grant reaches that context.
+func (f *finder) load(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, error) {
+	storage, err := f.contexts.Storage(ctx, grant, contextID)
 	if err != nil {
 		return nil, err
 	}
 	if !capability.Reaches(grant, storage.Scope) {
 		return nil, notFound(idOf(contextID, slug))
 	}
-	return rs.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (r *repo, err error) {
-		project := storage.Scope.GetProject()
-		r = &repo{contexts: rs.contexts, scope: storage.Scope, slug: slug, records: bulk.Reader{Journal: storage.Journal, Namespace: project}}
-		r.fold, err = processor.Load(ctx, repoProcessor, storage.Journal, storage.Tenure, project, journalOf(r.scope, slug))
-		return r, err
+	return f.resident.Get(ctx, shard.Key{Name: idOf(contextID, slug), Epoch: storage.Tenure.Epoch}, func() (*repo, error) {
+		journal, err := capability.LoadJournal(ctx, f.contexts, storage, repoProcessor, "itx/repos/"+slug)
+		return &repo{journal: journal, slug: slug}, err
 	})
 }
 
-// existing is place for a repo that must exist. It returns nil if it does not, or if the grant does not reach it.
-func (rs *Repos) existing(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, *registryv1.RepoCreated, error) {
-	r, err := rs.place(ctx, grant, contextID, slug)
-	if err != nil {
-		if errs.Is(err, errs.NotFound) {
-			err = nil
-		}
+// existing is load for a repo that must exist. It returns nil if it does not, or if the grant does not reach it.
+func (f *finder) existing(ctx context.Context, grant *itxv1.Grant, contextID, slug string) (*repo, *registryv1.RepoCreated, error) {
+	r, err := f.load(ctx, grant, contextID, slug)
+	if errs.Is(err, errs.NotFound) {
+		return nil, nil, nil
+	} else if err != nil {
 		return nil, nil, err
 	}
 	created := r.created()
-	if err := r.fold.Tenure().Check(); err != nil || created == nil {
+	if err := r.journal.Tenure().Check(); err != nil || created == nil {
 		return nil, nil, err
 	}
 	return r, created, nil
 }
 
 // find returns the repo that an id names, or that a slug does as seen from a context.
-func (rs *Repos) find(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, name string) (r *repo, err error) {
+func (f *finder) find(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, name string) (r *repo, err error) {
 	contextID, slug, isID := strings.Cut(name, "/")
 	if !isID {
 		slug = name
@@ -88,9 +91,9 @@ func (rs *Repos) find(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope
 		return nil, err
 	}
 	if !isID {
-		r, err = rs.nearest(ctx, grant, from, slug)
-	} else if project, _ := ident.ProjectOf(contextID); project == from.GetProject() {
-		r, _, err = rs.existing(ctx, grant, contextID, slug)
+		r, err = f.nearest(ctx, grant, from, slug)
+	} else if ident.Parse(contextID).Project() == from.GetProject() {
+		r, _, err = f.existing(ctx, grant, contextID, slug)
 	}
 	if r == nil {
 		return nil, cmp.Or(err, notFound(name))
@@ -98,11 +101,11 @@ func (rs *Repos) find(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope
 	return r, nil
 }
 
-// nearest looks for a slug from a context up, and then among its descendants. As with entries, what a narrower
-// grant made answers only if nothing else does.
-func (rs *Repos) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, slug string) (fallback *repo, _ error) {
+// nearest looks for a slug from a context up, and then among its descendants. As with entries, a repo made
+// with less access than the caller's is chosen only if there is no other.
+func (f *finder) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, slug string) (fallback *repo, _ error) {
 	for _, contextID := range slices.Backward(from.GetLineage()) {
-		r, created, err := rs.existing(ctx, grant, contextID, slug)
+		r, created, err := f.existing(ctx, grant, contextID, slug)
 		if err != nil || r != nil && auth.Overrules(created.GetCreator(), grant) {
 			return r, err
 		}
@@ -111,21 +114,21 @@ func (rs *Repos) nearest(ctx context.Context, grant *itxv1.Grant, from *itxv1.Sc
 	if fallback != nil {
 		return fallback, nil
 	}
-	listed, err := rs.listed(ctx, grant, from, from.GetBase())
+	listed, err := f.listed(ctx, grant, from, from.GetBase())
 	listed = slices.DeleteFunc(listed, func(c *registryv1.RepoCreated) bool { return c.GetSlug() != slug })
 	// The oldest, so that no later repo changes what the slug means.
 	slices.SortFunc(listed, func(a, b *registryv1.RepoCreated) int {
 		return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime())
 	})
 	for i := 0; fallback == nil && err == nil && i < len(listed); i++ {
-		fallback, _, err = rs.existing(ctx, grant, listed[i].GetContext(), slug)
+		fallback, _, err = f.existing(ctx, grant, listed[i].GetContext(), slug)
 	}
 	return fallback, err
 }
 
 // listed returns the repos under a base, apart from the project's config.
-func (rs *Repos) listed(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, base string) (all []*registryv1.RepoCreated, err error) {
-	storage, err := rs.contexts.Storage(ctx, grant, from.GetContext())
+func (f *finder) listed(ctx context.Context, grant *itxv1.Grant, from *itxv1.Scope, base string) (all []*registryv1.RepoCreated, err error) {
+	storage, err := f.contexts.Storage(ctx, grant, from.GetContext())
 	if err != nil {
 		return nil, err
 	}

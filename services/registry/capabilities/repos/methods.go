@@ -17,7 +17,7 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 )
 
-// The methods that a guard names to keep a repo from being written or read, by any door.
+// The methods that a guard names to keep a repo from being written or read, by calls or by git clients.
 const (
 	commitFiles = "commitFiles"
 	readFile    = "readFile"
@@ -57,7 +57,7 @@ type change struct {
 	Delete  bool        `json:"delete"`
 }
 
-// stage adds a change's content to a store, and the change to the others.
+// stage checks a change, adds its content to objects, and records it in changes.
 func (c change) stage(objects *git.Store, changes git.Files) error {
 	path, err := git.CleanPath(c.Path)
 	if err != nil {
@@ -101,7 +101,8 @@ func (r *repo) commitFiles(ctx context.Context, o commitOptions) (any, error) {
 				return nil, errs.From(err).Prefixf("changes[%d]", i)
 			}
 		}
-		if update.Ref = refs.Head; o.Branch != "" {
+		update.Ref = refs.Head
+		if o.Branch != "" {
 			update.Ref = git.Heads + o.Branch
 		}
 		update.Before = refs.Hashes[update.Ref]
@@ -217,12 +218,12 @@ func (r *repo) info(context.Context, struct{}) (any, error) {
 			tags[tag] = hash.String()
 		}
 	}
-	namespace := r.scope.GetContext()
-	if namespace == r.scope.GetProject() {
-		namespace = r.scope.GetSlug()
+	namespace := r.journal.Scope.GetContext()
+	if namespace == r.journal.Scope.GetProject() {
+		namespace = r.journal.Scope.GetSlug()
 	}
 	return map[string]any{
-		"id": r.id(), "slug": r.slug, "gitPath": "/git/" + idOf(namespace, r.slug) + ".git", "stream": journalOf(r.scope, r.slug), "storedBytes": r.storedBytes(),
+		"id": r.id(), "slug": r.slug, "gitPath": "/git/" + idOf(namespace, r.slug) + ".git", "stream": r.journal.Path, "storedBytes": r.storedBytes(),
 		"defaultBranch": strings.TrimPrefix(refs.Head, git.Heads), "branches": value.Escape(value.Of(branches)), "tags": value.Escape(value.Of(tags)),
 	}, err
 }

@@ -33,7 +33,8 @@ func reduce(state *registryv1.RepoState, event *streamsv1.Event) {
 			state.Refs = map[string]string{}
 		}
 		for _, update := range updated.GetUpdates() {
-			if state.Refs[update.GetRef()] = update.GetAfter(); update.GetAfter() == "" {
+			state.Refs[update.GetRef()] = update.GetAfter()
+			if update.GetAfter() == "" {
 				delete(state.Refs, update.GetRef())
 			}
 		}

@@ -10,13 +10,9 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
-	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/bulk"
-	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
@@ -33,39 +29,32 @@ const (
 	maxRepoBytes = 512 << 20
 )
 
-// A repo is the place for a slug in a context, for one tenure. There may be no repo in it.
+// A repo is the state of one slug in one context, for one tenure. It may not have been created, or may be deleted.
 type repo struct {
-	contexts capability.Contexts
-	scope    *itxv1.Scope
-	slug     string
-	fold     *processor.Fold[*registryv1.RepoState]
-	records  bulk.Reader
+	journal capability.Journal[*registryv1.RepoState]
+	slug    string
 	// writing is held from reading the refs to committing what follows from them.
 	writing sync.Mutex
 }
 
 func idOf(context, slug string) string { return context + "/" + slug }
 
-func journalOf(scope *itxv1.Scope, slug string) string {
-	return streampath.Join(scope.GetBase(), "itx/repos/"+slug)
-}
+func (r *repo) id() string { return idOf(r.journal.Scope.GetContext(), r.slug) }
 
-func (r *repo) id() string { return idOf(r.scope.GetContext(), r.slug) }
+func (r *repo) objectPrefix() string { return streampath.Record(r.journal.Path, "object/") }
 
-func (r *repo) objectPrefix() string { return streampath.Record(journalOf(r.scope, r.slug), "object/") }
-
-func (r *repo) objects() *git.Store { return git.NewStore(r.records, r.objectPrefix()) }
+func (r *repo) objects() *git.Store { return git.NewStore(r.journal.Records, r.objectPrefix()) }
 
 func (r *repo) isConfig() bool {
-	return r.slug == configSlug && !ident.IsChild(r.scope.GetContext())
+	return r.slug == configSlug && ident.Parse(r.journal.Scope.GetContext()).IsRoot()
 }
 
 // created returns nil unless the repo exists.
 func (r *repo) created() (created *registryv1.RepoCreated) {
 	if r.isConfig() {
-		return configOf(r.scope.GetProject())
+		return configOf(r.journal.Scope.GetProject())
 	}
-	r.fold.View(func(state *registryv1.RepoState) { created = state.GetCreated() })
+	r.journal.View(func(state *registryv1.RepoState) { created = state.GetCreated() })
 	return created
 }
 
@@ -74,20 +63,20 @@ func configOf(project string) *registryv1.RepoCreated {
 }
 
 func (r *repo) storedBytes() (stored int64) {
-	r.fold.View(func(state *registryv1.RepoState) { stored = state.GetStoredBytes() })
+	r.journal.View(func(state *registryv1.RepoState) { stored = state.GetStoredBytes() })
 	return stored
 }
 
 // refs returns the refs as of all that has been acknowledged.
 func (r *repo) refs() (git.Refs, error) {
 	refs := git.Refs{Hashes: map[string]git.Hash{}}
-	r.fold.View(func(state *registryv1.RepoState) {
+	r.journal.View(func(state *registryv1.RepoState) {
 		refs.Head = cmp.Or(state.GetHead(), git.Main)
 		for name, hash := range state.GetRefs() {
 			refs.Hashes[name] = git.HashOf(hash)
 		}
 	})
-	return refs, r.fold.Tenure().Check()
+	return refs, r.journal.Tenure().Check()
 }
 
 // commit returns the commit that has a hash, or that a branch or a tag names. For the default branch, which
@@ -99,7 +88,8 @@ func (r *repo) commit(ctx context.Context, name string) (*object.Commit, error) 
 	}
 	hash := cmp.Or(refs.Hashes[git.Heads+name], refs.Hashes["refs/tags/"+name], refs.Hashes[name])
 	if name == "" || name == latest || name == "HEAD" {
-		if hash = refs.Hashes[refs.Head]; hash.IsZero() {
+		hash = refs.Hashes[refs.Head]
+		if hash.IsZero() {
 			return nil, nil
 		}
 	} else if plumbing.IsHash(name) {
@@ -112,23 +102,13 @@ func (r *repo) commit(ctx context.Context, name string) (*object.Commit, error) 
 	return commit, err
 }
 
-// note commits an event of the caller's, with what else the commit has. The caller holds r.writing.
-func (r *repo) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
-	// A write may have waited long for its turn. What it stored for a context that has gone would never be removed.
-	if _, err := r.contexts.Storage(ctx, auth.From(ctx).GetGrant(), r.scope.GetContext()); err != nil {
-		return err
-	}
-	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}
-	return r.fold.Decide(ctx, func(*registryv1.RepoState) (*streamsv1.CommitRequest, error) { return commit, nil })
-}
-
 // write makes all of the updates that prepare returns, or none, and stores the objects that it added. One write
-// runs at a time, so the refs that prepare is given still stand when it ends.
+// runs at a time, so the refs that prepare is given are still current when it ends.
 func (r *repo) write(ctx context.Context, prepare func(git.Refs, *git.Store) ([]git.Update, error)) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	refs, err := r.refs()
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+	if err := cmp.Or(err, context.Cause(ctx)); err != nil {
 		return err
 	}
 	if r.created() == nil {
@@ -152,12 +132,12 @@ func (r *repo) write(ctx context.Context, prepare func(git.Refs, *git.Store) ([]
 	}
 	last := batches[len(batches)-1]
 	for _, batch := range batches[:len(batches)-1] {
-		if err := r.note(ctx, objectsStored, &registryv1.ObjectsStored{AddedBytes: batch.Bytes}, &streamsv1.CommitRequest{Records: batch.Records}); err != nil {
+		if err := r.journal.Commit(ctx, objectsStored, &registryv1.ObjectsStored{AddedBytes: batch.Bytes}, &streamsv1.CommitRequest{Records: batch.Records}); err != nil {
 			return err
 		}
 	}
 	updated.AddedBytes = last.Bytes
-	return r.note(ctx, repoUpdated, updated, &streamsv1.CommitRequest{Records: last.Records})
+	return r.journal.Commit(ctx, repoUpdated, updated, &streamsv1.CommitRequest{Records: last.Records})
 }
 
 // plan returns the event for some updates, or why they cannot be made.
@@ -195,7 +175,7 @@ func (r *repo) plan(ctx context.Context, refs git.Refs, updates []git.Update) (*
 		}
 	}
 	author := auth.Author(auth.From(ctx)).GetGrant()
-	updated.Lent = after[updated.GetHead()] != refs.Hashes[updated.GetHead()] && !capability.Reaches(author, r.scope)
+	updated.Lent = after[updated.GetHead()] != refs.Hashes[updated.GetHead()] && !capability.Reaches(author, r.journal.Scope)
 	if updated.GetLent() && r.isConfig() {
 		return nil, errs.Forbidden.Errorf("the default branch of %q runs as a member of the project, so confined code cannot write it; commit to another branch", configSlug)
 	}

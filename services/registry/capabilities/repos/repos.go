@@ -1,4 +1,4 @@
-// Package repos is the default `repos`, the door that git clients use, and the source of stored code.
+// Package repos is the default `repos`, the service that git clients use, and the source of stored code.
 //
 // A repo belongs to the context that made it. Its refs are the fold of a journal under that context's base, and
 // its objects are records of that journal.
@@ -20,6 +20,7 @@ import (
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 )
@@ -33,35 +34,25 @@ const (
 	unpackedAtOnce = 4
 )
 
-// Repos are those of the projects that a replica holds.
-type Repos struct {
-	contexts  capability.Contexts
-	registry  registryv1.RegistryServiceClient
-	authority registryv1.AuthorityServiceClient
-	resident  *resident.Cache[shard.Key, repo]
-	pinned    *resident.Memo[pin, string]
-	unpacking *semaphore.Weighted
+// repos is the default.
+type repos struct {
+	finder   *finder
+	registry registryv1.RegistryServiceClient
 }
 
-// New returns the capability.
-func New(conn grpc.ClientConnInterface, contexts capability.Contexts) *Repos {
-	return &Repos{
-		contexts: contexts, registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
-		resident: resident.NewCache[shard.Key, repo](idleRepos), pinned: resident.NewMemo[pin, string](idleRepos, time.Second),
-		unpacking: semaphore.NewWeighted(unpackedAtOnce),
-	}
+// New returns three ways to the repos of the projects that a replica holds: the default, the sources of stored
+// code, and the service for git clients.
+func New(conn grpc.ClientConnInterface, contexts capability.Contexts) (capability.Capability, capability.Sources, rpc.Service) {
+	f := &finder{contexts, resident.NewCache[shard.Key, repo](idleRepos)}
+	service := gitService{finder: f, authority: registryv1.NewAuthorityServiceClient(conn), unpacking: semaphore.NewWeighted(unpackedAtOnce)}
+	return repos{f, registryv1.NewRegistryServiceClient(conn)},
+		sources{f, resident.NewMemo[pin, string](idleRepos, time.Second)},
+		rpc.Service{Desc: &registryv1.GitService_ServiceDesc, Impl: service}
 }
 
-// split reads the remainder of a call as a repo's name and what is asked of that repo. Both ["x", "log"] and
-// ["get", "x", "log"] are that.
-func split(path []string) (name string, rest []string, ok bool) {
-	switch {
-	case len(path) > 1 && path[0] == "get":
-		return path[1], path[2:], true
-	case len(path) > 0 && !slices.Contains([]string{"get", "create", "list", "delete", "prune"}, path[0]):
-		return path[0], path[1:], true
-	}
-	return "", nil, false
+// isRef reports whether a segment names a repo, as in ["x", "log"].
+func isRef(segment string) bool {
+	return !slices.Contains([]string{"get", "create", "list", "delete", "prune"}, segment)
 }
 
 // A ref is the argument of `get`, `delete` and `prune`.
@@ -92,15 +83,15 @@ func (r ref) nameFrom(origin *itxv1.Scope) (string, bool) {
 	if r.Namespace == origin.GetSlug() {
 		r.Namespace = origin.GetProject()
 	}
-	project, _ := ident.ProjectOf(r.Namespace)
-	return idOf(r.Namespace, r.Slug), project == origin.GetProject()
+	return idOf(r.Namespace, r.Slug), ident.Parse(r.Namespace).Project() == origin.GetProject()
 }
 
-// Canonical implements [capability.Canonicalizer]. What is asked of a repo is ["get", SLUG, …], whichever
+// Canonical implements [capability.Canonicalizer]. A call on a repo is spelled ["get", SLUG, …], whichever
 // context has it.
-func (*Repos) Canonical(_ *itxv1.Scope, path []string, args []value.Value) (_ []string, navigates bool) {
-	name, rest, ok := split(path)
-	if navigates = len(path) == 1 && path[0] == "get" && len(args) > 0; navigates {
+func (repos) Canonical(_ *itxv1.Scope, path []string, args []value.Value) (_ []string, navigates bool) {
+	name, rest, ok := capability.SplitRef(path, isRef)
+	navigates = len(path) == 1 && path[0] == "get" && len(args) > 0
+	if navigates {
 		r, err := refOf(args[0])
 		name, ok = r.Slug, err == nil
 	}
@@ -111,14 +102,14 @@ func (*Repos) Canonical(_ *itxv1.Scope, path []string, args []value.Value) (_ []
 }
 
 // Call implements [capability.Capability].
-func (rs *Repos) Call(ctx context.Context, call capability.Call) (value.Value, error) {
-	name, rest, ok := split(call.Path)
+func (rs repos) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+	name, rest, ok := capability.SplitRef(call.Path, isRef)
 	if !ok || len(call.Path) == 1 && !strings.Contains(name, "/") {
-		c := collection{rs, call.Self}
+		c := collection{rs.finder, rs.registry, call.Self}
 		return capability.Methods{"get": c.get, "create": c.create, "list": c.list, "delete": c.delete, "prune": c.prune}.Call(ctx, call)
 	}
 	caller := auth.From(ctx)
-	r, err := rs.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
+	r, err := rs.finder.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
 	if err != nil {
 		return "", err
 	}

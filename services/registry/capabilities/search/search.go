@@ -21,8 +21,8 @@ const (
 	maxStems               = 16
 	// maxInstructions is how much of its instructions a hit has.
 	maxInstructions = 600
-	// worthShowing is the least part of the best score that a hit may have.
-	worthShowing = 0.2
+	// minScoreRatio is the least fraction of the best score that a hit may have.
+	minScoreRatio = 0.2
 )
 
 // A Directory returns what the caller can see from the context that a call was made on, nearest first.
@@ -47,7 +47,7 @@ type hit struct {
 	Types        string   `json:"types,omitzero"`
 }
 
-// A candidate is an entry, or if member is set, that.
+// A candidate is an entry, or one of its members if member is set.
 type candidate struct {
 	listed *capability.Listed
 	member *catalog.Member
@@ -102,12 +102,14 @@ func rank(ctx context.Context, visible []capability.Listed, query string, stems 
 		for i, stem := range stems {
 			weight := words.Weight(stem)
 			matches = matches || weight > 0
-			if weight = max(weight, inherited.Weight(stem)/4); weight > 0 {
+			weight = max(weight, inherited.Weight(stem)/4)
+			if weight > 0 {
 				c.weights[i] = float32(weight)
 				having[i]++
 			}
 		}
-		if total++; matches {
+		total++
+		if matches {
 			kept := c
 			kept.title = words.Title
 			found = append(found, &kept)
@@ -135,12 +137,13 @@ func rank(ctx context.Context, visible []capability.Listed, query string, stems 
 		}
 		// Having all the words counts most, and then having few others in the title.
 		coverage := matched / float64(max(len(stems), 1))
-		if c.score *= coverage * coverage * (1 + matched/(matched+float64(c.title)+1)); c.isNamed(query) {
+		c.score *= coverage * coverage * (1 + matched/(matched+float64(c.title)+1))
+		if c.isNamed(query) {
 			c.score = 2*c.score + 1
 		}
 		best = max(best, c.score)
 	}
-	found = slices.DeleteFunc(found, func(c *candidate) bool { return c.score < best*worthShowing })
+	found = slices.DeleteFunc(found, func(c *candidate) bool { return c.score < best*minScoreRatio })
 	slices.SortStableFunc(found, func(a, b *candidate) int { return cmp.Compare(b.score, a.score) })
 	return found
 }

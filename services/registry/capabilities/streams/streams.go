@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
@@ -52,7 +55,7 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) capabili
 
 func (s *streams) Call(ctx context.Context, call capability.Call) (value.Value, error) {
 	origin := auth.From(ctx).GetOrigin()
-	ref, rest, ok := split(call.Path)
+	ref, rest, ok := capability.SplitRef(call.Path, isRef)
 	if !ok {
 		return capability.Methods{"list": s.list, "get": func(_ context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
 			return get(origin, call.Self, capability.Arg(args, 0))
@@ -138,4 +141,66 @@ func (s *streams) tail(ctx context.Context, on capability.Target, args []value.V
 			return []value.Value{capability.Result(batch, "events"), capability.Result(batch, "signals")}, nil
 		}, err
 	})
+}
+
+// otherNamespace stands, in a canonical path, for the namespace of another project.
+const otherNamespace = "*:"
+
+// isRef reports whether a segment names a stream, as in ["/x", "append"].
+func isRef(segment string) bool {
+	return strings.HasPrefix(segment, "/") || strings.Contains(segment, ":/")
+}
+
+// refOf reads the argument of `get`.
+func refOf(arg value.Value) (ref string, err error) {
+	if !arg.IsObject() {
+		if arg.Decode(&ref) != nil || ref == "" {
+			return "", errs.BadRequest.Errorf(`streams.get takes a ref: "/x", "namespace:/x", or "x" under the context's base`)
+		}
+		return ref, nil
+	}
+	var parts struct {
+		Namespace string `json:"namespace"`
+		Path      string `json:"path"`
+	}
+	if err := arg.Decode(&parts); err != nil || parts.Namespace == "" {
+		return parts.Path, err
+	}
+	return parts.Namespace + ":" + streampath.Join("/", parts.Path), nil
+}
+
+// resolve returns the path of a stream, and its namespace unless that is the origin's own.
+func resolve(origin *itxv1.Scope, ref string) (namespace, path string, err error) {
+	namespace, path, err = streampath.Resolve(ref, origin.GetBase())
+	switch kind := ident.Parse(namespace).Kind; {
+	case err != nil:
+	case namespace == origin.GetProject() || namespace == origin.GetSlug():
+		namespace = ""
+	case kind == ident.KindSelf || kind == ident.KindChild:
+		// The call would pass that context's guards, and not its origin's.
+		err = errs.BadRequest.Errorf(`the namespace of %q must be "global", or a project's id or slug`, ref)
+	}
+	return namespace, path, err
+}
+
+// Canonical implements [capability.Canonicalizer]. A call on a stream is spelled ["get", PATH, …].
+func (*streams) Canonical(origin *itxv1.Scope, path []string, args []value.Value) (_ []string, navigates bool) {
+	ref, rest, ok := capability.SplitRef(path, isRef)
+	navigates = len(path) == 1 && path[0] == "get" && len(args) > 0
+	if navigates {
+		var err error
+		ref, err = refOf(args[0])
+		ok = err == nil
+	}
+	if !ok {
+		return path, false
+	}
+	namespace, stream, err := resolve(origin, ref)
+	if err != nil {
+		return slices.Concat([]string{"get", ref}, rest), false
+	}
+	if namespace != "" {
+		stream = otherNamespace + stream
+	}
+	return slices.Concat([]string{"get", stream}, rest), navigates
 }

@@ -1,7 +1,7 @@
 // Package upstream is what the mounts of HTTP servers share: the checking of their options, and their requests.
 //
-// Only the URL and the headers that a mount was given may name secrets. All that its callers or its server put
-// in a request is text.
+// Only the URL and the headers that a mount was given may name secrets. Whatever its callers or its server put
+// in a request is quoted, so that egress takes none of it for a placeholder.
 package upstream
 
 import (
@@ -24,6 +24,19 @@ const (
 	maxHeadersBytes = 32 << 10
 )
 
+// NewDefault returns a default whose only method is `mount`, which takes one object. usage lists its members.
+func NewDefault[O any](usage string, mount func(context.Context, capability.Call, O) (value.Value, error)) capability.Capability {
+	return capability.Func(func(ctx context.Context, call capability.Call) (value.Value, error) {
+		return capability.Methods{"mount": func(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
+			var options O
+			if err := capability.Arg(args, 0).Decode(&options); err != nil {
+				return "", errs.From(err).Prefixf("mount takes %s", usage)
+			}
+			return mount(ctx, call, options)
+		}}.Call(ctx, call)
+	})
+}
+
 // ParseURL checks an option that is a URL with one of some schemes. Its errors do not quote it: it may hold a key.
 func ParseURL(option, text string, schemes ...string) (*url.URL, error) {
 	address, err := url.Parse(text)
@@ -38,26 +51,27 @@ func ParseURL(option, text string, schemes ...string) (*url.URL, error) {
 	return address, nil
 }
 
-// IsOwn reports whether a header, in lower case, is set for each request.
-func IsOwn(name string) bool {
+// IsReserved reports whether a header, in lower case, is one that itx sets for each request.
+func IsReserved(name string) bool {
 	return slices.Contains([]string{"connection", "content-length", "host", "transfer-encoding", "upgrade", capability.LiteralBody}, name)
 }
 
-// ParseHeaders checks a mount's headers, and returns them with their names in lower case. own are further names
-// that are not the mount's to choose. Its errors quote no value.
-func ParseHeaders(v value.Value, own ...string) ([][2]string, error) {
+// ParseHeaders checks a mount's headers, and returns them with their names in lower case. reserved are further
+// names to refuse. Its errors quote no value.
+func ParseHeaders(v value.Value, reserved ...string) ([][2]string, error) {
 	if len(v) > maxHeadersBytes {
 		return nil, errs.LimitExceeded.Errorf("headers are over the limit of %d KiB", maxHeadersBytes>>10)
 	}
 	headers, err := capability.Headers(v)
 	for i, header := range headers {
 		name := strings.ToLower(header[0])
-		switch headers[i][0] = name; {
+		headers[i][0] = name
+		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			return nil, errs.BadRequest.Errorf("%.40q is not a header's name", header[0])
 		case !httpguts.ValidHeaderFieldValue(header[1]):
 			return nil, errs.BadRequest.Errorf("the header %s has a line break or another control character", name)
-		case IsOwn(name) || slices.Contains(own, name):
+		case IsReserved(name) || slices.Contains(reserved, name):
 			return nil, errs.BadRequest.Errorf("the header %s is set for each request; leave it out", name)
 		}
 	}
@@ -74,7 +88,7 @@ func Header(headers [][2]string, name string) string {
 	return ""
 }
 
-// A Request is a mount's own request, with what the mount was given apart from what is only text.
+// A Request is a mount's request. Base, Query and Headers are the mount's own, and may name secrets. The rest may not.
 type Request struct {
 	Method string
 	// Base starts the URL, and Query is its first parameters.
@@ -97,13 +111,13 @@ func Fetch(ctx context.Context, fetcher capability.Fetcher, mount *capability.Mo
 		}
 		text.Headers = append(text.Headers, [2]string{header[0], placeholder.Quote(header[1])})
 	}
-	// Quoting does not reach one that is hidden in Basic auth, or in escapes.
+	// Quoting misses a placeholder that is encoded, in Basic auth or in percent escapes.
 	if _, err := placeholder.Rewrite(text, func(placeholder.Placeholder) (string, error) { return "", errNamesSecret }); err != nil {
 		return value.Response{}, nil, errNamesSecret
 	}
 
 	request := value.Request{Method: r.Method, URL: r.Base + path, Headers: slices.Concat(r.Headers, text.Headers)}
-	if query = strings.Trim(r.Query+"&"+query, "&"); query != "" {
+	if query := strings.Trim(r.Query+"&"+query, "&"); query != "" {
 		request.URL += "?" + query
 	}
 	if len(r.Body) > 0 {

@@ -24,7 +24,7 @@ type inDir struct {
 	Dir string `json:"dir"`
 }
 
-// A checkout is a copy of one's state, for the length of an operation.
+// A checkout is a working copy of a git checkout's state, which one operation may change and then save.
 type checkout struct {
 	*registryv1.Checkout
 	objects *git.Store
@@ -38,14 +38,16 @@ func (w *workspace) checkout(in inDir) (c checkout, err error) {
 		}
 	}
 	var dirs []string
-	w.fold.View(func(state *registryv1.WorkspaceState) {
+	w.journal.View(func(state *registryv1.WorkspaceState) {
 		for other, found := range state.GetCheckouts() {
-			if dirs = append(dirs, shown(other)); other == dir || dir == "" {
+			dirs = append(dirs, displayDir(other))
+			if other == dir || dir == "" {
 				c = checkout{proto.CloneOf(found), w.objects(other)}
 			}
 		}
 	})
-	switch slices.Sort(dirs); {
+	slices.Sort(dirs)
+	switch {
 	case len(dirs) == 0:
 		err = errs.NotFound.Errorf("the workspace has no checkout; gitClone makes one")
 	case c.Checkout == nil:
@@ -53,7 +55,7 @@ func (w *workspace) checkout(in inDir) (c checkout, err error) {
 	case dir == "" && len(dirs) > 1:
 		err = errs.BadRequest.Errorf("the workspace has several checkouts; give dir, one of %.1000q", dirs)
 	}
-	return c, cmp.Or(w.fold.Tenure().Check(), err)
+	return c, cmp.Or(w.journal.Tenure().Check(), err)
 }
 
 // change returns the change that saves the checkout as it then is, with the objects that were added.
@@ -63,7 +65,7 @@ func (c checkout) change() *change {
 	return saved
 }
 
-// treeOf returns the tree of a commit, or none for none.
+// treeOf returns the tree of a commit, or the zero Hash for "".
 func (c checkout) treeOf(ctx context.Context, commit string) (git.Hash, error) {
 	if commit == "" {
 		return git.Hash{}, nil
@@ -83,8 +85,8 @@ func (c checkout) filesOf(ctx context.Context, commit string) (git.Files, error)
 	return c.objects.Files(ctx, tree)
 }
 
-// A survey is how the files of a checkout differ from what is staged.
-type survey struct {
+// A worktree is how the files of a checkout differ from what is staged.
+type worktree struct {
 	files          map[string]file
 	index, changes git.Files
 	// ignored has the changes that are new files which a .gitignore names.
@@ -93,7 +95,7 @@ type survey struct {
 	folders map[string]bool
 }
 
-func (w *workspace) survey(ctx context.Context, c checkout) (s survey, err error) {
+func (w *workspace) worktree(ctx context.Context, c checkout) (s worktree, err error) {
 	if s.files, err = w.under(ctx, c.GetDir()); err != nil {
 		return s, err
 	}
@@ -128,7 +130,7 @@ func (w *workspace) ignoreRules(ctx context.Context, dir string, files map[strin
 		}
 		segments := strings.Split(name, "/")
 		for line := range strings.Lines(string(textfile.Decode(content))) {
-			if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
+			if line := strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
 				patterns = append(patterns, gitignore.ParsePattern(line, segments[:len(segments)-1]))
 			}
 			if len(patterns) > maxIgnoreLines {
@@ -157,14 +159,16 @@ func describe(before, changes git.Files) (described []fileChange) {
 	return described
 }
 
-// A position is where a checkout stands.
+// A position is a checkout's branch and commit, as a caller gets them.
 type position struct {
 	Dir    string `json:"dir"`
 	Branch string `json:"branch"`
 	Commit string `json:"commit,omitzero"`
 }
 
-func (c checkout) position() position { return position{shown(c.GetDir()), c.GetBranch(), c.GetHead()} }
+func (c checkout) position() position {
+	return position{displayDir(c.GetDir()), c.GetBranch(), c.GetHead()}
+}
 
 func (w *workspace) gitStatus(ctx context.Context, in inDir) (any, error) {
 	w.mu.RLock()
@@ -173,7 +177,7 @@ func (w *workspace) gitStatus(ctx context.Context, in inDir) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := w.survey(ctx, c)
+	s, err := w.worktree(ctx, c)
 	if err != nil {
 		return nil, err
 	}

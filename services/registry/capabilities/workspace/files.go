@@ -19,7 +19,7 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 )
 
-// arguments reads a string, and then what may follow it.
+// arguments returns a call's first argument, which is a string, and decodes the optional second one.
 func arguments(usage string, args []value.Value, second any) (first string, err error) {
 	if !capability.Arg(args, 0).IsString() || !capability.Arg(args, 2).IsUndefined() {
 		return "", errs.BadRequest.Errorf("the call is %s", usage)
@@ -39,7 +39,7 @@ func (w *workspace) read(ctx context.Context, given string) (path string, f file
 		return "", nil, nil, cmp.Or(err, errNoFile(given))
 	}
 	content, err = w.content(ctx, path, f)
-	return path, f, content, cmp.Or(w.fold.Tenure().Check(), err)
+	return path, f, content, cmp.Or(w.journal.Tenure().Check(), err)
 }
 
 func (w *workspace) readFile(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
@@ -84,12 +84,12 @@ func (w *workspace) writeFile(ctx context.Context, _ capability.Target, args []v
 	return "", w.write(ctx, path, before, content)
 }
 
-// checkNoCheckout returns an error if a path is the folder of a checkout, or above one, though that has no files.
+// checkNoCheckout returns an error if a path is the folder of a checkout, or above one, even one that has no files.
 func (w *workspace) checkNoCheckout(path string) (err error) {
-	w.fold.View(func(state *registryv1.WorkspaceState) {
+	w.journal.View(func(state *registryv1.WorkspaceState) {
 		for dir := range state.GetCheckouts() {
 			if strings.HasPrefix(dir, path+"/") {
-				err = errs.Conflict.Errorf("%q is a folder, since %q is a checkout; choose another path", path, shown(dir))
+				err = errs.Conflict.Errorf("%q is a folder, since %q is a checkout; choose another path", path, displayDir(dir))
 			}
 		}
 	})
@@ -164,11 +164,11 @@ func (w *workspace) deleteFile(ctx context.Context, _ capability.Target, args []
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := new(change)
-	c.event.Path = shown(dir)
-	if f, err := w.stat(ctx, shown(dir)); err != nil {
+	c.event.Path = displayDir(dir)
+	if f, err := w.stat(ctx, displayDir(dir)); err != nil {
 		return "", err
 	} else if f != nil {
-		w.replace(c, shown(dir), f, nil)
+		w.replace(c, displayDir(dir), f, nil)
 		return "", w.apply(ctx, fileDeleted, c)
 	}
 	files, err := w.under(ctx, dir)
@@ -179,7 +179,7 @@ func (w *workspace) deleteFile(ctx context.Context, _ capability.Target, args []
 		c.event.Files, c.event.FileBytes = c.event.GetFiles()-1, c.event.GetFileBytes()-f.GetSize()
 	}
 	c.commit.DeleteRecordPrefixes = []string{w.fileKey(dir), w.contentKey(dir)}
-	w.fold.View(func(state *registryv1.WorkspaceState) {
+	w.journal.View(func(state *registryv1.WorkspaceState) {
 		for checkout := range state.GetObjectBytes() {
 			if strings.HasPrefix(checkout, dir) {
 				c.event.Dropped, c.commit.DeleteRecordPrefixes = append(c.event.Dropped, checkout), append(c.commit.DeleteRecordPrefixes, w.objectPrefix(checkout))
@@ -209,7 +209,7 @@ func checkPattern(pattern string) error {
 // glob returns paths as the pattern has them, with or without a first slash.
 func (w *workspace) glob(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
 	given, err := arguments("glob(pattern)", args, &struct{}{})
-	if err = cmp.Or(err, checkPattern(given)); err != nil {
+	if err := cmp.Or(err, checkPattern(given)); err != nil {
 		return "", err
 	}
 	pattern, absolute := strings.CutPrefix(strings.TrimPrefix(given, "./"), "/")
@@ -230,5 +230,5 @@ func (w *workspace) glob(ctx context.Context, _ capability.Target, args []value.
 			matches = append(matches, path)
 		}
 	}
-	return value.Of(matches), cmp.Or(err, context.Cause(ctx), w.fold.Tenure().Check())
+	return value.Of(matches), cmp.Or(err, context.Cause(ctx), w.journal.Tenure().Check())
 }

@@ -29,7 +29,7 @@ type merge struct {
 	conflicts  git.Files
 }
 
-// ours returns the changes that make the fresh files into the merged ones, given those that there are here.
+// ours returns the local changes to apply on top of the remote's new files, and records those that conflict.
 func (m *merge) ours(here git.Files) git.Files {
 	changes := m.old.Changes(here)
 	maps.DeleteFunc(changes, func(path string, f git.File) bool {
@@ -53,15 +53,16 @@ func (m *merge) tree(ctx context.Context, tree git.Hash) (git.Hash, error) {
 	return m.freshTree, nil
 }
 
-// commits makes the checkout's own commits again after the remote's, without those that then change nothing.
-func (m *merge) commits(ctx context.Context, tip git.Hash) error {
+// replay rebuilds the checkout's own commits on top of tip, and drops those that then change nothing.
+func (m *merge) replay(ctx context.Context, tip git.Hash) error {
 	var own []*object.Commit
 	for at := git.HashOf(m.GetHead()); len(own) < int(m.GetAhead()); {
 		commit, err := m.objects.Commit(ctx, at)
 		if err != nil {
 			return err
 		}
-		if own = append(own, commit); len(commit.ParentHashes) > 0 {
+		own = append(own, commit)
+		if len(commit.ParentHashes) > 0 {
 			at = commit.ParentHashes[0]
 		}
 	}
@@ -123,7 +124,7 @@ func (w *workspace) rebase(ctx context.Context, eventType string, c checkout, ti
 	if m.fresh, err = c.objects.Files(ctx, m.freshTree); err != nil {
 		return err
 	}
-	if err := m.commits(ctx, tip); err != nil {
+	if err := m.replay(ctx, tip); err != nil {
 		return err
 	}
 	index, err := m.tree(ctx, git.HashOf(c.GetIndex()))

@@ -16,7 +16,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
 
-// A file is the record of one. Nil is none.
+// A file is a file's record, or nil if there is no such file.
 type file = *registryv1.WorkspaceFile
 
 func asGit(f file) (g git.File) {
@@ -47,15 +47,15 @@ func cleanDir(given string) (string, error) {
 	return clean + "/", err
 }
 
-// shown returns a folder's path as a caller writes it.
-func shown(dir string) string { return path.Clean(dir) }
+// displayDir returns a folder's path as a caller writes it.
+func displayDir(dir string) string { return path.Clean(dir) }
 
 func errNoFile(path string) error {
 	return errs.NotFound.Errorf(`the workspace has no file %q; glob("**") lists those that it has`, path)
 }
 
 func (w *workspace) stat(ctx context.Context, path string) (file, error) {
-	found, err := w.records.Get(ctx, w.fileKey(path))
+	found, err := w.journal.Records.Get(ctx, w.fileKey(path))
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (w *workspace) stat(ctx context.Context, path string) (file, error) {
 // under returns the files in a folder, by their paths from it.
 func (w *workspace) under(ctx context.Context, dir string) (map[string]file, error) {
 	files, prefix := map[string]file{}, w.fileKey(dir)
-	for record, err := range w.records.Scan(ctx, prefix) {
+	for record, err := range w.journal.Records.Scan(ctx, prefix) {
 		f := new(registryv1.WorkspaceFile)
 		if err == nil {
 			err = proto.Unmarshal(record.GetValue(), f)
@@ -83,7 +83,7 @@ func (w *workspace) content(ctx context.Context, path string, f file) (content [
 	if f.GetCheckout() != "" {
 		return w.objects(f.GetCheckout()).Blob(ctx, asGit(f).Hash)
 	}
-	err = w.records.Read(ctx, []bulk.Ref{{Key: w.contentKey(path), Size: f.GetSize()}}, func(_ int, data []byte) error {
+	err = w.journal.Records.Read(ctx, []bulk.Ref{{Key: w.contentKey(path), Size: f.GetSize()}}, func(_ int, data []byte) error {
 		content = data
 		return nil
 	})
@@ -93,26 +93,26 @@ func (w *workspace) content(ctx context.Context, path string, f file) (content [
 // checkFree returns an error if a path is a file or a folder that has any, or lies under a file.
 func (w *workspace) checkFree(ctx context.Context, free string) error {
 	var keys []string
-	for above := shown(free); above != "/"; above = path.Dir(above) {
+	for above := displayDir(free); above != "/"; above = path.Dir(above) {
 		keys = append(keys, w.fileKey(above))
 	}
-	found, err := w.records.Get(ctx, keys...)
+	found, err := w.journal.Records.Get(ctx, keys...)
 	if err != nil {
 		return err
 	}
 	for key := range found {
 		return errs.Conflict.Errorf("%q is a file; delete it, or choose another path", strings.TrimPrefix(key, w.fileKey("")))
 	}
-	inside, err := w.records.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{
-		Namespace: w.records.Namespace, Prefix: w.fileKey(strings.TrimSuffix(free, "/") + "/"), Limit: 1,
+	inside, err := w.journal.Records.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{
+		Namespace: w.journal.Records.Namespace, Prefix: w.fileKey(strings.TrimSuffix(free, "/") + "/"), Limit: 1,
 	})
 	if len(inside.GetRecords()) > 0 {
-		return errs.Conflict.Errorf("%q is a folder that has files; delete it with deleteFile(path, { recursive: true }), or choose another path", shown(free))
+		return errs.Conflict.Errorf("%q is a folder that has files; delete it with deleteFile(path, { recursive: true }), or choose another path", displayDir(free))
 	}
 	return err
 }
 
-// replace adds to a change that a path, which has one file or none, is to have another or none.
+// replace adds to a change the replacement of the file at a path. before is nil for a new file, and after for a deletion.
 func (w *workspace) replace(c *change, path string, before, after file) {
 	c.event.FileBytes += after.GetSize() - before.GetSize()
 	c.commit.DeleteRecords = append(c.commit.DeleteRecords, bulk.Ref{Key: w.contentKey(path), Size: before.GetSize()}.Keys()...)

@@ -14,6 +14,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/text/placeholder"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -27,6 +28,14 @@ const (
 	maxHeadersBytes = 8 << 10
 )
 
+// remotes connects checkouts to the repos that they came from.
+type remotes struct {
+	fetcher capability.Fetcher
+	repos   registryv1.GitServiceClient
+	// transfers bounds the packs that a replica's workspaces have in memory.
+	transfers *fair.Gate
+}
+
 // credentials are for an outside remote. Any of them may name a secret.
 type credentials struct {
 	Headers  map[string]string `json:"headers"`
@@ -34,8 +43,8 @@ type credentials struct {
 	Password string            `json:"password"`
 }
 
-// over returns the headers that a checkout remembers, with these in their place.
-func (cr credentials) over(c *registryv1.Checkout) (map[string]string, error) {
+// headersFor returns the headers that a checkout remembers, overridden by these credentials.
+func (cr credentials) headersFor(c *registryv1.Checkout) (map[string]string, error) {
 	headers, size := map[string]string{}, 0
 	for _, header := range c.GetHeaders() {
 		name, text, _ := strings.Cut(header, ":")
@@ -59,8 +68,8 @@ func (cr credentials) over(c *registryv1.Checkout) (map[string]string, error) {
 	return headers, nil
 }
 
-// lasting returns the headers that name secrets. Any other may be a key itself, and is not journaled.
-func lasting(headers map[string]string) (kept []string) {
+// headersToKeep returns the headers that name secrets. Any other may be a key itself, and is not journaled.
+func headersToKeep(headers map[string]string) (kept []string) {
 	for name, text := range headers {
 		// The request has been made, so its placeholders are well formed.
 		_, _ = placeholder.Rewrite(placeholder.Request{Headers: [][2]string{{name, text}}}, func(p placeholder.Placeholder) (string, error) {
@@ -83,25 +92,25 @@ func checkURL(text string) error {
 	return nil
 }
 
-// remote returns the way to where a checkout came from. It acts for whoever made the call: an alias lends a
-// workspace, and neither its installer's repos nor its secrets.
-func (w *workspace) remote(ctx context.Context, t *transfer, c *registryv1.Checkout, headers map[string]string) git.Remote {
+// open returns a checkout's remote. Its requests are made as whoever made the call: an alias lends a workspace,
+// and neither its installer's repos nor its secrets.
+func (r *remotes) open(ctx context.Context, t *transfer, c *registryv1.Checkout, headers map[string]string) git.Remote {
 	caller := auth.From(ctx)
 	own := auth.At(caller, auth.Author(caller).GetOrigin())
 	own.Grant, own.Author = auth.Author(caller).GetGrant(), nil
 	if c.GetRepo() != "" {
-		return w.ownRepo(t, own, c)
+		return r.ownRepo(t, own, c)
 	}
-	return (&outside{fetcher: w.fetcher, transfer: t, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
+	return (&httpRemote{fetcher: r.fetcher, transfer: t, caller: own, url: strings.TrimSuffix(c.GetUrl(), "/"), headers: headers}).request
 }
 
-// ownRepo reaches a repo of the project by the door that git clients use, and so past the same guards. It sets the
+// ownRepo reaches a repo of the project by the service that git clients use, so the same guards apply. It sets the
 // checkout's repo to the id of the one that answers.
-func (w *workspace) ownRepo(t *transfer, caller *itxv1.Envelope, c *registryv1.Checkout) git.Remote {
+func (r *remotes) ownRepo(t *transfer, caller *itxv1.Envelope, c *registryv1.Checkout) git.Remote {
 	return func(ctx context.Context, service string, body []byte) ([]byte, error) {
 		ctx, cancel := context.WithCancel(auth.With(ctx, caller))
 		defer cancel()
-		parts, err := w.repos.Exchange(ctx, &registryv1.ExchangeRequest{
+		parts, err := r.repos.Exchange(ctx, &registryv1.ExchangeRequest{
 			Ref: caller.GetOrigin().GetContext(), Repo: c.GetRepo(), Service: service, Advertise: body == nil, Body: body,
 		})
 		reply := &buffer{of: t}
@@ -119,8 +128,8 @@ func (w *workspace) ownRepo(t *transfer, caller *itxv1.Envelope, c *registryv1.C
 	}
 }
 
-// outside reaches a server through `fetch`.
-type outside struct {
+// An httpRemote reaches an outside server through `fetch`.
+type httpRemote struct {
 	fetcher  capability.Fetcher
 	transfer *transfer
 	caller   *itxv1.Envelope
@@ -128,7 +137,7 @@ type outside struct {
 	headers  map[string]string
 }
 
-func (o *outside) request(ctx context.Context, service string, body []byte) ([]byte, error) {
+func (o *httpRemote) request(ctx context.Context, service string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithCancel(auth.With(ctx, o.caller))
 	defer cancel()
 	headers, advertisement := map[string]string{"user-agent": "git/itx"}, "/info/refs?service="+service
@@ -166,7 +175,7 @@ func originOf(address string) string {
 	return u.Scheme + "://" + u.Host
 }
 
-func (o *outside) checkStatus(status int) error {
+func (o *httpRemote) checkStatus(status int) error {
 	switch status {
 	case http.StatusOK:
 		return nil
@@ -178,4 +187,45 @@ func (o *outside) checkStatus(status int) error {
 		return errs.Unavailable.Errorf("%s answered %d; try again", o.url, status)
 	}
 	return errs.CapabilityError.Errorf("%s answered %d, and not as a git server does", o.url, status)
+}
+
+var errTooLarge error = errs.LimitExceeded.Errorf("the files are over %d MiB when compressed, which is the limit of one clone, pull or push", git.MaxPackBytes>>20)
+
+// A transfer is one clone, pull or push. Each whole MiB that it buffers counts against its project's share until it
+// ends, so one that is small, or that waits for its remote, costs nothing.
+type transfer struct {
+	gate         *fair.Gate
+	project      string
+	bytes, units int
+}
+
+func (w *workspace) newTransfer() *transfer {
+	return &transfer{gate: w.remotes.transfers, project: w.journal.Records.Namespace}
+}
+
+func (t *transfer) end() {
+	if t.units > 0 {
+		t.gate.Leave(t.project, t.units)
+	}
+}
+
+// A buffer collects a pack or a reply, as a part of a transfer.
+type buffer struct {
+	of   *transfer
+	data []byte
+}
+
+func (b *buffer) Write(data []byte) (int, error) {
+	if len(b.data)+len(data) > git.MaxPackBytes {
+		return 0, errTooLarge
+	}
+	t := b.of
+	if more := (t.bytes+len(data))>>20 - t.units; more > 0 {
+		if err := t.gate.Enter(context.Background(), t.project, more); err != nil { // The gate never waits.
+			return 0, err
+		}
+		t.units += more
+	}
+	t.bytes, b.data = t.bytes+len(data), append(b.data, data...)
+	return len(data), nil
 }

@@ -19,7 +19,7 @@ type addOptions struct {
 }
 
 // chosen returns the changes that some paths, folders or patterns name. An ignored file must be named in full.
-func (s survey) chosen(ctx context.Context, dir string, patterns []string) (git.Files, error) {
+func (s worktree) chosen(ctx context.Context, dir string, patterns []string) (git.Files, error) {
 	chosen := git.Files{}
 	if patterns == nil {
 		patterns = []string{"."}
@@ -33,7 +33,7 @@ func (s survey) chosen(ctx context.Context, dir string, patterns []string) (git.
 			names, err = s.named(ctx, pattern)
 		}
 		if err != nil || len(names) == 0 && pattern != "." {
-			return nil, cmp.Or[error](err, errs.NotFound.Errorf("%.200q names no file of the checkout %q; gitStatus shows what has changed", given, shown(dir)))
+			return nil, cmp.Or[error](err, errs.NotFound.Errorf("%.200q names no file of the checkout %q; gitStatus shows what has changed", given, displayDir(dir)))
 		}
 		for _, name := range names {
 			if f, changed := s.changes[name]; changed && (!s.ignored[name] || name == pattern) {
@@ -45,8 +45,8 @@ func (s survey) chosen(ctx context.Context, dir string, patterns []string) (git.
 }
 
 // named returns the files, staged or changed, that a path, a folder or a pattern names.
-func (s survey) named(ctx context.Context, pattern string) (names []string, _ error) {
-	// A file's own name is no pattern, though it is like "[id].ts". If it has taken a folder's place, that is meant too.
+func (s worktree) named(ctx context.Context, pattern string) (names []string, _ error) {
+	// A file's name is taken literally, even "[id].ts". If the file has replaced a folder, the folder's files match too.
 	if s.files[pattern] != nil && !s.folders[pattern] {
 		return []string{pattern}, nil
 	}
@@ -74,7 +74,7 @@ func (w *workspace) gitAdd(ctx context.Context, o addOptions) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := w.survey(ctx, c)
+	s, err := w.worktree(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +118,9 @@ func (w *workspace) gitCommit(ctx context.Context, o commitOptions) (any, error)
 		return nil, err
 	}
 	committed, err := c.treeOf(ctx, c.GetHead())
-	if commit.TreeHash = git.HashOf(c.GetIndex()); err != nil || commit.TreeHash == committed {
-		return nil, cmp.Or[error](err, errs.BadRequest.Errorf("nothing is staged in %q; gitAdd stages changes", shown(c.GetDir())))
+	commit.TreeHash = git.HashOf(c.GetIndex())
+	if err != nil || commit.TreeHash == committed {
+		return nil, cmp.Or[error](err, errs.BadRequest.Errorf("nothing is staged in %q; gitAdd stages changes", displayDir(c.GetDir())))
 	}
 	if c.GetHead() != "" {
 		commit.ParentHashes = []git.Hash{git.HashOf(c.GetHead())}

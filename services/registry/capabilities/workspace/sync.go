@@ -37,13 +37,13 @@ func (o cloneOptions) checkout() (c *registryv1.Checkout, err error) {
 
 // checkVacant returns an error unless a folder may become a checkout.
 func (w *workspace) checkVacant(ctx context.Context, dir string) (err error) {
-	w.fold.View(func(state *registryv1.WorkspaceState) {
+	w.journal.View(func(state *registryv1.WorkspaceState) {
 		if len(state.GetCheckouts()) >= maxCheckouts {
 			err = errs.LimitExceeded.Errorf("the workspace has %d checkouts, which is the limit; delete one with deleteFile(dir, { recursive: true })", maxCheckouts)
 		}
 		for other := range state.GetCheckouts() {
 			if strings.HasPrefix(other, dir) || strings.HasPrefix(dir, other) {
-				err = errs.Conflict.Errorf("%q is a checkout already; use gitPull, choose a dir apart from it, or delete it with deleteFile(dir, { recursive: true })", shown(other))
+				err = errs.Conflict.Errorf("%q is a checkout already; use gitPull, choose a dir apart from it, or delete it with deleteFile(dir, { recursive: true })", displayDir(other))
 			}
 		}
 	})
@@ -68,17 +68,17 @@ func (w *workspace) gitClone(ctx context.Context, o cloneOptions) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	headers, err := o.over(wanted)
-	if err = cmp.Or(err, w.checkVacant(ctx, wanted.GetDir())); err != nil {
+	headers, err := o.headersFor(wanted)
+	if err := cmp.Or(err, w.checkVacant(ctx, wanted.GetDir())); err != nil {
 		return nil, err
 	}
 	t := w.newTransfer()
 	defer t.end()
-	offer, err := w.remote(ctx, t, wanted, headers).Offer(ctx, git.UploadPack)
+	offer, err := w.remotes.open(ctx, t, wanted, headers).Offer(ctx, git.UploadPack)
 	if err != nil {
 		return nil, err
 	}
-	wanted.Branch, wanted.Headers = cmp.Or(o.Branch, defaultBranch(offer.Refs)), lasting(headers)
+	wanted.Branch, wanted.Headers = cmp.Or(o.Branch, defaultBranch(offer.Refs)), headersToKeep(headers)
 	tip := offer.Hashes[git.Heads+wanted.GetBranch()]
 	var pack []byte
 	if !tip.IsZero() {
@@ -132,7 +132,7 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	c, err := w.still(before)
+	c, err := w.reload(before)
 	if err == nil {
 		err = w.rebase(ctx, gitPulled, c, tip, pack, o.Prefer)
 	}
@@ -140,18 +140,18 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 }
 
 func (w *workspace) offer(ctx context.Context, t *transfer, c checkout, cr credentials, service string) (*git.Offer, error) {
-	headers, err := cr.over(c.Checkout)
+	headers, err := cr.headersFor(c.Checkout)
 	if err != nil {
 		return nil, err
 	}
-	return w.remote(ctx, t, c.Checkout, headers).Offer(ctx, service)
+	return w.remotes.open(ctx, t, c.Checkout, headers).Offer(ctx, service)
 }
 
-// still returns a checkout as it now is, unless it was pulled, pushed or replaced while its remote was asked.
-func (w *workspace) still(before checkout) (checkout, error) {
+// reload returns a checkout as it now is, or CONFLICT if it was pulled, pushed or replaced while its remote was asked.
+func (w *workspace) reload(before checkout) (checkout, error) {
 	c, err := w.checkout(inDir{before.GetDir()})
 	if err == nil && (c.GetUpstream() != before.GetUpstream() || c.GetBranch() != before.GetBranch() || c.GetRepo()+c.GetUrl() != before.GetRepo()+before.GetUrl()) {
-		err = errs.Conflict.Errorf("another call pulled or pushed %q meanwhile; call again", shown(c.GetDir()))
+		err = errs.Conflict.Errorf("another call pulled or pushed %q meanwhile; call again", displayDir(c.GetDir()))
 	}
 	return c, err
 }
@@ -171,7 +171,7 @@ func (w *workspace) unpushed(ctx context.Context, t *transfer, in inDir) (c chec
 		return c, nil, err
 	}
 	if c.GetHead() == "" {
-		return c, nil, errs.BadRequest.Errorf("%q has no commit to push; gitAdd and gitCommit make one", shown(c.GetDir()))
+		return c, nil, errs.BadRequest.Errorf("%q has no commit to push; gitAdd and gitCommit make one", displayDir(c.GetDir()))
 	}
 	pack := &buffer{of: t}
 	err = c.objects.Pack(ctx, git.HashOf(c.GetUpstream()), git.HashOf(c.GetHead()), pack)
@@ -205,12 +205,12 @@ func (w *workspace) gitPush(ctx context.Context, o pushOptions) (any, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	c, err := w.still(pushed)
+	c, err := w.reload(pushed)
 	if err == nil {
 		c.Branch, c.Upstream, c.Ahead = branch, pushed.GetHead(), c.GetAhead()-pushed.GetAhead()
 		err = w.apply(ctx, gitPushed, c.change())
 	} else if errs.Is(err, errs.Conflict) || errs.Is(err, errs.NotFound) {
 		err = nil // The remote has the commits, whatever has become of the checkout.
 	}
-	return position{shown(pushed.GetDir()), branch, pushed.GetHead()}, err
+	return position{displayDir(pushed.GetDir()), branch, pushed.GetHead()}, err
 }

@@ -11,14 +11,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/fair"
-	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/streampath"
@@ -38,29 +35,26 @@ const (
 )
 
 type workspaces struct {
-	contexts     capability.Contexts
-	fetcher      capability.Fetcher
-	repos        registryv1.GitServiceClient
-	resident     *resident.Cache[shard.Key, workspace]
-	unpacking    *semaphore.Weighted
-	transferring *fair.Gate
+	contexts  capability.Contexts
+	resident  *resident.Cache[shard.Key, workspace]
+	remotes   *remotes
+	unpacking *semaphore.Weighted
 }
 
 // New returns the capability.
 func New(conn grpc.ClientConnInterface, contexts capability.Contexts, fetcher capability.Fetcher) capability.Capability {
+	transfers := &fair.Gate{What: "the MiB of clones, pulls and pushes in flight", Total: 512, PerKey: 192}
 	return &workspaces{
-		contexts: contexts, fetcher: fetcher, repos: registryv1.NewGitServiceClient(conn),
-		resident: resident.NewCache[shard.Key, workspace](idleWorkspaces), unpacking: semaphore.NewWeighted(unpackedAtOnce), transferring: newTransferGate(),
+		contexts: contexts, resident: resident.NewCache[shard.Key, workspace](idleWorkspaces),
+		remotes: &remotes{fetcher, registryv1.NewGitServiceClient(conn), transfers}, unpacking: semaphore.NewWeighted(unpackedAtOnce),
 	}
 }
 
-// A workspace is one context's, for one tenure.
+// A workspace is the files of one context, for one tenure.
 type workspace struct {
-	*workspaces
-	owner   string // its context
-	journal string
-	fold    *processor.Fold[*registryv1.WorkspaceState]
-	records bulk.Reader
+	journal   capability.Journal[*registryv1.WorkspaceState]
+	remotes   *remotes
+	unpacking *semaphore.Weighted
 	// mu is held while records are read or changed, and never while a remote is asked.
 	mu sync.RWMutex
 }
@@ -71,10 +65,11 @@ func ownerOf(origin *itxv1.Scope, grant *itxv1.Grant) string {
 	base, lineage := origin.GetBase(), origin.GetLineage()
 	for ; ; lineage = lineage[:len(lineage)-1] {
 		id := lineage[len(lineage)-1]
-		var extension bool
-		if base, extension = strings.CutSuffix(base, "/contexts/"+id); !extension || id == grant.GetRoot().GetContext() {
+		parentBase, extension := strings.CutSuffix(base, "/contexts/"+id)
+		if !extension || id == grant.GetRoot().GetContext() {
 			return id
 		}
+		base = parentBase
 	}
 }
 
@@ -87,11 +82,9 @@ func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Val
 	if !capability.Reaches(grant, storage.Scope) {
 		return "", errs.NotFound.Errorf("no workspace here that this grant reaches; its data lies under %q", auth.Territory(grant))
 	}
-	w, err := ws.resident.Get(ctx, shard.Key{Name: storage.Scope.GetContext(), Epoch: storage.Tenure.Epoch}, func() (w *workspace, err error) {
-		w = &workspace{workspaces: ws, owner: storage.Scope.GetContext(), journal: streampath.Join(storage.Scope.GetBase(), "itx/workspace")}
-		w.records = bulk.Reader{Journal: storage.Journal, Namespace: origin.GetProject()}
-		w.fold, err = processor.Load(ctx, workspaceProcessor, storage.Journal, storage.Tenure, origin.GetProject(), w.journal)
-		return w, err
+	w, err := ws.resident.Get(ctx, shard.Key{Name: storage.Scope.GetContext(), Epoch: storage.Tenure.Epoch}, func() (*workspace, error) {
+		journal, err := capability.LoadJournal(ctx, ws.contexts, storage, workspaceProcessor, "itx/workspace")
+		return &workspace{journal: journal, remotes: ws.remotes, unpacking: ws.unpacking}, err
 	})
 	if err != nil {
 		return "", err
@@ -113,19 +106,21 @@ func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Val
 }
 
 // The records of a workspace. A path here starts with a slash, and a folder's also ends with one.
-func (w *workspace) fileKey(path string) string { return streampath.Record(w.journal, "file"+path) }
+func (w *workspace) fileKey(path string) string {
+	return streampath.Record(w.journal.Path, "file"+path)
+}
 
 func (w *workspace) contentKey(path string) string {
-	return streampath.Record(w.journal, "content"+path)
+	return streampath.Record(w.journal.Path, "content"+path)
 }
 
 // objectPrefix ends in a tab, which no path has.
 func (w *workspace) objectPrefix(dir string) string {
-	return streampath.Record(w.journal, "object"+dir+"\t")
+	return streampath.Record(w.journal.Path, "object"+dir+"\t")
 }
 
 func (w *workspace) objects(dir string) *git.Store {
-	return git.NewStore(w.records, w.objectPrefix(dir))
+	return git.NewStore(w.journal.Records, w.objectPrefix(dir))
 }
 
 // A change is what one event does to a workspace.
@@ -149,28 +144,19 @@ func (w *workspace) apply(ctx context.Context, eventType string, c *change) (err
 	}
 	for _, batch := range batches[:len(batches)-1] {
 		stored := &registryv1.ObjectsStored{Dir: c.event.GetCheckout().GetDir(), AddedBytes: batch.Bytes}
-		if err := w.note(ctx, objectsStored, stored, &streamsv1.CommitRequest{Records: batch.Records}); err != nil {
+		if err := w.journal.Commit(ctx, objectsStored, stored, &streamsv1.CommitRequest{Records: batch.Records}); err != nil {
 			return err
 		}
 	}
 	last := batches[len(batches)-1]
 	c.event.AddedBytes, c.commit.Records = last.Bytes, append(c.commit.Records, last.Records...)
 	c.commit.Essential = eventType == fileDeleted
-	return w.note(ctx, eventType, &c.event, &c.commit)
-}
-
-func (w *workspace) note(ctx context.Context, eventType string, payload proto.Message, commit *streamsv1.CommitRequest) error {
-	// A call may have waited long for its remote. What it stored for a context that has gone would never be removed.
-	if _, err := w.contexts.Storage(ctx, auth.From(ctx).GetGrant(), w.owner); err != nil {
-		return err
-	}
-	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, payload)}, []*streamsv1.Source{auth.Source(auth.From(ctx))}
-	return w.fold.Decide(ctx, func(*registryv1.WorkspaceState) (*streamsv1.CommitRequest, error) { return commit, nil })
+	return w.journal.Commit(ctx, eventType, &c.event, &c.commit)
 }
 
 // checkRoom returns an error unless the workspace may grow by some files and bytes.
 func (w *workspace) checkRoom(files, bytes int64) (err error) {
-	w.fold.View(func(state *registryv1.WorkspaceState) {
+	w.journal.View(func(state *registryv1.WorkspaceState) {
 		total := state.GetFileBytes() + bytes
 		for _, size := range state.GetObjectBytes() {
 			total += size
