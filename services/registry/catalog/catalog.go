@@ -56,7 +56,8 @@ func Pack(stored *registryv1.Catalog) (packed []byte, hash string, err error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if packed = s2.EncodeBetter(nil, plain); len(plain) > maxBytes || len(packed) > maxPackedBytes {
+	packed = s2.EncodeBetter(nil, plain)
+	if len(plain) > maxBytes || len(packed) > maxPackedBytes {
 		return nil, "", errs.LimitExceeded.Errorf("the members take more than %d MiB, or %d MiB once compressed; split them between entries", maxBytes>>20, maxPackedBytes>>20)
 	}
 	sum := sha256.Sum256(plain)

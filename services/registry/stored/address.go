@@ -20,7 +20,8 @@ const (
 // Latest is the commit that follows a repo's default branch.
 const Latest = "latest"
 
-var trusted = []string{"loopback", "env-binding", "durable-object"}
+// platformTypes are the types of address that only the platform may write.
+var platformTypes = []string{"loopback", "env-binding", "durable-object"}
 
 // IsAddress reports whether a value is a plain object with a string `type`.
 func IsAddress(v value.Value) bool { return typeOf(v) != "" }
@@ -36,7 +37,7 @@ func typeOf(v value.Value) (kind string) {
 // ParseAddress reads an address that a caller wrote, as plain JSON.
 func ParseAddress(plain value.Value) (*registryv1.Address, error) {
 	switch kind := typeOf(plain); {
-	case slices.Contains(trusted, kind):
+	case slices.Contains(platformTypes, kind):
 		return nil, errs.BadRequest.Errorf("only the platform writes an address of the type %q; provide a %q or a %q", kind, Worker, Object)
 	case kind != Worker && kind != Object:
 		return nil, errs.BadRequest.Errorf("no address has the type %.80q; it is %q or %q, and an object of methods must have no string `type`", kind, Worker, Object)

@@ -23,7 +23,7 @@ const (
 	maxRetries = 6
 )
 
-// alarmDue returns the work of an alarm, or none for zero.
+// alarmDue returns the due work that rings an alarm at a time in Unix milliseconds, or none for zero.
 func (s *storage) alarmDue(alarm int64) []*streamsv1.Due {
 	if alarm == 0 {
 		return nil
@@ -35,7 +35,7 @@ func attemptDue(tenure *shard.Tenure, at time.Time, project, stream string, alar
 	return tenure.Due(at, AlarmWork, project, fmt.Sprintf("%s %d %d", stream, alarm, retries))
 }
 
-// Resume has the alarm of an object that is provided again ring, if it came due while the object was revoked.
+// Resume schedules the alarm of an object that is provided again. It may have come due while the object was revoked.
 func (r *Runtime) Resume(ctx context.Context, code *Code) error {
 	s, err := r.openStorage(ctx, code)
 	if err != nil || s.state.GetAlarm() == 0 {

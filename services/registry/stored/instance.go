@@ -19,8 +19,8 @@ import (
 const (
 	// callTime bounds a call to stored code, apart from its waiting for a person.
 	callTime = 5 * time.Minute
-	// handOver is how long the calls of a stateful object that is replaced may hold up its successor's.
-	handOver = 5 * time.Second
+	// drainTime is how long the calls of a replaced stateful object may delay its successor.
+	drainTime = 5 * time.Second
 )
 
 var errReplaced = errs.Unavailable.Errorf("the code was replaced or unloaded during the call, which may or may not have taken effect")
@@ -40,7 +40,7 @@ type instance struct {
 	session *live.Session
 	ready   chan struct{}
 	gone    chan struct{}
-	// holds counts the beginnings and the ends of its waits for a person.
+	// holds counts the waits for approval that it has begun, and those that have ended.
 	holds struct{ begun, ended atomic.Int64 }
 
 	// The runtime's mutex guards these.
@@ -49,13 +49,7 @@ type instance struct {
 	retired bool
 }
 
-func newInstance(r *Runtime, k key, code *Code, commit string) *instance {
-	i := &instance{runtime: r, key: k, code: code, commit: commit, ready: make(chan struct{}), gone: make(chan struct{}), used: time.Now()}
-	i.ctx, i.stop = context.WithCancelCause(r.ctx)
-	return i
-}
-
-// occupy runs f once the instance that this one replaces has gone. When f returns, this one has gone too.
+// occupy waits until the instance that i replaces has gone, runs f, and then removes i from the runtime.
 func (i *instance) occupy(f func()) {
 	defer close(i.gone)
 	defer i.runtime.forget(i)
@@ -85,7 +79,7 @@ func (i *instance) retire() {
 	if i.busy == 0 {
 		i.stop(errReplaced)
 	} else if i.code.stateful() {
-		time.AfterFunc(handOver, func() { i.stop(errReplaced) })
+		time.AfterFunc(drainTime, func() { i.stop(errReplaced) })
 	}
 }
 

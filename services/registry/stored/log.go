@@ -55,7 +55,8 @@ func (w *logWriter) take() []sandbox.Log {
 	defer w.mu.Unlock()
 	n := min(len(w.waiting), maxCommitLines)
 	lines := slices.Clone(w.waiting[:n])
-	if w.waiting = slices.Delete(w.waiting, 0, n); n == 0 {
+	w.waiting = slices.Delete(w.waiting, 0, n)
+	if n == 0 {
 		w.waiting = nil
 	}
 	if w.dropped > 0 { // They came after all that waits.

@@ -39,7 +39,7 @@ type Code struct {
 	Path      []string
 	Home      *itxv1.Scope
 	Installer *itxv1.Grant
-	// Tenure is the registry's, of the project.
+	// Tenure is this replica's hold on the project.
 	Tenure *shard.Tenure
 }
 
@@ -68,7 +68,7 @@ type Runtime struct {
 	sweeper   *time.Timer
 }
 
-// A key names what has one instance. A worker has one for each origin, and for each context that it serves
+// A key identifies an instance. A worker has an instance for each origin, and for each context that it serves
 // through an alias. A stateful object has one for its context and path, whatever its code.
 type key struct {
 	mount, origin, served string
@@ -143,7 +143,8 @@ func (r *Runtime) acquire(ctx context.Context, code *Code) (*instance, error) {
 
 // replace returns a new instance that takes the place of any with its key. The caller holds the mutex.
 func (r *Runtime) replace(k key, code *Code, commit string) *instance {
-	i := newInstance(r, k, code, commit)
+	i := &instance{runtime: r, key: k, code: code, commit: commit, ready: make(chan struct{}), gone: make(chan struct{}), used: time.Now()}
+	i.ctx, i.stop = context.WithCancelCause(r.ctx)
 	if before := r.current[k]; before != nil {
 		before.retire()
 		if code.stateful() {
@@ -205,7 +206,7 @@ func (r *Runtime) sweep() {
 	}
 }
 
-// Retire has the instances of a provision that has ended stop, once their calls have.
+// Retire stops the instances of a revoked or replaced provision, once their calls have ended.
 func (r *Runtime) Retire(provisionID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

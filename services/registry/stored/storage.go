@@ -48,7 +48,8 @@ func (r *Runtime) openStorage(ctx context.Context, code *Code) (*storage, error)
 	if err != nil || !found {
 		return s, err
 	}
-	if s.state = state; !auth.Overrules(code.Installer, state.GetOwner()) {
+	s.state = state
+	if !auth.Overrules(code.Installer, state.GetOwner()) {
 		return nil, errs.Forbidden.Errorf("a wider grant's object keeps its state at %q; choose another name", strings.Join(code.Path, "."))
 	}
 	return s, nil
@@ -59,14 +60,14 @@ func (s *storage) pageKey(number int) string {
 }
 
 func (s *storage) Read(ctx context.Context, first, count int) ([]byte, error) {
+	if count == 0 {
+		return nil, nil
+	}
 	data, places := make([]byte, count*sandbox.PageSize), map[string]int{}
 	request := &streamsv1.ReadRecordsRequest{Namespace: s.code.Home.GetProject()}
 	for i := range count {
 		request.Keys = append(request.Keys, s.pageKey(first+i))
 		places[request.GetKeys()[i]] = i * sandbox.PageSize
-	}
-	if count == 0 {
-		return nil, nil
 	}
 	found, err := s.journal.ReadRecords(ctx, request)
 	for _, record := range found.GetRecords() {

@@ -3,6 +3,7 @@ package openapi
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/schema"
@@ -34,9 +37,9 @@ func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (co
 			return "", nil, err
 		}
 	}
-	fields := isForm(b.ContentType) || isMultipart(b.ContentType)
+	fields := hasFields(b.ContentType)
 	if fields {
-		if err := checkSpread(inBody, d); err != nil {
+		if err := checkFlatSize(inBody, d); err != nil {
 			return "", nil, err
 		}
 	}
@@ -65,7 +68,7 @@ func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
 		bodies = []body{{ContentType: "*/*"}}
 	}
 	at := max(0, slices.IndexFunc(bodies, func(b body) bool {
-		switch structured := isJSON(b.ContentType) || isForm(b.ContentType) || isMultipart(b.ContentType); {
+		switch structured := isJSON(b.ContentType) || hasFields(b.ContentType); {
 		case d.Kind == schema.Bytes || d.Kind == schema.String:
 			return !structured
 		case hasFile(d):
@@ -78,7 +81,8 @@ func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
 		for _, b := range bodies {
 			kinds = append(kinds, essence(b.ContentType))
 		}
-		if at = slices.Index(kinds, essence(wanted)); at < 0 {
+		at = slices.Index(kinds, essence(wanted))
+		if at < 0 {
 			at = slices.IndexFunc(kinds, func(kind string) bool {
 				matches, _ := path.Match(kind, essence(wanted)) // A malformed range matches nothing.
 				return matches
@@ -89,12 +93,9 @@ func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
 		}
 	}
 	b := bodies[at]
-	if b.ContentType = cmp.Or(wanted, b.ContentType); strings.Contains(essence(b.ContentType), "*") {
-		if b.ContentType = jsonType; d.Kind == schema.Bytes {
-			b.ContentType = bytesType
-		} else if d.Kind == schema.String {
-			b.ContentType = "text/plain; charset=utf-8"
-		}
+	b.ContentType = cmp.Or(wanted, b.ContentType)
+	if strings.Contains(essence(b.ContentType), "*") {
+		b.ContentType = cmp.Or(map[string]string{schema.Bytes: bytesType, schema.String: "text/plain; charset=utf-8"}[d.Kind], jsonType)
 	}
 	return b, nil
 }
@@ -189,3 +190,44 @@ func (b body) multipart(d *schema.Datum) (contentType string, _ []byte, _ error)
 
 // inQuotes escapes the name of a field or a file, as browsers do.
 var inQuotes = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
+
+const (
+	jsonType      = "application/json"
+	formType      = "application/x-www-form-urlencoded"
+	multipartType = "multipart/form-data"
+	bytesType     = "application/octet-stream"
+)
+
+// essence returns a content type without its parameters.
+func essence(contentType string) string {
+	kind, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(kind))
+}
+
+func isJSON(contentType string) bool {
+	kind := essence(contentType)
+	return strings.HasSuffix(kind, "/json") || strings.HasSuffix(kind, "+json")
+}
+
+func isForm(contentType string) bool { return essence(contentType) == formType }
+
+func isMultipart(contentType string) bool {
+	return strings.HasPrefix(essence(contentType), "multipart/")
+}
+
+// hasFields reports whether a body of some type is a form, in either encoding.
+func hasFields(contentType string) bool { return isForm(contentType) || isMultipart(contentType) }
+
+func isText(contentType string) bool {
+	kind := essence(contentType)
+	return strings.HasPrefix(kind, "text/") || isJSON(kind) || isForm(kind) || strings.Contains(strings.ToLower(contentType), "charset=") && kind != bytesType ||
+		slices.ContainsFunc([]string{"/xml", "+xml", "yaml", "ndjson", "jsonl", "javascript"}, func(ending string) bool { return strings.HasSuffix(kind, ending) })
+}
+
+// mediaTypes returns the types of some content, with those first that suit a script best.
+func mediaTypes(content openapi3.Content) []string {
+	rank := func(kind string) int {
+		return slices.Index([]bool{essence(kind) == jsonType, isJSON(kind), isForm(kind), isMultipart(kind), true}, true)
+	}
+	return slices.SortedFunc(maps.Keys(content), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) })
+}

@@ -32,7 +32,7 @@ const (
 
 var errTooManyParts error = errs.LimitExceeded.Errorf("the document's operations have too many parameters and fields in all; mount a part of it")
 
-// A compiler makes an api and its members of a document.
+// A compiler turns a document into an api and the members of its catalog.
 type compiler struct {
 	doc            *openapi3.T
 	location, base *url.URL // either may be nil
@@ -77,7 +77,7 @@ func (c *compiler) compile(ctx context.Context) error {
 		return errs.LimitExceeded.Errorf("the document has more than %d operations; mount a part of it", maxOperations)
 	}
 
-	// An id that is written is never given to an operation that has none.
+	// Explicit operationIds are claimed first, so that a generated name never takes one.
 	names, claimed := make([]string, len(all)), naming.Names{}
 	for _, written := range []bool{true, false} {
 		for i, d := range all {
@@ -111,16 +111,16 @@ func (c *compiler) compile(ctx context.Context) error {
 // template matches a variable of a path or of a server's URL. A plus sign says that it may span segments.
 var template = regexp.MustCompile(`\{\+?([^{}]*?)\+?\}`)
 
-// link matches one in Markdown, whose address is of no use to a search or to a model.
+// link matches a Markdown link, whose address is of no use to a search or to a model.
 var link = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)`)
 
 func (c *compiler) add(name string, d declared) error {
 	op := &operation{Method: d.method}
-	op.Path, _, _ = strings.Cut(d.path, "#") // Some documents tell operations apart so.
+	op.Path, _, _ = strings.Cut(d.path, "#") // Some documents use a fragment to tell operations apart.
 	op.Path, op.Query, _ = strings.Cut(op.Path, "?")
 	// What varies in a query is among the parameters.
 	op.Query = strings.Join(slices.DeleteFunc(strings.Split(op.Query, "&"), template.MatchString), "&")
-	if !strings.HasPrefix(op.Path, "/") || climbs(op.Path) {
+	if !strings.HasPrefix(op.Path, "/") || hasDotSegment(op.Path) {
 		return errs.BadRequest.Errorf(`a path must start with "/", and have no segment "." or ".."`)
 	}
 	if c.base == nil {
@@ -139,7 +139,8 @@ func (c *compiler) add(name string, d declared) error {
 		return errs.LimitExceeded.Errorf("its form has more than %d files, or fields with an encoding", maxNamed)
 	}
 	if len(op.Bodies) > 0 {
-		if shown.Properties = append(shown.Properties, schema.Property{Name: inBody, ID: op.Bodies[0].Schema}); op.NeedsBody {
+		shown.Properties = append(shown.Properties, schema.Property{Name: inBody, ID: op.Bodies[0].Schema})
+		if op.NeedsBody {
 			shown.Required = append(shown.Required, inBody)
 		}
 	}
@@ -207,7 +208,8 @@ func (c *compiler) result(op *operation, d declared) string {
 			continue
 		}
 		kind := mediaTypes(response.Value.Content)[0]
-		if op.Accept = kind + ", */*;q=0.1"; strings.Contains(kind, "*") {
+		op.Accept = kind + ", */*;q=0.1"
+		if strings.Contains(kind, "*") {
 			op.Accept = "application/json, */*;q=0.1"
 		}
 		switch media := response.Value.Content[kind]; {

@@ -24,11 +24,11 @@ func load(text []byte, location *url.URL, read func(*url.URL) ([]byte, error)) (
 		return nil, err
 	}
 	version := textAt(root, "openapi")
-	t := &tidier{root: root, swagger: strings.HasPrefix(textAt(root, "swagger"), "2")}
+	t := &sanitizer{root: root, swagger: strings.HasPrefix(textAt(root, "swagger"), "2")}
 	if !t.swagger && !strings.HasPrefix(version, "3.") {
 		return nil, errs.BadRequest.Errorf(`the document is not one of OpenAPI 2 or 3: its top must have "openapi": "3.x.y" or "swagger": "2.0"`)
 	}
-	if err := t.tidy(); err != nil {
+	if err := t.sanitize(); err != nil {
 		return nil, err
 	}
 
@@ -50,8 +50,9 @@ func load(text []byte, location *url.URL, read func(*url.URL) ([]byte, error)) (
 		if err != nil {
 			return nil, errs.From(err).Prefixf("%.200s", file.Path)
 		}
-		if text = appendJSON(nil, sibling); len(text) > maxSiblingBytes {
-			return nil, errTooMuch
+		text = appendJSON(nil, sibling)
+		if len(text) > maxSiblingBytes {
+			return nil, errDocumentTooLarge
 		}
 		return text, nil
 	}
@@ -113,9 +114,9 @@ func convert(root *yaml.Node, loader *openapi3.Loader, location *url.URL) (*open
 	return nil, err
 }
 
-// A tidier takes from a document what no request depends on, so that a fault there stops no mount, and checks
+// A sanitizer removes from a document what no request depends on, so that an error there stops no mount. It checks
 // the references in what is left.
-type tidier struct {
+type sanitizer struct {
 	root      *yaml.Node
 	swagger   bool
 	refersOut bool
@@ -123,8 +124,8 @@ type tidier struct {
 }
 
 var (
-	// byName are the keys of the objects whose own keys are the author's names.
-	byName = []string{
+	// mapKeys hold objects whose own keys are names that the author chose.
+	mapKeys = []string{
 		"paths", "content", "encoding", "variables", "responses", "headers", "parameters", "requestBodies", "pathItems",
 		"schemas", "definitions", "$defs", "properties", "patternProperties", "dependentSchemas", "dependentRequired",
 	}
@@ -132,10 +133,10 @@ var (
 		"example", "examples", "callbacks", "links", "webhooks", "x-webhooks", "externalDocs", "xml", "discriminator",
 		"security", "securitySchemes", "securityDefinitions", "contact", "license",
 	}
-	// ofData are the keys of what is data, and has no keyword in it.
-	ofData = []string{"default", "enum", "const"}
-	// ofText are those of what is text, though YAML may take it for a number.
-	ofText = []string{"openapi", "swagger", "version", "title", "summary", "description", "name", "operationId", "pattern"}
+	// dataKeys hold literal data, in which no key is a keyword.
+	dataKeys = []string{"default", "enum", "const"}
+	// textKeys hold strings, even where YAML reads a number.
+	textKeys = []string{"openapi", "swagger", "version", "title", "summary", "description", "name", "operationId", "pattern"}
 )
 
 // collectionFormat names the extension that keeps how OpenAPI 2 sends a list, which the conversion partly loses.
@@ -144,12 +145,13 @@ const collectionFormat = "x-itx-collection-format"
 // maxChain bounds how deep references could lead, which the parser follows on its stack.
 const maxChain = 200_000
 
-func (t *tidier) tidy() error {
+func (t *sanitizer) sanitize() error {
 	t.walk(t.root, "", false)
 	chain, seen, index := 0, map[string]bool{}, map[*yaml.Node]map[string]*yaml.Node{}
 	for _, ref := range t.refs {
 		tokens, local := schema.Pointer(ref.Value)
-		if t.refersOut = t.refersOut || !strings.HasPrefix(ref.Value, "#"); !local || seen[ref.Value] {
+		t.refersOut = t.refersOut || !strings.HasPrefix(ref.Value, "#")
+		if !local || seen[ref.Value] {
 			continue
 		}
 		seen[ref.Value] = true
@@ -161,19 +163,21 @@ func (t *tidier) tidy() error {
 					index[n][key] = child
 				}
 			}
-			if n = index[n][token]; n == nil {
+			n = index[n][token]
+			if n == nil {
 				return invalidAt(t.root, ref.Column, "the document has nothing at %.200q", ref.Value)
 			}
 		}
-		if chain += height(n); chain > maxChain {
+		chain += height(n)
+		if chain > maxChain {
 			return errs.LimitExceeded.Errorf("the document refers to too many of its own parts; mount a part of it")
 		}
 	}
 	return nil
 }
 
-// walk tidies the node that is under a key. named says that the key is the author's, and no keyword.
-func (t *tidier) walk(n *yaml.Node, key string, named bool) {
+// walk sanitizes the node that is under a key. named says that the key is the author's, and no keyword.
+func (t *sanitizer) walk(n *yaml.Node, key string, named bool) {
 	if n.Kind == yaml.SequenceNode {
 		for _, item := range n.Content {
 			t.walk(item, key, true)
@@ -182,7 +186,7 @@ func (t *tidier) walk(n *yaml.Node, key string, named bool) {
 	if n.Kind != yaml.MappingNode {
 		return
 	}
-	if !named && slices.Contains(byName, key) {
+	if !named && slices.Contains(mapKeys, key) {
 		for name, child := range members(n) {
 			if key != "paths" && key != "responses" || !strings.HasPrefix(name, "x-") {
 				t.walk(child, key, true)
@@ -199,9 +203,9 @@ func (t *tidier) walk(n *yaml.Node, key string, named bool) {
 		switch {
 		case key == "$ref":
 			t.refs = append(t.refs, child)
-		case child.Kind == yaml.ScalarNode && child.Tag != nullTag && (slices.Contains(ofText, key) || key == "default" && memberOf(n, "type") == nil && !isSchema):
+		case child.Kind == yaml.ScalarNode && child.Tag != nullTag && (slices.Contains(textKeys, key) || key == "default" && memberOf(n, "type") == nil && !isSchema):
 			child.Tag, child.Style = strTag, yaml.DoubleQuotedStyle
-		case !slices.Contains(ofData, key) && !strings.HasPrefix(key, "x-"):
+		case !slices.Contains(dataKeys, key) && !strings.HasPrefix(key, "x-"):
 			t.walk(child, key, false)
 		}
 	}

@@ -91,7 +91,7 @@ func appendJSON(out []byte, n *yaml.Node) []byte {
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
 
-// pointerTo returns the JSON Pointer of the node under n that has a column, and that node.
+// pointerTo finds a node under n by its Column, which [builder.node] made unique, and returns it with its JSON Pointer.
 func pointerTo(n *yaml.Node, column int) (string, *yaml.Node) {
 	if n.Column == column {
 		return "", n

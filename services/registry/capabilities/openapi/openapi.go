@@ -190,7 +190,8 @@ func (f fetcher) siblings(ctx context.Context, location *url.URL) func(*url.URL)
 			return text, nil
 		}
 		text, err := f.get(ctx, upstream.Request{Base: location.Scheme + "://" + location.Host, Path: path}, maxSiblingBytes)
-		if room -= len(text); room < 0 || len(read) >= maxSiblings {
+		room -= len(text)
+		if room < 0 || len(read) >= maxSiblings {
 			return nil, errs.LimitExceeded.Errorf("the document refers to more than %d files or %d MiB; bundle it into one file", maxSiblings, maxSiblingBytes>>20)
 		}
 		if err == nil {

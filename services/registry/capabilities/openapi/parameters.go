@@ -76,7 +76,8 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 	if err != nil {
 		return nil, err
 	}
-	if c.parts += len(all); len(all) > maxNamed {
+	c.parts += len(all)
+	if len(all) > maxNamed {
 		return nil, errs.LimitExceeded.Errorf("it has %d parameters, and the limit is %d", len(all), maxNamed)
 	}
 	op.Parameters, shown = map[string][]parameter{}, new(schema.Schema)
@@ -105,7 +106,8 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 			}
 		}
 		property := schema.Property{Name: place.member, ID: c.requests.Add(group)}
-		if argument.Properties = append(argument.Properties, property); len(group.Properties) > 0 {
+		argument.Properties = append(argument.Properties, property)
+		if len(group.Properties) > 0 {
 			shown.Properties = append(shown.Properties, property)
 		}
 		if len(group.Required) > 0 {
@@ -118,10 +120,12 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 
 // setStyle sets how a parameter is written. The first of the styles is the default.
 func (p *parameter) setStyle(styles []string, style string, explode *bool, extensions map[string]any) error {
-	if p.Style = cmp.Or(style, styles[0]); !slices.Contains(styles, p.Style) {
+	p.Style = cmp.Or(style, styles[0])
+	if !slices.Contains(styles, p.Style) {
 		return errs.BadRequest.Errorf("the style of %.100q is %.40q, and must be one of %s", p.Name, style, strings.Join(styles, ", "))
 	}
-	if p.Explode = p.Style == "form" || p.Style == "cookie"; explode != nil {
+	p.Explode = p.Style == "form" || p.Style == "cookie"
+	if explode != nil {
 		p.Explode = *explode
 	}
 	if format, ok := extensions[collectionFormat].(string); ok {
@@ -140,11 +144,12 @@ func (c *compiler) bodies(op *operation, d declared) {
 	for _, kind := range mediaTypes(content) {
 		media := cmp.Or(content[kind], new(openapi3.MediaType))
 		b := body{ContentType: kind, Schema: c.requests.add(media.Schema)}
-		if c.parts += 1 + b.setFields(media); c.parts > maxParts {
+		c.parts += 1 + b.setFields(media)
+		if c.parts > maxParts {
 			return
 		}
 		switch s := c.requests.At(b.Schema); {
-		case isForm(b.ContentType) || isMultipart(b.ContentType):
+		case hasFields(b.ContentType):
 			if s.Closed && len(s.Properties) == 0 {
 				continue // It is how some documents say that there is none.
 			}
@@ -178,13 +183,14 @@ func (b *body) setFields(media *openapi3.MediaType) int {
 			b.Fields = append(b.Fields, p)
 		}
 	}
-	// The form of an OpenAPI 2 operation is one, whatever the document says that it consumes.
-	if formData && !isForm(b.ContentType) && !isMultipart(b.ContentType) {
-		if b.ContentType = formType; len(b.Files) > 0 {
+	// OpenAPI 2's formData parameters are sent as a form, whatever the document says that the operation consumes.
+	if formData && !hasFields(b.ContentType) {
+		b.ContentType = formType
+		if len(b.Files) > 0 {
 			b.ContentType = multipartType
 		}
 	}
-	if !isForm(b.ContentType) && !isMultipart(b.ContentType) {
+	if !hasFields(b.ContentType) {
 		b.Fields, b.Files = nil, nil
 	}
 	return len(fields)

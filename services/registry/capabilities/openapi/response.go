@@ -17,21 +17,19 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 
-const (
-	maxResponseBytes = limits.MountReplyBytes
-	// What an error has of the body: in its message, and in its details.
-	quotedBytes, detailBytes = 500, 4 << 10
-)
+// How much of a response's body an error has: in its message, and in its details.
+const quotedBytes, detailBytes = 500, 4 << 10
 
 // resultOf returns the decoded body of a response, or if whole is set, the response whatever its status.
 func resultOf(name string, response value.Response, body io.ReadCloser, whole bool) (value.Value, error) {
-	content, err := upstream.ReadAll(body, maxResponseBytes)
+	content, err := upstream.ReadAll(body, limits.MountReplyBytes)
 	if err != nil {
 		return "", errs.From(err).Prefixf("%s", name).With("status", response.Status)
 	}
 	if whole {
-		// The URL is the mount's to know.
-		if response.URL, response.Body = "", ""; len(content) > 0 {
+		// The caller does not get the URL, which may hold the mount's key.
+		response.URL, response.Body = "", ""
+		if len(content) > 0 {
 			response.Body = value.OfBody(content)
 		}
 		return response.Value(), nil

@@ -110,7 +110,8 @@ func (p parameter) inline(d *schema.Datum, e escaper) string {
 
 // pairs returns a parameter of a query, a form or a cookie. The names are as they were, and the values escaped.
 func (p parameter) pairs(d *schema.Datum, e escaper) (pairs [][2]string) {
-	switch d = p.content(d); {
+	d = p.content(d)
+	switch {
 	case p.Style == "deepObject":
 		return deep(nil, p.Name, d, e)
 	case d.Nests() && len(d.Items) == 0:
@@ -121,7 +122,8 @@ func (p parameter) pairs(d *schema.Datum, e escaper) (pairs [][2]string) {
 	for i, item := range d.Items {
 		name, values := p.Name, []*schema.Datum{item}
 		if d.Kind == schema.Object {
-			if name = d.Keys[i]; item.Kind == schema.Array {
+			name = d.Keys[i]
+			if item.Kind == schema.Array {
 				values = item.Items
 			}
 		}
@@ -134,25 +136,25 @@ func (p parameter) pairs(d *schema.Datum, e escaper) (pairs [][2]string) {
 	return pairs
 }
 
-// maxSpreadBytes bounds the names in a query or a form, where each value repeats those above it.
-const maxSpreadBytes = 16 << 20
+// maxFlatBytes bounds the names in a query or a form, where each value repeats those above it.
+const maxFlatBytes = 16 << 20
 
-// checkSpread returns an error if a member of an argument would be too large once it is written as pairs or parts.
-func checkSpread(member string, d *schema.Datum) error {
+// checkFlatSize returns an error if a member of an argument would be too large once it is written as pairs or parts.
+func checkFlatSize(member string, d *schema.Datum) error {
 	const pairBytes = 16
-	if d != nil && spread(d, pairBytes) > maxSpreadBytes {
-		return errs.LimitExceeded.Errorf("%s would be over %d MiB with a name before each value; send fewer values", member, maxSpreadBytes>>20)
+	if d != nil && flatNameBytes(d, pairBytes) > maxFlatBytes {
+		return errs.LimitExceeded.Errorf("%s would be over %d MiB with a name before each value; send fewer values", member, maxFlatBytes>>20)
 	}
 	return nil
 }
 
-// spread returns what the names of a datum's leaves take, if each starts with some bytes.
-func spread(d *schema.Datum, nameBytes int) (total int) {
+// flatNameBytes returns the total size of the names of a datum's leaves, given the size of the prefix that they share.
+func flatNameBytes(d *schema.Datum, nameBytes int) (total int) {
 	for i, item := range d.Items {
 		if d.Kind == schema.Object {
-			total += spread(item, nameBytes+len(d.Keys[i]))
+			total += flatNameBytes(item, nameBytes+len(d.Keys[i]))
 		} else {
-			total += spread(item, nameBytes)
+			total += flatNameBytes(item, nameBytes)
 		}
 	}
 	return max(total, nameBytes)

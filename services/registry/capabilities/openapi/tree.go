@@ -23,7 +23,7 @@ const (
 	maxDepth = 128
 )
 
-var errTooMuch error = errs.LimitExceeded.Errorf("the document has more than %d values or %d MiB, or is nested more than %d deep", maxNodes, maxDocumentBytes>>20, maxDepth)
+var errDocumentTooLarge error = errs.LimitExceeded.Errorf("the document has more than %d values or %d MiB, or is nested more than %d deep", maxNodes, maxDocumentBytes>>20, maxDepth)
 
 // The tags of JSON's values.
 const (
@@ -41,7 +41,7 @@ func parse(text []byte) (*yaml.Node, error) {
 		if _, trailing := b.decoder.ReadToken(); err == nil && !errors.Is(trailing, io.EOF) {
 			err = errors.New("more text follows its end")
 		}
-		if err == nil || errors.Is(err, errTooMuch) {
+		if err == nil || errors.Is(err, errDocumentTooLarge) {
 			return root, err
 		}
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -55,7 +55,7 @@ func parse(text []byte) (*yaml.Node, error) {
 		marks += bytes.Count(text, []byte{mark})
 	}
 	if marks > maxNodes {
-		return nil, cmp.Or(notJSON, errTooMuch)
+		return nil, cmp.Or(notJSON, errDocumentTooLarge)
 	}
 	var document yaml.Node
 	switch err := yaml.Unmarshal(text, &document); {
@@ -78,10 +78,11 @@ type builder struct {
 	line, offset int
 }
 
-// node returns a node whose column is its own number, by which an error of the parser's finds it again.
+// node returns a node whose Column is a serial number. The parser's errors give a column, which so identifies the node.
 func (b *builder) node(kind yaml.Kind, tag, text string, line, depth int) (*yaml.Node, error) {
-	if b.nodes, b.size = b.nodes+1, b.size+len(text); b.nodes > maxNodes || b.size > maxDocumentBytes || depth > maxDepth {
-		return nil, errTooMuch
+	b.nodes, b.size = b.nodes+1, b.size+len(text)
+	if b.nodes > maxNodes || b.size > maxDocumentBytes || depth > maxDepth {
+		return nil, errDocumentTooLarge
 	}
 	n := &yaml.Node{Kind: kind, Tag: tag, Value: text, Line: line, Column: b.nodes}
 	if tag == strTag {
@@ -178,7 +179,8 @@ func scalarOf(n *yaml.Node) (tag, text string) {
 		return tag, strconv.FormatBool(strings.EqualFold(n.Value, "true"))
 	case intTag, floatTag:
 		var number any
-		if text = n.Value; !jsontext.Value(text).IsValid() && n.Decode(&number) == nil {
+		text = n.Value
+		if !jsontext.Value(text).IsValid() && n.Decode(&number) == nil {
 			text = fmt.Sprint(number)
 		}
 		if jsontext.Value(text).IsValid() && jsontext.Value(text).Kind() == '0' {

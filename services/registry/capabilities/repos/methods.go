@@ -44,7 +44,7 @@ func (r *repo) methods() capability.Methods {
 }
 
 type commitOptions struct {
-	git.Note
+	git.CommitInfo
 	Changes []change `json:"changes"`
 	Branch  string   `json:"branch"`
 	// Parent, if set, must be the branch's head.

@@ -103,7 +103,7 @@ func (w *workspace) gitAdd(ctx context.Context, o addOptions) (any, error) {
 
 type commitOptions struct {
 	inDir
-	git.Note
+	git.CommitInfo
 }
 
 func (w *workspace) gitCommit(ctx context.Context, o commitOptions) (any, error) {

@@ -74,16 +74,16 @@ func (w *workspace) gitClone(ctx context.Context, o cloneOptions) (any, error) {
 	}
 	t := w.newTransfer()
 	defer t.end()
-	offer, err := w.remotes.open(ctx, t, wanted, headers).Offer(ctx, git.UploadPack)
+	remote, err := w.remotes.open(ctx, t, wanted, headers).Discover(ctx, git.UploadPack)
 	if err != nil {
 		return nil, err
 	}
-	wanted.Branch, wanted.Headers = cmp.Or(o.Branch, defaultBranch(offer.Refs)), headersToKeep(headers)
-	tip := offer.Hashes[git.Heads+wanted.GetBranch()]
+	wanted.Branch, wanted.Headers = cmp.Or(o.Branch, defaultBranch(remote.Refs)), headersToKeep(headers)
+	tip := remote.Hashes[git.Heads+wanted.GetBranch()]
 	var pack []byte
 	if !tip.IsZero() {
-		pack, err = offer.Download(ctx, tip)
-	} else if !offer.Hashes["HEAD"].IsZero() {
+		pack, err = remote.Download(ctx, tip)
+	} else if !remote.Hashes["HEAD"].IsZero() {
 		err = errs.NotFound.Errorf("the remote has no branch %q; clone its default one, and name a new branch in gitPush", wanted.GetBranch())
 	}
 	if err != nil {
@@ -115,18 +115,18 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 	}
 	t := w.newTransfer()
 	defer t.end()
-	offer, err := w.offer(ctx, t, before, o.credentials, git.UploadPack)
+	remote, err := w.discover(ctx, t, before, o.credentials, git.UploadPack)
 	if err != nil {
 		return nil, err
 	}
-	tip := offer.Hashes[git.Heads+before.GetBranch()]
+	tip := remote.Hashes[git.Heads+before.GetBranch()]
 	if git.Text(tip) == before.GetUpstream() {
 		return before.position(), nil
 	}
 	if tip.IsZero() {
 		return nil, errs.NotFound.Errorf("the remote no longer has the branch %q; gitPush makes it again", before.GetBranch())
 	}
-	pack, err := offer.Download(ctx, tip)
+	pack, err := remote.Download(ctx, tip)
 	if err != nil {
 		return nil, err
 	}
@@ -139,12 +139,12 @@ func (w *workspace) gitPull(ctx context.Context, o pullOptions) (any, error) {
 	return c.position(), err
 }
 
-func (w *workspace) offer(ctx context.Context, t *transfer, c checkout, cr credentials, service string) (*git.Offer, error) {
+func (w *workspace) discover(ctx context.Context, t *transfer, c checkout, cr credentials, service string) (*git.Advertisement, error) {
 	headers, err := cr.headersFor(c.Checkout)
 	if err != nil {
 		return nil, err
 	}
-	return w.remotes.open(ctx, t, c.Checkout, headers).Offer(ctx, service)
+	return w.remotes.open(ctx, t, c.Checkout, headers).Discover(ctx, service)
 }
 
 // reload returns a checkout as it now is, or CONFLICT if it was pulled, pushed or replaced while its remote was asked.
@@ -189,16 +189,16 @@ func (w *workspace) gitPush(ctx context.Context, o pushOptions) (any, error) {
 	if err := git.CheckRef(git.Heads + branch); err != nil {
 		return nil, err
 	}
-	offer, err := w.offer(ctx, t, pushed, o.credentials, git.ReceivePack)
+	remote, err := w.discover(ctx, t, pushed, o.credentials, git.ReceivePack)
 	if err != nil {
 		return nil, err
 	}
-	switch theirs := git.Text(offer.Hashes[git.Heads+branch]); {
+	switch theirs := git.Text(remote.Hashes[git.Heads+branch]); {
 	case theirs == pushed.GetHead():
 	case theirs != "" && theirs != pushed.GetUpstream() && !o.Force:
 		err = errs.Conflict.Errorf("the remote's branch %q has commits that this checkout lacks; use gitPull first, or push to a new branch", branch)
 	default:
-		err = offer.Push(ctx, git.Heads+branch, git.HashOf(pushed.GetHead()), pack)
+		err = remote.Push(ctx, git.Heads+branch, git.HashOf(pushed.GetHead()), pack)
 	}
 	if err != nil {
 		return nil, err

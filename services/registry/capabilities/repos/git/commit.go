@@ -7,9 +7,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
-	"unicode/utf8"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -17,24 +15,9 @@ import (
 )
 
 const (
-	// Heads starts the name of a branch's ref.
-	Heads = "refs/heads/"
-	// Main is the default branch of a repo that has no commits.
-	Main = Heads + "main"
-
-	maxRefBytes     = 255
 	maxMessageBytes = 64 << 10
 	maxPersonBytes  = 256
 )
-
-// CheckRef returns an error unless a ref may have a full name.
-func CheckRef(name string) error {
-	if !strings.HasPrefix(name, "refs/") || strings.Count(name, "/") < 2 || len(name) > maxRefBytes || !utf8.ValidString(name) ||
-		plumbing.ReferenceName(name).Validate() != nil {
-		return errs.BadRequest.Errorf("%.100q cannot name a branch or a tag; see git check-ref-format, and keep to %d bytes", name, maxRefBytes)
-	}
-	return nil
-}
 
 // A Person is the author of a commit.
 type Person struct {
@@ -42,14 +25,14 @@ type Person struct {
 	Email string `json:"email"`
 }
 
-// A Note is what a caller says of a commit.
-type Note struct {
+// CommitInfo is what a caller supplies for a commit.
+type CommitInfo struct {
 	Message string `json:"message"`
 	Author  Person `json:"author"`
 }
 
 // Commit returns a commit with no tree or parents yet. Its committer is the caller, whoever is named as its author.
-func (n Note) Commit(caller *streamsv1.Source) (*object.Commit, error) {
+func (n CommitInfo) Commit(caller *streamsv1.Source) (*object.Commit, error) {
 	message, author := strings.TrimSpace(strings.ReplaceAll(n.Message, "\r\n", "\n")), n.Author.Name+n.Author.Email
 	switch {
 	case message == "" || strings.ContainsRune(message, 0):
@@ -66,7 +49,7 @@ func (n Note) Commit(caller *streamsv1.Source) (*object.Commit, error) {
 	}, nil
 }
 
-// A queue has commits with the latest last.
+// A queue has commits by their dates. pop returns the latest.
 type queue []*object.Commit
 
 func (q *queue) push(commit *object.Commit) {

@@ -273,3 +273,35 @@ func TestAMalformedFetchIsToldWhy(t *testing.T) {
 		assert.Regexp(t, "^....ERR .*"+want, reply.String())
 	}
 }
+
+func TestAChainOfTagsIsFollowedUpToItsLimit(t *testing.T) {
+	s, commit := newMemory().store(), commitOf(treeOf())
+	tip := commit
+	tag := func() Hash {
+		tip = pack(plumbing.TagObject, fmt.Appendf(nil, "object %s\ntype %s\ntag v\n\nm\n", s.add(tip), tip.kind))
+		return s.add(tip)
+	}
+	for range maxTagChain {
+		found, err := s.Commit(t.Context(), tag())
+		require.NoError(t, err)
+		assert.Equal(t, commit.hash, found.Hash)
+	}
+	_, err := s.Commit(t.Context(), tag())
+	assert.EqualError(t, err, "the tag "+tip.hash.String()+" is a chain of more than 16 tags")
+}
+
+func TestADeltaMayHaveItsBaseInTheStore(t *testing.T) {
+	m, base := newMemory(), blobOf("ab")
+	batches, err := m.receive(t.Context(), "refs/tags/base", base.hash, packOf(base))
+	require.NoError(t, err)
+	m.commit(batches...)
+	// Each delta copies its base and adds one letter. The base of the first is built by the second.
+	middle, last := blobOf("abc"), blobOf("abcd")
+	thin := packOf(deltaOf(middle.hash, 3, 4, []byte{0x90, 3, 1, 'd'}), deltaOf(base.hash, 2, 3, []byte{0x90, 2, 1, 'c'}))
+	batches, err = m.receive(t.Context(), "refs/tags/last", last.hash, thin)
+	require.NoError(t, err)
+	m.commit(batches...)
+	content, err := m.store().Blob(t.Context(), last.hash)
+	require.NoError(t, err)
+	assert.Equal(t, "abcd", string(content))
+}

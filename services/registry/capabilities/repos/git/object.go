@@ -166,7 +166,8 @@ func (e entry) links() (links []link, err error) {
 			if names[child.Name] || !isName(child.Name) {
 				return nil, errs.BadRequest.Errorf("the tree %s has the name %.200q, which is repeated or is not safe to check out", e.hash, child.Name)
 			}
-			if names[child.Name] = true; child.Mode == filemode.Dir {
+			names[child.Name] = true
+			if child.Mode == filemode.Dir {
 				links = append(links, link{child.Hash, plumbing.TreeObject})
 			} else if child.Mode != filemode.Submodule {
 				links = append(links, link{child.Hash, plumbing.BlobObject})

@@ -13,48 +13,49 @@ import (
 // removedAtOnce is how many objects one commit of the store deletes.
 const removedAtOnce = 2000
 
-// A Removal is as many objects as suit one commit: the keys of their records, and what they took.
+// A Removal is the objects that one commit of the store deletes: the keys of their records, their count and their size.
 type Removal struct {
 	Keys           []string
 	Objects, Bytes int64
 }
 
-// A stray is a stored object that no ref reaches.
-type stray struct {
+// An unreachable is a stored object that no ref reaches.
+type unreachable struct {
 	kind plumbing.ObjectType
 	size int64
-	// referrers counts the links to it from the strays that are not yet removed.
+	// referrers counts the links to it from other unreachable objects that are not yet removed.
 	referrers int
 }
 
 // Prune calls remove for the objects that no ref reaches. Each comes before those that it refers to, so wherever
 // this stops, an object that is stored has all of its history and files. Nothing may be stored meanwhile.
 func (s *Store) Prune(ctx context.Context, refs Refs, remove func(Removal) error) error {
-	strays, err := s.strays(ctx, refs)
+	garbage, err := s.findUnreachable(ctx, refs)
 	if err != nil {
 		return err
 	}
-	// eachLink visits the strays that some others refer to.
-	eachLink := func(from []Hash, visit func(Hash, *stray)) error {
-		from = slices.DeleteFunc(slices.Clone(from), func(hash Hash) bool { return strays[hash].kind == plumbing.BlobObject })
+	// eachLink visits the unreachable objects that those in from refer to.
+	eachLink := func(from []Hash, visit func(Hash, *unreachable)) error {
+		from = slices.DeleteFunc(slices.Clone(from), func(hash Hash) bool { return garbage[hash].kind == plumbing.BlobObject })
 		return s.each(ctx, from, func(e entry) error {
 			links, err := e.links()
 			for _, to := range links {
-				if target := strays[to.hash]; target != nil {
+				if target := garbage[to.hash]; target != nil {
 					visit(to.hash, target)
 				}
 			}
 			return err
 		})
 	}
-	all := slices.Collect(maps.Keys(strays))
-	err = eachLink(all, func(_ Hash, target *stray) { target.referrers++ })
-	order := slices.DeleteFunc(all, func(hash Hash) bool { return strays[hash].referrers > 0 })
+	all := slices.Collect(maps.Keys(garbage))
+	err = eachLink(all, func(_ Hash, target *unreachable) { target.referrers++ })
+	order := slices.DeleteFunc(all, func(hash Hash) bool { return garbage[hash].referrers > 0 })
 	for done := 0; err == nil && done < len(order); {
 		level := order[done:]
 		done = len(order)
-		err = eachLink(level, func(hash Hash, target *stray) {
-			if target.referrers--; target.referrers == 0 {
+		err = eachLink(level, func(hash Hash, target *unreachable) {
+			target.referrers--
+			if target.referrers == 0 {
 				order = append(order, hash)
 			}
 		})
@@ -65,7 +66,7 @@ func (s *Store) Prune(ctx context.Context, refs Refs, remove func(Removal) error
 	for some := range slices.Chunk(order, removedAtOnce) {
 		removal := Removal{Objects: int64(len(some))}
 		for _, hash := range some {
-			size := strays[hash].size
+			size := garbage[hash].size
 			if size > inlineBytes {
 				removal.Keys = append(removal.Keys, bulk.Ref{Key: s.key(hash), Size: size}.Keys()...)
 			}
@@ -78,7 +79,7 @@ func (s *Store) Prune(ctx context.Context, refs Refs, remove func(Removal) error
 	return nil
 }
 
-func (s *Store) strays(ctx context.Context, refs Refs) (map[Hash]*stray, error) {
+func (s *Store) findUnreachable(ctx context.Context, refs Refs) (map[Hash]*unreachable, error) {
 	// What the refs reach is what a clone is sent.
 	sel := s.newSelection(nil)
 	if err := sel.want(ctx, slices.Collect(maps.Values(refs.Hashes))...); err != nil {
@@ -96,9 +97,9 @@ func (s *Store) strays(ctx context.Context, refs Refs) (map[Hash]*stray, error) 
 	for _, key := range keys {
 		hashes = append(hashes, unseen(sel.seen, HashOf(key))...)
 	}
-	strays := make(map[Hash]*stray, len(hashes))
-	return strays, s.stored(ctx, hashes, func(e entry, size int64) error {
-		strays[e.hash] = &stray{kind: e.kind, size: size}
+	garbage := make(map[Hash]*unreachable, len(hashes))
+	return garbage, s.stored(ctx, hashes, func(e entry, size int64) error {
+		garbage[e.hash] = &unreachable{kind: e.kind, size: size}
 		return nil
 	})
 }

@@ -5,9 +5,30 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/itx/itx/internal/wire/errs"
 )
+
+const (
+	// Heads starts the name of a branch's ref.
+	Heads = "refs/heads/"
+	// Main is the default branch of a repo that has no commits.
+	Main = Heads + "main"
+
+	maxRefBytes = 255
+)
+
+// CheckRef returns an error unless name is a valid full name of a ref.
+func CheckRef(name string) error {
+	if !strings.HasPrefix(name, "refs/") || strings.Count(name, "/") < 2 || len(name) > maxRefBytes || !utf8.ValidString(name) ||
+		plumbing.ReferenceName(name).Validate() != nil {
+		return errs.BadRequest.Errorf("%.100q cannot name a branch or a tag; see git check-ref-format, and keep to %d bytes", name, maxRefBytes)
+	}
+	return nil
+}
 
 // Refs are the branches and tags of a repo.
 type Refs struct {
@@ -16,7 +37,7 @@ type Refs struct {
 	Hashes map[string]Hash
 }
 
-// A listed ref is a name with its object, and for a tag with what that comes to.
+// A listed ref is a name with its object, and for an annotated tag also the object that it points to.
 type listed struct {
 	name         string
 	hash, peeled Hash
@@ -29,7 +50,8 @@ func (s *Store) list(ctx context.Context, refs Refs) (list []listed, err error) 
 	}
 	var others []Hash
 	for _, name := range slices.Sorted(maps.Keys(refs.Hashes)) {
-		if list = append(list, listed{name: name, hash: refs.Hashes[name]}); !strings.HasPrefix(name, Heads) {
+		list = append(list, listed{name: name, hash: refs.Hashes[name]})
+		if !strings.HasPrefix(name, Heads) {
 			others = append(others, refs.Hashes[name])
 		}
 	}
@@ -38,7 +60,7 @@ func (s *Store) list(ctx context.Context, refs Refs) (list []listed, err error) 
 		if e.kind != plumbing.TagObject {
 			return nil
 		}
-		target, _, err := s.peel(ctx, e.hash)
+		target, err := s.peel(ctx, e.hash)
 		peeled[e.hash] = target.hash
 		return err
 	})

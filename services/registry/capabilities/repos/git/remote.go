@@ -19,15 +19,15 @@ func errNotGit(what string) error {
 	return errs.CapabilityError.Errorf("the remote does not answer as a git server does over smart HTTP: %s", what)
 }
 
-// An Offer is a remote's refs, and what it can do.
-type Offer struct {
+// An Advertisement is a remote's refs and capabilities.
+type Advertisement struct {
 	Refs
 	remote       Remote
 	capabilities []string
 }
 
-// Offer asks for the refs that a service has.
-func (r Remote) Offer(ctx context.Context, service string) (*Offer, error) {
+// Discover asks a service for its refs.
+func (r Remote) Discover(ctx context.Context, service string) (*Advertisement, error) {
 	reply, err := r(ctx, service, nil)
 	if err != nil {
 		return nil, err
@@ -39,30 +39,30 @@ func (r Remote) Offer(ctx context.Context, service string) (*Offer, error) {
 	if err != nil {
 		return nil, errNotGit("its list of refs cannot be read")
 	}
-	o := &Offer{remote: r, Refs: Refs{Hashes: map[string]Hash{}}}
+	ad := &Advertisement{remote: r, Refs: Refs{Hashes: map[string]Hash{}}}
 	for _, line := range lines {
 		ref, capabilities, _ := strings.Cut(line, "\x00")
-		o.capabilities = append(o.capabilities, strings.Fields(capabilities)...)
+		ad.capabilities = append(ad.capabilities, strings.Fields(capabilities)...)
 		if word, rest, _ := strings.Cut(ref, " "); word == "ERR" {
 			return nil, errs.CapabilityError.Errorf("the remote refused: %.500q", rest)
 		} else if plumbing.IsHash(word) {
-			o.Hashes[rest] = HashOf(word)
+			ad.Hashes[rest] = HashOf(word)
 		}
 	}
-	for _, capability := range o.capabilities {
+	for _, capability := range ad.capabilities {
 		if head, ok := strings.CutPrefix(capability, "symref=HEAD:"); ok {
-			o.Head = head
+			ad.Head = head
 		} else if format, ok := strings.CutPrefix(capability, "object-format="); ok && format != "sha1" {
 			return nil, errs.CapabilityError.Errorf("the remote has %.20q hashes, and only SHA-1 is supported", format)
 		}
 	}
-	return o, nil
+	return ad, nil
 }
 
-// ask returns those of some capabilities that the remote has, each after a space.
-func (o *Offer) ask(capabilities ...string) (asked string) {
+// supported returns those of some capabilities that the remote has, each after a space.
+func (ad *Advertisement) supported(capabilities ...string) (asked string) {
 	for _, capability := range capabilities {
-		if slices.Contains(o.capabilities, capability) {
+		if slices.Contains(ad.capabilities, capability) {
 			asked += " " + capability
 		}
 	}
@@ -70,16 +70,15 @@ func (o *Offer) ask(capabilities ...string) (asked string) {
 }
 
 // Download returns a pack that has a commit and its files, without its history if the remote allows.
-func (o *Offer) Download(ctx context.Context, commit Hash) ([]byte, error) {
+func (ad *Advertisement) Download(ctx context.Context, commit Hash) ([]byte, error) {
 	var m message
-	m.line("want %s%s", commit, o.ask("ofs-delta", "shallow", "no-progress", "side-band-64k"))
-	shallow := o.ask("shallow") != ""
-	if shallow {
+	m.line("want %s%s", commit, ad.supported("ofs-delta", "shallow", "no-progress", "side-band-64k"))
+	if ad.supported("shallow") != "" {
 		m.line("deepen 1")
 	}
 	m.mark(flush)
 	m.line("done")
-	reply, err := o.remote(ctx, UploadPack, m.Bytes())
+	reply, err := ad.remote(ctx, UploadPack, m.Bytes())
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +99,7 @@ func (o *Offer) Download(ctx context.Context, commit Hash) ([]byte, error) {
 
 // ReceiveCommit adds a commit of a pack with its files, and none of its history.
 func (s *Store) ReceiveCommit(ctx context.Context, pack []byte, commit Hash) error {
-	return s.adopt(ctx, pack, []link{{commit, plumbing.CommitObject}}, true)
+	return s.ingest(ctx, pack, []link{{commit, plumbing.CommitObject}}, true)
 }
 
 // Pack writes a pack of the commits after base, which may be none, up to head.
@@ -117,13 +116,13 @@ func (s *Store) Pack(ctx context.Context, base, head Hash, to io.Writer) error {
 	return sel.writePack(ctx, to)
 }
 
-// Push moves a ref of the remote's from where it was offered.
-func (o *Offer) Push(ctx context.Context, ref string, to Hash, pack []byte) error {
+// Push moves a ref of the remote's from the hash that it advertised.
+func (ad *Advertisement) Push(ctx context.Context, ref string, to Hash, pack []byte) error {
 	var m message
-	m.line("%s %s %s\x00 report-status", o.Hashes[ref], to, ref)
+	m.line("%s %s %s\x00 report-status", ad.Hashes[ref], to, ref)
 	m.mark(flush)
 	_, _ = m.Write(pack) // A buffer takes it all.
-	reply, err := o.remote(ctx, ReceivePack, m.Bytes())
+	reply, err := ad.remote(ctx, ReceivePack, m.Bytes())
 	if err != nil {
 		return err
 	}

@@ -51,9 +51,10 @@ func (s *selection) want(ctx context.Context, hashes ...Hash) error {
 			}
 			return nil
 		})
-		if hashes = targets; err != nil {
+		if err != nil {
 			return err
 		}
+		hashes = targets
 	}
 	return nil
 }
@@ -67,7 +68,8 @@ func (s *selection) deepen(ctx context.Context, from []Hash, depth int) (shallow
 		err = s.store.eachCommit(ctx, level, func(commit *object.Commit) {
 			switch {
 			case depth > 1:
-				if parents = append(parents, unseen(visited, commit.ParentHashes...)...); s.grafts[commit.Hash] {
+				parents = append(parents, unseen(visited, commit.ParentHashes...)...)
+				if s.grafts[commit.Hash] {
 					unshallow, s.commits = append(unshallow, commit.Hash), append(s.commits, commit.ParentHashes...)
 				}
 			case len(commit.ParentHashes) > 0:
@@ -94,17 +96,20 @@ func (s *selection) finish(ctx context.Context, haves []Hash) error {
 		for _, hash := range hashes {
 			known := steps[hash]
 			if known == nil {
-				if fresh, steps[hash] = append(fresh, hash), (&step{had: had, queued: true}); !had {
+				fresh, steps[hash] = append(fresh, hash), &step{had: had, queued: true}
+				if !had {
 					lacking++
 				}
 			} else if had && !known.had {
-				if known.had = true; known.queued {
+				known.had = true
+				if known.queued {
 					lacking--
 				}
 			}
 		}
 		return s.store.eachCommit(ctx, fresh, func(commit *object.Commit) {
-			if steps[commit.Hash].tree = commit.TreeHash; !s.grafts[commit.Hash] {
+			steps[commit.Hash].tree = commit.TreeHash
+			if !s.grafts[commit.Hash] {
 				steps[commit.Hash].parents = commit.ParentHashes
 			}
 			next.push(commit)
@@ -114,11 +119,12 @@ func (s *selection) finish(ctx context.Context, haves []Hash) error {
 	if err == nil {
 		err = reach(s.commits, false)
 	}
-	// A clock that was wrong can only make this send a commit that the peer has.
+	// The walk goes by commit dates. At worst, a wrong date makes it send a commit that the peer has.
 	for err == nil && lacking > 0 {
 		hash := next.pop().Hash
 		at := steps[hash]
-		if at.queued = false; !at.had {
+		at.queued = false
+		if !at.had {
 			lacking, walked = lacking-1, append(walked, hash)
 		}
 		err = reach(at.parents, at.had)

@@ -17,8 +17,8 @@ import (
 // The record of an object has its type, its size as an entry, and the entry itself if that is small. A larger
 // one is in records of its own, so that asking what exists is cheap.
 const (
-	inlineBytes = 8 << 10
-	headsAtOnce = 512
+	inlineBytes   = 8 << 10
+	lookupsAtOnce = 512
 	// recordBytes is what an object is taken to cost beside its entry.
 	recordBytes = 128
 	batchBytes  = 4 << 20
@@ -42,9 +42,9 @@ func NewStore(records bulk.Reader, prefix string) *Store {
 
 func (s *Store) key(hash Hash) string { return s.prefix + hash.String() }
 
-// stored calls visit for each hash that has a record, with its entry's size. The entry is packed only if it is small.
+// stored calls visit for each hash that has a record, with its entry's size. Only a small entry comes with its data.
 func (s *Store) stored(ctx context.Context, hashes []Hash, visit func(e entry, size int64) error) error {
-	for some := range slices.Chunk(hashes, headsAtOnce) {
+	for some := range slices.Chunk(hashes, lookupsAtOnce) {
 		keys := make([]string, len(some))
 		for i, hash := range some {
 			keys[i] = s.key(hash)
@@ -86,7 +86,8 @@ func (s *Store) each(ctx context.Context, hashes []Hash, visit func(entry) error
 	var large []entry
 	var refs []bulk.Ref
 	err := s.stored(ctx, asked, func(e entry, size int64) error {
-		if delete(missing, e.hash); len(e.packed) > 0 {
+		delete(missing, e.hash)
+		if len(e.packed) > 0 {
 			return visit(e)
 		}
 		large, refs = append(large, e), append(refs, bulk.Ref{Key: s.key(e.hash), Size: size})
@@ -120,7 +121,7 @@ func (s *Store) Blob(ctx context.Context, hash Hash) ([]byte, error) {
 
 // Commit returns a commit, or the one that a tag names. It returns NOT_FOUND for anything else.
 func (s *Store) Commit(ctx context.Context, hash Hash) (*object.Commit, error) {
-	e, _, err := s.peel(ctx, hash)
+	e, err := s.peel(ctx, hash)
 	if err == nil && e.kind != plumbing.CommitObject {
 		err = errs.NotFound.Errorf("the object %s is a %s, and not a commit", hash, e.kind)
 	}
@@ -133,19 +134,20 @@ func (s *Store) Commit(ctx context.Context, hash Hash) (*object.Commit, error) {
 
 const maxTagChain = 16
 
-// peel returns the first object that is not a tag, and the tags on the way to it.
-func (s *Store) peel(ctx context.Context, hash Hash) (e entry, tags []Hash, err error) {
-	for len(tags) <= maxTagChain {
-		if e, err = s.get(ctx, hash); err != nil || e.kind != plumbing.TagObject {
-			return e, tags, err
+// peel follows tags from a hash, and returns the first object that is not one.
+func (s *Store) peel(ctx context.Context, hash Hash) (entry, error) {
+	tag := object.Tag{Target: hash}
+	for range maxTagChain + 1 {
+		e, err := s.get(ctx, tag.Target)
+		if err != nil || e.kind != plumbing.TagObject {
+			return e, err
 		}
-		var tag object.Tag
+		tag = object.Tag{}
 		if err := e.decode(&tag); err != nil {
-			return e, nil, err
+			return e, err
 		}
-		tags, hash = append(tags, hash), tag.Target
 	}
-	return e, nil, errs.LimitExceeded.Errorf("the tag %s is a chain of more than %d tags", tags[0], maxTagChain)
+	return entry{}, errs.LimitExceeded.Errorf("the tag %s is a chain of more than %d tags", hash, maxTagChain)
 }
 
 func (s *Store) add(e entry) Hash {

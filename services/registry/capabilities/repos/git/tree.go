@@ -28,7 +28,7 @@ type Files map[string]File
 // Paths returns the paths in order.
 func (f Files) Paths() []string { return slices.Sorted(maps.Keys(f)) }
 
-// Changes returns what [Store.Edit] must be given to make other files of these.
+// Changes returns the changes, as [Store.Edit] takes them, that turn f into to.
 func (f Files) Changes(to Files) Files {
 	changes := Files{}
 	for path := range f {
@@ -44,7 +44,7 @@ func (f Files) Changes(to Files) Files {
 	return changes
 }
 
-// BlobHash returns the hash that a file has if it has some content.
+// BlobHash returns the hash of a blob with some content.
 func BlobHash(data []byte) Hash { return plumbing.ComputeHash(plumbing.BlobObject, data) }
 
 func isFile(mode filemode.FileMode) bool { return mode != filemode.Dir && mode != filemode.Submodule }
@@ -95,7 +95,8 @@ func (s *Store) Files(ctx context.Context, root Hash) (Files, error) {
 			if err := e.decode(&tree); err != nil {
 				return err
 			}
-			if count += len(tree.Entries) * len(level[e.hash]); count > MaxFiles {
+			count += len(tree.Entries) * len(level[e.hash])
+			if count > MaxFiles {
 				return errs.LimitExceeded.Errorf("the commit has more than %d files and folders, which is the limit", MaxFiles)
 			}
 			for _, folder := range level[e.hash] {
@@ -112,15 +113,16 @@ func (s *Store) Files(ctx context.Context, root Hash) (Files, error) {
 			}
 			return nil
 		})
-		if level = below; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		level = below
 	}
 	return files, nil
 }
 
-// Edit adds the tree that is another with some changes, whose paths are clean. The zero File deletes one,
-// and a file with no mode keeps the one that it had.
+// Edit applies changes to the tree root, adds the result, and returns its hash. The paths must be clean. The zero File
+// deletes a file, and a File with no mode keeps the mode that the path had.
 func (s *Store) Edit(ctx context.Context, root Hash, changes Files) (Hash, error) {
 	return s.edit(ctx, root, "", changes)
 }
@@ -157,7 +159,8 @@ func (s *Store) edit(ctx context.Context, hash Hash, folder string, changes File
 		if err != nil {
 			return Hash{}, err
 		}
-		if children[name] = (object.TreeEntry{Name: name, Mode: filemode.Dir, Hash: edited}); edited.IsZero() {
+		children[name] = object.TreeEntry{Name: name, Mode: filemode.Dir, Hash: edited}
+		if edited.IsZero() {
 			delete(children, name)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -72,7 +73,8 @@ func scan(ctx context.Context, data []byte) (items []item, err error) {
 		if err := checkSize(kind, size); err != nil {
 			return err
 		}
-		if expanded += size; expanded > maxExpandedBytes {
+		expanded += size
+		if expanded > maxExpandedBytes {
 			return errTooLarge("expands to over %d MiB", maxExpandedBytes>>20)
 		}
 		return context.Cause(ctx)
@@ -130,14 +132,11 @@ func (s *Store) unpack(ctx context.Context, data []byte) (map[Hash]entry, error)
 		return nil, err
 	}
 	u := &unpacker{objects: map[Hash]entry{}, byOffset: map[int64][]item{}, byHash: map[Hash][]item{}, inflated: map[Hash][]byte{}}
-	var bases []Hash
 	for _, it := range items {
 		if h := it.header; h.Type == plumbing.OFSDeltaObject {
 			u.byOffset[h.OffsetReference] = append(u.byOffset[h.OffsetReference], it)
 		} else if h.Type == plumbing.REFDeltaObject {
-			if u.byHash[h.Reference] = append(u.byHash[h.Reference], it); len(u.byHash[h.Reference]) == 1 {
-				bases = append(bases, h.Reference)
-			}
+			u.byHash[h.Reference] = append(u.byHash[h.Reference], it)
 		}
 	}
 	for _, it := range items {
@@ -154,15 +153,10 @@ func (s *Store) unpack(ctx context.Context, data []byte) (map[Hash]entry, error)
 			return nil, err
 		}
 	}
-	var outside []Hash
-	err = s.stored(ctx, bases, func(e entry, _ int64) error {
-		if u.byHash[e.hash] != nil {
-			outside = append(outside, e.hash)
-		}
-		return nil
-	})
+	// Any base that is still awaited must be in the store, or be built from one that is.
+	stored, err := s.kinds(ctx, slices.Collect(maps.Keys(u.byHash)))
 	if err == nil {
-		err = s.each(ctx, outside, func(base entry) error { return u.applyDeltas(ctx, base, -1) })
+		err = s.each(ctx, slices.Collect(maps.Keys(stored)), func(base entry) error { return u.applyDeltas(ctx, base, -1) })
 	}
 	if err == nil && len(u.byOffset)+len(u.byHash) > 0 {
 		err = errMalformedPack("a delta has no base")
@@ -184,7 +178,8 @@ func (u *unpacker) applyDeltas(ctx context.Context, root entry, offset int64) er
 		delete(u.byOffset, offset)
 		delete(u.byHash, base.hash)
 	}
-	for follow(root, offset); len(tasks) > 0 && ctx.Err() == nil; {
+	follow(root, offset)
+	for len(tasks) > 0 && ctx.Err() == nil {
 		t := tasks[len(tasks)-1]
 		tasks = tasks[:len(tasks)-1]
 		base, err := u.inflate(t.base)
@@ -202,7 +197,8 @@ func (u *unpacker) applyDeltas(ctx context.Context, root entry, offset int64) er
 			return err
 		}
 		built := pack(t.base.kind, content)
-		if u.repacked += len(built.packed); u.repacked > maxRepackedBytes {
+		u.repacked += len(built.packed)
+		if u.repacked > maxRepackedBytes {
 			return errTooLarge("has deltas that take over %d MiB to store", maxRepackedBytes>>20)
 		}
 		u.objects[built.hash] = built
@@ -219,7 +215,8 @@ func (u *unpacker) inflate(base entry) (data []byte, err error) {
 	if data, err = base.data(); err != nil {
 		return nil, err
 	}
-	if u.reinflated += len(data); u.reinflated > maxExpandedBytes {
+	u.reinflated += len(data)
+	if u.reinflated > maxExpandedBytes {
 		return nil, errTooLarge("has deltas whose bases expand to over %d MiB", maxExpandedBytes>>20)
 	}
 	u.keep(base.hash, data)
@@ -227,7 +224,8 @@ func (u *unpacker) inflate(base entry) (data []byte, err error) {
 }
 
 func (u *unpacker) keep(hash Hash, data []byte) {
-	if u.cached += len(data); u.cached > baseCacheBytes {
+	u.cached += len(data)
+	if u.cached > baseCacheBytes {
 		clear(u.inflated)
 		u.cached = len(data)
 	}

@@ -30,11 +30,10 @@ func parseFetch(lines []string) (f fetch, err error) {
 		case len(words) < 2:
 			f.options[line] = true
 		case lists[words[0]] != nil:
-			hash, err := parseHash(words[1])
-			if err != nil {
-				return f, err
+			if !plumbing.IsHash(words[1]) {
+				return f, errs.BadRequest.Errorf("%.80q is not a SHA-1 hash", words[1])
 			}
-			*lists[words[0]] = append(*lists[words[0]], hash)
+			*lists[words[0]] = append(*lists[words[0]], HashOf(words[1]))
 			for _, capability := range words[2:] {
 				f.options[capability] = true
 			}
@@ -49,7 +48,7 @@ func parseFetch(lines []string) (f fetch, err error) {
 	return f, nil
 }
 
-// Upload answers a request to git-upload-pack. A fault of the request's is told to the client in the reply.
+// Upload answers a request to git-upload-pack. An error that is the request's fault goes to the client in the reply.
 func (s *Store) Upload(ctx context.Context, refs Refs, request []byte, to io.Writer) error {
 	var m message
 	sel, banded, err := s.negotiate(ctx, refs, request, &m)
@@ -149,7 +148,8 @@ func (s *Store) negotiate(ctx context.Context, refs Refs, request []byte, m *mes
 // acknowledge2 tells the client what is in common, and where its history is cut. It reports whether a pack follows.
 func (f fetch) acknowledge2(m *message, cut []byte) bool {
 	if !f.options["done"] {
-		if m.line("acknowledgments"); len(f.haves) == 0 {
+		m.line("acknowledgments")
+		if len(f.haves) == 0 {
 			m.line("NAK")
 			m.mark(flush)
 			return false

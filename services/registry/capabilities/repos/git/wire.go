@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
-
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -76,14 +74,7 @@ func section(data []byte) (lines []string, rest []byte, err error) {
 	return lines, bytes.TrimPrefix(data, []byte(flush)), nil
 }
 
-func parseHash(text string) (Hash, error) {
-	if !plumbing.IsHash(text) {
-		return Hash{}, errs.BadRequest.Errorf("%.80q is not a SHA-1 hash", text)
-	}
-	return plumbing.NewHash(text), nil
-}
-
-// oneLine returns an error as a client can be told it within the protocol.
+// oneLine returns an error as text that fits one line of the protocol.
 func oneLine(err error) string {
 	return strings.ReplaceAll(fmt.Sprintf("%.1000s", errs.From(err).Message), "\n", " ")
 }
