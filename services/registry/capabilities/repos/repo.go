@@ -13,7 +13,6 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -46,7 +45,7 @@ func (r *repo) objectPrefix() string { return streampath.Record(r.journal.Path, 
 func (r *repo) objects() *git.Store { return git.NewStore(r.journal.Records, r.objectPrefix()) }
 
 func (r *repo) isConfig() bool {
-	return r.slug == configSlug && ident.Parse(r.journal.Scope.GetContext()).IsRoot()
+	return r.slug == configSlug && r.journal.Scope.GetContext() == r.journal.Scope.GetProject()
 }
 
 // created returns nil unless the repo exists.
