@@ -43,7 +43,6 @@ func (s *journalServer) Commit(ctx context.Context, request *streamsv1.CommitReq
 	}
 	c, reply := &journal.Commit{Events: request.GetEvents(), Sources: request.GetSources()}, &streamsv1.CommitResponse{}
 	c.AddRequest(request)
-	c.Essential = c.Essential || essentialByName(request)
 	if own := request.GetSubscription(); own != nil {
 		reply.Events, err = subscription.Of(st).CommitWithPlatform(c, own)
 	} else {

@@ -244,7 +244,7 @@ func TestAFullDiskFailsOnlyWhatIsNotEssential(t *testing.T) {
 		record := func(bytes int) []*streamsv1.Record {
 			return []*streamsv1.Record{{Key: "r", Value: make([]byte, bytes)}}
 		}
-		events := streamstest.Inputs("events.iterate.com/token/created")
+		events := streamstest.Inputs("events.iterate.com/token/revoked") // Its type does not make an event essential.
 		assert.Equal(t, errs.DiskFull, errs.ReasonOf(commit(&streamsv1.CommitRequest{Events: events})))
 		assert.Equal(t, errs.DiskFull, errs.ReasonOf(commit(&streamsv1.CommitRequest{Records: record(1025)})))
 		require.NoError(t, commit(&streamsv1.CommitRequest{Records: record(1024)}))
