@@ -73,9 +73,6 @@ func (t *Tenure) Invalidate() {
 	t.holder.Refresh()
 }
 
-// Doubt is the former name of [Tenure.Invalidate].
-func (t *Tenure) Doubt() { t.Invalidate() }
-
 // Log returns the logger of the service that holds the shard.
 func (t *Tenure) Log() *slog.Logger { return t.holder.log }
 
