@@ -137,7 +137,7 @@ func (s *api) Ask(ctx context.Context, request *agentsv1.AskRequest) (*agentsv1.
 	if err != nil {
 		return nil, err
 	}
-	if agent.Behind(caller) == path && agent.IsModelRun(caller.GetExecutionId()) {
+	if agent.Behind(caller) == path && caller.GetAgentRun() {
 		return nil, errs.BadRequest.Errorf("an agent cannot wait for its own answer; use message")
 	}
 	given, err := s.routed.Message(ctx, &agentsv1.MessageRequest{

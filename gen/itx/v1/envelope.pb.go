@@ -210,7 +210,11 @@ type Envelope struct {
 	// The script runs that wait for this call, outermost first.
 	Runs []string `protobuf:"bytes,7,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The script or the client session that made the call. What the call leaves open ends with it.
-	Session       string `protobuf:"bytes,8,opt,name=session,proto3" json:"session,omitempty"`
+	Session string `protobuf:"bytes,8,opt,name=session,proto3" json:"session,omitempty"`
+	// One of the runs is an agent's tool call. Whatever carries, merges or clears runs must do the same to this.
+	AgentWaits bool `protobuf:"varint,9,opt,name=agent_waits,json=agentWaits,proto3" json:"agent_waits,omitempty"`
+	// The run that execution_id names is itself an agent's tool call.
+	AgentRun      bool `protobuf:"varint,10,opt,name=agent_run,json=agentRun,proto3" json:"agent_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +305,20 @@ func (x *Envelope) GetSession() string {
 	return ""
 }
 
+func (x *Envelope) GetAgentWaits() bool {
+	if x != nil {
+		return x.AgentWaits
+	}
+	return false
+}
+
+func (x *Envelope) GetAgentRun() bool {
+	if x != nil {
+		return x.AgentRun
+	}
+	return false
+}
+
 var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
@@ -318,7 +336,7 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
-	"\x04slug\x18\x05 \x01(\tR\x04slug\"\x8f\x02\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xd9\x02\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -327,7 +345,11 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\x12(\n" +
 	"\x06author\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06author\x12\x18\n" +
 	"\x04runs\x18\a \x03(\tB\x04\xb8\x97$\x01R\x04runs\x12\x18\n" +
-	"\asession\x18\b \x01(\tR\asessionB\x83\x01\n" +
+	"\asession\x18\b \x01(\tR\asession\x12%\n" +
+	"\vagent_waits\x18\t \x01(\bB\x04\xb8\x97$\x01R\n" +
+	"agentWaits\x12!\n" +
+	"\tagent_run\x18\n" +
+	" \x01(\bB\x04\xb8\x97$\x01R\bagentRunB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 

@@ -47,8 +47,8 @@ func TestOnlyAMessageFromOutsideTheAgentsIsAUsers(t *testing.T) {
 			caller *itxv1.Envelope
 			kind   string
 		}{
-			{&itxv1.Envelope{Grant: member, Runs: []string{"run_1"}}, journal.FromUser},
-			{&itxv1.Envelope{Grant: member, Runs: []string{agent.NewRunID(), "run_1"}}, journal.FromAgent},
+			{&itxv1.Envelope{Grant: member, Runs: []string{"run_agent_1"}}, journal.FromUser},
+			{&itxv1.Envelope{Grant: member, Runs: []string{"run_1"}, AgentWaits: true}, journal.FromAgent},
 			{&itxv1.Envelope{Grant: auth.ConfinedTo(&itxv1.Scope{Base: "/agents/b"})}, journal.FromAgent},
 		} {
 			_, err := a.Message(auth.With(t.Context(), c.caller), &agentsv1.MessageRequest{Text: "hello"})

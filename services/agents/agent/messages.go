@@ -59,7 +59,7 @@ func (a *Agent) Message(ctx context.Context, request *agentsv1.MessageRequest) (
 	caller := auth.From(ctx)
 	message := &agentsv1.MessageReceived{Text: request.GetText(), Kind: journal.FromUser, From: Behind(caller), Interrupt: request.GetInterrupt()}
 	// A message that an agent sends through a member's code still counts as an agent's, so it resets no limit.
-	if message.GetFrom() != "" || slices.ContainsFunc(caller.GetRuns(), IsModelRun) {
+	if message.GetFrom() != "" || caller.GetAgentWaits() {
 		message.Kind = journal.FromAgent
 	}
 	var key string

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
@@ -15,7 +14,6 @@ import (
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/agentpath"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/journal"
@@ -122,15 +120,6 @@ func Behind(caller *itxv1.Envelope) string {
 	}
 	return ""
 }
-
-// runPrefix starts the id of each run that an agent's model asks for.
-const runPrefix = "run_agent_"
-
-// NewRunID returns an id for the run of a script that a model wrote.
-func NewRunID() string { return ident.New(runPrefix) }
-
-// IsModelRun reports whether a run's id came from [NewRunID].
-func IsModelRun(id string) bool { return strings.HasPrefix(id, runPrefix) }
 
 // AsMember returns ctx for calls that the platform makes in a project, as a member that has passed the guards.
 func AsMember(ctx context.Context, project string) context.Context {

@@ -183,7 +183,7 @@ func complete(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState, r
 		}
 		taken[call.GetId()] = true
 		if call.GetCode() != "" {
-			call.ExecutionId = agent.NewRunID()
+			call.ExecutionId = ident.New("run_agent_")
 		}
 	}
 	events := []*streamsv1.EventInput{processor.Event(journal.RequestCompleted, completed)}

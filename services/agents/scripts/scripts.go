@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
@@ -55,12 +54,12 @@ func (r *Runner) Run(ctx context.Context, a *agent.Agent, state *agentsv1.AgentS
 	case call.GetCode() == "":
 		result.Output = `The arguments must be whole JSON with a script, as in {"code": "async (itx) => …"}. If the reply was cut short, write a shorter script.`
 	default:
-		run, err := r.execute(ctx, a, state, call)
+		ended, err := r.execute(ctx, a, state, call)
 		if err != nil {
 			return err
 		}
-		r.report(ctx, a, result, run)
-		if result.GetState() == journal.Interrupted || gjson.Get(run.GetError(), "details.approvalId").Exists() {
+		r.report(ctx, a, result, ended.GetRun())
+		if result.GetState() == journal.Interrupted || ended.GetFailedOnApproval() {
 			if err := r.reportApprovals(ctx, a, state, result, commit); err != nil {
 				return err
 			}
@@ -80,8 +79,8 @@ func (r *Runner) Run(ctx context.Context, a *agent.Agent, state *agentsv1.AgentS
 	return a.Decide(ctx, func(*agentsv1.AgentState) *streamsv1.CommitRequest { return commit })
 }
 
-// execute returns how a call's script ended, or nil if a message interrupted the agent before it began.
-func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState, call *agentsv1.ToolCall) (*registryv1.GetRunResponse, error) {
+// execute returns how a call's script ended. There is no run if a message interrupted the agent before it began.
+func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState, call *agentsv1.ToolCall) (*registryv1.RunOnceResponse, error) {
 	request := &registryv1.RunOnceRequest{
 		Context: a.Scope().GetContext(), ExecutionId: call.GetExecutionId(), Code: call.GetCode(),
 		TimeoutMs: int64(cmp.Or(state.GetConfig().GetScriptTimeoutMs(), defaultScriptTimeoutMs)), Stop: journal.Interrupting(state),
@@ -101,9 +100,10 @@ func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.Ag
 	}()
 	reply, err := r.Authority.RunOnce(ctx, request)
 	if err != nil && !errs.IsPassing(err) && !errs.Is(err, errs.Conflict) {
-		return &registryv1.GetRunResponse{ExecutionId: call.GetExecutionId(), State: journal.Failed, Error: string(errs.From(err).JSON())}, nil
+		refused := &registryv1.GetRunResponse{ExecutionId: call.GetExecutionId(), Error: string(errs.From(err).JSON())}
+		return &registryv1.RunOnceResponse{Run: refused}, nil
 	}
-	return reply.GetRun(), err
+	return reply, err
 }
 
 // report fills in a call's result with what the model is told of its run.

@@ -27,12 +27,13 @@ import (
 type services struct {
 	registryv1.AuthorityServiceClient
 	egressv1.EgressServiceClient
-	run       *registryv1.GetRunResponse
-	approvals []*egressv1.Approval
+	run              *registryv1.GetRunResponse
+	approvals        []*egressv1.Approval
+	failedOnApproval bool
 }
 
 func (s *services) RunOnce(context.Context, *registryv1.RunOnceRequest, ...grpc.CallOption) (*registryv1.RunOnceResponse, error) {
-	return &registryv1.RunOnceResponse{Run: s.run}, nil
+	return &registryv1.RunOnceResponse{Run: s.run, FailedOnApproval: s.failedOnApproval}, nil
 }
 
 func (s *services) ListApprovals(_ context.Context, request *egressv1.ListApprovalsRequest, _ ...grpc.CallOption) (*egressv1.ListApprovalsResponse, error) {
@@ -93,4 +94,16 @@ func TestAnApprovalThatOutlastsItsRunIsReportedOnce(t *testing.T) {
 		require.Len(t, a.State().GetInbox(), 1)
 		assert.Equal(t, "The approval apr_f expired, and its call was not made.", a.State().GetInbox()[0].GetMessage().GetText())
 	})
+}
+
+func TestTheAgentWaitsForAnOpenApprovalOnlyIfTheRunFailedOnOne(t *testing.T) {
+	for _, onApproval := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			_, a := runFirst(t, &services{
+				run: &registryv1.GetRunResponse{Error: string(errs.LimitExceeded.Errorf("no").JSON())}, failedOnApproval: onApproval,
+				approvals: []*egressv1.Approval{{Id: "apr_f", State: "pending", RequestedBy: &streamsv1.Source{ExecutionId: "run_1"}}},
+			})
+			assert.Equal(t, onApproval, slices.Contains(a.State().GetAwaits(), "apr_f"))
+		})
+	}
 }

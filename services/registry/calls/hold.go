@@ -77,7 +77,7 @@ func (r *Router) hold(ctx context.Context, c *dispatch.Call, m dispatch.Match, g
 // Release implements [registryv1.AuthorityServiceServer]. It makes a held call as the approver saw it.
 func (r *Router) Release(ctx context.Context, request *registryv1.ReleaseRequest) (*registryv1.ReleaseResponse, error) {
 	caller := proto.CloneOf(request.GetCaller())
-	caller.Grant.Owner, caller.Session, caller.Runs = false, "", nil
+	caller.Grant.Owner, caller.Session, caller.Runs, caller.AgentWaits = false, "", nil, false
 	for _, asker := range []*itxv1.Envelope{caller, caller.GetAuthor()} {
 		if err := r.CheckToken(ctx, asker.GetGrant(), asker.GetOrigin().GetProject()); err != nil {
 			return nil, err

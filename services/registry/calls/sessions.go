@@ -62,7 +62,7 @@ func callerOf(owner *itxv1.Envelope, call live.Call) *itxv1.Envelope {
 		cause := auth.From(call.Cause)
 		caller.Depth, caller.Trail = max(caller.GetDepth(), cause.GetDepth()), cause.GetTrail()
 		waiting := slices.DeleteFunc(slices.Clone(cause.GetRuns()), func(run string) bool { return slices.Contains(owner.GetRuns(), run) })
-		caller.Runs = append(waiting, owner.GetRuns()...)
+		caller.Runs, caller.AgentWaits = append(waiting, owner.GetRuns()...), owner.GetAgentWaits() || cause.GetAgentWaits()
 	}
 	return caller
 }

@@ -46,7 +46,7 @@ func (t *Table) Linger(ctx context.Context) (_ context.Context, stop func(), ok 
 		return nil, nil, false
 	}
 	apart := auth.At(caller, caller.GetOrigin())
-	apart.Runs = nil // No script waits for what the work does.
+	apart.Runs, apart.AgentWaits = nil, false // No script waits for what the work does.
 	ctx, stop = t.within(auth.With(ctx, apart), caller.GetSession())
 	return ctx, stop, true
 }

@@ -99,7 +99,7 @@ func echo(_ context.Context, liveID string, _ []string, _ []value.Value) (value.
 }
 
 func inSession(ctx context.Context, id string) context.Context {
-	return auth.With(ctx, &itxv1.Envelope{Session: id, Runs: []string{id}})
+	return auth.With(ctx, &itxv1.Envelope{Session: id, Runs: []string{id}, AgentWaits: true})
 }
 
 func TestAProvisionIsReachedFromAnyReplicaUntilItsSessionEnds(t *testing.T) {
@@ -203,6 +203,7 @@ func TestLingeringWorkEndsWithItsSessionAndNotWithItsCall(t *testing.T) {
 			time.Sleep(time.Minute)
 			require.NoError(t, work.Err())
 			assert.Empty(t, auth.From(work).GetRuns())
+			assert.False(t, auth.From(work).GetAgentWaits())
 			session.Close()
 			<-work.Done()
 			stop()

@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -92,12 +94,19 @@ func settleCommit(ctx context.Context, settled *registryv1.ScriptRunSettled, che
 	return commit
 }
 
+// approvalOf returns the approval that the JSON of a run's error names, or "". The error passes through the
+// script, and is all that the journal keeps of why a run failed, so nothing else can say.
+func approvalOf(failure string) string { return gjson.Get(failure, "details.approvalId").Str }
+
 // settlementOf returns what is journaled of a run's end. Of an owner's run, that is only how it ended.
 func settlementOf(grant *itxv1.Grant, reply *registryv1.RunResponse, failure *errs.Error, took time.Duration) *registryv1.ScriptRunSettled {
 	settled := &registryv1.ScriptRunSettled{ExecutionId: reply.GetExecutionId(), State: succeeded, DurationMs: took.Milliseconds()}
 	if failure != nil {
 		if text := failure.JSON(); grant.GetOwner() && errs.ReasonOf(failure) != errs.Interrupted || len(text) > maxJournaledOutput {
 			failure = failure.Code.Errorf("the script failed; only its caller was told more")
+			if id := approvalOf(string(text)); id != "" && !grant.GetOwner() {
+				failure = failure.With("approvalId", fmt.Sprintf("%.64s", id)) // A script can put any text there.
+			}
 		}
 		settled.State, settled.Error = failed, string(failure.JSON())
 	}

@@ -27,7 +27,7 @@ func (r *Runner) RunOnce(ctx context.Context, request *registryv1.RunOnceRequest
 	switch {
 	case found.journaled:
 		outcome, err := r.awaitSettled(ctx, n, id, caller.GetGrant())
-		return &registryv1.RunOnceResponse{Run: outcome}, err
+		return onceResponse(outcome), err
 	case found.local == nil:
 		return &registryv1.RunOnceResponse{}, nil
 	case request.GetStop():
@@ -35,10 +35,15 @@ func (r *Runner) RunOnce(ctx context.Context, request *registryv1.RunOnceRequest
 	}
 	select {
 	case <-found.local.done:
-		return &registryv1.RunOnceResponse{Run: found.local.outcome()}, nil
+		return onceResponse(found.local.outcome()), nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+}
+
+// onceResponse reports an outcome, in the same way whether it is fresh or was read from the journal.
+func onceResponse(outcome *registryv1.GetRunResponse) *registryv1.RunOnceResponse {
+	return &registryv1.RunOnceResponse{Run: outcome, FailedOnApproval: approvalOf(outcome.GetError()) != ""}
 }
 
 // A onceRun says where a run is: on this replica, only in the journal, or if it was stopped before it began, nowhere.
@@ -64,5 +69,6 @@ func (r *Runner) startOnce(n *tree.Node, caller *itxv1.Envelope, request *regist
 	}
 	begin.Events = append(begin.Events, startCommit(ctx, id).GetEvents()...)
 	run := newRun(ctx, id, n, caller)
+	run.byAgent = true
 	return onceRun{local: run}, r.start(run, script, begin)
 }

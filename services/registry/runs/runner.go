@@ -68,6 +68,8 @@ type run struct {
 	caller *itxv1.Envelope
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// byAgent says that the run is an agent's tool call. Only RunOnce sets it.
+	byAgent bool
 
 	// held gets a signal when the run starts to wait for an approval. The mutex of [Active] guards approvals.
 	held      chan struct{}
@@ -98,6 +100,7 @@ func (r *Runner) start(run *run, request *registryv1.RunRequest, begin *streamsv
 	}
 	owner := auth.At(run.caller, nil)
 	owner.ExecutionId, owner.Runs = run.id, append(slices.Clip(owner.GetRuns()), run.id)
+	owner.AgentRun, owner.AgentWaits = run.byAgent, run.byAgent || owner.GetAgentWaits()
 	var session *live.Session
 	var beginErr error
 	begun := make(chan struct{})

@@ -1261,9 +1261,11 @@ func (x *RunOnceRequest) GetStop() bool {
 type RunOnceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unset if it was stopped before it began.
-	Run           *GetRunResponse `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Run *GetRunResponse `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The run failed with an error that followed an approval, which may still be open.
+	FailedOnApproval bool `protobuf:"varint,2,opt,name=failed_on_approval,json=failedOnApproval,proto3" json:"failed_on_approval,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *RunOnceResponse) Reset() {
@@ -1301,6 +1303,13 @@ func (x *RunOnceResponse) GetRun() *GetRunResponse {
 		return x.Run
 	}
 	return nil
+}
+
+func (x *RunOnceResponse) GetFailedOnApproval() bool {
+	if x != nil {
+		return x.FailedOnApproval
+	}
+	return false
 }
 
 var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
@@ -1388,9 +1397,10 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
-	"\x04stop\x18\x05 \x01(\bR\x04stop\"D\n" +
+	"\x04stop\x18\x05 \x01(\bR\x04stop\"r\n" +
 	"\x0fRunOnceResponse\x121\n" +
-	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run2\xf1\b\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12,\n" +
+	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xf1\b\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\vOpenSession\x12#.itx.registry.v1.OpenSessionRequest\x1a$.itx.registry.v1.OpenSessionResponse\x12`\n" +

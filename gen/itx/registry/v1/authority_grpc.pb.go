@@ -59,7 +59,7 @@ type AuthorityServiceClient interface {
 	// Replaces what such a context inherits.
 	Renarrow(ctx context.Context, in *RenarrowRequest, opts ...grpc.CallOption) (*RenarrowResponse, error)
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
-	// The script goes on if its caller goes away.
+	// The script goes on if its caller goes away. Its calls are marked as those of an agent's tool call.
 	RunOnce(ctx context.Context, in *RunOnceRequest, opts ...grpc.CallOption) (*RunOnceResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error)
@@ -232,7 +232,7 @@ type AuthorityServiceServer interface {
 	// Replaces what such a context inherits.
 	Renarrow(context.Context, *RenarrowRequest) (*RenarrowResponse, error)
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
-	// The script goes on if its caller goes away.
+	// The script goes on if its caller goes away. Its calls are marked as those of an agent's tool call.
 	RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error)
