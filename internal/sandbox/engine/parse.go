@@ -131,7 +131,7 @@ func (p *parser) array(depth int) bool {
 			return false
 		}
 	}
-	array := p.vm.newArray(p.values[first:])
+	array := newArray(p.vm, p.values[first:])
 	p.values = p.values[:first]
 	return p.push(array)
 }
@@ -163,7 +163,7 @@ func (p *parser) newObject(keys []string, values []lib.TJSValue, hash int) lib.T
 		p.models = make([]model, modelCount)
 	}
 	if p.models != nil && len(keys) > 0 && slices.Equal(p.models[slot].keys, keys) {
-		return vm.newObjectLike(p.models[slot].object, values)
+		return newObjectLike(vm, p.models[slot].object, values)
 	}
 	object := lib.XJS_NewObject(vm.tls, vm.ctx)
 	for i, key := range keys {

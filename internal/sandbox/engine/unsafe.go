@@ -73,19 +73,19 @@ func narrowChars(v lib.TJSValue) ([]byte, bool) {
 }
 
 // copyValues returns a block of the engine's that has room for size values, and starts with these.
-func (vm *VM) copyValues(values []lib.TJSValue, size int) uintptr {
+func copyValues(vm *VM, values []lib.TJSValue, size int) uintptr {
 	p := vm.malloc(size * int(valueSize))
 	copy(valuesAt(p, size), values)
 	return p
 }
 
 // newArray returns an array of items, whose references it takes.
-func (vm *VM) newArray(items []lib.TJSValue) lib.TJSValue {
+func newArray(vm *VM, items []lib.TJSValue) lib.TJSValue {
 	v := lib.XJS_NewArray(vm.tls, vm.ctx)
 	if length := uint32(len(items)); length > 0 { //nolint:gosec // They fit in the VM's memory.
 		array := at[lib.TJSObject](*payload(&v))
 		block := member(&array.Fu.Farray)
-		block.Fu.Fvalues, block.Fu1.Fsize, block.Fcount = vm.copyValues(items, len(items)), length, length
+		block.Fu.Fvalues, block.Fu1.Fsize, block.Fcount = copyValues(vm, items, len(items)), length, length
 		*at[lib.TJSValue](array.Fprop) = number(float64(length))
 	}
 	return v
@@ -99,11 +99,11 @@ func canShareShape(object lib.TJSValue, count int) bool {
 }
 
 // newObjectLike returns an object that has the keys of a model and these values, whose references it takes.
-func (vm *VM) newObjectLike(model lib.TJSValue, values []lib.TJSValue) lib.TJSValue {
+func newObjectLike(vm *VM, model lib.TJSValue, values []lib.TJSValue) lib.TJSValue {
 	from, p := *payload(&model), vm.malloc(int(unsafe.Sizeof(lib.TJSObject{})))
 	object := at[lib.TJSObject](p)
 	*object = *at[lib.TJSObject](from)
-	object.Fprop = vm.copyValues(values, int(at[lib.TJSShape](object.Fshape).Fprop_size))
+	object.Fprop = copyValues(vm, values, int(at[lib.TJSShape](object.Fshape).Fprop_size))
 	blockOf(object.Fshape).Fref_count++
 	blockOf(p).Fref_count, blockOf(p).F__ccgo3 = 1, lib.EJS_GC_OBJ_TYPE_JS_OBJECT
 

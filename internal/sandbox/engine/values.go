@@ -100,7 +100,7 @@ func (vm *VM) convert(x any) lib.TJSValue {
 		for i, item := range x {
 			items[i] = vm.convert(item)
 		}
-		return vm.newArray(items)
+		return newArray(vm, items)
 	}
 	panic(fmt.Sprintf("engine: a %T cannot be passed to JavaScript", x))
 }

@@ -42,9 +42,7 @@ type VM struct {
 	rt, ctx   uintptr
 	callbacks []any // keeps alive what the engine points at
 	stopped   atomic.Pointer[error]
-
-	modules, imageModules map[string]uintptr // the library's modules that are loaded
-	compiled              bool               // this VM compiled one of them, which left garbage in its heap
+	loader    loader
 }
 
 // New returns a VM that has only the language's own globals.
@@ -53,7 +51,8 @@ func New(config Config) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	vm := &VM{config: config, heap: h, modules: map[string]uintptr{}}
+	vm := &VM{config: config, heap: h}
+	vm.loader = loader{vm: vm, library: config.Library, modules: map[string]uintptr{}}
 	if err := vm.Do(vm.create); err != nil {
 		vm.Close()
 		return nil, err
@@ -80,7 +79,7 @@ func (vm *VM) create() error {
 	vm.ctx = lib.XJS_NewContext(vm.tls, vm.rt)
 	lib.XJS_SetMaxStackSize(vm.tls, vm.rt, lib.Tsize_t(vm.config.Stack)) //nolint:gosec // Sizes are positive.
 	lib.XJS_SetInterruptHandler(vm.tls, vm.rt, vm.callback(vm.poll), 0)
-	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, vm.callback(vm.resolveImport), vm.callback(vm.loadImport), 0)
+	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, vm.callback(vm.loader.resolveImport), vm.callback(vm.loader.loadImport), 0)
 	vm.seed()
 	return nil
 }
@@ -184,11 +183,11 @@ func (vm *VM) OnRejection(f Value) {
 // Snapshot records the state that Reset returns to. Values made so far stay valid across resets.
 // A VM that compiled one of the library's modules takes none, since the next VM's will be smaller.
 func (vm *VM) Snapshot() {
-	if !vm.compiled {
+	if !vm.loader.compiled {
 		// The engine's first collection would otherwise come early in every run.
 		vm.collectAt(regionSize)
 		vm.heap.snapshot()
-		vm.imageModules = maps.Clone(vm.modules)
+		vm.loader.imageModules = maps.Clone(vm.loader.modules)
 	}
 }
 
@@ -198,8 +197,8 @@ func (vm *VM) Reset() bool {
 		return false
 	}
 	vm.heap.restore()
-	if len(vm.modules) != len(vm.imageModules) {
-		vm.modules = maps.Clone(vm.imageModules)
+	if len(vm.loader.modules) != len(vm.loader.imageModules) {
+		vm.loader.modules = maps.Clone(vm.loader.imageModules)
 	}
 	vm.seed()
 	vm.stopped.Store(nil)
