@@ -27,7 +27,7 @@ type Failure struct {
 type Details struct {
 	Line  jsontext.Value            `json:"line,omitzero"`
 	Stack jsontext.Value            `json:"stack,omitzero"`
-	Other map[string]jsontext.Value `json:",embed"`
+	Other map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // It does not know this option of the json module.
 }
 
 // Thrown returns the frame that answers the call id with err.
