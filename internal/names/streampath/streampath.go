@@ -67,6 +67,14 @@ func IsPlatform(path string) bool {
 	return strings.HasSuffix(path, "/itx") || strings.Contains(path, "/itx/") || Under(path, "/secrets") || path == "/approvals"
 }
 
+// CheckWritable returns an error if only the platform may write the stream at a path.
+func CheckWritable(path string) error {
+	if IsPlatform(path) {
+		return errs.Forbidden.Errorf(`only the platform writes %q: the segment "itx", "/secrets" and "/approvals" are reserved; choose another path`, path)
+	}
+	return nil
+}
+
 // Record returns the key of a record that belongs to the stream at a path, and is deleted with it.
 func Record(path, name string) string { return path + "#" + name }
 

@@ -56,7 +56,7 @@ func (ps *Providers) Deliver(ctx context.Context, home *tree.Node, entry *regist
 		return "", ErrStale
 	}
 	return "", errs.Unavailable.Errorf("the provider of %q is not connected; start it again, or remove the entry with revokeCapability({ path: %s }) on %s",
-		dispatch.Dotted(at), value.Of(at), home.ID()).Because("offline")
+		dispatch.Dotted(at), value.Of(at), home.ID()).Because(errs.Offline)
 }
 
 // CheckAll notes in ended whether each session that provides in a context has ended.
