@@ -24,6 +24,7 @@ import (
 	"github.com/itx/itx/services/streams/schedule"
 	"github.com/itx/itx/services/streams/storage"
 	"github.com/itx/itx/services/streams/subscription"
+	"github.com/itx/itx/services/streams/tails"
 )
 
 // An Owner is another service that checks and commits the appends of its own event types to its own streams.
@@ -80,8 +81,11 @@ func New(config Config) (*Service, error) {
 	config.Shards.OnTaken(s.due.Take)
 
 	public := &streamsServer{
-		journal: s.journal, reader: reader, scheduler: scheduler, cluster: streamsClient,
-		appender: appends.New(s.journal, config.Owners, guards, streamsClient),
+		Appender:  appends.New(s.journal, config.Owners, guards, streamsClient),
+		Server:    &tails.Server{Journal: s.journal, Cluster: streamsClient},
+		API:       &subscription.API{Journal: s.journal},
+		Scheduler: scheduler,
+		journal:   s.journal, reader: reader,
 	}
 	internal := &journalServer{journal: s.journal, reader: reader, cluster: journalClient}
 	s.rpc = []rpc.Service{

@@ -8,6 +8,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 // TypePrefix starts the type of each event that the platform defines.
@@ -19,6 +20,13 @@ const PlatformKind = "platform"
 // Event returns an event of the platform's, whose payload is a message's JSON.
 func Event(eventType string, payload proto.Message) *streamsv1.EventInput {
 	return &streamsv1.EventInput{Type: eventType, Payload: string(apijson.Marshal(payload))}
+}
+
+// ErrorText returns an error as a payload or a status shows it: its code and visible message, in at most 1 KiB.
+func ErrorText(err error) string {
+	visible := errs.From(err)
+	text := string(visible.Code) + ": " + visible.Message
+	return strings.ToValidUTF8(text[:min(len(text), 1<<10)], "")
 }
 
 // A damagedError reports an event whose payload does not parse. It does not unwrap to its cause, which is a

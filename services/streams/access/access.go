@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/journal"
 )
 
 // capability is the name under which a context has the streams.
@@ -52,17 +53,31 @@ func Door(request proto.Message) (*registryv1.AdmitRequest, error) {
 func Readable(grant *itxv1.Grant, path string) (string, error) {
 	path, err := streampath.Clean(path)
 	if err == nil && !auth.ReachesPath(grant, path) {
-		err = errs.NotFound.Errorf(`no stream at %q; this grant's streams lie under %q, and a ref with no first slash names one there`, path, auth.Territory(grant))
+		err = errs.NotFound.Errorf(`no stream at %q; this grant's streams lie under %q, and a ref with no first slash names one there`, path, auth.DataRoot(grant))
 	}
 	return path, err
 }
 
 // Writable is [Readable] for writing.
 func Writable(grant *itxv1.Grant, path string) (string, error) {
-	if clean, err := streampath.Clean(path); err == nil && streampath.IsPlatform(clean) {
-		return "", errs.Forbidden.Errorf(`only the platform writes %q: the segment "itx", "/secrets" and "/approvals" are reserved; choose another path`, clean)
+	path, err := streampath.Clean(path)
+	if err == nil {
+		err = streampath.CheckWritable(path)
+	}
+	if err != nil {
+		return "", err
 	}
 	return Readable(grant, path)
+}
+
+// Open returns a stream of the project of ctx's caller, if check, which is [Readable] or [Writable], allows it.
+func Open(ctx context.Context, j *journal.Journal, path string, check func(*itxv1.Grant, string) (string, error)) (*journal.Stream, error) {
+	caller := auth.From(ctx)
+	path, err := check(caller.GetGrant(), path)
+	if err != nil {
+		return nil, err
+	}
+	return j.Open(ctx, caller.GetOrigin().GetProject(), path)
 }
 
 // Installer returns the envelope that a subscription or a schedule runs under if a caller installs it.

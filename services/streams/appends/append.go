@@ -10,9 +10,9 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
 )
@@ -36,16 +36,16 @@ type Appender struct {
 	owners  []Owner
 	guards  access.Guards
 	cluster streamsv1.StreamsServiceClient // routes a call to the stream's holder
-	uploads *rpc.Shares                    // the bytes that sessions have in flight
+	uploads *admission.Shares              // the bytes that sessions have in flight
 }
 
 // New returns an appender.
 func New(j *journal.Journal, owners []Owner, guards access.Guards, cluster streamsv1.StreamsServiceClient) *Appender {
-	return &Appender{journal: j, owners: owners, guards: guards, cluster: cluster, uploads: rpc.NewShares()}
+	return &Appender{journal: j, owners: owners, guards: guards, cluster: cluster, uploads: admission.NewShares()}
 }
 
 // Append commits an append that has been admitted, and routed to this replica.
-func (a *Appender) Append(ctx context.Context, request *streamsv1.AppendRequest) ([]*streamsv1.Event, error) {
+func (a *Appender) Append(ctx context.Context, request *streamsv1.AppendRequest) (*streamsv1.AppendResponse, error) {
 	caller := auth.From(ctx)
 	if owner := a.ownerOf(request); owner != nil {
 		path := streampath.Join("/", request.GetPath())
@@ -53,13 +53,15 @@ func (a *Appender) Append(ctx context.Context, request *streamsv1.AppendRequest)
 		if err := a.guards.Check(ctx, caller, owner.Capability, path, "append"); err != nil && !errs.Is(err, errs.NotFound) {
 			return nil, err
 		}
-		return owner.Append(ctx, &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: path, Events: request.GetEvents()})
+		events, err := owner.Append(ctx, &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: path, Events: request.GetEvents()})
+		return &streamsv1.AppendResponse{Events: events}, err
 	}
 	c, err := a.prepare(ctx, caller, []*streamsv1.Source{auth.Source(caller)}, request)
 	if err != nil {
 		return nil, err
 	}
-	return c.Stream.Commit(c)
+	events, err := c.Stream.Commit(c)
+	return &streamsv1.AppendResponse{Events: events}, err
 }
 
 // ownerOf returns the owner that must take an append, or nil.

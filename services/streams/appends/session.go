@@ -13,10 +13,11 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/tail"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
 )
@@ -89,7 +90,7 @@ func (ss *session) receive(ctx context.Context, next func() (*streamsv1.SessionR
 type frame struct {
 	unanswered atomic.Int64
 	release    func()
-	last       admission
+	last       verdict
 }
 
 // startAll waits for room for a frame's calls, and queues them together so that they share a sync.
@@ -102,7 +103,7 @@ func (ss *session) startAll(ctx context.Context, calls []*streamsv1.SessionCall)
 		size := int64(journal.SizeOf(call.GetAppend().GetEvents()))
 		weights[i], bytes = min(size+callWeight, sessionWindow), bytes+size
 	}
-	release, refusal := ss.appender.uploads.Reserve(ctx, rpc.ShareOf(auth.From(ctx).GetGrant()), bytes)
+	release, refusal := ss.appender.uploads.Reserve(ctx, admission.ShareOf(auth.From(ctx).GetGrant()), bytes)
 	f, commits := &frame{release: release}, make([]*journal.Commit, 0, len(calls))
 	f.unanswered.Store(int64(len(calls)))
 	for i, call := range calls {
@@ -134,9 +135,9 @@ func (f *frame) answered(calls int) {
 	}
 }
 
-// An admission is what the registry said of a call. While the origin has no guards, it holds for the
+// A verdict is what the registry said of a call. While the origin has no guards, it holds for the
 // other calls of the same frame in that namespace, which began no later.
-type admission struct {
+type verdict struct {
 	namespace string
 	caller    *itxv1.Envelope
 	sources   []*streamsv1.Source
@@ -144,11 +145,11 @@ type admission struct {
 }
 
 // admit validates a call and passes it through its guards, unless last covers it. It updates last.
-func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, last *admission) error {
+func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, last *verdict) error {
 	if request == nil {
 		return errs.BadRequest.Errorf("the call has no append")
 	}
-	if err := rpc.Validate(request); err != nil || last.unguarded && last.namespace == request.GetNamespace() {
+	if err := validate.Request(request); err != nil || last.unguarded && last.namespace == request.GetNamespace() {
 		return err
 	}
 	admit, err := access.Door(request)
@@ -156,16 +157,16 @@ func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, 
 		return err
 	}
 	admit.Grant = auth.From(ctx).GetGrant()
-	admitted, err := ss.appender.guards.Authority.Admit(ctx, admit)
+	reply, err := ss.appender.guards.Authority.Admit(ctx, admit)
 	if err == nil {
-		caller := auth.At(auth.From(ctx), admitted.GetOrigin())
-		*last = admission{request.GetNamespace(), caller, []*streamsv1.Source{auth.Source(caller)}, admitted.GetUnguarded()}
+		caller := auth.At(auth.From(ctx), reply.GetOrigin())
+		*last = verdict{request.GetNamespace(), caller, []*streamsv1.Source{auth.Source(caller)}, reply.GetUnguarded()}
 	}
 	return err
 }
 
 // start returns the commit that answers a call, or nil if it is answered otherwise.
-func (ss *session) start(ctx context.Context, request *streamsv1.AppendRequest, last *admission, answer func([]*streamsv1.Event, error)) *journal.Commit {
+func (ss *session) start(ctx context.Context, request *streamsv1.AppendRequest, last *verdict, answer func([]*streamsv1.Event, error)) *journal.Commit {
 	if err := ss.admit(ctx, request, last); err != nil {
 		answer(nil, err)
 		return nil

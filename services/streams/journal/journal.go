@@ -43,7 +43,7 @@ type Journal struct {
 func New(config Config) *Journal {
 	j := &Journal{config: config, streams: resident.NewCache[shard.Key, Stream](idleStreams), queue: newQueue()}
 	for range max(config.Lanes, 1) {
-		j.lanes.Go((&lane{queue: j.queue, store: config.Store, log: config.Log}).run)
+		j.lanes.Go(j.runLane)
 	}
 	return j
 }

@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -16,37 +15,30 @@ import (
 
 const groupTimeout = 20 * time.Second
 
-// A lane commits one group at a time.
-type lane struct {
-	queue *queue
-	store store.Store
-	log   *slog.Logger
-	plan  plan
-}
-
-func (l *lane) run() {
+// runLane commits one group at a time, until the queue is closed.
+func (j *Journal) runLane() {
 	for {
-		group, streams := l.queue.take()
+		group, streams := j.queue.take()
 		if group == nil {
 			return
 		}
-		l.commit(group)
-		l.queue.finish(streams)
+		j.commit(group)
+		j.queue.finish(streams)
 	}
 }
 
 // commit writes a group as one batch. A commit with a stale fence, or for which there is no room, fails alone: the
 // rest are planned again.
-func (l *lane) commit(group []*Commit) {
+func (j *Journal) commit(group []*Commit) {
 	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
 	defer cancel()
 	for mode := assumeNewKeys; ; {
 		group = reject(group, func(c *Commit) error { return c.Stream.Tenure.Check() })
-		batch, err := l.plan.build(ctx, storage.Reader{Store: l.store}, group, mode)
+		batch, err := planGroup(ctx, storage.Reader{Store: j.config.Store}, group, mode)
 		if err != nil {
 			err = errors.Join(store.ErrNotCommitted, err)
 		} else if len(batch.Writes) > 0 {
-			err = l.store.Commit(ctx, batch)
+			err = j.config.Store.Commit(ctx, batch)
 		}
 		stale, isStale := errors.AsType[*store.StaleError](err)
 		switch {
@@ -57,11 +49,11 @@ func (l *lane) commit(group []*Commit) {
 			mode = lookUpKeys
 			continue
 		case errors.Is(err, store.ErrFull) && mode != diskFull:
-			l.log.Error("the disk is full, and writes are refused")
+			j.config.Log.Error("the disk is full, and writes are refused")
 			mode = diskFull
 			continue
 		case !isStale:
-			l.fail(group, err)
+			j.fail(group, err)
 			return
 		}
 		group = reject(group, func(c *Commit) error { return c.fencedBy(stale.Fences) })
@@ -94,23 +86,21 @@ func (c *Commit) fencedBy(stale []store.Fence) error {
 var errDiskFull error = errs.LimitExceeded.Errorf("the server's disk is full, and nothing was stored; free some space, or delete contexts or projects").Because(errs.DiskFull)
 
 // fail finishes a group that the store did not confirm.
-func (l *lane) fail(group []*Commit, cause error) {
-	l.log.Error("a commit failed", "error", cause, "commits", len(group))
+func (j *Journal) fail(group []*Commit, cause error) {
+	j.config.Log.Error("a commit failed", "error", cause, "commits", len(group))
 	for _, c := range group {
-		if errors.Is(cause, store.ErrFull) {
+		switch {
+		case errors.Is(cause, store.ErrFull):
 			c.Done(nil, errDiskFull)
-			continue
-		}
-		if errors.Is(cause, store.ErrNotCommitted) {
+		case errors.Is(cause, store.ErrNotCommitted):
 			c.Done(nil, errs.Unavailable.Errorf("the store cannot be written, and nothing was stored; try again"))
-			continue
-		}
-		c.Stream.Tenure.Invalidate()
-		if rpc.Keyed(c.Events) {
+		case rpc.Keyed(c.Events):
+			c.Stream.Tenure.Invalidate()
 			c.Done(nil, shard.ErrMoved) // It is routed again, and the next tenure knows whether it is a repeat.
-			continue
+		default:
+			c.Stream.Tenure.Invalidate()
+			c.Done(nil, errs.Unavailable.Errorf("the store did not say whether the write took effect; repeat it with the same idempotency key"))
 		}
-		c.Done(nil, errs.Unavailable.Errorf("the store did not say whether the write took effect; repeat it with the same idempotency key"))
 	}
 }
 

@@ -43,13 +43,13 @@ const (
 	diskFull
 )
 
-// build plans a group. It sets the error of each commit that it leaves out for a fault of its own.
-func (p *plan) build(ctx context.Context, from storage.Reader, group []*Commit, mode mode) (*store.Batch, error) {
-	p.mode = mode
-	p.now = timestamppb.New(time.Now().Truncate(time.Millisecond))
-	p.batch = &storage.Batch{Batch: store.Batch{Writes: make([]store.Write, 0, 2*len(group)), Essential: mode == diskFull}}
-	p.fenced, p.keyed = map[store.Fence]bool{}, make(map[storage.EventKey]*streamsv1.Event, len(group))
-	defer func() { p.batch, p.keyed = nil, nil }()
+// planGroup returns a group's batch. It sets the error of each commit that it leaves out for a fault of its own.
+func planGroup(ctx context.Context, from storage.Reader, group []*Commit, mode mode) (*store.Batch, error) {
+	p := plan{
+		mode: mode, now: timestamppb.New(time.Now().Truncate(time.Millisecond)),
+		batch:  &storage.Batch{Batch: store.Batch{Writes: make([]store.Write, 0, 2*len(group)), Essential: mode == diskFull}},
+		fenced: map[store.Fence]bool{}, keyed: make(map[storage.EventKey]*streamsv1.Event, len(group)),
+	}
 	var keys []storage.EventKey
 	for _, c := range group {
 		c.Stream.draft = draft{head: c.Stream.Head(), pending: c.Stream.pending.Load()}
@@ -65,7 +65,7 @@ func (p *plan) build(ctx context.Context, from storage.Reader, group []*Commit, 
 	for _, c := range group {
 		c.err = p.add(c)
 		if c.err != nil && mode == assumeNewKeys {
-			return p.build(ctx, from, group, lookUpKeys) // The commit may be a repeat, which is no error.
+			return planGroup(ctx, from, group, lookUpKeys) // The commit may be a repeat, which is no error.
 		}
 	}
 	return &p.batch.Batch, nil

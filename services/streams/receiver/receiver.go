@@ -24,7 +24,7 @@ import (
 	"github.com/itx/itx/services/streams/storage"
 )
 
-// A Client reaches receivers through the other services. It implements subscription.Receivers.
+// A Client reaches receivers through the other services.
 type Client struct {
 	Guards   access.Guards
 	Registry registryv1.RegistryServiceClient
@@ -58,7 +58,8 @@ func (c *Client) Check(ctx context.Context, installer *itxv1.Envelope, to *strea
 	return to, c.Guards.CheckAppend(ctx, installer, path)
 }
 
-// Send makes one attempt to deliver events to a subscription's receiver.
+// Send makes one attempt to deliver events to a subscription's receiver. trail is the deliveries that lead to whatever
+// the receiver then does.
 func (c *Client) Send(ctx context.Context, from *storage.Ref, record *streamsv1.SubscriptionRecord, events []*streamsv1.Event, trail []uint32) error {
 	to, installer := record.GetSubscription().GetReceiver(), record.GetInstaller()
 	if to.GetStream() != "" {

@@ -13,6 +13,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
@@ -20,7 +21,6 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
-	"github.com/itx/itx/services/streams/notice"
 	"github.com/itx/itx/services/streams/storage"
 )
 
@@ -29,16 +29,22 @@ const Work = "schedule"
 
 const recordPrefix = "schedule/"
 
+// The types of the events that say what happened to a schedule. Each has a [streamsv1.ControlNotice].
+const (
+	noticeSet       = processor.TypePrefix + "stream/schedule-set"
+	noticeCancelled = processor.TypePrefix + "stream/schedule-cancelled"
+)
+
 // A Scheduler sets and fires the schedules of one replica's streams.
 type Scheduler struct {
 	Journal *journal.Journal
 	Guards  access.Guards
 	// Due is told of each schedule's next time, once that is committed.
-	Due interface{ Notify(...*streamsv1.Due) }
+	Due *due.Runner
 }
 
-// NewRecord checks a caller's request, and returns its schedule.
-func NewRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleRecord, error) {
+// newRecord checks a caller's request, and returns its schedule.
+func newRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleRecord, error) {
 	event, now := request.GetEvent(), time.Now()
 	at, err := now.Add(time.Duration(request.GetAfterMs())*time.Millisecond), processor.CheckEvent(event)
 	switch {
@@ -68,15 +74,32 @@ func NewRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*str
 	return record, nil
 }
 
-// Set replaces the schedule with a key by next, or for nil cancels it. A schedule that has fired for the last time is
-// gone, so cancelling one that is not there is no error.
-func (s *Scheduler) Set(ctx context.Context, st *journal.Stream, key string, next *streamsv1.ScheduleRecord) error {
+// Schedule sets the schedule with the request's key.
+func (s *Scheduler) Schedule(ctx context.Context, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleResponse, error) {
+	record, err := newRecord(auth.From(ctx), request)
+	if err != nil {
+		return nil, err
+	}
+	return &streamsv1.ScheduleResponse{Schedule: record.GetSchedule()}, s.set(ctx, request.GetPath(), request.GetKey(), record)
+}
+
+// Unschedule cancels a schedule. One that has fired for the last time is gone, so a missing one is no error.
+func (s *Scheduler) Unschedule(ctx context.Context, request *streamsv1.UnscheduleRequest) (*streamsv1.UnscheduleResponse, error) {
+	return &streamsv1.UnscheduleResponse{}, s.set(ctx, request.GetPath(), request.GetKey(), nil)
+}
+
+// set replaces the schedule with a key by next, or for nil cancels it.
+func (s *Scheduler) set(ctx context.Context, path, key string, next *streamsv1.ScheduleRecord) error {
+	st, err := access.Open(ctx, s.Journal, path, access.Writable)
+	if err != nil {
+		return err
+	}
 	c := cancellation(key, "")
 	if next != nil {
 		if err := s.Guards.CheckAppend(ctx, access.Installer(auth.From(ctx)), st.Path); err != nil {
 			return err
 		}
-		c = commitOf(processor.Event(notice.ScheduleSet, &streamsv1.ControlNotice{Key: key, Schedule: next.GetSchedule()}))
+		c = commitOf(processor.Event(noticeSet, &streamsv1.ControlNotice{Key: key, Schedule: next.GetSchedule()}))
 	}
 	c.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
 	st.RecordsMu.Lock()
@@ -91,13 +114,18 @@ func (s *Scheduler) Set(ctx context.Context, st *journal.Stream, key string, nex
 	return s.replace(st, c, current, next)
 }
 
-// List returns a stream's schedules by key.
-func List(ctx context.Context, st *journal.Stream) (schedules []*streamsv1.Schedule, _ error) {
+// ListSchedules returns a stream's schedules by key.
+func (s *Scheduler) ListSchedules(ctx context.Context, request *streamsv1.ListSchedulesRequest) (*streamsv1.ListSchedulesResponse, error) {
+	st, err := access.Open(ctx, s.Journal, request.GetPath(), access.Readable)
+	if err != nil {
+		return nil, err
+	}
+	reply := &streamsv1.ListSchedulesResponse{}
 	records, err := storage.OwnRecords[streamsv1.ScheduleRecord](ctx, st.Reader, &st.Ref, recordPrefix)
 	for _, record := range records {
-		schedules = append(schedules, record.GetSchedule())
+		reply.Schedules = append(reply.Schedules, record.GetSchedule())
 	}
-	return schedules, err
+	return reply, err
 }
 
 // RemoveAll adds the removal of all schedules to the commit that deletes their stream.
@@ -152,7 +180,7 @@ func (s *Scheduler) Fire(ctx context.Context, _ *shard.Tenure, work *streamsv1.D
 			return refusal
 		}
 	}
-	return s.replace(st, cancellation(key, notice.Reason(refusal)), current, nil)
+	return s.replace(st, cancellation(key, processor.ErrorText(refusal)), current, nil)
 }
 
 func commitOf(events ...*streamsv1.EventInput) *journal.Commit {
@@ -161,7 +189,7 @@ func commitOf(events ...*streamsv1.EventInput) *journal.Commit {
 
 // cancellation returns the commit of the notice that a schedule was cancelled, which a full project may store.
 func cancellation(key, reason string) *journal.Commit {
-	c := commitOf(processor.Event(notice.ScheduleCancelled, &streamsv1.ControlNotice{Key: key, Reason: reason}))
+	c := commitOf(processor.Event(noticeCancelled, &streamsv1.ControlNotice{Key: key, Reason: reason}))
 	c.Essential = true
 	return c
 }

@@ -2,12 +2,13 @@ package subscription
 
 import (
 	"context"
+	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/streams/notice"
 	"github.com/itx/itx/services/streams/storage"
 )
 
@@ -71,7 +72,16 @@ func (s *Set) settle(b batch, apply func(*change)) error {
 
 // maySelect reports whether a subscription selects an event, its condition aside. It gets no notice about itself.
 func maySelect(config *streamsv1.Subscription, event *streamsv1.Event) bool {
-	return storage.HasType(config.GetEventTypes(), event.GetType()) && !notice.IsAboutSubscription(event, config.GetKey())
+	return storage.HasType(config.GetEventTypes(), event.GetType()) && !isNoticeOf(event, config.GetKey())
+}
+
+// isNoticeOf reports whether an event says what happened to its own stream's subscription with a key.
+func isNoticeOf(event *streamsv1.Event, key string) bool {
+	if !strings.HasPrefix(event.GetType(), noticePrefix) || event.GetSource().GetCopiedFrom() != nil {
+		return false
+	}
+	payload, err := processor.Decode[streamsv1.ControlNotice](event)
+	return err == nil && payload.GetKey() == key
 }
 
 func (s *Set) selectorOf(config *streamsv1.Subscription) (storage.Selector, error) {

@@ -14,7 +14,18 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/journal"
-	"github.com/itx/itx/services/streams/notice"
+)
+
+// The types of the events that say what happened to a subscription. Each has a [streamsv1.ControlNotice]. The state
+// itself is a record, written in the same commit, so a copy of a notice in another stream means nothing.
+const (
+	noticePrefix     = processor.TypePrefix + "stream/subscription-"
+	noticeConfigured = noticePrefix + "configured"
+	noticeRemoved    = noticePrefix + "removed"
+	noticeHalted     = noticePrefix + "halted"
+	noticeResumed    = noticePrefix + "resumed"
+	noticeSeeked     = noticePrefix + "seeked"
+	noticeSkipped    = noticePrefix + "event-skipped"
 )
 
 // A change is a new record for a subscription, or nil to remove it, and the notices that say so.
@@ -34,7 +45,7 @@ func (c *change) note(eventType string, payload *streamsv1.ControlNotice) *chang
 func (c *change) halt(attempts int32, reason string) {
 	config := c.record.GetSubscription()
 	config.State, config.Attempts, config.LastError, c.essential = halted, attempts, reason, true
-	c.note(notice.SubscriptionHalted, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &config.Cursor, Reason: reason})
+	c.note(noticeHalted, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &config.Cursor, Reason: reason})
 }
 
 // advance moves the cursor to an offset, unless it is further already.

@@ -14,7 +14,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
-	"github.com/itx/itx/services/streams/notice"
+	"github.com/itx/itx/services/streams/journal"
 )
 
 const (
@@ -22,8 +22,23 @@ const (
 	defaultBatchSize   = 100
 )
 
+// An API serves callers' requests about subscriptions. Each needs a grant that may read the stream.
+type API struct{ Journal *journal.Journal }
+
+func (a *API) open(ctx context.Context, path string) (*Set, error) {
+	st, err := access.Open(ctx, a.Journal, path, access.Readable)
+	if err != nil {
+		return nil, err
+	}
+	return Of(st), nil
+}
+
 // Subscribe sets the subscription with the request's key. Setting the same one again changes nothing.
-func (s *Set) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest) (*streamsv1.SubscribeResponse, error) {
+func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest) (*streamsv1.SubscribeResponse, error) {
+	s, err := a.open(ctx, request.GetPath())
+	if err != nil {
+		return nil, err
+	}
 	next, err := s.newRecord(ctx, request)
 	if err != nil {
 		return nil, err
@@ -44,7 +59,7 @@ func (s *Set) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 			return nil, err
 		}
 		replaced, config.Cursor = current, startOf(request, current, s.stream.Head())
-		c := (&change{record: next, source: auth.Source(auth.From(ctx))}).note(notice.SubscriptionConfigured, &streamsv1.ControlNotice{
+		c := (&change{record: next, source: auth.Source(auth.From(ctx))}).note(noticeConfigured, &streamsv1.ControlNotice{
 			Key: config.GetKey(), EventTypes: config.GetEventTypes(), Condition: config.GetCondition(),
 			Receiver: redacted(config.GetReceiver()), Cursor: &config.Cursor,
 		})
@@ -125,16 +140,26 @@ func checkNotPlatform(record *streamsv1.SubscriptionRecord) error {
 	return errs.Forbidden.Errorf("the subscription %q is the platform's own, and cannot be removed, replaced or moved forward", record.GetSubscription().GetKey())
 }
 
+// A keyedRequest names one subscription.
+type keyedRequest interface {
+	GetPath() string
+	GetKey() string
+}
+
 // control makes a caller's change to a subscription that exists.
-func (s *Set) control(ctx context.Context, key string, decide func(*streamsv1.SubscriptionRecord) (*change, error)) error {
-	_, err := s.update(key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+func (a *API) control(ctx context.Context, request keyedRequest, decide func(*Set, *streamsv1.SubscriptionRecord) (*change, error)) error {
+	s, err := a.open(ctx, request.GetPath())
+	if err != nil {
+		return err
+	}
+	_, err = s.update(request.GetKey(), func(current *streamsv1.SubscriptionRecord) (*change, error) {
 		if current == nil {
-			return nil, s.errNoSubscription(key)
+			return nil, s.errNoSubscription(request.GetKey())
 		}
 		if err := checkChange(ctx, current); err != nil {
 			return nil, err
 		}
-		c, err := decide(current)
+		c, err := decide(s, current)
 		if c != nil {
 			c.source = auth.Source(auth.From(ctx))
 		}
@@ -144,33 +169,34 @@ func (s *Set) control(ctx context.Context, key string, decide func(*streamsv1.Su
 }
 
 // Unsubscribe removes a subscription, and the signing secret that was made for it.
-func (s *Set) Unsubscribe(ctx context.Context, key string) error {
-	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+func (a *API) Unsubscribe(ctx context.Context, request *streamsv1.UnsubscribeRequest) (*streamsv1.UnsubscribeResponse, error) {
+	return &streamsv1.UnsubscribeResponse{}, a.control(ctx, request, func(s *Set, current *streamsv1.SubscriptionRecord) (*change, error) {
 		if err := checkNotPlatform(current); err != nil {
 			return nil, err
 		}
-		removal := (&change{essential: true}).note(notice.SubscriptionRemoved, &streamsv1.ControlNotice{Key: key})
+		removal := (&change{essential: true}).note(noticeRemoved, &streamsv1.ControlNotice{Key: request.GetKey()})
 		return removal, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, current, nil)
 	})
 }
 
 // Resume restarts a subscription where it stopped. It also cuts short the wait before a retry.
-func (s *Set) Resume(ctx context.Context, key string) error {
-	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
-		return s.restart(current, notice.SubscriptionResumed, current.GetSubscription().GetCursor())
+func (a *API) Resume(ctx context.Context, request *streamsv1.ResumeRequest) (*streamsv1.ResumeResponse, error) {
+	return &streamsv1.ResumeResponse{}, a.control(ctx, request, func(s *Set, current *streamsv1.SubscriptionRecord) (*change, error) {
+		return s.restart(current, noticeResumed, current.GetSubscription().GetCursor())
 	})
 }
 
-// SeekAfter restarts a subscription after an offset.
-func (s *Set) SeekAfter(ctx context.Context, key string, offset int64) error {
-	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
-		if head := s.stream.Head(); offset > head {
+// Seek restarts a subscription after an offset.
+func (a *API) Seek(ctx context.Context, request *streamsv1.SeekRequest) (*streamsv1.SeekResponse, error) {
+	return &streamsv1.SeekResponse{}, a.control(ctx, request, func(s *Set, current *streamsv1.SubscriptionRecord) (*change, error) {
+		offset, head := request.GetAfterOffset(), s.stream.Head()
+		if offset > head {
 			return nil, errs.BadRequest.Errorf("cannot seek past offset %d: the stream %q ends at %d", offset, s.stream.Path, head)
 		}
 		if err := checkNotPlatform(current); err != nil && offset > current.GetSubscription().GetCursor() {
 			return nil, err
 		}
-		return s.restart(current, notice.SubscriptionSeeked, offset)
+		return s.restart(current, noticeSeeked, offset)
 	})
 }
 
@@ -185,8 +211,13 @@ func (s *Set) restart(record *streamsv1.SubscriptionRecord, eventType string, cu
 	return (&change{record: record}).note(eventType, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &cursor}), nil
 }
 
-// List returns the subscriptions by key. It redacts the receivers of those that the caller may not change.
-func (s *Set) List(ctx context.Context) (list []*streamsv1.Subscription, _ error) {
+// ListSubscriptions returns a stream's subscriptions by key. It redacts the receivers of those that the caller may not change.
+func (a *API) ListSubscriptions(ctx context.Context, request *streamsv1.ListSubscriptionsRequest) (*streamsv1.ListSubscriptionsResponse, error) {
+	s, err := a.open(ctx, request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	var list []*streamsv1.Subscription
 	s.mu.Lock()
 	for _, sub := range s.slots {
 		if sub.record == nil {
@@ -200,5 +231,5 @@ func (s *Set) List(ctx context.Context) (list []*streamsv1.Subscription, _ error
 	}
 	s.mu.Unlock()
 	slices.SortFunc(list, func(a, b *streamsv1.Subscription) int { return strings.Compare(a.GetKey(), b.GetKey()) })
-	return list, s.stream.Tenure.Check()
+	return &streamsv1.ListSubscriptionsResponse{Subscriptions: list}, s.stream.Tenure.Check()
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
-	"github.com/itx/itx/services/streams/notice"
+	"github.com/itx/itx/internal/wire/peerconn"
 )
 
 const (
@@ -21,8 +20,6 @@ const (
 	// maxRounds is how many of a subscription's own deliveries may lead to one event, and maxTrail how many of any.
 	maxRounds = 16
 	maxTrail  = 256
-	// offline is the reason of the error of a live receiver that is not connected.
-	offline errs.Reason = "offline"
 )
 
 // Pushes implements [journal.Deliveries].
@@ -123,7 +120,7 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		last, delay := failure{waiting, attempts, notice.Reason(err)}, polls
+		last, delay := failure{waiting, attempts, processor.ErrorText(err)}, polls
 		if !isOutage(config.GetReceiver(), err) {
 			attempts++
 			last.state, last.attempts, delay = retrying, attempts, delays
@@ -150,7 +147,7 @@ func (d *delivery) deliver(ctx context.Context, b batch) error {
 // Such an attempt does not count towards the subscription's maximum.
 func isOutage(to *streamsv1.Receiver, err error) bool {
 	reason := errs.ReasonOf(err)
-	return errs.NoRoom(err) || errs.Is(err, errs.Unavailable) && (reason == offline || reason == rpc.ServiceAway || to.GetStream() != "")
+	return errs.NoRoom(err) || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {
@@ -171,7 +168,7 @@ func (d *delivery) giveUp(b batch, trail []uint32, last failure) error {
 			return
 		}
 		c.source = &streamsv1.Source{Kind: processor.PlatformKind, Trail: trail}
-		c.advance(b.Cursor).note(notice.SubscriptionSkipped, &streamsv1.ControlNotice{Key: d.sub.key, Cursor: new(b.Events[0].GetOffset()), Reason: last.reason})
+		c.advance(b.Cursor).note(noticeSkipped, &streamsv1.ControlNotice{Key: d.sub.key, Cursor: new(b.Events[0].GetOffset()), Reason: last.reason})
 	})
 }
 

@@ -96,7 +96,7 @@ func TestAHungReceiverDelaysOnlyItsOwnSubscription(t *testing.T) {
 
 func TestAnOfflineReceiverIsWaitedFor(t *testing.T) {
 	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
-		f.Receive(func(context.Context, string) error { return errs.Unavailable.Errorf("gone").Because("offline") })
+		f.Receive(func(context.Context, string) error { return errs.Unavailable.Errorf("gone").Because(errs.Offline) })
 		f.MustSubscribe("/a", `{"maxAttempts": 1, `+toCapability+"}")
 		f.Add("/a", "a")
 		streamstest.Pass(2 * time.Minute)

@@ -13,7 +13,11 @@ import (
 )
 
 // Pull returns the next batch of a pull subscription, and waits for one as long as the request allows.
-func (s *Set) Pull(ctx context.Context, request *streamsv1.PullRequest) (*streamsv1.PullResponse, error) {
+func (a *API) Pull(ctx context.Context, request *streamsv1.PullRequest) (*streamsv1.PullResponse, error) {
+	s, err := a.open(ctx, request.GetPath())
+	if err != nil {
+		return nil, err
+	}
 	w, _ := s.stream.Watch()
 	defer w.Close()
 	waitCtx, cancel := context.WithTimeout(ctx, time.Duration(request.GetWaitMs())*time.Millisecond)
@@ -58,18 +62,18 @@ func checkPulled(record *streamsv1.SubscriptionRecord) error {
 }
 
 // Ack moves a pull subscription's cursor past the batch that came with a receipt.
-func (s *Set) Ack(ctx context.Context, key, receipt string) error {
-	return s.control(ctx, key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+func (a *API) Ack(ctx context.Context, request *streamsv1.AckRequest) (*streamsv1.AckResponse, error) {
+	return &streamsv1.AckResponse{}, a.control(ctx, request, func(s *Set, current *streamsv1.SubscriptionRecord) (*change, error) {
 		if err := checkPulled(current); err != nil {
 			return nil, err
 		}
-		epoch, offset, _ := strings.Cut(receipt, ".")
+		epoch, offset, _ := strings.Cut(request.GetReceipt(), ".")
 		cursor, err := strconv.ParseInt(offset, 10, 64)
 		if err != nil || cursor > max(s.stream.Head(), current.GetSubscription().GetCursor()) {
-			return nil, errs.BadRequest.Errorf("%.60q is not a receipt; pass the one that Pull returned", receipt)
+			return nil, errs.BadRequest.Errorf("%.60q is not a receipt; pass the one that Pull returned", request.GetReceipt())
 		}
 		if epoch != current.GetEpoch() {
-			return nil, errs.Conflict.Errorf("the subscription %q was changed or moved after that batch was pulled; pull again", key)
+			return nil, errs.Conflict.Errorf("the subscription %q was changed or moved after that batch was pulled; pull again", request.GetKey())
 		}
 		return (&change{record: current}).advance(cursor), nil
 	})

@@ -12,10 +12,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/receiver"
 	"github.com/itx/itx/services/streams/storage"
 )
 
@@ -32,27 +32,15 @@ const (
 	maxSubscriptions = 20_000 // on one stream
 )
 
-// Receivers reaches whatever subscriptions send to.
-type Receivers interface {
-	// Check returns a receiver as it is to be stored, or an error unless installer may send to it.
-	Check(ctx context.Context, installer *itxv1.Envelope, receiver *streamsv1.Receiver) (*streamsv1.Receiver, error)
-	// Send makes one attempt to deliver events. trail is the deliveries that lead to whatever the receiver then does.
-	Send(ctx context.Context, from *storage.Ref, record *streamsv1.SubscriptionRecord, events []*streamsv1.Event, trail []uint32) error
-	// MakeSecret gives a webhook that has no signing secret one of its own, and returns the material.
-	MakeSecret(ctx context.Context, namespace string, record *streamsv1.SubscriptionRecord) (string, error)
-	// DropSecret deletes the secret that was made for before, unless after still uses it. Either may be nil.
-	DropSecret(ctx context.Context, namespace string, before, after *streamsv1.SubscriptionRecord) error
-}
-
 // A Loader makes the sets of one replica.
 type Loader struct {
-	receivers  Receivers
+	receivers  *receiver.Client
 	conditions *condition.Language
 	loops      sync.WaitGroup
 }
 
 // NewLoader returns a loader whose sets send to receivers.
-func NewLoader(receivers Receivers) (*Loader, error) {
+func NewLoader(receivers *receiver.Client) (*Loader, error) {
 	conditions, err := condition.NewLanguage("event", "payload", "metadata")
 	return &Loader{receivers: receivers, conditions: conditions}, err
 }
@@ -76,7 +64,7 @@ func (l *Loader) Load(ctx context.Context, st *journal.Stream) (journal.Deliveri
 // Wait returns once no delivery is running. Deliveries end with the tenures of their streams.
 func (l *Loader) Wait() { l.loops.Wait() }
 
-// A Set is the subscriptions of one stream. Where a method acts for a caller, the caller must be able to read the stream.
+// A Set is the subscriptions of one stream.
 type Set struct {
 	loader *Loader
 	stream *journal.Stream

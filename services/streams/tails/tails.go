@@ -7,10 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
+	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/storage"
 )
@@ -22,15 +25,24 @@ const (
 	replayBytes = 32 << 20
 )
 
-// A Server serves the tails of one replica. Its zero value is ready.
+// A Server serves the tails of one replica.
 type Server struct {
+	Journal *journal.Journal
+	// Cluster routes a call to the stream's holder.
+	Cluster streamsv1.StreamsServiceClient
+
 	replaying atomic.Int64 // the tails that are reading history
 }
 
 // Tail sends an empty message, the selected events after the request's offset in order, and then each new one as it
-// commits. A reader that falls behind is served from the store, and never delays an append. Tail returns when ctx or
-// the stream's tenure ends, the stream is deleted, or send fails.
-func (s *Server) Tail(ctx context.Context, st *journal.Stream, request *streamsv1.TailRequest, send func(*streamsv1.TailResponse) error) error {
+// commits. A reader that falls behind is served from the store, and never delays an append. Tail returns when the call
+// or the stream's tenure ends, or the stream is deleted.
+func (s *Server) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingServer[streamsv1.TailResponse]) error {
+	ctx, send := out.Context(), out.Send
+	st, err := access.Open(ctx, s.Journal, request.GetPath(), access.Readable)
+	if err != nil {
+		return err
+	}
 	w, head := st.Watch()
 	defer w.Close()
 	cursor := request.GetAfterOffset()
@@ -110,12 +122,12 @@ func selected(arrival journal.Arrival, types []string, cursor, head int64) *stre
 	return reply
 }
 
-// First returns the first selected event of a tail. It calls through the cluster, so it follows a shard that moves.
-func First(ctx context.Context, cluster streamsv1.StreamsServiceClient, request *streamsv1.WaitForEventRequest) (*streamsv1.Event, error) {
+// WaitForEvent returns the first selected event of a tail. It calls through the cluster, so it follows a shard that moves.
+func (s *Server) WaitForEvent(ctx context.Context, request *streamsv1.WaitForEventRequest) (*streamsv1.WaitForEventResponse, error) {
 	timeout := errs.Timeout.Errorf("no matching event came to %q within %d ms", request.GetPath(), request.GetTimeoutMs())
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(request.GetTimeoutMs())*time.Millisecond, timeout)
 	defer cancel()
-	following, err := cluster.Tail(ctx, &streamsv1.TailRequest{
+	following, err := s.Cluster.Tail(ctx, &streamsv1.TailRequest{
 		Namespace: auth.From(ctx).GetOrigin().GetContext(), Path: request.GetPath(),
 		AfterOffset: request.GetAfterOffset(), FromNow: request.AfterOffset == nil, EventTypes: request.GetEventTypes(),
 	})
@@ -123,7 +135,7 @@ func First(ctx context.Context, cluster streamsv1.StreamsServiceClient, request 
 		var news *streamsv1.TailResponse
 		news, err = following.Recv()
 		if len(news.GetEvents()) > 0 {
-			return news.GetEvents()[0], nil
+			return &streamsv1.WaitForEventResponse{Event: news.GetEvents()[0]}, nil
 		}
 	}
 	if errs.Is(err, errs.Timeout) || errors.Is(context.Cause(ctx), timeout) {
