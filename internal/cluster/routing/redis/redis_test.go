@@ -4,6 +4,7 @@ package redis
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -21,6 +22,12 @@ import (
 	"github.com/itx/itx/internal/cluster/routing/routingtest"
 	"github.com/itx/itx/internal/testing/testenv"
 )
+
+// TestMain lets all tests run at once, whatever the number of processors: they spend their time waiting for timeouts.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "32") // The flag exists, and a value on the command line still wins.
+	m.Run()
+}
 
 func open(t testing.TB, url, address string) *Table {
 	t.Helper()

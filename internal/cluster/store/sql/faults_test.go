@@ -39,7 +39,6 @@ func awaitRow(t *testing.T, conn *pgx.Conn, query string) {
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewPostgres(t)
 	for name, test := range map[string]func(*testing.T, string){
 		"lost reply":       testLostReply,
 		"lost request":     testLostRequest,
@@ -48,7 +47,7 @@ func TestFaults(t *testing.T) {
 		"frozen commit":    testFrozenCommit,
 		"frozen renewal":   testFrozenRenewal,
 		"stalled renewal":  testStalledRenewal,
-		"frugal scan":      testFrugalScan,
+		"bounded scan":     testScanFetchesLittleInVain,
 		"interrupted scan": testInterruptedScan,
 		"refused up front": testRefusedUpFront,
 		"claim waits":      testClaimWaitsForCommit,
@@ -194,7 +193,7 @@ func testClaimWaitsForCommit(t *testing.T, database string) {
 	require.NoError(t, commit.Wait(), "a session that is only slow is not evicted")
 }
 
-func testFrugalScan(t *testing.T, database string) {
+func testScanFetchesLittleInVain(t *testing.T, database string) {
 	link := newProxy(t, database)
 	s := open(t, link.url)
 	// Small values come first, so that the pages have grown when the large ones begin.

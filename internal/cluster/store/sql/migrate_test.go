@@ -8,15 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/itx/itx/internal/testing/testenv"
 )
 
 func TestMigrations(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewPostgres(t)
 
 	t.Run("replicas start together", func(t *testing.T) {
+		t.Parallel()
 		database := server.Database(t)
 		var replicas errgroup.Group
 		for range 8 {
@@ -36,6 +34,7 @@ func TestMigrations(t *testing.T) {
 	})
 
 	t.Run("a replica dies while it migrates", func(t *testing.T) {
+		t.Parallel()
 		database := server.Database(t)
 		link := newProxy(t, database)
 		sprung := link.arm("itx_fences", freeze, syncBytes)
@@ -58,6 +57,7 @@ func TestMigrations(t *testing.T) {
 	})
 
 	t.Run("the tables were made and their versions not recorded", func(t *testing.T) {
+		t.Parallel()
 		database := server.Database(t)
 		require.NoError(t, write(t.Context(), open(t, database), nil, "k", "v"))
 		exec(t, connect(t, database), "DELETE FROM itx_migrations")
@@ -65,6 +65,7 @@ func TestMigrations(t *testing.T) {
 	})
 
 	t.Run("a newer schema is refused", func(t *testing.T) {
+		t.Parallel()
 		database := server.Database(t)
 		open(t, database)
 		exec(t, connect(t, database), "INSERT INTO itx_migrations (version_id, is_applied) VALUES (9999, true)")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -20,6 +21,22 @@ import (
 	"github.com/itx/itx/internal/cluster/store/storetest"
 	"github.com/itx/itx/internal/testing/testenv"
 )
+
+// server is shared by the tests that do not stop it. Each makes a database of its own.
+var server *testenv.Postgres
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait for timeouts and leases, so more may run at once than there are processors.
+	_ = flag.Set("test.parallel", "16") // The flag exists, and a value on the command line still wins.
+	var err error
+	if server, err = testenv.StartPostgres(context.Background()); err == nil {
+		m.Run()
+		err = server.Stop()
+	}
+	if err != nil {
+		panic(err)
+	}
+}
 
 func testLog(t testing.TB) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -80,30 +97,28 @@ func claim(t *testing.T, s *Store, replica string) []store.Fence {
 
 func TestContractOnPostgreSQL(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewPostgres(t)
 	storetest.Run(t, func(t *testing.T) store.Store { return open(t, server.Database(t)) })
 }
 
 func TestContractOnCockroachDB(t *testing.T) {
-	server := os.Getenv("ITX_TEST_COCKROACH_URL")
-	if server == "" {
+	cockroach := os.Getenv("ITX_TEST_COCKROACH_URL")
+	if cockroach == "" {
 		t.Skip("set ITX_TEST_COCKROACH_URL to the URL of a user that may create databases")
 	}
-	admin := connect(t, server)
 	storetest.Run(t, func(t *testing.T) store.Store {
+		admin := connect(t, cockroach)
 		name := "itx_test_" + strings.ToLower(rand.Text())
 		exec(t, admin, "CREATE DATABASE "+name)
 		t.Cleanup(func() {
 			_, err := admin.Exec(context.Background(), "DROP DATABASE "+name)
 			assert.NoError(t, err)
 		})
-		return open(t, editURL(t, server, func(u *url.URL) { u.Path = "/" + name }))
+		return open(t, editURL(t, cockroach, func(u *url.URL) { u.Path = "/" + name }))
 	})
 }
 
 func TestSessions(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewPostgres(t)
 
 	t.Run("override unsafe defaults", func(t *testing.T) {
 		database := server.Database(t)

@@ -14,7 +14,7 @@ import (
 // long is a ttl that no test outlasts.
 const long = time.Hour
 
-// Run runs the contract. open returns an empty store for each test, and Run closes it.
+// Run runs the contract, its tests in parallel. open returns an empty store for each test, and Run closes it.
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for _, test := range []struct {
 		name string
@@ -41,6 +41,7 @@ func Run(t *testing.T, open func(*testing.T) store.Store) {
 		{"ClaimRacesCommits", testClaimRacesCommits},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
 			s := open(t)
 			t.Cleanup(func() { assert.NoError(t, s.Close()) })
 			test.run(suite{t, s})
