@@ -65,7 +65,7 @@ func (r *Runner) start(st *shardState, work *streamsv1.Due) bool {
 	}
 	// Inherited work is never left for a later scan, which could not tell it from what this holder has in progress.
 	inherited := work.GetAt() == 0
-	if !inherited && q.loaded >= r.atOnce(work)+readAhead {
+	if !inherited && q.loaded >= r.kinds[work.GetKind()].atOnce+readAhead {
 		if first, ok := q.overflow[st]; !ok || work.GetAt() < first {
 			q.overflow[st] = work.GetAt()
 		}
@@ -99,7 +99,7 @@ func (r *Runner) start(st *shardState, work *streamsv1.Due) bool {
 // unload takes work off its queue, and refills that from the index when it runs low. The caller holds the mutex.
 func (r *Runner) unload(q *queue, work *streamsv1.Due) {
 	q.loaded--
-	if q.loaded <= r.atOnce(work)+readAhead/2 {
+	if q.loaded <= r.kinds[work.GetKind()].atOnce+readAhead/2 {
 		for st, first := range q.overflow {
 			r.spawn(false, func() { r.scan(st, &streamsv1.Due{At: first}, queueOf(work)) })
 		}
@@ -108,13 +108,6 @@ func (r *Runner) unload(q *queue, work *streamsv1.Due) {
 	if q.loaded == 0 {
 		delete(r.queues, queueOf(work))
 	}
-}
-
-func (r *Runner) atOnce(work *streamsv1.Due) int {
-	if k, ok := r.kinds[work.GetKind()]; ok {
-		return k.slots.PerKey
-	}
-	return 0
 }
 
 // do makes one attempt at work. A panic is a failed attempt: the work is stored, so it would crash every restart too.

@@ -88,13 +88,18 @@ func (h *Holder) Tenure(key string) (*Tenure, error) {
 
 // Held returns the number of shards that the replica holds.
 func (h *Holder) Held() int {
-	n := 0
-	for i := range h.tenures {
-		if t := h.tenures[i].Load(); t != nil && t.Check() == nil {
-			n++
+	held, _ := h.selectTenures(func(t *Tenure) bool { return t.Check() == nil })
+	return len(held)
+}
+
+// selectTenures returns the tenures that keep accepts, and their fences.
+func (h *Holder) selectTenures(keep func(*Tenure) bool) (tenures []*Tenure, fences []store.Fence) {
+	for shard := range h.tenures {
+		if t := h.tenures[shard].Load(); t != nil && keep(t) {
+			tenures, fences = append(tenures, t), append(fences, t.Fence)
 		}
 	}
-	return n
+	return tenures, fences
 }
 
 // Ready returns an error unless the store has answered within the length of a lease.
@@ -128,7 +133,7 @@ func (h *Holder) Close(ctx context.Context) error {
 	defer h.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	err := h.release(ctx, func(int) bool { return true })
+	err := h.release(ctx, func(*Tenure) bool { return true })
 	withdrawErr := h.leases.Announce(ctx, h.service, h.self, 0)
 	return errors.Join(err, withdrawErr)
 }
@@ -152,7 +157,7 @@ func (h *Holder) round(ctx context.Context) error {
 	}
 	next := h.peers.Load().next(replicas, began)
 	mine := func(shard int) bool { return next.share[shard] == h.self.ID }
-	err = errors.Join(h.release(ctx, func(shard int) bool { return !mine(shard) }), h.renew(ctx), h.claim(ctx, mine))
+	err = errors.Join(h.release(ctx, func(t *Tenure) bool { return !mine(t.Index) }), h.renew(ctx), h.claim(ctx, mine))
 	if err == nil {
 		next.holders, err = h.leases.Holders(ctx, h.service)
 	}
@@ -160,17 +165,14 @@ func (h *Holder) round(ctx context.Context) error {
 	return err
 }
 
-func (h *Holder) release(ctx context.Context, unwanted func(shard int) bool) error {
-	var fences []store.Fence
-	for shard := range h.tenures {
-		if t := h.tenures[shard].Load(); t != nil && unwanted(shard) {
-			t.close()
-			h.tenures[shard].Store(nil)
-			fences = append(fences, t.Fence)
-		}
-	}
-	if fences == nil {
+func (h *Holder) release(ctx context.Context, unwanted func(*Tenure) bool) error {
+	released, fences := h.selectTenures(unwanted)
+	if released == nil {
 		return nil
+	}
+	for _, t := range released {
+		t.end(ErrMoved)
+		h.tenures[t.Index].Store(nil)
 	}
 	_, err := h.leases.Renew(ctx, fences, 0)
 	return err
@@ -181,13 +183,7 @@ func (h *Holder) release(ctx context.Context, unwanted func(shard int) bool) err
 func (h *Holder) validUntil() int64 { return int64(time.Since(h.started) + h.ttl - h.ttl/10) }
 
 func (h *Holder) renew(ctx context.Context) error {
-	var held []*Tenure
-	var fences []store.Fence
-	for shard := range h.tenures {
-		if t := h.tenures[shard].Load(); t != nil && !t.ended.Load() {
-			held, fences = append(held, t), append(fences, t.Fence)
-		}
-	}
+	held, fences := h.selectTenures(func(t *Tenure) bool { return t.ctx.Err() == nil })
 	if held == nil {
 		return nil
 	}
@@ -200,7 +196,7 @@ func (h *Holder) renew(ctx context.Context) error {
 		if len(renewed) == len(held) || slices.Contains(renewed, t.Fence) {
 			t.validUntil.Store(until)
 		} else {
-			t.close()
+			t.end(ErrMoved)
 		}
 	}
 	return nil
@@ -209,7 +205,7 @@ func (h *Holder) renew(ctx context.Context) error {
 func (h *Holder) claim(ctx context.Context, mine func(shard int) bool) error {
 	var wanted []store.Shard
 	for shard := range h.tenures {
-		if t := h.tenures[shard].Load(); mine(shard) && (t == nil || t.ended.Load()) {
+		if t := h.tenures[shard].Load(); mine(shard) && (t == nil || t.ctx.Err() != nil) {
 			wanted = append(wanted, store.Shard{Service: h.service, Index: shard})
 		}
 	}

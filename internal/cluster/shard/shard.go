@@ -50,7 +50,6 @@ type Tenure struct {
 	holder     *Holder
 	ctx        context.Context
 	end        context.CancelCauseFunc
-	ended      atomic.Bool
 	validUntil atomic.Int64 // since holder.started, so that it is on the monotonic clock
 }
 
@@ -60,7 +59,7 @@ func (t *Tenure) Context() context.Context { return t.ctx }
 // Check returns [ErrMoved] unless the lease is good at this moment. A holder checks after it reads its
 // memory and before it acts on what it read.
 func (t *Tenure) Check() error {
-	if t.ended.Load() || int64(time.Since(t.holder.started)) >= t.validUntil.Load() {
+	if t.ctx.Err() != nil || int64(time.Since(t.holder.started)) >= t.validUntil.Load() {
 		return ErrMoved
 	}
 	return nil
@@ -69,17 +68,12 @@ func (t *Tenure) Check() error {
 // Invalidate ends the tenure, after a commit that was refused or whose outcome is unknown. The holder takes
 // the shard again under a higher epoch, which settles the commit one way or the other, and reloads.
 func (t *Tenure) Invalidate() {
-	t.close()
+	t.end(ErrMoved)
 	t.holder.Refresh()
 }
 
 // Log returns the logger of the service that holds the shard.
 func (t *Tenure) Log() *slog.Logger { return t.holder.log }
-
-func (t *Tenure) close() {
-	t.ended.Store(true)
-	t.end(ErrMoved)
-}
 
 // Proto returns the fence that a commit made for the shard carries.
 func (t *Tenure) Proto() *streamsv1.Fence {

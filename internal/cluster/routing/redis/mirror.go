@@ -21,15 +21,9 @@ func encodeChange(session string, present bool) string {
 	return "-" + session
 }
 
-// A mirror is the one writer of a replica's record. Each write has a new version and names the one before
+// mirror is the one writer of the replica's record. Each write has a new version and names the one before
 // it, so a write that was lost, a late one, or a record that was flushed or rolled back is always noticed.
-type mirror struct {
-	table   *Table
-	version int64 // of the last write that was tried
-}
-
-func (m *mirror) run(ctx context.Context) {
-	t := m.table
+func (t *Table) mirror(ctx context.Context) {
 	defer close(t.stopped)
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
@@ -45,7 +39,7 @@ func (m *mirror) run(ctx context.Context) {
 		t.next = newChanges()
 		t.mu.Unlock()
 
-		err := m.write(ctx, pending.list)
+		err := t.write(ctx, pending.list)
 		failing := err != nil
 		wasFailing := t.failing.Swap(failing)
 		if failing != wasFailing && ctx.Err() == nil {
@@ -60,15 +54,14 @@ func (m *mirror) run(ctx context.Context) {
 }
 
 // write sends changes, and then every session if Redis does not have the version that they follow.
-func (m *mirror) write(ctx context.Context, list []any) error {
-	return retryTimeouts(ctx, func(ctx context.Context) error { return m.try(ctx, list) })
+func (t *Table) write(ctx context.Context, list []any) error {
+	return retryTimeouts(ctx, func(ctx context.Context) error { return t.try(ctx, list) })
 }
 
-func (m *mirror) try(ctx context.Context, list []any) error {
-	if applied, err := m.send(ctx, m.version, list); applied || err != nil {
+func (t *Table) try(ctx context.Context, list []any) error {
+	if applied, err := t.send(ctx, t.version, list); applied || err != nil {
 		return err
 	}
-	t := m.table
 	t.mu.Lock()
 	// This may include changes that the next write carries again, which does no harm.
 	all := make([]any, 0, len(t.sessions))
@@ -76,16 +69,15 @@ func (m *mirror) try(ctx context.Context, list []any) error {
 		all = append(all, encodeChange(session, true))
 	}
 	t.mu.Unlock()
-	applied, err := m.send(ctx, "all", all)
+	applied, err := t.send(ctx, "all", all)
 	if err == nil && !applied {
 		return errors.New("this replica's record has a version that it never wrote")
 	}
 	return err
 }
 
-func (m *mirror) send(ctx context.Context, base any, list []any) (applied bool, err error) {
-	t := m.table
-	m.version++
-	args := append([]any{"write", t.id, t.address, base, m.version, ttl.Milliseconds(), silence.Milliseconds()}, list...)
+func (t *Table) send(ctx context.Context, base any, list []any) (applied bool, err error) {
+	t.version++
+	args := append([]any{"write", t.id, t.address, base, t.version, ttl.Milliseconds(), silence.Milliseconds()}, list...)
 	return t.call(ctx, t.client, args...).Bool()
 }

@@ -66,6 +66,8 @@ type Table struct {
 	wake    chan struct{}
 	stop    context.CancelFunc
 	stopped chan struct{}
+	// version is that of the last write that was tried. Only mirror uses it once the table is open.
+	version int64
 	// failing says that the last write failed.
 	failing atomic.Bool
 }
@@ -94,12 +96,11 @@ func Open(ctx context.Context, url, address string, log *slog.Logger) (*Table, e
 	options.OnConnect = t.onConnect
 	t.client = redis.NewClient(options)
 
-	m := &mirror{table: t}
-	if err := m.write(ctx, nil); err != nil {
+	if err := t.write(ctx, nil); err != nil {
 		return nil, errors.Join(fmt.Errorf("joining the routing table in Redis: %w", err), t.client.Close())
 	}
 	ctx, t.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go m.run(ctx)
+	go t.mirror(ctx)
 	return t, nil
 }
 

@@ -14,7 +14,7 @@ import (
 type leases struct {
 	mu       sync.RWMutex // Commits hold it for reading, so that a claim waits for them.
 	shards   map[store.Shard]lease
-	replicas map[string]map[string]presence
+	replicas map[replicaKey]presence
 }
 
 type lease struct {
@@ -23,13 +23,15 @@ type lease struct {
 	expires time.Time
 }
 
+type replicaKey struct{ service, id string }
+
 type presence struct {
 	store.Replica
 	expires time.Time
 }
 
 func newLeases() leases {
-	return leases{shards: map[store.Shard]lease{}, replicas: map[string]map[string]presence{}}
+	return leases{shards: map[store.Shard]lease{}, replicas: map[replicaKey]presence{}}
 }
 
 func (l *leases) fenced(fences []store.Fence, commit func() error) error {
@@ -94,10 +96,7 @@ func (l *leases) Holders(_ context.Context, service string) (map[int]string, err
 func (l *leases) Announce(_ context.Context, service string, self store.Replica, ttl time.Duration) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.replicas[service] == nil {
-		l.replicas[service] = map[string]presence{}
-	}
-	l.replicas[service][self.ID] = presence{self, time.Now().Add(ttl)}
+	l.replicas[replicaKey{service, self.ID}] = presence{self, time.Now().Add(ttl)}
 	return nil
 }
 
@@ -105,8 +104,8 @@ func (l *leases) Announce(_ context.Context, service string, self store.Replica,
 func (l *leases) Replicas(_ context.Context, service string) (alive []store.Replica, _ error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, p := range l.replicas[service] {
-		if p.expires.After(time.Now()) {
+	for key, p := range l.replicas {
+		if key.service == service && p.expires.After(time.Now()) {
 			alive = append(alive, p.Replica)
 		}
 	}

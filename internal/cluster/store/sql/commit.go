@@ -160,11 +160,11 @@ func flatten(writes []store.Write) (ranges, points []store.Write) {
 // Reading the fences later is sound, since epochs only rise.
 func (s *Store) staleError(ctx context.Context, fences []store.Fence, otherwise error) error {
 	shards, _ := fenceColumns(fences)
-	current, err := s.queryFences(ctx, readFences, shards)
+	current, err := queryMap[int64](ctx, s, readFences, shards)
 	if err != nil {
 		return fmt.Errorf("%w: a batch was refused, and reading its fences failed: %w", store.ErrNotCommitted, err)
 	}
-	stale := slices.DeleteFunc(slices.Clone(fences), func(f store.Fence) bool { return current[f] })
+	stale := slices.DeleteFunc(slices.Clone(fences), func(f store.Fence) bool { return isAmong(f, current) })
 	if len(stale) == 0 {
 		return otherwise
 	}

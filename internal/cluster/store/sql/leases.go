@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -53,17 +52,13 @@ func (s *Store) Claim(ctx context.Context, replica string, shards []store.Shard,
 		wanted[i].Shard = shard
 	}
 	names, _ := fenceColumns(wanted)
-	claimed, err := s.queryFences(ctx, claimShards, names, replica, ttl)
+	claimed, err := queryMap[int64](ctx, s, claimShards, names, replica, ttl)
 	if err != nil {
 		return nil, fmt.Errorf("claiming shards: %w", err)
 	}
-	epochs := make(map[store.Shard]int64, len(claimed))
-	for fence := range claimed {
-		epochs[fence.Shard] = fence.Epoch
-	}
 	var fences []store.Fence
 	for _, shard := range shards {
-		if epoch, ok := epochs[shard]; ok {
+		if epoch, ok := claimed[nameOf(shard)]; ok {
 			fences = append(fences, store.Fence{Shard: shard, Epoch: epoch})
 		}
 	}
@@ -73,33 +68,26 @@ func (s *Store) Claim(ctx context.Context, replica string, shards []store.Shard,
 // Renew implements [store.Leases].
 func (s *Store) Renew(ctx context.Context, fences []store.Fence, ttl time.Duration) ([]store.Fence, error) {
 	shards, epochs := fenceColumns(fences)
-	renewed, err := s.queryFences(ctx, renewLeases, shards, epochs, ttl)
+	renewed, err := queryMap[int64](ctx, s, renewLeases, shards, epochs, ttl)
 	if err != nil {
 		return nil, fmt.Errorf("renewing leases: %w", err)
 	}
-	return slices.DeleteFunc(slices.Clone(fences), func(f store.Fence) bool { return !renewed[f] }), nil
+	return slices.DeleteFunc(slices.Clone(fences), func(f store.Fence) bool { return !isAmong(f, renewed) }), nil
 }
 
 // Holders implements [store.Leases].
 func (s *Store) Holders(ctx context.Context, service string) (map[int]string, error) {
 	names := store.Prefix([]byte(service + "/"))
-	var holders map[int]string
-	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
-		holders = map[int]string{}
-		rows, _ := conn.Query(ctx, readHolders, names.Start, names.End) // ForEachRow returns the error.
-		var name []byte
-		var holder string
-		_, err := pgx.ForEachRow(rows, []any{&name, &holder}, func() error {
-			shard, err := parseShard(name)
-			if shard.Service == service {
-				holders[shard.Index] = holder
-			}
-			return err
-		})
-		return err
-	})
+	byName, err := queryMap[string](ctx, s, readHolders, names.Start, names.End)
 	if err != nil {
 		return nil, fmt.Errorf("reading leases: %w", err)
+	}
+	holders := map[int]string{}
+	for name, holder := range byName {
+		// What is not an index is a shard of a service whose name starts with this one's and a slash.
+		if index, err := strconv.Atoi(name[len(names.Start):]); err == nil {
+			holders[index] = holder
+		}
 	}
 	return holders, nil
 }
@@ -142,21 +130,17 @@ func (s *Store) Replicas(ctx context.Context, service string) (alive []store.Rep
 	return alive, nil
 }
 
-// queryFences runs a statement that is safe to repeat and whose rows are shards and epochs.
-func (s *Store) queryFences(ctx context.Context, query string, args ...any) (fences map[store.Fence]bool, err error) {
-	err = s.repeatable(ctx, func(conn *pgxpool.Conn) error {
-		fences = map[store.Fence]bool{}
-		rows, _ := conn.Query(ctx, query, args...) // ForEachRow returns the error.
-		var name []byte
-		var epoch int64
-		_, err := pgx.ForEachRow(rows, []any{&name, &epoch}, func() error {
-			shard, err := parseShard(name)
-			fences[store.Fence{Shard: shard, Epoch: epoch}] = true
-			return err
-		})
-		return err
-	})
-	return fences, err
+// nameOf returns a shard's key in the tables.
+func nameOf(shard store.Shard) string { return string(appendName(nil, shard)) }
+
+func appendName(b []byte, shard store.Shard) []byte {
+	return strconv.AppendInt(append(append(b, shard.Service...), '/'), int64(shard.Index), 10)
+}
+
+// isAmong reports whether epochs, which are by shard name, has a fence's own.
+func isAmong(fence store.Fence, epochs map[string]int64) bool {
+	epoch, ok := epochs[nameOf(fence.Shard)]
+	return ok && epoch == fence.Epoch
 }
 
 // fenceColumns returns the distinct fences as two arrays, by shard name and then newest first.
@@ -169,7 +153,7 @@ func fenceColumns(fences []store.Fence) (shards [][]byte, epochs []int64) {
 	names := make([]byte, 0, 16*len(fences))
 	for i, fence := range fences {
 		start := len(names)
-		names = strconv.AppendInt(append(append(names, fence.Service...), '/'), int64(fence.Index), 10)
+		names = appendName(names, fence.Shard)
 		rows[i] = row{names[start:], fence.Epoch}
 	}
 	compare := func(a, b row) int { return cmp.Or(bytes.Compare(a.shard, b.shard), cmp.Compare(b.epoch, a.epoch)) }
@@ -180,14 +164,4 @@ func fenceColumns(fences []store.Fence) (shards [][]byte, epochs []int64) {
 		shards[i], epochs[i] = r.shard, r.epoch
 	}
 	return shards, epochs
-}
-
-func parseShard(name []byte) (store.Shard, error) {
-	text := string(name)
-	slash := strings.LastIndexByte(text, '/')
-	index, err := strconv.Atoi(text[slash+1:])
-	if slash < 0 || err != nil {
-		return store.Shard{}, fmt.Errorf("%q is not the name of a shard", text)
-	}
-	return store.Shard{Service: text[:slash], Index: index}, nil
 }

@@ -42,24 +42,32 @@ func (s *Store) Get(ctx context.Context, keys [][]byte) ([][]byte, error) {
 	if len(keys) == 0 {
 		return values, nil
 	}
-	var found map[string][]byte
-	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
-		found = map[string][]byte{}
-		rows, _ := conn.Query(ctx, getKeys, keys) // ForEachRow returns the error.
-		var key, value []byte
-		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
-			found[string(key)] = notNull(value)
-			return nil
-		})
-		return err
-	})
+	found, err := queryMap[[]byte](ctx, s, getKeys, keys)
 	if err != nil {
 		return nil, readError(ctx, "reading keys", err)
 	}
 	for i, key := range keys {
-		values[i] = found[string(key)]
+		if value, ok := found[string(key)]; ok {
+			values[i] = notNull(value)
+		}
 	}
 	return values, nil
+}
+
+// queryMap runs a statement that is safe to repeat, and whose rows are each a distinct key and a value.
+func queryMap[V any](ctx context.Context, s *Store, query string, args ...any) (found map[string]V, err error) {
+	err = s.repeatable(ctx, func(conn *pgxpool.Conn) error {
+		found = map[string]V{}
+		rows, _ := conn.Query(ctx, query, args...) // ForEachRow returns the error.
+		var key []byte
+		var value V
+		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
+			found[string(key)] = value
+			return nil
+		})
+		return err
+	})
+	return found, err
 }
 
 // Scan implements [store.Store]. It fails if visit takes more than five minutes over one page.
@@ -147,4 +155,29 @@ func (sc *scan) readPage(rows pgx.Rows) error {
 	// The server reads every candidate, so ask for little more than is likely to fit.
 	sc.pageRows = min(4*count, maxPageRows, count*pageBytes/max(size, 1)+1)
 	return nil
+}
+
+// sizePage returns the last key of a page, and the page's rows and bytes. It reads no value.
+const sizePage = `
+SELECT key, count(*) OVER (), (sum(bytes) OVER ())::BIGINT
+FROM (SELECT key, octet_length(key) + octet_length(value) AS bytes FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3) AS page
+ORDER BY key DESC LIMIT 1`
+
+// Size implements [store.Store].
+func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
+	for rest := store.Prefix(prefix); ; {
+		var last []byte
+		var rows, bytes int64
+		err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
+			return conn.QueryRow(ctx, sizePage, rest.Start, rest.End, maxPageRows).Scan(&last, &rows, &bytes)
+		})
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			return 0, readError(ctx, "measuring keys", err)
+		}
+		size += bytes
+		if rows < maxPageRows {
+			return size, nil
+		}
+		rest.Start = append(last, 0)
+	}
 }
