@@ -68,7 +68,9 @@ func TestAFullDiskOrProjectRefusesWritesAndLosesNothing(t *testing.T) {
 		const hog = await itx.extend({ name: "hog" });
 		await hog.streams.get("bulk").append(...[1, 2].map(() => ({ type: "t", payload: "x".repeat(600000) })));
 	}`)
-	eventually(t, func(c *assert.CollectT) { assert.Equal(c, string(errs.OverQuota), write().Get("details.reason").String()) })
+	eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, string(errs.OverQuota), write().Get("details.reason").String())
+	})
 	d.NewProject(t).Run(t, `async () => 1`)
 	p.Invoke(t, []string{"contexts", "delete"}, "hog").OK(t)
 	eventually(t, func(c *assert.CollectT) { write().OK(c) })
