@@ -59,9 +59,7 @@ type bindingSpec struct {
 	key                            Key
 }
 
-func providers() map[string]func(baseURL, key string) model.Provider {
-	return map[string]func(baseURL, key string) model.Provider{"openai": openai.New, "anthropic": anthropic.New}
-}
+var providers = map[string]func(baseURL, key string) model.Provider{"openai": openai.New, "anthropic": anthropic.New}
 
 var bindingSyntax = regexp.MustCompile(`^([a-z][A-Za-z0-9]*)=([a-z]+):(.+?)(?:@(https?://.+))?$`)
 
@@ -81,7 +79,7 @@ func (a *AI) declared() (all []bindingSpec, _ error) {
 		all = append(all, bindingSpec{m[1], m[2], m[4], m[3], Key{Variable: "ITX_AI_" + strings.ToUpper(m[1]) + "_API_KEY"}})
 	}
 	for _, d := range all {
-		if providers()[d.provider] == nil {
+		if providers[d.provider] == nil {
 			return nil, fmt.Errorf("there is no provider %q for --ai-provider or --ai-binding; use openai, which suits any compatible server, or anthropic", d.provider)
 		}
 		if u, err := url.Parse(d.baseURL); d.baseURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.User != nil) {
@@ -116,7 +114,7 @@ func (s *Server) buildAgents(_ context.Context, holder *shard.Holder) (func(cont
 			return nil, err
 		}
 		bindings[d.name] = &model.Binding{
-			Name: d.name, Provider: providers()[d.provider](d.baseURL, key), Model: d.model, Key: key,
+			Name: d.name, Provider: providers[d.provider](d.baseURL, key), Model: d.model, Key: key,
 			ContextTokens: settings.ContextTokens, IdleTimeout: settings.IdleTimeout, Timeout: settings.Timeout,
 		}
 	}

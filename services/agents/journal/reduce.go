@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -77,6 +78,10 @@ func reduceInput(state *agentsv1.AgentState, e *streamsv1.Event) {
 			state.Timers = without(state.GetTimers(), func(t *agentsv1.MessageScheduled) bool { return t.GetId() == message.GetFrom() })
 		case FromApproval:
 			state.Awaits = without(state.GetAwaits(), func(id string) bool { return id == message.GetFrom() })
+		}
+		state.Route = cmp.Or(message.GetRoute(), state.GetRoute())
+		if state.GetRoute().GetPresented() {
+			state.Marks = append(state.Marks, &agentsv1.AgentState_Mark{Offset: e.GetOffset(), Route: message.GetRoute()})
 		}
 	}
 }
@@ -197,14 +202,6 @@ func Working(state *agentsv1.AgentState) bool {
 
 func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {
 	switch e.GetType() {
-	case MessageReceived:
-		route := state.GetInbox()[len(state.GetInbox())-1].GetMessage().GetRoute()
-		if route != nil {
-			state.Route = route
-		}
-		if state.GetRoute().GetPresented() {
-			state.Marks = append(state.Marks, &agentsv1.AgentState_Mark{Offset: e.GetOffset(), Route: route})
-		}
 	case ChannelCleared:
 		through := processor.Payload[agentsv1.ChannelCleared](e).GetThroughOffset()
 		state.Marks = without(state.GetMarks(), func(mark *agentsv1.AgentState_Mark) bool { return mark.GetOffset() <= through })

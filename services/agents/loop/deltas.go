@@ -6,6 +6,7 @@ import (
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/journal"
@@ -20,8 +21,9 @@ const (
 
 // A deltaSender broadcasts a reply to the tails of the agent's stream as it arrives. It never delays reading the reply.
 type deltaSender struct {
-	requestOffset       int64
-	more, closed, ended chan struct{}
+	requestOffset int64
+	more, ended   chan struct{}
+	stopPausing   context.CancelFunc
 
 	mu      sync.Mutex
 	pending []delta
@@ -34,30 +36,18 @@ type delta struct {
 }
 
 func startDeltas(ctx context.Context, streams streamsv1.JournalServiceClient, a *agent.Agent, requestOffset int64) *deltaSender {
-	s := &deltaSender{requestOffset: requestOffset, more: make(chan struct{}, 1), closed: make(chan struct{}), ended: make(chan struct{})}
-	flush := func() {
-		if signals := s.take(); len(signals) > 0 {
-			ctx, cancel := context.WithTimeout(ctx, broadcastTimeout)
-			defer cancel()
-			// If it fails, the journal will still have the whole reply.
-			_, _ = streams.Broadcast(ctx, &streamsv1.BroadcastRequest{Namespace: a.Project, Path: a.Path, Signals: signals})
-		}
-	}
+	pausing, stopPausing := context.WithCancel(ctx)
+	s := &deltaSender{requestOffset: requestOffset, more: make(chan struct{}, 1), ended: make(chan struct{}), stopPausing: stopPausing}
 	go func() {
 		defer close(s.ended)
-		defer flush()
-		for {
-			select {
-			case <-s.more:
-				flush()
-			case <-s.closed:
-				return
+		for range s.more {
+			if signals := s.take(); len(signals) > 0 {
+				ctx, cancel := context.WithTimeout(ctx, broadcastTimeout)
+				// If it fails, the journal will still have the whole reply.
+				_, _ = streams.Broadcast(ctx, &streamsv1.BroadcastRequest{Namespace: a.Project, Path: a.Path, Signals: signals})
+				cancel()
 			}
-			select {
-			case <-time.After(broadcastEvery):
-			case <-s.closed:
-				return
-			}
+			_ = wait.For(pausing, broadcastEvery) // Once the reply has ended, the rest is sent at once.
 		}
 	}()
 	return s
@@ -93,8 +83,10 @@ func (s *deltaSender) take() (signals []*streamsv1.Signal) {
 	return signals
 }
 
-// close returns once all that was added has been sent, so that no signal follows the reply's event.
+// close returns once all that was added has been sent, so that no signal follows the reply's event. Nothing
+// may be added after.
 func (s *deltaSender) close() {
-	close(s.closed)
+	s.stopPausing()
+	close(s.more)
 	<-s.ended
 }

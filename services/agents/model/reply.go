@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -82,12 +83,7 @@ func (r *Reply) AddCall(index int64, id, name, arguments string) {
 		to = &call{index: index}
 		r.calls = append(r.calls, to)
 	}
-	if id != "" {
-		to.id = id
-	}
-	if name != "" {
-		to.name = name
-	}
+	to.id, to.name = cmp.Or(id, to.id), cmp.Or(name, to.name)
 	r.size += len(id) + len(name)
 	r.show(&to.arguments, true, arguments)
 }

@@ -59,34 +59,28 @@ func (p *presenter) step(ctx context.Context, a *agent.Agent, state *agentsv1.Ag
 	if err != nil {
 		return err
 	}
+	var kind channels.Presenter
+	if connection != nil {
+		kind, _ = connection.Kind.(channels.Presenter)
+	}
 	// A failure is only cosmetic, so it is logged once and not tried again.
-	try := func(call func(context.Context, channels.Presenter) error) {
-		if connection == nil {
-			return
-		}
-		kind, ok := connection.Kind.(channels.Presenter)
-		if !ok {
+	try := func(about *agentsv1.Route, call func(context.Context) error) {
+		if kind == nil || about == nil {
 			return
 		}
 		bounded, cancel := context.WithTimeout(ctx, showTimeout)
 		defer cancel()
-		if err := call(bounded, kind); err != nil && ctx.Err() == nil && !p.warned {
+		if err := call(bounded); err != nil && ctx.Err() == nil && !p.warned {
 			p.warned = true
 			a.Warn("a channel could not show an agent at work", "error", err)
 		}
 	}
 	show := func(status string) {
 		p.status, p.shownAt = status, time.Now()
-		try(func(ctx context.Context, kind channels.Presenter) error {
-			return kind.Status(ctx, connection.Link, route, status)
-		})
+		try(route, func(ctx context.Context) error { return kind.Status(ctx, connection.Link, route, status) })
 	}
 	mark := func(m *agentsv1.AgentState_Mark, marked bool) {
-		if m.GetRoute() != nil {
-			try(func(ctx context.Context, kind channels.Presenter) error {
-				return kind.Mark(ctx, connection.Link, m.GetRoute(), marked)
-			})
-		}
+		try(m.GetRoute(), func(ctx context.Context) error { return kind.Mark(ctx, connection.Link, m.GetRoute(), marked) })
 	}
 
 	if status != "" && (status != p.status || time.Since(p.shownAt) >= refreshEvery) {

@@ -107,18 +107,8 @@ func (p provider) Stream(ctx context.Context, request *model.Request, reply *mod
 	return p.endpoint.Stream(ctx, encode(request), r.read)
 }
 
-// statusOf returns the HTTP status of a type of error, for one that comes within a stream.
-func statusOf(errorType string) int {
-	switch errorType {
-	case "invalid_request_error":
-		return http.StatusBadRequest
-	case "rate_limit_error":
-		return http.StatusTooManyRequests
-	case "overloaded_error":
-		return 529
-	}
-	return http.StatusInternalServerError
-}
+// statuses has the HTTP status of each type of error, for one that comes within a stream. Any other is a 500.
+var statuses = map[string]int{"invalid_request_error": http.StatusBadRequest, "rate_limit_error": http.StatusTooManyRequests, "overloaded_error": 529}
 
 // A reader adds a stream's events to a reply.
 type reader struct {
@@ -135,7 +125,7 @@ func (r *reader) read(data string) (last bool, _ error) {
 	index, delta := event.Get("index").Int(), event.Get("delta")
 	switch event.Get("type").Str {
 	case "error":
-		return false, model.Refused(statusOf(event.Get("error.type").Str), nil, data)
+		return false, model.Refused(cmp.Or(statuses[event.Get("error.type").Str], http.StatusInternalServerError), nil, data)
 	case "message_stop":
 		if len(r.thoughts) > 0 {
 			r.reply.Reasoning = value.Array(r.thoughts...)
