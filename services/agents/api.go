@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -20,6 +24,8 @@ import (
 	"github.com/itx/itx/services/agents/collection"
 	"github.com/itx/itx/services/agents/connections"
 	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/relay"
+	"github.com/itx/itx/services/agents/scripts"
 )
 
 const defaultAskTimeout = 10 * time.Minute
@@ -27,15 +33,19 @@ const defaultAskTimeout = 10 * time.Minute
 // api implements [agentsv1.AgentsServiceServer]. The proto has the contract of each method.
 type api struct {
 	agentsv1.UnsafeAgentsServiceServer
-	agents      *agent.Set
-	collections *collection.Collections
-	connections *connections.Store
-	models      *ai.Models
-	authority   registryv1.AuthorityServiceClient
+	// These serve the RPCs about the collection, channels and `ai.chat`.
+	*collection.Collections
+	*connections.Store
+	*ai.Models
+
+	agents    *agent.Set
+	authority registryv1.AuthorityServiceClient
 	// These two reach this service at whichever replica holds the project.
 	routed agentsv1.AgentsServiceClient
 	inlet  agentsv1.InletServiceClient
 }
+
+var _ agentsv1.AgentsServiceServer = (*api)(nil)
 
 func info(a *agent.Agent) *agentsv1.Agent {
 	state := a.State()
@@ -50,16 +60,16 @@ func (s *api) Create(ctx context.Context, request *agentsv1.CreateRequest) (*age
 	if err != nil {
 		return nil, err
 	}
-	if err := s.models.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := s.Models.CheckBinding(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
-	if err := s.connections.CheckNewAgent(ctx, a); err != nil {
+	if err := s.Store.CheckNewAgent(ctx, a); err != nil {
 		return nil, err
 	}
 	if err := s.agents.Create(ctx, a, request.GetConfig(), ""); err != nil {
 		return nil, err
 	}
-	s.collections.Await(ctx, a, 1)
+	s.Collections.Await(ctx, a, 1)
 	return &agentsv1.CreateResponse{Agent: info(a)}, nil
 }
 
@@ -77,7 +87,7 @@ func (s *api) Configure(ctx context.Context, request *agentsv1.ConfigureRequest)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.models.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := s.Models.CheckBinding(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
 	err = a.Configure(ctx, request.GetConfig())
@@ -100,7 +110,7 @@ func (s *api) Delete(ctx context.Context, request *agentsv1.DeleteRequest) (*age
 		return nil, err
 	}
 	if a.Birth() == nil {
-		return nil, cmp.Or(s.collections.Remove(ctx, a), agent.ErrMissing(a)) // A row may have outlasted its agent.
+		return nil, cmp.Or(s.Collections.Remove(ctx, a), agent.ErrMissing(a)) // A row may have outlasted its agent.
 	}
 	if err := a.CheckManager(ctx); err != nil {
 		return nil, err
@@ -146,7 +156,7 @@ func (s *api) Ask(ctx context.Context, request *agentsv1.AskRequest) (*agentsv1.
 	if err != nil {
 		return nil, err
 	}
-	text, err := s.awaitAnswer(ctx, &agentsv1.AwaitAnswerRequest{Project: projectOf(ctx), Path: path, Offset: given.GetOffset()}, request.GetTimeoutMs())
+	text, err := s.awaitAnswer(ctx, &agentsv1.AwaitAnswerRequest{Project: agent.ProjectOf(ctx), Path: path, Offset: given.GetOffset()}, request.GetTimeoutMs())
 	return &agentsv1.AskResponse{Text: text}, err
 }
 
@@ -196,7 +206,7 @@ func (s *api) Append(ctx context.Context, request *agentsv1.AppendRequest) (*age
 		}
 	}
 	if lastSummary > 0 {
-		s.collections.Await(ctx, a, lastSummary)
+		s.Collections.Await(ctx, a, lastSummary)
 	}
 	return &agentsv1.AppendResponse{Events: events}, err
 }
@@ -219,32 +229,62 @@ func (s *api) Watch(request *agentsv1.WatchRequest, stream grpc.ServerStreamingS
 	})
 }
 
-func (s *api) List(ctx context.Context, request *agentsv1.ListRequest) (*agentsv1.ListResponse, error) {
-	return s.collections.List(ctx, projectOf(ctx), request)
+// inlet implements [agentsv1.InletServiceServer], which only the gateway and the other services call.
+type inlet struct {
+	agentsv1.UnsafeInletServiceServer
+	agents      *agent.Set
+	collections *collection.Collections
+	scripts     *scripts.Runner
+	relay       *relay.Relay
+	authority   registryv1.AuthorityServiceClient
 }
 
-func (s *api) SnapshotCollection(ctx context.Context, request *agentsv1.SnapshotCollectionRequest) (*agentsv1.SnapshotCollectionResponse, error) {
-	return s.collections.Snapshot(ctx, projectOf(ctx), request.GetOffset())
+func (s *inlet) ProcessEvents(ctx context.Context, request *agentsv1.ProcessEventsRequest) (_ *agentsv1.ProcessEventsResponse, err error) {
+	// Another subscription may have copied events of these types into the stream, and those are not its own.
+	events := slices.DeleteFunc(slices.Clone(request.GetEvents()), func(e *streamsv1.Event) bool { return e.GetSource().GetCopiedFrom() != nil })
+	switch {
+	case len(events) == 0:
+	case events[0].GetPath() == scripts.ApprovalsPath:
+		err = s.scripts.ApprovalsSettled(ctx, request.GetProject(), events)
+	default:
+		err = s.collections.Receive(ctx, request.GetProject(), events)
+	}
+	return &agentsv1.ProcessEventsResponse{}, err
 }
 
-func (s *api) WatchCollection(_ *agentsv1.WatchCollectionRequest, stream grpc.ServerStreamingServer[agentsv1.WatchCollectionResponse]) error {
-	return s.collections.Watch(stream.Context(), projectOf(stream.Context()), stream.Send)
+// projectOfHook returns the id of the project that a hook's URL names by its id or its slug.
+func (s *inlet) projectOfHook(ctx context.Context, request *agentsv1.HookRequest) (string, error) {
+	admitted, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: &itxv1.Grant{Kind: auth.Admin}, Ref: request.GetProject()})
+	scope := admitted.GetOrigin()
+	if errs.Is(err, errs.NotFound) || request.GetProject() == ident.Self || scope.GetContext() != scope.GetProject() {
+		return "", relay.ErrNoHook
+	}
+	return scope.GetProject(), err
 }
 
-func (s *api) Chat(ctx context.Context, request *agentsv1.ChatRequest) (*agentsv1.ChatResponse, error) {
-	return s.models.Chat(ctx, projectOf(ctx), request)
+func (s *inlet) Hook(ctx context.Context, request *agentsv1.HookRequest) (*agentsv1.HookResponse, error) {
+	project, err := s.projectOfHook(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return s.relay.Hook(ctx, project, request)
 }
 
-func (s *api) ConnectChannel(ctx context.Context, request *agentsv1.ConnectChannelRequest) (*agentsv1.ConnectChannelResponse, error) {
-	channel, err := s.connections.Connect(ctx, projectOf(ctx), request)
-	return &agentsv1.ConnectChannelResponse{Channel: channel}, err
+func (s *inlet) Erase(ctx context.Context, request *agentsv1.EraseRequest) (*agentsv1.EraseResponse, error) {
+	if err := s.agents.Erase(ctx, request.GetProject(), request.GetPath(), request.GetContext()); err != nil {
+		return nil, err
+	}
+	a, err := s.agents.Load(ctx, request.GetProject(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	return &agentsv1.EraseResponse{}, s.collections.Remove(ctx, a)
 }
 
-func (s *api) ListChannels(ctx context.Context, request *agentsv1.ListChannelsRequest) (*agentsv1.ListChannelsResponse, error) {
-	page, err := s.connections.List(ctx, projectOf(ctx), request.GetAfter(), request.GetLimit())
-	return &agentsv1.ListChannelsResponse{Channels: page}, err
-}
-
-func (s *api) DisconnectChannel(ctx context.Context, request *agentsv1.DisconnectChannelRequest) (*agentsv1.DisconnectChannelResponse, error) {
-	return &agentsv1.DisconnectChannelResponse{}, s.connections.Disconnect(ctx, projectOf(ctx), request.GetName())
+func (s *inlet) AwaitAnswer(ctx context.Context, request *agentsv1.AwaitAnswerRequest) (*agentsv1.AwaitAnswerResponse, error) {
+	a, err := s.agents.Load(ctx, request.GetProject(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	return a.AwaitAnswer(ctx, request.GetOffset())
 }

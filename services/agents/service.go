@@ -24,7 +24,6 @@ import (
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/ai"
@@ -84,7 +83,7 @@ func New(config Config) (*Service, error) {
 			return []agent.Step{turns.Step, relays.Deliver, relays.Presenter()}
 		},
 	})
-	models := &ai.Models{Bindings: config.Bindings, Budgets: set, Authority: authority, Journal: client, Tokens: tokens, Log: config.Log}
+	models := &ai.Models{Bindings: config.Bindings, Agents: set, Authority: authority, Journal: client, Tokens: tokens, Log: config.Log}
 	runner := &scripts.Runner{Agents: set, Authority: authority, Registry: registry, Egress: egressv1.NewEgressServiceClient(config.Conn), Journal: streams}
 	collections := collection.New(config.Shards, streams, config.Log)
 	connected := connections.New(connections.Config{
@@ -94,7 +93,7 @@ func New(config Config) (*Service, error) {
 	relays = &relay.Relay{Agents: set, Connections: connected, Log: config.Log}
 
 	s.api = &api{
-		agents: set, collections: collections, connections: connected, models: models, authority: authority,
+		agents: set, Collections: collections, Store: connected, Models: models, authority: authority,
 		routed: agentsv1.NewAgentsServiceClient(config.Conn), inlet: agentsv1.NewInletServiceClient(config.Conn),
 	}
 	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, authority: authority}
@@ -115,15 +114,12 @@ func (s *Service) RPC() []rpc.Service {
 // Close waits for what is in flight to end. Close the holder first, and the other services after.
 func (s *Service) Close(ctx context.Context) {
 	s.due.Wait(ctx)
-	ended := make(chan struct{})
+	ctx, ended := context.WithCancel(ctx)
 	go func() {
 		s.background.Wait()
-		close(ended)
+		ended()
 	}()
-	select {
-	case <-ended:
-	case <-ctx.Done():
-	}
+	<-ctx.Done()
 }
 
 // door returns the call on a capability that does the same as a request, so that the request passes the same guards.
@@ -162,8 +158,5 @@ func (s *Service) route(ctx context.Context, request proto.Message) (string, err
 	case interface{ GetProject() string }:
 		return r.GetProject(), nil
 	}
-	return projectOf(ctx), nil
+	return agent.ProjectOf(ctx), nil
 }
-
-// projectOf returns the project of a call that has passed the door.
-func projectOf(ctx context.Context) string { return auth.From(ctx).GetOrigin().GetProject() }

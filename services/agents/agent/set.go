@@ -84,7 +84,7 @@ func (s *Set) Find(ctx context.Context, ref string) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Load(ctx, auth.From(ctx).GetOrigin().GetProject(), path)
+	return s.Load(ctx, ProjectOf(ctx), path)
 }
 
 // Open is [Set.Find] for an agent that must exist.
@@ -111,6 +111,9 @@ func ErrMissing(a *Agent) error {
 	missing := errs.NotFound.Errorf("no agent at %q; create it first, and agents.list() shows those that there are", a.Path)
 	return cmp.Or(a.Tenure().Check(), error(missing))
 }
+
+// ProjectOf returns the project of a call that has passed the guards.
+func ProjectOf(ctx context.Context) string { return auth.From(ctx).GetOrigin().GetProject() }
 
 // Behind returns the path of the agent whose script or installed code makes a call, or "".
 func Behind(caller *itxv1.Envelope) string {

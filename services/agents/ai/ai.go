@@ -35,16 +35,10 @@ const (
 	chatAttempts  = 3
 )
 
-// Budgets are the limits on agents' use of models. [agent.Set] has the contract.
-type Budgets interface {
-	Payers(ctx context.Context, project, path string) ([]string, error)
-	Charge(ctx context.Context, project, path string, payers []string, usage *agentsv1.Usage) error
-}
-
 // Models are the operator's bindings, by name.
 type Models struct {
 	Bindings  map[string]*model.Binding
-	Budgets   Budgets
+	Agents    *agent.Set
 	Authority registryv1.AuthorityServiceClient
 	Journal   streamsv1.JournalServiceClient
 	// Tokens has the labels "binding" and "direction".
@@ -95,12 +89,12 @@ func (m *Models) Account(ctx context.Context, project string, used *agentsv1.Mod
 }
 
 // Chat asks a model for the caller of ctx. If that is an agent's code, the tokens count against the agent's budget.
-func (m *Models) Chat(ctx context.Context, project string, request *agentsv1.ChatRequest) (*agentsv1.ChatResponse, error) {
+func (m *Models) Chat(ctx context.Context, request *agentsv1.ChatRequest) (*agentsv1.ChatResponse, error) {
 	binding, err := m.Binding(request.GetBinding(), request.GetModel())
 	if err != nil {
 		return nil, err
 	}
-	caller := auth.From(ctx)
+	caller, project := auth.From(ctx), agent.ProjectOf(ctx)
 	by, path := auth.Author(caller).GetOrigin(), agent.Behind(caller)
 	asked := &model.Request{Model: cmp.Or(request.GetModel(), binding.Model), MaxTokens: request.GetMaxTokens(), User: by.GetContext()}
 	var system []string
@@ -112,7 +106,7 @@ func (m *Models) Chat(ctx context.Context, project string, request *agentsv1.Cha
 		}
 	}
 	asked.System = strings.Join(system, "\n\n")
-	payers, err := m.Budgets.Payers(ctx, project, path)
+	payers, err := m.Agents.Payers(ctx, project, path)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +116,7 @@ func (m *Models) Chat(ctx context.Context, project string, request *agentsv1.Cha
 	}
 	used := &agentsv1.ModelUsed{Binding: binding.Name, Model: asked.Model, Usage: reply.Usage, Context: by.GetContext(), Agent: path}
 	m.Account(ctx, by.GetProject(), used, auth.Source(caller))
-	err = m.Budgets.Charge(ctx, project, path, payers, reply.Usage)
+	err = m.Agents.Charge(ctx, project, path, payers, reply.Usage)
 	return &agentsv1.ChatResponse{Text: reply.Text(), Usage: reply.Usage, Model: asked.Model}, shard.Unmoved(err)
 }
 

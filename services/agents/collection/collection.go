@@ -33,8 +33,8 @@ const (
 	maxIdle = 1000
 )
 
-// Collections has the collections of the projects that this replica holds. A caller sees only the agents that
-// its grant reaches.
+// Collections has the collections of the projects that this replica holds. A caller sees only the agents of
+// its own project that its grant reaches.
 type Collections struct {
 	shards  *shard.Holder
 	journal processor.Journal
@@ -165,14 +165,9 @@ func reach(ctx context.Context) func(path string) bool {
 	return func(path string) bool { return auth.ReachesPath(grant, path) }
 }
 
-func (c *collection) view(reaches func(string) bool) (v view, offset int64) {
-	offset = c.fold.View(func(state *agentsv1.AgentDatabase) { v = viewOf(state, reaches) })
-	return v, offset
-}
-
-// List returns a page of a project's rows, in the order of their paths.
-func (s *Collections) List(ctx context.Context, project string, request *agentsv1.ListRequest) (*agentsv1.ListResponse, error) {
-	c, err := s.load(ctx, project)
+// List returns a page of the catalog's rows, in the order of their paths.
+func (s *Collections) List(ctx context.Context, request *agentsv1.ListRequest) (*agentsv1.ListResponse, error) {
+	c, err := s.load(ctx, agent.ProjectOf(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -188,29 +183,30 @@ func (s *Collections) List(ctx context.Context, project string, request *agentsv
 	return &agentsv1.ListResponse{Agents: paging.Of(rows, (*agentsv1.AgentCatalogRecord).GetPath, request.GetAfter(), request.GetLimit())}, c.fold.Tenure().Check()
 }
 
-// Snapshot returns a project's catalog, once it has consumed the event at an offset.
-func (s *Collections) Snapshot(ctx context.Context, project string, offset int64) (*agentsv1.SnapshotCollectionResponse, error) {
-	c, err := s.load(ctx, project)
+// SnapshotCollection returns the catalog, once it has consumed the event at an offset.
+func (s *Collections) SnapshotCollection(ctx context.Context, request *agentsv1.SnapshotCollectionRequest) (*agentsv1.SnapshotCollectionResponse, error) {
+	c, err := s.load(ctx, agent.ProjectOf(ctx))
 	if err == nil {
-		err = agent.CatchUp(ctx, c.fold, offset)
+		err = agent.CatchUp(ctx, c.fold, request.GetOffset())
 	}
 	if err != nil {
 		return nil, err
 	}
-	shown, offset := c.view(reach(ctx))
+	shown, offset := viewOf(c.fold, reach(ctx))
 	return &agentsv1.SnapshotCollectionResponse{Offset: offset, State: shown.json()}, c.fold.Tenure().Check()
 }
 
-// Watch sends a project's catalog, and then a patch for each change. A patch is made from the new events, so its
+// WatchCollection sends the catalog, and then a patch for each change. A patch is made from the new events, so its
 // cost does not grow with the number of agents.
-func (s *Collections) Watch(ctx context.Context, project string, send func(*agentsv1.WatchCollectionResponse) error) error {
+func (s *Collections) WatchCollection(_ *agentsv1.WatchCollectionRequest, stream agentsv1.AgentsService_WatchCollectionServer) error {
+	ctx, project := stream.Context(), agent.ProjectOf(stream.Context())
 	c, err := s.load(ctx, project)
 	if err != nil {
 		return err
 	}
 	reaches := reach(ctx)
-	shown, offset := c.view(reaches)
-	if err := send(&agentsv1.WatchCollectionResponse{Offset: offset, State: shown.json()}); err != nil {
+	shown, offset := viewOf(c.fold, reaches)
+	if err := stream.Send(&agentsv1.WatchCollectionResponse{Offset: offset, State: shown.json()}); err != nil {
 		return err
 	}
 	for {
@@ -229,7 +225,7 @@ func (s *Collections) Watch(ctx context.Context, project string, send func(*agen
 		// The page may have events that the fold has yet to consume, and those are read again.
 		offset = min(offset+int64(len(page.GetEvents())), consumed)
 		if len(patch) > 0 {
-			if err := send(&agentsv1.WatchCollectionResponse{Offset: offset, Patch: string(value.Of(patch))}); err != nil {
+			if err := stream.Send(&agentsv1.WatchCollectionResponse{Offset: offset, Patch: string(value.Of(patch))}); err != nil {
 				return err
 			}
 		}

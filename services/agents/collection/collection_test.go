@@ -52,7 +52,7 @@ func (f *fixture) commit(eventType, payload string) *streamsv1.Event {
 // deliver returns the agent's row after a fact, or nil.
 func (f *fixture) deliver(fact *streamsv1.Event) *agentsv1.AgentCatalogRecord {
 	require.NoError(f, f.collections.Receive(f.ctx, project, []*streamsv1.Event{fact}))
-	page, err := f.collections.List(f.ctx, project, new(agentsv1.ListRequest))
+	page, err := f.collections.List(f.ctx, new(agentsv1.ListRequest))
 	require.NoError(f, err)
 	return cmp.Or(page.GetAgents()...)
 }
@@ -79,20 +79,31 @@ func TestTheFactsOfADeletedAgentThatArriveLateChangeNothing(t *testing.T) {
 	})
 }
 
+// A watcher applies what it is sent to its copy of the catalog.
+type watcher struct {
+	agentsv1.AgentsService_WatchCollectionServer
+	ctx   context.Context
+	state value.Value
+}
+
+func (w *watcher) Context() context.Context { return w.ctx }
+
+func (w *watcher) Send(sent *agentsv1.WatchCollectionResponse) (err error) {
+	w.state, err = processor.Update{State: value.Value(sent.GetState()), Patch: value.Value(sent.GetPatch())}.Apply(w.state)
+	return err
+}
+
 func TestAWatchersPatchesGiveEachSnapshot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t)
-		var watched value.Value
-		go f.collections.Watch(f.ctx, project, func(sent *agentsv1.WatchCollectionResponse) (err error) { //nolint:errcheck // It ends with the test.
-			watched, err = processor.Update{State: value.Value(sent.GetState()), Patch: value.Value(sent.GetPatch())}.Apply(watched)
-			return err
-		})
+		w := &watcher{ctx: f.ctx}
+		go f.collections.WatchCollection(nil, w) //nolint:errcheck // It ends with the test.
 		check := func(contains string) {
 			synctest.Wait()
-			snapshot, err := f.collections.Snapshot(f.ctx, project, 0)
+			snapshot, err := f.collections.SnapshotCollection(f.ctx, nil)
 			require.NoError(t, err)
 			assert.Contains(t, snapshot.GetState(), contains)
-			assert.JSONEq(t, snapshot.GetState(), string(watched))
+			assert.JSONEq(t, snapshot.GetState(), string(w.state))
 		}
 		check(`"birthCertificate":null`)
 		f.deliver(f.commit(journal.Created, `{"scope":{"context":"c"}}`))

@@ -19,15 +19,18 @@ type view struct {
 	since   map[string]int64
 }
 
-func viewOf(state *agentsv1.AgentDatabase, reaches func(path string) bool) view {
-	v := view{created: state.GetCreated(), rows: map[string]*agentsv1.AgentCatalogRecord{}, since: map[string]int64{}}
-	for path, row := range state.GetAgents() {
-		if reaches(path) {
-			v.rows[path] = row
-			set(&v.since, path, state.GetWaitingForSinceOffsets()[path])
+// viewOf returns a view of a fold, and the offset that it is up to.
+func viewOf(fold *processor.Fold[*agentsv1.AgentDatabase], reaches func(path string) bool) (v view, offset int64) {
+	offset = fold.View(func(state *agentsv1.AgentDatabase) {
+		v = view{created: state.GetCreated(), since: map[string]int64{}}
+		for path, row := range state.GetAgents() {
+			if reaches(path) {
+				set(&v.rows, path, row)
+				set(&v.since, path, state.GetWaitingForSinceOffsets()[path])
+			}
 		}
-	}
-	return v
+	})
+	return v, offset
 }
 
 // json returns the view as an AgentDatabase.

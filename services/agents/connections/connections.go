@@ -97,6 +97,16 @@ func (s *Store) load(ctx context.Context, project string) (*fold, error) {
 	})
 }
 
+// view calls read with a project's connections. If it returns an error, what was read may be out of date.
+func (s *Store) view(ctx context.Context, project string, read func(*agentsv1.ChannelsState)) error {
+	fold, err := s.load(ctx, project)
+	if err != nil {
+		return err
+	}
+	fold.View(read)
+	return fold.Tenure().Check()
+}
+
 // A Connection is a channel that is ready for use.
 type Connection struct {
 	Kind channels.Kind
@@ -107,17 +117,13 @@ type Connection struct {
 
 // Find returns the connection that has a kind and a name, or nil.
 func (s *Store) Find(ctx context.Context, project, kind, name string) (found *Connection, _ error) {
-	fold, err := s.load(ctx, project)
-	if err != nil {
-		return nil, err
-	}
-	fold.View(func(state *agentsv1.ChannelsState) {
+	err := s.view(ctx, project, func(state *agentsv1.ChannelsState) {
 		if c := state.GetConnections()[name]; c.GetChannel().GetKind() == kind && s.config.Kinds[kind] != nil {
 			link := channels.Link{Channel: c.GetChannel(), Egress: egress{s.config.Conn, project}}
 			found = &Connection{Kind: s.config.Kinds[kind], Link: link, Version: c.GetVersion()}
 		}
 	})
-	return found, fold.Tenure().Check()
+	return found, err
 }
 
 // AgentsPath returns the path under which a connection's agents lie.
@@ -127,23 +133,20 @@ func AgentsPath(c *agentsv1.Channel) string {
 
 // CheckNewAgent returns an error if a new agent would lie above a connection's agents, and so reach them all.
 func (s *Store) CheckNewAgent(ctx context.Context, a *agent.Agent) error {
-	fold, err := s.load(ctx, a.Project)
-	if err != nil {
-		return err
-	}
-	fold.View(func(state *agentsv1.ChannelsState) {
+	var conflict error
+	err := s.view(ctx, a.Project, func(state *agentsv1.ChannelsState) {
 		for name, connection := range state.GetConnections() {
 			if streampath.Under(AgentsPath(connection.GetChannel()), a.Path) {
-				err = errs.Conflict.Errorf("the agents of the connection %q lie under %q; choose another path", name, a.Path)
+				conflict = errs.Conflict.Errorf("the agents of the connection %q lie under %q; choose another path", name, a.Path)
 			}
 		}
 	})
-	return err
+	return cmp.Or(err, conflict)
 }
 
-// Connect stores a connection and its secrets, in place of any with the same name. The caller must be an owner.
-func (s *Store) Connect(ctx context.Context, project string, request *agentsv1.ConnectChannelRequest) (*agentsv1.Channel, error) {
-	caller := auth.From(ctx)
+// ConnectChannel stores a connection and its secrets, in place of any with the same name. The caller must be an owner.
+func (s *Store) ConnectChannel(ctx context.Context, request *agentsv1.ConnectChannelRequest) (*agentsv1.ConnectChannelResponse, error) {
+	caller, project := auth.From(ctx), agent.ProjectOf(ctx)
 	if err := auth.RequireOwner(caller.GetGrant(), "connecting a channel"); err != nil {
 		return nil, err
 	}
@@ -155,17 +158,13 @@ func (s *Store) Connect(ctx context.Context, project string, request *agentsv1.C
 	if err == nil {
 		err = s.check(ctx, project, c)
 	}
-	if err != nil {
-		return nil, err
-	}
-	secrets, err := s.config.Kinds[c.GetKind()].Prepare(c)
 	if err == nil {
-		err = s.secrets.store(ctx, project, c, secrets)
+		err = s.secrets.store(ctx, c, s.config.Kinds[c.GetKind()])
 	}
 	if err != nil {
 		return nil, err
 	}
-	return s.withHookURL(project, c), s.replace(ctx, project, fold, c.GetName(), c)
+	return &agentsv1.ConnectChannelResponse{Channel: s.withHookURL(project, c)}, s.replace(ctx, fold, c.GetName(), c)
 }
 
 func (s *Store) check(ctx context.Context, project string, c *agentsv1.Channel) error {
@@ -195,43 +194,40 @@ func (s *Store) withHookURL(project string, c *agentsv1.Channel) *agentsv1.Chann
 	return c
 }
 
-// List returns a page of a project's connections, in the order of their names.
-func (s *Store) List(ctx context.Context, project, after string, limit int32) ([]*agentsv1.Channel, error) {
+// ListChannels returns a page of the project's connections, in the order of their names.
+func (s *Store) ListChannels(ctx context.Context, request *agentsv1.ListChannelsRequest) (*agentsv1.ListChannelsResponse, error) {
 	if auth.IsConfined(auth.From(ctx).GetGrant()) {
 		return nil, errs.Forbidden.Errorf("the connections are the whole project's, and confined code cannot list them")
 	}
-	fold, err := s.load(ctx, project)
-	if err != nil {
-		return nil, err
-	}
 	var all []*agentsv1.Channel
-	fold.View(func(state *agentsv1.ChannelsState) {
+	project := agent.ProjectOf(ctx)
+	err := s.view(ctx, project, func(state *agentsv1.ChannelsState) {
 		for _, connection := range state.GetConnections() {
 			all = append(all, s.withHookURL(project, connection.GetChannel()))
 		}
 	})
-	return paging.Of(all, (*agentsv1.Channel).GetName, after, limit), fold.Tenure().Check()
+	return &agentsv1.ListChannelsResponse{Channels: paging.Of(all, (*agentsv1.Channel).GetName, request.GetAfter(), request.GetLimit())}, err
 }
 
-// Disconnect removes a connection and the secrets that were stored for it. The caller must be an owner.
-func (s *Store) Disconnect(ctx context.Context, project, name string) error {
+// DisconnectChannel removes a connection and the secrets that were stored for it. The caller must be an owner.
+func (s *Store) DisconnectChannel(ctx context.Context, request *agentsv1.DisconnectChannelRequest) (*agentsv1.DisconnectChannelResponse, error) {
 	if err := auth.RequireOwner(auth.From(ctx).GetGrant(), "disconnecting a channel"); err != nil {
-		return err
+		return nil, err
 	}
-	fold, err := s.load(ctx, project)
+	fold, err := s.load(ctx, agent.ProjectOf(ctx))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.replace(ctx, project, fold, name, nil)
+	return &agentsv1.DisconnectChannelResponse{}, s.replace(ctx, fold, request.GetName(), nil)
 }
 
 // replace sets the connection with a name, or for nil removes it. It releases the hold and the secrets that only
 // the previous one needed.
-func (s *Store) replace(ctx context.Context, project string, fold *fold, name string, after *agentsv1.Channel) error {
+func (s *Store) replace(ctx context.Context, fold *fold, name string, after *agentsv1.Channel) error {
 	caller := auth.From(ctx)
 	var before *agentsv1.Channel
 	fold.View(func(state *agentsv1.ChannelsState) { before = state.GetConnections()[name].GetChannel() })
-	released, err := s.holdsOf(ctx, project, before)
+	released, err := s.holdsOf(ctx, before)
 	if err != nil {
 		return err
 	}
@@ -265,11 +261,11 @@ func holdKey(at *itxv1.Scope, name string) string {
 }
 
 // holdsOf returns the keys of the holds of a connection, which may be nil. One whose context has gone has none.
-func (s *Store) holdsOf(ctx context.Context, project string, c *agentsv1.Channel) ([]string, error) {
+func (s *Store) holdsOf(ctx context.Context, c *agentsv1.Channel) ([]string, error) {
 	if c == nil {
 		return nil, nil
 	}
-	admitted, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.Installed(nil, project), Ref: c.GetContext()})
+	admitted, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: auth.Installed(nil, agent.ProjectOf(ctx)), Ref: c.GetContext()})
 	if errs.Is(err, errs.NotFound) {
 		return nil, nil
 	}
