@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"github.com/itx/itx/internal/names/apphost"
 	"net"
 	"net/netip"
+
+	"github.com/itx/itx/internal/names/apphost"
 )
 
 // DefaultHTTPPort is where `itx serve` answers unless it is told otherwise.
