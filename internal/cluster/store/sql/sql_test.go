@@ -22,7 +22,7 @@ import (
 	"github.com/itx/itx/internal/testing/testenv"
 )
 
-// server is shared by the tests that do not stop it. Each makes a database of its own.
+// server is shared by the tests that do not stop it. Each makes a database or a schema of its own.
 var server *testenv.Postgres
 
 func TestMain(m *testing.M) {
@@ -97,7 +97,18 @@ func claim(t *testing.T, s *Store, replica string) []store.Fence {
 
 func TestContractOnPostgreSQL(t *testing.T) {
 	t.Parallel()
-	storetest.Run(t, func(t *testing.T) store.Store { return open(t, server.Database(t)) })
+	// Each test gets a schema, since a database is hundreds of files to make and to remove.
+	database := server.Database(t)
+	storetest.Run(t, func(t *testing.T) store.Store {
+		name := "itx_test_" + strings.ToLower(rand.Text())
+		exec(t, connect(t, database), "CREATE SCHEMA "+name)
+		return open(t, editURL(t, database, func(u *url.URL) {
+			query := u.Query()
+			query.Set("search_path", name)
+			query.Set("application_name", name) // A store evicts frozen sessions of its own name only.
+			u.RawQuery = query.Encode()
+		}))
+	})
 }
 
 func TestContractOnCockroachDB(t *testing.T) {
