@@ -60,16 +60,16 @@ func (s *api) Create(ctx context.Context, request *agentsv1.CreateRequest) (*age
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Models.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := s.CheckBinding(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
-	if err := s.Store.CheckNewAgent(ctx, a); err != nil {
+	if err := s.CheckNewAgent(ctx, a); err != nil {
 		return nil, err
 	}
 	if err := s.agents.Create(ctx, a, request.GetConfig(), ""); err != nil {
 		return nil, err
 	}
-	s.Collections.Await(ctx, a, 1)
+	s.AwaitFact(ctx, a, 1)
 	return &agentsv1.CreateResponse{Agent: info(a)}, nil
 }
 
@@ -87,7 +87,7 @@ func (s *api) Configure(ctx context.Context, request *agentsv1.ConfigureRequest)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Models.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := s.CheckBinding(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
 	err = a.Configure(ctx, request.GetConfig())
@@ -110,7 +110,7 @@ func (s *api) Delete(ctx context.Context, request *agentsv1.DeleteRequest) (*age
 		return nil, err
 	}
 	if a.Birth() == nil {
-		return nil, cmp.Or(s.Collections.Remove(ctx, a), agent.ErrMissing(a)) // A row may have outlasted its agent.
+		return nil, cmp.Or(s.RemoveRow(ctx, a), agent.ErrMissing(a)) // A row may have outlasted its agent.
 	}
 	if err := a.CheckManager(ctx); err != nil {
 		return nil, err
@@ -206,7 +206,7 @@ func (s *api) Append(ctx context.Context, request *agentsv1.AppendRequest) (*age
 		}
 	}
 	if lastSummary > 0 {
-		s.Collections.Await(ctx, a, lastSummary)
+		s.AwaitFact(ctx, a, lastSummary)
 	}
 	return &agentsv1.AppendResponse{Events: events}, err
 }
@@ -278,7 +278,7 @@ func (s *inlet) Erase(ctx context.Context, request *agentsv1.EraseRequest) (*age
 	if err != nil {
 		return nil, err
 	}
-	return &agentsv1.EraseResponse{}, s.collections.Remove(ctx, a)
+	return &agentsv1.EraseResponse{}, s.collections.RemoveRow(ctx, a)
 }
 
 func (s *inlet) AwaitAnswer(ctx context.Context, request *agentsv1.AwaitAnswerRequest) (*agentsv1.AwaitAnswerResponse, error) {

@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// awaitTimeout bounds [Collections.Await].
+	// awaitTimeout bounds [Collections.AwaitFact].
 	awaitTimeout = 10 * time.Second
 	// maxIdle is how many collections stay in memory with nothing using them.
 	maxIdle = 1000
@@ -128,8 +128,8 @@ func copyFacts(state *agentsv1.AgentDatabase, project string, facts []*streamsv1
 	return commit, nil
 }
 
-// Remove removes an agent's row from the catalog, unless the agent exists.
-func (s *Collections) Remove(ctx context.Context, a *agent.Agent) error {
+// RemoveRow removes an agent's row from the catalog, unless the agent exists.
+func (s *Collections) RemoveRow(ctx context.Context, a *agent.Agent) error {
 	c, err := s.load(ctx, a.Project)
 	if err != nil {
 		return err
@@ -149,9 +149,9 @@ func (s *Collections) Remove(ctx context.Context, a *agent.Agent) error {
 	})
 }
 
-// Await waits a little for the collection to receive an agent's fact, so that the caller's next read has it.
+// AwaitFact waits a little for the collection to receive an agent's fact, so that the caller's next read has it.
 // The fact arrives whether or not the wait times out.
-func (s *Collections) Await(ctx context.Context, a *agent.Agent, offset int64) {
+func (s *Collections) AwaitFact(ctx context.Context, a *agent.Agent, offset int64) {
 	ctx, cancel := context.WithTimeout(ctx, awaitTimeout)
 	defer cancel()
 	if c, err := s.load(ctx, a.Project); err == nil {
