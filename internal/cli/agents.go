@@ -100,18 +100,11 @@ func agentsList(a *app) *cobra.Command {
 		Short: "List agents by path",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			var all []*agentsv1.AgentCatalogRecord
-			for after := ""; ; after = all[len(all)-1].GetPath() {
-				page, err := s.agents().List(ctx, &agentsv1.ListRequest{Namespace: a.namespace(), Prefix: strings.Join(args, ""), After: after})
-				if err != nil {
-					return err
-				}
-				all = append(all, page.GetAgents()...)
-				if len(page.GetAgents()) == 0 {
-					break
-				}
+			page := func(after string) ([]*agentsv1.AgentCatalogRecord, error) {
+				reply, err := s.agents().List(ctx, &agentsv1.ListRequest{Namespace: a.namespace(), Prefix: strings.Join(args, ""), After: after})
+				return reply.GetAgents(), err
 			}
-			return stdio.PrintList(a.io, all, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
+			return printPages(a, (*agentsv1.AgentCatalogRecord).GetPath, page, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
 				summary := r.GetSummary()
 				return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
 			})

@@ -33,19 +33,11 @@ func approvalsList(a *app) *cobra.Command {
 			if state == "all" {
 				state = ""
 			}
-			var all []*egressv1.Approval
-			// A page may end early at its size, so only an empty one is the last.
-			for after := ""; ; after = all[len(all)-1].GetId() {
-				page, err := s.egress().ListApprovals(ctx, &egressv1.ListApprovalsRequest{Ref: s.here.Ref(), State: state, After: after})
-				if err != nil {
-					return err
-				}
-				if len(page.GetApprovals()) == 0 {
-					break
-				}
-				all = append(all, page.GetApprovals()...)
+			page := func(after string) ([]*egressv1.Approval, error) {
+				reply, err := s.egress().ListApprovals(ctx, &egressv1.ListApprovalsRequest{Ref: s.here.Ref(), State: state, After: after})
+				return reply.GetApprovals(), err
 			}
-			return stdio.PrintList(a.io, all, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
+			return printPages(a, (*egressv1.Approval).GetId, page, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
 				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
 			})
 		}),

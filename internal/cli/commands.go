@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/internal/cli/stdio"
 )
 
 // group returns a command that only has subcommands. An unknown one is an error.
@@ -52,5 +55,21 @@ func explainArguments(cmd *cobra.Command) {
 			}
 		}
 		explainArguments(child)
+	}
+}
+
+// printPages prints the items of every page as one list. A page may end early at its size, so only an empty one is
+// the last.
+func printPages[T proto.Message](a *app, key func(T) string, page func(after string) ([]T, error), header string, row func(T) []any) error {
+	var all []T
+	for after := ""; ; after = key(all[len(all)-1]) {
+		items, err := page(after)
+		if err != nil {
+			return err
+		}
+		if len(items) == 0 {
+			return stdio.PrintList(a.io, all, header, row)
+		}
+		all = append(all, items...)
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/value"
@@ -41,28 +40,22 @@ func reposCommand(a *app) *cobra.Command {
 }
 
 func (a *app) listRepos(ctx context.Context, s session, _ []string) error {
-	var all []*registryv1.RepoInfo
-	for after := ""; ; after = all[len(all)-1].GetId() {
+	page := func(after string) ([]*registryv1.RepoInfo, error) {
 		result, err := s.here.Invoke(ctx, "repos.list", map[string]string{"after": after})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		page, err := value.Value(result.String()).Items()
-		if err != nil {
-			return err
+		items, err := value.Value(result.String()).Items()
+		repos := make([]*registryv1.RepoInfo, len(items))
+		for i, item := range items {
+			repos[i] = new(registryv1.RepoInfo)
+			err = cmp.Or(err, apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(item), repos[i]))
 		}
-		if len(page) == 0 {
-			return stdio.PrintList(a.io, all, "SLUG\tCONTEXT\tCREATED", func(r *registryv1.RepoInfo) []any {
-				return []any{r.GetSlug(), r.GetContext(), r.GetCreatedAt()}
-			})
-		}
-		for _, item := range page {
-			all = append(all, new(registryv1.RepoInfo))
-			if err := (apijson.Codec{SkipUnknown: true}).Unmarshal([]byte(item), all[len(all)-1]); err != nil {
-				return err
-			}
-		}
+		return repos, err
 	}
+	return printPages(a, (*registryv1.RepoInfo).GetId, page, "SLUG\tCONTEXT\tCREATED", func(r *registryv1.RepoInfo) []any {
+		return []any{r.GetSlug(), r.GetContext(), r.GetCreatedAt()}
+	})
 }
 
 func (a *app) printRepoURL(ctx context.Context, s session, args []string) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -91,12 +90,7 @@ func (i *Instance) Call(ctx context.Context, liveID string, path []string, args 
 }
 
 // Place returns a line of the instance's log with the positions in the bundle mapped to its source files.
-func (i *Instance) Place(text string) string {
-	if compiler.HasPlaces(text) {
-		i.run.withMapper(context.Background(), func(m *compiler.Mapper) { text = m.Text(text) })
-	}
-	return text
-}
+func (i *Instance) Place(text string) string { return i.run.mapPlaces(context.Background(), text) }
 
 // Context ends as soon as the instance takes no more calls.
 func (i *Instance) Context() context.Context { return i.run.current.Load().ctx }

@@ -76,9 +76,7 @@ func (r *Run) Wait(ctx context.Context) (Outcome, error) {
 	}
 
 	for i, log := range end.Logs {
-		if compiler.HasPlaces(log.Message) {
-			r.withMapper(ctx, func(m *compiler.Mapper) { end.Logs[i].Message = m.Text(log.Message) })
-		}
+		end.Logs[i].Message = r.mapPlaces(ctx, log.Message)
 	}
 	if end.failure != nil {
 		return end.Outcome, r.explain(ctx, *end.failure)
@@ -161,6 +159,14 @@ func (r *Run) explain(ctx context.Context, failure frame.Failure) error {
 		r.withMapper(ctx, func(m *compiler.Mapper) { err = m.Explain(failure) })
 	}
 	return err
+}
+
+// mapPlaces returns a line of the log with the engine's positions mapped to the source.
+func (r *Run) mapPlaces(ctx context.Context, text string) string {
+	if compiler.HasPlaces(text) {
+		r.withMapper(ctx, func(m *compiler.Mapper) { text = m.Text(text) })
+	}
+	return text
 }
 
 // withMapper calls f unless the source map cannot be had.
