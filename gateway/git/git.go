@@ -14,7 +14,6 @@ import (
 
 	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
@@ -61,10 +60,7 @@ func authorizationOf(r *http.Request) string {
 func requestOf(r *http.Request) (*registryv1.ExchangeRequest, error) {
 	request := &registryv1.ExchangeRequest{
 		Ref: r.PathValue("ref"), Repo: strings.TrimSuffix(r.PathValue("repo"), ".git"), Service: r.PathValue("rest"),
-		Version2: slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2"),
-	}
-	if ident.IsChild(request.GetRef()) {
-		request.Repo = request.GetRef() + "/" + request.GetRepo()
+		Version2: slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2"), FromUrl: true,
 	}
 	if r.Method == http.MethodGet && request.GetService() == "info/refs" {
 		request.Advertise, request.Service = true, r.URL.Query().Get("service")

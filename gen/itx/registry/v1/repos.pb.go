@@ -34,8 +34,10 @@ type ExchangeRequest struct {
 	// Asks for the repo's refs, and has no body.
 	Advertise bool `protobuf:"varint,4,opt,name=advertise,proto3" json:"advertise,omitempty"`
 	// Says that the client knows version 2 of the protocol.
-	Version2      bool   `protobuf:"varint,5,opt,name=version2,proto3" json:"version2,omitempty"`
-	Body          []byte `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
+	Version2 bool   `protobuf:"varint,5,opt,name=version2,proto3" json:"version2,omitempty"`
+	Body     []byte `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
+	// Says that ref and repo come from a URL, where a child context names only its own repos.
+	FromUrl       bool `protobuf:"varint,7,opt,name=from_url,json=fromUrl,proto3" json:"from_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -110,6 +112,13 @@ func (x *ExchangeRequest) GetBody() []byte {
 		return x.Body
 	}
 	return nil
+}
+
+func (x *ExchangeRequest) GetFromUrl() bool {
+	if x != nil {
+		return x.FromUrl
+	}
+	return false
 }
 
 type ExchangeResponse struct {
@@ -1020,14 +1029,15 @@ var File_itx_registry_v1_repos_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_repos_proto_rawDesc = "" +
 	"\n" +
-	"\x1bitx/registry/v1/repos.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xc9\x01\n" +
+	"\x1bitx/registry/v1/repos.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xe4\x01\n" +
 	"\x0fExchangeRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04repo\x18\x02 \x01(\tR\x04repo\x12B\n" +
 	"\aservice\x18\x03 \x01(\tB(\xbaH%r#R\x0fgit-upload-packR\x10git-receive-packR\aservice\x12\x1c\n" +
 	"\tadvertise\x18\x04 \x01(\bR\tadvertise\x12\x1a\n" +
 	"\bversion2\x18\x05 \x01(\bR\bversion2\x12\x12\n" +
-	"\x04body\x18\x06 \x01(\fR\x04body\":\n" +
+	"\x04body\x18\x06 \x01(\fR\x04body\x12\x19\n" +
+	"\bfrom_url\x18\a \x01(\bR\afromUrl\":\n" +
 	"\x10ExchangeResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
 	"\x04repo\x18\x02 \x01(\tR\x04repo\"\x83\x01\n" +

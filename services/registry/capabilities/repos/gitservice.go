@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/registry/capabilities/repos/git"
 )
@@ -29,10 +30,14 @@ func (g gitService) admit(ctx context.Context, request *registryv1.ExchangeReque
 	if request.GetService() == git.ReceivePack {
 		methods = []string{commitFiles}
 	}
+	name := request.GetRepo()
+	if request.GetFromUrl() && ident.IsChild(request.GetRef()) {
+		name = idOf(request.GetRef(), name)
+	}
 	caller := auth.From(ctx)
 	for _, method := range methods {
 		admitted, err := g.authority.Admit(ctx, &registryv1.AdmitRequest{
-			Grant: caller.GetGrant(), Ref: request.GetRef(), Namespace: true, Path: []string{Name, "get", slugOf(request.GetRepo()), method},
+			Grant: caller.GetGrant(), Ref: request.GetRef(), Namespace: true, Path: []string{Name, "get", slugOf(name), method},
 		})
 		if err != nil {
 			return nil, nil, err
@@ -42,7 +47,7 @@ func (g gitService) admit(ctx context.Context, request *registryv1.ExchangeReque
 			break
 		}
 	}
-	r, err := g.finder.find(ctx, caller.GetGrant(), caller.GetOrigin(), request.GetRepo())
+	r, err := g.finder.find(ctx, caller.GetGrant(), caller.GetOrigin(), name)
 	return auth.With(ctx, caller), r, err
 }
 
