@@ -38,7 +38,15 @@ func (s *Store) changeKeyring(ctx context.Context, next func(ids []string) ([]st
 				return false, err
 			}
 			for _, event := range page.GetEvents() {
-				ids, head = processor.Payload[egressv1.Keyring](event).GetKeyIds(), event.GetOffset()
+				head = event.GetOffset()
+				if event.GetType() != keyringChanged {
+					continue // Such as the notice of a subscription to this stream.
+				}
+				keyring, err := processor.Decode[egressv1.Keyring](event)
+				if err != nil {
+					return false, err
+				}
+				ids = keyring.GetKeyIds()
 			}
 			more = head < page.GetHeadOffset()
 		}

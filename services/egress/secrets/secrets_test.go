@@ -196,6 +196,17 @@ func TestTheMasterKeyIsRotated(t *testing.T) {
 	})
 }
 
+func TestOtherEventsInTheKeyringsStreamDoNotEmptyIt(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		require.NoError(t, f.store.JoinKeyring(t.Context(), nil))
+		notice := &streamsv1.EventInput{Type: processor.TypePrefix + "stream/subscription-configured", Payload: `{"key": "audit"}`}
+		_, err := f.node.Journal.Commit(t.Context(), &streamsv1.CommitRequest{Namespace: "global", Path: "/itx/keyring", Events: []*streamsv1.EventInput{notice}})
+		require.NoError(t, err)
+		f.restart(2)
+		require.ErrorContains(t, f.store.JoinKeyring(t.Context(), nil), "wrong master key")
+	})
+}
+
 func TestAnIncomingRequestIsVerified(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.set(owner, `"material": "key"`)
