@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -38,27 +37,4 @@ func First[Q, R any](watch RPC[Q, grpc.ServerStreamingClient[R]]) RPC[Q, *R] {
 		}
 		return updates.Recv()
 	}
-}
-
-// BindSubscribe returns the method `liveState.subscribe`, given the RPC that watches the state.
-func BindSubscribe[T any, Q Message[T], R any, U interface {
-	*R
-	GetState() string
-	GetPatch() string
-}](callbacks Callbacks, watch RPC[Q, grpc.ServerStreamingClient[R]]) Method {
-	return func(ctx context.Context, on Target, args []value.Value) (value.Value, error) {
-		return Follow[R, U](ctx, callbacks, Arg(args, 0), func(ctx context.Context) (grpc.ServerStreamingClient[R], error) {
-			request, _ := Request[T, Q](on, nil) // Only an argument can be wrong.
-			return watch(ctx, request)
-		})
-	}
-}
-
-// BindWait returns the method `processor.waitUntilProcessed`, given an RPC that waits for its request's `offset`.
-func BindWait[T any, Q Message[T], R proto.Message](snapshot RPC[Q, R]) Method {
-	waitFor := Bind(snapshot, Nothing, "offset")
-	return WaitUntilProcessed(func(ctx context.Context, on Target, offset int64) error {
-		_, err := waitFor(ctx, on, []value.Value{value.Of(offset)})
-		return err
-	})
 }
