@@ -202,10 +202,11 @@ func (e *encoder) function(v reflect.Value) (value.Value, error) {
 	if v.IsNil() {
 		return value.Null, nil
 	}
-	live, err := e.client.Export(v.Interface())
+	handler, err := handlerOfFunc(v)
 	if err != nil {
 		return "", err
 	}
+	live := e.client.exports.add(handler, nil)
 	e.functions = append(e.functions, live)
 	return value.Live{ID: live.id}.Value(), nil
 }

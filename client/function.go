@@ -10,14 +10,14 @@ import (
 // A signature is the type of a func that can be called, or can call, across a session:
 // func([context.Context,] ARGS...) ([RESULT,] [error]).
 type signature struct {
-	reflect.Type
-	first   int // the index of the first parameter that is an argument
+	typ     reflect.Type // embedded, its MethodByName would make the linker keep every method
+	first   int          // the index of the first parameter that is an argument
 	returns bool
 	fails   bool
 }
 
 func signatureOf(t reflect.Type) (signature, error) {
-	s := signature{Type: t}
+	s := signature{typ: t}
 	if t.NumIn() > 0 && t.In(0) == reflect.TypeFor[context.Context]() {
 		s.first = 1
 	}
@@ -49,17 +49,17 @@ func (f *function) Call(ctx context.Context, call Invocation) (any, error) {
 	if len(call.Path) > 0 {
 		return nil, NotFound.Errorf("the provided function has no member %q; call it directly", call.Path[0])
 	}
-	in := make([]reflect.Value, 0, f.NumIn())
+	in := make([]reflect.Value, 0, f.typ.NumIn())
 	if f.first == 1 {
 		in = append(in, reflect.ValueOf(ctx))
 	}
-	count := f.NumIn() - f.first
-	if f.IsVariadic() {
+	count := f.typ.NumIn() - f.first
+	if f.typ.IsVariadic() {
 		count = max(count-1, len(call.Args))
 	}
 	for i := range count {
-		parameter := f.In(min(f.first+i, f.NumIn()-1))
-		if f.IsVariadic() && f.first+i >= f.NumIn()-1 {
+		parameter := f.typ.In(min(f.first+i, f.typ.NumIn()-1))
+		if f.typ.IsVariadic() && f.first+i >= f.typ.NumIn()-1 {
 			parameter = parameter.Elem()
 		}
 		arg := reflect.New(parameter)
@@ -88,7 +88,7 @@ func (s signature) callRemote(capability Capability, in []reflect.Value) []refle
 	}
 	var args []any
 	for i, arg := range in[s.first:] {
-		if !s.IsVariadic() || s.first+i < len(in)-1 {
+		if !s.typ.IsVariadic() || s.first+i < len(in)-1 {
 			args = append(args, arg.Interface())
 			continue
 		}
@@ -99,7 +99,7 @@ func (s signature) callRemote(capability Capability, in []reflect.Value) []refle
 	result, err := capability.Call(ctx, args...)
 	var out []reflect.Value
 	if s.returns {
-		into := reflect.New(s.Out(0))
+		into := reflect.New(s.typ.Out(0))
 		out = append(out, into.Elem())
 		if err == nil {
 			err = result.Decode(into.Interface())

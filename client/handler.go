@@ -28,13 +28,23 @@ type HandlerFunc func(ctx context.Context, call Invocation) (any, error)
 // Call calls f.
 func (f HandlerFunc) Call(ctx context.Context, call Invocation) (any, error) { return f(ctx, call) }
 
+// handlerOfFunc is handlerOf for a func that is not nil. The encoder calls this one, because a program that can reach
+// handlerOf lists methods by reflection, and so is linked with every method of every type.
+func handlerOfFunc(v reflect.Value) (Handler, error) {
+	switch target := v.Interface().(type) {
+	case Handler:
+		return target, nil
+	case func(context.Context, Invocation) (any, error):
+		return HandlerFunc(target), nil
+	}
+	return functionOf(v)
+}
+
 // handlerOf returns what answers the calls to a target, as [Handle.Provide] describes it.
 func handlerOf(target any) (Handler, error) {
 	switch target := target.(type) {
 	case Handler:
 		return target, nil
-	case func(context.Context, Invocation) (any, error):
-		return HandlerFunc(target), nil
 	case Capability:
 		return HandlerFunc(target.Forward), nil
 	}
@@ -43,7 +53,7 @@ func handlerOf(target any) (Handler, error) {
 	case !v.IsValid(), (v.Kind() == reflect.Func || v.Kind() == reflect.Pointer) && v.IsNil():
 		return nil, BadRequest.Errorf("nil cannot be called; give a func, a value with methods, or a map of them")
 	case v.Kind() == reflect.Func:
-		return functionOf(v)
+		return handlerOfFunc(v)
 	case v.NumMethod() > 0:
 		all.addMethods(v)
 	case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:

@@ -80,17 +80,37 @@ type Provision struct {
 // an [Error]. After a reconnection the target is provided again, until the provision is revoked or replaced.
 // ctx bounds only the providing.
 func (h Handle) Provide(ctx context.Context, name string, target any, options ...ProvideOption) (*Provision, error) {
+	_, alias := target.(Handle)
+	if capability, ok := target.(Capability); alias || ok && capability.live == "" {
+		return h.provide(ctx, name, target, nil, options)
+	}
+	handler, err := handlerOf(target)
+	if err != nil {
+		return nil, err
+	}
+	return h.ProvideHandler(ctx, name, handler, options...)
+}
+
+// ProvideHandler is [Handle.Provide] for a [Handler]. It lists no methods by reflection, so the linker can still drop
+// the methods that a program does not use.
+func (h Handle) ProvideHandler(ctx context.Context, name string, handler Handler, options ...ProvideOption) (*Provision, error) {
+	return h.provide(ctx, name, nil, handler, options)
+}
+
+// provide provides a handler, or if that is nil an alias.
+func (h Handle) provide(ctx context.Context, name string, alias any, handler Handler, options []ProvideOption) (*Provision, error) {
 	p := &Provision{provide: h.At("provideCapability"), lock: make(chan struct{}, 1)}
-	p.args = provideArgs{Path: strings.Split(name, "."), Capability: target}
+	p.args = provideArgs{Path: strings.Split(name, "."), Capability: alias}
 	for _, option := range options {
 		option(&p.args)
 	}
 	p.ctx, p.end = context.WithCancelCause(h.client.ctx)
-	err := p.export(target)
-	if err == nil {
-		err = p.ensureProvided(ctx, nil)
+	if handler != nil {
+		live := h.client.exports.add(handler, func() { p.end(ErrReleased) })
+		p.args.Capability, p.live = live, true
+		context.AfterFunc(p.ctx, live.Release)
 	}
-	if err != nil {
+	if err := p.ensureProvided(ctx, nil); err != nil {
 		p.end(err)
 		return nil, err
 	}
@@ -98,21 +118,6 @@ func (h Handle) Provide(ctx context.Context, name string, target any, options ..
 		go p.reprovide(p.session)
 	}
 	return p, nil
-}
-
-func (p *Provision) export(target any) error {
-	_, alias := target.(Handle)
-	if capability, ok := target.(Capability); alias || ok && capability.live == "" {
-		return nil
-	}
-	handler, err := handlerOf(target)
-	if err != nil {
-		return err
-	}
-	live := p.provide.client.exports.add(handler, func() { p.end(ErrReleased) })
-	p.args.Capability, p.live = live, true
-	context.AfterFunc(p.ctx, live.Release)
-	return nil
 }
 
 // ensureProvided provides the target on the current session unless that has been done, and then runs next, if any.

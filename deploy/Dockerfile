@@ -7,7 +7,7 @@ COPY . .
 ARG TARGETOS TARGETARCH
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOWORK=off GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags="-s -w" -o /out/itx ./cmd/itx \
+    go build -tags grpcnotrace -trimpath -ldflags="-s -w" -o /out/itx ./cmd/itx \
     && mkdir /out/data
 
 # The base has root certificates and time zones, and no shell.

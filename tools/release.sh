@@ -19,8 +19,9 @@ trap 'rm -rf "$stage"' EXIT
 for target in $targets; do
 	name=itx_${version}_${target%/*}_${target#*/}
 	mkdir "$stage/$name"
+	# Without the tag, gRPC links a debug page whose templates make the linker keep every method: 17 MB.
 	CGO_ENABLED=0 GOWORK=off GOOS=${target%/*} GOARCH=${target#*/} \
-		go build -trimpath -ldflags "-s -w -X github.com/itx/itx/internal/cli.release=$version" -o "$stage/$name/itx" ./cmd/itx
+		go build -tags grpcnotrace -trimpath -ldflags "-s -w -X github.com/itx/itx/internal/cli.release=$version" -o "$stage/$name/itx" ./cmd/itx
 	cp -R README.md CHANGELOG.md docs "$stage/$name"
 	mkdir "$stage/$name/examples"
 	cp examples/*.ts "$stage/$name/examples"

@@ -72,7 +72,7 @@ the capability's members. If it exits, so does this command.`,
 			handler = program
 		}
 		defer s.Close() //nolint:errcheck // It ends the calls, and so their programs.
-		provision, err := s.here.Provide(ctx, args[0], handler, append(options, client.WithInstructions(instructions))...)
+		provision, err := s.here.ProvideHandler(ctx, args[0], handler, append(options, client.WithInstructions(instructions))...)
 		if err != nil {
 			return err
 		}
