@@ -113,6 +113,10 @@ func TestAFullProjectCanRemoveAndHaltButNotInstall(t *testing.T) {
 
 		_, err := f.TrySchedule("/a", `{"afterMs": 1}`)
 		assert.True(t, errs.NoRoom(err))
+		_, err = f.Subscribe(f.Ctx, &streamsv1.SubscribeRequest{
+			Namespace: streamstest.Project, Path: "/a", Key: "self", Receiver: &streamsv1.Receiver{Stream: "/a"},
+		})
+		assert.True(t, errs.NoRoom(err), "one that halts at once is refused too: %v", err)
 		_, err = f.Resume(f.Ctx, &streamsv1.ResumeRequest{Namespace: streamstest.Project, Path: "/a", Key: "k"})
 		assert.True(t, errs.NoRoom(err))
 		_, err = f.Unschedule(f.Ctx, &streamsv1.UnscheduleRequest{Namespace: streamstest.Project, Path: "/a", Key: "k"})

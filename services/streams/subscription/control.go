@@ -65,6 +65,7 @@ func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 		})
 		if config.GetReceiver().GetStream() == s.stream.Path {
 			c.halt(0, "the subscription feeds itself: its receiver is its own stream; subscribe again with another receiver")
+			c.essential = false // It is still a new subscription, which a full project has no room for.
 		}
 		return c, nil
 	})
