@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -74,6 +75,13 @@ func (f *runFixture) once(id string, stop bool) func() *registryv1.GetRunRespons
 	}
 }
 
+// journalRun writes one of a run's events, as another replica would.
+func (f *runFixture) journalRun(name, id string, payload proto.Message) {
+	event := processor.Event(tree.HostEvents+name, payload)
+	event.IdempotencyKey = "itx:" + name + ":" + id
+	must(f.journal.Commit(f.t.Context(), &streamsv1.CommitRequest{Namespace: f.project, Path: tree.JournalOf(f.root), Events: []*streamsv1.EventInput{event}}))(f.t)
+}
+
 func (f *runFixture) await(id string, wait time.Duration) *registryv1.AwaitConfinedResponse {
 	return must(f.AwaitConfined(f.confined, &registryv1.AwaitConfinedRequest{Ref: f.root, ExecutionId: id, WaitMs: wait.Milliseconds()}))(f.t)
 }
@@ -108,19 +116,29 @@ func TestStoppingARunInterruptsItAndNeverBeginsOne(t *testing.T) {
 func TestARunOnAnotherReplicaIsFollowedInTheJournalPastAnyGate(t *testing.T) {
 	f := startRuns(t)
 	must(f.Gate(f.as(adminToken), &registryv1.GateRequest{Ref: f.project, Name: "streams", Verdict: dispatch.Deny}))(t)
-	journal := func(name, id string, payload proto.Message) {
-		event := processor.Event(tree.HostEvents+name, payload)
-		event.IdempotencyKey = "itx:" + name + ":" + id
-		must(f.journal.Commit(t.Context(), &streamsv1.CommitRequest{Namespace: f.project, Path: tree.JournalOf(f.root), Events: []*streamsv1.EventInput{event}}))(t)
-	}
-	journal("script-run-requested", "away", &registryv1.ScriptRunRequested{ExecutionId: "away", Grant: auth.From(f.confined).GetGrant()})
+	f.journalRun("script-run-requested", "away", &registryv1.ScriptRunRequested{ExecutionId: "away", Grant: auth.From(f.confined).GetGrant()})
 	outcome := f.once("away", false)
 	assert.Equal(t, "running", f.await("away", 50*time.Millisecond).GetRun().GetState())
 
-	journal("script-run-settled", "other", &registryv1.ScriptRunSettled{ExecutionId: "other", State: "succeeded", Result: "1"})
-	journal("script-run-settled", "away", &registryv1.ScriptRunSettled{ExecutionId: "away", State: "succeeded", Result: "2"})
+	f.journalRun("script-run-settled", "other", &registryv1.ScriptRunSettled{ExecutionId: "other", State: "succeeded", Result: "1"})
+	f.journalRun("script-run-settled", "away", &registryv1.ScriptRunSettled{ExecutionId: "away", State: "succeeded", Result: "2"})
 	assert.Equal(t, "2", outcome().GetResult())
 	assert.Empty(t, f.entered)
+}
+
+func TestWaitingForARunElsewhereEndsWhenItsContextIsDeleted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &runFixture{fixture: start(t, nil)}
+		f.root = f.extend(f.project, 0)
+		f.journalRun("script-run-requested", "away", &registryv1.ScriptRunRequested{Grant: auth.From(f.as(f.token(f.root, 0).GetToken())).GetGrant()})
+		ended := make(chan errs.Code)
+		go func() {
+			ended <- codeOf(f.authority.RunOnce(t.Context(), &registryv1.RunOnceRequest{Context: f.root, ExecutionId: "away"}))
+		}()
+		synctest.Wait()
+		must(f.DeleteContext(f.as(adminToken), &registryv1.DeleteContextRequest{Ref: f.project, Id: f.root}))(t)
+		assert.Equal(t, errs.NotFound, <-ended)
+	})
 }
 
 func TestAModelIsToldOfAHeldRunAndCanComeBackForIt(t *testing.T) {

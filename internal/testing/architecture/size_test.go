@@ -16,7 +16,10 @@ const (
 )
 
 // largeTypes are past a limit, each for a reason.
-var largeTypes = map[string]string{}
+var largeTypes = map[string]string{
+	"internal/sandbox/engine.VM":  "it wraps the API of one QuickJS context, a call or two in each method",
+	"internal/wire/schema.Schema": "it is data, with a field for each keyword of JSON Schema that is checked",
+}
 
 func TestNoTypeGrowsLargeWithoutAReason(t *testing.T) {
 	methods, fields := map[string]int{}, map[string]int{}

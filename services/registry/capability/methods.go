@@ -2,12 +2,10 @@ package capability
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -48,26 +46,10 @@ func (m Methods) On(ctx context.Context, target Target, call Call) (value.Value,
 	if name == "" {
 		return "", errs.BadRequest.Errorf("%q is not a function; call one of its methods: %s", self, strings.Join(names, ", "))
 	}
-	if nearest := Nearest(name, names); nearest != "" {
+	if nearest := Nearest(names, name); nearest != "" {
 		return "", errs.NotFound.Errorf("%q has no method %.200q; did you mean %q?", self, name, nearest)
 	}
 	return "", errs.NotFound.Errorf("%q has no method %.200q; it has %s", self, name, strings.Join(names, ", "))
-}
-
-// Nearest returns the name that a miss was most likely meant to be, or "" if none is close. Of names that are
-// equally close it returns the first in sorted order.
-func Nearest(miss string, names []string) (nearest string) {
-	miss = strings.ToLower(fmt.Sprintf("%.100s", miss))
-	least := len(miss)/3 + 2
-	for _, name := range names {
-		if max(len(name)-len(miss), len(miss)-len(name)) > least {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(miss, strings.ToLower(name)); distance < least || distance == least && name < nearest {
-			nearest, least = name, distance
-		}
-	}
-	return nearest
 }
 
 // Parameters name the request's field that each argument sets. Besides a field's name, one may be:

@@ -31,8 +31,10 @@ type filter struct {
 }
 
 func (f filter) shows(path []string) bool {
-	for length := range path {
-		if f.shadowed[Key(path[:length+1])] {
+	key, end := Key(path), 0
+	for _, segment := range path {
+		end += len(segment) + 1
+		if f.shadowed[key[:end]] {
 			return false
 		}
 	}

@@ -106,8 +106,12 @@ func (r *Rules) Miss(c *Call, route Route) error {
 		}
 	}
 	suggestion := strings.Join(below.Path(), ".")
-	for length := len(c.Path); length > 0 && suggestion == ""; length-- {
-		suggestion = capability.Nearest(Dotted(c.Path[:length]), names)
+	if suggestion == "" {
+		var prefixes []string
+		for length := len(c.Path); length > 0; length-- {
+			prefixes = append(prefixes, Dotted(c.Path[:length]))
+		}
+		suggestion = capability.Nearest(names, prefixes...)
 	}
 	switch {
 	case suggestion != "":

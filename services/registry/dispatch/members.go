@@ -118,7 +118,7 @@ func (ms *members) miss() *errs.Error {
 		names = append(names, m.Spelled, m.GetName())
 	}
 	name, remedy := strings.Join(ms.rest, "."), "search() finds those that it had when it was provided"
-	if nearest := capability.Nearest(name, names); nearest != "" {
+	if nearest := capability.Nearest(names, name); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
 	}
 	return errs.NotFound.Errorf("%q has no member %.200q; %s", Dotted(ms.entry), name, remedy)

@@ -81,6 +81,10 @@ func (r *Runner) awaitSettled(ctx context.Context, n *tree.Node, id string, gran
 	for err == nil {
 		var page *streamsv1.TailResponse
 		page, err = events.Recv()
+		// A journal that is deleted ends its tails. One that was deleted before the tail opened has lost its events.
+		if errs.Is(err, errs.NotFound) || err == nil && page.GetHeadOffset() < h.requested.GetOffset() {
+			return nil, tree.NotFound(n.ID())
+		}
 		for _, event := range page.GetEvents() {
 			if event.GetIdempotencyKey() == eventKey(runSettled, id) {
 				h.settled = event
