@@ -5,7 +5,7 @@ import { summaryOf } from "./pages/approval.ts";
 import type { Page } from "./pages/pages.ts";
 import { linkTo, type Scope } from "./place.ts";
 import { showDialog } from "./ui/dialog.ts";
-import { type Child, h } from "./ui/dom.ts";
+import { type Child, el, h } from "./ui/dom.ts";
 import { type IconName, icon } from "./ui/icons.ts";
 import { Listbox } from "./ui/listbox.ts";
 import { muted } from "./ui/parts.ts";
@@ -18,38 +18,20 @@ interface Destination {
   href: string;
 }
 
+const to = (kind: IconName, title: string, href: string, about?: string): Destination => ({ kind, title, href, about });
+
 /** Opens the dialog that goes to any page, agent, approval, project, context or stream. */
 export function openPalette(scope: Scope, pages: Page[], projects: Project[]) {
   const { link, inbox, catalog, project } = scope;
   const loaded: Destination[] = [];
   const destinations = (): Destination[] => [
-    ...catalog.list.map((agent): Destination => {
+    ...catalog.list.map((agent) => {
       const about = [agent.summary.activity, agent.path].filter(Boolean).join(" · ");
-      return {
-        kind: "agents",
-        title: titleOf(agent),
-        about,
-        marks: agentState(agent),
-        href: link("agents", agent.path),
-      };
+      return { ...to("agents", titleOf(agent), link("agents", agent.path), about), marks: agentState(agent) };
     }),
-    ...pages.map(({ name, title }): Destination => ({ kind: name, title, href: link(name) })),
-    ...inbox.pending.map(
-      (held): Destination => ({
-        kind: "approvals",
-        title: summaryOf(held),
-        about: "waits for approval",
-        href: link("approvals", held.id),
-      }),
-    ),
-    ...projects.map(
-      ({ slug }): Destination => ({
-        kind: "projects",
-        title: slug,
-        about: "project",
-        href: linkTo(slug, pages[0].name),
-      }),
-    ),
+    ...pages.map(({ name, title }) => to(name, title, link(name))),
+    ...inbox.pending.map((held) => to("approvals", summaryOf(held), link("approvals", held.id), "waits for approval")),
+    ...projects.map(({ slug }) => to("projects", slug, linkTo(slug, pages[0].name), "project")),
     ...loaded,
   ];
 
@@ -60,7 +42,7 @@ export function openPalette(scope: Scope, pages: Page[], projects: Project[]) {
     autocomplete: "off",
   });
   const results = new Listbox<Destination>(input, "Results", {
-    draw: ({ kind, title, about, marks }) => [icon(kind), h("span.title", null, title), muted(about), marks],
+    draw: ({ kind, title, about, marks }) => [icon(kind), el("span.title", title), muted(about), marks],
     keyOf: ({ href, kind }) => kind + href,
     choose({ href }) {
       dialog.close();
@@ -100,7 +82,7 @@ export function openPalette(scope: Scope, pages: Page[], projects: Project[]) {
     name: (item: T) => [title: string, item: string],
   ) => {
     for (const [title, item] of (await list<T>(url, kind).catch(() => [])).map(name)) {
-      loaded.push({ kind, title, about: kind.slice(0, -1), href: link(kind, item) });
+      loaded.push(to(kind, title, link(kind, item), kind.slice(0, -1)));
     }
     search();
   };

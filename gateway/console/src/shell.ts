@@ -10,9 +10,9 @@ import { noProjects } from "./pages/projects.ts";
 import { openPalette } from "./palette.ts";
 import { type Caller, linkTo, readLocation, type Scope } from "./place.ts";
 import { closeSession, logo, roleOf } from "./signin.ts";
-import { fill, h } from "./ui/dom.ts";
+import { el, fill, h } from "./ui/dom.ts";
 import { icon } from "./ui/icons.ts";
-import { acting, iconButton, toast } from "./ui/parts.ts";
+import { acting, iconButton, strong, toast } from "./ui/parts.ts";
 import { Store } from "./ui/store.ts";
 import { nextTheme, theme } from "./ui/theme.ts";
 
@@ -37,7 +37,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   };
   const menu = iconButton("menu", "Menu", () => showMenu(menu.ariaExpanded !== "true"));
   const nav = h(
-    "nav",
+    "nav.stack",
     { "aria-label": "Pages", onclick: ({ target }) => (target as Element).closest("a") && showMenu(false) },
     picker,
     h(
@@ -45,23 +45,21 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
       { onclick: palette, "aria-keyshortcuts": "Control+K Meta+K" },
       icon("search"),
       "Go to…",
-      h("kbd", null, shortcut()),
+      el("kbd", shortcut()),
     ),
     links,
-    h(
+    el(
       "div.account",
-      null,
-      h("span.muted", null, "Signed in as ", h("strong", null, roleOf(caller))),
+      el("span.muted", "Signed in as ", strong(roleOf(caller))),
       iconButton("theme", "Change the theme", changeTheme),
       iconButton("out", "Sign out", signOut),
     ),
   );
   const skip = h("button.skip", { onclick: () => main.focus() }, "Skip to the page");
-  const element = h(
+  const element = el(
     "div.shell",
-    null,
-    h("header.rail", null, skip, h("div.brand", null, logo(), menu), nav),
-    h("div.body", null, banner, main),
+    el("header.rail.stack", skip, el("div.brand.spread", logo(), menu), nav),
+    el("div.body.stack", banner, main),
   );
 
   function showMenu(open: boolean) {
@@ -109,7 +107,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     scope = here;
     const waiting = h("span.count");
     const anchors = pages.map(({ name, title }) =>
-      h("a", { href: here.link(name), "data-page": name }, icon(name), title, name === "approvals" && waiting),
+      h("a.line", { href: here.link(name), "data-page": name }, icon(name), title, name === "approvals" && waiting),
     );
     fill(links, anchors);
     pageName.watch(signal, (name, signal) => {
@@ -118,7 +116,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
       for (const anchor of anchors) anchor.ariaCurrent = anchor.dataset.page === name ? "page" : null;
       here.inbox.approvals.watch(signal, () => {
         const { length } = here.inbox.pending;
-        fill(waiting, length > 0 && [length, h("span.unseen", null, " waiting")]);
+        fill(waiting, length > 0 && [length, el("span.unseen", " waiting")]);
         menu.toggleAttribute("data-waiting", length > 0);
         document.title = `${length > 0 ? `(${length}) ` : ""}${page.title} · ${project.slug} · itx`;
       });
@@ -130,10 +128,8 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   }
 
   projects.watch(signal, (all) => {
-    fill(
-      picker,
-      all.map(({ slug }) => h("option", { value: slug }, slug)),
-    );
+    const options = all.map(({ slug }) => h("option", { value: slug }, slug));
+    fill(picker, options);
     route();
   });
   projectId.watch(signal, (id, signal) => {
@@ -144,7 +140,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     fill(main, noProjects(caller, reloadProjects));
   });
   lost.watch(signal, (count) => {
-    if (count > 0 !== banner.hasChildNodes()) fill(banner, count > 0 && h("p", null, "Connection lost. Reconnecting…"));
+    if (count > 0 !== banner.hasChildNodes()) fill(banner, count > 0 && el("p", "Connection lost. Reconnecting…"));
   });
   const navigated = () => {
     route();

@@ -3,10 +3,10 @@ import type { Caller } from "./place.ts";
 import { forgetHistory } from "./repl/history.ts";
 import { code as codeBlock } from "./ui/code.ts";
 import { ask, form } from "./ui/dialog.ts";
-import { type Child, h } from "./ui/dom.ts";
+import { type Child, el, h } from "./ui/dom.ts";
 import { failure } from "./ui/parts.ts";
 
-export const logo = () => h("span.logo", null, h("img", { src: "/console/icon.svg", alt: "" }), "itx");
+export const logo = () => el("span.logo.line", h("img", { src: "/console/icon.svg", alt: "" }), "itx");
 
 export const roleOf = ({ kind }: { kind: string }) =>
   ({ admin: "the admin", member: "a member", approver: "an approver", confined: "confined code" })[kind] ??
@@ -28,19 +28,13 @@ export async function closeSession() {
 }
 
 export function confirmLink(code: string, caller: Caller, done: () => void) {
-  ask(
-    "Use this sign-in link?",
-    `You are signed in as ${roleOf(caller)}. Use the link in place of that only if you made it.`,
-    {
-      verb: "Use the link",
-      submit: () => openSession(code).then(() => done()),
-    },
-  );
+  const about = `You are signed in as ${roleOf(caller)}. Use the link in place of that only if you made it.`;
+  ask("Use this sign-in link?", about, { verb: "Use the link", submit: () => openSession(code).then(() => done()) });
 }
 
 function frontDoor(title: string, ...children: Child[]) {
   document.title = `${title} · itx`;
-  return h("main.door", null, h("div.card", null, logo(), h("h1", null, title), children));
+  return el("main.door", el("div.card", logo(), el("h1", title), children));
 }
 
 export const waitingPage = () =>
@@ -59,7 +53,7 @@ export function signInPage(problem: unknown, done: () => void) {
   return frontDoor(
     "Sign in",
     problem ? failure(new Error((problem as Error).message.replace(/^./, (first) => first.toUpperCase()))) : null,
-    h("p.muted", null, "Open the link that the server printed as it started, or make a new one:"),
+    el("p.muted", "Open the link that the server printed as it started, or make a new one:"),
     codeBlock("itx console", { plain: true }),
     form({
       fields: {

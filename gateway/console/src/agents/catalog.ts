@@ -6,6 +6,8 @@ import { icon } from "../ui/icons.ts";
 import { badge } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
 
+type Agents = Record<string, AgentCatalogRecord>;
+
 export const titleOf = ({ path, summary }: AgentCatalogRecord) =>
   summary.title || path.slice(path.lastIndexOf("/") + 1);
 
@@ -20,7 +22,7 @@ export const agentState = ({ summary: { waitingFor, pinned } }: AgentCatalogReco
 /** A project's agents, from `itx.agents.liveState`. */
 export class Catalog {
   readonly error = new Store<unknown>(undefined);
-  readonly #agents = new Store<Record<string, AgentCatalogRecord> | undefined>(undefined);
+  readonly #agents = new Store<Agents | undefined>(undefined);
   readonly #project: string;
   readonly #signal: AbortSignal;
   #following = false;
@@ -33,22 +35,14 @@ export class Catalog {
   follow() {
     if (this.#following) return this.#agents;
     [this.#following, this.error.value] = [true, undefined];
-    keep(
-      this.#signal,
-      (signal, reached) =>
-        subscribe<{ agents: Record<string, AgentCatalogRecord> }>(
-          this.#project,
-          ["agents", "liveState"],
-          signal,
-          ({ agents }) => {
-            reached();
-            this.#agents.value = agents;
-          },
-        ),
-      (error) => {
-        [this.#following, this.error.value] = [false, error];
-      },
-    );
+    const attempt = (signal: AbortSignal, reached: () => void) =>
+      subscribe<{ agents: Agents }>(this.#project, ["agents", "liveState"], signal, ({ agents }) => {
+        reached();
+        this.#agents.value = agents;
+      });
+    keep(this.#signal, attempt, (error) => {
+      [this.#following, this.error.value] = [false, error];
+    });
     return this.#agents;
   }
 

@@ -1,21 +1,23 @@
-import type { AgentInfo, AgentRuntime } from "itx";
+import type { AgentCatalogRecord, AgentInfo, AgentRuntime } from "itx";
 import { subscribe } from "../api/capnweb.ts";
 import { keep, readEvents } from "../api/live.ts";
 import { get, parse, post, remove, streamUrl, withQuery } from "../api/rest.ts";
 import { summaryOf } from "../pages/approval.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
-import { ask } from "../ui/dialog.ts";
-import { eachFrame, fill, h, stickToEnd, view } from "../ui/dom.ts";
+import { ask, confirmFirst } from "../ui/dialog.ts";
+import { type Child, eachFrame, el, fill, h, stickToEnd, view } from "../ui/dom.ts";
 import { count } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
-import { acting, failure, muted } from "../ui/parts.ts";
+import { acting, button, failure, linkButton, muted, quietButton, scrollingRegion } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
 import { agentState, titleOf } from "./catalog.ts";
 import { AGENT_EVENTS, Feed, workOf } from "./feed.ts";
 
 /** How many events a conversation starts with, and goes back by. */
 const WINDOW = 1000;
+
+type LiveState = { runtimeChange: { runtime: AgentRuntime } };
 
 export const agentUrl = (project: string, path: string) => streamUrl(project, path).replace("/streams/", "/agents/");
 
@@ -87,18 +89,16 @@ function composer(url: string, runtime: Store<AgentRuntime | undefined>, signal:
   runtime.watch(signal, (now) => {
     interrupt.hidden = !now || !workOf({ ...now, triggers: { pending: 0, runnable: now.triggers.runnable } });
   });
-  return h("div.composer", null, field, interrupt, h("button.primary", { onclick: submit }, "Send"));
+  return el("div.composer", field, interrupt, h("button.primary", { onclick: submit }, "Send"));
 }
 
 export function conversation(place: Place, path: string, signal: AbortSignal) {
   const { project, catalog, inbox, link } = place;
   const url = agentUrl(project.id, path);
-  const [runtime, info, back] = [
-    new Store<AgentRuntime | undefined>(undefined),
-    new Store<AgentInfo | undefined>(undefined),
-    new Store(WINDOW),
-  ];
-  const [header, notices, problem, content] = [h("header.title"), h("div.notices"), h("div.contents"), h("div")];
+  const runtime = new Store<AgentRuntime | undefined>(undefined);
+  const info = new Store<AgentInfo | undefined>(undefined);
+  const back = new Store(WINDOW);
+  const [header, notices, problem, content] = [h("header.title.spread"), h("div.notices"), h("div.contents"), h("div")];
   const fail = (error: unknown) => fill(problem, failure(error));
   const loadInfo = () =>
     get<{ agent: AgentInfo }>(url).then(
@@ -108,37 +108,26 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
       () => {}, // The live state says why.
     );
 
-  keep(
-    signal,
-    (signal, reached) => {
-      loadInfo();
-      return subscribe<{ runtimeChange: { runtime: AgentRuntime } }>(
-        project.id,
-        ["agents", path, "liveState"],
-        signal,
-        (state) => {
-          reached();
-          runtime.value = state.runtimeChange.runtime;
-        },
-      );
-    },
-    fail,
-  );
+  function followRuntime(signal: AbortSignal, reached: () => void) {
+    loadInfo();
+    return subscribe<LiveState>(project.id, ["agents", path, "liveState"], signal, ({ runtimeChange }) => {
+      reached();
+      runtime.value = runtimeChange.runtime;
+    });
+  }
+  keep(signal, followRuntime, fail);
   back.watch(signal, (events, turn) => {
     const feed = new Feed(place);
-    const earlier = h(
-      "button.earlier",
-      { onclick: () => Object.assign(back, { value: events + WINDOW }) },
-      "Show earlier messages",
-    );
+    const goBack = () => Object.assign(back, { value: events + WINDOW });
+    const earlier = h("button.earlier", { onclick: goBack }, "Show earlier messages");
     const start = (offset: number) =>
-      fill(content, offset > 0 && earlier, feed.element, h("p.note.first", null, "Say what you want done."));
+      fill(content, offset > 0 && earlier, feed.element, el("p.note.first", "Say what you want done."));
     followJournal(streamUrl(project.id, path), feed, events, turn, { start, turn: loadInfo, fail });
     runtime.watch(turn, (now) => now && feed.present(now));
   });
 
-  const summarize = (payload: object) =>
-    post(`${url}:append`, { events: [{ type: `${AGENT_EVENTS}summary-updated`, payload }] });
+  const pin = (pinned: boolean) =>
+    acting(() => post(`${url}:append`, { events: [{ type: `${AGENT_EVENTS}summary-updated`, payload: { pinned } }] }));
   const configure = (config: AgentInfo["config"]) =>
     ask("Configure the agent", "", {
       fields: {
@@ -148,78 +137,51 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
       verb: "Save",
       submit: (config) => post(`${url}:configure`, { config }),
     });
-  const drop = () =>
-    ask("Delete the agent?", "Its conversation, its data and the agents below it go with it, for good.", {
-      verb: "Delete",
-      danger: true,
-      submit: () => remove(url),
-    });
+  const loss = "Its conversation, its data and the agents below it go with it, for good.";
+  const drop = () => confirmFirst("Delete the agent?", loss, "Delete", () => remove(url));
   const agents = catalog.follow();
   const state = () => ({ record: agents.value?.[path], ancestors: catalog.ancestorsOf(path), info: info.value });
+  const crumb = (agent: AgentCatalogRecord) => [h("a", { href: link("agents", agent.path) }, titleOf(agent)), " / "];
   const showHeader = view<ReturnType<typeof state>>(header, ({ record, ancestors, info }) => [
-    h(
+    el(
       "div",
-      null,
-      ancestors.length > 0 &&
-        h(
-          "p.ancestry",
-          null,
-          ancestors.map((agent) => [h("a", { href: link("agents", agent.path) }, titleOf(agent)), " / "]),
-        ),
-      h("div.marks", null, h("h2", null, record ? titleOf(record) : path), record && agentState(record)),
-      h(
+      ancestors.length > 0 && el("p.muted", ancestors.map(crumb)),
+      el("div.marks", el("h2", record ? titleOf(record) : path), record && agentState(record)),
+      el(
         "p.muted",
-        null,
         record?.summary.activity ?? record?.summary.description ?? mono(path),
         info?.spent?.tokens ? muted(` · ${count(info.spent.tokens, "token")}`) : null,
       ),
     ),
-    h(
+    el(
       "div.actions",
-      null,
-      record &&
-        h(
-          "button.quiet",
-          { onclick: acting(() => summarize({ pinned: !record.summary.pinned })) },
-          record.summary.pinned ? "Unpin" : "Pin",
-        ),
-      info && h("button.quiet", { onclick: () => configure(info.config) }, "Configure"),
+      record && quietButton(record.summary.pinned ? "Unpin" : "Pin", pin(!record.summary.pinned)),
+      info && quietButton("Configure", () => configure(info.config)),
       info && h("a.button.quiet", { href: link("contexts", info.context) }, "Context"),
       h("a.button.quiet", { href: link("streams", path) }, "Journal"),
-      record && h("button.quiet", { onclick: drop }, "Delete"),
+      record && quietButton("Delete", drop),
     ),
   ]);
   const waits = () => ({
     paused: info.value?.paused,
     held: inbox.pending.filter(({ context }) => context === info.value?.context).slice(0, 3),
   });
+  const resume = acting(() => post(`${url}:resume`, {}));
+  const notice = (text: Child, action: Child) => h("p.notice.line", { "data-tone": "warn" }, el("span", text), action);
+  const review = (id: string) => linkButton("Review", link("approvals", id));
   const showNotices = view<ReturnType<typeof waits>>(notices, ({ paused, held }) => [
-    paused &&
-      h(
-        "p.notice.line",
-        { "data-tone": "warn" },
-        h("span", null, paused.message),
-        h("button", { onclick: acting(() => post(`${url}:resume`, {})) }, "Resume"),
-      ),
-    held.map((approval) =>
-      h(
-        "p.notice.line",
-        { "data-tone": "warn" },
-        h("span", null, "Waiting for your approval: ", mono(summaryOf(approval))),
-        h("a.button", { href: link("approvals", approval.id) }, "Review"),
-      ),
-    ),
+    paused && notice(paused.message, button("Resume", resume)),
+    held.map((approval) => notice(["Waiting for your approval: ", mono(summaryOf(approval))], review(approval.id))),
   ]);
   info.watch(signal, (_, turn) => {
     agents.watch(turn, () => showHeader(state()));
     inbox.approvals.watch(turn, () => showNotices(waits()));
   });
 
-  const scroller = h("div.scroller", { tabindex: 0, role: "region", "aria-label": "Messages" }, content);
+  const scroller = scrollingRegion("Messages", content);
   const toEnd = stickToEnd(scroller, content, signal);
-  return h(
-    "article.full.conversation",
-    null,
+  return el(
+    "article.full.stack.conversation",
     header,
     problem,
     scroller,

@@ -3,11 +3,13 @@
 import type { AgentRuntime, Event, Signal } from "itx";
 import type { Scope } from "../place.ts";
 import { code } from "../ui/code.ts";
-import { type Child, fill, h } from "../ui/dom.ts";
+import { type Child, el, fill, h } from "../ui/dom.ts";
 import { clip, when } from "../ui/format.ts";
-import { badge, muted, type Tone } from "../ui/parts.ts";
+import { badge, muted, strong, type Tone } from "../ui/parts.ts";
 
 export const AGENT_EVENTS = "events.iterate.com/agent/";
+
+type Settled = { callId: string; state: string; output?: string; file?: string; awaits?: string[] };
 
 const TONES: Record<string, Tone> = { succeeded: "good", failed: "bad", interrupted: "warn" };
 const SENDERS: Record<string, string> = { agent: "An agent", timer: "A timer", approval: "An approval" };
@@ -17,14 +19,8 @@ const prose = (text: string): Child =>
   text.split(/^```.*\n?/m).map((part, i) => {
     if (i % 2 === 1) return code(part.trimEnd());
     const spans = part.trim().split(/`([^`\n]+)`/);
-    return (
-      part.trim() &&
-      h(
-        "p.prose",
-        null,
-        spans.map((span, j) => (j % 2 === 1 ? h("code", null, span) : span)),
-      )
-    );
+    const marked = spans.map((span, j) => (j % 2 === 1 ? el("code", span) : span));
+    return part.trim() && el("p.prose", marked);
   });
 
 /** Returns the script in a tool's arguments, of which only the start has come. */
@@ -50,8 +46,8 @@ export class Feed {
   readonly #scope: Scope;
   readonly #items = h("div.items", { role: "log", "aria-label": "Conversation" });
   readonly #drafted = h("div.said.draft", { hidden: true });
-  readonly #work = h("p.work", { role: "status" });
-  readonly element = h("div.feed", null, this.#items, this.#drafted, this.#work);
+  readonly #work = h("p.work.line.muted", { role: "status" });
+  readonly element = el("div.feed", this.#items, this.#drafted, this.#work);
   /** The scripts that have no result yet, by their calls' ids. */
   readonly #scripts = new Map<string, { card: HTMLDetailsElement; state: Element }>();
   #draft = { request: 0, text: "", code: "" };
@@ -94,7 +90,7 @@ export class Feed {
     if (type.startsWith("llm-request-") && event.offset > this.#draft.request) {
       this.#draft = { request: type === "llm-request-started" ? event.offset : 0, text: "", code: "" };
     }
-    this.#items.append(...h("div", null, this.#draw(type, event)).childNodes);
+    this.#items.append(...el("div", this.#draw(type, event)).childNodes);
   }
 
   #draw(type: string, { payload = {}, createdAt }: Event): Child {
@@ -102,26 +98,22 @@ export class Feed {
     switch (type) {
       case "message-received": {
         const sender = [SENDERS[payload.kind], payload.from].filter(Boolean).join(" ");
-        const about = h(
-          "p.about",
-          null,
+        const about = el(
+          "p.about.muted",
           sender && `${sender} · `,
           payload.interrupt && "interrupted · ",
           when(createdAt),
         );
-        return h("div.heard", { "data-kind": payload.kind }, h("p.prose", null, payload.text), about);
+        return h("div.heard", { "data-kind": payload.kind }, el("p.prose", payload.text), about);
       }
       case "llm-request-completed":
         this.#lastText = payload.text;
-        return [
-          payload.text && h("div.said", null, prose(payload.text)),
-          (payload.calls ?? []).map(this.#script, this),
-        ];
+        return [payload.text && el("div.said", prose(payload.text)), (payload.calls ?? []).map(this.#script, this)];
       case "message-sent":
         if (payload.kind === "notice") return remark("warn", payload.text);
         return (
           !(payload.kind === "answer" && payload.text?.trim() === this.#lastText?.trim()) &&
-          h("div.said", null, prose(payload.text ?? ""))
+          el("div.said", prose(payload.text ?? ""))
         );
       case "script-settled":
         return this.#settle(payload);
@@ -143,38 +135,25 @@ export class Feed {
   #script(call: { id: string; code?: string; arguments?: string }) {
     const source = call.code ?? call.arguments ?? "";
     const gist = source.replace(/^\s*async\s*\(itx\)\s*=>\s*\{?/, "").replace(/\s+/g, " ");
-    const state = h("span", null, badge("running", "info"));
-    const summary = h("summary", null, h("strong", null, "Script"), muted(h("code", null, clip(gist, 120))), state);
-    const card = h("details.script", { open: true }, summary, code(source, { bare: true }));
+    const state = el("span", badge("running", "info"));
+    const summary = el("summary.line", strong("Script"), muted(el("code", clip(gist, 120))), state);
+    const card = h("details.script.framed", { open: true }, summary, code(source, { bare: true }));
     this.#scripts.set(call.id, { card, state });
     return card;
   }
 
-  #settle({
-    callId,
-    state,
-    output,
-    file,
-    awaits = [],
-  }: {
-    callId: string;
-    state: string;
-    output?: string;
-    file?: string;
-    awaits?: string[];
-  }) {
+  #settle({ callId, state, output, file, awaits = [] }: Settled) {
     const script = this.#scripts.get(callId);
     if (!script) return null;
     this.#scripts.delete(callId);
     fill(script.state, badge(state, TONES[state]));
     script.card.append(
-      h(
+      el(
         "div.result",
-        null,
         output && code(output, { bare: true, plain: state !== "succeeded" }),
-        file && h("p.note", null, "All of it is in the workspace's ", h("code", null, file)),
+        file && el("p.note", "All of it is in the workspace's ", el("code", file)),
         awaits.map((id) =>
-          h("p.note", null, h("a", { href: this.#scope.link("approvals", id) }, "It asked for an approval")),
+          el("p.note", h("a", { href: this.#scope.link("approvals", id) }, "It asked for an approval")),
         ),
       ),
     );

@@ -49,22 +49,24 @@ export function keep(
   });
 }
 
+interface Polled<T> {
+  read(): Promise<T>;
+  show(value: T): void;
+  fail(error: unknown): void;
+  everyMs?: number;
+}
+
 /** Shows what `read` returns, now and every few seconds. The function that it returns reads again at once. */
-export function poll<T>(
-  outer: AbortSignal,
-  read: () => Promise<T>,
-  into: { show(value: T): void; fail(error: unknown): void },
-  everyMs = 3000,
-) {
+export function poll<T>(outer: AbortSignal, { read, show, fail, everyMs = 3000 }: Polled<T>) {
   const turn = new Store(0);
   turn.watch(outer, (_, current) => {
     const attempt = async (signal: AbortSignal, reached: () => void) => {
       const value = await read();
       reached();
-      if (!signal.aborted) into.show(value);
+      if (!signal.aborted) show(value);
       await sleep(everyMs, signal);
     };
-    keep(current, attempt, into.fail);
+    keep(current, attempt, fail);
   });
   return () => void turn.value++;
 }

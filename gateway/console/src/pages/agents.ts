@@ -4,22 +4,14 @@ import { agentUrl, CONFIG_FIELDS, conversation } from "../agents/conversation.ts
 import { post } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { ask } from "../ui/dialog.ts";
-import { fill, h, sync } from "../ui/dom.ts";
+import { fill } from "../ui/dom.ts";
 import { count, when, words } from "../ui/format.ts";
-import {
-  empty,
-  failure,
-  filterField,
-  iconButton,
-  indented,
-  isWide,
-  linkRow,
-  muted,
-  primary,
-  split,
-} from "../ui/parts.ts";
+import { addButton, empty, iconButton, line, muted, strong } from "../ui/parts.ts";
+import { filterField, indented, isWide, linkRow, split } from "../ui/split.ts";
 
 const LISTED = 300;
+
+type Row = { agent: AgentCatalogRecord; depth: number };
 
 export function agentsPage(place: Place) {
   const { project, catalog, item, link, signal } = place;
@@ -50,28 +42,19 @@ export function agentsPage(place: Place) {
       },
     });
 
-  const rows = h("ul.rows");
-  const note = h("p.note");
   const filter = filterField("agents", drawList);
-  const header = h("header", null, h("h1", null, "Agents"), iconButton("plus", "Make an agent", create), filter);
-  const { element, detail, open } = split("Agents", link("agents"), header, rows, note);
-
-  type Row = { agent: AgentCatalogRecord; depth: number };
-  const row = ({ agent, depth, current }: Row & { current: boolean }) =>
-    indented(
-      depth,
-      linkRow(
-        link("agents", agent.path),
-        current,
-        h("span.line", null, h("strong", null, titleOf(agent)), agentState(agent)),
-        h(
-          "span.line",
-          null,
-          muted(agent.summary.activity ?? agent.summary.description ?? agent.path),
-          muted(when(agent.timestamps.lastWorkAt)),
-        ),
-      ),
-    );
+  const { element, detail, open, show, fail } = split<Row>({
+    title: "Agents",
+    back: link("agents"),
+    controls: [iconButton("plus", "Make an agent", create), filter],
+    keyOf: ({ agent }) => agent.path,
+    draw({ agent, depth }, current) {
+      const { path, summary, timestamps } = agent;
+      const name = line(strong(titleOf(agent)), agentState(agent));
+      const about = line(muted(summary.activity ?? summary.description ?? path), muted(when(timestamps.lastWorkAt)));
+      return indented(depth, linkRow(link("agents", path), current, name, about));
+    },
+  });
 
   function drawList() {
     if (!agents.value) return;
@@ -86,26 +69,17 @@ export function agentsPage(place: Place) {
     const found = all.filter(({ agent: { path, summary } }) =>
       [path, summary.title, summary.activity].join(" ").toLowerCase().includes(query),
     );
-    sync(
-      rows,
-      found.slice(0, LISTED).map((row) => ({ ...row, current: row.agent.path === chosen() })),
-      ({ agent }) => agent.path,
-      row,
-    );
-    if (found.length > LISTED) fill(note, `And ${count(found.length - LISTED, "more agent")}. Filter to find one.`);
-    else fill(note, found.length === 0 && (query ? "No agent matches." : "No agents yet."));
+    const more = found.length > LISTED && `And ${count(found.length - LISTED, "more agent")}. Filter to find one.`;
+    const none = found.length === 0 && (query ? "No agent matches." : "No agents yet.");
+    show(found.slice(0, LISTED), chosen(), more || none);
     if (!item.value && all.length > 0 && isWide()) location.replace(link("agents", all[0].agent.path));
   }
 
   item.watch(signal, (_, turn) => {
     open(chosen() !== "");
     const advice = "An agent is a model that acts by writing scripts against the capabilities that you give it.";
-    fill(
-      detail,
-      chosen()
-        ? conversation(place, chosen(), turn)
-        : empty("agents", "Make your first agent", advice, primary("Make an agent", create)),
-    );
+    if (chosen()) fill(detail, conversation(place, chosen(), turn));
+    else fill(detail, empty("agents", "Make your first agent", advice, addButton("Make an agent", create)));
     let existed = false;
     agents.watch(turn, (all) => {
       if (all?.[chosen()]) existed = true;
@@ -113,6 +87,6 @@ export function agentsPage(place: Place) {
       drawList();
     });
   });
-  catalog.error.watch(signal, (error) => error && fill(note, failure(error)));
+  catalog.error.watch(signal, (error) => error && fail(error));
   return element;
 }

@@ -5,10 +5,10 @@ import { contextUrl, get, list, parse, post } from "../api/rest.ts";
 import type { Scope } from "../place.ts";
 import { roleOf } from "../signin.ts";
 import { code, exact, json, mono } from "../ui/code.ts";
-import { type Child, fill, h } from "../ui/dom.ts";
+import { type Child, el, fill, h } from "../ui/dom.ts";
 import { clip, when } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
-import { acting, badge, facts, muted, type Tone } from "../ui/parts.ts";
+import { acting, badge, facts, muted, strong, type Tone } from "../ui/parts.ts";
 import { describeMatch } from "./rules.ts";
 
 export const summaryOf = ({ call }: Approval) =>
@@ -20,7 +20,7 @@ export const stateBadge = ({ state }: Approval) => badge(state, TONES[state]);
 
 /** Shows some text now, and better text if a lookup succeeds. An approver's token can make none. */
 function lookedUp(scope: Scope, now: Child, lookUp: () => Promise<Child>) {
-  const element = h("span", null, now);
+  const element = el("span", now);
   if (scope.caller.kind !== "approver") {
     lookUp().then(
       (found) => found && fill(element, found),
@@ -36,12 +36,12 @@ function who(scope: Scope, source: Source) {
   if (!tokenId) return role;
   return lookedUp(scope, [role, ", with the token ", mono(tokenId)], async () => {
     const name = (await list<Token>(`${scope.url}/tokens`, "tokens")).find(({ id }) => id === tokenId)?.name;
-    return name && [role, ", with the token ", h("strong", null, name), " ", muted(mono(tokenId))];
+    return name && [role, ", with the token ", strong(name), " ", muted(mono(tokenId))];
   });
 }
 
 function where(scope: Scope, id: string) {
-  if (id === scope.project.id) return ["The project ", h("strong", null, scope.project.slug)];
+  if (id === scope.project.id) return ["The project ", strong(scope.project.slug)];
   return lookedUp(scope, mono(id), async () => {
     const { name, base } = (await get<{ context: ContextInfo }>(`${scope.url}/contexts/${id}`)).context;
     return [h("a", { href: scope.link("contexts", id) }, name ?? id), " ", muted(mono(base))];
@@ -55,21 +55,18 @@ export const describeGate = ({ path, condition }: Guard) => [
 
 function why(scope: Scope, { rule, gates = [], context }: Approval) {
   if (rule) {
-    return lookedUp(scope, ["The rule ", h("strong", null, rule)], async () => {
+    return lookedUp(scope, ["The rule ", strong(rule)], async () => {
       const found = (await get<{ rules: Rule[] }>(`${scope.url}/rules`)).rules.find(({ key }) => key === rule);
       return found && ["The rule ", h("a", { href: scope.link("rules") }, rule), ", for ", describeMatch(found.match)];
     });
   }
-  return gates.map((id) =>
-    h(
-      "div",
-      null,
-      lookedUp(scope, ["The gate ", mono(id)], async () => {
-        const gate = (await get<Description>(contextUrl(context))).guards.find((guard) => guard.id === id);
-        return gate && ["The gate on ", describeGate(gate)];
-      }),
-    ),
-  );
+  return gates.map((id) => {
+    const named = lookedUp(scope, ["The gate ", mono(id)], async () => {
+      const gate = (await get<Description>(contextUrl(context))).guards.find((guard) => guard.id === id);
+      return gate && ["The gate on ", describeGate(gate)];
+    });
+    return el("div", named);
+  });
 }
 
 /** A body as it will be sent. JSON is laid out only if nothing but white space would change. */
@@ -83,17 +80,15 @@ function body(text: string) {
   return code(text, { plain: true });
 }
 
-const section = (title: string, ...children: Child[]) => h("section", null, h("h3", null, title), children);
+const section = (title: string, ...children: Child[]) => el("section", el("h3", title), children);
 
 function theCall(call: Approval["call"]) {
   if (!("url" in call)) {
     const name = call.path
       .map((key) => (/^[A-Za-z_$][\w$]*$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`))
       .join("");
-    return section(
-      "The call",
-      code(`itx${name}(${(call.args ?? []).map((arg) => JSON.stringify(arg, null, 2)).join(", ")})`),
-    );
+    const args = (call.args ?? []).map((arg) => JSON.stringify(arg, null, 2));
+    return section("The call", code(`itx${name}(${args.join(", ")})`));
   }
   const head = [`${call.method} ${call.url}`, ...(call.headers ?? []).map(({ name, value }) => `${name}: ${value}`)];
   return [
@@ -105,7 +100,7 @@ function theCall(call: Approval["call"]) {
 
 function theOutcome({ state, outcome }: Approval) {
   if (state !== "approved") return null;
-  if (!outcome) return section("Outcome", h("p.muted", null, "The call is being made…"));
+  if (!outcome) return section("Outcome", el("p.muted", "The call is being made…"));
   const [tone, text] = {
     completed: ["good", outcome.status ? `The server answered ${outcome.status}.` : "The call was made."],
     failed: ["bad", "The call failed."],
@@ -128,15 +123,12 @@ function decider(scope: Scope, { id }: Approval) {
   });
   const decide = (verdict: string) =>
     acting(async () => {
-      const reply = await post<{ approval: Approval }>(`${scope.url}/approvals/${id}:decide`, {
-        verdict,
-        reason: reason.value,
-      });
+      const url = `${scope.url}/approvals/${id}:decide`;
+      const reply = await post<{ approval: Approval }>(url, { verdict, reason: reason.value });
       scope.inbox.put(reply.approval);
     });
-  return h(
+  return el(
     "div.decide",
-    null,
     reason,
     h("button.reject", { onclick: decide("reject") }, icon("close"), "Reject"),
     h("button.primary", { onclick: decide("approve") }, icon("check"), "Approve"),
@@ -146,13 +138,13 @@ function decider(scope: Scope, { id }: Approval) {
 export function approvalDetail(scope: Scope, approval: Approval) {
   const { call, decision, requestedBy, state } = approval;
   return [
-    h("header.title", null, h("h2", null, exact(summaryOf(approval))), stateBadge(approval)),
+    el("header.title.spread", el("h2", exact(summaryOf(approval))), stateBadge(approval)),
     facts(
       ["Asked by", who(scope, requestedBy)],
       ["From", where(scope, approval.context)],
       ["Script run", requestedBy.executionId && mono(requestedBy.executionId)],
       ["Held by", why(scope, approval)],
-      ["Secrets", "url" in call && call.secrets?.map((path) => h("div", null, mono(path)))],
+      ["Secrets", "url" in call && call.secrets?.map((path) => el("div", mono(path)))],
       ["Asked", [when(approval.createdAt), state === "pending" && muted(" · expires ", when(approval.expiresAt))]],
       ["Decided by", decision && [who(scope, decision.by), muted(" · ", when(decision.at))]],
       ["Reason", decision?.reason],

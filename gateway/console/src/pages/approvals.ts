@@ -2,9 +2,10 @@ import type { Approval } from "itx";
 import { HISTORY } from "../api/inbox.ts";
 import type { Place } from "../place.ts";
 import { code, exact } from "../ui/code.ts";
-import { fill, h, sync, view } from "../ui/dom.ts";
+import { el, fill, h, sync, view } from "../ui/dom.ts";
 import { clip, count, when } from "../ui/format.ts";
-import { choices, empty, failure, isWide, linkRow, muted, split, toast } from "../ui/parts.ts";
+import { choices, empty, failure, line, linkButton, muted, strong, toast } from "../ui/parts.ts";
+import { isWide, linkRow, split } from "../ui/split.ts";
 import { approvalDetail, stateBadge, summaryOf } from "./approval.ts";
 
 /** How many of those that wait are listed. The rest follow as these are decided. */
@@ -15,21 +16,24 @@ const EXAMPLE = `await itx.gate({ name: "shop.refund", verdict: "hold" });`;
 export function approvalsPage(place: Place) {
   const { inbox, item, link, signal, caller } = place;
   let tab = "waiting" as "waiting" | "decided";
-  const rows = h("ul.rows");
-  const note = h("p.note");
   const tabs = choices<typeof tab>("Show", { waiting: "Waiting", decided: "Decided" }, tab, (chosen) => {
     tab = chosen;
     if (tab === "decided") inbox.loadHistory(caller.kind !== "approver").catch((error) => toast(error.message, "bad"));
     draw();
   });
-  const { element, detail, open } = split(
-    "Approvals",
-    link("approvals"),
-    h("header", null, h("h1", null, "Approvals"), tabs),
-    rows,
-    note,
-  );
-  const shown = h("article.approval");
+  const { element, detail, open, show, fail } = split<Approval>({
+    title: "Approvals",
+    back: link("approvals"),
+    controls: tabs,
+    keyOf: ({ id }) => id,
+    draw(approval, current) {
+      const { id, call, rule, state, createdAt } = approval;
+      const gist = "url" in call ? (call.body ?? `rule ${rule}`) : JSON.stringify(call.args ?? []).slice(1, -1);
+      const name = line(strong(exact(summaryOf(approval))), state !== "pending" && stateBadge(approval));
+      return linkRow(link("approvals", id), current, name, line(muted(clip(gist, 100)), muted(when(createdAt))));
+    },
+  });
+  const shown = h("article.approval.stack");
   const next = h("p.next");
   fill(detail, shown, next);
 
@@ -39,11 +43,10 @@ export function approvalsPage(place: Place) {
       "Nothing is waiting for you",
       "A call that a rule or a gate holds appears here at once, and goes out only if you approve it.",
       caller.kind !== "approver" && [
-        h(
+        el(
           "div.actions",
-          null,
-          h("a.button", { href: link("rules") }, "Hold requests with a rule"),
-          h("a.button", { href: link("contexts") }, "Gate a capability"),
+          linkButton("Hold requests with a rule", link("rules")),
+          linkButton("Gate a capability", link("contexts")),
         ),
         code(EXAMPLE),
       ],
@@ -54,22 +57,6 @@ export function approvalsPage(place: Place) {
     return state !== "unknown" && approvalDetail(place, state);
   });
 
-  const row = ({ approval, current }: { approval: Approval; current: boolean }) => {
-    const { call } = approval;
-    const gist = "url" in call ? (call.body ?? `rule ${approval.rule}`) : JSON.stringify(call.args ?? []).slice(1, -1);
-    return linkRow(
-      link("approvals", approval.id),
-      current,
-      h(
-        "span.line",
-        null,
-        h("strong", null, exact(summaryOf(approval))),
-        approval.state !== "pending" && stateBadge(approval),
-      ),
-      h("span.line", null, muted(clip(gist, 100)), muted(when(approval.createdAt))),
-    );
-  };
-
   let asked: string | undefined;
   function draw() {
     const all = inbox.approvals.value;
@@ -79,18 +66,9 @@ export function approvalsPage(place: Place) {
     if (!item.value && pending.length > 0 && isWide()) return location.replace(link("approvals", pending[0].id));
     const decided = [...all.values()].filter(({ state }) => state !== "pending").sort((a, b) => (a.id < b.id ? 1 : -1));
     const listed = tab === "waiting" ? pending.slice(0, LISTED) : decided.slice(0, HISTORY);
-    sync(
-      rows,
-      listed.map((approval) => ({ approval, current: approval.id === item.value })),
-      ({ approval }) => approval.id,
-      row,
-    );
-    if (listed.length === 0) fill(note, tab === "waiting" ? "No call is waiting." : "None has been decided.");
-    else
-      fill(
-        note,
-        tab === "waiting" && pending.length > LISTED && `And ${count(pending.length - LISTED, "later call")}.`,
-      );
+    const none = listed.length === 0 && (tab === "waiting" ? "No call is waiting." : "None has been decided.");
+    const later = tab === "waiting" ? pending.length - LISTED : 0;
+    show(listed, item.value, later > 0 ? `And ${count(later, "later call")}.` : none);
 
     const current = all.get(item.value);
     const hadFocus = shown.contains(document.activeElement);
@@ -104,16 +82,12 @@ export function approvalsPage(place: Place) {
       showDetail(current ?? (pending.length > 0 ? "some" : "none"));
     }
     const following = current && current.state !== "pending" && pending[0];
-    sync(
-      next,
-      following ? [following.id] : [],
-      () => "",
-      (id) => h("a.button", { href: link("approvals", id) }, "Next waiting call"),
-    );
+    const linkToNext = (id: string) => linkButton("Next waiting call", link("approvals", id));
+    sync(next, following ? [following.id] : [], () => "", linkToNext);
     if (hadFocus && following) next.querySelector("a")?.focus();
   }
 
   item.watch(signal, (_, turn) => inbox.approvals.watch(turn, draw));
-  inbox.error.watch(signal, (error) => error && fill(note, failure(error)));
+  inbox.error.watch(signal, (error) => error && fail(error));
   return element;
 }

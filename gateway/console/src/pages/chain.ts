@@ -4,10 +4,10 @@ import type { Description, Entry, Guard } from "itx";
 import { contextUrl, get, post } from "../api/rest.ts";
 import type { Scope } from "../place.ts";
 import { code, mono } from "../ui/code.ts";
-import { ask, showDialog } from "../ui/dialog.ts";
-import { type Child, fill, h } from "../ui/dom.ts";
+import { confirmFirst, showDialog } from "../ui/dialog.ts";
+import { type Child, el, fill, h } from "../ui/dom.ts";
 import { clip } from "../ui/format.ts";
-import { badge, failure, muted } from "../ui/parts.ts";
+import { badge, button, failure, muted, quietButton, strong } from "../ui/parts.ts";
 import { describeGate } from "./approval.ts";
 import { verdictBadge } from "./rules.ts";
 
@@ -18,11 +18,13 @@ export interface Answerer {
   name?: string;
 }
 
+type ChainEntry = { entry: Entry; shadowedBy?: Answerer; hidden?: boolean };
+
 export interface Link {
   context: string;
   name?: string;
   remoteParent?: boolean;
-  entries: { entry: Entry; shadowedBy?: Answerer; hidden?: boolean }[];
+  entries: ChainEntry[];
   guards: Guard[];
 }
 
@@ -41,6 +43,8 @@ const KINDS: Record<string, string> = {
   "dynamic-durable-object": "stateful code",
 };
 
+const GATED = { hold: "Held for approval", deny: "Denied" };
+
 function nameIn(chain: Link[], context: string) {
   if (context === DEFAULTS) return "the defaults";
   return chain.find((link) => link.context === context)?.name ?? `${context.slice(0, 4)}…${context.slice(-6)}`;
@@ -49,12 +53,15 @@ function nameIn(chain: Link[], context: string) {
 const naming = (chain: Link[], { context, name }: Answerer): Child => [
   name ? mono(name) : "the remote parent",
   " of ",
-  h("strong", null, nameIn(chain, context)),
+  strong(nameIn(chain, context)),
 ];
 
+/** Returns where each entry is that meets a condition. */
+const entriesOf = (chain: Link[], meets: (entry: ChainEntry) => boolean): Answerer[] =>
+  chain.flatMap(({ context, entries }) => entries.filter(meets).map(({ entry }) => ({ context, name: entry.name })));
+
 export function explanation(chain: Link[], { outcome, answerer, rest, gates = [], message }: Explanation) {
-  if (outcome === "kernel")
-    return h("p.notice", null, "That is one of the handle's own verbs, which nothing can shadow.");
+  if (outcome === "kernel") return el("p.notice", "That is one of the handle's own verbs, which nothing can shadow.");
   if (!answerer)
     return h("p.notice", { "data-tone": "bad" }, outcome === "denied" ? "Denied: " : "Nothing answers: ", message);
   const entry = chain
@@ -64,28 +71,21 @@ export function explanation(chain: Link[], { outcome, answerer, rest, gates = []
   return h(
     "div.notice",
     { "data-tone": away ? "bad" : gates.length > 0 ? "warn" : "good" },
-    h("p", null, "Answered by ", naming(chain, answerer), rest && [", which gets ", mono(rest.join("."))], "."),
-    away && h("p", null, "Its provider is not connected, so the call fails."),
-    gates.map((gate) =>
-      h(
-        "p",
-        null,
-        gate.verdict === "hold" ? "Held for approval by the gate on " : "Denied by the gate on ",
-        describeGate(gate),
-        ".",
-      ),
-    ),
+    el("p", "Answered by ", naming(chain, answerer), rest && [", which gets ", mono(rest.join("."))], "."),
+    away && el("p", "Its provider is not connected, so the call fails."),
+    gates.map((gate) => el("p", GATED[gate.verdict ?? "deny"], " by the gate on ", describeGate(gate), ".")),
   );
 }
 
 function showEntry(context: string, { name, instructions, meta }: Entry) {
   const types = h("div.contents");
+  const close = button("Close", () => dialog.close());
   const dialog = showDialog(
     name,
-    h("p.prose", null, instructions ?? "It has no instructions."),
+    el("p.prose", instructions ?? "It has no instructions."),
     types,
     meta && code(JSON.stringify(meta, null, 2)),
-    h("div.actions", null, h("button", { onclick: () => dialog.close() }, "Close")),
+    el("div.actions", close),
   );
   if (context === DEFAULTS) return;
   get<Description>(contextUrl(context)).then(
@@ -99,10 +99,10 @@ function showEntry(context: string, { name, instructions, meta }: Entry) {
 
 /** Draws each context from the chosen one up, with the entry that answers marked. */
 export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | undefined, changed: () => void) {
-  const confirm = (title: string, about: Child, verb: string, url: string, body: object) => () =>
-    ask(title, about, { verb, danger: true, submit: () => post(url, body).then(changed) });
+  const change = (context: string, verb: string, body: object) => () =>
+    post(`${contextUrl(context)}:${verb}`, body).then(changed);
 
-  function entryRow({ context }: Link, { entry, shadowedBy, hidden }: Link["entries"][number]) {
+  function entryRow({ context }: Link, { entry, shadowedBy, hidden }: ChainEntry) {
     const { name, path, kind, connected, instructions } = entry;
     const state = {
       "data-answers": answerer?.context === context && answerer.name === name,
@@ -111,104 +111,65 @@ export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | u
     const label = h("button.name", { onclick: () => showEntry(context, entry) }, mono(name));
     const unreached = shadowedBy ? ["shadowed by ", naming(chain, shadowedBy)] : hidden && "hidden by narrowing";
     if (context === DEFAULTS)
-      return h("li", state, label, shadowedBy ? muted(unreached) : hidden && h("span.unseen", null, unreached));
+      return h("li.spread", state, label, shadowedBy ? muted(unreached) : hidden && el("span.unseen", unreached));
 
-    const shadows = chain.flatMap((link) =>
-      link.entries
-        .filter(({ shadowedBy }) => shadowedBy?.context === context && shadowedBy.name === name)
-        .map(({ entry }) => ({ context: link.context, name: entry.name })),
-    );
+    const shadows = entriesOf(chain, ({ shadowedBy }) => shadowedBy?.context === context && shadowedBy.name === name);
+    const shadowed = shadows.map((other, i) => [i > 0 && ", ", naming(chain, other)]);
     const above = chain.slice(chain.findIndex((link) => link.context === context) + 1);
-    const [around] = above.flatMap((link) =>
-      link.entries
-        .filter(({ entry, shadowedBy, hidden }) => !shadowedBy && !hidden && name.startsWith(`${entry.name}.`))
-        .map(({ entry }) => ({ context: link.context, name: entry.name })),
-    );
-    const revoke = confirm(
-      "Revoke the entry?",
-      ["Calls of ", mono(name), " will go to what it shadows, or fail."],
-      "Revoke",
-      `${contextUrl(context)}:revokeCapability`,
-      { path },
+    const [around] = entriesOf(above, (it) => !it.shadowedBy && !it.hidden && name.startsWith(`${it.entry.name}.`));
+    const about = ["Calls of ", mono(name), " will go to what it shadows, or fail."];
+    const revoke = () =>
+      confirmFirst("Revoke the entry?", about, "Revoke", change(context, "revokeCapability", { path }));
+    const connection = connected ? badge("connected", "good") : badge("disconnected", "bad");
+    const summary = el(
+      "div",
+      el("div.marks", label, badge(KINDS[kind] ?? kind), connected !== undefined && connection),
+      instructions && el("p.muted", clip(instructions, 160)),
+      unreached && el("p.relation", unreached),
+      around && !unreached && el("p.relation", "shadows a part of ", naming(chain, around)),
+      shadowed.length > 0 && el("p.relation", "shadows ", shadowed),
     );
     return h(
-      "li",
+      "li.spread",
       state,
-      h(
-        "div",
-        null,
-        h(
-          "div.marks",
-          null,
-          label,
-          badge(KINDS[kind] ?? kind),
-          connected !== undefined && (connected ? badge("connected", "good") : badge("disconnected", "bad")),
-        ),
-        instructions && h("p.muted", null, clip(instructions, 160)),
-        unreached && h("p.relation", null, unreached),
-        around && !unreached && h("p.relation", null, "shadows a part of ", naming(chain, around)),
-        shadows.length > 0 &&
-          h(
-            "p.relation",
-            null,
-            "shadows ",
-            shadows.map((other, i) => [i > 0 && ", ", naming(chain, other)]),
-          ),
-      ),
+      summary,
       h("button.quiet", { onclick: revoke, "aria-label": `Revoke ${name}` }, "Revoke"),
     );
   }
 
   function guardRow({ context }: Link, guard: Guard) {
+    const allowed = guard.allow?.map((path, i) => [i > 0 && ", ", mono(path.join("."))]);
     const what: Child = guard.verdict
       ? [verdictBadge(guard.verdict), " Gate on ", describeGate(guard)]
-      : [
-          badge("narrowed", "info"),
-          " Inherits ",
-          guard.allow?.length
-            ? ["only ", guard.allow.map((path, i) => [i > 0 && ", ", mono(path.join("."))])]
-            : "nothing",
-        ];
-    const lift = confirm("Lift the guard?", what, "Lift", `${contextUrl(context)}:liftGuard`, { guardId: guard.id });
-    return h("li.guard", null, h("div", null, what), h("button.quiet", { onclick: lift }, "Lift"));
+      : [badge("narrowed", "info"), " Inherits ", allowed?.length ? ["only ", allowed] : "nothing"];
+    const lift = () =>
+      confirmFirst("Lift the guard?", what, "Lift", change(context, "liftGuard", { guardId: guard.id }));
+    return el("li.spread", el("div", what), quietButton("Lift", lift));
   }
 
-  return h(
-    "ol.chain",
-    { "aria-label": "The chain" },
-    chain.map((link, i) => {
-      const { context, entries, guards } = link;
-      const isDefaults = context === DEFAULTS;
-      const role = isDefaults ? "built in" : context === scope.project.id ? "project" : "context";
-      const title = isDefaults ? "Defaults" : nameIn(chain, context);
-      return h(
-        "li",
-        { "data-defaults": isDefaults },
-        i > 0 &&
-          h(
-            "p.arrow",
-            null,
-            chain[i - 1].remoteParent ? "a miss goes to a remote parent; its own requests go to" : "a miss goes to",
-          ),
-        h(
-          "section.card",
-          null,
-          h(
-            "header",
-            null,
-            h("h3", null, i > 0 && !isDefaults ? h("a", { href: scope.link("contexts", context) }, title) : title),
-            muted(role),
-          ),
-          entries.length + guards.length === 0
-            ? h("p.note", null, "Nothing of its own yet. Mount a server here, or gate a path.")
-            : h(
-                "ul",
-                null,
-                guards.map((guard) => guardRow(link, guard)),
-                entries.map((entry) => entryRow(link, entry)),
-              ),
-        ),
-      );
-    }),
+  function contextCard(link: Link, isChosen: boolean) {
+    const { context, entries, guards } = link;
+    const isDefaults = context === DEFAULTS;
+    const role = isDefaults ? "built in" : context === scope.project.id ? "project" : "context";
+    const name = isDefaults ? "Defaults" : nameIn(chain, context);
+    const title = isChosen || isDefaults ? name : h("a", { href: scope.link("contexts", context) }, name);
+    const rows = [...guards.map((guard) => guardRow(link, guard)), ...entries.map((entry) => entryRow(link, entry))];
+    return el(
+      "section.card",
+      el("header.line", el("h3", title), muted(role)),
+      rows.length > 0 ? el("ul", rows) : el("p.note", "Nothing of its own yet. Mount a server here, or gate a path."),
+    );
+  }
+
+  const arrowFrom = ({ remoteParent }: Link) =>
+    el("p.arrow.muted", remoteParent ? "a miss goes to a remote parent; its own requests go to" : "a miss goes to");
+  const items = chain.map((link, i) =>
+    h(
+      "li",
+      { "data-defaults": link.context === DEFAULTS },
+      i > 0 && arrowFrom(chain[i - 1]),
+      contextCard(link, i === 0),
+    ),
   );
+  return h("ol.chain", { "aria-label": "The chain" }, items);
 }

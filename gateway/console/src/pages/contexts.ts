@@ -4,14 +4,17 @@ import { poll } from "../api/live.ts";
 import { contextUrl, get, list, remove } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
-import { ask, VERBATIM } from "../ui/dialog.ts";
-import { fill, h, newId, sync, view } from "../ui/dom.ts";
+import { confirmFirst, VERBATIM } from "../ui/dialog.ts";
+import { el, fill, h, newId, sync, view } from "../ui/dom.ts";
 import { count } from "../ui/format.ts";
-import { copyButton, failure, filterField, iconButton, indented, linkRow, muted, split } from "../ui/parts.ts";
+import { button, copyButton, failure, iconButton, line, linkButton, muted, quietButton } from "../ui/parts.ts";
+import { filterField, indented, linkRow, split } from "../ui/split.ts";
 import { chainPicture, type Explanation, explanation, type Link } from "./chain.ts";
 import { gatePath, makeChild, mountMcp, mountOpenApi } from "./mounts.ts";
 
 const LISTED = 500;
+
+type Row = { id: string; name?: string; depth: number };
 
 /** Reads a path as a script would write it: `itx.streams.get("/x").append(e)`, or just `shop.refund`. */
 function pathOf(text: string) {
@@ -24,29 +27,26 @@ export function contextsPage(place: Place) {
   const { project, url, item, link, signal } = place;
   const chosen = () => item.value || project.id;
   let contexts: ContextInfo[] = [];
-  const rows = h("ul.rows.tree");
-  const note = h("p.note");
   const filter = filterField("contexts", drawTree);
   const enter = (id: string) => {
     refreshTree();
     location.assign(link("contexts", id));
   };
-  const header = h(
-    "header",
-    null,
-    h("h1", null, "Contexts"),
-    iconButton("plus", "Make a child context", () => makeChild(chosen(), enter)),
-    filter,
-  );
-  const { element, detail, open } = split("Contexts", link("contexts"), header, rows, note);
+  const { element, detail, open, show, fail } = split<Row>({
+    title: "Contexts",
+    back: link("contexts"),
+    controls: [iconButton("plus", "Make a child context", () => makeChild(chosen(), enter)), filter],
+    tree: true,
+    keyOf: ({ id }) => id,
+    draw({ id, name, depth }, current) {
+      const label = name ? el("span", name) : muted(`unnamed ${id.slice(-6)}`);
+      return indented(depth, linkRow(link("contexts", id), current, line(label)));
+    },
+  });
 
   function drawTree() {
     const children = Map.groupBy(contexts, ({ parent }) => parent);
-    const below = (
-      id: string,
-      name: string | undefined,
-      depth: number,
-    ): { id: string; name?: string; depth: number }[] => [
+    const below = (id: string, name: string | undefined, depth: number): Row[] => [
       { id, name, depth },
       ...(children.get(id) ?? []).sort(byName).flatMap((child) => below(child.id, child.name, depth + 1)),
     ];
@@ -54,26 +54,14 @@ export function contextsPage(place: Place) {
     const found = below(project.id, project.slug, 0).filter(({ id, name }) =>
       `${name ?? ""} ${id}`.toLowerCase().includes(query),
     );
-    sync(
-      rows,
-      found.slice(0, LISTED).map((row) => ({ ...row, current: row.id === chosen() })),
-      ({ id }) => id,
-      ({ id, name, depth, current }) =>
-        indented(
-          depth,
-          linkRow(
-            link("contexts", id),
-            current,
-            h("span.line", null, name ? h("span", null, name) : muted(`unnamed ${id.slice(-6)}`)),
-          ),
-        ),
-    );
-    if (found.length > LISTED) fill(note, `And ${count(found.length - LISTED, "more context")}. Filter to find one.`);
-    else fill(note, contexts.length === 0 && "Give each agent or customer a child, with only what it needs.");
+    const more = found.length > LISTED && `And ${count(found.length - LISTED, "more context")}. Filter to find one.`;
+    const none = contexts.length === 0 && "Give each agent or customer a child, with only what it needs.";
+    show(found.slice(0, LISTED), chosen(), more || none);
   }
 
-  const refreshTree = poll(signal, () => list<ContextInfo>(`${url}/contexts`, "contexts"), {
-    fail: (error) => fill(note, failure(error)),
+  const refreshTree = poll(signal, {
+    read: () => list<ContextInfo>(`${url}/contexts`, "contexts"),
+    fail,
     show(all) {
       contexts = all;
       drawTree();
@@ -92,7 +80,7 @@ const byName = (a: ContextInfo, b: ContextInfo) =>
 
 function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id: string) => void) {
   const isProject = id === place.project.id;
-  const title = h("h2", null, "\u00a0");
+  const title = el("h2", "\u00a0");
   const answer = h("div", { role: "status" });
   const picture = h("div");
   const names = h("datalist", { id: newId() });
@@ -117,61 +105,40 @@ function contextDetail(place: Place, id: string, signal: AbortSignal, enter: (id
   const showPicture = view<State>(picture, ({ chain, explained }) =>
     chainPicture(place, chain, explained?.answerer, refresh),
   );
-  const refresh: () => void = poll(
-    signal,
+  const refresh: () => void = poll(signal, {
     read,
-    {
-      fail: (error) => fill(picture, failure(error)),
-      show(state) {
-        fill(title, state.chain[0].name ?? "Unnamed context");
-        const known = new Set(state.chain.flatMap(({ entries }) => entries.map(({ entry }) => entry.name)));
-        sync(names, [...known], String, (value) => h("option", { value }));
-        showAnswer(state);
-        showPicture(state);
-      },
+    everyMs: 1000,
+    fail: (error) => fill(picture, failure(error)),
+    show(state) {
+      fill(title, state.chain[0].name ?? "Unnamed context");
+      const known = new Set(state.chain.flatMap(({ entries }) => entries.map(({ entry }) => entry.name)));
+      sync(names, [...known], String, (value) => h("option", { value }));
+      showAnswer(state);
+      showPicture(state);
     },
-    1000,
-  );
+  });
   path.oninput = confined.onchange = refresh;
 
-  const drop = () =>
-    ask(
-      "Delete the context?",
-      "Its descendants, its data and the tokens that are confined to it go with it, for good.",
-      {
-        verb: "Delete",
-        danger: true,
-        submit: () => remove(`${place.url}/contexts/${encodeURIComponent(id)}`).then(() => enter("")),
-      },
-    );
-  return h(
-    "article",
-    null,
-    h(
-      "header.title",
-      null,
-      title,
-      h(
-        "span.line",
-        null,
-        muted(mono(id)),
-        copyButton(id, "Copy its id"),
-        !isProject && h("button.quiet", { onclick: drop }, "Delete"),
-      ),
-    ),
-    h(
+  function drop() {
+    const about = "Its descendants, its data and the tokens that are confined to it go with it, for good.";
+    const url = `${place.url}/contexts/${encodeURIComponent(id)}`;
+    confirmFirst("Delete the context?", about, "Delete", () => remove(url).then(() => enter("")));
+  }
+  const identity = line(muted(mono(id)), copyButton(id, "Copy its id"), !isProject && quietButton("Delete", drop));
+  return el(
+    "article.stack",
+    el("header.title.spread", title, identity),
+    el(
       "div.toolbar",
-      null,
-      h("button", { onclick: () => mountMcp(id, refresh) }, "Mount an MCP server"),
-      h("button", { onclick: () => mountOpenApi(id, refresh) }, "Mount an OpenAPI document"),
-      h("button", { onclick: () => gatePath(id, pathOf(path.value).join("."), refresh) }, "Gate a path"),
-      h("a.button", { href: place.link("repl", isProject ? "" : id) }, "Open in the REPL"),
+      button("Mount an MCP server", () => mountMcp(id, refresh)),
+      button("Mount an OpenAPI document", () => mountOpenApi(id, refresh)),
+      button("Gate a path", () => gatePath(id, pathOf(path.value).join("."), refresh)),
+      linkButton("Open in the REPL", place.link("repl", isProject ? "" : id)),
     ),
-    h(
+    el(
       "div.field",
-      null,
       h("label", { for: path.id }, "Which entry would answer this path?"),
-      h("div.toolbar", null, path, !isProject && h("label.check", null, confined, "For code confined here")),
+      el("div.toolbar", path, !isProject && el("label.check.line", confined, "For code confined here")),
       names,
       answer,
     ),

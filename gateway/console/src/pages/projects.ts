@@ -1,12 +1,12 @@
 import type { Project } from "itx";
-import { poll } from "../api/live.ts";
 import { list, post, remove } from "../api/rest.ts";
 import { type Caller, linkTo, type Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
 import { ask } from "../ui/dialog.ts";
-import { h } from "../ui/dom.ts";
+import { type Child, h } from "../ui/dom.ts";
 import { when } from "../ui/format.ts";
-import { badge, empty, heading, muted, primary, rowActions, table } from "../ui/parts.ts";
+import { addButton, badge, column, empty, heading, line, muted, quietButton, strong } from "../ui/parts.ts";
+import { liveTable } from "../ui/table.ts";
 
 function creator({ kind }: Caller, made: () => Promise<void>) {
   const create = () =>
@@ -17,74 +17,51 @@ function creator({ kind }: Caller, made: () => Promise<void>) {
       verb: "Make the project",
       submit: ({ slug }) => post("/v1/projects", { slug }).then(made),
     });
-  return kind === "admin" && primary("Make a project", create);
+  return kind === "admin" && addButton("Make a project", create);
 }
 
+const noneYet = (action?: Child) =>
+  empty("projects", "There is no project", "Everything lives in a project, which the admin makes.", action);
+
 export const noProjects = (caller: Caller, reload: () => Promise<void>) =>
-  h(
-    "div.page",
-    null,
-    heading("Projects", ""),
-    empty(
-      "projects",
-      "There is no project",
-      "Everything lives in a project, which the admin makes.",
-      creator(caller, reload),
-    ),
-  );
+  column(heading("Projects", ""), noneYet(creator(caller, reload)));
 
 export function projectsPage({ caller, project: current, reloadProjects, signal }: Place) {
   const changed = () => reloadProjects().then(refresh);
-  const drop = ({ id, slug }: Project) =>
-    ask(
-      "Delete the project?",
-      ["All the streams, secrets, contexts, agents and tokens of ", mono(slug), " go with it, for good."],
-      {
-        fields: { typed: { label: "Type its slug", required: true } },
-        verb: "Delete",
-        danger: true,
-        async submit({ typed }) {
-          if (typed !== slug) throw new Error(`That is not ${slug}.`);
-          await remove(`/v1/projects/${id}`);
-          await changed();
-        },
+  function drop({ id, slug }: Project) {
+    const about = ["All the streams, secrets, contexts, agents and tokens of ", mono(slug), " go with it, for good."];
+    ask("Delete the project?", about, {
+      fields: { typed: { label: "Type its slug", required: true } },
+      verb: "Delete",
+      danger: true,
+      async submit({ typed }) {
+        if (typed !== slug) throw new Error(`That is not ${slug}.`);
+        await remove(`/v1/projects/${id}`);
+        await changed();
       },
-    );
+    });
+  }
 
-  const projects = table<Project>(
-    {
+  let known = "";
+  /** Reads the projects, and tells the shell when they have changed. */
+  async function read() {
+    const all = await list<Project>("/v1/projects", "projects");
+    if (known !== JSON.stringify(all)) reloadProjects().catch(() => {});
+    known = JSON.stringify(all);
+    return all;
+  }
+  const { element, refresh } = liveTable<Project>(signal, {
+    read,
+    keyOf: ({ id }) => id,
+    columns: {
       Project: ({ id, slug }) =>
-        h(
-          "span.line",
-          null,
-          h("a", { href: linkTo(slug, "contexts") }, h("strong", null, slug)),
-          id === current.id && badge("open", "info"),
-        ),
+        line(h("a", { href: linkTo(slug, "contexts") }, strong(slug)), id === current.id && badge("open", "info")),
       Id: ({ id }) => muted(mono(id)),
       Made: ({ createdAt }) => when(createdAt),
-      Actions: (project) =>
-        caller.kind === "admin" && rowActions(h("button.quiet", { onclick: () => drop(project) }, "Delete")),
+      Actions: (project) => caller.kind === "admin" && quietButton("Delete", () => drop(project)),
     },
-    ({ id }) => id,
-    empty("projects", "There is no project", "Everything lives in a project, which the admin makes."),
-  );
-  let known = "";
-  const refresh: () => void = poll(signal, () => list<Project>("/v1/projects", "projects"), {
-    fail: projects.fail,
-    show(all) {
-      projects.show(all);
-      if (known !== JSON.stringify(all)) reloadProjects().catch(() => {});
-      known = JSON.stringify(all);
-    },
+    whenEmpty: noneYet(),
   });
-  return h(
-    "div.page",
-    null,
-    heading(
-      "Projects",
-      "Each has its own contexts, streams, secrets and tokens, and sees no other's.",
-      creator(caller, changed),
-    ),
-    projects.element,
-  );
+  const about = "Each has its own contexts, streams, secrets and tokens, and sees no other's.";
+  return column(heading("Projects", about, creator(caller, changed)), element);
 }

@@ -8,28 +8,28 @@ import { scriptOf } from "../repl/syntax.ts";
 import { Declarations, membersOfHandle } from "../repl/types.ts";
 import { code, json, mono } from "../ui/code.ts";
 import { optionsOf } from "../ui/dialog.ts";
-import { fill, h, stickToEnd } from "../ui/dom.ts";
+import { el, fill, h, stickToEnd } from "../ui/dom.ts";
 import { duration } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
-import { empty, failure, heading, muted, toast } from "../ui/parts.ts";
+import { button, empty, failure, heading, muted, quietButton, scrollingRegion, toast } from "../ui/parts.ts";
 
-export interface LogLine {
+interface LogLine {
   level: string;
   message: string;
 }
 
-export const logLines = (logs: LogLine[] = []) =>
-  logs.length > 0 &&
-  h(
-    "div.logs",
-    null,
-    logs.map(({ level, message }) => h("pre", { "data-level": level }, message)),
-  );
+type Run = { result?: unknown; logs: LogLine[] };
+
+function logLines(logs: LogLine[] = []) {
+  const lines = logs.map(({ level, message }) => h("pre", { "data-level": level }, message));
+  return lines.length > 0 && el("div.logs", lines);
+}
 
 const EXAMPLES = [
   "(await itx.describe()).capabilities.map((entry) => entry.name)",
   'await itx.streams.get("/notes").append({ type: "hello" })',
 ];
+const KEYS = { Enter: "runs", "Shift Enter": "adds a line", Tab: "completes", "↑": "recalls" };
 const TIMEOUT_MS = 300_000;
 /** A larger result is not sent back as `_`. */
 const CARRIED = 100_000;
@@ -58,20 +58,10 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
     remember(entry);
     const stop = new AbortController();
     const held = h("a", { href: link("approvals"), hidden: true }, "A call is waiting for approval");
-    const outcome = h(
-      "div.outcome",
-      null,
-      h(
-        "p.line",
-        null,
-        h("span.spinner"),
-        muted("Running…"),
-        held,
-        h("button.quiet", { onclick: () => stop.abort() }, icon("stop"), "Stop"),
-      ),
-    );
+    const stopButton = quietButton([icon("stop"), "Stop"], () => stop.abort());
+    const outcome = el("div.outcome", el("p.line", h("span.spinner"), muted("Running…"), held, stopButton));
     const footer = h("p.muted.took");
-    transcript.element.append(h("div.entry", null, code(entry, { bare: true }), outcome, footer));
+    transcript.element.append(el("div.entry.framed", code(entry, { bare: true }), outcome, footer));
     toEnd();
     const waiting = inbox.pending.length;
     inbox.approvals.watch(stop.signal, () => {
@@ -85,11 +75,7 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
         timeoutMs: TIMEOUT_MS,
         filename: "entry.ts",
       };
-      const { result, logs } = await post<{ result?: unknown; logs: LogLine[] }>(
-        `${contextUrl(context())}:run`,
-        request,
-        stop.signal,
-      );
+      const { result, logs } = await post<Run>(`${contextUrl(context())}:run`, request, stop.signal);
       if (result !== undefined) transcript.last = JSON.stringify(result).length < CARRIED ? result : undefined;
       fill(outcome, logLines(logs), result === undefined ? muted(mono("undefined")) : json(result, { bare: true }));
     } catch (error) {
@@ -113,70 +99,41 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
     return { members: membersOfHandle(types, capabilities), contexts };
   }
   let listed = "";
-  const describeAgain = poll(
-    signal,
+  const describeAgain = poll(signal, {
     read,
-    {
-      fail: (error) => toast((error as Error).message, "bad"),
-      show({ members, contexts }) {
-        editor.members = members;
-        const options = Object.fromEntries([
-          ["", project.slug],
-          ...contexts.map(({ id, name }) => [id, name ?? `unnamed ${id.slice(-6)}`]),
-        ]);
-        if (listed !== JSON.stringify(options)) fill(picker, optionsOf(options));
-        listed = JSON.stringify(options);
-        picker.value = item.value;
-      },
+    everyMs: 15_000,
+    fail: (error) => toast((error as Error).message, "bad"),
+    show({ members, contexts }) {
+      editor.members = members;
+      const options = Object.fromEntries([
+        ["", project.slug],
+        ...contexts.map(({ id, name }) => [id, name ?? `unnamed ${id.slice(-6)}`]),
+      ]);
+      if (listed !== JSON.stringify(options)) fill(picker, optionsOf(options));
+      listed = JSON.stringify(options);
+      picker.value = item.value;
     },
-    15_000,
-  );
+  });
   item.watch(signal, () => listed && describeAgain());
 
+  const tips = ["Type ", mono("itx."), " to see what there is, and ", mono("_"), " for the last result."];
   const advice = empty(
     "repl",
     "Try something",
-    [
-      "Each entry runs as a script, as you. Type ",
-      mono("itx."),
-      " to see what there is, and ",
-      mono("_"),
-      " for the last result.",
-    ],
+    ["Each entry runs as a script, as you. ", tips],
     EXAMPLES.map((example) =>
       h("button.example", { onclick: () => Object.assign(editor, { value: example }) }, mono(example)),
     ),
   );
-  const scroller = h(
-    "div.scroller",
-    { tabindex: 0, role: "region", "aria-label": "Transcript" },
-    transcript.element,
-    advice,
-  );
+  const scroller = scrollingRegion("Transcript", transcript.element, advice);
   const toEnd = stickToEnd(scroller, transcript.element, signal);
-  const key = (name: string) => h("kbd", null, name);
-  return h(
-    "div.page.full.repl",
-    null,
-    heading(
-      "REPL",
-      "TypeScript against a context's handle, in the sandbox.",
-      picker,
-      h("button", { onclick: () => fill(transcript.element) }, "Clear"),
-    ),
+  const clear = button("Clear", () => fill(transcript.element));
+  const keys = Object.entries(KEYS).map(([key, effect]) => [el("kbd", key), ` ${effect} `]);
+  return el(
+    "div.page.stack.full.repl",
+    heading("REPL", "TypeScript against a context's handle, in the sandbox.", picker, clear),
     scroller,
-    h("div.composer", null, editor, h("button.primary", { onclick: run }, "Run")),
-    h(
-      "p.hint.keys",
-      null,
-      key("Enter"),
-      " runs ",
-      key("Shift Enter"),
-      " adds a line ",
-      key("Tab"),
-      " completes ",
-      key("↑"),
-      " recalls",
-    ),
+    el("div.composer", editor, h("button.primary", { onclick: run }, "Run")),
+    el("p.hint.keys", keys),
   );
 }

@@ -1,12 +1,23 @@
 import type { Rule } from "itx";
-import { poll } from "../api/live.ts";
 import { get, post } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
-import { ask } from "../ui/dialog.ts";
-import { type Child, h } from "../ui/dom.ts";
+import { ask, confirmFirst } from "../ui/dialog.ts";
+import type { Child } from "../ui/dom.ts";
 import { duration, words } from "../ui/format.ts";
-import { acting, badge, empty, heading, iconButton, muted, primary, rowActions, table } from "../ui/parts.ts";
+import {
+  acting,
+  addButton,
+  badge,
+  column,
+  empty,
+  heading,
+  iconButton,
+  muted,
+  quietButton,
+  strong,
+} from "../ui/parts.ts";
+import { liveTable } from "../ui/table.ts";
 
 export const verdictBadge = (verdict: Rule["verdict"]) =>
   badge(verdict, ({ allow: "good", hold: "warn", deny: "bad" } as const)[verdict]);
@@ -72,54 +83,36 @@ export function rulesPage({ url, signal }: Place) {
   const move = (key: string, by: number) =>
     acting(() => change(key, (rules, index) => rules.splice(Math.max(0, index + by), 0, ...rules.splice(index, 1))));
 
-  const drop = (key: string) =>
-    ask(
-      "Delete the rule?",
-      ["The requests that ", mono(key), " matches will be judged by the rules after it, and else allowed."],
-      {
-        verb: "Delete",
-        danger: true,
-        submit: () => change(key, (rules, index) => rules.splice(index, 1)),
-      },
-    );
+  function drop(key: string) {
+    const about = ["The requests that ", mono(key), " matches will be judged by the rules after it, and else allowed."];
+    confirmFirst("Delete the rule?", about, "Delete", () => change(key, (rules, index) => rules.splice(index, 1)));
+  }
 
-  const rules = table<Rule & { position: number }>(
-    {
+  const { element, refresh } = liveTable<Rule & { position: number }>(signal, {
+    read: async () => (await read()).map((rule, i) => ({ ...rule, position: i + 1 })),
+    keyOf: ({ key }) => key,
+    columns: {
       Order: ({ position }) => muted(position),
-      Name: ({ key }) => h("strong", null, key),
+      Name: ({ key }) => strong(key),
       Verdict: ({ verdict, timeoutMs }) => [
         verdictBadge(verdict),
         timeoutMs ? muted(` for ${duration(timeoutMs)}`) : null,
       ],
       Matches: ({ match }) => describeMatch(match),
-      Actions: (rule) =>
-        rowActions(
-          iconButton("up", `Move ${rule.key} up`, move(rule.key, -1)),
-          iconButton("down", `Move ${rule.key} down`, move(rule.key, 1)),
-          h("button.quiet", { onclick: () => edit(rule) }, "Edit"),
-          h("button.quiet", { onclick: () => drop(rule.key) }, "Delete"),
-        ),
+      Actions: (rule) => [
+        iconButton("up", `Move ${rule.key} up`, move(rule.key, -1)),
+        iconButton("down", `Move ${rule.key} down`, move(rule.key, 1)),
+        quietButton("Edit", () => edit(rule)),
+        quietButton("Delete", () => drop(rule.key)),
+      ],
     },
-    ({ key }) => key,
-    empty(
+    whenEmpty: empty(
       "rules",
       "Every request is allowed",
       "Add a rule that holds the risky ones for approval. To confine the project, allow what it needs and deny the rest.",
     ),
-  );
-  const refresh: () => void = poll(
-    signal,
-    async () => (await read()).map((rule, i) => ({ ...rule, position: i + 1 })),
-    rules,
-  );
-  return h(
-    "div.page",
-    null,
-    heading(
-      "Rules",
-      "The first rule that matches an outgoing request decides. One that matches none is allowed.",
-      primary("Add a rule", () => edit()),
-    ),
-    rules.element,
-  );
+  });
+  const add = addButton("Add a rule", () => edit());
+  const about = "The first rule that matches an outgoing request decides. One that matches none is allowed.";
+  return column(heading("Rules", about, add), element);
 }

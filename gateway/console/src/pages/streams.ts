@@ -6,10 +6,11 @@ import { schedulesPanel, subscriptionsPanel } from "../streams/subscriptions.ts"
 import { type Branch, branchesOf, type StreamInfo } from "../streams/tree.ts";
 import { exact } from "../ui/code.ts";
 import { ask, jsonOf } from "../ui/dialog.ts";
-import { fill, h, sync } from "../ui/dom.ts";
+import { el, fill, h } from "../ui/dom.ts";
 import { number } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
-import { choices, empty, failure, filterField, iconButton, indented, muted, primary, split } from "../ui/parts.ts";
+import { addButton, button, choices, empty, iconButton, line, muted } from "../ui/parts.ts";
+import { filterField, indented, split } from "../ui/split.ts";
 import { Store } from "../ui/store.ts";
 
 const LISTED = 1000;
@@ -38,39 +39,29 @@ export function streamsPage({ project, item, link, signal }: Place) {
       },
     });
 
-  const rows = h("ul.rows.tree");
-  const note = h("p.note");
   const filter = filterField("streams", () => refresh());
-  const header = h(
-    "header",
-    null,
-    h("h1", null, "Streams"),
-    iconButton("plus", "Append to a new stream", append),
-    filter,
-  );
-  const { element, detail, open } = split("Streams", link("streams"), header, rows, note);
+  const { element, detail, open, show, fail } = split<Branch>({
+    title: "Streams",
+    back: link("streams"),
+    controls: [iconButton("plus", "Append to a new stream", append), filter],
+    tree: true,
+    keyOf: ({ path }) => path,
+    draw: row,
+  });
 
-  function row({ path, name, depth, headOffset, expanded, current }: Branch & { current: boolean }) {
+  function row({ path, name, depth, headOffset, expanded }: Branch, current: boolean) {
     const onclick = () => {
       toggled.set(path, !expanded);
       drawTree();
     };
-    const toggle =
-      expanded !== undefined &&
-      h(
-        "button.toggle",
-        { onclick, "aria-expanded": String(expanded), "aria-label": `Streams under ${path}` },
-        icon("open"),
-      );
+    const state = { "aria-expanded": String(expanded), "aria-label": `Streams under ${path}` };
+    const toggle = expanded !== undefined && h("button.toggle", { onclick, ...state }, icon("open"));
+    const target = { href: link("streams", path), "aria-current": current && "true" };
     const label =
       headOffset === undefined
         ? h("span.folder", { onclick }, name)
-        : h(
-            "a",
-            { href: link("streams", path), "aria-current": current && "true" },
-            h("span.line", null, h("span", null, name), muted(number(headOffset))),
-          );
-    return indented(depth, h("li.branch", null, toggle, label));
+        : h("a", target, line(el("span", name), muted(number(headOffset))));
+    return indented(depth, el("li.branch", toggle, label));
   }
 
   function drawTree() {
@@ -80,25 +71,16 @@ export function streamsPage({ project, item, link, signal }: Place) {
       toggled.get(path) ??
       (query() !== "" || chosen().startsWith(`${path}/`) || (size <= SMALL_FOLDER && !path.endsWith("/itx")));
     const branches = branchesOf(found, isOpen);
-    sync(
-      rows,
-      branches.slice(0, LISTED).map((branch) => ({ ...branch, current: branch.path === chosen() })),
-      ({ path }) => path,
-      row,
-    );
     const partial = branches.length > LISTED || streams.length === MOST;
-    fill(
-      note,
-      partial
-        ? "There are more. Filter by the start of a path, such as /orders/."
-        : found.length === 0 && "No stream has such a path.",
-    );
+    const more = partial && "There are more. Filter by the start of a path, such as /orders/.";
+    show(branches.slice(0, LISTED), chosen(), more || (found.length === 0 && "No stream has such a path."));
   }
 
   const read = () =>
     list<StreamInfo>(`/v1/streams/${project.id}`, "streams", { prefix: query().startsWith("/") ? query() : undefined });
-  const refresh: () => void = poll(signal, read, {
-    fail: (error) => fill(note, failure(error)),
+  const refresh: () => void = poll(signal, {
+    read,
+    fail,
     show(all) {
       streams = all;
       drawTree();
@@ -109,17 +91,8 @@ export function streamsPage({ project, item, link, signal }: Place) {
     const path = chosen();
     open(path !== "");
     drawTree();
-    if (!path) {
-      return fill(
-        detail,
-        empty(
-          "streams",
-          "Choose a stream",
-          "Watch its events as they are appended, and see how far its subscribers have come.",
-          primary("Append an event", append),
-        ),
-      );
-    }
+    const advice = "Watch its events as they are appended, and see how far its subscribers have come.";
+    if (!path) return fill(detail, empty("streams", "Choose a stream", advice, addButton("Append an event", append)));
     const url = streamUrl(project.id, path);
     const panels = {
       events: (signal: AbortSignal) => eventsPanel(url, signal),
@@ -129,23 +102,12 @@ export function streamsPage({ project, item, link, signal }: Place) {
     const tab = new Store<keyof typeof panels>("events");
     const panel = h("div.panel");
     tab.watch(turn, (name, signal) => fill(panel, panels[name](signal)));
-    const tabs = choices(
-      "Show",
-      { events: "Events", subscriptions: "Subscriptions", schedules: "Schedules" },
-      tab.value,
-      (name) => {
-        tab.value = name;
-      },
-    );
-    const title = h("h2", null, exact(path));
-    const header = h(
-      "header.title.stream",
-      null,
-      title,
-      tabs,
-      h("button", { onclick: append }, icon("plus"), "Append"),
-    );
-    fill(detail, h("article.full", null, header, panel));
+    const titles = { events: "Events", subscriptions: "Subscriptions", schedules: "Schedules" };
+    const tabs = choices("Show", titles, tab.value, (name) => {
+      tab.value = name;
+    });
+    const add = button([icon("plus"), "Append"], append);
+    fill(detail, el("article.full.stack", el("header.title.spread.stream", el("h2", exact(path)), tabs, add), panel));
   });
   return element;
 }

@@ -1,12 +1,12 @@
 import type { Token } from "itx";
-import { poll } from "../api/live.ts";
 import { list, post, remove } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { code, mono } from "../ui/code.ts";
-import { ask, showDialog } from "../ui/dialog.ts";
-import { h } from "../ui/dom.ts";
+import { ask, confirmFirst, showDialog } from "../ui/dialog.ts";
+import { el, h } from "../ui/dom.ts";
 import { when } from "../ui/format.ts";
-import { badge, empty, heading, muted, primary, rowActions, table } from "../ui/parts.ts";
+import { addButton, badge, column, empty, heading, muted, quietButton, strong } from "../ui/parts.ts";
+import { liveTable } from "../ui/table.ts";
 
 const DAY = 86_400;
 const LIVES = {
@@ -25,9 +25,9 @@ const ROLES = {
 function reveal(token: string) {
   const dialog = showDialog(
     "Copy the token now",
-    h("p.muted", null, "It is not shown again."),
+    el("p.muted", "It is not shown again."),
     code(token, { plain: true }),
-    h("div.actions", null, h("button.primary", { onclick: () => dialog.close() }, "Done")),
+    el("div.actions", h("button.primary", { onclick: () => dialog.close() }, "Done")),
   );
 }
 
@@ -57,22 +57,19 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
       },
     });
 
-  const revoke = ({ id, name }: Token) =>
-    ask(
-      "Revoke the token?",
-      [
-        "All that uses ",
-        mono(name ?? id),
-        " stops within 5 seconds.",
-        id === caller.tokenId && " You are signed in with it.",
-      ],
-      { verb: "Revoke", danger: true, submit: () => remove(`${url}/tokens/${id}`).then(refresh) },
-    );
+  function revoke({ id, name }: Token) {
+    const own = id === caller.tokenId && " You are signed in with it.";
+    const about = ["All that uses ", mono(name ?? id), " stops within 5 seconds.", own];
+    confirmFirst("Revoke the token?", about, "Revoke", () => remove(`${url}/tokens/${id}`).then(refresh));
+  }
 
-  const tokens = table<Token>(
-    {
+  const newestFirst = (a: Token, b: Token) => Date.parse(b.createdAt) - Date.parse(a.createdAt);
+  const { element, refresh } = liveTable<Token>(signal, {
+    read: async () => (await list<Token>(`${url}/tokens`, "tokens")).sort(newestFirst),
+    keyOf: ({ id }) => id,
+    columns: {
       Name: ({ id, name }) => [
-        h("div.line", null, h("strong", null, name ?? "Unnamed"), id === caller.tokenId && badge("you", "info")),
+        el("div.line", strong(name ?? "Unnamed"), id === caller.tokenId && badge("you", "info")),
         muted(mono(id)),
       ],
       Role: ({ kind, context }) => [
@@ -81,22 +78,14 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
       ],
       Made: ({ createdAt }) => when(createdAt),
       Expires: ({ expiresAt }) => (expiresAt ? when(expiresAt) : muted("never")),
-      Actions: (token) => rowActions(h("button.quiet", { onclick: () => revoke(token) }, "Revoke")),
+      Actions: (token) => quietButton("Revoke", () => revoke(token)),
     },
-    ({ id }) => id,
-    empty(
+    whenEmpty: empty(
       "tokens",
       "No tokens yet",
       "Make a confined one for an agent or an MCP client, or an approver's for a colleague.",
     ),
-  );
-  const read = async () =>
-    (await list<Token>(`${url}/tokens`, "tokens")).sort((a, b) => Date.parse(b.createdAt) - Date.parse(a.createdAt));
-  const refresh: () => void = poll(signal, read, tokens);
-  return h(
-    "div.page",
-    null,
-    heading("Tokens", "What programs and people present to reach this project.", primary("Make a token", create)),
-    tokens.element,
-  );
+  });
+  const about = "What programs and people present to reach this project.";
+  return column(heading("Tokens", about, addButton("Make a token", create)), element);
 }

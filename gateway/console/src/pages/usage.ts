@@ -3,9 +3,10 @@ import { poll } from "../api/live.ts";
 import { get } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
-import { fill, h, view } from "../ui/dom.ts";
+import { el, fill, h, view } from "../ui/dom.ts";
 import { count, duration, number } from "../ui/format.ts";
-import { choices, empty, failure, heading, muted, table } from "../ui/parts.ts";
+import { choices, column, empty, failure, heading, line, linkButton, muted } from "../ui/parts.ts";
+import { table } from "../ui/table.ts";
 
 type Report = Awaited<ReturnType<Admin["usage"]>>;
 type Total = Omit<Usage, "at">;
@@ -50,52 +51,39 @@ function chart({ since, until, periodMs, usage }: Report, seriesOf: (capability:
       ...rows.slice(0, 20).map((row) => `${row.capability}: ${number(row.calls)}`),
     ];
     const parts = [...Map.groupBy(rows, ({ capability }) => seriesOf(capability))].sort(([a], [b]) => a - b);
-    return h(
-      "div.column",
-      { title: title.join("\n") },
-      parts.map(([series, rows]) => {
-        const part = h("div", { "data-series": series });
-        part.style.height = `${(100 * sum("", rows).calls) / top}%`;
-        return part;
-      }),
-    );
+    const bars = parts.map(([series, rows]) => {
+      const bar = h("div", { "data-series": series });
+      bar.style.height = `${(100 * sum("", rows).calls) / top}%`;
+      return bar;
+    });
+    return h("div.column", { title: title.join("\n") }, bars);
   });
-  return h(
-    "div.chart",
-    {
-      role: "img",
-      "aria-label": `Calls over time. The most, ${number(peak.calls)}, were in the ${duration(periodMs)} from ${full.format(peak.start)}.`,
-    },
-    h(
-      "div.scale",
-      null,
-      [top, top / 2, 0].map((n) => h("span", null, number(n))),
-    ),
-    h("div.columns", null, columns),
-    h(
-      "div.times",
-      null,
-      [starts[0], starts[starts.length >> 1], Date.parse(until)].map((at) => h("span", null, tick.format(at))),
-    ),
-  );
+  const gist = `The most, ${number(peak.calls)}, were in the ${duration(periodMs)} from ${full.format(peak.start)}.`;
+  const levels = [top, top / 2, 0].map((n) => el("span", number(n)));
+  const times = [starts[0], starts[starts.length >> 1], Date.parse(until)].map((at) => el("span", tick.format(at)));
+  const parts = [el("div.scale.stack", levels), el("div.columns", columns), el("div.times", times)];
+  return h("div.chart.muted", { role: "img", "aria-label": `Calls over time. ${gist}` }, parts);
 }
 
-const figure = (name: string, value: string) => h("div", null, h("dt", null, name), h("dd", null, value));
+function figures(all: Total) {
+  const values = { Calls: number(all.calls), Errors: number(all.errors), "Mean time": meanTime(all) };
+  const pairs = Object.entries(values).map(([name, value]) => el("div", el("dt.hint", name), el("dd", value)));
+  return el("dl.figures", pairs);
+}
 
 export function usagePage({ url, signal, link }: Place) {
   let hours = "24";
   const overview = h("div");
-  const totals = table<Total & { series: number }>(
-    {
-      Capability: ({ capability, series }) =>
-        h("span.line", null, h("span.swatch", { "data-series": series }), mono(capability)),
+  const totals = table<Total & { series: number }>({
+    keyOf: ({ capability }) => capability,
+    columns: {
+      Capability: ({ capability, series }) => line(h("span.swatch", { "data-series": series }), mono(capability)),
       Calls: ({ calls }) => number(calls),
       Errors: ({ errors }) => (errors > 0 ? number(errors) : muted(0)),
       "Mean time": meanTime,
     },
-    ({ capability }) => capability,
-    h("div"),
-  );
+    whenEmpty: h("div"),
+  });
   const show = view<Report>(overview, (report) => {
     const ranked = [...Map.groupBy(report.usage, ({ capability }) => capability)]
       .map(([capability, rows]) => sum(capability, rows))
@@ -103,43 +91,18 @@ export function usagePage({ url, signal, link }: Place) {
       .map((total, rank) => ({ ...total, series: Math.min(rank, SERIES) }));
     totals.show(ranked);
     if (ranked.length === 0) {
-      return empty(
-        "usage",
-        "No calls in this time",
-        "Each call of a capability is counted here.",
-        h("a.button", { href: link("repl") }, "Make one in the REPL"),
-      );
+      const advice = "Each call of a capability is counted here.";
+      return empty("usage", "No calls in this time", advice, linkButton("Make one in the REPL", link("repl")));
     }
-    const all = sum("", ranked);
     const series = new Map(ranked.map(({ capability, series }) => [capability, series]));
-    return h(
-      "div.card",
-      null,
-      h(
-        "dl.figures",
-        null,
-        figure("Calls", number(all.calls)),
-        figure("Errors", number(all.errors)),
-        figure("Mean time", meanTime(all)),
-      ),
-      chart(report, (capability) => series.get(capability) as number),
-    );
+    const seriesOf = (capability: string) => series.get(capability) as number;
+    return el("div.card", figures(sum("", ranked)), chart(report, seriesOf));
   });
-  const refresh: () => void = poll(
-    signal,
-    () => get<Report>(`${url}/usage`, { hours }),
-    { show, fail: (error) => fill(overview, failure(error)) },
-    10_000,
-  );
+  const read = () => get<Report>(`${url}/usage`, { hours });
+  const refresh = poll(signal, { read, show, fail: (error) => fill(overview, failure(error)), everyMs: 10_000 });
   const range = choices<string>("Time", RANGES, hours, (chosen) => {
     hours = chosen;
     refresh();
   });
-  return h(
-    "div.page",
-    null,
-    heading("Usage", "The calls that reached each capability.", range),
-    overview,
-    totals.element,
-  );
+  return column(heading("Usage", "The calls that reached each capability.", range), overview, totals.element);
 }

@@ -1,7 +1,7 @@
-import { fill, h } from "../ui/dom.ts";
+import { el, fill, h } from "../ui/dom.ts";
 import { clip } from "../ui/format.ts";
 import { Listbox } from "../ui/listbox.ts";
-import { muted } from "../ui/parts.ts";
+import { muted, strong } from "../ui/parts.ts";
 import { readHistory } from "./history.ts";
 import { isUnfinished } from "./syntax.ts";
 import { complete, type Member } from "./types.ts";
@@ -24,7 +24,7 @@ export class CodeEditor extends HTMLElement {
   readonly #suggestions = new Listbox<Member>(this.#field, "Completions", {
     keyOf: ({ name }) => name,
     draw: ({ name, signature, about }) => [
-      h("code", null, h("strong", null, name), clip(signature, 120)),
+      el("code", strong(name), clip(signature, 120)),
       about && muted(clip(about, 160)),
     ],
     choose: ({ name }) => this.#insert(name),

@@ -2,7 +2,7 @@ import type { Event } from "itx";
 import { sleep } from "itx/src/sleep.js";
 import { get } from "../api/rest.ts";
 import { json } from "../ui/code.ts";
-import { fill, h } from "../ui/dom.ts";
+import { el, fill, h } from "../ui/dom.ts";
 import { count, words } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
 import { badge, failure, iconButton } from "../ui/parts.ts";
@@ -25,11 +25,11 @@ export function eventsPanel(url: string, signal: AbortSignal) {
   });
   const text = h("input", { type: "search", "aria-label": "Text to find", placeholder: "Text to find", oninput });
   const offset = h("input.short", { inputmode: "numeric", "aria-label": "Go to an offset", placeholder: "Offset" });
-  const total = h("span.muted.total");
+  const total = h("span.muted");
   const live = badge("live", "good");
   const resume = h("button.quiet", { onclick: () => list.follow() }, icon("down"), "Follow");
   const note = h("div.note");
-  const inspector = h("section.inspector", { "aria-label": "The chosen event", hidden: true, tabindex: 0 });
+  const inspector = h("section.inspector.framed", { "aria-label": "The chosen event", hidden: true, tabindex: 0 });
   const chosen = new Store(0);
 
   edits.watch(signal, async (edit, turn) => {
@@ -68,19 +68,15 @@ export function eventsPanel(url: string, signal: AbortSignal) {
       ({ events }) => json(events[0], { bare: true }),
       failure,
     );
-    if (!turn.aborted)
-      fill(
-        inspector,
-        h("header", null, h("h3", null, `Event ${at}`), iconButton("close", "Close the event", close)),
-        content,
-      );
+    const header = el("header.spread", el("h3", `Event ${at}`), iconButton("close", "Close the event", close));
+    if (!turn.aborted) fill(inspector, header, content);
   });
 
   return h(
-    "div.events",
+    "div.events.stack",
     { onkeydown: ({ key }) => key === "Escape" && !inspector.hidden && close() },
-    h("div.toolbar", null, types, text, offset, h("span.line.status", null, total, live, resume)),
-    h("div.tail", null, list, note),
+    el("div.toolbar", types, text, offset, el("span.line.status", total, live, resume)),
+    el("div.tail", list, note),
     inspector,
   );
 }

@@ -1,4 +1,4 @@
-import { eachFrame, fill, h, newId, sync } from "../ui/dom.ts";
+import { eachFrame, el, fill, h, newId, sync } from "../ui/dom.ts";
 import type { Log, Row } from "./log.ts";
 
 const ROW_HEIGHT = 28;
@@ -32,12 +32,12 @@ export class EventList extends HTMLElement {
   #lastTop = 0;
   readonly #id = newId();
   readonly #rows = h("div.window");
-  readonly #track = h("div.track", null, this.#rows);
+  readonly #track = el("div.track", this.#rows);
   readonly #soon = eachFrame(() => this.#draw());
   readonly #resizes = new ResizeObserver(this.#soon);
 
   connectedCallback() {
-    Object.assign(this, { role: "listbox", ariaLabel: "Events", tabIndex: 0 });
+    Object.assign(this, { className: "framed", role: "listbox", ariaLabel: "Events", tabIndex: 0 });
     fill(this, this.#track);
     this.#resizes.observe(this);
     this.onkeydown = (event) => this.#onKey(event);
@@ -150,10 +150,10 @@ export class EventList extends HTMLElement {
         onpointerdown: ({ pointerType }) => pointerType === "mouse" && this.choose(index),
         onclick: () => this.#chosen !== index && this.choose(index),
       },
-      h("span.offset", null, offset),
-      h("span.time", null, at && (Date.now() - at.getTime() < 86_400_000 ? clock : dated).format(at)),
-      h("span.type", null, row && shortType(row.type)),
-      h("span.gist", null, row?.gist),
+      el("span.offset", offset),
+      el("span.time", at && (Date.now() - at.getTime() < 86_400_000 ? clock : dated).format(at)),
+      el("span.type", row && shortType(row.type)),
+      el("span.gist", row?.gist),
     );
   }
 }

@@ -1,11 +1,11 @@
 import type { Receiver, Schedule, Subscription } from "itx";
-import { poll } from "../api/live.ts";
 import { get, post } from "../api/rest.ts";
 import { code, mono } from "../ui/code.ts";
-import { ask } from "../ui/dialog.ts";
-import { type Child, h } from "../ui/dom.ts";
+import { ask, confirmFirst } from "../ui/dialog.ts";
+import { type Child, el, h } from "../ui/dom.ts";
 import { count, number, when } from "../ui/format.ts";
-import { acting, badge, empty, muted, rowActions, type Tone, table } from "../ui/parts.ts";
+import { acting, badge, empty, muted, quietButton, strong, type Tone } from "../ui/parts.ts";
+import { liveTable } from "../ui/table.ts";
 
 const TONES: Record<Subscription["state"], Tone> = { active: "good", retrying: "warn", waiting: "warn", halted: "bad" };
 
@@ -16,28 +16,28 @@ function describeReceiver(receiver: Receiver): Child {
 }
 
 export function subscriptionsPanel(url: string, path: string, signal: AbortSignal) {
-  const change = (verb: string, body: object) => post(`${url}:${verb}`, body).then(refresh);
-  const seek = ({ key, cursor }: Subscription) =>
-    ask(
-      "Move the cursor",
-      "Delivery goes on after this offset. An earlier one delivers events again, and a later one skips them.",
-      {
-        fields: { offset: { label: "After offset", kind: "number", required: true, value: String(cursor) } },
-        verb: "Move",
-        submit: ({ offset }) => change("seek", { key, afterOffset: Number(offset) }),
-      },
-    );
-  const drop = ({ key }: Subscription) =>
-    ask("Remove the subscription?", [mono(key), " gets no more events, and its cursor is forgotten."], {
-      verb: "Remove",
-      danger: true,
-      submit: () => change("unsubscribe", { key }),
+  const change = (verb: string, body: object): Promise<void> => post(`${url}:${verb}`, body).then(refresh);
+  function seek({ key, cursor }: Subscription) {
+    const about =
+      "Delivery goes on after this offset. An earlier one delivers events again, and a later one skips them.";
+    ask("Move the cursor", about, {
+      fields: { offset: { label: "After offset", kind: "number", required: true, value: String(cursor) } },
+      verb: "Move",
+      submit: ({ offset }) => change("seek", { key, afterOffset: Number(offset) }),
     });
+  }
+  function drop({ key }: Subscription) {
+    const about = [mono(key), " gets no more events, and its cursor is forgotten."];
+    confirmFirst("Remove the subscription?", about, "Remove", () => change("unsubscribe", { key }));
+  }
 
-  const subscriptions = table<Subscription>(
-    {
+  const { element, refresh } = liveTable<Subscription>(signal, {
+    read: async () => (await get<{ subscriptions: Subscription[] }>(`${url}:subscriptions`)).subscriptions,
+    everyMs: 1500,
+    keyOf: ({ key }) => key,
+    columns: {
       Subscription: ({ key, receiver, eventTypes, condition }) => [
-        h("div", null, h("strong", null, key)),
+        el("div", strong(key)),
         muted(
           describeReceiver(receiver),
           eventTypes && [" for ", mono(eventTypes.join(", "))],
@@ -47,22 +47,20 @@ export function subscriptionsPanel(url: string, path: string, signal: AbortSigna
       State: ({ state, attempts, lastError }) => [
         badge(state, TONES[state]),
         attempts > 0 && muted(` after ${count(attempts, "attempt")}`),
-        lastError && h("p.problem", null, lastError),
+        lastError && el("p.problem", lastError),
       ],
       Lag: ({ lag, cursor }) => [
-        h("div.whole", null, lag > 0 ? count(lag, "event") : "caught up"),
-        h("span.muted.whole", null, `at ${number(cursor)}`),
+        el("div.whole", lag > 0 ? count(lag, "event") : "caught up"),
+        el("span.muted.whole", `at ${number(cursor)}`),
       ],
-      Actions: (subscription) =>
-        rowActions(
-          subscription.state === "halted" &&
-            h("button.primary", { onclick: acting(() => change("resume", { key: subscription.key })) }, "Resume"),
-          h("button.quiet", { onclick: () => seek(subscription) }, "Seek"),
-          h("button.quiet", { onclick: () => drop(subscription) }, "Remove"),
-        ),
+      Actions: (subscription) => [
+        subscription.state === "halted" &&
+          h("button.primary", { onclick: acting(() => change("resume", { key: subscription.key })) }, "Resume"),
+        quietButton("Seek", () => seek(subscription)),
+        quietButton("Remove", () => drop(subscription)),
+      ],
     },
-    ({ key }) => key,
-    empty(
+    whenEmpty: empty(
       "streams",
       "No subscriptions",
       "A subscription delivers each event to a capability, another stream, a webhook or a client that pulls.",
@@ -70,33 +68,26 @@ export function subscriptionsPanel(url: string, path: string, signal: AbortSigna
         `await itx.streams.get(${JSON.stringify(path)}).subscribe({\n  key: "notify",\n  receiver: { webhook: "https://example.com/hook" },\n});`,
       ),
     ),
-  );
-  const refresh: () => void = poll(
-    signal,
-    async () => (await get<{ subscriptions: Subscription[] }>(`${url}:subscriptions`)).subscriptions,
-    subscriptions,
-    1500,
-  );
-  return subscriptions.element;
+  });
+  return element;
 }
 
 export function schedulesPanel(url: string, path: string, signal: AbortSignal) {
-  const drop = ({ key }: Schedule) =>
-    ask("Cancel the schedule?", [mono(key), " appends no more events."], {
-      verb: "Cancel it",
-      danger: true,
-      submit: () => post(`${url}:unschedule`, { key }).then(refresh),
-    });
-  const schedules = table<Schedule>(
-    {
-      Schedule: ({ key }) => h("strong", null, key),
+  function drop({ key }: Schedule) {
+    const cancel = () => post(`${url}:unschedule`, { key }).then(refresh);
+    confirmFirst("Cancel the schedule?", [mono(key), " appends no more events."], "Cancel it", cancel);
+  }
+  const { element, refresh } = liveTable<Schedule>(signal, {
+    read: async () => (await get<{ schedules: Schedule[] }>(`${url}:schedules`)).schedules,
+    keyOf: ({ key }) => key,
+    columns: {
+      Schedule: ({ key }) => strong(key),
       Appends: ({ event }) => mono(event.type),
       Repeats: ({ cron }) => (cron ? mono(cron) : muted("no")),
       Next: ({ nextAt }) => when(nextAt),
-      Actions: (schedule) => rowActions(h("button.quiet", { onclick: () => drop(schedule) }, "Cancel")),
+      Actions: (schedule) => quietButton("Cancel", () => drop(schedule)),
     },
-    ({ key }) => key,
-    empty(
+    whenEmpty: empty(
       "streams",
       "No schedules",
       "A schedule appends an event later, once or again and again.",
@@ -104,11 +95,6 @@ export function schedulesPanel(url: string, path: string, signal: AbortSignal) {
         `await itx.streams.get(${JSON.stringify(path)}).schedule({\n  key: "nightly",\n  cron: "0 3 * * *",\n  event: { type: "tick" },\n});`,
       ),
     ),
-  );
-  const refresh: () => void = poll(
-    signal,
-    async () => (await get<{ schedules: Schedule[] }>(`${url}:schedules`)).schedules,
-    schedules,
-  );
-  return schedules.element;
+  });
+  return element;
 }

@@ -1,4 +1,4 @@
-import { type Child, escaped, fill, h } from "./dom.ts";
+import { type Child, el, escaped, fill, h } from "./dom.ts";
 import { number } from "./format.ts";
 import { copyButton } from "./parts.ts";
 
@@ -15,7 +15,7 @@ export function exact(text: string): Child[] {
   let from = 0;
   for (const { 0: character, index } of text.matchAll(INVISIBLE)) {
     const spelled = character === "\r" ? "\\r" : escaped(character);
-    parts.push(text.slice(from, index), parts.length < 2000 ? h("span.escape", null, spelled) : spelled);
+    parts.push(text.slice(from, index), parts.length < 2000 ? el("span.escape", spelled) : spelled);
     from = index + character.length;
   }
   return [...parts, text.slice(from)];
@@ -26,7 +26,7 @@ function coloured(text: string): Child[] {
   let from = 0;
   for (const match of text.matchAll(TOKEN)) {
     const kind = TOKEN_CLASSES[match.slice(1).findIndex(Boolean)];
-    parts.push(exact(text.slice(from, match.index)), h(`span.${kind}`, null, exact(match[0])));
+    parts.push(exact(text.slice(from, match.index)), el(`span.${kind}`, exact(match[0])));
     from = match.index + match[0].length;
   }
   return [...parts, exact(text.slice(from))];
@@ -34,23 +34,19 @@ function coloured(text: string): Child[] {
 
 /** A block of code or data, character for character. */
 export function code(text: string, options: { plain?: boolean; bare?: boolean } = {}) {
-  const pre = h("pre", null, options.plain || text.length > LONG ? exact(text.slice(0, LONG)) : coloured(text));
-  const more = h("button.more", null, `Show the other ${number(text.length - LONG)} characters`);
+  const pre = el("pre", options.plain || text.length > LONG ? exact(text.slice(0, LONG)) : coloured(text));
+  const more = el("button.more", `Show the other ${number(text.length - LONG)} characters`);
   more.onclick = () => {
     fill(pre, exact(text));
     more.remove();
   };
-  return h("div.code", { "data-bare": options.bare }, pre, text.length > LONG && more, copyButton(text));
+  return h("div.code.framed", { "data-bare": options.bare }, pre, text.length > LONG && more, copyButton(text));
 }
 
 export function json(value: unknown, options?: { bare?: boolean }) {
   const line = JSON.stringify(value) ?? "undefined";
-  return code(
-    line.length <= 60
-      ? (JSON.stringify(value, null, 1)?.replace(/\n */g, " ") ?? line)
-      : JSON.stringify(value, null, 2),
-    options,
-  );
+  if (line.length > 60) return code(JSON.stringify(value, null, 2), options);
+  return code(JSON.stringify(value, null, 1)?.replace(/\n */g, " ") ?? line, options);
 }
 
-export const mono = (text: string) => h("code", null, exact(text));
+export const mono = (text: string) => el("code", exact(text));

@@ -1,4 +1,4 @@
-import { type Child, fill, h, newId } from "./dom.ts";
+import { type Child, el, fill, h, newId } from "./dom.ts";
 import { failure } from "./parts.ts";
 
 export interface Field {
@@ -72,7 +72,7 @@ export function form<Name extends string>({ fields, verb, danger, submit }: Form
   const rows = controls.map(({ field, control }) => {
     const hint = field.hint && h("p.hint", { id: newId() }, field.hint);
     if (hint) control.setAttribute("aria-describedby", hint.id);
-    return h("div.field", null, h("label", { for: control.id }, field.label), control, hint);
+    return el("div.field", h("label", { for: control.id }, field.label), control, hint);
   });
   const problem = h("div.contents");
   const button = h(danger ? "button.danger" : "button.primary", { type: "submit" }, verb);
@@ -89,15 +89,19 @@ export function form<Name extends string>({ fields, verb, danger, submit }: Form
     }
     button.ariaDisabled = null;
   }
-  return h("form", { onsubmit }, rows, problem, h("div.actions", null, buttons, button));
+  return h("form", { onsubmit }, rows, problem, el("div.actions", buttons, button));
 }
 
-/** Asks for a form in a dialog, or with no fields for a confirmation. */
+/** Asks for a form in a dialog. */
 export function ask<Name extends string>(title: string, about: Child, spec: Form<Name>) {
   const cancel = h("button", { onclick: () => dialog.close() }, "Cancel");
   const submit = (values: Record<Name, string>) => spec.submit(values).then(() => dialog.close());
-  const dialog = showDialog(title, about && h("p.muted", null, about), form({ ...spec, submit }, cancel));
+  const dialog = showDialog(title, about && el("p.muted", about), form({ ...spec, submit }, cancel));
 }
+
+/** Asks before doing what cannot be undone. */
+export const confirmFirst = (title: string, about: Child, verb: string, submit: () => Promise<unknown>) =>
+  ask(title, about, { verb, danger: true, submit });
 
 /** Reads JSON from a field, with an error that names it. The text itself may be a secret, and is not repeated. */
 export function jsonOf(label: string, text: string, parse: (text: string) => unknown = JSON.parse) {

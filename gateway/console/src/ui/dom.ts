@@ -20,7 +20,7 @@ function nodesOf(child: Child): (Node | string)[] {
 }
 
 /** Makes an element such as "button.primary". An attribute that is false or absent is left out. */
-export function h<Selector extends string>(selector: Selector, attributes?: Attributes | null, ...children: Child[]) {
+export function h<Selector extends string>(selector: Selector, attributes?: Attributes, ...children: Child[]) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   if (classes.length > 0) element.className = classes.join(" ");
@@ -32,6 +32,9 @@ export function h<Selector extends string>(selector: Selector, attributes?: Attr
   element.append(...nodesOf(children));
   return element as ElementOf<TagOf<Selector>>;
 }
+
+/** Makes an element that has no attributes. It is apart from [h] so that data is never taken for attributes. */
+export const el = <Selector extends string>(selector: Selector, ...children: Child[]) => h(selector, {}, children);
 
 /** Replaces an element's children. */
 export const fill = (element: Element, ...children: Child[]) => element.replaceChildren(...nodesOf(children));
@@ -74,13 +77,8 @@ export function sync<T>(container: Element, items: T[], keyOf: (item: T) => stri
 
 /** Returns a function that draws a container again only when what it shows has changed. */
 export function view<T>(container: Element, draw: (state: T) => Child) {
-  return (state: T) =>
-    sync(
-      container,
-      [state],
-      () => "",
-      () => h("div.contents", null, draw(state)),
-    );
+  const wrapped = (state: T) => el("div.contents", draw(state));
+  return (state: T) => sync(container, [state], () => "", wrapped);
 }
 
 /** Returns a function that calls another at most once a frame. */
