@@ -2,7 +2,6 @@ package live
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/itx/itx/internal/wire/auth"
@@ -22,20 +21,6 @@ func (t *Table) CallValue(ctx context.Context, function value.Live, path []strin
 		return "", err
 	}
 	return t.Call(ctx, targetOf(function), path, args)
-}
-
-// Adapt returns the one live value that stands for a capability, such as an object of functions. It asks the adapter
-// of the caller's session. If there is none, it returns the capability as it is.
-func (t *Table) Adapt(ctx context.Context, capability value.Value) (value.Value, error) {
-	session := auth.From(ctx).GetSession()
-	if session == "" {
-		return capability, nil
-	}
-	adapted, err := t.Call(ctx, Target{Session: session, Adapter: true}, nil, []value.Value{capability})
-	if errors.Is(err, ErrGone) {
-		return capability, nil
-	}
-	return adapted, err
 }
 
 // Linger returns a context for work that goes on after the call has returned, until stop is called or the

@@ -23,6 +23,8 @@ import (
 
 var errDisconnected error = errs.Unavailable.Errorf("the provider disconnected during the call, which may or may not have taken effect")
 
+const provideVerb = "provideCapability"
+
 // A Call is what a session asks: a path under a context or under a live value, or an append.
 type Call struct {
 	Session string
@@ -45,7 +47,7 @@ type client struct {
 	key      []byte
 	peer     *duplex.Peer
 	dispatch Dispatch
-	adapter  atomic.Value // of string
+	adapter  atomic.Value // the client's id for its adapter, if it has named one
 }
 
 type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.SessionResponse]
@@ -54,7 +56,7 @@ type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.Ses
 func (t *Table) Accept(stream stream, dispatch Dispatch) error {
 	c := &client{id: ident.New("ses_"), key: []byte(rand.Text()), dispatch: dispatch}
 	c.peer = duplex.NewPeer(stream.Context(), c.serve)
-	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release, Adapter: c.adapterID})
+	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release})
 	defer session.Close()
 	defer c.peer.Close(errDisconnected)
 	session.Announce()
@@ -96,11 +98,6 @@ func (c *client) receive(stream stream) error {
 	}
 }
 
-func (c *client) adapterID() (id string, ok bool) {
-	id, ok = c.adapter.Load().(string)
-	return id, ok
-}
-
 func (c *client) provide(ctx context.Context, p *registryv1.Provide) (value.Value, error) {
 	options := map[string]any{
 		"name": p.GetName(), "capability": value.Live{ID: c.seal(p.GetName())}.Value(),
@@ -112,7 +109,7 @@ func (c *client) provide(ctx context.Context, p *registryv1.Provide) (value.Valu
 		}
 		options["meta"] = value.Escape(meta)
 	}
-	return c.dispatch(ctx, Call{Session: c.id, Ref: p.GetRef(), Path: []string{"provideCapability"}, Args: []value.Value{value.Of(options)}})
+	return c.dispatch(ctx, Call{Session: c.id, Ref: p.GetRef(), Path: []string{provideVerb}, Args: []value.Value{value.Of(options)}})
 }
 
 // serve answers a call that the client made.
@@ -131,13 +128,45 @@ func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value,
 	if err != nil {
 		return "", errs.From(err).Prefixf("args")
 	}
-	result, err := c.dispatch(ctx, Call{
+	dispatch := c.dispatch
+	if path := call.GetPath(); len(path) > 0 && path[len(path)-1] == provideVerb && call.GetLiveId() == "" && len(args) > 0 {
+		dispatch = c.provideAdapted
+	}
+	result, err := dispatch(ctx, Call{
 		Session: c.id, Ref: call.GetRef(), Live: call.GetLiveId(), Path: call.GetPath(), Args: args, Cause: c.peer.Cause(call.GetCause()),
 	})
 	if err != nil {
 		return "", err
 	}
 	return c.unsealAll(result)
+}
+
+// provideAdapted has the client's adapter make one live value of what a call provides, and releases that value if the
+// call fails. It comes before the dispatch, since the path may lead to another server, which cannot reach the adapter.
+func (c *client) provideAdapted(ctx context.Context, call Call) (value.Value, error) {
+	adapter, ok := c.adapter.Load().(string)
+	var options map[string]value.Value
+	if !ok || call.Args[0].Decode(&options) != nil || !options["capability"].MayHaveLive() || isAddress(options["capability"]) {
+		return c.dispatch(ctx, call)
+	}
+	adapted, err := c.call(ctx, adapter, nil, []value.Value{options["capability"]})
+	if err != nil {
+		return "", err
+	}
+	options["capability"] = adapted
+	call.Args[0] = value.Of(options)
+	result, err := c.dispatch(ctx, call)
+	function, _ := adapted.Live() // What is no live value has no id to release.
+	if own, ok := c.unseal(function.ID); ok && err != nil {
+		c.peer.Release(own)
+	}
+	return result, err
+}
+
+// isAddress reports whether a capability names stored code.
+func isAddress(capability value.Value) bool {
+	var members map[string]value.Value
+	return capability.Decode(&members) == nil && members["type"].IsString()
 }
 
 // call calls one of the client's live values.

@@ -145,19 +145,6 @@ func TestAValueIsReleasedWithItsLastProvisionUnlessThatWasWithdrawn(t *testing.T
 	})
 }
 
-func TestOnlyASessionWithAnAdapterAdaptsWhatItProvides(t *testing.T) {
-	_, here, there := newCluster(t)
-	there.Open(t.Context(), "door", live.Owner{Call: echo, Adapter: func() (string, bool) { return "adapter", true }}).Announce()
-	there.Open(t.Context(), "script", live.Owner{Call: echo}).Announce()
-	for _, table := range []*live.Table{here, there} {
-		for session, want := range map[string]value.Value{"door": `"adapter"`, "script": `{}`, "": `{}`} {
-			got, err := table.Adapt(inSession(t.Context(), session), `{}`)
-			require.NoError(t, err)
-			assert.Equal(t, want, got, session)
-		}
-	}
-}
-
 func TestAProviderCannotSayThatTheCallersTokenEnded(t *testing.T) {
 	_, table, _ := newCluster(t)
 	function := table.Export(t.Context(), func(context.Context, []string, []value.Value) (value.Value, error) {

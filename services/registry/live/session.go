@@ -22,8 +22,6 @@ type Owner struct {
 	Call func(ctx context.Context, liveID string, path []string, args []value.Value) (value.Value, error)
 	// Released is told of a live value whose last provision was revoked or replaced. It must not block.
 	Released func(liveID string)
-	// Adapter returns the name of the live value that [Table.Adapt] calls, and false if the owner has none.
-	Adapter func() (string, bool)
 	// Hold stops the owner's clock while it waits for an approval.
 	Hold func(approvalID string) (resume func(), err error)
 	// Sandboxed says that the owner is a script or stored code, whose end revokes what it provided.
@@ -112,17 +110,12 @@ func (s *Session) own(liveID string) (string, bool) {
 func (s *Session) call(ctx context.Context, target Target, path []string, args []value.Value) (value.Value, error) {
 	var id string
 	var known bool
-	switch {
-	case target.Adapter:
-		if s.owner.Adapter != nil {
-			id, known = s.owner.Adapter()
-		}
-	case target.ProvisionID != "":
+	if target.ProvisionID != "" {
 		s.mu.RLock()
 		bound := s.provisions[target.ProvisionID]
 		s.mu.RUnlock()
 		id, known = bound.GetLiveId(), bound != nil
-	default:
+	} else {
 		id, known = s.own(target.LiveID)
 	}
 	if !known || s.ctx.Err() != nil {

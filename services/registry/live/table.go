@@ -111,8 +111,6 @@ func remotely[Q any, R interface{ GetGone() bool }](
 // A Target is a live value, by its id or by the provision that its session made of it.
 type Target struct {
 	Session, LiveID, ProvisionID string
-	// Adapter means the session's adapter, in place of either.
-	Adapter bool
 }
 
 func targetOf(l value.Live) Target { return Target{Session: l.Session(), LiveID: l.ID} }
@@ -123,8 +121,7 @@ func (t *Table) Call(ctx context.Context, target Target, path []string, args []v
 		return s.call(ctx, target, path, args)
 	}
 	reply, err := remotely(ctx, t, target.Session, &registryv1.CallLiveRequest{
-		Session: target.Session, LiveId: target.LiveID, ProvisionId: target.ProvisionID, Adapter: target.Adapter,
-		Path: path, Args: string(value.Array(args...)),
+		Session: target.Session, LiveId: target.LiveID, ProvisionId: target.ProvisionID, Path: path, Args: string(value.Array(args...)),
 	}, registryv1.AuthorityServiceClient.CallLive)
 	return value.Value(reply.GetResult()), err
 }
@@ -149,7 +146,7 @@ func (t *Table) CallLive(ctx context.Context, request *registryv1.CallLiveReques
 	if err != nil {
 		return nil, err
 	}
-	result, err := s.call(ctx, Target{s.id, request.GetLiveId(), request.GetProvisionId(), request.GetAdapter()}, request.GetPath(), args)
+	result, err := s.call(ctx, Target{s.id, request.GetLiveId(), request.GetProvisionId()}, request.GetPath(), args)
 	if errors.Is(err, ErrGone) {
 		return &registryv1.CallLiveResponse{Gone: true}, nil
 	}
