@@ -36,7 +36,6 @@ func (r *report) cut(format string, args ...any) { r.Cut = append(r.Cut, fmt.Spr
 
 func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 	r.State, r.ExecutionID = run.GetState(), run.GetExecutionId()
-	logs := run.GetLogs()
 	switch result := value.Value(run.GetResult()); {
 	case len(approvals) > 0:
 		r.State, r.ApprovalIDs = "waiting-for-approval", approvals[:min(len(approvals), 50)]
@@ -44,11 +43,7 @@ func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 	case r.State == "running" || r.State == "queued":
 		r.Next = "The script is still running. Call `wait` with this executionId. Do not run it again."
 	case run.GetError() != "":
-		failure := errs.Parse(run.GetError())
-		if len(logs) == 0 {
-			logs = logsOf(failure)
-		}
-		r.fail(failure)
+		r.fail(errs.Parse(run.GetError()))
 	case run.GetOmittedResultBytes() > 0:
 		r.cut("The result had %d bytes, which is too many to keep for `wait`, and was cut whole. Return less.", run.GetOmittedResultBytes())
 	case len(result) > maxResultBytes:
@@ -58,7 +53,7 @@ func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 		r.Result = result
 	}
 
-	room := maxLogBytes
+	logs, room := run.GetLogs(), maxLogBytes
 	for i, log := range logs {
 		line := log.GetLevel() + ": " + log.GetMessage()
 		r.Logs = append(r.Logs, naming.Clip(line, max(room, 80)))
@@ -69,19 +64,6 @@ func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 		}
 	}
 	return r
-}
-
-// logsOf returns the log that a failed run's error carries.
-func logsOf(failure *errs.Error) (logs []*registryv1.Log) {
-	var lines []struct {
-		Level   string `json:"level"`
-		Message string `json:"message"`
-	}
-	_ = value.Value(failure.Details["logs"]).Decode(&lines) // An error may have none.
-	for _, line := range lines {
-		logs = append(logs, &registryv1.Log{Level: line.Level, Message: line.Message})
-	}
-	return logs
 }
 
 func (r *report) fail(failure *errs.Error) {
