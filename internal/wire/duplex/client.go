@@ -41,7 +41,7 @@ func Dial(ctx context.Context, conn grpc.ClientConnInterface, handle Handler, re
 	go func() {
 		// If sending fails, receiving has the reason.
 		_ = c.Pump(func(b *Batch) error {
-			return stream.Send(&registryv1.SessionRequest{Provides: b.Provides, Calls: b.Calls, Results: b.Results, Cancels: b.Cancels, Adapter: b.Adapter})
+			return stream.Send(&registryv1.SessionRequest{Calls: b.Calls, Results: b.Results, Cancels: b.Cancels, Adapter: b.Adapter})
 		})
 	}()
 	go func() {
@@ -64,7 +64,9 @@ func Dial(ctx context.Context, conn grpc.ClientConnInterface, handle Handler, re
 }
 
 // SetAdapter names the client's live value that turns an object of live values into one, when a later call provides it.
-func (c *Client) SetAdapter(liveID string) { c.out.add(adapter(liveID), len(liveID)) }
+func (c *Client) SetAdapter(liveID string) {
+	c.out.add(len(liveID), func(b *Batch) { b.Adapter = liveID })
+}
 
 // A cause is the server's call that a handler is answering.
 type cause struct {

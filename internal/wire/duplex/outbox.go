@@ -20,16 +20,8 @@ const (
 	outboxBytes = 64 << 20
 )
 
-// The items of a frame that are not messages.
-type (
-	cancel   uint64
-	released string
-	adapter  string
-)
-
 // A Batch is the content of one frame.
 type Batch struct {
-	Provides []*registryv1.Provide
 	Calls    []*registryv1.Call
 	Results  []*registryv1.Result
 	Cancels  []uint64
@@ -50,7 +42,8 @@ type outbox struct {
 
 func (o *outbox) full() bool { return o.bytes.Load() > outboxBytes }
 
-func (o *outbox) add(item any, size int) {
+// add calls put with the frame that has room for an item of a size.
+func (o *outbox) add(size int, put func(*Batch)) {
 	size += itemBytes
 	o.bytes.Add(int64(size))
 	o.mu.Lock()
@@ -59,20 +52,7 @@ func (o *outbox) add(item any, size int) {
 	}
 	b := o.batches[len(o.batches)-1]
 	b.bytes += size
-	switch item := item.(type) {
-	case *registryv1.Provide:
-		b.Provides = append(b.Provides, item)
-	case *registryv1.Call:
-		b.Calls = append(b.Calls, item)
-	case *registryv1.Result:
-		b.Results = append(b.Results, item)
-	case cancel:
-		b.Cancels = append(b.Cancels, uint64(item))
-	case released:
-		b.Released = append(b.Released, string(item))
-	case adapter:
-		b.Adapter = string(item)
-	}
+	put(b)
 	o.mu.Unlock()
 	select {
 	case o.ready <- struct{}{}:
@@ -81,7 +61,9 @@ func (o *outbox) add(item any, size int) {
 }
 
 // Release tells the client that a provision of its live value has ended.
-func (p *Peer) Release(liveID string) { p.out.add(released(liveID), len(liveID)) }
+func (p *Peer) Release(liveID string) {
+	p.out.add(len(liveID), func(b *Batch) { b.Released = append(b.Released, liveID) })
+}
 
 // Pump gives each frame to send, until that fails or the session ends. It returns why the session ended.
 func (p *Peer) Pump(send func(*Batch) error) error {

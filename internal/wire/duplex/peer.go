@@ -67,24 +67,10 @@ func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, er
 	if deadline, ok := ctx.Deadline(); ok {
 		call.TimeoutMs = max((time.Until(deadline)-1).Milliseconds(), 0) + 1 // Rounded up, so that no call ends early.
 	}
-	return p.request(ctx, sizeOf(call), func(id uint64) any {
-		call.Id = id
-		return call
-	})
-}
-
-func sizeOf(call *registryv1.Call) int {
-	if call.GetAppend() != nil {
-		return proto.Size(call)
-	}
-	return len(call.GetArgs())
-}
-
-// request sends the item that build returns for a new id, and waits for the result with that id.
-func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any) (value.Value, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
+	size := sizeOf(call)
 	sent := &sentCall{ctx: ctx, result: make(chan *registryv1.Result, 1)}
 	p.mu.Lock()
 	if len(p.sent) >= maxCalls || p.sentSize+size > maxBytes || p.out.full() {
@@ -102,12 +88,13 @@ func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any)
 		p.sentSize -= size
 	}()
 
-	p.out.add(build(id), size)
+	call.Id = id
+	p.out.add(size, func(b *Batch) { b.Calls = append(b.Calls, call) })
 	select {
 	case result := <-sent.result:
 		return outcome(result)
 	case <-ctx.Done():
-		p.out.add(cancel(id), 0)
+		p.out.add(0, func(b *Batch) { b.Cancels = append(b.Cancels, id) })
 		return "", context.Cause(ctx)
 	case <-p.receiving.Done():
 		if len(sent.result) > 0 {
@@ -115,6 +102,13 @@ func (p *Peer) request(ctx context.Context, size int, build func(id uint64) any)
 		}
 		return "", context.Cause(p.receiving)
 	}
+}
+
+func sizeOf(call *registryv1.Call) int {
+	if call.GetAppend() != nil {
+		return proto.Size(call)
+	}
+	return len(call.GetArgs())
 }
 
 // Cause returns the context of the call that this end sent with an id, or nil if it is not in flight.
@@ -202,17 +196,17 @@ func growStack(i int) byte {
 	return frame[i/2]
 }
 
-func (p *Peer) reply(id uint64, result value.Value, err error) {
-	if err == nil {
-		p.out.add(&registryv1.Result{Id: id, Value: string(result)}, len(result))
-		return
+func (p *Peer) reply(id uint64, v value.Value, err error) {
+	result := &registryv1.Result{Id: id, Value: string(v)}
+	if err != nil {
+		visible := errs.From(err)
+		result.Value, result.Error = "", &registryv1.Error{Code: string(visible.Code), Message: validText(visible.Message)}
+		if len(visible.Details) > 0 {
+			result.Error.Details = validText(string(value.Of(visible.Details)))
+		}
 	}
-	visible := errs.From(err)
-	failure := &registryv1.Error{Code: string(visible.Code), Message: validText(visible.Message)}
-	if len(visible.Details) > 0 {
-		failure.Details = validText(string(value.Of(visible.Details)))
-	}
-	p.out.add(&registryv1.Result{Id: id, Error: failure}, len(failure.GetMessage())+len(failure.GetDetails()))
+	size := len(result.GetValue()) + len(result.GetError().GetMessage()) + len(result.GetError().GetDetails())
+	p.out.add(size, func(b *Batch) { b.Results = append(b.Results, result) })
 }
 
 // outcome reads a result. It trusts nothing in it, since any client may have written it.
