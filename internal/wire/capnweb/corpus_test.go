@@ -52,3 +52,27 @@ func TestTheCorpusKeepsItsMeaning(t *testing.T) {
 		})
 	}
 }
+
+func TestAPathFindsMembersAndItems(t *testing.T) {
+	for v, want := range map[value.Value]value.Value{
+		`{"1":"first", "\u0031": "last"}`:        `"last"`,
+		` [0, [1]]`:                              `[1]`,
+		`[0]`:                                    "",
+		`"01"`:                                   "",
+		`{"$itx":"json","value":[0,{"$itx":2}]}`: `{"$itx":"json","value":{"$itx":2}}`,
+		`{"$itx":"object","entries":[["1",2]]}`:  `2`,
+		`{"$itx":"date","1":2}`:                  "",
+	} {
+		got, err := member(v, "1")
+		require.NoError(t, err)
+		assert.Equal(t, want, got, v)
+	}
+}
+
+func TestYearsAreWrittenAsInJavaScript(t *testing.T) {
+	for ms, want := range map[float64]value.Value{
+		-62167219200000: `"0000-01-01T00:00:00.000Z"`, -62198755200000: `"-000001-01-01T00:00:00.000Z"`, 8.64e15: `"+275760-09-13T00:00:00.000Z"`,
+	} {
+		assert.Equal(t, want, dateText(&ms))
+	}
+}

@@ -44,13 +44,6 @@ func (d *decoder) malformed(format string, args ...any) {
 	}
 }
 
-// refuse notes that the expression cannot be evaluated, which fails only its call.
-func (d *decoder) refuse(err error) {
-	if d.x.err == nil {
-		d.x.err = err
-	}
-}
-
 func (d *decoder) peek() jsontext.Kind {
 	if d.broken != nil {
 		return 0
@@ -128,10 +121,9 @@ func (d *decoder) finish() bool {
 
 func (d *decoder) emit(v value.Value) { d.x.text = append(d.x.text, v...) }
 
+// emitOr adds v, unless err says that the expression cannot be evaluated. That fails only its call.
 func (d *decoder) emitOr(v value.Value, err error) {
-	if err != nil {
-		d.refuse(err)
-	}
+	d.x.err = cmp.Or(d.x.err, err)
 	d.emit(cmp.Or(v, undefined))
 }
 

@@ -1,6 +1,7 @@
 package capnweb
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -28,11 +29,8 @@ type encoder struct {
 	err       error
 }
 
-func (w *encoder) fail(err error) {
-	if w.err == nil {
-		w.err = err
-	}
-}
+// fail keeps the first error.
+func (w *encoder) fail(err error) { w.err = cmp.Or(w.err, err) }
 
 // send calls post under the session's lock, if the message is good. If either fails, it undoes the exports.
 func (w *encoder) send(post func() error) error {
@@ -46,8 +44,7 @@ func (w *encoder) send(post func() error) error {
 	}
 	if w.err != nil {
 		for _, id := range w.stubs {
-			delete(s.exports, id)
-			s.stubs--
+			s.exports.remove(id)
 		}
 	}
 	s.mu.Unlock()
@@ -58,9 +55,7 @@ func (w *encoder) send(post func() error) error {
 }
 
 func (w *encoder) value(v value.Value) {
-	if v == "" {
-		v = undefined
-	}
+	v = cmp.Or(v, undefined)
 	tags, err := v.TagOffsets()
 	w.fail(err)
 	w.copy(v, tags)
@@ -108,34 +103,23 @@ func (w *encoder) copy(v value.Value, tags []int64) {
 	w.out = append(w.out, text[done:]...)
 }
 
+var infinities = map[value.Value]string{`"Infinity"`: "inf", `"-Infinity"`: "-inf"}
+
 func (w *encoder) tagged(tag value.Value) {
-	var inner struct {
-		Value value.Value `json:"value"`
-	}
 	switch kind := tag.Kind(); kind {
 	case value.KindUndefined:
 		w.out = append(w.out, `["undefined"]`...)
 	case value.KindNumber:
-		w.fail(read(tag, &inner))
-		name := "nan"
-		for other, text := range numbers {
-			if text == inner.Value {
-				name = other
-			}
-		}
-		w.out = fmt.Appendf(w.out, `["%s"]`, name)
+		w.out = fmt.Appendf(w.out, `["%s"]`, cmp.Or(infinities[plainMember(tag, "value")], "nan"))
 	case value.KindBigInt:
 		digits, err := tag.Plain()
 		w.fail(err)
 		w.out = fmt.Appendf(w.out, `["bigint","%s"]`, digits)
 	case value.KindDate:
-		w.fail(read(tag, &inner))
-		text, _ := inner.Value.Bytes()
+		text, _ := plainMember(tag, "value").Bytes() // An invalid date has none.
 		w.out = fmt.Appendf(w.out, `["date",%s]`, milliseconds(string(text)))
 	case value.KindBytes:
-		data, err := tag.Bytes()
-		w.fail(err)
-		w.bytes(data)
+		w.bytes(tag.Bytes())
 	case value.KindError:
 		e := errorValue{Name: "Error"}
 		w.fail(read(tag, &e))
@@ -172,7 +156,9 @@ func milliseconds(text string) string {
 	return strconv.FormatInt(at.AddDate(year, 0, 0).UnixMilli(), 10)
 }
 
-func (w *encoder) bytes(data []byte) {
+// bytes writes data, or fails with the error of reading it.
+func (w *encoder) bytes(data []byte, err error) {
+	w.fail(err)
 	w.out = append(base64.RawStdEncoding.AppendEncode(append(w.out, `["bytes","`...), data), `"]`...)
 }
 
@@ -211,14 +197,14 @@ func (w *encoder) stub(tag value.Value) {
 	default:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if len(s.exports) >= maxExports {
+		if len(s.exports.byID) >= maxExports {
 			w.fail(errNoExport)
 			return
 		}
-		s.lastStub--
-		s.stubs++
-		s.exports[s.lastStub] = &export{settled: closed, done: true, value: tag, disposes: name.Disposable && w.answering}
-		w.stubs = append(w.stubs, s.lastStub)
-		w.out = fmt.Appendf(w.out, `["export",%d]`, s.lastStub)
+		s.exports.lastStub--
+		s.exports.stubs++
+		s.exports.byID[s.exports.lastStub] = &export{settled: closed, done: true, value: tag, disposes: name.Disposable && w.answering}
+		w.stubs = append(w.stubs, s.exports.lastStub)
+		w.out = fmt.Appendf(w.out, `["export",%d]`, s.exports.lastStub)
 	}
 }

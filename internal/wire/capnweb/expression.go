@@ -1,7 +1,9 @@
 package capnweb
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -9,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/jsonscan"
 	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -30,6 +33,7 @@ type hole struct {
 	fill fill
 }
 
+// A fill computes the value of a hole.
 type fill func(*scope) (value.Value, error)
 
 // A scope is what an expression is evaluated in.
@@ -60,9 +64,7 @@ func (x expression) evaluate(in *scope) (value.Value, error) {
 		if err != nil {
 			return "", err
 		}
-		if part == "" {
-			part = undefined
-		}
+		part = cmp.Or(part, undefined)
 		if b.Len()+len(part) > limits.MessageBytes {
 			return "", ErrTooLarge
 		}
@@ -103,12 +105,10 @@ func follow(v value.Value, path []string) (_ value.Value, rest []string, err err
 func member(v value.Value, key string) (value.Value, error) {
 	switch v.Kind() {
 	case "":
+		return plainMember(v, key), nil
 	case value.KindJSON:
 		plain, err := v.Plain()
-		if err == nil {
-			plain, err = plainMember(plain, key)
-		}
-		return value.Escape(plain), err
+		return value.Escape(plainMember(plain, key)), err
 	case value.KindObject:
 		entries, err := entriesOf(v)
 		for _, entry := range entries {
@@ -117,30 +117,24 @@ func member(v value.Value, key string) (value.Value, error) {
 			}
 		}
 		return "", err
-	default:
-		return "", nil
 	}
-	return plainMember(v, key)
+	return "", nil
 }
 
-func plainMember(v value.Value, key string) (value.Value, error) {
-	if v.IsObject() {
-		var members map[string]value.Value
-		err := read(v, &members)
-		return members[key], err
+// plainMember is member for well-formed JSON that has no escapes. It returns a copy, so that v can be freed.
+func plainMember(v value.Value, key string) value.Value {
+	var found string
+	for name, text := range jsonscan.Members(string(v)) {
+		if jsonscan.Unquote(name) == key {
+			found = text
+		}
 	}
-	i, err := strconv.Atoi(key)
-	if err != nil || i < 0 || !isArray(v) {
-		return "", nil //nolint:nilerr // It has no such member.
+	items := slices.Collect(jsonscan.Items(string(v)))
+	if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(items) {
+		found = items[i]
 	}
-	items, err := v.Items()
-	if i >= len(items) {
-		return "", err
-	}
-	return items[i], nil
+	return value.Value(strings.Clone(found))
 }
-
-func isArray(v value.Value) bool { return strings.HasPrefix(strings.TrimSpace(string(v)), "[") }
 
 func entriesOf(escaped value.Value) ([][2]value.Value, error) {
 	var object struct {
@@ -161,14 +155,20 @@ func read(v value.Value, into any) error {
 	return nil
 }
 
-// get returns what a path leads to, without a call.
-func (s *Session) get(v value.Value, path []string) (value.Value, error) {
-	v, rest, err := follow(v, path)
-	if err != nil || len(rest) == 0 {
-		return v, err
+// get returns a fill that reads a path under a subject, and makes no call.
+func (s *Session) get(subject fill, path []string) fill {
+	return func(in *scope) (value.Value, error) {
+		v, err := subject(in)
+		if err != nil {
+			return "", err
+		}
+		v, rest, err := follow(v, path)
+		if err != nil || len(rest) == 0 {
+			return v, err
+		}
+		name, _ := nameOf(v)
+		return name.at(rest).Value(s.config.Main)
 	}
-	name, _ := nameOf(v)
-	return name.at(rest).Value(s.config.Main)
 }
 
 // apply calls what a path leads to.

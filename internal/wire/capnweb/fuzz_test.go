@@ -53,12 +53,12 @@ func FuzzAPeerForgesNothingAndLeavesNothingHeld(f *testing.F) {
 				require.NoError(t, value.Value(sent).Check(), "%s", sent)
 				require.NotContains(t, string(sent), "\n")
 			}
-			for _, id := range slices.Collect(maps.Keys(e.exports)) {
+			for _, id := range slices.Collect(maps.Keys(e.exports.byID)) {
 				e.release(id)
 			}
 			synctest.Wait()
 			assert.Zero(t, e.held.Load())
-			assert.Zero(t, e.stubs)
+			assert.Zero(t, e.exports.stubs)
 		})
 	})
 }
@@ -89,7 +89,7 @@ func FuzzWhatIsSentCanBeReadAndDataComesBack(f *testing.F) {
 					peer.send(`["pipe"]`)
 				}
 				peer.send(string(w.out) + "]")
-				return peer.exports[peer.lastPushed].value, nil
+				return peer.exports.byID[peer.exports.lastPushed].value, nil
 			}
 			_, _ = through(value.Value(text))
 

@@ -103,7 +103,7 @@ func (d *decoder) response() {
 func (d *decoder) withBody(x expression, timeout time.Duration, build func(body value.Value) value.Value) {
 	d.addHole(func(in *scope) (value.Value, error) {
 		body, err := x.evaluate(in)
-		if err != nil || body.IsUndefined() || body == value.Null {
+		if err != nil || !hasBody(body) {
 			return build(""), err
 		}
 		if p := d.pipeOf(body); p != nil {
@@ -248,22 +248,12 @@ func (w *encoder) body(body value.Value) {
 	if w.err != nil {
 		return
 	}
-	var data []byte
-	var err error
 	switch source, _ := nameOf(body); {
 	case source.Live == "":
-		data, err = body.Bytes()
+		w.bytes(body.Bytes())
 	case w.session.config.Batch:
-		data, err = bodySource{w.session, source}.readAll(w.ctx)
+		w.bytes(bodySource{w.session, source}.readAll(w.ctx))
 	default:
-		p, err := w.session.openPump(source)
-		w.fail(err)
-		if err == nil {
-			w.pumps = append(w.pumps, p)
-			w.out = fmt.Appendf(w.out, `["readable",%d]`, p.id)
-		}
-		return
+		w.openPump(bodySource{w.session, source})
 	}
-	w.fail(err)
-	w.bytes(data)
 }

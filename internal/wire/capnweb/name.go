@@ -1,6 +1,7 @@
 package capnweb
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -65,16 +66,9 @@ func (n Name) at(path []string) Name {
 func (n Name) Value(main string) (value.Value, error) {
 	switch {
 	case n.Live == "":
-		return value.Handle{Context: n.in(main).Context, Path: n.Path, Disposable: n.Disposable}.Value(), nil
+		return value.Handle{Context: cmp.Or(n.Context, main), Path: n.Path, Disposable: n.Disposable}.Value(), nil
 	case len(n.Path) > 0:
 		return "", errs.BadRequest.Errorf("%.200q cannot be read, because a live value has only methods; call it", strings.Join(n.Path, "."))
 	}
 	return value.Live{ID: n.Live, Disposable: n.Disposable}.Value(), nil
-}
-
-func (n Name) in(main string) Name {
-	if n.Live == "" && n.Context == "" {
-		n.Context = main
-	}
-	return n
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/itx/itx/internal/wait"
@@ -26,13 +28,13 @@ const (
 type pipe struct {
 	session *Session
 	changed wait.Bell
+	claimed atomic.Bool
 
-	mu      sync.Mutex
-	chunks  []*chunk
-	end     error // io.EOF once it is closed
-	lent    *loan
-	idle    *time.Timer
-	claimed bool
+	mu     sync.Mutex
+	chunks []*chunk
+	end    error // io.EOF once it is closed
+	lent   *loan
+	idle   *time.Timer
 }
 
 type chunk struct {
@@ -50,7 +52,7 @@ func (c *chunk) answer(err error) {
 	}
 }
 
-// accept takes in a call on the pipe at once, so that chunks keep their order, and returns what waits for its answer.
+// accept takes in a call on the pipe at once, so that chunks keep their order, and returns a fill that waits for its answer.
 func (p *pipe) accept(path []string, list expression) fill {
 	c := &chunk{held: len(list.text) + goroutineBytes/8, read: make(chan error, 1)}
 	args, err := value.Value(list.text).Items()
@@ -146,27 +148,21 @@ func (p *pipe) pop(answer error) {
 }
 
 // claim reports whether the pipe had no reader yet.
-func (p *pipe) claim() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	was := p.claimed
-	p.claimed = true
-	return !was
-}
+func (p *pipe) claim() bool { return !p.claimed.Swap(true) }
 
 // loan returns the loan that reads the pipe, as a streamed body is read.
 func (p *pipe) loan() *loan {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.lent = &loan{pipe: p, giveBack: p.discard, serve: func(ctx context.Context, path []string, _ []value.Value) (value.Value, error) {
-		if len(path) != 1 || path[0] != "read" && path[0] != "cancel" {
-			return "", errs.NotFound.Errorf("a stream has only read and cancel")
-		}
-		if path[0] == "read" {
+		switch strings.Join(path, ".") {
+		case "read":
 			return p.read(ctx)
+		case "cancel":
+			p.release()
+			return "", nil
 		}
-		p.release()
-		return "", nil
+		return "", errs.NotFound.Errorf("a stream has only read and cancel")
 	}}
 	p.idle = time.AfterFunc(idleTime, p.release)
 	return p.lent

@@ -2,6 +2,7 @@ package capnweb
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/itx/itx/internal/wire/errs"
@@ -23,17 +24,21 @@ type pump struct {
 	id int64
 }
 
-func (s *Session) openPump(source Name) (*pump, error) {
+// openPump writes the reference to a new pipe, which is filled from source once the message has been sent.
+func (w *encoder) openPump(source bodySource) {
+	s := w.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pumps >= maxPumps {
-		go bodySource{s, source}.cancel()
-		return nil, errs.LimitExceeded.Errorf("%s has %d bodies open, which is the limit; read or cancel some", s.config.Peer, maxPumps)
+		go source.cancel()
+		w.fail(errs.LimitExceeded.Errorf("%s has %d bodies open, which is the limit; read or cancel some", s.config.Peer, maxPumps))
+		return
 	}
 	s.pumps++
 	s.lastImport++
 	s.post([]byte(`["pipe"]`))
-	return &pump{bodySource{s, source}, s.lastImport}, nil
+	w.pumps = append(w.pumps, &pump{source, s.lastImport})
+	w.out = fmt.Appendf(w.out, `["readable",%d]`, s.lastImport)
 }
 
 // run sends the body, unless the message that has it failed with err.

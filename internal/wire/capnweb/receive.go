@@ -28,6 +28,20 @@ type export struct {
 	held     int
 }
 
+// An exportTable has a session's exports. The peer's pushes count up from the main object at 0, and stubs count down.
+type exportTable struct {
+	byID                 map[int64]*export
+	lastPushed, lastStub int64
+	stubs                int
+}
+
+func (t *exportTable) remove(id int64) {
+	delete(t.byID, id)
+	if id < 0 {
+		t.stubs--
+	}
+}
+
 var errNoExport error = errs.LimitExceeded.Errorf(
 	"the promise was released, or refused because the session has %d promises and stubs; dispose of those that are done with", maxExports)
 
@@ -79,19 +93,19 @@ func (s *Session) Receive(message []byte) error {
 func (s *Session) add(e *export) (id int64, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastPushed++
-	ok = len(s.exports) < maxExports
+	s.exports.lastPushed++
+	ok = len(s.exports.byID) < maxExports
 	if ok {
-		s.exports[s.lastPushed] = e
+		s.exports.byID[s.exports.lastPushed] = e
 	}
-	return s.lastPushed, ok
+	return s.exports.lastPushed, ok
 }
 
 // lookup returns the export with an id, or nil if the peer never had one.
 func (s *Session) lookup(id int64) *export {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if e := s.exports[id]; e != nil || id < 0 || id > s.lastPushed {
+	if e := s.exports.byID[id]; e != nil || id < 0 || id > s.exports.lastPushed {
 		return e
 	}
 	return &export{settled: closed, err: errNoExport}
@@ -130,7 +144,7 @@ func (s *Session) push(x expression, size int, oneShot bool) {
 // resolveExport settles an export, and answers if it has been pulled.
 func (s *Session) resolveExport(id int64, e *export, result value.Value, err error) {
 	s.mu.Lock()
-	kept := s.exports[id] == e
+	kept := s.exports.byID[id] == e
 	if kept && err == nil {
 		if s.held.take(len(result)) {
 			e.held = len(result)
@@ -149,7 +163,7 @@ func (s *Session) resolveExport(id int64, e *export, result value.Value, err err
 
 func (s *Session) pull(id int64) {
 	s.mu.Lock()
-	e := s.exports[id]
+	e := s.exports.byID[id]
 	due := e != nil && e.done && !e.pulled
 	if e != nil {
 		e.pulled = true
@@ -173,7 +187,7 @@ func (s *Session) answer(id int64, e *export) {
 		w.out = append(w.out, ']')
 		// A peer that has released the promise would release the stubs in its result too, as if it disposed of them.
 		err = w.send(func() error {
-			if s.exports[id] != e {
+			if s.exports.byID[id] != e {
 				return errNoExport
 			}
 			s.post(w.out)
@@ -195,16 +209,13 @@ func (s *Session) reject(id int64, err error) {
 // release drops an export. It does not cancel a call, on whose result others may have been pipelined.
 func (s *Session) release(id int64) {
 	s.mu.Lock()
-	e := s.exports[id]
+	e := s.exports.byID[id]
 	if e == nil {
 		s.mu.Unlock()
 		return
 	}
-	delete(s.exports, id)
+	s.exports.remove(id)
 	s.held.free(e.held)
-	if id < 0 {
-		s.stubs--
-	}
 	if e.disposes {
 		s.disposed = s.dispose(e.value, s.disposed)
 	}

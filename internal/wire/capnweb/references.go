@@ -17,7 +17,7 @@ const (
 	mapWidth = 16
 )
 
-// subject returns what gives the value that an id refers to. e is nil in a mapper.
+// subject returns a fill for the value that an id refers to. e is nil in a mapper.
 func (d *decoder) subject(id int64) (_ fill, e *export) {
 	if d.mapping {
 		return func(in *scope) (value.Value, error) {
@@ -74,13 +74,7 @@ func (d *decoder) pipeline() {
 			e.disposes = false
 			s.mu.Unlock()
 		}
-		d.addHole(func(in *scope) (value.Value, error) {
-			v, err := subject(in)
-			if err != nil {
-				return "", err
-			}
-			return s.get(v, path)
-		})
+		d.addHole(s.get(subject, path))
 		return
 	}
 	var count int
@@ -169,12 +163,14 @@ func (d *decoder) promise(id int64) {
 
 // remap reads what `promise.map(f)` sends: the calls that f made, to be made again for each item.
 func (d *decoder) remap() {
-	s := d.session
 	subject, _ := d.subject(d.integer())
-	path := d.path()
+	subject = d.session.get(subject, d.path())
 	captures := d.apart(func() { d.list() })
-	var m mapper
-	outer := d.mapping
+	// Only the outermost works on several items at once, so that nesting does not multiply them.
+	m, outer := mapper{width: mapWidth}, d.mapping
+	if outer {
+		m.width = 1
+	}
 	d.mapping = true
 	d.expect('[')
 	for d.more() {
@@ -185,16 +181,8 @@ func (d *decoder) remap() {
 	if len(m.instructions) == 0 {
 		d.malformed("a mapper has no instructions")
 	}
-	// Only the outermost works on several items at once, so that nesting does not multiply them.
-	m.width = mapWidth
-	if outer {
-		m.width = 1
-	}
 	d.addHole(func(in *scope) (value.Value, error) {
 		input, err := subject(in)
-		if err == nil {
-			input, err = s.get(input, path)
-		}
 		if err != nil {
 			return "", err
 		}
@@ -258,7 +246,7 @@ func itemsOf(v value.Value) (items []value.Value, isList bool, err error) {
 			return nil, false, err
 		}
 	}
-	if !isArray(list) {
+	if !strings.HasPrefix(strings.TrimSpace(string(list)), "[") {
 		return []value.Value{v}, false, nil
 	}
 	items, err = list.Items()

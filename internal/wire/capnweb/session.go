@@ -77,10 +77,7 @@ type Session struct {
 	released wait.Bell      // rings when a stub or a stream has gone
 
 	mu         sync.Mutex
-	exports    map[int64]*export
-	lastPushed int64           // by the peer
-	lastStub   int64           // counts down
-	stubs      int             // among the exports
+	exports    exportTable
 	evaluating int             // of the peer's pushes
 	disposed   <-chan struct{} // closes when the disposals so far are done
 
@@ -98,16 +95,16 @@ func NewSession(ctx context.Context, config Config) *Session {
 	if config.Permit == nil {
 		config.Permit = func(context.Context) error { return nil }
 	}
+	main := &export{settled: closed, value: value.Handle{Context: config.Main}.Value()}
+	if config.Main == "" {
+		main.err = errs.NotFound.Errorf("this end of the connection has no main object")
+	}
 	s := &Session{
-		config: config, outbox: outbox{ready: make(chan struct{}, 1)}, disposed: closed,
-		exports: map[int64]*export{}, answers: map[int64]chan answer{}, loans: map[string]*loan{}, tied: map[string][]string{},
+		config: config, outbox: outbox{ready: make(chan struct{}, 1)}, disposed: closed, exports: exportTable{byID: map[int64]*export{0: main}},
+		answers: map[int64]chan answer{}, loans: map[string]*loan{}, tied: map[string][]string{},
 	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.input, s.endInput = context.WithCancelCause(s.ctx)
-	s.exports[0] = &export{settled: closed, value: value.Handle{Context: config.Main}.Value()}
-	if config.Main == "" {
-		s.exports[0].err = errs.NotFound.Errorf("this end of the connection has no main object")
-	}
 	return s
 }
 
@@ -150,7 +147,7 @@ func (s *Session) Idle() bool {
 		}
 		return true
 	}
-	return s.stubs+len(s.loans)+s.pumps+len(s.answers)+s.evaluating == 0
+	return s.exports.stubs+len(s.loans)+s.pumps+len(s.answers)+s.evaluating == 0
 }
 
 // AwaitIdle returns when the session is idle or has ended.

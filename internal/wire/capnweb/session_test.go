@@ -137,7 +137,7 @@ func TestOnlyTheReleaseOfAStubDisposes(t *testing.T) {
 		e.send(`["release",-1,1]`, call("next", ""))
 		assert.Equal(t, []string{"p.dispose", "next"}, e.calls)
 		e.send(`["release",3,1]`)
-		assert.Len(t, e.exports, 1)
+		assert.Len(t, e.exports.byID, 1)
 		assert.Zero(t, e.held.Load())
 	})
 }
@@ -221,7 +221,7 @@ func TestPastALimitOnlyTheCallFails(t *testing.T) {
 	}
 	inBubble(t, func(t *testing.T, e *end) {
 		for id := range int64(maxExports - 1) {
-			e.exports[-1-id] = &export{}
+			e.exports.byID[-1-id] = &export{}
 		}
 		refused(t, e.send(call("echo", "1"), `["pull",1]`), "dispose")
 		assert.Equal(t, []string{`["resolve",2,2]`}, e.send(`["release",-1,1]`, `["release",1,1]`, call("echo", "2"), `["pull",2]`))

@@ -2,8 +2,8 @@ package capnweb
 
 import (
 	"encoding/base64"
+	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
@@ -64,13 +64,11 @@ func dateText(ms *float64) value.Value {
 		return value.Null
 	}
 	at := time.UnixMilli(int64(*ms)).UTC()
-	year := strconv.Itoa(10_000 + at.Year())[1:]
-	if at.Year() < 0 {
-		year = "-" + strconv.Itoa(1_000_000 - at.Year())[1:]
-	} else if at.Year() > 9999 {
-		year = "+" + strconv.Itoa(1_000_000 + at.Year())[1:]
+	year := "%04d"
+	if at.Year() < 0 || at.Year() > 9999 {
+		year = "%+07d"
 	}
-	return value.Of(year + at.Format("-01-02T15:04:05.000Z"))
+	return value.Of(fmt.Sprintf(year, at.Year()) + at.Format("-01-02T15:04:05.000Z"))
 }
 
 // url reads a name, or else a URL as its text.
