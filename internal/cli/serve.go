@@ -46,11 +46,11 @@ or from the files that those names with _FILE give. On a data folder, the first 
 	flags.StringSliceVar(&config.Peers, "peer", nil, "where a service runs, as `SERVICE=GRPC_TARGET`; repeat it for each")
 	flags.StringVar(&config.Cluster, "cluster", "", "an `address` for the calls of other services, in place of sharing --grpc")
 	flags.StringVar(&config.Advertise, "advertise", "", "the `address` at which other replicas reach this one")
-	flags.IntVar(&config.MaxRate, "max-rate", admission.DefaultRate, "the most `requests` of one project that this process takes in a second")
-	flags.IntVar(&config.DiskReserve, "disk-reserve", pebble.DefaultReserve>>20, "the free `MiB` below which the data folder takes nothing new")
-	flags.IntVar(&config.ProjectQuota, "project-quota", 0, "the `MiB` that a project may store (default: half of the data folder's disk, or 100 GiB in a cluster)")
-	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
-	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with its key")
+	flags.IntVar(&config.Limits.MaxRate, "max-rate", admission.DefaultRate, "the most `requests` of one project that this process takes in a second")
+	flags.IntVar(&config.Limits.DiskReserve, "disk-reserve", pebble.DefaultReserve>>20, "the free `MiB` below which the data folder takes nothing new")
+	flags.IntVar(&config.Limits.ProjectQuota, "project-quota", 0, "the `MiB` that a project may store (default: half of the data folder's disk, or 100 GiB in a cluster)")
+	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
+	flags.StringVar(&config.TLS.Key, "tls-key", "", "a PEM `file` with its key")
 	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")
 	flags.BoolVar(&noSignInLink, "no-sign-in-link", false, "print no link to the console, as where others can read the output")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
@@ -71,7 +71,7 @@ or from the files that those names with _FILE give. On a data folder, the first 
 		for i, service := range config.Services {
 			config.Services[i] = strings.TrimSpace(service)
 		}
-		config.EgressAllow, config.TLSCA, config.Version = a.egressAllow, a.tlsCA, version()
+		config.EgressAllow, config.TLS.CA, config.Version = a.egressAllow, a.tlsCA, version()
 		// The link gives admin access, and a replica's output usually goes to a shared log.
 		return serve(cmd.Context(), a, config, !noSignInLink && (config.OneMachine() || a.io.Terminal))
 	}

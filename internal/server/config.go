@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -53,17 +54,24 @@ type Config struct {
 	AI *AI
 	// LostMasterKeys are the ids of the master keys that the store names and the server is to start without.
 	LostMasterKeys []string
-	// MaxRate is how many requests of one project the process takes in a second. Zero means the default.
-	MaxRate int
-	// DiskReserve is the free space, in MiB, below which a data folder takes no more. Zero means the default.
-	DiskReserve int
-	// ProjectQuota is how many MiB a project may store. Zero means the default.
-	ProjectQuota int
-	// TLSCert and TLSKey make every port serve TLS. TLSCA has the roots by which peers are trusted.
-	TLSCert, TLSKey, TLSCA string
-	Version                string
-	Log                    *slog.Logger
+	Limits         Limits
+	TLS            TLSFiles
+	Version        string
+	Log            *slog.Logger
 }
+
+// Limits bound what projects may use. Zero means the default.
+type Limits struct {
+	// MaxRate is how many requests of one project the process takes in a second.
+	MaxRate int
+	// DiskReserve is the free space, in MiB, below which a data folder takes no more.
+	DiskReserve int
+	// ProjectQuota is how many MiB a project may store.
+	ProjectQuota int
+}
+
+// TLSFiles are the paths of PEM files. Cert and Key make every port serve TLS. CA has the roots by which peers are trusted.
+type TLSFiles struct{ Cert, Key, CA string }
 
 // OneMachine reports whether the process keeps its data in a folder, and so needs [Config.Data].
 func (c *Config) OneMachine() bool { return c.Store == "" && slices.ContainsFunc(backends, c.runs) }
@@ -80,20 +88,15 @@ func (c *Config) Check() error {
 			return fmt.Errorf("--services: there is no service %q; the services are %s", service, strings.Join(AllServices(), ", "))
 		}
 	}
-	targets, err := c.targets()
-	if err != nil {
+	targets, badPeer := c.targets()
+	_, badRange := c.allowances()
+	_, badAI := c.ai().declared()
+	switch err := cmp.Or(badPeer, badRange, badAI); {
+	case err != nil:
 		return err
-	}
-	if _, err := c.allowances(); err != nil {
-		return err
-	}
-	if _, err := c.ai().declared(); err != nil {
-		return err
-	}
-	switch {
-	case c.MaxRate < 0 || c.DiskReserve < 0 || c.ProjectQuota < 0:
+	case min(c.Limits.MaxRate, c.Limits.DiskReserve, c.Limits.ProjectQuota) < 0:
 		return errors.New("--max-rate, --disk-reserve and --project-quota cannot be negative")
-	case (c.TLSCert == "") != (c.TLSKey == ""):
+	case (c.TLS.Cert == "") != (c.TLS.Key == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.OneMachine():
 		return c.checkOneMachine()
@@ -126,8 +129,8 @@ const clusterQuota = 100 << 30
 // quota returns how many bytes a project may store.
 func (c *Config) quota() (int64, error) {
 	switch {
-	case c.ProjectQuota > 0:
-		return min(int64(c.ProjectQuota), math.MaxInt64>>21) << 20, nil
+	case c.Limits.ProjectQuota > 0:
+		return min(int64(c.Limits.ProjectQuota), math.MaxInt64>>21) << 20, nil
 	case c.Data == nil:
 		return clusterQuota, nil
 	}

@@ -12,13 +12,12 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/itx/itx/internal/server/datadir"
-
 	"github.com/itx/itx/internal/cluster/routing/redis"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/sandbox/jail"
+	"github.com/itx/itx/internal/server/datadir"
 )
 
 // A Finding is the outcome of one check of a set-up.

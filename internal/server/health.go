@@ -144,11 +144,7 @@ func (h *health) serveReady(w http.ResponseWriter, r *http.Request) {
 	serveAlive(w, r)
 }
 
-// service returns the gRPC health service. Its watches end with draining, or they would hold up the stop.
-func (h *health) service(draining context.Context) grpc_health_v1.HealthServer {
-	return healthService{h.grpc, draining}
-}
-
+// healthService is the gRPC health service. Its watches end with draining, or they would hold up the stop.
 type healthService struct {
 	*grpchealth.Server
 	draining context.Context

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,13 +23,17 @@ type listeners struct {
 
 // URL returns the base of the HTTP routes, for a client on this machine.
 func (s *Server) URL() string {
-	switch {
-	case s.http == nil:
+	if s.http == nil {
 		return ""
-	case s.tls != nil:
-		return "https://" + local(s.http)
 	}
-	return "http://" + local(s.http)
+	return s.scheme() + "://" + local(s.http)
+}
+
+func (s *Server) scheme() string {
+	if s.tls != nil {
+		return "https"
+	}
+	return "http"
 }
 
 // GRPC returns the address of the gRPC port, for a client on this machine.
@@ -49,7 +54,6 @@ func local(l net.Listener) string {
 }
 
 func (s *Server) listen(ctx context.Context) (err error) {
-	s.own = new(ownPorts)
 	open := func(flag, address string) net.Listener {
 		if err != nil || address == "" {
 			return nil
@@ -60,10 +64,7 @@ func (s *Server) listen(ctx context.Context) (err error) {
 			return nil
 		}
 		s.own.listeners = append(s.own.listeners, addressOf(listener))
-		s.onClose(func(context.Context) error {
-			_ = listener.Close() // Its server, if it got one, has closed it already.
-			return nil
-		})
+		s.onClose(func(context.Context) { _ = listener.Close() }) // Its server, if it got one, has closed it already.
 		return listener
 	}
 	if s.config.GRPC == "" {
@@ -78,13 +79,10 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.advertised = s.config.Advertise
-	if s.advertised == "" {
-		if s.config.Store != "" && addressOf(forPeers).Addr().IsUnspecified() {
-			return errors.New("this replica listens on all addresses; say at which the others reach it, with --advertise HOST:PORT")
-		}
-		s.advertised = local(forPeers)
+	if s.config.Advertise == "" && s.config.Store != "" && addressOf(forPeers).Addr().IsUnspecified() {
+		return errors.New("this replica listens on all addresses; say at which the others reach it, with --advertise HOST:PORT")
 	}
+	s.advertised = cmp.Or(s.config.Advertise, local(forPeers))
 	if _, _, err := net.SplitHostPort(s.advertised); err != nil {
 		return fmt.Errorf("--advertise must be HOST:PORT, not %q", s.advertised)
 	}
@@ -95,14 +93,11 @@ func (s *Server) listen(ctx context.Context) (err error) {
 func (s *Server) findApps(context.Context) (err error) {
 	pattern := s.config.AppsURL
 	if pattern == "" && s.config.runs(Gateway) {
-		scheme, port := "http", uint16(DefaultHTTPPort)
-		if s.tls != nil {
-			scheme = "https"
-		}
+		port := uint16(DefaultHTTPPort)
 		if s.http != nil {
 			port = addressOf(s.http).Port()
 		}
-		pattern = fmt.Sprintf("%s://*.localhost:%d", scheme, port)
+		pattern = fmt.Sprintf("%s://*.localhost:%d", s.scheme(), port)
 	}
 	if pattern == "" {
 		return nil

@@ -22,12 +22,15 @@ import (
 	"github.com/itx/itx/internal/wire/tail"
 )
 
+// maxPorts counts the ports for HTTP, for gRPC and for the cluster.
+const maxPorts = 3
+
 // servers answer on a process's listeners. Any may be nil.
 type servers struct {
 	http *http.Server
 	// public has only users, and is nil if they share the port of cluster.
 	public, cluster *grpc.Server
-	// failed has the first error that ended one of them.
+	// failed has room for the error that ends each of them.
 	failed chan error
 }
 
@@ -39,7 +42,7 @@ func (s *Server) serve(context.Context) error {
 		public = grpcapi.Services()
 	}
 	withHealth := func(server *grpc.Server) *grpc.Server {
-		grpc_health_v1.RegisterHealthServer(server, s.health.service(s.draining))
+		grpc_health_v1.RegisterHealthServer(server, healthService{s.health.grpc, s.draining})
 		return server
 	}
 	forUsers := func(server *grpc.Server) *grpc.Server {
@@ -120,10 +123,7 @@ func (s *servers) serveHTTP(listener net.Listener, handler http.Handler, config 
 // run serves a listener, and reports the error that ends that, unless the server was stopped.
 func (s *servers) run(serve func(net.Listener) error, listener net.Listener) {
 	if err := serve(listener); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
-		select {
-		case s.failed <- err:
-		default:
-		}
+		s.failed <- err
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/itx/itx/internal/names/apphost"
-
 	"github.com/itx/itx/internal/server/telemetry"
 	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
@@ -34,7 +33,7 @@ type Server struct {
 	telemetry *telemetry.Telemetry
 	peers     *peerconn.Pool
 	channel   *rpc.Channel
-	own       *ownPorts
+	own       ownPorts
 	apps      *apphost.Pattern
 
 	services
@@ -47,8 +46,8 @@ type Server struct {
 	drain, halt       context.CancelFunc
 	background        sync.WaitGroup
 	started           chan struct{}
-	// closers undo what has been opened, and are called last first.
-	closers []func(context.Context) error
+	// closers undo what has been opened, and are called last first. The store is closed after them.
+	closers []func(context.Context)
 }
 
 // Start returns a server once it can serve. In a cluster that waits for the streams service, for as long
@@ -57,10 +56,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), servers: servers{failed: make(chan error, 1)}}
+	s := &Server{config: config, health: newHealth(), started: make(chan struct{}), servers: servers{failed: make(chan error, maxPorts)}}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.running, s.halt = context.WithCancel(context.Background())
-	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.findApps, s.assemble, s.serve, s.startServices, s.announce} {
+	for _, step := range []func(context.Context) error{s.prepare, s.listen, s.findApps, s.openStore, s.assemble, s.serve, s.startServices, s.announce} {
 		if err := step(ctx); err != nil {
 			now, cancel := context.WithCancel(ctx)
 			cancel()
@@ -89,34 +88,31 @@ func (s *Server) prepare(ctx context.Context) (err error) {
 	}
 	s.peers = peerconn.NewPool(s.keys.cluster, calling)
 	s.channel = rpc.NewChannel(s.peers, s.telemetry.Observe, s.config.Log)
-	s.channel.LimitRate(s.config.MaxRate)
-	s.onClose(func(ctx context.Context) error {
+	s.channel.LimitRate(s.config.Limits.MaxRate)
+	s.onClose(func(ctx context.Context) {
 		s.peers.Close()
 		if err := s.telemetry.Close(ctx); err != nil {
 			s.config.Log.Warn("the last traces were not exported", "error", err)
 		}
-		return nil
 	})
 	return nil
 }
 
-func (s *Server) onClose(f func(context.Context) error) { s.closers = append(s.closers, f) }
+func (s *Server) onClose(f func(context.Context)) { s.closers = append(s.closers, f) }
 
 // announce lets users in, and publishes the addresses in the log and the data folder.
 func (s *Server) announce(ctx context.Context) error {
 	close(s.started)
 	s.health.start(ctx)
-	if s.config.Data == nil {
-		s.background.Go(func() { s.health.watch(s.running) })
-	}
 	attrs := []any{"services", strings.Join(s.config.Services, ","), "http", s.URL(), "grpc", s.GRPC()}
 	if s.config.Data == nil {
+		s.background.Go(func() { s.health.watch(s.running) })
 		s.config.Log.Info("serving", append(attrs, "advertise", s.advertised)...)
 		return nil
 	}
 	var certificate string
 	if s.tls != nil {
-		certificate, _ = filepath.Abs(s.config.TLSCert) // It has been read, so there is a working directory.
+		certificate, _ = filepath.Abs(s.config.TLS.Cert) // It has been read, so there is a working directory.
 	}
 	if err := s.config.Data.Publish(s.URL(), s.GRPC(), certificate); err != nil {
 		return err
@@ -149,7 +145,10 @@ func (s *Server) Stop(ctx context.Context) (err error) {
 	closing, cancelClosing := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
 	defer cancelClosing()
 	for _, undo := range slices.Backward(s.closers) {
-		err = errors.Join(err, undo(closing))
+		undo(closing)
+	}
+	if s.store != nil {
+		err = errors.Join(err, s.store.Close())
 	}
 	return err
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"time"
+	"slices"
 
 	"google.golang.org/grpc"
 
@@ -23,8 +23,6 @@ import (
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/wait"
-	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/services/egress"
@@ -35,12 +33,14 @@ import (
 // storeFolder is the part of a data folder that Pebble has.
 const storeFolder = "store"
 
-// sqlLanes is the number of groups of commits that may be under way at once. More lanes use more of the database's
-// processors, and make smaller groups, each with the fixed cost of a transaction.
-func sqlLanes() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), 8) }
-
-// diskLanes lets one group be planned while another is synced.
-const diskLanes = 2
+// lanes returns how many groups of commits may be under way at once. On a disk, one is planned while another is synced.
+// More use more of a database's processors, and make smaller groups, each with the fixed cost of a transaction.
+func (c *Config) lanes() int {
+	if c.Data != nil {
+		return 2
+	}
+	return min(max(runtime.GOMAXPROCS(0)/2, 1), 8)
+}
 
 // services are those that run in this process. The others are nil.
 type services struct {
@@ -50,29 +50,25 @@ type services struct {
 	egress   *egress.Service
 }
 
-// descsOf returns the gRPC services of a service that runs elsewhere.
-func descsOf(service string) []*grpc.ServiceDesc {
-	return map[string][]*grpc.ServiceDesc{
-		Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
-		Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
-		Egress: {
-			&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
-			&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
-		},
-		Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
-	}[service]
+// descs are the gRPC services by which each service is reached when it runs elsewhere.
+var descs = map[string][]*grpc.ServiceDesc{
+	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
+	Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
+	Egress: {
+		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
+		&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
+	},
+	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
 }
 
+// A builder puts a service on the channel, and returns what closes it.
+type builder func(context.Context, *shard.Holder) (func(context.Context), error)
+
 // assemble puts every service on the channel: those that run here, and the way to the others.
-func (s *Server) assemble(ctx context.Context) error {
-	targets, err := s.config.targets()
-	if err != nil {
-		return err
-	}
+func (s *Server) assemble(ctx context.Context) (err error) {
+	targets, _ := s.config.targets() // The configuration has been checked.
 	s.channel.Authenticate = rpc.RemoteAuthenticator(s.channel)
-	builders := map[string]func(context.Context, *shard.Holder) (func(context.Context), error){
-		Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress, Agents: s.buildAgents,
-	}
+	builders := map[string]builder{Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress, Agents: s.buildAgents}
 	for _, service := range backends {
 		if s.config.runs(service) {
 			err = s.host(ctx, service, builders[service])
@@ -99,16 +95,11 @@ func (s *Server) reach(service, target string) error {
 	if service != Agents { // All else works without them.
 		s.health.needPeer(service, conn)
 	}
-	return s.channel.Reach(target, descsOf(service)...)
+	return s.channel.Reach(target, descs[service]...)
 }
 
 // host builds a service that holds shards.
-func (s *Server) host(ctx context.Context, service string, build func(context.Context, *shard.Holder) (func(context.Context), error)) error {
-	if s.store == nil {
-		if err := s.openStore(ctx); err != nil {
-			return err
-		}
-	}
+func (s *Server) host(ctx context.Context, service string, build builder) error {
 	ttl := shard.ClusterTTL
 	if s.config.Data != nil {
 		ttl = shard.SoleTTL
@@ -121,12 +112,11 @@ func (s *Server) host(ctx context.Context, service string, build func(context.Co
 	s.holders = append(s.holders, holder)
 	s.telemetry.WatchShards(service, holder.Held)
 	s.health.needHolder(holder)
-	s.onClose(func(ctx context.Context) error {
+	s.onClose(func(ctx context.Context) {
 		if err := holder.Close(ctx); err != nil {
 			s.config.Log.Warn("the leases were not given up, and will lapse", "service", service, "error", err)
 		}
 		closeService(ctx)
-		return nil
 	})
 	return nil
 }
@@ -137,34 +127,33 @@ func OpenStore(ctx context.Context, config Config) (store.Store, error) {
 		return sql.Open(ctx, config.Store, config.Log)
 	}
 	opened, err := pebble.Open(config.Data.Dir.Path(storeFolder), config.Log)
-	if err == nil && config.DiskReserve > 0 {
-		opened.Reserve = uint64(config.DiskReserve) << 20
+	if err == nil && config.Limits.DiskReserve > 0 {
+		opened.Reserve = uint64(config.Limits.DiskReserve) << 20
 	}
 	return opened, err
 }
 
-func (s *Server) openStore(ctx context.Context) (err error) {
+// openStore opens the store, unless the process runs only the gateway.
+func (s *Server) openStore(ctx context.Context) error {
+	if !slices.ContainsFunc(backends, s.config.runs) {
+		return nil
+	}
 	opened, err := OpenStore(ctx, s.config)
 	if err != nil {
 		return err
 	}
-	s.onClose(func(context.Context) error { return opened.Close() })
 	s.store = s.telemetry.Store(opened)
 	return store.CheckFormat(ctx, s.store)
 }
 
 func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
-	lanes := sqlLanes()
-	if s.config.Data != nil {
-		lanes = diskLanes
-	}
 	quota, err := s.config.quota()
 	if err != nil {
 		return nil, err
 	}
 	conn := tail.Resuming(s.channel)
 	service, err := streams.New(streams.Config{
-		Store: s.store, Shards: holder, Conn: conn, Lanes: lanes, Quota: quota,
+		Store: s.store, Shards: holder, Conn: conn, Lanes: s.config.lanes(), Quota: quota,
 		Owners: []streams.Owner{agentStreams(agentsv1.NewAgentsServiceClient(conn))}, Fetch: "fetch", Log: s.config.Log,
 	})
 	if err != nil {
@@ -194,12 +183,11 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 		s.health.needRedis(sessions)
 	}
 	pool := sandbox.NewPool(sandbox.Config{Logger: s.config.Log})
-	s.onClose(func(context.Context) error {
+	s.onClose(func(context.Context) {
 		pool.Close()
 		if err := sessions.Close(); err != nil {
 			s.config.Log.Warn("the sessions were not removed from Redis, and will expire", "error", err)
 		}
-		return nil
 	})
 	if s.http != nil { // A client command may run no script.
 		pool.Warm()
@@ -216,11 +204,8 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 	return s.registry.Close, nil
 }
 
-func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(context.Context), error) {
-	allow, err := s.config.allowances()
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (_ func(context.Context), err error) {
+	allow, _ := s.config.allowances() // The configuration has been checked.
 	s.egress, err = egress.New(egress.Config{
 		Shards: holder, Conn: tail.Resuming(s.channel), MasterKey: s.keys.master, OldMasterKeys: s.keys.oldMasters,
 		LostMasterKeys: s.config.LostMasterKeys, Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
@@ -230,43 +215,6 @@ func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (func(cont
 	}
 	s.channel.Serve(append(s.egress.RPC(), s.own.rpc(s.store))...)
 	return s.egress.Close, nil
-}
-
-func (s *Server) startServices(ctx context.Context) error {
-	for _, holder := range s.holders {
-		err := s.persist(ctx, func(ctx context.Context) error {
-			if err := holder.Start(ctx); err != nil {
-				return errs.Unavailable.Errorf("taking leases in the store: %v", err)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if s.egress != nil {
-		if err := s.persist(ctx, s.egress.Start); err != nil {
-			return err
-		}
-	}
-	if s.registry != nil {
-		return s.persist(ctx, s.registry.Start)
-	}
-	return nil
-}
-
-// persist takes a step of starting, and goes on trying while what it needs is away.
-func (s *Server) persist(ctx context.Context, start func(context.Context) error) error {
-	for {
-		err := start(ctx)
-		if !errs.Is(err, errs.Unavailable) || ctx.Err() != nil || s.config.Data != nil {
-			return err
-		}
-		s.config.Log.Warn("waiting for the store or another service", "error", err)
-		if err := wait.For(ctx, time.Second); err != nil {
-			return err
-		}
-	}
 }
 
 // drainServices lets scripts end, and then hands the shards to the other replicas.

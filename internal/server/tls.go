@@ -30,15 +30,15 @@ func ClientTLS(path string) (*tls.Config, error) {
 
 // loadTLS returns the configurations for serving and for calling peers. Each is nil for plaintext.
 func loadTLS(c *Config) (serving, calling *tls.Config, err error) {
-	if c.TLSCert != "" {
+	if c.TLS.Cert != "" {
 		pair := &keyPair{config: c}
 		if _, err := pair.get(nil); err != nil {
 			return nil, nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		serving = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: pair.get}
 	}
-	if c.TLSCert != "" || c.TLSCA != "" {
-		calling, err = ClientTLS(c.TLSCA)
+	if c.TLS.Cert != "" || c.TLS.CA != "" {
+		calling, err = ClientTLS(c.TLS.CA)
 	}
 	return serving, calling, err
 }
@@ -59,7 +59,7 @@ func (p *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return p.current, nil
 	}
 	p.readAt = time.Now()
-	pair, err := readKeyPair(p.config.TLSCert, p.config.TLSKey)
+	pair, err := p.config.TLS.readPair()
 	switch {
 	case err == nil:
 		p.current = &pair
@@ -71,9 +71,9 @@ func (p *keyPair) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return p.current, nil
 }
 
-func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, certErr := textfile.Read(certFile)
-	key, keyErr := textfile.Read(keyFile)
+func (f TLSFiles) readPair() (tls.Certificate, error) {
+	cert, certErr := textfile.Read(f.Cert)
+	key, keyErr := textfile.Read(f.Key)
 	if err := cmp.Or(certErr, keyErr); err != nil {
 		return tls.Certificate{}, err
 	}

@@ -4,6 +4,8 @@ package telemetry
 
 import (
 	"context"
+	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -110,4 +112,20 @@ func (t *Telemetry) WatchShards(service string, held func() int) {
 	promauto.With(t.Metrics).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "itx_shards_held", Help: "Shards that this replica holds, of 256.", ConstLabels: prometheus.Labels{"service": service},
 	}, func() float64 { return float64(held()) })
+}
+
+// NewLog returns a logger. The level is "debug", "info", "warn" or "error", and the format is "text" or "json".
+func NewLog(w io.Writer, level, format string) (*slog.Logger, error) {
+	var least slog.Level
+	if least.UnmarshalText([]byte(level)) != nil {
+		return nil, fmt.Errorf("the log level must be debug, info, warn or error, not %q", level)
+	}
+	options := &slog.HandlerOptions{Level: least}
+	switch format {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("the log format must be text or json, not %q", format)
 }
