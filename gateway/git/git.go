@@ -2,6 +2,7 @@
 package git
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -47,14 +48,10 @@ func (s server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // authorizationOf returns the Authorization header as other doors have it. With Basic, the token is the password,
 // or else the user.
 func authorizationOf(r *http.Request) string {
-	user, password, basic := r.BasicAuth()
-	switch {
-	case !basic:
-		return r.Header.Get("Authorization")
-	case password != "":
-		return "Bearer " + password
+	if user, password, basic := r.BasicAuth(); basic {
+		return "Bearer " + cmp.Or(password, user)
 	}
-	return "Bearer " + user
+	return r.Header.Get("Authorization")
 }
 
 func requestOf(r *http.Request) (*registryv1.ExchangeRequest, error) {

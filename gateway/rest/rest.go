@@ -4,6 +4,7 @@ package rest
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -15,6 +16,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/apijson"
 )
 
 // api serves requests by grpc-gateway's generated handlers. It is also the connection that they call, and there it
@@ -120,3 +122,25 @@ type served struct {
 }
 
 func (s served) SendMsg(request any) error { return s.serve(request.(proto.Message)) }
+
+// A body hands the text of a request to [marshaler] with no copy. As a reader it is empty.
+type body struct {
+	io.ReadCloser
+	text []byte
+}
+
+// marshaler adapts package apijson to grpc-gateway. It has only the methods that the generated handlers call.
+type marshaler struct{ runtime.Marshaler }
+
+func (marshaler) ContentType(any) string        { return "application/json" }
+func (marshaler) Marshal(m any) ([]byte, error) { return apijson.Marshal(m.(proto.Message)), nil }
+
+// NewDecoder reads an empty body as a message with no field set.
+func (marshaler) NewDecoder(r io.Reader) runtime.Decoder {
+	return runtime.DecoderFunc(func(m any) error {
+		if text := r.(*body).text; len(text) > 0 {
+			return apijson.Unmarshal(text, m.(proto.Message))
+		}
+		return nil
+	})
+}
