@@ -49,7 +49,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     ),
     links,
     el(
-      "div.account",
+      "div.account.spread",
       el("span.muted", "Signed in as ", strong(roleOf(caller))),
       iconButton("theme", "Change the theme", changeTheme),
       iconButton("out", "Sign out", signOut),

@@ -89,7 +89,7 @@ function composer(url: string, runtime: Store<AgentRuntime | undefined>, signal:
   runtime.watch(signal, (now) => {
     interrupt.hidden = !now || !workOf({ ...now, triggers: { pending: 0, runnable: now.triggers.runnable } });
   });
-  return el("div.composer", field, interrupt, h("button.primary", { onclick: submit }, "Send"));
+  return el("div.composer.line", field, interrupt, h("button.primary", { onclick: submit }, "Send"));
 }
 
 export function conversation(place: Place, path: string, signal: AbortSignal) {
@@ -146,7 +146,7 @@ export function conversation(place: Place, path: string, signal: AbortSignal) {
     el(
       "div",
       ancestors.length > 0 && el("p.muted", ancestors.map(crumb)),
-      el("div.marks", el("h2", record ? titleOf(record) : path), record && agentState(record)),
+      el("div.toolbar", el("h2", record ? titleOf(record) : path), record && agentState(record)),
       el(
         "p.muted",
         record?.summary.activity ?? record?.summary.description ?? mono(path),

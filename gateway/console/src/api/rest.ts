@@ -44,7 +44,7 @@ async function call<T>(path: string, init: RequestInit): Promise<T> {
   return parse(await response.text().catch(() => Promise.reject(unreachable())));
 }
 
-export type Query = Record<string, string | number | boolean | string[] | undefined>;
+type Query = Record<string, string | number | boolean | string[] | undefined>;
 
 export function withQuery(path: string, query: Query) {
   const pairs = Object.entries(query).flatMap(([name, value]) =>

@@ -11,9 +11,9 @@ import { badge, button, failure, muted, quietButton, strong } from "../ui/parts.
 import { describeGate } from "./approval.ts";
 import { verdictBadge } from "./rules.ts";
 
-export const DEFAULTS = "defaults";
+const DEFAULTS = "defaults";
 
-export interface Answerer {
+interface Answerer {
   context: string;
   name?: string;
 }
@@ -123,7 +123,7 @@ export function chainPicture(scope: Scope, chain: Link[], answerer: Answerer | u
     const connection = connected ? badge("connected", "good") : badge("disconnected", "bad");
     const summary = el(
       "div",
-      el("div.marks", label, badge(KINDS[kind] ?? kind), connected !== undefined && connection),
+      el("div.toolbar", label, badge(KINDS[kind] ?? kind), connected !== undefined && connection),
       instructions && el("p.muted", clip(instructions, 160)),
       unreached && el("p.relation", unreached),
       around && !unreached && el("p.relation", "shadows a part of ", naming(chain, around)),

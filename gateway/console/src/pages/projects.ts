@@ -5,7 +5,7 @@ import { mono } from "../ui/code.ts";
 import { ask } from "../ui/dialog.ts";
 import { type Child, h } from "../ui/dom.ts";
 import { when } from "../ui/format.ts";
-import { addButton, badge, column, empty, heading, line, muted, quietButton, strong } from "../ui/parts.ts";
+import { addButton, badge, empty, line, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 function creator({ kind }: Caller, made: () => Promise<void>) {
@@ -24,7 +24,7 @@ const noneYet = (action?: Child) =>
   empty("projects", "There is no project", "Everything lives in a project, which the admin makes.", action);
 
 export const noProjects = (caller: Caller, reload: () => Promise<void>) =>
-  column(heading("Projects", ""), noneYet(creator(caller, reload)));
+  page("Projects", "", null, noneYet(creator(caller, reload)));
 
 export function projectsPage({ caller, project: current, reloadProjects, signal }: Place) {
   const changed = () => reloadProjects().then(refresh);
@@ -63,5 +63,5 @@ export function projectsPage({ caller, project: current, reloadProjects, signal 
     whenEmpty: noneYet(),
   });
   const about = "Each has its own contexts, streams, secrets and tokens, and sees no other's.";
-  return column(heading("Projects", about, creator(caller, changed)), element);
+  return page("Projects", about, creator(caller, changed), element);
 }

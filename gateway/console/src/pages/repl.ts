@@ -133,7 +133,7 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
     "div.page.stack.full.repl",
     heading("REPL", "TypeScript against a context's handle, in the sandbox.", picker, clear),
     scroller,
-    el("div.composer", editor, h("button.primary", { onclick: run }, "Run")),
+    el("div.composer.line", editor, h("button.primary", { onclick: run }, "Run")),
     el("p.hint.keys", keys),
   );
 }

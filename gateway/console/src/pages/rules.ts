@@ -5,18 +5,7 @@ import { mono } from "../ui/code.ts";
 import { ask, confirmFirst } from "../ui/dialog.ts";
 import type { Child } from "../ui/dom.ts";
 import { duration, words } from "../ui/format.ts";
-import {
-  acting,
-  addButton,
-  badge,
-  column,
-  empty,
-  heading,
-  iconButton,
-  muted,
-  quietButton,
-  strong,
-} from "../ui/parts.ts";
+import { acting, addButton, badge, empty, iconButton, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 export const verdictBadge = (verdict: Rule["verdict"]) =>
@@ -114,5 +103,5 @@ export function rulesPage({ url, signal }: Place) {
   });
   const add = addButton("Add a rule", () => edit());
   const about = "The first rule that matches an outgoing request decides. One that matches none is allowed.";
-  return column(heading("Rules", about, add), element);
+  return page("Rules", about, add, element);
 }

@@ -5,18 +5,7 @@ import { mono } from "../ui/code.ts";
 import { ask, confirmFirst, jsonOf } from "../ui/dialog.ts";
 import { el } from "../ui/dom.ts";
 import { count, when, words } from "../ui/format.ts";
-import {
-  addButton,
-  badge,
-  column,
-  copyButton,
-  empty,
-  heading,
-  muted,
-  quietButton,
-  strong,
-  toast,
-} from "../ui/parts.ts";
+import { addButton, badge, copyButton, empty, muted, page, quietButton, strong, toast } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 export function secretsPage({ url, signal }: Place) {
@@ -104,5 +93,5 @@ export function secretsPage({ url, signal }: Place) {
   });
   const add = addButton("Add a secret", () => write());
   const about = ["Written and never read. Scripts name one as ", mono('getSecret("/secrets/x")'), "."];
-  return column(heading("Secrets", about, add), element);
+  return page("Secrets", about, add, element);
 }

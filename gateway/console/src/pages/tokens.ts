@@ -5,7 +5,7 @@ import { code, mono } from "../ui/code.ts";
 import { ask, confirmFirst, showDialog } from "../ui/dialog.ts";
 import { el, h } from "../ui/dom.ts";
 import { when } from "../ui/format.ts";
-import { addButton, badge, column, empty, heading, muted, quietButton, strong } from "../ui/parts.ts";
+import { addButton, badge, empty, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 const DAY = 86_400;
@@ -87,5 +87,5 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
     ),
   });
   const about = "What programs and people present to reach this project.";
-  return column(heading("Tokens", about, addButton("Make a token", create)), element);
+  return page("Tokens", about, addButton("Make a token", create), element);
 }

@@ -5,7 +5,7 @@ import type { Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
 import { el, fill, h, view } from "../ui/dom.ts";
 import { count, duration, number } from "../ui/format.ts";
-import { choices, column, empty, failure, heading, line, linkButton, muted } from "../ui/parts.ts";
+import { choices, empty, failure, line, linkButton, muted, page } from "../ui/parts.ts";
 import { table } from "../ui/table.ts";
 
 type Report = Awaited<ReturnType<Admin["usage"]>>;
@@ -61,7 +61,7 @@ function chart({ since, until, periodMs, usage }: Report, seriesOf: (capability:
   const gist = `The most, ${number(peak.calls)}, were in the ${duration(periodMs)} from ${full.format(peak.start)}.`;
   const levels = [top, top / 2, 0].map((n) => el("span", number(n)));
   const times = [starts[0], starts[starts.length >> 1], Date.parse(until)].map((at) => el("span", tick.format(at)));
-  const parts = [el("div.scale.stack", levels), el("div.columns", columns), el("div.times", times)];
+  const parts = [el("div.scale.stack", levels), el("div.columns", columns), el("div.times.spread", times)];
   return h("div.chart.muted", { role: "img", "aria-label": `Calls over time. ${gist}` }, parts);
 }
 
@@ -104,5 +104,5 @@ export function usagePage({ url, signal, link }: Place) {
     hours = chosen;
     refresh();
   });
-  return column(heading("Usage", "The calls that reached each capability.", range), overview, totals.element);
+  return page("Usage", "The calls that reached each capability.", range, overview, totals.element);
 }

@@ -14,7 +14,7 @@ const clock = new Intl.DateTimeFormat(undefined, {
 });
 const dated = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
-export const shortType = (type: string) => type.replace(/^events\.iterate\.com\//, "…/");
+const shortType = (type: string) => type.replace(/^events\.iterate\.com\//, "…/");
 
 /** The events of a log. It has elements only for the rows in view, and stays at the end until the reader leaves it. */
 export class EventList extends HTMLElement {

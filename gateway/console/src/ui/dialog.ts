@@ -55,7 +55,7 @@ export function showDialog(title: string, ...children: Child[]) {
   return dialog;
 }
 
-export interface Form<Name extends string> {
+interface Form<Name extends string> {
   fields?: Record<Name, Field>;
   verb: string;
   danger?: boolean;
@@ -64,12 +64,10 @@ export interface Form<Name extends string> {
 }
 
 export function form<Name extends string>({ fields, verb, danger, submit }: Form<Name>, ...buttons: Child[]) {
-  const controls = Object.entries<Field>(fields ?? {}).map(([name, field]) => ({
-    name,
-    field,
-    control: controlOf(field),
-  }));
-  const rows = controls.map(({ field, control }) => {
+  const controls = new Map<string, Control>();
+  const rows = Object.entries<Field>(fields ?? {}).map(([name, field]) => {
+    const control = controlOf(field);
+    controls.set(name, control);
     const hint = field.hint && h("p.hint", { id: newId() }, field.hint);
     if (hint) control.setAttribute("aria-describedby", hint.id);
     return el("div.field", h("label", { for: control.id }, field.label), control, hint);
@@ -82,7 +80,7 @@ export function form<Name extends string>({ fields, verb, danger, submit }: Form
     button.ariaDisabled = "true";
     fill(problem);
     try {
-      const values = await Promise.all(controls.map(async ({ name, control }) => [name, await textOf(control)]));
+      const values = await Promise.all([...controls].map(async ([name, control]) => [name, await textOf(control)]));
       await submit(Object.fromEntries(values));
     } catch (error) {
       fill(problem, failure(error));

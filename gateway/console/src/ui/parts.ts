@@ -30,8 +30,9 @@ export const linkButton = (label: string, href: string) => h("a.button", { href 
 export const heading = (title: Child, about: Child, ...actions: Child[]) =>
   el("header.heading.spread", el("div", el("h1", title), el("p.muted", about)), el("div.actions", actions));
 
-/** A page of one column. */
-export const column = (...children: Child[]) => el("div.page.stack", children);
+/** A page of one column, under its heading. */
+export const page = (title: string, about: Child, action: Child, ...content: Child[]) =>
+  el("div.page.stack", heading(title, about, action), content);
 
 /** What a page with nothing to show says to do next. */
 export const empty = (name: IconName, title: string, advice: Child, ...more: Child[]) =>
