@@ -71,14 +71,13 @@ func (s *Server) listen(ctx context.Context) (err error) {
 		return errors.New("--grpc must be HOST:PORT")
 	}
 	s.http, s.grpc = open("--http", s.config.HTTP), open("--grpc", s.config.GRPC)
-	forPeers := s.grpc
 	if s.config.Store != "" && s.config.Cluster != "" {
 		s.cluster = open("--cluster", s.config.Cluster)
-		forPeers = s.cluster
 	}
 	if err != nil {
 		return err
 	}
+	forPeers := cmp.Or(s.cluster, s.grpc)
 	if s.config.Advertise == "" && s.config.Store != "" && addressOf(forPeers).Addr().IsUnspecified() {
 		return errors.New("this replica listens on all addresses; say at which the others reach it, with --advertise HOST:PORT")
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -122,11 +121,7 @@ func (c *Claim) Publish(url, grpc, certificate string) error {
 
 // Release gives the folder up.
 func (c *Claim) Release() error {
-	err := os.Remove(c.Dir.Path(ownerFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return errors.Join(err, c.lock.Unlock())
+	return errors.Join(os.RemoveAll(c.Dir.Path(ownerFile)), c.lock.Unlock())
 }
 
 // Visit makes this process a guest of the client command that has the folder, until it calls leave.
