@@ -24,7 +24,7 @@ var (
 	// modelServer serves every deployment, and lasts as long as the tests. A project with no script gets an echo.
 	modelServer = sync.OnceValue(func() *httptest.Server {
 		return httptest.NewServer(fakemodel.Handler(func(r fakemodel.Request) fakemodel.Reply {
-			project, _ := ident.ProjectOf(r.User)
+			project := ident.Parse(r.User).Project()
 			found, ok := models.Load(project)
 			if !ok {
 				return obey(r)

@@ -202,7 +202,7 @@ func TestAWebhookAndAScriptsTailOutlastAnOutageOfAService(t *testing.T) {
 	}`, Object{})
 	firstOfType(t, stream, "tailing")
 	require.NoError(t, streams.Terminate())
-	time.Sleep(wait.Patience + time.Second)
+	time.Sleep(wait.RetryTime + time.Second)
 	require.NoError(t, streams.Start(ctx))
 	appendTypes(t, stream, "back")
 	assert.EqualValues(t, 1, receive(t, script).OK(t).Get("result").Int())

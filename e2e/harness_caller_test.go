@@ -18,8 +18,8 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
 )
 
 // An Object is a JSON object.
@@ -257,9 +257,9 @@ type tokenConn struct {
 }
 
 func (c tokenConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return c.conn.Invoke(rpc.WithAuthorization(ctx, c.header), method, request, reply, options...)
+	return c.conn.Invoke(auth.WithAuthorization(ctx, c.header), method, request, reply, options...)
 }
 
 func (c tokenConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	return c.conn.NewStream(rpc.WithAuthorization(ctx, c.header), desc, method, options...)
+	return c.conn.NewStream(auth.WithAuthorization(ctx, c.header), desc, method, options...)
 }

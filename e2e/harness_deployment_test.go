@@ -19,7 +19,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wait"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/dial"
 )
 
 // A Deployment is a running itx, and the connections to its gateways.
@@ -59,7 +59,7 @@ func startDeployment(ctx context.Context, config topology.Config) (d *Deployment
 		return nil, err
 	}
 	for _, gateway := range d.Running("gateway") {
-		conn, err := grpc.NewClient(gateway.GRPC, rpc.DialOptions(config.TLS)...)
+		conn, err := grpc.NewClient(gateway.GRPC, dial.Options(config.TLS)...)
 		if err != nil {
 			return nil, errors.Join(err, d.stop())
 		}
@@ -196,7 +196,7 @@ func killAndStart(t *testing.T, processes []*topology.Process) {
 // dialPort connects to any port of a deployment.
 func dialPort(t *testing.T, d *Deployment, address string) *grpc.ClientConn {
 	t.Helper()
-	conn, err := grpc.NewClient(address, rpc.DialOptions(d.TLS)...)
+	conn, err := grpc.NewClient(address, dial.Options(d.TLS)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn

@@ -13,10 +13,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/itx/itx/gateway/door"
+	"github.com/itx/itx/gateway/mcp/mcpserver"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/mcpserver"
 )
 
 const maxBodyBytes = 4 << 20

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/itx/itx/gateway"
+	"github.com/itx/itx/gateway/console"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"
@@ -51,7 +51,7 @@ what the command's own token may do.`,
 		if err != nil {
 			return err
 		}
-		link := gateway.SignInLink(base, made.GetCode())
+		link := console.SignInLink(base, made.GetCode())
 		if a.io.JSON {
 			return a.io.PrintValue(value.Of(map[string]any{"url": link, "expiresAt": made.GetExpiresAt().AsTime()}))
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
-	"github.com/itx/itx/internal/wire/mcpserver"
+	"github.com/itx/itx/gateway/mcp/mcpserver"
 )
 
 func mcpCommand(a *app) *cobra.Command {

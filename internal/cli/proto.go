@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
-	"github.com/itx/itx/gateway"
+	"github.com/itx/itx/gateway/grpcapi"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/proto"
 )
@@ -49,7 +49,7 @@ func exportProtos(dir string) (written []string, err error) {
 			add(file.Imports().Get(i).FileDescriptor)
 		}
 	}
-	for _, desc := range gateway.Services() {
+	for _, desc := range grpcapi.Services() {
 		service, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(desc.ServiceName))
 		if err != nil {
 			return nil, err

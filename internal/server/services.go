@@ -23,7 +23,8 @@ import (
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/admission"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/services/egress"
 	"github.com/itx/itx/services/registry"
@@ -67,13 +68,13 @@ type builder func(context.Context, *shard.Holder) (func(context.Context), error)
 // assemble puts every service on the channel: those that run here, and the way to the others.
 func (s *Server) assemble(ctx context.Context) (err error) {
 	targets, _ := s.config.targets() // The configuration has been checked.
-	s.channel.Authenticate = rpc.RemoteAuthenticator(s.channel)
+	s.channel.Authenticate = admission.RemoteAuthenticator(s.channel)
 	builders := map[string]builder{Streams: s.buildStreams, Registry: s.buildRegistry, Egress: s.buildEgress, Agents: s.buildAgents}
 	for _, service := range backends {
 		if s.config.runs(service) {
 			err = s.host(ctx, service, builders[service])
 		} else if targets[service] != nil {
-			err = s.reach(service, rpc.ListTarget(targets[service]))
+			err = s.reach(service, peerconn.ListTarget(targets[service]))
 		} else if !s.config.runs(Egress) || len(s.config.Services) > 1 { // Egress alone never calls them.
 			s.config.Log.Warn("agents, models and channels cannot be reached from this process; give it --peer agents=HOST:PORT")
 		}

@@ -32,7 +32,7 @@ func (a afterStart) await(ctx context.Context) error {
 	case <-a.started:
 		return nil
 	case <-ctx.Done():
-	case <-time.After(wait.Patience):
+	case <-time.After(wait.RetryTime):
 	}
 	return errs.Unavailable.Errorf("the server is starting, and waits for its other services; try again")
 }

@@ -32,6 +32,7 @@ import (
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress"
@@ -83,7 +84,7 @@ func start(t *testing.T) *fixture {
 }
 
 func (f *fixture) boot() error {
-	channel := rpc.NewChannel(rpc.NewPeers("", nil), func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} }, quiet)
+	channel := rpc.NewChannel(peerconn.NewPool("", nil), func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} }, quiet)
 	config := f.config
 	config.Shards, config.Conn = f.node.Holder("egress"), joined{channel, f.node.Conn}
 	service, err := egress.New(config)

@@ -25,6 +25,7 @@ import (
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/internal/wire/value"
@@ -74,7 +75,7 @@ func start(t *testing.T, pool *sandbox.Pool) *fixture {
 }
 
 func (f *fixture) boot() {
-	peers := rpc.NewPeers("", nil)
+	peers := peerconn.NewPool("", nil)
 	channel := rpc.NewChannel(peers, func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} }, quiet)
 	conn := tail.Resuming(channel)
 	f.RegistryServiceClient, f.authority, f.journal = registryv1.NewRegistryServiceClient(conn), registryv1.NewAuthorityServiceClient(conn), streamsv1.NewJournalServiceClient(conn)

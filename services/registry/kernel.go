@@ -12,7 +12,7 @@ import (
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/calls"
 	"github.com/itx/itx/services/registry/capability"
@@ -82,7 +82,7 @@ func method(m capability.Method) calls.Verb { return methods(capability.Methods{
 // direct lets a handler be called like an RPC, with validation and no routing.
 func direct[Q proto.Message, R any](handle func(context.Context, Q) (R, error)) capability.RPC[Q, R] {
 	return func(ctx context.Context, request Q, _ ...grpc.CallOption) (reply R, err error) {
-		if err := rpc.Validate(request); err != nil {
+		if err := validate.Request(request); err != nil {
 			return reply, err
 		}
 		return handle(ctx, request)

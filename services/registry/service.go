@@ -20,6 +20,7 @@ import (
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/registry/calls"
 	"github.com/itx/itx/services/registry/capability"
@@ -35,7 +36,7 @@ type Config struct {
 	Shards *shard.Holder
 	// Conn reaches every service, this one's other replicas included.
 	Conn  grpc.ClientConnInterface
-	Peers *rpc.Peers
+	Peers *peerconn.Pool
 	// Sessions says which replica has each live session. Address is this replica's name there.
 	Sessions routing.Table
 	Address  string

@@ -84,7 +84,7 @@ func NewRunner(journal streamsv1.JournalServiceClient, log *slog.Logger) *Runner
 
 // Handle sets the handler of a kind of work, and how many of it run at once for one project. Call it before Take.
 func (r *Runner) Handle(name string, atOnce int, handle Handler) {
-	r.kinds[name] = kind{handle, atOnce, &fair.Gate{What: name, Total: projectsAtOnce * atOnce, PerKey: atOnce, Patience: time.Hour}}
+	r.kinds[name] = kind{handle, atOnce, &fair.Gate{What: name, Total: projectsAtOnce * atOnce, PerKey: atOnce, MaxWait: time.Hour}}
 }
 
 // Take starts on the work of a shard, beginning with what its last holder had in progress.

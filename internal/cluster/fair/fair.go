@@ -21,8 +21,8 @@ type Gate struct {
 	// What names the units in errors, such as "scripts running".
 	What          string
 	Total, PerKey int
-	// Patience is how long a request may wait for its turn. Without it, none does.
-	Patience time.Duration
+	// MaxWait is how long a request may wait for its turn. Without it, none does.
+	MaxWait time.Duration
 
 	mu      sync.Mutex
 	used    int
@@ -42,7 +42,7 @@ func (g *Gate) Enter(ctx context.Context, key string, units int) error {
 		g.mu.Unlock()
 		return nil
 	}
-	if g.Patience == 0 || len(g.waiting[key]) >= maxWaiting {
+	if g.MaxWait == 0 || len(g.waiting[key]) >= maxWaiting {
 		g.mu.Unlock()
 		return g.refusal()
 	}
@@ -53,7 +53,7 @@ func (g *Gate) Enter(ctx context.Context, key string, units int) error {
 	g.waiting[key] = append(g.waiting[key], w)
 	g.mu.Unlock()
 
-	ctx, cancel := context.WithTimeoutCause(ctx, g.Patience, g.refusal())
+	ctx, cancel := context.WithTimeoutCause(ctx, g.MaxWait, g.refusal())
 	defer cancel()
 	select {
 	case <-w.granted:

@@ -30,7 +30,7 @@ func TestGreedyKeysLeaveRoomForTheNext(t *testing.T) {
 
 func TestARequestWaitsInOrderAndNotForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate := &fair.Gate{What: "seats", Total: 10, PerKey: 2, Patience: time.Second}
+		gate := &fair.Gate{What: "seats", Total: 10, PerKey: 2, MaxWait: time.Second}
 		require.NoError(t, gate.Enter(t.Context(), "a", 2))
 		outcomes := make([]error, 2)
 		for i := range outcomes {

@@ -19,11 +19,12 @@ func FuzzARefIsOneKindOfName(f *testing.F) {
 	tokens := regexp.MustCompile(`(?s)^itx_([a-z0-9]{16})([a-z0-9]{16}).`)
 	projectOf := func(key string) string { return strings.Replace("prj_"+key, "prj_"+zeros, ident.Global, 1) }
 	f.Fuzz(func(t *testing.T, text string) {
-		project, isID := ident.ProjectOf(text)
+		ref := ident.Parse(text)
+		project, isID := ref.Project(), ref.IsID()
 		parts := ids.FindStringSubmatch(text)
 		require.Equal(t, parts != nil, isID)
-		require.Equal(t, isID && parts[1] != "", ident.IsChild(text))
-		if ident.IsChild(text) {
+		require.Equal(t, isID && parts[1] != "", ref.Kind == ident.KindChild)
+		if ref.Kind == ident.KindChild {
 			require.Equal(t, projectOf(parts[1]), project)
 		} else if isID {
 			require.Equal(t, text, project)

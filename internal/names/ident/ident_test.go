@@ -14,8 +14,8 @@ func TestIDsAndTokensNameTheirProject(t *testing.T) {
 	for _, project := range []string{ident.NewProject(), ident.Global} {
 		child := ident.NewContext(project)
 		for _, id := range []string{project, child} {
-			named, ok := ident.ProjectOf(id)
-			assert.Equal(t, []any{project, true, id == child}, []any{named, ok, ident.IsChild(id)})
+			ref := ident.Parse(id)
+			assert.Equal(t, []any{project, true, id == child}, []any{ref.Project(), ref.IsID(), ref.Kind == ident.KindChild})
 			require.Error(t, ident.CheckSlug(id), "a slug cannot pass for an id")
 		}
 		id, token := ident.NewToken(project)
@@ -49,7 +49,7 @@ func TestOtherTextNamesNothing(t *testing.T) {
 		"", "default", ident.Self, "prj_", "ctx_", "itx_", project + "a", project[:len(project)-1] + "/", child[:len(child)-1], strings.ToUpper(child),
 		"itx_" + strings.Repeat("a", 32), "itx_" + strings.Repeat("é", 32),
 	} {
-		_, isID := ident.ProjectOf(text)
+		isID := ident.Parse(text).IsID()
 		_, _, isToken := ident.ParseToken(text)
 		assert.False(t, isID || isToken, text)
 	}

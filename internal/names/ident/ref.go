@@ -55,14 +55,3 @@ func (r Ref) Project() string {
 	}
 	return ""
 }
-
-// IsChild reports whether id is of [KindChild].
-func IsChild(id string) bool { return Parse(id).Kind == KindChild }
-
-// ProjectOf returns the [Ref.Project] of an id. For any other ref it returns the ref itself, and false.
-func ProjectOf(id string) (string, bool) {
-	if ref := Parse(id); ref.IsID() {
-		return ref.Project(), true
-	}
-	return id, false
-}

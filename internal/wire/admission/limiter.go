@@ -28,7 +28,7 @@ type Limiter struct {
 // NewLimiter returns a limiter that allows each share perSecond requests a second, or [DefaultRate] if that is zero.
 func NewLimiter(perSecond int) *Limiter {
 	return &Limiter{
-		calls:   fair.Gate{What: "requests in flight", Total: 16_384, PerKey: 4096, Patience: 5 * time.Second},
+		calls:   fair.Gate{What: "requests in flight", Total: 16_384, PerKey: 4096, MaxWait: 5 * time.Second},
 		lasting: fair.Gate{What: "sessions and tails", Total: 65_536, PerKey: 16_384},
 		rate:    cmp.Or(perSecond, DefaultRate),
 		rates:   resident.NewMemo[string, *rate.Limiter](10_000, time.Hour),

@@ -27,9 +27,9 @@ type Shares struct {
 func NewShares() *Shares {
 	const maxWait = 30 * time.Second
 	return &Shares{
-		requests: fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, Patience: maxWait},
-		replies:  fair.Gate{What: "the MiB of replies in flight", Total: 256, PerKey: 96, Patience: maxWait},
-		reading:  fair.Gate{What: "the gRPC requests that are being read", Total: 64, PerKey: 16, Patience: maxWait},
+		requests: fair.Gate{What: "the MiB of requests in flight", Total: 256, PerKey: 96, MaxWait: maxWait},
+		replies:  fair.Gate{What: "the MiB of replies in flight", Total: 256, PerKey: 96, MaxWait: maxWait},
+		reading:  fair.Gate{What: "the gRPC requests that are being read", Total: 64, PerKey: 16, MaxWait: maxWait},
 	}
 }
 

@@ -73,7 +73,7 @@ func Resolve(ctx context.Context, ref string) (string, error) {
 	caller := auth.From(ctx)
 	path, err := agentpath.Resolve(ref, caller.GetOrigin().GetBase())
 	if err == nil && !auth.ReachesPath(caller.GetGrant(), path) {
-		err = errs.NotFound.Errorf("no agent at %q; this grant's agents lie under %q, and a name with no first slash is one there", path, auth.Territory(caller.GetGrant()))
+		err = errs.NotFound.Errorf("no agent at %q; this grant's agents lie under %q, and a name with no first slash is one there", path, auth.DataRoot(caller.GetGrant()))
 	}
 	return path, err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/channels"
@@ -41,7 +41,7 @@ func (e egress) Verify(ctx context.Context, proof *egressv1.VerifyRequest) error
 
 // retryIfUnsent returns an error as a [*channels.RetryError] if nothing can have been sent.
 func retryIfUnsent(err error) error {
-	if reason := errs.ReasonOf(err); reason == errs.NotSent || reason == rpc.ServiceAway {
+	if reason := errs.ReasonOf(err); reason == errs.NotSent || reason == peerconn.ServiceAway {
 		return &channels.RetryError{Err: err}
 	}
 	return err
@@ -78,7 +78,7 @@ func (e egress) SendMail(ctx context.Context, mail *egressv1.SendMailRequest) er
 	// Allowances name a project by its slug too, which the registry knows.
 	member := auth.Installed(nil, e.project)
 	admitted, err := registryv1.NewAuthorityServiceClient(e.conn).Admit(ctx, &registryv1.AdmitRequest{Grant: member, Ref: e.project})
-	if errs.IsPassing(err) {
+	if errs.IsTransient(err) {
 		return &channels.RetryError{Err: err}
 	}
 	if err == nil {

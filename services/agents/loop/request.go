@@ -31,7 +31,7 @@ var errInterrupted = errors.New("a message has interrupted the request")
 // request makes one attempt at a model request, and journals what comes of it. A first attempt counts as a turn.
 func (l *Loop) request(ctx context.Context, a *agent.Agent, before *agentsv1.AgentState) error {
 	description, describeErr := l.describe(ctx, a, before)
-	if errs.IsPassing(describeErr) {
+	if errs.IsTransient(describeErr) {
 		return describeErr // Going on would tell the model that it has no capabilities.
 	}
 	if before.GetRequest() == nil {

@@ -91,7 +91,7 @@ func (r *Relay) Deliver(ctx context.Context, a *agent.Agent, state *agentsv1.Age
 	case refused:
 		step.RetryAt = agent.RetryAt(out.GetAttempts()+1, refusal.After)
 		return settle(journal.Retry, err)
-	case errs.IsPassing(err):
+	case errs.IsTransient(err):
 		return nil // The outcome is unknown, as after a crash, and the next step finds it out.
 	}
 	return settle(journal.Failed, errs.From(err))

@@ -60,7 +60,7 @@ func (r *Relay) Hook(ctx context.Context, project string, request *agentsv1.Hook
 	}
 	err = r.receive(ctx, project, connection, inbound)
 	// Only a temporary failure is returned. The channel would repeat any other in vain, and then turn the hook off.
-	if err != nil && !errs.IsPassing(err) {
+	if err != nil && !errs.IsTransient(err) {
 		r.Log.Warn("a channel's message was dropped", "project", project, "connection", c.GetName(), "error", err)
 		err = nil
 	}

@@ -91,7 +91,7 @@ func (r *Runner) outcome(ctx context.Context, a *agent.Agent, approval *egressv1
 		return fmt.Sprintf("The approval %s expired, and its call was not made.", id), nil
 	}
 	seen, err := r.Egress.GetApproval(auth.With(ctx, auth.At(auth.From(a.As(ctx)), scope)), &egressv1.GetApprovalRequest{Ref: scope.GetContext(), Id: id})
-	if errs.IsPassing(err) {
+	if errs.IsTransient(err) {
 		return "", err
 	}
 	call, outcome := seen.GetApproval().GetCall(), seen.GetApproval().GetOutcome()

@@ -99,7 +99,7 @@ func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.Ag
 		}
 	}()
 	reply, err := r.Authority.RunOnce(ctx, request)
-	if err != nil && !errs.IsPassing(err) && !errs.Is(err, errs.Conflict) {
+	if err != nil && !errs.IsTransient(err) && !errs.Is(err, errs.Conflict) {
 		refused := &registryv1.GetRunResponse{ExecutionId: call.GetExecutionId(), Error: string(errs.From(err).JSON())}
 		return &registryv1.RunOnceResponse{Run: refused}, nil
 	}

@@ -23,7 +23,7 @@ func ParseAllowance(text string) (Allowance, error) {
 	cidr := strings.TrimSpace(text)
 	if project, rest, ok := strings.Cut(cidr, "="); ok {
 		a.Project, cidr = strings.TrimSpace(project), strings.TrimSpace(rest)
-		if id, ok := ident.ProjectOf(a.Project); (!ok || id != a.Project) && ident.CheckSlug(a.Project) != nil {
+		if kind := ident.Parse(a.Project).Kind; kind != ident.KindProject && kind != ident.KindGlobal && ident.CheckSlug(a.Project) != nil {
 			return a, fmt.Errorf("the egress allowance %q must have a project's id or slug before its =", text)
 		}
 	}

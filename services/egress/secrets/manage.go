@@ -65,7 +65,7 @@ func describeSecret(request *egressv1.SetSecretRequest, at *itxv1.Scope) (*egres
 		}
 	}
 	for _, id := range info.GetSharedWith() {
-		if project, ok := ident.ProjectOf(id); !ok || project != at.GetProject() {
+		if ident.Parse(id).Project() != at.GetProject() {
 			return nil, errs.BadRequest.Errorf("sharedWith has %.100q, which is not the id of a context in this project; `describe()` gives a context's id", id)
 		}
 	}

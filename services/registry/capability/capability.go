@@ -131,7 +131,7 @@ type Contexts interface {
 }
 
 // Storage is where a capability keeps a context's state. The streams under the context's base go when it does,
-// with their records, and so do the records that [streampath.Listed] names.
+// with their records, and so do the records that [streampath.ListingPrefix] names.
 type Storage struct {
 	Scope   *itxv1.Scope
 	Journal processor.Journal

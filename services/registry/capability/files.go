@@ -53,5 +53,5 @@ func Encoded(path string, content []byte, encoding string) (value.Value, error) 
 
 // Reaches reports whether a grant reaches a context's data. A host's base need not lie under its parent's.
 func Reaches(grant *itxv1.Grant, scope *itxv1.Scope) bool {
-	return auth.ReachesContext(grant, scope) && streampath.Under(scope.GetBase(), auth.Territory(grant))
+	return auth.ReachesContext(grant, scope) && streampath.Under(scope.GetBase(), auth.DataRoot(grant))
 }

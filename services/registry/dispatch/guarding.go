@@ -78,7 +78,7 @@ func (r *Rules) gateSpellings(ctx context.Context, c *Call) ([]*registryv1.Path,
 
 // mayLift reports whether a grant has at least the access of whoever installed a guard.
 func mayLift(grant *itxv1.Grant, guard *registryv1.GuardInstalled) bool {
-	return auth.AsWide(grant, guard.GetInstaller()) && (grant.GetOwner() || !guard.GetInstaller().GetOwner())
+	return auth.AtLeastAsWide(grant, guard.GetInstaller()) && (grant.GetOwner() || !guard.GetInstaller().GetOwner())
 }
 
 // CheckLift reports whether a context has the guard with an id, and returns an error if the grant may not lift it there.

@@ -89,7 +89,7 @@ func CheckReuse(existing Context, wanted *registryv1.ContextCreated) error {
 		return slices.Compact(keys)
 	}
 	sameNarrowing := func(g *registryv1.GuardInstalled) bool {
-		return g.GetGuard().GetKind() == NarrowKind && slices.Equal(keys(g), keys(wanted.GetNarrow())) && auth.AsWide(g.GetInstaller(), wanted.GetNarrow().GetInstaller())
+		return g.GetGuard().GetKind() == NarrowKind && slices.Equal(keys(g), keys(wanted.GetNarrow())) && auth.AtLeastAsWide(g.GetInstaller(), wanted.GetNarrow().GetInstaller())
 	}
 	if wanted.GetNarrow() != nil && !slices.ContainsFunc(existing.Guards(), sameNarrowing) {
 		return errs.Conflict.Errorf("the context %q exists, and is not narrowed to the same paths; choose another name, or delete it", wanted.GetName())

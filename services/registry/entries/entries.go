@@ -47,14 +47,10 @@ func (e *Editor) ProvideCapability(ctx context.Context, request *registryv1.Prov
 	if err == nil {
 		err = e.Catalogs.attach(ctx, d, &registryv1.Catalog{Members: request.GetMembers()})
 	}
-	target := value.Value(request.GetCapability())
-	if err == nil && target.MayHaveLive() && !stored.IsAddress(target) {
-		target, err = e.Sessions.Adapt(ctx, target)
-	}
 	if err != nil {
 		return nil, err
 	}
-	switch {
+	switch target := value.Value(request.GetCapability()); {
 	case target.Kind() == value.KindLive:
 		err = e.provideLive(ctx, d, target)
 	case d.GetGroup() != "" || d.GetResumes() != "":

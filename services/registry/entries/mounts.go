@@ -8,7 +8,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/dispatch"
@@ -33,7 +33,7 @@ func (e *Editor) Mount(
 	request := &registryv1.ProvideCapabilityRequest{
 		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
 	}
-	if err := rpc.Validate(request); err != nil {
+	if err := validate.Request(request); err != nil {
 		return "", err
 	}
 	d, err := e.newDraft(ctx, request)

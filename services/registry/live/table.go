@@ -18,7 +18,7 @@ import (
 	"github.com/itx/itx/internal/cluster/routing"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -100,7 +100,7 @@ func remotely[Q any, R interface{ GetGone() bool }](
 		reply, err = method(registryv1.NewAuthorityServiceClient(conn), ctx, request)
 	}
 	switch {
-	case reply.GetGone() || rpc.IsUnreachable(err):
+	case reply.GetGone() || peerconn.IsUnreachable(err):
 		return reply, ErrGone
 	case errs.IsTransport(err):
 		return reply, errDisconnected

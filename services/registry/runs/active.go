@@ -33,7 +33,7 @@ type Active struct {
 
 func newActive() *Active {
 	return &Active{
-		seats: &fair.Gate{What: "the scripts that are running", Total: 4096, PerKey: 1024, Patience: 5 * time.Second},
+		seats: &fair.Gate{What: "the scripts that are running", Total: 4096, PerKey: 1024, MaxWait: 5 * time.Second},
 		runs:  map[string]*run{}, held: map[string]int{},
 	}
 }

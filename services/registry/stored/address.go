@@ -7,7 +7,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -46,7 +46,7 @@ func ParseAddress(plain value.Value) (*registryv1.Address, error) {
 	if err := apijson.Unmarshal([]byte(plain), address); err != nil {
 		return nil, err
 	}
-	if err := rpc.Validate(address); err != nil {
+	if err := validate.Request(address); err != nil {
 		return nil, err
 	}
 	return address, cmp.Or(checkExport(address), checkSource(address.GetSource()))

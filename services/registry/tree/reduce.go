@@ -101,7 +101,7 @@ func AfterProviding(before *registryv1.Provision, provided *registryv1.Capabilit
 		return after
 	}
 	if was := before.GetProvided(); provided.GetGroup() != "" && provided.GetGroup() == was.GetGroup() &&
-		auth.AsWide(was.GetInstaller(), provided.GetInstaller()) && auth.AsWide(provided.GetInstaller(), was.GetInstaller()) {
+		auth.AtLeastAsWide(was.GetInstaller(), provided.GetInstaller()) && auth.AtLeastAsWide(provided.GetInstaller(), was.GetInstaller()) {
 		after.Id = before.GetId()
 		after.Providers = slices.DeleteFunc(slices.Clone(before.GetProviders()), func(p *registryv1.Provider) bool { return p.GetSession() == session })
 	}

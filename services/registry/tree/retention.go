@@ -120,7 +120,7 @@ func (r *Retention) purge(ctx context.Context, tenure *shard.Tenure, project, id
 		if err := erase(ctx, id); err != nil {
 			return err
 		}
-		prefixes = []string{baseKey(childrenOf(base)), streampath.Holds(base), streampath.Listed(base), streampath.SecretEntry(childrenOf(base))}
+		prefixes = []string{baseKey(childrenOf(base)), streampath.Holds(base), streampath.ListingPrefix(base), streampath.SecretEntry(childrenOf(base))}
 	}
 	if _, err := r.Tree.Journal.DeleteTree(ctx, &streamsv1.DeleteTreeRequest{Namespace: project, Path: base}); err != nil {
 		return err

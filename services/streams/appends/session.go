@@ -57,7 +57,7 @@ func (a *Appender) Session(stream grpc.BidiStreamingServer[streamsv1.SessionRequ
 		replies, weight := ss.replies, ss.weight
 		ss.replies, ss.weight = make([]*streamsv1.SessionReply, 0, len(replies)), 0
 		ss.mu.Unlock()
-		var run tail.Run
+		var run tail.Compactor
 		for _, reply := range replies {
 			run.Compact(reply.GetEvents())
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/services/streams"
@@ -58,7 +59,7 @@ func Start(t testing.TB) *Node {
 }
 
 func (n *Node) start() {
-	channel := rpc.NewChannel(rpc.NewPeers("", nil), func(ctx context.Context, _ string) (context.Context, func(error)) {
+	channel := rpc.NewChannel(peerconn.NewPool("", nil), func(ctx context.Context, _ string) (context.Context, func(error)) {
 		return ctx, func(error) {}
 	}, quiet)
 	conn := tail.Resuming(channel)

@@ -92,7 +92,7 @@ func (s *Server) replay(ctx context.Context, st *journal.Stream, request *stream
 			return err
 		}
 		if request.GetCompact() {
-			new(tail.Run).Compact(page.Events) // Events read from the store may be changed; those from a watcher are shared.
+			new(tail.Compactor).Compact(page.Events) // Events read from the store may be changed; those from a watcher are shared.
 		}
 		if err := send(&streamsv1.TailResponse{Events: page.Events, Cursor: page.Cursor, HeadOffset: head}); err != nil {
 			return err

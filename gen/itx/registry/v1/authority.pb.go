@@ -716,9 +716,7 @@ type CallLiveRequest struct {
 	Path        []string `protobuf:"bytes,4,rep,name=path,proto3" json:"path,omitempty"`
 	Args        string   `protobuf:"bytes,5,opt,name=args,proto3" json:"args,omitempty"`
 	// If set, nothing is called. The session's script waits for this approval until the request is cancelled.
-	ApprovalId string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
-	// If set, the session's adapter is called. A session that has none counts as gone.
-	Adapter       bool `protobuf:"varint,7,opt,name=adapter,proto3" json:"adapter,omitempty"`
+	ApprovalId    string `protobuf:"bytes,6,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -793,13 +791,6 @@ func (x *CallLiveRequest) GetApprovalId() string {
 		return x.ApprovalId
 	}
 	return ""
-}
-
-func (x *CallLiveRequest) GetAdapter() bool {
-	if x != nil {
-		return x.Adapter
-	}
-	return false
 }
 
 type CallLiveResponse struct {
@@ -1359,7 +1350,7 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +
 	"\fprovision_id\x18\x03 \x01(\tR\vprovisionId\x12\x18\n" +
 	"\adispose\x18\x04 \x01(\bR\adispose\"\x14\n" +
-	"\x12DisconnectResponse\"\xca\x01\n" +
+	"\x12DisconnectResponse\"\xb0\x01\n" +
 	"\x0fCallLiveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x17\n" +
 	"\alive_id\x18\x02 \x01(\tR\x06liveId\x12!\n" +
@@ -1367,8 +1358,7 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x04 \x03(\tR\x04path\x12\x12\n" +
 	"\x04args\x18\x05 \x01(\tR\x04args\x12\x1f\n" +
 	"\vapproval_id\x18\x06 \x01(\tR\n" +
-	"approvalId\x12\x18\n" +
-	"\aadapter\x18\a \x01(\bR\aadapter\">\n" +
+	"approvalId\">\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\"\xd3\x01\n" +

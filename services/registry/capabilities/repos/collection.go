@@ -94,7 +94,7 @@ func (c collection) list(ctx context.Context, _ capability.Target, args []value.
 		return "", errs.From(err).Prefixf("list takes { limit?, after? }")
 	}
 	grant, origin := auth.From(ctx).GetGrant(), auth.From(ctx).GetOrigin()
-	all, err := c.finder.listed(ctx, grant, origin, auth.Territory(grant))
+	all, err := c.finder.listed(ctx, grant, origin, auth.DataRoot(grant))
 	if err != nil {
 		return "", err
 	}

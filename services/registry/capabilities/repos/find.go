@@ -31,7 +31,7 @@ type finder struct {
 const listedAs = "#repo/"
 
 func listKey(scope *itxv1.Scope, slug string) string {
-	return streampath.Listed(scope.GetBase()) + listedAs + slug
+	return streampath.ListingPrefix(scope.GetBase()) + listedAs + slug
 }
 
 var slugPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
@@ -132,7 +132,7 @@ func (f *finder) listed(ctx context.Context, grant *itxv1.Grant, from *itxv1.Sco
 	if err != nil {
 		return nil, err
 	}
-	for record, err := range (bulk.Reader{Journal: storage.Journal, Namespace: from.GetProject()}).Scan(ctx, streampath.Listed(base)) {
+	for record, err := range (bulk.Reader{Journal: storage.Journal, Namespace: from.GetProject()}).Scan(ctx, streampath.ListingPrefix(base)) {
 		if err != nil {
 			return nil, err
 		}

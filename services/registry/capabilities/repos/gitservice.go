@@ -31,7 +31,7 @@ func (g gitService) admit(ctx context.Context, request *registryv1.ExchangeReque
 		methods = []string{commitFiles}
 	}
 	name := request.GetRepo()
-	if request.GetFromUrl() && ident.IsChild(request.GetRef()) {
+	if request.GetFromUrl() && ident.Parse(request.GetRef()).Kind == ident.KindChild {
 		name = idOf(request.GetRef(), name)
 	}
 	caller := auth.From(ctx)

@@ -31,7 +31,7 @@ func (s sources) Resolve(ctx context.Context, home *itxv1.Scope, installer *itxv
 	if !plumbing.IsHash(commit) {
 		return "", errs.BadRequest.Errorf(`source.commit must be "latest" or all 40 digits of a hash, and not %.80q`, commit)
 	}
-	return s.pinned.Get(pin{home.GetContext(), auth.Territory(installer), name, commit}, func() (string, error) {
+	return s.pinned.Get(pin{home.GetContext(), auth.DataRoot(installer), name, commit}, func() (string, error) {
 		r, err := s.finder.find(ctx, installer, home, name)
 		if err != nil {
 			return "", err
@@ -52,7 +52,7 @@ func (s sources) latest(ctx context.Context, home *itxv1.Scope, installer *itxv1
 	var lent bool
 	r.journal.View(func(state *registryv1.RepoState) { head, lent = state.GetRefs()[state.GetHead()], state.GetLent() })
 	switch {
-	case lent || r.journal.Scope.GetBase() != auth.Territory(installer):
+	case lent || r.journal.Scope.GetBase() != auth.DataRoot(installer):
 		err = errs.Forbidden.Errorf(`a narrower grant can write the repo %q, so code at "latest" would let it act as you; give a commit's hash`, name)
 	case head == "":
 		err = errs.NotFound.Errorf("the repo %q has no commits; push the code to it, or use commitFiles", name)

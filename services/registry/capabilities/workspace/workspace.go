@@ -80,7 +80,7 @@ func (ws *workspaces) Call(ctx context.Context, call capability.Call) (value.Val
 		return "", err
 	}
 	if !capability.Reaches(grant, storage.Scope) {
-		return "", errs.NotFound.Errorf("no workspace here that this grant reaches; its data lies under %q", auth.Territory(grant))
+		return "", errs.NotFound.Errorf("no workspace here that this grant reaches; its data lies under %q", auth.DataRoot(grant))
 	}
 	w, err := ws.resident.Get(ctx, shard.Key{Name: storage.Scope.GetContext(), Epoch: storage.Tenure.Epoch}, func() (*workspace, error) {
 		journal, err := capability.LoadJournal(ctx, ws.contexts, storage, workspaceProcessor, "itx/workspace")

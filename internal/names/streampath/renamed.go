@@ -1,4 +1,0 @@
-package streampath
-
-// Listed is an earlier name of [ListingPrefix].
-func Listed(base string) string { return ListingPrefix(base) }

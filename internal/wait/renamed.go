@@ -1,4 +1,0 @@
-package wait
-
-// Patience is an earlier name of [RetryTime].
-const Patience = RetryTime

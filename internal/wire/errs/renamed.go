@@ -1,4 +1,0 @@
-package errs
-
-// IsPassing is an earlier name of [IsTransient].
-func IsPassing(err error) bool { return IsTransient(err) }

@@ -1,4 +1,0 @@
-package tail
-
-// Run is an earlier name of [Compactor].
-type Run = Compactor
