@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -55,7 +56,10 @@ func (e *Endpoint) Stream(ctx context.Context, body []byte, read func(data strin
 	}
 	defer response.Body.Close() //nolint:errcheck // It is only read.
 	if response.StatusCode != http.StatusOK {
-		text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // The status is enough without it.
+		text := []byte(http.StatusText(response.StatusCode))
+		if response.StatusCode >= http.StatusBadRequest { // A redirect's body would quote the URL.
+			text, _ = io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // The status is enough without it.
+		}
 		return Refused(response.StatusCode, response.Header, string(text))
 	}
 	reader := sse.Reader{MaxBytes: maxEventBytes}
@@ -86,7 +90,12 @@ func (e *Endpoint) post(ctx context.Context, body []byte) (*http.Response, error
 		return nil, err
 	}
 	request.Header = e.header.Clone()
-	return e.client.Do(request)
+	response, err := e.client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		// Tenants see the error, and a proxy's URL may hold the operator's credentials.
+		return nil, fmt.Errorf("connection to %s failed: %w", base.Host, failed.Err)
+	}
+	return response, err
 }
 
 // drain reads a stream past its last event, so that its connection can be used again.

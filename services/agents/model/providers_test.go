@@ -145,6 +145,40 @@ func TestOpenAINeedsOnlyAFinishReason(t *testing.T) {
 	assert.JSONEq(t, `{"inputTokens":3,"outputTokens":2}`, string(apijson.Marshal(reply.Usage)), "usage that is not reported is estimated")
 }
 
+func TestOpenAIsFinishedReplyStandsWhenItsStreamThenTimesOut(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		serve(events(`{"choices":[{"delta":{"content":"hi"},"finish_reason":"stop"}]}`), 1024)(w, r)
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	// The idle timeout ends the context with a Failure as its cause. Here the reply's own text sets that off.
+	ctx, timeOut := context.WithCancelCause(t.Context())
+	defer timeOut(nil)
+	binding := &model.Binding{Provider: openai.New(server.URL, ""), IdleTimeout: time.Minute, Timeout: time.Minute}
+	reply, err := binding.Ask(ctx, new(model.Request), func(bool, string) { timeOut(&model.Failure{Err: errs.Timeout.Errorf("idle"), Retryable: true}) })
+	require.NoError(t, err)
+	assert.Equal(t, "hi", reply.Text())
+}
+
+func TestAnErrorDoesNotShowTheBaseURL(t *testing.T) {
+	for name, f := range formats {
+		for _, handler := range []http.HandlerFunc{
+			func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
+			func(w http.ResponseWriter, r *http.Request) {
+				w.WriteHeader(http.StatusFound)
+				_, _ = io.WriteString(w, "moved from "+r.URL.Path)
+			},
+		} {
+			behindProxy := func(baseURL, key string) model.Provider {
+				return f.provider(strings.Replace(baseURL, "//", "//marker:password@", 1)+"marker", key)
+			}
+			_, err := ask(t, behindProxy, new(model.Request), handler)
+			assert.NotContains(t, failureOf(t, err).Error(), "marker", name)
+		}
+	}
+}
+
 func TestAnErrorWithinAStream(t *testing.T) {
 	for _, c := range []struct {
 		format, event       string

@@ -76,7 +76,8 @@ func encode(request *model.Request) []byte {
 func (p provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
 	r := &reader{reply: reply}
 	err := p.endpoint.Stream(ctx, encode(request), r.read)
-	if _, failed := errors.AsType[*model.Failure](err); failed || err != nil && !r.finished {
+	// A finished reply stands if the stream then breaks or times out, but not if the server reports an error.
+	if _, failed := errors.AsType[*model.Failure](err); err != nil && (!r.finished || failed && !errors.Is(err, context.Cause(ctx))) {
 		return err
 	}
 	if r.reasoning.Len() > 0 {
@@ -96,8 +97,8 @@ type reader struct {
 
 // read takes an event, and reports whether it is the last.
 func (r *reader) read(data string) (last bool, _ error) {
-	if strings.HasPrefix(data, "[DONE]") {
-		return true, nil
+	if data == "" || strings.HasPrefix(data, "[DONE]") {
+		return data != "", nil // An empty event is not progress.
 	}
 	chunk, reply := gjson.Parse(data), r.reply
 	if failure := chunk.Get("error"); failure.Type != gjson.Null {
