@@ -8,6 +8,8 @@ import { host, INSPECT, TO_WIRE } from "./host.js";
 
 /** @typedef {import("./calls.js").Site} Site */
 /** @typedef {import("./host.js").Encoded} Encoded */
+/** @template R @typedef {(target: unknown, key: string | symbol) => R} KeyTrap */
+/** @typedef {(target: unknown, self: unknown, args: unknown[]) => unknown} ApplyTrap */
 
 const HANDLER = Symbol("handler");
 const target = () => {};
@@ -33,11 +35,7 @@ class Chain {
     return new Proxy(target, this);
   }
 
-  /**
-   * @param {unknown} _
-   * @param {string | symbol} key
-   * @returns {unknown}
-   */
+  /** @type {KeyTrap<unknown>} */
   get(_, key) {
     switch (key) {
       case HANDLER:
@@ -53,11 +51,7 @@ class Chain {
     return undefined;
   }
 
-  /**
-   * @param {unknown} _
-   * @param {string | symbol} key
-   * @returns {boolean}
-   */
+  /** @type {KeyTrap<boolean>} */
   set(_, key) {
     throw new TypeError(`cannot set ${String(key)} on ${this}`);
   }
@@ -103,8 +97,7 @@ export class Remote extends Chain {
 
   /**
    * @override
-   * @param {unknown} _
-   * @param {string | symbol} key
+   * @type {KeyTrap<unknown>}
    */
   get(_, key) {
     const own = this.#members?.get(/** @type {string} */ (key)) ?? super.get(_, key);
@@ -119,11 +112,7 @@ export class Remote extends Chain {
     return member;
   }
 
-  /**
-   * @param {unknown} _
-   * @param {unknown} _this
-   * @param {unknown[]} args
-   */
+  /** @type {ApplyTrap} */
   apply(_, _this, args) {
     return new Pending(this.invoke(args, here()), []).proxy();
   }
@@ -221,8 +210,7 @@ export class Pending extends Chain {
 
   /**
    * @override
-   * @param {unknown} _
-   * @param {string | symbol} key
+   * @type {KeyTrap<unknown>}
    */
   get(_, key) {
     if (key === "then" || key === "catch" || key === "finally") {
@@ -246,11 +234,7 @@ export class Pending extends Chain {
     return Promise.prototype;
   }
 
-  /**
-   * @param {unknown} _
-   * @param {unknown} _this
-   * @param {unknown[]} args
-   */
+  /** @type {ApplyTrap} */
   apply(_, _this, args) {
     const { path } = this;
     const site = here();

@@ -49,7 +49,7 @@ function begin(context, session) {
 export function load(home, session) {
   stored = true;
   begin("@caller", session);
-  setEntries(host.load("stored/instance.js").load(home, host.received(SETTINGS), (error) => fail(describe(error))));
+  setEntries(host.load("stored/instance.js").load(home, host.received(SETTINGS)));
 }
 
 /**
@@ -94,8 +94,8 @@ function evaluateExpression() {
   }
 }
 
-/** @param {ReturnType<typeof describe> & { unparsed?: boolean }} failure */
-function fail(failure) {
+/** @param {ReturnType<typeof describe> & { unparsed?: boolean }} failure Ends the script, or the stored code. */
+export function fail(failure) {
   if (settled) return;
   host.sendThrow(0, 0, JSON.stringify(failure));
   settle();

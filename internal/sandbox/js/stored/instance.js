@@ -1,9 +1,10 @@
 // One loaded instance of stored code: a stateless worker, or a stateful object.
 
-import { codedError } from "../errors.js";
+import { codedError, describe } from "../errors.js";
 import { Remote } from "../handles.js";
 import { define, host } from "../host.js";
 import { replay } from "../live.js";
+import { fail } from "../main.js";
 import { env, waitUntil } from "./workers.js";
 
 /** @typedef {{ export: string, props?: string, object?: string }} Config The Worker of the frame package. */
@@ -13,14 +14,34 @@ import { env, waitUntil } from "./workers.js";
 const MAIN = "";
 const ALARM = "alarm";
 
+/** @type {Set<Promise<unknown>>} Calls wait until there are none. */
+const blocks = new Set();
+
+/** Holds calls back until the callback has finished. If it fails, the instance ends. */
+const block = (/** @type {() => unknown} */ callback) => {
+  const done = (async () => callback())();
+  /** @type {Promise<unknown>} */
+  const over = done.then(
+    () => blocks.delete(over),
+    (error) => {
+      fail(describe(error));
+      return new Promise(() => {});
+    },
+  );
+  blocks.add(over);
+  return done;
+};
+
+/** @type {(answer: () => unknown) => unknown} */
+const unblocked = (answer) => (blocks.size === 0 ? answer() : Promise.all(blocks).then(() => unblocked(answer)));
+
 /**
  * Starts to evaluate the code, and returns what answers the parent's calls.
  * @param {string} home The context that the code was provided in.
  * @param {Config} config
- * @param {(error: unknown) => void} abort Ends the instance.
  * @returns {Map<string, Answer>}
  */
-export function load(home, config, abort) {
+export function load(home, config) {
   const handle = new Remote(home, "", [], false).proxy();
   // A real promise is the quickest to await. What it lacks, it takes from the handle.
   const chained = new Proxy(Promise.prototype, { get: (own, key) => Reflect.get(key in own ? own : handle, key) });
@@ -28,41 +49,13 @@ export function load(home, config, abort) {
   define(promised, "constructor", Promise); // Each await asks for it.
   env.ITX = { get: () => promised };
 
-  /** @type {Set<Promise<unknown>>} Calls wait until there are none. */
-  const blocks = new Set();
-  /**
-   * @template T
-   * @param {() => T} callback
-   * @returns {Promise<Awaited<T>>}
-   */
-  const block = (callback) => {
-    const done = (async () => callback())();
-    /** @type {Promise<unknown>} */
-    const over = done.then(
-      () => blocks.delete(over),
-      (error) => {
-        abort(error);
-        return new Promise(() => {});
-      },
-    );
-    blocks.add(over);
-    return /** @type {Promise<Awaited<T>>} */ (done);
-  };
-  /**
-   * @param {() => unknown} answer
-   * @returns {unknown}
-   */
-  const unblocked = (answer) => (blocks.size === 0 ? answer() : Promise.all(blocks).then(() => unblocked(answer)));
-
   /** @type {{ call: Answer, alarm?: Answer }} */
   let entry;
   block(async () => {
     host.compile();
     await host.evaluate();
     const exported = host.exports()[config.export];
-    entry = config.object
-      ? objectOf(exported, config.object, block, abort)
-      : { call: workerOf(exported, config.props) };
+    entry = config.object ? objectOf(exported, config.object) : { call: workerOf(exported, config.props) };
   }).catch(() => {}); // It has ended the instance.
   return new Map([
     [MAIN, (path, args) => (blocks.size === 0 ? entry.call(path, args) : unblocked(() => entry.call(path, args)))],
@@ -89,24 +82,18 @@ function workerOf(exported, props = "{}") {
     throw codedError({ code: "BAD_REQUEST", message: "a worker's export must be a class, an object or a function" });
   }
   // As on workerd, a plain object's method gets the bindings after its one argument.
-  return (path, args) =>
-    replay(
-      exported,
-      undefined,
-      path,
-      path.length === 1 && args.length <= 1 && !exported.call ? [args[0], env, context()] : args,
-      false,
-    );
+  return (path, args) => {
+    const bound = path.length === 1 && args.length <= 1 && !exported.call;
+    return replay(exported, undefined, path, bound ? [args[0], env, context()] : args, false);
+  };
 }
 
 /**
  * @param {any} exported
  * @param {string} id
- * @param {<T>(callback: () => T) => Promise<Awaited<T>>} blockConcurrencyWhile
- * @param {(error: unknown) => void} abort
  * @returns {{ call: Answer, alarm: Answer }}
  */
-function objectOf(exported, id, blockConcurrencyWhile, abort) {
+function objectOf(exported, id) {
   if (!isClass(exported))
     throw codedError({ code: "BAD_REQUEST", message: "a stateful object's export must be a class" });
   const { storage, ring } = host.load("stored/storage.js");
@@ -114,10 +101,10 @@ function objectOf(exported, id, blockConcurrencyWhile, abort) {
     id: { name: id, toString: () => id, equals: (/** @type {unknown} */ other) => String(other) === id },
     storage,
     waitUntil,
-    blockConcurrencyWhile,
+    blockConcurrencyWhile: block,
     abort(reason = "the object was aborted") {
       const error = new Error(reason);
-      abort(error);
+      fail(describe(error));
       throw error;
     },
   };

@@ -8,18 +8,17 @@ import { deserialize, serialize } from "./serial.js";
 
 /** @typedef {import("../host.js").Cell} Cell */
 /** @typedef {{ start?: string, startAfter?: string, end?: string, prefix?: string, reverse?: boolean, limit?: number }} Range */
+/** @template R @typedef {(query: string, ...parameters: (string | number)[]) => R} Query */
+/** @typedef {ReturnType<typeof host.sql>} Result */
 
-/**
- * @param {string} query
- * @param {(string | number)[]} parameters
- */
+/** @type {Query<Result>} Runs SQL that may use savepoints and the key-value table. */
 const own = (query, ...parameters) => host.sql(true, query, ...parameters);
 
 class Cursor {
   #rows;
   #next = 0;
 
-  /** @param {[string[], Cell[][], number]} result */
+  /** @param {Result} result */
   constructor([columns, rows, written]) {
     this.#rows = rows;
     this.columnNames = columns;
@@ -89,10 +88,7 @@ const sql = {
 
 let hasTable = false;
 
-/**
- * @param {string} query
- * @param {(string | number)[]} parameters
- */
+/** @type {Query<Result>} */
 function onTable(query, ...parameters) {
   if (!hasTable) own("CREATE TABLE IF NOT EXISTS _cf_KV (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID");
   hasTable = true;
@@ -102,11 +98,7 @@ function onTable(query, ...parameters) {
 /** @param {unknown} key */
 const keyOf = (key) => String(key).toWellFormed();
 
-/**
- * @param {string} query
- * @param {(string | number)[]} parameters
- * @returns {[string, unknown][]}
- */
+/** @type {Query<[string, unknown][]>} */
 function entries(query, ...parameters) {
   const [, rows] = onTable(`SELECT key, value FROM _cf_KV WHERE ${query}`, ...parameters);
   return rows.map(([key, text]) => [String(key), deserialize(String(text))]);
@@ -138,11 +130,8 @@ const kv = {
     }).filter(([, key]) => key !== undefined);
     const where = bounds.map(([test]) => test).join(" AND ") || "TRUE";
     const keys = bounds.map(([, key]) => keyOf(key));
-    return entries(
-      `${where} ORDER BY key ${reverse ? "DESC" : "ASC"} LIMIT ?`,
-      ...keys,
-      Math.trunc(limit ?? -1),
-    ).values();
+    const order = reverse ? "DESC" : "ASC";
+    return entries(`${where} ORDER BY key ${order} LIMIT ?`, ...keys, Math.trunc(limit ?? -1)).values();
   },
 };
 

@@ -199,10 +199,8 @@ export class Content {
     const queue = streams().queueOf(stream);
     const abort = () => {
       queue.fail(signal.reason);
-      origins
-        .get(stream)
-        ?.cancel()
-        .then(undefined, () => {});
+      const origin = origins.get(stream);
+      origin?.cancel().then(undefined, () => {});
     };
     const unlisten = () => signal.removeEventListener("abort", abort);
     signal.addEventListener("abort", abort);

@@ -2,22 +2,19 @@ import { namedError } from "../codec.js";
 import { define } from "../host.js";
 import { DOMException } from "./exception.js";
 
+/** @typedef {(value: any, copies: Map<object, unknown>) => any} Copier `copies` has the objects copied so far. */
+
 /**
  * @param {unknown} value
  * @param {{ transfer?: ArrayBuffer[] }} [options]
  */
 export function structuredClone(value, options) {
-  const copies = new Map();
-  const copy = clone(value, copies);
+  const copy = clone(value, new Map());
   for (const buffer of options?.transfer ?? []) buffer.transfer(0);
   return copy;
 }
 
-/**
- * @param {any} value
- * @param {Map<object, unknown>} copies
- * @returns {any}
- */
+/** @type {Copier} */
 function clone(value, copies) {
   if (typeof value === "function" || typeof value === "symbol") throw uncloneable(String(value));
   if (typeof value !== "object" || value === null) return value;
@@ -41,11 +38,7 @@ function clone(value, copies) {
   return copy;
 }
 
-/**
- * Returns a copy of an object without its members.
- * @param {any} value
- * @param {Map<object, unknown>} copies
- */
+/** @type {Copier} Returns a copy of an object without its members. */
 function shell(value, copies) {
   if (Array.isArray(value)) return new Array(value.length);
   if (value instanceof Date) return new Date(value.getTime());

@@ -8,25 +8,16 @@ import { DOMException } from "./exception.js";
 /** @typedef {ArrayBuffer | ArrayBufferView} Data */
 
 const MAX_RANDOM_BYTES = 65_536;
-
-/** @param {Algorithm | undefined} algorithm */
-function nameOf(algorithm) {
-  return String(typeof algorithm === "object" ? algorithm.name : algorithm).toUpperCase();
-}
+const HASHES = ["SHA-1", "SHA-256", "SHA-384", "SHA-512"];
 
 /**
  * @param {Algorithm | undefined} algorithm
  * @param {string[]} supported
  */
 function oneOf(algorithm, supported) {
-  const name = nameOf(algorithm);
+  const name = String(typeof algorithm === "object" ? algorithm.name : algorithm).toUpperCase();
   if (supported.includes(name)) return name;
   throw new DOMException(`Unrecognized algorithm name ${name}; use ${supported.join(", ")}`, "NotSupportedError");
-}
-
-/** @param {Algorithm | undefined} algorithm */
-function hashOf(algorithm) {
-  return oneOf(algorithm, ["SHA-1", "SHA-256", "SHA-384", "SHA-512"]);
 }
 
 /** @type {WeakMap<CryptoKey, Uint8Array>} */
@@ -49,7 +40,7 @@ export class CryptoKey {
     }
     if (bytes.length === 0) throw new DOMException("Zero-length key is not supported", "DataError");
     this.extractable = Boolean(extractable);
-    this.algorithm = { name: "HMAC", hash: { name: hashOf(algorithm.hash) }, length: bytes.length * 8 };
+    this.algorithm = { name: "HMAC", hash: { name: oneOf(algorithm.hash, HASHES) }, length: bytes.length * 8 };
     this.usages = [...usages];
     material.set(this, bytes.slice());
     Object.freeze(this);
@@ -100,7 +91,7 @@ const subtle = {
    * @param {Data} data
    */
   async digest(algorithm, data) {
-    return host.digest(hashOf(algorithm), bytesOf(data));
+    return host.digest(oneOf(algorithm, HASHES), bytesOf(data));
   },
   /**
    * @param {string} format

@@ -1,6 +1,8 @@
 import { define, INSPECT, TO_WIRE } from "../host.js";
 import { Pairs, pairsOf } from "./pairs.js";
 
+/** @import { ByPair } from "./pairs.js" */
+
 /** @param {unknown} name */
 function headerName(name) {
   const text = `${name}`;
@@ -57,18 +59,12 @@ export class Headers extends Pairs {
     return this.#values.get(name)?.join(name === "cookie" ? "; " : ", ") ?? null;
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} value
-   */
+  /** @type {ByPair<void>} */
   append(name, value) {
     this.#add(headerName(name), headerValue(value));
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} value
-   */
+  /** @type {ByPair<void>} */
   set(name, value) {
     this.#values.set(headerName(name), [headerValue(value)]);
   }

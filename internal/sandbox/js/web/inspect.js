@@ -14,16 +14,13 @@ const MAX_STRING = 10_000;
  */
 export function format(args) {
   const rest = [...args];
-  const parts = [];
   if (typeof args[0] === "string" && args.length > 1) {
-    const template = String(rest.shift());
-    parts.push(
-      template.replace(/%[sdifjoOc%]/g, (match) => {
-        return match === "%%" ? "%" : rest.length === 0 ? match : substitute(match[1], rest.shift());
-      }),
-    );
+    const filled = String(rest.shift()).replace(/%[sdifjoOc%]/g, (match) => {
+      return match === "%%" ? "%" : rest.length === 0 ? match : substitute(match[1], rest.shift());
+    });
+    rest.unshift(filled);
   }
-  return parts.concat(rest.map((arg) => (typeof arg === "string" ? arg : inspect(arg)))).join(" ");
+  return rest.map((arg) => (typeof arg === "string" ? arg : inspect(arg))).join(" ");
 }
 
 /**
@@ -62,7 +59,7 @@ function substitute(letter, value) {
  * @param {number} depth How many levels of objects to open below the first.
  */
 export function inspect(value, depth = 2) {
-  return new Inspector(depth).show(value, 0);
+  return new Inspector(depth).show(value);
 }
 
 /** @param {string} text */
@@ -84,6 +81,8 @@ function quote(text) {
 function plural(count, noun) {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+const moreItems = (/** @type {number} */ count) => (count > 0 ? [`... ${plural(count, "more item")}`] : []);
 
 /** @param {object} value */
 function className(value) {
@@ -126,11 +125,10 @@ function errorTitle(error, indent) {
  */
 
 class Inspector {
-  /** @type {object[]} */
+  /** @type {object[]} The objects that are open around the value being shown. */
   #ancestors = [];
   /** @type {object[]} */
   #circular = [];
-  #indent = 0;
   #lastOpened = 0;
   #depth;
 
@@ -139,12 +137,15 @@ class Inspector {
     this.#depth = depth;
   }
 
+  get #indent() {
+    return 2 * this.#ancestors.length;
+  }
+
   /**
    * @param {any} value
-   * @param {number} level
    * @returns {string}
    */
-  show(value, level) {
+  show = (value) => {
     if (typeof value === "string") return this.#showString(value);
     if (typeof value === "bigint") return `${value}n`;
     if (Object(value) !== value) return Object.is(value, -0) ? "-0" : String(value);
@@ -153,13 +154,11 @@ class Inspector {
       return `[Circular *${this.#circular.indexOf(value) + 1}]`;
     }
     const isInstance = typeof value === "function" || !Object.hasOwn(value, "constructor");
-    const custom = isInstance
-      ? value[INSPECT]?.((/** @type {unknown} */ item) => this.show(item, level + 1))
-      : undefined;
+    const custom = isInstance ? value[INSPECT]?.(this.show) : undefined;
     if (typeof custom === "string") return custom;
-    const outline = custom ? { title: className(value) ?? "" } : this.#outline(value, level);
-    return this.#showObject(value, custom ?? value, outline, level);
-  }
+    const outline = custom ? { title: className(value) ?? "" } : this.#outline(value);
+    return this.#showObject(value, custom ?? value, outline);
+  };
 
   /** @param {string} text */
   #showString(text) {
@@ -171,22 +170,21 @@ class Inspector {
 
   /**
    * @param {any} value
-   * @param {number} level
    * @returns {Outline}
    */
-  #outline(value, level) {
+  #outline(value) {
     const name = className(value);
-    const child = (/** @type {unknown} */ item) => this.#showChild(item, level);
     if (Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value)) {
       const title = name === "Array" ? "" : `${name}(${value.length})`;
-      return { title, brackets: "[]", items: () => this.#arrayItems(/** @type {unknown[]} */ (value), level) };
+      return { title, brackets: "[]", items: () => this.#arrayItems(/** @type {unknown[]} */ (value)) };
     }
     if (value instanceof Map || value instanceof Set) {
-      const items = () => {
-        const shown = [...value].slice(0, MAX_ITEMS);
-        const texts = shown.map(value instanceof Map ? (entry) => entry.map(child).join(" => ") : child);
-        return value.size > MAX_ITEMS ? [...texts, `... ${plural(value.size - MAX_ITEMS, "more item")}`] : texts;
-      };
+      const show = value instanceof Map ? (/** @type {any} */ entry) => entry.map(this.show).join(" => ") : this.show;
+      const items = () =>
+        [...value]
+          .slice(0, MAX_ITEMS)
+          .map(show)
+          .concat(moreItems(value.size - MAX_ITEMS));
       return { title: `${name}(${value.size})`, items };
     }
     if (typeof value === "function") return { title: functionTitle(value), bare: true };
@@ -197,7 +195,7 @@ class Inspector {
       return { title: errorTitle(value, " ".repeat(this.#indent)), bare: true, hidden };
     }
     if ([Number, String, Boolean].some((type) => value instanceof type)) {
-      return { title: `[${name}: ${this.show(value.valueOf(), level)}]`, bare: true };
+      return { title: `[${name}: ${this.show(value.valueOf())}]`, bare: true };
     }
     if (value instanceof ArrayBuffer) {
       const bytes = new Uint8Array(value).subarray(0, MAX_BYTES).toHex().replace(/..\B/g, "$& ");
@@ -215,53 +213,38 @@ class Inspector {
     return { title: typeof tag === "string" && tag !== name ? `${name} [${tag}]` : name === "Object" ? "" : name };
   }
 
-  /**
-   * @param {unknown} value
-   * @param {number} level
-   */
-  #showChild(value, level) {
-    this.#indent += 2;
-    const text = this.show(value, level + 1);
-    this.#indent -= 2;
-    return text;
-  }
-
-  /**
-   * @param {unknown[]} array
-   * @param {number} level
-   */
-  #arrayItems(array, level) {
+  /** @param {unknown[]} array */
+  #arrayItems(array) {
     const items = [];
     let i = 0;
     while (i < array.length && items.length < MAX_ITEMS) {
       const start = i;
       while (i < array.length && !(i in array)) i++;
-      items.push(i > start ? `<${plural(i - start, "empty item")}>` : this.#showChild(array[i++], level));
+      items.push(i > start ? `<${plural(i - start, "empty item")}>` : this.show(array[i++]));
     }
-    return i < array.length ? [...items, `... ${plural(array.length - i, "more item")}`] : items;
+    return items.concat(moreItems(array.length - i));
   }
 
   /**
    * @param {object} holder
    * @param {PropertyKey} key
-   * @param {number} level
    */
-  #showProperty(holder, key, level) {
+  #showProperty(holder, key) {
     const { value, get, set, enumerable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
     const name = String(key);
     const label =
       typeof key === "symbol" || !enumerable ? `[${name}]` : /^[A-Za-z_]\w*$/.test(name) ? name : quote(name);
     const accessor = [get && "Getter", set && "Setter"].filter(Boolean).join("/");
-    return `${label}: ${accessor ? `[${accessor}]` : this.#showChild(value, level)}`;
+    return `${label}: ${accessor ? `[${accessor}]` : this.show(value)}`;
   }
 
   /**
    * @param {any} value
    * @param {object} holder Has the properties to show.
    * @param {Outline} outline
-   * @param {number} level
    */
-  #showObject(value, holder, { title, brackets = "{}", items, bare, hidden = [] }, level) {
+  #showObject(value, holder, { title, brackets = "{}", items, bare, hidden = [] }) {
+    const level = this.#ancestors.length;
     const isList = brackets === "[]";
     const isIndexed = isList || value instanceof String;
     // Listing the keys of a long array would cost more than showing it.
@@ -278,7 +261,7 @@ class Inspector {
 
     this.#ancestors.push(value);
     this.#lastOpened = level;
-    const entries = [...(items?.() ?? []), ...keys.map((key) => this.#showProperty(holder, key, level))];
+    const entries = [...(items?.() ?? []), ...keys.map((key) => this.#showProperty(holder, key))];
     this.#ancestors.pop();
     const reference = this.#circular.indexOf(value) + 1;
     const start = reference > 0 ? `<ref *${reference}> ${opening}` : opening;

@@ -1,5 +1,7 @@
 // What Headers and URLSearchParams share.
 
+/** @template R @typedef {(name: unknown, value?: unknown) => R} ByPair A method that takes a name and a value. */
+
 /**
  * Reads what Headers and URLSearchParams are made from: pairs, or a record.
  * @param {any} init

@@ -30,7 +30,7 @@ class Queue {
   #closing = false;
   /** The source is starting or pulling, so a pull must wait. */
   #busy = true;
-  #pullAgain = false;
+  #pullAgain = true;
   #source;
   #strategy;
 
@@ -53,7 +53,6 @@ class Queue {
       /** @param {unknown} reason */
       error: (reason) => this.fail(reason),
     };
-    this.#pullAgain = true;
     this.#after(source.start?.(this.controller));
   }
 

@@ -3,6 +3,9 @@
 import { define, host, INSPECT, TO_WIRE } from "../host.js";
 import { Pairs, pairsOf } from "./pairs.js";
 
+/** @import { ByPair } from "./pairs.js" */
+/** @template R @typedef {(url: unknown, base?: unknown) => R} Parser */
+
 /** In the order that host.parseURL gives them. */
 const PARTS = "href origin protocol username password host hostname port pathname search hash".split(" ");
 const HREF = 0;
@@ -67,29 +70,19 @@ export class URLSearchParams extends Pairs {
     return this.#pairs.length;
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} [value]
-   * @returns {(pair: [string, string]) => boolean}
-   */
+  /** @type {ByPair<(pair: [string, string]) => boolean>} */
   #matching(name, value) {
     const wanted = text(name);
     return (pair) => pair[0] === wanted && (value === undefined || pair[1] === text(value));
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} value
-   */
+  /** @type {ByPair<void>} */
   append(name, value) {
     this.#pairs.push([text(name), text(value)]);
     this.#changed();
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} [value]
-   */
+  /** @type {ByPair<void>} */
   delete(name, value) {
     const matches = this.#matching(name, value);
     this.#pairs = this.#pairs.filter((pair) => !matches(pair));
@@ -106,18 +99,12 @@ export class URLSearchParams extends Pairs {
     return this.#pairs.filter(this.#matching(name)).map((pair) => pair[1]);
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} [value]
-   */
+  /** @type {ByPair<boolean>} */
   has(name, value) {
     return this.#pairs.some(this.#matching(name, value));
   }
 
-  /**
-   * @param {unknown} name
-   * @param {unknown} value
-   */
+  /** @type {ByPair<void>} */
   set(name, value) {
     const matches = this.#matching(name);
     const first = this.#pairs.find(matches);
@@ -153,10 +140,7 @@ export class URLSearchParams extends Pairs {
   }
 }
 
-/**
- * @param {unknown} url
- * @param {unknown} base
- */
+/** @type {Parser<string[] | undefined>} */
 function parse(url, base) {
   return base === "" ? undefined : host.parseURL(`${url}`, base === undefined ? "" : `${base}`, "", "");
 }
@@ -177,18 +161,12 @@ export class URL {
     this.#replace(parse(url, base), url);
   }
 
-  /**
-   * @param {unknown} url
-   * @param {unknown} [base]
-   */
+  /** @type {Parser<boolean>} */
   static canParse(url, base) {
     return parse(url, base) !== undefined;
   }
 
-  /**
-   * @param {unknown} url
-   * @param {unknown} [base]
-   */
+  /** @type {Parser<URL | null>} */
   static parse(url, base) {
     return URL.canParse(url, base) ? new URL(url, base) : null;
   }
