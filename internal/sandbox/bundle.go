@@ -37,9 +37,9 @@ type Bundle = compiler.Bundle
 // the line, unless Read failed.
 func (p *Pool) Bundle(ctx context.Context, project string, modules Modules) (*Bundle, error) {
 	options := string(value.Of(modules.BundleOptions))
-	key := cacheKey{project: project, filename: options, source: sha256.Sum256([]byte(modules.Digest)), product: bundled}
-	if o, ok := p.compilers.lookup(key); ok {
-		return o.bundle, nil
+	key := cacheKey{project: project, filename: options, source: sha256.Sum256([]byte(modules.Digest)), bundle: true}
+	if bundle, ok := p.compilers.lookup(key); ok {
+		return bundle, nil
 	}
 	finder := &finder{read: modules.Read, files: map[string]string{}}
 	text, err := p.compilers.produce(ctx, frame.Frame{Kind: frame.Bundle, Fields: []string{options}}, finder.answer)
@@ -50,7 +50,7 @@ func (p *Pool) Bundle(ctx context.Context, project string, modules Modules) (*Bu
 	if err := value.Value(text).Decode(bundle); err != nil {
 		return nil, err
 	}
-	p.compilers.store(key, output{bundle: bundle})
+	p.compilers.store(key, bundle)
 	return bundle, nil
 }
 

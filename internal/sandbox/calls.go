@@ -193,13 +193,6 @@ func (e *execution) invoke(ctx context.Context, liveID string, path []string, ar
 
 var errProviderEnded = errs.Unavailable.Errorf("the script that provided this has ended")
 
-func (e *execution) maxInbound() int {
-	if e.run.worker != nil {
-		return e.limits.nestedCalls()
-	}
-	return e.limits.Calls
-}
-
 // evictable reports whether the execution is stored code with no call in flight, which can be loaded again.
 func (e *execution) evictable() bool {
 	e.mu.Lock()
@@ -210,12 +203,15 @@ func (e *execution) evictable() bool {
 func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	t := &e.calls
+	t, limit := &e.calls, e.limits.Calls
+	if e.run.worker != nil {
+		limit = e.limits.nestedCalls()
+	}
 	switch {
 	case e.ctx.Err() != nil:
 		return 0, errProviderEnded
 	// This call may be nested in any of the script's own, so each of those raises the limit.
-	case len(t.inbound) >= e.maxInbound()+len(t.outbound):
+	case len(t.inbound) >= limit+len(t.outbound):
 		return 0, errs.LimitExceeded.Errorf("the script that provides this has %d calls to answer, which is its limit", len(t.inbound))
 	case t.inbound == nil:
 		t.inbound = map[uint64]*inboundCall{}

@@ -32,9 +32,9 @@ type compilers struct {
 	slots  chan struct{}   // holds a token for each child at work
 
 	mu     sync.Mutex
-	idle   []idleCompiler // the longest idle first
-	cache  *simplelru.LRU[cacheKey, output]
-	cached int // bytes
+	idle   []idleCompiler                    // the longest idle first
+	cache  *simplelru.LRU[cacheKey, *Bundle] // for a script, Code has its code or its source map
+	cached int                               // bytes
 }
 
 type idleCompiler struct {
@@ -46,57 +46,33 @@ type idleCompiler struct {
 type cacheKey struct {
 	project, filename string
 	source            [sha256.Size]byte
-	product           product
+	sourceMap, bundle bool // what was made of the source, if not a script's code
 }
 
-// A product is what a compiler makes of a source.
-type product int8
-
-const (
-	transformed product = iota
-	mapped
-	bundled
-)
-
-// An output is a product: a bundle, which all its instances share, or else text.
-type output struct {
-	text   string
-	bundle *Bundle
-}
-
-func (o output) cost() int {
-	if o.bundle != nil {
-		return cacheEntryCost + len(o.bundle.Code) + len(o.bundle.SourceMap)
-	}
-	return cacheEntryCost + len(o.text)
-}
+func cost(b *Bundle) int { return cacheEntryCost + len(b.Code) + len(b.SourceMap) }
 
 func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *compilers {
 	c := &compilers{limits: limits, logger: logger, ctx: ctx, slots: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 16))}
-	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, o output) { c.cached -= o.cost() }) // It fails only for a size of 0.
+	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, b *Bundle) { c.cached -= cost(b) }) // It fails only for a size of 0.
 	return c
 }
 
 func keyOf(project string, source compiler.Source, sourceMap bool) cacheKey {
-	key := cacheKey{project, source.Filename, sha256.Sum256([]byte(source.Text())), transformed}
-	if sourceMap {
-		key.product = mapped
-	}
-	return key
+	return cacheKey{project: project, filename: source.Filename, source: sha256.Sum256([]byte(source.Text())), sourceMap: sourceMap}
 }
 
-func (c *compilers) lookup(key cacheKey) (output, bool) {
+func (c *compilers) lookup(key cacheKey) (*Bundle, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.cache.Get(key)
 }
 
-func (c *compilers) store(key cacheKey, o output) {
+func (c *compilers) store(key cacheKey, b *Bundle) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.cache.Remove(key)
-	c.cache.Add(key, o)
-	for c.cached += o.cost(); c.cached > cacheBytes; {
+	c.cache.Add(key, b)
+	for c.cached += cost(b); c.cached > cacheBytes; {
 		c.cache.RemoveOldest()
 	}
 }
@@ -104,12 +80,12 @@ func (c *compilers) store(key cacheKey, o output) {
 // transform returns the code of source, or its source map.
 func (c *compilers) transform(ctx context.Context, project string, source compiler.Source, sourceMap bool) (string, error) {
 	key := keyOf(project, source, sourceMap)
-	if o, ok := c.lookup(key); ok {
-		return o.text, nil
+	if b, ok := c.lookup(key); ok {
+		return b.Code, nil
 	}
 	text, err := c.produce(ctx, source.Request(sourceMap), nil)
 	if err == nil {
-		c.store(key, output{text: text})
+		c.store(key, &Bundle{Code: text})
 	}
 	return text, err
 }

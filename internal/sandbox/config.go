@@ -49,24 +49,22 @@ const (
 )
 
 func (l Limits) withDefaults() Limits {
-	memory := cmp.Or(l.Memory, 128<<20)
-	return Limits{
-		CPU:         cmp.Or(l.CPU, 10*time.Second),
-		Wall:        cmp.Or(l.Wall, 30*time.Second),
-		Grace:       cmp.Or(l.Grace, 500*time.Millisecond),
-		Memory:      memory,
-		Stack:       cmp.Or(l.Stack, 1000),
-		Source:      cmp.Or(l.Source, 1<<20),
-		Value:       cmp.Or(l.Value, limits.ValueBytes),
-		LogBytes:    cmp.Or(l.LogBytes, 1<<20),
-		LogLines:    cmp.Or(l.LogLines, 1000),
-		Calls:       cmp.Or(l.Calls, 256),
-		Runs:        cmp.Or(l.Runs, 4096),
-		Children:    cmp.Or(l.Children, 256),
-		ChildRuns:   cmp.Or(l.ChildRuns, 128),
-		ChildMemory: cmp.Or(l.ChildMemory, 8*memory),
-		Idle:        cmp.Or(l.Idle, time.Minute),
-	}
+	l.CPU = cmp.Or(l.CPU, 10*time.Second)
+	l.Wall = cmp.Or(l.Wall, 30*time.Second)
+	l.Grace = cmp.Or(l.Grace, 500*time.Millisecond)
+	l.Memory = cmp.Or(l.Memory, 128<<20)
+	l.Stack = cmp.Or(l.Stack, 1000)
+	l.Source = cmp.Or(l.Source, 1<<20)
+	l.Value = cmp.Or(l.Value, limits.ValueBytes)
+	l.LogBytes = cmp.Or(l.LogBytes, 1<<20)
+	l.LogLines = cmp.Or(l.LogLines, 1000)
+	l.Calls = cmp.Or(l.Calls, 256)
+	l.Runs = cmp.Or(l.Runs, 4096)
+	l.Children = cmp.Or(l.Children, 256)
+	l.ChildRuns = cmp.Or(l.ChildRuns, 128)
+	l.ChildMemory = cmp.Or(l.ChildMemory, 8*l.Memory)
+	l.Idle = cmp.Or(l.Idle, time.Minute)
+	return l
 }
 
 func (l Limits) nestedCalls() int { return nestingFactor * l.Calls }

@@ -56,17 +56,27 @@ func newExecution(ctx context.Context, r *Run, direct bool) *execution {
 	return e
 }
 
-func (e *execution) cpu() time.Duration { return min(e.limits.CPU, e.run.script.Timeout) }
-
-func (e *execution) start(kind frame.Kind, code string) {
-	script := &e.run.script
+// launch gives code a slot in a child and starts it there. The execution lasts until ctx ends, at most.
+func (r *Run) launch(ctx context.Context, kind frame.Kind, code string, direct bool) (*execution, error) {
+	e, script := newExecution(ctx, r, direct), &r.script
+	if r.worker != nil && r.worker.Storage != nil {
+		e.gate = &outputGate{execution: e, storage: r.worker.Storage}
+	}
+	if err := r.pool.place(tenant{script.Project, script.Class}, e); err != nil {
+		e.cancel(err)
+		return nil, err
+	}
+	r.current.Store(e)
 	e.child.Post(frame.Frame{
 		Kind:   kind,
 		Run:    e.id,
 		Ref:    uint64(max(e.cpu(), 0)), //nolint:gosec // Not negative.
 		Fields: []string{code, script.Context, script.Session, string(script.Vars)},
 	})
+	return e, nil
 }
+
+func (e *execution) cpu() time.Duration { return min(e.limits.CPU, e.run.script.Timeout) }
 
 func (e *execution) wait() ending {
 	<-e.ctx.Done()

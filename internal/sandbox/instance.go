@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -50,25 +51,17 @@ func (p *Pool) Load(ctx context.Context, w Worker, host Host) (*Instance, error)
 	config := frame.Worker{Export: w.Export, Props: string(w.Props), Object: w.ObjectID, Pages: w.State.Pages, Alarm: w.State.Alarm}
 	r := p.NewRun(Script{Project: w.Project, Class: w.Class, Context: w.Context, Session: w.Session, Vars: value.Of(config), Console: w.Log}, host)
 	r.worker = &w
-	e := newExecution(ctx, r, false)
-	if w.Storage != nil {
-		e.gate = &outputGate{execution: e, storage: w.Storage}
-	}
-	if err := p.place(tenant{w.Project, w.Class}, e); err != nil {
-		e.cancel(err)
+	e, err := r.launch(ctx, frame.Load, w.Bundle.Code, false)
+	if err != nil {
 		return nil, err
 	}
-	r.current.Store(e)
-	e.start(frame.Load, w.Bundle.Code)
 	i := &Instance{run: r, done: make(chan struct{})}
 	context.AfterFunc(e.ctx, func() {
 		defer close(i.done)
 		end := e.wait()
-		i.err = end.err
+		i.err = cmp.Or(end.err, error(errProviderEnded))
 		if end.failure != nil {
 			i.err = r.explain(context.Background(), *end.failure)
-		} else if i.err == nil {
-			i.err = errProviderEnded
 		}
 		if e.gate != nil {
 			e.gate.finish()

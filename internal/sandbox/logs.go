@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -27,9 +28,7 @@ func (b *logBuffer) add(log Log, limits *Limits) {
 
 func logOf(f frame.Frame) Log {
 	log := Log{f.Fields[0], strings.ToValidUTF8(f.Fields[1], "\uFFFD")}
-	switch log.Level {
-	case "debug", "log", "info", "warn", "error":
-	default:
+	if !slices.Contains([]string{"debug", "info", "warn", "error"}, log.Level) {
 		log.Level = "log"
 	}
 	return log

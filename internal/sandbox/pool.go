@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -45,10 +46,7 @@ type tenant struct {
 
 // NewPool returns a pool. It starts no process.
 func NewPool(config Config) *Pool {
-	p := &Pool{limits: config.Limits.withDefaults(), logger: config.Logger, tenants: map[tenant][]*child{}}
-	if p.logger == nil {
-		p.logger = slog.Default()
-	}
+	p := &Pool{limits: config.Limits.withDefaults(), logger: cmp.Or(config.Logger, slog.Default()), tenants: map[tenant][]*child{}}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.compilers = newCompilers(p.ctx, p.limits, p.logger)
 	return p

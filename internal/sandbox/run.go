@@ -122,13 +122,10 @@ func (r *Run) execute(ctx context.Context, direct bool) ending {
 	if ctx.Err() != nil {
 		return ending{err: causeOf(ctx)}
 	}
-	e := newExecution(ctx, r, direct)
-	if err := r.pool.place(tenant{r.script.Project, r.script.Class}, e); err != nil {
-		e.cancel(err)
+	e, err := r.launch(ctx, frame.Start, code, direct)
+	if err != nil {
 		return ending{err: err}
 	}
-	r.current.Store(e)
-	e.start(frame.Start, code)
 	return e.wait()
 }
 

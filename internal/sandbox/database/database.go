@@ -3,6 +3,7 @@
 package database
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,10 +138,7 @@ func (db *DB) Exec(trusted bool, text string, parameters []any) (result Result, 
 }
 
 func (db *DB) broken(err error) error {
-	if db.file.failed != nil {
-		err = db.file.failed
-	}
-	return BrokenError{fmt.Errorf("%w", err)}
+	return BrokenError{fmt.Errorf("%w", cmp.Or(db.file.failed, err))}
 }
 
 // recoverMemory turns the panic of a connection that is out of memory into an error.
@@ -175,8 +173,8 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 		} else {
 			err = statement.Exec()
 		}
-		_ = statement.Close()
-		if err != nil { // It repeats that error.
+		_ = statement.Close() // It repeats that error.
+		if err != nil {
 			return Result{}, err
 		}
 	}

@@ -3,6 +3,7 @@ package database
 import (
 	"errors"
 	"io"
+	"maps"
 
 	"github.com/ncruces/go-sqlite3"
 	"github.com/ncruces/go-sqlite3/vfs"
@@ -89,11 +90,7 @@ func (f *file) WriteAt(data []byte, offset int64) (int, error) {
 
 func (f *file) Truncate(size int64) error {
 	f.pages = int(size / pageSize)
-	for page := range f.changed {
-		if page >= f.pages {
-			delete(f.changed, page)
-		}
-	}
+	maps.DeleteFunc(f.changed, func(page int, _ []byte) bool { return page >= f.pages })
 	return nil
 }
 

@@ -8,7 +8,7 @@ import (
 	lib "modernc.org/libquickjs"
 )
 
-// A Native is a Go function that JavaScript calls. It returns nil, a Value, a bool, an int, a uint64,
+// A Native is a Go function that JavaScript calls. It returns nil, Null, a Value, a bool, an int, a uint64,
 // a float64, a string, a []byte (as an ArrayBuffer) or a []any of these. An error is thrown as a TypeError.
 type Native func(Args) (any, error)
 
@@ -25,7 +25,7 @@ func (vm *VM) Define(global string, natives map[string]Native) {
 		}
 		vm.set(object, name, lib.XJS_NewCFunction2(vm.tls, vm.ctx, vm.callback(f), 0, 0, lib.EJS_CFUNC_generic, 0))
 	}
-	vm.set(vm.Global().raw, global, object)
+	vm.set(lib.XJS_GetGlobalObject(vm.tls, vm.ctx), global, object)
 }
 
 func (vm *VM) throw(err error) lib.TJSValue {
@@ -50,7 +50,8 @@ type Args struct {
 // Len returns the number of arguments.
 func (a Args) Len() int { return len(a.values) }
 
-func (a Args) at(i int) Value {
+// Value returns argument i, which may be called and must not be given away.
+func (a Args) Value(i int) Value {
 	if i < len(a.values) {
 		return Value{a.values[i]}
 	}
@@ -58,11 +59,11 @@ func (a Args) at(i int) Value {
 }
 
 // Int returns argument i if it is a number or a boolean, and otherwise 0.
-func (a Args) Int(i int) int { return a.at(i).Int() }
+func (a Args) Int(i int) int { return a.Value(i).Int() }
 
 // Text returns argument i as [VM.Text] does. An ArrayBuffer is taken to hold the text in UTF-8.
 func (a Args) Text(i int) string {
-	v := a.at(i)
+	v := a.Value(i)
 	if v.raw.Ftag == lib.EJS_TAG_OBJECT {
 		if bytes, ok := a.vm.bufferBytes(v.raw); ok {
 			return string(bytes)
@@ -71,12 +72,9 @@ func (a Args) Text(i int) string {
 	return a.vm.Text(v)
 }
 
-// Value returns argument i, which may be called and must not be given away.
-func (a Args) Value(i int) Value { return a.at(i) }
-
 // Scalar returns argument i as nil, a float64, a copy of a typed array's bytes, or else a string.
 func (a Args) Scalar(i int) any {
-	switch v := a.at(i); v.raw.Ftag {
+	switch v := a.Value(i); v.raw.Ftag {
 	case lib.EJS_TAG_NULL, lib.EJS_TAG_UNDEFINED:
 		return nil
 	case lib.EJS_TAG_INT:
@@ -95,7 +93,7 @@ func (a Args) Bytes(i int) []byte {
 	vm := a.vm
 	out := vm.tls.Alloc(16)
 	defer vm.tls.Free(16)
-	buffer, err := checked(lib.XJS_GetTypedArrayBuffer(vm.tls, vm.ctx, a.at(i).raw, out, out+8, 0))
+	buffer, err := checked(lib.XJS_GetTypedArrayBuffer(vm.tls, vm.ctx, a.Value(i).raw, out, out+8, 0))
 	if err != nil {
 		vm.release(vm.Catch().raw)
 		return nil

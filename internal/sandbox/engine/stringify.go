@@ -36,7 +36,7 @@ type Plain struct {
 func (a Args) PlainJSON(i int, plain Plain, use func(text []byte)) {
 	w := writers.Get().(*plainWriter)
 	*w = plainWriter{Plain: plain, vm: a.vm, out: w.out[:0]}
-	if w.value(a.at(i).raw, plainDepth) && len(w.out) <= w.MaxBytes {
+	if w.value(a.Value(i).raw, plainDepth) && len(w.out) <= w.MaxBytes {
 		use(w.out)
 	}
 	w.vm = nil

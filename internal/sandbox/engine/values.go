@@ -73,8 +73,7 @@ func (vm *VM) free(p uintptr) { lib.Xjs_free(vm.tls, vm.ctx, p) }
 // Null is passed to JavaScript as null, where nil is undefined.
 type Null struct{}
 
-// convert returns x, which is nil, Null, a Value, a bool, an int, a uint64, a float64, a string, a []byte
-// (as an ArrayBuffer) or a []any of these.
+// convert returns x, which has one of the types that a [Native] may return.
 func (vm *VM) convert(x any) lib.TJSValue {
 	switch x := x.(type) {
 	case nil:
@@ -128,9 +127,6 @@ func (vm *VM) bufferBytes(v lib.TJSValue) ([]byte, bool) {
 // Catch takes the exception behind an ErrThrown.
 func (vm *VM) Catch() Value { return Value{lib.XJS_GetException(vm.tls, vm.ctx)} }
 
-// Global returns the global object.
-func (vm *VM) Global() Value { return Value{lib.XJS_GetGlobalObject(vm.tls, vm.ctx)} }
-
 // Get returns a property of object.
 func (vm *VM) Get(object Value, name string) (Value, error) {
 	p, _ := cString(vm, name)
@@ -158,4 +154,33 @@ func (vm *VM) Call(f Value, args ...any) (Value, error) {
 		vm.release(v)
 	}
 	return checked(result)
+}
+
+// newString takes UTF-8, in which half of a surrogate pair may have three bytes.
+func (vm *VM) newString(text string) lib.TJSValue {
+	p, size := cString(vm, text)
+	defer vm.free(p)
+	return lib.XJS_NewStringLen(vm.tls, vm.ctx, p, size)
+}
+
+// withText calls f with v as UTF-8, which is valid until f returns. It reports false if v cannot be made a string.
+// Half of a surrogate pair becomes three bytes that are not valid UTF-8.
+func (vm *VM) withText(v lib.TJSValue, f func([]byte)) bool {
+	size := vm.tls.Alloc(8)
+	p := lib.XJS_ToCStringLen2(vm.tls, vm.ctx, size, v, 0)
+	n := *at[int](size)
+	vm.tls.Free(8)
+	if p == 0 {
+		vm.release(vm.Catch().raw)
+		return false
+	}
+	f(bytesAt(p, n))
+	lib.XJS_FreeCString(vm.tls, vm.ctx, p)
+	return true
+}
+
+// Text returns v as a string. Half of a surrogate pair becomes three bytes that are not valid UTF-8.
+func (vm *VM) Text(v Value) (text string) {
+	vm.withText(v.raw, func(b []byte) { text = string(b) })
+	return text
 }

@@ -64,18 +64,13 @@ func (m *machine) loadPrelude(config Config) error {
 	return nil
 }
 
-// An uncaughtError is an exception that left the prelude. Only a script that has changed the built-ins
-// that the prelude uses can cause one.
-type uncaughtError struct{ text string }
-
-func (e uncaughtError) Error() string { return e.text }
-
-// do is [engine.VM.Do], with an exception returned as an uncaughtError.
+// do is [engine.VM.Do], with an exception that left the prelude returned as an error that has its text.
+// Only a script that has changed the built-ins that the prelude uses can cause one.
 func (m *machine) do(f func() error) error {
 	return m.vm.Do(func() error {
 		err := f()
 		if errors.Is(err, engine.ErrThrown) {
-			return uncaughtError{m.vm.Text(m.vm.Catch())}
+			return errors.New(m.vm.Text(m.vm.Catch()))
 		}
 		return err
 	})

@@ -75,19 +75,12 @@ func wellFormed(text string) string {
 	return string(b)
 }
 
+var hashes = map[string]func() hash.Hash{"SHA-1": sha1.New, "SHA-256": sha256.New, "SHA-384": sha512.New384, "SHA-512": sha512.New}
+
 func digest(args engine.Args) (any, error) {
-	var algorithm func() hash.Hash
-	switch name := args.Text(0); name {
-	case "SHA-1":
-		algorithm = sha1.New
-	case "SHA-256":
-		algorithm = sha256.New
-	case "SHA-384":
-		algorithm = sha512.New384
-	case "SHA-512":
-		algorithm = sha512.New
-	default:
-		return nil, fmt.Errorf("unknown hash %q", name)
+	algorithm := hashes[args.Text(0)]
+	if algorithm == nil {
+		return nil, fmt.Errorf("unknown hash %q", args.Text(0))
 	}
 	h := algorithm()
 	if args.Len() > 2 {
@@ -122,6 +115,18 @@ func decodeText(args engine.Args) (any, error) {
 	return []any{string(text), read}, nil
 }
 
+var urlSetters = map[string]func(*url.Url, string){
+	"protocol": (*url.Url).SetProtocol,
+	"username": (*url.Url).SetUsername,
+	"password": (*url.Url).SetPassword,
+	"host":     (*url.Url).SetHost,
+	"hostname": (*url.Url).SetHostname,
+	"port":     (*url.Url).SetPort,
+	"pathname": (*url.Url).SetPathname,
+	"search":   (*url.Url).SetSearch,
+	"hash":     (*url.Url).SetHash,
+}
+
 func parseURL(args engine.Args) (any, error) {
 	input, base, part, replacement := wellFormed(args.Text(0)), wellFormed(args.Text(1)), args.Text(2), wellFormed(args.Text(3))
 	if len(input)+len(base)+len(replacement) > maxURL {
@@ -131,25 +136,8 @@ func parseURL(args engine.Args) (any, error) {
 	if err != nil {
 		return nil, nil //nolint:nilerr // URL.canParse needs no exception.
 	}
-	switch part {
-	case "protocol":
-		u.SetProtocol(replacement)
-	case "username":
-		u.SetUsername(replacement)
-	case "password":
-		u.SetPassword(replacement)
-	case "host":
-		u.SetHost(replacement)
-	case "hostname":
-		u.SetHostname(replacement)
-	case "port":
-		u.SetPort(replacement)
-	case "pathname":
-		u.SetPathname(replacement)
-	case "search":
-		u.SetSearch(replacement)
-	case "hash":
-		u.SetHash(replacement)
+	if set := urlSetters[part]; set != nil {
+		set(u, replacement)
 	}
 	return []any{
 		u.Href(false), origin(u), u.Protocol(), u.Username(), u.Password(),

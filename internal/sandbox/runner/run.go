@@ -189,7 +189,7 @@ func (r *run) sleep(m *machine, until time.Time) {
 		// The delay doubles, so that code which is called at intervals is not compacted between each two calls.
 		r.compactAfter = min(2*r.compactAfter, maxCompactAfter)
 		m.vm.Compact()
-		r.server.trimSoon()
+		r.server.trim.Reset(trimAfter)
 	}
 	r.wait(until)
 }

@@ -100,8 +100,6 @@ func (s *server) dispatch(f frame.Frame) {
 	}
 }
 
-func (s *server) trimSoon() { s.trim.Reset(trimAfter) }
-
 func (s *server) execute(r *run) {
 	debug.SetPanicOnFault(true)
 	defer func() {
