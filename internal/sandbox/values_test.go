@@ -153,9 +153,6 @@ func TestCorpus(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
 	for _, c := range valuetest.Cases(t, valuetest.NegativeZero, valuetest.LongNumber) {
-		if c.Kind == value.KindLive && c.Has(valuetest.Disposable) {
-			continue // A script passes a live value on without that mark.
-		}
 		t.Run(c.Name, func(t *testing.T) {
 			// send returns what the script passes to the host for an expression.
 			send := func(expression string) (sent value.Value, err error) {

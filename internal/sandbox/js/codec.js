@@ -124,7 +124,8 @@ export class Encoder {
       throw new TypeError("a script's result cannot hold a function, which would end with the script; call it instead");
     }
     const remote = remoteOf(target);
-    return { $itx: "live", id: remote?.live && remote.path.length === 0 ? remote.live : exportLive(target, holder) };
+    if (!remote?.live || remote.path.length > 0) return { $itx: "live", id: exportLive(target, holder) };
+    return { $itx: "live", id: remote.live, disposable: remote.disposable || undefined };
   }
 
   /**
