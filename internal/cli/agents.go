@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -13,39 +12,40 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cli/stdio"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-func (s session) agents() agentsv1.AgentsServiceClient {
-	return agentsv1.NewAgentsServiceClient(s.Conn())
-}
-
-func (a *app) namespace() string { return cmp.Or(a.ref, ident.Self) }
-
 func agentsCommand(a *app) *cobra.Command {
+	list := a.client("list [PREFIX]", "List agents by path", func(ctx context.Context, s session, args []string) error {
+		page := func(after string) ([]*agentsv1.AgentCatalogRecord, error) {
+			reply, err := s.agents.List(ctx, &agentsv1.ListRequest{Namespace: s.here.Ref(), Prefix: strings.Join(args, ""), After: after})
+			return reply.GetAgents(), err
+		}
+		return printPages(a, (*agentsv1.AgentCatalogRecord).GetPath, page, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
+			summary := r.GetSummary()
+			return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
+		})
+	})
 	resume := a.verb("resume AGENT", "Let a paused agent go on, with its limits counted afresh", "resumed", func(ctx context.Context, s session, args []string) error {
-		_, err := s.agents().Resume(ctx, &agentsv1.ResumeRequest{Namespace: a.namespace(), Path: args[0]})
+		_, err := s.agents.Resume(ctx, &agentsv1.ResumeRequest{Namespace: s.here.Ref(), Path: args[0]})
 		return err
 	})
 	remove := a.verb("delete AGENT", "Delete an agent, with its data and the agents below it", "deleted", func(ctx context.Context, s session, args []string) error {
-		_, err := s.agents().Delete(ctx, &agentsv1.DeleteRequest{Namespace: a.namespace(), Path: args[0]})
+		_, err := s.agents.Delete(ctx, &agentsv1.DeleteRequest{Namespace: s.here.Ref(), Path: args[0]})
 		return err
 	})
 	cmd := group("agents", "Make agents, talk to them and watch them work",
-		agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration"), agentsList(a), agentsChat(a), agentsWatch(a), resume, remove)
+		agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration"), list, agentsChat(a), agentsWatch(a), resume, remove)
 	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
 	return cmd
 }
 
 // agentsSetup returns `create` or `configure`, which take the same flags.
 func agentsSetup(a *app, verb, short string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: verb + " AGENT", Short: short, Args: cobra.ExactArgs(1),
-		Example: "  itx agents " + verb + ` support --instructions "Answer questions about orders." --allow streams --allow slack.chat`,
-	}
+	cmd := command(verb+" AGENT", short)
+	cmd.Example = "  itx agents " + verb + ` support --instructions "Answer questions about orders." --allow streams --allow slack.chat`
 	flags := cmd.Flags()
 	instructions := flags.String("instructions", "", "what it is for, as `text`")
 	file := flags.String("instructions-file", "", "a `file` that has its instructions")
@@ -74,9 +74,9 @@ func agentsSetup(a *app, verb, short string) *cobra.Command {
 		}
 		var reply interface{ GetAgent() *agentsv1.Agent }
 		if verb == "create" {
-			reply, err = s.agents().Create(ctx, &agentsv1.CreateRequest{Namespace: a.namespace(), Path: args[0], Config: config})
+			reply, err = s.agents.Create(ctx, &agentsv1.CreateRequest{Namespace: s.here.Ref(), Path: args[0], Config: config})
 		} else {
-			reply, err = s.agents().Configure(ctx, &agentsv1.ConfigureRequest{Namespace: a.namespace(), Path: args[0], Config: config})
+			reply, err = s.agents.Configure(ctx, &agentsv1.ConfigureRequest{Namespace: s.here.Ref(), Path: args[0], Config: config})
 		}
 		if err != nil {
 			return err
@@ -94,50 +94,28 @@ func given[T any](cmd *cobra.Command, flag string, v *T) *T {
 	return nil
 }
 
-func agentsList(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "list [PREFIX]",
-		Short: "List agents by path",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			page := func(after string) ([]*agentsv1.AgentCatalogRecord, error) {
-				reply, err := s.agents().List(ctx, &agentsv1.ListRequest{Namespace: a.namespace(), Prefix: strings.Join(args, ""), After: after})
-				return reply.GetAgents(), err
-			}
-			return printPages(a, (*agentsv1.AgentCatalogRecord).GetPath, page, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
-				summary := r.GetSummary()
-				return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
-			})
-		}),
-	}
-}
-
 func agentsWatch(a *app) *cobra.Command {
 	var after int64
-	cmd := &cobra.Command{
-		Use:   "watch [AGENT]",
-		Short: "Print an agent's conversation and then follow it, or with no AGENT, each row of the catalog as it changes",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
-			if len(args) == 0 {
-				return watchCatalog(ctx, a, s)
-			}
-			found, err := s.agents().Get(ctx, &agentsv1.GetRequest{Namespace: a.namespace(), Path: args[0]})
-			if err != nil {
-				return err
-			}
-			path := found.GetAgent().GetPath()
-			if a.io.JSON {
-				return printEvents(a, s.here.Stream(path).Tail(ctx, client.TailOptions{After: after}), 0)
-			}
-			c, err := converse(ctx, a, s, path, after, false)
-			if err != nil {
-				return err
-			}
-			c.all = true
-			return c.follow(nil)
-		}),
-	}
+	cmd := command("watch [AGENT]", "Print an agent's conversation and then follow it, or with no AGENT, each row of the catalog as it changes")
+	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
+		if len(args) == 0 {
+			return watchCatalog(ctx, a, s)
+		}
+		found, err := s.agents.Get(ctx, &agentsv1.GetRequest{Namespace: s.here.Ref(), Path: args[0]})
+		if err != nil {
+			return err
+		}
+		path := found.GetAgent().GetPath()
+		if a.io.JSON {
+			return printEvents(a, s.here.Stream(path).Tail(ctx, client.TailOptions{After: after}), 0)
+		}
+		c, err := converse(ctx, a, s, path, after, false)
+		if err != nil {
+			return err
+		}
+		c.all = true
+		return c.follow(nil)
+	})
 	cmd.Flags().Int64Var(&after, "after", 0, "start after this `offset` of the agent's stream")
 	return cmd
 }
@@ -145,7 +123,7 @@ func agentsWatch(a *app) *cobra.Command {
 // watchCatalog prints every row, and then each that changes. After an outage it prints them all again.
 func watchCatalog(ctx context.Context, a *app, s session) error {
 	for {
-		updates, err := s.agents().WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: a.namespace()})
+		updates, err := s.agents.WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: s.here.Ref()})
 		for err == nil {
 			var update *agentsv1.WatchCollectionResponse
 			if update, err = updates.Recv(); err != nil {

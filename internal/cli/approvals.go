@@ -19,29 +19,31 @@ import (
 )
 
 func approvalsCommand(a *app) *cobra.Command {
+	show := a.client("show ID", "Show exactly what an approval releases", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.egress.GetApproval(ctx, &egressv1.GetApprovalRequest{Ref: s.here.Ref(), Id: args[0]})
+		if err != nil {
+			return err
+		}
+		return printApproval(a, reply.GetApproval())
+	})
 	return group("approvals", "See and decide the calls that wait for a person",
-		approvalsList(a), approvalsShow(a), decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWatch(a))
+		approvalsList(a), show, decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWatch(a))
 }
 
 func approvalsList(a *app) *cobra.Command {
 	var state string
-	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List approvals, oldest first",
-		Args:  cobra.NoArgs,
-		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
-			if state == "all" {
-				state = ""
-			}
-			page := func(after string) ([]*egressv1.Approval, error) {
-				reply, err := s.egress().ListApprovals(ctx, &egressv1.ListApprovalsRequest{Ref: s.here.Ref(), State: state, After: after})
-				return reply.GetApprovals(), err
-			}
-			return printPages(a, (*egressv1.Approval).GetId, page, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
-				return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
-			})
-		}),
-	}
+	cmd := a.client("list", "List approvals, oldest first", func(ctx context.Context, s session, _ []string) error {
+		if state == "all" {
+			state = ""
+		}
+		page := func(after string) ([]*egressv1.Approval, error) {
+			reply, err := s.egress.ListApprovals(ctx, &egressv1.ListApprovalsRequest{Ref: s.here.Ref(), State: state, After: after})
+			return reply.GetApprovals(), err
+		}
+		return printPages(a, (*egressv1.Approval).GetId, page, "ID\tSTATE\tASKED BY\tEXPIRES\tCALL", func(approval *egressv1.Approval) []any {
+			return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
+		})
+	})
 	cmd.Flags().StringVar(&state, "state", "pending", "only those in this `state`: pending, approved, rejected, expired or all")
 	return cmd
 }
@@ -102,63 +104,40 @@ func printApproval(a *app, approval *egressv1.Approval) error {
 	return a.io.Print(text.String())
 }
 
-func approvalsShow(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "show ID",
-		Short: "Show exactly what an approval releases",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			reply, err := s.egress().GetApproval(ctx, &egressv1.GetApprovalRequest{Ref: s.here.Ref(), Id: args[0]})
-			if err != nil {
-				return err
-			}
-			return printApproval(a, reply.GetApproval())
-		}),
-	}
-}
-
 // decideCommand fails if an earlier decision, or expiry, left the approval in another state.
 func decideCommand(a *app, verdict, state string) *cobra.Command {
 	var reason string
-	cmd := &cobra.Command{
-		Use:   verdict + " ID",
-		Short: strings.ToUpper(verdict[:1]) + verdict[1:] + " a held call",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			reply, err := s.egress().DecideApproval(ctx, &egressv1.DecideApprovalRequest{Ref: s.here.Ref(), Id: args[0], Verdict: verdict, Reason: reason})
-			if err != nil {
-				return err
-			}
-			approval := reply.GetApproval()
-			if approval.GetState() != state {
-				return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
-			}
-			return a.io.PrintDone(approval, "%s %s: %s", state, approval.GetId(), stdio.Cell(callSummary(approval.GetCall())))
-		}),
-	}
+	cmd := a.client(verdict+" ID", strings.ToUpper(verdict[:1])+verdict[1:]+" a held call", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.egress.DecideApproval(ctx, &egressv1.DecideApprovalRequest{Ref: s.here.Ref(), Id: args[0], Verdict: verdict, Reason: reason})
+		if err != nil {
+			return err
+		}
+		approval := reply.GetApproval()
+		if approval.GetState() != state {
+			return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
+		}
+		return a.io.PrintDone(approval, "%s %s: %s", state, approval.GetId(), stdio.Cell(callSummary(approval.GetCall())))
+	})
 	cmd.Flags().StringVar(&reason, "reason", "", "`text` that is kept with the decision")
 	return cmd
 }
 
 func approvalsWatch(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "watch",
-		Short: "Show the pending approvals, and then each as it is requested, decided or settled",
-		Args:  cobra.NoArgs,
-		RunE: a.untilInterrupted(func(ctx context.Context, s session, _ []string) error {
-			for {
-				err := watchApprovals(ctx, a, s)
-				if !errs.Is(err, errs.Unavailable) || wait.For(ctx, time.Second) != nil {
-					return err
-				}
-				a.io.Note("connecting again; the pending approvals will be shown anew")
+	cmd := command("watch", "Show the pending approvals, and then each as it is requested, decided or settled")
+	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, _ []string) error {
+		for {
+			err := watchApprovals(ctx, a, s)
+			if !errs.Is(err, errs.Unavailable) || wait.For(ctx, time.Second) != nil {
+				return err
 			}
-		}),
-	}
+			a.io.Note("connecting again; the pending approvals will be shown anew")
+		}
+	})
+	return cmd
 }
 
 func watchApprovals(ctx context.Context, a *app, s session) error {
-	watch, err := s.egress().WatchApprovals(ctx, &egressv1.WatchApprovalsRequest{Ref: s.here.Ref()})
+	watch, err := s.egress.WatchApprovals(ctx, &egressv1.WatchApprovalsRequest{Ref: s.here.Ref()})
 	for err == nil {
 		var news *egressv1.WatchApprovalsResponse
 		news, err = watch.Recv()

@@ -18,32 +18,29 @@ import (
 )
 
 func backupCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write all data, as of one moment, to a file",
-		Long: `Write all data of a server or a cluster, as of one moment, to a file. It needs the admin's token, and the
-server goes on serving. The file has no key: keep the master key too, or the secrets in it cannot be read.`,
-		Args: cobra.ExactArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
-			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
-				return fmt.Errorf("%s is a folder; name a file, such as %s", args[0], filepath.Join(args[0], "itx.backup"))
-			}
-			// An earlier backup of that name stays until this one is whole.
-			draft, err := os.CreateTemp(filepath.Dir(args[0]), ".itx-backup-")
-			if err != nil {
-				return fmt.Errorf("cannot write %s: %w", args[0], errors.Unwrap(err)) // The draft's name means nothing to the user.
-			}
-			defer os.Remove(draft.Name()) //nolint:errcheck // It is gone if all went well.
-			size, err := download(ctx, s, draft)
-			if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
-				err = os.Rename(draft.Name(), args[0])
-			}
-			if err != nil {
-				return err
-			}
-			return a.io.PrintDone(nil, "wrote %s, %s", args[0], humanize.IBytes(size))
-		}),
-	}
+	cmd := command("backup FILE", "Write all data, as of one moment, to a file")
+	cmd.Long = `Write all data of a server or a cluster, as of one moment, to a file. It needs the admin's token, and the
+server goes on serving. The file has no key: keep the master key too, or the secrets in it cannot be read.`
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
+		if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder; name a file, such as %s", args[0], filepath.Join(args[0], "itx.backup"))
+		}
+		// An earlier backup of that name stays until this one is whole.
+		draft, err := os.CreateTemp(filepath.Dir(args[0]), ".itx-backup-")
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", args[0], errors.Unwrap(err)) // The draft's name means nothing to the user.
+		}
+		defer os.Remove(draft.Name()) //nolint:errcheck // It is gone if all went well.
+		size, err := download(ctx, s, draft)
+		if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+			err = os.Rename(draft.Name(), args[0])
+		}
+		if err != nil {
+			return err
+		}
+		return a.io.PrintDone(nil, "wrote %s, %s", args[0], humanize.IBytes(size))
+	})
+	return cmd
 }
 
 func download(ctx context.Context, s session, to io.Writer) (size uint64, err error) {
@@ -62,19 +59,15 @@ func download(ctx context.Context, s session, to io.Writer) (size uint64, err er
 
 func restoreCommand(a *app) *cobra.Command {
 	var config server.Config
-	cmd := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Fill a new data folder, or an empty database, from a backup",
-		Long: `Fill a new data folder, or with --store an empty database, from a backup of a server or a cluster.
-No server may be using it. Afterwards, start the server with the master key that the backed-up one had.`,
-		Example: "  itx restore itx.backup --data /var/lib/itx\n  itx restore itx.backup --store postgres://itx@db/itx",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := restore(cmd.Context(), a, args[0], config); err != nil {
-				return err
-			}
-			return a.io.PrintDone(nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
-		},
+	cmd := command("restore FILE", "Fill a new data folder, or an empty database, from a backup")
+	cmd.Long = `Fill a new data folder, or with --store an empty database, from a backup of a server or a cluster.
+No server may be using it. Afterwards, start the server with the master key that the backed-up one had.`
+	cmd.Example = "  itx restore itx.backup --data /var/lib/itx\n  itx restore itx.backup --store postgres://itx@db/itx"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := restore(cmd.Context(), a, args[0], config); err != nil {
+			return err
+		}
+		return a.io.PrintDone(nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
 	}
 	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	withVariables(cmd.Flags())
@@ -95,7 +88,7 @@ func restore(ctx context.Context, a *app, path string, config server.Config) (er
 	}
 	config.Log = a.warnings()
 	if config.Store == "" {
-		if config.Data, err = datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx restore"}); err != nil {
+		if config.Data, err = a.data.Claim(datadir.Owner{Command: "itx restore"}); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, config.Data.Release()) }()

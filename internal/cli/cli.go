@@ -26,8 +26,9 @@ type app struct {
 	// hosting says that a client command runs the services itself.
 	hosting bool
 
-	data, tlsCA, url, ref string
-	egressAllow           []string
+	data            datadir.Dir
+	tlsCA, url, ref string
+	egressAllow     []string
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -82,7 +83,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.data, "data", string(datadir.Default()), "the data `folder`")
+	flags.StringVar((*string)(&a.data), "data", string(datadir.Default()), "the data `folder`")
 	flags.StringVar(&a.url, "url", "", "the `URL` of the server that client commands use, with the token in ITX_TOKEN")
 	flags.StringVarP(&a.ref, "context", "c", "", "the context or project that client commands use, as a `ref`; by default the token's own")
 	flags.StringVar(&a.tlsCA, "tls-ca", "", "a PEM `file` of the roots by which to trust the server or its peers")
@@ -95,7 +96,8 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 		describeCommand(a),
 		invokeCommand(a),
 		replCommand(a),
-		provideCommand(a), mcpCommand(a),
+		provideCommand(a),
+		mcpCommand(a),
 		deployCommand(a),
 		streamsCommand(a),
 		reposCommand(a),

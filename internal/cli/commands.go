@@ -11,6 +11,36 @@ import (
 	"github.com/itx/itx/internal/cli/stdio"
 )
 
+// command returns a command that takes the arguments in its usage line.
+func command(use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: argumentsOf(use)}
+}
+
+// argumentsOf returns the check for a usage line: a name, the required arguments, and then perhaps one optional
+// argument in brackets, which may repeat if it has an ellipsis.
+func argumentsOf(use string) cobra.PositionalArgs {
+	required, optional, hasOptional := strings.Cut(use, " [")
+	switch n := strings.Count(required, " "); {
+	case strings.ContainsAny(optional, ".…"):
+		return cobra.MinimumNArgs(n)
+	case hasOptional && n == 0:
+		return cobra.MaximumNArgs(1)
+	case hasOptional:
+		return cobra.RangeArgs(n, n+1)
+	case n == 0:
+		return cobra.NoArgs
+	default:
+		return cobra.ExactArgs(n)
+	}
+}
+
+// client returns a command that connects, acts and ends.
+func (a *app) client(use, short string, act action) *cobra.Command {
+	cmd := command(use, short)
+	cmd.RunE = a.oneShot(act)
+	return cmd
+}
+
 // group returns a command that only has subcommands. An unknown one is an error.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
@@ -30,17 +60,14 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// verb returns a command that takes the arguments in its usage line, and on success prints done and the arguments.
+// verb is client for an action that prints nothing. On success it prints done and the arguments.
 func (a *app) verb(use, short, done string, act action) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(strings.Count(use, " ")),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			if err := act(ctx, s, args); err != nil {
-				return err
-			}
-			return a.io.PrintDone(nil, "%s %s", done, strings.Join(args, " "))
-		}),
-	}
+	return a.client(use, short, func(ctx context.Context, s session, args []string) error {
+		if err := act(ctx, s, args); err != nil {
+			return err
+		}
+		return a.io.PrintDone(nil, "%s %s", done, strings.Join(args, " "))
+	})
 }
 
 // explainArguments makes each command's error about its arguments show how it is used.

@@ -15,8 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/text/textfile"
@@ -32,7 +34,10 @@ const startWait = 30 * time.Second
 type session struct {
 	*client.Client
 	// here is the context that --context names.
-	here client.Handle
+	here     client.Handle
+	registry registryv1.RegistryServiceClient
+	egress   egressv1.EgressServiceClient
+	agents   agentsv1.AgentsServiceClient
 }
 
 // An action is the body of a client command.
@@ -55,20 +60,21 @@ func (a *app) untilInterrupted(act action) func(*cobra.Command, []string) error 
 	}
 }
 
+// connected runs act with a session. brief says that the command ends soon, so others may wait for the data folder.
 func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act action) error {
 	use := func(ctx context.Context, address, token string, config *tls.Config) error {
 		if cmd.Flags().Changed("egress-allow") && !a.hosting {
 			a.io.Note("--egress-allow has no effect here, because another process serves this command; give it to `itx serve`")
 		}
-		var options []client.Option
-		if config != nil {
-			options = append(options, client.WithTLS(config))
-		}
-		c, err := client.Connect(ctx, address, token, options...)
+		c, err := client.Connect(ctx, address, token, client.WithTLS(config))
 		if err != nil {
 			return err
 		}
-		return errors.Join(act(ctx, session{c, c.Context(cmp.Or(a.ref, "self"))}, args), c.Close())
+		s := session{
+			Client: c, here: c.Context(cmp.Or(a.ref, ident.Self)), registry: registryv1.NewRegistryServiceClient(c.Conn()),
+			egress: egressv1.NewEgressServiceClient(c.Conn()), agents: agentsv1.NewAgentsServiceClient(c.Conn()),
+		}
+		return errors.Join(act(ctx, s, args), c.Close())
 	}
 	if a.url != "" {
 		return a.useURL(cmd.Context(), use)
@@ -76,7 +82,7 @@ func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act actio
 	return a.useFolder(cmd.Context(), datadir.Owner{Command: cmd.CommandPath(), Guests: true, Brief: brief}, use)
 }
 
-// A runner connects to a server and runs the command against it.
+// A runner connects to a server and runs the command against it. config is nil for the default.
 type runner func(ctx context.Context, address, token string, config *tls.Config) error
 
 // useURL authenticates with ITX_TOKEN only. The data folder's admin token must never go to a remote server.
@@ -99,9 +105,8 @@ func (a *app) useURL(ctx context.Context, use runner) error {
 
 // useFolder connects to the process that has the data folder open. If none has, this process serves it.
 func (a *app) useFolder(ctx context.Context, self datadir.Owner, use runner) error {
-	dir := datadir.Dir(a.data)
 	for began := time.Now(); ; {
-		claim, err := dir.Claim(self)
+		claim, err := a.data.Claim(self)
 		if err == nil {
 			return errors.Join(a.host(ctx, claim, use), claim.Release())
 		}
@@ -114,9 +119,9 @@ func (a *app) useFolder(ctx context.Context, self datadir.Owner, use runner) err
 				return err
 			}
 		case !busy.Owner.Guests:
-			return useOwner(ctx, dir, busy.Owner, use)
+			return useOwner(ctx, a.data, busy.Owner, use)
 		case !busy.Owner.Brief || time.Since(began) > briefWait:
-			if visited, err := visit(ctx, dir, busy.Owner, use); visited || err != nil {
+			if visited, err := visit(ctx, a.data, busy.Owner, use); visited || err != nil {
 				return err
 			}
 		}
@@ -216,12 +221,4 @@ func (a *app) host(ctx context.Context, claim *datadir.Claim, use runner) error 
 // warnings returns the log of a client command.
 func (a *app) warnings() *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.io.Err, &slog.HandlerOptions{Level: slog.LevelWarn}))
-}
-
-func (s session) registry() registryv1.RegistryServiceClient {
-	return registryv1.NewRegistryServiceClient(s.Conn())
-}
-
-func (s session) egress() egressv1.EgressServiceClient {
-	return egressv1.NewEgressServiceClient(s.Conn())
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
-	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
@@ -30,32 +29,28 @@ func deployCommand(a *app) *cobra.Command {
 	}
 	address := &provision.Capability
 	var props string
-	cmd := &cobra.Command{
-		Use:   "deploy NAME FILE",
-		Short: "Bundle a local module, and provide it as stored code",
-		Long: `Bundle a TypeScript or JavaScript module with all that it imports, npm packages included, and provide it
-at NAME: as a worker, or with --class as a stateful object. It replaces what is there, and an object keeps its state.`,
-		Example: "  itx deploy weather weather.ts --props '{\"unit\": \"C\"}'\n  itx deploy counter counter.ts --class Counter",
-		Args:    cobra.ExactArgs(2),
-		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
-			provision.Name, address.Type = args[0], "dynamic-worker"
-			if address.ClassName != "" {
-				address.Type = "dynamic-durable-object"
-			}
-			address.Props = client.JSON(props)
-			if props != "" && value.Value(props).Check() != nil {
-				return client.BadRequest.Errorf(`--props must be a JSON object, such as '{"unit": "C"}'`)
-			}
-			address.Source, err = bundleModule(cmd.Context(), a, args[1])
-			return err
-		},
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			if _, err := s.here.Invoke(ctx, "provideCapability", provision); err != nil {
-				return err
-			}
-			return a.io.PrintDone(nil, "deployed %s", stdio.Printable(args[0]))
-		}),
+	cmd := command("deploy NAME FILE", "Bundle a local module, and provide it as stored code")
+	cmd.Long = `Bundle a TypeScript or JavaScript module with all that it imports, npm packages included, and provide it
+at NAME: as a worker, or with --class as a stateful object. It replaces what is there, and an object keeps its state.`
+	cmd.Example = "  itx deploy weather weather.ts --props '{\"unit\": \"C\"}'\n  itx deploy counter counter.ts --class Counter"
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		provision.Name, address.Type = args[0], "dynamic-worker"
+		if address.ClassName != "" {
+			address.Type = "dynamic-durable-object"
+		}
+		address.Props = client.JSON(props)
+		if props != "" && value.Value(props).Check() != nil {
+			return client.BadRequest.Errorf(`--props must be a JSON object, such as '{"unit": "C"}'`)
+		}
+		address.Source, err = bundleModule(cmd.Context(), a, args[1])
+		return err
 	}
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) error {
+		if _, err := s.here.Invoke(ctx, "provideCapability", provision); err != nil {
+			return err
+		}
+		return a.io.PrintDone(nil, "deployed %s", args[0])
+	})
 	flags := cmd.Flags()
 	flags.StringVar(&address.ClassName, "class", "", "the exported `class` of a stateful object")
 	flags.StringVar(&address.Entrypoint, "entrypoint", "", "a worker's `export`, if it is not the default one")

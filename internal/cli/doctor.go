@@ -12,20 +12,14 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/server"
-	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 func doctorCommand(a *app) *cobra.Command {
 	var config server.Config
-	cmd := &cobra.Command{
-		Use:   "doctor",
-		Short: "Check a set-up",
-		Long: `Check this machine's sandbox, and then the server at --url, the cluster's --store and --redis, or else the data
-folder. It exits with 1 if a check fails.`,
-		Args: cobra.NoArgs,
-	}
+	cmd := command("doctor", "Check a set-up")
+	cmd.Long = `Check this machine's sandbox, and then the server at --url, the cluster's --store and --redis, or else the data
+folder. It exits with 1 if a check fails.`
 	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	cmd.Flags().StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
 	withVariables(cmd.Flags())
@@ -35,7 +29,7 @@ folder. It exits with 1 if a check fails.`,
 		serves := a.url != ""
 		if !serves && config.Store == "" {
 			var ofFolder []server.Finding
-			ofFolder, serves = server.ExamineFolder(datadir.Dir(a.data))
+			ofFolder, serves = server.ExamineFolder(a.data)
 			findings = append(findings, ofFolder...)
 		}
 		if serves {
@@ -51,7 +45,7 @@ func examineServer(a *app, cmd *cobra.Command) server.Finding {
 	var took time.Duration
 	err := a.connected(cmd, nil, true, func(ctx context.Context, s session, _ []string) error {
 		began := time.Now()
-		_, err := s.registry().Run(ctx, &registryv1.RunRequest{Ref: s.here.Ref(), Code: "async (itx) => { await itx.describe(); }"})
+		_, err := s.registry.Run(ctx, &registryv1.RunRequest{Ref: s.here.Ref(), Code: "async (itx) => { await itx.describe(); }"})
 		took = time.Since(began).Round(time.Millisecond)
 		return err
 	})
@@ -61,7 +55,7 @@ func examineServer(a *app, cmd *cobra.Command) server.Finding {
 	return server.Found("server", err, "it took the token, and ran and journaled a script in %v", took)
 }
 
-func printFindings(a *app, findings []server.Finding) (err error) {
+func printFindings(a *app, findings []server.Finding) error {
 	var lines, failed []string
 	for _, f := range findings {
 		lines = append(lines, fmt.Sprintf("%-4s  %-11s  %s", f.Verdict, f.Check, f.Detail))
@@ -69,11 +63,7 @@ func printFindings(a *app, findings []server.Finding) (err error) {
 			failed = append(failed, f.Check)
 		}
 	}
-	if a.io.JSON {
-		err = a.io.PrintValue(value.Of(findings))
-	} else {
-		err = a.io.Print(strings.Join(lines, "\n"))
-	}
+	err := a.io.PrintEither(findings, strings.Join(lines, "\n"))
 	if err == nil && failed != nil {
 		err = fmt.Errorf("these checks failed: %s", strings.Join(failed, ", "))
 	}

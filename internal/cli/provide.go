@@ -21,25 +21,22 @@ func provideCommand(a *app) *cobra.Command {
 	var instructions, typesFile, types, group string
 	var concurrency uint16
 	var isMCP bool
-	cmd := &cobra.Command{
-		Use:   "provide NAME [--mcp] -- COMMAND [ARG]...",
-		Short: "Provide a local program as a live capability",
-		Long: `Provide a local program as a live capability, until this command is interrupted.
+	cmd := command("provide NAME [--mcp] -- COMMAND [ARG]...", "Provide a local program as a live capability")
+	cmd.Long = `Provide a local program as a live capability, until this command is interrupted.
 
 The program runs once for each call, with {"path": […], "args": […]} on its standard input. Its standard
 output is the result: JSON, or else text. If it exits with another code than 0, the call fails with the end
 of its standard error.
 
 With --mcp, the program is an MCP server on its standard input and output. It runs once, and its tools are
-the capability's members. If it exits, so does this command.`,
-		Example: `  itx provide add -- jq '.args | add'
-  itx provide files --mcp -- npx -y @modelcontextprotocol/server-filesystem ./notes`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 {
-				return errors.New("give a name, and after -- the program")
-			}
-			return nil
-		},
+the capability's members. If it exits, so does this command.`
+	cmd.Example = `  itx provide add -- jq '.args | add'
+  itx provide files --mcp -- npx -y @modelcontextprotocol/server-filesystem ./notes`
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) < 2 || cmd.ArgsLenAtDash() > 1 {
+			return errors.New("give a name, and after -- the program")
+		}
+		return nil
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&instructions, "instructions", "", "a `sentence` or two for whoever finds the capability")

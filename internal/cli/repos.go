@@ -9,7 +9,6 @@ import (
 
 	"github.com/itx/itx/client"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -28,14 +27,10 @@ func reposCommand(a *app) *cobra.Command {
 		_, err := s.here.Invoke(ctx, "repos.prune", args[0])
 		return err
 	})
-	url := &cobra.Command{
-		Use:     "url SLUG",
-		Short:   "Print the URL that git clones a repo from",
-		Long:    "Print the URL that git clones a repo from. Git asks for a password, which is an itx token; the user name may be anything.",
-		Example: `  git clone $(itx repos url config)`,
-		Args:    cobra.ExactArgs(1),
-		RunE:    a.oneShot(a.printRepoURL),
-	}
+	url := command("url SLUG", "Print the URL that git clones a repo from")
+	url.Long = "Print the URL that git clones a repo from. Git asks for a password, which is an itx token; the user name may be anything."
+	url.Example = `  git clone $(itx repos url config)`
+	url.RunE = a.oneShot(a.printRepoURL)
 	return group("repos", "Make, list and remove git repos", list, create, url, prune, remove)
 }
 
@@ -59,22 +54,15 @@ func (a *app) listRepos(ctx context.Context, s session, _ []string) error {
 }
 
 func (a *app) printRepoURL(ctx context.Context, s session, args []string) error {
-	result, err := s.here.At("repos", "get", args[0], "info").Call(ctx)
+	info, err := client.Call[map[string]any](ctx, s.here.At("repos", "get", args[0], "info"))
 	if err != nil {
 		return err
 	}
-	var info map[string]any
-	if err := result.Decode(&info); err != nil {
-		return err
-	}
-	server := cmp.Or(a.url, datadir.Dir(a.data).Owner().URL)
+	server := cmp.Or(a.url, a.data.Owner().URL)
 	if !strings.HasPrefix(server, "http://") && !strings.HasPrefix(server, "https://") {
 		return client.Unavailable.Errorf("git needs a server's HTTP address; start `itx serve`, or set ITX_URL to its http or https URL")
 	}
 	path, _ := info["gitPath"].(string)
 	url := strings.TrimSuffix(server, "/") + path
-	if a.io.JSON {
-		return a.io.PrintJSON([]byte(value.Of(map[string]string{"url": url})))
-	}
-	return a.io.Print(url)
+	return a.io.PrintEither(map[string]string{"url": url}, url)
 }

@@ -22,14 +22,11 @@ func runCommand(a *app) *cobra.Command {
 	var script client.Script
 	var texts, values []string
 	var varsFile string
-	cmd := &cobra.Command{
-		Use:   "run FILE | -e CODE | -",
-		Short: "Run a script against a context",
-		Long: `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export.
-Its result goes to standard output as JSON, and its console to standard error.`,
-		Example: `  itx run -e 'async (itx) => "Hello, " + vars.name' --var name=Ada`,
-		Args:    cobra.MaximumNArgs(1),
-	}
+	cmd := command("run FILE | -e CODE | -", "Run a script against a context")
+	cmd.Long = `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export.
+Its result goes to standard output as JSON, and its console to standard error.`
+	cmd.Example = `  itx run -e 'async (itx) => "Hello, " + vars.name' --var name=Ada`
+	cmd.Args = cobra.MaximumNArgs(1)
 	flags := cmd.Flags()
 	flags.StringVarP(&script.Code, "eval", "e", "", "the script's `code`, in place of a file")
 	flags.StringArrayVar(&texts, "var", nil, "a string in vars, as `K=V`; repeat it for each")
@@ -97,7 +94,7 @@ func readVars(ctx context.Context, a *app, file string, texts, values []string) 
 		if err := value.Value(text).Check(); err != nil {
 			fault := jsontext.NewDecoder(strings.NewReader(text), value.Lenient).SkipValue()
 			if fault == nil { // More follows the value.
-				return "", prefixed(err, "%s", stdio.NameOf(file))
+				return "", errs.From(err).Prefixf("%s", stdio.NameOf(file))
 			}
 			return "", atLine(err, stdio.NameOf(file), text, faultOffset(text, 0, fault))
 		}
@@ -118,7 +115,7 @@ func readVars(ctx context.Context, a *app, file string, texts, values []string) 
 		if i < len(texts) {
 			v = value.Of(text)
 		} else if err := v.Check(); err != nil {
-			return "", prefixed(err, "--var-json %s", name)
+			return "", errs.From(err).Prefixf("--var-json %s", name)
 		}
 		members = append(members, string(value.Of(name)+":"+v))
 	}

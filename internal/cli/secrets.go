@@ -15,10 +15,15 @@ import (
 )
 
 func secretsCommand(a *app) *cobra.Command {
+	list := a.client("list", "List secrets, without their material", func(ctx context.Context, s session, _ []string) error {
+		return stdio.PrintAll(a.io, s.here.Secrets(ctx), "PATH\tORIGINS\tPLACES\tUSES\tLAST USED\tUPDATED", func(secret *client.SecretInfo) []any {
+			return []any{secret.GetPath(), secret.GetOrigins(), secret.GetPlaces(), secret.GetUseCount(), secret.GetLastUsedAt(), secret.GetUpdatedAt()}
+		})
+	})
 	remove := a.verb("delete PATH", "Remove a secret", "deleted", func(ctx context.Context, s session, args []string) error {
 		return s.here.DeleteSecret(ctx, secretPath(args[0]))
 	})
-	return group("secrets", "Store credentials that requests can use and no one can read", secretsSet(a), secretsList(a), remove, secretsReseal(a))
+	return group("secrets", "Store credentials that requests can use and no one can read", secretsSet(a), list, remove, secretsReseal(a))
 }
 
 // secretPath takes a bare name for one under /secrets.
@@ -32,21 +37,18 @@ func secretPath(text string) string {
 func secretsSet(a *app) *cobra.Command {
 	request, refresh := new(egressv1.SetSecretRequest), new(egressv1.Refresh)
 	var fields, refreshToken bool
-	cmd := &cobra.Command{
-		Use:   "set PATH --origin ORIGIN",
-		Short: "Store a secret, or replace it",
-		Long: `Store a secret at /secrets/NAME, or at '~/NAME' for the context alone. Its material comes from standard
+	cmd := command("set PATH --origin ORIGIN", "Store a secret, or replace it")
+	cmd.Long = `Store a secret at /secrets/NAME, or at '~/NAME' for the context alone. Its material comes from standard
 input, less the line breaks at its end, or from a hidden prompt.
 
 With --token-url it is an OAuth access token, which itx gets and renews by client credentials, or with
---refresh-token by the refresh token that is read in place of the material.`,
-		Example: `  itx secrets set /secrets/stripe --origin https://api.stripe.com`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 1 {
-				return errors.New("the material is never an argument, which other users and the shell's history would see; pipe it in, or type it at the prompt")
-			}
-			return cobra.ExactArgs(1)(cmd, args)
-		},
+--refresh-token by the refresh token that is read in place of the material.`
+	cmd.Example = `  itx secrets set /secrets/stripe --origin https://api.stripe.com`
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 {
+			return errors.New("the material is never an argument, which other users and the shell's history would see; pipe it in, or type it at the prompt")
+		}
+		return cobra.ExactArgs(1)(cmd, args)
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&request.Origins, "origin", nil, "the only `origins` that it is sent to, such as https://api.stripe.com")
@@ -91,7 +93,7 @@ With --token-url it is an OAuth access token, which itx gets and renews by clien
 	}
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		request.Ref = s.here.Ref()
-		reply, err := s.egress().SetSecret(ctx, request)
+		reply, err := s.egress.SetSecret(ctx, request)
 		if err != nil {
 			return err
 		}
@@ -100,34 +102,18 @@ With --token-url it is an OAuth access token, which itx gets and renews by clien
 	return cmd
 }
 
-func secretsList(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "list",
-		Short: "List secrets, without their material",
-		Args:  cobra.NoArgs,
-		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
-			return stdio.PrintAll(a.io, s.here.Secrets(ctx), "PATH\tORIGINS\tPLACES\tUSES\tLAST USED\tUPDATED", func(secret *client.SecretInfo) []any {
-				return []any{secret.GetPath(), secret.GetOrigins(), secret.GetPlaces(), secret.GetUseCount(), secret.GetLastUsedAt(), secret.GetUpdatedAt()}
-			})
-		}),
-	}
-}
-
 func secretsReseal(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "reseal",
-		Short: "Encrypt every secret with the current master key",
-		Long: `Encrypt every secret of every project with the current master key. It takes an admin, and is safe to repeat.
+	cmd := command("reseal", "Encrypt every secret with the current master key")
+	cmd.Long = `Encrypt every secret of every project with the current master key. It takes an admin, and is safe to repeat.
 
 To rotate the key: restart egress with the new one in ITX_MASTER_KEY and the old one in ITX_OLD_MASTER_KEYS,
-run this, and then remove the old one.`,
-		Args: cobra.NoArgs,
-		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
-			reply, err := s.egress().ResealSecrets(ctx, &egressv1.ResealSecretsRequest{})
-			if err != nil {
-				return err
-			}
-			return a.io.PrintDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
-		}),
-	}
+run this, and then remove the old one.`
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
+		reply, err := s.egress.ResealSecrets(ctx, &egressv1.ResealSecretsRequest{})
+		if err != nil {
+			return err
+		}
+		return a.io.PrintDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
+	})
+	return cmd
 }

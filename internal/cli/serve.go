@@ -25,16 +25,12 @@ func serveCommand(a *app) *cobra.Command {
 	config := server.Config{AI: server.DefaultAI()}
 	var logLevel, logFormat string
 	var noSignInLink bool
-	cmd := &cobra.Command{
-		Use:   "serve",
-		Short: "Serve gRPC and REST",
-		Long: `Serve gRPC and REST: every service on a data folder, or with --store, a replica of a cluster.
+	cmd := command("serve", "Serve gRPC and REST")
+	cmd.Long = `Serve gRPC and REST: every service on a data folder, or with --store, a replica of a cluster.
 
 Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS, ITX_CLUSTER_TOKEN and ITX_AI_API_KEY,
-or from the files that those names with _FILE give. On a data folder, the first start makes the first two.`,
-		Example: "  itx serve\n  itx serve --store postgres://itx@db/itx --redis redis://cache:6379",
-		Args:    cobra.NoArgs,
-	}
+or from the files that those names with _FILE give. On a data folder, the first start makes the first two.`
+	cmd.Example = "  itx serve\n  itx serve --store postgres://itx@db/itx --redis redis://cache:6379"
 	flags := cmd.Flags()
 	flags.StringVar(&config.HTTP, "http", fmt.Sprint("127.0.0.1:", server.DefaultHTTPPort), "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
 	flags.StringVar(&config.GRPC, "grpc", "127.0.0.1:7411", "the `address` for gRPC")
@@ -117,7 +113,7 @@ const claimWait = 10 * time.Second
 
 func claimForServer(ctx context.Context, a *app) (*datadir.Claim, error) {
 	for giveUp := time.Now().Add(claimWait); ; {
-		claim, err := datadir.Dir(a.data).Claim(datadir.Owner{Command: "itx serve"})
+		claim, err := a.data.Claim(datadir.Owner{Command: "itx serve"})
 		busy, ok := errors.AsType[*datadir.BusyError](err)
 		if !ok || busy.Owner.GRPC != "" && !busy.Owner.Brief || time.Now().After(giveUp) || wait.For(ctx, datadir.PollEvery) != nil {
 			return claim, err

@@ -16,24 +16,15 @@ import (
 )
 
 func streamsCommand(a *app) *cobra.Command {
-	cmd := group("streams", "Append to streams, read them and subscribe to them",
-		streamsList(a), streamsAppend(a), streamsRead(a), streamsTail(a),
-		subscribeCommand(a), subscriptionsCommand(a), unsubscribeCommand(a), resumeCommand(a), seekCommand(a))
+	list := a.client("list [PREFIX]", "List streams by path", func(ctx context.Context, s session, args []string) error {
+		return stdio.PrintAll(a.io, s.here.Streams(ctx, strings.Join(args, "")), "PATH\tEVENTS\tCREATED", func(info *client.StreamInfo) []any {
+			return []any{info.GetPath(), info.GetHeadOffset(), info.GetCreatedAt()}
+		})
+	})
+	commands := append([]*cobra.Command{list, streamsAppend(a), streamsRead(a), streamsTail(a)}, subscriptionCommands(a)...)
+	cmd := group("streams", "Append to streams, read them and subscribe to them", commands...)
 	cmd.Long = cmd.Short + ".\nA STREAM is /path from the project's root, path under the context's base, or project:/path."
 	return cmd
-}
-
-func streamsList(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "list [PREFIX]",
-		Short: "List streams by path",
-		Args:  cobra.MaximumNArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			return stdio.PrintAll(a.io, s.here.Streams(ctx, strings.Join(args, "")), "PATH\tEVENTS\tCREATED", func(info *client.StreamInfo) []any {
-				return []any{info.GetPath(), info.GetHeadOffset(), info.GetCreatedAt()}
-			})
-		}),
-	}
 }
 
 func selectorFlags(cmd *cobra.Command, from *client.Selector, limit *uint64) {
@@ -45,14 +36,9 @@ func selectorFlags(cmd *cobra.Command, from *client.Selector, limit *uint64) {
 func streamsRead(a *app) *cobra.Command {
 	var from client.Selector
 	var limit uint64
-	cmd := &cobra.Command{
-		Use:   "read STREAM",
-		Short: "Print a stream's events as JSON Lines",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			return printEvents(a, s.here.Stream(args[0]).Events(ctx, from), limit)
-		}),
-	}
+	cmd := a.client("read STREAM", "Print a stream's events as JSON Lines", func(ctx context.Context, s session, args []string) error {
+		return printEvents(a, s.here.Stream(args[0]).Events(ctx, from), limit)
+	})
 	selectorFlags(cmd, &from, &limit)
 	return cmd
 }
@@ -61,21 +47,17 @@ func streamsTail(a *app) *cobra.Command {
 	var from client.Selector
 	var limit uint64
 	var fromNow, signals bool
-	cmd := &cobra.Command{
-		Use:   "tail STREAM",
-		Short: "Print a stream's events as JSON Lines, and then each new one",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
-			options := client.TailOptions{After: from.After, Types: from.Types, FromNow: fromNow}
-			if signals {
-				options.OnSignal = func(signal client.Signal) {
-					// A failed write fails again at the next event.
-					_ = a.io.PrintLine(apijson.Marshal(&streamsv1.Signal{Type: signal.Type, Payload: string(signal.Payload), Source: signal.Source}))
-				}
+	cmd := command("tail STREAM", "Print a stream's events as JSON Lines, and then each new one")
+	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
+		options := client.TailOptions{After: from.After, Types: from.Types, FromNow: fromNow}
+		if signals {
+			options.OnSignal = func(signal client.Signal) {
+				// A failed write fails again at the next event.
+				_ = a.io.PrintLine(apijson.Marshal(&streamsv1.Signal{Type: signal.Type, Payload: string(signal.Payload), Source: signal.Source}))
 			}
-			return printEvents(a, s.here.Stream(args[0]).Tail(ctx, options), limit)
-		}),
-	}
+		}
+		return printEvents(a, s.here.Stream(args[0]).Tail(ctx, options), limit)
+	})
 	selectorFlags(cmd, &from, &limit)
 	cmd.Flags().BoolVar(&fromNow, "from-now", false, "print only new events")
 	cmd.Flags().BoolVar(&signals, "signals", false, "print signals too, which have no offset")

@@ -11,16 +11,39 @@ import (
 	"github.com/itx/itx/internal/cli/stdio"
 )
 
+func subscriptionCommands(a *app) []*cobra.Command {
+	list := a.client("subscriptions STREAM", "List a stream's subscriptions, with their lag and last error", func(ctx context.Context, s session, args []string) error {
+		all, err := s.here.Stream(args[0]).Subscriptions(ctx)
+		if err != nil {
+			return err
+		}
+		return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
+			return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetLastError()}
+		})
+	})
+	remove := a.verb("unsubscribe STREAM KEY", "Remove a subscription", "removed", func(ctx context.Context, s session, args []string) error {
+		return s.here.Stream(args[0]).Unsubscribe(ctx, args[1])
+	})
+	resume := a.verb("resume STREAM KEY", "Restart a halted subscription where it stopped", "resumed", func(ctx context.Context, s session, args []string) error {
+		return s.here.Stream(args[0]).Resume(ctx, args[1])
+	})
+	seek := a.verb("seek STREAM KEY OFFSET", "Move a subscription's cursor to an offset, beginning or now", "moved", func(ctx context.Context, s session, args []string) error {
+		stream := s.here.Stream(args[0])
+		after, err := parseOffset(ctx, stream, args[2])
+		if err != nil {
+			return err
+		}
+		return stream.Seek(ctx, args[1], after)
+	})
+	return []*cobra.Command{subscribeCommand(a), list, remove, resume, seek}
+}
+
 func subscribeCommand(a *app) *cobra.Command {
 	sub := client.Subscription{Receiver: new(client.Receiver)}
 	var capability, start string
-	cmd := &cobra.Command{
-		Use:   "subscribe STREAM KEY",
-		Short: "Set a durable subscription",
-		Example: `  itx streams subscribe /orders big --stream /orders/big --condition 'payload.total > 100' --start beginning
-  itx streams subscribe /orders crm --webhook https://crm.example.com/hooks/itx`,
-		Args: cobra.ExactArgs(2),
-	}
+	cmd := command("subscribe STREAM KEY", "Set a durable subscription")
+	cmd.Example = `  itx streams subscribe /orders big --stream /orders/big --condition 'payload.total > 100' --start beginning
+  itx streams subscribe /orders crm --webhook https://crm.example.com/hooks/itx`
 	flags := cmd.Flags()
 	flags.StringVar(&capability, "capability", "", "call the capability at this `path` with { events }")
 	flags.StringVar(&sub.Receiver.Stream, "stream", "", "copy the events to this `stream`, exactly once")
@@ -80,23 +103,6 @@ func parseOffset(ctx context.Context, stream *client.Stream, text string) (int64
 	return offset, nil
 }
 
-func subscriptionsCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "subscriptions STREAM",
-		Short: "List a stream's subscriptions, with their lag and last error",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.oneShot(func(ctx context.Context, s session, args []string) error {
-			all, err := s.here.Stream(args[0]).Subscriptions(ctx)
-			if err != nil {
-				return err
-			}
-			return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
-				return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetLastError()}
-			})
-		}),
-	}
-}
-
 func receiverName(r *client.Receiver) string {
 	switch {
 	case r.GetStream() != "":
@@ -107,27 +113,4 @@ func receiverName(r *client.Receiver) string {
 		return "pull"
 	}
 	return "capability " + strings.Join(r.GetCapability(), ".")
-}
-
-func unsubscribeCommand(a *app) *cobra.Command {
-	return a.verb("unsubscribe STREAM KEY", "Remove a subscription", "removed", func(ctx context.Context, s session, args []string) error {
-		return s.here.Stream(args[0]).Unsubscribe(ctx, args[1])
-	})
-}
-
-func resumeCommand(a *app) *cobra.Command {
-	return a.verb("resume STREAM KEY", "Restart a halted subscription where it stopped", "resumed", func(ctx context.Context, s session, args []string) error {
-		return s.here.Stream(args[0]).Resume(ctx, args[1])
-	})
-}
-
-func seekCommand(a *app) *cobra.Command {
-	return a.verb("seek STREAM KEY OFFSET", "Move a subscription's cursor to an offset, beginning or now", "moved", func(ctx context.Context, s session, args []string) error {
-		stream := s.here.Stream(args[0])
-		after, err := parseOffset(ctx, stream, args[2])
-		if err != nil {
-			return err
-		}
-		return stream.Seek(ctx, args[1], after)
-	})
 }

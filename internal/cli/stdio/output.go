@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/proto"
@@ -57,6 +58,14 @@ func (s *Streams) PrintValue(v value.Value) error {
 		v = plain
 	}
 	return s.PrintJSON([]byte(v))
+}
+
+// PrintEither prints a result with --json, and otherwise its text.
+func (s *Streams) PrintEither(result any, text string) error {
+	if s.JSON {
+		return s.PrintValue(value.Of(result))
+	}
+	return s.Print(text)
 }
 
 // PrintDone prints a reply with --json, and otherwise a sentence.
@@ -125,4 +134,24 @@ func FirstWords(text string) string {
 		return short + "…"
 	}
 	return line
+}
+
+// Printable escapes the control characters that a terminal would act on, since scripts and callers write much of
+// the text that an operator reads. Tabs and line breaks stay. JSON stays JSON, with the same value.
+func Printable(text string) string {
+	hidden := func(r rune) bool {
+		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+	}
+	if !strings.ContainsFunc(text, hidden) {
+		return text
+	}
+	var shown strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		if hidden(r) {
+			fmt.Fprintf(&shown, `\u%04x`, r)
+		} else {
+			shown.WriteRune(r)
+		}
+	}
+	return shown.String()
 }

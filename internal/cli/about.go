@@ -2,10 +2,13 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -15,26 +18,54 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 
 	"github.com/itx/itx/gateway/grpcapi"
-	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/proto"
+	"github.com/itx/itx/sdk/typescript"
 )
 
+// release is set by the linker, in tools/release.sh.
+var release string
+
+// version returns a release's version, or else the module's, which Go derives from the tag or the commit that was built.
+func version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
+
+func versionCommand(a *app) *cobra.Command {
+	cmd := command("version", "Print the version")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		format := "itx %s (%s, %s)"
+		if a.io.JSON {
+			format = `{"version":%q,"go":%q,"platform":%q}`
+		}
+		return a.io.Print(fmt.Sprintf(format, version(), runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH))
+	}
+	return cmd
+}
+
+func typesCommand(a *app) *cobra.Command {
+	cmd := command("types", "Print the TypeScript declarations of the handle that scripts get")
+	cmd.Example = "  itx types > itx.d.ts"
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return a.io.PrintEither(typescript.Types, strings.TrimSuffix(typescript.Types, "\n"))
+	}
+	return cmd
+}
+
 func protoCommand(a *app) *cobra.Command {
-	export := &cobra.Command{
-		Use:     "export DIR",
-		Short:   "Write the public API's protos, with their imports, into a folder",
-		Example: "  itx proto export protos\n  protoc -I protos --python_out=. protos/itx/streams/v1/*.proto",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			paths, err := exportProtos(args[0])
-			if err != nil {
-				return err
-			}
-			if a.io.JSON {
-				return a.io.PrintValue(value.Of(paths))
-			}
-			return a.io.Print(strings.Join(paths, "\n"))
-		},
+	export := command("export DIR", "Write the public API's protos, with their imports, into a folder")
+	export.Example = "  itx proto export protos\n  protoc -I protos --python_out=. protos/itx/streams/v1/*.proto"
+	export.RunE = func(_ *cobra.Command, args []string) error {
+		paths, err := exportProtos(args[0])
+		if err != nil {
+			return err
+		}
+		return a.io.PrintEither(paths, strings.Join(paths, "\n"))
 	}
 	return group("proto", "Get the gRPC API's definitions", export)
 }

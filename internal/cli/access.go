@@ -13,17 +13,31 @@ import (
 	"github.com/itx/itx/internal/cli/stdio"
 )
 
+func projectsCommand(a *app) *cobra.Command {
+	list := a.client("list", "List the token's projects", func(ctx context.Context, s session, _ []string) error {
+		return stdio.PrintAll(a.io, s.Projects(ctx), "SLUG\tID\tCREATED", func(p *client.Project) []any {
+			return []any{p.GetSlug(), p.GetId(), p.GetCreatedAt()}
+		})
+	})
+	create := a.client("create SLUG", "Make a project, and print its id", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.registry.CreateProject(ctx, &registryv1.CreateProjectRequest{Slug: args[0]})
+		if err != nil {
+			return err
+		}
+		return a.io.PrintDone(reply.GetProject(), "%s", reply.GetProject().GetId())
+	})
+	remove := a.verb("delete PROJECT", "Remove a project, by its id or slug, with all its data", "deleted", func(ctx context.Context, s session, args []string) error {
+		return s.DeleteProject(ctx, args[0])
+	})
+	return group("projects", "Make, list and remove projects", list, create, remove)
+}
+
 func tokensCommand(a *app) *cobra.Command {
-	list := &cobra.Command{
-		Use:   "list",
-		Short: "List a project's tokens",
-		Args:  cobra.NoArgs,
-		RunE: a.oneShot(func(ctx context.Context, s session, _ []string) error {
-			return stdio.PrintAll(a.io, s.here.Tokens(ctx), "ID\tNAME\tKIND\tCONTEXT\tCREATED\tEXPIRES", func(t *client.TokenInfo) []any {
-				return []any{t.GetId(), t.GetName(), t.GetKind(), t.GetContext(), t.GetCreatedAt(), t.GetExpiresAt()}
-			})
-		}),
-	}
+	list := a.client("list", "List a project's tokens", func(ctx context.Context, s session, _ []string) error {
+		return stdio.PrintAll(a.io, s.here.Tokens(ctx), "ID\tNAME\tKIND\tCONTEXT\tCREATED\tEXPIRES", func(t *client.TokenInfo) []any {
+			return []any{t.GetId(), t.GetName(), t.GetKind(), t.GetContext(), t.GetCreatedAt(), t.GetExpiresAt()}
+		})
+	})
 	revoke := a.verb("revoke ID", "End a token; its calls stop within 5 seconds", "revoked", func(ctx context.Context, s session, args []string) error {
 		return s.here.RevokeToken(ctx, args[0])
 	})
@@ -32,14 +46,10 @@ func tokensCommand(a *app) *cobra.Command {
 
 func tokensCreate(a *app) *cobra.Command {
 	var options client.TokenOptions
-	cmd := &cobra.Command{
-		Use:   "create",
-		Short: "Make a token, and print it once",
-		Long: `Make a token, and print it once. It is a member of the project, unless --confine or --approver says
-otherwise, or --context names a child context, to which it is then confined.`,
-		Example: `  export ITX_TOKEN=$(itx tokens create --name laptop --ttl 30d)`,
-		Args:    cobra.NoArgs,
-	}
+	cmd := command("create", "Make a token, and print it once")
+	cmd.Long = `Make a token, and print it once. It is a member of the project, unless --confine or --approver says
+otherwise, or --context names a child context, to which it is then confined.`
+	cmd.Example = `  export ITX_TOKEN=$(itx tokens create --name laptop --ttl 30d)`
 	flags := cmd.Flags()
 	flags.StringVar(&options.Name, "name", "", "a `name` by which to know it")
 	flags.StringVar(&options.Context, "confine", "", "confine it to the `context` with this id or name; a project gives it a child of its own")
