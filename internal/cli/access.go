@@ -21,10 +21,7 @@ func projectsCommand(a *app) *cobra.Command {
 	})
 	create := a.client("create SLUG", "Make a project, and print its id", func(ctx context.Context, s session, args []string) error {
 		reply, err := s.registry.CreateProject(ctx, &registryv1.CreateProjectRequest{Slug: args[0]})
-		if err != nil {
-			return err
-		}
-		return a.io.PrintDone(reply.GetProject(), "%s", reply.GetProject().GetId())
+		return a.finish(err, reply.GetProject(), "%s", reply.GetProject().GetId())
 	})
 	remove := a.verb("delete PROJECT", "Remove a project, by its id or slug, with all its data", "deleted", func(ctx context.Context, s session, args []string) error {
 		return s.DeleteProject(ctx, args[0])

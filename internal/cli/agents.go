@@ -36,8 +36,8 @@ func agentsCommand(a *app) *cobra.Command {
 		_, err := s.agents.Delete(ctx, &agentsv1.DeleteRequest{Namespace: s.here.Ref(), Path: args[0]})
 		return err
 	})
-	cmd := group("agents", "Make agents, talk to them and watch them work",
-		agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration"), list, agentsChat(a), agentsWatch(a), resume, remove)
+	create, configure := agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration")
+	cmd := group("agents", "Make agents, talk to them and watch them work", create, configure, list, agentsChat(a), agentsWatch(a), resume, remove)
 	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
 	return cmd
 }
@@ -78,10 +78,7 @@ func agentsSetup(a *app, verb, short string) *cobra.Command {
 		} else {
 			reply, err = s.agents.Configure(ctx, &agentsv1.ConfigureRequest{Namespace: s.here.Ref(), Path: args[0], Config: config})
 		}
-		if err != nil {
-			return err
-		}
-		return a.io.PrintDone(reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
+		return a.finish(err, reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
 	})
 	return cmd
 }
@@ -113,7 +110,6 @@ func agentsWatch(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c.all = true
 		return c.follow(nil)
 	})
 	cmd.Flags().Int64Var(&after, "after", 0, "start after this `offset` of the agent's stream")
@@ -126,16 +122,14 @@ func watchCatalog(ctx context.Context, a *app, s session) error {
 		updates, err := s.agents.WatchCollection(ctx, &agentsv1.WatchCollectionRequest{Namespace: s.here.Ref()})
 		for err == nil {
 			var update *agentsv1.WatchCollectionResponse
-			if update, err = updates.Recv(); err != nil {
-				break
-			}
+			update, err = updates.Recv() // After an error, update has no rows.
 			for _, row := range append(gjson.Get(update.GetState(), "agents.@values").Array(), gjson.Get(update.GetPatch(), `#(path%"/agents/*")#.value`).Array()...) {
 				r := new(agentsv1.AgentCatalogRecord)
 				err = errors.Join(err, apijson.Codec{SkipUnknown: true}.Unmarshal([]byte(row.Raw), r))
 				if summary := r.GetSummary(); a.io.JSON {
 					err = errors.Join(err, a.io.PrintLine([]byte(row.Raw)))
 				} else {
-					err = errors.Join(err, a.io.Print(strings.Join([]string{r.GetPath(), stdio.Cell(summary.GetTitle()), stdio.Cell(summary.GetActivity()), stdio.Cell(summary.GetWaitingFor())}, "\t")))
+					err = errors.Join(err, a.io.Print(r.GetPath()+"\t"+stdio.Row(summary.GetTitle(), summary.GetActivity(), summary.GetWaitingFor())))
 				}
 			}
 		}

@@ -35,10 +35,7 @@ server goes on serving. The file has no key: keep the master key too, or the sec
 		if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
 			err = os.Rename(draft.Name(), args[0])
 		}
-		if err != nil {
-			return err
-		}
-		return a.io.PrintDone(nil, "wrote %s, %s", args[0], humanize.IBytes(size))
+		return a.finish(err, nil, "wrote %s, %s", args[0], humanize.IBytes(size))
 	})
 	return cmd
 }
@@ -64,10 +61,8 @@ func restoreCommand(a *app) *cobra.Command {
 No server may be using it. Afterwards, start the server with the master key that the backed-up one had.`
 	cmd.Example = "  itx restore itx.backup --data /var/lib/itx\n  itx restore itx.backup --store postgres://itx@db/itx"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := restore(cmd.Context(), a, args[0], config); err != nil {
-			return err
-		}
-		return a.io.PrintDone(nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
+		err := restore(cmd.Context(), a, args[0], config)
+		return a.finish(err, nil, "restored %s; start the server with the master key that the backed-up one had", args[0])
 	}
 	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	withVariables(cmd.Flags())

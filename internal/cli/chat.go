@@ -74,17 +74,17 @@ func chatTurn(ctx context.Context, a *app, s session, path, text string, interru
 
 // A conversation prints an agent's stream for a person.
 type conversation struct {
-	io   *stdio.Streams
-	tail grpc.ServerStreamingClient[streamsv1.TailResponse]
-	// all says to print the input too.
-	all     bool
-	draft   string // what has been printed of the reply that is being streamed
-	request int64  // the offset of that reply's request
-	closed  int64  // the offset of the last request that has completed
-	err     error
+	io        *stdio.Streams
+	tail      grpc.ServerStreamingClient[streamsv1.TailResponse]
+	withInput bool   // messages to the agent are printed too
+	draft     string // what has been printed of the reply that is being streamed
+	request   int64  // the offset of that reply's request
+	closed    int64  // the offset of the last request that has completed
+	err       error
 }
 
 // converse starts to tail an agent's stream. The conversation gets every event that is appended after it returns.
+// With fromNow it is the answer to a message that the user is about to send, so it does not print that message.
 func converse(ctx context.Context, a *app, s session, path string, after int64, fromNow bool) (*conversation, error) {
 	events, err := streamsv1.NewStreamsServiceClient(tail.Resuming(s.Conn())).Tail(ctx, &streamsv1.TailRequest{
 		Namespace: s.here.Ref(), Path: path, AfterOffset: after, FromNow: fromNow, EventTypes: []string{agentpath.Events + "*"},
@@ -92,7 +92,7 @@ func converse(ctx context.Context, a *app, s session, path string, after int64, 
 	if err == nil {
 		_, err = events.Recv()
 	}
-	return &conversation{io: a.io, tail: events}, err
+	return &conversation{io: a.io, tail: events, withInput: !fromNow}, err
 }
 
 // follow prints events and signals until ends reports true for an event. With a nil ends it never stops.
@@ -163,7 +163,7 @@ func (c *conversation) aside(format string, args ...any) {
 func (c *conversation) show(kind string, payload gjson.Result) {
 	switch text := payload.Get("text").Str; kind {
 	case "message-received":
-		if c.all {
+		if c.withInput {
 			c.finish("")
 			c.write("> " + text + "\n")
 		}

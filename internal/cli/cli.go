@@ -114,7 +114,6 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 		typesCommand(a),
 		versionCommand(a),
 	)
-	explainArguments(root)
 	return root
 }
 

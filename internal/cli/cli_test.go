@@ -24,6 +24,21 @@ func TestALifetimeMayBeInDays(t *testing.T) {
 	}
 }
 
+func TestAUsageLineSaysHowManyArgumentsACommandTakes(t *testing.T) {
+	for use, want := range map[string][]int{
+		"list": {0}, "seek STREAM KEY": {2}, "list [PREFIX]": {0, 1}, "append STREAM [FILE | JSON | -]": {1, 2},
+		"invoke PATH [ARG]...": {1, 2, 3}, "chat AGENT [MESSAGE…]": {1, 2, 3},
+	} {
+		var taken []int
+		for n := range 4 {
+			if command(use, "").ValidateArgs(make([]string, n)) == nil {
+				taken = append(taken, n)
+			}
+		}
+		assert.Equal(t, want, taken, use)
+	}
+}
+
 func TestAScalarIsJSONUnlessAFileHasItsName(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.WriteFile("2027", nil, 0o600))

@@ -13,7 +13,17 @@ import (
 
 // command returns a command that takes the arguments in its usage line.
 func command(use, short string) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: argumentsOf(use)}
+	return &cobra.Command{Use: use, Short: short, Args: withUsage(argumentsOf(use))}
+}
+
+// withUsage adds the command's usage line to the error of a check.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := check(cmd, args); err != nil {
+			return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 // argumentsOf returns the check for a usage line: a name, the required arguments, and then perhaps one optional
@@ -63,26 +73,17 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 // verb is client for an action that prints nothing. On success it prints done and the arguments.
 func (a *app) verb(use, short, done string, act action) *cobra.Command {
 	return a.client(use, short, func(ctx context.Context, s session, args []string) error {
-		if err := act(ctx, s, args); err != nil {
-			return err
-		}
-		return a.io.PrintDone(nil, "%s %s", done, strings.Join(args, " "))
+		err := act(ctx, s, args)
+		return a.finish(err, nil, "%s %s", done, strings.Join(args, " "))
 	})
 }
 
-// explainArguments makes each command's error about its arguments show how it is used.
-func explainArguments(cmd *cobra.Command) {
-	for _, child := range cmd.Commands() {
-		if check := child.Args; check != nil {
-			child.Args = func(cmd *cobra.Command, args []string) error {
-				if err := check(cmd, args); err != nil {
-					return fmt.Errorf("%w\nusage: %s", err, cmd.UseLine())
-				}
-				return nil
-			}
-		}
-		explainArguments(child)
+// finish returns the error of a command's last call. If there is none, it prints the reply with --json, and otherwise a sentence.
+func (a *app) finish(err error, reply proto.Message, format string, args ...any) error {
+	if err != nil {
+		return err
 	}
+	return a.io.PrintDone(reply, format, args...)
 }
 
 // printPages prints the items of every page as one list. A page may end early at its size, so only an empty one is

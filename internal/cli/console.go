@@ -30,10 +30,7 @@ what the command's own token may do.`
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		if signOut {
 			reply, err := s.registry.EndSignIns(ctx, new(registryv1.EndSignInsRequest))
-			if err != nil {
-				return err
-			}
-			return a.io.PrintDone(reply, "ended %d links and sessions", reply.GetEnded())
+			return a.finish(err, reply, "ended %d links and sessions", reply.GetEnded())
 		}
 		base := cmp.Or(publicURL, a.url, a.data.Owner().URL)
 		if base == "" {

@@ -46,10 +46,8 @@ at NAME: as a worker, or with --class as a stateful object. It replaces what is 
 		return err
 	}
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) error {
-		if _, err := s.here.Invoke(ctx, "provideCapability", provision); err != nil {
-			return err
-		}
-		return a.io.PrintDone(nil, "deployed %s", args[0])
+		_, err := s.here.Invoke(ctx, "provideCapability", provision)
+		return a.finish(err, nil, "deployed %s", args[0])
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&address.ClassName, "class", "", "the exported `class` of a stateful object")

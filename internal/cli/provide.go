@@ -32,12 +32,12 @@ With --mcp, the program is an MCP server on its standard input and output. It ru
 the capability's members. If it exits, so does this command.`
 	cmd.Example = `  itx provide add -- jq '.args | add'
   itx provide files --mcp -- npx -y @modelcontextprotocol/server-filesystem ./notes`
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
+	cmd.Args = withUsage(func(cmd *cobra.Command, args []string) error {
 		if len(args) < 2 || cmd.ArgsLenAtDash() > 1 {
 			return errors.New("give a name, and after -- the program")
 		}
 		return nil
-	}
+	})
 	flags := cmd.Flags()
 	flags.StringVar(&instructions, "instructions", "", "a `sentence` or two for whoever finds the capability")
 	flags.StringVar(&typesFile, "types", "", "a `file` with its TypeScript declarations")
@@ -61,8 +61,8 @@ the capability's members. If it exits, so does this command.`
 				return err
 			}
 			defer server.Stop()
-			handler, ended, instructions = server, server.Ended, cmp.Or(instructions, server.Instructions())
-			options = append(options, client.WithMembers(server.Members()...))
+			handler, ended, instructions = server, server.Ended, cmp.Or(instructions, server.Instructions)
+			options = append(options, client.WithMembers(server.Tools...))
 		} else {
 			program := provider.NewProgram(args[1:], a.io.Err, int(concurrency))
 			defer program.Close()

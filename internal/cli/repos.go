@@ -14,7 +14,7 @@ import (
 )
 
 func reposCommand(a *app) *cobra.Command {
-	list := &cobra.Command{Use: "list", Short: "List the repos", Args: cobra.NoArgs, RunE: a.oneShot(a.listRepos)}
+	list := a.client("list", "List the repos", a.listRepos)
 	create := a.verb("create SLUG", "Make an empty repo", "created", func(ctx context.Context, s session, args []string) error {
 		_, err := s.here.Invoke(ctx, "repos.create", map[string]string{"slug": args[0]})
 		return err

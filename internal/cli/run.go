@@ -26,7 +26,7 @@ func runCommand(a *app) *cobra.Command {
 	cmd.Long = `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export.
 Its result goes to standard output as JSON, and its console to standard error.`
 	cmd.Example = `  itx run -e 'async (itx) => "Hello, " + vars.name' --var name=Ada`
-	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Args = withUsage(cobra.MaximumNArgs(1))
 	flags := cmd.Flags()
 	flags.StringVarP(&script.Code, "eval", "e", "", "the script's `code`, in place of a file")
 	flags.StringArrayVar(&texts, "var", nil, "a string in vars, as `K=V`; repeat it for each")

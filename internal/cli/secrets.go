@@ -44,12 +44,12 @@ input, less the line breaks at its end, or from a hidden prompt.
 With --token-url it is an OAuth access token, which itx gets and renews by client credentials, or with
 --refresh-token by the refresh token that is read in place of the material.`
 	cmd.Example = `  itx secrets set /secrets/stripe --origin https://api.stripe.com`
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
+	cmd.Args = withUsage(func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 {
 			return errors.New("the material is never an argument, which other users and the shell's history would see; pipe it in, or type it at the prompt")
 		}
 		return cobra.ExactArgs(1)(cmd, args)
-	}
+	})
 	flags := cmd.Flags()
 	flags.StringSliceVar(&request.Origins, "origin", nil, "the only `origins` that it is sent to, such as https://api.stripe.com")
 	flags.StringSliceVar(&request.Places, "place", nil, "the `places` that it may go in: headers (the default), path, query, body")
@@ -94,10 +94,7 @@ With --token-url it is an OAuth access token, which itx gets and renews by clien
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		request.Ref = s.here.Ref()
 		reply, err := s.egress.SetSecret(ctx, request)
-		if err != nil {
-			return err
-		}
-		return a.io.PrintDone(reply.GetSecret(), "stored %s; name it in a request as %s", request.GetPath(), client.GetSecret(request.GetPath()))
+		return a.finish(err, reply.GetSecret(), "stored %s; name it in a request as %s", request.GetPath(), client.GetSecret(request.GetPath()))
 	})
 	return cmd
 }
@@ -110,10 +107,7 @@ To rotate the key: restart egress with the new one in ITX_MASTER_KEY and the old
 run this, and then remove the old one.`
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
 		reply, err := s.egress.ResealSecrets(ctx, &egressv1.ResealSecretsRequest{})
-		if err != nil {
-			return err
-		}
-		return a.io.PrintDone(reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
+		return a.finish(err, reply, "resealed %d with the key %s; the old keys are no longer needed", reply.GetResealed(), reply.GetKeyId())
 	})
 	return cmd
 }

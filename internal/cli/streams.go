@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"iter"
-	"math"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,8 +21,16 @@ func streamsCommand(a *app) *cobra.Command {
 			return []any{info.GetPath(), info.GetHeadOffset(), info.GetCreatedAt()}
 		})
 	})
-	commands := append([]*cobra.Command{list, streamsAppend(a), streamsRead(a), streamsTail(a)}, subscriptionCommands(a)...)
-	cmd := group("streams", "Append to streams, read them and subscribe to them", commands...)
+	subscriptions := a.client("subscriptions STREAM", "List a stream's subscriptions, with their lag and last error", a.listSubscriptions)
+	unsubscribe := a.verb("unsubscribe STREAM KEY", "Remove a subscription", "removed", func(ctx context.Context, s session, args []string) error {
+		return s.here.Stream(args[0]).Unsubscribe(ctx, args[1])
+	})
+	resume := a.verb("resume STREAM KEY", "Restart a halted subscription where it stopped", "resumed", func(ctx context.Context, s session, args []string) error {
+		return s.here.Stream(args[0]).Resume(ctx, args[1])
+	})
+	seek := a.verb("seek STREAM KEY OFFSET", "Move a subscription's cursor to an offset, beginning or now", "moved", seekSubscription)
+	cmd := group("streams", "Append to streams, read them and subscribe to them",
+		list, streamsAppend(a), streamsRead(a), streamsTail(a), subscribeCommand(a), subscriptions, unsubscribe, resume, seek)
 	cmd.Long = cmd.Short + ".\nA STREAM is /path from the project's root, path under the context's base, or project:/path."
 	return cmd
 }
@@ -65,16 +73,15 @@ func streamsTail(a *app) *cobra.Command {
 	return cmd
 }
 
+// printEvents prints at most limit events, or with 0 all of them.
 func printEvents(a *app, events iter.Seq2[client.Event, error], limit uint64) error {
-	if limit == 0 {
-		limit = math.MaxUint64
-	}
+	var printed uint64
 	for event, err := range events {
 		if err == nil {
 			err = printEvent(a, event)
 		}
-		limit--
-		if err != nil || limit == 0 {
+		printed++
+		if err != nil || printed == limit {
 			return err
 		}
 	}
@@ -86,4 +93,97 @@ func printEvent(a *app, e client.Event) error {
 		Offset: e.Offset, CreatedAt: timestamppb.New(e.CreatedAt), Path: e.Path, Type: e.Type,
 		Payload: string(e.Payload), Metadata: string(e.Metadata), IdempotencyKey: e.IdempotencyKey, Source: e.Source,
 	}))
+}
+
+func subscribeCommand(a *app) *cobra.Command {
+	sub := client.Subscription{Receiver: new(client.Receiver)}
+	var capability, start string
+	cmd := command("subscribe STREAM KEY", "Set a durable subscription")
+	cmd.Example = `  itx streams subscribe /orders big --stream /orders/big --condition 'payload.total > 100' --start beginning
+  itx streams subscribe /orders crm --webhook https://crm.example.com/hooks/itx`
+	flags := cmd.Flags()
+	flags.StringVar(&capability, "capability", "", "call the capability at this `path` with { events }")
+	flags.StringVar(&sub.Receiver.Stream, "stream", "", "copy the events to this `stream`, exactly once")
+	flags.StringVar(&sub.Receiver.Webhook, "webhook", "", "post { events } to this `URL`, signed")
+	flags.BoolVar(&sub.Receiver.Pull, "pull", false, "keep the events for a client that pulls")
+	flags.StringVar(&sub.Receiver.Secret, "secret", "", "the `path` of the secret that signs a webhook; by default one is made")
+	flags.StringArrayVar(&sub.Types, "type", nil, "only events of this `type`, or with this prefix if it ends in *; repeat it for each")
+	flags.StringVar(&sub.Condition, "condition", "", "only events of which this CEL `expression` over event, payload and metadata is true")
+	flags.StringVar(&start, "start", "", "beginning, or the `offset` to start after; by default a new subscription starts now")
+	flags.IntVar(&sub.BatchSize, "batch-size", 0, "the most events in a batch (default 100)")
+	flags.IntVar(&sub.MaxAttempts, "max-attempts", 0, "the attempts at a batch before the subscription halts (default 10)")
+	flags.BoolVar(&sub.SkipPoison, "skip-poison", false, "skip an event that keeps failing, and do not halt")
+	cmd.MarkFlagsOneRequired("capability", "stream", "webhook", "pull")
+	cmd.MarkFlagsMutuallyExclusive("capability", "stream", "webhook", "pull")
+
+	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
+		stream := s.here.Stream(args[0])
+		sub.Key = args[1]
+		if capability != "" {
+			if sub.Receiver.Capability, err = parsePath(capability); err != nil {
+				return err
+			}
+		}
+		if start != "" {
+			after, err := parseOffset(ctx, stream, start)
+			if err != nil {
+				return err
+			}
+			sub.After = &after
+		}
+		reply, err := stream.Subscribe(ctx, sub)
+		var secret string
+		if reply.GetSigningSecret() != "" {
+			secret = "\nsigning secret, which is not shown again: " + reply.GetSigningSecret()
+		}
+		return a.finish(err, reply, "subscribed %s to %s, after offset %d%s", sub.Key, args[0], reply.GetSubscription().GetCursor(), secret)
+	})
+	return cmd
+}
+
+func seekSubscription(ctx context.Context, s session, args []string) error {
+	stream := s.here.Stream(args[0])
+	after, err := parseOffset(ctx, stream, args[2])
+	if err != nil {
+		return err
+	}
+	return stream.Seek(ctx, args[1], after)
+}
+
+// parseOffset reads "beginning", "now" or an offset.
+func parseOffset(ctx context.Context, stream *client.Stream, text string) (int64, error) {
+	switch text {
+	case "beginning":
+		return 0, nil
+	case "now":
+		page, err := stream.Read(ctx, client.Selector{}, 1)
+		return page.Head, err
+	}
+	offset, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, client.BadRequest.Errorf("%.40q is not beginning, now or an offset", text)
+	}
+	return offset, nil
+}
+
+func (a *app) listSubscriptions(ctx context.Context, s session, args []string) error {
+	all, err := s.here.Stream(args[0]).Subscriptions(ctx)
+	if err != nil {
+		return err
+	}
+	return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
+		return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetLastError()}
+	})
+}
+
+func receiverName(r *client.Receiver) string {
+	switch {
+	case r.GetStream() != "":
+		return "stream " + r.GetStream()
+	case r.GetWebhook() != "":
+		return "webhook " + r.GetWebhook()
+	case r.GetPull():
+		return "pull"
+	}
+	return "capability " + strings.Join(r.GetCapability(), ".")
 }

@@ -25,6 +25,9 @@ const startTimeout = 2 * time.Minute
 type MCPServer struct {
 	client mcpclient.Client
 	offer  *mcpclient.Offer
+	// Instructions are what the server says of itself, and Tools what it offers.
+	Instructions string
+	Tools        []client.Member
 	// Ended is done when the program has exited.
 	Ended context.Context
 	// Stop ends the program, and any that it started.
@@ -55,18 +58,11 @@ func StartMCPServer(ctx context.Context, argv []string, stderr io.Writer) (*MCPS
 		s.Stop()
 		return nil, err
 	}
-	return s, nil
-}
-
-// Instructions returns what the server says of itself.
-func (s *MCPServer) Instructions() string { return s.offer.Instructions }
-
-// Members returns the server's tools.
-func (s *MCPServer) Members() (members []client.Member) {
+	s.Instructions = s.offer.Instructions
 	for _, m := range s.offer.Members {
-		members = append(members, client.Member{Name: m.GetName(), Instructions: m.GetInstructions(), Types: m.GetTypes()})
+		s.Tools = append(s.Tools, client.Member{Name: m.GetName(), Instructions: m.GetInstructions(), Types: m.GetTypes()})
 	}
-	return members
+	return s, nil
 }
 
 // Call implements [client.Handler].

@@ -60,7 +60,7 @@ func (l *link) serve(ctx context.Context, call *registryv1.Call) (value.Value, e
 }
 
 func (l *link) call(ctx context.Context, call sandbox.Call) (value.Value, error) {
-	if call.Live != "" && !strings.Contains(call.Live, ".") { // One of the script's own, which came back to it.
+	if (value.Live{ID: call.Live}).IsLocal() { // One of the script's own, which came back to it.
 		return l.run.Call(ctx, l.session+"."+call.Live, call.Path, call.Args)
 	}
 	if call.Cause != nil {

@@ -34,7 +34,7 @@ const (
 // A Terminal is where a REPL reads its lines and prints its output.
 type Terminal interface {
 	// ReadLine returns io.EOF at the end. continued says that the previous line left a statement unfinished.
-	ReadLine(ctx context.Context, continued bool) (string, error)
+	ReadLine(continued bool) (string, error)
 	// Print shows a line of the console, a result, or with the level "error" what was thrown.
 	Print(level, text string)
 }
@@ -54,7 +54,7 @@ func Run(ctx context.Context, conn grpc.ClientConnInterface, contextID string, t
 		Console: func(log sandbox.Log) { terminal.Print(log.Level, log.Message) },
 	}, func(ctx context.Context, call sandbox.Call) (value.Value, error) {
 		if len(call.Path) == 1 && call.Path[0] == readCall {
-			return in.next(ctx)
+			return in.next()
 		}
 		return link.call(ctx, call)
 	})
@@ -75,9 +75,9 @@ type input struct {
 }
 
 // next returns the next whole statements as a string, or null at the end.
-func (in *input) next(ctx context.Context) (value.Value, error) {
+func (in *input) next() (value.Value, error) {
 	for source := ""; ; {
-		line, err := in.terminal.ReadLine(ctx, source != "")
+		line, err := in.terminal.ReadLine(source != "")
 		ended := errors.Is(err, io.EOF) || strings.TrimSpace(line) == ".exit"
 		switch {
 		case ended && source != "":

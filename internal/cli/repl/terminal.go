@@ -27,7 +27,7 @@ type pipedLines struct {
 	lines *bufio.Reader
 }
 
-func (p pipedLines) ReadLine(context.Context, bool) (string, error) {
+func (p pipedLines) ReadLine(bool) (string, error) {
 	line, err := p.lines.ReadString('\n')
 	if line != "" {
 		err = nil
@@ -94,7 +94,7 @@ func (e *Editor) complete(names []string, typed string) string {
 func (e *Editor) Restore() { _ = term.Restore(e.fd, e.cooked) } // A terminal that is gone needs nothing.
 
 // ReadLine implements [Terminal].
-func (e *Editor) ReadLine(_ context.Context, continued bool) (string, error) {
+func (e *Editor) ReadLine(continued bool) (string, error) {
 	if _, err := term.MakeRaw(e.fd); err != nil {
 		return "", err
 	}

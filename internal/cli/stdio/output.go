@@ -91,11 +91,7 @@ func PrintList[T proto.Message](s *Streams, items []T, header string, row func(T
 	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, header) // Flush reports a failed write.
 	for _, item := range items {
-		var cells []string
-		for _, content := range row(item) {
-			cells = append(cells, Cell(content))
-		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t"))
+		_, _ = fmt.Fprintln(table, Row(row(item)...))
 	}
 	return table.Flush()
 }
@@ -107,6 +103,15 @@ func PrintAll[T proto.Message](s *Streams, items iter.Seq2[T, error], header str
 		return err
 	}
 	return PrintList(s, all, header, row)
+}
+
+// Row returns values on one line, with tabs between them.
+func Row(contents ...any) string {
+	cells := make([]string, len(contents))
+	for i, content := range contents {
+		cells[i] = Cell(content)
+	}
+	return strings.Join(cells, "\t")
 }
 
 // Cell returns a value on one line.
