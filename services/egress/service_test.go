@@ -16,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/egresstest"
 )
 
 const holdPosts = `[{"key": "writes", "match": {"methods": ["POST"]}, "verdict": "hold"}]`
@@ -69,7 +70,7 @@ func (c caller) outcome(id string) *egressv1.Outcome {
 
 func TestAnApprovalReleasesExactlyTheRequestThatWasShown(t *testing.T) {
 	f := start(t)
-	api := serve(t, echoAuthorization)
+	api := egresstest.Serve(t, egresstest.EchoAuthorization)
 	agent := f.child().confined()
 	f.set(`{"material": %q, "origins": [%q], "sharedWith": [%q]}`, marker, api.URL, agent.ref())
 	f.setRules(holdPosts)
@@ -81,8 +82,8 @@ func TestAnApprovalReleasesExactlyTheRequestThatWasShown(t *testing.T) {
 		string(apijson.Marshal(shown.GetCall())))
 	assert.Equal(t, 24*time.Hour, shown.GetExpiresAt().AsTime().Sub(shown.GetCreatedAt().AsTime()))
 	_, err := agent.tryDecide(id, "approve")
-	requireError(t, err, errs.Forbidden, "in person")
-	assert.Zero(t, api.count())
+	egresstest.RequireError(t, err, errs.Forbidden, "in person")
+	assert.Zero(t, api.Count())
 
 	approver := f.as(&itxv1.Grant{Kind: auth.Approver, Projects: []string{project}, TokenId: "tok_approver"})
 	assert.Equal(t, "approved", approver.decide(id, "approve").GetState())
@@ -91,52 +92,52 @@ func TestAnApprovalReleasesExactlyTheRequestThatWasShown(t *testing.T) {
 	require.NoError(t, a.err)
 	assert.Equal(t, "[REDACTED]", a.body)
 	assert.NotEmpty(t, a.GetHeaders())
-	assert.Equal(t, []string{marker, `{"amount": 70}`}, []string{api.last().Header.Get("Authorization"), api.last().body})
+	assert.Equal(t, []string{marker, `{"amount": 70}`}, []string{api.Last().Header.Get("Authorization"), api.Last().Body})
 	assert.JSONEq(t, `{"kind": "completed", "status": 200, "omitted": true}`, string(apijson.Marshal(f.approval(id).GetOutcome())))
 	_, types := f.events("/approvals")
 	assert.Equal(t, []string{"approval/requested", "approval/decided", "approval/settled"}, types)
-	assert.Equal(t, 1, api.count())
+	assert.Equal(t, 1, api.Count())
 	f.requireNotStored(marker)
 }
 
 func TestAnApprovalOutlastsARestartAndKeepsTheResponseThatNoOneWaitsFor(t *testing.T) {
 	f := start(t)
-	api := serve(t, echoAuthorization)
+	api := egresstest.Serve(t, egresstest.EchoAuthorization)
 	f.pin(api.URL)
 	f.setRules(holdPosts)
 	head := post(api.URL, "\xff\x00", "authorization", key)
 	head.More = true
 	id, stream := f.held(head, &egressv1.FetchRequest{Body: []byte("\xfe")})
 	f.restart()
-	requireError(t, collect(stream).err, errs.Unavailable)
+	egresstest.RequireError(t, collect(stream).err, errs.Unavailable)
 
 	f.decide(id, "approve")
 	assert.JSONEq(t, `{"kind": "completed", "status": 200, "body": "[REDACTED]"}`, string(apijson.Marshal(f.outcome(id))))
-	assert.Equal(t, "\xff\x00\xfe", api.last().body)
+	assert.Equal(t, "\xff\x00\xfe", api.Last().Body)
 	f.restart()
 	late, err := f.holds.AwaitOutcome(t.Context(), &egressv1.AwaitRequest{Namespace: project, ApprovalId: id})
 	require.NoError(t, err)
 	part, err := late.Recv()
 	require.NoError(t, err)
 	assert.Equal(t, "[REDACTED]", string(part.GetResponse().GetBody()))
-	assert.Equal(t, 1, api.count())
+	assert.Equal(t, 1, api.Count())
 }
 
 func TestACallerWaitsOnWhenItsProjectMoves(t *testing.T) {
 	f := start(t)
-	api := serve(t, sayOK)
+	api := egresstest.Serve(t, egresstest.SayOK)
 	f.setRules(holdPosts)
 	id, stream := f.held(post(api.URL, ""))
 	f.loseLease()
 	f.decide(id, "approve")
 	assert.Equal(t, "ok", collect(stream).body)
-	assert.Equal(t, 1, api.count())
+	assert.Equal(t, 1, api.Count())
 }
 
 func TestARequestThatWasOutWhenTheServerStoppedIsNotSentAgain(t *testing.T) {
 	f := start(t)
 	arrived := make(chan struct{}, 2)
-	api := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	api := egresstest.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		arrived <- struct{}{}
 		<-r.Context().Done()
 	})
@@ -148,7 +149,7 @@ func TestARequestThatWasOutWhenTheServerStoppedIsNotSentAgain(t *testing.T) {
 	f.restart()
 	f.grace = time.Minute
 	assert.Equal(t, "unknown", f.outcome(id).GetKind())
-	assert.Equal(t, 1, api.count())
+	assert.Equal(t, 1, api.Count())
 }
 
 func TestAnApprovedRequestIsNotSentIfWhatItRestedOnHasChanged(t *testing.T) {
@@ -164,23 +165,23 @@ func TestAnApprovedRequestIsNotSentIfWhatItRestedOnHasChanged(t *testing.T) {
 	} {
 		t.Run(reason, func(t *testing.T) {
 			f := start(t)
-			api := serve(t, sayOK)
+			api := egresstest.Serve(t, egresstest.SayOK)
 			agent := f.child().confined()
 			f.set(`{"path": "~/token", "material": "m", "origins": [%q]}`, api.URL)
 			f.setRules(holdPosts)
 			id, stream := agent.held(post(api.URL, "", "x", `getSecret("~/token")`))
 			change(f, agent, api.URL)
 			f.decide(id, "approve")
-			requireRefused(t, collect(stream).err, reason)
+			egresstest.RequireRefused(t, collect(stream).err, reason)
 			assert.Equal(t, "failed", f.outcome(id).GetKind())
-			assert.Zero(t, api.count())
+			assert.Zero(t, api.Count())
 		})
 	}
 }
 
 func TestARedirectThatIsHeldNeedsItsOwnApproval(t *testing.T) {
 	f := start(t)
-	api := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	api := egresstest.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if to := r.URL.Query().Get("to"); to != "" {
 			http.Redirect(w, r, to, http.StatusFound)
 		}
@@ -191,41 +192,41 @@ func TestARedirectThatIsHeldNeedsItsOwnApproval(t *testing.T) {
 	f.decide(first, "approve")
 	second := approvalID(t, stream)
 	assert.EqualValues(t, http.StatusFound, f.outcome(first).GetStatus())
-	assert.Equal(t, 2, api.count())
+	assert.Equal(t, 2, api.Count())
 	f.decide(second, "approve")
 	assert.EqualValues(t, http.StatusOK, collect(stream).GetStatus())
-	assert.Equal(t, "/admin/2", api.last().RequestURI)
+	assert.Equal(t, "/admin/2", api.Last().RequestURI)
 }
 
 func TestOnlyAnOwnerInPersonWritesSecretsAndRules(t *testing.T) {
 	f := start(t)
 	agent := f.child().confined()
 	for _, c := range []caller{agent, f.as(auth.Installed(owner, project))} {
-		requireError(t, c.trySet(`{"material": "m", "origins": ["https://api.test"]}`), errs.Forbidden, "in person")
-		requireError(t, c.trySetRules(`[]`), errs.Forbidden, "in person")
+		egresstest.RequireError(t, c.trySet(`{"material": "m", "origins": ["https://api.test"]}`), errs.Forbidden, "in person")
+		egresstest.RequireError(t, c.trySetRules(`[]`), errs.Forbidden, "in person")
 		_, err := f.DeleteSecret(c.ctx(), &egressv1.DeleteSecretRequest{Ref: c.ref(), Path: "/secrets/key"})
-		requireError(t, err, errs.Forbidden, "in person")
+		egresstest.RequireError(t, err, errs.Forbidden, "in person")
 	}
 	_, err := f.GetRules(agent.ctx(), &egressv1.GetRulesRequest{Ref: agent.ref()})
-	requireError(t, err, errs.Forbidden, "confined")
+	egresstest.RequireError(t, err, errs.Forbidden, "confined")
 	_, err = f.ResealSecrets(f.ctx(), &egressv1.ResealSecretsRequest{})
-	requireError(t, err, errs.Forbidden, "admin")
+	egresstest.RequireError(t, err, errs.Forbidden, "admin")
 	_, err = f.ResealSecrets(f.as(&itxv1.Grant{Kind: auth.Admin, Owner: true}).ctx(), &egressv1.ResealSecretsRequest{})
 	require.NoError(t, err)
 }
 
 func TestARequestNeedsARef(t *testing.T) {
 	f := start(t)
-	api := serve(t, sayOK)
+	api := egresstest.Serve(t, egresstest.SayOK)
 	stream, err := f.Fetch(f.ctx())
 	require.NoError(t, err)
 	require.NoError(t, stream.Send(get(api.URL)))
-	requireError(t, collect(stream).err, errs.BadRequest, "ref")
+	egresstest.RequireError(t, collect(stream).err, errs.BadRequest, "ref")
 }
 
 func TestRulesAndCountsOfUseOutlastARestart(t *testing.T) {
 	f := start(t)
-	api := serve(t, sayOK)
+	api := egresstest.Serve(t, egresstest.SayOK)
 	f.pin(api.URL)
 	f.setRules(holdPosts)
 	f.fetch(get(api.URL, "x", key))
@@ -238,19 +239,19 @@ func TestRulesAndCountsOfUseOutlastARestart(t *testing.T) {
 
 func TestAServerStartsWithoutALostKeyOnceItIsToldTo(t *testing.T) {
 	f := start(t)
-	api := serve(t, sayOK)
+	api := egresstest.Serve(t, egresstest.SayOK)
 	f.pin(api.URL)
 	f.stop()
 	f.config.MasterKey = masterKey(2)
 	_, advice, _ := strings.Cut(f.boot().Error(), "--lost-master-key ")
 	f.config.LostMasterKeys = strings.Fields(advice)[:1]
 	f.restart()
-	requireError(t, f.try(get(api.URL, "x", key)).err, errs.Unavailable, "set the secret again")
+	egresstest.RequireError(t, f.try(get(api.URL, "x", key)).err, errs.Unavailable, "set the secret again")
 	f.config.LostMasterKeys = nil
 	f.restart()
 	f.pin(api.URL)
 	f.fetch(get(api.URL, "x", key))
-	assert.Equal(t, marker, api.last().Header.Get("X"))
+	assert.Equal(t, marker, api.Last().Header.Get("X"))
 }
 
 // Released replicas call "Await", and would read a rejection that is sent as a message as an empty result.

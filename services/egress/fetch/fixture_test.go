@@ -1,16 +1,13 @@
 package fetch_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,9 +20,9 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress/address"
+	"github.com/itx/itx/services/egress/egresstest"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/outbound"
@@ -36,7 +33,7 @@ import (
 
 const (
 	project = "prj_aaaaaaaaaaaaaaaa"
-	marker  = "sk_live_M4rk3r/+9zQ"
+	marker  = egresstest.Marker
 	key     = `getSecret("/secrets/key")`
 )
 
@@ -168,70 +165,4 @@ func (f *fixture) fetch(messages ...*egressv1.FetchRequest) answer {
 	a := f.try(messages...)
 	require.NoError(f.t, a.err)
 	return a
-}
-
-func requireError(t *testing.T, err error, code errs.Code, words ...string) {
-	t.Helper()
-	require.Error(t, err)
-	require.Equal(t, code, errs.From(err).Code, "%v", err)
-	require.NotContains(t, string(errs.From(err).JSON()), marker)
-	for _, word := range words {
-		require.Contains(t, err.Error(), word)
-	}
-}
-
-func requireRefused(t *testing.T, err error, reason string) {
-	t.Helper()
-	requireError(t, err, errs.Forbidden)
-	require.EqualValues(t, reason, errs.ReasonOf(err), "%v", err)
-}
-
-// A server keeps the requests that reach it.
-type server struct {
-	*httptest.Server
-	mu   sync.Mutex
-	seen []seen
-}
-
-type seen struct {
-	*http.Request
-	body string
-}
-
-func serve(t *testing.T, handle http.HandlerFunc) *server {
-	s := new(server)
-	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, err := io.ReadAll(r.Body)
-		if err != nil {
-			return
-		}
-		s.mu.Lock()
-		s.seen = append(s.seen, seen{r.Clone(r.Context()), string(body)})
-		s.mu.Unlock()
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		handle(w, r)
-	}))
-	t.Cleanup(func() {
-		s.CloseClientConnections()
-		s.Close()
-	})
-	return s
-}
-
-func say(w io.Writer, parts ...any) { _, _ = fmt.Fprint(w, parts...) }
-
-func sayOK(w http.ResponseWriter, _ *http.Request) { say(w, "ok") }
-
-func echoAuthorization(w http.ResponseWriter, r *http.Request) { say(w, r.Header.Get("Authorization")) }
-
-func (s *server) count() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.seen)
-}
-
-func (s *server) last() seen {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.seen[len(s.seen)-1]
 }

@@ -26,14 +26,14 @@ import (
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/egresstest"
 	"github.com/itx/itx/services/egress/seal"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
 const (
 	project = "prj_aaaaaaaaaaaaaaaa"
-	marker  = "sk_live_M4rk3r/+9zQ"
+	marker  = egresstest.Marker
 	api     = "https://api.test"
 )
 
@@ -182,20 +182,4 @@ func (f *fixture) requireNotStored(texts ...string) {
 		}
 		return true
 	}))
-}
-
-func requireError(t *testing.T, err error, code errs.Code, words ...string) {
-	t.Helper()
-	require.Error(t, err)
-	require.Equal(t, code, errs.From(err).Code, "%v", err)
-	require.NotContains(t, string(errs.From(err).JSON()), marker)
-	for _, word := range words {
-		require.Contains(t, err.Error(), word)
-	}
-}
-
-func requireRefused(t *testing.T, err error, reason string) {
-	t.Helper()
-	requireError(t, err, errs.Forbidden)
-	require.EqualValues(t, reason, errs.ReasonOf(err), "%v", err)
 }

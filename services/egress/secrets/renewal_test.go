@@ -18,6 +18,7 @@ import (
 
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/egresstest"
 )
 
 // A tokenEndpoint is an OAuth server, in memory, that rotates refresh tokens. Its access tokens last 10 s.
@@ -98,7 +99,7 @@ func TestAFailedRenewalIsAnEventAndIsNotRepeatedAtOnce(t *testing.T) {
 		e := f.connect(`"refreshToken": "` + marker + `"`)
 		for range 3 {
 			err := <-f.startRenewal(e)
-			requireRefused(t, err, "refresh-failed")
+			egresstest.RequireRefused(t, err, "refresh-failed")
 			assert.Contains(t, err.Error(), "400 invalid_grant no such token as [REDACTED]")
 		}
 		events, types := f.events("/secrets/key")
@@ -149,8 +150,8 @@ func TestAClientsSecretGoesOnlyWhereItIsPinned(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		e := f.connect(`"scopes": []`)
 		f.set(owner, `"path": "/secrets/client", "material": "client-password"`)
-		requireError(t, f.trySet(owner, oauthSecret, `"scopes": []`), errs.BadRequest, "pinned")
-		requireRefused(t, <-f.startRenewal(e), "refresh-failed")
+		egresstest.RequireError(t, f.trySet(owner, oauthSecret, `"scopes": []`), errs.BadRequest, "pinned")
+		egresstest.RequireRefused(t, <-f.startRenewal(e), "refresh-failed")
 		assert.Zero(t, e.requests.Load())
 	})
 }

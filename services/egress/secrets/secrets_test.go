@@ -21,6 +21,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/egresstest"
 )
 
 func pathsOf(secrets []*egressv1.Secret) (paths []string) {
@@ -40,9 +41,9 @@ func TestASecretIsSetReplacedAndDeleted(t *testing.T) {
 		assert.Equal(t, []string{"headers"}, f.list(owner)[0].GetPlaces())
 
 		require.NoError(t, f.Delete(t.Context(), owner, "/secrets/key"))
-		requireRefused(t, f.refusal(owner, "/secrets/key"), "unknown-secret")
+		egresstest.RequireRefused(t, f.refusal(owner, "/secrets/key"), "unknown-secret")
 		assert.Empty(t, f.list(owner))
-		requireError(t, f.Delete(t.Context(), owner, "/secrets/key"), errs.NotFound)
+		egresstest.RequireError(t, f.Delete(t.Context(), owner, "/secrets/key"), errs.NotFound)
 
 		events, types := f.events("/secrets/key")
 		assert.Equal(t, []string{"secret/set", "secret/set", "secret/deleted"}, types)
@@ -67,9 +68,9 @@ func TestABadSecretIsToldItsFault(t *testing.T) {
 			valid + `, "refresh": {"tokenUrl": "https://t.test", "clientId": "c"}`: "refreshToken",
 			valid + `, "refresh": {"tokenUrl": "https://t.test", "clientId": "c", "clientSecret": "` + marker + `"}`: "not its material",
 		} {
-			requireError(t, f.trySet(owner, "%s", fields), errs.BadRequest, word)
+			egresstest.RequireError(t, f.trySet(owner, "%s", fields), errs.BadRequest, word)
 		}
-		requireError(t, f.trySet(owner, `"material": %q`, strings.Repeat("m", 70_000)), errs.LimitExceeded)
+		egresstest.RequireError(t, f.trySet(owner, `"material": %q`, strings.Repeat("m", 70_000)), errs.LimitExceeded)
 		assert.Empty(t, f.list(owner))
 	})
 }
@@ -81,13 +82,13 @@ func TestConfinedCodeUsesOnlyWhatIsSharedWithIt(t *testing.T) {
 
 		assert.Equal(t, marker, f.text(child(agent), "/secrets/key"))
 		unshared, missing := f.refusal(sibling, "/secrets/key"), f.refusal(sibling, "/secrets/yek")
-		requireRefused(t, unshared, "unknown-secret")
+		egresstest.RequireRefused(t, unshared, "unknown-secret")
 		assert.Equal(t, strings.ReplaceAll(missing.Error(), "yek", "key"), unshared.Error())
 		assert.Equal(t, []string{agent.GetOrigin().GetContext()}, f.list(agent)[0].GetSharedWith())
 		assert.Empty(t, f.list(sibling))
 
 		throughAlias := &itxv1.Envelope{Grant: owner.GetGrant(), Origin: owner.GetOrigin(), Author: sibling}
-		requireRefused(t, f.refusal(throughAlias, "/secrets/key"), "unknown-secret")
+		egresstest.RequireRefused(t, f.refusal(throughAlias, "/secrets/key"), "unknown-secret")
 	})
 }
 
@@ -103,12 +104,12 @@ func TestAContextsSecretIsTheNearestOneAndGoesWithIt(t *testing.T) {
 
 		path := f.list(customer)[1].GetAbsolutePath()
 		assert.Equal(t, "of-customer", f.text(confined(customer), path))
-		requireRefused(t, f.refusal(confined(other), path), "unknown-secret")
+		egresstest.RequireRefused(t, f.refusal(confined(other), path), "unknown-secret")
 
 		_, err := f.node.Journal.DeleteTree(t.Context(), &streamsv1.DeleteTreeRequest{Namespace: project, Path: customer.GetOrigin().GetBase()})
 		require.NoError(t, err)
 		time.Sleep(contextSecretTTL)
-		requireRefused(t, f.refusal(owner, path), "unknown-secret")
+		egresstest.RequireRefused(t, f.refusal(owner, path), "unknown-secret")
 	})
 }
 
@@ -166,7 +167,7 @@ func TestPinsThatAreChangedInTheStoreOpenNothing(t *testing.T) {
 		_, err := f.node.Journal.Commit(t.Context(), &streamsv1.CommitRequest{Namespace: project, Path: "/secrets/key", Records: []*streamsv1.Record{processor.Record("/secrets/key#secret", record)}})
 		require.NoError(t, err)
 		f.restart(1)
-		requireError(t, f.refusal(owner, "/secrets/key"), errs.Internal, "changed in the store")
+		egresstest.RequireError(t, f.refusal(owner, "/secrets/key"), errs.Internal, "changed in the store")
 	})
 }
 
