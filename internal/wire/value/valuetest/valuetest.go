@@ -11,8 +11,8 @@ import (
 	"maps"
 	"math/big"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,15 +61,11 @@ func (c Case) Has(traits ...Trait) bool {
 	return slices.ContainsFunc(c.Traits, func(t Trait) bool { return slices.Contains(traits, t) })
 }
 
-// Path returns the path of the corpus.
-func Path() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "testdata", "corpus.json")
-}
-
 // Cases returns the corpus, without the cases that have any of the given traits.
 func Cases(t testing.TB, without ...Trait) []Case {
-	text, err := os.ReadFile(Path())
+	root, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/itx/itx").Output()
+	require.NoError(t, err)
+	text, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "internal/wire/value/testdata/corpus.json"))
 	require.NoError(t, err)
 	var cases []Case
 	require.NoError(t, json.Unmarshal(text, &cases))
