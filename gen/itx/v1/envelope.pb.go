@@ -24,18 +24,25 @@ const (
 // What a caller may do.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "admin", "member", "confined" or "approver".
+	// "admin", "member", "confined", "approver" or "chat".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// The projects of a member, or the one project of a confined grant.
 	Projects []string `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`
-	// The root of a confined grant.
+	// The root of a confined grant, or of the subtree that an approver is limited to.
 	Root *Scope `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
 	// The token that the grant came from.
 	TokenId string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// True for an admin or a member in person, and for a script that one is waiting for.
 	Owner bool `protobuf:"varint,5,opt,name=owner,proto3" json:"owner,omitempty"`
 	// True for the deliveries of the platform's own subscriptions, which go to a default past every shadow and guard.
-	Platform      bool `protobuf:"varint,6,opt,name=platform,proto3" json:"platform,omitempty"`
+	Platform bool `protobuf:"varint,6,opt,name=platform,proto3" json:"platform,omitempty"`
+	// What the grant was obtained through. It may act only while all of them stand.
+	Bases []*Basis `protobuf:"bytes,7,rep,name=bases,proto3" json:"bases,omitempty"`
+	// The email of the person whom the grant stands for, and the groups that they are in.
+	Person string   `protobuf:"bytes,8,opt,name=person,proto3" json:"person,omitempty"`
+	Groups []string `protobuf:"bytes,9,rep,name=groups,proto3" json:"groups,omitempty"`
+	// The path of the agent that a confined grant belongs to, or whose conversation a chat grant reaches.
+	Agent         string `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,6 +119,105 @@ func (x *Grant) GetPlatform() bool {
 	return false
 }
 
+func (x *Grant) GetBases() []*Basis {
+	if x != nil {
+		return x.Bases
+	}
+	return nil
+}
+
+func (x *Grant) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Grant) GetGroups() []string {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Grant) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+// A token, an alias or a mount through which a grant was obtained.
+type Basis struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set for a token.
+	TokenId string `protobuf:"bytes,1,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// Set for an alias or a mount: where the entry is, and the id of the provision that made it.
+	Context       string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	EntryId       string   `protobuf:"bytes,4,opt,name=entry_id,json=entryId,proto3" json:"entry_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Basis) Reset() {
+	*x = Basis{}
+	mi := &file_itx_v1_envelope_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Basis) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Basis) ProtoMessage() {}
+
+func (x *Basis) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_v1_envelope_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Basis.ProtoReflect.Descriptor instead.
+func (*Basis) Descriptor() ([]byte, []int) {
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Basis) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *Basis) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Basis) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Basis) GetEntryId() string {
+	if x != nil {
+		return x.EntryId
+	}
+	return ""
+}
+
 // Where a context stands.
 type Scope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -130,7 +236,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_itx_v1_envelope_proto_msgTypes[1]
+	mi := &file_itx_v1_envelope_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +248,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_v1_envelope_proto_msgTypes[1]
+	mi := &file_itx_v1_envelope_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +261,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{1}
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Scope) GetProject() string {
@@ -214,14 +320,19 @@ type Envelope struct {
 	// One of the runs is an agent's tool call. Whatever carries, merges or clears runs must do the same to this.
 	AgentWaits bool `protobuf:"varint,9,opt,name=agent_waits,json=agentWaits,proto3" json:"agent_waits,omitempty"`
 	// The run that execution_id names is itself an agent's tool call.
-	AgentRun      bool `protobuf:"varint,10,opt,name=agent_run,json=agentRun,proto3" json:"agent_run,omitempty"`
+	AgentRun bool `protobuf:"varint,10,opt,name=agent_run,json=agentRun,proto3" json:"agent_run,omitempty"`
+	// Names one call of a durable run, and is the same when the run is resumed. A write made under it takes effect once,
+	// and a call held under it finds the same approval.
+	CallKey string `protobuf:"bytes,11,opt,name=call_key,json=callKey,proto3" json:"call_key,omitempty"`
+	// Set on a request that a mount makes: who called the mount.
+	Asker         *Envelope `protobuf:"bytes,12,opt,name=asker,proto3" json:"asker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	mi := &file_itx_v1_envelope_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -233,7 +344,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	mi := &file_itx_v1_envelope_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -246,7 +357,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{2}
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Envelope) GetGrant() *Grant {
@@ -319,24 +430,48 @@ func (x *Envelope) GetAgentRun() bool {
 	return false
 }
 
+func (x *Envelope) GetCallKey() string {
+	if x != nil {
+		return x.CallKey
+	}
+	return ""
+}
+
+func (x *Envelope) GetAsker() *Envelope {
+	if x != nil {
+		return x.Asker
+	}
+	return nil
+}
+
 var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\n" +
-	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xb9\x01\n" +
+	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xb0\x02\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12 \n" +
 	"\bprojects\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\bprojects\x12!\n" +
 	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\x12\x19\n" +
 	"\btoken_id\x18\x04 \x01(\tR\atokenId\x12\x1a\n" +
 	"\x05owner\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\x05owner\x12 \n" +
-	"\bplatform\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\bplatform\"}\n" +
+	"\bplatform\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\bplatform\x12)\n" +
+	"\x05bases\x18\a \x03(\v2\r.itx.v1.BasisB\x04\xb8\x97$\x01R\x05bases\x12\x16\n" +
+	"\x06person\x18\b \x01(\tR\x06person\x12\x1c\n" +
+	"\x06groups\x18\t \x03(\tB\x04\xb8\x97$\x01R\x06groups\x12\x14\n" +
+	"\x05agent\x18\n" +
+	" \x01(\tR\x05agent\"q\n" +
+	"\x05Basis\x12\x19\n" +
+	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
+	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x19\n" +
+	"\bentry_id\x18\x04 \x01(\tR\aentryId\"}\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
-	"\x04slug\x18\x05 \x01(\tR\x04slug\"\xd9\x02\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\"\x9c\x03\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -349,7 +484,9 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\vagent_waits\x18\t \x01(\bB\x04\xb8\x97$\x01R\n" +
 	"agentWaits\x12!\n" +
 	"\tagent_run\x18\n" +
-	" \x01(\bB\x04\xb8\x97$\x01R\bagentRunB\x83\x01\n" +
+	" \x01(\bB\x04\xb8\x97$\x01R\bagentRun\x12\x19\n" +
+	"\bcall_key\x18\v \x01(\tR\acallKey\x12&\n" +
+	"\x05asker\x18\f \x01(\v2\x10.itx.v1.EnvelopeR\x05askerB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 
@@ -365,22 +502,25 @@ func file_itx_v1_envelope_proto_rawDescGZIP() []byte {
 	return file_itx_v1_envelope_proto_rawDescData
 }
 
-var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_itx_v1_envelope_proto_goTypes = []any{
 	(*Grant)(nil),    // 0: itx.v1.Grant
-	(*Scope)(nil),    // 1: itx.v1.Scope
-	(*Envelope)(nil), // 2: itx.v1.Envelope
+	(*Basis)(nil),    // 1: itx.v1.Basis
+	(*Scope)(nil),    // 2: itx.v1.Scope
+	(*Envelope)(nil), // 3: itx.v1.Envelope
 }
 var file_itx_v1_envelope_proto_depIdxs = []int32{
-	1, // 0: itx.v1.Grant.root:type_name -> itx.v1.Scope
-	0, // 1: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
-	1, // 2: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
-	2, // 3: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	2, // 0: itx.v1.Grant.root:type_name -> itx.v1.Scope
+	1, // 1: itx.v1.Grant.bases:type_name -> itx.v1.Basis
+	0, // 2: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
+	2, // 3: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
+	3, // 4: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
+	3, // 5: itx.v1.Envelope.asker:type_name -> itx.v1.Envelope
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_itx_v1_envelope_proto_init() }
@@ -395,7 +535,7 @@ func file_itx_v1_envelope_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_v1_envelope_proto_rawDesc), len(file_itx_v1_envelope_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,7 +29,7 @@ func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
 	return &itxv1.Envelope{
 		Grant: e.GetGrant(), Origin: origin, Author: e.GetAuthor(),
 		Depth: e.GetDepth(), Trail: e.GetTrail(), ExecutionId: e.GetExecutionId(), Runs: e.GetRuns(), Session: e.GetSession(),
-		AgentWaits: e.GetAgentWaits(), AgentRun: e.GetAgentRun(),
+		AgentWaits: e.GetAgentWaits(), AgentRun: e.GetAgentRun(), CallKey: e.GetCallKey(), Asker: e.GetAsker(),
 	}
 }
 
@@ -42,11 +42,20 @@ func Author(e *itxv1.Envelope) *itxv1.Envelope {
 	return e
 }
 
+// Asker returns the envelope of whoever first asked for a call, whichever mounts and aliases carried it.
+func Asker(e *itxv1.Envelope) *itxv1.Envelope {
+	for e.GetAsker() != nil {
+		e = e.GetAsker()
+	}
+	return Author(e)
+}
+
 // Source returns the source of the events that a call appends.
 func Source(e *itxv1.Envelope) *streamsv1.Source {
 	author := Author(e)
 	source := &streamsv1.Source{
 		Kind: author.GetGrant().GetKind(), TokenId: author.GetGrant().GetTokenId(),
+		Person: author.GetGrant().GetPerson(), Agent: author.GetGrant().GetAgent(),
 		ExecutionId: e.GetExecutionId(), Trail: e.GetTrail(),
 	}
 	if origin := author.GetOrigin(); origin.GetContext() != origin.GetProject() {

@@ -16,6 +16,8 @@ const (
 	Offline Reason = "offline"
 	// Interrupted says that a script was cut off, and may have run in whole or in part.
 	Interrupted Reason = "interrupted"
+	// Revoked says that a token, an alias or a mount that the grant was obtained through has ended.
+	Revoked Reason = "revoked"
 	// DiskFull and OverQuota refuse a write for lack of room.
 	DiskFull  Reason = "disk-full"
 	OverQuota Reason = "over-quota"

@@ -219,7 +219,11 @@ type Source struct {
 	// The deliveries that led to this event, each as a number that stands for its subscription.
 	Trail []uint32 `protobuf:"varint,5,rep,packed,name=trail,proto3" json:"trail,omitempty"`
 	// Set on a copy that a subscription made.
-	CopiedFrom    *Provenance `protobuf:"bytes,6,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
+	CopiedFrom *Provenance `protobuf:"bytes,6,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
+	// The email of the person whose token it was.
+	Person string `protobuf:"bytes,7,opt,name=person,proto3" json:"person,omitempty"`
+	// The path of the agent whose script it was.
+	Agent         string `protobuf:"bytes,8,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +298,20 @@ func (x *Source) GetCopiedFrom() *Provenance {
 		return x.CopiedFrom
 	}
 	return nil
+}
+
+func (x *Source) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Source) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
 }
 
 // The event that a copy was made from.
@@ -466,7 +484,7 @@ const file_itx_streams_v1_event_proto_rawDesc = "" +
 	"\apayload\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\apayload\x12 \n" +
 	"\bmetadata\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\bmetadata\x12'\n" +
 	"\x0fidempotency_key\x18\a \x01(\tR\x0eidempotencyKey\x12.\n" +
-	"\x06source\x18\b \x01(\v2\x16.itx.streams.v1.SourceR\x06source\"\xcd\x01\n" +
+	"\x06source\x18\b \x01(\v2\x16.itx.streams.v1.SourceR\x06source\"\xfb\x01\n" +
 	"\x06Source\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12\x18\n" +
@@ -474,7 +492,9 @@ const file_itx_streams_v1_event_proto_rawDesc = "" +
 	"\fexecution_id\x18\x04 \x01(\tR\vexecutionId\x12\x1a\n" +
 	"\x05trail\x18\x05 \x03(\rB\x04\xb8\x97$\x01R\x05trail\x12;\n" +
 	"\vcopied_from\x18\x06 \x01(\v2\x1a.itx.streams.v1.ProvenanceR\n" +
-	"copiedFrom\"\xbd\x01\n" +
+	"copiedFrom\x12\x16\n" +
+	"\x06person\x18\a \x01(\tR\x06person\x12\x14\n" +
+	"\x05agent\x18\b \x01(\tR\x05agent\"\xbd\x01\n" +
 	"\n" +
 	"Provenance\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
