@@ -45,6 +45,7 @@ or from the files that those names with _FILE give. On a data folder, the first 
 	flags.IntVar(&config.Limits.MaxRate, "max-rate", admission.DefaultRate, "the most `requests` of one project that this process takes in a second")
 	flags.IntVar(&config.Limits.DiskReserve, "disk-reserve", pebble.DefaultReserve>>20, "the free `MiB` below which the data folder takes nothing new")
 	flags.IntVar(&config.Limits.ProjectQuota, "project-quota", 0, "the `MiB` that a project may store (default: half of the data folder's disk, or 100 GiB in a cluster)")
+	flags.IntVar(&config.Limits.Memory, "memory", 0, "the `MiB` that the process and its sandboxes may use (default: four fifths of the cgroup's limit, or half of the machine)")
 	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "a PEM `file` with its key")
 	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/services/egress"
@@ -68,6 +69,8 @@ type Limits struct {
 	DiskReserve int
 	// ProjectQuota is how many MiB a project may store.
 	ProjectQuota int
+	// Memory is how many MiB the process and its sandboxes may use.
+	Memory int
 }
 
 // TLSFiles are the paths of PEM files. Cert and Key make every port serve TLS. CA has the roots by which peers are trusted.
@@ -96,6 +99,8 @@ func (c *Config) Check() error {
 		return err
 	case min(c.Limits.MaxRate, c.Limits.DiskReserve, c.Limits.ProjectQuota) < 0:
 		return errors.New("--max-rate, --disk-reserve and --project-quota cannot be negative")
+	case c.Limits.Memory != 0 && (c.Limits.Memory < budget.Min>>20 || c.Limits.Memory > math.MaxInt32):
+		return fmt.Errorf("--memory is in MiB, and must be at least %d", budget.Min>>20)
 	case (c.TLS.Cert == "") != (c.TLS.Key == ""):
 		return errors.New("--tls-cert and --tls-key go together")
 	case c.OneMachine():

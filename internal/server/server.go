@@ -2,15 +2,18 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/names/apphost"
 	"github.com/itx/itx/internal/server/telemetry"
 	"github.com/itx/itx/internal/wire/peerconn"
@@ -33,6 +36,7 @@ type Server struct {
 	telemetry *telemetry.Telemetry
 	peers     *peerconn.Pool
 	channel   *rpc.Channel
+	budget    *budget.Budget
 	own       ownPorts
 	apps      *apphost.Pattern
 
@@ -72,6 +76,8 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 
 // prepare reads the certificates and the keys, and makes the channel that the services will be put on.
 func (s *Server) prepare(ctx context.Context) (err error) {
+	s.budget = budget.New(cmp.Or(int64(s.config.Limits.Memory)<<20, budget.Default()))
+	debug.SetMemoryLimit(min(s.budget.Heap, debug.SetMemoryLimit(-1))) // A lower GOMEMLIMIT stands.
 	var calling *tls.Config
 	if s.tls, calling, err = loadTLS(&s.config); err != nil {
 		return err

@@ -229,7 +229,9 @@ type Scope struct {
 	// The contexts from the project down to this one.
 	Lineage []string `protobuf:"bytes,4,rep,name=lineage,proto3" json:"lineage,omitempty"`
 	// The project's slug.
-	Slug          string `protobuf:"bytes,5,opt,name=slug,proto3" json:"slug,omitempty"`
+	Slug string `protobuf:"bytes,5,opt,name=slug,proto3" json:"slug,omitempty"`
+	// The context whose share of memory and time confined code has here: the nearest in the lineage that a member made.
+	Share         string `protobuf:"bytes,6,opt,name=share,proto3" json:"share,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -295,6 +297,13 @@ func (x *Scope) GetLineage() []string {
 func (x *Scope) GetSlug() string {
 	if x != nil {
 		return x.Slug
+	}
+	return ""
+}
+
+func (x *Scope) GetShare() string {
+	if x != nil {
+		return x.Share
 	}
 	return ""
 }
@@ -465,13 +474,14 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
 	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x19\n" +
-	"\bentry_id\x18\x04 \x01(\tR\aentryId\"}\n" +
+	"\bentry_id\x18\x04 \x01(\tR\aentryId\"\x93\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
-	"\x04slug\x18\x05 \x01(\tR\x04slug\"\x9c\x03\n" +
+	"\x04slug\x18\x05 \x01(\tR\x04slug\x12\x14\n" +
+	"\x05share\x18\x06 \x01(\tR\x05share\"\x9c\x03\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +

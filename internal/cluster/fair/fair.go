@@ -16,7 +16,8 @@ const maxWaiting = 1024
 const overloaded errs.Reason = "overloaded"
 
 // A Gate gives out the units of a total. A key gets more only while it holds fewer than are free. So each
-// key's share shrinks as more keys compete, and some units are always free for a new key.
+// key's share shrinks as more keys compete, and some units are always free for a new key. A key is usually
+// a project. The confined roots in it share its units in the same way, and always leave some for its members.
 type Gate struct {
 	// What names the units in errors, such as "scripts running".
 	What          string
@@ -26,8 +27,8 @@ type Gate struct {
 
 	mu      sync.Mutex
 	used    int
-	held    map[string]int
-	waiting map[string][]*waiter
+	held    map[string]holdings
+	waiting map[Share][]*waiter
 }
 
 type waiter struct {
@@ -35,8 +36,21 @@ type waiter struct {
 	granted chan struct{}
 }
 
-// Enter takes units for a key, or fails with LIMIT_EXCEEDED. A key's requests are served in order.
+// Enter is [Gate.EnterShare] for a key that has no shares within it.
 func (g *Gate) Enter(ctx context.Context, key string, units int) error {
+	return g.EnterShare(ctx, Share{Project: key}, units)
+}
+
+// TryEnter is [Gate.TryEnterShare] for a key that has no shares within it.
+func (g *Gate) TryEnter(key string, units int) bool {
+	return g.TryEnterShare(Share{Project: key}, units)
+}
+
+// Leave gives back what Enter took.
+func (g *Gate) Leave(key string, units int) { g.LeaveShare(Share{Project: key}, units) }
+
+// EnterShare takes units for a share, or fails with LIMIT_EXCEEDED. A share's requests are served in order.
+func (g *Gate) EnterShare(ctx context.Context, key Share, units int) error {
 	g.mu.Lock()
 	if len(g.waiting[key]) == 0 && g.take(key, units) {
 		g.mu.Unlock()
@@ -44,16 +58,16 @@ func (g *Gate) Enter(ctx context.Context, key string, units int) error {
 	}
 	if g.MaxWait == 0 || len(g.waiting[key]) >= maxWaiting {
 		g.mu.Unlock()
-		return g.refusal()
+		return g.refusal(key)
 	}
 	if g.waiting == nil {
-		g.waiting = map[string][]*waiter{}
+		g.waiting = map[Share][]*waiter{}
 	}
 	w := &waiter{units, make(chan struct{})}
 	g.waiting[key] = append(g.waiting[key], w)
 	g.mu.Unlock()
 
-	ctx, cancel := context.WithTimeoutCause(ctx, g.MaxWait, g.refusal())
+	ctx, cancel := context.WithTimeoutCause(ctx, g.MaxWait, g.refusal(key))
 	defer cancel()
 	select {
 	case <-w.granted:
@@ -71,35 +85,43 @@ func (g *Gate) Enter(ctx context.Context, key string, units int) error {
 	return context.Cause(ctx)
 }
 
-// TryEnter takes units for a key if that needs no waiting.
-func (g *Gate) TryEnter(key string, units int) bool {
+// TryEnterShare takes units for a share if that needs no waiting.
+func (g *Gate) TryEnterShare(key Share, units int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.waiting[key]) == 0 && g.take(key, units)
 }
 
-// Leave gives back what Enter took.
-func (g *Gate) Leave(key string, units int) {
+// LeaveShare gives back what EnterShare took.
+func (g *Gate) LeaveShare(key Share, units int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.used -= units
-	g.held[key] -= units
-	if g.held[key] == 0 {
-		delete(g.held, key)
-	}
+	g.add(key, g.held[key.Project], -units)
 	g.admit()
 }
 
-func (g *Gate) take(key string, units int) bool {
-	held, left := g.held[key], g.Total-g.used
-	if units > left || held >= left || held+units > g.PerKey {
+func (g *Gate) take(key Share, units int) bool {
+	held, left := g.held[key.Project], g.Total-g.used
+	if units > left || held.all >= left || held.all+units > g.PerKey {
 		return false
 	}
-	if g.held == nil {
-		g.held = map[string]int{}
+	// Each unit that the project takes is one more held and one fewer free, so it can have half of the difference.
+	if room := min(g.PerKey-held.all, (left-held.all+1)/2); key.Root != "" && !held.admits(key.Root, units, room) {
+		return false
 	}
-	g.held[key], g.used = held+units, g.used+units
+	g.add(key, held, units)
 	return true
+}
+
+func (g *Gate) add(key Share, held holdings, units int) {
+	if g.held == nil {
+		g.held = map[string]holdings{}
+	}
+	held.add(key.Root, units)
+	g.held[key.Project], g.used = held, g.used+units
+	if held.all == 0 {
+		delete(g.held, key.Project)
+	}
 }
 
 // admit serves the keys that wait, one request of each in turn.
@@ -119,6 +141,10 @@ func (g *Gate) admit() {
 	}
 }
 
-func (g *Gate) refusal() error {
-	return errs.LimitExceeded.Errorf("the project has its share of %s, which is at most %d; try again when some have ended", g.What, g.PerKey).Because(overloaded)
+func (g *Gate) refusal(key Share) error {
+	who, most := "project", g.PerKey
+	if key.Root != "" {
+		who, most = "context", (most+1)/2
+	}
+	return errs.LimitExceeded.Errorf("the %s has its share of %s, which is at most %d; try again when some have ended", who, g.What, most).Because(overloaded)
 }

@@ -2,6 +2,7 @@ package fair_test
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,9 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/wire/errs"
-
 	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestGreedyKeysLeaveRoomForTheNext(t *testing.T) {
@@ -48,4 +48,18 @@ func TestARequestWaitsInOrderAndNotForLong(t *testing.T) {
 		gate.Leave("a", 2)
 		assert.NoError(t, gate.Enter(t.Context(), "a", 2), "the refused request holds nothing")
 	})
+}
+
+func TestConfinedRootsTogetherLeaveSomeForMembers(t *testing.T) {
+	gate := &fair.Gate{Total: 4096, PerKey: 1024}
+	var taken []int
+	for root := range 2000 {
+		n := 0
+		for gate.TryEnterShare(fair.Share{Project: "p", Root: strconv.Itoa(root)}, 1) {
+			n++
+		}
+		taken = append(taken, n)
+	}
+	assert.Equal(t, []int{512, 256, 128, 0}, taken[:4])
+	assert.True(t, gate.TryEnter("p", 128))
 }
