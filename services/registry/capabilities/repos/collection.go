@@ -172,7 +172,9 @@ func (c collection) prune(ctx context.Context, _ capability.Target, args []value
 	var objects, freed int64
 	err = r.objects().Prune(ctx, refs, func(removal git.Removal) error {
 		objects, freed = objects+removal.Objects, freed+removal.Bytes
-		return r.journal.Commit(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{DeleteRecords: removal.Keys, Essential: true})
+		return r.journal.Commit(ctx, repoPruned, &registryv1.RepoPruned{Objects: removal.Objects, FreedBytes: removal.Bytes}, &streamsv1.CommitRequest{
+			Records: removal.Records, DeleteRecords: removal.Keys, Essential: true,
+		})
 	})
 	return value.Of(map[string]int64{"objects": objects, "freedBytes": freed}), err
 }

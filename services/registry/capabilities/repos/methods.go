@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/object"
@@ -117,8 +118,13 @@ func (r *repo) commitFiles(ctx context.Context, o commitOptions) (any, error) {
 			}
 			commit.ParentHashes, commit.TreeHash = []git.Hash{head}, parent.TreeHash
 		}
-		if commit.TreeHash, err = objects.Edit(ctx, commit.TreeHash, changes); err != nil {
+		before := commit.TreeHash
+		if commit.TreeHash, err = objects.Edit(ctx, before, changes); err != nil {
 			return nil, err
+		}
+		if commit.TreeHash == before { // Nothing changes, so there is no commit. A new branch still starts.
+			update.After = head
+			return slices.DeleteFunc([]git.Update{update}, func(u git.Update) bool { return u.Before == u.After }), nil
 		}
 		update.After, err = objects.Add(commit)
 		return []git.Update{update}, err

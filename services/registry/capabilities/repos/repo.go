@@ -115,7 +115,7 @@ func (r *repo) write(ctx context.Context, prepare func(git.Refs, *git.Store) ([]
 	}
 	objects := r.objects()
 	updates, err := prepare(refs, objects)
-	if err != nil {
+	if err != nil || len(updates) == 0 {
 		return err
 	}
 	updated, err := r.plan(ctx, refs, updates)

@@ -45,12 +45,15 @@ func Text(hash Hash) string {
 	return hash.String()
 }
 
-// An entry is an object as a pack has it when it is no delta: its type and size, and then its deflated data.
+// An entry is an object as a pack has it: its type and size, and then its deflated data.
 // That is also how it is stored, so that a clone compresses nothing.
 type entry struct {
 	hash   Hash
 	kind   plumbing.ObjectType
 	packed []byte
+	delta
+	// built is the data of an object that is stored as a delta.
+	built []byte
 }
 
 var (
@@ -59,22 +62,30 @@ var (
 )
 
 func pack(kind plumbing.ObjectType, data []byte) entry {
+	return entry{hash: plumbing.ComputeHash(kind, data), kind: kind, packed: deflate(kind, nil, data)}
+}
+
+// deflate returns the bytes of an entry. Only a delta has a base.
+func deflate(kind plumbing.ObjectType, base, data []byte) []byte {
 	head := []byte{byte(kind)<<4 | byte(len(data)&0xf)} //nolint:gosec // A type has three bits.
 	if rest := uint64(len(data)) >> 4; rest > 0 {
 		head = binary.AppendUvarint([]byte{head[0] | 0x80}, rest)
 	}
-	packed := bytes.NewBuffer(head)
+	packed := bytes.NewBuffer(append(head, base...))
 	w := deflaters.Get().(*zlib.Writer)
 	w.Reset(packed)
 	_, _ = w.Write(data) // A buffer takes everything.
 	_ = w.Close()
 	w.Reset(nil)
 	deflaters.Put(w)
-	return entry{plumbing.ComputeHash(kind, data), kind, packed.Bytes()}
+	return packed.Bytes()
 }
 
 // data inflates an entry that [pack] made, or whose size a scan of its pack has checked.
 func (e entry) data() ([]byte, error) {
+	if e.isDelta() {
+		return e.built, nil
+	}
 	size, rest := uint64(e.packed[0]&0xf), e.packed[1:]
 	if e.packed[0]&0x80 != 0 {
 		high, n := binary.Uvarint(rest)

@@ -3,6 +3,7 @@ package git
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -120,6 +121,7 @@ func (s *Store) ingest(ctx context.Context, pack []byte, roots []link, shallow b
 			if in.shallow && e.kind == plumbing.CommitObject {
 				links = links[len(links)-1:]
 			}
+			slices.Reverse(links) // A commit's history comes before its files, which can then be deltas from it.
 			stack, err = in.follow(ctx, stack, links)
 		}
 	}

@@ -179,8 +179,15 @@ func (s *selection) writePack(ctx context.Context, to io.Writer) error {
 	w := io.MultiWriter(to, sum)
 	_, err := w.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(s.objects)))) //nolint:gosec // A repo has far fewer.
 	if err == nil {
-		err = s.store.each(ctx, s.objects, func(e entry) error {
-			_, err := w.Write(e.packed)
+		sent := map[Hash]bool{}
+		unseen(sent, s.objects...)
+		err = s.store.eachStored(ctx, s.objects, func(e entry) (err error) {
+			if !sent[e.base] {
+				e, err = s.store.whole(ctx, e)
+			}
+			if err == nil {
+				_, err = w.Write(e.packed)
+			}
 			return err
 		})
 	}

@@ -15,8 +15,10 @@ import (
 )
 
 // The record of an object has its type, its size as an entry, and the entry itself if that is small. A larger
-// one is in records of its own, so that asking what exists is cheap.
+// one is in records of its own, so that asking what exists is cheap. If the type has deltaFlag, the size is
+// followed by the delta's version and base.
 const (
+	deltaFlag     = 0x40
 	inlineBytes   = 8 << 10
 	lookupsAtOnce = 512
 	// recordBytes is what an object is taken to cost beside its entry.
@@ -33,11 +35,15 @@ type Store struct {
 	// order has each added object after those that it refers to. So whichever of the batches are committed,
 	// an object that is stored has all of its history and files.
 	order []Hash
+	// planned has the added objects that are in a batch, in the form in which they will be stored.
+	planned    map[Hash]entry
+	built      map[Hash][]byte
+	builtBytes int
 }
 
 // NewStore returns the objects whose records are under a prefix.
 func NewStore(records bulk.Reader, prefix string) *Store {
-	return &Store{records: records, prefix: prefix, added: map[Hash]entry{}}
+	return &Store{records: records, prefix: prefix, added: map[Hash]entry{}, built: map[Hash][]byte{}}
 }
 
 func (s *Store) key(hash Hash) string { return s.prefix + hash.String() }
@@ -52,8 +58,7 @@ func (s *Store) stored(ctx context.Context, hashes []Hash, visit func(e entry, s
 		heads, err := s.records.Get(ctx, keys...)
 		for i := 0; err == nil && i < len(some); i++ {
 			if head := heads[keys[i]]; head != nil {
-				size, n := binary.Varint(head[1:])
-				err = visit(entry{some[i], plumbing.ObjectType(head[0]), head[1+n:]}, size) //nolint:gosec // A type has three bits.
+				err = visit(readHead(some[i], head))
 			}
 		}
 		if err != nil {
@@ -61,6 +66,31 @@ func (s *Store) stored(ctx context.Context, hashes []Hash, visit func(e entry, s
 		}
 	}
 	return context.Cause(ctx)
+}
+
+func readHead(hash Hash, head []byte) (e entry, size int64) {
+	size, n := binary.Varint(head[1:])
+	e = entry{hash: hash, kind: plumbing.ObjectType(head[0] &^ deltaFlag), packed: head[1+n:]} //nolint:gosec // A type has three bits.
+	if head[0]&deltaFlag != 0 {
+		e.version, n = binary.Uvarint(e.packed)
+		e.packed = e.packed[n+copy(e.base[:], e.packed[n:]):]
+	}
+	return e, size
+}
+
+// recordsOf returns the records that store an entry.
+func (s *Store) recordsOf(e entry) (records []*streamsv1.Record) {
+	head := binary.AppendVarint([]byte{byte(e.kind)}, int64(len(e.packed))) //nolint:gosec // A type has three bits.
+	if e.isDelta() {
+		head[0] |= deltaFlag
+		head = append(binary.AppendUvarint(head, e.version), e.base[:]...)
+	}
+	if len(e.packed) <= inlineBytes {
+		head = append(head, e.packed...)
+	} else {
+		records = bulk.Split(s.key(e.hash), e.packed)
+	}
+	return append(records, &streamsv1.Record{Key: s.key(e.hash), Value: head})
 }
 
 // kinds returns the type of each object that is stored.
@@ -74,6 +104,17 @@ func (s *Store) kinds(ctx context.Context, hashes []Hash) (map[Hash]plumbing.Obj
 
 // each visits some objects, in any order. If one is not there, it returns NOT_FOUND.
 func (s *Store) each(ctx context.Context, hashes []Hash, visit func(entry) error) error {
+	return s.eachStored(ctx, hashes, func(e entry) error {
+		e, err := s.build(ctx, e)
+		if err != nil {
+			return err
+		}
+		return visit(e)
+	})
+}
+
+// eachStored is each, but does not build the objects that are stored as deltas.
+func (s *Store) eachStored(ctx context.Context, hashes []Hash, visit func(entry) error) error {
 	var asked []Hash
 	missing := map[Hash]bool{}
 	for _, hash := range hashes {
@@ -99,11 +140,26 @@ func (s *Store) each(ctx context.Context, hashes []Hash, visit func(entry) error
 	for hash := range missing {
 		return errs.NotFound.Errorf("there is no object %s", hash)
 	}
-	return s.records.Read(ctx, refs, func(i int, packed []byte) error { return visit(entry{large[i].hash, large[i].kind, packed}) })
+	return s.records.Read(ctx, refs, func(i int, packed []byte) error {
+		e := large[i]
+		e.packed = packed
+		return visit(e)
+	})
 }
 
-func (s *Store) get(ctx context.Context, hash Hash) (found entry, err error) {
-	err = s.each(ctx, []Hash{hash}, func(e entry) error {
+func (s *Store) get(ctx context.Context, hash Hash) (entry, error) {
+	e, err := s.getStored(ctx, hash)
+	if err != nil {
+		return e, err
+	}
+	return s.build(ctx, e)
+}
+
+func (s *Store) getStored(ctx context.Context, hash Hash) (found entry, err error) {
+	if e, ok := s.planned[hash]; ok {
+		return e, nil
+	}
+	err = s.eachStored(ctx, []Hash{hash}, func(e entry) error {
 		found = e
 		return nil
 	})
@@ -192,22 +248,30 @@ func (s *Store) Batches(ctx context.Context) (batches []Batch, total int64, err 
 	if err != nil {
 		return nil, 0, err
 	}
+	earlier, err := s.earlierVersions(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	for hash := range known { // The stored form is the one to make deltas from.
+		delete(s.added, hash)
+	}
+	s.planned = map[Hash]entry{}
 	var batch Batch
 	for _, hash := range s.order {
-		if _, ok := known[hash]; ok {
+		e, ok := s.added[hash]
+		if !ok {
 			continue
 		}
 		if batch.Bytes >= batchBytes {
 			batches, batch = append(batches, batch), Batch{}
 		}
-		e := s.added[hash]
-		head := binary.AppendVarint([]byte{byte(e.kind)}, int64(len(e.packed))) //nolint:gosec // A type has three bits.
-		if len(e.packed) <= inlineBytes {
-			head = append(head, e.packed...)
-		} else {
-			batch.Records = append(batch.Records, bulk.Split(s.key(hash), e.packed)...)
+		// A base that is added must come first in the order, since any of the batches may be the last to be committed.
+		if base := earlier[hash]; !base.IsZero() && len(e.packed) >= minDeltaBytes && (s.added[base].packed == nil || s.planned[base].packed != nil) {
+			if e, err = s.compress(ctx, e, base); err != nil {
+				return nil, 0, err
+			}
 		}
-		batch.Records = append(batch.Records, &streamsv1.Record{Key: s.key(hash), Value: head})
+		s.planned[hash], batch.Records = e, append(batch.Records, s.recordsOf(e)...)
 		size := int64(len(e.packed)) + recordBytes
 		batch.Bytes, total = batch.Bytes+size, total+size
 	}
