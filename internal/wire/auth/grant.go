@@ -16,6 +16,8 @@ const (
 	Confined = "confined"
 	// Approver can only see and decide a project's approvals. The registry admits it to nothing else.
 	Approver = "approver"
+	// Chat reaches one agent's conversation. Its token is good only at the chat door.
+	Chat = "chat"
 )
 
 // ConfinedTo returns the grant that is rooted at a context.
@@ -64,13 +66,14 @@ func narrowness(g *itxv1.Grant) int {
 	return len(g.GetRoot().GetLineage())
 }
 
-// Installed returns the grant of something that g installs in a project: at most a member of that
-// project, without the owner verbs, and not tied to g's token.
+// Installed returns the grant of something that g installs in a project: at most a member of that project, without
+// the owner verbs. It names the same person and agent, and has g's bases, with g's token among them.
 func Installed(g *itxv1.Grant, project string) *itxv1.Grant {
+	installed := &itxv1.Grant{Kind: Member, Projects: []string{project}, Bases: basesOf(g), Person: g.GetPerson(), Agent: g.GetAgent()}
 	if IsConfined(g) {
-		return &itxv1.Grant{Kind: Confined, Projects: g.GetProjects(), Root: g.GetRoot()}
+		installed.Kind, installed.Projects, installed.Root = Confined, g.GetProjects(), g.GetRoot()
 	}
-	return &itxv1.Grant{Kind: Member, Projects: []string{project}}
+	return installed
 }
 
 // Overrules reports whether g may remove or replace what installer installed. Admins and members may

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
@@ -70,21 +69,4 @@ func (k *Keyrings) authenticate(ctx context.Context, text string) (*itxv1.Grant,
 
 func expired(token *registryv1.Token) bool {
 	return token.GetExpiresAt() != nil && !token.GetExpiresAt().AsTime().After(time.Now())
-}
-
-// CheckToken returns FORBIDDEN if the token that a grant came from has ended. It works on any replica.
-func (k *Keyrings) CheckToken(ctx context.Context, grant *itxv1.Grant, project string) error {
-	if grant.GetTokenId() == "" {
-		return nil
-	}
-	for _, namespace := range []string{project, ident.Global} {
-		found, err := k.tree.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{Namespace: namespace, Path: tokensPath, IdempotencyKeys: []string{revokedKey(grant.GetTokenId())}})
-		if err != nil {
-			return err
-		}
-		if len(found.GetEvents()) > 0 {
-			return errs.Forbidden.Errorf("the token that made the call has since been revoked or has expired, so the call was not made")
-		}
-	}
-	return nil
 }

@@ -6,6 +6,9 @@ import (
 	"crypto/sha256"
 	"maps"
 	"slices"
+	"time"
+
+	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -15,6 +18,7 @@ import (
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/services/registry/tree"
 )
 
@@ -28,7 +32,8 @@ const (
 // A keyring has the tokens of a project. That of "global" has the tokens of several projects, and the sign-ins.
 type keyring struct {
 	*processor.Fold[*registryv1.TokensState]
-	project string
+	project   string
+	standings *resident.Memo[tokenIn, standing]
 }
 
 // Keyrings has the tokens of the projects that one replica holds.
@@ -37,11 +42,16 @@ type Keyrings struct {
 	loaded    *resident.Cache[shard.Key, keyring]
 	adminHash [sha256.Size]byte
 	askHolder func(ctx context.Context, token string) (*itxv1.Grant, error)
+	conn      grpc.ClientConnInterface
+	standings *resident.Memo[tokenIn, standing]
 }
 
-// NewKeyrings returns the keyrings of a tree's projects. askHolder authenticates a token that another replica holds.
-func NewKeyrings(contexts *tree.Tree, adminToken string, askHolder func(context.Context, string) (*itxv1.Grant, error)) *Keyrings {
-	return &Keyrings{contexts, resident.NewCache[shard.Key, keyring](idleKeyrings), sha256.Sum256([]byte(adminToken)), askHolder}
+// NewKeyrings returns the keyrings of a tree's projects. conn reaches the replicas that hold the others.
+func NewKeyrings(contexts *tree.Tree, adminToken string, conn grpc.ClientConnInterface) *Keyrings {
+	return &Keyrings{
+		tree: contexts, loaded: resident.NewCache[shard.Key, keyring](idleKeyrings), adminHash: sha256.Sum256([]byte(adminToken)),
+		askHolder: admission.RemoteAuthenticator(conn), conn: conn, standings: resident.NewMemo[tokenIn, standing](knownStandings, time.Second),
+	}
 }
 
 func (k *Keyrings) of(ctx context.Context, project string) (*keyring, error) {
@@ -51,7 +61,7 @@ func (k *Keyrings) of(ctx context.Context, project string) (*keyring, error) {
 	}
 	return k.loaded.Get(ctx, shard.Key{Name: project, Epoch: tenure.Epoch}, func() (*keyring, error) {
 		fold, err := processor.Load(ctx, tokenProcessor, k.tree.Journal, tenure, project, tokensPath)
-		return &keyring{fold, project}, err
+		return &keyring{fold, project, k.standings}, err
 	})
 }
 
@@ -89,16 +99,13 @@ func (ring *keyring) creation(ctx context.Context, created *registryv1.TokenCrea
 	return commit
 }
 
-// revokedKey is the idempotency key of a token's end, by which any replica can find it.
-func revokedKey(id string) string { return "itx:revoked:" + id }
-
 // addRevocation adds the end of a token to a commit.
 func (ring *keyring) addRevocation(ctx context.Context, commit *streamsv1.CommitRequest, created *registryv1.TokenCreated, reason string) {
 	id := created.GetToken().GetId()
-	revoked := tree.Commit(ctx, tokenRevoked, &registryv1.TokenRevoked{Id: id, Reason: reason})
-	revoked.Events[0].IdempotencyKey = revokedKey(id)
+	ended := tree.Commit(ctx, tokenRevoked, &registryv1.TokenRevoked{Id: id, Reason: reason})
+	ended.Events[0].IdempotencyKey = revokedKey(id)
 	holds, expiry := ring.attachments(created)
-	commit.Events, commit.Sources, commit.Essential = append(commit.Events, revoked.GetEvents()...), revoked.GetSources(), true
+	commit.Events, commit.Sources, commit.Essential = append(commit.Events, ended.GetEvents()...), ended.GetSources(), true
 	commit.DeleteRecords, commit.Done = append(commit.DeleteRecords, holds...), append(commit.Done, expiry...)
 }
 
@@ -113,6 +120,7 @@ func (ring *keyring) revoke(ctx context.Context, id, reason string) (found bool,
 		ring.addRevocation(ctx, commit, created, reason)
 		return commit, nil
 	})
+	ring.standings.Forget(tokenIn{ring.project, id})
 	return found, err
 }
 
