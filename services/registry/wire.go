@@ -12,7 +12,6 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/text/condition"
-	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/registry/apps"
 	"github.com/itx/itx/services/registry/calls"
@@ -46,7 +45,7 @@ func (s *Service) wire() error {
 	}}
 	contexts := tree.New(ctx, journal, s.config.Shards, rules)
 	rules.Resolve = contexts.Context
-	keyrings := identity.NewKeyrings(contexts, s.config.AdminToken, admission.RemoteAuthenticator(conn))
+	keyrings := identity.NewKeyrings(contexts, s.config.AdminToken, conn)
 	recorder, err := usage.New(ctx, contexts, s.config.Metrics, log)
 	if err != nil {
 		return err
