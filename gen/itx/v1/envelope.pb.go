@@ -153,9 +153,11 @@ type Basis struct {
 	// Set for a token.
 	TokenId string `protobuf:"bytes,1,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// Set for an alias or a mount: where the entry is, and the id of the provision that made it.
-	Context       string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
-	Path          []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
-	EntryId       string   `protobuf:"bytes,4,opt,name=entry_id,json=entryId,proto3" json:"entry_id,omitempty"`
+	Context string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	EntryId string   `protobuf:"bytes,4,opt,name=entry_id,json=entryId,proto3" json:"entry_id,omitempty"`
+	// Set for a member's token. What it installed outlives it, unless it is revoked with all that it installed.
+	Outlives      bool `protobuf:"varint,5,opt,name=outlives,proto3" json:"outlives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,6 +218,13 @@ func (x *Basis) GetEntryId() string {
 		return x.EntryId
 	}
 	return ""
+}
+
+func (x *Basis) GetOutlives() bool {
+	if x != nil {
+		return x.Outlives
+	}
+	return false
 }
 
 // Where a context stands.
@@ -469,12 +478,13 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x06person\x18\b \x01(\tR\x06person\x12\x1c\n" +
 	"\x06groups\x18\t \x03(\tB\x04\xb8\x97$\x01R\x06groups\x12\x14\n" +
 	"\x05agent\x18\n" +
-	" \x01(\tR\x05agent\"q\n" +
+	" \x01(\tR\x05agent\"\x93\x01\n" +
 	"\x05Basis\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
 	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x19\n" +
-	"\bentry_id\x18\x04 \x01(\tR\aentryId\"\x93\x01\n" +
+	"\bentry_id\x18\x04 \x01(\tR\aentryId\x12 \n" +
+	"\boutlives\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\boutlives\"\x93\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
