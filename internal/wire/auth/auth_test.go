@@ -52,16 +52,23 @@ func TestWidth(t *testing.T) {
 	}
 }
 
-func TestWhatIsInstalledHasOneProjectAndNoTokenOrOwnerVerbs(t *testing.T) {
-	for _, grant := range []*itxv1.Grant{admin, member} {
-		require.NoError(t, auth.RequireOwner(grant, "writing a secret"))
-		installed := auth.Installed(grant, "p")
-		assert.JSONEq(t, `{"kind":"member","projects":["p"]}`, string(apijson.Marshal(installed)))
-		assert.True(t, errs.Is(auth.RequireOwner(installed, "writing a secret"), errs.Forbidden))
-	}
-	want := confinedTo(child)
-	want.TokenId = ""
-	assert.True(t, proto.Equal(want, auth.Installed(confinedTo(child), "p")))
+func TestWhatIsInstalledHasOneProjectNoOwnerVerbsAndItsTokenAsABasis(t *testing.T) {
+	member := &itxv1.Grant{Kind: auth.Member, Projects: []string{"p", "q"}, TokenId: "tok_m", Owner: true, Person: "a@example.com", Groups: []string{"g"}}
+	want := &itxv1.Grant{Kind: auth.Member, Projects: []string{"p"}, Person: "a@example.com", Bases: []*itxv1.Basis{{TokenId: "tok_m", Outlives: true}}}
+	assert.EqualExportedValues(t, want, auth.Installed(member, "p"))
+	assert.EqualExportedValues(t, want, auth.Installed(want, "p"), "what that installs has the same record")
+	assert.False(t, auth.Revocable(auth.Installed(&itxv1.Grant{Kind: auth.Admin, Owner: true}, "p")))
+
+	confined := auth.ConfinedTo(&itxv1.Scope{Project: "p", Context: "c"})
+	confined.TokenId = "tok_c"
+	installed := auth.Installed(confined, "p")
+	assert.EqualExportedValues(t, &itxv1.Grant{Kind: auth.Confined, Projects: []string{"p"}, Root: confined.GetRoot(), Bases: []*itxv1.Basis{{TokenId: "tok_c"}}}, installed)
+
+	alias := &itxv1.Basis{Context: "c", Path: []string{"orders"}, EntryId: "prv_1"}
+	through := auth.Through(want, confined, alias)
+	assert.EqualExportedValues(t, []*itxv1.Basis{want.GetBases()[0], {TokenId: "tok_c"}, alias}, auth.Installed(through, "p").GetBases())
+	assert.Len(t, auth.Through(want, through, alias).GetBases(), 3)
+	assert.Len(t, want.GetBases(), 1)
 }
 
 func TestAnEnvelope(t *testing.T) {
