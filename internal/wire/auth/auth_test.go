@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -59,6 +58,9 @@ func TestWhatIsInstalledHasOneProjectNoOwnerVerbsAndItsTokenAsABasis(t *testing.
 	assert.EqualExportedValues(t, want, auth.Installed(want, "p"), "what that installs has the same record")
 	assert.False(t, auth.Revocable(auth.Installed(&itxv1.Grant{Kind: auth.Admin, Owner: true}, "p")))
 
+	require.NoError(t, auth.RequireOwner(member, "writing a secret"))
+	assert.True(t, errs.Is(auth.RequireOwner(want, "writing a secret"), errs.Forbidden))
+
 	confined := auth.ConfinedTo(&itxv1.Scope{Project: "p", Context: "c"})
 	confined.TokenId = "tok_c"
 	installed := auth.Installed(confined, "p")
@@ -74,7 +76,7 @@ func TestWhatIsInstalledHasOneProjectNoOwnerVerbsAndItsTokenAsABasis(t *testing.
 func TestAnEnvelope(t *testing.T) {
 	author := &itxv1.Envelope{Grant: confinedTo(child), Origin: child}
 	e := &itxv1.Envelope{Grant: member, Origin: project, Author: author, Depth: 2, Trail: []uint32{7}, ExecutionId: "run", Runs: []string{"run"}, Session: "s"}
-	e.AgentWaits, e.AgentRun = true, true
+	e.AgentWaits, e.AgentRun, e.CallKey, e.Asker = true, true, "k", author
 	assert.Nil(t, auth.From(t.Context()))
 	assert.Same(t, e, auth.From(auth.With(t.Context(), e)))
 
