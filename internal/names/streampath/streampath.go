@@ -75,6 +75,10 @@ func CheckWritable(path string) error {
 	return nil
 }
 
+// Restored is the key, in the namespace "global", of the record that says when the store was last restored from a
+// backup, as a google.protobuf.Timestamp.
+const Restored = "restored"
+
 // Record returns the key of a record that belongs to the stream at a path, and is deleted with it.
 func Record(path, name string) string { return path + "#" + name }
 
