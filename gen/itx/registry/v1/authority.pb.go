@@ -1178,8 +1178,15 @@ type RunOnceRequest struct {
 	ExecutionId string                 `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
 	Code        string                 `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
 	TimeoutMs   int64                  `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
-	// Interrupts the run, and does not begin it.
-	Stop          bool `protobuf:"varint,5,opt,name=stop,proto3" json:"stop,omitempty"`
+	// Cancels the run, withdraws its held calls, and does not begin it.
+	Stop bool `protobuf:"varint,5,opt,name=stop,proto3" json:"stop,omitempty"`
+	// Whom it runs as. By default, a grant that is confined to the context.
+	Grant *v1.Grant `protobuf:"bytes,6,opt,name=grant,proto3" json:"grant,omitempty"`
+	// Returns as soon as the run is held for approval or sleeps. It goes on, and from then on the agent that the grant
+	// names is told when it settles or is held again.
+	UntilHeld bool `protobuf:"varint,7,opt,name=until_held,json=untilHeld,proto3" json:"until_held,omitempty"`
+	// Returns the run as it is, and does not begin it.
+	Peek          bool `protobuf:"varint,8,opt,name=peek,proto3" json:"peek,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1245,6 +1252,27 @@ func (x *RunOnceRequest) GetTimeoutMs() int64 {
 func (x *RunOnceRequest) GetStop() bool {
 	if x != nil {
 		return x.Stop
+	}
+	return false
+}
+
+func (x *RunOnceRequest) GetGrant() *v1.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *RunOnceRequest) GetUntilHeld() bool {
+	if x != nil {
+		return x.UntilHeld
+	}
+	return false
+}
+
+func (x *RunOnceRequest) GetPeek() bool {
+	if x != nil {
+		return x.Peek
 	}
 	return false
 }
@@ -1380,14 +1408,18 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12.\n" +
 	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\x12\x14\n" +
 	"\x05check\x18\x03 \x01(\bR\x05check\"\x12\n" +
-	"\x10RenarrowResponse\"\x94\x01\n" +
+	"\x10RenarrowResponse\"\xec\x01\n" +
 	"\x0eRunOnceRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12!\n" +
 	"\fexecution_id\x18\x02 \x01(\tR\vexecutionId\x12\x12\n" +
 	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03R\ttimeoutMs\x12\x12\n" +
-	"\x04stop\x18\x05 \x01(\bR\x04stop\"r\n" +
+	"\x04stop\x18\x05 \x01(\bR\x04stop\x12#\n" +
+	"\x05grant\x18\x06 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x1d\n" +
+	"\n" +
+	"until_held\x18\a \x01(\bR\tuntilHeld\x12\x12\n" +
+	"\x04peek\x18\b \x01(\bR\x04peek\"r\n" +
 	"\x0fRunOnceResponse\x121\n" +
 	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12,\n" +
 	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xf1\b\n" +
@@ -1468,38 +1500,39 @@ var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	23, // 8: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
 	22, // 9: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
 	27, // 10: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
-	28, // 11: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	0,  // 12: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	29, // 13: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
-	30, // 14: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
-	2,  // 15: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 16: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 17: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 18: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 19: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
-	18, // 20: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	20, // 21: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 22: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 23: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 24: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 25: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	31, // 26: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	32, // 27: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 28: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 29: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 30: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 31: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 32: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
-	19, // 33: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	21, // 34: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 35: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 36: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 37: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	25, // [25:38] is the sub-list for method output_type
-	12, // [12:25] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	22, // 11: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
+	28, // 12: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 13: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	29, // 14: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	30, // 15: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 16: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 17: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 18: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 19: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 20: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
+	18, // 21: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	20, // 22: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 23: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 24: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 25: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 26: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	31, // 27: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	32, // 28: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 29: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 30: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 31: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 32: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 33: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	19, // 34: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	21, // 35: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 36: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 37: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 38: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	26, // [26:39] is the sub-list for method output_type
+	13, // [13:26] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }

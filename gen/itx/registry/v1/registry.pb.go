@@ -1795,7 +1795,9 @@ type RunRequest struct {
 	// Returns once the run is journaled, and runs it without the owner verbs.
 	Enqueued bool `protobuf:"varint,5,opt,name=enqueued,proto3" json:"enqueued,omitempty"`
 	// What errors call the source.
-	Filename      string `protobuf:"bytes,6,opt,name=filename,proto3" json:"filename,omitempty"`
+	Filename string `protobuf:"bytes,6,opt,name=filename,proto3" json:"filename,omitempty"`
+	// Names the run in its context. A request that repeats a key starts nothing, and gets the run that has it.
+	Key           string `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1868,6 +1870,13 @@ func (x *RunRequest) GetEnqueued() bool {
 func (x *RunRequest) GetFilename() string {
 	if x != nil {
 		return x.Filename
+	}
+	return ""
+}
+
+func (x *RunRequest) GetKey() string {
+	if x != nil {
+		return x.Key
 	}
 	return ""
 }
@@ -1986,9 +1995,12 @@ func (x *Log) GetMessage() string {
 }
 
 type GetRunRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	ExecutionId   string                 `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Give this or `key`.
+	ExecutionId string `protobuf:"bytes,2,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	// The key that the caller started the run with.
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2037,24 +2049,127 @@ func (x *GetRunRequest) GetExecutionId() string {
 	return ""
 }
 
+func (x *GetRunRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+// What a run is waiting for.
+type WaitingFor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "approval", "sleep", "event", "agent", "run", or "release" if a restored backup paused it. Of several, an approval comes first.
+	Kind        string   `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	ApprovalIds []string `protobuf:"bytes,2,rep,name=approval_ids,json=approvalIds,proto3" json:"approval_ids,omitempty"`
+	// Their addresses in the console, if the server knows its own.
+	ApprovalUrls []string `protobuf:"bytes,3,rep,name=approval_urls,json=approvalUrls,proto3" json:"approval_urls,omitempty"`
+	// When the wait ends at the latest.
+	Until *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	// The stream, the agent or the run.
+	On            string `protobuf:"bytes,5,opt,name=on,proto3" json:"on,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitingFor) Reset() {
+	*x = WaitingFor{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitingFor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitingFor) ProtoMessage() {}
+
+func (x *WaitingFor) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitingFor.ProtoReflect.Descriptor instead.
+func (*WaitingFor) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *WaitingFor) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *WaitingFor) GetApprovalIds() []string {
+	if x != nil {
+		return x.ApprovalIds
+	}
+	return nil
+}
+
+func (x *WaitingFor) GetApprovalUrls() []string {
+	if x != nil {
+		return x.ApprovalUrls
+	}
+	return nil
+}
+
+func (x *WaitingFor) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *WaitingFor) GetOn() string {
+	if x != nil {
+		return x.On
+	}
+	return ""
+}
+
 type GetRunResponse struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	ExecutionId string                 `protobuf:"bytes,1,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
-	// "queued", "running", "succeeded" or "failed".
+	// "queued", "running", "waiting", "succeeded", "failed" or "cancelled".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// A run with the owner verbs journals no result, no logs and only the code of its error.
 	Result string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	Error  string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
 	Logs   []*Log `protobuf:"bytes,5,rep,name=logs,proto3" json:"logs,omitempty"`
 	// The size of a result that was too large to journal.
-	OmittedResultBytes int64 `protobuf:"varint,6,opt,name=omitted_result_bytes,json=omittedResultBytes,proto3" json:"omitted_result_bytes,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	OmittedResultBytes int64       `protobuf:"varint,6,opt,name=omitted_result_bytes,json=omittedResultBytes,proto3" json:"omitted_result_bytes,omitempty"`
+	WaitingFor         *WaitingFor `protobuf:"bytes,7,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	// Whether it would go on after a restart, and if not, why.
+	Resumable    bool   `protobuf:"varint,8,opt,name=resumable,proto3" json:"resumable,omitempty"`
+	NotResumable string `protobuf:"bytes,9,opt,name=not_resumable,json=notResumable,proto3" json:"not_resumable,omitempty"`
+	// "script", or "call" for a confined caller's call outside any script.
+	Kind string `protobuf:"bytes,10,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The script's filename, or the call's dotted path.
+	Name    string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	Context string `protobuf:"bytes,12,opt,name=context,proto3" json:"context,omitempty"`
+	// Who asked for it.
+	TokenId       string                 `protobuf:"bytes,13,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	Agent         string                 `protobuf:"bytes,14,opt,name=agent,proto3" json:"agent,omitempty"`
+	Person        string                 `protobuf:"bytes,15,opt,name=person,proto3" json:"person,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	SettledAt     *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=settled_at,json=settledAt,proto3" json:"settled_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2181,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2194,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetRunResponse) GetExecutionId() string {
@@ -2124,6 +2239,83 @@ func (x *GetRunResponse) GetOmittedResultBytes() int64 {
 	return 0
 }
 
+func (x *GetRunResponse) GetWaitingFor() *WaitingFor {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetResumable() bool {
+	if x != nil {
+		return x.Resumable
+	}
+	return false
+}
+
+func (x *GetRunResponse) GetNotResumable() string {
+	if x != nil {
+		return x.NotResumable
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *GetRunResponse) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *GetRunResponse) GetSettledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SettledAt
+	}
+	return nil
+}
+
 type InvokeConfinedRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -2136,7 +2328,7 @@ type InvokeConfinedRequest struct {
 
 func (x *InvokeConfinedRequest) Reset() {
 	*x = InvokeConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2148,7 +2340,7 @@ func (x *InvokeConfinedRequest) String() string {
 func (*InvokeConfinedRequest) ProtoMessage() {}
 
 func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2161,7 +2353,7 @@ func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedRequest.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *InvokeConfinedRequest) GetRef() string {
@@ -2194,7 +2386,7 @@ type InvokeConfinedResponse struct {
 
 func (x *InvokeConfinedResponse) Reset() {
 	*x = InvokeConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2206,7 +2398,7 @@ func (x *InvokeConfinedResponse) String() string {
 func (*InvokeConfinedResponse) ProtoMessage() {}
 
 func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2219,7 +2411,7 @@ func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedResponse.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *InvokeConfinedResponse) GetResult() string {
@@ -2244,7 +2436,7 @@ type RunConfinedRequest struct {
 
 func (x *RunConfinedRequest) Reset() {
 	*x = RunConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2256,7 +2448,7 @@ func (x *RunConfinedRequest) String() string {
 func (*RunConfinedRequest) ProtoMessage() {}
 
 func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2269,7 +2461,7 @@ func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedRequest.ProtoReflect.Descriptor instead.
 func (*RunConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RunConfinedRequest) GetRef() string {
@@ -2318,7 +2510,7 @@ type RunConfinedResponse struct {
 
 func (x *RunConfinedResponse) Reset() {
 	*x = RunConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2522,7 @@ func (x *RunConfinedResponse) String() string {
 func (*RunConfinedResponse) ProtoMessage() {}
 
 func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2535,7 @@ func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedResponse.ProtoReflect.Descriptor instead.
 func (*RunConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RunConfinedResponse) GetRun() *GetRunResponse {
@@ -2372,7 +2564,7 @@ type AwaitConfinedRequest struct {
 
 func (x *AwaitConfinedRequest) Reset() {
 	*x = AwaitConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2576,7 @@ func (x *AwaitConfinedRequest) String() string {
 func (*AwaitConfinedRequest) ProtoMessage() {}
 
 func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,7 +2589,7 @@ func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedRequest.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AwaitConfinedRequest) GetRef() string {
@@ -2432,7 +2624,7 @@ type AwaitConfinedResponse struct {
 
 func (x *AwaitConfinedResponse) Reset() {
 	*x = AwaitConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2444,7 +2636,7 @@ func (x *AwaitConfinedResponse) String() string {
 func (*AwaitConfinedResponse) ProtoMessage() {}
 
 func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2457,7 +2649,7 @@ func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedResponse.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *AwaitConfinedResponse) GetRun() *GetRunResponse {
@@ -2485,7 +2677,7 @@ type WatchContextRequest struct {
 
 func (x *WatchContextRequest) Reset() {
 	*x = WatchContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2497,7 +2689,7 @@ func (x *WatchContextRequest) String() string {
 func (*WatchContextRequest) ProtoMessage() {}
 
 func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2510,7 +2702,7 @@ func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextRequest.ProtoReflect.Descriptor instead.
 func (*WatchContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchContextRequest) GetRef() string {
@@ -2541,7 +2733,7 @@ type WatchContextResponse struct {
 
 func (x *WatchContextResponse) Reset() {
 	*x = WatchContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2553,7 +2745,7 @@ func (x *WatchContextResponse) String() string {
 func (*WatchContextResponse) ProtoMessage() {}
 
 func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2566,7 +2758,7 @@ func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextResponse.ProtoReflect.Descriptor instead.
 func (*WatchContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WatchContextResponse) GetOffset() int64 {
@@ -2600,7 +2792,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2612,7 +2804,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2625,7 +2817,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Settings) GetUsageEvents() bool {
@@ -2646,7 +2838,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2658,7 +2850,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2671,7 +2863,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ConfigureRequest) GetRef() string {
@@ -2697,7 +2889,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2709,7 +2901,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2722,7 +2914,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ConfigureResponse) GetSettings() *Settings {
@@ -2744,7 +2936,7 @@ type DeleteObjectStateRequest struct {
 
 func (x *DeleteObjectStateRequest) Reset() {
 	*x = DeleteObjectStateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2756,7 +2948,7 @@ func (x *DeleteObjectStateRequest) String() string {
 func (*DeleteObjectStateRequest) ProtoMessage() {}
 
 func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2769,7 +2961,7 @@ func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DeleteObjectStateRequest) GetRef() string {
@@ -2801,7 +2993,7 @@ type DeleteObjectStateResponse struct {
 
 func (x *DeleteObjectStateResponse) Reset() {
 	*x = DeleteObjectStateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +3005,7 @@ func (x *DeleteObjectStateResponse) String() string {
 func (*DeleteObjectStateResponse) ProtoMessage() {}
 
 func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +3018,7 @@ func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 type GetInfoRequest struct {
@@ -2838,7 +3030,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2850,7 +3042,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2863,7 +3055,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -2884,7 +3076,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +3088,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3101,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -2944,7 +3136,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2956,7 +3148,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2969,7 +3161,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -2995,7 +3187,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3007,7 +3199,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3020,7 +3212,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -3042,7 +3234,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3054,7 +3246,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3067,7 +3259,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -3100,7 +3292,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3112,7 +3304,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3125,7 +3317,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -3146,7 +3338,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3158,7 +3350,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3171,7 +3363,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -3196,7 +3388,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3208,7 +3400,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3221,7 +3413,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 type Token struct {
@@ -3240,7 +3432,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3252,7 +3444,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3265,7 +3457,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Token) GetId() string {
@@ -3335,7 +3527,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3347,7 +3539,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3360,7 +3552,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -3417,7 +3609,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3429,7 +3621,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3442,7 +3634,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -3478,7 +3670,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3490,7 +3682,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3503,7 +3695,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -3536,7 +3728,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3548,7 +3740,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3561,7 +3753,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -3581,7 +3773,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3593,7 +3785,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3606,7 +3798,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -3631,7 +3823,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3643,7 +3835,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3656,7 +3848,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
 }
 
 type Project struct {
@@ -3670,7 +3862,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3682,7 +3874,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3695,7 +3887,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *Project) GetId() string {
@@ -3729,7 +3921,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3741,7 +3933,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3754,7 +3946,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -3773,7 +3965,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3785,7 +3977,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3798,7 +3990,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -3819,7 +4011,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3831,7 +4023,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3844,7 +4036,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -3870,7 +4062,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3882,7 +4074,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3895,7 +4087,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -3915,7 +4107,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3927,7 +4119,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3940,7 +4132,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -3958,7 +4150,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3970,7 +4162,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3983,7 +4175,7 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
@@ -4122,7 +4314,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x10LiftGuardRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12!\n" +
 	"\bguard_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\aguardId\"\x13\n" +
-	"\x11LiftGuardResponse\"\xcb\x01\n" +
+	"\x11LiftGuardResponse\"\xe7\x01\n" +
 	"\n" +
 	"RunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
@@ -4131,24 +4323,48 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03B\f\xbaH\t\"\a\x18\x80\xdd\xdb\x01(\x00R\ttimeoutMs\x12\x1a\n" +
 	"\benqueued\x18\x05 \x01(\bR\benqueued\x12$\n" +
-	"\bfilename\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\bfilename\"x\n" +
+	"\bfilename\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\bfilename\x12\x1a\n" +
+	"\x03key\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x03key\"x\n" +
 	"\vRunResponse\x12!\n" +
 	"\fexecution_id\x18\x01 \x01(\tR\vexecutionId\x12\x1c\n" +
 	"\x06result\x18\x02 \x01(\tB\x04\xb0\x97$\x01R\x06result\x12(\n" +
 	"\x04logs\x18\x03 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\"5\n" +
 	"\x03Log\x12\x14\n" +
 	"\x05level\x18\x01 \x01(\tR\x05level\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"W\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"q\n" +
 	"\rGetRunRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
-	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\"\xe5\x01\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12*\n" +
+	"\fexecution_id\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\vexecutionId\x12\x1a\n" +
+	"\x03key\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x03key\"\xb6\x01\n" +
+	"\n" +
+	"WaitingFor\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12'\n" +
+	"\fapproval_ids\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\vapprovalIds\x12)\n" +
+	"\rapproval_urls\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\fapprovalUrls\x120\n" +
+	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x0e\n" +
+	"\x02on\x18\x05 \x01(\tR\x02on\"\xe7\x04\n" +
 	"\x0eGetRunResponse\x12!\n" +
 	"\fexecution_id\x18\x01 \x01(\tR\vexecutionId\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x1c\n" +
 	"\x06result\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x06result\x12\x1a\n" +
 	"\x05error\x18\x04 \x01(\tB\x04\xa8\x97$\x01R\x05error\x12(\n" +
 	"\x04logs\x18\x05 \x03(\v2\x14.itx.registry.v1.LogR\x04logs\x126\n" +
-	"\x14omitted_result_bytes\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\x12omittedResultBytes\"_\n" +
+	"\x14omitted_result_bytes\x18\x06 \x01(\x03B\x04\xb8\x97$\x01R\x12omittedResultBytes\x12<\n" +
+	"\vwaiting_for\x18\a \x01(\v2\x1b.itx.registry.v1.WaitingForR\n" +
+	"waitingFor\x12\x1c\n" +
+	"\tresumable\x18\b \x01(\bR\tresumable\x12#\n" +
+	"\rnot_resumable\x18\t \x01(\tR\fnotResumable\x12\x12\n" +
+	"\x04kind\x18\n" +
+	" \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\x12\x18\n" +
+	"\acontext\x18\f \x01(\tR\acontext\x12\x19\n" +
+	"\btoken_id\x18\r \x01(\tR\atokenId\x12\x14\n" +
+	"\x05agent\x18\x0e \x01(\tR\x05agent\x12\x16\n" +
+	"\x06person\x18\x0f \x01(\tR\x06person\x129\n" +
+	"\n" +
+	"created_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"settled_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\tsettledAt\"_\n" +
 	"\x15InvokeConfinedRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -4320,7 +4536,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -4353,62 +4569,63 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*RunResponse)(nil),               // 28: itx.registry.v1.RunResponse
 	(*Log)(nil),                       // 29: itx.registry.v1.Log
 	(*GetRunRequest)(nil),             // 30: itx.registry.v1.GetRunRequest
-	(*GetRunResponse)(nil),            // 31: itx.registry.v1.GetRunResponse
-	(*InvokeConfinedRequest)(nil),     // 32: itx.registry.v1.InvokeConfinedRequest
-	(*InvokeConfinedResponse)(nil),    // 33: itx.registry.v1.InvokeConfinedResponse
-	(*RunConfinedRequest)(nil),        // 34: itx.registry.v1.RunConfinedRequest
-	(*RunConfinedResponse)(nil),       // 35: itx.registry.v1.RunConfinedResponse
-	(*AwaitConfinedRequest)(nil),      // 36: itx.registry.v1.AwaitConfinedRequest
-	(*AwaitConfinedResponse)(nil),     // 37: itx.registry.v1.AwaitConfinedResponse
-	(*WatchContextRequest)(nil),       // 38: itx.registry.v1.WatchContextRequest
-	(*WatchContextResponse)(nil),      // 39: itx.registry.v1.WatchContextResponse
-	(*Settings)(nil),                  // 40: itx.registry.v1.Settings
-	(*ConfigureRequest)(nil),          // 41: itx.registry.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 42: itx.registry.v1.ConfigureResponse
-	(*DeleteObjectStateRequest)(nil),  // 43: itx.registry.v1.DeleteObjectStateRequest
-	(*DeleteObjectStateResponse)(nil), // 44: itx.registry.v1.DeleteObjectStateResponse
-	(*GetInfoRequest)(nil),            // 45: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 46: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 47: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 48: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 49: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 50: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 51: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 52: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 53: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 54: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 55: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 56: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 57: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 58: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 59: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 60: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 61: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 62: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 63: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 64: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 65: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 66: itx.registry.v1.DeleteProjectResponse
-	(*Member)(nil),                    // 67: itx.registry.v1.Member
-	(*timestamppb.Timestamp)(nil),     // 68: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 69: itx.registry.v1.SessionRequest
-	(*ExposeRequest)(nil),             // 70: itx.registry.v1.ExposeRequest
-	(*UnexposeRequest)(nil),           // 71: itx.registry.v1.UnexposeRequest
-	(*ListExposuresRequest)(nil),      // 72: itx.registry.v1.ListExposuresRequest
-	(*ShareUrlRequest)(nil),           // 73: itx.registry.v1.ShareUrlRequest
-	(*GetUsageRequest)(nil),           // 74: itx.registry.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),          // 75: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 76: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 77: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 78: itx.registry.v1.SessionResponse
-	(*ExposeResponse)(nil),            // 79: itx.registry.v1.ExposeResponse
-	(*UnexposeResponse)(nil),          // 80: itx.registry.v1.UnexposeResponse
-	(*ListExposuresResponse)(nil),     // 81: itx.registry.v1.ListExposuresResponse
-	(*ShareUrlResponse)(nil),          // 82: itx.registry.v1.ShareUrlResponse
-	(*GetUsageResponse)(nil),          // 83: itx.registry.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),         // 84: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 85: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 86: itx.registry.v1.EndSignInsResponse
+	(*WaitingFor)(nil),                // 31: itx.registry.v1.WaitingFor
+	(*GetRunResponse)(nil),            // 32: itx.registry.v1.GetRunResponse
+	(*InvokeConfinedRequest)(nil),     // 33: itx.registry.v1.InvokeConfinedRequest
+	(*InvokeConfinedResponse)(nil),    // 34: itx.registry.v1.InvokeConfinedResponse
+	(*RunConfinedRequest)(nil),        // 35: itx.registry.v1.RunConfinedRequest
+	(*RunConfinedResponse)(nil),       // 36: itx.registry.v1.RunConfinedResponse
+	(*AwaitConfinedRequest)(nil),      // 37: itx.registry.v1.AwaitConfinedRequest
+	(*AwaitConfinedResponse)(nil),     // 38: itx.registry.v1.AwaitConfinedResponse
+	(*WatchContextRequest)(nil),       // 39: itx.registry.v1.WatchContextRequest
+	(*WatchContextResponse)(nil),      // 40: itx.registry.v1.WatchContextResponse
+	(*Settings)(nil),                  // 41: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 42: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 43: itx.registry.v1.ConfigureResponse
+	(*DeleteObjectStateRequest)(nil),  // 44: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 45: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 46: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 47: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 48: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 49: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 50: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 51: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 52: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 53: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 54: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 55: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 56: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 57: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 58: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 59: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 60: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 61: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 62: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 63: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 64: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 65: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 66: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 67: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 68: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 69: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 70: itx.registry.v1.SessionRequest
+	(*ExposeRequest)(nil),             // 71: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 72: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 73: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 74: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 75: itx.registry.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),          // 76: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 77: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 78: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 79: itx.registry.v1.SessionResponse
+	(*ExposeResponse)(nil),            // 80: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 81: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 82: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 83: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 84: itx.registry.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),         // 85: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 86: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 87: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
@@ -4421,106 +4638,110 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	10, // 7: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
 	10, // 8: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
 	5,  // 9: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
-	67, // 10: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
-	68, // 11: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	68, // 10: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	69, // 11: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
 	18, // 12: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
 	13, // 13: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
 	18, // 14: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
 	29, // 15: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	29, // 16: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	31, // 17: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	31, // 18: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	40, // 19: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
-	40, // 20: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	60, // 21: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
-	40, // 22: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
-	18, // 23: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	18, // 24: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	68, // 25: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	68, // 26: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	53, // 27: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	68, // 28: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	60, // 29: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	60, // 30: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 31: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 32: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	6,  // 33: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
-	11, // 34: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
-	14, // 35: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	16, // 36: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	19, // 37: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	21, // 38: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	23, // 39: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	25, // 40: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	27, // 41: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	69, // 42: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	30, // 43: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	32, // 44: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
-	34, // 45: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
-	36, // 46: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
-	38, // 47: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	41, // 48: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	43, // 49: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	70, // 50: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
-	71, // 51: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
-	72, // 52: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
-	73, // 53: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
-	45, // 54: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	74, // 55: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	47, // 56: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	49, // 57: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	51, // 58: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	54, // 59: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	56, // 60: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	58, // 61: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	75, // 62: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	76, // 63: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	77, // 64: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	61, // 65: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	63, // 66: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	65, // 67: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 68: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 69: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	7,  // 70: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	12, // 71: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	15, // 72: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	17, // 73: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	20, // 74: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	22, // 75: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	24, // 76: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	26, // 77: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	28, // 78: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	78, // 79: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	31, // 80: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	33, // 81: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	35, // 82: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	37, // 83: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	39, // 84: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	42, // 85: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	44, // 86: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	79, // 87: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
-	80, // 88: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
-	81, // 89: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
-	82, // 90: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
-	46, // 91: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	83, // 92: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	48, // 93: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	50, // 94: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	52, // 95: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	55, // 96: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	57, // 97: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	59, // 98: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	84, // 99: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	85, // 100: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	86, // 101: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	62, // 102: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	64, // 103: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	66, // 104: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	68, // [68:105] is the sub-list for method output_type
-	31, // [31:68] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	69, // 16: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
+	29, // 17: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
+	31, // 18: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
+	69, // 19: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
+	69, // 20: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
+	32, // 21: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	32, // 22: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	41, // 23: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	41, // 24: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	61, // 25: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	41, // 26: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	18, // 27: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	18, // 28: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	69, // 29: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	69, // 30: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	54, // 31: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	69, // 32: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	61, // 33: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	61, // 34: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 35: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 36: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	6,  // 37: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
+	11, // 38: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
+	14, // 39: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	16, // 40: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	19, // 41: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	21, // 42: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	23, // 43: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	25, // 44: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	27, // 45: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	70, // 46: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	30, // 47: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	33, // 48: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	35, // 49: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	37, // 50: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	39, // 51: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	42, // 52: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	44, // 53: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	71, // 54: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	72, // 55: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	73, // 56: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	74, // 57: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	46, // 58: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	75, // 59: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	48, // 60: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	50, // 61: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	52, // 62: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	55, // 63: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	57, // 64: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	59, // 65: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	76, // 66: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	77, // 67: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	78, // 68: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	62, // 69: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	64, // 70: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	66, // 71: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 72: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 73: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	7,  // 74: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	12, // 75: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	15, // 76: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	17, // 77: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	20, // 78: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	22, // 79: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	24, // 80: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	26, // 81: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	28, // 82: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	79, // 83: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	32, // 84: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	34, // 85: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	36, // 86: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	38, // 87: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	40, // 88: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	43, // 89: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	45, // 90: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	80, // 91: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	81, // 92: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	82, // 93: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	83, // 94: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	47, // 95: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	84, // 96: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	49, // 97: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	51, // 98: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	53, // 99: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	56, // 100: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	58, // 101: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	60, // 102: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	85, // 103: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	86, // 104: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	87, // 105: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	63, // 106: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	65, // 107: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	67, // 108: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	72, // [72:109] is the sub-list for method output_type
+	35, // [35:72] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -4534,14 +4755,14 @@ func file_itx_registry_v1_registry_proto_init() {
 	file_itx_registry_v1_signin_proto_init()
 	file_itx_registry_v1_usage_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
-	file_itx_registry_v1_registry_proto_msgTypes[40].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[41].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   67,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -91,7 +91,7 @@ type RegistryServiceClient interface {
 	// One stream on which a client provides capabilities, calls and is called. What it provides is
 	// connected for as long as the stream lasts.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
-	// Returns what a context's journal says of a run.
+	// Returns the state of a run of a context or of a descendant. RunsService has the other operations on runs.
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Calls a capability for a model: whatever the token, under a grant that is confined to the context. A project
 	// stands for the token's lasting child of it. With no path, it only checks the ref.
@@ -568,7 +568,7 @@ type RegistryServiceServer interface {
 	// One stream on which a client provides capabilities, calls and is called. What it provides is
 	// connected for as long as the stream lasts.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
-	// Returns what a context's journal says of a run.
+	// Returns the state of a run of a context or of a descendant. RunsService has the other operations on runs.
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Calls a capability for a model: whatever the token, under a grant that is confined to the context. A project
 	// stands for the token's lasting child of it. With no path, it only checks the ref.
