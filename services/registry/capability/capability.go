@@ -12,6 +12,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/catalog"
 )
@@ -59,6 +60,18 @@ type Inspector interface {
 	Inspect(ctx context.Context, path []string, args []value.Value) ([]value.Value, error)
 }
 
+// A Validator is a default or an entrypoint that can tell, with no I/O, that a call would fail. No one is then asked to approve it.
+type Validator interface {
+	// Validate returns the error that Call would return for the call's path and arguments, if it can tell.
+	Validate(ctx context.Context, call Call) error
+}
+
+// A Typed entrypoint knows what its members take, so that a gate's condition can be checked.
+type Typed interface {
+	// Argument returns the schema of the one argument of the member at the call's path. The zero ID allows anything.
+	Argument(call Call) (schema.Table, schema.ID, error)
+}
+
 // A PropsChecker is an entrypoint that takes its props from a caller.
 type PropsChecker interface {
 	// CheckProps returns an error unless the caller may mount the entrypoint with these props.
@@ -90,7 +103,16 @@ type Provision struct {
 	Instructions string      `json:"instructions"`
 	Types        string      `json:"types"`
 	Meta         value.Value `json:"meta"`
+	// Ask is [AskWrites] or [AskNever]. By default, a mount that lists its members has AskWrites.
+	Ask string `json:"ask"`
 }
+
+// What is held when confined code calls an entry and no member has decided.
+const (
+	// AskWrites holds each member that is not known to be read-only.
+	AskWrites = "writes"
+	AskNever  = "never"
+)
 
 // A Fetcher makes a mount's own requests.
 type Fetcher interface {
