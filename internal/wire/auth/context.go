@@ -29,7 +29,7 @@ func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
 	return &itxv1.Envelope{
 		Grant: e.GetGrant(), Origin: origin, Author: e.GetAuthor(),
 		Depth: e.GetDepth(), Trail: e.GetTrail(), ExecutionId: e.GetExecutionId(), Runs: e.GetRuns(), Session: e.GetSession(),
-		AgentWaits: e.GetAgentWaits(), AgentRun: e.GetAgentRun(), CallKey: e.GetCallKey(), Asker: e.GetAsker(),
+		AgentWaits: e.GetAgentWaits(), AgentRun: e.GetAgentRun(), CallKey: e.GetCallKey(), Asker: e.GetAsker(), Hops: e.GetHops(),
 	}
 }
 
