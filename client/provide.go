@@ -22,6 +22,7 @@ type provideArgs struct {
 	Members      []Member `json:"members,omitzero"`
 	Group        string   `json:"group,omitzero"`
 	Resumes      string   `json:"resumes,omitzero"`
+	Ask          string   `json:"ask,omitzero"`
 }
 
 // WithInstructions gives a sentence or two for whoever finds the capability.
@@ -41,7 +42,17 @@ type Member struct {
 	Instructions string `json:"instructions,omitzero"`
 	// Types is its signature in TypeScript, such as "(city: string): Promise<number>".
 	Types string `json:"types,omitzero"`
+	// ReadOnly says that it changes nothing. See [WithAsk].
+	ReadOnly bool `json:"readOnly,omitzero"`
+	// Schema is the JSON Schema of its one argument. A call is checked against it before it is held for approval.
+	Schema JSON `json:"schema,omitzero"`
+	// Spellings are other dotted names that it can be called at.
+	Spellings []string `json:"spellings,omitzero"`
 }
+
+// WithAsk takes "writes" or "never", which is the default. With "writes", confined code waits for approval before it
+// calls a member that is not read-only.
+func WithAsk(what string) ProvideOption { return func(a *provideArgs) { a.Ask = what } }
 
 // WithMembers lists all the capability's functions. Each can then be searched for, and called in camelCase too.
 // No other can be called or gated.

@@ -42,7 +42,9 @@ type Grant struct {
 	Person string   `protobuf:"bytes,8,opt,name=person,proto3" json:"person,omitempty"`
 	Groups []string `protobuf:"bytes,9,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The path of the agent that a confined grant belongs to, or whose conversation a chat grant reaches.
-	Agent         string `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	Agent string `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	// The path of a stream outside a confined grant's base that a narrowing shares with it.
+	SharedPath    string `protobuf:"bytes,20,opt,name=shared_path,json=sharedPath,proto3" json:"shared_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +149,13 @@ func (x *Grant) GetAgent() string {
 	return ""
 }
 
+func (x *Grant) GetSharedPath() string {
+	if x != nil {
+		return x.SharedPath
+	}
+	return ""
+}
+
 // A token, an alias or a mount through which a grant was obtained.
 type Basis struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -227,6 +236,94 @@ func (x *Basis) GetOutlives() bool {
 	return false
 }
 
+// A call as it was made on its way to a target, so that it can be judged again there.
+type Hop struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Grant *Grant                 `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	// The handle that it was made on.
+	Context string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	// The gates whose holds a person lifted, and those whose limits counted the call.
+	Approved []string `protobuf:"bytes,4,rep,name=approved,proto3" json:"approved,omitempty"`
+	Counted  []string `protobuf:"bytes,5,rep,name=counted,proto3" json:"counted,omitempty"`
+	// Some gate covers the path.
+	Gated         bool `protobuf:"varint,6,opt,name=gated,proto3" json:"gated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hop) Reset() {
+	*x = Hop{}
+	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hop) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hop) ProtoMessage() {}
+
+func (x *Hop) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hop.ProtoReflect.Descriptor instead.
+func (*Hop) Descriptor() ([]byte, []int) {
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Hop) GetGrant() *Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *Hop) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Hop) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Hop) GetApproved() []string {
+	if x != nil {
+		return x.Approved
+	}
+	return nil
+}
+
+func (x *Hop) GetCounted() []string {
+	if x != nil {
+		return x.Counted
+	}
+	return nil
+}
+
+func (x *Hop) GetGated() bool {
+	if x != nil {
+		return x.Gated
+	}
+	return false
+}
+
 // Where a context stands.
 type Scope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -247,7 +344,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	mi := &file_itx_v1_envelope_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +356,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_v1_envelope_proto_msgTypes[2]
+	mi := &file_itx_v1_envelope_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +369,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{2}
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Scope) GetProject() string {
@@ -343,14 +440,16 @@ type Envelope struct {
 	// and a call held under it finds the same approval.
 	CallKey string `protobuf:"bytes,11,opt,name=call_key,json=callKey,proto3" json:"call_key,omitempty"`
 	// Set on a request that a mount makes: who called the mount.
-	Asker         *Envelope `protobuf:"bytes,12,opt,name=asker,proto3" json:"asker,omitempty"`
+	Asker *Envelope `protobuf:"bytes,12,opt,name=asker,proto3" json:"asker,omitempty"`
+	// The aliases that the call has passed through, and last a mount if it has reached one.
+	Hops          []*Hop `protobuf:"bytes,20,rep,name=hops,proto3" json:"hops,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_itx_v1_envelope_proto_msgTypes[3]
+	mi := &file_itx_v1_envelope_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +461,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_v1_envelope_proto_msgTypes[3]
+	mi := &file_itx_v1_envelope_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +474,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{3}
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Envelope) GetGrant() *Grant {
@@ -462,11 +561,18 @@ func (x *Envelope) GetAsker() *Envelope {
 	return nil
 }
 
+func (x *Envelope) GetHops() []*Hop {
+	if x != nil {
+		return x.Hops
+	}
+	return nil
+}
+
 var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\n" +
-	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xb0\x02\n" +
+	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xd1\x02\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12 \n" +
 	"\bprojects\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\bprojects\x12!\n" +
@@ -478,20 +584,29 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x06person\x18\b \x01(\tR\x06person\x12\x1c\n" +
 	"\x06groups\x18\t \x03(\tB\x04\xb8\x97$\x01R\x06groups\x12\x14\n" +
 	"\x05agent\x18\n" +
-	" \x01(\tR\x05agent\"\x93\x01\n" +
+	" \x01(\tR\x05agent\x12\x1f\n" +
+	"\vshared_path\x18\x14 \x01(\tR\n" +
+	"sharedPath\"\x93\x01\n" +
 	"\x05Basis\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
 	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x19\n" +
 	"\bentry_id\x18\x04 \x01(\tR\aentryId\x12 \n" +
-	"\boutlives\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\boutlives\"\x93\x01\n" +
+	"\boutlives\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\boutlives\"\xb6\x01\n" +
+	"\x03Hop\x12#\n" +
+	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\x12 \n" +
+	"\bapproved\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bapproved\x12\x1e\n" +
+	"\acounted\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\acounted\x12\x1a\n" +
+	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\x93\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
 	"\x04slug\x18\x05 \x01(\tR\x04slug\x12\x14\n" +
-	"\x05share\x18\x06 \x01(\tR\x05share\"\x9c\x03\n" +
+	"\x05share\x18\x06 \x01(\tR\x05share\"\xc3\x03\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -506,7 +621,8 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\tagent_run\x18\n" +
 	" \x01(\bB\x04\xb8\x97$\x01R\bagentRun\x12\x19\n" +
 	"\bcall_key\x18\v \x01(\tR\acallKey\x12&\n" +
-	"\x05asker\x18\f \x01(\v2\x10.itx.v1.EnvelopeR\x05askerB\x83\x01\n" +
+	"\x05asker\x18\f \x01(\v2\x10.itx.v1.EnvelopeR\x05asker\x12%\n" +
+	"\x04hops\x18\x14 \x03(\v2\v.itx.v1.HopB\x04\xb8\x97$\x01R\x04hopsB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"
 
@@ -522,25 +638,28 @@ func file_itx_v1_envelope_proto_rawDescGZIP() []byte {
 	return file_itx_v1_envelope_proto_rawDescData
 }
 
-var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_itx_v1_envelope_proto_goTypes = []any{
 	(*Grant)(nil),    // 0: itx.v1.Grant
 	(*Basis)(nil),    // 1: itx.v1.Basis
-	(*Scope)(nil),    // 2: itx.v1.Scope
-	(*Envelope)(nil), // 3: itx.v1.Envelope
+	(*Hop)(nil),      // 2: itx.v1.Hop
+	(*Scope)(nil),    // 3: itx.v1.Scope
+	(*Envelope)(nil), // 4: itx.v1.Envelope
 }
 var file_itx_v1_envelope_proto_depIdxs = []int32{
-	2, // 0: itx.v1.Grant.root:type_name -> itx.v1.Scope
+	3, // 0: itx.v1.Grant.root:type_name -> itx.v1.Scope
 	1, // 1: itx.v1.Grant.bases:type_name -> itx.v1.Basis
-	0, // 2: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
-	2, // 3: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
-	3, // 4: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
-	3, // 5: itx.v1.Envelope.asker:type_name -> itx.v1.Envelope
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0, // 2: itx.v1.Hop.grant:type_name -> itx.v1.Grant
+	0, // 3: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
+	3, // 4: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
+	4, // 5: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
+	4, // 6: itx.v1.Envelope.asker:type_name -> itx.v1.Envelope
+	2, // 7: itx.v1.Envelope.hops:type_name -> itx.v1.Hop
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_itx_v1_envelope_proto_init() }
@@ -555,7 +674,7 @@ func file_itx_v1_envelope_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_v1_envelope_proto_rawDesc), len(file_itx_v1_envelope_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

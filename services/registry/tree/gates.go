@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -51,4 +52,19 @@ func (g Gates) LiftGuard(ctx context.Context, request *registryv1.LiftGuardReque
 		}
 		return Commit(ctx, GuardLifted, &registryv1.GuardLifted{GuardId: id}), nil
 	})
+}
+
+// ListGuards implements [registryv1.RegistryServiceServer].
+func (g Gates) ListGuards(context.Context, *registryv1.ListGuardsRequest) (*registryv1.ListGuardsResponse, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// ResetGuard implements [registryv1.RegistryServiceServer].
+func (g Gates) ResetGuard(context.Context, *registryv1.ResetGuardRequest) (*registryv1.ResetGuardResponse, error) {
+	return nil, errors.ErrUnsupported
+}
+
+// SetAllow implements [registryv1.RegistryServiceServer].
+func (g Gates) SetAllow(context.Context, *registryv1.SetAllowRequest) (*registryv1.SetAllowResponse, error) {
+	return nil, errors.ErrUnsupported
 }

@@ -84,6 +84,9 @@ func (n *Node) Entry(path []string) (entry *registryv1.Provision) {
 	return entry
 }
 
+// Stands reports whether a basis that names this context still stands.
+func (n *Node) Stands(basis *itxv1.Basis) bool { return dispatch.Stands(n, basis) }
+
 // Project returns the root of the context's chain.
 func (n *Node) Project() *Node { return n.project }
 

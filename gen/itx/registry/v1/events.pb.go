@@ -209,8 +209,12 @@ type CapabilityProvided struct {
 	// The provision that this one continues, after its provider has reconnected.
 	Resumes string `protobuf:"bytes,12,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	// Set on an entry that lists its members: the hash of its `Catalog`, and how many they are.
-	Catalog       string `protobuf:"bytes,20,opt,name=catalog,proto3" json:"catalog,omitempty"`
-	Members       int32  `protobuf:"varint,21,opt,name=members,proto3" json:"members,omitempty"`
+	Catalog string `protobuf:"bytes,20,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	Members int32  `protobuf:"varint,21,opt,name=members,proto3" json:"members,omitempty"`
+	// "writes", "never", or unset where nothing is asked.
+	Ask string `protobuf:"bytes,22,opt,name=ask,proto3" json:"ask,omitempty"`
+	// Set if the instructions, types and meta are long: the hash of a `Catalog` that has them. This message has only their start.
+	Details       string `protobuf:"bytes,23,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -365,6 +369,20 @@ func (x *CapabilityProvided) GetMembers() int32 {
 		return x.Members
 	}
 	return 0
+}
+
+func (x *CapabilityProvided) GetAsk() string {
+	if x != nil {
+		return x.Ask
+	}
+	return ""
+}
+
+func (x *CapabilityProvided) GetDetails() string {
+	if x != nil {
+		return x.Details
+	}
+	return ""
 }
 
 type isCapabilityProvided_Target interface {
@@ -746,7 +764,13 @@ type GuardInstalled struct {
 	Guard     *Guard                 `protobuf:"bytes,1,opt,name=guard,proto3" json:"guard,omitempty"`
 	Installer *v1.Grant              `protobuf:"bytes,2,opt,name=installer,proto3" json:"installer,omitempty"`
 	// The canonical spelling of a gate's path, or of each path that a narrowed context inherits.
-	Canonical     []*Path `protobuf:"bytes,3,rep,name=canonical,proto3" json:"canonical,omitempty"`
+	Canonical []*Path `protobuf:"bytes,3,rep,name=canonical,proto3" json:"canonical,omitempty"`
+	// The spellings of the paths of a gate's `after`.
+	Triggers []*Path `protobuf:"bytes,4,rep,name=triggers,proto3" json:"triggers,omitempty"`
+	// Names what a gate remembers. A gate that replaces this one under its key has the same.
+	History string `protobuf:"bytes,5,opt,name=history,proto3" json:"history,omitempty"`
+	// Set on a narrowing that the platform installed on behalf of confined code. It decides and shares nothing.
+	ForConfined   bool `protobuf:"varint,6,opt,name=for_confined,json=forConfined,proto3" json:"for_confined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -802,6 +826,99 @@ func (x *GuardInstalled) GetCanonical() []*Path {
 	return nil
 }
 
+func (x *GuardInstalled) GetTriggers() []*Path {
+	if x != nil {
+		return x.Triggers
+	}
+	return nil
+}
+
+func (x *GuardInstalled) GetHistory() string {
+	if x != nil {
+		return x.History
+	}
+	return ""
+}
+
+func (x *GuardInstalled) GetForConfined() bool {
+	if x != nil {
+		return x.ForConfined
+	}
+	return false
+}
+
+// A call that a gate's limit has counted. It is kept in a record.
+type CallCounted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In Unix milliseconds.
+	At     int64   `protobuf:"varint,1,opt,name=at,proto3" json:"at,omitempty"`
+	Amount float64 `protobuf:"fixed64,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	// Set for a call of a durable run, which is counted once.
+	Key []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// It went because a person approved it.
+	Approved      bool `protobuf:"varint,4,opt,name=approved,proto3" json:"approved,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallCounted) Reset() {
+	*x = CallCounted{}
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallCounted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallCounted) ProtoMessage() {}
+
+func (x *CallCounted) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallCounted.ProtoReflect.Descriptor instead.
+func (*CallCounted) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CallCounted) GetAt() int64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+func (x *CallCounted) GetAmount() float64 {
+	if x != nil {
+		return x.Amount
+	}
+	return 0
+}
+
+func (x *CallCounted) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *CallCounted) GetApproved() bool {
+	if x != nil {
+		return x.Approved
+	}
+	return false
+}
+
 type GuardLifted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	GuardId       string                 `protobuf:"bytes,1,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
@@ -811,7 +928,7 @@ type GuardLifted struct {
 
 func (x *GuardLifted) Reset() {
 	*x = GuardLifted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +940,7 @@ func (x *GuardLifted) String() string {
 func (*GuardLifted) ProtoMessage() {}
 
 func (x *GuardLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +953,7 @@ func (x *GuardLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardLifted.ProtoReflect.Descriptor instead.
 func (*GuardLifted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GuardLifted) GetGuardId() string {
@@ -865,7 +982,7 @@ type ScriptRunRequested struct {
 
 func (x *ScriptRunRequested) Reset() {
 	*x = ScriptRunRequested{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +994,7 @@ func (x *ScriptRunRequested) String() string {
 func (*ScriptRunRequested) ProtoMessage() {}
 
 func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +1007,7 @@ func (x *ScriptRunRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunRequested.ProtoReflect.Descriptor instead.
 func (*ScriptRunRequested) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ScriptRunRequested) GetExecutionId() string {
@@ -967,7 +1084,7 @@ type ScriptRunStarted struct {
 
 func (x *ScriptRunStarted) Reset() {
 	*x = ScriptRunStarted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1096,7 @@ func (x *ScriptRunStarted) String() string {
 func (*ScriptRunStarted) ProtoMessage() {}
 
 func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1109,7 @@ func (x *ScriptRunStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunStarted.ProtoReflect.Descriptor instead.
 func (*ScriptRunStarted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ScriptRunStarted) GetExecutionId() string {
@@ -1026,7 +1143,7 @@ type ScriptRunSettled struct {
 
 func (x *ScriptRunSettled) Reset() {
 	*x = ScriptRunSettled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1155,7 @@ func (x *ScriptRunSettled) String() string {
 func (*ScriptRunSettled) ProtoMessage() {}
 
 func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1168,7 @@ func (x *ScriptRunSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptRunSettled.ProtoReflect.Descriptor instead.
 func (*ScriptRunSettled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ScriptRunSettled) GetExecutionId() string {
@@ -1113,7 +1230,7 @@ type ProjectCreated struct {
 
 func (x *ProjectCreated) Reset() {
 	*x = ProjectCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1242,7 @@ func (x *ProjectCreated) String() string {
 func (*ProjectCreated) ProtoMessage() {}
 
 func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1255,7 @@ func (x *ProjectCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectCreated.ProtoReflect.Descriptor instead.
 func (*ProjectCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProjectCreated) GetId() string {
@@ -1165,7 +1282,7 @@ type ProjectDeleted struct {
 
 func (x *ProjectDeleted) Reset() {
 	*x = ProjectDeleted{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1294,7 @@ func (x *ProjectDeleted) String() string {
 func (*ProjectDeleted) ProtoMessage() {}
 
 func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1307,7 @@ func (x *ProjectDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProjectDeleted.ProtoReflect.Descriptor instead.
 func (*ProjectDeleted) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProjectDeleted) GetId() string {
@@ -1218,14 +1335,17 @@ type ContextState struct {
 	// In "global" only, by slug.
 	Projects map[string]*Project `protobuf:"bytes,6,rep,name=projects,proto3" json:"projects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// In a project only.
-	Settings      *Settings `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings *Settings `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
+	// How often the entries have changed, and about how many bytes they take.
+	EntryChanges  int64 `protobuf:"varint,20,opt,name=entry_changes,json=entryChanges,proto3" json:"entry_changes,omitempty"`
+	EntryBytes    int64 `protobuf:"varint,21,opt,name=entry_bytes,json=entryBytes,proto3" json:"entry_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ContextState) Reset() {
 	*x = ContextState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1357,7 @@ func (x *ContextState) String() string {
 func (*ContextState) ProtoMessage() {}
 
 func (x *ContextState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1370,7 @@ func (x *ContextState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextState.ProtoReflect.Descriptor instead.
 func (*ContextState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ContextState) GetCreated() *ContextCreated {
@@ -1302,6 +1422,20 @@ func (x *ContextState) GetSettings() *Settings {
 	return nil
 }
 
+func (x *ContextState) GetEntryChanges() int64 {
+	if x != nil {
+		return x.EntryChanges
+	}
+	return 0
+}
+
+func (x *ContextState) GetEntryBytes() int64 {
+	if x != nil {
+		return x.EntryBytes
+	}
+	return 0
+}
+
 // An entry of a context.
 type Provision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1317,7 +1451,7 @@ type Provision struct {
 
 func (x *Provision) Reset() {
 	*x = Provision{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1329,7 +1463,7 @@ func (x *Provision) String() string {
 func (*Provision) ProtoMessage() {}
 
 func (x *Provision) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1342,7 +1476,7 @@ func (x *Provision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provision.ProtoReflect.Descriptor instead.
 func (*Provision) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Provision) GetProvided() *CapabilityProvided {
@@ -1377,7 +1511,7 @@ type Provider struct {
 
 func (x *Provider) Reset() {
 	*x = Provider{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1523,7 @@ func (x *Provider) String() string {
 func (*Provider) ProtoMessage() {}
 
 func (x *Provider) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1536,7 @@ func (x *Provider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provider.ProtoReflect.Descriptor instead.
 func (*Provider) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Provider) GetProvisionId() string {
@@ -1441,7 +1575,7 @@ type CapabilityCalled struct {
 
 func (x *CapabilityCalled) Reset() {
 	*x = CapabilityCalled{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1587,7 @@ func (x *CapabilityCalled) String() string {
 func (*CapabilityCalled) ProtoMessage() {}
 
 func (x *CapabilityCalled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1600,7 @@ func (x *CapabilityCalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapabilityCalled.ProtoReflect.Descriptor instead.
 func (*CapabilityCalled) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CapabilityCalled) GetName() string {
@@ -1511,7 +1645,7 @@ type TokenCreated struct {
 
 func (x *TokenCreated) Reset() {
 	*x = TokenCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1657,7 @@ func (x *TokenCreated) String() string {
 func (*TokenCreated) ProtoMessage() {}
 
 func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1670,7 @@ func (x *TokenCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
 func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TokenCreated) GetToken() *Token {
@@ -1578,7 +1712,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1724,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1737,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *TokenRevoked) GetId() string {
@@ -1630,7 +1764,7 @@ type TokensState struct {
 
 func (x *TokensState) Reset() {
 	*x = TokensState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1776,7 @@ func (x *TokensState) String() string {
 func (*TokensState) ProtoMessage() {}
 
 func (x *TokensState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1789,7 @@ func (x *TokensState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokensState.ProtoReflect.Descriptor instead.
 func (*TokensState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *TokensState) GetTokens() map[string]*TokenCreated {
@@ -1683,7 +1817,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x06hosted\x18\n" +
 	" \x01(\bB\x04\xb8\x97$\x01R\x06hosted\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xd5\x04\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x81\x05\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
@@ -1700,7 +1834,9 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	" \x01(\tR\x05group\x12\x18\n" +
 	"\aresumes\x18\f \x01(\tR\aresumes\x12\x18\n" +
 	"\acatalog\x18\x14 \x01(\tR\acatalog\x12\x1e\n" +
-	"\amembers\x18\x15 \x01(\x05B\x04\xb8\x97$\x01R\amembersB\b\n" +
+	"\amembers\x18\x15 \x01(\x05B\x04\xb8\x97$\x01R\amembers\x12\x10\n" +
+	"\x03ask\x18\x16 \x01(\tR\x03ask\x12\x18\n" +
+	"\adetails\x18\x17 \x01(\tR\adetailsB\b\n" +
 	"\x06target\"F\n" +
 	"\bLoopback\x12\x1e\n" +
 	"\n" +
@@ -1726,11 +1862,19 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04hold\x18\x03 \x01(\tR\x04hold\"J\n" +
 	"\x11CapabilityRevoked\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
-	"\x04path\x18\x02 \x03(\tR\x04path\"\xa0\x01\n" +
+	"\x04path\x18\x02 \x03(\tR\x04path\"\x9c\x02\n" +
 	"\x0eGuardInstalled\x12,\n" +
 	"\x05guard\x18\x01 \x01(\v2\x16.itx.registry.v1.GuardR\x05guard\x12+\n" +
 	"\tinstaller\x18\x02 \x01(\v2\r.itx.v1.GrantR\tinstaller\x123\n" +
-	"\tcanonical\x18\x03 \x03(\v2\x15.itx.registry.v1.PathR\tcanonical\"(\n" +
+	"\tcanonical\x18\x03 \x03(\v2\x15.itx.registry.v1.PathR\tcanonical\x127\n" +
+	"\btriggers\x18\x04 \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\btriggers\x12\x18\n" +
+	"\ahistory\x18\x05 \x01(\tR\ahistory\x12'\n" +
+	"\ffor_confined\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\vforConfined\"c\n" +
+	"\vCallCounted\x12\x0e\n" +
+	"\x02at\x18\x01 \x01(\x03R\x02at\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\x01R\x06amount\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x1a\n" +
+	"\bapproved\x18\x04 \x01(\bR\bapproved\"(\n" +
 	"\vGuardLifted\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"\xa9\x02\n" +
 	"\x12ScriptRunRequested\x12!\n" +
@@ -1763,7 +1907,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04slug\x18\x02 \x01(\tR\x04slug\"4\n" +
 	"\x0eProjectDeleted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04slug\x18\x02 \x01(\tR\x04slug\"\xc3\x04\n" +
+	"\x04slug\x18\x02 \x01(\tR\x04slug\"\x89\x05\n" +
 	"\fContextState\x129\n" +
 	"\acreated\x18\x01 \x01(\v2\x1f.itx.registry.v1.ContextCreatedR\acreated\x120\n" +
 	"\x04info\x18\x02 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\x04info\x12\x18\n" +
@@ -1771,7 +1915,10 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\aentries\x18\x04 \x03(\v2*.itx.registry.v1.ContextState.EntriesEntryR\aentries\x127\n" +
 	"\x06guards\x18\x05 \x03(\v2\x1f.itx.registry.v1.GuardInstalledR\x06guards\x12G\n" +
 	"\bprojects\x18\x06 \x03(\v2+.itx.registry.v1.ContextState.ProjectsEntryR\bprojects\x125\n" +
-	"\bsettings\x18\a \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\x1aV\n" +
+	"\bsettings\x18\a \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\x12#\n" +
+	"\rentry_changes\x18\x14 \x01(\x03R\fentryChanges\x12\x1f\n" +
+	"\ventry_bytes\x18\x15 \x01(\x03R\n" +
+	"entryBytes\x1aV\n" +
 	"\fEntriesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.itx.registry.v1.ProvisionR\x05value:\x028\x01\x1aU\n" +
@@ -1820,7 +1967,7 @@ func file_itx_registry_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_events_proto_rawDescData
 }
 
-var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*ContextCreated)(nil),     // 0: itx.registry.v1.ContextCreated
 	(*ContextDeleted)(nil),     // 1: itx.registry.v1.ContextDeleted
@@ -1832,69 +1979,71 @@ var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*Alias)(nil),              // 7: itx.registry.v1.Alias
 	(*CapabilityRevoked)(nil),  // 8: itx.registry.v1.CapabilityRevoked
 	(*GuardInstalled)(nil),     // 9: itx.registry.v1.GuardInstalled
-	(*GuardLifted)(nil),        // 10: itx.registry.v1.GuardLifted
-	(*ScriptRunRequested)(nil), // 11: itx.registry.v1.ScriptRunRequested
-	(*ScriptRunStarted)(nil),   // 12: itx.registry.v1.ScriptRunStarted
-	(*ScriptRunSettled)(nil),   // 13: itx.registry.v1.ScriptRunSettled
-	(*ProjectCreated)(nil),     // 14: itx.registry.v1.ProjectCreated
-	(*ProjectDeleted)(nil),     // 15: itx.registry.v1.ProjectDeleted
-	(*ContextState)(nil),       // 16: itx.registry.v1.ContextState
-	(*Provision)(nil),          // 17: itx.registry.v1.Provision
-	(*Provider)(nil),           // 18: itx.registry.v1.Provider
-	(*CapabilityCalled)(nil),   // 19: itx.registry.v1.CapabilityCalled
-	(*TokenCreated)(nil),       // 20: itx.registry.v1.TokenCreated
-	(*TokenRevoked)(nil),       // 21: itx.registry.v1.TokenRevoked
-	(*TokensState)(nil),        // 22: itx.registry.v1.TokensState
-	nil,                        // 23: itx.registry.v1.ContextState.EntriesEntry
-	nil,                        // 24: itx.registry.v1.ContextState.ProjectsEntry
-	nil,                        // 25: itx.registry.v1.TokensState.TokensEntry
-	(*v1.Grant)(nil),           // 26: itx.v1.Grant
-	(*Address)(nil),            // 27: itx.registry.v1.Address
-	(*Guard)(nil),              // 28: itx.registry.v1.Guard
-	(*Path)(nil),               // 29: itx.registry.v1.Path
-	(*Log)(nil),                // 30: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 31: itx.registry.v1.ContextInfo
-	(*Settings)(nil),           // 32: itx.registry.v1.Settings
-	(*Token)(nil),              // 33: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 34: itx.v1.Scope
-	(*Project)(nil),            // 35: itx.registry.v1.Project
+	(*CallCounted)(nil),        // 10: itx.registry.v1.CallCounted
+	(*GuardLifted)(nil),        // 11: itx.registry.v1.GuardLifted
+	(*ScriptRunRequested)(nil), // 12: itx.registry.v1.ScriptRunRequested
+	(*ScriptRunStarted)(nil),   // 13: itx.registry.v1.ScriptRunStarted
+	(*ScriptRunSettled)(nil),   // 14: itx.registry.v1.ScriptRunSettled
+	(*ProjectCreated)(nil),     // 15: itx.registry.v1.ProjectCreated
+	(*ProjectDeleted)(nil),     // 16: itx.registry.v1.ProjectDeleted
+	(*ContextState)(nil),       // 17: itx.registry.v1.ContextState
+	(*Provision)(nil),          // 18: itx.registry.v1.Provision
+	(*Provider)(nil),           // 19: itx.registry.v1.Provider
+	(*CapabilityCalled)(nil),   // 20: itx.registry.v1.CapabilityCalled
+	(*TokenCreated)(nil),       // 21: itx.registry.v1.TokenCreated
+	(*TokenRevoked)(nil),       // 22: itx.registry.v1.TokenRevoked
+	(*TokensState)(nil),        // 23: itx.registry.v1.TokensState
+	nil,                        // 24: itx.registry.v1.ContextState.EntriesEntry
+	nil,                        // 25: itx.registry.v1.ContextState.ProjectsEntry
+	nil,                        // 26: itx.registry.v1.TokensState.TokensEntry
+	(*v1.Grant)(nil),           // 27: itx.v1.Grant
+	(*Address)(nil),            // 28: itx.registry.v1.Address
+	(*Guard)(nil),              // 29: itx.registry.v1.Guard
+	(*Path)(nil),               // 30: itx.registry.v1.Path
+	(*Log)(nil),                // 31: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 32: itx.registry.v1.ContextInfo
+	(*Settings)(nil),           // 33: itx.registry.v1.Settings
+	(*Token)(nil),              // 34: itx.registry.v1.Token
+	(*v1.Scope)(nil),           // 35: itx.v1.Scope
+	(*Project)(nil),            // 36: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
-	26, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
+	27, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
 	9,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
 	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
-	27, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
+	28, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
 	6,  // 4: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
 	7,  // 5: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
 	3,  // 6: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
-	27, // 7: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
+	28, // 7: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
 	5,  // 8: itx.registry.v1.CapabilityProvided.durable_object:type_name -> itx.registry.v1.DurableObject
-	26, // 9: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	28, // 10: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	26, // 11: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	29, // 12: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
-	26, // 13: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	30, // 14: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 15: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	31, // 16: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	23, // 17: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	9,  // 18: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	24, // 19: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	32, // 20: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
-	2,  // 21: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
-	18, // 22: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	33, // 23: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	34, // 24: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	26, // 25: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
-	25, // 26: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	17, // 27: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	35, // 28: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	20, // 29: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	27, // 9: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	29, // 10: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	27, // 11: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	30, // 12: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	30, // 13: itx.registry.v1.GuardInstalled.triggers:type_name -> itx.registry.v1.Path
+	27, // 14: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	31, // 15: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 16: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	32, // 17: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	24, // 18: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	9,  // 19: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	25, // 20: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	33, // 21: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 22: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	19, // 23: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	34, // 24: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	35, // 25: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	27, // 26: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
+	26, // 27: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	18, // 28: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	36, // 29: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	21, // 30: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }
@@ -1918,7 +2067,7 @@ func file_itx_registry_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_events_proto_rawDesc), len(file_itx_registry_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

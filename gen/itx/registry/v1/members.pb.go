@@ -8,6 +8,7 @@ package registryv1
 
 import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	_ "github.com/itx/itx/gen/itx/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -29,7 +30,13 @@ type Member struct {
 	Name         string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Instructions string `protobuf:"bytes,2,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// Its signature in TypeScript, without the name: "(city: string): Promise<number>".
-	Types         string `protobuf:"bytes,3,opt,name=types,proto3" json:"types,omitempty"`
+	Types string `protobuf:"bytes,3,opt,name=types,proto3" json:"types,omitempty"`
+	// It is known to change nothing, so no one is asked before confined code calls it.
+	ReadOnly bool `protobuf:"varint,4,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The JSON Schema of its one argument, an object. A call is checked against it before it is held, and so is a gate's condition.
+	Schema string `protobuf:"bytes,5,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Other dotted names that it can be called at.
+	Spellings     []string `protobuf:"bytes,6,rep,name=spellings,proto3" json:"spellings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -85,12 +92,37 @@ func (x *Member) GetTypes() string {
 	return ""
 }
 
+func (x *Member) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *Member) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *Member) GetSpellings() []string {
+	if x != nil {
+		return x.Spellings
+	}
+	return nil
+}
+
 // What is too large for an entry's event, and is kept in a record beside it.
 type Catalog struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Members []*Member              `protobuf:"bytes,1,rep,name=members,proto3" json:"members,omitempty"`
 	// What a first-party entrypoint needs in order to call them.
-	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// What describes the entry as a whole, if that is long.
+	Instructions  string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	Types         string `protobuf:"bytes,4,opt,name=types,proto3" json:"types,omitempty"`
+	Meta          string `protobuf:"bytes,5,opt,name=meta,proto3" json:"meta,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,19 +171,46 @@ func (x *Catalog) GetData() []byte {
 	return nil
 }
 
+func (x *Catalog) GetInstructions() string {
+	if x != nil {
+		return x.Instructions
+	}
+	return ""
+}
+
+func (x *Catalog) GetTypes() string {
+	if x != nil {
+		return x.Types
+	}
+	return ""
+}
+
+func (x *Catalog) GetMeta() string {
+	if x != nil {
+		return x.Meta
+	}
+	return ""
+}
+
 var File_itx_registry_v1_members_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_members_proto_rawDesc = "" +
 	"\n" +
-	"\x1ditx/registry/v1/members.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\"x\n" +
+	"\x1ditx/registry/v1/members.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14itx/v1/options.proto\"\xed\x01\n" +
 	"\x06Member\x12\x1e\n" +
 	"\x04name\x18\x01 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x04R\x04name\x12-\n" +
 	"\finstructions\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\finstructions\x12\x1f\n" +
-	"\x05types\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x05types\"P\n" +
+	"\x05types\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x05types\x12\x1b\n" +
+	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12%\n" +
+	"\x06schema\x18\x05 \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x10\xa8\x97$\x01R\x06schema\x12/\n" +
+	"\tspellings\x18\x06 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x04R\tspellings\"\x9e\x01\n" +
 	"\aCatalog\x121\n" +
 	"\amembers\x18\x01 \x03(\v2\x17.itx.registry.v1.MemberR\amembers\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04dataB\xbe\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\"\n" +
+	"\finstructions\x18\x03 \x01(\tR\finstructions\x12\x14\n" +
+	"\x05types\x18\x04 \x01(\tR\x05types\x12\x12\n" +
+	"\x04meta\x18\x05 \x01(\tR\x04metaB\xbe\x01\n" +
 	"\x13com.itx.registry.v1B\fMembersProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 
 var (
