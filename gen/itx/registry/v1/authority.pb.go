@@ -193,7 +193,9 @@ type AdmitResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Origin *v1.Scope              `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
 	// True if the origin has no guards now, so that any other path would have passed too.
-	Unguarded     bool `protobuf:"varint,2,opt,name=unguarded,proto3" json:"unguarded,omitempty"`
+	Unguarded bool `protobuf:"varint,2,opt,name=unguarded,proto3" json:"unguarded,omitempty"`
+	// Set if a narrowing shares the data that the path names: the grant to make the call under.
+	Shared        *v1.Grant `protobuf:"bytes,10,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +242,13 @@ func (x *AdmitResponse) GetUnguarded() bool {
 		return x.Unguarded
 	}
 	return false
+}
+
+func (x *AdmitResponse) GetShared() *v1.Grant {
+	if x != nil {
+		return x.Shared
+	}
+	return nil
 }
 
 type SettleProjectRequest struct {
@@ -1080,7 +1089,9 @@ type RenarrowRequest struct {
 	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
 	Narrow  *Guard                 `protobuf:"bytes,2,opt,name=narrow,proto3" json:"narrow,omitempty"`
 	// Only checks the narrowing, for an object that is yet to be made below the context.
-	Check         bool `protobuf:"varint,3,opt,name=check,proto3" json:"check,omitempty"`
+	Check bool `protobuf:"varint,3,opt,name=check,proto3" json:"check,omitempty"`
+	// Whoever chose the list. Only a member's shares streams, and counts as a decision.
+	Author        *v1.Grant `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1134,6 +1145,13 @@ func (x *RenarrowRequest) GetCheck() bool {
 		return x.Check
 	}
 	return false
+}
+
+func (x *RenarrowRequest) GetAuthor() *v1.Grant {
+	if x != nil {
+		return x.Author
+	}
+	return nil
 }
 
 type RenarrowResponse struct {
@@ -1346,10 +1364,12 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x03 \x03(\tR\x04path\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\bR\tnamespace\x12\x1f\n" +
 	"\vcheck_token\x18\x05 \x01(\bR\n" +
-	"checkToken\"T\n" +
+	"checkToken\"{\n" +
 	"\rAdmitResponse\x12%\n" +
 	"\x06origin\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1c\n" +
-	"\tunguarded\x18\x02 \x01(\bR\tunguarded\"d\n" +
+	"\tunguarded\x18\x02 \x01(\bR\tunguarded\x12%\n" +
+	"\x06shared\x18\n" +
+	" \x01(\v2\r.itx.v1.GrantR\x06shared\"d\n" +
 	"\x14SettleProjectRequest\x122\n" +
 	"\aproject\x18\x01 \x01(\v2\x18.itx.registry.v1.ProjectR\aproject\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\"\x17\n" +
@@ -1403,11 +1423,12 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x02 \x01(\tR\x04base\x12#\n" +
 	"\x05grant\x18\x03 \x01(\v2\r.itx.v1.GrantR\x05grant\"\x10\n" +
-	"\x0eUnhostResponse\"q\n" +
+	"\x0eUnhostResponse\"\x98\x01\n" +
 	"\x0fRenarrowRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12.\n" +
 	"\x06narrow\x18\x02 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\x12\x14\n" +
-	"\x05check\x18\x03 \x01(\bR\x05check\"\x12\n" +
+	"\x05check\x18\x03 \x01(\bR\x05check\x12%\n" +
+	"\x06author\x18\x04 \x01(\v2\r.itx.v1.GrantR\x06author\"\x12\n" +
 	"\x10RenarrowResponse\"\xec\x01\n" +
 	"\x0eRunOnceRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12!\n" +
@@ -1492,47 +1513,49 @@ var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	22, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
 	22, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
 	23, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
-	24, // 3: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
-	25, // 4: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
-	22, // 5: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
-	26, // 6: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
-	27, // 7: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
-	23, // 8: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
-	22, // 9: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
-	27, // 10: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
-	22, // 11: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
-	28, // 12: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	0,  // 13: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	29, // 14: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
-	30, // 15: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
-	2,  // 16: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 17: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 18: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 19: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 20: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
-	18, // 21: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	20, // 22: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 23: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 24: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 25: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 26: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	31, // 27: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	32, // 28: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 29: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 30: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 31: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 32: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 33: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
-	19, // 34: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	21, // 35: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 36: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 37: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 38: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	26, // [26:39] is the sub-list for method output_type
-	13, // [13:26] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	22, // 3: itx.registry.v1.AdmitResponse.shared:type_name -> itx.v1.Grant
+	24, // 4: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
+	25, // 5: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
+	22, // 6: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
+	26, // 7: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
+	27, // 8: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
+	23, // 9: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
+	22, // 10: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
+	27, // 11: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
+	22, // 12: itx.registry.v1.RenarrowRequest.author:type_name -> itx.v1.Grant
+	22, // 13: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
+	28, // 14: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 15: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	29, // 16: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	30, // 17: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 18: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 19: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 20: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 21: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 22: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
+	18, // 23: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	20, // 24: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 25: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 26: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 27: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 28: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	31, // 29: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	32, // 30: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 31: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 32: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 33: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 34: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 35: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	19, // 36: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	21, // 37: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 38: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 39: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 40: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	28, // [28:41] is the sub-list for method output_type
+	15, // [15:28] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }

@@ -132,8 +132,14 @@ func (x *InvokeResponse) GetResult() string {
 }
 
 type DescribeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The `next` of the page before.
+	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The most capabilities in a page. A page also ends at about 4 MiB.
+	Limit int32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Only mounts, and other entries that list their members.
+	Mounts        bool `protobuf:"varint,4,opt,name=mounts,proto3" json:"mounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +181,27 @@ func (x *DescribeRequest) GetRef() string {
 	return ""
 }
 
+func (x *DescribeRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *DescribeRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *DescribeRequest) GetMounts() bool {
+	if x != nil {
+		return x.Mounts
+	}
+	return false
+}
+
 type DescribeResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Context string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
@@ -183,9 +210,14 @@ type DescribeResponse struct {
 	Name   string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Parent string `protobuf:"bytes,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	// The path under which the context's data lies.
-	Base          string   `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
-	Capabilities  []*Entry `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
-	Guards        []*Guard `protobuf:"bytes,7,rep,name=guards,proto3" json:"guards,omitempty"`
+	Base         string   `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	Capabilities []*Entry `protobuf:"bytes,6,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// In the first page.
+	Guards []*Guard `protobuf:"bytes,7,rep,name=guards,proto3" json:"guards,omitempty"`
+	// Set if there are more capabilities.
+	Next string `protobuf:"bytes,8,opt,name=next,proto3" json:"next,omitempty"`
+	// What could not be described, such as a parent on a server that is down.
+	Warnings      []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +301,20 @@ func (x *DescribeResponse) GetGuards() []*Guard {
 	return nil
 }
 
+func (x *DescribeResponse) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+func (x *DescribeResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dotted path.
@@ -285,7 +331,9 @@ type Entry struct {
 	Meta         string `protobuf:"bytes,8,opt,name=meta,proto3" json:"meta,omitempty"`
 	Group        string `protobuf:"bytes,9,opt,name=group,proto3" json:"group,omitempty"`
 	// How many members the caller can see, if the entry lists them. `types` may have only the first few.
-	Members       int32 `protobuf:"varint,10,opt,name=members,proto3" json:"members,omitempty"`
+	Members int32 `protobuf:"varint,10,opt,name=members,proto3" json:"members,omitempty"`
+	// "writes" if confined code waits for approval before it calls a member that is not read-only.
+	Ask           string `protobuf:"bytes,11,opt,name=ask,proto3" json:"ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +438,13 @@ func (x *Entry) GetMembers() int32 {
 	return 0
 }
 
+func (x *Entry) GetAsk() string {
+	if x != nil {
+		return x.Ask
+	}
+	return ""
+}
+
 type Guard struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -401,9 +456,20 @@ type Guard struct {
 	Path    []string `protobuf:"bytes,4,rep,name=path,proto3" json:"path,omitempty"`
 	Verdict string   `protobuf:"bytes,5,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// What a narrowed context inherits.
-	Allow         []*Path `protobuf:"bytes,6,rep,name=allow,proto3" json:"allow,omitempty"`
-	Condition     string  `protobuf:"bytes,7,opt,name=condition,proto3" json:"condition,omitempty"`
-	TimeoutMs     int64   `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	Allow     []*Path `protobuf:"bytes,6,rep,name=allow,proto3" json:"allow,omitempty"`
+	Condition string  `protobuf:"bytes,7,opt,name=condition,proto3" json:"condition,omitempty"`
+	TimeoutMs int64   `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// These are as in GateRequest.
+	Key       string   `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
+	Approvers []string `protobuf:"bytes,10,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	Limit     *Limit   `protobuf:"bytes,11,opt,name=limit,proto3" json:"limit,omitempty"`
+	After     []*Path  `protobuf:"bytes,12,rep,name=after,proto3" json:"after,omitempty"`
+	Per       string   `protobuf:"bytes,13,opt,name=per,proto3" json:"per,omitempty"`
+	// These are set only by ListGuards. The first two are as in GateHistory, for calls from the context that was named.
+	Used      *float64 `protobuf:"fixed64,14,opt,name=used,proto3,oneof" json:"used,omitempty"`
+	Triggered *bool    `protobuf:"varint,15,opt,name=triggered,proto3,oneof" json:"triggered,omitempty"`
+	// The histories of the children, on an own gate that the caller could lift.
+	Children      []*GateHistory `protobuf:"bytes,16,rep,name=children,proto3" json:"children,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +560,470 @@ func (x *Guard) GetTimeoutMs() int64 {
 	return 0
 }
 
+func (x *Guard) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Guard) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *Guard) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *Guard) GetAfter() []*Path {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Guard) GetPer() string {
+	if x != nil {
+		return x.Per
+	}
+	return ""
+}
+
+func (x *Guard) GetUsed() float64 {
+	if x != nil && x.Used != nil {
+		return *x.Used
+	}
+	return 0
+}
+
+func (x *Guard) GetTriggered() bool {
+	if x != nil && x.Triggered != nil {
+		return *x.Triggered
+	}
+	return false
+}
+
+func (x *Guard) GetChildren() []*GateHistory {
+	if x != nil {
+		return x.Children
+	}
+	return nil
+}
+
+// How much a gate lets through in any span of time.
+type Limit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Max   float64                `protobuf:"fixed64,1,opt,name=max,proto3" json:"max,omitempty"`
+	// A CEL expression over `args` that gives each call's amount. Without it, calls are counted.
+	Sum           string `protobuf:"bytes,2,opt,name=sum,proto3" json:"sum,omitempty"`
+	WindowMs      int64  `protobuf:"varint,3,opt,name=window_ms,json=windowMs,proto3" json:"window_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limit) Reset() {
+	*x = Limit{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limit) ProtoMessage() {}
+
+func (x *Limit) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limit.ProtoReflect.Descriptor instead.
+func (*Limit) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Limit) GetMax() float64 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
+func (x *Limit) GetSum() string {
+	if x != nil {
+		return x.Sum
+	}
+	return ""
+}
+
+func (x *Limit) GetWindowMs() int64 {
+	if x != nil {
+		return x.WindowMs
+	}
+	return 0
+}
+
+// What a gate remembers of the calls from one child.
+type GateHistory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The child's name, or its id if it has none.
+	Child string `protobuf:"bytes,1,opt,name=child,proto3" json:"child,omitempty"`
+	// How much of the limit the calls within its window have used.
+	Used *float64 `protobuf:"fixed64,2,opt,name=used,proto3,oneof" json:"used,omitempty"`
+	// Whether a path of `after` has been called.
+	Triggered     *bool `protobuf:"varint,3,opt,name=triggered,proto3,oneof" json:"triggered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GateHistory) Reset() {
+	*x = GateHistory{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GateHistory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GateHistory) ProtoMessage() {}
+
+func (x *GateHistory) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GateHistory.ProtoReflect.Descriptor instead.
+func (*GateHistory) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GateHistory) GetChild() string {
+	if x != nil {
+		return x.Child
+	}
+	return ""
+}
+
+func (x *GateHistory) GetUsed() float64 {
+	if x != nil && x.Used != nil {
+		return *x.Used
+	}
+	return 0
+}
+
+func (x *GateHistory) GetTriggered() bool {
+	if x != nil && x.Triggered != nil {
+		return *x.Triggered
+	}
+	return false
+}
+
+type ListGuardsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGuardsRequest) Reset() {
+	*x = ListGuardsRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGuardsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGuardsRequest) ProtoMessage() {}
+
+func (x *ListGuardsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGuardsRequest.ProtoReflect.Descriptor instead.
+func (*ListGuardsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListGuardsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type ListGuardsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Guards        []*Guard               `protobuf:"bytes,1,rep,name=guards,proto3" json:"guards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGuardsResponse) Reset() {
+	*x = ListGuardsResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGuardsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGuardsResponse) ProtoMessage() {}
+
+func (x *ListGuardsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGuardsResponse.ProtoReflect.Descriptor instead.
+func (*ListGuardsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListGuardsResponse) GetGuards() []*Guard {
+	if x != nil {
+		return x.Guards
+	}
+	return nil
+}
+
+type ResetGuardRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// An id or a key.
+	GuardId string `protobuf:"bytes,2,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
+	// Only the history of the child with this name or id.
+	Child         string `protobuf:"bytes,3,opt,name=child,proto3" json:"child,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetGuardRequest) Reset() {
+	*x = ResetGuardRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetGuardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetGuardRequest) ProtoMessage() {}
+
+func (x *ResetGuardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetGuardRequest.ProtoReflect.Descriptor instead.
+func (*ResetGuardRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ResetGuardRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ResetGuardRequest) GetGuardId() string {
+	if x != nil {
+		return x.GuardId
+	}
+	return ""
+}
+
+func (x *ResetGuardRequest) GetChild() string {
+	if x != nil {
+		return x.Child
+	}
+	return ""
+}
+
+type ResetGuardResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetGuardResponse) Reset() {
+	*x = ResetGuardResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetGuardResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetGuardResponse) ProtoMessage() {}
+
+func (x *ResetGuardResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetGuardResponse.ProtoReflect.Descriptor instead.
+func (*ResetGuardResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{11}
+}
+
+type SetAllowRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Allow         []*Path                `protobuf:"bytes,2,rep,name=allow,proto3" json:"allow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAllowRequest) Reset() {
+	*x = SetAllowRequest{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAllowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAllowRequest) ProtoMessage() {}
+
+func (x *SetAllowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAllowRequest.ProtoReflect.Descriptor instead.
+func (*SetAllowRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetAllowRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SetAllowRequest) GetAllow() []*Path {
+	if x != nil {
+		return x.Allow
+	}
+	return nil
+}
+
+type SetAllowResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	GuardId       string                 `protobuf:"bytes,1,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAllowResponse) Reset() {
+	*x = SetAllowResponse{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAllowResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAllowResponse) ProtoMessage() {}
+
+func (x *SetAllowResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAllowResponse.ProtoReflect.Descriptor instead.
+func (*SetAllowResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SetAllowResponse) GetGuardId() string {
+	if x != nil {
+		return x.GuardId
+	}
+	return ""
+}
+
 type GetChainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -505,7 +1035,7 @@ type GetChainRequest struct {
 
 func (x *GetChainRequest) Reset() {
 	*x = GetChainRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +1047,7 @@ func (x *GetChainRequest) String() string {
 func (*GetChainRequest) ProtoMessage() {}
 
 func (x *GetChainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[6]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +1060,7 @@ func (x *GetChainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChainRequest.ProtoReflect.Descriptor instead.
 func (*GetChainRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{6}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetChainRequest) GetRef() string {
@@ -557,7 +1087,7 @@ type GetChainResponse struct {
 
 func (x *GetChainResponse) Reset() {
 	*x = GetChainResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +1099,7 @@ func (x *GetChainResponse) String() string {
 func (*GetChainResponse) ProtoMessage() {}
 
 func (x *GetChainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[7]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +1112,7 @@ func (x *GetChainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChainResponse.ProtoReflect.Descriptor instead.
 func (*GetChainResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{7}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetChainResponse) GetChain() []*Link {
@@ -608,7 +1138,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +1150,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[8]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +1163,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{8}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Link) GetContext() string {
@@ -684,7 +1214,7 @@ type LinkEntry struct {
 
 func (x *LinkEntry) Reset() {
 	*x = LinkEntry{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +1226,7 @@ func (x *LinkEntry) String() string {
 func (*LinkEntry) ProtoMessage() {}
 
 func (x *LinkEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[9]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +1239,7 @@ func (x *LinkEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkEntry.ProtoReflect.Descriptor instead.
 func (*LinkEntry) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{9}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LinkEntry) GetEntry() *Entry {
@@ -746,7 +1276,7 @@ type Answerer struct {
 
 func (x *Answerer) Reset() {
 	*x = Answerer{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +1288,7 @@ func (x *Answerer) String() string {
 func (*Answerer) ProtoMessage() {}
 
 func (x *Answerer) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[10]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +1301,7 @@ func (x *Answerer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answerer.ProtoReflect.Descriptor instead.
 func (*Answerer) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{10}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Answerer) GetContext() string {
@@ -800,7 +1330,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +1342,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +1355,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExplainRequest) GetRef() string {
@@ -866,7 +1396,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1408,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1421,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ExplainResponse) GetOutcome() string {
@@ -939,7 +1469,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1481,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1494,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Path) GetItems() []string {
@@ -993,14 +1523,16 @@ type ProvideCapabilityRequest struct {
 	// the entry was revoked or replaced meanwhile.
 	Resumes string `protobuf:"bytes,9,opt,name=resumes,proto3" json:"resumes,omitempty"`
 	// All the functions that it has. Each can then be searched for, and no other can be called or gated.
-	Members       []*Member `protobuf:"bytes,10,rep,name=members,proto3" json:"members,omitempty"`
+	Members []*Member `protobuf:"bytes,10,rep,name=members,proto3" json:"members,omitempty"`
+	// With "writes", confined code waits for approval before it calls a member that is not read-only.
+	Ask           string `protobuf:"bytes,11,opt,name=ask,proto3" json:"ask,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProvideCapabilityRequest) Reset() {
 	*x = ProvideCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1544,7 @@ func (x *ProvideCapabilityRequest) String() string {
 func (*ProvideCapabilityRequest) ProtoMessage() {}
 
 func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1557,7 @@ func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProvideCapabilityRequest) GetRef() string {
@@ -1098,6 +1630,13 @@ func (x *ProvideCapabilityRequest) GetMembers() []*Member {
 	return nil
 }
 
+func (x *ProvideCapabilityRequest) GetAsk() string {
+	if x != nil {
+		return x.Ask
+	}
+	return ""
+}
+
 type ProvideCapabilityResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ProvisionId   string                 `protobuf:"bytes,1,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
@@ -1107,7 +1646,7 @@ type ProvideCapabilityResponse struct {
 
 func (x *ProvideCapabilityResponse) Reset() {
 	*x = ProvideCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1658,7 @@ func (x *ProvideCapabilityResponse) String() string {
 func (*ProvideCapabilityResponse) ProtoMessage() {}
 
 func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1671,7 @@ func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProvideCapabilityResponse) GetProvisionId() string {
@@ -1156,7 +1695,7 @@ type RevokeCapabilityRequest struct {
 
 func (x *RevokeCapabilityRequest) Reset() {
 	*x = RevokeCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1707,7 @@ func (x *RevokeCapabilityRequest) String() string {
 func (*RevokeCapabilityRequest) ProtoMessage() {}
 
 func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1720,7 @@ func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RevokeCapabilityRequest) GetRef() string {
@@ -1220,7 +1759,7 @@ type RevokeCapabilityResponse struct {
 
 func (x *RevokeCapabilityResponse) Reset() {
 	*x = RevokeCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1771,7 @@ func (x *RevokeCapabilityResponse) String() string {
 func (*RevokeCapabilityResponse) ProtoMessage() {}
 
 func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1784,7 @@ func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
 }
 
 type ContextInfo struct {
@@ -1262,7 +1801,7 @@ type ContextInfo struct {
 
 func (x *ContextInfo) Reset() {
 	*x = ContextInfo{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1813,7 @@ func (x *ContextInfo) String() string {
 func (*ContextInfo) ProtoMessage() {}
 
 func (x *ContextInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1826,7 @@ func (x *ContextInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextInfo.ProtoReflect.Descriptor instead.
 func (*ContextInfo) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ContextInfo) GetId() string {
@@ -1349,7 +1888,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1900,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1913,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ExtendRequest) GetRef() string {
@@ -1414,7 +1953,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1965,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1978,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExtendResponse) GetContext() *ContextInfo {
@@ -1464,7 +2003,7 @@ type NarrowRequest struct {
 
 func (x *NarrowRequest) Reset() {
 	*x = NarrowRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +2015,7 @@ func (x *NarrowRequest) String() string {
 func (*NarrowRequest) ProtoMessage() {}
 
 func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +2028,7 @@ func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowRequest.ProtoReflect.Descriptor instead.
 func (*NarrowRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NarrowRequest) GetRef() string {
@@ -1529,7 +2068,7 @@ type NarrowResponse struct {
 
 func (x *NarrowResponse) Reset() {
 	*x = NarrowResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1541,7 +2080,7 @@ func (x *NarrowResponse) String() string {
 func (*NarrowResponse) ProtoMessage() {}
 
 func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1554,7 +2093,7 @@ func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowResponse.ProtoReflect.Descriptor instead.
 func (*NarrowResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NarrowResponse) GetContext() *ContextInfo {
@@ -1574,14 +2113,26 @@ type GateRequest struct {
 	// A CEL expression over `args`. The gate lets through only the calls of which it is false.
 	Condition string `protobuf:"bytes,5,opt,name=condition,proto3" json:"condition,omitempty"`
 	// How long a held call waits for a decision: 24 hours by default, and 30 days at most.
-	TimeoutMs     int64 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	TimeoutMs int64 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// Names the gate. It replaces the context's gate with the same key, and keeps what that one remembers.
+	Key string `protobuf:"bytes,7,opt,name=key,proto3" json:"key,omitempty"`
+	// Sets the gate even if nothing answers its paths yet.
+	BeforeProvided bool `protobuf:"varint,8,opt,name=before_provided,json=beforeProvided,proto3" json:"before_provided,omitempty"`
+	// The emails or groups of those who may decide the calls that it holds.
+	Approvers []string `protobuf:"bytes,9,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	// The verdict applies only to a call that would pass the limit. The condition selects the calls that count.
+	Limit *Limit `protobuf:"bytes,10,opt,name=limit,proto3" json:"limit,omitempty"`
+	// The verdict applies only once one of these paths has been called.
+	After []*Path `protobuf:"bytes,11,rep,name=after,proto3" json:"after,omitempty"`
+	// "child" keeps a history for each child of the context. By default there is one for all.
+	Per           string `protobuf:"bytes,12,opt,name=per,proto3" json:"per,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GateRequest) Reset() {
 	*x = GateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +2144,7 @@ func (x *GateRequest) String() string {
 func (*GateRequest) ProtoMessage() {}
 
 func (x *GateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +2157,7 @@ func (x *GateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateRequest.ProtoReflect.Descriptor instead.
 func (*GateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GateRequest) GetRef() string {
@@ -1651,6 +2202,48 @@ func (x *GateRequest) GetTimeoutMs() int64 {
 	return 0
 }
 
+func (x *GateRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *GateRequest) GetBeforeProvided() bool {
+	if x != nil {
+		return x.BeforeProvided
+	}
+	return false
+}
+
+func (x *GateRequest) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *GateRequest) GetLimit() *Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *GateRequest) GetAfter() []*Path {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *GateRequest) GetPer() string {
+	if x != nil {
+		return x.Per
+	}
+	return ""
+}
+
 type GateResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	GuardId       string                 `protobuf:"bytes,1,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
@@ -1660,7 +2253,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +2265,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +2278,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GateResponse) GetGuardId() string {
@@ -1696,16 +2289,17 @@ func (x *GateResponse) GetGuardId() string {
 }
 
 type LiftGuardRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	GuardId       string                 `protobuf:"bytes,2,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// An id or a key.
+	GuardId       string `protobuf:"bytes,2,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LiftGuardRequest) Reset() {
 	*x = LiftGuardRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1717,7 +2311,7 @@ func (x *LiftGuardRequest) String() string {
 func (*LiftGuardRequest) ProtoMessage() {}
 
 func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1730,7 +2324,7 @@ func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardRequest.ProtoReflect.Descriptor instead.
 func (*LiftGuardRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *LiftGuardRequest) GetRef() string {
@@ -1748,14 +2342,16 @@ func (x *LiftGuardRequest) GetGuardId() string {
 }
 
 type LiftGuardResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if there was no such guard.
+	Lifted        bool `protobuf:"varint,1,opt,name=lifted,proto3" json:"lifted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LiftGuardResponse) Reset() {
 	*x = LiftGuardResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +2363,7 @@ func (x *LiftGuardResponse) String() string {
 func (*LiftGuardResponse) ProtoMessage() {}
 
 func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +2376,14 @@ func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardResponse.ProtoReflect.Descriptor instead.
 func (*LiftGuardResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *LiftGuardResponse) GetLifted() bool {
+	if x != nil {
+		return x.Lifted
+	}
+	return false
 }
 
 type RunRequest struct {
@@ -1804,7 +2407,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2419,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2432,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RunRequest) GetRef() string {
@@ -1893,7 +2496,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2508,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2521,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RunResponse) GetExecutionId() string {
@@ -1952,7 +2555,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2567,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2580,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Log) GetLevel() string {
@@ -2007,7 +2610,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2019,7 +2622,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2032,7 +2635,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetRunRequest) GetRef() string {
@@ -2074,7 +2677,7 @@ type WaitingFor struct {
 
 func (x *WaitingFor) Reset() {
 	*x = WaitingFor{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2689,7 @@ func (x *WaitingFor) String() string {
 func (*WaitingFor) ProtoMessage() {}
 
 func (x *WaitingFor) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2702,7 @@ func (x *WaitingFor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitingFor.ProtoReflect.Descriptor instead.
 func (*WaitingFor) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WaitingFor) GetKind() string {
@@ -2169,7 +2772,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2181,7 +2784,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2194,7 +2797,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetRunResponse) GetExecutionId() string {
@@ -2328,7 +2931,7 @@ type InvokeConfinedRequest struct {
 
 func (x *InvokeConfinedRequest) Reset() {
 	*x = InvokeConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2943,7 @@ func (x *InvokeConfinedRequest) String() string {
 func (*InvokeConfinedRequest) ProtoMessage() {}
 
 func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2956,7 @@ func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedRequest.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *InvokeConfinedRequest) GetRef() string {
@@ -2386,7 +2989,7 @@ type InvokeConfinedResponse struct {
 
 func (x *InvokeConfinedResponse) Reset() {
 	*x = InvokeConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2398,7 +3001,7 @@ func (x *InvokeConfinedResponse) String() string {
 func (*InvokeConfinedResponse) ProtoMessage() {}
 
 func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2411,7 +3014,7 @@ func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedResponse.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *InvokeConfinedResponse) GetResult() string {
@@ -2436,7 +3039,7 @@ type RunConfinedRequest struct {
 
 func (x *RunConfinedRequest) Reset() {
 	*x = RunConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2448,7 +3051,7 @@ func (x *RunConfinedRequest) String() string {
 func (*RunConfinedRequest) ProtoMessage() {}
 
 func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2461,7 +3064,7 @@ func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedRequest.ProtoReflect.Descriptor instead.
 func (*RunConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *RunConfinedRequest) GetRef() string {
@@ -2510,7 +3113,7 @@ type RunConfinedResponse struct {
 
 func (x *RunConfinedResponse) Reset() {
 	*x = RunConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2522,7 +3125,7 @@ func (x *RunConfinedResponse) String() string {
 func (*RunConfinedResponse) ProtoMessage() {}
 
 func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2535,7 +3138,7 @@ func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedResponse.ProtoReflect.Descriptor instead.
 func (*RunConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RunConfinedResponse) GetRun() *GetRunResponse {
@@ -2564,7 +3167,7 @@ type AwaitConfinedRequest struct {
 
 func (x *AwaitConfinedRequest) Reset() {
 	*x = AwaitConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2576,7 +3179,7 @@ func (x *AwaitConfinedRequest) String() string {
 func (*AwaitConfinedRequest) ProtoMessage() {}
 
 func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2589,7 +3192,7 @@ func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedRequest.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AwaitConfinedRequest) GetRef() string {
@@ -2624,7 +3227,7 @@ type AwaitConfinedResponse struct {
 
 func (x *AwaitConfinedResponse) Reset() {
 	*x = AwaitConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2636,7 +3239,7 @@ func (x *AwaitConfinedResponse) String() string {
 func (*AwaitConfinedResponse) ProtoMessage() {}
 
 func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2649,7 +3252,7 @@ func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedResponse.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AwaitConfinedResponse) GetRun() *GetRunResponse {
@@ -2677,7 +3280,7 @@ type WatchContextRequest struct {
 
 func (x *WatchContextRequest) Reset() {
 	*x = WatchContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2689,7 +3292,7 @@ func (x *WatchContextRequest) String() string {
 func (*WatchContextRequest) ProtoMessage() {}
 
 func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2702,7 +3305,7 @@ func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextRequest.ProtoReflect.Descriptor instead.
 func (*WatchContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *WatchContextRequest) GetRef() string {
@@ -2733,7 +3336,7 @@ type WatchContextResponse struct {
 
 func (x *WatchContextResponse) Reset() {
 	*x = WatchContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3348,7 @@ func (x *WatchContextResponse) String() string {
 func (*WatchContextResponse) ProtoMessage() {}
 
 func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3361,7 @@ func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextResponse.ProtoReflect.Descriptor instead.
 func (*WatchContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *WatchContextResponse) GetOffset() int64 {
@@ -2792,7 +3395,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2804,7 +3407,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2817,7 +3420,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Settings) GetUsageEvents() bool {
@@ -2838,7 +3441,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2850,7 +3453,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2863,7 +3466,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ConfigureRequest) GetRef() string {
@@ -2889,7 +3492,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2901,7 +3504,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2914,7 +3517,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ConfigureResponse) GetSettings() *Settings {
@@ -2936,7 +3539,7 @@ type DeleteObjectStateRequest struct {
 
 func (x *DeleteObjectStateRequest) Reset() {
 	*x = DeleteObjectStateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2948,7 +3551,7 @@ func (x *DeleteObjectStateRequest) String() string {
 func (*DeleteObjectStateRequest) ProtoMessage() {}
 
 func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2961,7 +3564,7 @@ func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *DeleteObjectStateRequest) GetRef() string {
@@ -2993,7 +3596,7 @@ type DeleteObjectStateResponse struct {
 
 func (x *DeleteObjectStateResponse) Reset() {
 	*x = DeleteObjectStateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3005,7 +3608,7 @@ func (x *DeleteObjectStateResponse) String() string {
 func (*DeleteObjectStateResponse) ProtoMessage() {}
 
 func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3018,7 +3621,7 @@ func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 type GetInfoRequest struct {
@@ -3030,7 +3633,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3042,7 +3645,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3055,7 +3658,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -3076,7 +3679,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3088,7 +3691,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3101,7 +3704,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -3136,7 +3739,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3148,7 +3751,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3161,7 +3764,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -3187,7 +3790,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3199,7 +3802,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3212,7 +3815,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -3234,7 +3837,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3246,7 +3849,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3259,7 +3862,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -3292,7 +3895,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3304,7 +3907,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3317,7 +3920,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -3338,7 +3941,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3350,7 +3953,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3363,7 +3966,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -3388,7 +3991,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3400,7 +4003,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3413,7 +4016,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
 }
 
 type Token struct {
@@ -3432,7 +4035,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3444,7 +4047,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3457,7 +4060,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Token) GetId() string {
@@ -3527,7 +4130,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3539,7 +4142,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3552,7 +4155,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *CreateTokenRequest) GetRef() string {
@@ -3609,7 +4212,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3621,7 +4224,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3634,7 +4237,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *CreateTokenResponse) GetId() string {
@@ -3670,7 +4273,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3682,7 +4285,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3695,7 +4298,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListTokensRequest) GetRef() string {
@@ -3728,7 +4331,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3740,7 +4343,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3753,7 +4356,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -3773,7 +4376,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3785,7 +4388,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3798,7 +4401,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *RevokeTokenRequest) GetRef() string {
@@ -3823,7 +4426,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3835,7 +4438,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3848,7 +4451,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{68}
 }
 
 type Project struct {
@@ -3862,7 +4465,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3874,7 +4477,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3887,7 +4490,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *Project) GetId() string {
@@ -3921,7 +4524,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3933,7 +4536,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3946,7 +4549,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -3965,7 +4568,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3977,7 +4580,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3990,7 +4593,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -4011,7 +4614,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4023,7 +4626,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4036,7 +4639,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -4062,7 +4665,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4074,7 +4677,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4087,7 +4690,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -4107,7 +4710,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4119,7 +4722,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4132,7 +4735,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -4150,7 +4753,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4162,7 +4765,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4175,7 +4778,7 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{75}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
@@ -4188,9 +4791,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
 	"\x04args\x18\x03 \x01(\tB\x04\xb0\x97$\x01R\x04args\".\n" +
 	"\x0eInvokeResponse\x12\x1c\n" +
-	"\x06result\x18\x01 \x01(\tB\x04\xb0\x97$\x01R\x06result\"+\n" +
+	"\x06result\x18\x01 \x01(\tB\x04\xb0\x97$\x01R\x06result\"\x83\x01\n" +
 	"\x0fDescribeRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"\xf2\x01\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1f\n" +
+	"\x05after\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x05after\x12\x1d\n" +
+	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12\x16\n" +
+	"\x06mounts\x18\x04 \x01(\bR\x06mounts\"\xa8\x02\n" +
 	"\x10DescribeResponse\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x18\n" +
 	"\aproject\x18\x02 \x01(\tR\aproject\x12\x12\n" +
@@ -4198,7 +4804,9 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06parent\x18\x04 \x01(\tR\x06parent\x12\x12\n" +
 	"\x04base\x18\x05 \x01(\tR\x04base\x12:\n" +
 	"\fcapabilities\x18\x06 \x03(\v2\x16.itx.registry.v1.EntryR\fcapabilities\x12.\n" +
-	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\x92\x02\n" +
+	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\x12\x12\n" +
+	"\x04next\x18\b \x01(\tR\x04next\x12 \n" +
+	"\bwarnings\x18\t \x03(\tB\x04\xb8\x97$\x01R\bwarnings\"\xa4\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
@@ -4210,9 +4818,10 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x04meta\x18\b \x01(\tB\x04\xa8\x97$\x01R\x04meta\x12\x14\n" +
 	"\x05group\x18\t \x01(\tR\x05group\x12\x1e\n" +
 	"\amembers\x18\n" +
-	" \x01(\x05B\x04\xb8\x97$\x01R\amembersB\f\n" +
+	" \x01(\x05B\x04\xb8\x97$\x01R\amembers\x12\x10\n" +
+	"\x03ask\x18\v \x01(\tR\x03askB\f\n" +
 	"\n" +
-	"_connected\"\xe9\x01\n" +
+	"_connected\"\xa5\x04\n" +
 	"\x05Guard\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -4222,7 +4831,44 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05allow\x18\x06 \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\x05allow\x12\x1c\n" +
 	"\tcondition\x18\a \x01(\tR\tcondition\x12#\n" +
 	"\n" +
-	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\"G\n" +
+	"timeout_ms\x18\b \x01(\x03B\x04\xb8\x97$\x01R\ttimeoutMs\x12\x10\n" +
+	"\x03key\x18\t \x01(\tR\x03key\x12\"\n" +
+	"\tapprovers\x18\n" +
+	" \x03(\tB\x04\xb8\x97$\x01R\tapprovers\x12,\n" +
+	"\x05limit\x18\v \x01(\v2\x16.itx.registry.v1.LimitR\x05limit\x121\n" +
+	"\x05after\x18\f \x03(\v2\x15.itx.registry.v1.PathB\x04\xb8\x97$\x01R\x05after\x12\x10\n" +
+	"\x03per\x18\r \x01(\tR\x03per\x12\x17\n" +
+	"\x04used\x18\x0e \x01(\x01H\x00R\x04used\x88\x01\x01\x12!\n" +
+	"\ttriggered\x18\x0f \x01(\bH\x01R\ttriggered\x88\x01\x01\x12>\n" +
+	"\bchildren\x18\x10 \x03(\v2\x1c.itx.registry.v1.GateHistoryB\x04\xb8\x97$\x01R\bchildrenB\a\n" +
+	"\x05_usedB\f\n" +
+	"\n" +
+	"_triggered\"t\n" +
+	"\x05Limit\x12\"\n" +
+	"\x03max\x18\x01 \x01(\x01B\x10\xbaH\r\x12\v@\x01)\x00\x00\x00\x00\x00\x00\x00\x00R\x03max\x12\x1a\n" +
+	"\x03sum\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x03sum\x12+\n" +
+	"\twindow_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[ \x00R\bwindowMs\"v\n" +
+	"\vGateHistory\x12\x14\n" +
+	"\x05child\x18\x01 \x01(\tR\x05child\x12\x17\n" +
+	"\x04used\x18\x02 \x01(\x01H\x00R\x04used\x88\x01\x01\x12!\n" +
+	"\ttriggered\x18\x03 \x01(\bH\x01R\ttriggered\x88\x01\x01B\a\n" +
+	"\x05_usedB\f\n" +
+	"\n" +
+	"_triggered\"-\n" +
+	"\x11ListGuardsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"D\n" +
+	"\x12ListGuardsResponse\x12.\n" +
+	"\x06guards\x18\x01 \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"p\n" +
+	"\x11ResetGuardRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12!\n" +
+	"\bguard_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\aguardId\x12\x1e\n" +
+	"\x05child\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x05child\"\x14\n" +
+	"\x12ResetGuardResponse\"c\n" +
+	"\x0fSetAllowRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x126\n" +
+	"\x05allow\x18\x02 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\"-\n" +
+	"\x10SetAllowResponse\x12\x19\n" +
+	"\bguard_id\x18\x01 \x01(\tR\aguardId\"G\n" +
 	"\x0fGetChainRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\bconfined\x18\x02 \x01(\bR\bconfined\"?\n" +
@@ -4253,7 +4899,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05gates\x18\x04 \x03(\v2\x16.itx.registry.v1.GuardB\x04\xb8\x97$\x01R\x05gates\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
-	"\x05items\x18\x01 \x03(\tR\x05items\"\xfd\x02\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"\xa8\x03\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -4269,7 +4915,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\aresumes\x18\t \x01(\tB\a\xbaH\x04r\x02(@R\aresumes\x12=\n" +
 	"\amembers\x18\n" +
 	" \x03(\v2\x17.itx.registry.v1.MemberB\n" +
-	"\xbaH\a\x92\x01\x04\x10І\x03R\amembers\">\n" +
+	"\xbaH\a\x92\x01\x04\x10І\x03R\amembers\x12)\n" +
+	"\x03ask\x18\v \x01(\tB\x17\xbaH\x14\xd8\x01\x01r\x0fR\x06writesR\x05neverR\x03ask\">\n" +
 	"\x19ProvideCapabilityResponse\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\"~\n" +
 	"\x17RevokeCapabilityRequest\x12\x18\n" +
@@ -4299,7 +4946,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x126\n" +
 	"\x05allow\x18\x04 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\"H\n" +
 	"\x0eNarrowResponse\x126\n" +
-	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xd2\x01\n" +
+	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xd0\x03\n" +
 	"\vGateRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -4308,13 +4955,21 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\tcondition\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80 R\tcondition\x12,\n" +
 	"\n" +
 	"timeout_ms\x18\x06 \x01(\x03B\r\xbaH\n" +
-	"\"\b\x18\x80\x90\xfb\xd3\t(\x00R\ttimeoutMs\")\n" +
+	"\"\b\x18\x80\x90\xfb\xd3\t(\x00R\ttimeoutMs\x12\x1a\n" +
+	"\x03key\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x03key\x12'\n" +
+	"\x0fbefore_provided\x18\b \x01(\bR\x0ebeforeProvided\x12/\n" +
+	"\tapprovers\x18\t \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10d\"\ar\x05 \x01(\xc0\x02R\tapprovers\x12,\n" +
+	"\x05limit\x18\n" +
+	" \x01(\v2\x16.itx.registry.v1.LimitR\x05limit\x125\n" +
+	"\x05after\x18\v \x03(\v2\x15.itx.registry.v1.PathB\b\xbaH\x05\x92\x01\x02\x10dR\x05after\x12!\n" +
+	"\x03per\x18\f \x01(\tB\x0f\xbaH\f\xd8\x01\x01r\aR\x05childR\x03per\")\n" +
 	"\fGateResponse\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"O\n" +
 	"\x10LiftGuardRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12!\n" +
-	"\bguard_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\aguardId\"\x13\n" +
-	"\x11LiftGuardResponse\"\xe7\x01\n" +
+	"\bguard_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\aguardId\"+\n" +
+	"\x11LiftGuardResponse\x12\x16\n" +
+	"\x06lifted\x18\x01 \x01(\bR\x06lifted\"\xe7\x01\n" +
 	"\n" +
 	"RunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
@@ -4479,7 +5134,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\x99$\n" +
+	"\x15DeleteProjectResponse2\x93'\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12t\n" +
@@ -4490,7 +5145,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x06Extend\x12\x1e.itx.registry.v1.ExtendRequest\x1a\x1f.itx.registry.v1.ExtendResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:extend\x12o\n" +
 	"\x06Narrow\x12\x1e.itx.registry.v1.NarrowRequest\x1a\x1f.itx.registry.v1.NarrowResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:narrow\x12g\n" +
 	"\x04Gate\x12\x1c.itx.registry.v1.GateRequest\x1a\x1d.itx.registry.v1.GateResponse\"\"\x82\xd3\xe4\x93\x02\x1c:\x01*\"\x17/v1/contexts/{ref}:gate\x12{\n" +
-	"\tLiftGuard\x12!.itx.registry.v1.LiftGuardRequest\x1a\".itx.registry.v1.LiftGuardResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:liftGuard\x12c\n" +
+	"\tLiftGuard\x12!.itx.registry.v1.LiftGuardRequest\x1a\".itx.registry.v1.LiftGuardResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:liftGuard\x12{\n" +
+	"\n" +
+	"ListGuards\x12\".itx.registry.v1.ListGuardsRequest\x1a#.itx.registry.v1.ListGuardsResponse\"$\x82\xd3\xe4\x93\x02\x1b\x12\x19/v1/contexts/{ref}/guards\x90\x02\x01\x12\x7f\n" +
+	"\n" +
+	"ResetGuard\x12\".itx.registry.v1.ResetGuardRequest\x1a#.itx.registry.v1.ResetGuardResponse\"(\x82\xd3\xe4\x93\x02\":\x01*\"\x1d/v1/contexts/{ref}:resetGuard\x12z\n" +
+	"\bSetAllow\x12 .itx.registry.v1.SetAllowRequest\x1a!.itx.registry.v1.SetAllowResponse\")\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}:setAllow\x90\x02\x02\x12c\n" +
 	"\x03Run\x12\x1b.itx.registry.v1.RunRequest\x1a\x1c.itx.registry.v1.RunResponse\"!\x82\xd3\xe4\x93\x02\x1b:\x01*\"\x16/v1/contexts/{ref}:run\x12V\n" +
 	"\aSession\x12\x1f.itx.registry.v1.SessionRequest\x1a .itx.registry.v1.SessionResponse\"\x04\xa8\x97$\x01(\x010\x01\x12|\n" +
 	"\x06GetRun\x12\x1e.itx.registry.v1.GetRunRequest\x1a\x1f.itx.registry.v1.GetRunResponse\"1\x82\xd3\xe4\x93\x02(\x12&/v1/contexts/{ref}/runs/{execution_id}\x90\x02\x01\x12\x8f\x01\n" +
@@ -4536,7 +5196,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -4544,204 +5204,225 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*DescribeResponse)(nil),          // 3: itx.registry.v1.DescribeResponse
 	(*Entry)(nil),                     // 4: itx.registry.v1.Entry
 	(*Guard)(nil),                     // 5: itx.registry.v1.Guard
-	(*GetChainRequest)(nil),           // 6: itx.registry.v1.GetChainRequest
-	(*GetChainResponse)(nil),          // 7: itx.registry.v1.GetChainResponse
-	(*Link)(nil),                      // 8: itx.registry.v1.Link
-	(*LinkEntry)(nil),                 // 9: itx.registry.v1.LinkEntry
-	(*Answerer)(nil),                  // 10: itx.registry.v1.Answerer
-	(*ExplainRequest)(nil),            // 11: itx.registry.v1.ExplainRequest
-	(*ExplainResponse)(nil),           // 12: itx.registry.v1.ExplainResponse
-	(*Path)(nil),                      // 13: itx.registry.v1.Path
-	(*ProvideCapabilityRequest)(nil),  // 14: itx.registry.v1.ProvideCapabilityRequest
-	(*ProvideCapabilityResponse)(nil), // 15: itx.registry.v1.ProvideCapabilityResponse
-	(*RevokeCapabilityRequest)(nil),   // 16: itx.registry.v1.RevokeCapabilityRequest
-	(*RevokeCapabilityResponse)(nil),  // 17: itx.registry.v1.RevokeCapabilityResponse
-	(*ContextInfo)(nil),               // 18: itx.registry.v1.ContextInfo
-	(*ExtendRequest)(nil),             // 19: itx.registry.v1.ExtendRequest
-	(*ExtendResponse)(nil),            // 20: itx.registry.v1.ExtendResponse
-	(*NarrowRequest)(nil),             // 21: itx.registry.v1.NarrowRequest
-	(*NarrowResponse)(nil),            // 22: itx.registry.v1.NarrowResponse
-	(*GateRequest)(nil),               // 23: itx.registry.v1.GateRequest
-	(*GateResponse)(nil),              // 24: itx.registry.v1.GateResponse
-	(*LiftGuardRequest)(nil),          // 25: itx.registry.v1.LiftGuardRequest
-	(*LiftGuardResponse)(nil),         // 26: itx.registry.v1.LiftGuardResponse
-	(*RunRequest)(nil),                // 27: itx.registry.v1.RunRequest
-	(*RunResponse)(nil),               // 28: itx.registry.v1.RunResponse
-	(*Log)(nil),                       // 29: itx.registry.v1.Log
-	(*GetRunRequest)(nil),             // 30: itx.registry.v1.GetRunRequest
-	(*WaitingFor)(nil),                // 31: itx.registry.v1.WaitingFor
-	(*GetRunResponse)(nil),            // 32: itx.registry.v1.GetRunResponse
-	(*InvokeConfinedRequest)(nil),     // 33: itx.registry.v1.InvokeConfinedRequest
-	(*InvokeConfinedResponse)(nil),    // 34: itx.registry.v1.InvokeConfinedResponse
-	(*RunConfinedRequest)(nil),        // 35: itx.registry.v1.RunConfinedRequest
-	(*RunConfinedResponse)(nil),       // 36: itx.registry.v1.RunConfinedResponse
-	(*AwaitConfinedRequest)(nil),      // 37: itx.registry.v1.AwaitConfinedRequest
-	(*AwaitConfinedResponse)(nil),     // 38: itx.registry.v1.AwaitConfinedResponse
-	(*WatchContextRequest)(nil),       // 39: itx.registry.v1.WatchContextRequest
-	(*WatchContextResponse)(nil),      // 40: itx.registry.v1.WatchContextResponse
-	(*Settings)(nil),                  // 41: itx.registry.v1.Settings
-	(*ConfigureRequest)(nil),          // 42: itx.registry.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 43: itx.registry.v1.ConfigureResponse
-	(*DeleteObjectStateRequest)(nil),  // 44: itx.registry.v1.DeleteObjectStateRequest
-	(*DeleteObjectStateResponse)(nil), // 45: itx.registry.v1.DeleteObjectStateResponse
-	(*GetInfoRequest)(nil),            // 46: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 47: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 48: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 49: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 50: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 51: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 52: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 53: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 54: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 55: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 56: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 57: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 58: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 59: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 60: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 61: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 62: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 63: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 64: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 65: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 66: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 67: itx.registry.v1.DeleteProjectResponse
-	(*Member)(nil),                    // 68: itx.registry.v1.Member
-	(*timestamppb.Timestamp)(nil),     // 69: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 70: itx.registry.v1.SessionRequest
-	(*ExposeRequest)(nil),             // 71: itx.registry.v1.ExposeRequest
-	(*UnexposeRequest)(nil),           // 72: itx.registry.v1.UnexposeRequest
-	(*ListExposuresRequest)(nil),      // 73: itx.registry.v1.ListExposuresRequest
-	(*ShareUrlRequest)(nil),           // 74: itx.registry.v1.ShareUrlRequest
-	(*GetUsageRequest)(nil),           // 75: itx.registry.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),          // 76: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 77: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 78: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 79: itx.registry.v1.SessionResponse
-	(*ExposeResponse)(nil),            // 80: itx.registry.v1.ExposeResponse
-	(*UnexposeResponse)(nil),          // 81: itx.registry.v1.UnexposeResponse
-	(*ListExposuresResponse)(nil),     // 82: itx.registry.v1.ListExposuresResponse
-	(*ShareUrlResponse)(nil),          // 83: itx.registry.v1.ShareUrlResponse
-	(*GetUsageResponse)(nil),          // 84: itx.registry.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),         // 85: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 86: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 87: itx.registry.v1.EndSignInsResponse
+	(*Limit)(nil),                     // 6: itx.registry.v1.Limit
+	(*GateHistory)(nil),               // 7: itx.registry.v1.GateHistory
+	(*ListGuardsRequest)(nil),         // 8: itx.registry.v1.ListGuardsRequest
+	(*ListGuardsResponse)(nil),        // 9: itx.registry.v1.ListGuardsResponse
+	(*ResetGuardRequest)(nil),         // 10: itx.registry.v1.ResetGuardRequest
+	(*ResetGuardResponse)(nil),        // 11: itx.registry.v1.ResetGuardResponse
+	(*SetAllowRequest)(nil),           // 12: itx.registry.v1.SetAllowRequest
+	(*SetAllowResponse)(nil),          // 13: itx.registry.v1.SetAllowResponse
+	(*GetChainRequest)(nil),           // 14: itx.registry.v1.GetChainRequest
+	(*GetChainResponse)(nil),          // 15: itx.registry.v1.GetChainResponse
+	(*Link)(nil),                      // 16: itx.registry.v1.Link
+	(*LinkEntry)(nil),                 // 17: itx.registry.v1.LinkEntry
+	(*Answerer)(nil),                  // 18: itx.registry.v1.Answerer
+	(*ExplainRequest)(nil),            // 19: itx.registry.v1.ExplainRequest
+	(*ExplainResponse)(nil),           // 20: itx.registry.v1.ExplainResponse
+	(*Path)(nil),                      // 21: itx.registry.v1.Path
+	(*ProvideCapabilityRequest)(nil),  // 22: itx.registry.v1.ProvideCapabilityRequest
+	(*ProvideCapabilityResponse)(nil), // 23: itx.registry.v1.ProvideCapabilityResponse
+	(*RevokeCapabilityRequest)(nil),   // 24: itx.registry.v1.RevokeCapabilityRequest
+	(*RevokeCapabilityResponse)(nil),  // 25: itx.registry.v1.RevokeCapabilityResponse
+	(*ContextInfo)(nil),               // 26: itx.registry.v1.ContextInfo
+	(*ExtendRequest)(nil),             // 27: itx.registry.v1.ExtendRequest
+	(*ExtendResponse)(nil),            // 28: itx.registry.v1.ExtendResponse
+	(*NarrowRequest)(nil),             // 29: itx.registry.v1.NarrowRequest
+	(*NarrowResponse)(nil),            // 30: itx.registry.v1.NarrowResponse
+	(*GateRequest)(nil),               // 31: itx.registry.v1.GateRequest
+	(*GateResponse)(nil),              // 32: itx.registry.v1.GateResponse
+	(*LiftGuardRequest)(nil),          // 33: itx.registry.v1.LiftGuardRequest
+	(*LiftGuardResponse)(nil),         // 34: itx.registry.v1.LiftGuardResponse
+	(*RunRequest)(nil),                // 35: itx.registry.v1.RunRequest
+	(*RunResponse)(nil),               // 36: itx.registry.v1.RunResponse
+	(*Log)(nil),                       // 37: itx.registry.v1.Log
+	(*GetRunRequest)(nil),             // 38: itx.registry.v1.GetRunRequest
+	(*WaitingFor)(nil),                // 39: itx.registry.v1.WaitingFor
+	(*GetRunResponse)(nil),            // 40: itx.registry.v1.GetRunResponse
+	(*InvokeConfinedRequest)(nil),     // 41: itx.registry.v1.InvokeConfinedRequest
+	(*InvokeConfinedResponse)(nil),    // 42: itx.registry.v1.InvokeConfinedResponse
+	(*RunConfinedRequest)(nil),        // 43: itx.registry.v1.RunConfinedRequest
+	(*RunConfinedResponse)(nil),       // 44: itx.registry.v1.RunConfinedResponse
+	(*AwaitConfinedRequest)(nil),      // 45: itx.registry.v1.AwaitConfinedRequest
+	(*AwaitConfinedResponse)(nil),     // 46: itx.registry.v1.AwaitConfinedResponse
+	(*WatchContextRequest)(nil),       // 47: itx.registry.v1.WatchContextRequest
+	(*WatchContextResponse)(nil),      // 48: itx.registry.v1.WatchContextResponse
+	(*Settings)(nil),                  // 49: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 50: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 51: itx.registry.v1.ConfigureResponse
+	(*DeleteObjectStateRequest)(nil),  // 52: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 53: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 54: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 55: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 56: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 57: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 58: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 59: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 60: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 61: itx.registry.v1.DeleteContextResponse
+	(*Token)(nil),                     // 62: itx.registry.v1.Token
+	(*CreateTokenRequest)(nil),        // 63: itx.registry.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 64: itx.registry.v1.CreateTokenResponse
+	(*ListTokensRequest)(nil),         // 65: itx.registry.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 66: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 67: itx.registry.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 68: itx.registry.v1.RevokeTokenResponse
+	(*Project)(nil),                   // 69: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 70: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 71: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 72: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 73: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 74: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 75: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 76: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 77: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 78: itx.registry.v1.SessionRequest
+	(*ExposeRequest)(nil),             // 79: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 80: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 81: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 82: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 83: itx.registry.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),          // 84: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 85: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 86: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 87: itx.registry.v1.SessionResponse
+	(*ExposeResponse)(nil),            // 88: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 89: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 90: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 91: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 92: itx.registry.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),         // 93: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 94: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 95: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
-	13, // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
-	8,  // 3: itx.registry.v1.GetChainResponse.chain:type_name -> itx.registry.v1.Link
-	9,  // 4: itx.registry.v1.Link.entries:type_name -> itx.registry.v1.LinkEntry
-	5,  // 5: itx.registry.v1.Link.guards:type_name -> itx.registry.v1.Guard
-	4,  // 6: itx.registry.v1.LinkEntry.entry:type_name -> itx.registry.v1.Entry
-	10, // 7: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
-	10, // 8: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
-	5,  // 9: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
-	68, // 10: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
-	69, // 11: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
-	18, // 12: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
-	13, // 13: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
-	18, // 14: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
-	29, // 15: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	69, // 16: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
-	29, // 17: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	31, // 18: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
-	69, // 19: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
-	69, // 20: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
-	32, // 21: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	32, // 22: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	41, // 23: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
-	41, // 24: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	61, // 25: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
-	41, // 26: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
-	18, // 27: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	18, // 28: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	69, // 29: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	69, // 30: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	54, // 31: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	69, // 32: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	61, // 33: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	61, // 34: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 35: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 36: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	6,  // 37: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
-	11, // 38: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
-	14, // 39: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	16, // 40: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	19, // 41: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	21, // 42: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	23, // 43: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	25, // 44: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	27, // 45: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	70, // 46: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	30, // 47: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	33, // 48: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
-	35, // 49: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
-	37, // 50: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
-	39, // 51: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	42, // 52: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	44, // 53: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	71, // 54: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
-	72, // 55: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
-	73, // 56: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
-	74, // 57: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
-	46, // 58: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	75, // 59: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	48, // 60: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	50, // 61: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	52, // 62: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	55, // 63: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	57, // 64: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	59, // 65: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	76, // 66: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	77, // 67: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	78, // 68: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	62, // 69: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	64, // 70: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	66, // 71: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 72: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 73: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	7,  // 74: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	12, // 75: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	15, // 76: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	17, // 77: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	20, // 78: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	22, // 79: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	24, // 80: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	26, // 81: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	28, // 82: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	79, // 83: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	32, // 84: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	34, // 85: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	36, // 86: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	38, // 87: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	40, // 88: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	43, // 89: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	45, // 90: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	80, // 91: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
-	81, // 92: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
-	82, // 93: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
-	83, // 94: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
-	47, // 95: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	84, // 96: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	49, // 97: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	51, // 98: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	53, // 99: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	56, // 100: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	58, // 101: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	60, // 102: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	85, // 103: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	86, // 104: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	87, // 105: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	63, // 106: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	65, // 107: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	67, // 108: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	72, // [72:109] is the sub-list for method output_type
-	35, // [35:72] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	21, // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
+	6,  // 3: itx.registry.v1.Guard.limit:type_name -> itx.registry.v1.Limit
+	21, // 4: itx.registry.v1.Guard.after:type_name -> itx.registry.v1.Path
+	7,  // 5: itx.registry.v1.Guard.children:type_name -> itx.registry.v1.GateHistory
+	5,  // 6: itx.registry.v1.ListGuardsResponse.guards:type_name -> itx.registry.v1.Guard
+	21, // 7: itx.registry.v1.SetAllowRequest.allow:type_name -> itx.registry.v1.Path
+	16, // 8: itx.registry.v1.GetChainResponse.chain:type_name -> itx.registry.v1.Link
+	17, // 9: itx.registry.v1.Link.entries:type_name -> itx.registry.v1.LinkEntry
+	5,  // 10: itx.registry.v1.Link.guards:type_name -> itx.registry.v1.Guard
+	4,  // 11: itx.registry.v1.LinkEntry.entry:type_name -> itx.registry.v1.Entry
+	18, // 12: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
+	18, // 13: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
+	5,  // 14: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
+	76, // 15: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	77, // 16: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	26, // 17: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
+	21, // 18: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
+	26, // 19: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
+	6,  // 20: itx.registry.v1.GateRequest.limit:type_name -> itx.registry.v1.Limit
+	21, // 21: itx.registry.v1.GateRequest.after:type_name -> itx.registry.v1.Path
+	37, // 22: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
+	77, // 23: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
+	37, // 24: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
+	39, // 25: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
+	77, // 26: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
+	77, // 27: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
+	40, // 28: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	40, // 29: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	49, // 30: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	49, // 31: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	69, // 32: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	49, // 33: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	26, // 34: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	26, // 35: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	77, // 36: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	77, // 37: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	62, // 38: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	77, // 39: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	69, // 40: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	69, // 41: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 42: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 43: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	14, // 44: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
+	19, // 45: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
+	22, // 46: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	24, // 47: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	27, // 48: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	29, // 49: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	31, // 50: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	33, // 51: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	8,  // 52: itx.registry.v1.RegistryService.ListGuards:input_type -> itx.registry.v1.ListGuardsRequest
+	10, // 53: itx.registry.v1.RegistryService.ResetGuard:input_type -> itx.registry.v1.ResetGuardRequest
+	12, // 54: itx.registry.v1.RegistryService.SetAllow:input_type -> itx.registry.v1.SetAllowRequest
+	35, // 55: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	78, // 56: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	38, // 57: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	41, // 58: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	43, // 59: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	45, // 60: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	47, // 61: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	50, // 62: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	52, // 63: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	79, // 64: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	80, // 65: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	81, // 66: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	82, // 67: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	54, // 68: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	83, // 69: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	56, // 70: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	58, // 71: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	60, // 72: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	63, // 73: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	65, // 74: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	67, // 75: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	84, // 76: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	85, // 77: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	86, // 78: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	70, // 79: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	72, // 80: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	74, // 81: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 82: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 83: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	15, // 84: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	20, // 85: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	23, // 86: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	25, // 87: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	28, // 88: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	30, // 89: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	32, // 90: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	34, // 91: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	9,  // 92: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
+	11, // 93: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
+	13, // 94: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
+	36, // 95: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	87, // 96: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	40, // 97: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	42, // 98: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	44, // 99: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	46, // 100: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	48, // 101: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	51, // 102: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	53, // 103: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	88, // 104: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	89, // 105: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	90, // 106: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	91, // 107: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	55, // 108: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	92, // 109: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	57, // 110: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	59, // 111: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	61, // 112: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	64, // 113: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	66, // 114: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	68, // 115: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	93, // 116: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	94, // 117: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	95, // 118: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	71, // 119: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	73, // 120: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	75, // 121: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	82, // [82:122] is the sub-list for method output_type
+	42, // [42:82] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -4755,14 +5436,16 @@ func file_itx_registry_v1_registry_proto_init() {
 	file_itx_registry_v1_signin_proto_init()
 	file_itx_registry_v1_usage_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
-	file_itx_registry_v1_registry_proto_msgTypes[41].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[5].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[7].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[49].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   68,
+			NumMessages:   76,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,6 +29,9 @@ const (
 	RegistryService_Narrow_FullMethodName            = "/itx.registry.v1.RegistryService/Narrow"
 	RegistryService_Gate_FullMethodName              = "/itx.registry.v1.RegistryService/Gate"
 	RegistryService_LiftGuard_FullMethodName         = "/itx.registry.v1.RegistryService/LiftGuard"
+	RegistryService_ListGuards_FullMethodName        = "/itx.registry.v1.RegistryService/ListGuards"
+	RegistryService_ResetGuard_FullMethodName        = "/itx.registry.v1.RegistryService/ResetGuard"
+	RegistryService_SetAllow_FullMethodName          = "/itx.registry.v1.RegistryService/SetAllow"
 	RegistryService_Run_FullMethodName               = "/itx.registry.v1.RegistryService/Run"
 	RegistryService_Session_FullMethodName           = "/itx.registry.v1.RegistryService/Session"
 	RegistryService_GetRun_FullMethodName            = "/itx.registry.v1.RegistryService/GetRun"
@@ -86,6 +89,12 @@ type RegistryServiceClient interface {
 	Gate(ctx context.Context, in *GateRequest, opts ...grpc.CallOption) (*GateResponse, error)
 	// Removes a guard. It takes a grant as wide as the guard's installer.
 	LiftGuard(ctx context.Context, in *LiftGuardRequest, opts ...grpc.CallOption) (*LiftGuardResponse, error)
+	// Returns the guards that a call from a context passes, own ones first, with what each remembers.
+	ListGuards(ctx context.Context, in *ListGuardsRequest, opts ...grpc.CallOption) (*ListGuardsResponse, error)
+	// Makes a gate forget the calls that it has seen. It takes a grant that could lift the gate.
+	ResetGuard(ctx context.Context, in *ResetGuardRequest, opts ...grpc.CallOption) (*ResetGuardResponse, error)
+	// Replaces the paths that a context inherits. It takes a grant that could lift its narrowing.
+	SetAllow(ctx context.Context, in *SetAllowRequest, opts ...grpc.CallOption) (*SetAllowResponse, error)
 	// Runs a script in the sandbox and returns its result, or queues it.
 	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error)
 	// One stream on which a client provides capabilities, calls and is called. What it provides is
@@ -247,6 +256,36 @@ func (c *registryServiceClient) LiftGuard(ctx context.Context, in *LiftGuardRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LiftGuardResponse)
 	err := c.cc.Invoke(ctx, RegistryService_LiftGuard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) ListGuards(ctx context.Context, in *ListGuardsRequest, opts ...grpc.CallOption) (*ListGuardsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListGuardsResponse)
+	err := c.cc.Invoke(ctx, RegistryService_ListGuards_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) ResetGuard(ctx context.Context, in *ResetGuardRequest, opts ...grpc.CallOption) (*ResetGuardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResetGuardResponse)
+	err := c.cc.Invoke(ctx, RegistryService_ResetGuard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *registryServiceClient) SetAllow(ctx context.Context, in *SetAllowRequest, opts ...grpc.CallOption) (*SetAllowResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetAllowResponse)
+	err := c.cc.Invoke(ctx, RegistryService_SetAllow_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -563,6 +602,12 @@ type RegistryServiceServer interface {
 	Gate(context.Context, *GateRequest) (*GateResponse, error)
 	// Removes a guard. It takes a grant as wide as the guard's installer.
 	LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error)
+	// Returns the guards that a call from a context passes, own ones first, with what each remembers.
+	ListGuards(context.Context, *ListGuardsRequest) (*ListGuardsResponse, error)
+	// Makes a gate forget the calls that it has seen. It takes a grant that could lift the gate.
+	ResetGuard(context.Context, *ResetGuardRequest) (*ResetGuardResponse, error)
+	// Replaces the paths that a context inherits. It takes a grant that could lift its narrowing.
+	SetAllow(context.Context, *SetAllowRequest) (*SetAllowResponse, error)
 	// Runs a script in the sandbox and returns its result, or queues it.
 	Run(context.Context, *RunRequest) (*RunResponse, error)
 	// One stream on which a client provides capabilities, calls and is called. What it provides is
@@ -659,6 +704,15 @@ func (UnimplementedRegistryServiceServer) Gate(context.Context, *GateRequest) (*
 }
 func (UnimplementedRegistryServiceServer) LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftGuard not implemented")
+}
+func (UnimplementedRegistryServiceServer) ListGuards(context.Context, *ListGuardsRequest) (*ListGuardsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListGuards not implemented")
+}
+func (UnimplementedRegistryServiceServer) ResetGuard(context.Context, *ResetGuardRequest) (*ResetGuardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResetGuard not implemented")
+}
+func (UnimplementedRegistryServiceServer) SetAllow(context.Context, *SetAllowRequest) (*SetAllowResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetAllow not implemented")
 }
 func (UnimplementedRegistryServiceServer) Run(context.Context, *RunRequest) (*RunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Run not implemented")
@@ -938,6 +992,60 @@ func _RegistryService_LiftGuard_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RegistryServiceServer).LiftGuard(ctx, req.(*LiftGuardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_ListGuards_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListGuardsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).ListGuards(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_ListGuards_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).ListGuards(ctx, req.(*ListGuardsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_ResetGuard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResetGuardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).ResetGuard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_ResetGuard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).ResetGuard(ctx, req.(*ResetGuardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RegistryService_SetAllow_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetAllowRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).SetAllow(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_SetAllow_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).SetAllow(ctx, req.(*SetAllowRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1456,6 +1564,18 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LiftGuard",
 			Handler:    _RegistryService_LiftGuard_Handler,
+		},
+		{
+			MethodName: "ListGuards",
+			Handler:    _RegistryService_ListGuards_Handler,
+		},
+		{
+			MethodName: "ResetGuard",
+			Handler:    _RegistryService_ResetGuard_Handler,
+		},
+		{
+			MethodName: "SetAllow",
+			Handler:    _RegistryService_SetAllow_Handler,
 		},
 		{
 			MethodName: "Run",
