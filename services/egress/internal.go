@@ -16,7 +16,7 @@ import (
 type internalServer struct {
 	egressv1.UnsafeVaultServiceServer
 	egressv1.UnsafeCourierServiceServer
-	egressv1.UnsafeHoldServiceServer
+	egressv1.UnimplementedHoldServiceServer
 	projects *exchange.Projects
 	keys     *seal.Keys
 	queue    *approvals.Queue

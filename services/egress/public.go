@@ -15,7 +15,7 @@ import (
 
 // egressServer serves the public API. The envelope of each call has the origin that its ref names.
 type egressServer struct {
-	egressv1.UnsafeEgressServiceServer
+	egressv1.UnimplementedEgressServiceServer
 	projects *exchange.Projects
 	secrets  *secrets.Store
 	queue    *approvals.Queue

@@ -15,12 +15,12 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/outbound"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/scrub"
 	"github.com/itx/itx/services/egress/secrets"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 const (

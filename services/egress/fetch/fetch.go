@@ -16,12 +16,12 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/outbound"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/secrets"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // A Client sends requests for the projects that this replica holds.

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/scrub"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 const (

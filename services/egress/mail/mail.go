@@ -18,11 +18,11 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/address"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/rules"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // timeout bounds the whole of an SMTP session.

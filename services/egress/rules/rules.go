@@ -12,8 +12,8 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // The verdicts that stop a request. The other one is "allow".

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/services/egress/rules"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 func compile(t *testing.T, list string) (rules.Set, error) {
