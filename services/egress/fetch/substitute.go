@@ -11,11 +11,11 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/secrets"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // maxPlaceholders bounds how much a request can grow, and how many secrets it can make egress read.

@@ -15,11 +15,11 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress/records"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 const maxMaterialBytes = 64 << 10

@@ -16,10 +16,10 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress/scrub"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // checkRefresh validates a secret's OAuth settings, and returns them without the refresh token.

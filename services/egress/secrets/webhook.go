@@ -13,9 +13,9 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/egress/weburl"
 )
 
 // Webhooks are signed as the Standard Webhooks specification says.

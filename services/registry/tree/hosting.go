@@ -56,7 +56,7 @@ func (h *Hosting) Host(ctx context.Context, request *registryv1.HostRequest) (*r
 	case !parent.Within(origin.ID()):
 		return nil, errs.BadRequest.Errorf("%q lies under the base of another context, %q; make it from there, or from above", base, parent.scope.GetBase())
 	}
-	wanted := &registryv1.ContextCreated{Name: base, Base: base, Hosted: true}
+	wanted := &registryv1.ContextCreated{Name: base, Base: base, Hosted: true, AgentSource: request.GetAgentSource()}
 	if request.GetNarrow() != nil {
 		if wanted.Narrow, err = h.narrowing(parent, request.GetNarrow()); err != nil {
 			return nil, err
