@@ -106,7 +106,7 @@ func (t *Tree) load(ctx context.Context, tenure *shard.Tenure, project, id strin
 		above := n.parent.scope
 		n.scope = &itxv1.Scope{
 			Project: project, Context: id, Base: n.created.GetBase(), Lineage: append(slices.Clip(above.GetLineage()), id), Slug: above.GetSlug(),
-			Share: id, AgentSource: cmp.Or(n.created.GetAgentSource(), above.GetAgentSource()),
+			Share: id, Name: n.created.GetName(), AgentSource: cmp.Or(n.created.GetAgentSource(), above.GetAgentSource()),
 		}
 		if auth.IsConfined(n.created.GetCreator()) {
 			n.scope.Share = cmp.Or(above.GetShare(), id)
