@@ -81,21 +81,35 @@ type Approval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ids sort by the time of the request.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// "pending", "approved", "rejected" or "expired".
+	// "pending", "approved", "rejected", "expired" or "withdrawn".
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	Call  *Call  `protobuf:"bytes,3,opt,name=call,proto3" json:"call,omitempty"`
 	// Set once an approved call has ended.
 	Outcome *Outcome `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	// The context that asked.
 	Context string `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
-	// The grant, token and script run that asked.
+	// The person, agent, token and script run that first asked, whatever mount or alias carried the call.
 	RequestedBy *v1.Source `protobuf:"bytes,6,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	// The key of the rule that held a request, or the ids of the gates that held a call.
-	Rule          string                 `protobuf:"bytes,7,opt,name=rule,proto3" json:"rule,omitempty"`
-	Gates         []string               `protobuf:"bytes,8,rep,name=gates,proto3" json:"gates,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	Decision      *Decision              `protobuf:"bytes,11,opt,name=decision,proto3" json:"decision,omitempty"`
+	Rule      string                 `protobuf:"bytes,7,opt,name=rule,proto3" json:"rule,omitempty"`
+	Gates     []string               `protobuf:"bytes,8,rep,name=gates,proto3" json:"gates,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	Decision  *Decision              `protobuf:"bytes,11,opt,name=decision,proto3" json:"decision,omitempty"`
+	// The name of the context that asked, if it has one.
+	ContextName string `protobuf:"bytes,12,opt,name=context_name,json=contextName,proto3" json:"context_name,omitempty"`
+	// It is held because confined code asked, and no one has decided about such calls. A permission can answer that.
+	ByDefault bool `protobuf:"varint,13,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
+	// Why it is held, in words.
+	Reasons []string `protobuf:"bytes,14,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	// The emails and groups that its rule or gates name. Only they may decide it.
+	Approvers []string `protobuf:"bytes,15,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	// Its address in the console.
+	Url string `protobuf:"bytes,16,opt,name=url,proto3" json:"url,omitempty"`
+	// Set only in the reply to a decision that came too late, and changed nothing.
+	AlreadyDecided bool `protobuf:"varint,17,opt,name=already_decided,json=alreadyDecided,proto3" json:"already_decided,omitempty"`
+	// It was approved before a backup was restored, and waits for an owner to resume it.
+	Paused        bool `protobuf:"varint,18,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -205,6 +219,55 @@ func (x *Approval) GetDecision() *Decision {
 		return x.Decision
 	}
 	return nil
+}
+
+func (x *Approval) GetContextName() string {
+	if x != nil {
+		return x.ContextName
+	}
+	return ""
+}
+
+func (x *Approval) GetByDefault() bool {
+	if x != nil {
+		return x.ByDefault
+	}
+	return false
+}
+
+func (x *Approval) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+func (x *Approval) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *Approval) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Approval) GetAlreadyDecided() bool {
+	if x != nil {
+		return x.AlreadyDecided
+	}
+	return false
+}
+
+func (x *Approval) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
 }
 
 // Exactly what an approval releases, with its placeholders unresolved.
@@ -321,11 +384,13 @@ func (x *Call) GetArgs() string {
 
 type Decision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "approve" or "reject".
-	Verdict       string                 `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	By            *v1.Source             `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
-	At            *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	// "approve", "reject" or "withdraw".
+	Verdict string                 `protobuf:"bytes,1,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Reason  string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	By      *v1.Source             `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	At      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	// The permission that the decision made, or that made the decision.
+	PermissionId  string `protobuf:"bytes,5,opt,name=permission_id,json=permissionId,proto3" json:"permission_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +451,13 @@ func (x *Decision) GetAt() *timestamppb.Timestamp {
 		return x.At
 	}
 	return nil
+}
+
+func (x *Decision) GetPermissionId() string {
+	if x != nil {
+		return x.PermissionId
+	}
+	return ""
 }
 
 // What came of an approved call.
@@ -485,7 +557,7 @@ const file_itx_egress_v1_approval_proto_rawDesc = "" +
 	"\x1citx/egress/v1/approval.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xbb\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xa6\x05\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12'\n" +
@@ -500,7 +572,15 @@ const file_itx_egress_v1_approval_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x123\n" +
-	"\bdecision\x18\v \x01(\v2\x17.itx.egress.v1.DecisionR\bdecision\"\x9f\x02\n" +
+	"\bdecision\x18\v \x01(\v2\x17.itx.egress.v1.DecisionR\bdecision\x12!\n" +
+	"\fcontext_name\x18\f \x01(\tR\vcontextName\x12#\n" +
+	"\n" +
+	"by_default\x18\r \x01(\bB\x04\xb8\x97$\x01R\tbyDefault\x12\x1e\n" +
+	"\areasons\x18\x0e \x03(\tB\x04\xb8\x97$\x01R\areasons\x12\"\n" +
+	"\tapprovers\x18\x0f \x03(\tB\x04\xb8\x97$\x01R\tapprovers\x12\x10\n" +
+	"\x03url\x18\x10 \x01(\tR\x03url\x12-\n" +
+	"\x0falready_decided\x18\x11 \x01(\bB\x04\xb8\x97$\x01R\x0ealreadyDecided\x12\x1c\n" +
+	"\x06paused\x18\x12 \x01(\bB\x04\xb8\x97$\x01R\x06paused\"\x9f\x02\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x125\n" +
@@ -512,12 +592,13 @@ const file_itx_egress_v1_approval_proto_rawDesc = "" +
 	"\acontext\x18\a \x01(\tR\acontext\x12\x18\n" +
 	"\x04path\x18\b \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x18\n" +
 	"\x04args\x18\t \x01(\tB\x04\xa8\x97$\x01R\x04argsB\x0e\n" +
-	"\f_body_base64\"\x90\x01\n" +
+	"\f_body_base64\"\xb5\x01\n" +
 	"\bDecision\x12\x18\n" +
 	"\averdict\x18\x01 \x01(\tR\averdict\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12&\n" +
 	"\x02by\x18\x03 \x01(\v2\x16.itx.streams.v1.SourceR\x02by\x12*\n" +
-	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xa9\x01\n" +
+	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12#\n" +
+	"\rpermission_id\x18\x05 \x01(\tR\fpermissionId\"\xa9\x01\n" +
 	"\aOutcome\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1c\n" +
 	"\x06status\x18\x02 \x01(\x05B\x04\xb8\x97$\x01R\x06status\x12\x12\n" +

@@ -33,7 +33,7 @@ type FetchRequest struct {
 	Method  string    `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
 	Url     string    `protobuf:"bytes,3,opt,name=url,proto3" json:"url,omitempty"`
 	Headers []*Header `protobuf:"bytes,4,rep,name=headers,proto3" json:"headers,omitempty"`
-	// "follow" (the default), "manual" or "error".
+	// "follow" (the default), "manual" or "error". "return" answers with the request that following would make.
 	Redirect string `protobuf:"bytes,5,opt,name=redirect,proto3" json:"redirect,omitempty"`
 	Body     []byte `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
 	// Says that more of the body follows.
@@ -152,7 +152,11 @@ type FetchResponse struct {
 	// Says that more of the body may follow.
 	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
 	// Set, alone and before the head, when the request is held for a person to approve.
-	ApprovalId    string `protobuf:"bytes,8,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	ApprovalId string `protobuf:"bytes,8,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// Set in place of a head, in the last message, if the server redirects and the request's `redirect` is "return".
+	Next *FetchRequest `protobuf:"bytes,9,opt,name=next,proto3" json:"next,omitempty"`
+	// Only for a script's call: the requests that were sent since the last message. If the call fails, they come alone.
+	Requests      []*SentRequest `protobuf:"bytes,10,rep,name=requests,proto3" json:"requests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +247,92 @@ func (x *FetchResponse) GetApprovalId() string {
 	return ""
 }
 
+func (x *FetchResponse) GetNext() *FetchRequest {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *FetchResponse) GetRequests() []*SentRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+// A request that left, as a trace shows it.
+type SentRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Method string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// With its placeholders unresolved.
+	Url string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	// Zero if no answer came.
+	Status int32 `protobuf:"varint,3,opt,name=status,proto3" json:"status,omitempty"`
+	// The absolute paths of its secrets.
+	Secrets       []string `protobuf:"bytes,4,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SentRequest) Reset() {
+	*x = SentRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SentRequest) ProtoMessage() {}
+
+func (x *SentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SentRequest.ProtoReflect.Descriptor instead.
+func (*SentRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SentRequest) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *SentRequest) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *SentRequest) GetStatus() int32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *SentRequest) GetSecrets() []string {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 type SetSecretRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -256,14 +346,16 @@ type SetSecretRequest struct {
 	SharedWith []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
 	Refresh    *Refresh `protobuf:"bytes,6,opt,name=refresh,proto3" json:"refresh,omitempty"`
 	// Any of "headers", "path", "query" and "body". The default is headers only.
-	Places        []string `protobuf:"bytes,7,rep,name=places,proto3" json:"places,omitempty"`
+	Places []string `protobuf:"bytes,7,rep,name=places,proto3" json:"places,omitempty"`
+	// The fields of the material that are no secret, such as a user's name. They are not scrubbed from replies.
+	PublicFields  []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -275,7 +367,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -288,7 +380,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{2}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SetSecretRequest) GetRef() string {
@@ -340,6 +432,13 @@ func (x *SetSecretRequest) GetPlaces() []string {
 	return nil
 }
 
+func (x *SetSecretRequest) GetPublicFields() []string {
+	if x != nil {
+		return x.PublicFields
+	}
+	return nil
+}
+
 type SetSecretResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Secret        *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
@@ -349,7 +448,7 @@ type SetSecretResponse struct {
 
 func (x *SetSecretResponse) Reset() {
 	*x = SetSecretResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +460,7 @@ func (x *SetSecretResponse) String() string {
 func (*SetSecretResponse) ProtoMessage() {}
 
 func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +473,7 @@ func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
 func (*SetSecretResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{3}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetSecretResponse) GetSecret() *Secret {
@@ -396,7 +495,7 @@ type ListSecretsRequest struct {
 
 func (x *ListSecretsRequest) Reset() {
 	*x = ListSecretsRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +507,7 @@ func (x *ListSecretsRequest) String() string {
 func (*ListSecretsRequest) ProtoMessage() {}
 
 func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[4]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +520,7 @@ func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsRequest.ProtoReflect.Descriptor instead.
 func (*ListSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{4}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListSecretsRequest) GetRef() string {
@@ -454,7 +553,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +565,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +578,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{5}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -499,7 +598,7 @@ type DeleteSecretRequest struct {
 
 func (x *DeleteSecretRequest) Reset() {
 	*x = DeleteSecretRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +610,7 @@ func (x *DeleteSecretRequest) String() string {
 func (*DeleteSecretRequest) ProtoMessage() {}
 
 func (x *DeleteSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +623,7 @@ func (x *DeleteSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSecretRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSecretRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{6}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DeleteSecretRequest) GetRef() string {
@@ -549,7 +648,7 @@ type DeleteSecretResponse struct {
 
 func (x *DeleteSecretResponse) Reset() {
 	*x = DeleteSecretResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -561,7 +660,7 @@ func (x *DeleteSecretResponse) String() string {
 func (*DeleteSecretResponse) ProtoMessage() {}
 
 func (x *DeleteSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -574,7 +673,7 @@ func (x *DeleteSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSecretResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSecretResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{8}
 }
 
 type ResealSecretsRequest struct {
@@ -585,7 +684,7 @@ type ResealSecretsRequest struct {
 
 func (x *ResealSecretsRequest) Reset() {
 	*x = ResealSecretsRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +696,7 @@ func (x *ResealSecretsRequest) String() string {
 func (*ResealSecretsRequest) ProtoMessage() {}
 
 func (x *ResealSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +709,7 @@ func (x *ResealSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealSecretsRequest.ProtoReflect.Descriptor instead.
 func (*ResealSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{9}
 }
 
 type ResealSecretsResponse struct {
@@ -625,7 +724,7 @@ type ResealSecretsResponse struct {
 
 func (x *ResealSecretsResponse) Reset() {
 	*x = ResealSecretsResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +736,7 @@ func (x *ResealSecretsResponse) String() string {
 func (*ResealSecretsResponse) ProtoMessage() {}
 
 func (x *ResealSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +749,7 @@ func (x *ResealSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResealSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ResealSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ResealSecretsResponse) GetKeyId() string {
@@ -677,7 +776,7 @@ type SetRulesRequest struct {
 
 func (x *SetRulesRequest) Reset() {
 	*x = SetRulesRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +788,7 @@ func (x *SetRulesRequest) String() string {
 func (*SetRulesRequest) ProtoMessage() {}
 
 func (x *SetRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +801,7 @@ func (x *SetRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRulesRequest.ProtoReflect.Descriptor instead.
 func (*SetRulesRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{10}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SetRulesRequest) GetRef() string {
@@ -728,7 +827,7 @@ type SetRulesResponse struct {
 
 func (x *SetRulesResponse) Reset() {
 	*x = SetRulesResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +839,7 @@ func (x *SetRulesResponse) String() string {
 func (*SetRulesResponse) ProtoMessage() {}
 
 func (x *SetRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +852,7 @@ func (x *SetRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRulesResponse.ProtoReflect.Descriptor instead.
 func (*SetRulesResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{11}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetRulesResponse) GetRules() []*Rule {
@@ -772,7 +871,7 @@ type GetRulesRequest struct {
 
 func (x *GetRulesRequest) Reset() {
 	*x = GetRulesRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +883,7 @@ func (x *GetRulesRequest) String() string {
 func (*GetRulesRequest) ProtoMessage() {}
 
 func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[12]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +896,7 @@ func (x *GetRulesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRulesRequest.ProtoReflect.Descriptor instead.
 func (*GetRulesRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{12}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetRulesRequest) GetRef() string {
@@ -816,7 +915,7 @@ type GetRulesResponse struct {
 
 func (x *GetRulesResponse) Reset() {
 	*x = GetRulesResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +927,7 @@ func (x *GetRulesResponse) String() string {
 func (*GetRulesResponse) ProtoMessage() {}
 
 func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[13]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +940,7 @@ func (x *GetRulesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRulesResponse.ProtoReflect.Descriptor instead.
 func (*GetRulesResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{13}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetRulesResponse) GetRules() []*Rule {
@@ -864,7 +963,7 @@ type ListApprovalsRequest struct {
 
 func (x *ListApprovalsRequest) Reset() {
 	*x = ListApprovalsRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +975,7 @@ func (x *ListApprovalsRequest) String() string {
 func (*ListApprovalsRequest) ProtoMessage() {}
 
 func (x *ListApprovalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[14]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +988,7 @@ func (x *ListApprovalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApprovalsRequest.ProtoReflect.Descriptor instead.
 func (*ListApprovalsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{14}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListApprovalsRequest) GetRef() string {
@@ -929,7 +1028,7 @@ type ListApprovalsResponse struct {
 
 func (x *ListApprovalsResponse) Reset() {
 	*x = ListApprovalsResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1040,7 @@ func (x *ListApprovalsResponse) String() string {
 func (*ListApprovalsResponse) ProtoMessage() {}
 
 func (x *ListApprovalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[15]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1053,7 @@ func (x *ListApprovalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListApprovalsResponse.ProtoReflect.Descriptor instead.
 func (*ListApprovalsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{15}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListApprovalsResponse) GetApprovals() []*Approval {
@@ -974,7 +1073,7 @@ type GetApprovalRequest struct {
 
 func (x *GetApprovalRequest) Reset() {
 	*x = GetApprovalRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1085,7 @@ func (x *GetApprovalRequest) String() string {
 func (*GetApprovalRequest) ProtoMessage() {}
 
 func (x *GetApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[16]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1098,7 @@ func (x *GetApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApprovalRequest.ProtoReflect.Descriptor instead.
 func (*GetApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{16}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetApprovalRequest) GetRef() string {
@@ -1025,7 +1124,7 @@ type GetApprovalResponse struct {
 
 func (x *GetApprovalResponse) Reset() {
 	*x = GetApprovalResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1136,7 @@ func (x *GetApprovalResponse) String() string {
 func (*GetApprovalResponse) ProtoMessage() {}
 
 func (x *GetApprovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[17]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1149,7 @@ func (x *GetApprovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApprovalResponse.ProtoReflect.Descriptor instead.
 func (*GetApprovalResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{17}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetApprovalResponse) GetApproval() *Approval {
@@ -1061,18 +1160,23 @@ func (x *GetApprovalResponse) GetApproval() *Approval {
 }
 
 type DecideApprovalRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Verdict       string                 `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Ref     string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Id      string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Verdict string                 `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	Reason  string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Approves a call that is held by default, and makes a permission for those like it. It needs an owner.
+	Remember bool `protobuf:"varint,5,opt,name=remember,proto3" json:"remember,omitempty"`
+	// Whom that permission covers: "context", the confined root that asked, or "project". The default is the
+	// channel or the template that the asking agent came from, or else "context".
+	Scope         string `protobuf:"bytes,6,opt,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DecideApprovalRequest) Reset() {
 	*x = DecideApprovalRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1188,7 @@ func (x *DecideApprovalRequest) String() string {
 func (*DecideApprovalRequest) ProtoMessage() {}
 
 func (x *DecideApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[18]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1201,7 @@ func (x *DecideApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideApprovalRequest.ProtoReflect.Descriptor instead.
 func (*DecideApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{18}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DecideApprovalRequest) GetRef() string {
@@ -1128,6 +1232,20 @@ func (x *DecideApprovalRequest) GetReason() string {
 	return ""
 }
 
+func (x *DecideApprovalRequest) GetRemember() bool {
+	if x != nil {
+		return x.Remember
+	}
+	return false
+}
+
+func (x *DecideApprovalRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
 type DecideApprovalResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
@@ -1137,7 +1255,7 @@ type DecideApprovalResponse struct {
 
 func (x *DecideApprovalResponse) Reset() {
 	*x = DecideApprovalResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1267,7 @@ func (x *DecideApprovalResponse) String() string {
 func (*DecideApprovalResponse) ProtoMessage() {}
 
 func (x *DecideApprovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[19]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1280,7 @@ func (x *DecideApprovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideApprovalResponse.ProtoReflect.Descriptor instead.
 func (*DecideApprovalResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{19}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DecideApprovalResponse) GetApproval() *Approval {
@@ -1170,6 +1288,518 @@ func (x *DecideApprovalResponse) GetApproval() *Approval {
 		return x.Approval
 	}
 	return nil
+}
+
+type WithdrawApprovalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawApprovalRequest) Reset() {
+	*x = WithdrawApprovalRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawApprovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawApprovalRequest) ProtoMessage() {}
+
+func (x *WithdrawApprovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawApprovalRequest.ProtoReflect.Descriptor instead.
+func (*WithdrawApprovalRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *WithdrawApprovalRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *WithdrawApprovalRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type WithdrawApprovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Approval      *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawApprovalResponse) Reset() {
+	*x = WithdrawApprovalResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawApprovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawApprovalResponse) ProtoMessage() {}
+
+func (x *WithdrawApprovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawApprovalResponse.ProtoReflect.Descriptor instead.
+func (*WithdrawApprovalResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *WithdrawApprovalResponse) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+type ResumeApprovalsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// One approval. By default, all of the context and its descendants.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeApprovalsRequest) Reset() {
+	*x = ResumeApprovalsRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeApprovalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeApprovalsRequest) ProtoMessage() {}
+
+func (x *ResumeApprovalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeApprovalsRequest.ProtoReflect.Descriptor instead.
+func (*ResumeApprovalsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ResumeApprovalsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ResumeApprovalsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type ResumeApprovalsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ids of those that had been paused.
+	Resumed       []string `protobuf:"bytes,1,rep,name=resumed,proto3" json:"resumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeApprovalsResponse) Reset() {
+	*x = ResumeApprovalsResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeApprovalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeApprovalsResponse) ProtoMessage() {}
+
+func (x *ResumeApprovalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeApprovalsResponse.ProtoReflect.Descriptor instead.
+func (*ResumeApprovalsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ResumeApprovalsResponse) GetResumed() []string {
+	if x != nil {
+		return x.Resumed
+	}
+	return nil
+}
+
+// It has either a host or a path.
+type PermitRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The id or the name of a context at or below `ref`. By default it is `ref`.
+	Context string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	// Such as "api.example.com", "*.example.com" or "localhost:8080".
+	Host string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	// Those that it covers beside GET and HEAD. "*" stands for all.
+	Methods []string `protobuf:"bytes,4,rep,name=methods,proto3" json:"methods,omitempty"`
+	// A mount, or one of its operations.
+	Path []string `protobuf:"bytes,5,rep,name=path,proto3" json:"path,omitempty"`
+	// Limits it to the agents that came from the context's channel, or template, of this name.
+	Channel       string `protobuf:"bytes,6,opt,name=channel,proto3" json:"channel,omitempty"`
+	Template      string `protobuf:"bytes,7,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PermitRequest) Reset() {
+	*x = PermitRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PermitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PermitRequest) ProtoMessage() {}
+
+func (x *PermitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PermitRequest.ProtoReflect.Descriptor instead.
+func (*PermitRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *PermitRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *PermitRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *PermitRequest) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *PermitRequest) GetMethods() []string {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+func (x *PermitRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *PermitRequest) GetChannel() string {
+	if x != nil {
+		return x.Channel
+	}
+	return ""
+}
+
+func (x *PermitRequest) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+type PermitResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Permission    *Permission            `protobuf:"bytes,1,opt,name=permission,proto3" json:"permission,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PermitResponse) Reset() {
+	*x = PermitResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PermitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PermitResponse) ProtoMessage() {}
+
+func (x *PermitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PermitResponse.ProtoReflect.Descriptor instead.
+func (*PermitResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *PermitResponse) GetPermission() *Permission {
+	if x != nil {
+		return x.Permission
+	}
+	return nil
+}
+
+type ListPermissionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPermissionsRequest) Reset() {
+	*x = ListPermissionsRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPermissionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPermissionsRequest) ProtoMessage() {}
+
+func (x *ListPermissionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPermissionsRequest.ProtoReflect.Descriptor instead.
+func (*ListPermissionsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListPermissionsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type ListPermissionsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Permissions   []*Permission          `protobuf:"bytes,1,rep,name=permissions,proto3" json:"permissions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPermissionsResponse) Reset() {
+	*x = ListPermissionsResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPermissionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPermissionsResponse) ProtoMessage() {}
+
+func (x *ListPermissionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPermissionsResponse.ProtoReflect.Descriptor instead.
+func (*ListPermissionsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListPermissionsResponse) GetPermissions() []*Permission {
+	if x != nil {
+		return x.Permissions
+	}
+	return nil
+}
+
+type ForgetPermissionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetPermissionRequest) Reset() {
+	*x = ForgetPermissionRequest{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetPermissionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetPermissionRequest) ProtoMessage() {}
+
+func (x *ForgetPermissionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetPermissionRequest.ProtoReflect.Descriptor instead.
+func (*ForgetPermissionRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ForgetPermissionRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ForgetPermissionRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type ForgetPermissionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetPermissionResponse) Reset() {
+	*x = ForgetPermissionResponse{}
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetPermissionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetPermissionResponse) ProtoMessage() {}
+
+func (x *ForgetPermissionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetPermissionResponse.ProtoReflect.Descriptor instead.
+func (*ForgetPermissionResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{30}
 }
 
 type WatchApprovalsRequest struct {
@@ -1181,7 +1811,7 @@ type WatchApprovalsRequest struct {
 
 func (x *WatchApprovalsRequest) Reset() {
 	*x = WatchApprovalsRequest{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1823,7 @@ func (x *WatchApprovalsRequest) String() string {
 func (*WatchApprovalsRequest) ProtoMessage() {}
 
 func (x *WatchApprovalsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[20]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1836,7 @@ func (x *WatchApprovalsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApprovalsRequest.ProtoReflect.Descriptor instead.
 func (*WatchApprovalsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{20}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *WatchApprovalsRequest) GetRef() string {
@@ -1226,7 +1856,7 @@ type WatchApprovalsResponse struct {
 
 func (x *WatchApprovalsResponse) Reset() {
 	*x = WatchApprovalsResponse{}
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1868,7 @@ func (x *WatchApprovalsResponse) String() string {
 func (*WatchApprovalsResponse) ProtoMessage() {}
 
 func (x *WatchApprovalsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_egress_proto_msgTypes[21]
+	mi := &file_itx_egress_v1_egress_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1881,7 @@ func (x *WatchApprovalsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchApprovalsResponse.ProtoReflect.Descriptor instead.
 func (*WatchApprovalsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{21}
+	return file_itx_egress_v1_egress_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WatchApprovalsResponse) GetApproval() *Approval {
@@ -1265,18 +1895,18 @@ var File_itx_egress_v1_egress_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/egress/v1/egress.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x14itx/v1/options.proto\"\xce\x02\n" +
+	"\x1aitx/egress/v1/egress.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1eitx/egress/v1/permission.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x14itx/v1/options.proto\"\xd6\x02\n" +
 	"\fFetchRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x1f\n" +
 	"\x06method\x18\x02 \x01(\tB\a\xbaH\x04r\x02( R\x06method\x12\x1b\n" +
 	"\x03url\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x03url\x12:\n" +
-	"\aheaders\x18\x04 \x03(\v2\x15.itx.egress.v1.HeaderB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\aheaders\x12:\n" +
-	"\bredirect\x18\x05 \x01(\tB\x1e\xbaH\x1br\x19R\x00R\x06followR\x06manualR\x05errorR\bredirect\x12\x12\n" +
+	"\aheaders\x18\x04 \x03(\v2\x15.itx.egress.v1.HeaderB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\aheaders\x12B\n" +
+	"\bredirect\x18\x05 \x01(\tB&\xbaH#r!R\x00R\x06followR\x06manualR\x06returnR\x05errorR\bredirect\x12\x12\n" +
 	"\x04body\x18\x06 \x01(\fR\x04body\x12\x12\n" +
 	"\x04more\x18\a \x01(\bR\x04more\x12!\n" +
 	"\fliteral_body\x18\b \x01(\bR\vliteralBody\x12+\n" +
 	"\n" +
-	"timeout_ms\x18\t \x01(\x03B\f\xbaH\t\"\a\x18\x80\xdd\xdb\x01(\x00R\ttimeoutMs\"\xf4\x01\n" +
+	"timeout_ms\x18\t \x01(\x03B\f\xbaH\t\"\a\x18\x80\xdd\xdb\x01(\x00R\ttimeoutMs\"\xdd\x02\n" +
 	"\rFetchResponse\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\x05R\x06status\x12\x1f\n" +
 	"\vstatus_text\x18\x02 \x01(\tR\n" +
@@ -1289,7 +1919,15 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x04body\x18\x06 \x01(\fR\x04body\x12\x12\n" +
 	"\x04more\x18\a \x01(\bR\x04more\x12\x1f\n" +
 	"\vapproval_id\x18\b \x01(\tR\n" +
-	"approvalId\"\xae\x02\n" +
+	"approvalId\x12/\n" +
+	"\x04next\x18\t \x01(\v2\x1b.itx.egress.v1.FetchRequestR\x04next\x126\n" +
+	"\brequests\x18\n" +
+	" \x03(\v2\x1a.itx.egress.v1.SentRequestR\brequests\"i\n" +
+	"\vSentRequest\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\x05R\x06status\x12\x18\n" +
+	"\asecrets\x18\x04 \x03(\tR\asecrets\"\xde\x02\n" +
 	"\x10SetSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12 \n" +
@@ -1299,7 +1937,8 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\vshared_with\x18\x05 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x90NR\n" +
 	"sharedWith\x120\n" +
 	"\arefresh\x18\x06 \x01(\v2\x16.itx.egress.v1.RefreshR\arefresh\x12>\n" +
-	"\x06places\x18\a \x03(\tB&\xbaH#\x92\x01 \"\x1er\x1cR\aheadersR\x04pathR\x05queryR\x04bodyR\x06places\"B\n" +
+	"\x06places\x18\a \x03(\tB&\xbaH#\x92\x01 \"\x1er\x1cR\aheadersR\x04pathR\x05queryR\x04bodyR\x06places\x12.\n" +
+	"\rpublic_fields\x18\x14 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\fpublicFields\"B\n" +
 	"\x11SetSecretResponse\x12-\n" +
 	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\"c\n" +
 	"\x12ListSecretsRequest\x12\x18\n" +
@@ -1324,10 +1963,10 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x0fGetRulesRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"=\n" +
 	"\x10GetRulesResponse\x12)\n" +
-	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xaa\x01\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xb5\x01\n" +
 	"\x14ListApprovalsRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12C\n" +
-	"\x05state\x18\x02 \x01(\tB-\xbaH*r(R\x00R\apendingR\bapprovedR\brejectedR\aexpiredR\x05state\x12\x14\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12N\n" +
+	"\x05state\x18\x02 \x01(\tB8\xbaH5r3R\x00R\apendingR\bapprovedR\brejectedR\aexpiredR\twithdrawnR\x05state\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\tR\x05after\x12\x1d\n" +
 	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"N\n" +
 	"\x15ListApprovalsResponse\x125\n" +
@@ -1337,20 +1976,53 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\"J\n" +
 	"\x13GetApprovalResponse\x123\n" +
-	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"\xa1\x01\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"\xee\x01\n" +
 	"\x15DecideApprovalRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x02id\x18\x02 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\x120\n" +
 	"\averdict\x18\x03 \x01(\tB\x16\xbaH\x13r\x11R\aapproveR\x06rejectR\averdict\x12 \n" +
-	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x06reason\"M\n" +
+	"\x06reason\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80 R\x06reason\x12\x1a\n" +
+	"\bremember\x18\x05 \x01(\bR\bremember\x12/\n" +
+	"\x05scope\x18\x06 \x01(\tB\x19\xbaH\x16r\x14R\x00R\acontextR\aprojectR\x05scope\"M\n" +
 	"\x16DecideApprovalResponse\x123\n" +
-	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"1\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"O\n" +
+	"\x17WithdrawApprovalRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x02id\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\"O\n" +
+	"\x18WithdrawApprovalResponse\x123\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\"L\n" +
+	"\x16ResumeApprovalsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x18\n" +
+	"\x02id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\x02id\"3\n" +
+	"\x17ResumeApprovalsResponse\x12\x18\n" +
+	"\aresumed\x18\x01 \x03(\tR\aresumed\"\x80\x02\n" +
+	"\rPermitRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\"\n" +
+	"\acontext\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\acontext\x12\x1c\n" +
+	"\x04host\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04host\x12\"\n" +
+	"\amethods\x18\x04 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10 R\amethods\x12%\n" +
+	"\x04path\x18\x05 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10 \"\ar\x05 \x01(\x80\bR\x04path\x12\"\n" +
+	"\achannel\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\achannel\x12$\n" +
+	"\btemplate\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\btemplate\"K\n" +
+	"\x0ePermitResponse\x129\n" +
+	"\n" +
+	"permission\x18\x01 \x01(\v2\x19.itx.egress.v1.PermissionR\n" +
+	"permission\"2\n" +
+	"\x16ListPermissionsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"V\n" +
+	"\x17ListPermissionsResponse\x12;\n" +
+	"\vpermissions\x18\x01 \x03(\v2\x19.itx.egress.v1.PermissionR\vpermissions\"O\n" +
+	"\x17ForgetPermissionRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x02id\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\x01R\x02id\"\x1a\n" +
+	"\x18ForgetPermissionResponse\"1\n" +
 	"\x15WatchApprovalsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"M\n" +
 	"\x16WatchApprovalsResponse\x123\n" +
-	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval2\xea\n" +
-	"\n" +
+	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval2\xc0\x10\n" +
 	"\rEgressService\x12F\n" +
 	"\x05Fetch\x12\x1b.itx.egress.v1.FetchRequest\x1a\x1c.itx.egress.v1.FetchResponse(\x010\x01\x12u\n" +
 	"\tSetSecret\x12\x1f.itx.egress.v1.SetSecretRequest\x1a .itx.egress.v1.SetSecretResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/secrets\x12{\n" +
@@ -1361,7 +2033,12 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\bGetRules\x12\x1e.itx.egress.v1.GetRulesRequest\x1a\x1f.itx.egress.v1.GetRulesResponse\"#\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}/rules\x90\x02\x01\x12\x83\x01\n" +
 	"\rListApprovals\x12#.itx.egress.v1.ListApprovalsRequest\x1a$.itx.egress.v1.ListApprovalsResponse\"'\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/contexts/{ref}/approvals\x90\x02\x01\x12\x82\x01\n" +
 	"\vGetApproval\x12!.itx.egress.v1.GetApprovalRequest\x1a\".itx.egress.v1.GetApprovalResponse\",\x82\xd3\xe4\x93\x02#\x12!/v1/contexts/{ref}/approvals/{id}\x90\x02\x01\x12\x95\x01\n" +
-	"\x0eDecideApproval\x12$.itx.egress.v1.DecideApprovalRequest\x1a%.itx.egress.v1.DecideApprovalResponse\"6\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/contexts/{ref}/approvals/{id}:decide\x90\x02\x02\x12\x8f\x01\n" +
+	"\x0eDecideApproval\x12$.itx.egress.v1.DecideApprovalRequest\x1a%.itx.egress.v1.DecideApprovalResponse\"6\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/contexts/{ref}/approvals/{id}:decide\x90\x02\x02\x12\x9d\x01\n" +
+	"\x10WithdrawApproval\x12&.itx.egress.v1.WithdrawApprovalRequest\x1a'.itx.egress.v1.WithdrawApprovalResponse\"8\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/contexts/{ref}/approvals/{id}:withdraw\x90\x02\x02\x12\x93\x01\n" +
+	"\x0fResumeApprovals\x12%.itx.egress.v1.ResumeApprovalsRequest\x1a&.itx.egress.v1.ResumeApprovalsResponse\"1\x82\xd3\xe4\x93\x02(:\x01*\"#/v1/contexts/{ref}/approvals:resume\x90\x02\x02\x12s\n" +
+	"\x06Permit\x12\x1c.itx.egress.v1.PermitRequest\x1a\x1d.itx.egress.v1.PermitResponse\",\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/contexts/{ref}/permissions\x90\x02\x02\x12\x8b\x01\n" +
+	"\x0fListPermissions\x12%.itx.egress.v1.ListPermissionsRequest\x1a&.itx.egress.v1.ListPermissionsResponse\")\x82\xd3\xe4\x93\x02 \x12\x1e/v1/contexts/{ref}/permissions\x90\x02\x01\x12\x9a\x01\n" +
+	"\x10ForgetPermission\x12&.itx.egress.v1.ForgetPermissionRequest\x1a'.itx.egress.v1.ForgetPermissionResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/contexts/{ref}/permissions/{id}:forget\x12\x8f\x01\n" +
 	"\x0eWatchApprovals\x12$.itx.egress.v1.WatchApprovalsRequest\x1a%.itx.egress.v1.WatchApprovalsResponse\".\xa8\x97$\x01\x82\xd3\xe4\x93\x02$\x12\"/v1/contexts/{ref}/approvals:watch0\x01B\xaf\x01\n" +
 	"\x11com.itx.egress.v1B\vEgressProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
@@ -1377,76 +2054,103 @@ func file_itx_egress_v1_egress_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_egress_proto_rawDescData
 }
 
-var file_itx_egress_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_itx_egress_v1_egress_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_itx_egress_v1_egress_proto_goTypes = []any{
-	(*FetchRequest)(nil),           // 0: itx.egress.v1.FetchRequest
-	(*FetchResponse)(nil),          // 1: itx.egress.v1.FetchResponse
-	(*SetSecretRequest)(nil),       // 2: itx.egress.v1.SetSecretRequest
-	(*SetSecretResponse)(nil),      // 3: itx.egress.v1.SetSecretResponse
-	(*ListSecretsRequest)(nil),     // 4: itx.egress.v1.ListSecretsRequest
-	(*ListSecretsResponse)(nil),    // 5: itx.egress.v1.ListSecretsResponse
-	(*DeleteSecretRequest)(nil),    // 6: itx.egress.v1.DeleteSecretRequest
-	(*DeleteSecretResponse)(nil),   // 7: itx.egress.v1.DeleteSecretResponse
-	(*ResealSecretsRequest)(nil),   // 8: itx.egress.v1.ResealSecretsRequest
-	(*ResealSecretsResponse)(nil),  // 9: itx.egress.v1.ResealSecretsResponse
-	(*SetRulesRequest)(nil),        // 10: itx.egress.v1.SetRulesRequest
-	(*SetRulesResponse)(nil),       // 11: itx.egress.v1.SetRulesResponse
-	(*GetRulesRequest)(nil),        // 12: itx.egress.v1.GetRulesRequest
-	(*GetRulesResponse)(nil),       // 13: itx.egress.v1.GetRulesResponse
-	(*ListApprovalsRequest)(nil),   // 14: itx.egress.v1.ListApprovalsRequest
-	(*ListApprovalsResponse)(nil),  // 15: itx.egress.v1.ListApprovalsResponse
-	(*GetApprovalRequest)(nil),     // 16: itx.egress.v1.GetApprovalRequest
-	(*GetApprovalResponse)(nil),    // 17: itx.egress.v1.GetApprovalResponse
-	(*DecideApprovalRequest)(nil),  // 18: itx.egress.v1.DecideApprovalRequest
-	(*DecideApprovalResponse)(nil), // 19: itx.egress.v1.DecideApprovalResponse
-	(*WatchApprovalsRequest)(nil),  // 20: itx.egress.v1.WatchApprovalsRequest
-	(*WatchApprovalsResponse)(nil), // 21: itx.egress.v1.WatchApprovalsResponse
-	(*Header)(nil),                 // 22: itx.egress.v1.Header
-	(*Refresh)(nil),                // 23: itx.egress.v1.Refresh
-	(*Secret)(nil),                 // 24: itx.egress.v1.Secret
-	(*Rule)(nil),                   // 25: itx.egress.v1.Rule
-	(*Approval)(nil),               // 26: itx.egress.v1.Approval
+	(*FetchRequest)(nil),             // 0: itx.egress.v1.FetchRequest
+	(*FetchResponse)(nil),            // 1: itx.egress.v1.FetchResponse
+	(*SentRequest)(nil),              // 2: itx.egress.v1.SentRequest
+	(*SetSecretRequest)(nil),         // 3: itx.egress.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),        // 4: itx.egress.v1.SetSecretResponse
+	(*ListSecretsRequest)(nil),       // 5: itx.egress.v1.ListSecretsRequest
+	(*ListSecretsResponse)(nil),      // 6: itx.egress.v1.ListSecretsResponse
+	(*DeleteSecretRequest)(nil),      // 7: itx.egress.v1.DeleteSecretRequest
+	(*DeleteSecretResponse)(nil),     // 8: itx.egress.v1.DeleteSecretResponse
+	(*ResealSecretsRequest)(nil),     // 9: itx.egress.v1.ResealSecretsRequest
+	(*ResealSecretsResponse)(nil),    // 10: itx.egress.v1.ResealSecretsResponse
+	(*SetRulesRequest)(nil),          // 11: itx.egress.v1.SetRulesRequest
+	(*SetRulesResponse)(nil),         // 12: itx.egress.v1.SetRulesResponse
+	(*GetRulesRequest)(nil),          // 13: itx.egress.v1.GetRulesRequest
+	(*GetRulesResponse)(nil),         // 14: itx.egress.v1.GetRulesResponse
+	(*ListApprovalsRequest)(nil),     // 15: itx.egress.v1.ListApprovalsRequest
+	(*ListApprovalsResponse)(nil),    // 16: itx.egress.v1.ListApprovalsResponse
+	(*GetApprovalRequest)(nil),       // 17: itx.egress.v1.GetApprovalRequest
+	(*GetApprovalResponse)(nil),      // 18: itx.egress.v1.GetApprovalResponse
+	(*DecideApprovalRequest)(nil),    // 19: itx.egress.v1.DecideApprovalRequest
+	(*DecideApprovalResponse)(nil),   // 20: itx.egress.v1.DecideApprovalResponse
+	(*WithdrawApprovalRequest)(nil),  // 21: itx.egress.v1.WithdrawApprovalRequest
+	(*WithdrawApprovalResponse)(nil), // 22: itx.egress.v1.WithdrawApprovalResponse
+	(*ResumeApprovalsRequest)(nil),   // 23: itx.egress.v1.ResumeApprovalsRequest
+	(*ResumeApprovalsResponse)(nil),  // 24: itx.egress.v1.ResumeApprovalsResponse
+	(*PermitRequest)(nil),            // 25: itx.egress.v1.PermitRequest
+	(*PermitResponse)(nil),           // 26: itx.egress.v1.PermitResponse
+	(*ListPermissionsRequest)(nil),   // 27: itx.egress.v1.ListPermissionsRequest
+	(*ListPermissionsResponse)(nil),  // 28: itx.egress.v1.ListPermissionsResponse
+	(*ForgetPermissionRequest)(nil),  // 29: itx.egress.v1.ForgetPermissionRequest
+	(*ForgetPermissionResponse)(nil), // 30: itx.egress.v1.ForgetPermissionResponse
+	(*WatchApprovalsRequest)(nil),    // 31: itx.egress.v1.WatchApprovalsRequest
+	(*WatchApprovalsResponse)(nil),   // 32: itx.egress.v1.WatchApprovalsResponse
+	(*Header)(nil),                   // 33: itx.egress.v1.Header
+	(*Refresh)(nil),                  // 34: itx.egress.v1.Refresh
+	(*Secret)(nil),                   // 35: itx.egress.v1.Secret
+	(*Rule)(nil),                     // 36: itx.egress.v1.Rule
+	(*Approval)(nil),                 // 37: itx.egress.v1.Approval
+	(*Permission)(nil),               // 38: itx.egress.v1.Permission
 }
 var file_itx_egress_v1_egress_proto_depIdxs = []int32{
-	22, // 0: itx.egress.v1.FetchRequest.headers:type_name -> itx.egress.v1.Header
-	22, // 1: itx.egress.v1.FetchResponse.headers:type_name -> itx.egress.v1.Header
-	23, // 2: itx.egress.v1.SetSecretRequest.refresh:type_name -> itx.egress.v1.Refresh
-	24, // 3: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
-	24, // 4: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
-	25, // 5: itx.egress.v1.SetRulesRequest.rules:type_name -> itx.egress.v1.Rule
-	25, // 6: itx.egress.v1.SetRulesResponse.rules:type_name -> itx.egress.v1.Rule
-	25, // 7: itx.egress.v1.GetRulesResponse.rules:type_name -> itx.egress.v1.Rule
-	26, // 8: itx.egress.v1.ListApprovalsResponse.approvals:type_name -> itx.egress.v1.Approval
-	26, // 9: itx.egress.v1.GetApprovalResponse.approval:type_name -> itx.egress.v1.Approval
-	26, // 10: itx.egress.v1.DecideApprovalResponse.approval:type_name -> itx.egress.v1.Approval
-	26, // 11: itx.egress.v1.WatchApprovalsResponse.approval:type_name -> itx.egress.v1.Approval
-	0,  // 12: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
-	2,  // 13: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
-	4,  // 14: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
-	6,  // 15: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
-	8,  // 16: itx.egress.v1.EgressService.ResealSecrets:input_type -> itx.egress.v1.ResealSecretsRequest
-	10, // 17: itx.egress.v1.EgressService.SetRules:input_type -> itx.egress.v1.SetRulesRequest
-	12, // 18: itx.egress.v1.EgressService.GetRules:input_type -> itx.egress.v1.GetRulesRequest
-	14, // 19: itx.egress.v1.EgressService.ListApprovals:input_type -> itx.egress.v1.ListApprovalsRequest
-	16, // 20: itx.egress.v1.EgressService.GetApproval:input_type -> itx.egress.v1.GetApprovalRequest
-	18, // 21: itx.egress.v1.EgressService.DecideApproval:input_type -> itx.egress.v1.DecideApprovalRequest
-	20, // 22: itx.egress.v1.EgressService.WatchApprovals:input_type -> itx.egress.v1.WatchApprovalsRequest
-	1,  // 23: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
-	3,  // 24: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
-	5,  // 25: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
-	7,  // 26: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
-	9,  // 27: itx.egress.v1.EgressService.ResealSecrets:output_type -> itx.egress.v1.ResealSecretsResponse
-	11, // 28: itx.egress.v1.EgressService.SetRules:output_type -> itx.egress.v1.SetRulesResponse
-	13, // 29: itx.egress.v1.EgressService.GetRules:output_type -> itx.egress.v1.GetRulesResponse
-	15, // 30: itx.egress.v1.EgressService.ListApprovals:output_type -> itx.egress.v1.ListApprovalsResponse
-	17, // 31: itx.egress.v1.EgressService.GetApproval:output_type -> itx.egress.v1.GetApprovalResponse
-	19, // 32: itx.egress.v1.EgressService.DecideApproval:output_type -> itx.egress.v1.DecideApprovalResponse
-	21, // 33: itx.egress.v1.EgressService.WatchApprovals:output_type -> itx.egress.v1.WatchApprovalsResponse
-	23, // [23:34] is the sub-list for method output_type
-	12, // [12:23] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	33, // 0: itx.egress.v1.FetchRequest.headers:type_name -> itx.egress.v1.Header
+	33, // 1: itx.egress.v1.FetchResponse.headers:type_name -> itx.egress.v1.Header
+	0,  // 2: itx.egress.v1.FetchResponse.next:type_name -> itx.egress.v1.FetchRequest
+	2,  // 3: itx.egress.v1.FetchResponse.requests:type_name -> itx.egress.v1.SentRequest
+	34, // 4: itx.egress.v1.SetSecretRequest.refresh:type_name -> itx.egress.v1.Refresh
+	35, // 5: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
+	35, // 6: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
+	36, // 7: itx.egress.v1.SetRulesRequest.rules:type_name -> itx.egress.v1.Rule
+	36, // 8: itx.egress.v1.SetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	36, // 9: itx.egress.v1.GetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	37, // 10: itx.egress.v1.ListApprovalsResponse.approvals:type_name -> itx.egress.v1.Approval
+	37, // 11: itx.egress.v1.GetApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	37, // 12: itx.egress.v1.DecideApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	37, // 13: itx.egress.v1.WithdrawApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	38, // 14: itx.egress.v1.PermitResponse.permission:type_name -> itx.egress.v1.Permission
+	38, // 15: itx.egress.v1.ListPermissionsResponse.permissions:type_name -> itx.egress.v1.Permission
+	37, // 16: itx.egress.v1.WatchApprovalsResponse.approval:type_name -> itx.egress.v1.Approval
+	0,  // 17: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
+	3,  // 18: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
+	5,  // 19: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
+	7,  // 20: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
+	9,  // 21: itx.egress.v1.EgressService.ResealSecrets:input_type -> itx.egress.v1.ResealSecretsRequest
+	11, // 22: itx.egress.v1.EgressService.SetRules:input_type -> itx.egress.v1.SetRulesRequest
+	13, // 23: itx.egress.v1.EgressService.GetRules:input_type -> itx.egress.v1.GetRulesRequest
+	15, // 24: itx.egress.v1.EgressService.ListApprovals:input_type -> itx.egress.v1.ListApprovalsRequest
+	17, // 25: itx.egress.v1.EgressService.GetApproval:input_type -> itx.egress.v1.GetApprovalRequest
+	19, // 26: itx.egress.v1.EgressService.DecideApproval:input_type -> itx.egress.v1.DecideApprovalRequest
+	21, // 27: itx.egress.v1.EgressService.WithdrawApproval:input_type -> itx.egress.v1.WithdrawApprovalRequest
+	23, // 28: itx.egress.v1.EgressService.ResumeApprovals:input_type -> itx.egress.v1.ResumeApprovalsRequest
+	25, // 29: itx.egress.v1.EgressService.Permit:input_type -> itx.egress.v1.PermitRequest
+	27, // 30: itx.egress.v1.EgressService.ListPermissions:input_type -> itx.egress.v1.ListPermissionsRequest
+	29, // 31: itx.egress.v1.EgressService.ForgetPermission:input_type -> itx.egress.v1.ForgetPermissionRequest
+	31, // 32: itx.egress.v1.EgressService.WatchApprovals:input_type -> itx.egress.v1.WatchApprovalsRequest
+	1,  // 33: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
+	4,  // 34: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
+	6,  // 35: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
+	8,  // 36: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
+	10, // 37: itx.egress.v1.EgressService.ResealSecrets:output_type -> itx.egress.v1.ResealSecretsResponse
+	12, // 38: itx.egress.v1.EgressService.SetRules:output_type -> itx.egress.v1.SetRulesResponse
+	14, // 39: itx.egress.v1.EgressService.GetRules:output_type -> itx.egress.v1.GetRulesResponse
+	16, // 40: itx.egress.v1.EgressService.ListApprovals:output_type -> itx.egress.v1.ListApprovalsResponse
+	18, // 41: itx.egress.v1.EgressService.GetApproval:output_type -> itx.egress.v1.GetApprovalResponse
+	20, // 42: itx.egress.v1.EgressService.DecideApproval:output_type -> itx.egress.v1.DecideApprovalResponse
+	22, // 43: itx.egress.v1.EgressService.WithdrawApproval:output_type -> itx.egress.v1.WithdrawApprovalResponse
+	24, // 44: itx.egress.v1.EgressService.ResumeApprovals:output_type -> itx.egress.v1.ResumeApprovalsResponse
+	26, // 45: itx.egress.v1.EgressService.Permit:output_type -> itx.egress.v1.PermitResponse
+	28, // 46: itx.egress.v1.EgressService.ListPermissions:output_type -> itx.egress.v1.ListPermissionsResponse
+	30, // 47: itx.egress.v1.EgressService.ForgetPermission:output_type -> itx.egress.v1.ForgetPermissionResponse
+	32, // 48: itx.egress.v1.EgressService.WatchApprovals:output_type -> itx.egress.v1.WatchApprovalsResponse
+	33, // [33:49] is the sub-list for method output_type
+	17, // [17:33] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_egress_proto_init() }
@@ -1455,6 +2159,7 @@ func file_itx_egress_v1_egress_proto_init() {
 		return
 	}
 	file_itx_egress_v1_approval_proto_init()
+	file_itx_egress_v1_permission_proto_init()
 	file_itx_egress_v1_rule_proto_init()
 	file_itx_egress_v1_secret_proto_init()
 	type x struct{}
@@ -1463,7 +2168,7 @@ func file_itx_egress_v1_egress_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_egress_proto_rawDesc), len(file_itx_egress_v1_egress_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,17 +19,22 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	EgressService_Fetch_FullMethodName          = "/itx.egress.v1.EgressService/Fetch"
-	EgressService_SetSecret_FullMethodName      = "/itx.egress.v1.EgressService/SetSecret"
-	EgressService_ListSecrets_FullMethodName    = "/itx.egress.v1.EgressService/ListSecrets"
-	EgressService_DeleteSecret_FullMethodName   = "/itx.egress.v1.EgressService/DeleteSecret"
-	EgressService_ResealSecrets_FullMethodName  = "/itx.egress.v1.EgressService/ResealSecrets"
-	EgressService_SetRules_FullMethodName       = "/itx.egress.v1.EgressService/SetRules"
-	EgressService_GetRules_FullMethodName       = "/itx.egress.v1.EgressService/GetRules"
-	EgressService_ListApprovals_FullMethodName  = "/itx.egress.v1.EgressService/ListApprovals"
-	EgressService_GetApproval_FullMethodName    = "/itx.egress.v1.EgressService/GetApproval"
-	EgressService_DecideApproval_FullMethodName = "/itx.egress.v1.EgressService/DecideApproval"
-	EgressService_WatchApprovals_FullMethodName = "/itx.egress.v1.EgressService/WatchApprovals"
+	EgressService_Fetch_FullMethodName            = "/itx.egress.v1.EgressService/Fetch"
+	EgressService_SetSecret_FullMethodName        = "/itx.egress.v1.EgressService/SetSecret"
+	EgressService_ListSecrets_FullMethodName      = "/itx.egress.v1.EgressService/ListSecrets"
+	EgressService_DeleteSecret_FullMethodName     = "/itx.egress.v1.EgressService/DeleteSecret"
+	EgressService_ResealSecrets_FullMethodName    = "/itx.egress.v1.EgressService/ResealSecrets"
+	EgressService_SetRules_FullMethodName         = "/itx.egress.v1.EgressService/SetRules"
+	EgressService_GetRules_FullMethodName         = "/itx.egress.v1.EgressService/GetRules"
+	EgressService_ListApprovals_FullMethodName    = "/itx.egress.v1.EgressService/ListApprovals"
+	EgressService_GetApproval_FullMethodName      = "/itx.egress.v1.EgressService/GetApproval"
+	EgressService_DecideApproval_FullMethodName   = "/itx.egress.v1.EgressService/DecideApproval"
+	EgressService_WithdrawApproval_FullMethodName = "/itx.egress.v1.EgressService/WithdrawApproval"
+	EgressService_ResumeApprovals_FullMethodName  = "/itx.egress.v1.EgressService/ResumeApprovals"
+	EgressService_Permit_FullMethodName           = "/itx.egress.v1.EgressService/Permit"
+	EgressService_ListPermissions_FullMethodName  = "/itx.egress.v1.EgressService/ListPermissions"
+	EgressService_ForgetPermission_FullMethodName = "/itx.egress.v1.EgressService/ForgetPermission"
+	EgressService_WatchApprovals_FullMethodName   = "/itx.egress.v1.EgressService/WatchApprovals"
 )
 
 // EgressServiceClient is the client API for EgressService service.
@@ -42,6 +47,7 @@ type EgressServiceClient interface {
 	// Sends one HTTP request, with its secrets filled in, and returns the response with them scrubbed.
 	// With the header "Upgrade: websocket" the status is 101, and each line of either body is a message.
 	// Over REST, invoke the `fetch` capability.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Fetch(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FetchRequest, FetchResponse], error)
 	// Stores a secret, or replaces it. It can never be read back.
 	SetSecret(ctx context.Context, in *SetSecretRequest, opts ...grpc.CallOption) (*SetSecretResponse, error)
@@ -62,8 +68,18 @@ type EgressServiceClient interface {
 	// Returns one approval.
 	GetApproval(ctx context.Context, in *GetApprovalRequest, opts ...grpc.CallOption) (*GetApprovalResponse, error)
 	// Approves or rejects a held call. The first decision wins: a later one changes nothing, and returns
-	// the approval as it stands.
+	// the approval as it stands, with `already_decided`.
 	DecideApproval(ctx context.Context, in *DecideApprovalRequest, opts ...grpc.CallOption) (*DecideApprovalResponse, error)
+	// Takes back a held call, which is then never made. It is for whoever asked, and for owners.
+	WithdrawApproval(ctx context.Context, in *WithdrawApprovalRequest, opts ...grpc.CallOption) (*WithdrawApprovalResponse, error)
+	// Lets the approved calls go on that a restore has paused.
+	ResumeApprovals(ctx context.Context, in *ResumeApprovalsRequest, opts ...grpc.CallOption) (*ResumeApprovalsResponse, error)
+	// Makes a permission, and releases the held calls that it covers. If there is one just like it, it returns that.
+	Permit(ctx context.Context, in *PermitRequest, opts ...grpc.CallOption) (*PermitResponse, error)
+	// Returns the permissions of a project, or those that cover a context.
+	ListPermissions(ctx context.Context, in *ListPermissionsRequest, opts ...grpc.CallOption) (*ListPermissionsResponse, error)
+	// Revokes a permission.
+	ForgetPermission(ctx context.Context, in *ForgetPermissionRequest, opts ...grpc.CallOption) (*ForgetPermissionResponse, error)
 	// Sends the pending approvals of a context and its descendants, and then each approval as it is
 	// requested, decided or settled. Unlike a tail of "/approvals", it is open to approvers.
 	WatchApprovals(ctx context.Context, in *WatchApprovalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchApprovalsResponse], error)
@@ -180,6 +196,56 @@ func (c *egressServiceClient) DecideApproval(ctx context.Context, in *DecideAppr
 	return out, nil
 }
 
+func (c *egressServiceClient) WithdrawApproval(ctx context.Context, in *WithdrawApprovalRequest, opts ...grpc.CallOption) (*WithdrawApprovalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WithdrawApprovalResponse)
+	err := c.cc.Invoke(ctx, EgressService_WithdrawApproval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *egressServiceClient) ResumeApprovals(ctx context.Context, in *ResumeApprovalsRequest, opts ...grpc.CallOption) (*ResumeApprovalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeApprovalsResponse)
+	err := c.cc.Invoke(ctx, EgressService_ResumeApprovals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *egressServiceClient) Permit(ctx context.Context, in *PermitRequest, opts ...grpc.CallOption) (*PermitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PermitResponse)
+	err := c.cc.Invoke(ctx, EgressService_Permit_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *egressServiceClient) ListPermissions(ctx context.Context, in *ListPermissionsRequest, opts ...grpc.CallOption) (*ListPermissionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPermissionsResponse)
+	err := c.cc.Invoke(ctx, EgressService_ListPermissions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *egressServiceClient) ForgetPermission(ctx context.Context, in *ForgetPermissionRequest, opts ...grpc.CallOption) (*ForgetPermissionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForgetPermissionResponse)
+	err := c.cc.Invoke(ctx, EgressService_ForgetPermission_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *egressServiceClient) WatchApprovals(ctx context.Context, in *WatchApprovalsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchApprovalsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &EgressService_ServiceDesc.Streams[1], EgressService_WatchApprovals_FullMethodName, cOpts...)
@@ -209,6 +275,7 @@ type EgressServiceServer interface {
 	// Sends one HTTP request, with its secrets filled in, and returns the response with them scrubbed.
 	// With the header "Upgrade: websocket" the status is 101, and each line of either body is a message.
 	// Over REST, invoke the `fetch` capability.
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
 	Fetch(grpc.BidiStreamingServer[FetchRequest, FetchResponse]) error
 	// Stores a secret, or replaces it. It can never be read back.
 	SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error)
@@ -229,8 +296,18 @@ type EgressServiceServer interface {
 	// Returns one approval.
 	GetApproval(context.Context, *GetApprovalRequest) (*GetApprovalResponse, error)
 	// Approves or rejects a held call. The first decision wins: a later one changes nothing, and returns
-	// the approval as it stands.
+	// the approval as it stands, with `already_decided`.
 	DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error)
+	// Takes back a held call, which is then never made. It is for whoever asked, and for owners.
+	WithdrawApproval(context.Context, *WithdrawApprovalRequest) (*WithdrawApprovalResponse, error)
+	// Lets the approved calls go on that a restore has paused.
+	ResumeApprovals(context.Context, *ResumeApprovalsRequest) (*ResumeApprovalsResponse, error)
+	// Makes a permission, and releases the held calls that it covers. If there is one just like it, it returns that.
+	Permit(context.Context, *PermitRequest) (*PermitResponse, error)
+	// Returns the permissions of a project, or those that cover a context.
+	ListPermissions(context.Context, *ListPermissionsRequest) (*ListPermissionsResponse, error)
+	// Revokes a permission.
+	ForgetPermission(context.Context, *ForgetPermissionRequest) (*ForgetPermissionResponse, error)
 	// Sends the pending approvals of a context and its descendants, and then each approval as it is
 	// requested, decided or settled. Unlike a tail of "/approvals", it is open to approvers.
 	WatchApprovals(*WatchApprovalsRequest, grpc.ServerStreamingServer[WatchApprovalsResponse]) error
@@ -273,6 +350,21 @@ func (UnimplementedEgressServiceServer) GetApproval(context.Context, *GetApprova
 }
 func (UnimplementedEgressServiceServer) DecideApproval(context.Context, *DecideApprovalRequest) (*DecideApprovalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DecideApproval not implemented")
+}
+func (UnimplementedEgressServiceServer) WithdrawApproval(context.Context, *WithdrawApprovalRequest) (*WithdrawApprovalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WithdrawApproval not implemented")
+}
+func (UnimplementedEgressServiceServer) ResumeApprovals(context.Context, *ResumeApprovalsRequest) (*ResumeApprovalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeApprovals not implemented")
+}
+func (UnimplementedEgressServiceServer) Permit(context.Context, *PermitRequest) (*PermitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Permit not implemented")
+}
+func (UnimplementedEgressServiceServer) ListPermissions(context.Context, *ListPermissionsRequest) (*ListPermissionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPermissions not implemented")
+}
+func (UnimplementedEgressServiceServer) ForgetPermission(context.Context, *ForgetPermissionRequest) (*ForgetPermissionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ForgetPermission not implemented")
 }
 func (UnimplementedEgressServiceServer) WatchApprovals(*WatchApprovalsRequest, grpc.ServerStreamingServer[WatchApprovalsResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchApprovals not implemented")
@@ -467,6 +559,96 @@ func _EgressService_DecideApproval_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _EgressService_WithdrawApproval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WithdrawApprovalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EgressServiceServer).WithdrawApproval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EgressService_WithdrawApproval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EgressServiceServer).WithdrawApproval(ctx, req.(*WithdrawApprovalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EgressService_ResumeApprovals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeApprovalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EgressServiceServer).ResumeApprovals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EgressService_ResumeApprovals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EgressServiceServer).ResumeApprovals(ctx, req.(*ResumeApprovalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EgressService_Permit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PermitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EgressServiceServer).Permit(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EgressService_Permit_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EgressServiceServer).Permit(ctx, req.(*PermitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EgressService_ListPermissions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPermissionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EgressServiceServer).ListPermissions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EgressService_ListPermissions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EgressServiceServer).ListPermissions(ctx, req.(*ListPermissionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _EgressService_ForgetPermission_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForgetPermissionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EgressServiceServer).ForgetPermission(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EgressService_ForgetPermission_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EgressServiceServer).ForgetPermission(ctx, req.(*ForgetPermissionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _EgressService_WatchApprovals_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchApprovalsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -520,6 +702,26 @@ var EgressService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DecideApproval",
 			Handler:    _EgressService_DecideApproval_Handler,
+		},
+		{
+			MethodName: "WithdrawApproval",
+			Handler:    _EgressService_WithdrawApproval_Handler,
+		},
+		{
+			MethodName: "ResumeApprovals",
+			Handler:    _EgressService_ResumeApprovals_Handler,
+		},
+		{
+			MethodName: "Permit",
+			Handler:    _EgressService_Permit_Handler,
+		},
+		{
+			MethodName: "ListPermissions",
+			Handler:    _EgressService_ListPermissions_Handler,
+		},
+		{
+			MethodName: "ForgetPermission",
+			Handler:    _EgressService_ForgetPermission_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -33,7 +33,17 @@ type HoldRequest struct {
 	GuardIds    []string `protobuf:"bytes,5,rep,name=guard_ids,json=guardIds,proto3" json:"guard_ids,omitempty"`
 	ProvisionId string   `protobuf:"bytes,6,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
 	// 24 hours by default.
-	TimeoutMs     int64 `protobuf:"varint,7,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	TimeoutMs int64 `protobuf:"varint,7,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// Confined code calls a mounted operation about which no one has decided. If no gate holds the call too,
+	// a permission for its path, or for one of its other spellings, answers at once.
+	ByDefault bool     `protobuf:"varint,8,opt,name=by_default,json=byDefault,proto3" json:"by_default,omitempty"`
+	Spellings []*Names `protobuf:"bytes,9,rep,name=spellings,proto3" json:"spellings,omitempty"`
+	// The approvers of each gate that names some. Whoever decides must be in every list.
+	Approvers []*Names `protobuf:"bytes,10,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	// Why it is held, each as a sentence for the approver.
+	Reasons []string `protobuf:"bytes,11,rep,name=reasons,proto3" json:"reasons,omitempty"`
+	// The entries that would answer the call. It is withdrawn when one of them ends.
+	Entries       []*v1.Basis `protobuf:"bytes,12,rep,name=entries,proto3" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -117,12 +127,49 @@ func (x *HoldRequest) GetTimeoutMs() int64 {
 	return 0
 }
 
+func (x *HoldRequest) GetByDefault() bool {
+	if x != nil {
+		return x.ByDefault
+	}
+	return false
+}
+
+func (x *HoldRequest) GetSpellings() []*Names {
+	if x != nil {
+		return x.Spellings
+	}
+	return nil
+}
+
+func (x *HoldRequest) GetApprovers() []*Names {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *HoldRequest) GetReasons() []string {
+	if x != nil {
+		return x.Reasons
+	}
+	return nil
+}
+
+func (x *HoldRequest) GetEntries() []*v1.Basis {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 type HoldResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set in the first message.
 	ApprovalId string `protobuf:"bytes,1,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	// Set in the second, unless the call returned undefined.
-	Result        string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	Result string `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	// Set in the only message, if a permission covers the call. Nothing is held, and the caller makes the call itself.
+	Permitted     bool `protobuf:"varint,3,opt,name=permitted,proto3" json:"permitted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,6 +218,438 @@ func (x *HoldResponse) GetResult() string {
 	return ""
 }
 
+func (x *HoldResponse) GetPermitted() bool {
+	if x != nil {
+		return x.Permitted
+	}
+	return false
+}
+
+type RecallRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has the call's key.
+	Caller *v1.Envelope `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The head of the request, if the call was a fetch.
+	Request       *FetchRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallRequest) Reset() {
+	*x = RecallRequest{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallRequest) ProtoMessage() {}
+
+func (x *RecallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallRequest.ProtoReflect.Descriptor instead.
+func (*RecallRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *RecallRequest) GetCaller() *v1.Envelope {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *RecallRequest) GetRequest() *FetchRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+type RecallResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call's first approval, if it was held.
+	ApprovalId string `protobuf:"bytes,1,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// The approval is of the call itself, so AwaitOutcome gives its result. Otherwise it is of a request: make the
+	// call again under the same key, and that request gets the approval's outcome without being sent.
+	Gated bool `protobuf:"varint,2,opt,name=gated,proto3" json:"gated,omitempty"`
+	// The request is a GET or a HEAD, or has the idempotency header that its rule names.
+	Repeatable    bool `protobuf:"varint,3,opt,name=repeatable,proto3" json:"repeatable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecallResponse) Reset() {
+	*x = RecallResponse{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecallResponse) ProtoMessage() {}
+
+func (x *RecallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecallResponse.ProtoReflect.Descriptor instead.
+func (*RecallResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RecallResponse) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *RecallResponse) GetGated() bool {
+	if x != nil {
+		return x.Gated
+	}
+	return false
+}
+
+func (x *RecallResponse) GetRepeatable() bool {
+	if x != nil {
+		return x.Repeatable
+	}
+	return false
+}
+
+type DropOutcomeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	CallKey       string                 `protobuf:"bytes,2,opt,name=call_key,json=callKey,proto3" json:"call_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropOutcomeRequest) Reset() {
+	*x = DropOutcomeRequest{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropOutcomeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropOutcomeRequest) ProtoMessage() {}
+
+func (x *DropOutcomeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropOutcomeRequest.ProtoReflect.Descriptor instead.
+func (*DropOutcomeRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DropOutcomeRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *DropOutcomeRequest) GetCallKey() string {
+	if x != nil {
+		return x.CallKey
+	}
+	return ""
+}
+
+type DropOutcomeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DropOutcomeResponse) Reset() {
+	*x = DropOutcomeResponse{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DropOutcomeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DropOutcomeResponse) ProtoMessage() {}
+
+func (x *DropOutcomeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DropOutcomeResponse.ProtoReflect.Descriptor instead.
+func (*DropOutcomeResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{5}
+}
+
+type SettleRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Namespace  string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	ApprovalId string                 `protobuf:"bytes,2,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	Outcome    *Outcome               `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// Set for a call of a durable run.
+	Kept *KeptOutcome `protobuf:"bytes,4,opt,name=kept,proto3" json:"kept,omitempty"`
+	// The approval of a redirect that was held in its turn.
+	Next          string `protobuf:"bytes,5,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleRequest) Reset() {
+	*x = SettleRequest{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleRequest) ProtoMessage() {}
+
+func (x *SettleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
+func (*SettleRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SettleRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetOutcome() *Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *SettleRequest) GetKept() *KeptOutcome {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *SettleRequest) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+type SettleResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleResponse) Reset() {
+	*x = SettleResponse{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleResponse) ProtoMessage() {}
+
+func (x *SettleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleResponse.ProtoReflect.Descriptor instead.
+func (*SettleResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{7}
+}
+
+type CheckDecidersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	ApprovalId    string                 `protobuf:"bytes,2,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	Grants        []*v1.Grant            `protobuf:"bytes,3,rep,name=grants,proto3" json:"grants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckDecidersRequest) Reset() {
+	*x = CheckDecidersRequest{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckDecidersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckDecidersRequest) ProtoMessage() {}
+
+func (x *CheckDecidersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckDecidersRequest.ProtoReflect.Descriptor instead.
+func (*CheckDecidersRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CheckDecidersRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *CheckDecidersRequest) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *CheckDecidersRequest) GetGrants() []*v1.Grant {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+type CheckDecidersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each grant.
+	Allowed       []bool `protobuf:"varint,1,rep,packed,name=allowed,proto3" json:"allowed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckDecidersResponse) Reset() {
+	*x = CheckDecidersResponse{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckDecidersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckDecidersResponse) ProtoMessage() {}
+
+func (x *CheckDecidersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckDecidersResponse.ProtoReflect.Descriptor instead.
+func (*CheckDecidersResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CheckDecidersResponse) GetAllowed() []bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return nil
+}
+
 type AwaitRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -181,7 +660,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +672,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +685,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{2}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AwaitRequest) GetNamespace() string {
@@ -236,7 +715,7 @@ type AwaitResponse struct {
 
 func (x *AwaitResponse) Reset() {
 	*x = AwaitResponse{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -248,7 +727,7 @@ func (x *AwaitResponse) String() string {
 func (*AwaitResponse) ProtoMessage() {}
 
 func (x *AwaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -261,7 +740,7 @@ func (x *AwaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitResponse.ProtoReflect.Descriptor instead.
 func (*AwaitResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{3}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AwaitResponse) GetResult() string {
@@ -289,7 +768,7 @@ var File_itx_egress_v1_hold_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\n" +
-	"\x18itx/egress/v1/hold.proto\x12\ritx.egress.v1\x1a\x1aitx/egress/v1/egress.proto\x1a\x15itx/v1/envelope.proto\"\xd8\x01\n" +
+	"\x18itx/egress/v1/hold.proto\x12\ritx.egress.v1\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"\xa2\x03\n" +
 	"\vHoldRequest\x12(\n" +
 	"\x06caller\x18\x01 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
@@ -298,11 +777,48 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\tguard_ids\x18\x05 \x03(\tR\bguardIds\x12!\n" +
 	"\fprovision_id\x18\x06 \x01(\tR\vprovisionId\x12\x1d\n" +
 	"\n" +
-	"timeout_ms\x18\a \x01(\x03R\ttimeoutMs\"G\n" +
+	"timeout_ms\x18\a \x01(\x03R\ttimeoutMs\x12\x1d\n" +
+	"\n" +
+	"by_default\x18\b \x01(\bR\tbyDefault\x122\n" +
+	"\tspellings\x18\t \x03(\v2\x14.itx.egress.v1.NamesR\tspellings\x122\n" +
+	"\tapprovers\x18\n" +
+	" \x03(\v2\x14.itx.egress.v1.NamesR\tapprovers\x12\x18\n" +
+	"\areasons\x18\v \x03(\tR\areasons\x12'\n" +
+	"\aentries\x18\f \x03(\v2\r.itx.v1.BasisR\aentries\"e\n" +
 	"\fHoldResponse\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12\x16\n" +
-	"\x06result\x18\x02 \x01(\tR\x06result\"M\n" +
+	"\x06result\x18\x02 \x01(\tR\x06result\x12\x1c\n" +
+	"\tpermitted\x18\x03 \x01(\bR\tpermitted\"p\n" +
+	"\rRecallRequest\x12(\n" +
+	"\x06caller\x18\x01 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x125\n" +
+	"\arequest\x18\x02 \x01(\v2\x1b.itx.egress.v1.FetchRequestR\arequest\"g\n" +
+	"\x0eRecallResponse\x12\x1f\n" +
+	"\vapproval_id\x18\x01 \x01(\tR\n" +
+	"approvalId\x12\x14\n" +
+	"\x05gated\x18\x02 \x01(\bR\x05gated\x12\x1e\n" +
+	"\n" +
+	"repeatable\x18\x03 \x01(\bR\n" +
+	"repeatable\"M\n" +
+	"\x12DropOutcomeRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x19\n" +
+	"\bcall_key\x18\x02 \x01(\tR\acallKey\"\x15\n" +
+	"\x13DropOutcomeResponse\"\xc4\x01\n" +
+	"\rSettleRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1f\n" +
+	"\vapproval_id\x18\x02 \x01(\tR\n" +
+	"approvalId\x120\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x16.itx.egress.v1.OutcomeR\aoutcome\x12.\n" +
+	"\x04kept\x18\x04 \x01(\v2\x1a.itx.egress.v1.KeptOutcomeR\x04kept\x12\x12\n" +
+	"\x04next\x18\x05 \x01(\tR\x04next\"\x10\n" +
+	"\x0eSettleResponse\"|\n" +
+	"\x14CheckDecidersRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1f\n" +
+	"\vapproval_id\x18\x02 \x01(\tR\n" +
+	"approvalId\x12%\n" +
+	"\x06grants\x18\x03 \x03(\v2\r.itx.v1.GrantR\x06grants\"1\n" +
+	"\x15CheckDecidersResponse\x12\x18\n" +
+	"\aallowed\x18\x01 \x03(\bR\aallowed\"M\n" +
 	"\fAwaitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
@@ -310,10 +826,15 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\rAwaitResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x128\n" +
 	"\bresponse\x18\x02 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\xa2\x01\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\xc6\x04\n" +
 	"\vHoldService\x12A\n" +
 	"\x04Hold\x12\x1a.itx.egress.v1.HoldRequest\x1a\x1b.itx.egress.v1.HoldResponse0\x01\x12P\n" +
-	"\fAwaitOutcome\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01B\xad\x01\n" +
+	"\fAwaitOutcome\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01\x12N\n" +
+	"\rFetchApproved\x12\x1b.itx.egress.v1.FetchRequest\x1a\x1c.itx.egress.v1.FetchResponse(\x010\x01\x12J\n" +
+	"\x06Recall\x12\x1c.itx.egress.v1.RecallRequest\x1a\x1d.itx.egress.v1.RecallResponse\"\x03\x90\x02\x01\x12Y\n" +
+	"\vDropOutcome\x12!.itx.egress.v1.DropOutcomeRequest\x1a\".itx.egress.v1.DropOutcomeResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\x06Settle\x12\x1c.itx.egress.v1.SettleRequest\x1a\x1d.itx.egress.v1.SettleResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\rCheckDeciders\x12#.itx.egress.v1.CheckDecidersRequest\x1a$.itx.egress.v1.CheckDecidersResponse\"\x03\x90\x02\x01B\xad\x01\n" +
 	"\x11com.itx.egress.v1B\tHoldProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
 var (
@@ -328,27 +849,59 @@ func file_itx_egress_v1_hold_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_hold_proto_rawDescData
 }
 
-var file_itx_egress_v1_hold_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_itx_egress_v1_hold_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_itx_egress_v1_hold_proto_goTypes = []any{
-	(*HoldRequest)(nil),   // 0: itx.egress.v1.HoldRequest
-	(*HoldResponse)(nil),  // 1: itx.egress.v1.HoldResponse
-	(*AwaitRequest)(nil),  // 2: itx.egress.v1.AwaitRequest
-	(*AwaitResponse)(nil), // 3: itx.egress.v1.AwaitResponse
-	(*v1.Envelope)(nil),   // 4: itx.v1.Envelope
-	(*FetchResponse)(nil), // 5: itx.egress.v1.FetchResponse
+	(*HoldRequest)(nil),           // 0: itx.egress.v1.HoldRequest
+	(*HoldResponse)(nil),          // 1: itx.egress.v1.HoldResponse
+	(*RecallRequest)(nil),         // 2: itx.egress.v1.RecallRequest
+	(*RecallResponse)(nil),        // 3: itx.egress.v1.RecallResponse
+	(*DropOutcomeRequest)(nil),    // 4: itx.egress.v1.DropOutcomeRequest
+	(*DropOutcomeResponse)(nil),   // 5: itx.egress.v1.DropOutcomeResponse
+	(*SettleRequest)(nil),         // 6: itx.egress.v1.SettleRequest
+	(*SettleResponse)(nil),        // 7: itx.egress.v1.SettleResponse
+	(*CheckDecidersRequest)(nil),  // 8: itx.egress.v1.CheckDecidersRequest
+	(*CheckDecidersResponse)(nil), // 9: itx.egress.v1.CheckDecidersResponse
+	(*AwaitRequest)(nil),          // 10: itx.egress.v1.AwaitRequest
+	(*AwaitResponse)(nil),         // 11: itx.egress.v1.AwaitResponse
+	(*v1.Envelope)(nil),           // 12: itx.v1.Envelope
+	(*Names)(nil),                 // 13: itx.egress.v1.Names
+	(*v1.Basis)(nil),              // 14: itx.v1.Basis
+	(*FetchRequest)(nil),          // 15: itx.egress.v1.FetchRequest
+	(*Outcome)(nil),               // 16: itx.egress.v1.Outcome
+	(*KeptOutcome)(nil),           // 17: itx.egress.v1.KeptOutcome
+	(*v1.Grant)(nil),              // 18: itx.v1.Grant
+	(*FetchResponse)(nil),         // 19: itx.egress.v1.FetchResponse
 }
 var file_itx_egress_v1_hold_proto_depIdxs = []int32{
-	4, // 0: itx.egress.v1.HoldRequest.caller:type_name -> itx.v1.Envelope
-	5, // 1: itx.egress.v1.AwaitResponse.response:type_name -> itx.egress.v1.FetchResponse
-	0, // 2: itx.egress.v1.HoldService.Hold:input_type -> itx.egress.v1.HoldRequest
-	2, // 3: itx.egress.v1.HoldService.AwaitOutcome:input_type -> itx.egress.v1.AwaitRequest
-	1, // 4: itx.egress.v1.HoldService.Hold:output_type -> itx.egress.v1.HoldResponse
-	3, // 5: itx.egress.v1.HoldService.AwaitOutcome:output_type -> itx.egress.v1.AwaitResponse
-	4, // [4:6] is the sub-list for method output_type
-	2, // [2:4] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	12, // 0: itx.egress.v1.HoldRequest.caller:type_name -> itx.v1.Envelope
+	13, // 1: itx.egress.v1.HoldRequest.spellings:type_name -> itx.egress.v1.Names
+	13, // 2: itx.egress.v1.HoldRequest.approvers:type_name -> itx.egress.v1.Names
+	14, // 3: itx.egress.v1.HoldRequest.entries:type_name -> itx.v1.Basis
+	12, // 4: itx.egress.v1.RecallRequest.caller:type_name -> itx.v1.Envelope
+	15, // 5: itx.egress.v1.RecallRequest.request:type_name -> itx.egress.v1.FetchRequest
+	16, // 6: itx.egress.v1.SettleRequest.outcome:type_name -> itx.egress.v1.Outcome
+	17, // 7: itx.egress.v1.SettleRequest.kept:type_name -> itx.egress.v1.KeptOutcome
+	18, // 8: itx.egress.v1.CheckDecidersRequest.grants:type_name -> itx.v1.Grant
+	19, // 9: itx.egress.v1.AwaitResponse.response:type_name -> itx.egress.v1.FetchResponse
+	0,  // 10: itx.egress.v1.HoldService.Hold:input_type -> itx.egress.v1.HoldRequest
+	10, // 11: itx.egress.v1.HoldService.AwaitOutcome:input_type -> itx.egress.v1.AwaitRequest
+	15, // 12: itx.egress.v1.HoldService.FetchApproved:input_type -> itx.egress.v1.FetchRequest
+	2,  // 13: itx.egress.v1.HoldService.Recall:input_type -> itx.egress.v1.RecallRequest
+	4,  // 14: itx.egress.v1.HoldService.DropOutcome:input_type -> itx.egress.v1.DropOutcomeRequest
+	6,  // 15: itx.egress.v1.HoldService.Settle:input_type -> itx.egress.v1.SettleRequest
+	8,  // 16: itx.egress.v1.HoldService.CheckDeciders:input_type -> itx.egress.v1.CheckDecidersRequest
+	1,  // 17: itx.egress.v1.HoldService.Hold:output_type -> itx.egress.v1.HoldResponse
+	11, // 18: itx.egress.v1.HoldService.AwaitOutcome:output_type -> itx.egress.v1.AwaitResponse
+	19, // 19: itx.egress.v1.HoldService.FetchApproved:output_type -> itx.egress.v1.FetchResponse
+	3,  // 20: itx.egress.v1.HoldService.Recall:output_type -> itx.egress.v1.RecallResponse
+	5,  // 21: itx.egress.v1.HoldService.DropOutcome:output_type -> itx.egress.v1.DropOutcomeResponse
+	7,  // 22: itx.egress.v1.HoldService.Settle:output_type -> itx.egress.v1.SettleResponse
+	9,  // 23: itx.egress.v1.HoldService.CheckDeciders:output_type -> itx.egress.v1.CheckDecidersResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_hold_proto_init() }
@@ -356,14 +909,16 @@ func file_itx_egress_v1_hold_proto_init() {
 	if File_itx_egress_v1_hold_proto != nil {
 		return
 	}
+	file_itx_egress_v1_approval_proto_init()
 	file_itx_egress_v1_egress_proto_init()
+	file_itx_egress_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_hold_proto_rawDesc), len(file_itx_egress_v1_hold_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

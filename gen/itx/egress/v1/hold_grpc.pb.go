@@ -19,8 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	HoldService_Hold_FullMethodName         = "/itx.egress.v1.HoldService/Hold"
-	HoldService_AwaitOutcome_FullMethodName = "/itx.egress.v1.HoldService/AwaitOutcome"
+	HoldService_Hold_FullMethodName          = "/itx.egress.v1.HoldService/Hold"
+	HoldService_AwaitOutcome_FullMethodName  = "/itx.egress.v1.HoldService/AwaitOutcome"
+	HoldService_FetchApproved_FullMethodName = "/itx.egress.v1.HoldService/FetchApproved"
+	HoldService_Recall_FullMethodName        = "/itx.egress.v1.HoldService/Recall"
+	HoldService_DropOutcome_FullMethodName   = "/itx.egress.v1.HoldService/DropOutcome"
+	HoldService_Settle_FullMethodName        = "/itx.egress.v1.HoldService/Settle"
+	HoldService_CheckDeciders_FullMethodName = "/itx.egress.v1.HoldService/CheckDeciders"
 )
 
 // HoldServiceClient is the client API for HoldService service.
@@ -39,6 +44,21 @@ type HoldServiceClient interface {
 	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	AwaitOutcome(ctx context.Context, in *AwaitRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[AwaitResponse], error)
+	// Is EgressService.Fetch, at the envelope's origin, for a request that a gate held and a person approved. It is not
+	// held by default, and its body goes to no other origin without an approval of its own.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	FetchApproved(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FetchRequest, FetchResponse], error)
+	// Says what egress knows of a durable run's call that was cut short.
+	Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*RecallResponse, error)
+	// Drops the whole outcomes that were kept for a call, once its run has recorded them.
+	DropOutcome(ctx context.Context, in *DropOutcomeRequest, opts ...grpc.CallOption) (*DropOutcomeResponse, error)
+	// Journals the outcome of an approved call. The replica that made the call may have lost the project meanwhile.
+	Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error)
+	// Says which of some grants may approve a held call. To learn of each call, subscribe to "/approvals". To decide
+	// as a person, call EgressService.DecideApproval with that person's grant in the envelope.
+	CheckDeciders(ctx context.Context, in *CheckDecidersRequest, opts ...grpc.CallOption) (*CheckDecidersResponse, error)
 }
 
 type holdServiceClient struct {
@@ -87,6 +107,59 @@ func (c *holdServiceClient) AwaitOutcome(ctx context.Context, in *AwaitRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HoldService_AwaitOutcomeClient = grpc.ServerStreamingClient[AwaitResponse]
 
+func (c *holdServiceClient) FetchApproved(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FetchRequest, FetchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &HoldService_ServiceDesc.Streams[2], HoldService_FetchApproved_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[FetchRequest, FetchResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type HoldService_FetchApprovedClient = grpc.BidiStreamingClient[FetchRequest, FetchResponse]
+
+func (c *holdServiceClient) Recall(ctx context.Context, in *RecallRequest, opts ...grpc.CallOption) (*RecallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RecallResponse)
+	err := c.cc.Invoke(ctx, HoldService_Recall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *holdServiceClient) DropOutcome(ctx context.Context, in *DropOutcomeRequest, opts ...grpc.CallOption) (*DropOutcomeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DropOutcomeResponse)
+	err := c.cc.Invoke(ctx, HoldService_DropOutcome_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *holdServiceClient) Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SettleResponse)
+	err := c.cc.Invoke(ctx, HoldService_Settle_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *holdServiceClient) CheckDeciders(ctx context.Context, in *CheckDecidersRequest, opts ...grpc.CallOption) (*CheckDecidersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckDecidersResponse)
+	err := c.cc.Invoke(ctx, HoldService_CheckDeciders_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // HoldServiceServer is the server API for HoldService service.
 // All implementations must embed UnimplementedHoldServiceServer
 // for forward compatibility.
@@ -103,6 +176,21 @@ type HoldServiceServer interface {
 	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
 	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
 	AwaitOutcome(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error
+	// Is EgressService.Fetch, at the envelope's origin, for a request that a gate held and a person approved. It is not
+	// held by default, and its body goes to no other origin without an approval of its own.
+	// buf:lint:ignore RPC_REQUEST_STANDARD_NAME
+	// buf:lint:ignore RPC_RESPONSE_STANDARD_NAME
+	// buf:lint:ignore RPC_REQUEST_RESPONSE_UNIQUE
+	FetchApproved(grpc.BidiStreamingServer[FetchRequest, FetchResponse]) error
+	// Says what egress knows of a durable run's call that was cut short.
+	Recall(context.Context, *RecallRequest) (*RecallResponse, error)
+	// Drops the whole outcomes that were kept for a call, once its run has recorded them.
+	DropOutcome(context.Context, *DropOutcomeRequest) (*DropOutcomeResponse, error)
+	// Journals the outcome of an approved call. The replica that made the call may have lost the project meanwhile.
+	Settle(context.Context, *SettleRequest) (*SettleResponse, error)
+	// Says which of some grants may approve a held call. To learn of each call, subscribe to "/approvals". To decide
+	// as a person, call EgressService.DecideApproval with that person's grant in the envelope.
+	CheckDeciders(context.Context, *CheckDecidersRequest) (*CheckDecidersResponse, error)
 	mustEmbedUnimplementedHoldServiceServer()
 }
 
@@ -118,6 +206,21 @@ func (UnimplementedHoldServiceServer) Hold(*HoldRequest, grpc.ServerStreamingSer
 }
 func (UnimplementedHoldServiceServer) AwaitOutcome(*AwaitRequest, grpc.ServerStreamingServer[AwaitResponse]) error {
 	return status.Error(codes.Unimplemented, "method AwaitOutcome not implemented")
+}
+func (UnimplementedHoldServiceServer) FetchApproved(grpc.BidiStreamingServer[FetchRequest, FetchResponse]) error {
+	return status.Error(codes.Unimplemented, "method FetchApproved not implemented")
+}
+func (UnimplementedHoldServiceServer) Recall(context.Context, *RecallRequest) (*RecallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Recall not implemented")
+}
+func (UnimplementedHoldServiceServer) DropOutcome(context.Context, *DropOutcomeRequest) (*DropOutcomeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DropOutcome not implemented")
+}
+func (UnimplementedHoldServiceServer) Settle(context.Context, *SettleRequest) (*SettleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Settle not implemented")
+}
+func (UnimplementedHoldServiceServer) CheckDeciders(context.Context, *CheckDecidersRequest) (*CheckDecidersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckDeciders not implemented")
 }
 func (UnimplementedHoldServiceServer) mustEmbedUnimplementedHoldServiceServer() {}
 func (UnimplementedHoldServiceServer) testEmbeddedByValue()                     {}
@@ -162,13 +265,109 @@ func _HoldService_AwaitOutcome_Handler(srv interface{}, stream grpc.ServerStream
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type HoldService_AwaitOutcomeServer = grpc.ServerStreamingServer[AwaitResponse]
 
+func _HoldService_FetchApproved_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(HoldServiceServer).FetchApproved(&grpc.GenericServerStream[FetchRequest, FetchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type HoldService_FetchApprovedServer = grpc.BidiStreamingServer[FetchRequest, FetchResponse]
+
+func _HoldService_Recall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RecallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HoldServiceServer).Recall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HoldService_Recall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HoldServiceServer).Recall(ctx, req.(*RecallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HoldService_DropOutcome_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DropOutcomeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HoldServiceServer).DropOutcome(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HoldService_DropOutcome_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HoldServiceServer).DropOutcome(ctx, req.(*DropOutcomeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HoldService_Settle_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SettleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HoldServiceServer).Settle(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HoldService_Settle_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HoldServiceServer).Settle(ctx, req.(*SettleRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HoldService_CheckDeciders_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckDecidersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HoldServiceServer).CheckDeciders(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HoldService_CheckDeciders_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HoldServiceServer).CheckDeciders(ctx, req.(*CheckDecidersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // HoldService_ServiceDesc is the grpc.ServiceDesc for HoldService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
 var HoldService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "itx.egress.v1.HoldService",
 	HandlerType: (*HoldServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Recall",
+			Handler:    _HoldService_Recall_Handler,
+		},
+		{
+			MethodName: "DropOutcome",
+			Handler:    _HoldService_DropOutcome_Handler,
+		},
+		{
+			MethodName: "Settle",
+			Handler:    _HoldService_Settle_Handler,
+		},
+		{
+			MethodName: "CheckDeciders",
+			Handler:    _HoldService_CheckDeciders_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Hold",
@@ -179,6 +378,12 @@ var HoldService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "AwaitOutcome",
 			Handler:       _HoldService_AwaitOutcome_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "FetchApproved",
+			Handler:       _HoldService_FetchApproved_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "itx/egress/v1/hold.proto",

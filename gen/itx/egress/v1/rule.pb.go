@@ -30,9 +30,14 @@ type Rule struct {
 	Match   *Match                 `protobuf:"bytes,2,opt,name=match,proto3" json:"match,omitempty"`
 	Verdict string                 `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// How long a held request waits for a decision. 24 hours by default, and at most 30 days.
-	TimeoutMs     int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TimeoutMs int64 `protobuf:"varint,4,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// Emails or groups. If there are any, only they may decide a request that the rule holds.
+	Approvers []string `protobuf:"bytes,5,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	// Says that the server makes a request only once for each value of this header, such as "Idempotency-Key".
+	// A durable run may then repeat a request that has it.
+	IdempotencyHeader string `protobuf:"bytes,6,opt,name=idempotency_header,json=idempotencyHeader,proto3" json:"idempotency_header,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Rule) Reset() {
@@ -91,6 +96,20 @@ func (x *Rule) GetTimeoutMs() int64 {
 		return x.TimeoutMs
 	}
 	return 0
+}
+
+func (x *Rule) GetApprovers() []string {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *Rule) GetIdempotencyHeader() string {
+	if x != nil {
+		return x.IdempotencyHeader
+	}
+	return ""
 }
 
 // A request matches if it meets every field that is set, and meets a list by any one item.
@@ -168,7 +187,7 @@ var File_itx_egress_v1_rule_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_rule_proto_rawDesc = "" +
 	"\n" +
-	"\x18itx/egress/v1/rule.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14itx/v1/options.proto\"\xbe\x01\n" +
+	"\x18itx/egress/v1/rule.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x14itx/v1/options.proto\"\xa4\x02\n" +
 	"\x04Rule\x12\x1c\n" +
 	"\x03key\x18\x01 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x01R\x03key\x122\n" +
@@ -176,7 +195,9 @@ const file_itx_egress_v1_rule_proto_rawDesc = "" +
 	"\averdict\x18\x03 \x01(\tB\x18\xbaH\x15r\x13R\x05allowR\x04denyR\x04holdR\averdict\x120\n" +
 	"\n" +
 	"timeout_ms\x18\x04 \x01(\x03B\x11\xbaH\n" +
-	"\"\b\x18\x80\x90\xfb\xd3\t(\x00\xb8\x97$\x01R\ttimeoutMs\"\xa8\x01\n" +
+	"\"\b\x18\x80\x90\xfb\xd3\t(\x00\xb8\x97$\x01R\ttimeoutMs\x12+\n" +
+	"\tapprovers\x18\x05 \x03(\tB\r\xbaH\x06\x92\x01\x03\x10\x80\x02\xb8\x97$\x01R\tapprovers\x127\n" +
+	"\x12idempotency_header\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\x11idempotencyHeader\"\xa8\x01\n" +
 	"\x05Match\x12#\n" +
 	"\x05hosts\x18\x01 \x03(\tB\r\xbaH\x06\x92\x01\x03\x10\x80\x02\xb8\x97$\x01R\x05hosts\x12&\n" +
 	"\amethods\x18\x02 \x03(\tB\f\xbaH\x05\x92\x01\x02\x10 \xb8\x97$\x01R\amethods\x12)\n" +

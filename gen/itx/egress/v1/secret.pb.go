@@ -42,8 +42,10 @@ type Secret struct {
 	Context      string `protobuf:"bytes,7,opt,name=context,proto3" json:"context,omitempty"`
 	AbsolutePath string `protobuf:"bytes,8,opt,name=absolute_path,json=absolutePath,proto3" json:"absolute_path,omitempty"`
 	// The number of requests that have carried it.
-	UseCount      int64                  `protobuf:"varint,9,opt,name=use_count,json=useCount,proto3" json:"use_count,omitempty"`
-	LastUsedAt    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
+	UseCount   int64                  `protobuf:"varint,9,opt,name=use_count,json=useCount,proto3" json:"use_count,omitempty"`
+	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
+	// The fields of the material that are no secret, and are not scrubbed from replies.
+	PublicFields  []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +150,13 @@ func (x *Secret) GetLastUsedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Secret) GetPublicFields() []string {
+	if x != nil {
+		return x.PublicFields
+	}
+	return nil
+}
+
 // How an OAuth access token is renewed: by the refresh token, or without one by client credentials.
 type Refresh struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -239,7 +248,7 @@ var File_itx_egress_v1_secret_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14itx/v1/options.proto\"\xf6\x02\n" +
+	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14itx/v1/options.proto\"\xa1\x03\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aorigins\x18\x02 \x03(\tR\aorigins\x12\x1f\n" +
@@ -254,7 +263,8 @@ const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"\tuse_count\x18\t \x01(\x03R\buseCount\x12<\n" +
 	"\flast_used_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"lastUsedAt\"\x8e\x02\n" +
+	"lastUsedAt\x12)\n" +
+	"\rpublic_fields\x18\x14 \x03(\tB\x04\xb8\x97$\x01R\fpublicFields\"\x8e\x02\n" +
 	"\aRefresh\x12'\n" +
 	"\ttoken_url\x18\x01 \x01(\tB\n" +
 	"\xbaH\ar\x05 \x01(\x80\x10R\btokenUrl\x12'\n" +

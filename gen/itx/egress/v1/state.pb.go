@@ -385,9 +385,30 @@ type ApprovalRecord struct {
 	Approval *Approval              `protobuf:"bytes,1,opt,name=approval,proto3" json:"approval,omitempty"`
 	Caller   *v1.Envelope           `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
 	// Set before the call goes out. Whoever finds it set, with no outcome, must not send the call.
-	Released      bool          `protobuf:"varint,3,opt,name=released,proto3" json:"released,omitempty"`
-	ProvisionId   string        `protobuf:"bytes,4,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
-	Options       *FetchOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	Released    bool          `protobuf:"varint,3,opt,name=released,proto3" json:"released,omitempty"`
+	ProvisionId string        `protobuf:"bytes,4,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
+	Options     *FetchOptions `protobuf:"bytes,5,opt,name=options,proto3" json:"options,omitempty"`
+	// Whoever decides must be in every list.
+	Approvers []*Names `protobuf:"bytes,6,rep,name=approvers,proto3" json:"approvers,omitempty"`
+	// The entries that would answer a gated call.
+	Entries []*v1.Basis `protobuf:"bytes,7,rep,name=entries,proto3" json:"entries,omitempty"`
+	// What a permission must cover to answer it.
+	Need *Need `protobuf:"bytes,8,opt,name=need,proto3" json:"need,omitempty"`
+	// The replica that makes the call, and since when.
+	ReleasedBy string                 `protobuf:"bytes,9,opt,name=released_by,json=releasedBy,proto3" json:"released_by,omitempty"`
+	ReleasedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=released_at,json=releasedAt,proto3" json:"released_at,omitempty"`
+	// The approval of a redirect that was held in its turn.
+	Next string `protobuf:"bytes,11,opt,name=next,proto3" json:"next,omitempty"`
+	// A hash of the call as its caller made it, by which it is known when it is made again.
+	Digest string `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
+	// For a webhook's delivery, a hash that is the same for each delivery of its subscription.
+	Webhook string `protobuf:"bytes,16,opt,name=webhook,proto3" json:"webhook,omitempty"`
+	// What the guards on fetch made of a request's caller when it was held.
+	Guarded string `protobuf:"bytes,13,opt,name=guarded,proto3" json:"guarded,omitempty"`
+	// An owner has let it go on after a restore.
+	ResumedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=resumed_at,json=resumedAt,proto3" json:"resumed_at,omitempty"`
+	// Its context was deleted while it was pending, and all but its id and state is erased.
+	Erased        bool `protobuf:"varint,15,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +478,261 @@ func (x *ApprovalRecord) GetOptions() *FetchOptions {
 	return nil
 }
 
+func (x *ApprovalRecord) GetApprovers() []*Names {
+	if x != nil {
+		return x.Approvers
+	}
+	return nil
+}
+
+func (x *ApprovalRecord) GetEntries() []*v1.Basis {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ApprovalRecord) GetNeed() *Need {
+	if x != nil {
+		return x.Need
+	}
+	return nil
+}
+
+func (x *ApprovalRecord) GetReleasedBy() string {
+	if x != nil {
+		return x.ReleasedBy
+	}
+	return ""
+}
+
+func (x *ApprovalRecord) GetReleasedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReleasedAt
+	}
+	return nil
+}
+
+func (x *ApprovalRecord) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+func (x *ApprovalRecord) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ApprovalRecord) GetWebhook() string {
+	if x != nil {
+		return x.Webhook
+	}
+	return ""
+}
+
+func (x *ApprovalRecord) GetGuarded() string {
+	if x != nil {
+		return x.Guarded
+	}
+	return ""
+}
+
+func (x *ApprovalRecord) GetResumedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResumedAt
+	}
+	return nil
+}
+
+func (x *ApprovalRecord) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
+// A path, or a list of approvers.
+type Names struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Items         []string               `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Names) Reset() {
+	*x = Names{}
+	mi := &file_itx_egress_v1_state_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Names) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Names) ProtoMessage() {}
+
+func (x *Names) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_state_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Names.ProtoReflect.Descriptor instead.
+func (*Names) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Names) GetItems() []string {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+// What a call that is held by default asks for: a request's origin and methods, or each spelling of an operation's path.
+type Need struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	Methods       []string               `protobuf:"bytes,2,rep,name=methods,proto3" json:"methods,omitempty"`
+	Paths         []*Names               `protobuf:"bytes,3,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Need) Reset() {
+	*x = Need{}
+	mi := &file_itx_egress_v1_state_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Need) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Need) ProtoMessage() {}
+
+func (x *Need) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_state_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Need.ProtoReflect.Descriptor instead.
+func (*Need) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Need) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Need) GetMethods() []string {
+	if x != nil {
+		return x.Methods
+	}
+	return nil
+}
+
+func (x *Need) GetPaths() []*Names {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+// All that came of an approved call, for a run that may have to be told again.
+type KeptOutcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What a capability returned.
+	Result []byte `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	// It has a credential, so it is encrypted.
+	Sealed bool `protobuf:"varint,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	// A response with its body. `more` says that the rest of the body was not kept.
+	Response      *FetchResponse `protobuf:"bytes,3,opt,name=response,proto3" json:"response,omitempty"`
+	Requests      []*SentRequest `protobuf:"bytes,4,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeptOutcome) Reset() {
+	*x = KeptOutcome{}
+	mi := &file_itx_egress_v1_state_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeptOutcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeptOutcome) ProtoMessage() {}
+
+func (x *KeptOutcome) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_state_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeptOutcome.ProtoReflect.Descriptor instead.
+func (*KeptOutcome) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *KeptOutcome) GetResult() []byte {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+func (x *KeptOutcome) GetSealed() bool {
+	if x != nil {
+		return x.Sealed
+	}
+	return false
+}
+
+func (x *KeptOutcome) GetResponse() *FetchResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
+func (x *KeptOutcome) GetRequests() []*SentRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
 // What a held request has beside its Call.
 type FetchOptions struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -471,7 +747,7 @@ type FetchOptions struct {
 
 func (x *FetchOptions) Reset() {
 	*x = FetchOptions{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -483,7 +759,7 @@ func (x *FetchOptions) String() string {
 func (*FetchOptions) ProtoMessage() {}
 
 func (x *FetchOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -496,7 +772,7 @@ func (x *FetchOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchOptions.ProtoReflect.Descriptor instead.
 func (*FetchOptions) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FetchOptions) GetRedirect() string {
@@ -533,14 +809,23 @@ type ApprovalEntry struct {
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	State string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The contexts from the project down to the one that asked.
-	Lineage       []string `protobuf:"bytes,3,rep,name=lineage,proto3" json:"lineage,omitempty"`
+	Lineage []string `protobuf:"bytes,3,rep,name=lineage,proto3" json:"lineage,omitempty"`
+	Erased  bool     `protobuf:"varint,4,opt,name=erased,proto3" json:"erased,omitempty"`
+	// It has ended, at this time.
+	SettledAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=settled_at,json=settledAt,proto3" json:"settled_at,omitempty"`
+	// While it is pending, these are as in its record. `need` is set only if a permission alone can answer it.
+	Caller        *v1.Envelope `protobuf:"bytes,6,opt,name=caller,proto3" json:"caller,omitempty"`
+	Entries       []*v1.Basis  `protobuf:"bytes,7,rep,name=entries,proto3" json:"entries,omitempty"`
+	Need          *Need        `protobuf:"bytes,8,opt,name=need,proto3" json:"need,omitempty"`
+	Digest        string       `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
+	Webhook       string       `protobuf:"bytes,10,opt,name=webhook,proto3" json:"webhook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApprovalEntry) Reset() {
 	*x = ApprovalEntry{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -552,7 +837,7 @@ func (x *ApprovalEntry) String() string {
 func (*ApprovalEntry) ProtoMessage() {}
 
 func (x *ApprovalEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,7 +850,7 @@ func (x *ApprovalEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalEntry.ProtoReflect.Descriptor instead.
 func (*ApprovalEntry) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ApprovalEntry) GetId() string {
@@ -589,6 +874,55 @@ func (x *ApprovalEntry) GetLineage() []string {
 	return nil
 }
 
+func (x *ApprovalEntry) GetErased() bool {
+	if x != nil {
+		return x.Erased
+	}
+	return false
+}
+
+func (x *ApprovalEntry) GetSettledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SettledAt
+	}
+	return nil
+}
+
+func (x *ApprovalEntry) GetCaller() *v1.Envelope {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *ApprovalEntry) GetEntries() []*v1.Basis {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *ApprovalEntry) GetNeed() *Need {
+	if x != nil {
+		return x.Need
+	}
+	return nil
+}
+
+func (x *ApprovalEntry) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *ApprovalEntry) GetWebhook() string {
+	if x != nil {
+		return x.Webhook
+	}
+	return ""
+}
+
 // The payload of "approval/decided".
 type ApprovalDecided struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -602,7 +936,7 @@ type ApprovalDecided struct {
 
 func (x *ApprovalDecided) Reset() {
 	*x = ApprovalDecided{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +948,7 @@ func (x *ApprovalDecided) String() string {
 func (*ApprovalDecided) ProtoMessage() {}
 
 func (x *ApprovalDecided) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +961,7 @@ func (x *ApprovalDecided) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalDecided.ProtoReflect.Descriptor instead.
 func (*ApprovalDecided) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ApprovalDecided) GetId() string {
@@ -660,17 +994,20 @@ func (x *ApprovalDecided) GetReason() string {
 
 // The payload of "approval/settled", the last event of every approval.
 type ApprovalSettled struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	State         string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	Outcome       *Outcome               `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	State   string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	Outcome *Outcome               `protobuf:"bytes,3,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The run that asked, and which of its calls this was.
+	ExecutionId   string `protobuf:"bytes,4,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	CallKey       string `protobuf:"bytes,5,opt,name=call_key,json=callKey,proto3" json:"call_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApprovalSettled) Reset() {
 	*x = ApprovalSettled{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +1019,7 @@ func (x *ApprovalSettled) String() string {
 func (*ApprovalSettled) ProtoMessage() {}
 
 func (x *ApprovalSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +1032,7 @@ func (x *ApprovalSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalSettled.ProtoReflect.Descriptor instead.
 func (*ApprovalSettled) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ApprovalSettled) GetId() string {
@@ -719,6 +1056,20 @@ func (x *ApprovalSettled) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *ApprovalSettled) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *ApprovalSettled) GetCallKey() string {
+	if x != nil {
+		return x.CallKey
+	}
+	return ""
+}
+
 // The fold of "/approvals".
 type PendingApprovals struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -730,7 +1081,7 @@ type PendingApprovals struct {
 
 func (x *PendingApprovals) Reset() {
 	*x = PendingApprovals{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +1093,7 @@ func (x *PendingApprovals) String() string {
 func (*PendingApprovals) ProtoMessage() {}
 
 func (x *PendingApprovals) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +1106,7 @@ func (x *PendingApprovals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingApprovals.ProtoReflect.Descriptor instead.
 func (*PendingApprovals) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{11}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PendingApprovals) GetPending() []*PendingApprovals_Item {
@@ -775,7 +1126,7 @@ type PendingApprovals_Item struct {
 
 func (x *PendingApprovals_Item) Reset() {
 	*x = PendingApprovals_Item{}
-	mi := &file_itx_egress_v1_state_proto_msgTypes[12]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +1138,7 @@ func (x *PendingApprovals_Item) String() string {
 func (*PendingApprovals_Item) ProtoMessage() {}
 
 func (x *PendingApprovals_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_state_proto_msgTypes[12]
+	mi := &file_itx_egress_v1_state_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +1151,7 @@ func (x *PendingApprovals_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingApprovals_Item.ProtoReflect.Descriptor instead.
 func (*PendingApprovals_Item) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{11, 0}
+	return file_itx_egress_v1_state_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *PendingApprovals_Item) GetId() string {
@@ -821,7 +1172,7 @@ var File_itx_egress_v1_state_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xcb\x01\n" +
+	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xcb\x01\n" +
 	"\fSecretRecord\x12-\n" +
 	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\x12\x15\n" +
@@ -844,32 +1195,69 @@ const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\aKeyring\x12\x17\n" +
 	"\akey_ids\x18\x01 \x03(\tR\x06keyIds\"4\n" +
 	"\aRuleSet\x12)\n" +
-	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xe5\x01\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xfc\x04\n" +
 	"\x0eApprovalRecord\x123\n" +
 	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x1a\n" +
 	"\breleased\x18\x03 \x01(\bR\breleased\x12!\n" +
 	"\fprovision_id\x18\x04 \x01(\tR\vprovisionId\x125\n" +
-	"\aoptions\x18\x05 \x01(\v2\x1b.itx.egress.v1.FetchOptionsR\aoptions\"\x8a\x01\n" +
+	"\aoptions\x18\x05 \x01(\v2\x1b.itx.egress.v1.FetchOptionsR\aoptions\x122\n" +
+	"\tapprovers\x18\x06 \x03(\v2\x14.itx.egress.v1.NamesR\tapprovers\x12'\n" +
+	"\aentries\x18\a \x03(\v2\r.itx.v1.BasisR\aentries\x12'\n" +
+	"\x04need\x18\b \x01(\v2\x13.itx.egress.v1.NeedR\x04need\x12\x1f\n" +
+	"\vreleased_by\x18\t \x01(\tR\n" +
+	"releasedBy\x12;\n" +
+	"\vreleased_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"releasedAt\x12\x12\n" +
+	"\x04next\x18\v \x01(\tR\x04next\x12\x16\n" +
+	"\x06digest\x18\f \x01(\tR\x06digest\x12\x18\n" +
+	"\awebhook\x18\x10 \x01(\tR\awebhook\x12\x18\n" +
+	"\aguarded\x18\r \x01(\tR\aguarded\x129\n" +
+	"\n" +
+	"resumed_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\tresumedAt\x12\x16\n" +
+	"\x06erased\x18\x0f \x01(\bR\x06erased\"\x1d\n" +
+	"\x05Names\x12\x14\n" +
+	"\x05items\x18\x01 \x03(\tR\x05items\"d\n" +
+	"\x04Need\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x18\n" +
+	"\amethods\x18\x02 \x03(\tR\amethods\x12*\n" +
+	"\x05paths\x18\x03 \x03(\v2\x14.itx.egress.v1.NamesR\x05paths\"\xaf\x01\n" +
+	"\vKeptOutcome\x12\x16\n" +
+	"\x06result\x18\x01 \x01(\fR\x06result\x12\x16\n" +
+	"\x06sealed\x18\x02 \x01(\bR\x06sealed\x128\n" +
+	"\bresponse\x18\x03 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse\x126\n" +
+	"\brequests\x18\x04 \x03(\v2\x1a.itx.egress.v1.SentRequestR\brequests\"\x8a\x01\n" +
 	"\fFetchOptions\x12\x1a\n" +
 	"\bredirect\x18\x01 \x01(\tR\bredirect\x12!\n" +
 	"\fliteral_body\x18\x02 \x01(\bR\vliteralBody\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x03 \x01(\x03R\ttimeoutMs\x12\x1c\n" +
-	"\tredirects\x18\x04 \x01(\x05R\tredirects\"O\n" +
+	"\tredirects\x18\x04 \x01(\x05R\tredirects\"\xd0\x02\n" +
 	"\rApprovalEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
-	"\alineage\x18\x03 \x03(\tR\alineage\"i\n" +
+	"\alineage\x18\x03 \x03(\tR\alineage\x12\x16\n" +
+	"\x06erased\x18\x04 \x01(\bR\x06erased\x129\n" +
+	"\n" +
+	"settled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tsettledAt\x12(\n" +
+	"\x06caller\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12'\n" +
+	"\aentries\x18\a \x03(\v2\r.itx.v1.BasisR\aentries\x12'\n" +
+	"\x04need\x18\b \x01(\v2\x13.itx.egress.v1.NeedR\x04need\x12\x16\n" +
+	"\x06digest\x18\t \x01(\tR\x06digest\x12\x18\n" +
+	"\awebhook\x18\n" +
+	" \x01(\tR\awebhook\"i\n" +
 	"\x0fApprovalDecided\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
 	"\averdict\x18\x03 \x01(\tR\averdict\x12\x16\n" +
-	"\x06reason\x18\x04 \x01(\tR\x06reason\"i\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"\xa7\x01\n" +
 	"\x0fApprovalSettled\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x120\n" +
-	"\aoutcome\x18\x03 \x01(\v2\x16.itx.egress.v1.OutcomeR\aoutcome\"\x8a\x01\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x16.itx.egress.v1.OutcomeR\aoutcome\x12!\n" +
+	"\fexecution_id\x18\x04 \x01(\tR\vexecutionId\x12\x19\n" +
+	"\bcall_key\x18\x05 \x01(\tR\acallKey\"\x8a\x01\n" +
 	"\x10PendingApprovals\x12D\n" +
 	"\apending\x18\x01 \x03(\v2$.itx.egress.v1.PendingApprovals.ItemB\x04\xb8\x97$\x01R\apending\x1a0\n" +
 	"\x04Item\x12\x0e\n" +
@@ -890,7 +1278,7 @@ func file_itx_egress_v1_state_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_state_proto_rawDescData
 }
 
-var file_itx_egress_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_itx_egress_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_itx_egress_v1_state_proto_goTypes = []any{
 	(*SecretRecord)(nil),          // 0: itx.egress.v1.SecretRecord
 	(*Material)(nil),              // 1: itx.egress.v1.Material
@@ -899,35 +1287,53 @@ var file_itx_egress_v1_state_proto_goTypes = []any{
 	(*Keyring)(nil),               // 4: itx.egress.v1.Keyring
 	(*RuleSet)(nil),               // 5: itx.egress.v1.RuleSet
 	(*ApprovalRecord)(nil),        // 6: itx.egress.v1.ApprovalRecord
-	(*FetchOptions)(nil),          // 7: itx.egress.v1.FetchOptions
-	(*ApprovalEntry)(nil),         // 8: itx.egress.v1.ApprovalEntry
-	(*ApprovalDecided)(nil),       // 9: itx.egress.v1.ApprovalDecided
-	(*ApprovalSettled)(nil),       // 10: itx.egress.v1.ApprovalSettled
-	(*PendingApprovals)(nil),      // 11: itx.egress.v1.PendingApprovals
-	(*PendingApprovals_Item)(nil), // 12: itx.egress.v1.PendingApprovals.Item
-	(*Secret)(nil),                // 13: itx.egress.v1.Secret
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Rule)(nil),                  // 15: itx.egress.v1.Rule
-	(*Approval)(nil),              // 16: itx.egress.v1.Approval
-	(*v1.Envelope)(nil),           // 17: itx.v1.Envelope
-	(*Outcome)(nil),               // 18: itx.egress.v1.Outcome
+	(*Names)(nil),                 // 7: itx.egress.v1.Names
+	(*Need)(nil),                  // 8: itx.egress.v1.Need
+	(*KeptOutcome)(nil),           // 9: itx.egress.v1.KeptOutcome
+	(*FetchOptions)(nil),          // 10: itx.egress.v1.FetchOptions
+	(*ApprovalEntry)(nil),         // 11: itx.egress.v1.ApprovalEntry
+	(*ApprovalDecided)(nil),       // 12: itx.egress.v1.ApprovalDecided
+	(*ApprovalSettled)(nil),       // 13: itx.egress.v1.ApprovalSettled
+	(*PendingApprovals)(nil),      // 14: itx.egress.v1.PendingApprovals
+	(*PendingApprovals_Item)(nil), // 15: itx.egress.v1.PendingApprovals.Item
+	(*Secret)(nil),                // 16: itx.egress.v1.Secret
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Rule)(nil),                  // 18: itx.egress.v1.Rule
+	(*Approval)(nil),              // 19: itx.egress.v1.Approval
+	(*v1.Envelope)(nil),           // 20: itx.v1.Envelope
+	(*v1.Basis)(nil),              // 21: itx.v1.Basis
+	(*FetchResponse)(nil),         // 22: itx.egress.v1.FetchResponse
+	(*SentRequest)(nil),           // 23: itx.egress.v1.SentRequest
+	(*Outcome)(nil),               // 24: itx.egress.v1.Outcome
 }
 var file_itx_egress_v1_state_proto_depIdxs = []int32{
-	13, // 0: itx.egress.v1.SecretRecord.secret:type_name -> itx.egress.v1.Secret
-	14, // 1: itx.egress.v1.SecretRecord.renewing_until:type_name -> google.protobuf.Timestamp
-	14, // 2: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
-	14, // 3: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
-	15, // 4: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
-	16, // 5: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
-	17, // 6: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
-	7,  // 7: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
-	18, // 8: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
-	12, // 9: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	16, // 0: itx.egress.v1.SecretRecord.secret:type_name -> itx.egress.v1.Secret
+	17, // 1: itx.egress.v1.SecretRecord.renewing_until:type_name -> google.protobuf.Timestamp
+	17, // 2: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
+	17, // 3: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
+	18, // 4: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
+	19, // 5: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
+	20, // 6: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
+	10, // 7: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
+	7,  // 8: itx.egress.v1.ApprovalRecord.approvers:type_name -> itx.egress.v1.Names
+	21, // 9: itx.egress.v1.ApprovalRecord.entries:type_name -> itx.v1.Basis
+	8,  // 10: itx.egress.v1.ApprovalRecord.need:type_name -> itx.egress.v1.Need
+	17, // 11: itx.egress.v1.ApprovalRecord.released_at:type_name -> google.protobuf.Timestamp
+	17, // 12: itx.egress.v1.ApprovalRecord.resumed_at:type_name -> google.protobuf.Timestamp
+	7,  // 13: itx.egress.v1.Need.paths:type_name -> itx.egress.v1.Names
+	22, // 14: itx.egress.v1.KeptOutcome.response:type_name -> itx.egress.v1.FetchResponse
+	23, // 15: itx.egress.v1.KeptOutcome.requests:type_name -> itx.egress.v1.SentRequest
+	17, // 16: itx.egress.v1.ApprovalEntry.settled_at:type_name -> google.protobuf.Timestamp
+	20, // 17: itx.egress.v1.ApprovalEntry.caller:type_name -> itx.v1.Envelope
+	21, // 18: itx.egress.v1.ApprovalEntry.entries:type_name -> itx.v1.Basis
+	8,  // 19: itx.egress.v1.ApprovalEntry.need:type_name -> itx.egress.v1.Need
+	24, // 20: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
+	15, // 21: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_state_proto_init() }
@@ -936,6 +1342,7 @@ func file_itx_egress_v1_state_proto_init() {
 		return
 	}
 	file_itx_egress_v1_approval_proto_init()
+	file_itx_egress_v1_egress_proto_init()
 	file_itx_egress_v1_rule_proto_init()
 	file_itx_egress_v1_secret_proto_init()
 	type x struct{}
@@ -944,7 +1351,7 @@ func file_itx_egress_v1_state_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_state_proto_rawDesc), len(file_itx_egress_v1_state_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
