@@ -337,7 +337,11 @@ type Scope struct {
 	// The project's slug.
 	Slug string `protobuf:"bytes,5,opt,name=slug,proto3" json:"slug,omitempty"`
 	// The context whose share of memory and time confined code has here: the nearest in the lineage that a member made.
-	Share         string `protobuf:"bytes,6,opt,name=share,proto3" json:"share,omitempty"`
+	Share string `protobuf:"bytes,6,opt,name=share,proto3" json:"share,omitempty"`
+	// Set for an agent's context and its descendants, if the agent came from a channel or a template.
+	AgentSource *AgentSource `protobuf:"bytes,10,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
+	// The context's name, unless it is a project or has none.
+	Name          string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -414,6 +418,81 @@ func (x *Scope) GetShare() string {
 	return ""
 }
 
+func (x *Scope) GetAgentSource() *AgentSource {
+	if x != nil {
+		return x.AgentSource
+	}
+	return nil
+}
+
+func (x *Scope) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// The channel or the template that an agent came from, and the context that has it.
+type AgentSource struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Context       string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Channel       string                 `protobuf:"bytes,2,opt,name=channel,proto3" json:"channel,omitempty"`
+	Template      string                 `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentSource) Reset() {
+	*x = AgentSource{}
+	mi := &file_itx_v1_envelope_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentSource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentSource) ProtoMessage() {}
+
+func (x *AgentSource) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_v1_envelope_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentSource.ProtoReflect.Descriptor instead.
+func (*AgentSource) Descriptor() ([]byte, []int) {
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AgentSource) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *AgentSource) GetChannel() string {
+	if x != nil {
+		return x.Channel
+	}
+	return ""
+}
+
+func (x *AgentSource) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
 // What travels with every call between services, beside its deadline. No public request can hold one.
 type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -449,7 +528,7 @@ type Envelope struct {
 
 func (x *Envelope) Reset() {
 	*x = Envelope{}
-	mi := &file_itx_v1_envelope_proto_msgTypes[4]
+	mi := &file_itx_v1_envelope_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +540,7 @@ func (x *Envelope) String() string {
 func (*Envelope) ProtoMessage() {}
 
 func (x *Envelope) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_v1_envelope_proto_msgTypes[4]
+	mi := &file_itx_v1_envelope_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +553,7 @@ func (x *Envelope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Envelope.ProtoReflect.Descriptor instead.
 func (*Envelope) Descriptor() ([]byte, []int) {
-	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{4}
+	return file_itx_v1_envelope_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Envelope) GetGrant() *Grant {
@@ -599,14 +678,21 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x04path\x18\x03 \x03(\tR\x04path\x12 \n" +
 	"\bapproved\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bapproved\x12\x1e\n" +
 	"\acounted\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\acounted\x12\x1a\n" +
-	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\x93\x01\n" +
+	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\xdf\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
 	"\x04slug\x18\x05 \x01(\tR\x04slug\x12\x14\n" +
-	"\x05share\x18\x06 \x01(\tR\x05share\"\xc3\x03\n" +
+	"\x05share\x18\x06 \x01(\tR\x05share\x126\n" +
+	"\fagent_source\x18\n" +
+	" \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\"]\n" +
+	"\vAgentSource\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x18\n" +
+	"\achannel\x18\x02 \x01(\tR\achannel\x12\x1a\n" +
+	"\btemplate\x18\x03 \x01(\tR\btemplate\"\xc3\x03\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -638,28 +724,30 @@ func file_itx_v1_envelope_proto_rawDescGZIP() []byte {
 	return file_itx_v1_envelope_proto_rawDescData
 }
 
-var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_itx_v1_envelope_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_itx_v1_envelope_proto_goTypes = []any{
-	(*Grant)(nil),    // 0: itx.v1.Grant
-	(*Basis)(nil),    // 1: itx.v1.Basis
-	(*Hop)(nil),      // 2: itx.v1.Hop
-	(*Scope)(nil),    // 3: itx.v1.Scope
-	(*Envelope)(nil), // 4: itx.v1.Envelope
+	(*Grant)(nil),       // 0: itx.v1.Grant
+	(*Basis)(nil),       // 1: itx.v1.Basis
+	(*Hop)(nil),         // 2: itx.v1.Hop
+	(*Scope)(nil),       // 3: itx.v1.Scope
+	(*AgentSource)(nil), // 4: itx.v1.AgentSource
+	(*Envelope)(nil),    // 5: itx.v1.Envelope
 }
 var file_itx_v1_envelope_proto_depIdxs = []int32{
 	3, // 0: itx.v1.Grant.root:type_name -> itx.v1.Scope
 	1, // 1: itx.v1.Grant.bases:type_name -> itx.v1.Basis
 	0, // 2: itx.v1.Hop.grant:type_name -> itx.v1.Grant
-	0, // 3: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
-	3, // 4: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
-	4, // 5: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
-	4, // 6: itx.v1.Envelope.asker:type_name -> itx.v1.Envelope
-	2, // 7: itx.v1.Envelope.hops:type_name -> itx.v1.Hop
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	4, // 3: itx.v1.Scope.agent_source:type_name -> itx.v1.AgentSource
+	0, // 4: itx.v1.Envelope.grant:type_name -> itx.v1.Grant
+	3, // 5: itx.v1.Envelope.origin:type_name -> itx.v1.Scope
+	5, // 6: itx.v1.Envelope.author:type_name -> itx.v1.Envelope
+	5, // 7: itx.v1.Envelope.asker:type_name -> itx.v1.Envelope
+	2, // 8: itx.v1.Envelope.hops:type_name -> itx.v1.Hop
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_itx_v1_envelope_proto_init() }
@@ -674,7 +762,7 @@ func file_itx_v1_envelope_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_v1_envelope_proto_rawDesc), len(file_itx_v1_envelope_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -864,7 +864,9 @@ type HostRequest struct {
 	// Each has a path, a target and what describes it.
 	Entries []*CapabilityProvided `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
 	// If set, the context inherits only what this allows.
-	Narrow        *Guard `protobuf:"bytes,5,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	Narrow *Guard `protobuf:"bytes,5,opt,name=narrow,proto3" json:"narrow,omitempty"`
+	// Permissions for this source cover the context, so confined code must not be able to choose it.
+	AgentSource   *v1.AgentSource `protobuf:"bytes,10,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -930,6 +932,13 @@ func (x *HostRequest) GetEntries() []*CapabilityProvided {
 func (x *HostRequest) GetNarrow() *Guard {
 	if x != nil {
 		return x.Narrow
+	}
+	return nil
+}
+
+func (x *HostRequest) GetAgentSource() *v1.AgentSource {
+	if x != nil {
+		return x.AgentSource
 	}
 	return nil
 }
@@ -1409,13 +1418,15 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"approvalId\">\n" +
 	"\x10CallLiveResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x12\x12\n" +
-	"\x04gone\x18\x02 \x01(\bR\x04gone\"\xd3\x01\n" +
+	"\x04gone\x18\x02 \x01(\bR\x04gone\"\x8b\x02\n" +
 	"\vHostRequest\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12'\n" +
 	"\acreator\x18\x02 \x01(\v2\r.itx.v1.GrantR\acreator\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12=\n" +
 	"\aentries\x18\x04 \x03(\v2#.itx.registry.v1.CapabilityProvidedR\aentries\x12.\n" +
-	"\x06narrow\x18\x05 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\"I\n" +
+	"\x06narrow\x18\x05 \x01(\v2\x16.itx.registry.v1.GuardR\x06narrow\x126\n" +
+	"\fagent_source\x18\n" +
+	" \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\"I\n" +
 	"\fHostResponse\x12#\n" +
 	"\x05scope\x18\x01 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12\x14\n" +
 	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"b\n" +
@@ -1503,11 +1514,12 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*v1.Envelope)(nil),           // 25: itx.v1.Envelope
 	(*CapabilityProvided)(nil),    // 26: itx.registry.v1.CapabilityProvided
 	(*Guard)(nil),                 // 27: itx.registry.v1.Guard
-	(*GetRunResponse)(nil),        // 28: itx.registry.v1.GetRunResponse
-	(*OpenSessionRequest)(nil),    // 29: itx.registry.v1.OpenSessionRequest
-	(*CloseSessionRequest)(nil),   // 30: itx.registry.v1.CloseSessionRequest
-	(*OpenSessionResponse)(nil),   // 31: itx.registry.v1.OpenSessionResponse
-	(*CloseSessionResponse)(nil),  // 32: itx.registry.v1.CloseSessionResponse
+	(*v1.AgentSource)(nil),        // 28: itx.v1.AgentSource
+	(*GetRunResponse)(nil),        // 29: itx.registry.v1.GetRunResponse
+	(*OpenSessionRequest)(nil),    // 30: itx.registry.v1.OpenSessionRequest
+	(*CloseSessionRequest)(nil),   // 31: itx.registry.v1.CloseSessionRequest
+	(*OpenSessionResponse)(nil),   // 32: itx.registry.v1.OpenSessionResponse
+	(*CloseSessionResponse)(nil),  // 33: itx.registry.v1.CloseSessionResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	22, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
@@ -1519,43 +1531,44 @@ var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	22, // 6: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
 	26, // 7: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
 	27, // 8: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
-	23, // 9: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
-	22, // 10: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
-	27, // 11: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
-	22, // 12: itx.registry.v1.RenarrowRequest.author:type_name -> itx.v1.Grant
-	22, // 13: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
-	28, // 14: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	0,  // 15: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	29, // 16: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
-	30, // 17: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
-	2,  // 18: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 19: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 20: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 21: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 22: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
-	18, // 23: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	20, // 24: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 25: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 26: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 27: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 28: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	31, // 29: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	32, // 30: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 31: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 32: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 33: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 34: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 35: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
-	19, // 36: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	21, // 37: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 38: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 39: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 40: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	28, // [28:41] is the sub-list for method output_type
-	15, // [15:28] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	28, // 9: itx.registry.v1.HostRequest.agent_source:type_name -> itx.v1.AgentSource
+	23, // 10: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
+	22, // 11: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
+	27, // 12: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
+	22, // 13: itx.registry.v1.RenarrowRequest.author:type_name -> itx.v1.Grant
+	22, // 14: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
+	29, // 15: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 16: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	30, // 17: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	31, // 18: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 19: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 20: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 21: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	14, // 22: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	16, // 23: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
+	18, // 24: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	20, // 25: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	12, // 26: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 27: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 28: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 29: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	32, // 30: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	33, // 31: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 32: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 33: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 34: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 35: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 36: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	19, // 37: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	21, // 38: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	13, // 39: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 40: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 41: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	29, // [29:42] is the sub-list for method output_type
+	16, // [16:29] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }
