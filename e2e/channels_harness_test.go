@@ -87,6 +87,9 @@ func connectSlack(t *testing.T, p *Project, agent Object, intercept func(api *ch
 		if method == "conversations.replies" {
 			form, _ := url.ParseQuery(body)
 			messages := []string{`{"text":"the thread's first message"}`}
+			if form.Get("ts") == "1.9" { // An assistant's thread starts empty.
+				messages = nil
+			}
 			for _, posted := range api.Calls("chat.postMessage", "thread_ts", form.Get("ts")) {
 				messages = append(messages, posted.Raw)
 			}

@@ -52,7 +52,6 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		slack.Send(t, p, "1.0", text)
 		slack.Send(t, p, "1.0", text, Object{"type": "message"})
 		assert.Equal(t, []string{"echo: [From U1, by slack]\n" + `&lt;@UBOT&gt; tell &lt;!channel&gt; &amp; getSecret("/secrets/channels/work/botToken")`}, slack.Replies(t, "1.0", 1))
-		assert.Equal(t, "false", slack.Calls("chat.postMessage", "channel", "C1")[0].Get("mrkdwn").Raw)
 		slack.Send(t, p, "1.1", "its own reply", Object{"type": "message", "thread_ts": "1.0", "user": slackBot})
 		slack.Send(t, p, "1.2", `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name).join()`, Object{"type": "message", "thread_ts": "1.0"})
 		assert.Equal(t, `"agent,sendMessage,stream,streams,search,workspace"`, slack.Replies(t, "1.0", 2)[1])
@@ -64,12 +63,12 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 			await itx.agent.append({ type: "events.iterate.com/agent/summary-updated", payload: { activity: "Counting <!here>" } });
 			await itx.stream.waitForEvent({ afterOffset: 0, eventTypes: ["go on"], timeoutMs: 60_000 });
 			return "word ".repeat(1000);
-		}`, Object{"type": "message", "channel": "D1", "channel_type": "im"})
+		}`, Object{"type": "message", "channel": "D1", "channel_type": "im", "thread_ts": "1.9", "assistant_thread": Object{}})
 		slack.Await(t, 1, "assistant.threads.setStatus", "status", "Counting &lt;!here&gt;")
 		slack.Await(t, 1, "reactions.add", "timestamp", "2.0")
 		assert.Empty(t, slack.Calls("reactions.remove", "timestamp", "2.0"))
-		slackAgent(p, "D1", "2.0").Call(t, "append", Object{"events": []Object{{"type": "go on"}}}).OK(t)
-		assert.Equal(t, `"`+strings.Repeat("word ", 1000)+`"`, strings.Join(slack.Replies(t, "2.0", 2), ""))
+		slackAgent(p, "D1", "1.9").Call(t, "append", Object{"events": []Object{{"type": "go on"}}}).OK(t)
+		assert.Equal(t, `"`+strings.Repeat("word ", 1000)+`"`, strings.Join(slack.Replies(t, "1.9", 2), ""))
 		for _, ts := range []string{"1.0", "1.2", "2.0"} {
 			assert.Len(t, slack.Await(t, 1, "reactions.remove", "timestamp", ts), 1)
 			assert.Len(t, slack.Calls("reactions.add", "timestamp", ts), 1)
@@ -77,6 +76,16 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		statuses := slack.Calls("assistant.threads.setStatus", "channel_id", "D1")
 		assert.Empty(t, statuses[len(statuses)-1].Get("status").Str)
 		assert.Empty(t, slack.Calls("assistant.threads.setStatus", "channel_id", "C1"), "an ordinary channel has no status")
+
+		// A mention brings its thread, and direct messages that follow each other are one conversation.
+		slack.Send(t, p, "3.5", "sum it up in **bold**", Object{"thread_ts": "3.0"})
+		assert.Regexp(t, `(?s)the thread's first message.*sum it up in \*bold\*$`, slack.Replies(t, "3.0", 1)[0])
+		for _, ts := range []string{"4.0", "4.1"} {
+			slack.Send(t, p, ts, "hello", Object{"type": "message", "channel": "D2", "channel_type": "im"})
+		}
+		assert.Len(t, slackAgent(p, "D2", "direct").Events(t, "message-received"), 2)
+		assert.False(t, slack.Await(t, 1, "chat.postMessage", "channel", "D2")[0].Get("thread_ts").Exists())
+		p.Run(t, `async (itx) => (await itx.extend()).channels.connect(vars)`, slackConnection(slack.URL, Object{"allow": [][]string{}})).Fails(t, errs.Conflict, "choose another")
 
 		// A thread that exists follows a connection that is narrowed.
 		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{"allow": [][]string{}})).OK(t)
@@ -130,11 +139,11 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 		send("", 2, 7, 7, "forged").Fails(t, errs.Unauthenticated)
 		send("hook-token", 3, 9, 9, "a stranger").OK(t)
 		for range 2 {
-			send("hook-token", 4, 7, -100, "<b>hi</b> @everyone, says a@example.com").OK(t)
+			send("hook-token", 4, 7, -100, "<b>hi</b> **@everyone**").OK(t)
 		}
 		sent := api.Await(t, 1, "sendMessage", "chat_id", "-100")
-		assert.Equal(t, "echo: [From 7, by telegram]\n<b>hi</b> @\u2060everyone, says a@example.com", sent[0].Get("text").Str)
-		assert.False(t, sent[0].Get("parse_mode").Exists())
+		assert.Equal(t, "echo: [From 7, by telegram]\n&lt;b&gt;hi&lt;/b&gt; <b>@\u2060everyone</b>", sent[0].Get("text").Str)
+		assert.Equal(t, "HTML", sent[0].Get("parse_mode").Str)
 		awaitAgents(t, p, `["/agents/telegram/bot/-100"]`)
 		assert.Len(t, Agent{p.Caller, "/agents/telegram/bot/-100"}.Events(t, "message-received"), 1)
 
@@ -155,6 +164,7 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 			for (let idleTtlMs = 200; ; idleTtlMs *= 2) {
 				try {
 					const brief = await itx.extend({ idleTtlMs });
+					await itx.channels.disconnect("bot").catch(() => {});
 					await brief.channels.connect({ kind: "telegram", name: "bot", secrets, allowSenders: [], agent: { allow: [] }, apiUrl: vars.api });
 					return (await brief.describe()).context;
 				} catch (error) {

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
@@ -27,10 +26,11 @@ type Kind interface {
 	// from. One that does, but is malformed or has nothing for an agent, gives an Inbound with no thread.
 	Receive(ctx context.Context, link Link, header http.Header, body []byte) (Inbound, error)
 
-	// Split returns the parts that a text is sent in.
-	Split(text string) []string
+	// Render returns the parts that a text in Markdown is sent in. Whatever the text holds, they mention no one, and
+	// have no markup but its styles.
+	Render(text string) []string
 
-	// Send sends one part, as plain text whatever it holds. The id is the same on each attempt. A [*RetryError] says
+	// Send sends one part. The id is the same on each attempt. A [*RetryError] says
 	// to try later. UNAVAILABLE and TIMEOUT say that the part may have arrived, and any other error that it never will.
 	Send(ctx context.Context, link Link, to *agentsv1.Route, id, text string) error
 }
@@ -38,6 +38,25 @@ type Kind interface {
 // A Finder is a kind that can tell whether a part has arrived.
 type Finder interface {
 	Find(ctx context.Context, link Link, to *agentsv1.Route, id, text string) (found bool, err error)
+}
+
+// A Historian is a kind whose threads can begin before an agent is called into them.
+type Historian interface {
+	// Earlier returns what a thread had before a message, a line for each, or "".
+	Earlier(ctx context.Context, link Link, before *agentsv1.Route) (string, error)
+}
+
+// A Downloader is a kind whose messages only refer to their files.
+type Downloader interface {
+	Download(ctx context.Context, link Link, file File) ([]byte, error)
+}
+
+// A File comes with a message. It has its data, or a reference for a [Downloader].
+type File struct {
+	Name, MediaType string
+	Size            int64
+	Data            []byte
+	Ref             string
 }
 
 // A Presenter is a kind that shows an agent at work. Repeating a call does no harm.
@@ -53,8 +72,9 @@ type Secret struct {
 	Name string
 	// Field holds the secret's path. Until the secret is stored, it may hold its text.
 	Field *string
-	// Origin and Place say where it is sent. One with no origin only verifies what arrives.
-	Origin, Place string
+	// Origins and Place say where it is sent. One with no origins only verifies what arrives.
+	Origins []string
+	Place   string
 }
 
 // An Inbound is what a request to a hook carries.
@@ -65,6 +85,9 @@ type Inbound struct {
 	Thread []string
 	// ID is the same each time that the message is delivered.
 	ID, Text string
+	Files    []File
+	// Refused says why a genuine request's message is not passed on, if its owner would want to know.
+	Refused string
 	// Sender is how the model is told who wrote, and Names are the entries of an allow list that admit them.
 	Sender string
 	Names  []string
@@ -83,6 +106,8 @@ type Link struct {
 type Egress interface {
 	// Post sends a body as it is, with no placeholder filled in. A status of 429, or of 500 or more, is a [*RetryError].
 	Post(ctx context.Context, url string, header http.Header, body []byte) (reply []byte, err error)
+	// Get returns the body of a response whose status is 200.
+	Get(ctx context.Context, url string, header http.Header) ([]byte, error)
 	// Verify fails with UNAUTHENTICATED unless the proof holds.
 	Verify(ctx context.Context, proof *egressv1.VerifyRequest) error
 	SendMail(ctx context.Context, mail *egressv1.SendMailRequest) error
@@ -114,33 +139,6 @@ func API(connection *agentsv1.Channel, usual string) (origin string, _ error) {
 		return "", errs.BadRequest.Errorf("apiUrl must be an http or https URL with no user or query, such as %q", usual)
 	}
 	return u.Scheme + "://" + u.Host, nil
-}
-
-// Split cuts text into parts of at most limit UTF-16 units, after a line or a word where one ends late in the part.
-func Split(text string, limit int) (parts []string) {
-	for text != "" {
-		end, units := len(text), 0
-		for i, r := range text {
-			units += utf16.RuneLen(r)
-			if units > limit {
-				end = i
-				break
-			}
-		}
-		if end < len(text) {
-			for _, gap := range []byte{'\n', ' '} {
-				if i := strings.LastIndexByte(text[:end], gap); i > end/2 {
-					end = i + 1
-					break
-				}
-			}
-		}
-		if strings.TrimSpace(text[:end]) != "" {
-			parts = append(parts, text[:end])
-		}
-		text = text[end:]
-	}
-	return parts
 }
 
 // Placeholder returns the text that stands for a secret in a request.

@@ -156,6 +156,9 @@ func (s *Store) ConnectChannel(ctx context.Context, request *agentsv1.ConnectCha
 	}
 	fold, err := s.load(ctx, project)
 	if err == nil {
+		fold.View(func(state *agentsv1.ChannelsState) { err = checkName(state, c) })
+	}
+	if err == nil {
 		err = s.check(ctx, project, c)
 	}
 	if err == nil {
@@ -165,6 +168,14 @@ func (s *Store) ConnectChannel(ctx context.Context, request *agentsv1.ConnectCha
 		return nil, err
 	}
 	return &agentsv1.ConnectChannelResponse{Channel: s.withHookURL(project, c)}, s.replace(ctx, fold, c.GetName(), c)
+}
+
+// checkName returns an error if another context has a connection with the name of c, which may be nil.
+func checkName(state *agentsv1.ChannelsState, c *agentsv1.Channel) error {
+	if other := state.GetConnections()[c.GetName()].GetChannel(); c != nil && other != nil && other.GetContext() != c.GetContext() {
+		return errs.Conflict.Errorf("the context %s has a connection named %q, and names are the whole project's; choose another, or disconnect that one", other.GetContext(), c.GetName())
+	}
+	return nil
 }
 
 func (s *Store) check(ctx context.Context, project string, c *agentsv1.Channel) error {
@@ -234,7 +245,9 @@ func (s *Store) replace(ctx context.Context, fold *fold, name string, after *age
 	err = fold.Decide(ctx, func(state *agentsv1.ChannelsState) (*streamsv1.CommitRequest, error) {
 		commit := &streamsv1.CommitRequest{Sources: []*streamsv1.Source{auth.Source(caller)}, DeleteRecords: released}
 		before = state.GetConnections()[name].GetChannel()
-		switch {
+		switch taken := checkName(state, after); {
+		case taken != nil:
+			return nil, taken
 		case before == nil && after == nil:
 			return nil, errs.NotFound.Errorf("there is no connection %.80q; channels.list() shows those that there are", name)
 		case before == nil && len(state.GetConnections()) >= maxConnections:

@@ -1,7 +1,6 @@
 package connections
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -49,21 +48,34 @@ func retryIfUnsent(err error) error {
 
 func (e egress) Post(ctx context.Context, url string, header http.Header, body []byte) ([]byte, error) {
 	request := value.Request{Method: http.MethodPost, URL: url, Redirect: "manual", Body: value.Of(string(body)), Headers: [][2]string{{"itx-literal-body", "1"}}}
+	_, reply, err := e.fetch(ctx, request, header)
+	return reply, err
+}
+
+func (e egress) Get(ctx context.Context, url string, header http.Header) ([]byte, error) {
+	status, body, err := e.fetch(ctx, value.Request{Method: http.MethodGet, URL: url, Redirect: "manual"}, header)
+	if err == nil && status != http.StatusOK {
+		err = errs.CapabilityError.Errorf("the API answered with status %d", status)
+	}
+	return body, err
+}
+
+func (e egress) fetch(ctx context.Context, request value.Request, header http.Header) (status int, body []byte, _ error) {
 	for name := range header {
 		request.Headers = append(request.Headers, [2]string{name, header.Get(name)})
 	}
 	registry := registryv1.NewRegistryServiceClient(e.conn)
 	reply, err := registry.Invoke(agent.AsMember(ctx, e.project), &registryv1.InvokeRequest{Ref: e.project, Path: []string{"fetch"}, Args: string(value.Array(request.Value()))})
 	if err != nil {
-		return nil, retryIfUnsent(err)
+		return 0, nil, retryIfUnsent(err)
 	}
 	response, err := value.Value(reply.GetResult()).Response()
 	if err != nil {
-		return nil, err
+		return 0, nil, err
 	}
 	text, _ := response.Body.Bytes() // It may have none.
 	if response.Status != http.StatusTooManyRequests && response.Status < http.StatusInternalServerError {
-		return text, nil
+		return response.Status, text, nil
 	}
 	retry := &channels.RetryError{Err: errs.CapabilityError.Errorf("the API answered with status %d", response.Status)}
 	for _, h := range response.Headers {
@@ -71,7 +83,7 @@ func (e egress) Post(ctx context.Context, url string, header http.Header, body [
 			retry.After = time.Duration(seconds) * time.Second //nolint:gosec // It has 16 bits.
 		}
 	}
-	return text, retry
+	return response.Status, text, retry
 }
 
 func (e egress) SendMail(ctx context.Context, mail *egressv1.SendMailRequest) error {
@@ -132,9 +144,12 @@ func (s secretStore) store(ctx context.Context, c *agentsv1.Channel, kind channe
 		if strings.HasPrefix(*secret.Field, projectSecrets) {
 			continue
 		}
+		if len(secret.Origins) == 0 {
+			secret.Origins = []string{nowhere}
+		}
 		stored, err := s.egress.SetSecret(ctx, &egressv1.SetSecretRequest{
 			Ref: c.GetContext(), Path: ownSecrets(c) + secret.Name, Material: string(value.Of(*secret.Field)),
-			Origins: []string{cmp.Or(secret.Origin, nowhere)}, Places: strings.Fields(secret.Place),
+			Origins: secret.Origins, Places: strings.Fields(secret.Place),
 		})
 		if err != nil {
 			return errs.From(err).Prefixf("secrets.%s", secret.Name)

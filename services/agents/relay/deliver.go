@@ -56,7 +56,7 @@ func (r *Relay) Deliver(ctx context.Context, a *agent.Agent, state *agentsv1.Age
 	if connection == nil {
 		return settle(journal.Failed, errors.New("the channel has been disconnected"))
 	}
-	parts := connection.Kind.Split(out.GetText())
+	parts := connection.Kind.Render(out.GetText())
 	if int(out.GetPart()) >= len(parts) {
 		return settle(journal.Failed, errors.New("the message is blank"))
 	}

@@ -36,7 +36,7 @@ type flaky struct {
 	attempts []string
 }
 
-func (*flaky) Split(text string) []string { return strings.Fields(text) }
+func (*flaky) Render(text string) []string { return strings.Fields(text) }
 
 func (f *flaky) Send(_ context.Context, _ channels.Link, _ *agentsv1.Route, _, text string) (err error) {
 	if len(f.attempts) < len(f.errors) {

@@ -49,7 +49,10 @@ func (r *Relay) Hook(ctx context.Context, project string, request *agentsv1.Hook
 		header.Add(h.GetName(), h.GetValue())
 	}
 	inbound, err := connection.Kind.Receive(ctx, connection.Link, header, request.GetBody())
-	if err != nil || len(inbound.Thread) == 0 || strings.TrimSpace(inbound.Text) == "" {
+	if inbound.Refused != "" {
+		r.Log.Info("a channel's message was refused", "project", project, "connection", c.GetName(), "sender", inbound.Sender, "why", inbound.Refused)
+	}
+	if err != nil || len(inbound.Thread) == 0 || strings.TrimSpace(inbound.Text) == "" && len(inbound.Files) == 0 {
 		return &agentsv1.HookResponse{Body: strings.ToValidUTF8(inbound.Reply, "")}, err
 	}
 	if !slices.ContainsFunc(c.GetAllowSenders(), func(allowed string) bool {
@@ -83,6 +86,7 @@ func (r *Relay) receive(ctx context.Context, project string, connection *connect
 		if !inbound.StartsAgent {
 			return nil
 		}
+		inbound.Text = withEarlier(ctx, connection, inbound)
 		if err := r.Agents.Create(ctx, a, c.GetAgent(), c.GetKind()); err != nil && a.Birth() == nil {
 			return err
 		}

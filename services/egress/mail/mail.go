@@ -51,10 +51,15 @@ func Send(ctx context.Context, projects *exchange.Projects, caller *itxv1.Envelo
 }
 
 // authorize checks a message against its password's pins and the rules. It returns how to log in, or nil.
-func authorize(x *exchange.Exchange, to *url.URL, mail *egressv1.SendMailRequest) (login smtp.Auth, _ error) {
+func authorize(x *exchange.Exchange, to *url.URL, mail *egressv1.SendMailRequest) (credentials smtp.Auth, _ error) {
 	judged := rules.Request{Methods: []string{http.MethodPost}, URL: to}
 	if mail.GetPassword() != "" {
 		found, err := x.Secret(mail.GetPassword(), to)
+		if err == nil && found.Info().GetRefresh() != nil && found.NeedsToken() {
+			if err = found.Renew(x.Context, x.Route.Pooled); err == nil {
+				found, err = x.Secret(mail.GetPassword(), to)
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +69,8 @@ func authorize(x *exchange.Exchange, to *url.URL, mail *egressv1.SendMailRequest
 		}
 		x.Used.Add(password.Needle)
 		found.CountUse()
-		login, judged.Secrets = smtp.PlainAuth("", mail.GetUsername(), password.Plain, to.Hostname()), []string{found.Path()}
+		credentials = &login{username: mail.GetUsername(), password: password.Plain, oauth: found.Info().GetRefresh() != nil}
+		judged.Secrets = []string{found.Path()}
 	}
 	set, err := x.Project.Rules.Compiled()
 	if err != nil {
@@ -73,7 +79,7 @@ func authorize(x *exchange.Exchange, to *url.URL, mail *egressv1.SendMailRequest
 	if rule := set.Judge(judged); rule.GetVerdict() == rules.Deny || rule.GetVerdict() == rules.Hold {
 		return nil, errs.Forbidden.Errorf("the rule %q stops mail to %s, which cannot be held; put a rule that allows it first", rule.GetKey(), to.Host).Because(rules.Denied)
 	}
-	return login, x.Project.Tenure.Check()
+	return credentials, x.Project.Tenure.Check()
 }
 
 func deliver(x *exchange.Exchange, to *url.URL, implicitTLS bool, login smtp.Auth, mail *egressv1.SendMailRequest) error {

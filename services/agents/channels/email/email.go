@@ -3,6 +3,7 @@ package email
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -15,6 +16,7 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/text/markdown"
 	"github.com/itx/itx/internal/text/placeholder"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/channels"
@@ -34,7 +36,7 @@ func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
 	}
 	secrets := []channels.Secret{{Name: "signingSecret", Field: &c.Secrets.SigningSecret}}
 	if c.GetSmtp().GetUsername() != "" {
-		secrets = append(secrets, channels.Secret{Name: "smtpPassword", Field: &c.Secrets.SmtpPassword, Origin: "https://" + server.Host, Place: placeholder.Headers})
+		secrets = append(secrets, channels.Secret{Name: "smtpPassword", Field: &c.Secrets.SmtpPassword, Origins: []string{"https://" + server.Host}, Place: placeholder.Headers})
 	}
 	return secrets, nil
 }
@@ -58,11 +60,16 @@ func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header,
 	return read(body, self.Address), nil
 }
 
-// Split implements [channels.Kind].
-func (Kind) Split(text string) []string { return []string{text} }
+// Render implements [channels.Kind]. The one part stays Markdown, since a mail has it both as text and as HTML.
+func (Kind) Render(text string) []string { return []string{text} }
 
 // Send implements [channels.Kind]. The text is only ever the body.
 func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) error {
+	return send(ctx, link, to, id, replySubject(to.GetSubject()), "auto-replied", text)
+}
+
+// send sends a text in Markdown. submitted is the kind of automatic mail that it is, as RFC 3834 names them.
+func send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, subject, submitted, text string) error {
 	from, err := mail.ParseAddress(link.GetSmtp().GetFrom())
 	if err != nil {
 		return err
@@ -71,29 +78,42 @@ func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, id
 	header.SetDate(time.Now())
 	header.SetAddressList("From", []*mail.Address{from})
 	header.SetAddressList("To", []*mail.Address{{Address: to.GetTo()}})
-	header.SetSubject(replySubject(to.GetSubject()))
+	header.SetSubject(subject)
 	header.SetMessageID(ownPrefix + to.GetThread() + "." + id + from.Address[strings.LastIndexByte(from.Address, '@'):])
 	if to.GetMessage() != "" {
 		header.SetMsgIDList("In-Reply-To", []string{to.GetMessage()})
 		header.SetMsgIDList("References", append(slices.Clone(to.GetReferences()), to.GetMessage()))
 	}
-	header.Set("Auto-Submitted", "auto-replied")
-	header.SetContentType("text/plain", map[string]string{"charset": "utf-8"})
+	header.Set("Auto-Submitted", submitted)
 	var message bytes.Buffer
-	body, err := mail.CreateSingleInlineWriter(&message, header)
-	if err == nil {
-		_, err = io.WriteString(body, text)
-	}
-	if err == nil {
-		err = body.Close()
-	}
-	if err != nil {
+	if err := write(&message, header, markdown.Parse(text)); err != nil {
 		return errs.BadRequest.Errorf("the mail cannot be written: %v", err)
 	}
 	return link.SendMail(ctx, &egressv1.SendMailRequest{
 		Url: link.GetSmtp().GetUrl(), Username: link.GetSmtp().GetUsername(), Password: link.GetSecrets().GetSmtpPassword(),
 		From: from.Address, To: to.GetTo(), Message: message.Bytes(),
 	})
+}
+
+// write writes a mail that has a text in two forms.
+func write(to io.Writer, header mail.Header, text []markdown.Node) error {
+	forms, err := mail.CreateInlineWriter(to, header)
+	if err != nil {
+		return err
+	}
+	for _, form := range [][2]string{{"text/plain", markdown.Unstyled(markdown.Spans(text))}, {"text/html", markdown.HTML(text)}} {
+		var header mail.InlineHeader
+		header.SetContentType(form[0], map[string]string{"charset": "utf-8"})
+		part, err := forms.CreatePart(header)
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(part, form[1])
+		if err := cmp.Or(err, part.Close()); err != nil {
+			return err
+		}
+	}
+	return forms.Close()
 }
 
 func replySubject(subject string) string {

@@ -50,12 +50,14 @@ func read(raw []byte, self string) channels.Inbound {
 	}
 	header := reader.Header
 	from, err := header.AddressList("From")
-	automatic := !strings.EqualFold(cmp.Or(header.Get("Auto-Submitted"), "no"), "no") || slices.Contains([]string{"bulk", "junk", "auto_reply"}, strings.ToLower(header.Get("Precedence")))
-	if err != nil || len(from) != 1 || len(header.Values("From")) != 1 || automatic {
+	if err != nil || len(from) != 1 || len(header.Values("From")) != 1 || automatic(header, from[0].Address) {
 		return channels.Inbound{}
 	}
 	if address := from[0].Address; len(address) > maxNameBytes || !plainAddress.MatchString(address) || strings.EqualFold(address, self) {
 		return channels.Inbound{}
+	}
+	if forged(header) {
+		return channels.Inbound{Sender: from[0].Address, Refused: "its Authentication-Results say that its sender is forged"}
 	}
 	ids := func(name string) []string {
 		list, _ := header.MsgIDList(name) // Those before a malformed one will do.
@@ -80,37 +82,40 @@ func read(raw []byte, self string) channels.Inbound {
 		route.References = slices.Delete(route.References, 1, 1+extra)
 	}
 	sender := strings.ToLower(from[0].Address)
+	text, files := body(reader)
 	return channels.Inbound{
 		// Each sender has an agent of their own, so knowing a Message-ID does not let one into another's conversation.
 		Thread: []string{digest([]byte(sender + " " + route.GetThread()))}, ID: digest([]byte(id)), StartsAgent: true, Route: route,
 		Sender: sender, Names: []string{sender, "*" + sender[strings.IndexByte(sender, '@'):]},
-		Text: "Subject: " + route.GetSubject() + "\n\n" + body(reader),
+		Text: "Subject: " + route.GetSubject() + "\n\n" + text, Files: files,
 	}
 }
 
-// body returns a mail's plain text, or else the text of its HTML, and names its attachments.
-func body(reader *mail.Reader) string {
-	var plain, fromHTML, attached string
+// body returns a mail's plain text, or else the text of its HTML, and its files.
+func body(reader *mail.Reader) (_ string, files []channels.File) {
+	var plain, fromHTML string
 	for range maxParts {
 		part, err := reader.NextPart()
 		if part == nil || err != nil && !message.IsUnknownCharset(err) {
 			break
 		}
-		switch header := part.Header.(type) {
-		case *mail.AttachmentHeader:
+		header, attached := part.Header.(*mail.AttachmentHeader)
+		if inline, ok := part.Header.(*mail.InlineHeader); ok {
+			header = &mail.AttachmentHeader{Header: inline.Header}
+		}
+		kind, _, _ := header.ContentType() // Without one it is plain text.
+		data, _ := io.ReadAll(part.Body)   // What could be decoded will do.
+		switch {
+		case attached || !slices.Contains([]string{"text/html", "text/plain", ""}, kind):
 			name, _ := header.Filename() // It may have none.
-			attached += fmt.Sprintf("\n[The attachment %.100q is not shown.]", name)
-		case *mail.InlineHeader:
-			kind, _, _ := header.ContentType()                             // Without one it is plain text.
-			text, _ := io.ReadAll(io.LimitReader(part.Body, maxPartBytes)) // What could be decoded will do.
-			if kind == "text/html" && fromHTML == "" {
-				fromHTML = textOf(text)
-			} else if (kind == "text/plain" || kind == "") && len(plain) < maxPartBytes {
-				plain += string(text)
-			}
+			files = append(files, channels.File{Name: name, MediaType: kind, Size: int64(len(data)), Data: data})
+		case kind == "text/html" && fromHTML == "":
+			fromHTML = textOf(data[:min(len(data), maxPartBytes)])
+		case kind != "text/html" && len(plain) < maxPartBytes:
+			plain += string(data)
 		}
 	}
-	return strings.ReplaceAll(cmp.Or(strings.TrimSpace(plain), strings.TrimSpace(fromHTML)), "\r\n", "\n") + attached
+	return strings.ReplaceAll(cmp.Or(strings.TrimSpace(plain), strings.TrimSpace(fromHTML)), "\r\n", "\n"), files
 }
 
 func textOf(markup []byte) string {

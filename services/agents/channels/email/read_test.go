@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/itx/itx/services/agents/channels"
 )
 
 func TestReadTakesTheTextOfAMail(t *testing.T) {
@@ -24,9 +26,10 @@ Content-Transfer-Encoding: base64
 JVBERi0=
 --b--
 `
-	const want = "Subject: Order\n\nFish & chips\ntwice\nplease\n" + `[The attachment "bill.pdf" is not shown.]`
 	for _, raw := range []string{mixed, "\uFEFF" + strings.ReplaceAll(mixed, "\n", "\r\n")} {
-		assert.Equal(t, want, read([]byte(raw), "desk@example.com").Text)
+		inbound := read([]byte(raw), "desk@example.com")
+		assert.Equal(t, "Subject: Order\n\nFish & chips\ntwice\nplease", inbound.Text)
+		assert.Equal(t, []channels.File{{Name: "bill.pdf", MediaType: "application/pdf", Size: 5, Data: []byte("%PDF-")}}, inbound.Files)
 	}
 }
 
@@ -36,5 +39,23 @@ func TestReadIgnoresAMailWithNoOneSender(t *testing.T) {
 		`From: "a>b"@example.org`, "From: a@example.org\nPrecedence: bulk",
 	} {
 		assert.Empty(t, read([]byte(header+"\n\nhello"), "desk@example.com").Thread, header)
+	}
+}
+
+func TestBouncesListsAndForgedMailAreNotAnswered(t *testing.T) {
+	const results = "From: a@example.org\nAuthentication-Results: "
+	for header, answered := range map[string]bool{
+		"From: MAILER-DAEMON@example.org":                                                          false,
+		"From: a@example.org\nReturn-Path: <>":                                                     false,
+		"From: a@example.org\nList-Id: <news.example.org>":                                         false,
+		"From: a@example.org\nAuto-Submitted: auto-replied; owner-email=a@example.org":             false,
+		"From: a@example.org\nX-Autoreply: yes":                                                    false,
+		results + "mx.example.com; spf=pass smtp.mailfrom=x.example;\n dmarc=fail (p=none)":        false,
+		results + "spf=fail (sender IP is 192.0.2.1); dkim=none":                                   false,
+		results + "mx.example.com; dmarc=fail\nAuthentication-Results: mx.example.com; dmarc=pass": false,
+		results + "mx.example.com; spf=fail; dkim=pass header.d=example.org; dmarc=pass":           true,
+		"From: a@example.org\nAuto-Submitted: No":                                                  true,
+	} {
+		assert.Equal(t, answered, read([]byte(header+"\n\nhello"), "desk@example.com").Thread != nil, header)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,11 +19,7 @@ import (
 	"github.com/itx/itx/services/agents/channels"
 )
 
-const (
-	// maxPart is within the 4,000 characters that Slack advises.
-	maxPart   = 3900
-	maxStatus = 100
-)
+const maxStatus = 100
 
 // Kind is the kind of channel.
 type Kind struct{}
@@ -32,13 +27,15 @@ type Kind struct{}
 // Prepare implements [channels.Kind].
 func (Kind) Prepare(c *agentsv1.Channel) ([]channels.Secret, error) {
 	origin, err := channels.API(c, "https://slack.com/api")
+	origins := []string{origin}
+	if origin == "https://slack.com" {
+		origins = append(origins, "https://files.slack.com")
+	}
 	return []channels.Secret{
-		{Name: "botToken", Field: &c.Secrets.BotToken, Origin: origin, Place: placeholder.Headers},
+		{Name: "botToken", Field: &c.Secrets.BotToken, Origins: origins, Place: placeholder.Headers},
 		{Name: "signingSecret", Field: &c.Secrets.SigningSecret},
 	}, err
 }
-
-var plainID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // Receive implements [channels.Kind].
 func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header, body []byte) (channels.Inbound, error) {
@@ -59,38 +56,13 @@ func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header,
 	return read(envelope), nil
 }
 
-func read(envelope gjson.Result) channels.Inbound {
-	e, self := envelope.Get("event"), envelope.Get("authorizations.#(is_bot==true).user_id").Str
-	kind, user, channel, ts, text := e.Get("type").Str, e.Get("user").Str, e.Get("channel").Str, e.Get("ts").Str, e.Get("text").Str
-	thread := cmp.Or(e.Get("thread_ts").Str, ts)
-	switch {
-	case kind != "app_mention" && kind != "message",
-		!slices.Contains([]string{"", "file_share", "thread_broadcast"}, e.Get("subtype").Str),
-		e.Get("bot_id").Str != "" || user == self,
-		slices.ContainsFunc([]string{user, channel, ts, thread}, func(id string) bool { return !plainID.MatchString(id) }):
-		return channels.Inbound{}
-	}
-	direct := e.Get("channel_type").Str == "im" || e.Get("assistant_thread").Exists()
-	return channels.Inbound{
-		// A mention also comes as a message, under another event_id, so the message itself is the id.
-		Thread: []string{channel, thread}, ID: ts, Sender: user, Names: []string{user},
-		Text:        strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace(text),
-		StartsAgent: kind == "app_mention" || direct || self != "" && strings.Contains(text, "<@"+self+">"),
-		Route:       &agentsv1.Route{To: channel, Thread: thread, Message: ts, Assistant: direct, Presented: true},
-	}
+func authorization(link channels.Link) http.Header {
+	return http.Header{"Authorization": {"Bearer " + channels.Placeholder(link.GetSecrets().GetBotToken())}}
 }
-
-// escape leaves nothing that Slack would read as a mention or a link.
-func escape(text string) string {
-	return strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(text)
-}
-
-// Split implements [channels.Kind].
-func (Kind) Split(text string) []string { return channels.Split(text, maxPart) }
 
 // call calls a method of the Web API. Slack reports most errors with status 200. Those in ignored count as success.
 func call(ctx context.Context, link channels.Link, method string, arguments any, ignored ...string) (gjson.Result, error) {
-	header := http.Header{"Authorization": {"Bearer " + channels.Placeholder(link.GetSecrets().GetBotToken())}}
+	header := authorization(link)
 	var body string
 	if form, ok := arguments.(url.Values); ok {
 		header["Content-Type"], body = []string{"application/x-www-form-urlencoded"}, form.Encode()
@@ -112,24 +84,33 @@ func call(ctx context.Context, link channels.Link, method string, arguments any,
 
 // Send implements [channels.Kind].
 func (Kind) Send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) error {
-	_, err := call(ctx, link, "chat.postMessage", map[string]any{
-		"channel": to.GetTo(), "thread_ts": to.GetThread(), "text": escape(text),
-		"mrkdwn": false, "parse": "none", "link_names": false, "unfurl_links": false, "unfurl_media": false,
-		"metadata": map[string]any{"event_type": "itx_message", "event_payload": map[string]string{"id": id}},
-	})
+	_, err := call(ctx, link, "chat.postMessage", messageTo(to, id, text))
 	return err
+}
+
+func messageTo(to *agentsv1.Route, id, mrkdwn string) map[string]any {
+	message := map[string]any{
+		"channel": to.GetTo(), "text": mrkdwn, "mrkdwn": true, "parse": "none", "link_names": false, "unfurl_links": false, "unfurl_media": false,
+		"metadata": map[string]any{"event_type": "itx_message", "event_payload": map[string]string{"id": id}},
+	}
+	if to.GetThread() != "" {
+		message["thread_ts"] = to.GetThread()
+	}
+	return message
 }
 
 // Find implements [channels.Finder].
 func (Kind) Find(ctx context.Context, link channels.Link, to *agentsv1.Route, id, text string) (bool, error) {
-	reply, err := call(ctx, link, "conversations.replies", url.Values{
-		"channel": {to.GetTo()}, "ts": {to.GetThread()}, "oldest": {to.GetMessage()}, "include_all_metadata": {"true"}, "limit": {"1000"},
-	})
+	method, query := "conversations.history", url.Values{"channel": {to.GetTo()}, "oldest": {to.GetMessage()}, "include_all_metadata": {"true"}, "limit": {"999"}}
+	if to.GetThread() != "" {
+		method, query["ts"] = "conversations.replies", []string{to.GetThread()}
+	}
+	reply, err := call(ctx, link, method, query)
 	if err != nil {
 		return false, err
 	}
 	for _, message := range reply.Get("messages").Array() {
-		if marked := message.Get("metadata.event_payload.id"); marked.Str == id || !marked.Exists() && message.Get("text").Str == escape(text) {
+		if marked := message.Get("metadata.event_payload.id"); marked.Str == id || !marked.Exists() && message.Get("text").Str == text {
 			return true, nil
 		}
 	}
@@ -158,6 +139,6 @@ func (Kind) Status(ctx context.Context, link channels.Link, thread *agentsv1.Rou
 	if runes := []rune(status); len(runes) > maxStatus {
 		status = string(runes[:maxStatus-1]) + "…"
 	}
-	_, err := call(ctx, link, "assistant.threads.setStatus", map[string]string{"channel_id": thread.GetTo(), "thread_ts": thread.GetThread(), "status": escape(status)})
+	_, err := call(ctx, link, "assistant.threads.setStatus", map[string]string{"channel_id": thread.GetTo(), "thread_ts": thread.GetThread(), "status": channels.Escape(status)})
 	return err
 }
