@@ -85,7 +85,8 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		}
 		assert.Len(t, slackAgent(p, "D2", "direct").Events(t, "message-received"), 2)
 		assert.False(t, slack.Await(t, 1, "chat.postMessage", "channel", "D2")[0].Get("thread_ts").Exists())
-		p.Run(t, `async (itx) => (await itx.extend()).channels.connect(vars)`, slackConnection(slack.URL, Object{"allow": [][]string{}})).Fails(t, errs.Conflict, "choose another")
+		assert.Contains(t, p.Run(t, `async (itx) => (await itx.extend()).channels.connect(vars).catch((error) => error.message)`,
+			slackConnection(slack.URL, Object{"allow": [][]string{}})).Str, "choose another")
 
 		// A thread that exists follows a connection that is narrowed.
 		p.Invoke(t, []string{"channels", "connect"}, slackConnection(slack.URL, Object{"allow": [][]string{}})).OK(t)

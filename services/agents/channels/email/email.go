@@ -95,25 +95,40 @@ func send(ctx context.Context, link channels.Link, to *agentsv1.Route, id, subje
 	})
 }
 
-// write writes a mail that has a text in two forms.
+// write writes a mail that has a text as plain text and, if it has any style or structure, as HTML too.
 func write(to io.Writer, header mail.Header, text []markdown.Node) error {
+	plain, utf8 := markdown.Unstyled(markdown.Spans(text)), map[string]string{"charset": "utf-8"}
+	if !slices.ContainsFunc(text, isFormatted) {
+		header.SetContentType("text/plain", utf8)
+		body, err := mail.CreateSingleInlineWriter(to, header)
+		return fill(body, err, plain)
+	}
 	forms, err := mail.CreateInlineWriter(to, header)
 	if err != nil {
 		return err
 	}
-	for _, form := range [][2]string{{"text/plain", markdown.Unstyled(markdown.Spans(text))}, {"text/html", markdown.HTML(text)}} {
+	for _, form := range [][2]string{{"text/plain", plain}, {"text/html", markdown.HTML(text)}} {
 		var header mail.InlineHeader
-		header.SetContentType(form[0], map[string]string{"charset": "utf-8"})
+		header.SetContentType(form[0], utf8)
 		part, err := forms.CreatePart(header)
-		if err != nil {
-			return err
-		}
-		_, err = io.WriteString(part, form[1])
-		if err := cmp.Or(err, part.Close()); err != nil {
+		if err := fill(part, err, form[1]); err != nil {
 			return err
 		}
 	}
 	return forms.Close()
+}
+
+func isFormatted(node markdown.Node) bool {
+	return node.Kind != markdown.Text && (node.Kind != markdown.Paragraph || slices.ContainsFunc(node.Children, isFormatted))
+}
+
+// fill writes the whole of a part, unless making it has failed.
+func fill(part io.WriteCloser, failed error, text string) error {
+	if failed != nil {
+		return failed
+	}
+	_, err := io.WriteString(part, text)
+	return cmp.Or(err, part.Close())
 }
 
 func replySubject(subject string) string {

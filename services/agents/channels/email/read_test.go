@@ -1,11 +1,15 @@
 package email
 
 import (
+	"bytes"
+	"github.com/emersion/go-message/mail"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/itx/itx/internal/text/markdown"
 	"github.com/itx/itx/services/agents/channels"
 )
 
@@ -58,4 +62,10 @@ func TestBouncesListsAndForgedMailAreNotAnswered(t *testing.T) {
 	} {
 		assert.Equal(t, answered, read([]byte(header+"\n\nhello"), "desk@example.com").Thread != nil, header)
 	}
+}
+
+func TestAFormattedAnswerIsBothTextAndHTML(t *testing.T) {
+	var written bytes.Buffer
+	require.NoError(t, write(&written, mail.Header{}, markdown.Parse("**Paid** <i>")))
+	assert.Regexp(t, `(?s)multipart/alternative.*text/plain.*\nPaid <i>.*text/html.*<p><strong>Paid</strong> &lt;i&gt;</p>`, written.String())
 }
