@@ -19,6 +19,8 @@ import (
 // journalServer serves the other services, and checks no grant. journal.proto documents its methods.
 type journalServer struct {
 	streamsv1.UnsafeJournalServiceServer
+	*erasing.Eraser
+	schedules *schedule.Scheduler
 	journal *journal.Journal
 	reader  storage.Reader
 	cluster streamsv1.JournalServiceClient // routes a call to the stream's holder
@@ -43,6 +45,12 @@ func (s *journalServer) Commit(ctx context.Context, request *streamsv1.CommitReq
 	}
 	c, reply := &journal.Commit{Events: request.GetEvents(), Sources: request.GetSources()}, &streamsv1.CommitResponse{}
 	c.AddRequest(request)
+	c.Writer = access.Writer(auth.From(ctx).GetGrant())
+	for _, prefix := range request.GetDeleteRecordPrefixes() {
+		if err := st.Shrink(ctx, storage.RecordRange(st.Namespace, prefix), c.Fences); err != nil {
+			return nil, err
+		}
+	}
 	if own := request.GetSubscription(); own != nil {
 		reply.Events, err = subscription.Of(st).CommitWithPlatform(c, own)
 	} else {
@@ -71,7 +79,7 @@ func (s *journalServer) ReadEvents(ctx context.Context, request *streamsv1.ReadE
 	if head == 0 { // Services read streams that they have deleted, and those are not worth keeping in memory.
 		s.journal.Release(st)
 	}
-	page, err := st.Read(ctx, storage.Query{After: request.GetAfterOffset(), UpTo: head, Limit: pageSize})
+	page, err := st.Read(ctx, storage.Query{After: request.GetAfterOffset(), UpTo: head, Limit: pageSize, Selector: storage.ByType(request.GetEventTypes())})
 	return &streamsv1.ReadEventsResponse{Events: page.Events, HeadOffset: head}, err
 }
 
@@ -100,23 +108,71 @@ func (s *journalServer) DeleteStream(ctx context.Context, request *streamsv1.Del
 		return nil, err
 	}
 	defer s.journal.Release(st)
-	return &streamsv1.DeleteStreamResponse{}, st.Delete(ctx, schedule.RemoveAll, subscription.Of(st).RemoveAll)
+	return &streamsv1.DeleteStreamResponse{}, st.Delete(ctx, false, schedule.RemoveAllAs(nil), subscription.Of(st).RemoveAll)
 }
 
 func (s *journalServer) DeleteTree(ctx context.Context, request *streamsv1.DeleteTreeRequest) (*streamsv1.DeleteTreeResponse, error) {
 	namespace, root := request.GetNamespace(), request.GetPath()
 	deletions, ctx := errgroup.WithContext(ctx)
 	deletions.SetLimit(16)
-	for info, err := range s.reader.Streams(ctx, namespace, root, "", pageSize) {
+	for listed, err := range s.reader.Streams(ctx, namespace, root, "", pageSize) {
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, cmp.Or(deletions.Wait(), err)
 		}
-		if streampath.Under(info.GetPath(), root) {
+		if streampath.Under(listed.Path, root) && !spares(request, listed) {
 			deletions.Go(func() error {
-				_, err := s.cluster.DeleteStream(ctx, &streamsv1.DeleteStreamRequest{Namespace: namespace, Path: info.GetPath()})
+				_, err := s.cluster.DeleteStream(ctx, &streamsv1.DeleteStreamRequest{Namespace: namespace, Path: listed.Path})
 				return err
 			})
 		}
 	}
 	return &streamsv1.DeleteTreeResponse{}, deletions.Wait()
+}
+
+func spares(request *streamsv1.DeleteTreeRequest, listed storage.Listed) bool {
+	state, since := listed.State, request.GetSpareSince()
+	return since != nil && state.GetCreatedAt() >= since.AsTime().UnixMilli() && state.GetByCaller() &&
+		!streampath.IsPlatform(listed.Path) && len(state.GetMaker()) < len(request.GetPath())
+}
+
+func (s *journalServer) ListStreams(ctx context.Context, request *streamsv1.ListStreamsRequest) (*streamsv1.ListStreamsResponse, error) {
+	reply := &streamsv1.ListStreamsResponse{}
+	for listed, err := range s.reader.Streams(ctx, request.GetNamespace(), request.GetPrefix(), request.GetAfter(), pageSize) {
+		if err != nil || len(reply.GetPaths()) == pageSize {
+			return reply, err
+		}
+		reply.Paths = append(reply.Paths, listed.Path)
+	}
+	return reply, nil
+}
+
+func (s *journalServer) Installed(ctx context.Context, request *streamsv1.InstalledRequest) (*streamsv1.InstalledResponse, error) {
+	installed, err := s.reader.InstalledBy(ctx, request.GetNamespace(), request.GetTokenId())
+	if err != nil || !request.GetRemove() {
+		return &streamsv1.InstalledResponse{Installed: installed}, err
+	}
+	removals, ctx := errgroup.WithContext(ctx)
+	removals.SetLimit(256)
+	for _, one := range installed {
+		removals.Go(func() error {
+			_, err := s.cluster.Uninstall(ctx, &streamsv1.UninstallRequest{
+				Namespace: request.GetNamespace(), Path: one.GetPath(), Kind: one.GetKind(), Key: one.GetKey(), TokenId: request.GetTokenId(),
+			})
+			return err
+		})
+	}
+	return &streamsv1.InstalledResponse{Installed: installed}, removals.Wait()
+}
+
+func (s *journalServer) Uninstall(ctx context.Context, request *streamsv1.UninstallRequest) (*streamsv1.UninstallResponse, error) {
+	st, err := s.journal.Open(ctx, request.GetNamespace(), request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	const reason = "the token that installed it was revoked"
+	cameThrough := func(installer *itxv1.Envelope) bool { return auth.CameThrough(installer.GetGrant(), request.GetTokenId()) }
+	if request.GetKind() == schedule.Work {
+		return &streamsv1.UninstallResponse{}, s.schedules.End(ctx, st, request.GetKey(), reason, cameThrough)
+	}
+	return &streamsv1.UninstallResponse{}, subscription.Of(st).End(ctx, request.GetKey(), reason, cameThrough)
 }

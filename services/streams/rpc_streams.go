@@ -32,6 +32,7 @@ type streamsServer struct {
 	*tails.Server
 	*subscription.API
 	*schedule.Scheduler
+	*erasing.Eraser
 	journal *journal.Journal
 	reader  storage.Reader
 }
@@ -67,8 +68,9 @@ func (s *streamsServer) List(ctx context.Context, request *streamsv1.ListRequest
 	} else if !strings.HasPrefix(prefix, root) {
 		return reply, nil
 	}
-	for info, err := range s.reader.Streams(ctx, namespace, prefix, request.GetAfter(), limit) {
-		if err == nil && auth.ReachesPath(grant, info.GetPath()) {
+	for listed, err := range s.reader.Streams(ctx, namespace, prefix, request.GetAfter(), limit) {
+		if state := listed.State; err == nil && !state.GetDeleted() && auth.ReachesPath(grant, listed.Path) {
+			info := &streamsv1.StreamInfo{Path: listed.Path, CreatedAt: timestamppb.New(time.UnixMilli(state.GetCreatedAt())), MaxAgeMs: state.GetMaxAgeMs()}
 			info.HeadOffset, err = s.reader.Head(ctx, new(storage.RefOf(namespace, info.GetPath())))
 			reply.Streams = append(reply.Streams, info)
 		}

@@ -30,6 +30,12 @@ import (
 // An Owner is another service that checks and commits the appends of its own event types to its own streams.
 type Owner = appends.Owner
 
+// A Keeper is another service that keeps its state in some streams.
+type Keeper = erasing.Keeper
+
+// A Use is something that takes room in a project.
+type Use = quota.Use
+
 // Config is what a [Service] needs.
 type Config struct {
 	Store  store.Store
@@ -41,6 +47,12 @@ type Config struct {
 	// Quota is how many bytes a project may store. Zero means any.
 	Quota  int64
 	Owners []Owner
+	// Keepers are the services that fold streams, whose events callers cannot simply erase.
+	Keepers []Keeper
+	// UseOf says what a stream is a part of, for the error of a full project.
+	UseOf func(path string) Use
+	// Deliveries bounds the events that subscriptions and schedules have in memory.
+	Deliveries *budget.Pool
 	// Fetch is the capability through which webhooks are sent.
 	Fetch string
 	Log   *slog.Logger
@@ -69,25 +81,27 @@ func New(config Config) (*Service, error) {
 	}
 	s := &Service{subscriptions: subscriptions, due: due.NewRunner(journalClient, config.Log)}
 	s.quota = quota.New(quota.Config{
-		Limit: config.Quota, Measure: reader.Size, Log: config.Log,
+		Limit: config.Quota, Measure: reader.Size, EachSize: reader.EachSize, UseOf: config.UseOf, Log: config.Log,
 		Share: func() float64 { return float64(config.Shards.Held()) / shard.Count },
 	})
 	s.journal = journal.New(journal.Config{
-		Store: config.Store, Shards: config.Shards, Quota: s.quota, Lanes: config.Lanes, LoadDeliveries: subscriptions.Load, Log: config.Log,
+		Store: config.Store, Shards: config.Shards, Quota: s.quota, Lanes: config.Lanes, LoadDeliveries: subscriptions.Load, Notify: s.due.Notify, Log: config.Log,
 	})
 	scheduler := &schedule.Scheduler{Journal: s.journal, Guards: guards, Due: s.due}
 	s.due.Handle(journal.PendingWork, 16, s.journal.ResumePending)
 	s.due.Handle(schedule.Work, 256, scheduler.Fire)
+	eraser := &erasing.Eraser{Journal: s.journal, Keepers: config.Keepers}
+	s.due.Handle(journal.AgeWork, 4, eraser.EraseByAge)
 	config.Shards.OnTaken(s.due.Take)
 
 	public := &streamsServer{
 		Appender:  appends.New(s.journal, config.Owners, guards, streamsClient),
 		Server:    &tails.Server{Journal: s.journal, Cluster: streamsClient},
 		API:       &subscription.API{Journal: s.journal},
-		Scheduler: scheduler,
+		Scheduler: scheduler, Eraser: eraser,
 		journal:   s.journal, reader: reader,
 	}
-	internal := &journalServer{journal: s.journal, reader: reader, cluster: journalClient}
+	internal := &journalServer{Eraser: eraser, schedules: scheduler, journal: s.journal, reader: reader, cluster: journalClient}
 	s.rpc = []rpc.Service{
 		{Desc: &streamsv1.StreamsService_ServiceDesc, Impl: public, Door: access.Door, Route: public.route, Shards: config.Shards},
 		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backupServer{store: config.Store}, Route: func(context.Context, proto.Message) (string, error) { return "", nil }},

@@ -20,7 +20,8 @@ import (
 type Processor[S proto.Message] struct {
 	// Name tells its snapshots from those of other processors.
 	Name string
-	// Version must change whenever Reduce does. The stream is then folded again from its start.
+	// Version must change whenever Reduce does. The stream is then folded again from its start, or from
+	// its checkpoint if events were erased. So Reduce must go on from the state that any earlier version made.
 	Version int32
 	// Reduce changes state by one event, which it reads with [Payload], and does nothing else. It may
 	// replace the messages within state but not change them, so that readers can keep them. It is not
@@ -42,6 +43,7 @@ type Fold[S proto.Message] struct {
 	tenure          *shard.Tenure
 	namespace, path string
 	deciding        sync.Mutex
+	saving sync.Mutex // held while a snapshot or a checkpoint is written
 	advanced        wait.Bell
 
 	mu       sync.RWMutex
@@ -54,58 +56,52 @@ type Fold[S proto.Message] struct {
 	damage   error                      // set by a damaged event; the state is void from then on
 }
 
-const (
-	// snapshotEvery is the least that is folded between snapshots. A large state waits longer, so that
-	// snapshots cost no more than the events do.
-	snapshotEvery = 256 << 10
-	maxEarly      = 1024
-)
+const maxEarly = 1024
 
 // Load folds a stream, from its snapshot if that is of the processor's version.
 func Load[S proto.Message](ctx context.Context, p Processor[S], journal Journal, tenure *shard.Tenure, namespace, path string) (*Fold[S], error) {
 	f := &Fold[S]{processor: p, journal: journal, tenure: tenure, namespace: namespace, path: path}
 	f.state = f.state.ProtoReflect().New().Interface().(S)
-	var snapshot streamsv1.Snapshot
-	if _, err := journal.ReadRecord(ctx, namespace, f.snapshotKey(), &snapshot); err != nil {
-		return nil, err
-	}
-	if snapshot.GetVersion() == p.Version && proto.Unmarshal(snapshot.GetState(), f.state) == nil {
-		f.offset, f.lastSize = snapshot.GetOffset(), len(snapshot.GetState())
-	} else {
-		proto.Reset(f.state)
-	}
-	head, err := f.catchUp(ctx)
-	if err == nil && head < f.offset {
-		// The snapshot outlived its stream.
-		proto.Reset(f.state)
-		f.offset = 0
-		_, err = f.catchUp(ctx)
-	}
-	if err != nil {
+	if err := f.load(ctx); err != nil {
 		return nil, err
 	}
 	f.loaded = true
 	return f, nil
 }
 
-// Refold folds the stream again from its start, in case it was deleted since the fold was loaded. No call of
+// load sets the state from what is saved, and the events after that.
+func (f *Fold[S]) load(ctx context.Context) error {
+	f.mu.Lock()
+	f.offset, f.early = 0, nil
+	err := f.restore(ctx)
+	saved := f.offset
+	f.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	head, err := f.catchUp(ctx)
+	if err != nil || head >= saved {
+		return err
+	}
+	// What was saved outlived its stream.
+	f.mu.Lock()
+	proto.Reset(f.state)
+	f.offset = 0
+	f.mu.Unlock()
+	_, err = f.catchUp(ctx)
+	return err
+}
+
+// Refold loads the stream again, in case it was deleted since the fold was loaded. No call of
 // [Fold.Note] may be in flight. If Refold fails, the state is incomplete, so the tenure ends.
 func (f *Fold[S]) Refold(ctx context.Context) error {
 	f.deciding.Lock()
 	defer f.deciding.Unlock()
-	f.mu.Lock()
-	proto.Reset(f.state)
-	f.offset, f.early = 0, nil
-	f.mu.Unlock()
-	_, err := f.catchUp(context.WithoutCancel(ctx))
+	err := f.load(context.WithoutCancel(ctx))
 	if err != nil {
 		f.tenure.Invalidate()
 	}
 	return err
-}
-
-func (f *Fold[S]) snapshotKey() string {
-	return streampath.Record(f.path, "snapshot/"+f.processor.Name)
 }
 
 // Tenure returns the tenure that the fold belongs to.
@@ -165,7 +161,7 @@ func (f *Fold[S]) commit(ctx context.Context, commit *streamsv1.CommitRequest, m
 	if err != nil {
 		return err
 	}
-	waiting, err := f.consume(events)
+	waiting, err := f.consume(events, 0)
 	if err == nil && waiting > mayWait {
 		_, err = f.catchUp(context.WithoutCancel(ctx))
 	}
@@ -190,40 +186,44 @@ func (f *Fold[S]) catchUp(ctx context.Context) (int64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if _, err := f.consume(page.GetEvents()); err != nil {
-			return 0, err
+		offset = page.GetHeadOffset()
+		if n := len(page.GetEvents()); n > 0 {
+			offset = page.GetEvents()[n-1].GetOffset()
 		}
-		offset += int64(len(page.GetEvents()))
-		if len(page.GetEvents()) == 0 || offset >= page.GetHeadOffset() {
-			return page.GetHeadOffset(), nil
+		if _, err := f.consume(page.GetEvents(), offset); err != nil || offset >= page.GetHeadOffset() {
+			return page.GetHeadOffset(), err
 		}
 	}
 }
 
-// consume reduces events in the order of their offsets, and returns how many must wait for earlier ones.
-func (f *Fold[S]) consume(events []*streamsv1.Event) (waiting int, _ error) {
+// consume reduces events in the order of their offsets, and returns how many must wait for earlier ones. Up to the
+// offset complete, any that is missing among them was erased.
+func (f *Fold[S]) consume(events []*streamsv1.Event, complete int64) (waiting int, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.damage != nil {
 		return 0, f.damage
 	}
 	for _, event := range events {
-		if event.GetOffset() > f.offset+1 {
-			if f.early == nil {
-				f.early = map[int64]*streamsv1.Event{}
+		switch offset := event.GetOffset(); {
+		case offset <= f.offset:
+		case offset <= max(f.offset+1, complete):
+			if err := f.step(event); err != nil {
+				return 0, err
 			}
-			f.early[event.GetOffset()] = event
-			continue
+		case f.early == nil:
+			f.early = map[int64]*streamsv1.Event{offset: event}
+		default:
+			f.early[offset] = event
 		}
-		for ; event.GetOffset() == f.offset+1; event = f.early[f.offset+1] {
-			delete(f.early, event.GetOffset())
-			if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == PlatformKind {
-				if err := f.processor.reduce(f.state, event); err != nil {
-					return 0, f.markDamaged(event, err)
-				}
-			}
-			f.offset++
-			f.unsaved += len(event.GetType()) + len(event.GetPayload())
+	}
+	if complete > 0 {
+		f.offset = max(f.offset, complete)
+		maps.DeleteFunc(f.early, func(offset int64, _ *streamsv1.Event) bool { return offset <= f.offset })
+	}
+	for f.early[f.offset+1] != nil {
+		if err := f.step(f.early[f.offset+1]); err != nil {
+			return 0, err
 		}
 	}
 	if f.unsaved > max(snapshotEvery, f.lastSize) {
@@ -232,6 +232,19 @@ func (f *Fold[S]) consume(events []*streamsv1.Event) (waiting int, _ error) {
 	}
 	f.advanced.Ring()
 	return len(f.early), nil
+}
+
+// step reduces the next event. The caller holds the mutex.
+func (f *Fold[S]) step(event *streamsv1.Event) error {
+	delete(f.early, event.GetOffset())
+	if source := event.GetSource(); source.GetCopiedFrom() == nil || source.GetKind() == PlatformKind {
+		if err := f.processor.reduce(f.state, event); err != nil {
+			return f.markDamaged(event, err)
+		}
+	}
+	f.offset = event.GetOffset()
+	f.unsaved += len(event.GetType()) + len(event.GetPayload())
+	return nil
 }
 
 // markDamaged voids the state, which the reducer may have left half changed. The caller holds the mutex, so the
@@ -256,29 +269,3 @@ func (f *Fold[S]) log() *slog.Logger {
 	return f.tenure.Log().With("processor", f.processor.Name, "namespace", f.namespace, "stream", f.path)
 }
 
-// snapshot saves the state. If that fails, the next load only takes longer.
-func (f *Fold[S]) snapshot() {
-	if err := f.saveSnapshot(); err != nil && f.tenure.Check() == nil {
-		f.log().Warn("a snapshot was not saved", "error", err)
-	}
-}
-
-func (f *Fold[S]) saveSnapshot() (err error) {
-	saved := &streamsv1.Snapshot{Version: f.processor.Version}
-	saved.Offset = f.View(func(state S) {
-		if err = f.damage; err == nil {
-			saved.State, err = proto.Marshal(state) // Not Record: a repaired state would differ from the fold's.
-		}
-	})
-	if err != nil {
-		return err
-	}
-	f.mu.Lock()
-	f.lastSize = len(saved.GetState())
-	f.mu.Unlock()
-	_, err = f.journal.Commit(f.tenure.Context(), &streamsv1.CommitRequest{
-		Namespace: f.namespace, Path: f.path,
-		Records: []*streamsv1.Record{Record(f.snapshotKey(), saved)}, Fences: []*streamsv1.Fence{f.tenure.Proto()},
-	})
-	return err
-}

@@ -19,6 +19,8 @@ type Journal struct {
 	streamsv1.JournalServiceClient
 	// Due is told of the work that a commit adds. It may be nil if none does.
 	Due *due.Runner
+	// Memory bounds the events and snapshots that folds are reading or writing. It may be nil.
+	Memory *budget.Pool
 }
 
 const commitTimeout = 30 * time.Second

@@ -7,8 +7,12 @@ import (
 	"strconv"
 )
 
-// Format is the version of the layout of keys and values that this program reads and writes.
-const Format = 1
+// Format is the version of the layout of keys and values that this program writes. Format 2 added the gaps that
+// erased events leave, and checkpoints. Data of format 1 is also data of format 2, and needs no migration.
+const Format = 2
+
+// Reads reports whether this program reads data of a format.
+func Reads(format string) bool { return format == "1" || format == strconv.Itoa(Format) }
 
 // FormatKey holds the version of a store's data, in decimal.
 const FormatKey = "format"
@@ -16,28 +20,28 @@ const FormatKey = "format"
 // Restoring is the format of a store that has a part of a backup.
 const Restoring = "restoring"
 
-// FormatError returns the refusal of data that has another format than [Format].
+// FormatError returns the refusal of data that has a format which this program does not read.
 func FormatError(format string) error {
 	if format == Restoring {
 		return errors.New("the store has a restore that did not finish; run `itx restore` again")
 	}
-	return fmt.Errorf("the data has format %.20s and this itx reads format %d; use the newer itx that wrote it", format, Format)
+	return fmt.Errorf("the data has format %.20s and this itx reads formats up to %d; use the newer itx that wrote it", format, Format)
 }
 
-// CheckFormat stamps a new store with [Format], and refuses one that has another.
+// CheckFormat stamps a store that is new or of an earlier format with [Format], and refuses one of a later format.
 func CheckFormat(ctx context.Context, s Store) error {
 	values, err := s.Get(ctx, [][]byte{[]byte(FormatKey)})
 	if err != nil {
 		return fmt.Errorf("reading the data's format: %w", err)
 	}
-	ours := strconv.Itoa(Format)
-	if values[0] == nil {
-		var batch Batch
-		batch.Put([]byte(FormatKey), []byte(ours))
-		return s.Commit(ctx, &batch)
+	found, ours := values[0], strconv.Itoa(Format)
+	if found != nil && !Reads(string(found)) {
+		return FormatError(string(found))
 	}
-	if string(values[0]) != ours {
-		return FormatError(string(values[0]))
+	if string(found) == ours {
+		return nil
 	}
-	return nil
+	var batch Batch
+	batch.Put([]byte(FormatKey), []byte(ours))
+	return s.Commit(ctx, &batch)
 }

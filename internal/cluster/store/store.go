@@ -31,6 +31,10 @@ type Store interface {
 	// proportion to their number, and may or may not count what commits meanwhile.
 	Size(ctx context.Context, prefix []byte) (int64, error)
 
+	// Cut returns the end of the first part of a range that one batch can delete without holding up others. That is
+	// the range's own end if it can delete all of it.
+	Cut(ctx context.Context, r Range) ([]byte, error)
+
 	Leases
 
 	// Close ends all use of the store.
@@ -92,6 +96,20 @@ func Prefix(p []byte) Range {
 	}
 	end[len(end)-1]++
 	return Range{Start: p, End: end}
+}
+
+// Shrink has remove delete the first parts of a range, one at a time, until one batch can delete the rest.
+func Shrink(ctx context.Context, s Store, r Range, remove func(part Range) error) error {
+	for {
+		end, err := s.Cut(ctx, r)
+		if err != nil || bytes.Equal(end, r.End) {
+			return err
+		}
+		if err := remove(Range{Start: r.Start, End: end}); err != nil {
+			return err
+		}
+		r.Start = end
+	}
 }
 
 // A Batch is writes that take effect in order, if none of its fences is stale.

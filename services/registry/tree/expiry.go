@@ -82,7 +82,7 @@ func (r *Retention) expire(ctx context.Context, tenure *shard.Tenure, work *stre
 	if next.After(time.Now()) {
 		return r.Tree.Finish(ctx, tenure, work, tenure.Due(next, expireWork, project, id))
 	}
-	if err := r.delete(ctx, n, "expired"); err != nil {
+	if err := r.delete(ctx, n, "expired", false); err != nil {
 		return err
 	}
 	return r.Tree.Finish(ctx, tenure, work)

@@ -170,7 +170,7 @@ func (p *Projects) SettleProject(ctx context.Context, request *registryv1.Settle
 	case err != nil || (n == nil) == request.GetDeleted():
 		return reply, err
 	case n != nil:
-		return reply, p.Retention.delete(ctx, n, "deleted")
+		return reply, p.Retention.delete(ctx, n, "deleted", true)
 	}
 	tenure, err := p.Tree.Shards.Tenure(id)
 	if err == nil {

@@ -39,6 +39,7 @@ type Dependents interface {
 type Retention struct {
 	Tree       *Tree
 	Dependents Dependents
+	Histories []History
 	Log        *slog.Logger
 }
 
@@ -65,17 +66,21 @@ func (r *Retention) deleteAs(ctx context.Context, grant *itxv1.Grant, n *Node) e
 			return err
 		}
 	}
-	return r.delete(ctx, n, "deleted")
+	return r.delete(ctx, n, "deleted", grant.GetOwner())
 }
 
 // delete removes a context with its descendants and their data. One event decides it, and due work finishes it.
-func (r *Retention) delete(ctx context.Context, n *Node, reason string) error {
+// Their history is erased if an owner deletes them, and otherwise passes to the parent.
+func (r *Retention) delete(ctx context.Context, n *Node, reason string, byOwner bool) error {
 	project, base, tenure := n.scope.GetProject(), n.scope.GetBase(), n.Tenure()
 	err := n.Fold.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
 		if state.GetDeleted() {
 			return nil, nil
 		}
 		commit := EssentialCommit(ctx, contextDeleted, &registryv1.ContextDeleted{Reason: reason})
+		if n.parent != nil {
+			addDeletion(commit, n, byOwner)
+		}
 		if n.created.GetHosted() {
 			addTombstone(commit, tenure, project, n.ID(), base)
 			commit.DeleteRecords = append(commit.DeleteRecords, streampath.Hold(n.parent.scope.GetBase(), n.ID()))
@@ -92,7 +97,7 @@ func (r *Retention) delete(ctx context.Context, n *Node, reason string) error {
 		return err
 	}
 	r.Dependents.Stop(n.ID())
-	if err := r.purge(context.WithoutCancel(ctx), tenure, project, n.ID(), base); err != nil {
+	if err := r.purge(context.WithoutCancel(ctx), tenure, project, n.ID(), base, false); err != nil {
 		r.Log.Warn("a deleted context's data is left for later", "context", n.ID(), "error", err)
 	}
 	return nil
@@ -100,32 +105,45 @@ func (r *Retention) delete(ctx context.Context, n *Node, reason string) error {
 
 func (r *Retention) sweep(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
 	base := work.GetSubject()
-	if err := r.purge(ctx, tenure, work.GetNamespace(), path.Base(base), base); err != nil {
+	if err := r.purge(ctx, tenure, work.GetNamespace(), path.Base(base), base, true); err != nil {
 		return err
 	}
 	return r.Tree.Finish(ctx, tenure, work)
 }
 
-// purge removes all that belongs to the deleted context with an id and a base. It may be repeated.
-func (r *Retention) purge(ctx context.Context, tenure *shard.Tenure, project, id, base string) error {
-	prefixes := []string{""}
+// purge removes all that belongs to the deleted context with an id and a base. It may be repeated. The last purge comes
+// a while after the deletion, and spares the streams that callers from outside the context have made there since.
+func (r *Retention) purge(ctx context.Context, tenure *shard.Tenure, project, id, base string, last bool) error {
+	streams, rest := &streamsv1.DeleteTreeRequest{Namespace: project, Path: base}, &streamsv1.CommitRequest{DeleteRecordPrefixes: []string{""}}
+	var unforgotten error
 	if base != "/" {
+		deletion, err := r.deletionOf(ctx, tenure, project, id, base)
+		if err != nil {
+			return err
+		}
 		erase := func(ctx context.Context, id string) error { return r.eraseJournal(ctx, tenure, project, id) }
 		if err := r.Dependents.RevokeTokens(ctx, project, id); err != nil {
 			return err
 		}
+		unforgotten = r.forget(ctx, deletion)
 		if err := r.Tree.eachBelow(ctx, project, base, erase); err != nil {
 			return err
 		}
 		if err := erase(ctx, id); err != nil {
 			return err
 		}
-		prefixes = []string{baseKey(childrenOf(base)), streampath.Holds(base), streampath.ListingPrefix(base), streampath.SecretEntry(childrenOf(base))}
+		rest.DeleteRecordPrefixes = []string{baseKey(childrenOf(base)), heritage(base), streampath.Holds(base), streampath.ListingPrefix(base), streampath.SecretEntry(childrenOf(base))}
+		if last {
+			streams.SpareSince = deletion.GetAt()
+		}
+		if last && unforgotten == nil {
+			rest.DeleteRecords = []string{deletionKey(id)}
+		}
 	}
-	if _, err := r.Tree.Journal.DeleteTree(ctx, &streamsv1.DeleteTreeRequest{Namespace: project, Path: base}); err != nil {
+	if _, err := r.Tree.Journal.DeleteTree(ctx, streams); err != nil {
 		return err
 	}
-	return r.Tree.write(ctx, tenure, project, &streamsv1.CommitRequest{DeleteRecordPrefixes: prefixes})
+	return cmp.Or(r.Tree.write(ctx, tenure, project, rest), unforgotten)
 }
 
 // eraseJournal removes a deleted context's journal. First it ends what only that journal knows of, such as the

@@ -83,7 +83,7 @@ func (h *Hosting) sweep(ctx context.Context, tenure *shard.Tenure, request *stre
 		if err := tenure.Check(); err != nil {
 			return false, err
 		}
-		if err := h.Retention.purge(ctx, tenure, project, string(tombstone.GetValue()), strings.TrimPrefix(tombstone.GetKey(), tombstoneKey(""))); err != nil {
+		if err := h.Retention.purge(ctx, tenure, project, string(tombstone.GetValue()), strings.TrimPrefix(tombstone.GetKey(), tombstoneKey("")), true); err != nil {
 			return false, err
 		}
 		if err := h.Tree.write(ctx, tenure, project, &streamsv1.CommitRequest{DeleteRecords: []string{tombstone.GetKey()}}); err != nil {

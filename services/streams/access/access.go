@@ -81,8 +81,22 @@ func Open(ctx context.Context, j *journal.Journal, path string, check func(*itxv
 }
 
 // Installer returns the envelope that a subscription or a schedule runs under if a caller installs it.
+// That is its author's, and it ends with all that the call came through.
 func Installer(caller *itxv1.Envelope) *itxv1.Envelope {
-	return &itxv1.Envelope{Grant: auth.Installed(caller.GetGrant(), caller.GetOrigin().GetProject()), Origin: caller.GetOrigin()}
+	author := auth.Author(caller)
+	grant := auth.Installed(author.GetGrant(), author.GetOrigin().GetProject())
+	if author != caller {
+		grant.Bases = caller.GetGrant().GetBases() // They include the author's.
+	}
+	return &itxv1.Envelope{Grant: grant, Origin: author.GetOrigin()}
+}
+
+// Writer returns the root of a confined grant, and nil for any other.
+func Writer(grant *itxv1.Grant) *itxv1.Scope {
+	if auth.IsConfined(grant) {
+		return grant.GetRoot()
+	}
+	return nil
 }
 
 // CheckChange returns an error unless the caller of ctx may change what installer installed. what and key name that.
@@ -100,8 +114,9 @@ type Guards struct {
 }
 
 // Check returns an error unless caller could call a path now. With no path, it checks that caller's context exists.
+// It fails with [errs.Revoked] if something that caller's grant came through has ended.
 func (g Guards) Check(ctx context.Context, caller *itxv1.Envelope, path ...string) error {
-	_, err := g.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), Path: path})
+	_, err := g.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), Path: path, CheckToken: auth.Revocable(caller.GetGrant())})
 	return err
 }
 

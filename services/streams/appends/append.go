@@ -91,5 +91,22 @@ func (a *Appender) prepare(ctx context.Context, caller *itxv1.Envelope, sources 
 		return nil, err
 	}
 	st, err := a.journal.Open(ctx, caller.GetOrigin().GetProject(), path)
-	return &journal.Commit{Stream: st, Events: request.GetEvents(), Sources: sources}, err
+	return &journal.Commit{Stream: st, Events: keyed(request.GetEvents(), caller.GetCallKey()), Sources: sources, Writer: access.Writer(caller.GetGrant())}, err
+}
+
+// keyed gives each event that has no idempotency key one that comes from the key of its call, if that has one.
+func keyed(events []*streamsv1.EventInput, callKey string) []*streamsv1.EventInput {
+	if callKey == "" {
+		return events
+	}
+	events = slices.Clone(events)
+	for i, e := range events {
+		if e.GetIdempotencyKey() == "" {
+			events[i] = &streamsv1.EventInput{
+				Type: e.GetType(), Payload: e.GetPayload(), Metadata: e.GetMetadata(), Offset: e.Offset,
+				IdempotencyKey: storage.CallKeyPrefix + callKey + ":" + strconv.Itoa(i),
+			}
+		}
+	}
+	return events
 }

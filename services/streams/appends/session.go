@@ -194,6 +194,10 @@ func (ss *session) start(ctx context.Context, request *streamsv1.AppendRequest, 
 		return nil
 	}
 	c.Done = done
+	if err := c.Admit(); err != nil {
+		done(nil, err)
+		return nil
+	}
 	return c
 }
 

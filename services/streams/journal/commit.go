@@ -14,6 +14,12 @@ type Commit struct {
 	Stream  *Stream
 	Events  []*streamsv1.EventInput
 	Sources []*streamsv1.Source // one for all events, one for each, or none for the platform
+	// Writer is the root of the confined grant whose commit it is, or nil.
+	Writer *itxv1.Scope
+	// Change, if set, changes the stream's state as the commit is planned, given the stream's head. It is not called
+	// for a stream that does not exist, unless the commit has events or Lists the stream.
+	Change func(state *streamsv1.StreamState, head int64)
+	Lists bool
 	// Check, if set, may refuse the commit as it is planned. It sees the memory that earlier groups left.
 	Check func() error
 	// Applied, if set, updates memory once the commit is synced: before its events are visible, and before any later
@@ -26,6 +32,7 @@ type Commit struct {
 
 	clearsPending bool // it takes the stream off the due index, unless its deliveries have work
 	deletes       bool // it deletes the stream
+	keepsHead bool // that stream's offsets are not used again
 
 	// What planning made of it.
 	void   bool               // it changes nothing
@@ -47,7 +54,47 @@ func (c *Commit) needsRoom() bool {
 	for _, write := range c.Writes {
 		stored += len(write.Value)
 	}
-	return !c.Essential && (len(c.Events) > 0 || stored > maxBookkeeping)
+	return !c.Essential && (len(c.Events) > 0 || c.Lists || stored > maxBookkeeping)
+}
+
+// Admit waits until it is known whether there is room for the commit, which must have its Stream and Done. It returns
+// an error if the commit's writer has used its share of the project's quota. Otherwise the commit must be submitted.
+func (c *Commit) Admit() error {
+	account := c.Stream.account
+	if account == nil || !c.needsRoom() {
+		return nil
+	}
+	account.AwaitFreed()
+	if c.Writer == nil {
+		return nil
+	}
+	base := shareBase(c.Writer)
+	if base == "/" || !streampath.Under(c.Stream.Path, base) {
+		return nil
+	}
+	reserved, err := account.Reserve(base, int64(SizeOf(c.Events)+len(c.Events)*eventOverhead+sizeOfWrites(c.Writes)))
+	if done := c.Done; err == nil {
+		c.Done = func(events []*streamsv1.Event, err error) {
+			reserved()
+			done(events, err)
+		}
+	}
+	return err
+}
+
+// eventOverhead is about what the keys and the source add to a stored event.
+const eventOverhead = 128
+
+// shareBase returns the base of the context whose share of the quota a confined root uses.
+func shareBase(root *itxv1.Scope) string { return cmp.Or(root.GetShareBase(), root.GetBase()) }
+
+func (c *Commit) frees() bool {
+	return slices.ContainsFunc(c.Writes, func(w store.Write) bool { return w.Value == nil })
+}
+
+// byMember reports whether the commit's events are known to be those of a member or an admin.
+func (c *Commit) byMember() bool {
+	return len(c.Sources) > 0 && (c.Sources[0].GetKind() == auth.Member || c.Sources[0].GetKind() == auth.Admin)
 }
 
 // SizeOf returns about the bytes that events take.

@@ -28,6 +28,8 @@ type Config struct {
 	Lanes int
 	// LoadDeliveries is called as a stream comes into memory. It must not commit.
 	LoadDeliveries func(context.Context, *Stream) (Deliveries, error)
+	// Notify is told of the due work that a change to a stream's state has committed.
+	Notify func(...*streamsv1.Due)
 	Log            *slog.Logger
 }
 
@@ -65,11 +67,16 @@ func (j *Journal) Open(ctx context.Context, namespace, path string) (*Stream, er
 		return nil, err
 	}
 	return j.streams.Get(ctx, shard.Key{Name: key, Epoch: tenure.Epoch}, func() (*Stream, error) {
-		st := &Stream{Ref: storage.RefOf(namespace, path), Tenure: tenure, Reader: storage.Reader{Store: j.config.Store}, queue: j.queue}
-		head, err := st.Reader.Head(ctx, &st.Ref)
+		st := &Stream{Ref: storage.RefOf(namespace, path), Tenure: tenure, Reader: storage.Reader{Store: j.config.Store}, journal: j}
+		state, err := st.Reader.State(ctx, &st.Ref)
+		var head int64
+		if state != nil && err == nil {
+			head, err = st.Reader.Head(ctx, &st.Ref)
+		}
 		if err != nil {
 			return nil, err
 		}
+		st.state.Store(state)
 		st.head.Store(head)
 		if st.account, err = j.config.Quota.Account(ctx, namespace); err != nil {
 			return nil, err
@@ -87,5 +94,5 @@ func (j *Journal) Release(st *Stream) {
 	j.streams.Release(shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch})
 }
 
-// Submit queues commits together, and does not wait. Each must have its Stream and Done.
+// Submit queues commits together, and does not wait. Each must have passed [Commit.Admit].
 func (j *Journal) Submit(commits ...*Commit) { j.queue.add(commits...) }

@@ -48,7 +48,7 @@ func (st *Stream) ClearPendingSoon() {
 	}
 	time.AfterFunc(clearAfter, func() {
 		st.clearing.Store(false)
-		st.queue.add(&Commit{Stream: st, clearsPending: true, Done: func([]*streamsv1.Event, error) {}})
+		st.journal.queue.add(&Commit{Stream: st, clearsPending: true, Done: func([]*streamsv1.Event, error) {}})
 	})
 }
 

@@ -20,11 +20,13 @@ type plan struct {
 	batch  *storage.Batch
 	fenced map[store.Fence]bool
 	keyed  map[storage.EventKey]*streamsv1.Event // the events of the store and of the group that have a key
+	erased map[storage.EventKey]storage.Erased
 }
 
 // A draft is a stream as it will be if the batch that is being planned commits.
 type draft struct {
 	head    int64
+	state *streamsv1.StreamState
 	pending bool // the due index lists the stream
 	hasWork bool // the batch gives its deliveries work
 }
@@ -50,16 +52,24 @@ func planGroup(ctx context.Context, from storage.Reader, group []*Commit, mode m
 		batch:  &storage.Batch{Batch: store.Batch{Writes: make([]store.Write, 0, 2*len(group)), Essential: mode == diskFull}},
 		fenced: map[store.Fence]bool{}, keyed: make(map[storage.EventKey]*streamsv1.Event, len(group)),
 	}
-	var keys []storage.EventKey
+	var keys, hashed []storage.EventKey
 	for _, c := range group {
-		c.Stream.draft = draft{head: c.Stream.Head(), pending: c.Stream.pending.Load()}
+		c.Stream.draft = draft{head: c.Stream.Head(), state: c.Stream.State(), pending: c.Stream.pending.Load()}
 		for _, input := range c.Events {
-			if key := input.GetIdempotencyKey(); key != "" && mode != assumeNewKeys {
-				keys = append(keys, storage.EventKey{Stream: &c.Stream.Ref, Key: key})
+			key := storage.EventKey{Stream: &c.Stream.Ref, Key: input.GetIdempotencyKey()}
+			if key.Key != "" && mode != assumeNewKeys {
+				keys = append(keys, key)
+			}
+			if key.Key != "" && c.Stream.draft.state.GetHashedKeys() {
+				hashed = append(hashed, key)
 			}
 		}
 	}
 	if err := from.FindKeyed(ctx, keys, p.keyed); err != nil {
+		return nil, err
+	}
+	var err error
+	if p.erased, err = from.FindErased(ctx, hashed); err != nil {
 		return nil, err
 	}
 	for _, c := range group {
@@ -86,15 +96,17 @@ func (p *plan) add(c *Commit) error {
 	if c.void {
 		return nil
 	}
-	if err := p.checkRoom(st); err != nil && c.needsRoom() {
+	if err := p.checkRoom(c); err != nil && c.needsRoom() {
 		return p.unplace(c, err)
 	}
 	first := len(p.batch.Writes)
 	for _, event := range c.fresh {
 		p.batch.PutEvent(&st.Ref, event)
+		event.IdempotencyKey = storage.VisibleKey(event.GetIdempotencyKey())
 	}
 	st.draft.head += int64(len(c.fresh))
 	p.batch.Writes = append(p.batch.Writes, c.Writes...)
+	p.planState(c)
 	c.bytes = sizeOfWrites(p.batch.Writes[first:])
 	p.planPending(c)
 	p.fence(st.Tenure.Fence)
@@ -104,11 +116,11 @@ func (p *plan) add(c *Commit) error {
 	return nil
 }
 
-func (p *plan) checkRoom(st *Stream) error {
+func (p *plan) checkRoom(c *Commit) error {
 	if p.mode == diskFull {
 		return errDiskFull
 	}
-	return st.account.Check()
+	return c.Stream.account.Check(c.byMember())
 }
 
 func (p *plan) fence(f store.Fence) {
@@ -124,6 +136,12 @@ func (p *plan) place(c *Commit) error {
 	for i, input := range c.Events {
 		key := storage.EventKey{Stream: &c.Stream.Ref, Key: input.GetIdempotencyKey()}
 		event := p.keyed[key]
+		if erased := p.erased[key]; erased != nil {
+			var same bool
+			if event, same = erased.Event(key.Stream, input); !same {
+				return errKeyUsed(input, event)
+			}
+		}
 		if event == nil {
 			event = &streamsv1.Event{
 				Offset: c.Stream.draft.head + int64(len(c.fresh)) + 1, CreatedAt: p.now, Path: c.Stream.Path, Source: PlatformSource,
@@ -156,12 +174,16 @@ func (p *plan) unplace(c *Commit, cause error) error {
 
 func conflict(input *streamsv1.EventInput, event *streamsv1.Event) error {
 	if input.GetType() != event.GetType() || input.GetPayload() != event.GetPayload() || input.GetMetadata() != event.GetMetadata() {
-		return errs.Conflict.Errorf("the idempotency key %q was used for another event, at offset %d of %s; use a new key for a new event",
-			input.GetIdempotencyKey(), event.GetOffset(), event.GetPath()).With("offset", event.GetOffset())
+		return errKeyUsed(input, event)
 	}
 	if input.Offset != nil && input.GetOffset() != event.GetOffset() {
 		return errs.Conflict.Errorf("the event asked for offset %d of %s, but its offset would be %d; read the stream and try again",
 			input.GetOffset(), event.GetPath(), event.GetOffset()).With("offset", event.GetOffset())
 	}
 	return nil
+}
+
+func errKeyUsed(input *streamsv1.EventInput, event *streamsv1.Event) error {
+	return errs.Conflict.Errorf("the idempotency key %q was used for another event, at offset %d of %s; use a new key for a new event",
+		input.GetIdempotencyKey(), event.GetOffset(), event.GetPath()).With("offset", event.GetOffset())
 }

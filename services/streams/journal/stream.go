@@ -19,14 +19,15 @@ type Stream struct {
 	Reader     storage.Reader
 	Deliveries Deliveries
 	// RecordsMu is held from reading one of the stream's records in the store until its replacement is committed.
-	// Delete holds it too.
+	// Erase and Delete hold it too.
 	RecordsMu sync.Mutex
 
-	queue   *queue
+	journal *Journal
 	account *quota.Account
 	draft   draft  // for the lane that has the stream
 	group   uint64 // the serial of the group that has it, or zero; the queue's mutex guards it
 
+	state atomic.Pointer[streamsv1.StreamState] // only a lane writes it
 	pending  atomic.Bool // the due index is known to list the stream; only a lane writes it
 	clearing atomic.Bool // a timer is set to take it off that index
 
@@ -75,39 +76,29 @@ func (st *Stream) Commit(c *Commit) ([]*streamsv1.Event, error) {
 		c.placed, c.err = events, err
 		finished.Done()
 	}
-	st.queue.add(c)
+	if err := c.Admit(); err != nil {
+		return nil, err
+	}
+	st.journal.queue.add(c)
 	finished.Wait()
 	return c.placed, c.err
-}
-
-// Delete removes the stream and its own records, and ends its watchers. Each of dependents first adds to the commit
-// what must go with them.
-func (st *Stream) Delete(ctx context.Context, dependents ...func(context.Context, *Commit) error) error {
-	if st.Head() == 0 {
-		return nil
-	}
-	st.RecordsMu.Lock()
-	defer st.RecordsMu.Unlock()
-	c := &Commit{Stream: st, deletes: true}
-	for _, add := range dependents {
-		if err := add(ctx, c); err != nil {
-			return err
-		}
-	}
-	c.DeleteStream(&st.Ref)
-	_, err := st.Commit(c)
-	return err
 }
 
 // publish shows a synced commit to memory, watchers and deliveries.
 func (st *Stream) publish(c *Commit) {
 	st.account.Charge(c.bytes)
+	if st.account != nil && c.frees() {
+		st.account.Freed()
+	}
+	st.publishState()
 	if st.pending.Load() != st.draft.pending {
 		st.pending.Store(st.draft.pending)
 	}
 	if c.deletes {
 		st.mu.Lock()
-		st.head.Store(0)
+		if !c.keepsHead {
+			st.head.Store(0)
+		}
 		for w := range st.watchers {
 			w.deleted = true
 			w.wake()

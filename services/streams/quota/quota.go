@@ -32,8 +32,11 @@ const (
 type Config struct {
 	// Limit is how many bytes a project may store. Zero means any.
 	Limit int64
-	// Measure returns how many it does store.
-	Measure func(ctx context.Context, project string) (int64, error)
+	// Measure returns how many it does store at and under a path.
+	Measure func(ctx context.Context, project, base string) (int64, error)
+	// EachSize visits each of its streams, and UseOf says what a stream is a part of.
+	EachSize func(ctx context.Context, project string, visit func(path string, bytes int64)) error
+	UseOf func(path string) Use
 	// Share returns the fraction of all streams that this replica writes.
 	Share func() float64
 	Log   *slog.Logger
@@ -43,6 +46,7 @@ type Config struct {
 type Tracker struct {
 	config       Config
 	accounts     *resident.Cache[string, Account]
+	shares *resident.Cache[string, share]
 	measurements sync.WaitGroup
 	ctx          context.Context // of the measurements
 	stop         context.CancelFunc
@@ -50,7 +54,7 @@ type Tracker struct {
 
 // New returns a tracker, which the caller must close.
 func New(config Config) *Tracker {
-	t := &Tracker{config: config, accounts: resident.NewCache[string, Account](idleAccounts)}
+	t := &Tracker{config: config, accounts: resident.NewCache[string, Account](idleAccounts), shares: resident.NewCache[string, share](idleAccounts)}
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	return t
 }
@@ -73,20 +77,24 @@ func (t *Tracker) Account(ctx context.Context, namespace string) (*Account, erro
 	})
 }
 
-// An Account is what a replica knows of one project's usage. Its methods do not block. A nil one allows everything.
+// An Account is what a replica knows of one project's usage. A nil one allows everything.
+// Check, Charge and Freed do not block.
 type Account struct {
 	tracker   *Tracker
 	project   string
 	allowance atomic.Int64               // how much more may be written before the next measurement
-	refusal   atomic.Pointer[errs.Error] // set while the project is full
+	refusal   atomic.Pointer[refusal] // set while the project is full
+	// frees counts the commits that deleted something, and measured is that count when the last measurement began.
+	frees, measured atomic.Int64
 
 	mu          sync.Mutex
-	measuring   bool
+	measuring   chan struct{} // closed when the measurement that is under way ends
 	pausedUntil time.Time
 }
 
-// Check returns an error while the project is full, and now and then has it measured again.
-func (a *Account) Check() error {
+// Check returns an error while the project is full, and now and then has it measured again. Only a member's
+// error names what takes the room.
+func (a *Account) Check(member bool) error {
 	if a == nil {
 		return nil
 	}
@@ -95,7 +103,20 @@ func (a *Account) Check() error {
 		return nil
 	}
 	a.startMeasuring(false)
-	return refusal
+	if member {
+		return refusal.members
+	}
+	return refusal.others
+}
+
+// Freed notes a commit that deleted something.
+func (a *Account) Freed() { a.frees.Add(1) }
+
+// AwaitFreed waits, if the project was full and something has been deleted since, until it has been measured again.
+func (a *Account) AwaitFreed() {
+	for frees := a.frees.Load(); a.refusal.Load() != nil && a.measured.Load() < frees; {
+		<-a.startMeasuring(true)
+	}
 }
 
 // Charge counts bytes that were committed.
@@ -105,40 +126,45 @@ func (a *Account) Charge(bytes int) {
 	}
 }
 
-func (a *Account) startMeasuring(urgent bool) {
+// startMeasuring returns a channel that is closed when the measurement ends, or nil if there is to be none yet.
+func (a *Account) startMeasuring(urgent bool) <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.measuring || !urgent && time.Now().Before(a.pausedUntil) {
-		return
+	if a.measuring != nil || !urgent && time.Now().Before(a.pausedUntil) {
+		return a.measuring
 	}
-	a.measuring = true
+	a.measuring = make(chan struct{})
 	a.tracker.measurements.Go(func() {
-		began := time.Now()
+		began, frees := time.Now(), a.frees.Load()
 		a.measure(a.tracker.ctx, a.tracker.config)
+		a.measured.Store(frees)
 		a.mu.Lock()
-		a.measuring, a.pausedUntil = false, time.Now().Add(max(pauseFactor*time.Since(began), time.Second))
+		close(a.measuring)
+		a.measuring, a.pausedUntil = nil, time.Now().Add(max(pauseFactor*time.Since(began), time.Second))
 		a.mu.Unlock()
 		a.Charge(0) // The writes made meanwhile may have used up the new allowance.
 	})
+	return a.measuring
 }
 
 func (a *Account) measure(ctx context.Context, config Config) {
 	least := config.Limit / steps
 	a.allowance.Store(least)
-	used, err := config.Measure(ctx, a.project)
+	used, err := config.Measure(ctx, a.project, "/")
+	var full *refusal
+	if err == nil && used >= config.Limit {
+		full, err = refusalOf(ctx, config, a.project, used)
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			config.Log.Warn("a project's storage could not be measured", "project", a.project, "error", err)
 		}
 		return
 	}
-	if used >= config.Limit {
-		a.refusal.Store(errs.LimitExceeded.Errorf(
-			"the project stores %s, and its quota is %s, so nothing was stored; delete contexts, repos or objects, or have the operator raise --project-quota",
-			humanize.IBytes(uint64(used)), humanize.IBytes(uint64(config.Limit))).Because(errs.OverQuota)) //nolint:gosec // Sizes are positive.
+	a.refusal.Store(full)
+	if full != nil {
 		return
 	}
-	a.refusal.Store(nil)
 	// Other replicas write too, unseen. If each takes the square of its share of what is left, together they pass the
 	// limit by at most a quarter.
 	share := config.Share()

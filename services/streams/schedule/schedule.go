@@ -29,6 +29,9 @@ const Work = "schedule"
 
 const recordPrefix = "schedule/"
 
+// maxListedBytes bounds the events that a list of schedules shows whole.
+const maxListedBytes = 16 << 20
+
 // The types of the events that say what happened to a schedule. Each has a [streamsv1.ControlNotice].
 const (
 	noticeSet       = processor.TypePrefix + "stream/schedule-set"
@@ -62,7 +65,7 @@ func newRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*str
 		return nil, err
 	}
 	record := &streamsv1.ScheduleRecord{
-		Installer: access.Installer(auth.Author(caller)), Source: auth.Source(caller), Epoch: ident.New(""),
+		Installer: access.Installer(caller), Source: auth.Source(caller), Epoch: ident.New(""),
 		Schedule: &streamsv1.Schedule{
 			Key: request.GetKey(), Event: event, Cron: request.GetCron(),
 			NextAt: timestamppb.New(at.Add(time.Millisecond - 1).Truncate(time.Millisecond)),
@@ -96,7 +99,7 @@ func (s *Scheduler) set(ctx context.Context, path, key string, next *streamsv1.S
 	}
 	c := cancellation(key, "")
 	if next != nil {
-		if err := s.Guards.CheckAppend(ctx, access.Installer(auth.From(ctx)), st.Path); err != nil {
+		if err := s.Guards.CheckAppend(ctx, auth.From(ctx), st.Path); err != nil {
 			return err
 		}
 		c = commitOf(processor.Event(noticeSet, &streamsv1.ControlNotice{Key: key, Schedule: next.GetSchedule()}))
@@ -120,21 +123,39 @@ func (s *Scheduler) ListSchedules(ctx context.Context, request *streamsv1.ListSc
 	if err != nil {
 		return nil, err
 	}
-	reply := &streamsv1.ListSchedulesResponse{}
-	records, err := storage.OwnRecords[streamsv1.ScheduleRecord](ctx, st.Reader, &st.Ref, recordPrefix)
-	for _, record := range records {
-		reply.Schedules = append(reply.Schedules, record.GetSchedule())
-	}
-	return reply, err
+	reply, room := &streamsv1.ListSchedulesResponse{}, maxListedBytes
+	return reply, storage.EachOwn(ctx, st.Reader, &st.Ref, recordPrefix, func(record *streamsv1.ScheduleRecord) {
+		listed := record.GetSchedule()
+		room -= storage.SizeOf(listed.GetEvent())
+		if room < 0 {
+			listed = withoutBody(listed)
+		}
+		reply.Schedules = append(reply.Schedules, listed)
+	})
 }
 
-// RemoveAll adds the removal of all schedules to the commit that deletes their stream.
-func RemoveAll(ctx context.Context, c *journal.Commit) error {
-	records, err := storage.OwnRecords[streamsv1.ScheduleRecord](ctx, c.Stream.Reader, &c.Stream.Ref, recordPrefix)
-	for _, record := range records {
-		addRemoval(c, record)
+// withoutBody returns a schedule that has only the size of its event's payload and metadata.
+func withoutBody(s *streamsv1.Schedule) *streamsv1.Schedule {
+	event := s.GetEvent()
+	return &streamsv1.Schedule{
+		Key: s.GetKey(), Cron: s.GetCron(), NextAt: s.GetNextAt(), OmittedBytes: int64(len(event.GetPayload()) + len(event.GetMetadata())),
+		Event: &streamsv1.EventInput{Type: event.GetType(), IdempotencyKey: event.GetIdempotencyKey()},
 	}
-	return err
+}
+
+// RemoveAllAs returns what adds the removal of all schedules to the commit that deletes their stream. That fails if a
+// grant could not cancel one of them. A nil grant can cancel any.
+func RemoveAllAs(grant *itxv1.Grant) journal.Dependent {
+	return func(ctx context.Context, c *journal.Commit) error {
+		var refusal error
+		err := storage.EachOwn(ctx, c.Stream.Reader, &c.Stream.Ref, recordPrefix, func(record *streamsv1.ScheduleRecord) {
+			addRemoval(c, record)
+			if !auth.Overrules(grant, record.GetInstaller().GetGrant()) {
+				refusal = errs.Forbidden.Errorf("a grant with more access than this one has a schedule on the stream %q, so this one cannot delete it", c.Stream.Path)
+			}
+		})
+		return cmp.Or(err, refusal)
+	}
 }
 
 // Fire appends a scheduled event, in the commit that ends or advances its schedule, so exactly once. Ticks of a cron
@@ -255,4 +276,15 @@ func nextTick(expression string, now time.Time) (time.Time, error) {
 		return next, errs.BadRequest.Errorf("the cron expression %q names no time in the next five years", expression)
 	}
 	return next, nil
+}
+
+// End cancels a schedule for a reason, if ended accepts its installer.
+func (s *Scheduler) End(ctx context.Context, st *journal.Stream, key, reason string, ended func(installer *itxv1.Envelope) bool) error {
+	st.RecordsMu.Lock()
+	defer st.RecordsMu.Unlock()
+	current, err := read(ctx, st, key)
+	if err != nil || current == nil || !ended(current.GetInstaller()) {
+		return err
+	}
+	return s.replace(st, cancellation(key, reason), current, nil)
 }

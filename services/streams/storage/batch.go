@@ -12,12 +12,9 @@ import (
 // A Batch is a [store.Batch] that knows the keys. Its writes take effect in the order of the calls.
 type Batch struct{ store.Batch }
 
-// PutEvent stores a new event, and with a stream's first, the stream. The store refuses the batch with
+// PutEvent stores a new event. The store refuses the batch with
 // [store.ErrExists] if the event's idempotency key is taken.
 func (b *Batch) PutEvent(stream *Ref, event *streamsv1.Event) {
-	if event.GetOffset() == 1 {
-		b.Put(indexKey(stream.Namespace, stream.Path), appendNumber(nil, event.GetCreatedAt().AsTime().UnixMilli()))
-	}
 	b.Insert(stream.eventKey(event.GetOffset()), encodeEvent(event), store.Known)
 	if key := event.GetIdempotencyKey(); key != "" {
 		b.Insert(stream.idempotencyKey(key), appendNumber(nil, event.GetOffset()), store.Required)
@@ -42,7 +39,7 @@ func (b *Batch) AddRequest(request *streamsv1.CommitRequest) {
 	namespace := request.GetNamespace()
 	b.Essential = request.GetEssential()
 	for _, prefix := range request.GetDeleteRecordPrefixes() {
-		b.DeleteRange(store.Prefix(recordKey(namespace, prefix)))
+		b.DeleteRange(RecordRange(namespace, prefix))
 	}
 	for _, key := range request.GetDeleteRecords() {
 		b.Delete(recordKey(namespace, key))
@@ -56,9 +53,15 @@ func (b *Batch) AddRequest(request *streamsv1.CommitRequest) {
 	for _, work := range request.GetDue() {
 		b.PutDue(work)
 	}
-	for _, f := range request.GetFences() {
-		b.Fences = append(b.Fences, store.Fence{Shard: store.Shard{Service: f.GetService(), Index: int(f.GetShard())}, Epoch: f.GetEpoch()})
+	b.Fences = Fences(request.GetFences())
+}
+
+// Fences returns the fences of a request as the store takes them.
+func Fences(of []*streamsv1.Fence) (fences []store.Fence) {
+	for _, f := range of {
+		fences = append(fences, store.Fence{Shard: store.Shard{Service: f.GetService(), Index: int(f.GetShard())}, Epoch: f.GetEpoch()})
 	}
+	return fences
 }
 
 // PutOwn sets a record that is deleted with its stream.
@@ -66,27 +69,3 @@ func (b *Batch) PutOwn(stream *Ref, name string, record proto.Message) {
 	b.Put(stream.ownKey(name), processor.Record("", record).GetValue())
 }
 
-// Installed is the record of a subscription or a schedule.
-type Installed interface {
-	proto.Message
-	GetInstaller() *itxv1.Envelope
-}
-
-// PutInstalled sets a stream's own record, unless that is a nil pointer. Beside it go holds, which keep the stream's
-// context and the installer's from expiring.
-func (b *Batch) PutInstalled(stream *Ref, name string, record Installed) {
-	if installer := record.GetInstaller(); installer != nil {
-		b.PutOwn(stream, name, record)
-		b.Put(stream.holdKey(name, stream.Path), nil)
-		b.Put(stream.holdKey(name, installer.GetOrigin().GetBase()), nil)
-	}
-}
-
-// DeleteInstalled undoes [Batch.PutInstalled].
-func (b *Batch) DeleteInstalled(stream *Ref, name string, record Installed) {
-	if installer := record.GetInstaller(); installer != nil {
-		b.Delete(stream.ownKey(name))
-		b.Delete(stream.holdKey(name, stream.Path))
-		b.Delete(stream.holdKey(name, installer.GetOrigin().GetBase()))
-	}
-}

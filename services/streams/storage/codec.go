@@ -45,6 +45,7 @@ type eventDecoder struct {
 	stream     *Ref
 	spare      []streamsv1.Event
 	expected   int // about how many events it will read
+	allKeys bool // it also gives the idempotency keys that readers do not see
 	millis     uint64
 	createdAt  *timestamppb.Timestamp
 	sourceText string
@@ -87,5 +88,8 @@ func (d *eventDecoder) decode(offset int64, stored []byte) (*streamsv1.Event, er
 	d.spare = d.spare[1:]
 	e.Offset, e.CreatedAt, e.Path, e.Source = offset, d.createdAt, d.stream.Path, d.source
 	e.Type, e.Payload, e.Metadata, e.IdempotencyKey = parts[0], parts[1], parts[2], parts[3]
+	if !d.allKeys {
+		e.IdempotencyKey = VisibleKey(parts[3])
+	}
 	return e, nil
 }

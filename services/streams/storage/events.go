@@ -26,7 +26,7 @@ const (
 // A Reader reads what is committed, which may be ahead of what a stream's holder has acknowledged.
 type Reader struct{ Store store.Store }
 
-// Head returns the offset of a stream's last event, or zero.
+// Head returns the offset of a stream's last event, erased or not, or zero.
 func (r Reader) Head(ctx context.Context, stream *Ref) (head int64, err error) {
 	last := stream.eventRange(0, math.MaxInt64)
 	last.Reverse, last.Limit = true, 1
@@ -78,11 +78,15 @@ func (r Reader) Events(ctx context.Context, stream *Ref, q Query) (Page, error) 
 	}
 	decoder := eventDecoder{stream: stream, expected: int(min(q.UpTo-q.After, int64(q.Limit)))}
 	for full := false; !full && page.Cursor < q.UpTo; {
-		end := page.Cursor + min(q.UpTo-page.Cursor, step)
-		keys := stream.eventRange(page.Cursor, end)
-		keys.Limit = int(end - page.Cursor)
+		keys, seen := stream.eventRange(page.Cursor, q.UpTo), 0
+		keys.Limit = int(min(q.UpTo-page.Cursor, step))
 		var failed error
 		err := r.Store.Scan(ctx, keys, func(key, stored []byte) bool {
+			seen++
+			if len(stored) == 0 { // It was erased.
+				page.Cursor = lastNumber(key)
+				return true
+			}
 			event, err := decoder.decode(lastNumber(key), stored)
 			selected := err == nil
 			if selected && q.Selector != nil {
@@ -103,8 +107,8 @@ func (r Reader) Events(ctx context.Context, stream *Ref, q Query) (Page, error) 
 		if err := cmp.Or(err, failed, ctx.Err()); err != nil {
 			return page, err
 		}
-		if !full {
-			page.Cursor = end
+		if !full && seen < keys.Limit {
+			page.Cursor = q.UpTo
 		}
 	}
 	return page, nil
@@ -141,57 +145,11 @@ func (r Reader) FindKeyed(ctx context.Context, keys []EventKey, found map[EventK
 	}
 	stored, err := r.Store.Get(ctx, lookups)
 	for i := 0; err == nil && i < len(hits); i++ {
-		decoder := eventDecoder{stream: hits[i].Stream}
-		found[hits[i]], err = decoder.decode(lastNumber(lookups[i]), stored[i])
+		if len(stored[i]) > 0 { // Otherwise it was erased between the two reads.
+			decoder := eventDecoder{stream: hits[i].Stream}
+			found[hits[i]], err = decoder.decode(lastNumber(lookups[i]), stored[i])
+		}
 	}
 	return err
 }
 
-// Streams yields, by path and without their heads, the streams whose paths start with prefix and come after another.
-// It reads pageSize of them at a time, and the caller may use the store between any two.
-func (r Reader) Streams(ctx context.Context, namespace, prefix, after string, pageSize int) iter.Seq2[*streamsv1.StreamInfo, error] {
-	return func(yield func(*streamsv1.StreamInfo, error) bool) {
-		for more := true; more; {
-			var page []*streamsv1.StreamInfo
-			keys := startingAfter(store.Prefix(indexKey(namespace, prefix)), indexKey(namespace, after))
-			keys.Limit = pageSize
-			err := r.Store.Scan(ctx, keys, func(key, created []byte) bool {
-				after = nameIn(namespace, key)
-				page = append(page, &streamsv1.StreamInfo{Path: after, CreatedAt: timestamppb.New(time.UnixMilli(lastNumber(created)))})
-				return true
-			})
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, info := range page {
-				if !yield(info, nil) {
-					return
-				}
-			}
-			more = len(page) == pageSize
-		}
-	}
-}
-
-// Size returns the bytes of a namespace's events and records, before compression.
-func (r Reader) Size(ctx context.Context, namespace string) (total int64, _ error) {
-	add := func(prefix []byte) error {
-		size, err := r.Store.Size(ctx, prefix)
-		total += size
-		return err
-	}
-	if err := cmp.Or(add(recordKey(namespace, "")), add(indexKey(namespace, ""))); err != nil {
-		return 0, err
-	}
-	for info, err := range r.Streams(ctx, namespace, "", "", paging.Limit(0)) {
-		if err == nil {
-			stream := RefOf(namespace, info.GetPath())
-			err = add(stream.prefix[:])
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
-	return total, nil
-}

@@ -3,9 +3,10 @@
 //
 // These are the keys. A change to them needs a new store.Format and a migration.
 //
-//	e STREAM e OFFSET                           an Event, without its offset and path
+//	e STREAM e OFFSET                           an Event, without its offset and path; nothing if it was the last, and is erased
+//	e STREAM h HASH-OF-IDEMPOTENCY-KEY          of an erased event: a hash of its body, its time and its OFFSET
 //	e STREAM k IDEMPOTENCY-KEY                  the event's OFFSET
-//	s NAMESPACE 0 PATH                          when the stream was made, in Unix milliseconds
+//	s NAMESPACE 0 PATH                          a StreamState, and when the stream was made, in Unix milliseconds
 //	r NAMESPACE 0 KEY                           a record
 //	d SERVICE 0 SHARD AT KIND 0 NAMESPACE 0 …   due work; the key ends with its subject
 //
@@ -57,10 +58,23 @@ func (r *Ref) ownKey(name string) []byte {
 	return recordKey(r.Namespace, streampath.Record(r.Path, name))
 }
 
-// holdKey returns the key of the hold that one of the stream's own records has on a path.
-func (r *Ref) holdKey(name, path string) []byte {
-	hash := sha256.Sum256([]byte(streampath.Record(r.Path, name)))
-	return recordKey(r.Namespace, streampath.Hold(path, hex.EncodeToString(hash[:12])))
+// section returns the prefix of one kind of the stream's keys.
+func (r *Ref) section(kind byte) []byte { return append(slices.Clone(r.prefix[:]), kind) }
+
+func (r *Ref) hashedKey(key string) []byte {
+	hash := sha256.Sum256(r.idempotencyKey(key))
+	return append(r.section('h'), hash[:16]...)
+}
+
+// CallKeyPrefix starts the idempotency keys that make a call of a durable run take effect once. Readers do not see them.
+const CallKeyPrefix = processor.KeyPrefix + "call:"
+
+// VisibleKey returns an idempotency key as readers see it.
+func VisibleKey(key string) string {
+	if strings.HasPrefix(key, CallKeyPrefix) {
+		return ""
+	}
+	return key
 }
 
 func appendNumber(b []byte, n int64) []byte {

@@ -67,12 +67,20 @@ func OwnRecord[T any, P pointerTo[T]](ctx context.Context, r Reader, stream *Ref
 	return record, proto.Unmarshal(values[0], record)
 }
 
-// OwnRecords returns the messages that [Batch.PutOwn] stored under the names that start with prefix.
-func OwnRecords[T any, P pointerTo[T]](ctx context.Context, r Reader, stream *Ref, prefix string) (records []P, err error) {
-	scanErr := r.Store.Scan(ctx, store.Prefix(stream.ownKey(prefix)), func(_, value []byte) bool {
+// EachOwn visits the messages that [Batch.PutOwn] stored under the names that start with prefix. visit must not use
+// the store.
+func EachOwn[T any, P pointerTo[T]](ctx context.Context, r Reader, stream *Ref, prefix string, visit func(P)) error {
+	return eachRecord(ctx, r, store.Prefix(stream.ownKey(prefix)), visit)
+}
+
+func eachRecord[T any, P pointerTo[T]](ctx context.Context, r Reader, keys store.Range, visit func(P)) error {
+	var damage error
+	err := r.Store.Scan(ctx, keys, func(_, value []byte) bool {
 		record := P(new(T))
-		records, err = append(records, record), proto.Unmarshal(value, record)
-		return err == nil
+		if damage = proto.Unmarshal(value, record); damage == nil {
+			visit(record)
+		}
+		return damage == nil
 	})
-	return records, cmp.Or(scanErr, err)
+	return cmp.Or(err, damage)
 }

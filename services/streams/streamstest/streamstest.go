@@ -66,7 +66,10 @@ func (n *Node) start() {
 	n.StreamsServiceClient, n.Journal = streamsv1.NewStreamsServiceClient(conn), streamsv1.NewJournalServiceClient(conn)
 	n.Conn, n.Shards = conn, n.Holder("streams")
 	var err error
-	n.service, err = streams.New(streams.Config{Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet})
+	n.service, err = streams.New(streams.Config{
+Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet,
+UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
+})
 	require.NoError(n.t, err)
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
 	channel.Serve(n.service.RPC()...)

@@ -182,3 +182,20 @@ func (s *Set) RemoveAll(ctx context.Context, c *journal.Commit) error {
 	}
 	return nil
 }
+
+// End removes a subscription for a reason, if ended accepts its installer.
+func (s *Set) End(ctx context.Context, key, reason string, ended func(installer *itxv1.Envelope) bool) error {
+	_, err := s.update(key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
+		if current == nil || !ended(current.GetInstaller()) {
+			return nil, nil
+		}
+		return s.removal(ctx, current, reason)
+	})
+	return err
+}
+
+// removal returns the change that removes a subscription, and deletes the signing secret that was made for it.
+func (s *Set) removal(ctx context.Context, record *streamsv1.SubscriptionRecord, reason string) (*change, error) {
+	c := (&change{essential: true}).note(noticeRemoved, &streamsv1.ControlNotice{Key: record.GetSubscription().GetKey(), Reason: reason})
+	return c, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, record, nil)
+}

@@ -85,7 +85,7 @@ func (s *Set) newRecord(ctx context.Context, request *streamsv1.SubscribeRequest
 			return nil, err
 		}
 	}
-	installer := access.Installer(auth.Author(auth.From(ctx)))
+	installer := access.Installer(auth.From(ctx))
 	to, err := s.loader.receivers.Check(ctx, installer, request.GetReceiver())
 	return &streamsv1.SubscriptionRecord{Installer: installer, Epoch: ident.New(""), Subscription: &streamsv1.Subscription{
 		Key: request.GetKey(), EventTypes: request.GetEventTypes(), Condition: request.GetCondition(), Receiver: to,
@@ -175,8 +175,7 @@ func (a *API) Unsubscribe(ctx context.Context, request *streamsv1.UnsubscribeReq
 		if err := checkNotPlatform(current); err != nil {
 			return nil, err
 		}
-		removal := (&change{essential: true}).note(noticeRemoved, &streamsv1.ControlNotice{Key: request.GetKey()})
-		return removal, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, current, nil)
+		return s.removal(ctx, current, "")
 	})
 }
 

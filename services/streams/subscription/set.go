@@ -51,14 +51,9 @@ func (l *Loader) Load(ctx context.Context, st *journal.Stream) (journal.Deliveri
 	if st.Head() == 0 {
 		return s, nil
 	}
-	records, err := storage.OwnRecords[streamsv1.SubscriptionRecord](ctx, st.Reader, &st.Ref, recordPrefix)
-	if err != nil {
-		return nil, err
-	}
-	for _, record := range records {
+	return s, storage.EachOwn(ctx, st.Reader, &st.Ref, recordPrefix, func(record *streamsv1.SubscriptionRecord) {
 		s.setRecord(s.slot(record.GetSubscription().GetKey()), record)
-	}
-	return s, nil
+	})
 }
 
 // Wait returns once no delivery is running. Deliveries end with the tenures of their streams.
@@ -162,4 +157,29 @@ func (s *Set) status(sub *slot) *streamsv1.Subscription {
 
 func (s *Set) errNoSubscription(key string) error {
 	return errs.NotFound.Errorf("the stream %q has no subscription %q; subscriptions() lists those that it has", s.stream.Path, key)
+}
+
+// Delivered returns the offset up to which no subscription has an event to deliver.
+func (s *Set) Delivered() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	least := s.stream.Head()
+	for _, sub := range s.slots {
+		if sub.record != nil {
+			least = min(least, sub.cursor)
+		}
+	}
+	return least
+}
+
+// HasWider reports whether a subscription is that of a grant which g does not overrule.
+func (s *Set) HasWider(g *itxv1.Grant) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sub := range s.slots {
+		if sub.record != nil && !auth.Overrules(g, sub.record.GetInstaller().GetGrant()) {
+			return true
+		}
+	}
+	return false
 }

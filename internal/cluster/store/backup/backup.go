@@ -23,6 +23,7 @@ const (
 	heading    = "itx backup "
 	maxItem    = 256 << 20
 	batchBytes = 4 << 20
+	batchWrites = 10_000
 )
 
 // everything has all keys, which start with a letter.
@@ -70,13 +71,22 @@ func Restore(ctx context.Context, from io.Reader, to store.Store) error {
 	if !empty && string(format[0]) != store.Restoring {
 		return errors.New("the store has data already; restore into a new data folder, or into an empty database")
 	}
+	// What an earlier attempt left is removed, but for the key that says so.
 	batch, size := new(store.Batch), 0
-	batch.DeleteRange(everything)
+	for _, left := range []store.Range{{End: []byte(store.FormatKey)}, {Start: []byte(store.FormatKey + "\x00"), End: everything.End}} {
+		err := store.Shrink(ctx, to, left, func(part store.Range) error {
+			return to.Commit(ctx, &store.Batch{Writes: []store.Write{{Key: part.Start, End: part.End}}})
+		})
+		if err != nil {
+			return err
+		}
+		batch.DeleteRange(left)
+	}
 	batch.Put([]byte(store.FormatKey), []byte(store.Restoring))
 	err = read(from, func(key, value []byte) (err error) {
 		batch.Insert(key, value, store.Known)
 		size += len(key) + len(value)
-		if size > batchBytes {
+		if size > batchBytes || len(batch.Writes) >= batchWrites {
 			err = to.Commit(ctx, batch)
 			batch, size = new(store.Batch), 0
 		}
@@ -101,7 +111,7 @@ func read(from io.Reader, visit func(key, value []byte) error) error {
 	if errors.Is(err, zstd.ErrMagicMismatch) || err == nil && !isBackup {
 		return errors.New("the file is not one that `itx backup` wrote")
 	}
-	if err == nil && format != strconv.Itoa(store.Format) {
+	if err == nil && !store.Reads(format) {
 		return store.FormatError(format)
 	}
 	for key, value := []byte(nil), []byte(nil); err == nil; {

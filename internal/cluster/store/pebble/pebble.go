@@ -153,6 +153,9 @@ func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
 	return size, errors.Join(iter.Close(), ctx.Err())
 }
 
+// Cut implements [store.Store]. Deleting a range takes the same time whatever is in it.
+func (*Store) Cut(_ context.Context, r store.Range) ([]byte, error) { return r.End, nil }
+
 // Close implements [store.Store].
 func (s *Store) Close() error { return s.db.Close() }
 

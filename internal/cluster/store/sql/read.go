@@ -181,3 +181,30 @@ func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
 		rest.Start = append(last, 0)
 	}
 }
+
+// One batch deletes a range of at most cutRows rows, and of about cutBytes.
+const (
+	cutRows  = 1000
+	cutBytes = 16 << 20
+)
+
+// firstPastCut returns the first key of a range that has $3 rows or $4 bytes before it.
+const firstPastCut = `
+SELECT key FROM (
+    SELECT key, row_number() OVER (ORDER BY key) AS place, sum(bytes) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - bytes AS before
+    FROM (SELECT key, octet_length(value) AS bytes FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3::BIGINT + 1) AS candidates
+) AS page WHERE place > $3::BIGINT OR before >= $4::BIGINT ORDER BY key LIMIT 1`
+
+// Cut implements [store.Store].
+func (s *Store) Cut(ctx context.Context, r store.Range) (end []byte, _ error) {
+	err := s.repeatable(ctx, func(conn *pgxpool.Conn) error {
+		return conn.QueryRow(ctx, firstPastCut, notNull(r.Start), r.End, cutRows, cutBytes).Scan(&end)
+	})
+	switch {
+	case errors.Is(err, pgx.ErrNoRows):
+		return r.End, nil
+	case err != nil:
+		return nil, readError(ctx, "counting keys", err)
+	}
+	return end, nil
+}

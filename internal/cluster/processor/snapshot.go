@@ -1,0 +1,106 @@
+package processor
+
+// snapshotEvery is the least that is folded between snapshots. A large state waits longer, so that
+// snapshots cost no more than the events do.
+const snapshotEvery = 256 << 10
+
+func (f *Fold[S]) snapshotKey() string {
+	return streampath.Record(f.path, "snapshot/"+f.processor.Name)
+}
+
+func (f *Fold[S]) checkpointKey() string {
+	return streampath.Record(f.path, "checkpoint/"+f.processor.Name)
+}
+
+// restore sets the state to the snapshot if that is of the processor's version, else to the checkpoint if there is one,
+// and else to nothing. The caller holds the mutex, or is alone with the fold.
+func (f *Fold[S]) restore(ctx context.Context) error {
+	var saved streamsv1.Snapshot
+	found, err := f.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: f.namespace, Keys: []string{f.snapshotKey(), f.checkpointKey()}})
+	for _, record := range found.GetRecords() {
+		damage := cmp.Or(proto.Unmarshal(record.GetValue(), &saved), proto.Unmarshal(saved.GetState(), f.state))
+		isCheckpoint := record.GetKey() == f.checkpointKey()
+		if damage == nil && (isCheckpoint || saved.GetVersion() == f.processor.Version) {
+			f.offset, f.lastSize = saved.GetOffset(), len(saved.GetState())
+			return nil
+		}
+		if isCheckpoint {
+			return errs.Internal.Errorf("the checkpoint of %s:%s is damaged, so the stream's state cannot be loaded; restore the data from a backup", f.namespace, f.path)
+		}
+	}
+	proto.Reset(f.state)
+	return err
+}
+
+// snapshot saves the state. If that fails, the next load only takes longer.
+func (f *Fold[S]) snapshot() {
+	if !f.saving.TryLock() {
+		return
+	}
+	defer f.saving.Unlock()
+	if _, err := f.save(f.tenure.Context(), f.snapshotKey(), new(streamsv1.CommitRequest)); err != nil && f.tenure.Check() == nil && !errs.NoRoom(err) {
+		f.log().Warn("a snapshot was not saved", "error", err)
+	}
+}
+
+// save adds the state to a commit, under a key, and commits that. It returns the state's offset. The caller holds saving.
+func (f *Fold[S]) save(ctx context.Context, key string, commit *streamsv1.CommitRequest) (int64, error) {
+	// The state is copied twice on its way to the store.
+	release, err := f.journal.Memory.Take(ctx, fair.Share{Project: f.namespace}, 2*f.Size())
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	saved := &streamsv1.Snapshot{Version: f.processor.Version}
+	saved.Offset = f.View(func(state S) {
+		if err = f.damage; err == nil {
+			saved.State, err = proto.Marshal(state) // Not Record: a repaired state would differ from the fold's.
+		}
+	})
+	if err != nil || saved.GetOffset() == 0 {
+		return 0, err
+	}
+	f.mu.Lock()
+	f.lastSize = len(saved.GetState())
+	f.mu.Unlock()
+	commit.Namespace, commit.Path = f.namespace, f.path
+	commit.Records, commit.Fences = []*streamsv1.Record{Record(key, saved)}, []*streamsv1.Fence{f.tenure.Proto()}
+	_, err = f.journal.Commit(ctx, commit)
+	return saved.GetOffset(), err
+}
+
+// Size returns about the most that the state takes when it is encoded.
+func (f *Fold[S]) Size() int {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.lastSize + f.unsaved
+}
+
+// Erase erases the events that the requests select among those that the state has consumed, and returns how many they
+// were. It takes over the requests. First it saves the state as a checkpoint, from which every later version of the
+// processor starts, and drops the snapshot. So to erase something from the state too, commit the event that removes
+// it, and then call Erase.
+func (f *Fold[S]) Erase(ctx context.Context, requests ...*streamsv1.EraseRequest) (erased int64, _ error) {
+	f.saving.Lock()
+	defer f.saving.Unlock()
+	// Notes that are in flight may have left the state behind events that are committed.
+	if _, err := f.catchUp(ctx); err != nil {
+		return 0, err
+	}
+	offset, err := f.save(ctx, f.checkpointKey(), &streamsv1.CommitRequest{DeleteRecords: []string{f.snapshotKey()}, Essential: true})
+	if err != nil {
+		return 0, err
+	}
+	for _, request := range requests {
+		request.Namespace, request.Path, request.Fences = f.namespace, f.path, []*streamsv1.Fence{f.tenure.Proto()}
+		if request.BeforeOffset == nil || request.GetBeforeOffset() > offset {
+			request.BeforeOffset = new(offset + 1)
+		}
+		reply, err := f.journal.Erase(ctx, request)
+		if err != nil {
+			return erased, err
+		}
+		erased += reply.GetErased()
+	}
+	return erased, nil
+}

@@ -1,0 +1,66 @@
+package erasing
+
+// Events are erased by age in rounds. The pause between two is a part of the age, within these bounds.
+const (
+	pausesPerAge = 16
+	minPause     = time.Second
+	maxPause     = time.Hour
+)
+
+// SetRetention sets the age at which a stream's events are erased.
+func (e *Eraser) SetRetention(ctx context.Context, request *streamsv1.SetRetentionRequest) (*streamsv1.SetRetentionResponse, error) {
+	st, err := e.openPlain(ctx, request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	caller := auth.Author(auth.From(ctx))
+	c := &journal.Commit{Writer: access.Writer(caller.GetGrant()), Sources: []*streamsv1.Source{auth.Source(caller)}}
+	c.Essential, c.Lists = st.Exists(), true
+	c.Check = func() error {
+		if st.State().GetMaxAgeMs() > 0 && isWider(st.State().GetRetainer(), caller.GetGrant()) {
+			return errWider(st, "set the retention of")
+		}
+		return nil
+	}
+	c.Change = func(state *streamsv1.StreamState, head int64) {
+		state.MaxAgeMs, state.Retainer, state.EraseAt = request.GetMaxAgeMs(), baseOf(caller.GetGrant()), 0
+		if state.GetMaxAgeMs() > 0 && head > 0 {
+			state.EraseAt = time.Now().UnixMilli() + 1 // It differs from the time of any round that is under way.
+		}
+	}
+	_, err = st.Commit(c)
+	return &streamsv1.SetRetentionResponse{}, err
+}
+
+// EraseByAge handles [journal.AgeWork]. It erases the events that are old enough and that every subscription has
+// delivered, and sets the time of the next round. A stream that it empties has none until its next append.
+func (e *Eraser) EraseByAge(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
+	st, err := e.Journal.Open(ctx, work.GetNamespace(), work.GetSubject())
+	if err != nil || st.State().GetEraseAt() != work.GetAt() {
+		return err // The commit that changed the time took this work off the index.
+	}
+	age, head := time.Duration(st.State().GetMaxAgeMs())*time.Millisecond, st.Head()
+	if _, err := st.Erase(ctx, storage.Erasure{UpTo: subscription.Of(st).Delivered(), Before: time.Now().Add(-age)}, nil); err != nil {
+		return err
+	}
+	oldest, err := st.Read(ctx, storage.Query{UpTo: head, Limit: 1})
+	if err != nil {
+		return err
+	}
+	next := time.Now().Add(min(max(age/pausesPerAge, minPause), maxPause)).UnixMilli()
+	if len(oldest.Events) > 0 {
+		next = max(next, oldest.Events[0].GetCreatedAt().AsTime().Add(age).UnixMilli()+1)
+	}
+	c := &journal.Commit{Change: func(state *streamsv1.StreamState, headNow int64) {
+		switch {
+		case state.GetEraseAt() != work.GetAt():
+		case len(oldest.Events) == 0 && headNow == head:
+			state.EraseAt = 0
+		default:
+			state.EraseAt = next
+		}
+	}}
+	c.Essential = true
+	_, err = st.Commit(c)
+	return err
+}

@@ -1,0 +1,66 @@
+package storage
+
+// Installed is the record of a subscription or a schedule.
+type Installed interface {
+	proto.Message
+	GetInstaller() *itxv1.Envelope
+}
+
+// PutInstalled sets a stream's own record, unless that is a nil pointer. Beside it go holds, which keep the stream's
+// context and the installer's from expiring, and an entry under each token that it came through. Its name is its kind,
+// a slash and its key.
+func (b *Batch) PutInstalled(stream *Ref, name string, record Installed) {
+	installer := record.GetInstaller()
+	if installer == nil {
+		return
+	}
+	b.PutOwn(stream, name, record)
+	b.Put(stream.holdKey(name, stream.Path), nil)
+	b.Put(stream.holdKey(name, installer.GetOrigin().GetBase()), nil)
+	kind, key, _ := strings.Cut(name, "/")
+	for _, entry := range stream.tokenKeys(name, installer) {
+		b.Put(entry, processor.Record("", &streamsv1.Installation{Kind: kind, Path: stream.Path, Key: key}).GetValue())
+	}
+}
+
+// DeleteInstalled undoes [Batch.PutInstalled].
+func (b *Batch) DeleteInstalled(stream *Ref, name string, record Installed) {
+	installer := record.GetInstaller()
+	if installer == nil {
+		return
+	}
+	b.Delete(stream.ownKey(name))
+	b.Delete(stream.holdKey(name, stream.Path))
+	b.Delete(stream.holdKey(name, installer.GetOrigin().GetBase()))
+	for _, entry := range stream.tokenKeys(name, installer) {
+		b.Delete(entry)
+	}
+}
+
+// holderID stands for one of the stream's own records in the key of another record.
+func (r *Ref) holderID(name string) string {
+	hash := sha256.Sum256([]byte(streampath.Record(r.Path, name)))
+	return hex.EncodeToString(hash[:12])
+}
+
+// holdKey returns the key of the hold that one of the stream's own records has on a path.
+func (r *Ref) holdKey(name, path string) []byte {
+	return recordKey(r.Namespace, streampath.Hold(path, r.holderID(name)))
+}
+
+func tokenPrefix(tokenID string) string { return "installed-by/" + tokenID + "/" }
+
+func (r *Ref) tokenKeys(name string, installer *itxv1.Envelope) (keys [][]byte) {
+	for _, basis := range installer.GetGrant().GetBases() {
+		if basis.GetTokenId() != "" {
+			keys = append(keys, recordKey(r.Namespace, tokenPrefix(basis.GetTokenId())+r.holderID(name)))
+		}
+	}
+	return keys
+}
+
+// InstalledBy returns the subscriptions and schedules that came through a token.
+func (r Reader) InstalledBy(ctx context.Context, namespace, tokenID string) (all []*streamsv1.Installation, err error) {
+	err = eachRecord(ctx, r, RecordRange(namespace, tokenPrefix(tokenID)), func(one *streamsv1.Installation) { all = append(all, one) })
+	return all, err
+}
