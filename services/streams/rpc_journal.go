@@ -80,7 +80,11 @@ func (s *journalServer) ReadEvents(ctx context.Context, request *streamsv1.ReadE
 		s.journal.Release(st)
 	}
 	page, err := st.Read(ctx, storage.Query{After: request.GetAfterOffset(), UpTo: head, Limit: pageSize, Selector: storage.ByType(request.GetEventTypes())})
-	return &streamsv1.ReadEventsResponse{Events: page.Events, HeadOffset: head}, err
+	reply := &streamsv1.ReadEventsResponse{Events: page.Events, HeadOffset: head}
+	if len(request.GetEventTypes()) > 0 {
+		reply.DeliveredOffset = subscription.Of(st).Delivered()
+	}
+	return reply, err
 }
 
 func (s *journalServer) FindEvents(ctx context.Context, request *streamsv1.FindEventsRequest) (*streamsv1.FindEventsResponse, error) {

@@ -174,7 +174,10 @@ func (p *Projects) SettleProject(ctx context.Context, request *registryv1.Settle
 	}
 	tenure, err := p.Tree.Shards.Tenure(id)
 	if err == nil {
-		_, err = p.Tree.Journal.Write(ctx, tenure, firstCommit(p.Tree.ctx, id, &registryv1.ContextCreated{Id: id, Name: request.GetProject().GetSlug(), Base: "/"}))
+		settings := &registryv1.Settings{HistoryDays: new(defaultHistoryDays)}
+		commit := firstCommit(p.Tree.ctx, id, &registryv1.ContextCreated{Id: id, Name: request.GetProject().GetSlug(), Base: "/", Settings: settings})
+		commit.Due = []*streamsv1.Due{tenure.Due(time.Now().AddDate(0, 0, defaultHistoryDays), HistoryWork, id, "")}
+		_, err = p.Tree.Journal.Write(ctx, tenure, commit)
 	}
 	return reply, err
 }

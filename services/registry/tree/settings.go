@@ -8,6 +8,12 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 )
 
+// HistoryWork is the kind of the due work that erases a project's history by age. It has no subject.
+const HistoryWork = "erase-history"
+
+// defaultHistoryDays is how long a new project keeps its history.
+const defaultHistoryDays = 90.0
+
 // Settings serves the RPCs that show and change a project's own settings.
 type Settings struct {
 	Tree *Tree
@@ -22,7 +28,11 @@ func (s Settings) Configure(ctx context.Context, request *registryv1.ConfigureRe
 		return nil, err
 	}
 	err = n.project.Decide(ctx, func(*registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		return Commit(ctx, settingsConfigured, request.GetSettings()), nil
+		commit := EssentialCommit(ctx, settingsConfigured, request.GetSettings())
+		if request.GetSettings().GetHistoryDays() > 0 {
+			commit.Due = []*streamsv1.Due{n.Tenure().Due(time.Now(), HistoryWork, n.project.ID(), "")}
+		}
+		return commit, nil
 	})
 	return &registryv1.ConfigureResponse{Settings: n.Settings()}, err
 }

@@ -24,7 +24,7 @@ const (
 
 // recordKey returns the key of an hour's record, or with a shorter layout, the prefix of several.
 func recordKey(at time.Time, layout string) string {
-	return streampath.Record(usagePath, "calls/"+at.UTC().Format(layout))
+	return streampath.Record(Path, "calls/"+at.UTC().Format(layout))
 }
 
 // unsaved has those of a project's calls that are counted only in memory.
@@ -53,7 +53,7 @@ func (r *Recorder) save(ctx context.Context, project string, u unsaved) error {
 		for _, row := range rows {
 			all.addBounded(row.at(), row.name, u.counts[row])
 		}
-		commit := &streamsv1.CommitRequest{Namespace: project, Path: usagePath, Records: []*streamsv1.Record{processor.Record(key, &registryv1.UsageRecord{Usage: all.sorted()})}}
+		commit := &streamsv1.CommitRequest{Namespace: project, Path: Path, Records: []*streamsv1.Record{processor.Record(key, &registryv1.UsageRecord{Usage: all.sorted()})}}
 		if !found {
 			commit.DeleteRecordPrefixes = []string{recordKey(hour.Add(-122*day), monthLayout)} // That month ended over 90 days ago.
 		}

@@ -17,8 +17,10 @@ import (
 	"github.com/itx/itx/services/registry/tree"
 )
 
+// Path is that of the stream which has a project's usage.
+const Path = "/itx/usage"
+
 const (
-	usagePath        = "/itx/usage"
 	capabilityCalled = tree.HostEvents + "capability-called"
 	// saveAfter is how long a call is counted only in memory, where a crash would lose it.
 	saveAfter   = 10 * time.Second
@@ -70,7 +72,7 @@ func (r *Recorder) Observe(ctx context.Context, c *dispatch.Call, m dispatch.Mat
 	commit := tree.Commit(ctx, capabilityCalled, &registryv1.CapabilityCalled{
 		Name: cmp.Or(dispatch.Dotted(c.Path[:m.Length]), dispatch.Parent), Method: dispatch.Dotted(c.Path[m.Length:]), Code: string(key.code), DurationUs: one.micros,
 	})
-	commit.Namespace, commit.Path = project.ID(), usagePath
+	commit.Namespace, commit.Path = project.ID(), Path
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 	defer cancel()
 	if _, err := r.tree.Journal.Commit(ctx, commit); err != nil {

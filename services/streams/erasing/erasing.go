@@ -114,11 +114,13 @@ func (e *Eraser) Erase(ctx context.Context, request *streamsv1.EraseRequest) (*s
 
 func selectorOf(request *streamsv1.EraseRequest) func(*streamsv1.Event) bool {
 	contexts, keys, values := setOf(request.GetContexts()), setOf(request.GetIdempotencyKeys()), setOf(request.GetValues())
+	origins := setOf(request.GetCopiedFrom())
 	return func(event *streamsv1.Event) bool {
 		return storage.HasType(request.GetEventTypes(), event.GetType()) &&
 			(len(contexts) == 0 || contexts[event.GetSource().GetContext()]) &&
+			(len(origins) == 0 || origins[event.GetSource().GetCopiedFrom().GetPath()]) &&
 			(len(keys) == 0 || keys[event.GetIdempotencyKey()]) &&
-			(request.GetField() == "" || values[gjson.Get(event.GetPayload(), request.GetField()).Str] != request.GetExceptValues())
+			(request.GetField() == "" || values[gjson.Get(event.GetPayload(), request.GetField()).Str])
 	}
 }
 

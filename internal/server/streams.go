@@ -1,0 +1,38 @@
+package server
+
+// keepers says which streams the other services fold, and how their events are erased.
+func keepers(authority registryv1.AuthorityServiceClient) []streams.Keeper {
+	return []streams.Keeper{
+		{
+			Keeps: streampath.IsPlatform, Advice: "trim it, or set the project's historyDays with `itx history keep DAYS`",
+			Trim: func(ctx context.Context, request *streamsv1.TrimRequest) (int64, error) {
+				reply, err := authority.TrimJournal(ctx, &registryv1.TrimJournalRequest{Ref: request.GetNamespace(), Path: request.GetPath(), BeforeOffset: request.GetBeforeOffset()})
+				return reply.GetErased(), err
+			},
+		},
+		{
+			Keeps:  func(path string) bool { return path == agentpath.Collection || agentpath.Is(path) },
+			Advice: "deleting an agent erases its events",
+		},
+	}
+}
+
+// useOf says what the stream at a path is a part of, and which command frees it.
+func useOf(path string) streams.Use {
+	segments := append(strings.Split(path, "/")[1:], "", "")
+	switch top, second := segments[0], segments[1]; {
+	case top == "contexts" && ident.Parse(second).Kind == ident.KindChild:
+		return streams.Use{Kind: "a context", Name: second, Command: "itx contexts delete NAME"}
+	case "/"+top == agentpath.Collection && second != "":
+		return streams.Use{Kind: "an agent", Name: "/" + top + "/" + second, Command: "itx agents delete NAME"}
+	case !streampath.IsPlatform(path):
+		return streams.Use{Kind: "a stream", Name: path, Command: "itx streams trim NAME OFFSET"}
+	case second == "repos":
+		return streams.Use{Kind: "a repo", Name: segments[2], Command: "itx repos delete NAME"}
+	case second == "objects":
+		return streams.Use{Kind: "the state of stateful objects", Command: `itx run 'itx => itx.admin.deleteObjectState({ name: "NAME" })'`}
+	case second == "workspace":
+		return streams.Use{Kind: "the project's workspace", Command: `itx run 'itx => itx.workspace.deleteFile("PATH")'`}
+	}
+	return streams.Use{Kind: "the history of runs, approvals and logs", Command: "itx history erase --older-than 0s"}
+}
