@@ -46,7 +46,7 @@ func (e EventInput) proto() (input *streamsv1.EventInput, err error) {
 
 // An Event is an event in a stream.
 type Event struct {
-	// Offset counts from 1, with no gaps.
+	// Offset counts from 1. An event that is erased leaves a gap.
 	Offset         int64     `json:"offset"`
 	CreatedAt      time.Time `json:"createdAt"`
 	Path           string    `json:"path"`

@@ -9,7 +9,7 @@ import (
 )
 
 type (
-	// A Receiver is where a subscription's events go: set one of Capability, Stream, Webhook and Pull.
+	// A Receiver is where a subscription's events go: set one of Capability, Stream, Webhook, Pull, Run and Agent.
 	Receiver = streamsv1.Receiver
 	// SubscriptionInfo is a subscription and how far it has come.
 	SubscriptionInfo = streamsv1.Subscription
@@ -32,7 +32,8 @@ type Subscription struct {
 	BatchSize int
 	// MaxAttempts is how often a batch is tried before the subscription halts. The default is 10.
 	MaxAttempts int
-	// SkipPoison skips an event that keeps failing by itself, and does not halt.
+	// SkipPoison skips an event that keeps failing by itself, or on which the condition fails. The subscription
+	// halts after five in a row.
 	SkipPoison bool
 }
 

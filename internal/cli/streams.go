@@ -30,7 +30,8 @@ func streamsCommand(a *app) *cobra.Command {
 	})
 	seek := a.verb("seek STREAM KEY OFFSET", "Move a subscription's cursor to an offset, beginning or now", "moved", seekSubscription)
 	cmd := group("streams", "Append to streams, read them and subscribe to them",
-		list, streamsAppend(a), streamsRead(a), streamsTail(a), subscribeCommand(a), subscriptions, unsubscribe, resume, seek)
+		list, streamsAppend(a), streamsRead(a), streamsTail(a), subscribeCommand(a), subscriptions, unsubscribe, resume, seek,
+		streamsTrim(a), streamsRetain(a), streamsDelete(a))
 	cmd.Long = cmd.Short + ".\nA STREAM is /path from the project's root, path under the context's base, or project:/path."
 	return cmd
 }
@@ -106,15 +107,17 @@ func subscribeCommand(a *app) *cobra.Command {
 	flags.StringVar(&sub.Receiver.Stream, "stream", "", "copy the events to this `stream`, exactly once")
 	flags.StringVar(&sub.Receiver.Webhook, "webhook", "", "post { events } to this `URL`, signed")
 	flags.BoolVar(&sub.Receiver.Pull, "pull", false, "keep the events for a client that pulls")
+	flags.StringVar(&sub.Receiver.Run, "run", "", "run this `script` once for each event, which it gets as vars.event")
+	flags.StringVar(&sub.Receiver.Agent, "agent", "", "give each event as a message to the agent at this `path`")
 	flags.StringVar(&sub.Receiver.Secret, "secret", "", "the `path` of the secret that signs a webhook; by default one is made")
 	flags.StringArrayVar(&sub.Types, "type", nil, "only events of this `type`, or with this prefix if it ends in *; repeat it for each")
 	flags.StringVar(&sub.Condition, "condition", "", "only events of which this CEL `expression` over event, payload and metadata is true")
 	flags.StringVar(&start, "start", "", "beginning, or the `offset` to start after; by default a new subscription starts now")
 	flags.IntVar(&sub.BatchSize, "batch-size", 0, "the most events in a batch (default 100)")
 	flags.IntVar(&sub.MaxAttempts, "max-attempts", 0, "the attempts at a batch before the subscription halts (default 10)")
-	flags.BoolVar(&sub.SkipPoison, "skip-poison", false, "skip an event that keeps failing, and do not halt")
-	cmd.MarkFlagsOneRequired("capability", "stream", "webhook", "pull")
-	cmd.MarkFlagsMutuallyExclusive("capability", "stream", "webhook", "pull")
+	flags.BoolVar(&sub.SkipPoison, "skip-poison", false, "skip an event that keeps failing, and halt only after five in a row")
+	cmd.MarkFlagsOneRequired("capability", "stream", "webhook", "pull", "run", "agent")
+	cmd.MarkFlagsMutuallyExclusive("capability", "stream", "webhook", "pull", "run", "agent")
 
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
 		stream := s.here.Stream(args[0])
@@ -171,8 +174,8 @@ func (a *app) listSubscriptions(ctx context.Context, s session, args []string) e
 	if err != nil {
 		return err
 	}
-	return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
-		return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetLastError()}
+	return stdio.PrintList(a.io, all, "KEY\tRECEIVER\tSTATE\tCURSOR\tLAG\tSKIPPED\tLAST ERROR", func(sub *client.SubscriptionInfo) []any {
+		return []any{sub.GetKey(), receiverName(sub.GetReceiver()), sub.GetState(), sub.GetCursor(), sub.GetLag(), sub.GetSkipped(), sub.GetLastError()}
 	})
 }
 
@@ -182,6 +185,10 @@ func receiverName(r *client.Receiver) string {
 		return "stream " + r.GetStream()
 	case r.GetWebhook() != "":
 		return "webhook " + r.GetWebhook()
+	case r.GetRun() != "":
+		return "run " + stdio.FirstWords(r.GetRun())
+	case r.GetAgent() != "":
+		return "agent " + r.GetAgent()
 	case r.GetPull():
 		return "pull"
 	}

@@ -1,10 +1,22 @@
 package server
 
+import (
+	"context"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/services/streams"
+)
+
 // keepers says which streams the other services fold, and how their events are erased.
 func keepers(authority registryv1.AuthorityServiceClient) []streams.Keeper {
 	return []streams.Keeper{
 		{
-			Keeps: streampath.IsPlatform, Advice: "trim it, or set the project's historyDays with `itx history keep DAYS`",
+			Keeps: streampath.IsPlatform, Advice: "trim it, or set the project's historyDays with `itx history keep AGE`",
 			Trim: func(ctx context.Context, request *streamsv1.TrimRequest) (int64, error) {
 				reply, err := authority.TrimJournal(ctx, &registryv1.TrimJournalRequest{Ref: request.GetNamespace(), Path: request.GetPath(), BeforeOffset: request.GetBeforeOffset()})
 				return reply.GetErased(), err

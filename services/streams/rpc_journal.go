@@ -8,8 +8,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/erasing"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/schedule"
 	"github.com/itx/itx/services/streams/storage"
@@ -21,9 +24,9 @@ type journalServer struct {
 	streamsv1.UnsafeJournalServiceServer
 	*erasing.Eraser
 	schedules *schedule.Scheduler
-	journal *journal.Journal
-	reader  storage.Reader
-	cluster streamsv1.JournalServiceClient // routes a call to the stream's holder
+	journal   *journal.Journal
+	reader    storage.Reader
+	cluster   streamsv1.JournalServiceClient // routes a call to the stream's holder
 }
 
 // pageSize is the most events that one call reads, and the most streams that DeleteTree lists at a time.
@@ -174,7 +177,9 @@ func (s *journalServer) Uninstall(ctx context.Context, request *streamsv1.Uninst
 		return nil, err
 	}
 	const reason = "the token that installed it was revoked"
-	cameThrough := func(installer *itxv1.Envelope) bool { return auth.CameThrough(installer.GetGrant(), request.GetTokenId()) }
+	cameThrough := func(installer *itxv1.Envelope) bool {
+		return auth.CameThrough(installer.GetGrant(), request.GetTokenId())
+	}
 	if request.GetKind() == schedule.Work {
 		return &streamsv1.UninstallResponse{}, s.schedules.End(ctx, st, request.GetKey(), reason, cameThrough)
 	}

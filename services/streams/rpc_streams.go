@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
@@ -17,6 +19,7 @@ import (
 	"github.com/itx/itx/internal/wire/paging"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/appends"
+	"github.com/itx/itx/services/streams/erasing"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/schedule"
 	"github.com/itx/itx/services/streams/storage"

@@ -12,12 +12,14 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/appends"
+	"github.com/itx/itx/services/streams/erasing"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/quota"
 	"github.com/itx/itx/services/streams/receiver"
@@ -99,7 +101,7 @@ func New(config Config) (*Service, error) {
 		Server:    &tails.Server{Journal: s.journal, Cluster: streamsClient},
 		API:       &subscription.API{Journal: s.journal},
 		Scheduler: scheduler, Eraser: eraser,
-		journal:   s.journal, reader: reader,
+		journal: s.journal, reader: reader,
 	}
 	internal := &journalServer{Eraser: eraser, schedules: scheduler, journal: s.journal, reader: reader, cluster: journalClient}
 	s.rpc = []rpc.Service{

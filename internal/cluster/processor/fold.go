@@ -4,13 +4,13 @@ package processor
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -43,7 +43,7 @@ type Fold[S proto.Message] struct {
 	tenure          *shard.Tenure
 	namespace, path string
 	deciding        sync.Mutex
-	saving sync.Mutex // held while a snapshot or a checkpoint is written
+	saving          sync.Mutex // held while a snapshot or a checkpoint is written
 	advanced        wait.Bell
 
 	mu       sync.RWMutex
@@ -268,4 +268,3 @@ func (f *Fold[S]) damaged() error {
 func (f *Fold[S]) log() *slog.Logger {
 	return f.tenure.Log().With("processor", f.processor.Name, "namespace", f.namespace, "stream", f.path)
 }
-

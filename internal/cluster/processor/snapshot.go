@@ -1,5 +1,17 @@
 package processor
 
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // snapshotEvery is the least that is folded between snapshots. A large state waits longer, so that
 // snapshots cost no more than the events do.
 const snapshotEvery = 256 << 10

@@ -2,6 +2,18 @@
 // historyDays, and when an owner asks.
 package history
 
+import (
+	"context"
+	"errors"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 const day = 24 * time.Hour
 
 // A project's history is erased in rounds. The pause between two is a part of its age, within these bounds.

@@ -1,5 +1,21 @@
 package history
 
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/tree"
+	"github.com/itx/itx/services/registry/usage"
+)
+
 // The events of a run in its context's journal, which its state does not depend on, and the field that names the run.
 const (
 	runEvents  = tree.HostEvents + "script-run-*"

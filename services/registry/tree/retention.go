@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"path"
@@ -39,7 +40,7 @@ type Dependents interface {
 type Retention struct {
 	Tree       *Tree
 	Dependents Dependents
-	Histories []History
+	Histories  []History
 	Log        *slog.Logger
 }
 

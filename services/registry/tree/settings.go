@@ -3,6 +3,7 @@ package tree
 import (
 	"cmp"
 	"context"
+	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"

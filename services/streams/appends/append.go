@@ -4,6 +4,7 @@ package appends
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/storage"
 )
 
 // An Owner is another service that keeps its state in streams which callers may append to. An append to one of its

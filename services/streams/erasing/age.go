@@ -1,5 +1,18 @@
 package erasing
 
+import (
+	"context"
+	"time"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/storage"
+	"github.com/itx/itx/services/streams/subscription"
+)
+
 // Events are erased by age in rounds. The pause between two is a part of the age, within these bounds.
 const (
 	pausesPerAge = 16

@@ -1,6 +1,23 @@
 // Package erasing erases events: for a caller, for another service, and by age.
 package erasing
 
+import (
+	"context"
+
+	"github.com/tidwall/gjson"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/schedule"
+	"github.com/itx/itx/services/streams/storage"
+	"github.com/itx/itx/services/streams/subscription"
+)
+
 // A Keeper is another service that keeps its state in some streams, and so decides which of their events can go.
 type Keeper struct {
 	// Keeps reports whether the stream at a path is the keeper's.
@@ -14,7 +31,7 @@ type Keeper struct {
 // An Eraser serves one replica.
 type Eraser struct {
 	Journal *journal.Journal
-	Keepers  []Keeper
+	Keepers []Keeper
 }
 
 // open returns a stream whose events the caller of ctx may erase, and the stream's keeper if it has one.

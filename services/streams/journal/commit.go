@@ -1,8 +1,14 @@
 package journal
 
 import (
+	"cmp"
+	"slices"
+
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/streams/storage"
 )
 
@@ -19,7 +25,7 @@ type Commit struct {
 	// Change, if set, changes the stream's state as the commit is planned, given the stream's head. It is not called
 	// for a stream that does not exist, unless the commit has events or Lists the stream.
 	Change func(state *streamsv1.StreamState, head int64)
-	Lists bool
+	Lists  bool
 	// Check, if set, may refuse the commit as it is planned. It sees the memory that earlier groups left.
 	Check func() error
 	// Applied, if set, updates memory once the commit is synced: before its events are visible, and before any later
@@ -32,7 +38,7 @@ type Commit struct {
 
 	clearsPending bool // it takes the stream off the due index, unless its deliveries have work
 	deletes       bool // it deletes the stream
-	keepsHead bool // that stream's offsets are not used again
+	keepsHead     bool // that stream's offsets are not used again
 
 	// What planning made of it.
 	void   bool               // it changes nothing

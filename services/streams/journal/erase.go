@@ -1,5 +1,14 @@
 package journal
 
+import (
+	"cmp"
+	"context"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/services/streams/storage"
+)
+
 // partWrites is how many deletions go in one commit, where a change has more than a database takes well at once.
 const partWrites = 2048
 

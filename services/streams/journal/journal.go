@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"sync"
 
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/cluster/store"
@@ -30,7 +31,7 @@ type Config struct {
 	LoadDeliveries func(context.Context, *Stream) (Deliveries, error)
 	// Notify is told of the due work that a change to a stream's state has committed.
 	Notify func(...*streamsv1.Due)
-	Log            *slog.Logger
+	Log    *slog.Logger
 }
 
 // A Journal is one replica's streams.

@@ -26,7 +26,7 @@ type plan struct {
 // A draft is a stream as it will be if the batch that is being planned commits.
 type draft struct {
 	head    int64
-	state *streamsv1.StreamState
+	state   *streamsv1.StreamState
 	pending bool // the due index lists the stream
 	hasWork bool // the batch gives its deliveries work
 }

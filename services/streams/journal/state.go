@@ -1,5 +1,14 @@
 package journal
 
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+)
+
 // AgeWork is the kind of the due work that erases a stream's old events. Its subject is the stream's path. The journal
 // keeps it in the due index at the time that the stream's state has.
 const AgeWork = "erase-by-age"

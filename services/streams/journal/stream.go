@@ -27,9 +27,9 @@ type Stream struct {
 	draft   draft  // for the lane that has the stream
 	group   uint64 // the serial of the group that has it, or zero; the queue's mutex guards it
 
-	state atomic.Pointer[streamsv1.StreamState] // only a lane writes it
-	pending  atomic.Bool // the due index is known to list the stream; only a lane writes it
-	clearing atomic.Bool // a timer is set to take it off that index
+	state    atomic.Pointer[streamsv1.StreamState] // only a lane writes it
+	pending  atomic.Bool                           // the due index is known to list the stream; only a lane writes it
+	clearing atomic.Bool                           // a timer is set to take it off that index
 
 	mu       sync.Mutex
 	head     atomic.Int64 // only a lane writes it, under mu

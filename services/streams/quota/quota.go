@@ -11,11 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/names/ident"
-	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (
@@ -36,7 +33,7 @@ type Config struct {
 	Measure func(ctx context.Context, project, base string) (int64, error)
 	// EachSize visits each of its streams, and UseOf says what a stream is a part of.
 	EachSize func(ctx context.Context, project string, visit func(path string, bytes int64)) error
-	UseOf func(path string) Use
+	UseOf    func(path string) Use
 	// Share returns the fraction of all streams that this replica writes.
 	Share func() float64
 	Log   *slog.Logger
@@ -46,7 +43,7 @@ type Config struct {
 type Tracker struct {
 	config       Config
 	accounts     *resident.Cache[string, Account]
-	shares *resident.Cache[string, share]
+	shares       *resident.Cache[string, share]
 	measurements sync.WaitGroup
 	ctx          context.Context // of the measurements
 	stop         context.CancelFunc
@@ -82,7 +79,7 @@ func (t *Tracker) Account(ctx context.Context, namespace string) (*Account, erro
 type Account struct {
 	tracker   *Tracker
 	project   string
-	allowance atomic.Int64               // how much more may be written before the next measurement
+	allowance atomic.Int64            // how much more may be written before the next measurement
 	refusal   atomic.Pointer[refusal] // set while the project is full
 	// frees counts the commits that deleted something, and measured is that count when the last measurement began.
 	frees, measured atomic.Int64

@@ -1,5 +1,12 @@
 package quota
 
+import (
+	"context"
+	"strings"
+
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A Use is something that takes room in a project.
 type Use struct {
 	// Kind says what it is, such as "a stream", and Command frees it. Neither names a path or an id, so any caller may

@@ -1,5 +1,13 @@
 package quota
 
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // shareParts is how many bytes a confined root may store for each that its project has free. So one root can fill
 // three quarters of a quota, and there is always room left for its neighbours.
 const shareParts = 3

@@ -4,7 +4,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/store"
 )
@@ -68,4 +67,3 @@ func Fences(of []*streamsv1.Fence) (fences []store.Fence) {
 func (b *Batch) PutOwn(stream *Ref, name string, record proto.Message) {
 	b.Put(stream.ownKey(name), processor.Record("", record).GetValue())
 }
-

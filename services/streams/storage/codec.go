@@ -44,8 +44,8 @@ func SizeOf[E sized](e E) int {
 type eventDecoder struct {
 	stream     *Ref
 	spare      []streamsv1.Event
-	expected   int // about how many events it will read
-	allKeys bool // it also gives the idempotency keys that readers do not see
+	expected   int  // about how many events it will read
+	allKeys    bool // it also gives the idempotency keys that readers do not see
 	millis     uint64
 	createdAt  *timestamppb.Timestamp
 	sourceText string

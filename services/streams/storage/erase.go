@@ -1,5 +1,20 @@
 package storage
 
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/store"
+)
+
 // One commit erases at most this many events, after reading at most this many bytes of them.
 const (
 	eraseEvents = 512
@@ -133,4 +148,6 @@ func (r *Ref) Contents(head int64) []store.Range {
 }
 
 // RecordRange returns the range of a namespace's records whose keys start with prefix.
-func RecordRange(namespace, prefix string) store.Range { return store.Prefix(recordKey(namespace, prefix)) }
+func RecordRange(namespace, prefix string) store.Range {
+	return store.Prefix(recordKey(namespace, prefix))
+}

@@ -3,17 +3,12 @@ package storage
 import (
 	"cmp"
 	"context"
-	"iter"
 	"math"
 	"slices"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/store"
-	"github.com/itx/itx/internal/wire/paging"
 )
 
 const (
@@ -152,4 +147,3 @@ func (r Reader) FindKeyed(ctx context.Context, keys []EventKey, found map[EventK
 	}
 	return err
 }
-

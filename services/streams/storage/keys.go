@@ -17,11 +17,11 @@ package storage
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"slices"
 	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/names/streampath"
 )

@@ -1,5 +1,19 @@
 package storage
 
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"google.golang.org/protobuf/proto"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/paging"
+)
+
 // A stream's entry in the index is its StreamState without the time at which it was made, and then that time.
 
 // PutState lists a stream, or replaces what the index says of it.

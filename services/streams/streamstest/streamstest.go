@@ -67,9 +67,9 @@ func (n *Node) start() {
 	n.Conn, n.Shards = conn, n.Holder("streams")
 	var err error
 	n.service, err = streams.New(streams.Config{
-Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet,
-UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
-})
+		Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet,
+		UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
+	})
 	require.NoError(n.t, err)
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
 	channel.Serve(n.service.RPC()...)

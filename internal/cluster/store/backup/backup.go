@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	heading    = "itx backup "
-	maxItem    = 256 << 20
-	batchBytes = 4 << 20
+	heading     = "itx backup "
+	maxItem     = 256 << 20
+	batchBytes  = 4 << 20
 	batchWrites = 10_000
 )
 

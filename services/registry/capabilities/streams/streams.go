@@ -48,9 +48,9 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) capabili
 		"ack":           capability.Bind(c.Ack, nothing, "key", "receipt"),
 		"schedule":      capability.Bind(c.Schedule, "schedule", options),
 		"unschedule":    capability.Bind(c.Unschedule, nothing, "key"),
-		"trim": capability.Bind(c.Trim, whole, options),
-		"delete": capability.Bind(c.Delete, nothing),
-		"setRetention": capability.Bind(c.SetRetention, nothing, options),
+		"trim":          capability.Bind(c.Trim, whole, options),
+		"delete":        capability.Bind(c.Delete, nothing),
+		"setRetention":  capability.Bind(c.SetRetention, nothing, options),
 		"schedules":     capability.Bind(c.ListSchedules, "schedules"),
 	}
 	return s
