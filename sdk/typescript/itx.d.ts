@@ -247,7 +247,14 @@ export interface Defaults {
 export interface Streams {
   /** "/x" is a path in the project, "x" one under this context's base, and "slug:/x" one of another project. */
   get(ref: string | { namespace?: string; path: string }): Chain<Stream>;
-  list(options?: Page & { prefix?: string }): Promise<{ path: string; headOffset: number; createdAt: string }[]>;
+  list(options?: Page & { prefix?: string }): Promise<StreamInfo[]>;
+}
+
+export interface StreamInfo {
+  path: string;
+  headOffset: number;
+  createdAt: string;
+  maxAgeMs?: number;
 }
 
 /** A stream exists from its first append. */
@@ -285,6 +292,12 @@ export interface Stream {
   ): Promise<Schedule>;
   unschedule(key: string): Promise<void>;
   schedules(): Promise<Schedule[]>;
+  /** Erases the events before an offset. Offsets are never used again. */
+  trim(options: { beforeOffset: number }): Promise<{ erased: number }>;
+  /** Erases the stream with its subscriptions and schedules. */
+  delete(): Promise<void>;
+  /** Erases each event at this age, once every subscription has delivered it. 0 keeps events for ever. */
+  setRetention(options: { maxAgeMs: number }): Promise<void>;
 }
 
 /** Something that calls back until it is disposed of. */
@@ -304,7 +317,7 @@ export interface EventInput {
 }
 
 export interface Event {
-  /** Counts from 1, with no gaps. */
+  /** Counts from 1. An event that is erased leaves a gap. */
   offset: number;
   createdAt: string;
   path: string;
@@ -341,6 +354,8 @@ export type Receiver =
   | { capability: string[] } // is called with `{ events }`
   | { stream: string } // gets a copy of each event, exactly once
   | { webhook: string; secret?: string } // gets `{ events }` by POST, signed as Standard Webhooks specifies
+  | { run: string } // a script that runs once for each event, which it gets as `vars.event`
+  | { agent: string } // the path of an agent that gets each event as a message, once
   | { pull: true };
 
 export interface SubscriptionInput {
@@ -353,7 +368,7 @@ export interface SubscriptionInput {
   start?: "beginning" | "now" | { afterOffset: number };
   /** The attempts at one batch before it halts: 10 by default. */
   maxAttempts?: number;
-  /** Skips an event that keeps failing, and does not halt. */
+  /** Skips an event that keeps failing, or on which the condition fails. It halts after five in a row. */
   skipPoison?: boolean;
   batchSize?: number;
 }
@@ -364,6 +379,9 @@ export interface Subscription extends Omit<SubscriptionInput, "start"> {
   lag: number;
   attempts: number;
   lastError?: string;
+  /** How many events were skipped, and how many of those since the last delivery. */
+  skipped?: number;
+  skippedInARow?: number;
 }
 
 export interface Schedule {
@@ -371,6 +389,8 @@ export interface Schedule {
   event: EventInput;
   cron?: string;
   nextAt: string;
+  /** The size of the event's payload and metadata, where a long list leaves them out. */
+  omittedBytes?: number;
 }
 
 // ---- Contexts, here and elsewhere ----
@@ -834,6 +854,8 @@ export interface Token {
 export interface Admin {
   info(): Promise<{ project: Project; settings: Settings; version: string }>;
   configure(settings: Settings): Promise<Settings>;
+  /** Erases the settled runs, the settled approvals, the logs and the usage events that are older than this. */
+  eraseHistory(options: { olderThanMs: number }): Promise<void>;
   /** Deletes all that the stateful object at a path of this context has stored. */
   deleteObjectState(at: At): Promise<void>;
   /** Counts the calls of each capability, by period, over 24 hours by default. */
@@ -852,4 +874,6 @@ export interface Usage {
 export interface Settings {
   /** Appends an event to "/itx/usage" for each call of a capability. */
   usageEvents?: boolean;
+  /** The age at which runs, approvals and logs are erased: 90 in a new project. 0 keeps them for ever. */
+  historyDays?: number;
 }

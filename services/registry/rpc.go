@@ -13,6 +13,7 @@ import (
 	"github.com/itx/itx/services/registry/calls"
 	"github.com/itx/itx/services/registry/dispatch"
 	"github.com/itx/itx/services/registry/entries"
+	"github.com/itx/itx/services/registry/history"
 	"github.com/itx/itx/services/registry/identity"
 	"github.com/itx/itx/services/registry/inspect"
 	"github.com/itx/itx/services/registry/live"
@@ -36,6 +37,7 @@ type public struct {
 	identity.Tokens
 	identity.SignIns
 	*usage.Recorder
+	history.Eraser
 	*apps.Exposures
 }
 
@@ -47,6 +49,7 @@ type internal struct {
 	identity.SignIns
 	*tree.Projects
 	*tree.Hosting
+	history.Journals
 	*calls.Router
 	*runs.Runner
 	*entries.Providers

@@ -18,6 +18,7 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/dispatch"
 	"github.com/itx/itx/services/registry/entries"
+	"github.com/itx/itx/services/registry/history"
 	"github.com/itx/itx/services/registry/identity"
 	"github.com/itx/itx/services/registry/inspect"
 	"github.com/itx/itx/services/registry/live"
@@ -64,13 +65,15 @@ func (s *Service) wire() error {
 		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Streams: streams, Serve: router.Serve, CheckToken: keyrings.CheckToken, Log: log,
 	})
 	retention := &tree.Retention{Tree: contexts, Log: log, Dependents: dependents{runner.Active, router.Code, keyrings, sessions, agentsv1.NewInletServiceClient(conn)}}
+	retention.Histories = []tree.History{history.Journals{Tree: contexts}, recorder}
+	eraser := history.Eraser{Tree: contexts, Retention: retention}
 	projects := &tree.Projects{Tree: contexts, Retention: retention, Authority: authority}
 	hosting := &tree.Hosting{Tree: contexts, Retention: retention}
 	exposures := &apps.Exposures{Tree: contexts, Rules: rules, Pattern: s.config.Apps, Vault: egressv1.NewVaultServiceClient(conn)}
 
 	s.tree, s.keyrings, s.public = contexts, keyrings, &public{
 		Contexts: tree.Contexts{Tree: contexts, Retention: retention, SetParent: editor.SetParent}, Gates: tree.Gates{Tree: contexts},
-		Projects: projects, Settings: tree.Settings{Tree: contexts, Version: s.config.Version},
+		Eraser: eraser, Projects: projects, Settings: tree.Settings{Tree: contexts, Version: s.config.Version},
 		Editor: editor, Router: router, Inspector: inspector, Runner: runner, Confined: runs.Confined{Runner: runner, Call: router.Invoke},
 		Tokens: identity.Tokens{Keyrings: keyrings, Authority: authority}, SignIns: identity.SignIns{Keyrings: keyrings}, Recorder: recorder, Exposures: exposures,
 	}
@@ -83,7 +86,7 @@ func (s *Service) wire() error {
 	s.services = append([]rpc.Service{
 		{Desc: &registryv1.RegistryService_ServiceDesc, Impl: s.public},
 		{Desc: &registryv1.AuthorityService_ServiceDesc, Internal: true, Impl: &internal{
-			admitter: admitter{contexts, rules, keyrings}, Keyrings: keyrings, SignIns: s.public.SignIns, Projects: projects, Hosting: hosting,
+			admitter: admitter{contexts, rules, keyrings}, Keyrings: keyrings, SignIns: s.public.SignIns, Projects: projects, Hosting: hosting, Journals: history.Journals{Tree: contexts},
 			Router: router, Runner: runner, Providers: router.Providers, Table: sessions,
 		}},
 		{Desc: &registryv1.IngressService_ServiceDesc, Internal: true, Impl: apps.Ingress{
@@ -95,7 +98,7 @@ func (s *Service) wire() error {
 	}
 
 	journal.Due.Handle(stored.AlarmWork, 256, editor.RingAlarm)
-	for _, part := range []interface{ Handle(*due.Runner) }{projects, retention, hosting, keyrings, runner} {
+	for _, part := range []interface{ Handle(*due.Runner) }{projects, retention, eraser, hosting, keyrings, runner} {
 		part.Handle(journal.Due)
 	}
 	return nil

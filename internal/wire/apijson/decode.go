@@ -162,6 +162,12 @@ func (d decoder) single(f *Field, blank func() protoreflect.Value) (protoreflect
 			err = d.mustBe("base64")
 		}
 		return protoreflect.ValueOfBytes(data), err
+	case protoreflect.DoubleKind:
+		number, err := strconv.ParseFloat(string(text), 64)
+		if err != nil {
+			err = d.mustBe("a number")
+		}
+		return protoreflect.ValueOfFloat64(number), err
 	}
 	return d.integer(f, text)
 }

@@ -2,6 +2,7 @@ package apijson
 
 import (
 	"encoding/base64"
+	"math"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -80,6 +81,11 @@ func (c Codec) single(b []byte, f *Field, v protoreflect.Value) []byte {
 		return b
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(b, v.Bool())
+	case protoreflect.DoubleKind:
+		if math.IsNaN(v.Float()) || math.IsInf(v.Float(), 0) {
+			return append(b, "null"...)
+		}
+		return strconv.AppendFloat(b, v.Float(), 'f', -1, 64)
 	case protoreflect.BytesKind:
 		return append(base64.StdEncoding.AppendEncode(append(b, '"'), v.Bytes()), '"')
 	case protoreflect.Uint32Kind, protoreflect.Uint64Kind:

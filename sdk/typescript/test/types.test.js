@@ -146,6 +146,11 @@ test("the runtime is what the types file says", async (t) => {
   await data("stream.unschedule", "a");
   await object("schedules", "itx.streams.get", { namespace: project, path: "/types" });
   await data("itx.streams.list", { prefix: "/", limit: 5 });
+  await object("erased", "itx.streams.get", "/types-erased");
+  await data("erased.append", { type: "x" });
+  await data("erased.setRetention", { maxAgeMs: 60_000 });
+  await data("erased.trim", { beforeOffset: 2 });
+  await data("erased.delete");
 
   await data("itx.secrets.set", { path: "/secrets/a", material: "material-a", origins: [server], places: ["headers"] });
   await data("itx.secrets.set", {
@@ -171,7 +176,8 @@ test("the runtime is what the types file says", async (t) => {
   const token = await data("itx.tokens.create", { name: "n", context: "child", ttlSeconds: 60 });
   await data("itx.tokens.list");
   await data("itx.tokens.revoke", token.id);
-  await data("itx.admin.configure", { usageEvents: false });
+  await data("itx.admin.configure", { usageEvents: false, historyDays: 30 });
+  await data("itx.admin.eraseHistory", { olderThanMs: 86_400_000 });
   await data("itx.admin.info");
   await data("itx.admin.usage", { hours: 1 });
 

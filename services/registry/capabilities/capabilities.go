@@ -155,12 +155,13 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "admin", OwnerVerbs: true,
-			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents }) and deleteObjectState({ name }).",
+			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents?, historyDays? }), eraseHistory({ olderThanMs }) and deleteObjectState({ name }).",
 			Capability: capability.Methods{
 				"info":              capability.Bind(self.GetInfo, whole),
 				"deleteObjectState": capability.Bind(self.DeleteObjectState, nothing, options),
 				"usage":             capability.Bind(self.GetUsage, whole, options),
 				"configure":         capability.Bind(self.Configure, "settings", "settings"),
+				"eraseHistory":      capability.Bind(self.EraseHistory, nothing, options),
 			},
 		},
 	}

@@ -43,6 +43,7 @@ func reduce(state *registryv1.ContextState, event *streamsv1.Event) {
 		}
 		created := processor.Payload[registryv1.ContextCreated](event)
 		state.Created, state.Info = created, infoOf(created, event.GetCreatedAt())
+		state.Settings = created.GetSettings()
 		if created.GetNarrow() != nil {
 			state.Guards = append(slices.Clip(state.GetGuards()), created.GetNarrow())
 		}

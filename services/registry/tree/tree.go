@@ -106,10 +106,10 @@ func (t *Tree) load(ctx context.Context, tenure *shard.Tenure, project, id strin
 		above := n.parent.scope
 		n.scope = &itxv1.Scope{
 			Project: project, Context: id, Base: n.created.GetBase(), Lineage: append(slices.Clip(above.GetLineage()), id), Slug: above.GetSlug(),
-			Share: id, Name: n.created.GetName(), AgentSource: cmp.Or(n.created.GetAgentSource(), above.GetAgentSource()),
+			Share: id, ShareBase: n.created.GetBase(), Name: n.created.GetName(), AgentSource: cmp.Or(n.created.GetAgentSource(), above.GetAgentSource()),
 		}
 		if auth.IsConfined(n.created.GetCreator()) {
-			n.scope.Share = cmp.Or(above.GetShare(), id)
+			n.scope.Share, n.scope.ShareBase = cmp.Or(above.GetShare(), id), cmp.Or(above.GetShareBase(), n.created.GetBase())
 		}
 		n.project, n.expires = n.parent.project, n.parent.expires || n.created.GetIdleTtlMs() > 0
 		return n, nil
