@@ -2,7 +2,6 @@ package journal
 
 import (
 	"cmp"
-	"slices"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -93,10 +92,6 @@ const eventOverhead = 128
 
 // shareBase returns the base of the context whose share of the quota a confined root uses.
 func shareBase(root *itxv1.Scope) string { return cmp.Or(root.GetShareBase(), root.GetBase()) }
-
-func (c *Commit) frees() bool {
-	return slices.ContainsFunc(c.Writes, func(w store.Write) bool { return w.Value == nil })
-}
 
 // byMember reports whether the commit's events are known to be those of a member or an admin.
 func (c *Commit) byMember() bool {

@@ -87,7 +87,7 @@ func (st *Stream) Commit(c *Commit) ([]*streamsv1.Event, error) {
 // publish shows a synced commit to memory, watchers and deliveries.
 func (st *Stream) publish(c *Commit) {
 	st.account.Charge(c.bytes)
-	if st.account != nil && c.frees() {
+	if st.account != nil && c.Frees() {
 		st.account.Freed()
 	}
 	st.publishState()

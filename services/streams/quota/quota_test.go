@@ -55,9 +55,7 @@ func TestAProjectIsHeldToItsQuotaUntilItDeletes(t *testing.T) {
 		assert.Less(t, fill(f, "/big"), limit/32, "a new replica finds out")
 
 		drop(f, "/big")
-		streamstest.Pass(time.Second)
-		fill(f, "/small") // A refusal has the project measured again.
-		assert.InEpsilon(t, limit, fill(f, "/small"), 0.03)
+		assert.InEpsilon(t, limit, fill(f, "/small"), 0.03, "the room is there at once")
 	})
 }
 

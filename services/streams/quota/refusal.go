@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/itx/itx/internal/wire/errs"
 )
 

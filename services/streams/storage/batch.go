@@ -1,6 +1,8 @@
 package storage
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -66,4 +68,9 @@ func Fences(of []*streamsv1.Fence) (fences []store.Fence) {
 // PutOwn sets a record that is deleted with its stream.
 func (b *Batch) PutOwn(stream *Ref, name string, record proto.Message) {
 	b.Put(stream.ownKey(name), processor.Record("", record).GetValue())
+}
+
+// Frees reports whether the batch deletes anything that counts against a quota, as due work does not.
+func (b *Batch) Frees() bool {
+	return slices.ContainsFunc(b.Writes, func(w store.Write) bool { return w.Value == nil && w.Key[0] != dueSection })
 }

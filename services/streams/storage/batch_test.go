@@ -17,6 +17,7 @@ func TestTheStoredFormat(t *testing.T) {
 	const prefix, holder, zeros = "e\xf6\x63\xf6\xa3\xf8\xd2\xd3\xec\x2f\x1a\x38\x58\x6d\x2f\x57\x51", "afe34036e3ebb07f7aa16b19", "\x00\x00\x00\x00\x00\x00\x00"
 	var batch storage.Batch
 	stream := storage.RefOf("p", "/a")
+	batch.PutState(&stream, &streamsv1.StreamState{CreatedAt: 5})
 	batch.PutEvent(&stream, &streamsv1.Event{
 		Offset: 1, CreatedAt: timestamppb.New(time.UnixMilli(5)), Type: "t", Payload: "1", Metadata: "{}", IdempotencyKey: "key",
 		Source: &streamsv1.Source{Kind: "member"},

@@ -101,8 +101,10 @@ func startingAfter(r store.Range, key []byte) store.Range {
 	return r
 }
 
+const dueSection = 'd'
+
 func duePrefix(service string, shard uint32) []byte {
-	return append([]byte("d"+service+"\x00"), byte(shard)) //nolint:gosec // There are 256 shards.
+	return append([]byte(string(dueSection)+service+"\x00"), byte(shard)) //nolint:gosec // There are 256 shards.
 }
 
 func dueKey(work *streamsv1.Due) []byte {

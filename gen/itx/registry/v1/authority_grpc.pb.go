@@ -29,6 +29,7 @@ const (
 	AuthorityService_Unhost_FullMethodName        = "/itx.registry.v1.AuthorityService/Unhost"
 	AuthorityService_Renarrow_FullMethodName      = "/itx.registry.v1.AuthorityService/Renarrow"
 	AuthorityService_RunOnce_FullMethodName       = "/itx.registry.v1.AuthorityService/RunOnce"
+	AuthorityService_TrimJournal_FullMethodName   = "/itx.registry.v1.AuthorityService/TrimJournal"
 	AuthorityService_CallLive_FullMethodName      = "/itx.registry.v1.AuthorityService/CallLive"
 	AuthorityService_BindLive_FullMethodName      = "/itx.registry.v1.AuthorityService/BindLive"
 	AuthorityService_Disconnect_FullMethodName    = "/itx.registry.v1.AuthorityService/Disconnect"
@@ -61,6 +62,8 @@ type AuthorityServiceClient interface {
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
 	// The script goes on if its caller goes away. Its calls are marked as those of an agent's tool call.
 	RunOnce(ctx context.Context, in *RunOnceRequest, opts ...grpc.CallOption) (*RunOnceResponse, error)
+	// Erases the first events of one of the platform's own streams, for a caller of StreamsService.Trim.
+	TrimJournal(ctx context.Context, in *TrimJournalRequest, opts ...grpc.CallOption) (*TrimJournalResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -177,6 +180,16 @@ func (c *authorityServiceClient) RunOnce(ctx context.Context, in *RunOnceRequest
 	return out, nil
 }
 
+func (c *authorityServiceClient) TrimJournal(ctx context.Context, in *TrimJournalRequest, opts ...grpc.CallOption) (*TrimJournalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TrimJournalResponse)
+	err := c.cc.Invoke(ctx, AuthorityService_TrimJournal_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *authorityServiceClient) CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CallLiveResponse)
@@ -234,6 +247,8 @@ type AuthorityServiceServer interface {
 	// Runs a script confined to a context, unless a run with its id has begun, and returns how that run ended.
 	// The script goes on if its caller goes away. Its calls are marked as those of an agent's tool call.
 	RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error)
+	// Erases the first events of one of the platform's own streams, for a caller of StreamsService.Trim.
+	TrimJournal(context.Context, *TrimJournalRequest) (*TrimJournalResponse, error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -279,6 +294,9 @@ func (UnimplementedAuthorityServiceServer) Renarrow(context.Context, *RenarrowRe
 }
 func (UnimplementedAuthorityServiceServer) RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RunOnce not implemented")
+}
+func (UnimplementedAuthorityServiceServer) TrimJournal(context.Context, *TrimJournalRequest) (*TrimJournalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TrimJournal not implemented")
 }
 func (UnimplementedAuthorityServiceServer) CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallLive not implemented")
@@ -490,6 +508,24 @@ func _AuthorityService_RunOnce_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthorityService_TrimJournal_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TrimJournalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthorityServiceServer).TrimJournal(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthorityService_TrimJournal_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthorityServiceServer).TrimJournal(ctx, req.(*TrimJournalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AuthorityService_CallLive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CallLiveRequest)
 	if err := dec(in); err != nil {
@@ -590,6 +626,10 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RunOnce",
 			Handler:    _AuthorityService_RunOnce_Handler,
+		},
+		{
+			MethodName: "TrimJournal",
+			Handler:    _AuthorityService_TrimJournal_Handler,
 		},
 		{
 			MethodName: "CallLive",

@@ -108,7 +108,7 @@ func (x *EventInput) GetOffset() int64 {
 // An event in a stream.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts from 1, with no gaps.
+	// Counts from 1. An event that is erased leaves a gap, and its offset is not used again.
 	Offset         int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
 	CreatedAt      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	Path           string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`

@@ -9,6 +9,7 @@ package streamsv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -233,12 +234,13 @@ type CommitRequest struct {
 	Sources []*Source `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
 	// If every event repeats an idempotency key, the commit is a repeat and the rest is not written.
 	// Deletions come before writes.
-	Records              []*Record `protobuf:"bytes,5,rep,name=records,proto3" json:"records,omitempty"`
-	DeleteRecords        []string  `protobuf:"bytes,6,rep,name=delete_records,json=deleteRecords,proto3" json:"delete_records,omitempty"`
-	DeleteRecordPrefixes []string  `protobuf:"bytes,7,rep,name=delete_record_prefixes,json=deleteRecordPrefixes,proto3" json:"delete_record_prefixes,omitempty"`
-	Due                  []*Due    `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
-	Done                 []*Due    `protobuf:"bytes,9,rep,name=done,proto3" json:"done,omitempty"`
-	Fences               []*Fence  `protobuf:"bytes,10,rep,name=fences,proto3" json:"fences,omitempty"`
+	Records       []*Record `protobuf:"bytes,5,rep,name=records,proto3" json:"records,omitempty"`
+	DeleteRecords []string  `protobuf:"bytes,6,rep,name=delete_records,json=deleteRecords,proto3" json:"delete_records,omitempty"`
+	// Under a prefix with very many records, the first ones go in commits of their own, ahead of this one.
+	DeleteRecordPrefixes []string `protobuf:"bytes,7,rep,name=delete_record_prefixes,json=deleteRecordPrefixes,proto3" json:"delete_record_prefixes,omitempty"`
+	Due                  []*Due   `protobuf:"bytes,8,rep,name=due,proto3" json:"due,omitempty"`
+	Done                 []*Due   `protobuf:"bytes,9,rep,name=done,proto3" json:"done,omitempty"`
+	Fences               []*Fence `protobuf:"bytes,10,rep,name=fences,proto3" json:"fences,omitempty"`
 	// A subscription of the platform's own, which no caller can remove. It takes the place of any other with its key.
 	// Its cursor is where it starts, or -1 for the stream's head. If the stream has it already, it stays as it is.
 	Subscription *Subscription `protobuf:"bytes,11,opt,name=subscription,proto3" json:"subscription,omitempty"`
@@ -363,6 +365,699 @@ func (x *CommitRequest) GetEssential() bool {
 	return false
 }
 
+// Selects the events for which every condition that is set holds. With none, it selects all.
+type EraseRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// They come before this offset.
+	BeforeOffset *int64 `protobuf:"varint,3,opt,name=before_offset,json=beforeOffset,proto3,oneof" json:"before_offset,omitempty"`
+	// They were appended before this time.
+	BeforeTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=before_time,json=beforeTime,proto3" json:"before_time,omitempty"`
+	// They have one of these types, or of these prefixes that end in "*".
+	EventTypes []string `protobuf:"bytes,5,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
+	// Their source's context is one of these.
+	Contexts []string `protobuf:"bytes,6,rep,name=contexts,proto3" json:"contexts,omitempty"`
+	// They have one of these idempotency keys.
+	IdempotencyKeys []string `protobuf:"bytes,7,rep,name=idempotency_keys,json=idempotencyKeys,proto3" json:"idempotency_keys,omitempty"`
+	// The string at this dotted path of their payload is one of `values`.
+	Field  string   `protobuf:"bytes,8,opt,name=field,proto3" json:"field,omitempty"`
+	Values []string `protobuf:"bytes,9,rep,name=values,proto3" json:"values,omitempty"`
+	// They are copies from one of these streams.
+	CopiedFrom []string `protobuf:"bytes,10,rep,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
+	// No subscription has yet to deliver them. Set it when erasing by age.
+	DeliveredOnly bool `protobuf:"varint,11,opt,name=delivered_only,json=deliveredOnly,proto3" json:"delivered_only,omitempty"`
+	// Lets their idempotency keys be used again. Otherwise a key stays as a hash, and a repeat of it still writes nothing.
+	ForgetKeys bool     `protobuf:"varint,12,opt,name=forget_keys,json=forgetKeys,proto3" json:"forget_keys,omitempty"`
+	Fences     []*Fence `protobuf:"bytes,13,rep,name=fences,proto3" json:"fences,omitempty"`
+	// They come after this offset.
+	AfterOffset   int64 `protobuf:"varint,14,opt,name=after_offset,json=afterOffset,proto3" json:"after_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseRequest) Reset() {
+	*x = EraseRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseRequest) ProtoMessage() {}
+
+func (x *EraseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseRequest.ProtoReflect.Descriptor instead.
+func (*EraseRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EraseRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetBeforeOffset() int64 {
+	if x != nil && x.BeforeOffset != nil {
+		return *x.BeforeOffset
+	}
+	return 0
+}
+
+func (x *EraseRequest) GetBeforeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BeforeTime
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetEventTypes() []string {
+	if x != nil {
+		return x.EventTypes
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetContexts() []string {
+	if x != nil {
+		return x.Contexts
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetIdempotencyKeys() []string {
+	if x != nil {
+		return x.IdempotencyKeys
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *EraseRequest) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetCopiedFrom() []string {
+	if x != nil {
+		return x.CopiedFrom
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetDeliveredOnly() bool {
+	if x != nil {
+		return x.DeliveredOnly
+	}
+	return false
+}
+
+func (x *EraseRequest) GetForgetKeys() bool {
+	if x != nil {
+		return x.ForgetKeys
+	}
+	return false
+}
+
+func (x *EraseRequest) GetFences() []*Fence {
+	if x != nil {
+		return x.Fences
+	}
+	return nil
+}
+
+func (x *EraseRequest) GetAfterOffset() int64 {
+	if x != nil {
+		return x.AfterOffset
+	}
+	return 0
+}
+
+type EraseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Erased        int64                  `protobuf:"varint,1,opt,name=erased,proto3" json:"erased,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseResponse) Reset() {
+	*x = EraseResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseResponse) ProtoMessage() {}
+
+func (x *EraseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseResponse.ProtoReflect.Descriptor instead.
+func (*EraseResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *EraseResponse) GetErased() int64 {
+	if x != nil {
+		return x.Erased
+	}
+	return 0
+}
+
+type InstalledRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	TokenId       string                 `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	Remove        bool                   `protobuf:"varint,3,opt,name=remove,proto3" json:"remove,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstalledRequest) Reset() {
+	*x = InstalledRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstalledRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstalledRequest) ProtoMessage() {}
+
+func (x *InstalledRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstalledRequest.ProtoReflect.Descriptor instead.
+func (*InstalledRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *InstalledRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *InstalledRequest) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *InstalledRequest) GetRemove() bool {
+	if x != nil {
+		return x.Remove
+	}
+	return false
+}
+
+type InstalledResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Installed     []*Installation        `protobuf:"bytes,1,rep,name=installed,proto3" json:"installed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InstalledResponse) Reset() {
+	*x = InstalledResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InstalledResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InstalledResponse) ProtoMessage() {}
+
+func (x *InstalledResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InstalledResponse.ProtoReflect.Descriptor instead.
+func (*InstalledResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *InstalledResponse) GetInstalled() []*Installation {
+	if x != nil {
+		return x.Installed
+	}
+	return nil
+}
+
+// A subscription or a schedule.
+type Installation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "subscription" or "schedule".
+	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Installation) Reset() {
+	*x = Installation{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Installation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Installation) ProtoMessage() {}
+
+func (x *Installation) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Installation.ProtoReflect.Descriptor instead.
+func (*Installation) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Installation) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Installation) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Installation) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+type UninstallRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
+	Key           string                 `protobuf:"bytes,4,opt,name=key,proto3" json:"key,omitempty"`
+	TokenId       string                 `protobuf:"bytes,5,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UninstallRequest) Reset() {
+	*x = UninstallRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UninstallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UninstallRequest) ProtoMessage() {}
+
+func (x *UninstallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UninstallRequest.ProtoReflect.Descriptor instead.
+func (*UninstallRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *UninstallRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *UninstallRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *UninstallRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *UninstallRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *UninstallRequest) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+type UninstallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UninstallResponse) Reset() {
+	*x = UninstallResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UninstallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UninstallResponse) ProtoMessage() {}
+
+func (x *UninstallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UninstallResponse.ProtoReflect.Descriptor instead.
+func (*UninstallResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
+}
+
+type ListStreamsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Prefix        string                 `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	After         string                 `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStreamsRequest) Reset() {
+	*x = ListStreamsRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStreamsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStreamsRequest) ProtoMessage() {}
+
+func (x *ListStreamsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStreamsRequest.ProtoReflect.Descriptor instead.
+func (*ListStreamsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListStreamsRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ListStreamsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListStreamsRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type ListStreamsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Paths         []string               `protobuf:"bytes,1,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStreamsResponse) Reset() {
+	*x = ListStreamsResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStreamsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStreamsResponse) ProtoMessage() {}
+
+func (x *ListStreamsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStreamsResponse.ProtoReflect.Descriptor instead.
+func (*ListStreamsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListStreamsResponse) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+// What is stored about a stream, beside its events.
+type StreamState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The base of the confined grant that appended first. It is empty for any other grant, and for the platform.
+	Maker string `protobuf:"bytes,1,opt,name=maker,proto3" json:"maker,omitempty"`
+	// A caller appended first, and not the platform.
+	ByCaller bool `protobuf:"varint,2,opt,name=by_caller,json=byCaller,proto3" json:"by_caller,omitempty"`
+	// It was deleted, and only its last offset is kept.
+	Deleted bool `protobuf:"varint,3,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Some of its idempotency keys are kept as hashes.
+	HashedKeys bool `protobuf:"varint,4,opt,name=hashed_keys,json=hashedKeys,proto3" json:"hashed_keys,omitempty"`
+	// Events are erased at this age, unless it is zero. `retainer` is to the grant that set it as `maker` is.
+	MaxAgeMs int64  `protobuf:"varint,5,opt,name=max_age_ms,json=maxAgeMs,proto3" json:"max_age_ms,omitempty"`
+	Retainer string `protobuf:"bytes,6,opt,name=retainer,proto3" json:"retainer,omitempty"`
+	// When events are next erased by age, in Unix milliseconds, or zero.
+	EraseAt int64 `protobuf:"varint,7,opt,name=erase_at,json=eraseAt,proto3" json:"erase_at,omitempty"`
+	// When it was made, in Unix milliseconds.
+	CreatedAt     int64 `protobuf:"varint,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamState) Reset() {
+	*x = StreamState{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamState) ProtoMessage() {}
+
+func (x *StreamState) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamState.ProtoReflect.Descriptor instead.
+func (*StreamState) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *StreamState) GetMaker() string {
+	if x != nil {
+		return x.Maker
+	}
+	return ""
+}
+
+func (x *StreamState) GetByCaller() bool {
+	if x != nil {
+		return x.ByCaller
+	}
+	return false
+}
+
+func (x *StreamState) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
+func (x *StreamState) GetHashedKeys() bool {
+	if x != nil {
+		return x.HashedKeys
+	}
+	return false
+}
+
+func (x *StreamState) GetMaxAgeMs() int64 {
+	if x != nil {
+		return x.MaxAgeMs
+	}
+	return 0
+}
+
+func (x *StreamState) GetRetainer() string {
+	if x != nil {
+		return x.Retainer
+	}
+	return ""
+}
+
+func (x *StreamState) GetEraseAt() int64 {
+	if x != nil {
+		return x.EraseAt
+	}
+	return 0
+}
+
+func (x *StreamState) GetCreatedAt() int64 {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return 0
+}
+
 type BroadcastRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -374,7 +1069,7 @@ type BroadcastRequest struct {
 
 func (x *BroadcastRequest) Reset() {
 	*x = BroadcastRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -386,7 +1081,7 @@ func (x *BroadcastRequest) String() string {
 func (*BroadcastRequest) ProtoMessage() {}
 
 func (x *BroadcastRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[4]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -399,7 +1094,7 @@ func (x *BroadcastRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BroadcastRequest.ProtoReflect.Descriptor instead.
 func (*BroadcastRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{4}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BroadcastRequest) GetNamespace() string {
@@ -431,7 +1126,7 @@ type BroadcastResponse struct {
 
 func (x *BroadcastResponse) Reset() {
 	*x = BroadcastResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +1138,7 @@ func (x *BroadcastResponse) String() string {
 func (*BroadcastResponse) ProtoMessage() {}
 
 func (x *BroadcastResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[5]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +1151,7 @@ func (x *BroadcastResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BroadcastResponse.ProtoReflect.Descriptor instead.
 func (*BroadcastResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{5}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
 }
 
 type CommitResponse struct {
@@ -468,7 +1163,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +1175,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[6]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +1188,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{6}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CommitResponse) GetEvents() []*Event {
@@ -504,17 +1199,19 @@ func (x *CommitResponse) GetEvents() []*Event {
 }
 
 type ReadEventsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	AfterOffset   int64                  `protobuf:"varint,3,opt,name=after_offset,json=afterOffset,proto3" json:"after_offset,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Namespace   string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path        string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	AfterOffset int64                  `protobuf:"varint,3,opt,name=after_offset,json=afterOffset,proto3" json:"after_offset,omitempty"`
+	// Selects by exact type, or by a prefix that ends in "*". Empty selects all.
+	EventTypes    []string `protobuf:"bytes,4,rep,name=event_types,json=eventTypes,proto3" json:"event_types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +1223,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[7]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +1236,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{7}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ReadEventsRequest) GetNamespace() string {
@@ -563,17 +1260,26 @@ func (x *ReadEventsRequest) GetAfterOffset() int64 {
 	return 0
 }
 
+func (x *ReadEventsRequest) GetEventTypes() []string {
+	if x != nil {
+		return x.EventTypes
+	}
+	return nil
+}
+
 type ReadEventsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Events        []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	HeadOffset    int64                  `protobuf:"varint,2,opt,name=head_offset,json=headOffset,proto3" json:"head_offset,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Events     []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	HeadOffset int64                  `protobuf:"varint,2,opt,name=head_offset,json=headOffset,proto3" json:"head_offset,omitempty"`
+	// Only with `event_types`: the offset up to which no subscription has an event to deliver.
+	DeliveredOffset int64 `protobuf:"varint,3,opt,name=delivered_offset,json=deliveredOffset,proto3" json:"delivered_offset,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ReadEventsResponse) Reset() {
 	*x = ReadEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +1291,7 @@ func (x *ReadEventsResponse) String() string {
 func (*ReadEventsResponse) ProtoMessage() {}
 
 func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[8]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +1304,7 @@ func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReadEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{8}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ReadEventsResponse) GetEvents() []*Event {
@@ -615,6 +1321,13 @@ func (x *ReadEventsResponse) GetHeadOffset() int64 {
 	return 0
 }
 
+func (x *ReadEventsResponse) GetDeliveredOffset() int64 {
+	if x != nil {
+		return x.DeliveredOffset
+	}
+	return 0
+}
+
 type FindEventsRequest struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Namespace       string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -626,7 +1339,7 @@ type FindEventsRequest struct {
 
 func (x *FindEventsRequest) Reset() {
 	*x = FindEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -638,7 +1351,7 @@ func (x *FindEventsRequest) String() string {
 func (*FindEventsRequest) ProtoMessage() {}
 
 func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -651,7 +1364,7 @@ func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsRequest.ProtoReflect.Descriptor instead.
 func (*FindEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FindEventsRequest) GetNamespace() string {
@@ -685,7 +1398,7 @@ type FindEventsResponse struct {
 
 func (x *FindEventsResponse) Reset() {
 	*x = FindEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -697,7 +1410,7 @@ func (x *FindEventsResponse) String() string {
 func (*FindEventsResponse) ProtoMessage() {}
 
 func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -710,7 +1423,7 @@ func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsResponse.ProtoReflect.Descriptor instead.
 func (*FindEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FindEventsResponse) GetEvents() []*Event {
@@ -734,7 +1447,7 @@ type ReadRecordsRequest struct {
 
 func (x *ReadRecordsRequest) Reset() {
 	*x = ReadRecordsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +1459,7 @@ func (x *ReadRecordsRequest) String() string {
 func (*ReadRecordsRequest) ProtoMessage() {}
 
 func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +1472,7 @@ func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadRecordsRequest) GetNamespace() string {
@@ -807,7 +1520,7 @@ type ReadRecordsResponse struct {
 
 func (x *ReadRecordsResponse) Reset() {
 	*x = ReadRecordsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +1532,7 @@ func (x *ReadRecordsResponse) String() string {
 func (*ReadRecordsResponse) ProtoMessage() {}
 
 func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +1545,7 @@ func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadRecordsResponse) GetRecords() []*Record {
@@ -855,7 +1568,7 @@ type ReadDueRequest struct {
 
 func (x *ReadDueRequest) Reset() {
 	*x = ReadDueRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1580,7 @@ func (x *ReadDueRequest) String() string {
 func (*ReadDueRequest) ProtoMessage() {}
 
 func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1593,7 @@ func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueRequest.ProtoReflect.Descriptor instead.
 func (*ReadDueRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadDueRequest) GetService() string {
@@ -920,7 +1633,7 @@ type ReadDueResponse struct {
 
 func (x *ReadDueResponse) Reset() {
 	*x = ReadDueResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1645,7 @@ func (x *ReadDueResponse) String() string {
 func (*ReadDueResponse) ProtoMessage() {}
 
 func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1658,7 @@ func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueResponse.ProtoReflect.Descriptor instead.
 func (*ReadDueResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadDueResponse) GetDue() []*Due {
@@ -965,7 +1678,7 @@ type DeleteStreamRequest struct {
 
 func (x *DeleteStreamRequest) Reset() {
 	*x = DeleteStreamRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -977,7 +1690,7 @@ func (x *DeleteStreamRequest) String() string {
 func (*DeleteStreamRequest) ProtoMessage() {}
 
 func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -990,7 +1703,7 @@ func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamRequest.ProtoReflect.Descriptor instead.
 func (*DeleteStreamRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteStreamRequest) GetNamespace() string {
@@ -1015,7 +1728,7 @@ type DeleteStreamResponse struct {
 
 func (x *DeleteStreamResponse) Reset() {
 	*x = DeleteStreamResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1740,7 @@ func (x *DeleteStreamResponse) String() string {
 func (*DeleteStreamResponse) ProtoMessage() {}
 
 func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,20 +1753,22 @@ func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamResponse.ProtoReflect.Descriptor instead.
 func (*DeleteStreamResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{26}
 }
 
 type DeleteTreeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// Spares the streams that were made from this time on by callers whose grants reach above the path.
+	SpareSince    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=spare_since,json=spareSince,proto3" json:"spare_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DeleteTreeRequest) Reset() {
 	*x = DeleteTreeRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1780,7 @@ func (x *DeleteTreeRequest) String() string {
 func (*DeleteTreeRequest) ProtoMessage() {}
 
 func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1793,7 @@ func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTreeRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeleteTreeRequest) GetNamespace() string {
@@ -1095,6 +1810,13 @@ func (x *DeleteTreeRequest) GetPath() string {
 	return ""
 }
 
+func (x *DeleteTreeRequest) GetSpareSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpareSince
+	}
+	return nil
+}
+
 type DeleteTreeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1103,7 +1825,7 @@ type DeleteTreeResponse struct {
 
 func (x *DeleteTreeResponse) Reset() {
 	*x = DeleteTreeResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1837,7 @@ func (x *DeleteTreeResponse) String() string {
 func (*DeleteTreeResponse) ProtoMessage() {}
 
 func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,10 +1850,11 @@ func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTreeResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{18}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{28}
 }
 
-// A processor's state at an offset. It is a cache, and one of another version is ignored.
+// A processor's state at an offset. A snapshot is a cache, and one of another version is ignored. A checkpoint stands
+// for events that were erased, so every later version starts from it.
 type Snapshot struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       int32                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -1143,7 +1866,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1155,7 +1878,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1168,7 +1891,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{19}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Snapshot) GetVersion() int32 {
@@ -1196,7 +1919,7 @@ var File_itx_streams_v1_journal_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1aitx/streams/v1/event.proto\x1a!itx/streams/v1/subscription.proto\"0\n" +
+	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a!itx/streams/v1/subscription.proto\"0\n" +
 	"\x06Record\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x91\x01\n" +
@@ -1224,22 +1947,83 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x06fences\x18\n" +
 	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12@\n" +
 	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12\x1c\n" +
-	"\tessential\x18\f \x01(\bR\tessential\"v\n" +
+	"\tessential\x18\f \x01(\bR\tessential\"\x8a\x04\n" +
+	"\fEraseRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12(\n" +
+	"\rbefore_offset\x18\x03 \x01(\x03H\x00R\fbeforeOffset\x88\x01\x01\x12;\n" +
+	"\vbefore_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"beforeTime\x12\x1f\n" +
+	"\vevent_types\x18\x05 \x03(\tR\n" +
+	"eventTypes\x12\x1a\n" +
+	"\bcontexts\x18\x06 \x03(\tR\bcontexts\x12)\n" +
+	"\x10idempotency_keys\x18\a \x03(\tR\x0fidempotencyKeys\x12\x14\n" +
+	"\x05field\x18\b \x01(\tR\x05field\x12\x16\n" +
+	"\x06values\x18\t \x03(\tR\x06values\x12\x1f\n" +
+	"\vcopied_from\x18\n" +
+	" \x03(\tR\n" +
+	"copiedFrom\x12%\n" +
+	"\x0edelivered_only\x18\v \x01(\bR\rdeliveredOnly\x12\x1f\n" +
+	"\vforget_keys\x18\f \x01(\bR\n" +
+	"forgetKeys\x12-\n" +
+	"\x06fences\x18\r \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12!\n" +
+	"\fafter_offset\x18\x0e \x01(\x03R\vafterOffsetB\x10\n" +
+	"\x0e_before_offset\"'\n" +
+	"\rEraseResponse\x12\x16\n" +
+	"\x06erased\x18\x01 \x01(\x03R\x06erased\"c\n" +
+	"\x10InstalledRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x19\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12\x16\n" +
+	"\x06remove\x18\x03 \x01(\bR\x06remove\"O\n" +
+	"\x11InstalledResponse\x12:\n" +
+	"\tinstalled\x18\x01 \x03(\v2\x1c.itx.streams.v1.InstallationR\tinstalled\"H\n" +
+	"\fInstallation\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"\x85\x01\n" +
+	"\x10UninstallRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x10\n" +
+	"\x03key\x18\x04 \x01(\tR\x03key\x12\x19\n" +
+	"\btoken_id\x18\x05 \x01(\tR\atokenId\"\x13\n" +
+	"\x11UninstallResponse\"`\n" +
+	"\x12ListStreamsRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"+\n" +
+	"\x13ListStreamsResponse\x12\x14\n" +
+	"\x05paths\x18\x01 \x03(\tR\x05paths\"\xef\x01\n" +
+	"\vStreamState\x12\x14\n" +
+	"\x05maker\x18\x01 \x01(\tR\x05maker\x12\x1b\n" +
+	"\tby_caller\x18\x02 \x01(\bR\bbyCaller\x12\x18\n" +
+	"\adeleted\x18\x03 \x01(\bR\adeleted\x12\x1f\n" +
+	"\vhashed_keys\x18\x04 \x01(\bR\n" +
+	"hashedKeys\x12\x1c\n" +
+	"\n" +
+	"max_age_ms\x18\x05 \x01(\x03R\bmaxAgeMs\x12\x1a\n" +
+	"\bretainer\x18\x06 \x01(\tR\bretainer\x12\x19\n" +
+	"\berase_at\x18\a \x01(\x03R\aeraseAt\x12\x1d\n" +
+	"\n" +
+	"created_at\x18\b \x01(\x03R\tcreatedAt\"v\n" +
 	"\x10BroadcastRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x120\n" +
 	"\asignals\x18\x03 \x03(\v2\x16.itx.streams.v1.SignalR\asignals\"\x13\n" +
 	"\x11BroadcastResponse\"?\n" +
 	"\x0eCommitResponse\x12-\n" +
-	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\"h\n" +
+	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\"\x89\x01\n" +
 	"\x11ReadEventsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
-	"\fafter_offset\x18\x03 \x01(\x03R\vafterOffset\"d\n" +
+	"\fafter_offset\x18\x03 \x01(\x03R\vafterOffset\x12\x1f\n" +
+	"\vevent_types\x18\x04 \x03(\tR\n" +
+	"eventTypes\"\x8f\x01\n" +
 	"\x12ReadEventsResponse\x12-\n" +
 	"\x06events\x18\x01 \x03(\v2\x15.itx.streams.v1.EventR\x06events\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
-	"headOffset\"p\n" +
+	"headOffset\x12)\n" +
+	"\x10delivered_offset\x18\x03 \x01(\x03R\x0fdeliveredOffset\"p\n" +
 	"\x11FindEventsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12)\n" +
@@ -1264,18 +2048,24 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x13DeleteStreamRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"\x16\n" +
-	"\x14DeleteStreamResponse\"E\n" +
+	"\x14DeleteStreamResponse\"\x82\x01\n" +
 	"\x11DeleteTreeRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\x14\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12;\n" +
+	"\vspare_since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"spareSince\"\x14\n" +
 	"\x12DeleteTreeResponse\"R\n" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\fR\x05state2\xc7\x05\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state2\x9d\b\n" +
 	"\x0eJournalService\x12G\n" +
 	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12P\n" +
-	"\tBroadcast\x12 .itx.streams.v1.BroadcastRequest\x1a!.itx.streams.v1.BroadcastResponse\x12X\n" +
+	"\tBroadcast\x12 .itx.streams.v1.BroadcastRequest\x1a!.itx.streams.v1.BroadcastResponse\x12I\n" +
+	"\x05Erase\x12\x1c.itx.streams.v1.EraseRequest\x1a\x1d.itx.streams.v1.EraseResponse\"\x03\x90\x02\x02\x12U\n" +
+	"\tInstalled\x12 .itx.streams.v1.InstalledRequest\x1a!.itx.streams.v1.InstalledResponse\"\x03\x90\x02\x02\x12U\n" +
+	"\tUninstall\x12 .itx.streams.v1.UninstallRequest\x1a!.itx.streams.v1.UninstallResponse\"\x03\x90\x02\x02\x12[\n" +
+	"\vListStreams\x12\".itx.streams.v1.ListStreamsRequest\x1a#.itx.streams.v1.ListStreamsResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\n" +
 	"ReadEvents\x12!.itx.streams.v1.ReadEventsRequest\x1a\".itx.streams.v1.ReadEventsResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\n" +
@@ -1299,70 +2089,93 @@ func file_itx_streams_v1_journal_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_journal_proto_rawDescData
 }
 
-var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_itx_streams_v1_journal_proto_goTypes = []any{
-	(*Record)(nil),               // 0: itx.streams.v1.Record
-	(*Due)(nil),                  // 1: itx.streams.v1.Due
-	(*Fence)(nil),                // 2: itx.streams.v1.Fence
-	(*CommitRequest)(nil),        // 3: itx.streams.v1.CommitRequest
-	(*BroadcastRequest)(nil),     // 4: itx.streams.v1.BroadcastRequest
-	(*BroadcastResponse)(nil),    // 5: itx.streams.v1.BroadcastResponse
-	(*CommitResponse)(nil),       // 6: itx.streams.v1.CommitResponse
-	(*ReadEventsRequest)(nil),    // 7: itx.streams.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),   // 8: itx.streams.v1.ReadEventsResponse
-	(*FindEventsRequest)(nil),    // 9: itx.streams.v1.FindEventsRequest
-	(*FindEventsResponse)(nil),   // 10: itx.streams.v1.FindEventsResponse
-	(*ReadRecordsRequest)(nil),   // 11: itx.streams.v1.ReadRecordsRequest
-	(*ReadRecordsResponse)(nil),  // 12: itx.streams.v1.ReadRecordsResponse
-	(*ReadDueRequest)(nil),       // 13: itx.streams.v1.ReadDueRequest
-	(*ReadDueResponse)(nil),      // 14: itx.streams.v1.ReadDueResponse
-	(*DeleteStreamRequest)(nil),  // 15: itx.streams.v1.DeleteStreamRequest
-	(*DeleteStreamResponse)(nil), // 16: itx.streams.v1.DeleteStreamResponse
-	(*DeleteTreeRequest)(nil),    // 17: itx.streams.v1.DeleteTreeRequest
-	(*DeleteTreeResponse)(nil),   // 18: itx.streams.v1.DeleteTreeResponse
-	(*Snapshot)(nil),             // 19: itx.streams.v1.Snapshot
-	(*EventInput)(nil),           // 20: itx.streams.v1.EventInput
-	(*Source)(nil),               // 21: itx.streams.v1.Source
-	(*Subscription)(nil),         // 22: itx.streams.v1.Subscription
-	(*Signal)(nil),               // 23: itx.streams.v1.Signal
-	(*Event)(nil),                // 24: itx.streams.v1.Event
+	(*Record)(nil),                // 0: itx.streams.v1.Record
+	(*Due)(nil),                   // 1: itx.streams.v1.Due
+	(*Fence)(nil),                 // 2: itx.streams.v1.Fence
+	(*CommitRequest)(nil),         // 3: itx.streams.v1.CommitRequest
+	(*EraseRequest)(nil),          // 4: itx.streams.v1.EraseRequest
+	(*EraseResponse)(nil),         // 5: itx.streams.v1.EraseResponse
+	(*InstalledRequest)(nil),      // 6: itx.streams.v1.InstalledRequest
+	(*InstalledResponse)(nil),     // 7: itx.streams.v1.InstalledResponse
+	(*Installation)(nil),          // 8: itx.streams.v1.Installation
+	(*UninstallRequest)(nil),      // 9: itx.streams.v1.UninstallRequest
+	(*UninstallResponse)(nil),     // 10: itx.streams.v1.UninstallResponse
+	(*ListStreamsRequest)(nil),    // 11: itx.streams.v1.ListStreamsRequest
+	(*ListStreamsResponse)(nil),   // 12: itx.streams.v1.ListStreamsResponse
+	(*StreamState)(nil),           // 13: itx.streams.v1.StreamState
+	(*BroadcastRequest)(nil),      // 14: itx.streams.v1.BroadcastRequest
+	(*BroadcastResponse)(nil),     // 15: itx.streams.v1.BroadcastResponse
+	(*CommitResponse)(nil),        // 16: itx.streams.v1.CommitResponse
+	(*ReadEventsRequest)(nil),     // 17: itx.streams.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),    // 18: itx.streams.v1.ReadEventsResponse
+	(*FindEventsRequest)(nil),     // 19: itx.streams.v1.FindEventsRequest
+	(*FindEventsResponse)(nil),    // 20: itx.streams.v1.FindEventsResponse
+	(*ReadRecordsRequest)(nil),    // 21: itx.streams.v1.ReadRecordsRequest
+	(*ReadRecordsResponse)(nil),   // 22: itx.streams.v1.ReadRecordsResponse
+	(*ReadDueRequest)(nil),        // 23: itx.streams.v1.ReadDueRequest
+	(*ReadDueResponse)(nil),       // 24: itx.streams.v1.ReadDueResponse
+	(*DeleteStreamRequest)(nil),   // 25: itx.streams.v1.DeleteStreamRequest
+	(*DeleteStreamResponse)(nil),  // 26: itx.streams.v1.DeleteStreamResponse
+	(*DeleteTreeRequest)(nil),     // 27: itx.streams.v1.DeleteTreeRequest
+	(*DeleteTreeResponse)(nil),    // 28: itx.streams.v1.DeleteTreeResponse
+	(*Snapshot)(nil),              // 29: itx.streams.v1.Snapshot
+	(*EventInput)(nil),            // 30: itx.streams.v1.EventInput
+	(*Source)(nil),                // 31: itx.streams.v1.Source
+	(*Subscription)(nil),          // 32: itx.streams.v1.Subscription
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*Signal)(nil),                // 34: itx.streams.v1.Signal
+	(*Event)(nil),                 // 35: itx.streams.v1.Event
 }
 var file_itx_streams_v1_journal_proto_depIdxs = []int32{
-	20, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
-	21, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
+	30, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
+	31, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
 	0,  // 2: itx.streams.v1.CommitRequest.records:type_name -> itx.streams.v1.Record
 	1,  // 3: itx.streams.v1.CommitRequest.due:type_name -> itx.streams.v1.Due
 	1,  // 4: itx.streams.v1.CommitRequest.done:type_name -> itx.streams.v1.Due
 	2,  // 5: itx.streams.v1.CommitRequest.fences:type_name -> itx.streams.v1.Fence
-	22, // 6: itx.streams.v1.CommitRequest.subscription:type_name -> itx.streams.v1.Subscription
-	23, // 7: itx.streams.v1.BroadcastRequest.signals:type_name -> itx.streams.v1.Signal
-	24, // 8: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
-	24, // 9: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
-	24, // 10: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
-	0,  // 11: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
-	1,  // 12: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
-	1,  // 13: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
-	3,  // 14: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
-	4,  // 15: itx.streams.v1.JournalService.Broadcast:input_type -> itx.streams.v1.BroadcastRequest
-	7,  // 16: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
-	9,  // 17: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
-	11, // 18: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
-	13, // 19: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
-	15, // 20: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
-	17, // 21: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
-	6,  // 22: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
-	5,  // 23: itx.streams.v1.JournalService.Broadcast:output_type -> itx.streams.v1.BroadcastResponse
-	8,  // 24: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
-	10, // 25: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
-	12, // 26: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
-	14, // 27: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
-	16, // 28: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
-	18, // 29: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
-	22, // [22:30] is the sub-list for method output_type
-	14, // [14:22] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	32, // 6: itx.streams.v1.CommitRequest.subscription:type_name -> itx.streams.v1.Subscription
+	33, // 7: itx.streams.v1.EraseRequest.before_time:type_name -> google.protobuf.Timestamp
+	2,  // 8: itx.streams.v1.EraseRequest.fences:type_name -> itx.streams.v1.Fence
+	8,  // 9: itx.streams.v1.InstalledResponse.installed:type_name -> itx.streams.v1.Installation
+	34, // 10: itx.streams.v1.BroadcastRequest.signals:type_name -> itx.streams.v1.Signal
+	35, // 11: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
+	35, // 12: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
+	35, // 13: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
+	0,  // 14: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
+	1,  // 15: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
+	1,  // 16: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
+	33, // 17: itx.streams.v1.DeleteTreeRequest.spare_since:type_name -> google.protobuf.Timestamp
+	3,  // 18: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
+	14, // 19: itx.streams.v1.JournalService.Broadcast:input_type -> itx.streams.v1.BroadcastRequest
+	4,  // 20: itx.streams.v1.JournalService.Erase:input_type -> itx.streams.v1.EraseRequest
+	6,  // 21: itx.streams.v1.JournalService.Installed:input_type -> itx.streams.v1.InstalledRequest
+	9,  // 22: itx.streams.v1.JournalService.Uninstall:input_type -> itx.streams.v1.UninstallRequest
+	11, // 23: itx.streams.v1.JournalService.ListStreams:input_type -> itx.streams.v1.ListStreamsRequest
+	17, // 24: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
+	19, // 25: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
+	21, // 26: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
+	23, // 27: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
+	25, // 28: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
+	27, // 29: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
+	16, // 30: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
+	15, // 31: itx.streams.v1.JournalService.Broadcast:output_type -> itx.streams.v1.BroadcastResponse
+	5,  // 32: itx.streams.v1.JournalService.Erase:output_type -> itx.streams.v1.EraseResponse
+	7,  // 33: itx.streams.v1.JournalService.Installed:output_type -> itx.streams.v1.InstalledResponse
+	10, // 34: itx.streams.v1.JournalService.Uninstall:output_type -> itx.streams.v1.UninstallResponse
+	12, // 35: itx.streams.v1.JournalService.ListStreams:output_type -> itx.streams.v1.ListStreamsResponse
+	18, // 36: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
+	20, // 37: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
+	22, // 38: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
+	24, // 39: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
+	26, // 40: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
+	28, // 41: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
+	30, // [30:42] is the sub-list for method output_type
+	18, // [18:30] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_itx_streams_v1_journal_proto_init() }
@@ -1372,13 +2185,14 @@ func file_itx_streams_v1_journal_proto_init() {
 	}
 	file_itx_streams_v1_event_proto_init()
 	file_itx_streams_v1_subscription_proto_init()
+	file_itx_streams_v1_journal_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_journal_proto_rawDesc), len(file_itx_streams_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,10 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	JournalService_Commit_FullMethodName       = "/itx.streams.v1.JournalService/Commit"
 	JournalService_Broadcast_FullMethodName    = "/itx.streams.v1.JournalService/Broadcast"
+	JournalService_Erase_FullMethodName        = "/itx.streams.v1.JournalService/Erase"
+	JournalService_Installed_FullMethodName    = "/itx.streams.v1.JournalService/Installed"
+	JournalService_Uninstall_FullMethodName    = "/itx.streams.v1.JournalService/Uninstall"
+	JournalService_ListStreams_FullMethodName  = "/itx.streams.v1.JournalService/ListStreams"
 	JournalService_ReadEvents_FullMethodName   = "/itx.streams.v1.JournalService/ReadEvents"
 	JournalService_FindEvents_FullMethodName   = "/itx.streams.v1.JournalService/FindEvents"
 	JournalService_ReadRecords_FullMethodName  = "/itx.streams.v1.JournalService/ReadRecords"
@@ -40,7 +44,16 @@ type JournalServiceClient interface {
 	Commit(ctx context.Context, in *CommitRequest, opts ...grpc.CallOption) (*CommitResponse, error)
 	// Sends signals of the platform's to a stream's current tails.
 	Broadcast(ctx context.Context, in *BroadcastRequest, opts ...grpc.CallOption) (*BroadcastResponse, error)
-	// Returns a page of a stream's events.
+	// Erases the events that a request selects, a few at a time, and returns once all are gone. Their offsets are not
+	// used again. A full project can do it. Erase the events of a folded stream through its processor.Fold.
+	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
+	// Returns the subscriptions and schedules that a token installed, and removes them if asked.
+	Installed(ctx context.Context, in *InstalledRequest, opts ...grpc.CallOption) (*InstalledResponse, error)
+	// Removes one subscription or schedule, if the token installed it.
+	Uninstall(ctx context.Context, in *UninstallRequest, opts ...grpc.CallOption) (*UninstallResponse, error)
+	// Returns a page of the streams under a path, without their heads.
+	ListStreams(ctx context.Context, in *ListStreamsRequest, opts ...grpc.CallOption) (*ListStreamsResponse, error)
+	// Returns a page of a stream's events. Erased events leave gaps, so read on after the last offset until a page is empty.
 	ReadEvents(ctx context.Context, in *ReadEventsRequest, opts ...grpc.CallOption) (*ReadEventsResponse, error)
 	// Returns the events that were appended under some idempotency keys.
 	FindEvents(ctx context.Context, in *FindEventsRequest, opts ...grpc.CallOption) (*FindEventsResponse, error)
@@ -76,6 +89,46 @@ func (c *journalServiceClient) Broadcast(ctx context.Context, in *BroadcastReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(BroadcastResponse)
 	err := c.cc.Invoke(ctx, JournalService_Broadcast_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseResponse)
+	err := c.cc.Invoke(ctx, JournalService_Erase_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Installed(ctx context.Context, in *InstalledRequest, opts ...grpc.CallOption) (*InstalledResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InstalledResponse)
+	err := c.cc.Invoke(ctx, JournalService_Installed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) Uninstall(ctx context.Context, in *UninstallRequest, opts ...grpc.CallOption) (*UninstallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UninstallResponse)
+	err := c.cc.Invoke(ctx, JournalService_Uninstall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) ListStreams(ctx context.Context, in *ListStreamsRequest, opts ...grpc.CallOption) (*ListStreamsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListStreamsResponse)
+	err := c.cc.Invoke(ctx, JournalService_ListStreams_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +206,16 @@ type JournalServiceServer interface {
 	Commit(context.Context, *CommitRequest) (*CommitResponse, error)
 	// Sends signals of the platform's to a stream's current tails.
 	Broadcast(context.Context, *BroadcastRequest) (*BroadcastResponse, error)
-	// Returns a page of a stream's events.
+	// Erases the events that a request selects, a few at a time, and returns once all are gone. Their offsets are not
+	// used again. A full project can do it. Erase the events of a folded stream through its processor.Fold.
+	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
+	// Returns the subscriptions and schedules that a token installed, and removes them if asked.
+	Installed(context.Context, *InstalledRequest) (*InstalledResponse, error)
+	// Removes one subscription or schedule, if the token installed it.
+	Uninstall(context.Context, *UninstallRequest) (*UninstallResponse, error)
+	// Returns a page of the streams under a path, without their heads.
+	ListStreams(context.Context, *ListStreamsRequest) (*ListStreamsResponse, error)
+	// Returns a page of a stream's events. Erased events leave gaps, so read on after the last offset until a page is empty.
 	ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error)
 	// Returns the events that were appended under some idempotency keys.
 	FindEvents(context.Context, *FindEventsRequest) (*FindEventsResponse, error)
@@ -180,6 +242,18 @@ func (UnimplementedJournalServiceServer) Commit(context.Context, *CommitRequest)
 }
 func (UnimplementedJournalServiceServer) Broadcast(context.Context, *BroadcastRequest) (*BroadcastResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Broadcast not implemented")
+}
+func (UnimplementedJournalServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
+}
+func (UnimplementedJournalServiceServer) Installed(context.Context, *InstalledRequest) (*InstalledResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Installed not implemented")
+}
+func (UnimplementedJournalServiceServer) Uninstall(context.Context, *UninstallRequest) (*UninstallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Uninstall not implemented")
+}
+func (UnimplementedJournalServiceServer) ListStreams(context.Context, *ListStreamsRequest) (*ListStreamsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListStreams not implemented")
 }
 func (UnimplementedJournalServiceServer) ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadEvents not implemented")
@@ -252,6 +326,78 @@ func _JournalService_Broadcast_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JournalServiceServer).Broadcast(ctx, req.(*BroadcastRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Erase_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Erase(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Erase_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Erase(ctx, req.(*EraseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Installed_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InstalledRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Installed(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Installed_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Installed(ctx, req.(*InstalledRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_Uninstall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UninstallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).Uninstall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_Uninstall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).Uninstall(ctx, req.(*UninstallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_ListStreams_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListStreamsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).ListStreams(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_ListStreams_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).ListStreams(ctx, req.(*ListStreamsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -378,6 +524,22 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Broadcast",
 			Handler:    _JournalService_Broadcast_Handler,
+		},
+		{
+			MethodName: "Erase",
+			Handler:    _JournalService_Erase_Handler,
+		},
+		{
+			MethodName: "Installed",
+			Handler:    _JournalService_Installed_Handler,
+		},
+		{
+			MethodName: "Uninstall",
+			Handler:    _JournalService_Uninstall_Handler,
+		},
+		{
+			MethodName: "ListStreams",
+			Handler:    _JournalService_ListStreams_Handler,
 		},
 		{
 			MethodName: "ReadEvents",

@@ -871,7 +871,7 @@ type SubscribeRequest struct {
 	Receiver    *Receiver `protobuf:"bytes,8,opt,name=receiver,proto3" json:"receiver,omitempty"`
 	// The attempts at one batch before the subscription halts. The default is 10.
 	MaxAttempts int32 `protobuf:"varint,9,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
-	// Skips an event that keeps failing by itself, and does not halt.
+	// Skips an event that keeps failing by itself, or on which the condition fails. It halts after five in a row.
 	SkipPoison bool `protobuf:"varint,10,opt,name=skip_poison,json=skipPoison,proto3" json:"skip_poison,omitempty"`
 	// The most events in a batch. The default is 100.
 	BatchSize     int32 `protobuf:"varint,11,opt,name=batch_size,json=batchSize,proto3" json:"batch_size,omitempty"`
@@ -1996,6 +1996,297 @@ func (x *ListSchedulesResponse) GetSchedules() []*Schedule {
 	return nil
 }
 
+type TrimRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The event at this offset is the first that stays.
+	BeforeOffset  *int64 `protobuf:"varint,3,opt,name=before_offset,json=beforeOffset,proto3,oneof" json:"before_offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrimRequest) Reset() {
+	*x = TrimRequest{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrimRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrimRequest) ProtoMessage() {}
+
+func (x *TrimRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrimRequest.ProtoReflect.Descriptor instead.
+func (*TrimRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *TrimRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *TrimRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *TrimRequest) GetBeforeOffset() int64 {
+	if x != nil && x.BeforeOffset != nil {
+		return *x.BeforeOffset
+	}
+	return 0
+}
+
+type TrimResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many events this call erased.
+	Erased        int64 `protobuf:"varint,1,opt,name=erased,proto3" json:"erased,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrimResponse) Reset() {
+	*x = TrimResponse{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrimResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrimResponse) ProtoMessage() {}
+
+func (x *TrimResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrimResponse.ProtoReflect.Descriptor instead.
+func (*TrimResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *TrimResponse) GetErased() int64 {
+	if x != nil {
+		return x.Erased
+	}
+	return 0
+}
+
+type DeleteRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteRequest) Reset() {
+	*x = DeleteRequest{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteRequest) ProtoMessage() {}
+
+func (x *DeleteRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteRequest.ProtoReflect.Descriptor instead.
+func (*DeleteRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *DeleteRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *DeleteRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type DeleteResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteResponse) Reset() {
+	*x = DeleteResponse{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteResponse) ProtoMessage() {}
+
+func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
+func (*DeleteResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{37}
+}
+
+type SetRetentionRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The age at which an event is erased. 0 keeps events for ever.
+	MaxAgeMs      *int64 `protobuf:"varint,3,opt,name=max_age_ms,json=maxAgeMs,proto3,oneof" json:"max_age_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRetentionRequest) Reset() {
+	*x = SetRetentionRequest{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRetentionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRetentionRequest) ProtoMessage() {}
+
+func (x *SetRetentionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRetentionRequest.ProtoReflect.Descriptor instead.
+func (*SetRetentionRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *SetRetentionRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *SetRetentionRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *SetRetentionRequest) GetMaxAgeMs() int64 {
+	if x != nil && x.MaxAgeMs != nil {
+		return *x.MaxAgeMs
+	}
+	return 0
+}
+
+type SetRetentionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRetentionResponse) Reset() {
+	*x = SetRetentionResponse{}
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRetentionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRetentionResponse) ProtoMessage() {}
+
+func (x *SetRetentionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRetentionResponse.ProtoReflect.Descriptor instead.
+func (*SetRetentionResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{39}
+}
+
 type ListRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -2010,7 +2301,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[34]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2313,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[34]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2326,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{34}
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListRequest) GetNamespace() string {
@@ -2075,7 +2366,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[35]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2378,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[35]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2391,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{35}
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListResponse) GetStreams() []*StreamInfo {
@@ -2111,17 +2402,19 @@ func (x *ListResponse) GetStreams() []*StreamInfo {
 }
 
 type StreamInfo struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	HeadOffset    int64                  `protobuf:"varint,2,opt,name=head_offset,json=headOffset,proto3" json:"head_offset,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	HeadOffset int64                  `protobuf:"varint,2,opt,name=head_offset,json=headOffset,proto3" json:"head_offset,omitempty"`
+	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// The age at which its events are erased, if it has one.
+	MaxAgeMs      int64 `protobuf:"varint,4,opt,name=max_age_ms,json=maxAgeMs,proto3" json:"max_age_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StreamInfo) Reset() {
 	*x = StreamInfo{}
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[36]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2133,7 +2426,7 @@ func (x *StreamInfo) String() string {
 func (*StreamInfo) ProtoMessage() {}
 
 func (x *StreamInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_streams_proto_msgTypes[36]
+	mi := &file_itx_streams_v1_streams_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2439,7 @@ func (x *StreamInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamInfo.ProtoReflect.Descriptor instead.
 func (*StreamInfo) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{36}
+	return file_itx_streams_v1_streams_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *StreamInfo) GetPath() string {
@@ -2168,6 +2461,13 @@ func (x *StreamInfo) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *StreamInfo) GetMaxAgeMs() int64 {
+	if x != nil {
+		return x.MaxAgeMs
+	}
+	return 0
 }
 
 var File_itx_streams_v1_streams_proto protoreflect.FileDescriptor
@@ -2328,21 +2628,42 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"O\n" +
 	"\x15ListSchedulesResponse\x126\n" +
-	"\tschedules\x18\x01 \x03(\v2\x18.itx.streams.v1.ScheduleR\tschedules\"\x94\x01\n" +
+	"\tschedules\x18\x01 \x03(\v2\x18.itx.streams.v1.ScheduleR\tschedules\"\x8f\x01\n" +
+	"\vTrimRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x124\n" +
+	"\rbefore_offset\x18\x03 \x01(\x03B\n" +
+	"\xbaH\a\xc8\x01\x01\"\x02(\x00H\x00R\fbeforeOffset\x88\x01\x01B\x10\n" +
+	"\x0e_before_offset\"&\n" +
+	"\fTrimResponse\x12\x16\n" +
+	"\x06erased\x18\x01 \x01(\x03R\x06erased\"I\n" +
+	"\rDeleteRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\x10\n" +
+	"\x0eDeleteResponse\"\x94\x01\n" +
+	"\x13SetRetentionRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x124\n" +
+	"\n" +
+	"max_age_ms\x18\x03 \x01(\x03B\x11\xbaH\x0e\xc8\x01\x01\"\t\x18\x80\xe0ԉ\xe4[(\x00H\x00R\bmaxAgeMs\x88\x01\x01B\r\n" +
+	"\v_max_age_ms\"\x16\n" +
+	"\x14SetRetentionResponse\"\x94\x01\n" +
 	"\vListRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12 \n" +
 	"\x06prefix\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06prefix\x12\x1e\n" +
 	"\x05after\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x05after\x12\x1d\n" +
 	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"D\n" +
 	"\fListResponse\x124\n" +
-	"\astreams\x18\x01 \x03(\v2\x1a.itx.streams.v1.StreamInfoR\astreams\"|\n" +
+	"\astreams\x18\x01 \x03(\v2\x1a.itx.streams.v1.StreamInfoR\astreams\"\xa0\x01\n" +
 	"\n" +
 	"StreamInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
 	"\vhead_offset\x18\x02 \x01(\x03R\n" +
 	"headOffset\x129\n" +
 	"\n" +
-	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt2\xf0\x10\n" +
+	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\"\n" +
+	"\n" +
+	"max_age_ms\x18\x04 \x01(\x03B\x04\xb8\x97$\x01R\bmaxAgeMs2\x81\x14\n" +
 	"\x0eStreamsService\x12|\n" +
 	"\x06Append\x12\x1d.itx.streams.v1.AppendRequest\x1a\x1e.itx.streams.v1.AppendResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:append\x12o\n" +
 	"\x04Read\x12\x1b.itx.streams.v1.ReadRequest\x1a\x1c.itx.streams.v1.ReadResponse\",\x82\xd3\xe4\x93\x02#\x12!/v1/streams/{namespace}/{path=**}\x90\x02\x01\x12I\n" +
@@ -2360,7 +2681,10 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\bSchedule\x12\x1f.itx.streams.v1.ScheduleRequest\x1a .itx.streams.v1.ScheduleResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/streams/{namespace}/{path=**}:schedule\x12\x8c\x01\n" +
 	"\n" +
 	"Unschedule\x12!.itx.streams.v1.UnscheduleRequest\x1a\".itx.streams.v1.UnscheduleResponse\"7\x82\xd3\xe4\x93\x021:\x01*\",/v1/streams/{namespace}/{path=**}:unschedule\x12\x94\x01\n" +
-	"\rListSchedules\x12$.itx.streams.v1.ListSchedulesRequest\x1a%.itx.streams.v1.ListSchedulesResponse\"6\x82\xd3\xe4\x93\x02-\x12+/v1/streams/{namespace}/{path=**}:schedules\x90\x02\x01\x12e\n" +
+	"\rListSchedules\x12$.itx.streams.v1.ListSchedulesRequest\x1a%.itx.streams.v1.ListSchedulesResponse\"6\x82\xd3\xe4\x93\x02-\x12+/v1/streams/{namespace}/{path=**}:schedules\x90\x02\x01\x12w\n" +
+	"\x04Trim\x12\x1b.itx.streams.v1.TrimRequest\x1a\x1c.itx.streams.v1.TrimResponse\"4\x82\xd3\xe4\x93\x02+:\x01*\"&/v1/streams/{namespace}/{path=**}:trim\x90\x02\x02\x12|\n" +
+	"\x06Delete\x12\x1d.itx.streams.v1.DeleteRequest\x1a\x1e.itx.streams.v1.DeleteResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:delete\x12\x97\x01\n" +
+	"\fSetRetention\x12#.itx.streams.v1.SetRetentionRequest\x1a$.itx.streams.v1.SetRetentionResponse\"<\x82\xd3\xe4\x93\x023:\x01*\"./v1/streams/{namespace}/{path=**}:setRetention\x90\x02\x02\x12e\n" +
 	"\x04List\x12\x1b.itx.streams.v1.ListRequest\x1a\x1c.itx.streams.v1.ListResponse\"\"\x82\xd3\xe4\x93\x02\x19\x12\x17/v1/streams/{namespace}\x90\x02\x01B\xb7\x01\n" +
 	"\x12com.itx.streams.v1B\fStreamsProtoP\x01Z9github.com/itx/itx/gen/itx/streams/v1;streamsv1\xa2\x02\x03ISX\xaa\x02\x0eItx.Streams.V1\xca\x02\x0eItx\\Streams\\V1\xe2\x02\x1aItx\\Streams\\V1\\GPBMetadata\xea\x02\x10Itx::Streams::V1b\x06proto3"
 
@@ -2376,7 +2700,7 @@ func file_itx_streams_v1_streams_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_streams_proto_rawDescData
 }
 
-var file_itx_streams_v1_streams_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_itx_streams_v1_streams_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_itx_streams_v1_streams_proto_goTypes = []any{
 	(*AppendRequest)(nil),             // 0: itx.streams.v1.AppendRequest
 	(*AppendResponse)(nil),            // 1: itx.streams.v1.AppendResponse
@@ -2412,38 +2736,44 @@ var file_itx_streams_v1_streams_proto_goTypes = []any{
 	(*UnscheduleResponse)(nil),        // 31: itx.streams.v1.UnscheduleResponse
 	(*ListSchedulesRequest)(nil),      // 32: itx.streams.v1.ListSchedulesRequest
 	(*ListSchedulesResponse)(nil),     // 33: itx.streams.v1.ListSchedulesResponse
-	(*ListRequest)(nil),               // 34: itx.streams.v1.ListRequest
-	(*ListResponse)(nil),              // 35: itx.streams.v1.ListResponse
-	(*StreamInfo)(nil),                // 36: itx.streams.v1.StreamInfo
-	(*EventInput)(nil),                // 37: itx.streams.v1.EventInput
-	(*Event)(nil),                     // 38: itx.streams.v1.Event
-	(*Signal)(nil),                    // 39: itx.streams.v1.Signal
-	(*Receiver)(nil),                  // 40: itx.streams.v1.Receiver
-	(*Subscription)(nil),              // 41: itx.streams.v1.Subscription
-	(*timestamppb.Timestamp)(nil),     // 42: google.protobuf.Timestamp
-	(*Schedule)(nil),                  // 43: itx.streams.v1.Schedule
+	(*TrimRequest)(nil),               // 34: itx.streams.v1.TrimRequest
+	(*TrimResponse)(nil),              // 35: itx.streams.v1.TrimResponse
+	(*DeleteRequest)(nil),             // 36: itx.streams.v1.DeleteRequest
+	(*DeleteResponse)(nil),            // 37: itx.streams.v1.DeleteResponse
+	(*SetRetentionRequest)(nil),       // 38: itx.streams.v1.SetRetentionRequest
+	(*SetRetentionResponse)(nil),      // 39: itx.streams.v1.SetRetentionResponse
+	(*ListRequest)(nil),               // 40: itx.streams.v1.ListRequest
+	(*ListResponse)(nil),              // 41: itx.streams.v1.ListResponse
+	(*StreamInfo)(nil),                // 42: itx.streams.v1.StreamInfo
+	(*EventInput)(nil),                // 43: itx.streams.v1.EventInput
+	(*Event)(nil),                     // 44: itx.streams.v1.Event
+	(*Signal)(nil),                    // 45: itx.streams.v1.Signal
+	(*Receiver)(nil),                  // 46: itx.streams.v1.Receiver
+	(*Subscription)(nil),              // 47: itx.streams.v1.Subscription
+	(*timestamppb.Timestamp)(nil),     // 48: google.protobuf.Timestamp
+	(*Schedule)(nil),                  // 49: itx.streams.v1.Schedule
 }
 var file_itx_streams_v1_streams_proto_depIdxs = []int32{
-	37, // 0: itx.streams.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
-	38, // 1: itx.streams.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
-	38, // 2: itx.streams.v1.ReadResponse.events:type_name -> itx.streams.v1.Event
-	38, // 3: itx.streams.v1.TailResponse.events:type_name -> itx.streams.v1.Event
-	39, // 4: itx.streams.v1.TailResponse.signals:type_name -> itx.streams.v1.Signal
+	43, // 0: itx.streams.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
+	44, // 1: itx.streams.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
+	44, // 2: itx.streams.v1.ReadResponse.events:type_name -> itx.streams.v1.Event
+	44, // 3: itx.streams.v1.TailResponse.events:type_name -> itx.streams.v1.Event
+	45, // 4: itx.streams.v1.TailResponse.signals:type_name -> itx.streams.v1.Signal
 	7,  // 5: itx.streams.v1.SessionRequest.calls:type_name -> itx.streams.v1.SessionCall
 	0,  // 6: itx.streams.v1.SessionCall.append:type_name -> itx.streams.v1.AppendRequest
 	9,  // 7: itx.streams.v1.SessionResponse.replies:type_name -> itx.streams.v1.SessionReply
-	38, // 8: itx.streams.v1.SessionReply.events:type_name -> itx.streams.v1.Event
-	38, // 9: itx.streams.v1.WaitForEventResponse.event:type_name -> itx.streams.v1.Event
-	40, // 10: itx.streams.v1.SubscribeRequest.receiver:type_name -> itx.streams.v1.Receiver
-	41, // 11: itx.streams.v1.SubscribeResponse.subscription:type_name -> itx.streams.v1.Subscription
-	41, // 12: itx.streams.v1.ListSubscriptionsResponse.subscriptions:type_name -> itx.streams.v1.Subscription
-	38, // 13: itx.streams.v1.PullResponse.events:type_name -> itx.streams.v1.Event
-	37, // 14: itx.streams.v1.ScheduleRequest.event:type_name -> itx.streams.v1.EventInput
-	42, // 15: itx.streams.v1.ScheduleRequest.at:type_name -> google.protobuf.Timestamp
-	43, // 16: itx.streams.v1.ScheduleResponse.schedule:type_name -> itx.streams.v1.Schedule
-	43, // 17: itx.streams.v1.ListSchedulesResponse.schedules:type_name -> itx.streams.v1.Schedule
-	36, // 18: itx.streams.v1.ListResponse.streams:type_name -> itx.streams.v1.StreamInfo
-	42, // 19: itx.streams.v1.StreamInfo.created_at:type_name -> google.protobuf.Timestamp
+	44, // 8: itx.streams.v1.SessionReply.events:type_name -> itx.streams.v1.Event
+	44, // 9: itx.streams.v1.WaitForEventResponse.event:type_name -> itx.streams.v1.Event
+	46, // 10: itx.streams.v1.SubscribeRequest.receiver:type_name -> itx.streams.v1.Receiver
+	47, // 11: itx.streams.v1.SubscribeResponse.subscription:type_name -> itx.streams.v1.Subscription
+	47, // 12: itx.streams.v1.ListSubscriptionsResponse.subscriptions:type_name -> itx.streams.v1.Subscription
+	44, // 13: itx.streams.v1.PullResponse.events:type_name -> itx.streams.v1.Event
+	43, // 14: itx.streams.v1.ScheduleRequest.event:type_name -> itx.streams.v1.EventInput
+	48, // 15: itx.streams.v1.ScheduleRequest.at:type_name -> google.protobuf.Timestamp
+	49, // 16: itx.streams.v1.ScheduleResponse.schedule:type_name -> itx.streams.v1.Schedule
+	49, // 17: itx.streams.v1.ListSchedulesResponse.schedules:type_name -> itx.streams.v1.Schedule
+	42, // 18: itx.streams.v1.ListResponse.streams:type_name -> itx.streams.v1.StreamInfo
+	48, // 19: itx.streams.v1.StreamInfo.created_at:type_name -> google.protobuf.Timestamp
 	0,  // 20: itx.streams.v1.StreamsService.Append:input_type -> itx.streams.v1.AppendRequest
 	2,  // 21: itx.streams.v1.StreamsService.Read:input_type -> itx.streams.v1.ReadRequest
 	4,  // 22: itx.streams.v1.StreamsService.Tail:input_type -> itx.streams.v1.TailRequest
@@ -2460,26 +2790,32 @@ var file_itx_streams_v1_streams_proto_depIdxs = []int32{
 	28, // 33: itx.streams.v1.StreamsService.Schedule:input_type -> itx.streams.v1.ScheduleRequest
 	30, // 34: itx.streams.v1.StreamsService.Unschedule:input_type -> itx.streams.v1.UnscheduleRequest
 	32, // 35: itx.streams.v1.StreamsService.ListSchedules:input_type -> itx.streams.v1.ListSchedulesRequest
-	34, // 36: itx.streams.v1.StreamsService.List:input_type -> itx.streams.v1.ListRequest
-	1,  // 37: itx.streams.v1.StreamsService.Append:output_type -> itx.streams.v1.AppendResponse
-	3,  // 38: itx.streams.v1.StreamsService.Read:output_type -> itx.streams.v1.ReadResponse
-	5,  // 39: itx.streams.v1.StreamsService.Tail:output_type -> itx.streams.v1.TailResponse
-	8,  // 40: itx.streams.v1.StreamsService.Session:output_type -> itx.streams.v1.SessionResponse
-	11, // 41: itx.streams.v1.StreamsService.WaitForEvent:output_type -> itx.streams.v1.WaitForEventResponse
-	13, // 42: itx.streams.v1.StreamsService.Signal:output_type -> itx.streams.v1.SignalResponse
-	15, // 43: itx.streams.v1.StreamsService.Subscribe:output_type -> itx.streams.v1.SubscribeResponse
-	17, // 44: itx.streams.v1.StreamsService.Unsubscribe:output_type -> itx.streams.v1.UnsubscribeResponse
-	19, // 45: itx.streams.v1.StreamsService.ListSubscriptions:output_type -> itx.streams.v1.ListSubscriptionsResponse
-	21, // 46: itx.streams.v1.StreamsService.Resume:output_type -> itx.streams.v1.ResumeResponse
-	23, // 47: itx.streams.v1.StreamsService.Seek:output_type -> itx.streams.v1.SeekResponse
-	25, // 48: itx.streams.v1.StreamsService.Pull:output_type -> itx.streams.v1.PullResponse
-	27, // 49: itx.streams.v1.StreamsService.Ack:output_type -> itx.streams.v1.AckResponse
-	29, // 50: itx.streams.v1.StreamsService.Schedule:output_type -> itx.streams.v1.ScheduleResponse
-	31, // 51: itx.streams.v1.StreamsService.Unschedule:output_type -> itx.streams.v1.UnscheduleResponse
-	33, // 52: itx.streams.v1.StreamsService.ListSchedules:output_type -> itx.streams.v1.ListSchedulesResponse
-	35, // 53: itx.streams.v1.StreamsService.List:output_type -> itx.streams.v1.ListResponse
-	37, // [37:54] is the sub-list for method output_type
-	20, // [20:37] is the sub-list for method input_type
+	34, // 36: itx.streams.v1.StreamsService.Trim:input_type -> itx.streams.v1.TrimRequest
+	36, // 37: itx.streams.v1.StreamsService.Delete:input_type -> itx.streams.v1.DeleteRequest
+	38, // 38: itx.streams.v1.StreamsService.SetRetention:input_type -> itx.streams.v1.SetRetentionRequest
+	40, // 39: itx.streams.v1.StreamsService.List:input_type -> itx.streams.v1.ListRequest
+	1,  // 40: itx.streams.v1.StreamsService.Append:output_type -> itx.streams.v1.AppendResponse
+	3,  // 41: itx.streams.v1.StreamsService.Read:output_type -> itx.streams.v1.ReadResponse
+	5,  // 42: itx.streams.v1.StreamsService.Tail:output_type -> itx.streams.v1.TailResponse
+	8,  // 43: itx.streams.v1.StreamsService.Session:output_type -> itx.streams.v1.SessionResponse
+	11, // 44: itx.streams.v1.StreamsService.WaitForEvent:output_type -> itx.streams.v1.WaitForEventResponse
+	13, // 45: itx.streams.v1.StreamsService.Signal:output_type -> itx.streams.v1.SignalResponse
+	15, // 46: itx.streams.v1.StreamsService.Subscribe:output_type -> itx.streams.v1.SubscribeResponse
+	17, // 47: itx.streams.v1.StreamsService.Unsubscribe:output_type -> itx.streams.v1.UnsubscribeResponse
+	19, // 48: itx.streams.v1.StreamsService.ListSubscriptions:output_type -> itx.streams.v1.ListSubscriptionsResponse
+	21, // 49: itx.streams.v1.StreamsService.Resume:output_type -> itx.streams.v1.ResumeResponse
+	23, // 50: itx.streams.v1.StreamsService.Seek:output_type -> itx.streams.v1.SeekResponse
+	25, // 51: itx.streams.v1.StreamsService.Pull:output_type -> itx.streams.v1.PullResponse
+	27, // 52: itx.streams.v1.StreamsService.Ack:output_type -> itx.streams.v1.AckResponse
+	29, // 53: itx.streams.v1.StreamsService.Schedule:output_type -> itx.streams.v1.ScheduleResponse
+	31, // 54: itx.streams.v1.StreamsService.Unschedule:output_type -> itx.streams.v1.UnscheduleResponse
+	33, // 55: itx.streams.v1.StreamsService.ListSchedules:output_type -> itx.streams.v1.ListSchedulesResponse
+	35, // 56: itx.streams.v1.StreamsService.Trim:output_type -> itx.streams.v1.TrimResponse
+	37, // 57: itx.streams.v1.StreamsService.Delete:output_type -> itx.streams.v1.DeleteResponse
+	39, // 58: itx.streams.v1.StreamsService.SetRetention:output_type -> itx.streams.v1.SetRetentionResponse
+	41, // 59: itx.streams.v1.StreamsService.List:output_type -> itx.streams.v1.ListResponse
+	40, // [40:60] is the sub-list for method output_type
+	20, // [20:40] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -2497,13 +2833,15 @@ func file_itx_streams_v1_streams_proto_init() {
 	file_itx_streams_v1_streams_proto_msgTypes[14].OneofWrappers = []any{}
 	file_itx_streams_v1_streams_proto_msgTypes[22].OneofWrappers = []any{}
 	file_itx_streams_v1_streams_proto_msgTypes[28].OneofWrappers = []any{}
+	file_itx_streams_v1_streams_proto_msgTypes[34].OneofWrappers = []any{}
+	file_itx_streams_v1_streams_proto_msgTypes[38].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_streams_proto_rawDesc), len(file_itx_streams_v1_streams_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,7 +24,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Where a subscription's events go. Exactly one of the first four is set.
+// Where a subscription's events go. Exactly one field other than `secret` is set.
 type Receiver struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A path that is called with `{ events }`, from the subscriber's context and under its grant.
@@ -36,7 +36,11 @@ type Receiver struct {
 	// A client that calls Pull and Ack.
 	Pull bool `protobuf:"varint,4,opt,name=pull,proto3" json:"pull,omitempty"`
 	// The path of the secret that signs a webhook. Without it, Subscribe makes one.
-	Secret        string `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"`
+	Secret string `protobuf:"bytes,5,opt,name=secret,proto3" json:"secret,omitempty"`
+	// A script that is run once for each event, which it gets as `vars.event`.
+	Run string `protobuf:"bytes,6,opt,name=run,proto3" json:"run,omitempty"`
+	// The path of an agent that gets each event as a message, once.
+	Agent         string `protobuf:"bytes,7,opt,name=agent,proto3" json:"agent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +110,20 @@ func (x *Receiver) GetSecret() string {
 	return ""
 }
 
+func (x *Receiver) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Receiver) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
 // A subscription and how far it has come.
 type Subscription struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -123,8 +141,11 @@ type Subscription struct {
 	// The number of events in the stream after the cursor.
 	Lag int64 `protobuf:"varint,10,opt,name=lag,proto3" json:"lag,omitempty"`
 	// Failed attempts at the current batch.
-	Attempts      int32  `protobuf:"varint,11,opt,name=attempts,proto3" json:"attempts,omitempty"`
-	LastError     string `protobuf:"bytes,12,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	Attempts  int32  `protobuf:"varint,11,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	LastError string `protobuf:"bytes,12,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// How many events were skipped, and how many of those since the last delivery.
+	Skipped       int64 `protobuf:"varint,13,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	SkippedInARow int32 `protobuf:"varint,14,opt,name=skipped_in_a_row,json=skippedInARow,proto3" json:"skipped_in_a_row,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +264,20 @@ func (x *Subscription) GetLastError() string {
 	return ""
 }
 
+func (x *Subscription) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *Subscription) GetSkippedInARow() int32 {
+	if x != nil {
+		return x.SkippedInARow
+	}
+	return 0
+}
+
 // A subscription as it is stored.
 type SubscriptionRecord struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -317,11 +352,13 @@ func (x *SubscriptionRecord) GetOwnsSecret() bool {
 
 // An append that is to happen later.
 type Schedule struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	Event         *EventInput            `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
-	Cron          string                 `protobuf:"bytes,3,opt,name=cron,proto3" json:"cron,omitempty"`
-	NextAt        *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=next_at,json=nextAt,proto3" json:"next_at,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Key    string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Event  *EventInput            `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
+	Cron   string                 `protobuf:"bytes,3,opt,name=cron,proto3" json:"cron,omitempty"`
+	NextAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=next_at,json=nextAt,proto3" json:"next_at,omitempty"`
+	// The size of the event's payload and metadata, where a list or a notice leaves them out.
+	OmittedBytes  int64 `protobuf:"varint,5,opt,name=omitted_bytes,json=omittedBytes,proto3" json:"omitted_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +419,13 @@ func (x *Schedule) GetNextAt() *timestamppb.Timestamp {
 		return x.NextAt
 	}
 	return nil
+}
+
+func (x *Schedule) GetOmittedBytes() int64 {
+	if x != nil {
+		return x.OmittedBytes
+	}
+	return 0
 }
 
 // A schedule as it is stored.
@@ -465,7 +509,7 @@ type ControlNotice struct {
 	Schedule   *Schedule `protobuf:"bytes,5,opt,name=schedule,proto3" json:"schedule,omitempty"`
 	// Where the cursor stands afterwards.
 	Cursor *int64 `protobuf:"varint,6,opt,name=cursor,proto3,oneof" json:"cursor,omitempty"`
-	// Why delivery halted or an event was skipped.
+	// Why delivery halted, an event was skipped, or a subscription or a schedule ended.
 	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -554,7 +598,7 @@ var File_itx_streams_v1_subscription_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_subscription_proto_rawDesc = "" +
 	"\n" +
-	"!itx/streams/v1/subscription.proto\x12\x0eitx.streams.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xdc\x01\n" +
+	"!itx/streams/v1/subscription.proto\x12\x0eitx.streams.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xa5\x02\n" +
 	"\bReceiver\x12,\n" +
 	"\n" +
 	"capability\x18\x01 \x03(\tB\f\xbaH\x05\x92\x01\x02\x10 \xb8\x97$\x01R\n" +
@@ -562,12 +606,16 @@ const file_itx_streams_v1_subscription_proto_rawDesc = "" +
 	"\x06stream\x18\x02 \x01(\tR\x06stream\x12\"\n" +
 	"\awebhook\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80 R\awebhook\x12\x18\n" +
 	"\x04pull\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\x04pull\x12 \n" +
-	"\x06secret\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06secret:*\xbaH'\"%\n" +
+	"\x06secret\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06secret\x12\x1b\n" +
+	"\x03run\x18\x06 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x03run\x12\x1e\n" +
+	"\x05agent\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x05agent:6\xbaH3\"1\n" +
 	"\n" +
 	"capability\n" +
 	"\x06stream\n" +
 	"\awebhook\n" +
-	"\x04pull\x10\x01\"\xf9\x02\n" +
+	"\x04pull\n" +
+	"\x03run\n" +
+	"\x05agent\x10\x01\"\xc8\x03\n" +
 	"\fSubscription\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
 	"\vevent_types\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\n" +
@@ -585,18 +633,21 @@ const file_itx_streams_v1_subscription_proto_rawDesc = "" +
 	" \x01(\x03R\x03lag\x12\x1a\n" +
 	"\battempts\x18\v \x01(\x05R\battempts\x12\x1d\n" +
 	"\n" +
-	"last_error\x18\f \x01(\tR\tlastError\"\xbd\x01\n" +
+	"last_error\x18\f \x01(\tR\tlastError\x12\x1e\n" +
+	"\askipped\x18\r \x01(\x03B\x04\xb8\x97$\x01R\askipped\x12-\n" +
+	"\x10skipped_in_a_row\x18\x0e \x01(\x05B\x04\xb8\x97$\x01R\rskippedInARow\"\xbd\x01\n" +
 	"\x12SubscriptionRecord\x12@\n" +
 	"\fsubscription\x18\x01 \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12.\n" +
 	"\tinstaller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\tinstaller\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\tR\x05epoch\x12\x1f\n" +
 	"\vowns_secret\x18\x04 \x01(\bR\n" +
-	"ownsSecret\"\x97\x01\n" +
+	"ownsSecret\"\xc2\x01\n" +
 	"\bSchedule\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05event\x18\x02 \x01(\v2\x1a.itx.streams.v1.EventInputR\x05event\x12\x12\n" +
 	"\x04cron\x18\x03 \x01(\tR\x04cron\x123\n" +
-	"\anext_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\"\xbc\x01\n" +
+	"\anext_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x06nextAt\x12)\n" +
+	"\romitted_bytes\x18\x05 \x01(\x03B\x04\xb8\x97$\x01R\fomittedBytes\"\xbc\x01\n" +
 	"\x0eScheduleRecord\x124\n" +
 	"\bschedule\x18\x01 \x01(\v2\x18.itx.streams.v1.ScheduleR\bschedule\x12.\n" +
 	"\tinstaller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\tinstaller\x12.\n" +
