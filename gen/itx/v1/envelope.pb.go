@@ -338,6 +338,8 @@ type Scope struct {
 	Slug string `protobuf:"bytes,5,opt,name=slug,proto3" json:"slug,omitempty"`
 	// The context whose share of memory and time confined code has here: the nearest in the lineage that a member made.
 	Share string `protobuf:"bytes,6,opt,name=share,proto3" json:"share,omitempty"`
+	// The base of that context.
+	ShareBase string `protobuf:"bytes,7,opt,name=share_base,json=shareBase,proto3" json:"share_base,omitempty"`
 	// Set for an agent's context and its descendants, if the agent came from a channel or a template.
 	AgentSource *AgentSource `protobuf:"bytes,10,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
 	// The context's name, unless it is a project or has none.
@@ -414,6 +416,13 @@ func (x *Scope) GetSlug() string {
 func (x *Scope) GetShare() string {
 	if x != nil {
 		return x.Share
+	}
+	return ""
+}
+
+func (x *Scope) GetShareBase() string {
+	if x != nil {
+		return x.ShareBase
 	}
 	return ""
 }
@@ -678,14 +687,16 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x04path\x18\x03 \x03(\tR\x04path\x12 \n" +
 	"\bapproved\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bapproved\x12\x1e\n" +
 	"\acounted\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\acounted\x12\x1a\n" +
-	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\xdf\x01\n" +
+	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\xfe\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\x12\x18\n" +
 	"\alineage\x18\x04 \x03(\tR\alineage\x12\x12\n" +
 	"\x04slug\x18\x05 \x01(\tR\x04slug\x12\x14\n" +
-	"\x05share\x18\x06 \x01(\tR\x05share\x126\n" +
+	"\x05share\x18\x06 \x01(\tR\x05share\x12\x1d\n" +
+	"\n" +
+	"share_base\x18\a \x01(\tR\tshareBase\x126\n" +
 	"\fagent_source\x18\n" +
 	" \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\x12\x12\n" +
 	"\x04name\x18\v \x01(\tR\x04name\"]\n" +

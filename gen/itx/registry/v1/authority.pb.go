@@ -1362,7 +1362,7 @@ var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
+	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
@@ -1454,7 +1454,7 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04peek\x18\b \x01(\bR\x04peek\"r\n" +
 	"\x0fRunOnceResponse\x121\n" +
 	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12,\n" +
-	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xf1\b\n" +
+	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xd0\t\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\vOpenSession\x12#.itx.registry.v1.OpenSessionRequest\x1a$.itx.registry.v1.OpenSessionResponse\x12`\n" +
@@ -1465,7 +1465,8 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04Host\x12\x1c.itx.registry.v1.HostRequest\x1a\x1d.itx.registry.v1.HostResponse\x12N\n" +
 	"\x06Unhost\x12\x1e.itx.registry.v1.UnhostRequest\x1a\x1f.itx.registry.v1.UnhostResponse\"\x03\x90\x02\x02\x12T\n" +
 	"\bRenarrow\x12 .itx.registry.v1.RenarrowRequest\x1a!.itx.registry.v1.RenarrowResponse\"\x03\x90\x02\x02\x12Q\n" +
-	"\aRunOnce\x12\x1f.itx.registry.v1.RunOnceRequest\x1a .itx.registry.v1.RunOnceResponse\"\x03\x90\x02\x02\x12O\n" +
+	"\aRunOnce\x12\x1f.itx.registry.v1.RunOnceRequest\x1a .itx.registry.v1.RunOnceResponse\"\x03\x90\x02\x02\x12]\n" +
+	"\vTrimJournal\x12#.itx.registry.v1.TrimJournalRequest\x1a$.itx.registry.v1.TrimJournalResponse\"\x03\x90\x02\x02\x12O\n" +
 	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponse\x12T\n" +
 	"\bBindLive\x12 .itx.registry.v1.BindLiveRequest\x1a!.itx.registry.v1.BindLiveResponse\"\x03\x90\x02\x02\x12Z\n" +
 	"\n" +
@@ -1518,8 +1519,10 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*GetRunResponse)(nil),        // 29: itx.registry.v1.GetRunResponse
 	(*OpenSessionRequest)(nil),    // 30: itx.registry.v1.OpenSessionRequest
 	(*CloseSessionRequest)(nil),   // 31: itx.registry.v1.CloseSessionRequest
-	(*OpenSessionResponse)(nil),   // 32: itx.registry.v1.OpenSessionResponse
-	(*CloseSessionResponse)(nil),  // 33: itx.registry.v1.CloseSessionResponse
+	(*TrimJournalRequest)(nil),    // 32: itx.registry.v1.TrimJournalRequest
+	(*OpenSessionResponse)(nil),   // 33: itx.registry.v1.OpenSessionResponse
+	(*CloseSessionResponse)(nil),  // 34: itx.registry.v1.CloseSessionResponse
+	(*TrimJournalResponse)(nil),   // 35: itx.registry.v1.TrimJournalResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	22, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
@@ -1548,24 +1551,26 @@ var file_itx_registry_v1_authority_proto_depIdxs = []int32{
 	16, // 23: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
 	18, // 24: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
 	20, // 25: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	12, // 26: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 27: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 28: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 29: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	32, // 30: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	33, // 31: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 32: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 33: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 34: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 35: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 36: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
-	19, // 37: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	21, // 38: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	13, // 39: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 40: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 41: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	29, // [29:42] is the sub-list for method output_type
-	16, // [16:29] is the sub-list for method input_type
+	32, // 26: itx.registry.v1.AuthorityService.TrimJournal:input_type -> itx.registry.v1.TrimJournalRequest
+	12, // 27: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 28: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 29: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 30: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	33, // 31: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	34, // 32: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 33: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 34: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 35: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	15, // 36: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	17, // 37: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	19, // 38: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	21, // 39: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	35, // 40: itx.registry.v1.AuthorityService.TrimJournal:output_type -> itx.registry.v1.TrimJournalResponse
+	13, // 41: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 42: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 43: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	30, // [30:44] is the sub-list for method output_type
+	16, // [16:30] is the sub-list for method input_type
 	16, // [16:16] is the sub-list for extension type_name
 	16, // [16:16] is the sub-list for extension extendee
 	0,  // [0:16] is the sub-list for field type_name
@@ -1577,6 +1582,7 @@ func file_itx_registry_v1_authority_proto_init() {
 		return
 	}
 	file_itx_registry_v1_events_proto_init()
+	file_itx_registry_v1_history_proto_init()
 	file_itx_registry_v1_registry_proto_init()
 	file_itx_registry_v1_signin_proto_init()
 	type x struct{}

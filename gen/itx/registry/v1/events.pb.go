@@ -39,8 +39,10 @@ type ContextCreated struct {
 	// Set on a context whose misses go to a worker.
 	WorkerParent *Address `protobuf:"bytes,9,opt,name=worker_parent,json=workerParent,proto3" json:"worker_parent,omitempty"`
 	// The context belongs to a domain object, such as an agent, whose path is its base.
-	Hosted        bool            `protobuf:"varint,10,opt,name=hosted,proto3" json:"hosted,omitempty"`
-	AgentSource   *v1.AgentSource `protobuf:"bytes,20,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
+	Hosted      bool            `protobuf:"varint,10,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	AgentSource *v1.AgentSource `protobuf:"bytes,20,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
+	// What a project starts with.
+	Settings      *Settings `protobuf:"bytes,15,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -148,6 +150,13 @@ func (x *ContextCreated) GetHosted() bool {
 func (x *ContextCreated) GetAgentSource() *v1.AgentSource {
 	if x != nil {
 		return x.AgentSource
+	}
+	return nil
+}
+
+func (x *ContextCreated) GetSettings() *Settings {
+	if x != nil {
+		return x.Settings
 	}
 	return nil
 }
@@ -1811,7 +1820,7 @@ var File_itx_registry_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/stored.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xbd\x03\n" +
+	"\x1citx/registry/v1/events.proto\x12\x0fitx.registry.v1\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/stored.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xf4\x03\n" +
 	"\x0eContextCreated\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -1824,7 +1833,8 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\rworker_parent\x18\t \x01(\v2\x18.itx.registry.v1.AddressR\fworkerParent\x12\x1c\n" +
 	"\x06hosted\x18\n" +
 	" \x01(\bB\x04\xb8\x97$\x01R\x06hosted\x126\n" +
-	"\fagent_source\x18\x14 \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\"(\n" +
+	"\fagent_source\x18\x14 \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\x125\n" +
+	"\bsettings\x18\x0f \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x81\x05\n" +
 	"\x12CapabilityProvided\x12!\n" +
@@ -2008,11 +2018,11 @@ var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*v1.Grant)(nil),           // 27: itx.v1.Grant
 	(*Address)(nil),            // 28: itx.registry.v1.Address
 	(*v1.AgentSource)(nil),     // 29: itx.v1.AgentSource
-	(*Guard)(nil),              // 30: itx.registry.v1.Guard
-	(*Path)(nil),               // 31: itx.registry.v1.Path
-	(*Log)(nil),                // 32: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 33: itx.registry.v1.ContextInfo
-	(*Settings)(nil),           // 34: itx.registry.v1.Settings
+	(*Settings)(nil),           // 30: itx.registry.v1.Settings
+	(*Guard)(nil),              // 31: itx.registry.v1.Guard
+	(*Path)(nil),               // 32: itx.registry.v1.Path
+	(*Log)(nil),                // 33: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 34: itx.registry.v1.ContextInfo
 	(*Token)(nil),              // 35: itx.registry.v1.Token
 	(*v1.Scope)(nil),           // 36: itx.v1.Scope
 	(*Project)(nil),            // 37: itx.registry.v1.Project
@@ -2023,38 +2033,39 @@ var file_itx_registry_v1_events_proto_depIdxs = []int32{
 	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
 	28, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
 	29, // 4: itx.registry.v1.ContextCreated.agent_source:type_name -> itx.v1.AgentSource
-	6,  // 5: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
-	7,  // 6: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
-	3,  // 7: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
-	28, // 8: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
-	5,  // 9: itx.registry.v1.CapabilityProvided.durable_object:type_name -> itx.registry.v1.DurableObject
-	27, // 10: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	30, // 11: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	27, // 12: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	31, // 13: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
-	31, // 14: itx.registry.v1.GuardInstalled.triggers:type_name -> itx.registry.v1.Path
-	27, // 15: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	32, // 16: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
-	0,  // 17: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	33, // 18: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	24, // 19: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
-	9,  // 20: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	25, // 21: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	34, // 22: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
-	2,  // 23: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
-	19, // 24: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	35, // 25: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	36, // 26: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	27, // 27: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
-	26, // 28: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	18, // 29: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	37, // 30: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	21, // 31: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	30, // 5: itx.registry.v1.ContextCreated.settings:type_name -> itx.registry.v1.Settings
+	6,  // 6: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
+	7,  // 7: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
+	3,  // 8: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
+	28, // 9: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
+	5,  // 10: itx.registry.v1.CapabilityProvided.durable_object:type_name -> itx.registry.v1.DurableObject
+	27, // 11: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	31, // 12: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	27, // 13: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	32, // 14: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	32, // 15: itx.registry.v1.GuardInstalled.triggers:type_name -> itx.registry.v1.Path
+	27, // 16: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	33, // 17: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	0,  // 18: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
+	34, // 19: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	24, // 20: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	9,  // 21: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
+	25, // 22: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	30, // 23: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	2,  // 24: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
+	19, // 25: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
+	35, // 26: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	36, // 27: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	27, // 28: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
+	26, // 29: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	18, // 30: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	37, // 31: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	21, // 32: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }

@@ -3388,7 +3388,9 @@ func (x *WatchContextResponse) GetPatch() string {
 type Settings struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Appends an event to the project's `/itx/usage` for each call of a capability.
-	UsageEvents   *bool `protobuf:"varint,1,opt,name=usage_events,json=usageEvents,proto3,oneof" json:"usage_events,omitempty"`
+	UsageEvents *bool `protobuf:"varint,1,opt,name=usage_events,json=usageEvents,proto3,oneof" json:"usage_events,omitempty"`
+	// The age at which settled runs, settled approvals, logs and usage events are erased. 0 keeps them for ever.
+	HistoryDays   *float64 `protobuf:"fixed64,2,opt,name=history_days,json=historyDays,proto3,oneof" json:"history_days,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3428,6 +3430,13 @@ func (x *Settings) GetUsageEvents() bool {
 		return *x.UsageEvents
 	}
 	return false
+}
+
+func (x *Settings) GetHistoryDays() float64 {
+	if x != nil && x.HistoryDays != nil {
+		return *x.HistoryDays
+	}
+	return 0
 }
 
 type ConfigureRequest struct {
@@ -4785,7 +4794,7 @@ var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/ingress.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1ditx/registry/v1/ingress.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -5049,10 +5058,12 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x14WatchContextResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1a\n" +
 	"\x05state\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05state\x12\x1a\n" +
-	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"C\n" +
+	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"\x95\x01\n" +
 	"\bSettings\x12&\n" +
-	"\fusage_events\x18\x01 \x01(\bH\x00R\vusageEvents\x88\x01\x01B\x0f\n" +
-	"\r_usage_events\"k\n" +
+	"\fusage_events\x18\x01 \x01(\bH\x00R\vusageEvents\x88\x01\x01\x12?\n" +
+	"\fhistory_days\x18\x02 \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x80\xd2\xe1@)\x00\x00\x00\x00\x00\x00\x00\x00H\x01R\vhistoryDays\x88\x01\x01B\x0f\n" +
+	"\r_usage_eventsB\x0f\n" +
+	"\r_history_days\"k\n" +
 	"\x10ConfigureRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12=\n" +
 	"\bsettings\x18\x02 \x01(\v2\x19.itx.registry.v1.SettingsB\x06\xbaH\x03\xc8\x01\x01R\bsettings\"J\n" +
@@ -5134,7 +5145,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\bprojects\x18\x01 \x03(\v2\x18.itx.registry.v1.ProjectR\bprojects\".\n" +
 	"\x14DeleteProjectRequest\x12\x16\n" +
 	"\x02id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteProjectResponse2\x93'\n" +
+	"\x15DeleteProjectResponse2\xa0(\n" +
 	"\x0fRegistryService\x12o\n" +
 	"\x06Invoke\x12\x1e.itx.registry.v1.InvokeRequest\x1a\x1f.itx.registry.v1.InvokeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:invoke\x12n\n" +
 	"\bDescribe\x12 .itx.registry.v1.DescribeRequest\x1a!.itx.registry.v1.DescribeResponse\"\x1d\x82\xd3\xe4\x93\x02\x14\x12\x12/v1/contexts/{ref}\x90\x02\x01\x12t\n" +
@@ -5158,7 +5169,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vRunConfined\x12#.itx.registry.v1.RunConfinedRequest\x1a$.itx.registry.v1.RunConfinedResponse\")\x82\xd3\xe4\x93\x02#:\x01*\"\x1e/v1/contexts/{ref}:runConfined\x12\x9f\x01\n" +
 	"\rAwaitConfined\x12%.itx.registry.v1.AwaitConfinedRequest\x1a&.itx.registry.v1.AwaitConfinedResponse\"?\x82\xd3\xe4\x93\x026\x124/v1/contexts/{ref}/runs/{execution_id}:awaitConfined\x90\x02\x01\x12\x83\x01\n" +
 	"\fWatchContext\x12$.itx.registry.v1.WatchContextRequest\x1a%.itx.registry.v1.WatchContextResponse\"$\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1a\x12\x18/v1/contexts/{ref}:watch0\x01\x12{\n" +
-	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x9b\x01\n" +
+	"\tConfigure\x12!.itx.registry.v1.ConfigureRequest\x1a\".itx.registry.v1.ConfigureResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}:configure\x12\x8a\x01\n" +
+	"\fEraseHistory\x12$.itx.registry.v1.EraseHistoryRequest\x1a%.itx.registry.v1.EraseHistoryResponse\"-\x82\xd3\xe4\x93\x02$:\x01*\"\x1f/v1/contexts/{ref}:eraseHistory\x90\x02\x02\x12\x9b\x01\n" +
 	"\x11DeleteObjectState\x12).itx.registry.v1.DeleteObjectStateRequest\x1a*.itx.registry.v1.DeleteObjectStateResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}:deleteObjectState\x12o\n" +
 	"\x06Expose\x12\x1e.itx.registry.v1.ExposeRequest\x1a\x1f.itx.registry.v1.ExposeResponse\"$\x82\xd3\xe4\x93\x02\x1e:\x01*\"\x19/v1/contexts/{ref}:expose\x12w\n" +
 	"\bUnexpose\x12 .itx.registry.v1.UnexposeRequest\x1a!.itx.registry.v1.UnexposeResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}:unexpose\x12\x87\x01\n" +
@@ -5277,23 +5289,25 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*Member)(nil),                    // 76: itx.registry.v1.Member
 	(*timestamppb.Timestamp)(nil),     // 77: google.protobuf.Timestamp
 	(*SessionRequest)(nil),            // 78: itx.registry.v1.SessionRequest
-	(*ExposeRequest)(nil),             // 79: itx.registry.v1.ExposeRequest
-	(*UnexposeRequest)(nil),           // 80: itx.registry.v1.UnexposeRequest
-	(*ListExposuresRequest)(nil),      // 81: itx.registry.v1.ListExposuresRequest
-	(*ShareUrlRequest)(nil),           // 82: itx.registry.v1.ShareUrlRequest
-	(*GetUsageRequest)(nil),           // 83: itx.registry.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),          // 84: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 85: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 86: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 87: itx.registry.v1.SessionResponse
-	(*ExposeResponse)(nil),            // 88: itx.registry.v1.ExposeResponse
-	(*UnexposeResponse)(nil),          // 89: itx.registry.v1.UnexposeResponse
-	(*ListExposuresResponse)(nil),     // 90: itx.registry.v1.ListExposuresResponse
-	(*ShareUrlResponse)(nil),          // 91: itx.registry.v1.ShareUrlResponse
-	(*GetUsageResponse)(nil),          // 92: itx.registry.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),         // 93: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 94: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 95: itx.registry.v1.EndSignInsResponse
+	(*EraseHistoryRequest)(nil),       // 79: itx.registry.v1.EraseHistoryRequest
+	(*ExposeRequest)(nil),             // 80: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 81: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 82: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 83: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 84: itx.registry.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),          // 85: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 86: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 87: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 88: itx.registry.v1.SessionResponse
+	(*EraseHistoryResponse)(nil),      // 89: itx.registry.v1.EraseHistoryResponse
+	(*ExposeResponse)(nil),            // 90: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 91: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 92: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 93: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 94: itx.registry.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),         // 95: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 96: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 97: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
@@ -5359,67 +5373,69 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	45, // 60: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
 	47, // 61: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
 	50, // 62: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	52, // 63: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	79, // 64: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
-	80, // 65: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
-	81, // 66: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
-	82, // 67: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
-	54, // 68: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	83, // 69: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	56, // 70: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	58, // 71: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	60, // 72: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	63, // 73: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	65, // 74: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	67, // 75: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	84, // 76: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	85, // 77: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	86, // 78: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	70, // 79: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	72, // 80: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	74, // 81: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 82: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 83: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	15, // 84: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	20, // 85: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	23, // 86: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	25, // 87: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	28, // 88: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	30, // 89: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	32, // 90: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	34, // 91: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	9,  // 92: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
-	11, // 93: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
-	13, // 94: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
-	36, // 95: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	87, // 96: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	40, // 97: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	42, // 98: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	44, // 99: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	46, // 100: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	48, // 101: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	51, // 102: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	53, // 103: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	88, // 104: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
-	89, // 105: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
-	90, // 106: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
-	91, // 107: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
-	55, // 108: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	92, // 109: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	57, // 110: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	59, // 111: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	61, // 112: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	64, // 113: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	66, // 114: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	68, // 115: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	93, // 116: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	94, // 117: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	95, // 118: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	71, // 119: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	73, // 120: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	75, // 121: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	82, // [82:122] is the sub-list for method output_type
-	42, // [42:82] is the sub-list for method input_type
+	79, // 63: itx.registry.v1.RegistryService.EraseHistory:input_type -> itx.registry.v1.EraseHistoryRequest
+	52, // 64: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	80, // 65: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	81, // 66: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	82, // 67: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	83, // 68: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	54, // 69: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	84, // 70: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	56, // 71: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	58, // 72: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	60, // 73: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	63, // 74: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	65, // 75: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	67, // 76: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	85, // 77: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	86, // 78: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	87, // 79: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	70, // 80: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	72, // 81: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	74, // 82: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 83: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 84: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	15, // 85: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	20, // 86: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	23, // 87: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	25, // 88: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	28, // 89: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	30, // 90: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	32, // 91: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	34, // 92: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	9,  // 93: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
+	11, // 94: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
+	13, // 95: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
+	36, // 96: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	88, // 97: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	40, // 98: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	42, // 99: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	44, // 100: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	46, // 101: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	48, // 102: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	51, // 103: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	89, // 104: itx.registry.v1.RegistryService.EraseHistory:output_type -> itx.registry.v1.EraseHistoryResponse
+	53, // 105: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	90, // 106: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	91, // 107: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	92, // 108: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	93, // 109: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	55, // 110: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	94, // 111: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	57, // 112: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	59, // 113: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	61, // 114: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	64, // 115: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	66, // 116: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	68, // 117: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	95, // 118: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	96, // 119: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	97, // 120: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	71, // 121: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	73, // 122: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	75, // 123: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	83, // [83:124] is the sub-list for method output_type
+	42, // [42:83] is the sub-list for method input_type
 	42, // [42:42] is the sub-list for extension type_name
 	42, // [42:42] is the sub-list for extension extendee
 	0,  // [0:42] is the sub-list for field type_name
@@ -5430,6 +5446,7 @@ func file_itx_registry_v1_registry_proto_init() {
 	if File_itx_registry_v1_registry_proto != nil {
 		return
 	}
+	file_itx_registry_v1_history_proto_init()
 	file_itx_registry_v1_ingress_proto_init()
 	file_itx_registry_v1_members_proto_init()
 	file_itx_registry_v1_session_proto_init()

@@ -40,6 +40,7 @@ const (
 	RegistryService_AwaitConfined_FullMethodName     = "/itx.registry.v1.RegistryService/AwaitConfined"
 	RegistryService_WatchContext_FullMethodName      = "/itx.registry.v1.RegistryService/WatchContext"
 	RegistryService_Configure_FullMethodName         = "/itx.registry.v1.RegistryService/Configure"
+	RegistryService_EraseHistory_FullMethodName      = "/itx.registry.v1.RegistryService/EraseHistory"
 	RegistryService_DeleteObjectState_FullMethodName = "/itx.registry.v1.RegistryService/DeleteObjectState"
 	RegistryService_Expose_FullMethodName            = "/itx.registry.v1.RegistryService/Expose"
 	RegistryService_Unexpose_FullMethodName          = "/itx.registry.v1.RegistryService/Unexpose"
@@ -114,6 +115,8 @@ type RegistryServiceClient interface {
 	WatchContext(ctx context.Context, in *WatchContextRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchContextResponse], error)
 	// Changes a project's settings, and returns them. It is an owner verb.
 	Configure(ctx context.Context, in *ConfigureRequest, opts ...grpc.CallOption) (*ConfigureResponse, error)
+	// Erases a project's settled runs, settled approvals, logs and usage events that are older than an age. It is an owner verb.
+	EraseHistory(ctx context.Context, in *EraseHistoryRequest, opts ...grpc.CallOption) (*EraseHistoryResponse, error)
 	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
 	DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error)
 	// Serves a capability's `fetch` on an origin of its own, or changes whether that is public.
@@ -384,6 +387,16 @@ func (c *registryServiceClient) Configure(ctx context.Context, in *ConfigureRequ
 	return out, nil
 }
 
+func (c *registryServiceClient) EraseHistory(ctx context.Context, in *EraseHistoryRequest, opts ...grpc.CallOption) (*EraseHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseHistoryResponse)
+	err := c.cc.Invoke(ctx, RegistryService_EraseHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) DeleteObjectState(ctx context.Context, in *DeleteObjectStateRequest, opts ...grpc.CallOption) (*DeleteObjectStateResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteObjectStateResponse)
@@ -627,6 +640,8 @@ type RegistryServiceServer interface {
 	WatchContext(*WatchContextRequest, grpc.ServerStreamingServer[WatchContextResponse]) error
 	// Changes a project's settings, and returns them. It is an owner verb.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
+	// Erases a project's settled runs, settled approvals, logs and usage events that are older than an age. It is an owner verb.
+	EraseHistory(context.Context, *EraseHistoryRequest) (*EraseHistoryResponse, error)
 	// Removes all that the stateful object at a path of a context has stored, whether or not it is still provided.
 	DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error)
 	// Serves a capability's `fetch` on an origin of its own, or changes whether that is public.
@@ -737,6 +752,9 @@ func (UnimplementedRegistryServiceServer) WatchContext(*WatchContextRequest, grp
 }
 func (UnimplementedRegistryServiceServer) Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Configure not implemented")
+}
+func (UnimplementedRegistryServiceServer) EraseHistory(context.Context, *EraseHistoryRequest) (*EraseHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EraseHistory not implemented")
 }
 func (UnimplementedRegistryServiceServer) DeleteObjectState(context.Context, *DeleteObjectStateRequest) (*DeleteObjectStateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteObjectState not implemented")
@@ -1176,6 +1194,24 @@ func _RegistryService_Configure_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_EraseHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).EraseHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_EraseHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).EraseHistory(ctx, req.(*EraseHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_DeleteObjectState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteObjectStateRequest)
 	if err := dec(in); err != nil {
@@ -1600,6 +1636,10 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Configure",
 			Handler:    _RegistryService_Configure_Handler,
+		},
+		{
+			MethodName: "EraseHistory",
+			Handler:    _RegistryService_EraseHistory_Handler,
 		},
 		{
 			MethodName: "DeleteObjectState",
