@@ -32,8 +32,7 @@ type Subscription struct {
 	BatchSize int
 	// MaxAttempts is how often a batch is tried before the subscription halts. The default is 10.
 	MaxAttempts int
-	// SkipPoison skips an event that keeps failing by itself, or on which the condition fails. The subscription
-	// halts after five in a row.
+	// SkipPoison skips an event that keeps failing by itself. The subscription halts after five in a row.
 	SkipPoison bool
 }
 

@@ -92,5 +92,5 @@ func restore(ctx context.Context, a *app, path string, config server.Config) (er
 	if err != nil {
 		return err
 	}
-	return errors.Join(backup.Restore(ctx, file, opened), opened.Close())
+	return errors.Join(backup.Restore(ctx, file, opened, server.RestoreMark()...), opened.Close())
 }

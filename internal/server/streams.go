@@ -4,8 +4,12 @@ import (
 	"context"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
@@ -47,4 +51,9 @@ func useOf(path string) streams.Use {
 		return streams.Use{Kind: "the project's workspace", Command: `itx run 'itx => itx.workspace.deleteFile("PATH")'`}
 	}
 	return streams.Use{Kind: "the history of runs, approvals and logs", Command: "itx history erase --older-than 0s"}
+}
+
+// RestoreMark returns the writes that say that a store was restored from a backup just now.
+func RestoreMark() []store.Write {
+	return streams.Writes(&streamsv1.CommitRequest{Namespace: ident.Global, Records: []*streamsv1.Record{processor.Record(streampath.Restored, timestamppb.Now())}})
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/appends"
 	"github.com/itx/itx/services/streams/erasing"
+	"github.com/itx/itx/services/streams/inflight"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/quota"
 	"github.com/itx/itx/services/streams/receiver"
@@ -57,7 +59,9 @@ type Config struct {
 	Deliveries *budget.Pool
 	// Fetch is the capability through which webhooks are sent.
 	Fetch string
-	Log   *slog.Logger
+	// ResolveAgent returns the path of the agent that a ref names from a base.
+	ResolveAgent func(ref, base string) (string, error)
+	Log          *slog.Logger
 }
 
 // A Service is one replica of the streams service.
@@ -74,10 +78,12 @@ func New(config Config) (*Service, error) {
 	reader := storage.Reader{Store: config.Store}
 	guards := access.Guards{Authority: registryv1.NewAuthorityServiceClient(config.Conn)}
 	streamsClient, journalClient := streamsv1.NewStreamsServiceClient(config.Conn), streamsv1.NewJournalServiceClient(config.Conn)
+	inFlight := inflight.New(config.Deliveries)
 	subscriptions, err := subscription.NewLoader(&receiver.Client{
 		Guards: guards, Journal: journalClient, Fetch: config.Fetch,
+		Agents: agentsv1.NewAgentsServiceClient(config.Conn), ResolveAgent: config.ResolveAgent,
 		Registry: registryv1.NewRegistryServiceClient(config.Conn), Vault: egressv1.NewVaultServiceClient(config.Conn),
-	})
+	}, inFlight)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +95,7 @@ func New(config Config) (*Service, error) {
 	s.journal = journal.New(journal.Config{
 		Store: config.Store, Shards: config.Shards, Quota: s.quota, Lanes: config.Lanes, LoadDeliveries: subscriptions.Load, Notify: s.due.Notify, Log: config.Log,
 	})
-	scheduler := &schedule.Scheduler{Journal: s.journal, Guards: guards, Due: s.due}
+	scheduler := &schedule.Scheduler{Journal: s.journal, Guards: guards, InFlight: inFlight, Due: s.due}
 	s.due.Handle(journal.PendingWork, 16, s.journal.ResumePending)
 	s.due.Handle(schedule.Work, 256, scheduler.Fire)
 	eraser := &erasing.Eraser{Journal: s.journal, Keepers: config.Keepers}
@@ -98,7 +104,7 @@ func New(config Config) (*Service, error) {
 
 	public := &streamsServer{
 		Appender:  appends.New(s.journal, config.Owners, guards, streamsClient),
-		Server:    &tails.Server{Journal: s.journal, Cluster: streamsClient},
+		Server:    &tails.Server{Journal: s.journal, Guards: guards, Cluster: streamsClient},
 		API:       &subscription.API{Journal: s.journal},
 		Scheduler: scheduler, Eraser: eraser,
 		journal: s.journal, reader: reader,
@@ -121,4 +127,11 @@ func (s *Service) Close(ctx context.Context) {
 	s.due.Wait(ctx)
 	s.quota.Close()
 	s.subscriptions.Wait()
+}
+
+// Writes returns what a commit's records and due work are in a store. It is for a store that no service has open.
+func Writes(commit *streamsv1.CommitRequest) []store.Write {
+	var batch storage.Batch
+	batch.AddRequest(commit)
+	return batch.Writes
 }

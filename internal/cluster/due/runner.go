@@ -2,6 +2,7 @@
 //
 // Work is committed to an index with its cause. Taking a shard reads that index, and a shard with no
 // work has no goroutine and no timer. However much or slow one project's work is, other projects' still runs.
+// What came due while no one held its shard starts at a steady pace.
 package due
 
 import (
@@ -11,7 +12,6 @@ import (
 	"time"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
 )
@@ -22,12 +22,6 @@ type Handler func(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due
 
 const (
 	pageSize = 256
-	// backlog bounds the work that a runner has in memory. The rest waits in the index.
-	backlog = 8192
-	// readAhead is how much of one kind of a project's work is in memory beyond what may run.
-	readAhead = 256
-	// projectsAtOnce is how many projects' full shares of one kind of work may run at once.
-	projectsAtOnce = 16
 	// postponeFor is how long work waits after there was no room for its commit.
 	postponeFor = 10 * time.Second
 )
@@ -37,11 +31,11 @@ type Runner struct {
 	journal streamsv1.JournalServiceClient
 	log     *slog.Logger
 	kinds   map[string]kind
-	backlog chan struct{} // a semaphore, with a token for each piece of work in memory
 
 	mu        sync.Mutex
 	shards    [shard.Count]*shardState
 	queues    map[queueKey]*queue
+	loaded    int       // the work that all queues have in memory
 	busy      int       // goroutines that read the index or do work
 	inherited int       // those of them that work on what a shard's last holder had in progress
 	finished  wait.Bell // rings when one of them ends
@@ -50,23 +44,12 @@ type Runner struct {
 type kind struct {
 	handle Handler
 	atOnce int
-	slots  *fair.Gate
 }
-
-// A queue is one kind of one project's work. The runner's mutex guards it.
-type queue struct {
-	loaded int // how much is in memory, running or waiting for a slot
-	// overflow has, for each shard where due work was left in the index, the time of the first.
-	overflow map[*shardState]int64
-}
-
-type queueKey struct{ kind, namespace string }
-
-func queueOf(work *streamsv1.Due) queueKey { return queueKey{work.GetKind(), work.GetNamespace()} }
 
 // A shardState is what a runner knows of one shard. The runner's mutex guards it.
 type shardState struct {
 	tenure  *shard.Tenure
+	taken   int64 // when the tenure began
 	running map[key]bool
 	timer   *time.Timer
 	next    int64 // when the timer fires, or 0
@@ -79,17 +62,17 @@ type key struct {
 
 // NewRunner returns a runner with no handlers.
 func NewRunner(journal streamsv1.JournalServiceClient, log *slog.Logger) *Runner {
-	return &Runner{journal: journal, log: log, kinds: map[string]kind{}, queues: map[queueKey]*queue{}, backlog: make(chan struct{}, backlog)}
+	return &Runner{journal: journal, log: log, kinds: map[string]kind{}, queues: map[queueKey]*queue{}}
 }
 
 // Handle sets the handler of a kind of work, and how many of it run at once for one project. Call it before Take.
 func (r *Runner) Handle(name string, atOnce int, handle Handler) {
-	r.kinds[name] = kind{handle, atOnce, &fair.Gate{What: name, Total: projectsAtOnce * atOnce, PerKey: atOnce, MaxWait: time.Hour}}
+	r.kinds[name] = kind{handle, atOnce}
 }
 
 // Take starts on the work of a shard, beginning with what its last holder had in progress.
 func (r *Runner) Take(tenure *shard.Tenure) {
-	st := &shardState{tenure: tenure, running: map[key]bool{}}
+	st := &shardState{tenure: tenure, taken: time.Now().UnixMilli(), running: map[key]bool{}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if old := r.shards[tenure.Index]; old != nil && old.timer != nil {
@@ -109,14 +92,10 @@ func (r *Runner) Notify(works ...*streamsv1.Due) {
 			continue
 		}
 		if work.GetAt() <= time.Now().UnixMilli() {
-			select {
-			case r.backlog <- struct{}{}:
-				r.start(st, work)
-				continue
-			default:
-			}
+			r.start(st, work)
+		} else {
+			r.wakeAt(st, work.GetAt())
 		}
-		r.wakeAt(st, work.GetAt())
 	}
 }
 

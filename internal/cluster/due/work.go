@@ -8,6 +8,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -22,7 +23,7 @@ func (r *Runner) scan(st *shardState, after *streamsv1.Due, refill queueKey) {
 			return err
 		})
 		for _, after = range page.GetDue() {
-			if !r.admit(ctx, st, after, refill) {
+			if !r.admit(st, after, refill) {
 				return
 			}
 		}
@@ -33,18 +34,10 @@ func (r *Runner) scan(st *shardState, after *streamsv1.Due, refill queueKey) {
 }
 
 // admit starts work if it is due, and reports whether the scan is to go on.
-func (r *Runner) admit(ctx context.Context, st *shardState, work *streamsv1.Due, refill queueKey) bool {
-	isDue := work.GetAt() <= time.Now().UnixMilli()
-	if isDue {
-		select {
-		case r.backlog <- struct{}{}:
-		case <-ctx.Done():
-			return false
-		}
-	}
+func (r *Runner) admit(st *shardState, work *streamsv1.Due, refill queueKey) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !isDue {
+	if work.GetAt() > time.Now().UnixMilli() {
 		r.wakeAt(st, work.GetAt())
 		return false
 	}
@@ -52,39 +45,41 @@ func (r *Runner) admit(ctx context.Context, st *shardState, work *streamsv1.Due,
 }
 
 // start runs work unless it is running, or reports false and leaves it in the index because its queue is full.
-// The caller holds the mutex and a place in the backlog.
+// The caller holds the mutex.
 func (r *Runner) start(st *shardState, work *streamsv1.Due) bool {
-	id, q := key{work.GetAt(), work.GetKind(), work.GetNamespace(), work.GetSubject()}, r.queues[queueOf(work)]
-	if st.running[id] {
-		<-r.backlog
+	id := key{work.GetAt(), work.GetKind(), work.GetNamespace(), work.GetSubject()}
+	if st.running[id] || st.tenure.Context().Err() != nil {
 		return true
 	}
-	if q == nil {
-		q = &queue{overflow: map[*shardState]int64{}}
-		r.queues[queueOf(work)] = q
-	}
+	q := r.queueFor(work)
 	// Inherited work is never left for a later scan, which could not tell it from what this holder has in progress.
 	inherited := work.GetAt() == 0
-	if !inherited && q.loaded >= r.kinds[work.GetKind()].atOnce+readAhead {
+	if !inherited && q.loaded >= r.room(q) {
 		if first, ok := q.overflow[st]; !ok || work.GetAt() < first {
 			q.overflow[st] = work.GetAt()
 		}
-		<-r.backlog
 		return false
 	}
 	st.running[id] = true
 	q.loaded++
+	r.loaded++
+	var delay time.Duration
+	if work.GetAt() < st.taken {
+		delay = r.paceLate(q)
+	}
 	r.spawn(inherited, func() {
 		ctx, postponed := st.tenure.Context(), false
+		if delay > 0 {
+			_ = wait.For(ctx, delay) // If the tenure ends, no attempt is made.
+		}
 		r.retry(ctx, work.GetKind(), func() error {
-			err := r.do(ctx, st.tenure, work)
+			err := r.do(ctx, st.tenure, q, work)
 			postponed = errs.NoRoom(err) && !inherited
 			if postponed {
 				return nil
 			}
 			return err
 		})
-		<-r.backlog
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		delete(st.running, id)
@@ -96,22 +91,8 @@ func (r *Runner) start(st *shardState, work *streamsv1.Due) bool {
 	return true
 }
 
-// unload takes work off its queue, and refills that from the index when it runs low. The caller holds the mutex.
-func (r *Runner) unload(q *queue, work *streamsv1.Due) {
-	q.loaded--
-	if q.loaded <= r.kinds[work.GetKind()].atOnce+readAhead/2 {
-		for st, first := range q.overflow {
-			r.spawn(false, func() { r.scan(st, &streamsv1.Due{At: first}, queueOf(work)) })
-		}
-		clear(q.overflow)
-	}
-	if q.loaded == 0 {
-		delete(r.queues, queueOf(work))
-	}
-}
-
 // do makes one attempt at work. A panic is a failed attempt: the work is stored, so it would crash every restart too.
-func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) (err error) {
+func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, q *queue, work *streamsv1.Due) (err error) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
@@ -121,10 +102,12 @@ func (r *Runner) do(ctx context.Context, tenure *shard.Tenure, work *streamsv1.D
 	if !ok {
 		return fmt.Errorf("no handler for work of the kind %q", work.GetKind())
 	}
-	if err := k.slots.Enter(ctx, work.GetNamespace(), 1); err != nil {
-		return err
+	select {
+	case q.slots <- struct{}{}:
+		defer func() { <-q.slots }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
-	defer k.slots.Leave(work.GetNamespace(), 1)
 	if err := tenure.Check(); err != nil {
 		return err
 	}

@@ -2,14 +2,17 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
@@ -44,6 +47,7 @@ type Fold[S proto.Message] struct {
 	namespace, path string
 	deciding        sync.Mutex
 	saving          sync.Mutex // held while a snapshot or a checkpoint is written
+	snapshotting    atomic.Bool
 	advanced        wait.Bell
 
 	mu       sync.RWMutex
@@ -52,8 +56,10 @@ type Fold[S proto.Message] struct {
 	early    map[int64]*streamsv1.Event // committed, and waiting for those before them
 	unsaved  int                        // bytes of events since the last snapshot
 	lastSize int                        // of the last snapshot
-	loaded   bool                       // Load has returned the fold
-	damage   error                      // set by a damaged event; the state is void from then on
+	size     int                        // lastSize and the bytes of the events since
+	resized  func(bytes int)
+	loaded   bool  // Load has returned the fold
+	damage   error // set by a damaged event; the state is void from then on
 }
 
 const maxEarly = 1024
@@ -65,7 +71,10 @@ func Load[S proto.Message](ctx context.Context, p Processor[S], journal Journal,
 	if err := f.load(ctx); err != nil {
 		return nil, err
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.loaded = true
+	f.snapshotIfDue()
 	return f, nil
 }
 
@@ -79,7 +88,15 @@ func (f *Fold[S]) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	head, err := f.catchUp(ctx)
+	head, done, err := f.foldPage(ctx)
+	if !done && err == nil { // Most folds need one small page. A longer one waits for memory.
+		var release func()
+		if release, err = f.journal.Memory.Take(ctx, fair.Share{Project: f.namespace}, pageBytes); err != nil {
+			return err
+		}
+		defer release()
+		head, err = f.catchUp(ctx)
+	}
 	if err != nil || head >= saved {
 		return err
 	}
@@ -130,7 +147,7 @@ func (f *Fold[S]) Decide(ctx context.Context, decide func(state S) (*streamsv1.C
 	if err != nil || commit == nil {
 		return err
 	}
-	if err := checkWellFormed(commit.GetEvents()); err != nil {
+	if err := cmp.Or(checkWellFormed(commit.GetEvents()), f.checkSize(commit)); err != nil {
 		return err
 	}
 	return f.commit(ctx, commit, 0)
@@ -181,19 +198,25 @@ func (f *Fold[S]) commit(ctx context.Context, commit *streamsv1.CommitRequest, m
 
 // catchUp folds what the stream has beyond the state, and returns the stream's head.
 func (f *Fold[S]) catchUp(ctx context.Context) (int64, error) {
-	for offset := f.View(func(S) {}); ; {
-		page, err := f.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: f.namespace, Path: f.path, AfterOffset: offset})
-		if err != nil {
-			return 0, err
-		}
-		offset = page.GetHeadOffset()
-		if n := len(page.GetEvents()); n > 0 {
-			offset = page.GetEvents()[n-1].GetOffset()
-		}
-		if _, err := f.consume(page.GetEvents(), offset); err != nil || offset >= page.GetHeadOffset() {
-			return page.GetHeadOffset(), err
+	for {
+		if head, done, err := f.foldPage(ctx); done || err != nil {
+			return head, err
 		}
 	}
+}
+
+// foldPage folds the next page of events, and reports whether that was the last.
+func (f *Fold[S]) foldPage(ctx context.Context) (head int64, done bool, _ error) {
+	page, err := f.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: f.namespace, Path: f.path, AfterOffset: f.View(func(S) {})})
+	if err != nil {
+		return 0, false, err
+	}
+	complete := page.GetHeadOffset()
+	if n := len(page.GetEvents()); n > 0 {
+		complete = page.GetEvents()[n-1].GetOffset()
+	}
+	_, err = f.consume(page.GetEvents(), complete)
+	return page.GetHeadOffset(), complete >= page.GetHeadOffset(), err
 }
 
 // consume reduces events in the order of their offsets, and returns how many must wait for earlier ones. Up to the
@@ -226,9 +249,8 @@ func (f *Fold[S]) consume(events []*streamsv1.Event, complete int64) (waiting in
 			return 0, err
 		}
 	}
-	if f.unsaved > max(snapshotEvery, f.lastSize) {
-		f.unsaved = 0
-		go f.snapshot()
+	if f.loaded {
+		f.snapshotIfDue()
 	}
 	f.advanced.Ring()
 	return len(f.early), nil
@@ -243,7 +265,8 @@ func (f *Fold[S]) step(event *streamsv1.Event) error {
 		}
 	}
 	f.offset = event.GetOffset()
-	f.unsaved += len(event.GetType()) + len(event.GetPayload())
+	bytes := len(event.GetType()) + len(event.GetPayload())
+	f.unsaved, f.size = f.unsaved+bytes, f.size+bytes
 	return nil
 }
 

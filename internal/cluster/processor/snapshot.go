@@ -33,7 +33,7 @@ func (f *Fold[S]) restore(ctx context.Context) error {
 		damage := cmp.Or(proto.Unmarshal(record.GetValue(), &saved), proto.Unmarshal(saved.GetState(), f.state))
 		isCheckpoint := record.GetKey() == f.checkpointKey()
 		if damage == nil && (isCheckpoint || saved.GetVersion() == f.processor.Version) {
-			f.offset, f.lastSize = saved.GetOffset(), len(saved.GetState())
+			f.offset, f.lastSize, f.size = saved.GetOffset(), len(saved.GetState()), len(saved.GetState())
 			return nil
 		}
 		if isCheckpoint {
@@ -44,12 +44,19 @@ func (f *Fold[S]) restore(ctx context.Context) error {
 	return err
 }
 
+// snapshotIfDue starts a snapshot if enough has been folded since the last. The caller holds the mutex.
+func (f *Fold[S]) snapshotIfDue() {
+	if f.unsaved > max(snapshotEvery, f.lastSize) && f.snapshotting.CompareAndSwap(false, true) {
+		f.unsaved = 0
+		go f.snapshot()
+	}
+}
+
 // snapshot saves the state. If that fails, the next load only takes longer.
 func (f *Fold[S]) snapshot() {
-	if !f.saving.TryLock() {
-		return
-	}
+	f.saving.Lock()
 	defer f.saving.Unlock()
+	defer f.snapshotting.Store(false)
 	if _, err := f.save(f.tenure.Context(), f.snapshotKey(), new(streamsv1.CommitRequest)); err != nil && f.tenure.Check() == nil && !errs.NoRoom(err) {
 		f.log().Warn("a snapshot was not saved", "error", err)
 	}
@@ -64,28 +71,20 @@ func (f *Fold[S]) save(ctx context.Context, key string, commit *streamsv1.Commit
 	}
 	defer release()
 	saved := &streamsv1.Snapshot{Version: f.processor.Version}
+	var estimate int
 	saved.Offset = f.View(func(state S) {
-		if err = f.damage; err == nil {
+		if estimate, err = f.size, f.damage; err == nil {
 			saved.State, err = proto.Marshal(state) // Not Record: a repaired state would differ from the fold's.
 		}
 	})
 	if err != nil || saved.GetOffset() == 0 {
 		return 0, err
 	}
-	f.mu.Lock()
-	f.lastSize = len(saved.GetState())
-	f.mu.Unlock()
+	f.measured(len(saved.GetState()), estimate)
 	commit.Namespace, commit.Path = f.namespace, f.path
 	commit.Records, commit.Fences = []*streamsv1.Record{Record(key, saved)}, []*streamsv1.Fence{f.tenure.Proto()}
 	_, err = f.journal.Commit(ctx, commit)
 	return saved.GetOffset(), err
-}
-
-// Size returns about the most that the state takes when it is encoded.
-func (f *Fold[S]) Size() int {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.lastSize + f.unsaved
 }
 
 // Erase erases the events that the requests select among those that the state has consumed, and returns how many they

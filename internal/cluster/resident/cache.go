@@ -17,16 +17,55 @@ type Cache[K comparable, V any] struct {
 	recent  *simplelru.LRU[K, *V]
 	alive   map[K]weak.Pointer[V]
 	loading map[K]chan struct{}
+	heavy   map[K]int // the bytes of the instances that are worth counting
 }
+
+// A cache counts the instances of heavyBytes or more, and keeps at most maxHeavyBytes of those alive.
+const (
+	heavyBytes    = 64 << 10
+	maxHeavyBytes = 64 << 20
+)
 
 // NewCache returns a cache that keeps size idle instances.
 func NewCache[K comparable, V any](size int) *Cache[K, V] {
-	return &Cache[K, V]{recent: newLRU[K, *V](size), alive: map[K]weak.Pointer[V]{}, loading: map[K]chan struct{}{}}
+	return &Cache[K, V]{recent: newLRU[K, *V](size), alive: map[K]weak.Pointer[V]{}, loading: map[K]chan struct{}{}, heavy: map[K]int{}}
 }
 
 func newLRU[K comparable, V any](size int) *simplelru.LRU[K, V] {
 	recent, _ := simplelru.NewLRU[K, V](max(size, 1), nil) // It fails only for a size below one.
 	return recent
+}
+
+// Weigh says about how many bytes the instance for a key holds. If the large instances hold too many together, the cache
+// stops keeping alive those that were used longest ago.
+func (c *Cache[K, V]) Weigh(key K, bytes int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if bytes < heavyBytes {
+		delete(c.heavy, key)
+		return
+	}
+	c.heavy[key] = bytes
+	c.shed(key)
+}
+
+// shed makes room for a large instance that is in use. The caller holds the mutex.
+func (c *Cache[K, V]) shed(inUse K) {
+	total := 0
+	for key, bytes := range c.heavy {
+		if key == inUse || c.recent.Contains(key) {
+			total += bytes
+		}
+	}
+	if total <= maxHeavyBytes {
+		return
+	}
+	for _, key := range c.recent.Keys() {
+		if total > maxHeavyBytes && c.heavy[key] > 0 && key != inUse {
+			total -= c.heavy[key]
+			c.recent.Remove(key)
+		}
+	}
 }
 
 // Peek returns the instance for a key if it is in memory, or nil.
@@ -57,6 +96,9 @@ func (c *Cache[K, V]) find(key K) *V {
 	if !ok {
 		if v = c.alive[key].Value(); v != nil {
 			c.recent.Add(key, v)
+			if c.heavy[key] > 0 {
+				c.shed(key)
+			}
 		}
 	}
 	return v
@@ -96,6 +138,9 @@ func (c *Cache[K, V]) load(key K, load func() (*V, error)) (v *V, err error) {
 			c.recent.Add(key, v)
 			c.alive[key] = weak.Make(v)
 			runtime.AddCleanup(v, c.forget, key)
+		} else {
+			delete(c.alive, key)
+			delete(c.heavy, key)
 		}
 	}()
 	return load()
@@ -104,7 +149,8 @@ func (c *Cache[K, V]) load(key K, load func() (*V, error)) (v *V, err error) {
 func (c *Cache[K, V]) forget(key K) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.alive[key].Value() == nil {
+	if c.alive[key].Value() == nil && c.loading[key] == nil {
+		delete(c.heavy, key)
 		delete(c.alive, key)
 	}
 }

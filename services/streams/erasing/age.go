@@ -52,6 +52,9 @@ func (e *Eraser) EraseByAge(ctx context.Context, _ *shard.Tenure, work *streamsv
 	if err != nil || st.State().GetEraseAt() != work.GetAt() {
 		return err // The commit that changed the time took this work off the index.
 	}
+	if err := subscription.Of(st).Prune(ctx); err != nil {
+		return err
+	}
 	age, head := time.Duration(st.State().GetMaxAgeMs())*time.Millisecond, st.Head()
 	if _, err := st.Erase(ctx, storage.Erasure{UpTo: subscription.Of(st).Delivered(), Before: time.Now().Add(-age)}, nil); err != nil {
 		return err

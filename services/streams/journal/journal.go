@@ -95,5 +95,10 @@ func (j *Journal) Release(st *Stream) {
 	j.streams.Release(shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch})
 }
 
+// Weigh says about how many bytes the stream's deliveries keep in memory.
+func (st *Stream) Weigh(bytes int) {
+	st.journal.streams.Weigh(shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch}, bytes)
+}
+
 // Submit queues commits together, and does not wait. Each must have passed [Commit.Admit].
 func (j *Journal) Submit(commits ...*Commit) { j.queue.add(commits...) }

@@ -1,5 +1,5 @@
-// Package receiver sends a subscription's events to a capability, a webhook or another stream, always under the
-// grant of whoever installed the subscription.
+// Package receiver sends a subscription's events to a capability, a webhook, another stream, a script or an agent,
+// always under the grant of whoever installed the subscription.
 package receiver
 
 import (
@@ -10,6 +10,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -29,9 +30,12 @@ type Client struct {
 	Guards   access.Guards
 	Registry registryv1.RegistryServiceClient
 	Journal  streamsv1.JournalServiceClient
+	Agents   agentsv1.AgentsServiceClient
 	Vault    egressv1.VaultServiceClient
 	// Fetch is the capability that makes HTTP requests, and fills in the placeholders in their headers.
 	Fetch string
+	// ResolveAgent returns the path of the agent that a ref names from a base.
+	ResolveAgent func(ref, base string) (string, error)
 }
 
 // Check returns a receiver as it is to be stored, or an error unless installer may send to it.
@@ -44,6 +48,14 @@ func (c *Client) Check(ctx context.Context, installer *itxv1.Envelope, to *strea
 		return nil, errs.BadRequest.Errorf("receiver.secret signs a webhook, and this receiver is not one")
 	case slices.Contains(to.GetCapability(), ""):
 		return nil, errs.BadRequest.Errorf("receiver.capability has an empty segment")
+	case to.GetRun() != "":
+		return to, c.Guards.Check(ctx, installer, startRun...)
+	case to.GetAgent() != "":
+		var err error
+		if to.Agent, err = c.ResolveAgent(to.GetAgent(), origin.GetBase()); err == nil {
+			_, err = access.Readable(installer.GetGrant(), to.GetAgent())
+		}
+		return to, err
 	case to.GetStream() == "":
 		return to, nil
 	}
@@ -62,12 +74,16 @@ func (c *Client) Check(ctx context.Context, installer *itxv1.Envelope, to *strea
 // the receiver then does.
 func (c *Client) Send(ctx context.Context, from *storage.Ref, record *streamsv1.SubscriptionRecord, events []*streamsv1.Event, trail []uint32) error {
 	to, installer := record.GetSubscription().GetReceiver(), record.GetInstaller()
-	if to.GetStream() != "" {
-		return c.copy(ctx, from, record, events)
-	}
 	ctx = auth.With(ctx, &itxv1.Envelope{Grant: installer.GetGrant(), Trail: trail})
-	if to.GetWebhook() != "" {
+	switch {
+	case to.GetStream() != "":
+		return c.copy(ctx, from, record, events)
+	case to.GetWebhook() != "":
 		return c.post(ctx, from, record, events)
+	case to.GetRun() != "":
+		return c.run(ctx, from, record, events)
+	case to.GetAgent() != "":
+		return c.message(ctx, from, record, events)
 	}
 	arg := apijson.Codec{Values: true}.Append(nil, &streamsv1.AppendResponse{Events: events})
 	_, err := c.invoke(ctx, installer, to.GetCapability(), value.Value(arg))

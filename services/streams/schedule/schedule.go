@@ -16,11 +16,11 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/inflight"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/storage"
 )
@@ -41,8 +41,9 @@ const (
 
 // A Scheduler sets and fires the schedules of one replica's streams.
 type Scheduler struct {
-	Journal *journal.Journal
-	Guards  access.Guards
+	Journal  *journal.Journal
+	Guards   access.Guards
+	InFlight *inflight.Limit
 	// Due is told of each schedule's next time, once that is committed.
 	Due *due.Runner
 }
@@ -105,7 +106,11 @@ func (s *Scheduler) set(ctx context.Context, path, key string, next *streamsv1.S
 		}
 		c = commitOf(processor.Event(noticeSet, &streamsv1.ControlNotice{Key: key, Schedule: next.GetSchedule()}))
 	}
-	c.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
+	caller := auth.From(ctx)
+	c.Sources, c.Writer = []*streamsv1.Source{auth.Source(caller)}, access.Writer(caller.GetGrant())
+	if caller.GetCallKey() != "" {
+		c.Events[0].IdempotencyKey = storage.CallKeyPrefix + caller.GetCallKey()
+	}
 	st.RecordsMu.Lock()
 	defer st.RecordsMu.Unlock()
 	current, err := read(ctx, st, key)
@@ -115,7 +120,15 @@ func (s *Scheduler) set(ctx context.Context, path, key string, next *streamsv1.S
 	if err != nil || current == nil && next == nil {
 		return err
 	}
-	return s.replace(st, c, current, next)
+	err = s.replace(st, c, current, next)
+	if caller.GetCallKey() == "" || !errs.Is(err, errs.Conflict) {
+		return err
+	}
+	// The call was made before, when its time from now was another.
+	if current != nil && next != nil {
+		next.Schedule.NextAt = current.GetSchedule().GetNextAt()
+	}
+	return nil
 }
 
 // ListSchedules returns a stream's schedules by key.
@@ -124,15 +137,36 @@ func (s *Scheduler) ListSchedules(ctx context.Context, request *streamsv1.ListSc
 	if err != nil {
 		return nil, err
 	}
-	reply, room := &streamsv1.ListSchedulesResponse{}, maxListedBytes
-	return reply, storage.EachOwn(ctx, st.Reader, &st.Ref, recordPrefix, func(record *streamsv1.ScheduleRecord) {
-		listed := record.GetSchedule()
-		room -= storage.SizeOf(listed.GetEvent())
+	var records []*streamsv1.ScheduleRecord
+	room := maxListedBytes
+	err = storage.EachOwn(ctx, st.Reader, &st.Ref, recordPrefix, func(record *streamsv1.ScheduleRecord) {
+		room -= storage.SizeOf(record.GetSchedule().GetEvent())
 		if room < 0 {
-			listed = withoutBody(listed)
+			record.Schedule = withoutBody(record.GetSchedule())
 		}
-		reply.Schedules = append(reply.Schedules, listed)
+		records = append(records, record)
 	})
+	reply := &streamsv1.ListSchedulesResponse{}
+	for i := 0; i < len(records) && err == nil; i++ {
+		var ended bool
+		if ended, err = s.endIfRevoked(ctx, st, records[i]); !ended {
+			reply.Schedules = append(reply.Schedules, records[i].GetSchedule())
+		}
+	}
+	return reply, err
+}
+
+// endIfRevoked cancels a schedule if something that it came through has ended, and reports whether it has.
+func (s *Scheduler) endIfRevoked(ctx context.Context, st *journal.Stream, record *streamsv1.ScheduleRecord) (bool, error) {
+	installer := record.GetInstaller()
+	if !access.MayEnd(installer.GetGrant()) {
+		return false, nil
+	}
+	reason, err := s.Guards.Ended(ctx, installer)
+	if reason == "" {
+		return false, err
+	}
+	return true, s.End(ctx, st, record.GetSchedule().GetKey(), reason, func(now *itxv1.Envelope) bool { return proto.Equal(now, installer) })
 }
 
 // withoutBody returns a schedule that has only the size of its event's payload and metadata.
@@ -157,52 +191,6 @@ func RemoveAllAs(grant *itxv1.Grant) journal.Dependent {
 		})
 		return cmp.Or(err, refusal)
 	}
-}
-
-// Fire appends a scheduled event, in the commit that ends or advances its schedule, so exactly once. Ticks of a cron
-// schedule that were missed fire as one. A schedule whose context is gone, or whose event conflicts, is cancelled.
-func (s *Scheduler) Fire(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
-	subject := strings.SplitN(work.GetSubject(), "#", 3)
-	path, key := subject[0], subject[2]
-	st, err := s.Journal.Open(ctx, work.GetNamespace(), path)
-	if err != nil {
-		return err
-	}
-	// The registry may be slow to answer, so it is asked before the lock is taken, and the record is read again after.
-	current, err := read(ctx, st, key)
-	if err != nil {
-		return err
-	}
-	var refusal error
-	if current != nil {
-		refusal = s.Guards.Check(ctx, current.GetInstaller())
-	}
-	if refusal != nil && !errs.Is(refusal, errs.NotFound) {
-		return refusal
-	}
-	st.RecordsMu.Lock()
-	defer st.RecordsMu.Unlock()
-	if current, err = read(ctx, st, key); err != nil {
-		return err
-	}
-	if current == nil || !proto.Equal(workOf(st, current), work) {
-		stale := commitOf()
-		stale.DeleteDue(work)
-		_, err = st.Commit(stale)
-		return err
-	}
-	if refusal == nil {
-		c := commitOf(current.GetSchedule().GetEvent())
-		c.Sources = []*streamsv1.Source{current.GetSource()}
-		refusal = s.replace(st, c, current, following(current))
-		if refusal == nil && c.Repeated() { // The stream has the event already, so that commit wrote nothing.
-			return s.replace(st, commitOf(), current, nil)
-		}
-		if !errs.Is(refusal, errs.Conflict) {
-			return refusal
-		}
-	}
-	return s.replace(st, cancellation(key, processor.ErrorText(refusal)), current, nil)
 }
 
 func commitOf(events ...*streamsv1.EventInput) *journal.Commit {

@@ -63,11 +63,12 @@ type Query struct {
 type Page struct {
 	Events []*streamsv1.Event
 	Cursor int64 // the offset to go on after
+	Bytes  int   // about what the events take
 }
 
 // Events returns a page. With an error, the page has what came before the failure.
 func (r Reader) Events(ctx context.Context, stream *Ref, q Query) (Page, error) {
-	page, bytes, maxBytes, step := Page{Cursor: q.After}, 0, cmp.Or(q.MaxBytes, MaxPageBytes), int64(q.Limit)
+	page, maxBytes, step := Page{Cursor: q.After}, cmp.Or(q.MaxBytes, MaxPageBytes), int64(q.Limit)
 	if q.Selector != nil {
 		step = scanStep
 	}
@@ -88,13 +89,13 @@ func (r Reader) Events(ctx context.Context, stream *Ref, q Query) (Page, error) 
 				selected, err = q.Selector(event)
 			}
 			size := len(stored) + len(stream.Path) + 24
-			failed, full = err, selected && len(page.Events) > 0 && bytes+size > maxBytes
+			failed, full = err, selected && len(page.Events) > 0 && page.Bytes+size > maxBytes
 			if failed != nil || full {
 				return false
 			}
 			page.Cursor = event.GetOffset()
 			if selected {
-				page.Events, bytes = append(page.Events, event), bytes+size
+				page.Events, page.Bytes = append(page.Events, event), page.Bytes+size
 			}
 			full = len(page.Events) == q.Limit
 			return !full

@@ -15,6 +15,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/cluster/store/pebble"
@@ -33,9 +34,10 @@ type Node struct {
 	Conn   grpc.ClientConnInterface
 	Store  *Store
 	Shards *shard.Holder
-	// Quota and Owners configure the service from the next Restart.
-	Quota  int64
-	Owners []streams.Owner
+	// Quota, Owners and Deliveries configure the service from the next Restart.
+	Deliveries *budget.Pool
+	Quota      int64
+	Owners     []streams.Owner
 
 	t       testing.TB
 	service *streams.Service
@@ -68,7 +70,7 @@ func (n *Node) start() {
 	var err error
 	n.service, err = streams.New(streams.Config{
 		Store: n.Store, Shards: n.Shards, Conn: conn, Lanes: 2, Quota: n.Quota, Owners: n.Owners, Fetch: "fetch", Log: quiet,
-		UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
+		Deliveries: n.Deliveries, UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
 	})
 	require.NoError(n.t, err)
 	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }

@@ -3,6 +3,7 @@ package subscription
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
 )
 
@@ -30,10 +32,12 @@ const (
 
 // A change is a new record for a subscription, or nil to remove it, and the notices that say so.
 type change struct {
-	record    *streamsv1.SubscriptionRecord
-	notices   []*streamsv1.EventInput
-	source    *streamsv1.Source
-	essential bool // it removes or halts the subscription, which a full project may do
+	record     *streamsv1.SubscriptionRecord
+	notices    []*streamsv1.EventInput
+	source     *streamsv1.Source
+	reinstalls bool // it gives the subscription another installer, in the same epoch
+	restarts   bool // it only resumes or moves the subscription
+	essential  bool // it removes or halts the subscription, which a full project may do
 }
 
 func (c *change) note(eventType string, payload *streamsv1.ControlNotice) *change {
@@ -46,6 +50,24 @@ func (c *change) halt(attempts int32, reason string) {
 	config := c.record.GetSubscription()
 	config.State, config.Attempts, config.LastError, c.essential = halted, attempts, reason, true
 	c.note(noticeHalted, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &config.Cursor, Reason: reason})
+}
+
+// skip makes the change one that passes over the event at an offset, and says so. If too many in a row have been, it
+// halts a subscription that pushes instead.
+func (c *change) skip(offset int64, attempts int32, reason string) {
+	config := c.record.GetSubscription()
+	if config.GetSkippedInARow() >= maxSkips && pushes(c.record) {
+		c.halt(attempts, fmt.Sprintf("it skipped %d events in a row, and the one at offset %d failed too: %s", maxSkips, offset, reason))
+		return
+	}
+	config.Skipped, config.SkippedInARow, config.LastError = config.GetSkipped()+1, config.GetSkippedInARow()+1, fmt.Sprintf("it skipped the event at offset %d: %s", offset, reason)
+	c.advance(offset).note(noticeSkipped, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &offset, Reason: reason})
+}
+
+// acknowledge moves the cursor past a batch that was delivered.
+func (c *change) acknowledge(cursor int64) *change {
+	c.record.Subscription.SkippedInARow, c.record.Subscription.LastError = 0, ""
+	return c.advance(cursor)
 }
 
 // advance moves the cursor to an offset, unless it is further already.
@@ -70,6 +92,7 @@ func (s *Set) release(sub *slot) *streamsv1.Subscription {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub.users--
+	s.catchUp()
 	if sub.record == nil {
 		s.dropIfUnused(sub)
 		return nil
@@ -83,7 +106,8 @@ func (s *Set) update(key string, decide func(*streamsv1.SubscriptionRecord) (*ch
 	sub := s.acquire(key)
 	defer func() { status = s.release(sub) }()
 	s.mu.Lock()
-	before, cursor, full := sub.record, sub.cursor, len(s.slots) > maxSubscriptions
+	before, cursor, full := sub.record, s.cursorOf(sub), len(s.slots) > maxSubscriptions
+	room := maxSettingsBytes - s.bytes + sub.bytes
 	s.mu.Unlock()
 	current := proto.CloneOf(before)
 	if current != nil {
@@ -95,7 +119,10 @@ func (s *Set) update(key string, decide func(*streamsv1.SubscriptionRecord) (*ch
 	if err != nil || next == nil {
 		return nil, cmp.Or(s.stream.Tenure.Check(), err)
 	}
-	c := &journal.Commit{Events: next.notices, Check: func() error {
+	if before.GetEpoch() != next.record.GetEpoch() && proto.Size(next.record) > room && !next.restarts {
+		return nil, errs.LimitExceeded.Errorf("the subscriptions of the stream %q have %d MiB of settings, which is the limit", s.stream.Path, maxSettingsBytes>>20)
+	}
+	c := &journal.Commit{Events: next.notices, Writer: access.Writer(next.record.GetInstaller().GetGrant()), Check: func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if sub.record != before {
@@ -107,7 +134,7 @@ func (s *Set) update(key string, decide func(*streamsv1.SubscriptionRecord) (*ch
 	if next.source != nil {
 		c.Sources = []*streamsv1.Source{next.source}
 	}
-	if before != nil && before.GetEpoch() == next.record.GetEpoch() {
+	if before != nil && before.GetEpoch() == next.record.GetEpoch() && !next.reinstalls {
 		c.PutOwn(&s.stream.Ref, recordPrefix+key, next.record)
 	} else {
 		c.DeleteInstalled(&s.stream.Ref, recordPrefix+key, before)
@@ -124,7 +151,7 @@ func (s *Set) commit(c *journal.Commit, sub *slot, record *streamsv1.Subscriptio
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.setRecord(sub, record)
-		s.startDelivery(sub)
+		s.attend(sub)
 	}
 	return s.stream.Commit(c)
 }
@@ -161,14 +188,8 @@ func isPlatform(record *streamsv1.SubscriptionRecord) bool {
 
 // RemoveAll adds the removal of all subscriptions to the commit that deletes the stream, and deletes their secrets.
 func (s *Set) RemoveAll(ctx context.Context, c *journal.Commit) error {
-	var records []*streamsv1.SubscriptionRecord
-	s.mu.Lock()
-	for _, sub := range s.slots {
-		c.DeleteInstalled(&s.stream.Ref, recordPrefix+sub.key, sub.record)
-		records = append(records, sub.record)
-	}
-	s.mu.Unlock()
-	for _, record := range records {
+	for _, record := range s.records() {
+		c.DeleteInstalled(&s.stream.Ref, recordPrefix+record.GetSubscription().GetKey(), record)
 		if err := s.loader.receivers.DropSecret(ctx, s.stream.Namespace, record, nil); err != nil {
 			return err
 		}
@@ -179,23 +200,8 @@ func (s *Set) RemoveAll(ctx context.Context, c *journal.Commit) error {
 		for _, sub := range s.slots {
 			s.setRecord(sub, nil)
 		}
+		s.catchUp()
+		s.parking.seen = 0 // Its offsets may start again.
 	}
 	return nil
-}
-
-// End removes a subscription for a reason, if ended accepts its installer.
-func (s *Set) End(ctx context.Context, key, reason string, ended func(installer *itxv1.Envelope) bool) error {
-	_, err := s.update(key, func(current *streamsv1.SubscriptionRecord) (*change, error) {
-		if current == nil || !ended(current.GetInstaller()) {
-			return nil, nil
-		}
-		return s.removal(ctx, current, reason)
-	})
-	return err
-}
-
-// removal returns the change that removes a subscription, and deletes the signing secret that was made for it.
-func (s *Set) removal(ctx context.Context, record *streamsv1.SubscriptionRecord, reason string) (*change, error) {
-	c := (&change{essential: true}).note(noticeRemoved, &streamsv1.ControlNotice{Key: record.GetSubscription().GetKey(), Reason: reason})
-	return c, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, record, nil)
 }

@@ -52,7 +52,7 @@ func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 			}
 			keepSecret(current, next)
 			if sameSettings(current, next) {
-				return nil, nil
+				return handOver(current, next), nil
 			}
 		}
 		if reply.SigningSecret, err = s.loader.receivers.MakeSecret(ctx, s.stream.Namespace, next); err != nil {
@@ -73,6 +73,16 @@ func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 		return nil, err
 	}
 	return reply, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, replaced, next)
+}
+
+// handOver returns the change that has a subscription go on as it is, and end with what another installer came through.
+// It is nil if the installer is the same.
+func handOver(current, next *streamsv1.SubscriptionRecord) *change {
+	if proto.Equal(current.GetInstaller().GetGrant(), next.GetInstaller().GetGrant()) {
+		return nil
+	}
+	current.Installer = next.GetInstaller()
+	return &change{record: current, reinstalls: true}
 }
 
 // newRecord checks a request, and returns its record without a cursor.
@@ -97,16 +107,26 @@ func (s *Set) newRecord(ctx context.Context, request *streamsv1.SubscribeRequest
 // keepSecret gives next the signing secret that was made for current, if it can go on signing.
 func keepSecret(current, next *streamsv1.SubscriptionRecord) {
 	was, is := current.GetSubscription().GetReceiver(), next.GetSubscription().GetReceiver()
-	if current.GetOwnsSecret() && is.GetSecret() == "" && proto.Equal(redacted(was), redacted(is)) && proto.Equal(current.GetInstaller(), next.GetInstaller()) {
+	if current.GetOwnsSecret() && is.GetSecret() == "" && proto.Equal(redacted(was), redacted(is)) && sameAccess(current, next) {
 		is.Secret = was.GetSecret()
 	}
 	next.OwnsSecret = current.GetOwnsSecret() && is.GetSecret() == was.GetSecret()
 }
 
-// redacted returns a receiver as any reader of the stream may see it. A webhook's path may be a credential.
+// sameAccess reports whether two subscriptions run with the same access, whatever that came through.
+func sameAccess(a, b *streamsv1.SubscriptionRecord) bool {
+	x, y := a.GetInstaller(), b.GetInstaller()
+	return x.GetOrigin().GetContext() == y.GetOrigin().GetContext() && access.Writer(x.GetGrant()).GetContext() == access.Writer(y.GetGrant()).GetContext()
+}
+
+// redacted returns a receiver as any reader of the stream may see it. A webhook's path may be a credential, and
+// a script may hold one.
 func redacted(to *streamsv1.Receiver) *streamsv1.Receiver {
 	if u, err := url.Parse(to.GetWebhook()); err == nil && u.Host != "" {
 		return &streamsv1.Receiver{Webhook: u.Scheme + "://" + u.Host}
+	}
+	if to.GetRun() != "" {
+		return &streamsv1.Receiver{Run: "…"}
 	}
 	return to
 }
@@ -114,7 +134,8 @@ func redacted(to *streamsv1.Receiver) *streamsv1.Receiver {
 func sameSettings(current, next *streamsv1.SubscriptionRecord) bool {
 	settings := proto.CloneOf(current.GetSubscription())
 	settings.State, settings.Cursor, settings.Attempts, settings.LastError = active, 0, 0, ""
-	return proto.Equal(settings, next.GetSubscription()) && proto.Equal(current.GetInstaller(), next.GetInstaller())
+	settings.Skipped, settings.SkippedInARow = 0, 0
+	return proto.Equal(settings, next.GetSubscription()) && sameAccess(current, next)
 }
 
 func startOf(request *streamsv1.SubscribeRequest, current *streamsv1.SubscriptionRecord, head int64) int64 {
@@ -208,7 +229,8 @@ func (s *Set) restart(record *streamsv1.SubscriptionRecord, eventType string, cu
 	}
 	record.Epoch = ident.New("")
 	config.State, config.Attempts, config.LastError, config.Cursor = active, 0, "", cursor
-	return (&change{record: record}).note(eventType, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &cursor}), nil
+	config.SkippedInARow = 0
+	return (&change{record: record, restarts: true}).note(eventType, &streamsv1.ControlNotice{Key: config.GetKey(), Cursor: &cursor}), nil
 }
 
 // ListSubscriptions returns a stream's subscriptions by key. It redacts the receivers of those that the caller may not change.
@@ -217,8 +239,12 @@ func (a *API) ListSubscriptions(ctx context.Context, request *streamsv1.ListSubs
 	if err != nil {
 		return nil, err
 	}
+	if err := s.Prune(ctx); err != nil {
+		return nil, err
+	}
 	var list []*streamsv1.Subscription
 	s.mu.Lock()
+	s.catchUp()
 	for _, sub := range s.slots {
 		if sub.record == nil {
 			continue

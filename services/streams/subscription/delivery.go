@@ -9,10 +9,14 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/peerconn"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/inflight"
+	"github.com/itx/itx/services/streams/storage"
 )
 
 const (
@@ -28,31 +32,8 @@ func (s *Set) Pushes() bool { return s.pushing.Load() > 0 }
 // Idle implements [journal.Deliveries].
 func (s *Set) Idle() bool { return s.running.Load() == 0 }
 
-// Advance implements [journal.Deliveries]. A subscription that had caught up, and selects none of the events, passes
-// over them with no goroutine and no read.
-func (s *Set) Advance(events []*streamsv1.Event) {
-	if s.stored.Load() == 0 {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, sub := range s.slots {
-		selects := func(event *streamsv1.Event) bool { return maySelect(sub.record.GetSubscription(), event) }
-		if sub.record != nil && len(events) > 0 && sub.cursor == events[0].GetOffset()-1 && !slices.ContainsFunc(events, selects) {
-			sub.cursor = events[len(events)-1].GetOffset()
-		}
-		s.startDelivery(sub)
-	}
-}
-
-// isBehind reports whether a subscription pushes, and has events to look at. The caller holds the mutex.
-func (s *Set) isBehind(sub *slot) bool { return pushes(sub.record) && sub.cursor < s.stream.Head() }
-
-// startDelivery starts a subscription's loop if it is behind and has none. The caller holds the mutex.
+// startDelivery starts a subscription's loop. The caller holds the mutex.
 func (s *Set) startDelivery(sub *slot) {
-	if sub.interrupt != nil || !s.isBehind(sub) || s.stream.Tenure.Context().Err() != nil {
-		return
-	}
 	ctx, interrupt := context.WithCancel(s.stream.Tenure.Context())
 	sub.interrupt = interrupt
 	s.running.Add(1)
@@ -62,7 +43,7 @@ func (s *Set) startDelivery(sub *slot) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		sub.interrupt = nil
-		s.startDelivery(sub) // First, so that the set never looks idle while it has work.
+		s.attend(sub) // First, so that the set never looks idle while it has work.
 		s.running.Add(-1)
 		s.stream.ClearPendingSoon()
 	})
@@ -74,80 +55,116 @@ type delivery struct {
 	sub *slot
 	// singlyUpTo is the end of a batch that failed, whose events go one by one to find the poison.
 	singlyUpTo int64
+	// retry is set while a batch is being tried again. The batch is read anew each time, and is not in memory between.
+	retry *retry
+}
+
+type retry struct {
+	upTo          int64 // the batch's end
+	attempts      int32
+	delays, polls interface{ NextBackOff() time.Duration }
 }
 
 // run delivers until the subscription has caught up or halted, or ctx ends.
 func (d *delivery) run(ctx context.Context) {
 	for delays := wait.Backoff(50*time.Millisecond, 2*time.Second); ctx.Err() == nil; {
 		d.set.mu.Lock()
-		limit, behind := int(d.sub.record.GetSubscription().GetBatchSize()), d.set.isBehind(d.sub)
-		if d.sub.cursor < d.singlyUpTo {
-			limit = 1
-		}
+		record, cursor := d.sub.record, d.sub.cursor
 		d.set.mu.Unlock()
-		if !behind {
+		query := storage.Query{UpTo: d.set.stream.Head(), Limit: max(int(record.GetSubscription().GetBatchSize()), 1)}
+		if !pushes(record) || cursor >= query.UpTo {
 			return
 		}
-		b, err := d.set.nextBatch(ctx, d.sub, limit)
-		switch {
-		case errs.Is(err, errs.LimitExceeded):
-			err = d.set.settle(b, func(c *change) { c.halt(0, fmt.Sprintf("at offset %d, %v", b.Cursor+1, err)) })
-		case err == nil && len(b.Events) > 0:
-			err = d.deliver(ctx, b)
+		if cursor < d.singlyUpTo {
+			query.Limit = 1
 		}
+		if d.retry != nil && cursor >= d.retry.upTo {
+			d.retry = nil
+		}
+		if d.retry != nil {
+			query.UpTo = d.retry.upTo
+		}
+		delay, err := d.step(ctx, record, query)
 		if err != nil {
-			_ = wait.For(ctx, delays.NextBackOff()) // The store is in trouble, which is no fault of the receiver's.
+			delay = delays.NextBackOff() // The store or the server is in trouble, which is no fault of the receiver's.
+		}
+		if delay > 0 {
+			_ = wait.For(ctx, delay)
 		}
 	}
 }
 
-// deliver tries one batch until it is acknowledged or given up on. Its error is not the receiver's.
-func (d *delivery) deliver(ctx context.Context, b batch) error {
-	config := b.record.GetSubscription()
+// step reads a batch and makes one attempt at it. It returns how long to wait before the next. Its error is not the receiver's.
+func (d *delivery) step(ctx context.Context, record *streamsv1.SubscriptionRecord, query storage.Query) (time.Duration, error) {
+	grant := record.GetInstaller().GetGrant()
+	if access.MayEnd(grant) || d.retry != nil {
+		if ended, err := d.set.endIfRevoked(ctx, record); ended || err != nil {
+			return 0, err
+		}
+	}
+	share := fair.ShareOf(d.set.stream.Namespace, grant)
+	b, release, err := inflight.Read(ctx, d.set.loader.inFlight, share, func(room int) (batch, inflight.Weight, error) {
+		query.MaxBytes = room
+		b, err := d.set.nextBatch(ctx, d.sub, query)
+		return b, inflight.Weight{Share: share, Bytes: b.Bytes}, err
+	})
+	if err != nil {
+		return 0, err
+	}
+	defer release()
+	switch {
+	case b.unjudged != nil:
+		return 0, d.set.skipUnjudged(d.sub, b)
+	case len(b.Events) == 0:
+		return 0, nil
+	}
 	trail, err := trailOf(d.set.stream.Path, d.sub.key, b.Events)
 	if err != nil {
-		return d.set.settle(b, func(c *change) { c.halt(0, err.Error()) })
+		return 0, d.set.settle(b, func(c *change) { c.halt(0, err.Error()) })
 	}
-	delays, polls := wait.Backoff(100*time.Millisecond, 30*time.Second), wait.Backoff(50*time.Millisecond, time.Second)
-	for attempts := int32(0); ; {
-		if err := d.set.stream.Tenure.Check(); err != nil {
-			return err
-		}
-		err := d.attempt(ctx, b, trail)
-		if err == nil {
-			return d.set.settle(b, func(c *change) { c.advance(b.Cursor) })
-		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		last, delay := failure{waiting, attempts, processor.ErrorText(err)}, polls
-		if !isOutage(config.GetReceiver(), err) {
-			attempts++
-			last.state, last.attempts, delay = retrying, attempts, delays
-		}
-		if config.GetSkipPoison() && len(b.Events) > 1 && attempts >= min(2, config.GetMaxAttempts()) {
-			d.singlyUpTo = b.Cursor
-			return nil
-		}
-		if attempts >= config.GetMaxAttempts() {
-			return d.giveUp(b, trail, last)
-		}
-		d.set.mu.Lock()
-		if d.sub.record.GetEpoch() == b.record.GetEpoch() {
-			d.sub.failure = last
-		}
-		d.set.mu.Unlock()
-		if err := wait.For(ctx, delay.NextBackOff()); err != nil {
-			return err
-		}
+	switch err := d.attempt(ctx, b, trail); {
+	case err == nil:
+		d.retry = nil
+		return 0, d.set.settle(b, func(c *change) { c.acknowledge(b.Cursor) })
+	case ctx.Err() != nil:
+		return 0, context.Cause(ctx)
+	default:
+		return d.failed(b, trail, err)
 	}
+}
+
+// failed counts an attempt that failed, and returns how long to wait before the next.
+func (d *delivery) failed(b batch, trail []uint32, cause error) (time.Duration, error) {
+	config := b.record.GetSubscription()
+	if d.retry == nil {
+		d.retry = &retry{upTo: b.Cursor, delays: wait.Backoff(100*time.Millisecond, 30*time.Second), polls: wait.Backoff(50*time.Millisecond, time.Second)}
+	}
+	last, delays := failure{waiting, d.retry.attempts, processor.ErrorText(cause)}, d.retry.polls
+	if !isOutage(config.GetReceiver(), cause) {
+		d.retry.attempts++
+		last.state, last.attempts, delays = retrying, d.retry.attempts, d.retry.delays
+	}
+	if config.GetSkipPoison() && len(b.Events) > 1 && last.attempts >= min(2, config.GetMaxAttempts()) {
+		d.singlyUpTo, d.retry = b.Cursor, nil
+		return 0, nil
+	}
+	if last.attempts >= config.GetMaxAttempts() {
+		d.retry = nil
+		return 0, d.giveUp(b, trail, last)
+	}
+	d.set.mu.Lock()
+	defer d.set.mu.Unlock()
+	if d.sub.record.GetEpoch() == b.record.GetEpoch() {
+		d.sub.failure = last
+	}
+	return delays.NextBackOff(), nil
 }
 
 // isOutage reports whether an attempt failed because its receiver is offline, or itx itself is unavailable or full.
 // Such an attempt does not count towards the subscription's maximum.
 func isOutage(to *streamsv1.Receiver, err error) bool {
 	reason := errs.ReasonOf(err)
-	return errs.NoRoom(err) || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")
+	return errs.NoRoom(err) || reason == fair.Overloaded || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {
@@ -168,7 +185,7 @@ func (d *delivery) giveUp(b batch, trail []uint32, last failure) error {
 			return
 		}
 		c.source = &streamsv1.Source{Kind: processor.PlatformKind, Trail: trail}
-		c.advance(b.Cursor).note(noticeSkipped, &streamsv1.ControlNotice{Key: d.sub.key, Cursor: new(b.Events[0].GetOffset()), Reason: last.reason})
+		c.skip(b.Events[0].GetOffset(), last.attempts, last.reason)
 	})
 }
 

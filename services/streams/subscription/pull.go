@@ -10,6 +10,8 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/services/streams/access"
+	"github.com/itx/itx/services/streams/storage"
 )
 
 // Pull returns the next batch of a pull subscription, and waits for one as long as the request allows.
@@ -18,6 +20,8 @@ func (a *API) Pull(ctx context.Context, request *streamsv1.PullRequest) (*stream
 	if err != nil {
 		return nil, err
 	}
+	ctx, stop := s.loader.receivers.Guards.Watch(ctx)
+	defer stop()
 	w, _ := s.stream.Watch()
 	defer w.Close()
 	waitCtx, cancel := context.WithTimeout(ctx, time.Duration(request.GetWaitMs())*time.Millisecond)
@@ -36,9 +40,24 @@ func (a *API) Pull(ctx context.Context, request *streamsv1.PullRequest) (*stream
 		if err := cmp.Or(checkPulled(record), checkChange(ctx, record)); err != nil {
 			return nil, err
 		}
-		b, err := s.nextBatch(ctx, sub, paging.Limit(cmp.Or(request.GetLimit(), record.GetSubscription().GetBatchSize())))
+		if access.MayEnd(record.GetInstaller().GetGrant()) {
+			if ended, err := s.endIfRevoked(ctx, record); ended || err != nil {
+				return nil, cmp.Or(err, s.errNoSubscription(request.GetKey()))
+			}
+		}
+		limit := paging.Limit(cmp.Or(request.GetLimit(), record.GetSubscription().GetBatchSize()))
+		b, err := s.nextBatch(ctx, sub, storage.Query{UpTo: s.stream.Head(), Limit: limit})
 		if err != nil {
 			return nil, err
+		}
+		if b.unjudged != nil {
+			if errs.Is(b.unjudged.cause, errs.LimitExceeded) {
+				return nil, errs.From(b.unjudged.cause).Prefixf("at offset %d", b.unjudged.event.GetOffset())
+			}
+			if err := s.skipUnjudged(sub, b); err != nil {
+				return nil, err
+			}
+			continue
 		}
 		reply := &streamsv1.PullResponse{Events: b.Events, Receipt: b.record.GetEpoch() + "." + strconv.FormatInt(b.Cursor, 10)}
 		if len(b.Events) > 0 {
@@ -75,6 +94,6 @@ func (a *API) Ack(ctx context.Context, request *streamsv1.AckRequest) (*streamsv
 		if epoch != current.GetEpoch() {
 			return nil, errs.Conflict.Errorf("the subscription %q was changed or moved after that batch was pulled; pull again", request.GetKey())
 		}
-		return (&change{record: current}).advance(cursor), nil
+		return (&change{record: current}).acknowledge(cursor), nil
 	})
 }

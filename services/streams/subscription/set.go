@@ -6,6 +6,7 @@ package subscription
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/inflight"
 	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/receiver"
 	"github.com/itx/itx/services/streams/storage"
@@ -30,21 +32,24 @@ const (
 )
 
 const (
-	recordPrefix     = "subscription/"
-	maxSubscriptions = 20_000 // on one stream
+	recordPrefix = "subscription/"
+	// The most subscriptions on one stream, and the most bytes of their settings.
+	maxSubscriptions = 20_000
+	maxSettingsBytes = 24 << 20
 )
 
 // A Loader makes the sets of one replica.
 type Loader struct {
 	receivers  *receiver.Client
+	inFlight   *inflight.Limit
 	conditions *condition.Language
 	loops      sync.WaitGroup
 }
 
 // NewLoader returns a loader whose sets send to receivers.
-func NewLoader(receivers *receiver.Client) (*Loader, error) {
+func NewLoader(receivers *receiver.Client, inFlight *inflight.Limit) (*Loader, error) {
 	conditions, err := condition.NewLanguage("event", "payload", "metadata")
-	return &Loader{receivers: receivers, conditions: conditions}, err
+	return &Loader{receivers: receivers, inFlight: inFlight, conditions: conditions}, err
 }
 
 // Load reads the subscriptions of a stream that is coming into memory. [Of] returns them from then on.
@@ -69,10 +74,14 @@ type Set struct {
 	// These counts change under mu. Lanes read them without it.
 	stored  atomic.Int32 // the subscriptions that have a record
 	pushing atomic.Int32 // those of them that push
-	running atomic.Int32 // the delivery loops
+	running atomic.Int32 // the delivery loops, and the goroutines that look at arrivals
 
-	mu    sync.Mutex
-	slots map[string]*slot
+	arrivals arrivals
+
+	mu      sync.Mutex
+	slots   map[string]*slot
+	parking parking
+	bytes   int // of the records, as they were set
 }
 
 // Of returns a stream's subscriptions.
@@ -83,10 +92,14 @@ type slot struct {
 	key      string
 	changing sync.Mutex // one change to the record at a time
 
+	judged atomic.Bool // its condition has given an answer since it last failed
+
 	// The set's mutex guards the rest.
+	bytes     int
+	parked    bool
 	users     int                           // the changes that hold or wait for changing
 	record    *streamsv1.SubscriptionRecord // as stored, or nil; it is replaced, never changed
-	cursor    int64                         // the record's, or past events that were not selected
+	cursor    int64                         // the record's, or past events that were not selected; see cursorOf
 	selector  storage.Selector              // made when it is first needed
 	interrupt context.CancelFunc            // set while a delivery loop runs
 	failure   failure
@@ -123,9 +136,22 @@ func (s *Set) dropIfUnused(sub *slot) {
 	}
 }
 
+// A set tells its stream of each weighEvery bytes of records, and a record takes bytesInMemory for each of its own.
+const (
+	weighEvery    = 32 << 10
+	bytesInMemory = 4
+)
+
 // setRecord gives a slot the record that is now stored, or nil. The caller holds the mutex.
 func (s *Set) setRecord(sub *slot, record *streamsv1.SubscriptionRecord) {
+	s.parking.unpark(sub)
 	if record.GetEpoch() != sub.record.GetEpoch() {
+		before := s.bytes
+		s.bytes, sub.bytes = s.bytes-sub.bytes, proto.Size(record)
+		s.bytes += sub.bytes
+		if s.bytes/weighEvery != before/weighEvery {
+			s.stream.Weigh(bytesInMemory * s.bytes)
+		}
 		sub.cursor, sub.selector = 0, nil
 		if sub.interrupt != nil {
 			sub.interrupt()
@@ -150,7 +176,8 @@ func (s *Set) count(record *streamsv1.SubscriptionRecord, delta int32) {
 // status returns a subscription as callers see it. The caller holds the mutex.
 func (s *Set) status(sub *slot) *streamsv1.Subscription {
 	status := proto.CloneOf(sub.record.GetSubscription())
-	status.Cursor, status.Lag = sub.cursor, max(s.stream.Head()-sub.cursor, 0)
+	status.Cursor = s.cursorOf(sub)
+	status.Lag = max(s.stream.Head()-status.GetCursor(), 0)
 	if f := sub.failure; f.state != "" {
 		status.State, status.Attempts, status.LastError = f.state, f.attempts, f.reason
 	}
@@ -165,10 +192,11 @@ func (s *Set) errNoSubscription(key string) error {
 func (s *Set) Delivered() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.catchUp()
 	least := s.stream.Head()
 	for _, sub := range s.slots {
 		if sub.record != nil {
-			least = min(least, sub.cursor)
+			least = min(least, s.cursorOf(sub))
 		}
 	}
 	return least
@@ -176,12 +204,16 @@ func (s *Set) Delivered() int64 {
 
 // HasWider reports whether a subscription is that of a grant which g does not overrule.
 func (s *Set) HasWider(g *itxv1.Grant) bool {
+	return slices.ContainsFunc(s.records(), func(r *streamsv1.SubscriptionRecord) bool { return !auth.Overrules(g, r.GetInstaller().GetGrant()) })
+}
+
+func (s *Set) records() (records []*streamsv1.SubscriptionRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sub := range s.slots {
-		if sub.record != nil && !auth.Overrules(g, sub.record.GetInstaller().GetGrant()) {
-			return true
+		if sub.record != nil {
+			records = append(records, sub.record)
 		}
 	}
-	return false
+	return records
 }

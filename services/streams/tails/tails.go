@@ -28,6 +28,7 @@ const (
 // A Server serves the tails of one replica.
 type Server struct {
 	Journal *journal.Journal
+	Guards  access.Guards
 	// Cluster routes a call to the stream's holder.
 	Cluster streamsv1.StreamsServiceClient
 
@@ -36,9 +37,16 @@ type Server struct {
 
 // Tail sends an empty message, the selected events after the request's offset in order, and then each new one as it
 // commits. A reader that falls behind is served from the store, and never delays an append. Tail returns when the call
-// or the stream's tenure ends, or the stream is deleted.
+// or the stream's tenure ends, the stream is deleted, or something that the caller's grant came through has ended.
 func (s *Server) Tail(request *streamsv1.TailRequest, out grpc.ServerStreamingServer[streamsv1.TailResponse]) error {
-	ctx, send := out.Context(), out.Send
+	ctx, stop := s.Guards.Watch(out.Context())
+	defer stop()
+	send := func(reply *streamsv1.TailResponse) error {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return out.Send(reply)
+	}
 	st, err := access.Open(ctx, s.Journal, request.GetPath(), access.Readable)
 	if err != nil {
 		return err

@@ -59,7 +59,8 @@ func Write(ctx context.Context, to io.Writer, from store.Store) error {
 func Check(from io.Reader) error { return read(from, func(_, _ []byte) error { return nil }) }
 
 // Restore fills an empty store from a backup. Until it has returned nil no server opens the store, and it may be repeated.
-func Restore(ctx context.Context, from io.Reader, to store.Store) error {
+// The writes last take effect as it finishes.
+func Restore(ctx context.Context, from io.Reader, to store.Store, last ...store.Write) error {
 	empty := true
 	if err := to.Scan(ctx, everything, func(_, _ []byte) bool { empty = false; return false }); err != nil {
 		return err
@@ -95,6 +96,7 @@ func Restore(ctx context.Context, from io.Reader, to store.Store) error {
 	if err != nil {
 		return err
 	}
+	batch.Writes = append(batch.Writes, last...)
 	batch.Put([]byte(store.FormatKey), []byte(strconv.Itoa(store.Format)))
 	return to.Commit(ctx, batch)
 }
