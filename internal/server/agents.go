@@ -123,6 +123,7 @@ func (s *Server) buildAgents(_ context.Context, holder *shard.Holder) (func(cont
 		publicURL = s.URL()
 	}
 	service, err := agents.New(agents.Config{
+		Folds:  s.budget.Folds,
 		Shards: holder, Conn: s.channel, Bindings: bindings, PublicURL: publicURL, Brief: s.config.AI == nil, Metrics: s.telemetry.Metrics, Log: s.config.Log,
 		Channels: map[string]channels.Kind{"slack": slack.Kind{}, "telegram": telegram.Kind{}, "email": email.Kind{}},
 	})

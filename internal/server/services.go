@@ -156,7 +156,7 @@ func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(con
 	service, err := streams.New(streams.Config{
 		Store: s.store, Shards: holder, Conn: conn, Lanes: s.config.lanes(), Quota: quota,
 		Owners: []streams.Owner{agentStreams(agentsv1.NewAgentsServiceClient(conn))}, Fetch: "fetch", Log: s.config.Log,
-		Keepers: keepers(registryv1.NewAuthorityServiceClient(conn)), UseOf: useOf, Deliveries: s.budget.Deliveries,
+		Keepers: keepers(registryv1.NewAuthorityServiceClient(conn)), UseOf: useOf, Deliveries: s.budget.Deliveries, ResolveAgent: agentpath.Resolve,
 	})
 	if err != nil {
 		return nil, err
@@ -195,6 +195,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 		pool.Warm()
 	}
 	s.registry, err = registry.New(registry.Config{
+		Folds:  s.budget.Folds,
 		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
 		Capabilities: s.capabilities, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
 	})

@@ -368,7 +368,7 @@ export interface SubscriptionInput {
   start?: "beginning" | "now" | { afterOffset: number };
   /** The attempts at one batch before it halts: 10 by default. */
   maxAttempts?: number;
-  /** Skips an event that keeps failing, or on which the condition fails. It halts after five in a row. */
+  /** Skips an event that keeps failing. The subscription halts after five in a row. */
   skipPoison?: boolean;
   batchSize?: number;
 }

@@ -21,6 +21,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
@@ -50,6 +51,8 @@ type Config struct {
 	Brief   bool
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
+	// Folds bounds the events and snapshots that folds have in flight.
+	Folds *budget.Pool
 }
 
 // A Service is one replica of the agents service.
@@ -65,7 +68,7 @@ type Service struct {
 // New returns a service that serves the shards that its holder takes.
 func New(config Config) (*Service, error) {
 	client := streamsv1.NewJournalServiceClient(config.Conn)
-	streams := processor.Journal{JournalServiceClient: client, Due: due.NewRunner(client, config.Log)}
+	streams := processor.Journal{JournalServiceClient: client, Due: due.NewRunner(client, config.Log), Memory: config.Folds}
 	authority, registry := registryv1.NewAuthorityServiceClient(config.Conn), registryv1.NewRegistryServiceClient(config.Conn)
 	tokens := prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "itx_ai_tokens_total", Help: "Tokens that models have read and written.",

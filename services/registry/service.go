@@ -13,6 +13,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/routing"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/apphost"
@@ -49,6 +50,8 @@ type Config struct {
 	Version    string
 	Metrics    prometheus.Registerer
 	Log        *slog.Logger
+	// Folds bounds the events and snapshots that folds have in flight.
+	Folds *budget.Pool
 }
 
 // Parts are what first-party capabilities are built from. Each takes the few methods that it needs.

@@ -33,7 +33,7 @@ import (
 func (s *Service) wire() error {
 	ctx, conn, log := s.ctx, s.config.Conn, s.config.Log
 	self, authority, streams := registryv1.NewRegistryServiceClient(conn), registryv1.NewAuthorityServiceClient(conn), streamsv1.NewStreamsServiceClient(conn)
-	journal := processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(conn)}
+	journal := processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(conn), Memory: s.config.Folds}
 	journal.Due = due.NewRunner(journal, log)
 	language, err := condition.NewLanguage("args")
 	if err != nil {

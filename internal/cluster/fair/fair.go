@@ -13,7 +13,8 @@ import (
 // maxWaiting is how many of one key's requests may wait.
 const maxWaiting = 1024
 
-const overloaded errs.Reason = "overloaded"
+// Overloaded is the reason of a gate's refusal.
+const Overloaded errs.Reason = "overloaded"
 
 // A Gate gives out the units of a total. A key gets more only while it holds fewer than are free. So each
 // key's share shrinks as more keys compete, and some units are always free for a new key. A key is usually
@@ -146,5 +147,5 @@ func (g *Gate) refusal(key Share) error {
 	if key.Root != "" {
 		who, most = "context", (most+1)/2
 	}
-	return errs.LimitExceeded.Errorf("the %s has its share of %s, which is at most %d; try again when some have ended", who, g.What, most).Because(overloaded)
+	return errs.LimitExceeded.Errorf("the %s has its share of %s, which is at most %d; try again when some have ended", who, g.What, most).Because(Overloaded)
 }

@@ -86,6 +86,7 @@ func (t *Tree) load(ctx context.Context, tenure *shard.Tenure, project, id strin
 		if err != nil {
 			return nil, err
 		}
+		fold.OnResize(func(bytes int) { t.nodes.Weigh(shard.Key{Name: id, Epoch: tenure.Epoch}, bytes) })
 		n := &Node{Fold: fold}
 		fold.View(func(state *registryv1.ContextState) { n.created, n.info = state.GetCreated(), state.GetInfo() })
 		if id == ident.Global { // It needs no event to exist.
