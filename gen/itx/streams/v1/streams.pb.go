@@ -871,7 +871,7 @@ type SubscribeRequest struct {
 	Receiver    *Receiver `protobuf:"bytes,8,opt,name=receiver,proto3" json:"receiver,omitempty"`
 	// The attempts at one batch before the subscription halts. The default is 10.
 	MaxAttempts int32 `protobuf:"varint,9,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
-	// Skips an event that keeps failing by itself, or on which the condition fails. It halts after five in a row.
+	// Skips an event that keeps failing by itself. The subscription halts after five in a row.
 	SkipPoison bool `protobuf:"varint,10,opt,name=skip_poison,json=skipPoison,proto3" json:"skip_poison,omitempty"`
 	// The most events in a batch. The default is 100.
 	BatchSize     int32 `protobuf:"varint,11,opt,name=batch_size,json=batchSize,proto3" json:"batch_size,omitempty"`
