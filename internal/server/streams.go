@@ -46,9 +46,9 @@ func useOf(path string) streams.Use {
 	case second == "repos":
 		return streams.Use{Kind: "a repo", Name: segments[2], Command: "itx repos delete NAME"}
 	case second == "objects":
-		return streams.Use{Kind: "the state of stateful objects", Command: `itx run 'itx => itx.admin.deleteObjectState({ name: "NAME" })'`}
+		return streams.Use{Kind: "the state of stateful objects", Command: `itx invoke admin.deleteObjectState '{"name": "NAME"}'`}
 	case second == "workspace":
-		return streams.Use{Kind: "the project's workspace", Command: `itx run 'itx => itx.workspace.deleteFile("PATH")'`}
+		return streams.Use{Kind: "the project's workspace", Command: `itx invoke workspace.deleteFile '"PATH"'`}
 	}
 	return streams.Use{Kind: "the history of runs, approvals and logs", Command: "itx history erase --older-than 0s"}
 }

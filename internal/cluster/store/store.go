@@ -85,7 +85,9 @@ type Replica struct {
 type Range struct {
 	Start, End []byte
 	Reverse    bool
-	Limit      int // the most keys to visit; all of them if zero
+	// Long says that a scan may take long. It may then start a moment later, and must not fail for what commits meanwhile.
+	Long  bool
+	Limit int // the most keys to visit; all of them if zero
 }
 
 // Prefix returns the range of the keys that start with p, which must have a byte below 0xff.

@@ -37,7 +37,7 @@ func Write(ctx context.Context, to io.Writer, from store.Store) error {
 	}
 	item := fmt.Appendln(nil, heading+strconv.Itoa(store.Format))
 	var failed error
-	err = from.Scan(ctx, everything, func(key, value []byte) bool {
+	err = from.Scan(ctx, store.Range{End: everything.End, Long: true}, func(key, value []byte) bool {
 		if string(key) != store.FormatKey {
 			item = append(binary.AppendUvarint(item, uint64(len(key))), key...)
 			item = append(binary.AppendUvarint(item, uint64(len(value))), value...)

@@ -17,7 +17,7 @@ const (
 	deleteRange = `DELETE FROM itx_records WHERE key >= $1 AND key < $2`
 	deleteKeys  = `DELETE FROM itx_records WHERE key = ANY ($1::BYTEA[])`
 	insertKeys  = `INSERT INTO itx_records (key, value) SELECT unnest($1::BYTEA[]), unnest($2::BYTEA[])`
-	putKeys     = insertKeys + ` ON CONFLICT (key) DO UPDATE SET value = excluded.value`
+	putKeys     = insertKeys + ` ON CONFLICT (key) DO UPDATE SET value = excluded.value, generation = NULL`
 )
 
 // checkFences fails its transaction unless the shards have exactly the given epochs. It must fail, and
@@ -28,7 +28,7 @@ const (
 //
 // On CockroachDB, at SERIALIZABLE, the read makes it hold, whatever the locks. The transaction can
 // commit only at a timestamp below the claim's, and its writes are in place before this read, so a read
-// that follows the claim waits for them.
+// that follows the claim waits for them. That needs writes not to be buffered until the commit; see noWriteBuffer.
 //
 // It is the last statement, so that no fence is locked while the data is still on its way.
 const checkFences = `
@@ -47,7 +47,7 @@ type statement struct {
 
 // Commit implements [store.Store].
 func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
-	statements := transaction(batch)
+	statements := s.transaction(batch)
 	outcomeUnknown := false
 	err := s.retry(ctx, func() bool { return !outcomeUnknown }, func(conn *pgxpool.Conn) error {
 		var pipeline pgx.Batch
@@ -78,43 +78,72 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 	}
 }
 
-func transaction(batch *store.Batch) []statement {
+func (s *Store) transaction(batch *store.Batch) []statement {
 	statements := append(make([]statement, 0, 6), statement{sql: "BEGIN"})
 	ranges, points := flatten(batch.Writes)
 	for _, r := range ranges {
-		statements = append(statements, statement{deleteRange, []any{notNull(r.Key), r.End}})
+		bounds := []any{notNull(r.Key), r.End}
+		statements = append(statements, statement{deleteRangePieces, bounds}, statement{deleteRange, bounds})
 	}
-	type columns struct{ keys, values [][]byte }
-	var deleted, put, inserted columns
-	size := 0
-	for i, w := range points {
-		into := &put
-		if w.Value == nil {
-			into = &deleted
-		} else if w.Novelty != store.Unknown {
-			into = &inserted
+	for first, size, i := 0, 0, 0; i < len(points); i++ {
+		size += len(points[i].Key) + min(len(points[i].Value), pieceBytes)
+		if size >= maxStatementBytes || i == len(points)-1 {
+			statements, first, size = s.appendWrites(statements, points[first:i+1]), i+1, 0
 		}
-		into.keys, into.values = append(into.keys, w.Key), append(into.values, w.Value)
-		size += len(w.Key) + len(w.Value)
-		if size < maxStatementBytes && i < len(points)-1 {
-			continue
-		}
-		if len(deleted.keys) > 0 {
-			statements = append(statements, statement{deleteKeys, []any{deleted.keys}})
-		}
-		if len(put.keys) > 0 {
-			statements = append(statements, statement{putKeys, []any{put.keys, put.values}})
-		}
-		if len(inserted.keys) > 0 {
-			statements = append(statements, statement{insertKeys, []any{inserted.keys, inserted.values}})
-		}
-		deleted, put, inserted, size = columns{}, columns{}, columns{}, 0
 	}
 	if len(batch.Fences) > 0 {
 		shards, epochs := fenceColumns(batch.Fences)
 		statements = append(statements, statement{checkFences, []any{shards, epochs}})
 	}
 	return append(statements, statement{sql: "COMMIT"})
+}
+
+// appendWrites appends the statements that make writes of distinct keys.
+func (s *Store) appendWrites(statements []statement, writes []store.Write) []statement {
+	type columns struct{ keys, values [][]byte }
+	var deleted, put, inserted, pieced columns
+	var replaced [][]byte
+	var generations []int64
+	add := func(into *columns, key, value []byte) {
+		into.keys, into.values = append(into.keys, key), append(into.values, value)
+	}
+	for _, w := range writes {
+		if w.Novelty == store.Unknown {
+			replaced = append(replaced, w.Key)
+		}
+		if w.Value == nil {
+			add(&deleted, w.Key, nil)
+			continue
+		}
+		switch generation := s.generations.next(w); {
+		case generation != 0:
+			add(&pieced, w.Key, w.Value)
+			generations = append(generations, generation)
+			if w.Novelty != store.Unknown {
+				add(&inserted, w.Key, nil)
+			}
+		case w.Novelty != store.Unknown:
+			add(&inserted, w.Key, w.Value)
+		default:
+			add(&put, w.Key, w.Value)
+		}
+	}
+	if len(replaced) > 0 {
+		statements = append(statements, statement{deletePieces, []any{replaced}})
+	}
+	if len(deleted.keys) > 0 {
+		statements = append(statements, statement{deleteKeys, []any{deleted.keys}})
+	}
+	if len(put.keys) > 0 {
+		statements = append(statements, statement{putKeys, []any{put.keys, put.values}})
+	}
+	if len(inserted.keys) > 0 {
+		statements = append(statements, statement{insertKeys, []any{inserted.keys, inserted.values}})
+	}
+	if len(pieced.keys) > 0 {
+		statements = append(statements, pieceStatements(pieced.keys, pieced.values, generations)...)
+	}
+	return statements
 }
 
 // flatten returns range deletes, and writes of distinct keys that follow them, with the effect of writes.

@@ -1,8 +1,11 @@
 package sql
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -12,6 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
+
+	"github.com/itx/itx/internal/wait"
 )
 
 //go:embed migrations/*.sql
@@ -27,6 +32,9 @@ const (
 	lockHeartbeat = time.Second
 	lockPoll      = 200 * time.Millisecond
 	lockWait      = 10 * time.Minute
+
+	// migrateFor is how long a migration that fails is tried again.
+	migrateFor = 20 * time.Second
 )
 
 // goose makes its table and then its first row, and refuses a table with no row. On CockroachDB those
@@ -64,6 +72,24 @@ func migrate(ctx context.Context, config *pgx.ConnConfig, log *slog.Logger) erro
 		return err
 	}
 
+	// Replicas that start together get in each other's way before any has the lock, and one that was just stopped
+	// stays listed until its lease ends. Both pass.
+	deadline := time.Now().Add(migrateFor)
+	for delays := wait.Backoff(100*time.Millisecond, time.Second); ; {
+		err := tryMigrating(ctx, db, provider, log)
+		_, newer := errors.AsType[newerSchemaError](err)
+		if err == nil || newer || sqlState(err) == insufficientPrivilege || time.Now().After(deadline) || wait.For(ctx, delays.NextBackOff()) != nil {
+			return err
+		}
+	}
+}
+
+type newerSchemaError struct{ error }
+
+// Replicas of schema 1 would misread what later ones write.
+var errOldReplicas = errors.New("replicas of an earlier itx are using the database, and cannot share it with this one; stop them all, and then start this one")
+
+func tryMigrating(ctx context.Context, db *sql.DB, provider *goose.Provider, log *slog.Logger) error {
 	if _, err := db.ExecContext(ctx, seedVersions); err != nil && sqlState(err) != undefinedTable {
 		return fmt.Errorf("reading the schema's version: %w", err)
 	}
@@ -72,7 +98,13 @@ func migrate(ctx context.Context, config *pgx.ConnConfig, log *slog.Logger) erro
 		return fmt.Errorf("reading the schema's version: %w", err)
 	}
 	if current > ours {
-		return fmt.Errorf("the database has schema version %d and this itx knows versions up to %d; use the newer itx that migrated it", current, ours)
+		return newerSchemaError{fmt.Errorf("the database has schema version %d and this itx knows versions up to %d; use the newer itx that migrated it", current, ours)}
+	}
+	if current == 1 {
+		var alive bool
+		if err := db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM itx_replicas WHERE expires > now())").Scan(&alive); err != nil || alive {
+			return cmp.Or(err, errOldReplicas)
+		}
 	}
 	applied, err := provider.Up(ctx)
 	if err != nil {

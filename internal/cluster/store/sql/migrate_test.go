@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
 )
 
 func TestMigrations(t *testing.T) {
@@ -39,12 +40,15 @@ func TestMigrations(t *testing.T) {
 		link := newProxy(t, database)
 		sprung := link.arm("itx_fences", freeze, syncBytes)
 		var victim errgroup.Group
+		life, kill := context.WithCancel(t.Context())
+		defer kill()
 		victim.Go(func() error {
-			_, err := Open(t.Context(), link.url, testLog(t))
+			_, err := Open(life, link.url, testLog(t))
 			return err
 		})
 		<-sprung
 		link.close()
+		kill()
 		awaitRow(t, connect(t, database), "SELECT FROM itx_migration_lock WHERE locked")
 
 		ctx, cancel := context.WithTimeout(t.Context(), lockLease+10*time.Second)

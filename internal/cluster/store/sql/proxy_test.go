@@ -33,6 +33,7 @@ type proxy struct {
 	url      string
 	listener net.Listener
 	trap     atomic.Pointer[trap]
+	rewrite  atomic.Pointer[func(request []byte) []byte]
 	closed   atomic.Bool
 	received atomic.Int64 // bytes from the database
 
@@ -103,6 +104,9 @@ func (p *proxy) serve(client net.Conn, target string) {
 	relay(client, server, func(request []byte) ([]byte, bool) {
 		if frozen || p.closed.Load() {
 			return nil, true
+		}
+		if rewrite := p.rewrite.Load(); rewrite != nil {
+			request = (*rewrite)(request)
 		}
 		armed := p.trap.Load()
 		if armed == nil || !bytes.Contains(request, []byte(armed.marker)) || !p.trap.CompareAndSwap(armed, nil) {

@@ -5,25 +5,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-const getKeys = `SELECT key, value FROM itx_records WHERE key = ANY ($1::BYTEA[])`
+const getKeys = `SELECT key, ` + recordValue + ` FROM itx_records AS record WHERE key = ANY ($1::BYTEA[])`
 
 // A page has at most $3 rows, and ends with the row that brings it to $4 bytes.
 const (
 	pageStart = `
-SELECT key, value FROM (
-    SELECT key, value, sum(octet_length(value)) OVER (ORDER BY key `
+SELECT key, ` + recordValue + ` FROM (
+    SELECT key, value, generation, bytes, sum(bytes) OVER (ORDER BY key `
 	pageMiddle = ` ROWS UNBOUNDED PRECEDING) AS total
-    FROM (SELECT key, value FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key `
+    FROM (SELECT key, value, generation, ` + recordBytes + ` AS bytes FROM itx_records AS record WHERE key >= $1 AND key < $2 ORDER BY key `
 	pageEnd = ` LIMIT $3) AS candidates
-) AS page WHERE total - octet_length(value) < $4::BIGINT ORDER BY key `
+) AS record WHERE total - bytes < $4::BIGINT ORDER BY key `
 
 	forwardPage = pageStart + "ASC" + pageMiddle + "ASC" + pageEnd + "ASC"
 	reversePage = pageStart + "DESC" + pageMiddle + "DESC" + pageEnd + "DESC"
@@ -70,6 +72,14 @@ func queryMap[V any](ctx context.Context, s *Store, query string, args ...any) (
 	return found, err
 }
 
+// On CockroachDB, a read at the present time fails if it meets a write whose time it cannot tell from its own, and a
+// long read meets one. A read of the past does not. Clocks differ by up to 500 ms, so after pastWait that past has
+// every write that was acknowledged before the wait.
+const (
+	beginInThePast = "BEGIN AS OF SYSTEM TIME '-500ms'"
+	pastWait       = time.Second
+)
+
 // Scan implements [store.Store]. It fails if visit takes more than five minutes over one page.
 func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value []byte) bool) error {
 	if bytes.Compare(r.Start, r.End) >= 0 {
@@ -80,7 +90,15 @@ func (s *Store) Scan(ctx context.Context, r store.Range, visit func(key, value [
 	err := s.retry(ctx, func() bool { return sc.visited == 0 }, func(conn *pgxpool.Conn) error {
 		var pipeline pgx.Batch
 		if r.Limit != 1 { // One key is always one page.
-			pipeline.Queue("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+			begin := "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+			if r.Long && onCockroach(conn.Conn()) {
+				if err := wait.For(ctx, pastWait); err != nil {
+					return err
+				}
+				begin = beginInThePast
+			}
+			pipeline.Queue(begin)
+			pipeline.Queue("SET LOCAL lock_timeout = 0") // CockroachDB applies it to reads, and a scan cannot start again.
 			// A visitor may be slow, and this transaction locks no row.
 			pipeline.Queue("SET LOCAL idle_in_transaction_session_timeout = '5min'")
 			pipeline.Queue("SET LOCAL statement_timeout = '5min'")
@@ -160,7 +178,7 @@ func (sc *scan) readPage(rows pgx.Rows) error {
 // sizePage returns the last key of a page, and the page's rows and bytes. It reads no value.
 const sizePage = `
 SELECT key, count(*) OVER (), (sum(bytes) OVER ())::BIGINT
-FROM (SELECT key, octet_length(key) + octet_length(value) AS bytes FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3) AS page
+FROM (SELECT key, octet_length(key) + ` + recordBytes + ` AS bytes FROM itx_records AS record WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3) AS page
 ORDER BY key DESC LIMIT 1`
 
 // Size implements [store.Store].
@@ -192,7 +210,7 @@ const (
 const firstPastCut = `
 SELECT key FROM (
     SELECT key, row_number() OVER (ORDER BY key) AS place, sum(bytes) OVER (ORDER BY key ROWS UNBOUNDED PRECEDING) - bytes AS before
-    FROM (SELECT key, octet_length(value) AS bytes FROM itx_records WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3::BIGINT + 1) AS candidates
+    FROM (SELECT key, ` + recordBytes + ` AS bytes FROM itx_records AS record WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3::BIGINT + 1) AS candidates
 ) AS page WHERE place > $3::BIGINT OR before >= $4::BIGINT ORDER BY key LIMIT 1`
 
 // Cut implements [store.Store].

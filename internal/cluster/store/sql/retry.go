@@ -17,14 +17,16 @@ import (
 
 // SQLSTATE codes.
 const (
-	divisionByZero       = "22012"
-	diskFull             = "53100"
-	uniqueViolation      = "23505"
-	serializationFailure = "40001"
-	unknownCompletion    = "40003"
-	deadlockDetected     = "40P01"
-	undefinedTable       = "42P01"
-	lockNotAvailable     = "55P03"
+	divisionByZero        = "22012"
+	diskFull              = "53100"
+	uniqueViolation       = "23505"
+	serializationFailure  = "40001"
+	unknownCompletion     = "40003"
+	deadlockDetected      = "40P01"
+	insufficientPrivilege = "42501"
+	undefinedObject       = "42704"
+	undefinedTable        = "42P01"
+	lockNotAvailable      = "55P03"
 )
 
 const (

@@ -18,6 +18,10 @@ SET lock_timeout = '500ms';`
 const cockroachSettings = `
 SET default_transaction_isolation = 'serializable';`
 
+// noWriteBuffer has CockroachDB place a transaction's writes as they come, which checkFences relies on. Releases that
+// never buffer them lack the setting.
+const noWriteBuffer = `SET kv_transaction_buffered_writes_enabled = off`
+
 // Every statement is meant to walk a primary key. The planner's settings make that the plan whatever
 // the statistics say, so a plan that was made for an empty table is still right for a large one.
 // lz4, where the server has it, compresses large values many times faster than the default.
@@ -57,13 +61,20 @@ func configureSession(ctx context.Context, conn *pgx.Conn) error {
 		settings = cockroachSettings
 	}
 	_, err := conn.Exec(ctx, sessionSettings+settings)
+	if err == nil && cockroach {
+		if _, err = conn.Exec(ctx, noWriteBuffer); sqlState(err) == undefinedObject {
+			return nil
+		}
+	}
 	return err
 }
+
+func onCockroach(conn *pgx.Conn) bool { return conn.PgConn().CustomData()[isCockroach] == true }
 
 // evictFrozen ends the sessions of replicas that froze in the middle of a write. CockroachDB is left
 // to idleLimit: there a commit holds no lock that a claim needs.
 func (s *Store) evictFrozen(ctx context.Context, conn *pgx.Conn) {
-	if conn.PgConn().CustomData()[isCockroach] == true {
+	if onCockroach(conn) {
 		return
 	}
 	tag, err := conn.Exec(ctx, evictStatement)

@@ -26,8 +26,9 @@ const (
 
 // A Store is a [store.Store] that any number of processes share.
 type Store struct {
-	pool *pgxpool.Pool
-	log  *slog.Logger
+	pool        *pgxpool.Pool
+	log         *slog.Logger
+	generations generations
 }
 
 // Open connects to the database at url, and brings its schema up to date. Replicas may do so together.

@@ -150,7 +150,7 @@ func TestSessions(t *testing.T) {
 		exec(t, conn.Conn(), "VACUUM ANALYZE")
 		for query, args := range map[string]string{
 			getKeys: `'{}'`, deleteKeys: `'{}'`, deleteRange: `'', ''`, forwardPage: `'', '', 1, 1`, reversePage: `'', '', 1, 1`,
-			checkFences: `'{}', '{}'`, renewLeases: `'{}', '{}', '1s'`,
+			deletePieces: `'{}'`, deleteRangePieces: `'', ''`, firstPastCut: `'', '', 1, 1`, checkFences: `'{}', '{}'`, renewLeases: `'{}', '{}', '1s'`,
 		} {
 			exec(t, conn.Conn(), "PREPARE planned AS "+query)
 			rows, _ := conn.Query(t.Context(), "EXPLAIN EXECUTE planned ("+args+")", pgx.QueryExecModeSimpleProtocol)
