@@ -16,9 +16,6 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
-// WorkersModule is the one module that stored code can import and need not bring.
-const WorkersModule = "cloudflare:workers"
-
 // BundleOptions are the field of a Bundle frame, as JSON.
 type BundleOptions struct {
 	Main      string   `json:"main"`

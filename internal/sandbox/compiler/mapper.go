@@ -22,6 +22,7 @@ const (
 // A Mapper rewrites the engine's stack traces in terms of a script's source.
 type Mapper struct {
 	source    Source
+	code      string // what the engine ran, if it is at hand
 	lines     []string
 	sourceMap *sourcemap.Consumer // nil if the source ran as it is
 	places    map[[2]int]Place
@@ -30,7 +31,9 @@ type Mapper struct {
 // NewMapper returns the Mapper of a source, given the map of its code, or "" if it was not compiled.
 func NewMapper(source Source, sourceMap string) (m *Mapper, err error) {
 	m = &Mapper{source: source, lines: strings.Split(source.text, "\n"), places: map[[2]int]Place{}}
-	if sourceMap != "" {
+	if sourceMap == "" {
+		m.code = source.text
+	} else {
 		m.sourceMap, err = sourcemap.Parse("", []byte(sourceMap))
 	}
 	return m, err
@@ -40,7 +43,7 @@ func NewMapper(source Source, sourceMap string) (m *Mapper, err error) {
 func NewBundleMapper(bundle *Bundle) (m *Mapper, err error) {
 	bundle.parsing.Lock()
 	defer bundle.parsing.Unlock()
-	m = &Mapper{sourceMap: bundle.parsed.Value(), places: map[[2]int]Place{}}
+	m = &Mapper{code: bundle.Code, sourceMap: bundle.parsed.Value(), places: map[[2]int]Place{}}
 	if m.sourceMap == nil {
 		m.sourceMap, err = sourcemap.Parse("", []byte(bundle.SourceMap))
 		bundle.parsed = weak.Make(m.sourceMap)
@@ -61,6 +64,7 @@ func (m *Mapper) Explain(failure frame.Failure) *errs.Error {
 			frames = append(frames, mapped)
 			if len(frames) == 1 {
 				first = place
+				failure.Message = m.withCallee(failure.Message, line, place)
 			}
 		}
 		if len(frames) == maxFrames {
@@ -78,6 +82,41 @@ func (m *Mapper) Explain(failure frame.Failure) *errs.Error {
 		return first.mention(err)
 	}
 	return first.Annotate(err)
+}
+
+// withCallee adds the expression that was called to a "not a function" that was thrown at a frame.
+func (m *Mapper) withCallee(message, frame string, place Place) string {
+	rest, ok := strings.CutPrefix(message, "TypeError: "+notAFunction)
+	if !ok {
+		return message
+	}
+	_, position, _ := strings.Cut(frame, marker)
+	line, position := cutNumber(position)
+	column, _ := cutNumber(strings.TrimPrefix(position, ":"))
+	code := m.code
+	if code == "" { // The place is that of the name before the parenthesis.
+		code, line = m.source.text, place.Line
+		if m.source.prefixed {
+			code = code[len(functionPrefix):]
+		}
+		column = parenthesisAfter(code, place)
+	}
+	if expression := callee(code, line, column); expression != "" {
+		return "TypeError: " + expression + " is " + notAFunction + rest
+	}
+	return message
+}
+
+// parenthesisAfter returns the column, in code points, of the first parenthesis from a place on.
+func parenthesisAfter(code string, place Place) int {
+	column, units := 1, 1
+	for _, r := range strings.SplitN(code, "\n", place.Line+1)[place.Line-1] {
+		if r == '(' && units >= place.Column {
+			break
+		}
+		column, units = column+1, units+utf16.RuneLen(r)
+	}
+	return column
 }
 
 // Text rewrites the places in a log line, and drops the frames of code that esbuild added.
@@ -125,6 +164,9 @@ func (m *Mapper) find(line, column int) Place {
 		}
 		if m.lines == nil {
 			return Place{fileOf(file), line, offset + 1}
+		}
+		if file == bodyFile {
+			line--
 		}
 		width = utf16.RuneLen
 	}

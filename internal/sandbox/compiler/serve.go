@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/evanw/esbuild/pkg/api"
@@ -63,7 +62,7 @@ func Serve(conn *frame.Conn) error {
 	}
 }
 
-func (s Source) transform(sourceMap bool) (string, *errs.Error) {
+func (s Source) options(sourceMap bool) api.TransformOptions {
 	options := api.TransformOptions{
 		Loader:         api.LoaderTS,
 		Target:         api.ES2024,
@@ -78,34 +77,7 @@ func (s Source) transform(sourceMap bool) (string, *errs.Error) {
 	if sourceMap {
 		options.Sourcemap = api.SourceMapExternal
 	}
-	result := api.Transform(s.text, options)
-	switch {
-	case len(result.Errors) > 0:
-		return "", s.syntaxError(result.Errors[0])
-	case sourceMap:
-		return string(result.Map), nil
-	}
-	return s.withNamedFunction(string(result.Code)), nil
-}
-
-// withNamedFunction makes a source that is one function declaration evaluate to that function.
-// esbuild indents every line of the function but the last, unless it is within a template literal.
-func (s Source) withNamedFunction(code string) string {
-	name, _ := leadingFunction(s.text)
-	if name == "" {
-		return code
-	}
-	_, rest, _ := strings.Cut(code, "\nfunction "+name)
-	if rest == "" {
-		_, rest, _ = strings.Cut(code, "\nasync function "+name)
-	}
-	if rest == "" {
-		rest = code
-	}
-	if _, after, _ := strings.Cut(rest, "\n}\n"); after == "" || strings.Contains(rest, "`") && strings.HasSuffix(rest, "\n}\n") {
-		return code + name + ";\n"
-	}
-	return code
+	return options
 }
 
 func (s Source) syntaxError(message api.Message) *errs.Error {

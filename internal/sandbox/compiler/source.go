@@ -2,13 +2,11 @@
 // into places in the source.
 //
 // The code is a module with a default export, or else global code whose last expression is the script's
-// function. esbuild can be made to overflow its stack, so [Serve] runs in a child process; the rest of
+// function or its result. esbuild can be made to overflow its stack, so [Serve] runs in a child process; the rest of
 // the package is safe to call on any input.
 package compiler
 
-import (
-	"strings"
-)
+import "strings"
 
 // functionPrefix goes before a source that starts with an anonymous function, which is no statement.
 const functionPrefix = "0,\n"
@@ -25,7 +23,7 @@ type Source struct {
 
 // NewSource prepares text.
 func NewSource(filename, text string) Source {
-	text = strings.TrimPrefix(strings.ToValidUTF8(text, "\uFFFD"), "\uFEFF")
+	text = unfenced(strings.TrimPrefix(strings.ToValidUTF8(text, "\uFFFD"), "\uFEFF"))
 	if strings.HasPrefix(text, "#!") {
 		text = "//" + text[2:]
 	}
@@ -43,6 +41,10 @@ func (s Source) Text() string { return s.text }
 // would as TypeScript. It says nothing of whether the text does parse.
 func (s Source) Direct() bool {
 	if len(s.text) > maxDirect {
+		return false
+	}
+	// One that starts with a declaration may have a function to run, which only esbuild's output shows.
+	if word, _ := cutWord(s.text); word == "const" || word == "let" || word == "var" || word == "class" {
 		return false
 	}
 	if name, _ := leadingFunction(s.text); name != "" {

@@ -27,9 +27,9 @@ func (vm *VM) Import(file string) (Value, error) {
 // A Program is compiled code. It is valid until the VM is reset.
 type Program struct{ raw lib.TJSValue }
 
-// CompileScript compiles strict global code. Stack traces call it name.
+// CompileScript compiles strict global code, which may use await. Stack traces call it name.
 func (vm *VM) CompileScript(name, code string) (Program, error) {
-	return vm.compile(name, code, lib.MJS_EVAL_TYPE_GLOBAL|lib.MJS_EVAL_FLAG_STRICT)
+	return vm.compile(name, code, lib.MJS_EVAL_TYPE_GLOBAL|lib.MJS_EVAL_FLAG_STRICT|lib.MJS_EVAL_FLAG_ASYNC)
 }
 
 // CompileModule compiles an ES module. Stack traces call it name.
@@ -46,8 +46,9 @@ func (vm *VM) compile(name, code string, flags int32) (Program, error) {
 	return Program(compiled), err
 }
 
-// Evaluate runs p. A script gives the value of its last expression, and a module a promise of its end.
+// Evaluate runs p. It gives a promise of its end, which for a script is {value}, the value of its last expression.
 func (vm *VM) Evaluate(p Program) (Value, error) {
+	vm.setTripwire()
 	return checked(lib.XJS_EvalFunction(vm.tls, vm.ctx, vm.keep(p.raw).raw))
 }
 

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	lib "modernc.org/libquickjs"
+
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // maxOpenValues bounds the parser's own memory, which is outside the VM's limit.
@@ -19,8 +21,17 @@ const maxOpenValues = 1 << 20
 // It writes arrays and objects straight into the engine's memory. Making them through the engine's API instead
 // takes 1.5 times the CPU time on the benchmark's orders row, which then loses 35% of its rate.
 func (vm *VM) ParseJSON(text, key string) (v Value, mayHaveKey bool, err error) {
+	return vm.parse(text, key, false)
+}
+
+// ParseExact is ParseJSON, except that an integer past 2^53 is a bigint.
+func (vm *VM) ParseExact(text, key string) (v Value, mayHaveKey bool, err error) {
+	return vm.parse(text, key, true)
+}
+
+func (vm *VM) parse(text, key string, exact bool) (v Value, mayHaveKey bool, err error) {
 	p := parsers.Get().(*parser)
-	p.vm, p.text, p.wanted = vm, text, key
+	p.vm, p.text, p.wanted, p.exact = vm, text, key, exact
 	var ok bool
 	vm.withoutCycles(func() { ok = p.value(plainDepth) })
 	if ok && p.peek() == 0 && p.at == len(text) {
@@ -46,6 +57,7 @@ type parser struct {
 	at     int
 	wanted string // a key
 	found  bool
+	exact  bool
 
 	values []lib.TJSValue // the members of the arrays and objects that are open
 	keys   []string       // those of the objects
@@ -244,6 +256,9 @@ func (p *parser) number() bool {
 		if _, length := p.digits(); length == 0 {
 			return false
 		}
+	}
+	if p.exact && length > 15 && p.at == end && value.IsLongInteger(p.text[start:end]) {
+		return p.push(p.vm.newBigInt(p.text[start:end]))
 	}
 	n := float64(whole)
 	if p.at > end || length > 15 {

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	lib "modernc.org/libquickjs"
+
+	"github.com/itx/itx/internal/wire/value"
 )
 
 const (
@@ -25,6 +27,8 @@ type Plain struct {
 	Reserved string
 	// Exact leaves out what JSON would change: members that are undefined, and -0.
 	Exact bool
+	// Wire writes what [VM.ParseExact] reads back: -0 with its sign, and a bigint past 2^53 as its digits.
+	Wire bool
 }
 
 // PlainJSON calls use with what JSON.stringify would make of argument i, if that holds nothing but arrays with no
@@ -69,12 +73,16 @@ func (w *plainWriter) value(v lib.TJSValue, depth int) bool {
 		w.out = strconv.AppendInt(w.out, int64(Value{v}.Int()), 10)
 	case lib.EJS_TAG_FLOAT64:
 		n := math.Float64frombits(uint64(*payload(&v)))
-		if size := math.Abs(n); size >= 1e-6 && size < 1e21 {
+		if size := math.Abs(n); size >= 1e-6 && size < 1e21 || n == 0 && w.Wire {
 			w.out = strconv.AppendFloat(w.out, n, 'f', -1, 64)
 			return true
 		}
 		w.out = append(w.out, w.vm.Text(Value{v})...)
 		return !math.IsNaN(n) && !math.IsInf(n, 0) && (!w.Exact || n != 0 || !math.Signbit(n))
+	case lib.EJS_TAG_BIG_INT, lib.EJS_TAG_SHORT_BIG_INT:
+		digits := w.vm.Text(Value{v})
+		w.out = append(w.out, digits...)
+		return w.Wire && value.IsLongInteger(digits)
 	case lib.EJS_TAG_STRING, lib.EJS_TAG_STRING_ROPE:
 		return w.text(v)
 	case lib.EJS_TAG_OBJECT:

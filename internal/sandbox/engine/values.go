@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strconv"
 
 	"modernc.org/libc"
 	lib "modernc.org/libquickjs"
@@ -161,6 +162,16 @@ func (vm *VM) newString(text string) lib.TJSValue {
 	p, size := cString(vm, text)
 	defer vm.free(p)
 	return lib.XJS_NewStringLen(vm.tls, vm.ctx, p, size)
+}
+
+// newBigInt takes decimal digits, perhaps after a minus.
+func (vm *VM) newBigInt(digits string) lib.TJSValue {
+	if n, err := strconv.ParseInt(digits, 10, 64); err == nil {
+		return lib.XJS_NewBigInt64(vm.tls, vm.ctx, n)
+	}
+	literal, size := cString(vm, digits+"n")
+	defer vm.free(literal)
+	return lib.XJS_Eval(vm.tls, vm.ctx, literal, size, literal+uintptr(size), lib.MJS_EVAL_TYPE_GLOBAL)
 }
 
 // withText calls f with v as UTF-8, which is valid until f returns. It reports false if v cannot be made a string.

@@ -43,6 +43,8 @@ type VM struct {
 	callbacks []any // keeps alive what the engine points at
 	stopped   atomic.Pointer[error]
 	loader    loader
+
+	uncallable []Value // at most one
 }
 
 // New returns a VM that has only the language's own globals.
@@ -76,6 +78,7 @@ func (vm *VM) create() error {
 		}),
 	}
 	vm.rt = lib.XJS_NewRuntime2(vm.tls, allocator, 0)
+	vm.defineTripwire()
 	vm.ctx = lib.XJS_NewContext(vm.tls, vm.rt)
 	lib.XJS_SetMaxStackSize(vm.tls, vm.rt, lib.Tsize_t(vm.config.Stack)) //nolint:gosec // Sizes are positive.
 	lib.XJS_SetInterruptHandler(vm.tls, vm.rt, vm.callback(vm.poll), 0)
@@ -159,6 +162,7 @@ func (vm *VM) Do(f func() error) (err error) {
 // RunJobs runs promise jobs until none is left, and reports whether there were any.
 func (vm *VM) RunJobs() (ran bool, err error) {
 	for {
+		vm.setTripwire()
 		switch status := lib.XJS_ExecutePendingJob(vm.tls, vm.rt, 0); {
 		case status == 0:
 			return ran, nil
@@ -201,6 +205,7 @@ func (vm *VM) Reset() bool {
 		vm.loader.modules = maps.Clone(vm.loader.imageModules)
 	}
 	vm.seed()
+	vm.uncallable = nil
 	vm.stopped.Store(nil)
 	return true
 }

@@ -2,6 +2,7 @@
 
 import { pendingOf, Remote, remoteOf } from "./handles.js";
 import { define, host, TO_WIRE } from "./host.js";
+import { rawJSON } from "./json.js";
 import { exportLive, importLive } from "./live.js";
 
 /** @typedef {import("./host.js").Encoded} Encoded */
@@ -48,9 +49,12 @@ export function encode(values, final) {
   if (plain) return plain;
   const encoder = new Encoder(final);
   const lowered = values.map((value) => encoder.lower(value, undefined));
-  const finish = () => lowered.map((value) => stringify(value));
+  const finish = () => lowered.map((value) => host.stringifyExact(value) ?? stringify(value, keepNegativeZero));
   return encoder.waits.length === 0 ? finish() : encoder.settled().then(finish);
 }
+
+/** @type {(key: string, member: unknown) => unknown} */
+const keepNegativeZero = (_, member) => (Object.is(member, -0) ? rawJSON("-0") : member);
 
 /** Copies a value into one that JSON.stringify turns into its encoding. */
 export class Encoder {
@@ -81,7 +85,7 @@ export class Encoder {
       case "number":
         return Number.isFinite(value) ? value : { $itx: "number", value: String(value) };
       case "bigint":
-        return { $itx: "bigint", value: String(value) };
+        return host.encodePlain(value) ? value : { $itx: "bigint", value: String(value) };
       case "function":
         return this.#lowerFunction(value, holder);
       case "object":
@@ -144,7 +148,7 @@ export class Encoder {
   #lowerObject(value) {
     // A large value is mostly plain data, which the host copies quicker. Each try may read all that is below.
     const plain = this.#ancestors.size <= PLAIN_TRIES ? host.encodePlain(value) : undefined;
-    if (plain !== undefined) return host.parse(plain);
+    if (plain !== undefined) return host.parseExact(plain);
     if (isArray(value)) return Array.from(value, (item) => this.lower(item, value));
     if (value[TO_WIRE]) return value[TO_WIRE](this);
     if (value instanceof Date) return { $itx: "date", value: value.toJSON() };

@@ -96,6 +96,21 @@ export function describe(thrown) {
 }
 
 /**
+ * Returns an error's message, with what the engine leaves out. The parent adds the expression that was not a function.
+ * @param {Error} error
+ */
+function explained(error) {
+  const message = String(error.message);
+  if (error instanceof ReferenceError) return message + host.load("web/unsupported.js").adviceFor(message);
+  const called = message === "not a function" ? host.uncallable() : [];
+  if (called.length === 0) return message;
+  const shown = host.load("web/inspect.js").inspect(called[0], 0).replace(/\s+/g, " ");
+  const kind = typeof called[0] === "object" || called[0] === undefined ? "" : `the ${typeof called[0]} `;
+  define(error, "message", `${message}: it is ${kind}${shown.length > 100 ? `${shown.slice(0, 100)}…` : shown}`);
+  return error.message;
+}
+
+/**
  * @param {unknown} thrown
  * @returns {Coded & { stack?: string }}
  */
@@ -104,7 +119,7 @@ function describeUnbounded(thrown) {
     return { code: "CAPABILITY_ERROR", message: `Uncaught ${host.load("web/inspect.js").inspect(thrown)}` };
   }
   const { name } = thrown;
-  const message = String(thrown.message);
+  const message = explained(thrown);
   const stack = ownFrames(thrown);
   const failure = coded.get(thrown);
   if (failure) return { ...failure, ...(message !== failure.details?.thrown?.message && { message }), stack };

@@ -47,6 +47,14 @@ type wrapped[T any] struct {
 
 const maxBigIntDigits = 4096
 
+// IsLongInteger reports whether a JSON number is an integer past 2^53, which JavaScript is given as a bigint.
+func IsLongInteger(number string) bool {
+	const limit = "9007199254740992"
+	digits := strings.TrimPrefix(number, "-")
+	long := len(digits) > len(limit) || len(digits) == len(limit) && digits > limit
+	return long && len(digits) <= maxBigIntDigits && !strings.ContainsAny(digits, ".eE")
+}
+
 func (v Value) digits() (Value, error) {
 	bigint, err := untag[wrapped[string]](v, KindBigInt)
 	if err != nil {

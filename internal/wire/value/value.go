@@ -19,6 +19,8 @@
 //	{"$itx":"object","entries":[["$itx",1]]}  an object; the second item of each entry is a Value
 //	{"$itx":"json","value":…}                 plain JSON, not interpreted at any depth
 //
+// JavaScript reads a plain integer past 2^53 as a bigint, and the sandbox writes such a bigint as plain digits.
+//
 // A BODY is absent, a string (UTF-8 text), bytes, or a live value that streams: calling its "read"
 // gives the next chunk as bytes, or null at the end, and calling its "cancel" discards the rest.
 //

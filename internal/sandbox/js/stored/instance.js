@@ -76,7 +76,7 @@ function isClass(exported) {
  * @returns {Answer}
  */
 function workerOf(exported, props = "{}") {
-  const context = () => ({ props: host.parse(props), waitUntil, passThroughOnException });
+  const context = () => ({ props: host.parseExact(props), waitUntil, passThroughOnException });
   if (isClass(exported)) return (path, args) => replay(new exported(context(), env), undefined, path, args, true);
   if (Object(exported) !== exported) {
     throw codedError({ code: "BAD_REQUEST", message: "a worker's export must be a class, an object or a function" });

@@ -47,6 +47,7 @@ type Trait string
 const (
 	NegativeZero  Trait = "negative-zero"  // JSON.stringify writes it as 0
 	LongNumber    Trait = "long-number"    // a number with more digits than a float64 keeps
+	LongFraction  Trait = "long-fraction"  // a long number that is no integer, so JavaScript has no type for it
 	LoneSurrogate Trait = "lone-surrogate" // UTF-8 cannot hold it
 	Deep          Trait = "deep"           // nested past the limit of Cap'n Web
 	OddDate       Trait = "odd-date"       // invalid, or outside the years of RFC 3339
