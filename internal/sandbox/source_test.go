@@ -44,19 +44,15 @@ func TestBadSources(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
 	for name, row := range map[string]struct{ code, want string }{
-		"empty":           {" \n", "the script is empty"},
-		"syntax":          {"async (itx) => {\n  const é = ;\n}", `SyntaxError: Unexpected ";" (script.ts:2:13)`},
-		"syntax, wrapped": {"async function (itx) {\n  let 1\n}", "(script.ts:2:7)"},
-		"regex":           {"async (itx: any) => {\n\n  return /(?<a>.)(?<a>.)/\n}", "(script.ts:3:10)"},
-		"number":          {"42", "must be a function"},
-		"body":            {"const a = 1; itx.echo(a)", "must be a function"},
-		"awaiting body":   {"await itx.echo(1)", "must be a function"},
-		"returning body":  {"return 1", "must be a function"},
-		"two functions":   {"function helper() {}\nasync function main(itx) {}", "must be a function"},
-		"no default":      {"export const main = async () => 1", "must be a function"},
-		"default object":  {"export default {}", "must be a function"},
-		"import":          {"import fs from 'node:fs'; export default () => fs", `cannot import "node:fs"`},
-		"import prelude":  {"import { host } from 'itx:host.js'; export default () => host", `cannot import "itx:host.js"`},
+		"empty":             {" \n", "the script is empty"},
+		"syntax":            {"async (itx) => {\n  const é = ;\n}", `SyntaxError: Unexpected ";" (script.ts:2:13)`},
+		"syntax, wrapped":   {"async function (itx) {\n  let 1\n}", "(script.ts:2:7)"},
+		"regex":             {"async (itx: any) => {\n\n  return /(?<a>.)(?<a>.)/\n}", "(script.ts:3:10)"},
+		"syntax, returning": {"const a = await 1\nreturn a +* 2", "(script.ts:2:11)"},
+		"no default":        {"export const main = async () => 1", "must be a function"},
+		"default object":    {"export default {}", "must be a function"},
+		"import":            {"import fs from 'node:fs'; export default () => fs", `"node:fs"`},
+		"import prelude":    {"import { host } from 'itx:host.js'; export default () => host", `cannot import "itx:host.js"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Contains(t, newWorld(pool, script(row.code)).fail(t, errs.BadRequest).Message, row.want)

@@ -152,7 +152,7 @@ func TestArgumentsArriveOneByOne(t *testing.T) {
 func TestCorpus(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{})
-	for _, c := range valuetest.Cases(t, valuetest.NegativeZero, valuetest.LongNumber) {
+	for _, c := range valuetest.Cases(t, valuetest.LongFraction) {
 		t.Run(c.Name, func(t *testing.T) {
 			// send returns what the script passes to the host for an expression.
 			send := func(expression string) (sent value.Value, err error) {
@@ -171,7 +171,10 @@ func TestCorpus(t *testing.T) {
 			}
 			require.NoError(t, err)
 			assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, again), "decoded and encoded again")
-			if c.JS != "" && !c.Has(valuetest.Deep) { // The engine's parser cannot nest a literal that deep.
+			if c.Has(valuetest.Deep) { // The engine's parser cannot nest a literal that deep.
+				c.JS = "JSON.parse('" + c.JS + "')"
+			}
+			if c.JS != "" {
 				encoded, err := send(c.JS)
 				require.NoError(t, err)
 				assert.Equal(t, valuetest.Meaning(t, c.Wire), valuetest.Meaning(t, encoded), "encoded from JavaScript")

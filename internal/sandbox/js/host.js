@@ -19,7 +19,7 @@
  * @property {(text: Encoded) => number} byteLength In UTF-8.
  * @property {<F extends keyof Lazy>(file: F) => Lazy[F]} load Imports a module, synchronously.
  * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.
- * @property {() => unknown} evaluate Runs it. A module gives a promise of its end.
+ * @property {() => unknown} evaluate Runs it, and gives a promise of its end: for a script, of `{ value }`.
  * @property {() => Record<string, unknown>} exports
  * @property {() => string} randomId 128 random bits, in hex.
  * @property {(bytes: ArrayBufferView) => void} randomFill
@@ -39,25 +39,9 @@
 /** @typedef {string | ArrayBuffer} Encoded JSON text. If it is long, it may be in UTF-8. */
 /** @typedef {null | number | string | ArrayBuffer} Cell */
 
-/**
- * @typedef {{
- *   "stored/instance.js": typeof import("./stored/instance.js"),
- *   "stored/storage.js": typeof import("./stored/storage.js"),
- *   "web/abort.js": typeof import("./web/abort.js"),
- *   "web/clone.js": typeof import("./web/clone.js"),
- *   "web/crypto.js": typeof import("./web/crypto.js"),
- *   "web/encoding.js": typeof import("./web/encoding.js"),
- *   "web/exception.js": typeof import("./web/exception.js"),
- *   "web/headers.js": typeof import("./web/headers.js"),
- *   "web/http.js": typeof import("./web/http.js"),
- *   "web/inspect.js": typeof import("./web/inspect.js"),
- *   "web/streams.js": typeof import("./web/streams.js"),
- *   "web/table.js": typeof import("./web/table.js"),
- *   "web/url.js": typeof import("./web/url.js"),
- * }} Lazy
- */
+/** @typedef {import("./globals.js").Lazy} Lazy */
 
-/** @type {Host} */
+/** @type {Host & import("./globals.js").Natives} */
 export const host = Reflect.get(globalThis, "host");
 Reflect.deleteProperty(globalThis, "host");
 

@@ -1,12 +1,14 @@
 // What the runner calls. Each turn is one of start, load, reply, serve and tick, then the promise jobs, then idle.
 
+import "./globals.js";
 import "./json.js";
 import { flush, unsettled } from "./calls.js";
 import { console, log } from "./console.js";
 import { describe } from "./errors.js";
-import { Remote, remoteOf } from "./handles.js";
+import { Remote } from "./handles.js";
 import { define, host } from "./host.js";
 import { answer, lives, setEntries, setSession } from "./live.js";
+import { runScript } from "./script.js";
 import { clearTimer, dropTimers, nextDelay, runTimer, setTimer } from "./timers.js";
 
 export { reply } from "./calls.js";
@@ -16,7 +18,6 @@ const NO_TIMER = -1;
 const FINISHED = -2;
 /** The field of the first frame that has a script's vars, or the config of stored code. */
 const SETTINGS = 3;
-const FORM = "a script must be a function, such as async (itx) => { … }, or a module whose default export is one";
 
 /**
  * The rejections of this turn that have no handler.
@@ -64,33 +65,14 @@ export async function start(context, session) {
   } catch (error) {
     const failure = describe(error);
     if (failure.code !== "LIMIT_EXCEEDED") failure.code = "BAD_REQUEST";
-    if (failure.message.endsWith("return not in a function")) failure.message = FORM;
     return fail({ ...failure, unparsed: true });
   }
   try {
     define(globalThis, "vars", host.received(SETTINGS) ?? {});
-    let script;
-    if (form === "module") {
-      await host.evaluate();
-      script = host.exports().default;
-    } else if (form === "script") {
-      script = evaluateExpression();
-    }
-    if (typeof script !== "function" || remoteOf(script)) return fail({ code: "BAD_REQUEST", message: FORM });
-    await answer(0, await script(itx));
+    await answer(0, await runScript(form, itx));
     settle();
   } catch (error) {
     fail(describe(error));
-  }
-}
-
-/** A source that throws before it gives a function is most likely the body of one. */
-function evaluateExpression() {
-  try {
-    return host.evaluate();
-  } catch (error) {
-    const failure = describe(error);
-    return fail({ ...failure, code: "BAD_REQUEST", message: `${FORM}; this one threw ${failure.message}` });
   }
 }
 
@@ -175,29 +157,3 @@ const globals = {
   },
 };
 for (const [name, value] of Object.entries(globals)) define(globalThis, name, value);
-
-/** @type {{ [F in keyof import("./host.js").Lazy]?: (keyof import("./host.js").Lazy[F])[] }} */
-const lazyGlobals = {
-  "web/abort.js": ["AbortController", "AbortSignal", "Event", "EventTarget"],
-  "web/clone.js": ["structuredClone"],
-  "web/crypto.js": ["crypto", "CryptoKey"],
-  "web/encoding.js": ["TextEncoder", "TextDecoder", "atob", "btoa"],
-  "web/exception.js": ["DOMException"],
-  "web/headers.js": ["Headers"],
-  "web/http.js": ["Request", "Response"],
-  "web/streams.js": ["ReadableStream"],
-  "web/url.js": ["URL", "URLSearchParams"],
-};
-for (const [file, names] of Object.entries(lazyGlobals)) {
-  for (const name of names) {
-    Object.defineProperty(globalThis, name, {
-      configurable: true,
-      get() {
-        const value = Reflect.get(host.load(/** @type {keyof typeof lazyGlobals} */ (file)), name);
-        define(globalThis, name, value);
-        return value;
-      },
-      set: (value) => define(globalThis, name, value),
-    });
-  }
-}

@@ -45,7 +45,7 @@ func newMachine(s *server, reusable bool) (*machine, error) {
 func (m *machine) loadPrelude(config Config) error {
 	natives := m.hostNatives(config)
 	maps.Copy(natives, m.jsonNatives(config))
-	maps.Copy(natives, webNatives())
+	maps.Copy(natives, m.libraryNatives(config))
 	maps.Copy(natives, m.storageNatives())
 	m.vm.Define("host", natives)
 	exports, err := m.vm.Import("main.js")

@@ -75,7 +75,7 @@ const (
 
 // jsonNatives returns the functions that turn JSON into values and back. js/host.js documents them.
 func (m *machine) jsonNatives(config Config) map[string]engine.Native {
-	onTheWire := engine.Plain{MaxBytes: config.Value, Reserved: tagKey}
+	onTheWire := engine.Plain{MaxBytes: config.Value, Reserved: tagKey, Wire: true}
 	return map[string]engine.Native{
 		"received": m.received,
 		"parse": func(args engine.Args) (any, error) {
@@ -113,7 +113,7 @@ func (m *machine) received(args engine.Args) (any, error) {
 	if i < 0 || i >= len(m.fields) || m.fields[i] == "" {
 		return nil, nil
 	}
-	v, tagged, err := m.vm.ParseJSON(m.fields[i], tagKey)
+	v, tagged, err := m.vm.ParseExact(m.fields[i], tagKey)
 	if err != nil || !tagged || args.Len() < 2 {
 		return v, err
 	}

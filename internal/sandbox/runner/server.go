@@ -55,7 +55,7 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 	s := &server{
 		conn:     conn,
 		config:   config,
-		library:  engine.NewLibrary(js.Files, map[string]string{compiler.WorkersModule: "stored/workers.js"}),
+		library:  engine.NewLibrary(js.Files, compiler.Builtins()),
 		budget:   engine.NewBudget(config.ChildMemory),
 		watchdog: newWatchdog(),
 		fatal:    fatal,
