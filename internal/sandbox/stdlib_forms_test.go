@@ -46,9 +46,9 @@ func TestErrorsSayWhatWasWrong(t *testing.T) {
 		"async () => { const a = { b: {} }; a.b.map(x => x) }":          "TypeError: a.b.map is not a function: it is undefined (script.ts:1:40)",
 		"const n: number = await itx.echo(5)\nreturn n()":               "TypeError: n is not a function: it is the number 5 (script.ts:2:8)",
 		"async () => (await itx.echo({ a: [1] }))\n  .a()":              "TypeError: (await itx.echo({ a: [1] })).a is not a function: it is [ 1 ] (script.ts:2:4)",
-		"async function (itx: any) { const f = () => 's'; f()['x']() }": "TypeError: f()['x'] is not a function: it is undefined (script.ts:1:58)",
-		"() => [1].map(5)":                   "TypeError: not a function (script.ts:1:11)",
-		"```js\nawait 1\nreturn null.a\n```": "TypeError: cannot read property 'a' of null (script.ts:3:13)",
+		"async function (itx: any) { const f = () => 's'; f()['x']() }": "TypeError: f()['x'] is not a function: it is undefined (script.ts:1:57)",
+		"() => [1].map(5)":                   "TypeError: map was given something that is not a function (script.ts:1:11)",
+		"```js\nawait 1\nreturn null.a\n```": "TypeError: cannot read property 'a' of null (script.ts:3:8)",
 		"new WebSocket('ws://a.test')":       "the sandbox does not support WebSocket; use fetch",
 	} {
 		assert.Contains(t, newWorld(pool, script(code)).fail(t, errs.CapabilityError).Message, want)

@@ -62,6 +62,7 @@ func (s Source) transform(sourceMap bool) (string, *errs.Error) {
 	if at := strings.LastIndex(code, awaitProbe); at >= 0 {
 		code = code[:at] + code[at+len(awaitProbe):]
 	}
+	code = strings.TrimSuffix(code, "\n;\n") + "\n"
 	if name := s.entryFunction(code); name != "" {
 		code += name + ";\n"
 	}
@@ -70,7 +71,7 @@ func (s Source) transform(sourceMap bool) (string, *errs.Error) {
 
 var (
 	// topLevel matches the start of each statement in esbuild's output, which indents all other lines but closing ones.
-	topLevel    = regexp.MustCompile(`(?m)^[^\s)\]}]`)
+	topLevel    = regexp.MustCompile(`(?m)^[^\s)\]};]`)
 	declaration = regexp.MustCompile(`^(?:const|let|var|class|(?:async )?function)\b`)
 	function    = regexp.MustCompile(`^(?:(?:async )?function\*? ([^\s(]+)|(?:const|let|var) (\S+) = (?:async )?(?:function ?)?)\((itx\b)?`)
 )

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"reflect"
 	"runtime"
 	"slices"
@@ -16,8 +15,9 @@ import (
 // reads the value from the frame of the failed call. Code that throws nothing pays nothing.
 
 const (
-	tripwireClass = 80 // above the engine's own classes
-	calleeOffset  = 80 // of func_obj in the C frame of JS_CallInternal
+	tripwireClass   = 80 // above the engine's own classes
+	framesAboveCall = 3  // on the C stack when the finalizer runs; the lowest starts with the message
+	calleeOffset    = 80 // of func_obj in the C frame of JS_CallInternal
 )
 
 func (vm *VM) defineTripwire() {
@@ -38,15 +38,15 @@ func (vm *VM) setTripwire() {
 }
 
 func (vm *VM) tripped(tls *libc.TLS, _ uintptr, _ lib.TJSValue) {
-	const message, searched = "not a function\x00", 8
+	const message = "not a function\x00"
 	state := reflect.ValueOf(tls).Elem()
 	frames, top := state.FieldByName("stack"), int(state.FieldByName("sp").Int())
-	for i := top - 1; i > max(top-searched, 0); i-- {
-		start, size := uintptr(frames.Index(i).Field(0).Uint()), frames.Index(i).Field(1).Uint()
-		if size >= uint64(len(message)) && bytes.Equal(bytesAt(start, len(message)), []byte(message)) && thrownByCall() {
-			vm.uncallable = append(vm.uncallable[:0], vm.keep(*at[lib.TJSValue](uintptr(frames.Index(i-1).Field(0).Uint()) + calleeOffset)))
-			return
-		}
+	if top <= framesAboveCall {
+		return
+	}
+	call, throw := frames.Index(top-1-framesAboveCall), frames.Index(top-framesAboveCall)
+	if throw.Field(1).Uint() >= uint64(len(message)) && string(bytesAt(uintptr(throw.Field(0).Uint()), len(message))) == message && thrownByCall() {
+		vm.uncallable = append(vm.uncallable[:0], vm.keep(*at[lib.TJSValue](uintptr(call.Field(0).Uint()) + calleeOffset)))
 	}
 }
 

@@ -102,7 +102,10 @@ export function describe(thrown) {
 function explained(error) {
   const message = String(error.message);
   if (error instanceof ReferenceError) return message + host.load("web/unsupported.js").adviceFor(message);
-  const called = message === "not a function" ? host.uncallable() : [];
+  if (message !== "not a function") return message;
+  const builtIn = /^ +at (.+) \(native\)/.exec(String(error.stack))?.[1];
+  if (builtIn) return `${builtIn} was given something that is not a function`;
+  const called = host.uncallable();
   if (called.length === 0) return message;
   const shown = host.load("web/inspect.js").inspect(called[0], 0).replace(/\s+/g, " ");
   const kind = typeof called[0] === "object" || called[0] === undefined ? "" : `the ${typeof called[0]} `;

@@ -55,8 +55,8 @@ describe("the corpus of values", () => {
       return [reply];
     });
     const invoke = (args) => post(`/v1/contexts/${context}:invoke`, `{"path":["corpus"],"args":${args}}`);
-    // The npm package capnweb refuses the one, and writes the other as 0.
-    for (const c of without("deep", "negative-zero")) {
+    // The npm package capnweb refuses a value that nests more than 256 deep.
+    for (const c of without("deep")) {
       await t.test(c.name, async () => {
         reply = evaluate(c);
         const answer = await invoke(`[${c.wire}]`);
@@ -73,7 +73,7 @@ describe("the corpus of values", () => {
     const entryPoints = [inRepository("gateway/console/src/api/capnweb.ts")];
     const { outputFiles } = await build({ entryPoints, bundle: true, format: "esm", write: false });
     const { decode } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
-    const cases = without("deep", "negative-zero").filter((c) => isDeepStrictEqual(JSON.parse(c.plain), evaluate(c)));
+    const cases = without("deep").filter((c) => isDeepStrictEqual(JSON.parse(c.plain), evaluate(c)));
     assert.ok(cases.length > 20);
     const context = await provide(t, (i) => evaluate(cases[i]));
     for (const [i, c] of cases.entries()) {

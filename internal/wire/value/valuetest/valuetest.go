@@ -119,6 +119,10 @@ func meaning(tree any, readTags bool) any {
 
 func meaningOfTag(tag map[string]any) any {
 	switch tag["$itx"] {
+	case "bigint":
+		if digits, _ := tag["value"].(string); value.IsLongInteger(digits) {
+			return number(digits)
+		}
 	case "json":
 		return meaning(tag["value"], false)
 	case "object":
