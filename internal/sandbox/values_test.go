@@ -39,7 +39,7 @@ func TestEncoding(t *testing.T) {
 		`"\0\ud800é😀"`:   `"\u0000\ud800é😀"`,
 		`itx.slack.chat`: value.Handle{Context: "ctx", Path: []string{"slack", "chat"}}.Value(),
 		`{ a: itx.echo(1), b: [Promise.resolve({ c: itx.echo({ d: 2 }).d })] }`: `{"a":1,"b":[{"c":2}]}`,
-		`[new Date(0), { a: ["é".repeat(5000).length, -0], b: undefined }]`:     `[{"$itx":"date","value":"1970-01-01T00:00:00.000Z"},{"a":[5000,0]}]`,
+		`[new Date(0), { a: ["é".repeat(5000).length, -0], b: undefined }]`:     `[{"$itx":"date","value":"1970-01-01T00:00:00.000Z"},{"a":[5000,-0]}]`,
 		`((shared) => [shared, shared, 1n])({})`:                                `[{},{},{"$itx":"bigint","value":"1"}]`,
 	} {
 		t.Run(expression, func(t *testing.T) {
@@ -74,7 +74,8 @@ func TestPlainDataIsSentAsJSONStringifyWritesIt(t *testing.T) {
 	pool := newPool(t, sandbox.Limits{})
 	var want string
 	require.NoError(t, newWorld(pool, script("() => {"+generator+"return JSON.stringify(data); }")).succeed(t).Result.Decode(&want))
-	assert.Equal(t, want, string(newWorld(pool, script("() => {"+generator+"return data; }")).succeed(t).Result))
+	sent := string(newWorld(pool, script("() => {"+generator+"return data; }")).succeed(t).Result)
+	assert.Equal(t, want, strings.ReplaceAll(sent, "-0", "0"), "but for the sign of zero")
 }
 
 // A reviver or a replacer takes JSON's functions to the engine's own code, which is the oracle here.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/itx/itx/internal/wire/errs"
@@ -80,6 +81,13 @@ func (w *encoder) copy(v value.Value, tags []int64) {
 		switch {
 		case c == '"':
 			at = jsonscan.StringEnd(text, at)
+			continue
+		case c == '-' || '0' <= c && c <= '9':
+			end := len(text) - len(strings.TrimLeft(text[at:], "0123456789+-.eE"))
+			if value.IsLongInteger(text[at:end]) {
+				w.out, done = fmt.Appendf(append(w.out, text[done:at]...), `["bigint","%s"]`, text[at:end]), end
+			}
+			at = end
 			continue
 		case c <= ' ':
 			w.out, done = append(w.out, text[done:at]...), at+1

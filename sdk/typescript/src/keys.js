@@ -10,8 +10,12 @@ const MASKED_IN_TEXT = new RegExp(`([{,]")~(${ANY}":)`, "g");
 /** @param {string} message */
 export const maskKeys = (message) => message.replace(IN_TEXT, "$1~$2");
 
+/** Stands for -0, which capnweb would write as 0. No data can guess it. */
+export const NEGATIVE_ZERO = `~0${crypto.getRandomValues(new Uint32Array(4)).join("")}`;
+
 /** @param {string} message */
-export const unmaskKeys = (message) => (message.includes("~") ? message.replace(MASKED_IN_TEXT, "$1$2") : message);
+export const unmaskKeys = (message) =>
+  message.includes("~") ? message.replace(MASKED_IN_TEXT, "$1$2").replaceAll(`"${NEGATIVE_ZERO}"`, "-0") : message;
 
 /** @param {string} key */
 const isMasked = (key) => key[0] === "~" && KEY.test(key);

@@ -2,7 +2,7 @@
 
 import { RpcPromise, RpcTarget } from "capnweb";
 import { handlerOf, Pending, Remote } from "./handles.js";
-import { maskKey, unmaskKey } from "./keys.js";
+import { maskKey, NEGATIVE_ZERO, unmaskKey } from "./keys.js";
 import { fitting, hrefOf } from "./link.js";
 import { membersOf } from "./serve.js";
 
@@ -67,6 +67,7 @@ export function lend(connection, target, released) {
  */
 export function lower(connection, value, holder, depth = 0) {
   if (typeof value === "symbol") return undefined;
+  if (Object.is(value, -0)) return NEGATIVE_ZERO;
   if (value === null || (typeof value !== "object" && typeof value !== "function")) return value;
   if (depth >= MAX_DEPTH)
     throw new TypeError(`a value that contains itself, or nests ${MAX_DEPTH} deep, cannot be sent`);
