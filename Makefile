@@ -7,6 +7,7 @@ GOLANGCI         := $(GOLANGCI_PREFIX)/bin/golangci-lint
 GRPCURL          := .tools/grpcurl/bin/grpcurl
 PYTHON_PREFIX    := $(CURDIR)/.tools/python
 PYTHON_TOOLS     := $(PYTHON_PREFIX)/installed
+PYTHON_CLIENTS   := .tools/clients/installed
 # The linter's cache names files by path, so one that another checkout has filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 NODE_EXAMPLES    := examples/node/node_modules/.package-lock.json
@@ -43,7 +44,7 @@ test: check test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test -vet=off -timeout 30m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, with the race detector; ITX_TEST_FULL=1 runs every scenario on a cluster too
+test-e2e: services browser examples $(PYTHON_CLIENTS) $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, with the race detector; ITX_TEST_FULL=1 runs every scenario on a cluster too
 	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -vet=off -count=1 -timeout 90m ./e2e $(ARGS)
 
 fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
@@ -124,6 +125,11 @@ $(GRPCURL):
 
 $(PYTHON_TOOLS): examples/python/requirements.txt examples/python/requirements-dev.txt
 	tools/install-python.sh $(PYTHON_PREFIX) $^
+	touch $@
+
+$(PYTHON_CLIENTS): e2e/tools/requirements.txt | $(PYTHON_TOOLS)
+	$(PYTHON_PREFIX)/bin/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
 
 $(NODE_EXAMPLES): examples/node/package-lock.json
