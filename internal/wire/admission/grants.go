@@ -15,10 +15,12 @@ import (
 // RemoteAuthenticator returns a function that asks the registry for a token's grant, and caches the answer for a second.
 func RemoteAuthenticator(conn grpc.ClientConnInterface) func(ctx context.Context, token string) (*itxv1.Grant, error) {
 	authority := registryv1.NewAuthorityServiceClient(conn)
-	grants := resident.NewMemo[string, *itxv1.Grant](10_000, time.Second)
+	type use struct{ token, resource string }
+	grants := resident.NewMemo[use, *itxv1.Grant](10_000, time.Second)
 	return func(ctx context.Context, token string) (*itxv1.Grant, error) {
-		return grants.Get(token, func() (*itxv1.Grant, error) {
-			reply, err := authority.Authenticate(ctx, &registryv1.AuthenticateRequest{Token: token})
+		resource := auth.Resource(ctx)
+		return grants.Get(use{token, resource}, func() (*itxv1.Grant, error) {
+			reply, err := authority.Authenticate(ctx, &registryv1.AuthenticateRequest{Token: token, Resource: resource})
 			return reply.GetGrant(), err
 		})
 	}

@@ -91,6 +91,20 @@ func Token(ctx context.Context) string {
 	return ""
 }
 
+type resourceKey struct{}
+
+// WithResource records the path of the MCP URL that a token was sent to. A token that is for one resource is refused
+// without it.
+func WithResource(ctx context.Context, path string) context.Context {
+	return context.WithValue(ctx, resourceKey{}, path)
+}
+
+// Resource returns what [WithResource] put in ctx, or "".
+func Resource(ctx context.Context) string {
+	path, _ := ctx.Value(resourceKey{}).(string)
+	return path
+}
+
 type depthKey struct{}
 
 // WithDepth records that calls made with a token are already nested in this many calls of another deployment.

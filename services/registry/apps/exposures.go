@@ -41,8 +41,17 @@ type Exposures struct {
 	// Pattern says where the gateway serves apps. It is nil if that is not known.
 	Pattern *apphost.Pattern
 	Vault   egressv1.VaultServiceClient
+	Links   Links
 
 	changing tree.Locks // by context
+}
+
+// Links ties each shared link to the token that made it.
+type Links interface {
+	// NewLink returns the id of a link that the caller shares, which may be "".
+	NewLink(ctx context.Context, project, name string, expires time.Time) (id string, err error)
+	// LinkStands reports whether the link with an id has not ended with its maker.
+	LinkStands(ctx context.Context, project, id string) (bool, error)
 }
 
 func ingressOf(n *tree.Node) string { return streampath.Join(n.Scope().GetBase(), "itx/ingress") }
@@ -174,7 +183,7 @@ func (x *Exposures) ListExposures(ctx context.Context, request *registryv1.ListE
 	return &registryv1.ListExposuresResponse{Exposures: paging.Of(all, (*registryv1.Exposure).GetName, request.GetAfter(), request.GetLimit())}, err
 }
 
-// sharePurpose binds the seal of a link, which holds its expiry, to one exposure.
+// sharePurpose binds the seal of a link, which holds its expiry and its id, to one exposure.
 func sharePurpose(exposure *registryv1.Exposure) string { return "share " + exposure.GetId() }
 
 // ShareUrl implements [registryv1.RegistryServiceServer].
@@ -186,17 +195,24 @@ func (x *Exposures) ShareUrl(ctx context.Context, request *registryv1.ShareUrlRe
 		return nil, err
 	}
 	expiry := time.Now().Add(cmp.Or(time.Duration(request.GetTtlSeconds())*time.Second, shareTTL))
-	sealed, err := x.Vault.Seal(ctx, &egressv1.SealRequest{Purpose: sharePurpose(exposure), Data: binary.AppendVarint(nil, expiry.UnixMilli())})
+	id, err := x.Links.NewLink(ctx, n.Scope().GetProject(), exposure.GetName(), expiry)
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := x.Vault.Seal(ctx, &egressv1.SealRequest{Purpose: sharePurpose(exposure), Data: append(binary.AppendVarint(nil, expiry.UnixMilli()), id...)})
 	return &registryv1.ShareUrlResponse{Url: x.urlOf(n, exposure) + "?" + apphost.ShareParameter + "=" + base64.RawURLEncoding.EncodeToString(sealed.GetSealed())}, err
 }
 
-// isShared reports whether text is the seal of a link to an exposure that has not expired.
-func (x *Exposures) isShared(ctx context.Context, exposure *registryv1.Exposure, text string) (bool, error) {
+// isShared reports whether text is the seal of a link to an exposure that has not ended.
+func (x *Exposures) isShared(ctx context.Context, n *tree.Node, exposure *registryv1.Exposure, text string) (bool, error) {
 	sealed, malformed := base64.RawURLEncoding.DecodeString(text)
 	opened, err := x.Vault.Unseal(ctx, &egressv1.UnsealRequest{Purpose: sharePurpose(exposure), Sealed: sealed})
 	if malformed != nil || errs.Is(err, errs.Forbidden) {
 		return false, nil //nolint:nilerr // It is not a link of ours.
 	}
-	expiry, _ := binary.Varint(opened.GetData())
-	return time.Now().UnixMilli() < expiry, err
+	expiry, size := binary.Varint(opened.GetData())
+	if err != nil || time.Now().UnixMilli() >= expiry {
+		return false, err
+	}
+	return x.Links.LinkStands(ctx, n.Scope().GetProject(), string(opened.GetData()[size:]))
 }

@@ -88,7 +88,7 @@ func (in Ingress) admitVisitor(ctx context.Context, n *tree.Node, exposure *regi
 		switch {
 		case err == nil && grant.GetOwner() && auth.ReachesContext(grant, n.Scope()):
 			return grant, nil
-		case err != nil && !errs.Is(err, errs.Unauthenticated):
+		case err != nil && !errs.Is(err, errs.Unauthenticated) && !errs.Is(err, errs.Forbidden):
 			return nil, err
 		case isOurs:
 			visitor = new(itxv1.Grant)
@@ -96,7 +96,7 @@ func (in Ingress) admitVisitor(ctx context.Context, n *tree.Node, exposure *regi
 	}
 	admitted := exposure.GetPublic()
 	if !admitted && request.GetShare() != "" {
-		admitted, err = in.Exposures.isShared(ctx, exposure, request.GetShare())
+		admitted, err = in.Exposures.isShared(ctx, n, exposure, request.GetShare())
 	}
 	if err == nil && !admitted {
 		err = errPrivate

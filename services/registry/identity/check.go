@@ -73,20 +73,25 @@ func (k *Keyrings) checkStanding(ctx context.Context, token tokenIn, fatal stand
 }
 
 func (k *Keyrings) readStanding(ctx context.Context, token tokenIn) (standing, error) {
-	for _, namespace := range slices.Compact([]string{token.project, ident.Global}) {
-		found, err := k.tree.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{
-			Namespace: namespace, Path: tokensPath, IdempotencyKeys: []string{revokedKey(token.id), uninstalledKey(token.id)},
-		})
-		switch events := found.GetEvents(); {
-		case err != nil:
-			return stands, err
-		case slices.ContainsFunc(events, func(e *streamsv1.Event) bool { return e.GetIdempotencyKey() == uninstalledKey(token.id) }):
-			return uninstalled, nil
-		case len(events) > 0:
-			return revoked, nil
-		}
+	now, err := k.standingIn(ctx, token.project, token.id)
+	if err != nil || now != stands || token.project == ident.Global {
+		return now, err
 	}
-	return stands, nil
+	return k.standingIn(ctx, ident.Global, token.id)
+}
+
+// standingIn returns what the journal of one keyring says of a token.
+func (k *Keyrings) standingIn(ctx context.Context, project, id string) (standing, error) {
+	found, err := k.tree.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{
+		Namespace: project, Path: tokensPath, IdempotencyKeys: []string{revokedKey(id), uninstalledKey(id)},
+	})
+	switch events := found.GetEvents(); {
+	case slices.ContainsFunc(events, func(e *streamsv1.Event) bool { return e.GetIdempotencyKey() == uninstalledKey(id) }):
+		return uninstalled, nil
+	case len(events) > 0:
+		return revoked, nil
+	}
+	return stands, err
 }
 
 // checkEntry fails if an alias or a mount is gone. A basis with no path stands for its context's outer parent.

@@ -1,26 +1,9 @@
-// Package identity says who a caller is. It keeps tokens, and the sign-in links and console sessions that stand for them.
+// Package identity says who a caller is. It keeps tokens and people, and the links and console sessions that come
+// from them.
+//
+// All of these are kept as tokens. A person is one that no text opens, so what a person makes, installs and signs in
+// to ends by the same rule as what a token does.
 package identity
-
-import (
-	"context"
-	"crypto/sha256"
-	"maps"
-	"slices"
-	"time"
-
-	"google.golang.org/grpc"
-
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/due"
-	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/cluster/resident"
-	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/names/streampath"
-	"github.com/itx/itx/internal/wire/admission"
-	"github.com/itx/itx/services/registry/tree"
-)
 
 const (
 	tokensPath = "/itx/tokens"
@@ -33,7 +16,10 @@ const (
 type keyring struct {
 	*processor.Fold[*registryv1.TokensState]
 	project   string
+	journal   processor.Journal
 	standings *resident.Memo[tokenIn, standing]
+	// expiring is held while a token moves from the state to a record, and by whoever must see both as one.
+	expiring sync.Mutex
 }
 
 // Keyrings has the tokens of the projects that one replica holds.
@@ -43,6 +29,8 @@ type Keyrings struct {
 	adminHash [sha256.Size]byte
 	askHolder func(ctx context.Context, token string) (*itxv1.Grant, error)
 	conn      grpc.ClientConnInterface
+	// holders reaches the replica that has a project's keyring, which may be this one.
+	holders   registryv1.KeyringServiceClient
 	standings *resident.Memo[tokenIn, standing]
 }
 
@@ -50,8 +38,15 @@ type Keyrings struct {
 func NewKeyrings(contexts *tree.Tree, adminToken string, conn grpc.ClientConnInterface) *Keyrings {
 	return &Keyrings{
 		tree: contexts, loaded: resident.NewCache[shard.Key, keyring](idleKeyrings), adminHash: sha256.Sum256([]byte(adminToken)),
-		askHolder: admission.RemoteAuthenticator(conn), conn: conn, standings: resident.NewMemo[tokenIn, standing](knownStandings, time.Second),
+		askHolder: admission.RemoteAuthenticator(conn), conn: conn, holders: registryv1.NewKeyringServiceClient(conn),
+		standings: resident.NewMemo[tokenIn, standing](knownStandings, time.Second),
 	}
+}
+
+// Handle has a runner end tokens as they expire, and finish revocations.
+func (k *Keyrings) Handle(runner *due.Runner) {
+	runner.Handle(expireWork, 16, k.expire)
+	runner.Handle(revocationWork, 4, revocations{k}.finish)
 }
 
 func (k *Keyrings) of(ctx context.Context, project string) (*keyring, error) {
@@ -61,8 +56,26 @@ func (k *Keyrings) of(ctx context.Context, project string) (*keyring, error) {
 	}
 	return k.loaded.Get(ctx, shard.Key{Name: project, Epoch: tenure.Epoch}, func() (*keyring, error) {
 		fold, err := processor.Load(ctx, tokenProcessor, k.tree.Journal, tenure, project, tokensPath)
-		return &keyring{fold, project, k.standings}, err
+		return &keyring{Fold: fold, project: project, journal: k.tree.Journal, standings: k.standings}, err
 	})
+}
+
+// ofExisting returns nil for a project that does not exist.
+func (k *Keyrings) ofExisting(ctx context.Context, project string) (*keyring, error) {
+	if n, err := k.tree.Find(ctx, project); n == nil {
+		return nil, err
+	}
+	return k.of(ctx, project)
+}
+
+// enter begins an RPC that only an owner may make, as [tree.Tree.EnterAsOwner] does.
+func (k *Keyrings) enter(ctx context.Context, ref, doing string, path ...string) (*tree.Node, *keyring, error) {
+	n, err := k.tree.EnterAsOwner(ctx, ref, doing, path...)
+	if err != nil {
+		return nil, nil, err
+	}
+	ring, err := k.of(ctx, n.Scope().GetProject())
+	return n, ring, err
 }
 
 // find returns the token with an id, or nil.
@@ -71,91 +84,42 @@ func (ring *keyring) find(id string) (created *registryv1.TokenCreated, _ error)
 	return created, ring.Tenure().Check()
 }
 
-func (ring *keyring) all() (tokens []*registryv1.TokenCreated) {
-	ring.View(func(state *registryv1.TokensState) { tokens = slices.Collect(maps.Values(state.GetTokens())) })
+// filter returns the tokens that keep accepts, in no order.
+func (ring *keyring) filter(keep func(*registryv1.TokenCreated) bool) (tokens []*registryv1.TokenCreated) {
+	ring.View(func(state *registryv1.TokensState) {
+		for _, created := range state.GetTokens() {
+			if keep(created) {
+				tokens = append(tokens, created)
+			}
+		}
+	})
 	return tokens
 }
 
-// attachments returns what is kept beside a token: the hold that keeps its context from expiring, and the work that ends it on time.
-func (ring *keyring) attachments(created *registryv1.TokenCreated) (holds []string, expiry []*streamsv1.Due) {
-	token := created.GetToken()
-	if root := created.GetRoot(); root != nil {
-		holds = append(holds, streampath.Hold(root.GetBase(), token.GetId()))
-	}
-	if token.GetExpiresAt() != nil {
-		expiry = append(expiry, ring.Tenure().Due(token.GetExpiresAt().AsTime(), expireWork, ring.project, token.GetId()))
-	}
-	return holds, expiry
-}
-
-// creation returns the commit that adds a token.
-func (ring *keyring) creation(ctx context.Context, created *registryv1.TokenCreated) *streamsv1.CommitRequest {
-	commit := tree.Commit(ctx, tokenCreated, created)
-	holds, expiry := ring.attachments(created)
-	for _, hold := range holds {
-		commit.Records = append(commit.Records, &streamsv1.Record{Key: hold})
-	}
-	commit.Due = expiry
-	return commit
-}
-
-// addRevocation adds the end of a token to a commit.
-func (ring *keyring) addRevocation(ctx context.Context, commit *streamsv1.CommitRequest, created *registryv1.TokenCreated, reason string) {
-	id := created.GetToken().GetId()
-	ended := tree.Commit(ctx, tokenRevoked, &registryv1.TokenRevoked{Id: id, Reason: reason})
-	ended.Events[0].IdempotencyKey = revokedKey(id)
-	holds, expiry := ring.attachments(created)
-	commit.Events, commit.Sources, commit.Essential = append(commit.Events, ended.GetEvents()...), ended.GetSources(), true
-	commit.DeleteRecords, commit.Done = append(commit.DeleteRecords, holds...), append(commit.Done, expiry...)
-}
-
-func (ring *keyring) revoke(ctx context.Context, id, reason string) (found bool, err error) {
-	err = ring.Decide(ctx, func(state *registryv1.TokensState) (*streamsv1.CommitRequest, error) {
-		created := state.GetTokens()[id]
-		if created == nil {
-			return nil, nil
+// idOf returns the id by which this keyring knows a caller. The session of a person has one for each of their projects.
+func (ring *keyring) idOf(grant *itxv1.Grant) string {
+	for _, basis := range grant.GetBases() {
+		if created, _ := ring.find(basis.GetTokenId()); created.GetPerson() != nil { // The commit that follows checks the tenure.
+			return basis.GetTokenId()
 		}
-		found = true
-		commit := new(streamsv1.CommitRequest)
-		ring.addRevocation(ctx, commit, created, reason)
-		return commit, nil
+	}
+	return grant.GetTokenId()
+}
+
+// commit commits what decide adds to a change, if it adds anything. decide must not block, nor call the keyring.
+func (ring *keyring) commit(ctx context.Context, decide func(tokens map[string]*registryv1.TokenCreated, c *change) error) error {
+	c := &change{ring: ring, commit: new(streamsv1.CommitRequest)}
+	err := ring.Decide(ctx, func(state *registryv1.TokensState) (*streamsv1.CommitRequest, error) {
+		if err := decide(state.GetTokens(), c); err != nil || len(c.commit.GetEvents())+len(c.commit.GetRecords()) == 0 {
+			return nil, err
+		}
+		if caller := auth.From(ctx); caller.GetGrant() != nil && len(c.commit.GetEvents()) > 0 {
+			c.commit.Sources = []*streamsv1.Source{auth.Source(caller)}
+		}
+		return c.commit, nil
 	})
-	ring.standings.Forget(tokenIn{ring.project, id})
-	return found, err
-}
-
-// RevokeWithin ends the tokens that are confined to a deleted context or below it.
-func (k *Keyrings) RevokeWithin(ctx context.Context, project, id string) error {
-	ring, err := k.of(ctx, project)
-	if err != nil {
-		return err
+	for _, id := range c.ended {
+		ring.standings.Forget(tokenIn{ring.project, id})
 	}
-	for _, created := range ring.all() {
-		if slices.Contains(created.GetRoot().GetLineage(), id) {
-			if _, err := ring.revoke(ctx, created.GetToken().GetId(), "revoked"); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// Handle has a runner end tokens as they expire.
-func (k *Keyrings) Handle(runner *due.Runner) { runner.Handle(expireWork, 16, k.expire) }
-
-func (k *Keyrings) expire(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
-	project, err := k.tree.Find(ctx, work.GetNamespace())
-	if err != nil {
-		return err
-	}
-	if project != nil {
-		ring, err := k.of(ctx, project.ID())
-		if err != nil {
-			return err
-		}
-		if found, err := ring.revoke(ctx, work.GetSubject(), "expired"); err != nil || found {
-			return err // The revocation finishes the work.
-		}
-	}
-	return k.tree.Finish(ctx, tenure, work)
+	return err
 }

@@ -1,26 +1,7 @@
 package identity
 
-import (
-	"cmp"
-	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"slices"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/names/ident"
-	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
-)
-
-// Sign-in links and console sessions are tokens in the keyring of "global" that stand for another token. A link
-// opens nothing but a session, and the commit that opens the session also ends the link.
+// Sign-in links and console sessions are tokens in the keyring of "global" that stand for another token, or for a
+// person. A link opens nothing but a session, and the commit that opens the session also ends the link.
 const (
 	linkKind    = "sign-in"
 	sessionKind = "session"
@@ -54,9 +35,11 @@ func (s SignIns) CreateSignIn(ctx context.Context, _ *registryv1.CreateSignInReq
 	if err != nil {
 		return nil, err
 	}
-	link, code := s.Keyrings.newSignIn(linkKind, linkLife, grant)
-	err = ring.Decide(ctx, func(state *registryv1.TokensState) (*streamsv1.CommitRequest, error) {
-		return ring.signInCreation(ctx, state, link), nil
+	link, code := newSignIn(ring, linkKind, linkLife, grant)
+	link.Sha256 = s.Keyrings.mac(linkKind, code)
+	err = ring.commit(ctx, func(tokens map[string]*registryv1.TokenCreated, c *change) error {
+		c.signIn(tokens, link)
+		return nil
 	})
 	return &registryv1.CreateSignInResponse{Code: code, ExpiresAt: link.GetToken().GetExpiresAt()}, err
 }
@@ -68,18 +51,13 @@ func (s SignIns) EndSignIns(ctx context.Context, _ *registryv1.EndSignInsRequest
 		return nil, err
 	}
 	reply := new(registryv1.EndSignInsResponse)
-	err = ring.Decide(ctx, func(state *registryv1.TokensState) (*streamsv1.CommitRequest, error) {
-		commit := new(streamsv1.CommitRequest)
-		for _, created := range signInsOf(state, grant, linkKind, sessionKind) {
-			ring.addRevocation(ctx, commit, created, "revoked")
+	return reply, ring.commit(ctx, func(tokens map[string]*registryv1.TokenCreated, c *change) error {
+		for _, created := range signInsOf(tokens, grant, linkKind, sessionKind) {
+			c.drop(created, "revoked", "")
 			reply.Ended++
 		}
-		if reply.GetEnded() == 0 {
-			return nil, nil
-		}
-		return commit, nil
+		return nil
 	})
-	return reply, err
 }
 
 // OpenSession implements [registryv1.AuthorityServiceServer].
@@ -88,27 +66,31 @@ func (s SignIns) OpenSession(ctx context.Context, request *registryv1.OpenSessio
 	if err != nil || link == nil {
 		return nil, cmp.Or(err, errBadLink)
 	}
-	if err := s.Keyrings.checkStandsFor(ctx, link, errBadLink); err != nil {
+	if err := s.Keyrings.checkStandsFor(ctx, link.GetStandsFor(), errBadLink); err != nil {
 		return nil, err
 	}
-	ctx = auth.With(ctx, &itxv1.Envelope{Grant: link.GetStandsFor()})
-	session, text := s.Keyrings.newSignIn(sessionKind, sessionLife, link.GetStandsFor())
-	err = ring.Decide(ctx, func(state *registryv1.TokensState) (*streamsv1.CommitRequest, error) {
-		if state.GetTokens()[link.GetToken().GetId()] == nil {
-			return nil, errBadLink
+	session, text := newSignIn(ring, sessionKind, sessionLife, link.GetStandsFor())
+	key := strings.ToLower(rand.Text())
+	session.Sha256 = s.Keyrings.mac(sessionKind, text+key)
+	err = ring.commit(auth.With(ctx, &itxv1.Envelope{Grant: link.GetStandsFor()}), func(tokens map[string]*registryv1.TokenCreated, c *change) error {
+		if tokens[link.GetToken().GetId()] == nil {
+			return errBadLink
 		}
-		commit := ring.signInCreation(ctx, state, session)
-		ring.addRevocation(ctx, commit, link, "used")
-		return commit, nil
+		c.signIn(tokens, session)
+		c.drop(link, "used", "")
+		return nil
 	})
-	return &registryv1.OpenSessionResponse{Token: text, ExpiresAt: session.GetToken().GetExpiresAt()}, err
+	return &registryv1.OpenSessionResponse{Token: text, Key: key, ExpiresAt: session.GetToken().GetExpiresAt()}, err
 }
 
 // CloseSession implements [registryv1.AuthorityServiceServer].
 func (s SignIns) CloseSession(ctx context.Context, request *registryv1.CloseSessionRequest) (*registryv1.CloseSessionResponse, error) {
 	ring, session, err := s.find(ctx, sessionKind, request.GetToken())
 	if err == nil && session != nil {
-		_, err = ring.revoke(auth.With(ctx, &itxv1.Envelope{Grant: session.GetStandsFor()}), session.GetToken().GetId(), "revoked")
+		err = ring.commit(auth.With(ctx, &itxv1.Envelope{Grant: session.GetStandsFor()}), func(_ map[string]*registryv1.TokenCreated, c *change) error {
+			c.drop(session, "revoked", "")
+			return nil
+		})
 	}
 	return &registryv1.CloseSessionResponse{}, err
 }
@@ -132,57 +114,66 @@ func (k *Keyrings) grantOfSession(ctx context.Context, created *registryv1.Token
 	if !k.isSignIn(created, sessionKind, text) {
 		return nil, errBadToken
 	}
-	if err := k.checkStandsFor(ctx, created, errBadSession); err != nil {
+	if err := k.checkStandsFor(ctx, created.GetStandsFor(), errBadSession); err != nil {
 		return nil, err
 	}
 	return created.GetStandsFor(), nil
 }
 
-// checkStandsFor returns ended if the token that a link or a session stands for has ended.
-func (k *Keyrings) checkStandsFor(ctx context.Context, created *registryv1.TokenCreated, ended error) error {
-	grant := created.GetStandsFor()
-	if len(grant.GetProjects()) == 0 {
+// checkStandsFor returns ended if what a link or a session stands for has ended, or all its projects are deleted.
+func (k *Keyrings) checkStandsFor(ctx context.Context, grant *itxv1.Grant, ended error) error {
+	projects := grant.GetProjects()
+	if len(projects) == 0 {
 		return nil // It is the admin's, whose token is part of the hash.
 	}
-	err := k.CheckToken(ctx, grant, grant.GetProjects()[0])
-	if errs.Is(err, errs.Forbidden) {
-		return ended
+	// A person's grant has the id of their role in the first project, and a basis for each of the others.
+	ids := []string{grant.GetTokenId()}
+	for _, basis := range grant.GetBases() {
+		ids = append(ids, basis.GetTokenId())
 	}
-	return err
-}
-
-// signInHash depends on the admin's token, so that replacing that ends every link and session.
-func (k *Keyrings) signInHash(text string) string {
-	mac := hmac.New(sha256.New, k.adminHash[:])
-	mac.Write([]byte(text))
-	return hex.EncodeToString(mac.Sum(nil))
+	for i, id := range ids[:min(len(ids), len(projects))] {
+		if token, err := k.findLive(ctx, projects[i], id); err != nil || token == nil {
+			return cmp.Or(err, ended)
+		}
+	}
+	global, err := k.tree.Get(ctx, ident.Global)
+	if err != nil {
+		return err
+	}
+	global.Fold.View(func(state *registryv1.ContextState) {
+		for _, project := range state.GetProjects() {
+			if slices.Contains(projects, project.GetId()) {
+				ended = nil
+				return
+			}
+		}
+	})
+	return ended
 }
 
 func (k *Keyrings) isSignIn(created *registryv1.TokenCreated, kind, text string) bool {
 	token := created.GetToken()
-	return token.GetKind() == kind && !expired(token) && hmac.Equal([]byte(k.signInHash(text)), []byte(created.GetSha256()))
+	return token.GetKind() == kind && !expired(token) && sameHash(k.mac(kind, text), created.GetSha256())
 }
 
-func (k *Keyrings) newSignIn(kind string, life time.Duration, grant *itxv1.Grant) (_ *registryv1.TokenCreated, text string) {
-	id, text := ident.NewToken(ident.Global)
-	now := time.Now().Truncate(time.Millisecond)
-	token := &registryv1.Token{Id: id, Kind: kind, CreatedAt: timestamppb.New(now), ExpiresAt: timestamppb.New(now.Add(life))}
-	return &registryv1.TokenCreated{Token: token, Sha256: k.signInHash(text), StandsFor: grant}, text
+func newSignIn(ring *keyring, kind string, life time.Duration, grant *itxv1.Grant) (_ *registryv1.TokenCreated, text string) {
+	created, text := ring.newToken(kind, "")
+	created.StandsFor, created.Token.ExpiresAt = grant, after(life)
+	return created, text
 }
 
-// signInCreation returns the commit that adds a link or a session, and ends the oldest if there are too many.
-func (ring *keyring) signInCreation(ctx context.Context, state *registryv1.TokensState, created *registryv1.TokenCreated) *streamsv1.CommitRequest {
-	commit := ring.creation(ctx, created)
-	others := signInsOf(state, created.GetStandsFor(), created.GetToken().GetKind())
+// signIn adds a link or a session, and ends the oldest if there are too many.
+func (c *change) signIn(tokens map[string]*registryv1.TokenCreated, created *registryv1.TokenCreated) {
+	c.put(nil, created)
+	others := signInsOf(tokens, created.GetStandsFor(), created.GetToken().GetKind())
 	for _, oldest := range others[:max(0, len(others)+1-maxSignIns)] {
-		ring.addRevocation(ctx, commit, oldest, "revoked")
+		c.drop(oldest, "revoked", "")
 	}
-	return commit
 }
 
 // signInsOf returns the sign-ins of some kinds that stand for a grant's token, oldest first.
-func signInsOf(state *registryv1.TokensState, grant *itxv1.Grant, kinds ...string) (found []*registryv1.TokenCreated) {
-	for _, created := range state.GetTokens() {
+func signInsOf(tokens map[string]*registryv1.TokenCreated, grant *itxv1.Grant, kinds ...string) (found []*registryv1.TokenCreated) {
+	for _, created := range tokens {
 		if slices.Contains(kinds, created.GetToken().GetKind()) && created.GetStandsFor().GetTokenId() == grant.GetTokenId() {
 			found = append(found, created)
 		}
