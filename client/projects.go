@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"iter"
-	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 )
@@ -13,8 +12,6 @@ type (
 	Project = registryv1.Project
 	// ContextInfo is a context as a list shows it.
 	ContextInfo = registryv1.ContextInfo
-	// TokenInfo is all that can be read of a token.
-	TokenInfo = registryv1.Token
 )
 
 // CreateProject makes a project and returns its handle. It needs the admin's token.
@@ -54,48 +51,5 @@ func (h Handle) Contexts(ctx context.Context) iter.Seq2[*ContextInfo, error] {
 // DeleteContext removes a descendant, with its own descendants and their data.
 func (h Handle) DeleteContext(ctx context.Context, idOrName string) error {
 	_, err := once(ctx, h.client.registry.DeleteContext, &registryv1.DeleteContextRequest{Ref: h.ref, Id: idOrName})
-	return err
-}
-
-// TokenOptions describe a token. By default it is a member of the project, and does not expire.
-type TokenOptions struct {
-	Name string
-	// Context confines it to that context, by id or name, and its descendants.
-	Context string
-	// Approver lets it only see and decide the project's approvals.
-	Approver bool
-	TTL      time.Duration
-	// Projects lists the projects that it is a member of. It applies to a token that is made at "global".
-	Projects []string
-}
-
-// A Token is a token that was just made. Its Text is not shown again.
-type Token struct {
-	ID, Text string
-	// Context is the root of a confined token.
-	Context string
-}
-
-// CreateToken makes a token. Only the admin or a member may.
-func (h Handle) CreateToken(ctx context.Context, o TokenOptions) (Token, error) {
-	request := &registryv1.CreateTokenRequest{Ref: h.ref, Name: o.Name, Context: o.Context, TtlSeconds: units(o.TTL, time.Second), Projects: o.Projects}
-	if o.Approver {
-		request.Role = "approver"
-	}
-	reply, err := once(ctx, h.client.registry.CreateToken, request)
-	return Token{ID: reply.GetId(), Text: reply.GetToken(), Context: reply.GetContext()}, err
-}
-
-// Tokens iterates over the project's tokens, by id.
-func (h Handle) Tokens(ctx context.Context) iter.Seq2[*TokenInfo, error] {
-	return pages((*TokenInfo).GetId, func(after string) ([]*TokenInfo, error) {
-		reply, err := repeat(ctx, h.client.registry.ListTokens, &registryv1.ListTokensRequest{Ref: h.ref, After: after, Limit: pageSize})
-		return reply.GetTokens(), err
-	})
-}
-
-// RevokeToken ends a token. Calls that are using it stop within 5 seconds.
-func (h Handle) RevokeToken(ctx context.Context, id string) error {
-	_, err := once(ctx, h.client.registry.RevokeToken, &registryv1.RevokeTokenRequest{Ref: h.ref, Id: id})
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/itx/itx/gateway/git"
 	"github.com/itx/itx/gateway/hooks"
 	"github.com/itx/itx/gateway/mcp"
+	"github.com/itx/itx/gateway/oauth"
 	"github.com/itx/itx/gateway/rest"
 	"github.com/itx/itx/gen"
 	"github.com/itx/itx/internal/names/apphost"
@@ -34,6 +35,8 @@ type Config struct {
 	Draining context.Context
 	// PublicURL is where browsers reach the gateway, if that is neither an IP address nor localhost.
 	PublicURL string
+	// OIDC is the provider through which people sign in to the console, if it has an issuer.
+	OIDC console.OIDC
 	// Apps matches the hosts that serve exposed capabilities.
 	Apps *apphost.Pattern
 	// Middleware adds the process's own routes. It wraps every door but the apps, whose hosts have no other routes.
@@ -59,10 +62,12 @@ func New(c Config) (http.Handler, error) {
 	mux.Handle("GET /console/", pages)
 	mux.Handle("POST /console/session", door.Handler(sessions.SignIn))
 	mux.Handle("DELETE /console/session", door.Handler(sessions.SignOut))
+	console.HandleProvider(mux, sessions, c.OIDC, c.Log)
+	oauth.Handle(mux, env, sessions)
 	mux.Handle("GET /itx.d.ts", file("text/plain; charset=utf-8", []byte(typescript.Types)))
 	mux.Handle("GET /openapi.json", file("application/json", gen.OpenAPI))
 	mux.Handle("/api/itx/{ref}", capnweb.New(env, sessions))
-	mux.Handle("/mcp/{ref}", mcp.New(env, c.Version))
+	mux.Handle("/mcp/{ref}", mcp.New(env, sessions, c.Version))
 	mux.Handle("/git/{ref}/{repo}/{rest...}", git.New(env))
 	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks.New(c.Conn))
 	mux.HandleFunc("/", door.NoRoute)

@@ -18,6 +18,7 @@ import (
 func Services() []*grpc.ServiceDesc {
 	return []*grpc.ServiceDesc{
 		&registryv1.RegistryService_ServiceDesc,
+		&registryv1.IdentityService_ServiceDesc,
 		&streamsv1.StreamsService_ServiceDesc,
 		&streamsv1.BackupService_ServiceDesc,
 		&egressv1.EgressService_ServiceDesc,

@@ -8,6 +8,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
+	"github.com/itx/itx/gateway/mcp/mcpcontext"
 	"github.com/itx/itx/gateway/mcp/mcpserver"
 )
 
@@ -20,8 +21,10 @@ context; for a project, to a lasting child of it.`
 	cmd.Example = `  claude mcp add itx -- itx mcp`
 	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
 		ref := cmp.Or(append(args, s.here.Ref())...)
-		server := mcpserver.New(s.Conn(), version(), func(context.Context) string { return ref })
-		if err := server.Check(ctx); err != nil {
+		ctx = mcpcontext.With(ctx, ref, "")
+		server := mcpserver.New(s.Conn(), version(), mcpcontext.Ref)
+		server.AddReceivingMiddleware(mcpcontext.Resolve(s.Conn()))
+		if err := mcpcontext.Check(ctx, s.Conn()); err != nil {
 			return err
 		}
 		return server.Run(ctx, &mcp.IOTransport{Reader: a.io.In, Writer: keptOpen{a.io.Out}})

@@ -28,8 +28,8 @@ func serveCommand(a *app) *cobra.Command {
 	cmd := command("serve", "Serve gRPC and REST")
 	cmd.Long = `Serve gRPC and REST: every service on a data folder, or with --store, a replica of a cluster.
 
-Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS, ITX_CLUSTER_TOKEN and ITX_AI_API_KEY,
-or from the files that those names with _FILE give. On a data folder, the first start makes the first two.`
+Keys come from ITX_ADMIN_TOKEN, ITX_MASTER_KEY, ITX_OLD_MASTER_KEYS, ITX_CLUSTER_TOKEN, ITX_AI_API_KEY and
+ITX_OIDC_CLIENT_SECRET, or from the files that those names with _FILE give. On a data folder, the first start makes the first two.`
 	cmd.Example = "  itx serve\n  itx serve --store postgres://itx@db/itx --redis redis://cache:6379"
 	flags := cmd.Flags()
 	flags.StringVar(&config.HTTP, "http", fmt.Sprint("127.0.0.1:", server.DefaultHTTPPort), "the `address` for REST, health and metrics, which also answers gRPC; port 0 takes a free one")
@@ -49,6 +49,8 @@ or from the files that those names with _FILE give. On a data folder, the first 
 	flags.StringVar(&config.TLS.Cert, "tls-cert", "", "a PEM `file` with the certificate that every port serves")
 	flags.StringVar(&config.TLS.Key, "tls-key", "", "a PEM `file` with its key")
 	flags.StringSliceVar(&config.LostMasterKeys, "lost-master-key", nil, "the `id` of a master key to start without; its secrets must be set again")
+	flags.StringVar(&config.OIDC.Issuer, "oidc-issuer", "", "the `URL` of the OpenID Connect provider through which people sign in")
+	flags.StringVar(&config.OIDC.ClientID, "oidc-client-id", "", "the `id` by which that provider knows this server")
 	flags.BoolVar(&noSignInLink, "no-sign-in-link", false, "print no link to the console, as where others can read the output")
 	flags.StringVar(&logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	flags.StringVar(&logFormat, "log-format", "text", "the `format` of the log: text or json")
@@ -63,6 +65,9 @@ or from the files that those names with _FILE give. On a data folder, the first 
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Log, err = telemetry.NewLog(a.io.Err, logLevel, logFormat); err != nil {
+			return err
+		}
+		if config.OIDC.ClientSecret, err = (server.Key{Variable: "ITX_OIDC_CLIENT_SECRET"}).Read(""); err != nil {
 			return err
 		}
 		for i, service := range config.Services {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/itx/itx/gateway/console"
 	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/server/datadir"
@@ -38,6 +39,8 @@ type Config struct {
 	HTTP, GRPC string
 	// PublicURL is where browsers and other servers reach the HTTP port.
 	PublicURL string
+	// OIDC is the provider through which people sign in, if it has an issuer.
+	OIDC console.OIDC
 	// AppsURL is the pattern of the origins that serve exposed capabilities. By default they are *.localhost.
 	AppsURL string
 	// Cluster is the address for the other processes. Without it, they share GRPC.
@@ -94,7 +97,7 @@ func (c *Config) Check() error {
 	targets, badPeer := c.targets()
 	_, badRange := c.allowances()
 	_, badAI := c.ai().declared()
-	switch err := cmp.Or(badPeer, badRange, badAI); {
+	switch err := cmp.Or(c.OIDC.Check(), badPeer, badRange, badAI); {
 	case err != nil:
 		return err
 	case min(c.Limits.MaxRate, c.Limits.DiskReserve, c.Limits.ProjectQuota) < 0:

@@ -94,7 +94,7 @@ func (s *Server) httpHandler(users grpc.ClientConnInterface, grpcHandler http.Ha
 		})), nil
 	}
 	return gateway.New(gateway.Config{
-		Conn: users, Draining: s.draining, PublicURL: s.config.PublicURL, Apps: s.apps, Middleware: ownRoutes, Version: s.config.Version, Log: s.config.Log,
+		Conn: users, Draining: s.draining, PublicURL: s.config.PublicURL, OIDC: s.config.OIDC, Apps: s.apps, Middleware: ownRoutes, Version: s.config.Version, Log: s.config.Log,
 	})
 }
 

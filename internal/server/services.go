@@ -53,7 +53,7 @@ type services struct {
 
 // descs are the gRPC services by which each service is reached when it runs elsewhere.
 var descs = map[string][]*grpc.ServiceDesc{
-	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
+	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
 	Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 	Egress: {
 		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -49,6 +50,7 @@ type fixture struct {
 	registryv1.RegistryServiceClient
 	authority registryv1.AuthorityServiceClient
 	journal   streamsv1.JournalServiceClient
+	conn      grpc.ClientConnInterface
 	t         *testing.T
 	store     store.Store
 	sandbox   *sandbox.Pool
@@ -78,6 +80,7 @@ func (f *fixture) boot() {
 	peers := peerconn.NewPool("", nil)
 	channel := rpc.NewChannel(peers, func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} }, quiet)
 	conn := tail.Resuming(channel)
+	f.conn = conn
 	f.RegistryServiceClient, f.authority, f.journal = registryv1.NewRegistryServiceClient(conn), registryv1.NewAuthorityServiceClient(conn), streamsv1.NewJournalServiceClient(conn)
 	holder := func(service string) *shard.Holder {
 		return shard.NewHolder(service, store.Replica{ID: ident.New("")}, f.store, shard.SoleTTL, quiet)

@@ -13,7 +13,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-func TestATokenEndsOnTimeAndStaysEnded(t *testing.T) {
+func TestATokenExpiresOnTimeAndCanThenBeRevoked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, nil)
 		token := f.token("", time.Minute).GetToken()
@@ -26,6 +26,9 @@ func TestATokenEndsOnTimeAndStaysEnded(t *testing.T) {
 		f.restart()
 		pass(2 * time.Second)
 		assert.Equal(t, errs.Unauthenticated, codeOf(f.service.Authenticate(t.Context(), token)))
+		must(f.authority.Admit(t.Context(), recheck))(t)
+
+		must(f.RevokeToken(f.as(adminToken), &registryv1.RevokeTokenRequest{Ref: f.project, Id: grant.GetTokenId()}))(t)
 		assert.Equal(t, errs.Forbidden, codeOf(f.authority.Admit(t.Context(), recheck)))
 	})
 }
@@ -46,7 +49,9 @@ func TestASignInLinkOpensOneSessionThatEndsWithItsToken(t *testing.T) {
 	link := &registryv1.OpenSessionRequest{Token: must(f.CreateSignIn(f.as(member.GetToken()), &registryv1.CreateSignInRequest{}))(t).GetCode()}
 	assert.Equal(t, errs.Unauthenticated, codeOf(f.service.Authenticate(t.Context(), link.GetToken())), "a link is not a token")
 
-	session := must(f.authority.OpenSession(t.Context(), link))(t).GetToken()
+	opened := must(f.authority.OpenSession(t.Context(), link))(t)
+	assert.Equal(t, errs.Unauthenticated, codeOf(f.service.Authenticate(t.Context(), opened.GetToken())), "the cookie alone opens nothing")
+	session := opened.GetToken() + opened.GetKey()
 	assert.Equal(t, errs.Unauthenticated, codeOf(f.authority.OpenSession(t.Context(), link)))
 	assert.Equal(t, member.GetId(), auth.From(f.as(session)).GetGrant().GetTokenId())
 

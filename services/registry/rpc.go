@@ -90,13 +90,13 @@ func (a admitter) Admit(ctx context.Context, request *registryv1.AdmitRequest) (
 
 // route returns the project whose holder must serve a request, or "" if any replica may.
 func (s *Service) route(ctx context.Context, request proto.Message) (project string, err error) {
+	if project, ok := identity.Route(request); ok {
+		return project, nil
+	}
 	switch r := request.(type) {
-	case *registryv1.CreateProjectRequest, *registryv1.ListProjectsRequest, *registryv1.DeleteProjectRequest,
-		*registryv1.CreateSignInRequest, *registryv1.EndSignInsRequest, *registryv1.OpenSessionRequest, *registryv1.CloseSessionRequest:
+	case *registryv1.CreateProjectRequest, *registryv1.ListProjectsRequest, *registryv1.DeleteProjectRequest:
 		project = ident.Global
 	case *registryv1.CallLiveRequest, *registryv1.BindLiveRequest: // These are sent to the replica that has the session.
-	case *registryv1.AuthenticateRequest:
-		project, _, _ = ident.ParseToken(r.GetToken())
 	case *registryv1.AdmitRequest:
 		_, project, err = s.tree.Identify(ctx, r.GetGrant(), r.GetRef())
 	case *registryv1.SettleProjectRequest:

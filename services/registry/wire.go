@@ -57,7 +57,7 @@ func (s *Service) wire() error {
 		Tree: contexts, Rules: rules, Sessions: sessions, CheckToken: keyrings.CheckToken, Observe: recorder.Observe,
 		Registry: self, Streams: streams, Holds: egressv1.NewHoldServiceClient(conn), Log: log,
 	}
-	router.Code = stored.New(ctx, stored.Config{Sandbox: s.config.Sandbox, Journal: journal, Sessions: sessions, Sources: set, Serve: router.ServeCode, Log: log})
+	router.Code = stored.New(ctx, stored.Config{Sandbox: s.config.Sandbox, Journal: journal, Sessions: sessions, Sources: set, Serve: router.ServeCode, CheckToken: keyrings.CheckToken, Log: log})
 	editor := &entries.Editor{Tree: contexts, Rules: rules, Sessions: sessions, Code: router.Code, Catalogs: catalogs}
 	router.Providers = entries.NewProviders(ctx, editor)
 	inspector := &inspect.Inspector{Tree: contexts, Rules: rules, Providers: router.Providers, CallOuterParent: router.CallOuterParent}
@@ -69,7 +69,7 @@ func (s *Service) wire() error {
 	eraser := history.Eraser{Tree: contexts, Retention: retention}
 	projects := &tree.Projects{Tree: contexts, Retention: retention, Authority: authority}
 	hosting := &tree.Hosting{Tree: contexts, Retention: retention}
-	exposures := &apps.Exposures{Tree: contexts, Rules: rules, Pattern: s.config.Apps, Vault: egressv1.NewVaultServiceClient(conn)}
+	exposures := &apps.Exposures{Tree: contexts, Rules: rules, Pattern: s.config.Apps, Vault: egressv1.NewVaultServiceClient(conn), Links: keyrings}
 
 	s.tree, s.keyrings, s.public = contexts, keyrings, &public{
 		Contexts: tree.Contexts{Tree: contexts, Retention: retention, SetParent: editor.SetParent}, Gates: tree.Gates{Tree: contexts},
@@ -92,7 +92,7 @@ func (s *Service) wire() error {
 		{Desc: &registryv1.IngressService_ServiceDesc, Internal: true, Impl: apps.Ingress{
 			Exposures: exposures, Sessions: sessions, Authenticate: keyrings.Grant, Dispatch: router.Dispatch,
 		}},
-	}, set.Services...)
+	}, append(keyrings.Services(), set.Services...)...)
 	for i := range s.services {
 		s.services[i].Route, s.services[i].Shards = s.route, s.config.Shards
 	}

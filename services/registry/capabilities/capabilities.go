@@ -31,6 +31,7 @@ func All(parts registry.Parts) capability.Set {
 	conn := parts.Conn
 	const options, nothing, whole = capability.Options, capability.Nothing, capability.Whole
 	egress, self := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
+	identities := registryv1.NewIdentityServiceClient(conn)
 	git, sources, gitService := repos.New(conn, parts.Contexts)
 	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
 	mountMCP, callMCP := mcp.New(parts.Entries, parts.Calls)
@@ -132,11 +133,21 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "tokens", OwnerVerbs: true,
-			Instructions: "The project's tokens: create({ name?, context?, role?, ttlSeconds? }), list() and revoke(id).",
+			Instructions: "The project's tokens: create({ name?, context?, role?, person?, agent?, ttlSeconds? }), list(), get(id) and revoke(id, { installed?, keepTokens? }).",
 			Capability: capability.Methods{
 				"create": capability.Bind(self.CreateToken, whole, options),
 				"list":   capability.Bind(self.ListTokens, "tokens", options),
-				"revoke": capability.Bind(self.RevokeToken, nothing, "id"),
+				"get":    capability.Bind(identities.GetToken, whole, "id"),
+				"revoke": capability.Bind(self.RevokeToken, nothing, "id", options),
+			},
+		},
+		{
+			Name: "people", OwnerVerbs: true,
+			Instructions: "Who may sign in: add({ email } or { group }, { role, context?, slackId?, telegramId? }), list() and remove(emailOrGroup).",
+			Capability: capability.Methods{
+				"add":    capability.Bind(identities.AddPerson, "person", options, options),
+				"list":   capability.Bind(identities.ListPeople, "people", options),
+				"remove": capability.Bind(identities.RemovePerson, nothing, "name", options),
 			},
 		},
 		{

@@ -53,7 +53,9 @@ type Config struct {
 	Sources  capability.Sources
 	// Serve answers an instance's call. The envelope has the origin that the instance is kept for.
 	Serve func(ctx context.Context, code *Code, owner *itxv1.Envelope, call live.Call) (value.Value, error)
-	Log   *slog.Logger
+	// CheckToken fails if something that a grant came through has ended.
+	CheckToken func(ctx context.Context, grant *itxv1.Grant, project string) error
+	Log        *slog.Logger
 }
 
 // A Runtime has the instances of one replica. Its methods are safe for concurrent use.
@@ -93,6 +95,11 @@ func (r *Runtime) Call(ctx context.Context, code *Code, path []string, args []va
 }
 
 func (r *Runtime) call(ctx context.Context, code *Code, target string, path []string, args []value.Value) (value.Value, error) {
+	if auth.Revocable(code.Installer) {
+		if err := r.config.CheckToken(ctx, code.Installer, code.Home.GetProject()); err != nil {
+			return "", err
+		}
+	}
 	i, err := r.acquire(ctx, code)
 	if err == nil {
 		defer i.release()

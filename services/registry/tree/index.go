@@ -59,6 +59,29 @@ func (t *Tree) eachBelow(ctx context.Context, project, base string, visit func(c
 	}
 }
 
+// Walk calls visit with a context, and then with each of its descendants, several at once.
+func (t *Tree) Walk(ctx context.Context, top *Node, visit func(context.Context, *Node) error) error {
+	if err := visit(ctx, top); err != nil {
+		return err
+	}
+	return t.eachBelow(ctx, top.scope.GetProject(), top.scope.GetBase(), func(ctx context.Context, id string) error {
+		n, err := t.Find(ctx, id)
+		if err != nil || n == nil {
+			return err
+		}
+		return visit(ctx, n)
+	})
+}
+
+// AtBase returns the context below a project that has a base, or nil.
+func (t *Tree) AtBase(ctx context.Context, project, base string) (*Node, error) {
+	var info registryv1.ContextInfo
+	if _, err := t.Journal.ReadRecord(ctx, project, baseKey(base), &info); err != nil {
+		return nil, err
+	}
+	return t.Find(ctx, info.GetId())
+}
+
 // ReadRecords returns the messages in the records that a request finds.
 func ReadRecords[T any, P capability.Message[T]](ctx context.Context, journal processor.Journal, request *streamsv1.ReadRecordsRequest) (all []P, _ error) {
 	found, err := journal.ReadRecords(ctx, request)
