@@ -39,19 +39,16 @@ func (s server) serve(w http.ResponseWriter, r *http.Request) error {
 	if !upgrades && r.Method != http.MethodPost {
 		return errs.BadRequest.Errorf("this route speaks Cap'n Web; open a WebSocket, or POST a batch")
 	}
-	protocols := strings.Fields(strings.ReplaceAll(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), " "), ",", " "))
 	authorization := r.Header.Get("Authorization")
-	for _, protocol := range protocols {
-		if token, ok := strings.CutPrefix(protocol, tokenProtocol); ok && authorization == "" {
-			authorization = "Bearer " + token
-		}
+	if token := door.Subprotocol(r, tokenProtocol); token != "" && authorization == "" {
+		authorization = "Bearer " + token
 	}
 	authorization, err := s.sessions.Authorization(w, r, authorization)
 	if err != nil {
 		return err
 	}
 	ctx := door.CallContext(r, authorization)
-	fromSDK := slices.Contains(protocols, capnweb.NamesProtocol)
+	fromSDK := slices.Contains(door.Subprotocols(r), capnweb.NamesProtocol)
 	config := capnweb.Config{SendNames: fromSDK, Batch: !upgrades}
 	switch lifetime := r.URL.Query().Get("callbacks"); lifetime {
 	case "", "connection":

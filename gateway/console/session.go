@@ -24,15 +24,17 @@ const maxSignInBytes = 1 << 10
 //
 // SameSite is not enough: tenants' pages may be served from the same site, and so may other programs' from
 // other ports. So the cookie counts only at one of the console's own hosts, in a request that the browser
-// says came from that very origin.
+// says came from that very origin. A server at another port of the host is sent the cookie too, and can say
+// anything. So the cookie is only half of the session's token, and the page sends the other half, its key.
 type Sessions struct {
 	authority registryv1.AuthorityServiceClient
+	keyrings  registryv1.KeyringServiceClient
 	public    *url.URL // nil without a public URL
 }
 
 // NewSessions returns the sessions of the console at publicURL, which may be empty, at any IP address and at localhost.
 func NewSessions(conn grpc.ClientConnInterface, publicURL string) (*Sessions, error) {
-	s := &Sessions{authority: registryv1.NewAuthorityServiceClient(conn)}
+	s := &Sessions{authority: registryv1.NewAuthorityServiceClient(conn), keyrings: registryv1.NewKeyringServiceClient(conn)}
 	if publicURL == "" {
 		return s, nil
 	}
@@ -40,7 +42,7 @@ func NewSessions(conn grpc.ClientConnInterface, publicURL string) (*Sessions, er
 	if err != nil || public.Host == "" || public.Scheme != "http" && public.Scheme != "https" {
 		return nil, fmt.Errorf("--public-url must be like https://itx.example.com, not %q", publicURL)
 	}
-	s.public = originOf(public.Scheme, public.Host)
+	s.public = weborigin.Of(public.Scheme, public.Host)
 	return s, nil
 }
 
@@ -48,21 +50,34 @@ func NewSessions(conn grpc.ClientConnInterface, publicURL string) (*Sessions, er
 // preview of the link uses up.
 func SignInLink(base, code string) string { return strings.TrimRight(base, "/") + "/#sign-in=" + code }
 
-// originOf returns an origin as a browser writes it.
-func originOf(scheme, host string) *url.URL {
-	usual := map[string]string{"http": ":80", "https": ":443"}[scheme]
-	return &url.URL{Scheme: scheme, Host: strings.TrimSuffix(strings.ToLower(host), usual)}
+// Origin implements the gateway's door.Sessions.
+func (s *Sessions) Origin(r *http.Request) (string, error) {
+	origin, err := s.origin(r)
+	if err != nil {
+		return "", err
+	}
+	return origin.String(), nil
+}
+
+// origin returns the console's origin for a request that need not come from its pages. A proxy may have put its own
+// Host in place of the sender's.
+func (s *Sessions) origin(r *http.Request) (*url.URL, error) {
+	origin, err := s.consoleOrigin(r)
+	if s.public != nil && (err != nil || r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Forwarded-Proto")+r.Header.Get("Forwarded") != "") {
+		return s.public, nil
+	}
+	return origin, err
 }
 
 // consoleOrigin returns the origin that a request was sent to, if it is one of the console's. Nobody else can
 // have a page at an IP address or at localhost, as they can at a name that they point here.
 func (s *Sessions) consoleOrigin(r *http.Request) (*url.URL, error) {
-	if s.public != nil && *originOf(s.public.Scheme, r.Host) == *s.public {
+	if s.public != nil && *weborigin.Of(s.public.Scheme, r.Host) == *s.public {
 		return s.public, nil
 	}
-	origin := originOf("http", r.Host)
+	origin := weborigin.Of("http", r.Host)
 	if r.TLS != nil {
-		origin = originOf("https", r.Host)
+		origin = weborigin.Of("https", r.Host)
 	}
 	if _, err := netip.ParseAddr(origin.Hostname()); err != nil && origin.Hostname() != "localhost" {
 		return nil, errs.Forbidden.Errorf("the console is not served at the host %.100q; use the server's IP address, or name the host in --public-url", r.Host).
@@ -90,11 +105,16 @@ func (s *Sessions) sameOrigin(r *http.Request) (*url.URL, error) {
 	return nil, errs.Forbidden.Errorf(`only the console's own pages at %s may use its session; send "Authorization: Bearer TOKEN"`, origin).Because("foreign-origin")
 }
 
-const cookieName = "itx-session"
+const (
+	cookieName = "itx-session"
+	// The session's key comes in keyHeader, or from a WebSocket, which cannot set one, in a subprotocol after keyProtocol.
+	keyHeader   = "Itx-Session-Key"
+	keyProtocol = "session."
+)
 
-// cookieAt returns the cookie of an origin. Its name has the port, since a browser keeps cookies by host alone.
-func cookieAt(origin *url.URL, token string, life time.Duration) *http.Cookie {
-	cookie := &http.Cookie{Name: cookieName, Value: token, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode} //nolint:gosec // It is Secure wherever it can be.
+// cookieAt returns a cookie of an origin. Its name has the port, since a browser keeps cookies by host alone.
+func cookieAt(origin *url.URL, name, text string, life time.Duration) *http.Cookie {
+	cookie := &http.Cookie{Name: name, Value: text, Path: "/", MaxAge: int(life.Seconds()), HttpOnly: true, SameSite: http.SameSiteStrictMode} //nolint:gosec // It is Secure wherever it can be.
 	if port := origin.Port(); port != "" {
 		cookie.Name += "-" + port
 	}
@@ -105,12 +125,21 @@ func cookieAt(origin *url.URL, token string, life time.Duration) *http.Cookie {
 	return cookie
 }
 
-// tokenAt returns the session of a request. A second cookie of the name is a sibling host's, so neither counts.
-func tokenAt(origin *url.URL, r *http.Request) string {
-	if cookies := r.CookiesNamed(cookieAt(origin, "", 0).Name); len(cookies) == 1 {
+// onlyCookie returns the text of a cookie, or "". A second cookie of the name is a sibling host's, so neither counts.
+func onlyCookie(r *http.Request, name string) string {
+	if cookies := r.CookiesNamed(name); len(cookies) == 1 {
 		return cookies[0].Value
 	}
 	return ""
+}
+
+// tokenAt returns the token of a request's session, or "" if either half is missing.
+func tokenAt(origin *url.URL, r *http.Request) string {
+	cookie, key := onlyCookie(r, cookieAt(origin, cookieName, "", 0).Name), cmp.Or(r.Header.Get(keyHeader), door.Subprotocol(r, keyProtocol))
+	if cookie == "" || key == "" {
+		return ""
+	}
+	return cookie + key
 }
 
 // Authorization implements the gateway's door.Sessions.
@@ -128,7 +157,7 @@ func (s *Sessions) Authorization(w http.ResponseWriter, r *http.Request, given s
 	return "Bearer " + tokenAt(origin, r), nil
 }
 
-// SignIn trades the code of a sign-in link for a session, in place of any that the browser has.
+// SignIn trades the code of a sign-in link for a session, in place of any that the browser has. It replies with the key.
 func (s *Sessions) SignIn(w http.ResponseWriter, r *http.Request) error {
 	origin, err := s.sameOrigin(r)
 	if err != nil {
@@ -147,7 +176,8 @@ func (s *Sessions) SignIn(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	_ = s.end(origin, r) // The browser forgets the old one anyway, and the link cannot be used again.
-	writeCookie(w, cookieAt(origin, session.GetToken(), time.Until(session.GetExpiresAt().AsTime())))
+	http.SetCookie(w, cookieAt(origin, cookieName, session.GetToken(), time.Until(session.GetExpiresAt().AsTime())))
+	door.WriteJSON(w, http.StatusOK, map[string]string{"key": session.GetKey()})
 	return nil
 }
 
@@ -158,7 +188,8 @@ func (s *Sessions) SignOut(w http.ResponseWriter, r *http.Request) error {
 		err = s.end(origin, r)
 	}
 	if err == nil {
-		writeCookie(w, cookieAt(origin, "", -time.Second))
+		http.SetCookie(w, cookieAt(origin, cookieName, "", -time.Second))
+		w.WriteHeader(http.StatusNoContent)
 	}
 	return err
 }
@@ -168,10 +199,4 @@ func (s *Sessions) end(origin *url.URL, r *http.Request) (err error) {
 		_, err = s.authority.CloseSession(r.Context(), &registryv1.CloseSessionRequest{Token: token})
 	}
 	return err
-}
-
-func writeCookie(w http.ResponseWriter, cookie *http.Cookie) {
-	http.SetCookie(w, cookie)
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(http.StatusNoContent)
 }

@@ -26,11 +26,34 @@ type Sessions interface {
 	// Authorization returns given, a request's Authorization header, or if that is empty, the header that the
 	// request's cookie stands for. It refuses a cookie that did not come from the console's own pages.
 	Authorization(w http.ResponseWriter, r *http.Request, given string) (string, error)
+	// Origin returns the origin at which the sender of a request can sign in to the console.
+	Origin(r *http.Request) (string, error)
 }
+
+// ResourceMetadata goes before the path of an MCP URL, in the URL that says how to get a token for it.
+const ResourceMetadata = "/.well-known/oauth-protected-resource"
+
+// MCPPath returns the path of a ref's MCP URL.
+func MCPPath(ref string) string { return "/mcp/" + url.PathEscape(ref) }
 
 // CallContext returns the context for the calls that answer a request. They carry its trace, and an Authorization header.
 func CallContext(r *http.Request, authorization string) context.Context {
 	return auth.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
+}
+
+// Subprotocols returns those that the handshake of a WebSocket offers.
+func Subprotocols(r *http.Request) []string {
+	return strings.Fields(strings.ReplaceAll(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), " "), ",", " "))
+}
+
+// Subprotocol returns the rest of the first subprotocol that has a prefix, or "".
+func Subprotocol(r *http.Request, prefix string) string {
+	for _, protocol := range Subprotocols(r) {
+		if rest, ok := strings.CutPrefix(protocol, prefix); ok {
+			return rest
+		}
+	}
+	return ""
 }
 
 // A Handler answers a request, or writes nothing and returns the error to answer it with.
@@ -47,7 +70,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	visible := errs.From(err)
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	if visible.Code == errs.Unauthenticated {
+	if visible.Code == errs.Unauthenticated && w.Header().Get("WWW-Authenticate") == "" {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.WriteHeader(visible.Code.HTTPStatus())

@@ -21,11 +21,14 @@ import (
 
 const maxBodyBytes = 4 << 20
 
-type refKey struct{}
+// sessionHeader is what a client of the protocol's earlier versions is given at `initialize`, and sends from then on.
+// They name themselves only once, so it carries the name.
+const sessionHeader = "Mcp-Session-Id"
 
 // New returns the door.
-func New(env door.Env, version string) http.Handler {
-	server := mcpserver.New(env.Conn, version, func(ctx context.Context) string { return ctx.Value(refKey{}).(string) })
+func New(env door.Env, sessions door.Sessions, version string) http.Handler {
+	server := mcpserver.New(env.Conn, version, mcpcontext.Ref)
+	server.AddReceivingMiddleware(mcpcontext.Resolve(env.Conn))
 	// A stopping server lets other tool calls finish. A wait ends with an error, and can be repeated at another gateway.
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
@@ -45,8 +48,13 @@ func New(env door.Env, version string) http.Handler {
 		if fromOtherSite(r) {
 			return errs.Forbidden.Errorf("a page of another origin cannot use this route")
 		}
-		ctx := context.WithValue(door.CallContext(r, r.Header.Get("Authorization")), refKey{}, r.PathValue("ref"))
-		if err := server.Check(ctx); err != nil {
+		ref := r.PathValue("ref")
+		client, _ := url.QueryUnescape(r.Header.Get(sessionHeader)) // What is malformed is no name.
+		ctx := mcpcontext.With(auth.WithResource(door.CallContext(r, r.Header.Get("Authorization")), door.MCPPath(ref)), ref, client)
+		if err := mcpcontext.Check(ctx, env.Conn); err != nil {
+			if origin, unknown := sessions.Origin(r); unknown == nil && errs.Is(err, errs.Unauthenticated) {
+				w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", origin+door.ResourceMetadata+door.MCPPath(ref)))
+			}
 			return err
 		}
 		message, done, err := env.Budget.Read(w, r, maxBodyBytes, env.Budget.Caller(ctx))
@@ -55,11 +63,26 @@ func New(env door.Env, version string) http.Handler {
 			return err
 		}
 		ctx, message = mcpserver.Detach(ctx, textfile.Decode(message))
+		if name := introducedAs(message); name != "" {
+			w.Header().Set(sessionHeader, url.QueryEscape(name))
+		}
 		r = r.WithContext(ctx)
 		r.Body = io.NopCloser(bytes.NewReader(message))
 		handler.ServeHTTP(w, r)
 		return nil
 	})
+}
+
+// introducedAs returns the client's name if a message is `initialize`, or else "".
+func introducedAs(message []byte) string {
+	var request struct {
+		Method string               `json:"method"`
+		Params mcp.InitializeParams `json:"params"`
+	}
+	if json.Unmarshal(message, &request) != nil || request.Method != "initialize" || request.Params.ClientInfo == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.200s", request.Params.ClientInfo.Name)
 }
 
 // fromOtherSite reports whether a browser sent a request from a page of another origin, or to loopback under a
@@ -73,6 +96,5 @@ func fromOtherSite(r *http.Request) bool {
 		return true
 	}
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	named, _ := netip.ParseAddr(origin.Hostname()) // A name is no loopback address.
-	return ok && local.IP.IsLoopback() && !named.IsLoopback() && origin.Hostname() != "localhost"
+	return ok && local.IP.IsLoopback() && !weborigin.IsLoopback(origin)
 }

@@ -21,8 +21,13 @@ type registry struct {
 	ran *registryv1.RunConfinedRequest
 }
 
-func (*registry) InvokeConfined(context.Context, *registryv1.InvokeConfinedRequest) (*registryv1.InvokeConfinedResponse, error) {
-	return new(registryv1.InvokeConfinedResponse), nil
+// identities names a client's context by the ref and then the client.
+type identities struct {
+	registryv1.UnimplementedIdentityServiceServer
+}
+
+func (identities) GetClientContext(_ context.Context, r *registryv1.GetClientContextRequest) (*registryv1.GetClientContextResponse, error) {
+	return &registryv1.GetClientContextResponse{Context: r.GetRef() + r.GetClient()}, nil
 }
 
 func (r *registry) RunConfined(_ context.Context, request *registryv1.RunConfinedRequest) (*registryv1.RunConfinedResponse, error) {
@@ -37,8 +42,8 @@ func (*registry) AwaitConfined(ctx context.Context, _ *registryv1.AwaitConfinedR
 
 func open(t *testing.T) (r *registry, handler http.Handler, drain func()) {
 	r = new(registry)
-	env, drain := doortest.Env(t, rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: r})
-	return r, doortest.Mount("/mcp/{ref}", mcp.New(env, "test")), drain
+	env, drain := doortest.Env(t, rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: r}, rpc.Service{Desc: &registryv1.IdentityService_ServiceDesc, Impl: identities{}})
+	return r, doortest.Mount("/mcp/{ref}", mcp.New(env, doortest.NoSessions{}, "test")), drain
 }
 
 var headers = []string{doortest.Bearer, "Content-Type: application/json", "Accept: application/json, text/event-stream"}
@@ -52,6 +57,13 @@ func TestAToolRunsAtTheRefWithItsArgumentsByteForByte(t *testing.T) {
 	w := doortest.Do(handler, "POST /mcp/shop", call("exec_typescript", `{"code":"1","vars":{"n":9007199254740993}}`), headers...)
 	assert.Contains(t, w.Body.String(), `"result":{"n":9007199254740993}`)
 	assert.Equal(t, "shop", r.ran.GetRef())
+}
+
+func TestAClientThatNamesItselfOnceIsKnownByItsSession(t *testing.T) {
+	r, handler, _ := open(t)
+	w := doortest.Do(handler, "POST /mcp/shop", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"Éditeur 2","version":"1"}}}`, headers...)
+	doortest.Do(handler, "POST /mcp/shop", call("exec_typescript", `{"code":"1"}`), append(headers, "Mcp-Session-Id: "+w.Header().Get("Mcp-Session-Id"))...)
+	assert.Equal(t, "shopÉditeur 2", r.ran.GetRef())
 }
 
 func TestEveryRequestNeedsATokenAndHasALimit(t *testing.T) {

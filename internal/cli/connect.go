@@ -85,22 +85,45 @@ func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act actio
 // A runner connects to a server and runs the command against it. config is nil for the default.
 type runner func(ctx context.Context, address, token string, config *tls.Config) error
 
-// useURL authenticates with ITX_TOKEN only. The data folder's admin token must never go to a remote server.
-func (a *app) useURL(ctx context.Context, use runner) error {
+// readUserToken returns ITX_TOKEN, or "" if it is not set. One that is set and empty is most likely what is left of a
+// command that failed, and must not fall back to a token with more access.
+func readUserToken() (string, error) {
 	token, err := userToken.Read("")
+	for _, name := range []string{userToken.Variable, userToken.Variable + "_FILE"} {
+		if _, set := os.LookupEnv(name); set && token == "" && err == nil {
+			err = client.Unauthenticated.Errorf("%s is set, but gives an empty token; set it to one, or unset it", name)
+		}
+	}
+	return token, err
+}
+
+// useURL authenticates with ITX_TOKEN, or else what `itx login` saved. The data folder's admin token must never go to a remote server.
+func (a *app) useURL(ctx context.Context, use runner) error {
+	token, err := readUserToken()
+	if err == nil && token == "" {
+		var saved login.Credential
+		saved, err = login.Saved(a.url)
+		token = saved.Token
+	}
 	if err != nil {
 		return err
 	}
 	if token == "" {
-		return client.Unauthenticated.Errorf("set ITX_TOKEN to a token for %s; `itx tokens create` makes one", a.url)
+		return client.Unauthenticated.Errorf("set ITX_TOKEN to a token for %s, or sign in with `itx login`; `itx tokens create` makes a token", a.url)
 	}
-	var config *tls.Config
-	if a.tlsCA != "" && !strings.HasPrefix(a.url, "http://") {
-		if config, err = server.ClientTLS(a.tlsCA); err != nil {
-			return err
-		}
+	config, err := a.clientTLS(a.url)
+	if err != nil {
+		return err
 	}
 	return use(ctx, a.url, token, config)
+}
+
+// clientTLS returns the configuration for the server at an address, or nil for the default.
+func (a *app) clientTLS(address string) (*tls.Config, error) {
+	if a.tlsCA == "" || strings.HasPrefix(address, "http://") {
+		return nil, nil
+	}
+	return server.ClientTLS(a.tlsCA)
 }
 
 // useFolder connects to the process that has the data folder open. If none has, this process serves it.
@@ -132,7 +155,7 @@ func (a *app) useFolder(ctx context.Context, self datadir.Owner, use runner) err
 }
 
 func useOwner(ctx context.Context, dir datadir.Dir, owner datadir.Owner, use runner) error {
-	token, err := userToken.Read("")
+	token, err := readUserToken()
 	if err == nil && token == "" {
 		token, err = server.AdminToken.Read(dir)
 	}

@@ -2,6 +2,8 @@ import type { Project } from "itx";
 import { hasCode } from "itx/src/errors.js";
 import { sleep } from "itx/src/sleep.js";
 import { get, list, refusals } from "./api/rest.ts";
+import { onSessionChange } from "./api/session.ts";
+import { consentPage, oauthRequest } from "./consent.ts";
 import type { Caller } from "./place.ts";
 import { shell } from "./shell.ts";
 import { confirmLink, openSession, signInPage, takeCode, waitingPage } from "./signin.ts";
@@ -28,15 +30,12 @@ function onSessionEnd(signal: AbortSignal, ended: () => void) {
   });
 }
 
-function show(page: Node) {
-  fill(document.body, page, toasts);
-}
-
 /** Shows the console, or the way into it. */
 async function start(problem?: unknown, code?: string) {
   life.abort();
   life = new AbortController();
   const { signal } = life;
+  const show = (page: Node) => void (signal.aborted || fill(document.body, page, toasts));
   try {
     let caller = await whoAmI();
     // Anyone can send a link, so one never replaces a session unasked.
@@ -47,12 +46,13 @@ async function start(problem?: unknown, code?: string) {
     }
     const projects = caller && (await list<Project>("/v1/projects", "projects"));
     if (signal.aborted) return;
-    if (!caller || !projects) return show(signInPage(problem, start));
-    show(shell(caller, projects, signal, start));
+    if (!caller || !projects) return show(await signInPage(problem, start));
+    const request = oauthRequest();
+    show(request ? await consentPage(request, caller, projects) : shell(caller, projects, signal, start));
     if (code) confirmLink(code, caller, start);
     onSessionEnd(signal, () => start(new Error("Your session has ended.")));
   } catch (error) {
-    if (!hasCode(error, "UNAVAILABLE")) return show(signInPage(error, start));
+    if (!hasCode(error, "UNAVAILABLE")) return show(await signInPage(error, start));
     show(waitingPage());
     await sleep(1000, signal);
     if (!signal.aborted) start(problem, code);
@@ -63,6 +63,7 @@ applyTheme();
 keepTimesTrue();
 addEventListener("hashchange", () => {
   const code = takeCode();
-  if (code) start(undefined, code);
+  if (code || oauthRequest()) start(undefined, code);
 });
+onSessionChange(() => start());
 start(undefined, takeCode());

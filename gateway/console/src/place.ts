@@ -6,6 +6,10 @@ import type { Store } from "./ui/store.ts";
 export interface Caller {
   kind: "admin" | "member" | "approver";
   tokenId?: string;
+  /** The email of the person who is signed in. */
+  person?: string;
+  /** The subtree that an approver is limited to. */
+  context?: string;
 }
 
 /** Who is where, and what all of a project's pages share. */

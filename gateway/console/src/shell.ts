@@ -9,7 +9,7 @@ import { pagesFor } from "./pages/pages.ts";
 import { noProjects } from "./pages/projects.ts";
 import { openPalette } from "./palette.ts";
 import { type Caller, linkTo, readLocation, type Scope } from "./place.ts";
-import { closeSession, logo, roleOf } from "./signin.ts";
+import { closeSession, logo, nameOf } from "./signin.ts";
 import { el, fill, h } from "./ui/dom.ts";
 import { icon } from "./ui/icons.ts";
 import { acting, iconButton, strong, toast } from "./ui/parts.ts";
@@ -50,7 +50,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     links,
     el(
       "div.account.spread",
-      el("span.muted", "Signed in as ", strong(roleOf(caller))),
+      el("span.muted", "Signed in as ", strong(nameOf(caller))),
       iconButton("theme", "Change the theme", changeTheme),
       iconButton("out", "Sign out", signOut),
     ),

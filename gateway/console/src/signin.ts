@@ -1,5 +1,6 @@
-import { remove, send } from "./api/rest.ts";
-import type { Caller } from "./place.ts";
+import { get, remove, send, withQuery } from "./api/rest.ts";
+import { forgetSessionKey, keepSessionKey } from "./api/session.ts";
+import { type Caller, readLocation } from "./place.ts";
 import { forgetHistory } from "./repl/history.ts";
 import { code as codeBlock } from "./ui/code.ts";
 import { ask, form } from "./ui/dialog.ts";
@@ -12,27 +13,41 @@ export const roleOf = ({ kind }: { kind: string }) =>
   ({ admin: "the admin", member: "a member", approver: "an approver", confined: "confined code" })[kind] ??
   "the platform";
 
+export const nameOf = (caller: Caller) => caller.person ?? roleOf(caller);
+
+/** Names the page that this tab was on when it left for the sign-in provider. */
+const RETURN = "itx-return";
+
 /** Returns the code of a sign-in link, and takes it out of the address bar and the history. */
 export function takeCode() {
   const code = location.hash.match(/^#sign-in=(.+)/)?.[1];
-  if (code) history.replaceState(null, "", "/");
+  if (code) history.replaceState(null, "", `/${sessionStorage.getItem(RETURN) ?? ""}`);
+  sessionStorage.removeItem(RETURN);
   return code;
 }
 
-export const openSession = (code: string) =>
-  send("/console/session", { method: "POST", body: JSON.stringify({ token: code }) });
+function goToProvider() {
+  sessionStorage.setItem(RETURN, location.hash);
+  location.assign(withQuery("/console/oidc/start", { project: readLocation().project || undefined }));
+}
+
+export async function openSession(code: string) {
+  const opened = await send("/console/session", { method: "POST", body: JSON.stringify({ token: code }) });
+  keepSessionKey((await opened.json()).key);
+}
 
 export async function closeSession() {
   await remove("/console/session");
+  forgetSessionKey();
   forgetHistory();
 }
 
 export function confirmLink(code: string, caller: Caller, done: () => void) {
-  const about = `You are signed in as ${roleOf(caller)}. Use the link in place of that only if you made it.`;
+  const about = `You are signed in as ${nameOf(caller)}. Use the link in place of that only if you made it.`;
   ask("Use this sign-in link?", about, { verb: "Use the link", submit: () => openSession(code).then(() => done()) });
 }
 
-function frontDoor(title: string, ...children: Child[]) {
+export function frontDoor(title: string, ...children: Child[]) {
   document.title = `${title} · itx`;
   return el("main.door", el("div.card", logo(), el("h1", title), children));
 }
@@ -43,7 +58,8 @@ export const waitingPage = () =>
     h("p.muted", { role: "status" }, "It cannot be reached. This page keeps trying."),
   );
 
-export function signInPage(problem: unknown, done: () => void) {
+export async function signInPage(problem: unknown, done: () => void) {
+  const { issuer } = await get<{ issuer: string }>("/console/oidc").catch(() => ({ issuer: "" }));
   async function submit({ token }: { token: string }) {
     if (!/^[!-~]+$/.test(token.trim())) throw new Error("A token is one word of letters, digits and punctuation.");
     const made = await send("/v1/sign-ins", { method: "POST", headers: { authorization: `Bearer ${token.trim()}` } });
@@ -53,6 +69,7 @@ export function signInPage(problem: unknown, done: () => void) {
   return frontDoor(
     "Sign in",
     problem ? failure(new Error((problem as Error).message.replace(/^./, (first) => first.toUpperCase()))) : null,
+    issuer ? h("button.primary", { onclick: goToProvider }, `Sign in with ${new URL(issuer).host}`) : null,
     el("p.muted", "Open the link that the server printed as it started, or make a new one:"),
     codeBlock("itx console", { plain: true }),
     form({

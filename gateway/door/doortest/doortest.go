@@ -58,6 +58,9 @@ func (NoSessions) Authorization(_ http.ResponseWriter, _ *http.Request, given st
 	return given, nil
 }
 
+// Origin implements [door.Sessions].
+func (NoSessions) Origin(r *http.Request) (string, error) { return "http://" + r.Host, nil }
+
 // Request returns a request such as "GET /path", with headers such as "Accept: text/html".
 func Request(line, body string, headers ...string) *http.Request {
 	method, target, _ := strings.Cut(line, " ")

@@ -17,6 +17,11 @@ func Parse(text string) (*url.URL, bool) {
 	return Of(u.Scheme, u.Host), true
 }
 
+// IsSecure reports whether a URL is https, or http on this machine.
+func IsSecure(u *url.URL) bool {
+	return u.Scheme == "https" && u.Hostname() != "" || u.Scheme == "http" && IsLoopback(u)
+}
+
 // IsLoopback reports whether a URL's host is this machine, whatever a name server says.
 func IsLoopback(u *url.URL) bool {
 	address, _ := netip.ParseAddr(u.Hostname()) // A name is no loopback address.

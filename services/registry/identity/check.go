@@ -106,7 +106,7 @@ func (k *Keyrings) checkEntry(ctx context.Context, basis *itxv1.Basis) error {
 	if err != nil {
 		return err
 	}
-	if n == nil || len(basis.GetPath()) > 0 && n.Entry(basis.GetPath()).GetId() != basis.GetEntryId() {
+	if n == nil || !n.Stands(basis) {
 		return errs.Forbidden.Errorf("this was obtained through %q, which has been revoked or replaced", dispatch.Dotted(basis.GetPath())).Because(errs.Revoked)
 	}
 	return nil

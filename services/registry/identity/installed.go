@@ -19,12 +19,14 @@ func (k *Keyrings) eachEntry(ctx context.Context, within string, visit func(cont
 	})
 }
 
-// tidy removes what a revocation has stopped. others are the tokens that ended with the revoked one.
+// tidy removes what a revocation has stopped. others are the other tokens whose installations it ended.
 func (k revocations) tidy(ctx context.Context, project string, r *registryv1.Revocation, others []string) error {
 	if r.GetWithin() == "" {
 		return nil
 	}
-	_ = others
+	if err := k.tidyStreams(ctx, project, r, others); err != nil {
+		return err
+	}
 	owner := &itxv1.Grant{Kind: auth.Member, Projects: []string{project}, Owner: true}
 	return k.eachEntry(ctx, r.GetWithin(), func(ctx context.Context, n *tree.Node, provided *registryv1.CapabilityProvided) error {
 		err := k.CheckToken(ctx, provided.GetInstaller(), project)
@@ -40,6 +42,19 @@ func (k revocations) tidy(ctx context.Context, project string, r *registryv1.Rev
 		}
 		return err
 	})
+}
+
+// tidyStreams removes subscriptions and schedules. Any that it leaves have stopped, and go when they are next used.
+func (k revocations) tidyStreams(ctx context.Context, project string, r *registryv1.Revocation, ids []string) error {
+	if r.GetInstalled() || r.GetWithin() != project {
+		ids = append(ids, r.GetId())
+	}
+	for _, id := range ids {
+		if _, err := k.tree.Journal.Installed(ctx, &streamsv1.InstalledRequest{Namespace: project, TokenId: id, Remove: true}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // GetToken implements [registryv1.IdentityServiceServer].
@@ -95,6 +110,13 @@ func (k revocations) ListDerived(ctx context.Context, request *registryv1.ListDe
 	}
 	if request.GetWithin() == "" {
 		return reply, nil
+	}
+	inStreams, err := k.tree.Journal.Installed(ctx, &streamsv1.InstalledRequest{Namespace: ring.project, TokenId: id})
+	if err != nil {
+		return nil, err
+	}
+	for _, found := range inStreams.GetInstalled() {
+		reply.Installed = append(reply.Installed, &registryv1.Installation{Kind: found.GetKind(), Name: found.GetKey(), Stream: found.GetPath()})
 	}
 	var mu sync.Mutex
 	err = k.eachEntry(ctx, request.GetWithin(), func(_ context.Context, n *tree.Node, provided *registryv1.CapabilityProvided) error {

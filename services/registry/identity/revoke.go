@@ -130,14 +130,14 @@ func (k revocations) settle(ctx context.Context, ring *keyring, r *registryv1.Re
 	if err != nil {
 		return ended, err
 	}
-	if ended.GetTokens() > 0 {
-		r = &registryv1.Revocation{Id: r.GetId(), Within: cmp.Or(r.GetWithin(), ring.project), Installed: r.GetInstalled()}
+	if len(ids) > 0 {
+		r = &registryv1.Revocation{Id: r.GetId(), Within: ring.project, Installed: r.GetInstalled()}
 	}
 	return ended, k.tidy(ctx, ring.project, r, ids)
 }
 
-// endDescendants ends, or hands to an heir, the tokens that came from a revoked one. It returns the ids of those that
-// ended. Each batch is chosen under the keyring's lock, so a token that is made meanwhile is not missed.
+// endDescendants ends, or hands to an heir, the tokens that came from a revoked one. It returns the ids of those whose
+// installations ended. Each batch is chosen under the keyring's lock, so a token that is made meanwhile is not missed.
 func (ring *keyring) endDescendants(ctx context.Context, r *registryv1.Revocation) (ended *registryv1.Made, ids []string, err error) {
 	ended = new(registryv1.Made)
 	ring.expiring.Lock()
@@ -161,7 +161,9 @@ func (ring *keyring) endDescendants(ctx context.Context, r *registryv1.Revocatio
 				if r.GetInstalled() {
 					c.uninstall(id)
 				}
-				ids = append(ids, id)
+				if kind := f.GetToken().GetKind(); kind == auth.Confined || kind == auth.Member && r.GetInstalled() {
+					ids = append(ids, id)
+				}
 				delete(old, id)
 			}
 			return nil

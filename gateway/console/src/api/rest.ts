@@ -1,6 +1,7 @@
 import type { ItxError } from "itx";
 import { itxError } from "itx/src/errors.js";
 import { Store } from "../ui/store.ts";
+import { sessionKey } from "./session.ts";
 
 export const isItxError = (error: unknown): error is ItxError => typeof (error as ItxError)?.code === "string";
 
@@ -25,11 +26,11 @@ export function parse(text: string) {
   );
 }
 
-/** Makes a request with the session's cookie, and returns a reply that is no error. */
+/** Makes a request with the session's cookie and key, and returns a reply that is no error. */
 export async function send(path: string, init: RequestInit = {}) {
   let response: Response;
   try {
-    response = await fetch(path, init);
+    response = await fetch(path, { ...init, headers: { ...init.headers, "itx-session-key": sessionKey() } });
   } catch {
     throw init.signal?.aborted ? init.signal.reason : unreachable();
   }

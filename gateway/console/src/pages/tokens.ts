@@ -1,11 +1,11 @@
-import type { Token } from "itx";
-import { list, post, remove } from "../api/rest.ts";
+import type { Token, TokenDetails } from "itx";
+import { get, list, post, remove, withQuery } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { code, mono } from "../ui/code.ts";
-import { ask, confirmFirst, showDialog } from "../ui/dialog.ts";
+import { ask, type Field, showDialog } from "../ui/dialog.ts";
 import { el, h } from "../ui/dom.ts";
 import { when } from "../ui/format.ts";
-import { addButton, badge, empty, muted, page, quietButton, strong } from "../ui/parts.ts";
+import { acting, addButton, badge, empty, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 const DAY = 86_400;
@@ -39,17 +39,17 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
         role: { label: "Role", options: ROLES },
         context: {
           label: "Context",
-          hint: "For a confined token: an id, or the name of a child of the project. Without one it gets a new context.",
+          hint: "An id, or the name of a child of the project. Without one, a confined token gets a new context, and an approver the whole project.",
         },
         life: { label: "Lasts", options: LIVES, value: String(30 * DAY) },
       },
       verb: "Make the token",
       async submit({ name, role, context, life }) {
-        if (context && role !== "confined") throw new Error("Only a confined token has a context.");
+        if (context && role === "member") throw new Error("A member has the whole project, and no context.");
         const { token } = await post<{ token: string }>(`${url}/tokens`, {
           name,
           role: role === "approver" ? role : undefined,
-          context: role === "confined" ? context || project.id : undefined,
+          context: role === "confined" ? context || project.id : context || undefined,
           ttlSeconds: Number(life) || undefined,
         });
         reveal(token);
@@ -57,10 +57,18 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
       },
     });
 
-  function revoke({ id, name }: Token) {
+  async function revoke({ id, name, kind }: Token) {
+    const { made, installed } = await get<TokenDetails>(`${url}/tokens/${id}`);
+    const choice = (label: string, no: string, yes: string): Field => ({ label, options: { false: no, true: yes } });
+    const fields: Record<string, Field> = {};
+    if (made.tokens + made.links > 0)
+      fields.keepTokens = choice(`It made ${made.tokens} tokens and ${made.links} links`, "End them too", "Take them over");
+    if (kind === "member" && installed.length > 0)
+      fields.installed = choice(`It installed ${installed.length} things`, "Keep them", "Remove them too");
     const own = id === caller.tokenId && " You are signed in with it.";
     const about = ["All that uses ", mono(name ?? id), " stops within 5 seconds.", own];
-    confirmFirst("Revoke the token?", about, "Revoke", () => remove(`${url}/tokens/${id}`).then(refresh));
+    const submit = (choices: Record<string, string>) => remove(withQuery(`${url}/tokens/${id}`, choices)).then(refresh);
+    ask("Revoke the token?", about, { fields, verb: "Revoke", danger: true, submit });
   }
 
   const newestFirst = (a: Token, b: Token) => Date.parse(b.createdAt) - Date.parse(a.createdAt);
@@ -78,7 +86,7 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
       ],
       Made: ({ createdAt }) => when(createdAt),
       Expires: ({ expiresAt }) => (expiresAt ? when(expiresAt) : muted("never")),
-      Actions: (token) => quietButton("Revoke", () => revoke(token)),
+      Actions: (token) => quietButton("Revoke", acting(() => revoke(token))),
     },
     whenEmpty: empty(
       "tokens",

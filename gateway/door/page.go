@@ -1,0 +1,28 @@
+package door
+
+// WriteJSON replies with a value that no cache may keep.
+func WriteJSON(w http.ResponseWriter, status int, reply any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, string(value.Of(reply))) //nolint:gosec // It is JSON, and says so.
+}
+
+const errorPage = `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>%[1]s · itx</title>
+<link rel="stylesheet" href="/console/main.css">
+<main class="door"><div class="card"><h1>%[1]s</h1><p role="alert">%[2]s</p><p><a href="/">Go to the console</a></p></div></main>
+`
+
+// WriteErrorPage is [WriteError] for a person whose browser was sent to a route.
+func WriteErrorPage(w http.ResponseWriter, title string, err error) {
+	visible := errs.From(err)
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; frame-ancestors 'none'")
+	w.WriteHeader(visible.Code.HTTPStatus())
+	_, _ = fmt.Fprintf(w, errorPage, html.EscapeString(title), html.EscapeString(visible.Message)) //nolint:gosec // Both are escaped.
+}
