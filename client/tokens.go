@@ -1,5 +1,13 @@
 package client
 
+import (
+	"context"
+	"iter"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
+
 type (
 	// TokenInfo is all that can be read of a token.
 	TokenInfo = registryv1.Token
@@ -67,7 +75,9 @@ func (h Handle) CreateToken(ctx context.Context, o TokenOptions) (Token, error) 
 func (h Handle) Tokens(ctx context.Context) iter.Seq2[*TokenInfo, error] { return h.tokens(ctx, false) }
 
 // ExpiredTokens iterates over the members' and confined tokens that have expired, and can still be revoked.
-func (h Handle) ExpiredTokens(ctx context.Context) iter.Seq2[*TokenInfo, error] { return h.tokens(ctx, true) }
+func (h Handle) ExpiredTokens(ctx context.Context) iter.Seq2[*TokenInfo, error] {
+	return h.tokens(ctx, true)
+}
 
 func (h Handle) tokens(ctx context.Context, expired bool) iter.Seq2[*TokenInfo, error] {
 	return pages((*TokenInfo).GetId, func(after string) ([]*TokenInfo, error) {

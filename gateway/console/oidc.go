@@ -1,5 +1,24 @@
 package console
 
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/names/weborigin"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // providerTimeout bounds each request to the provider.
 const providerTimeout = 15 * time.Second
 

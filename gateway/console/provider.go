@@ -1,5 +1,21 @@
 package console
 
+import (
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/itx/itx/gateway/door"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 const (
 	// CallbackPath is where the provider sends a browser back to.
 	CallbackPath = "/console/oidc/callback"

@@ -5,6 +5,8 @@ package door
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
 	"google.golang.org/grpc"

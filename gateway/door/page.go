@@ -1,5 +1,15 @@
 package door
 
+import (
+	"fmt"
+	"html"
+	"io"
+	"net/http"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // WriteJSON replies with a value that no cache may keep.
 func WriteJSON(w http.ResponseWriter, status int, reply any) {
 	w.Header().Set("Content-Type", "application/json")

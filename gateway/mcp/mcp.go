@@ -4,18 +4,22 @@ package mcp
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 
+	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/itx/itx/gateway/door"
+	"github.com/itx/itx/gateway/mcp/mcpcontext"
 	"github.com/itx/itx/gateway/mcp/mcpserver"
+	"github.com/itx/itx/internal/names/weborigin"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 )
 

@@ -1,5 +1,28 @@
 package oauth
 
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/weborigin"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // registeredPrefix starts the id of a registered client. The rest is its metadata: anyone may register anything, so
 // there is nothing to keep or to sign.
 const registeredPrefix = "itx-client."

@@ -1,5 +1,23 @@
 package oauth
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/itx/itx/gateway/door"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/weborigin"
+	"github.com/itx/itx/internal/wire/admission"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // A request is what a client asks of a person.
 type request struct {
 	query    url.Values

@@ -2,6 +2,15 @@
 // clients. It keeps nothing. A person consents on a page of the console, and the registry makes the token.
 package oauth
 
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/itx/itx/gateway/door"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 const (
 	// LoginScope asks for a token with the person's own role, in place of one that is confined to an MCP URL.
 	LoginScope = "itx:login"

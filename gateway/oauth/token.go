@@ -1,5 +1,16 @@
 package oauth
 
+import (
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/itx/itx/gateway/door"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // formOf returns a request's parameters. A client's id may also come as the user of Basic authentication.
 func formOf(r *http.Request) (url.Values, error) {
 	if err := r.ParseForm(); err != nil {

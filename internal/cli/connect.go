@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/login"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"

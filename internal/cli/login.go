@@ -1,5 +1,15 @@
 package cli
 
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/internal/cli/login"
+)
+
 func loginCommand(a *app) *cobra.Command {
 	var withToken, noBrowser bool
 	cmd := command("login [URL]", "Sign in to a server with your browser")

@@ -1,5 +1,17 @@
 package cli
 
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
+)
+
 func peopleCommand(a *app) *cobra.Command {
 	list := a.client("list", "List a project's people and groups", func(ctx context.Context, s session, _ []string) error {
 		return stdio.PrintAll(a.io, s.here.People(ctx), "EMAIL\tGROUP\tROLE\tCONTEXT\tSLACK\tTELEGRAM\tID", func(p *client.Person) []any {

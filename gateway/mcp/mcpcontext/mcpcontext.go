@@ -2,6 +2,18 @@
 // by the name that it gives, so that clients on one token do not share a workspace.
 package mcpcontext
 
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A place is the ref that a client was pointed at, and the client's name if the transport knows it.
 type place struct{ ref, client string }
 

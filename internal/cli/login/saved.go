@@ -1,5 +1,20 @@
 package login
 
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/itx/itx/internal/names/weborigin"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // A Credential is what is kept of a sign-in.
 type Credential struct {
 	Token string `json:"token"`

@@ -1,5 +1,14 @@
 package stdio
 
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
 // Confirm asks a question on standard error, and returns an error unless the answer is yes.
 func (s *Streams) Confirm(ctx context.Context, question string) error {
 	_, _ = fmt.Fprintf(s.Err, "%s [y/N] ", question) // As with a note, there is nowhere to report a failure.

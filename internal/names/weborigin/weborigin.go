@@ -1,6 +1,12 @@
 // Package weborigin writes the origins of web pages as browsers do, so that they can be compared as text.
 package weborigin
 
+import (
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
 // Of returns the origin with a scheme and a host.
 func Of(scheme, host string) *url.URL {
 	usual := map[string]string{"http": ":80", "https": ":443"}[scheme]

@@ -1,5 +1,23 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 var (
 	errBadToken  error = errs.Unauthenticated.Errorf("the token is unknown, revoked or expired; make another with `itx tokens create`")
 	errChatToken error = errs.Forbidden.Errorf("a chat token reaches only its agent's conversation, at /chat")

@@ -1,5 +1,14 @@
 package identity
 
+import (
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/streampath"
+)
+
 // A change is a commit to a keyring that is being put together.
 type change struct {
 	ring   *keyring

@@ -1,5 +1,22 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/weborigin"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // defaultChatRate is how many messages a chat token may send in a minute, unless its maker says otherwise.
 const defaultChatRate = 20
 

@@ -1,5 +1,25 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/oauth2"
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // An OAuth client's token is made at consent, and has no text until the client redeems its code.
 const (
 	codeLife = 10 * time.Minute

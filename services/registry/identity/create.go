@@ -1,5 +1,20 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 var errMakerEnded error = errs.Forbidden.Errorf("the caller's own token has been revoked or has expired, so it can make no other")
 
 // CreateToken implements [registryv1.RegistryServiceServer].

@@ -1,5 +1,11 @@
 package identity
 
+import (
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
+
 // A fate is what a revocation does to one of the tokens that came from the revoked one.
 type fate struct {
 	*registryv1.TokenCreated

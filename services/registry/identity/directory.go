@@ -1,10 +1,30 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // The directory says in which projects to look for a person who signs in. It is records in "global", written before
 // a person or a group is added. It only hints: each project's keyring decides.
 
 // directoryKey starts the keys of the records about an email or a group. It has a hash, so that none outlasts its project.
-func directoryKey(name string) string { return streampath.Record(tokensPath, "directory/"+hashOf(name)+"/") }
+func directoryKey(name string) string {
+	return streampath.Record(tokensPath, "directory/"+hashOf(name)+"/")
+}
 
 // list notes in the directory that the keyring's project may know an email or a group.
 func (ring *keyring) list(ctx context.Context, name string) error {

@@ -1,5 +1,20 @@
 package identity
 
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 func expired(token *registryv1.Token) bool {
 	return token.GetExpiresAt() != nil && !token.GetExpiresAt().AsTime().After(time.Now())
 }

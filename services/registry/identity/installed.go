@@ -1,5 +1,20 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/dispatch"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // eachEntry calls visit, perhaps from several goroutines, with each entry at or below a context that has a record of
 // where it came from.
 func (k *Keyrings) eachEntry(ctx context.Context, within string, visit func(context.Context, *tree.Node, *registryv1.CapabilityProvided) error) error {

@@ -5,6 +5,26 @@
 // to ends by the same rule as what a token does.
 package identity
 
+import (
+	"context"
+	"crypto/sha256"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/admission"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 const (
 	tokensPath = "/itx/tokens"
 	expireWork = "expire-token"

@@ -1,5 +1,14 @@
 package identity
 
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/itx/itx/internal/wire/auth"
+)
+
 // sharedKind is the kind of the token that stands for a shared link. No text opens it.
 const sharedKind = "link"
 

@@ -1,5 +1,23 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"net/mail"
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+)
+
 // maxPeople bounds the people and groups of a project.
 const maxPeople = 10_000
 
@@ -30,7 +48,9 @@ func personWhere(tokens map[string]*registryv1.TokenCreated, match func(*registr
 // named returns a test for the person with an email, or the group with a name. No group's name has an "@".
 func named(name string) func(*registryv1.Person) bool {
 	email := cleanEmail(name)
-	return func(p *registryv1.Person) bool { return email != "" && p.GetEmail() == email || name != "" && p.GetGroup() == name }
+	return func(p *registryv1.Person) bool {
+		return email != "" && p.GetEmail() == email || name != "" && p.GetGroup() == name
+	}
 }
 
 func (ring *keyring) person(match func(*registryv1.Person) bool) (found *registryv1.TokenCreated) {
@@ -232,6 +252,8 @@ func (p people) ListDeciders(ctx context.Context, request *registryv1.ListDecide
 			reply.Deciders = append(reply.Deciders, &registryv1.Decider{Person: person, Grant: ring.grantOf(created)})
 		}
 	}
-	slices.SortFunc(reply.Deciders, func(a, b *registryv1.Decider) int { return cmp.Compare(a.GetPerson().GetEmail(), b.GetPerson().GetEmail()) })
+	slices.SortFunc(reply.Deciders, func(a, b *registryv1.Decider) int {
+		return cmp.Compare(a.GetPerson().GetEmail(), b.GetPerson().GetEmail())
+	})
 	return reply, ring.Tenure().Check()
 }

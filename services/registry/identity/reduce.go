@@ -1,5 +1,11 @@
 package identity
 
+import (
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+)
+
 // The events of a keyring.
 const (
 	tokenCreated = processor.TypePrefix + "token/created"

@@ -1,5 +1,22 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 const (
 	revocationWork = "settle-revocation"
 	// settleAgain is when a revocation is settled a second time. By then no call under the token is in flight.

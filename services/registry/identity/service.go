@@ -1,5 +1,15 @@
 package identity
 
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/rpc"
+)
+
 // Services returns the gRPC services that are wholly this package's.
 func (k *Keyrings) Services() []rpc.Service {
 	s := &server{people: people{k}, clients: clients{k}, chats: newChats(k), revocations: revocations{k}}

@@ -1,5 +1,20 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // Sign-in links and console sessions are tokens in the keyring of "global" that stand for another token, or for a
 // person. A link opens nothing but a session, and the commit that opens the session also ends the link.
 const (

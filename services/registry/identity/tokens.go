@@ -1,5 +1,16 @@
 package identity
 
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+)
+
 // What was given may be the token itself, so the message does not repeat it.
 var errNoToken error = errs.NotFound.Errorf(`the project has no token with that id; tokens.list() shows the ids, which start with "tok_"`)
 
@@ -58,7 +69,9 @@ func (k *Keyrings) RevokeWithin(ctx context.Context, project, id string) error {
 		return err
 	}
 	// None of them can have made a token that reaches further.
-	within := ring.filter(func(created *registryv1.TokenCreated) bool { return slices.Contains(created.GetRoot().GetLineage(), id) })
+	within := ring.filter(func(created *registryv1.TokenCreated) bool {
+		return slices.Contains(created.GetRoot().GetLineage(), id)
+	})
 	for batch := range slices.Chunk(within, revocationBatch) {
 		err := ring.commit(ctx, func(tokens map[string]*registryv1.TokenCreated, c *change) error {
 			for _, created := range batch {

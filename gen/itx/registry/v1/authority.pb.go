@@ -23,8 +23,10 @@ const (
 )
 
 type AuthenticateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The path of the MCP URL that it was sent to, if it was. A token that is for one resource is refused elsewhere.
+	Resource      string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -62,6 +64,13 @@ func (*AuthenticateRequest) Descriptor() ([]byte, []int) {
 func (x *AuthenticateRequest) GetToken() string {
 	if x != nil {
 		return x.Token
+	}
+	return ""
+}
+
+func (x *AuthenticateRequest) GetResource() string {
+	if x != nil {
+		return x.Resource
 	}
 	return ""
 }
@@ -1362,9 +1371,10 @@ var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"+\n" +
+	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"G\n" +
 	"\x13AuthenticateRequest\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\";\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\";\n" +
 	"\x14AuthenticateResponse\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\"\x98\x01\n" +
 	"\fAdmitRequest\x12#\n" +

@@ -1648,174 +1648,6 @@ func (x *CapabilityCalled) GetDurationUs() int64 {
 	return 0
 }
 
-type TokenCreated struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Token  *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	Sha256 string                 `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
-	// The root of a confined token.
-	Root *v1.Scope `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
-	// Set on a sign-in link and on a console session: the grant of the token that it stands for.
-	StandsFor     *v1.Grant `protobuf:"bytes,4,opt,name=stands_for,json=standsFor,proto3" json:"stands_for,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TokenCreated) Reset() {
-	*x = TokenCreated{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TokenCreated) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TokenCreated) ProtoMessage() {}
-
-func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
-func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *TokenCreated) GetToken() *Token {
-	if x != nil {
-		return x.Token
-	}
-	return nil
-}
-
-func (x *TokenCreated) GetSha256() string {
-	if x != nil {
-		return x.Sha256
-	}
-	return ""
-}
-
-func (x *TokenCreated) GetRoot() *v1.Scope {
-	if x != nil {
-		return x.Root
-	}
-	return nil
-}
-
-func (x *TokenCreated) GetStandsFor() *v1.Grant {
-	if x != nil {
-		return x.StandsFor
-	}
-	return nil
-}
-
-type TokenRevoked struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// "revoked" or "expired".
-	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TokenRevoked) Reset() {
-	*x = TokenRevoked{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TokenRevoked) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TokenRevoked) ProtoMessage() {}
-
-func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
-func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *TokenRevoked) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *TokenRevoked) GetReason() string {
-	if x != nil {
-		return x.Reason
-	}
-	return ""
-}
-
-type TokensState struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// By id.
-	Tokens        map[string]*TokenCreated `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *TokensState) Reset() {
-	*x = TokensState{}
-	mi := &file_itx_registry_v1_events_proto_msgTypes[23]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *TokensState) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*TokensState) ProtoMessage() {}
-
-func (x *TokensState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_events_proto_msgTypes[23]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use TokensState.ProtoReflect.Descriptor instead.
-func (*TokensState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_events_proto_rawDescGZIP(), []int{23}
-}
-
-func (x *TokensState) GetTokens() map[string]*TokenCreated {
-	if x != nil {
-		return x.Tokens
-	}
-	return nil
-}
-
 var File_itx_registry_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_events_proto_rawDesc = "" +
@@ -1957,21 +1789,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x12\n" +
 	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1f\n" +
 	"\vduration_us\x18\x04 \x01(\x03R\n" +
-	"durationUs\"\xa5\x01\n" +
-	"\fTokenCreated\x12,\n" +
-	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12!\n" +
-	"\x04root\x18\x03 \x01(\v2\r.itx.v1.ScopeR\x04root\x12,\n" +
-	"\n" +
-	"stands_for\x18\x04 \x01(\v2\r.itx.v1.GrantR\tstandsFor\"6\n" +
-	"\fTokenRevoked\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xa9\x01\n" +
-	"\vTokensState\x12@\n" +
-	"\x06tokens\x18\x01 \x03(\v2(.itx.registry.v1.TokensState.TokensEntryR\x06tokens\x1aX\n" +
-	"\vTokensEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.itx.registry.v1.TokenCreatedR\x05value:\x028\x01B\xbd\x01\n" +
+	"durationUsB\xbd\x01\n" +
 	"\x13com.itx.registry.v1B\vEventsProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 
 var (
@@ -1986,7 +1804,7 @@ func file_itx_registry_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_events_proto_rawDescData
 }
 
-var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_itx_registry_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*ContextCreated)(nil),     // 0: itx.registry.v1.ContextCreated
 	(*ContextDeleted)(nil),     // 1: itx.registry.v1.ContextDeleted
@@ -2009,63 +1827,52 @@ var file_itx_registry_v1_events_proto_goTypes = []any{
 	(*Provision)(nil),          // 18: itx.registry.v1.Provision
 	(*Provider)(nil),           // 19: itx.registry.v1.Provider
 	(*CapabilityCalled)(nil),   // 20: itx.registry.v1.CapabilityCalled
-	(*TokenCreated)(nil),       // 21: itx.registry.v1.TokenCreated
-	(*TokenRevoked)(nil),       // 22: itx.registry.v1.TokenRevoked
-	(*TokensState)(nil),        // 23: itx.registry.v1.TokensState
-	nil,                        // 24: itx.registry.v1.ContextState.EntriesEntry
-	nil,                        // 25: itx.registry.v1.ContextState.ProjectsEntry
-	nil,                        // 26: itx.registry.v1.TokensState.TokensEntry
-	(*v1.Grant)(nil),           // 27: itx.v1.Grant
-	(*Address)(nil),            // 28: itx.registry.v1.Address
-	(*v1.AgentSource)(nil),     // 29: itx.v1.AgentSource
-	(*Settings)(nil),           // 30: itx.registry.v1.Settings
-	(*Guard)(nil),              // 31: itx.registry.v1.Guard
-	(*Path)(nil),               // 32: itx.registry.v1.Path
-	(*Log)(nil),                // 33: itx.registry.v1.Log
-	(*ContextInfo)(nil),        // 34: itx.registry.v1.ContextInfo
-	(*Token)(nil),              // 35: itx.registry.v1.Token
-	(*v1.Scope)(nil),           // 36: itx.v1.Scope
-	(*Project)(nil),            // 37: itx.registry.v1.Project
+	nil,                        // 21: itx.registry.v1.ContextState.EntriesEntry
+	nil,                        // 22: itx.registry.v1.ContextState.ProjectsEntry
+	(*v1.Grant)(nil),           // 23: itx.v1.Grant
+	(*Address)(nil),            // 24: itx.registry.v1.Address
+	(*v1.AgentSource)(nil),     // 25: itx.v1.AgentSource
+	(*Settings)(nil),           // 26: itx.registry.v1.Settings
+	(*Guard)(nil),              // 27: itx.registry.v1.Guard
+	(*Path)(nil),               // 28: itx.registry.v1.Path
+	(*Log)(nil),                // 29: itx.registry.v1.Log
+	(*ContextInfo)(nil),        // 30: itx.registry.v1.ContextInfo
+	(*Project)(nil),            // 31: itx.registry.v1.Project
 }
 var file_itx_registry_v1_events_proto_depIdxs = []int32{
-	27, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
+	23, // 0: itx.registry.v1.ContextCreated.creator:type_name -> itx.v1.Grant
 	9,  // 1: itx.registry.v1.ContextCreated.narrow:type_name -> itx.registry.v1.GuardInstalled
 	3,  // 2: itx.registry.v1.ContextCreated.remote_parent:type_name -> itx.registry.v1.Loopback
-	28, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
-	29, // 4: itx.registry.v1.ContextCreated.agent_source:type_name -> itx.v1.AgentSource
-	30, // 5: itx.registry.v1.ContextCreated.settings:type_name -> itx.registry.v1.Settings
+	24, // 3: itx.registry.v1.ContextCreated.worker_parent:type_name -> itx.registry.v1.Address
+	25, // 4: itx.registry.v1.ContextCreated.agent_source:type_name -> itx.v1.AgentSource
+	26, // 5: itx.registry.v1.ContextCreated.settings:type_name -> itx.registry.v1.Settings
 	6,  // 6: itx.registry.v1.CapabilityProvided.live:type_name -> itx.registry.v1.Live
 	7,  // 7: itx.registry.v1.CapabilityProvided.alias:type_name -> itx.registry.v1.Alias
 	3,  // 8: itx.registry.v1.CapabilityProvided.loopback:type_name -> itx.registry.v1.Loopback
-	28, // 9: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
+	24, // 9: itx.registry.v1.CapabilityProvided.address:type_name -> itx.registry.v1.Address
 	5,  // 10: itx.registry.v1.CapabilityProvided.durable_object:type_name -> itx.registry.v1.DurableObject
-	27, // 11: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
-	31, // 12: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
-	27, // 13: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
-	32, // 14: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
-	32, // 15: itx.registry.v1.GuardInstalled.triggers:type_name -> itx.registry.v1.Path
-	27, // 16: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
-	33, // 17: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
+	23, // 11: itx.registry.v1.CapabilityProvided.installer:type_name -> itx.v1.Grant
+	27, // 12: itx.registry.v1.GuardInstalled.guard:type_name -> itx.registry.v1.Guard
+	23, // 13: itx.registry.v1.GuardInstalled.installer:type_name -> itx.v1.Grant
+	28, // 14: itx.registry.v1.GuardInstalled.canonical:type_name -> itx.registry.v1.Path
+	28, // 15: itx.registry.v1.GuardInstalled.triggers:type_name -> itx.registry.v1.Path
+	23, // 16: itx.registry.v1.ScriptRunRequested.grant:type_name -> itx.v1.Grant
+	29, // 17: itx.registry.v1.ScriptRunSettled.logs:type_name -> itx.registry.v1.Log
 	0,  // 18: itx.registry.v1.ContextState.created:type_name -> itx.registry.v1.ContextCreated
-	34, // 19: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
-	24, // 20: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
+	30, // 19: itx.registry.v1.ContextState.info:type_name -> itx.registry.v1.ContextInfo
+	21, // 20: itx.registry.v1.ContextState.entries:type_name -> itx.registry.v1.ContextState.EntriesEntry
 	9,  // 21: itx.registry.v1.ContextState.guards:type_name -> itx.registry.v1.GuardInstalled
-	25, // 22: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
-	30, // 23: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
+	22, // 22: itx.registry.v1.ContextState.projects:type_name -> itx.registry.v1.ContextState.ProjectsEntry
+	26, // 23: itx.registry.v1.ContextState.settings:type_name -> itx.registry.v1.Settings
 	2,  // 24: itx.registry.v1.Provision.provided:type_name -> itx.registry.v1.CapabilityProvided
 	19, // 25: itx.registry.v1.Provision.providers:type_name -> itx.registry.v1.Provider
-	35, // 26: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	36, // 27: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	27, // 28: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
-	26, // 29: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	18, // 30: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
-	37, // 31: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
-	21, // 32: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	18, // 26: itx.registry.v1.ContextState.EntriesEntry.value:type_name -> itx.registry.v1.Provision
+	31, // 27: itx.registry.v1.ContextState.ProjectsEntry.value:type_name -> itx.registry.v1.Project
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_events_proto_init() }
@@ -2089,7 +1896,7 @@ func file_itx_registry_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_events_proto_rawDesc), len(file_itx_registry_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

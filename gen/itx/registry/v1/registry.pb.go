@@ -4028,441 +4028,6 @@ func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
 	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
 }
 
-type Token struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// "member", "confined" or "approver".
-	Kind          string                 `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	Projects      []string               `protobuf:"bytes,4,rep,name=projects,proto3" json:"projects,omitempty"`
-	Context       string                 `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Token) Reset() {
-	*x = Token{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Token) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Token) ProtoMessage() {}
-
-func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Token.ProtoReflect.Descriptor instead.
-func (*Token) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
-}
-
-func (x *Token) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Token) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Token) GetKind() string {
-	if x != nil {
-		return x.Kind
-	}
-	return ""
-}
-
-func (x *Token) GetProjects() []string {
-	if x != nil {
-		return x.Projects
-	}
-	return nil
-}
-
-func (x *Token) GetContext() string {
-	if x != nil {
-		return x.Context
-	}
-	return ""
-}
-
-func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.CreatedAt
-	}
-	return nil
-}
-
-func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.ExpiresAt
-	}
-	return nil
-}
-
-type CreateTokenRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// Confines the token to this context, by id or name. A project gives it a lasting child of its own.
-	// Without it, the token is a member of the project.
-	Context    string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
-	TtlSeconds int64  `protobuf:"varint,4,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
-	// At "global": the projects that the token is a member of.
-	Projects []string `protobuf:"bytes,5,rep,name=projects,proto3" json:"projects,omitempty"`
-	// "approver" makes a token that can only see and decide the project's approvals.
-	Role          string `protobuf:"bytes,6,opt,name=role,proto3" json:"role,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CreateTokenRequest) Reset() {
-	*x = CreateTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CreateTokenRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CreateTokenRequest) ProtoMessage() {}
-
-func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
-func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
-}
-
-func (x *CreateTokenRequest) GetRef() string {
-	if x != nil {
-		return x.Ref
-	}
-	return ""
-}
-
-func (x *CreateTokenRequest) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *CreateTokenRequest) GetContext() string {
-	if x != nil {
-		return x.Context
-	}
-	return ""
-}
-
-func (x *CreateTokenRequest) GetTtlSeconds() int64 {
-	if x != nil {
-		return x.TtlSeconds
-	}
-	return 0
-}
-
-func (x *CreateTokenRequest) GetProjects() []string {
-	if x != nil {
-		return x.Projects
-	}
-	return nil
-}
-
-func (x *CreateTokenRequest) GetRole() string {
-	if x != nil {
-		return x.Role
-	}
-	return ""
-}
-
-type CreateTokenResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Token string                 `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
-	// The root of a confined token.
-	Context       string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *CreateTokenResponse) Reset() {
-	*x = CreateTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *CreateTokenResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*CreateTokenResponse) ProtoMessage() {}
-
-func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
-func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
-}
-
-func (x *CreateTokenResponse) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *CreateTokenResponse) GetToken() string {
-	if x != nil {
-		return x.Token
-	}
-	return ""
-}
-
-func (x *CreateTokenResponse) GetContext() string {
-	if x != nil {
-		return x.Context
-	}
-	return ""
-}
-
-type ListTokensRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	// Only those after the one with this id.
-	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListTokensRequest) Reset() {
-	*x = ListTokensRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListTokensRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListTokensRequest) ProtoMessage() {}
-
-func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
-func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
-}
-
-func (x *ListTokensRequest) GetRef() string {
-	if x != nil {
-		return x.Ref
-	}
-	return ""
-}
-
-func (x *ListTokensRequest) GetAfter() string {
-	if x != nil {
-		return x.After
-	}
-	return ""
-}
-
-func (x *ListTokensRequest) GetLimit() int32 {
-	if x != nil {
-		return x.Limit
-	}
-	return 0
-}
-
-type ListTokensResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tokens        []*Token               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListTokensResponse) Reset() {
-	*x = ListTokensResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListTokensResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListTokensResponse) ProtoMessage() {}
-
-func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
-func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
-}
-
-func (x *ListTokensResponse) GetTokens() []*Token {
-	if x != nil {
-		return x.Tokens
-	}
-	return nil
-}
-
-type RevokeTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RevokeTokenRequest) Reset() {
-	*x = RevokeTokenRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RevokeTokenRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RevokeTokenRequest) ProtoMessage() {}
-
-func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
-func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
-}
-
-func (x *RevokeTokenRequest) GetRef() string {
-	if x != nil {
-		return x.Ref
-	}
-	return ""
-}
-
-func (x *RevokeTokenRequest) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-type RevokeTokenResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *RevokeTokenResponse) Reset() {
-	*x = RevokeTokenResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *RevokeTokenResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*RevokeTokenResponse) ProtoMessage() {}
-
-func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
-func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{68}
-}
-
 type Project struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -4474,7 +4039,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4486,7 +4051,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4499,7 +4064,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{69}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *Project) GetId() string {
@@ -4533,7 +4098,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[70]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4545,7 +4110,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[70]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4558,7 +4123,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{70}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -4577,7 +4142,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[71]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4589,7 +4154,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[71]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4602,7 +4167,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{71}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -4623,7 +4188,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[72]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4635,7 +4200,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[72]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4648,7 +4213,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{72}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -4674,7 +4239,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[73]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4686,7 +4251,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[73]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4699,7 +4264,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{73}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -4719,7 +4284,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[74]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4731,7 +4296,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[74]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4744,7 +4309,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{74}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -4762,7 +4327,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[75]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4774,7 +4339,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[75]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4787,14 +4352,14 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{75}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{68}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\n" +
-	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1ditx/registry/v1/ingress.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
+	"\x1eitx/registry/v1/registry.proto\x12\x0fitx.registry.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1ditx/registry/v1/ingress.proto\x1a\x1ditx/registry/v1/members.proto\x1a\x1ditx/registry/v1/session.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1citx/registry/v1/tokens.proto\x1a\x1bitx/registry/v1/usage.proto\x1a\x14itx/v1/options.proto\"W\n" +
 	"\rInvokeRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x18\n" +
@@ -5094,41 +4659,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x14DeleteContextRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x16\n" +
 	"\x02id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x17\n" +
-	"\x15DeleteContextResponse\"\xeb\x01\n" +
-	"\x05Token\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
-	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1a\n" +
-	"\bprojects\x18\x04 \x03(\tR\bprojects\x12\x18\n" +
-	"\acontext\x18\x05 \x01(\tR\acontext\x129\n" +
-	"\n" +
-	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
-	"\n" +
-	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xe4\x01\n" +
-	"\x12CreateTokenRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
-	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12\x18\n" +
-	"\acontext\x18\x03 \x01(\tR\acontext\x12.\n" +
-	"\vttl_seconds\x18\x04 \x01(\x03B\r\xbaH\n" +
-	"\"\b\x18\x80\xbc\xe0\xdf\v(\x00R\n" +
-	"ttlSeconds\x12$\n" +
-	"\bprojects\x18\x05 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10dR\bprojects\x12&\n" +
-	"\x04role\x18\x06 \x01(\tB\x12\xbaH\x0f\xd8\x01\x01r\n" +
-	"R\bapproverR\x04role\"U\n" +
-	"\x13CreateTokenResponse\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
-	"\acontext\x18\x03 \x01(\tR\acontext\"b\n" +
-	"\x11ListTokensRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x14\n" +
-	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
-	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"D\n" +
-	"\x12ListTokensResponse\x12.\n" +
-	"\x06tokens\x18\x01 \x03(\v2\x16.itx.registry.v1.TokenR\x06tokens\"F\n" +
-	"\x12RevokeTokenRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x16\n" +
-	"\x02id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse\"h\n" +
+	"\x15DeleteContextResponse\"h\n" +
 	"\aProject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04slug\x18\x02 \x01(\tR\x04slug\x129\n" +
@@ -5208,7 +4739,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -5272,42 +4803,41 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*ListContextsResponse)(nil),      // 59: itx.registry.v1.ListContextsResponse
 	(*DeleteContextRequest)(nil),      // 60: itx.registry.v1.DeleteContextRequest
 	(*DeleteContextResponse)(nil),     // 61: itx.registry.v1.DeleteContextResponse
-	(*Token)(nil),                     // 62: itx.registry.v1.Token
-	(*CreateTokenRequest)(nil),        // 63: itx.registry.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),       // 64: itx.registry.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),         // 65: itx.registry.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),        // 66: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),        // 67: itx.registry.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),       // 68: itx.registry.v1.RevokeTokenResponse
-	(*Project)(nil),                   // 69: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 70: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 71: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 72: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 73: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 74: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 75: itx.registry.v1.DeleteProjectResponse
-	(*Member)(nil),                    // 76: itx.registry.v1.Member
-	(*timestamppb.Timestamp)(nil),     // 77: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 78: itx.registry.v1.SessionRequest
-	(*EraseHistoryRequest)(nil),       // 79: itx.registry.v1.EraseHistoryRequest
-	(*ExposeRequest)(nil),             // 80: itx.registry.v1.ExposeRequest
-	(*UnexposeRequest)(nil),           // 81: itx.registry.v1.UnexposeRequest
-	(*ListExposuresRequest)(nil),      // 82: itx.registry.v1.ListExposuresRequest
-	(*ShareUrlRequest)(nil),           // 83: itx.registry.v1.ShareUrlRequest
-	(*GetUsageRequest)(nil),           // 84: itx.registry.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),          // 85: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 86: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 87: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 88: itx.registry.v1.SessionResponse
-	(*EraseHistoryResponse)(nil),      // 89: itx.registry.v1.EraseHistoryResponse
-	(*ExposeResponse)(nil),            // 90: itx.registry.v1.ExposeResponse
-	(*UnexposeResponse)(nil),          // 91: itx.registry.v1.UnexposeResponse
-	(*ListExposuresResponse)(nil),     // 92: itx.registry.v1.ListExposuresResponse
-	(*ShareUrlResponse)(nil),          // 93: itx.registry.v1.ShareUrlResponse
-	(*GetUsageResponse)(nil),          // 94: itx.registry.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),         // 95: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 96: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 97: itx.registry.v1.EndSignInsResponse
+	(*Project)(nil),                   // 62: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 63: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 64: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 65: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 66: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 67: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 68: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 69: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 70: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 71: itx.registry.v1.SessionRequest
+	(*EraseHistoryRequest)(nil),       // 72: itx.registry.v1.EraseHistoryRequest
+	(*ExposeRequest)(nil),             // 73: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 74: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 75: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 76: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 77: itx.registry.v1.GetUsageRequest
+	(*CreateTokenRequest)(nil),        // 78: itx.registry.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),         // 79: itx.registry.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),        // 80: itx.registry.v1.RevokeTokenRequest
+	(*GetCallerRequest)(nil),          // 81: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 82: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 83: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 84: itx.registry.v1.SessionResponse
+	(*EraseHistoryResponse)(nil),      // 85: itx.registry.v1.EraseHistoryResponse
+	(*ExposeResponse)(nil),            // 86: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 87: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 88: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 89: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 90: itx.registry.v1.GetUsageResponse
+	(*CreateTokenResponse)(nil),       // 91: itx.registry.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),        // 92: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),       // 93: itx.registry.v1.RevokeTokenResponse
+	(*GetCallerResponse)(nil),         // 94: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 95: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 96: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
@@ -5325,120 +4855,117 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	18, // 12: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
 	18, // 13: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
 	5,  // 14: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
-	76, // 15: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
-	77, // 16: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	69, // 15: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	70, // 16: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
 	26, // 17: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
 	21, // 18: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
 	26, // 19: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
 	6,  // 20: itx.registry.v1.GateRequest.limit:type_name -> itx.registry.v1.Limit
 	21, // 21: itx.registry.v1.GateRequest.after:type_name -> itx.registry.v1.Path
 	37, // 22: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	77, // 23: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
+	70, // 23: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
 	37, // 24: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
 	39, // 25: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
-	77, // 26: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
-	77, // 27: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
+	70, // 26: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
+	70, // 27: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
 	40, // 28: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
 	40, // 29: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
 	49, // 30: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
 	49, // 31: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	69, // 32: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	62, // 32: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
 	49, // 33: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
 	26, // 34: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
 	26, // 35: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	77, // 36: itx.registry.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	77, // 37: itx.registry.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	62, // 38: itx.registry.v1.ListTokensResponse.tokens:type_name -> itx.registry.v1.Token
-	77, // 39: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	69, // 40: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	69, // 41: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 42: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 43: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	14, // 44: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
-	19, // 45: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
-	22, // 46: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	24, // 47: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	27, // 48: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	29, // 49: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	31, // 50: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	33, // 51: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	8,  // 52: itx.registry.v1.RegistryService.ListGuards:input_type -> itx.registry.v1.ListGuardsRequest
-	10, // 53: itx.registry.v1.RegistryService.ResetGuard:input_type -> itx.registry.v1.ResetGuardRequest
-	12, // 54: itx.registry.v1.RegistryService.SetAllow:input_type -> itx.registry.v1.SetAllowRequest
-	35, // 55: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	78, // 56: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	38, // 57: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	41, // 58: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
-	43, // 59: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
-	45, // 60: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
-	47, // 61: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	50, // 62: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	79, // 63: itx.registry.v1.RegistryService.EraseHistory:input_type -> itx.registry.v1.EraseHistoryRequest
-	52, // 64: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	80, // 65: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
-	81, // 66: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
-	82, // 67: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
-	83, // 68: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
-	54, // 69: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	84, // 70: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	56, // 71: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	58, // 72: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	60, // 73: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	63, // 74: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	65, // 75: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	67, // 76: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	85, // 77: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	86, // 78: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	87, // 79: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	70, // 80: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	72, // 81: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	74, // 82: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 83: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 84: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	15, // 85: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	20, // 86: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	23, // 87: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	25, // 88: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	28, // 89: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	30, // 90: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	32, // 91: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	34, // 92: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	9,  // 93: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
-	11, // 94: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
-	13, // 95: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
-	36, // 96: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	88, // 97: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	40, // 98: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	42, // 99: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	44, // 100: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	46, // 101: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	48, // 102: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	51, // 103: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	89, // 104: itx.registry.v1.RegistryService.EraseHistory:output_type -> itx.registry.v1.EraseHistoryResponse
-	53, // 105: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	90, // 106: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
-	91, // 107: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
-	92, // 108: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
-	93, // 109: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
-	55, // 110: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	94, // 111: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	57, // 112: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	59, // 113: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	61, // 114: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	64, // 115: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	66, // 116: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	68, // 117: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	95, // 118: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	96, // 119: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	97, // 120: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	71, // 121: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	73, // 122: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	75, // 123: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	83, // [83:124] is the sub-list for method output_type
-	42, // [42:83] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	70, // 36: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	62, // 37: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	62, // 38: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 39: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 40: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	14, // 41: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
+	19, // 42: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
+	22, // 43: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	24, // 44: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	27, // 45: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	29, // 46: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	31, // 47: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	33, // 48: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	8,  // 49: itx.registry.v1.RegistryService.ListGuards:input_type -> itx.registry.v1.ListGuardsRequest
+	10, // 50: itx.registry.v1.RegistryService.ResetGuard:input_type -> itx.registry.v1.ResetGuardRequest
+	12, // 51: itx.registry.v1.RegistryService.SetAllow:input_type -> itx.registry.v1.SetAllowRequest
+	35, // 52: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	71, // 53: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	38, // 54: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	41, // 55: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	43, // 56: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	45, // 57: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	47, // 58: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	50, // 59: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	72, // 60: itx.registry.v1.RegistryService.EraseHistory:input_type -> itx.registry.v1.EraseHistoryRequest
+	52, // 61: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	73, // 62: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	74, // 63: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	75, // 64: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	76, // 65: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	54, // 66: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	77, // 67: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	56, // 68: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	58, // 69: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	60, // 70: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	78, // 71: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	79, // 72: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	80, // 73: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	81, // 74: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	82, // 75: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	83, // 76: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	63, // 77: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	65, // 78: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	67, // 79: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 80: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 81: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	15, // 82: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	20, // 83: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	23, // 84: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	25, // 85: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	28, // 86: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	30, // 87: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	32, // 88: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	34, // 89: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	9,  // 90: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
+	11, // 91: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
+	13, // 92: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
+	36, // 93: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	84, // 94: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	40, // 95: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	42, // 96: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	44, // 97: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	46, // 98: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	48, // 99: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	51, // 100: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	85, // 101: itx.registry.v1.RegistryService.EraseHistory:output_type -> itx.registry.v1.EraseHistoryResponse
+	53, // 102: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	86, // 103: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	87, // 104: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	88, // 105: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	89, // 106: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	55, // 107: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	90, // 108: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	57, // 109: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	59, // 110: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	61, // 111: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	91, // 112: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	92, // 113: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	93, // 114: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	94, // 115: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	95, // 116: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	96, // 117: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	64, // 118: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	66, // 119: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	68, // 120: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	80, // [80:121] is the sub-list for method output_type
+	39, // [39:80] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -5451,6 +4978,7 @@ func file_itx_registry_v1_registry_proto_init() {
 	file_itx_registry_v1_members_proto_init()
 	file_itx_registry_v1_session_proto_init()
 	file_itx_registry_v1_signin_proto_init()
+	file_itx_registry_v1_tokens_proto_init()
 	file_itx_registry_v1_usage_proto_init()
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
 	file_itx_registry_v1_registry_proto_msgTypes[5].OneofWrappers = []any{}
@@ -5462,7 +4990,7 @@ func file_itx_registry_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   76,
+			NumMessages:   69,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -235,8 +235,10 @@ type GetCallerResponse struct {
 	// Absent for the admin's token.
 	TokenId  string   `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	Projects []string `protobuf:"bytes,3,rep,name=projects,proto3" json:"projects,omitempty"`
-	// The root of a confined token.
-	Context       string `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
+	// The root of a confined token, or the subtree that an approver is limited to.
+	Context string `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
+	// The email of the person whom it stands for.
+	Person        string `protobuf:"bytes,5,opt,name=person,proto3" json:"person,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,13 @@ func (x *GetCallerResponse) GetContext() string {
 	return ""
 }
 
+func (x *GetCallerResponse) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The code of a sign-in link.
@@ -344,9 +353,12 @@ func (x *OpenSessionRequest) GetToken() string {
 	return ""
 }
 
+// The session's token is `token` and then `key`. A browser keeps the first in a cookie, which every port of the host
+// gets, and the second where only the console's own origin can read it.
 type OpenSessionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Key           string                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -385,6 +397,13 @@ func (*OpenSessionResponse) Descriptor() ([]byte, []int) {
 func (x *OpenSessionResponse) GetToken() string {
 	if x != nil {
 		return x.Token
+	}
+	return ""
+}
+
+func (x *OpenSessionResponse) GetKey() string {
+	if x != nil {
+		return x.Key
 	}
 	return ""
 }
@@ -489,16 +508,18 @@ const file_itx_registry_v1_signin_proto_rawDesc = "" +
 	"\x11EndSignInsRequest\"*\n" +
 	"\x12EndSignInsResponse\x12\x14\n" +
 	"\x05ended\x18\x01 \x01(\x05R\x05ended\"\x12\n" +
-	"\x10GetCallerRequest\"x\n" +
+	"\x10GetCallerRequest\"\x90\x01\n" +
 	"\x11GetCallerResponse\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12\x1a\n" +
 	"\bprojects\x18\x03 \x03(\tR\bprojects\x12\x18\n" +
-	"\acontext\x18\x04 \x01(\tR\acontext\"*\n" +
+	"\acontext\x18\x04 \x01(\tR\acontext\x12\x16\n" +
+	"\x06person\x18\x05 \x01(\tR\x06person\"*\n" +
 	"\x12OpenSessionRequest\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"f\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"x\n" +
 	"\x13OpenSessionResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\x129\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x129\n" +
 	"\n" +
 	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"+\n" +
 	"\x13CloseSessionRequest\x12\x14\n" +
