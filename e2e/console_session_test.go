@@ -18,14 +18,14 @@ import (
 // A tab makes requests as a page at an origin would, to a gateway under any host's name.
 type tab struct {
 	Caller
-	host, origin, cookie string
+	host, origin, cookie, key string
 }
 
 func tabAt(c Caller) tab { return tab{Caller: c, host: c.Gateway.HTTP, origin: c.Gateway.URL()} }
 
 func (b tab) send(t *testing.T, method, path, body string, headers ...string) Reply {
 	t.Helper()
-	for name, value := range map[string]string{"Origin": b.origin, "Cookie": b.cookie} {
+	for name, value := range map[string]string{"Origin": b.origin, "Cookie": b.cookie, "Itx-Session-Key": b.key} {
 		if value != "" {
 			headers = append(headers, name, value)
 		}
@@ -48,7 +48,7 @@ func (b tab) open(t *testing.T, code string) Reply {
 func (b tab) signIn(t *testing.T, code string) (tab, *http.Cookie) {
 	t.Helper()
 	reply := b.open(t, code)
-	require.Equal(t, http.StatusNoContent, reply.Status, reply.Body)
+	b.key = reply.OK(t).Get("key").String()
 	cookie, err := http.ParseSetCookie(reply.Header.Get("Set-Cookie"))
 	require.NoError(t, err)
 	b.cookie = cookie.Name + "=" + cookie.Value
@@ -91,7 +91,7 @@ func TestSignInLinkWorksOnce(t *testing.T) {
 				at := p.As("").Via(i % 2)
 				reply, err := at.Send(bounded(t), http.MethodPost, "/console/session", Object{"token": link[2]}, "Origin", at.Gateway.URL())
 				if assert.NoError(t, err) && reply.Status != http.StatusUnauthorized {
-					assert.Equal(t, http.StatusNoContent, reply.Status, reply.Body)
+					assert.Equal(t, http.StatusOK, reply.Status, reply.Body)
 					opened.Add(1)
 				}
 			})
@@ -181,6 +181,13 @@ func TestSessionCookieServesOnlyTheConsole(t *testing.T) {
 		foreign := tab{Caller: own.Caller, host: own.host, origin: "http://example.com", cookie: own.cookie}
 		foreign.send(t, http.MethodGet, "/v1/projects", "", "Authorization", "Bearer "+p.Token).OK(t)
 		foreign.send(t, http.MethodGet, "/v1/projects", "", "Authorization", "Bearer no").Fails(t, errs.Unauthenticated)
+		// A server at another port of the host is sent the cookie, and can claim any origin.
+		neighbour := own
+		neighbour.key = ""
+		neighbour.send(t, http.MethodPost, "/v1/contexts/self/tokens", "{}").Fails(t, errs.Unauthenticated)
+		for _, half := range []string{cookie.Value, own.key} {
+			p.As(half).Get(t, "/v1/caller").Fails(t, errs.Unauthenticated)
+		}
 		own.cookie += "; " + own.cookie
 		own.send(t, http.MethodGet, "/v1/projects", "").Fails(t, errs.Unauthenticated)
 	})

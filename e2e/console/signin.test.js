@@ -56,27 +56,30 @@ test("neither an app nor a page at another port can use the session", async (t) 
   );
   const url = env.url.replace("127.0.0.1", "localhost");
   const page = await visit(t, project, "approvals", { url });
-  const attempt = ({ url, id, type }) =>
+  const attempt = ({ url, id, type, key }) =>
     Promise.all([
       fetch(`${url}/v1/streams/${id}/tried:append`, {
         method: "POST",
-        mode: "no-cors",
+        mode: type === "own" ? "cors" : "no-cors",
+        headers: { "itx-session-key": key },
         credentials: "include",
         body: JSON.stringify({ events: [{ type }] }),
       }).catch(() => {}),
       new Promise((resolve) =>
-        Object.assign(new WebSocket(`${url.replace("http", "ws")}/api/itx/${id}`), {
+        Object.assign(new WebSocket(`${url.replace("http", "ws")}/api/itx/${id}`, ["itx", `session.${key}`]), {
           onopen: () => resolve("open"),
           onerror: () => resolve("refused"),
         }),
       ),
     ]).then(([, socket]) => socket);
-  assert.equal(await page.evaluate(attempt, { url, id: project.id, type: "own" }), "open");
+  // The other pages are refused even with the key, which they cannot read.
+  const key = await page.evaluate(() => localStorage.getItem("itx-session-key"));
+  assert.equal(await page.evaluate(attempt, { url, key, id: project.id, type: "own" }), "open");
 
   for (const site of [app, neighbour.replace("127.0.0.1", "localhost")]) {
     await page.goto(site);
     assert.equal(await page.title(), "App");
-    assert.equal(await page.evaluate(attempt, { url, id: project.id, type: site }), "refused");
+    assert.equal(await page.evaluate(attempt, { url, key, id: project.id, type: site }), "refused");
   }
   assert.deepEqual(
     (await project.stream("/tried")).events.map(({ type }) => type),

@@ -30,7 +30,7 @@ func (*authority) OpenSession(_ context.Context, r *registryv1.OpenSessionReques
 	if r.GetToken() != "code" {
 		return nil, errs.Unauthenticated.Errorf("unknown code")
 	}
-	return &registryv1.OpenSessionResponse{Token: "session", ExpiresAt: timestamppb.New(time.Now().Add(time.Hour))}, nil
+	return &registryv1.OpenSessionResponse{Token: "session", Key: "-key", ExpiresAt: timestamppb.New(time.Now().Add(time.Hour))}, nil
 }
 
 func (a *authority) CloseSession(_ context.Context, r *registryv1.CloseSessionRequest, _ ...grpc.CallOption) (*registryv1.CloseSessionResponse, error) {
@@ -46,7 +46,10 @@ func open(t *testing.T) (*Sessions, *authority) {
 	return sessions, a
 }
 
-const sameOrigin = "Sec-Fetch-Site: same-origin"
+const (
+	sameOrigin = "Sec-Fetch-Site: same-origin"
+	withKey    = "Itx-Session-Key: -key"
+)
 
 func TestThePublicURLMustBeOne(t *testing.T) {
 	for _, text := range []string{"itx.test", "ftp://itx.test", "https://"} {
@@ -59,15 +62,16 @@ func TestSigningInAndOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sessions, a := open(t)
 		in, out := door.Handler(sessions.SignIn), door.Handler(sessions.SignOut)
-		w := doortest.Do(in, "POST http://localhost:7410/", `{"token":"code"}`, sameOrigin, "Cookie: itx-session-7410=old")
+		w := doortest.Do(in, "POST http://localhost:7410/", `{"token":"code"}`, sameOrigin, withKey, "Cookie: itx-session-7410=old")
+		assert.JSONEq(t, `{"key": "-key"}`, w.Body.String())
 		assert.Equal(t, "itx-session-7410=session; Path=/; Max-Age=3600; HttpOnly; SameSite=Strict", w.Header().Get("Set-Cookie"))
-		w = doortest.Do(out, "DELETE http://itx.test/", "", sameOrigin, "Cookie: __Host-itx-session=session")
+		w = doortest.Do(out, "DELETE http://itx.test/", "", sameOrigin, withKey, "Cookie: __Host-itx-session=session")
 		assert.Equal(t, "__Host-itx-session=; Path=/; Max-Age=0; HttpOnly; Secure; SameSite=Strict", w.Header().Get("Set-Cookie"))
 
 		assert.Equal(t, http.StatusUnauthorized, doortest.Do(in, "POST http://itx.test/", `{"token":"used"}`, sameOrigin, "Cookie: __Host-itx-session=kept").Code)
 		assert.Equal(t, http.StatusForbidden, doortest.Do(in, "POST http://itx.test/", `{"token":"code"}`, "Sec-Fetch-Site: cross-site").Code)
 		assert.Equal(t, http.StatusForbidden, doortest.Do(out, "DELETE http://itx.test/", "", "Cookie: __Host-itx-session=kept").Code)
-		assert.Equal(t, []string{"old", "session"}, a.closed)
+		assert.Equal(t, []string{"old-key", "session-key"}, a.closed)
 	})
 }
 
@@ -79,10 +83,10 @@ func TestTheCookieCountsOnlyForTheConsolesOwnPages(t *testing.T) {
 		headers []string
 		want    string // or the reason of the refusal
 	}{
-		{"localhost:7410", []string{sameOrigin}, "Bearer local"},
-		{"192.0.2.1:7410", []string{"Referer: http://192.0.2.1:7410/"}, "Bearer local"},
-		{"itx.test", []string{"Origin: https://itx.test"}, "Bearer public"},
-		{"127.0.0.1:7410", []string{"Origin: https://itx.test"}, "Bearer public"},
+		{"localhost:7410", []string{sameOrigin}, "Bearer local-key"},
+		{"192.0.2.1:7410", []string{"Referer: http://192.0.2.1:7410/"}, "Bearer local-key"},
+		{"itx.test", []string{"Origin: https://itx.test"}, "Bearer public-key"},
+		{"127.0.0.1:7410", []string{"Origin: https://itx.test"}, "Bearer public-key"},
 		{"localhost:7410", []string{sameOrigin, "Cookie: itx-session-7410=planted"}, "Bearer "},
 		{"localhost:7410", nil, "foreign-origin"},
 		{"localhost:7410", []string{"Sec-Fetch-Site: same-site", "Origin: http://localhost:7410"}, "foreign-origin"},
@@ -90,7 +94,7 @@ func TestTheCookieCountsOnlyForTheConsolesOwnPages(t *testing.T) {
 		{"itx.test", []string{"Origin: https://itx.test.other.test"}, "foreign-origin"},
 		{"shop.localhost:7410", []string{sameOrigin}, "foreign-host"},
 	} {
-		r := doortest.Request("GET http://"+c.host+"/v1/caller", "", append(c.headers, cookies)...)
+		r := doortest.Request("GET http://"+c.host+"/v1/caller", "", append(c.headers, cookies, withKey)...)
 		got, err := sessions.Authorization(httptest.NewRecorder(), r, "")
 		assert.Equal(t, c.want, got+string(errs.ReasonOf(err)), c)
 

@@ -33,15 +33,15 @@ func fates(r *registryv1.Revocation, sets ...map[string]*registryv1.TokenCreated
 		line[id] = true
 	}
 
-	seen, ending := map[string]bool{r.GetId(): true}, []string{r.GetId()}
+	seen, ends, ending := map[string]bool{r.GetId(): true}, map[string]bool{r.GetId(): true}, []string{r.GetId()}
 	add := func(tokens []*registryv1.TokenCreated, heir *string) {
 		for _, created := range tokens {
 			id := created.GetToken().GetId()
 			switch {
 			case seen[id]:
 			case heir == nil:
-				all, ending = append(all, fate{created, nil}), append(ending, id)
-			case line[id] || seen[*heir] && slices.Contains(ending, *heir):
+				all, ending, ends[id] = append(all, fate{created, nil}), append(ending, id), true
+			case line[id] || ends[*heir]:
 				all = append(all, fate{created, new(r.GetMaker())})
 			default:
 				all = append(all, fate{created, heir})

@@ -22,7 +22,10 @@ const errorOf = ([, , message, , properties]: [string, string, string, null, Par
 /** Calls the `subscribe` under a path of a context's handle, and passes on each state until the feed ends. */
 export function subscribe<T>(ref: string, path: string[], signal: AbortSignal, receive: (state: T) => void) {
   return new Promise<never>((_, reject) => {
-    const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/itx/${ref}`, ["itx.names", `session.${sessionKey()}`]);
+    const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/itx/${ref}`, [
+      "itx.names",
+      `session.${sessionKey()}`,
+    ]);
     const send = (...message: unknown[]) => socket.send(JSON.stringify(message));
     const gone = () => end(unreachable());
     function end(error: Error) {

@@ -62,7 +62,11 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
     const choice = (label: string, no: string, yes: string): Field => ({ label, options: { false: no, true: yes } });
     const fields: Record<string, Field> = {};
     if (made.tokens + made.links > 0)
-      fields.keepTokens = choice(`It made ${made.tokens} tokens and ${made.links} links`, "End them too", "Take them over");
+      fields.keepTokens = choice(
+        `It made ${made.tokens} tokens and ${made.links} links`,
+        "End them too",
+        "Take them over",
+      );
     if (kind === "member" && installed.length > 0)
       fields.installed = choice(`It installed ${installed.length} things`, "Keep them", "Remove them too");
     const own = id === caller.tokenId && " You are signed in with it.";
@@ -86,7 +90,11 @@ export function tokensPage({ url, signal, project, caller, link }: Place) {
       ],
       Made: ({ createdAt }) => when(createdAt),
       Expires: ({ expiresAt }) => (expiresAt ? when(expiresAt) : muted("never")),
-      Actions: (token) => quietButton("Revoke", acting(() => revoke(token))),
+      Actions: (token) =>
+        quietButton(
+          "Revoke",
+          acting(() => revoke(token)),
+        ),
     },
     whenEmpty: empty(
       "tokens",
