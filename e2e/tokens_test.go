@@ -19,12 +19,12 @@ func (c Caller) tokenID(t *testing.T) string {
 
 // installTicker provides a stateful object whose alarm appends to the stream "ticks", and a subscription and a schedule.
 const installTicker = `
-	const code = ` + "`" + `export class Ticker {
+	const ticker = ` + "`" + `export class Ticker {
 		constructor(ctx, env) { this.ctx = ctx; this.env = env; }
 		start() { return this.ctx.storage.setAlarm(Date.now() + 20); }
 		async alarm() { await this.start(); await (await this.env.ITX.get()).streams.get("ticks").append({ type: "tick" }); }
 	}` + "`" + `;
-	const source = { type: "inline", mainModule: "t.js", modules: { "t.js": code } };
+	const source = { type: "inline", mainModule: "t.js", modules: { "t.js": ticker } };
 	await itx.provideCapability({ name: "ticker", capability: { type: "dynamic-durable-object", className: "Ticker", source } });
 	await itx.ticker.start();
 	await itx.streams.get("later").schedule({ key: "daily", cron: "0 0 1 1 *", event: { type: "x" } });
@@ -83,8 +83,8 @@ func TestTheCommandLineWidensNoToken(t *testing.T) {
 		p.CLI(t, "tokens", "create", "-c", "").Fails(t, "--context is empty")
 		outputOf(t, command(t, []string{"ITX_TOKEN= "}, "tokens", "list"), "").Fails(t, "ITX_TOKEN", "empty")
 
-		inBackground(t, p.Command(t, "provide", "environment", "--", "env")).says(t, "providing")
-		assert.NotContains(t, p.Invoke(t, []string{"environment"}).OK(t).Body, p.Token)
+		inBackground(t, p.Command(t, "provide", "environment", "--", "sh", "-c", `echo "token: $ITX_TOKEN."`)).says(t, "providing")
+		assert.Contains(t, p.Invoke(t, []string{"environment"}).OK(t).Body, "token: .")
 	})
 }
 

@@ -35,9 +35,11 @@ async function allow(link, context) {
 
 function providerFor(name) {
   const kept = {};
-  const slot = (read, write) => ({ [read]: () => kept[read], [write]: (value) => void (kept[read] = value) });
+  const slot = (read, write) => ({
+    [read]: () => kept[read],
+    [write]: (value) => Object.assign(kept, { [read]: value }),
+  });
   return {
-    kept,
     redirectUrl,
     clientMetadata: { client_name: name, redirect_uris: [redirectUrl] },
     ...slot("clientInformation", "saveClientInformation"),
