@@ -238,6 +238,7 @@ export interface Defaults {
   approvals: Approvals;
   /** Owners. */
   tokens: Tokens;
+  people: People;
   /** Owners. */
   admin: Admin;
 }
@@ -827,27 +828,93 @@ export interface Approval {
 }
 
 export interface Tokens {
-  /** Makes a member's token, one confined to `context`, or an approver's. It is shown only here. */
+  /** Makes a member's token, one confined to `context`, an approver's, a person's or a chat's. It is shown only here. */
   create(options?: {
     name?: string;
+    /** An approver is limited to this context's subtree, and by default to that of the handle. */
     context?: string;
-    role?: "approver";
+    role?: "approver" | "chat";
+    /** A member's or an approver's token ends no later than its maker. */
     ttlSeconds?: number;
     /** At "global": the projects that it is a member of. */
     projects?: string[];
-  }): Promise<{ id: string; token: string; context?: string }>;
-  list(page?: Page): Promise<Token[]>;
-  revoke(id: string): Promise<void>;
+    /** The email of one of the project's people. The token has their role, and ends when they are removed. */
+    person?: string;
+    /** For a chat token: its agent, the origins whose pages may use it (any by default), and its messages a minute (20). */
+    agent?: string;
+    origins?: string[];
+    ratePerMinute?: number;
+  }): Promise<{ id: string; token: string; context?: string; expiresAt?: string }>;
+  /** With `expired`, lists those that have expired and can still be revoked. */
+  list(page?: Page & { expired?: boolean }): Promise<Token[]>;
+  /** Says what a token, or a person by their id, made and installed. */
+  get(id: string): Promise<TokenDetails>;
+  /** Ends a token, with the tokens and links that it made. What a confined one installed stops. */
+  revoke(id: string, options?: RevokeOptions): Promise<void>;
+}
+
+export interface RevokeOptions {
+  /** Also removes what a member installed. */
+  installed?: boolean;
+  /** The caller takes over the tokens and links that it made. */
+  keepTokens?: boolean;
 }
 
 export interface Token {
   id: string;
   name?: string;
-  kind: "member" | "confined" | "approver";
+  kind: "member" | "confined" | "approver" | "chat";
   projects: string[];
   context?: string;
   createdAt: string;
   expiresAt?: string;
+  /** The id of the token or the person that made it. Absent for the admin. */
+  maker?: string;
+  person?: string;
+  /** The path of the only MCP URL that takes it, if a client got it by OAuth. */
+  resource?: string;
+  agent?: string;
+  origins?: string[];
+  ratePerMinute?: number;
+}
+
+export interface TokenDetails {
+  token?: Token;
+  /** What would end with it. */
+  made: { tokens: number; links: number };
+  installed: {
+    kind: "capability" | "subscription" | "schedule" | "person";
+    name: string;
+    context?: string;
+    stream?: string;
+  }[];
+}
+
+/** Who may sign in to the project. */
+export interface People {
+  /** Gives a person or a group a role, in place of any that they have. `context` limits an approver to a subtree. */
+  add(
+    who: { email: string } | { group: string },
+    options: { role: "member" | "approver"; context?: string; slackId?: string; telegramId?: string },
+  ): Promise<Person>;
+  list(page?: Page): Promise<Person[]>;
+  /** Ends their sessions and tokens. */
+  remove(emailOrGroup: string, options?: RevokeOptions): Promise<void>;
+}
+
+export interface Person {
+  id: string;
+  email?: string;
+  group?: string;
+  role: "member" | "approver";
+  context?: string;
+  slackId?: string;
+  telegramId?: string;
+  /** Their groups at their last sign-in. */
+  groups: string[];
+  /** The group that let them in, if they were not added by email. */
+  via?: string;
+  addedAt: string;
 }
 
 /** The project's own settings. */

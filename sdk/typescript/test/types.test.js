@@ -175,7 +175,11 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.secrets.delete", "/secrets/a");
   const token = await data("itx.tokens.create", { name: "n", context: "child", ttlSeconds: 60 });
   await data("itx.tokens.list");
-  await data("itx.tokens.revoke", token.id);
+  await data("itx.tokens.get", token.id);
+  await data("itx.tokens.revoke", token.id, { installed: true, keepTokens: true });
+  await data("itx.people.add", { email: "a@example.com" }, { role: "approver", context: "child", slackId: "U1" });
+  await data("itx.people.list");
+  await data("itx.people.remove", "a@example.com");
   await data("itx.admin.configure", { usageEvents: false, historyDays: 30 });
   await data("itx.admin.eraseHistory", { olderThanMs: 86_400_000 });
   await data("itx.admin.info");
