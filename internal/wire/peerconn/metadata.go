@@ -19,6 +19,7 @@ const (
 	clusterTokenKey = "itx-cluster-token"
 	envelopeKey     = "itx-envelope-bin"
 	depthKey        = "itx-depth"
+	resourceKey     = "itx-resource"
 	forwardedKey    = "itx-forwarded"
 )
 
@@ -40,6 +41,9 @@ func outgoing(ctx context.Context, clusterToken string) (context.Context, error)
 		md.Set(envelopeKey, string(encoded))
 	} else if token := auth.Token(ctx); token != "" {
 		md.Set(auth.AuthorizationKey, "Bearer "+token)
+		if resource := auth.Resource(ctx); resource != "" {
+			md.Set(resourceKey, resource)
+		}
 		if depth := auth.Depth(ctx); depth > 0 {
 			md.Set(depthKey, strconv.Itoa(int(depth)))
 		}
@@ -62,6 +66,9 @@ func (p *Pool) Accept(ctx context.Context, md metadata.MD) (_ context.Context, f
 		return nil, false, errs.Unauthenticated.Errorf("this port is for itx's own services, which must share one ITX_CLUSTER_TOKEN; clients use a gateway")
 	}
 	ctx = AcceptUser(ctx, md)
+	if len(md[resourceKey]) > 0 {
+		ctx = auth.WithResource(ctx, in.Get(resourceKey))
+	}
 	if len(md[depthKey]) > 0 {
 		depth, _ := strconv.ParseUint(in.Get(depthKey), 10, 16) // outgoing wrote it.
 		ctx = auth.WithDepth(ctx, uint16(depth))
