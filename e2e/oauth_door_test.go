@@ -15,7 +15,7 @@ func TestMCPClientsSignInWithOnlyAURL(t *testing.T) {
 		tenant := p.child(t, "tenant").Ref
 		nodeTests(t, p, "e2e/tools/signin.test.js", "ITX_TENANT="+tenant)
 		if p.Deployment.Shape == topology.Single {
-			python := exec.CommandContext(bounded(t), repoPath(t, ".tools/python/bin/python"), repoPath(t, "e2e/tools/signin.py"), p.Gateway.URL()+"/mcp/"+p.Slug, tenant)
+			python := exec.CommandContext(bounded(t), repoPath(t, ".tools/clients/bin/python"), repoPath(t, "e2e/tools/signin.py"), p.Gateway.URL()+"/mcp/"+p.Slug, tenant)
 			python.Env = append(topology.Environ(), "OWNER_TOKEN="+p.Token)
 			assert.Equal(t, tenant, strings.TrimSpace(outputOf(t, python, "").OK(t)))
 		}
