@@ -41,7 +41,7 @@ func useOf(path string) streams.Use {
 		return streams.Use{Kind: "a context", Name: second, Command: "itx contexts delete NAME"}
 	case "/"+top == agentpath.Collection && second != "":
 		return streams.Use{Kind: "an agent", Name: "/" + top + "/" + second, Command: "itx agents delete NAME"}
-	case !streampath.IsPlatform(path):
+	case path != "" && !streampath.IsPlatform(path):
 		return streams.Use{Kind: "a stream", Name: path, Command: "itx streams trim NAME OFFSET"}
 	case second == "repos":
 		return streams.Use{Kind: "a repo", Name: segments[2], Command: "itx repos delete NAME"}

@@ -11,6 +11,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/erasing"
 	"github.com/itx/itx/services/streams/journal"
@@ -48,6 +49,14 @@ func (s *journalServer) Commit(ctx context.Context, request *streamsv1.CommitReq
 	}
 	c, reply := &journal.Commit{Events: request.GetEvents(), Sources: request.GetSources()}, &streamsv1.CommitResponse{}
 	c.AddRequest(request)
+	if least := request.GetMinHeadOffset(); least > 0 {
+		c.Check = func() error {
+			if st.Head() < least {
+				return errs.Conflict.Errorf("the stream %q was deleted", st.Path)
+			}
+			return nil
+		}
+	}
 	c.Writer = access.Writer(auth.From(ctx).GetGrant())
 	for _, prefix := range request.GetDeleteRecordPrefixes() {
 		if err := st.Shrink(ctx, storage.RecordRange(st.Namespace, prefix), c.Fences); err != nil {

@@ -53,7 +53,8 @@ type Config struct {
 	Owners []Owner
 	// Keepers are the services that fold streams, whose events callers cannot simply erase.
 	Keepers []Keeper
-	// UseOf says what a stream is a part of, for the error of a full project.
+	// UseOf says what a stream is a part of, or for "" the records that belong to no stream. The error of a full
+	// project names the largest.
 	UseOf func(path string) Use
 	// Deliveries bounds the events that subscriptions and schedules have in memory.
 	Deliveries *budget.Pool

@@ -153,10 +153,7 @@ func TestAFloodOfWorkIsAllDoneAndDelaysNoOtherProject(t *testing.T) {
 			assert.LessOrEqual(s, running.Add(1), int32(atOnce+1))
 			return wait.For(ctx, time.Second)
 		}
-		subjects := make([]string, 9000)
-		for i := range subjects {
-			subjects[i] = strconv.Itoa(i)
-		}
+		subjects := numbered(9000)
 		s.add(s.began, subjects...)
 		s.addFor("other", s.began, "now")
 		s.addFor("other", s.began.Add(10*time.Second), "soon")
@@ -177,4 +174,40 @@ func TestAHandlerThatPanicsIsTriedAgain(t *testing.T) {
 		s.runner.Wait(s.Context())
 		assert.Len(s, s.finished["a"], 1)
 	})
+}
+
+func TestManyProjectsSleepingWorkDelaysNoOthers(t *testing.T) {
+	withService(t, func(s *service) {
+		s.do = func(ctx context.Context) error {
+			if time.Since(s.began) == 0 {
+				return wait.For(ctx, time.Hour)
+			}
+			return nil
+		}
+		for project := range 31 {
+			s.addFor(strconv.Itoa(project), s.began, numbered(300)...)
+		}
+		s.addFor("quiet", s.began.Add(100*time.Millisecond), "alarm")
+		assert.Equal(s, map[string][]time.Duration{"alarm": {100 * time.Millisecond}}, s.after(time.Second))
+	})
+}
+
+func TestWorkThatWasOwedAtARestartIsPaced(t *testing.T) {
+	withService(t, func(s *service) {
+		s.add(time.Time{}, numbered(1000)...)
+		s.addFor("quiet", time.Time{}, "owed")
+		s.stop()
+		s.start()
+		assert.Less(s, len(s.after(0)), 20)
+		assert.Contains(s, s.after(0), "owed")
+		assert.Len(s, s.after(2*time.Second), 1001)
+	})
+}
+
+func numbered(n int) []string {
+	subjects := make([]string, n)
+	for i := range subjects {
+		subjects[i] = strconv.Itoa(i)
+	}
+	return subjects
 }

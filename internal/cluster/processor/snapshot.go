@@ -57,7 +57,8 @@ func (f *Fold[S]) snapshot() {
 	f.saving.Lock()
 	defer f.saving.Unlock()
 	defer f.snapshotting.Store(false)
-	if _, err := f.save(f.tenure.Context(), f.snapshotKey(), new(streamsv1.CommitRequest)); err != nil && f.tenure.Check() == nil && !errs.NoRoom(err) {
+	_, err := f.save(f.tenure.Context(), f.snapshotKey(), new(streamsv1.CommitRequest))
+	if err != nil && f.tenure.Check() == nil && !errs.NoRoom(err) && !errs.Is(err, errs.Conflict) {
 		f.log().Warn("a snapshot was not saved", "error", err)
 	}
 }
@@ -81,7 +82,7 @@ func (f *Fold[S]) save(ctx context.Context, key string, commit *streamsv1.Commit
 		return 0, err
 	}
 	f.measured(len(saved.GetState()), estimate)
-	commit.Namespace, commit.Path = f.namespace, f.path
+	commit.Namespace, commit.Path, commit.MinHeadOffset = f.namespace, f.path, saved.GetOffset()
 	commit.Records, commit.Fences = []*streamsv1.Record{Record(key, saved)}, []*streamsv1.Fence{f.tenure.Proto()}
 	_, err = f.journal.Commit(ctx, commit)
 	return saved.GetOffset(), err

@@ -31,7 +31,8 @@ type Config struct {
 	Limit int64
 	// Measure returns how many it does store at and under a path.
 	Measure func(ctx context.Context, project, base string) (int64, error)
-	// EachSize visits each of its streams, and UseOf says what a stream is a part of.
+	// EachSize visits each of its streams, and UseOf says what a stream is a part of, or for "" the records
+	// that belong to no stream.
 	EachSize func(ctx context.Context, project string, visit func(path string, bytes int64)) error
 	UseOf    func(path string) Use
 	// Share returns the fraction of all streams that this replica writes.

@@ -27,13 +27,19 @@ func sizeText(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))
 func refusalOf(ctx context.Context, config Config, project string, used int64) (*refusal, error) {
 	sizes := map[Use]int64{}
 	var largest Use
-	err := config.EachSize(ctx, project, func(path string, bytes int64) {
+	add := func(path string, bytes int64) {
 		use := config.UseOf(path)
 		sizes[use] += bytes
 		if sizes[use] > sizes[largest] {
 			largest = use
 		}
+	}
+	rest := used
+	err := config.EachSize(ctx, project, func(path string, bytes int64) {
+		add(path, bytes)
+		rest -= bytes
 	})
+	add("", rest)
 	refuse := func(what, command string) error {
 		return errs.LimitExceeded.Errorf("the project stores %s, and its quota is %s, so nothing was stored; %s takes %s, and an owner can free that with `%s`, "+
 			"or have the operator raise --project-quota", sizeText(used), sizeText(config.Limit), what, sizeText(sizes[largest]), command).Because(errs.OverQuota)

@@ -246,7 +246,9 @@ type CommitRequest struct {
 	Subscription *Subscription `protobuf:"bytes,11,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	// The commit is stored even when the project is over its quota or the disk is nearly full. Set it on what removes,
 	// restricts or settles something, so that a full project can still be cleaned up and locked down.
-	Essential     bool `protobuf:"varint,12,opt,name=essential,proto3" json:"essential,omitempty"`
+	Essential bool `protobuf:"varint,12,opt,name=essential,proto3" json:"essential,omitempty"`
+	// The commit is a CONFLICT unless the stream has come this far, as it has not if it was deleted meanwhile.
+	MinHeadOffset int64 `protobuf:"varint,13,opt,name=min_head_offset,json=minHeadOffset,proto3" json:"min_head_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -363,6 +365,13 @@ func (x *CommitRequest) GetEssential() bool {
 		return x.Essential
 	}
 	return false
+}
+
+func (x *CommitRequest) GetMinHeadOffset() int64 {
+	if x != nil {
+		return x.MinHeadOffset
+	}
+	return 0
 }
 
 // Selects the events for which every condition that is set holds. With none, it selects all.
@@ -1933,7 +1942,7 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x05Fence\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\rR\x05shard\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\x95\x04\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xbd\x04\n" +
 	"\rCommitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
@@ -1947,7 +1956,8 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x06fences\x18\n" +
 	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12@\n" +
 	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12\x1c\n" +
-	"\tessential\x18\f \x01(\bR\tessential\"\x8a\x04\n" +
+	"\tessential\x18\f \x01(\bR\tessential\x12&\n" +
+	"\x0fmin_head_offset\x18\r \x01(\x03R\rminHeadOffset\"\x8a\x04\n" +
 	"\fEraseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12(\n" +

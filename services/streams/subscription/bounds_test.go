@@ -1,0 +1,90 @@
+package subscription_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/budget"
+	"github.com/itx/itx/services/streams/streamstest"
+)
+
+func TestAConditionThatFailsIsRecorded(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		batches := f.Receive(streamstest.Accept)
+		f.MustSubscribe("/a", `{"condition": "payload.total > 100", `+toCapability+"}")
+		add := func(payloads ...string) {
+			for _, payload := range payloads {
+				f.Put("/a", &streamsv1.EventInput{Type: "t", Payload: payload})
+				synctest.Wait()
+			}
+		}
+		const bad = `{"total": "500"}`
+		add("", `{}`, `[]`, `"text"`)
+		assert.Zero(t, f.Subscription("/a").GetSkipped(), "an event that lacks the field is not selected")
+		add(bad, bad, bad, bad, `{"total": 5}`, bad, bad, `{"total": 500}`)
+		assert.Equal(t, []string{"t"}, batches())
+		assert.EqualValues(t, 6, f.Subscription("/a").GetSkipped())
+		assert.Contains(t, f.Events("/a", streamstest.Control+"subscription-event-skipped")[0].GetPayload(), "no such overload")
+
+		add(bad, bad, bad, bad, bad, bad)
+		assert.Equal(t, "halted", f.Subscription("/a").GetState())
+		assert.EqualValues(t, 11, f.Subscription("/a").GetSkipped())
+	})
+}
+
+func TestSkippingPoisonHaltsAfterAFewInARow(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		f.Receive(streamstest.Refuse)
+		f.MustSubscribe("/a", `{"skipPoison": true, "maxAttempts": 1, `+toCapability+"}")
+		f.Add("/a", slices.Repeat([]string{"t"}, 20)...)
+		status := f.Subscription("/a")
+		assert.Equal(t, "halted", status.GetState())
+		assert.EqualValues(t, []int64{5, 6}, []int64{status.GetSkipped(), status.GetCursor()})
+	})
+}
+
+func TestLargeDeliveriesWaitForMemoryAndSmallOnesDoNot(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		f.Deliveries = budget.New(64 << 20).Deliveries // A project has 2 MiB of it.
+		f.Restart()
+		proceed := make(chan struct{})
+		batches := f.Receive(func(_ context.Context, batch string) error {
+			if batch == "big" {
+				<-proceed
+			}
+			return nil
+		})
+		for i := range 20 {
+			f.MustSubscribe("/a", fmt.Sprintf(`{"key": "k%d", "eventTypes": ["big"], %s}`, i, toCapability))
+		}
+		f.MustSubscribe("/b", "{"+toCapability+"}")
+		f.Put("/a", streamstest.Sized(200<<10))
+		synctest.Wait()
+		f.Add("/b", "small")
+		assert.Equal(t, []string{"big", "big", "big", "small"}, batches())
+		close(proceed)
+		synctest.Wait()
+		assert.Len(t, batches(), 21)
+	})
+}
+
+func TestAnAppendWakesOnlyTheSubscriptionsOfItsType(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		batches := f.Receive(streamstest.Accept)
+		for i, types := range []string{`"a/b"`, `"a/*", "a/b"`, `"a/b/*"`, `"b*"`} {
+			f.MustSubscribe("/a", fmt.Sprintf(`{"key": "k%d", "eventTypes": [%s], %s}`, i, types, toCapability))
+		}
+		reads := f.Store.Reads.Load()
+		f.Add("/a", "a", "c")
+		assert.Equal(t, reads, f.Store.Reads.Load())
+		assert.Zero(t, f.Subscription("/a").GetLag())
+		f.Add("/a", "c", "a/b", "b")
+		assert.ElementsMatch(t, []string{"a/b", "a/b", "b"}, batches())
+	})
+}
