@@ -43,7 +43,7 @@ func TestConfinedCodeErasesOnlyWhatIsItsOwn(t *testing.T) {
 		p.child(t, "tenant").eval(t, `
 			await itx.streams.get("audit").append({ type: "t" });
 			await itx.streams.get("watched").subscribe({ key: "k", receiver: { pull: true } });
-			await itx.provide({ name: "lent", capability: itx.streams.get("/lent") });
+			await itx.provideCapability({ name: "lent", capability: itx.streams.get("/lent") });
 			await itx.lent.append({ type: "t" });`)
 		tenant.expect(t, `
 			const tries = async (s) => [await code(() => s.setRetention({ maxAgeMs: 1e9 })), await code(() => s.trim({ beforeOffset: 9 })), await code(() => s.delete())].join();
@@ -72,9 +72,9 @@ func TestWhatIsErasedIsInNoLaterBackup(t *testing.T) {
 		p.Invoke(t, []string{"admin", "configure"}, Object{"usageEvents": true}).OK(t)
 		p.eval(t, `
 			for (const name of ["trimmed", "deleted"]) await itx.streams.get("/" + name).append({ type: "t", payload: "mark-" + name, idempotencyKey: "mark-key-" + name });
-			await itx.provide({ name: "gone", capability: itx.streams, instructions: "mark-journal" });
-			await itx.revoke({ name: "gone" });
-			await itx.provide({ name: "stays", capability: itx.streams });`)
+			await itx.provideCapability({ name: "gone", capability: itx.streams, instructions: "mark-journal" });
+			await itx.revokeCapability({ name: "gone" });
+			await itx.provideCapability({ name: "stays", capability: itx.streams });`)
 		p.confinedChild(t, "runner").eval(t, `return "mark-run";`)
 		p.child(t, "tenant").eval(t, `await itx.gate({ path: ["streams", "list"], verdict: "hold" });`)
 		tenant := p.confinedChild(t, "tenant")

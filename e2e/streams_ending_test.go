@@ -17,7 +17,7 @@ func TestWhatIsInstalledOnAStreamEndsWithWhatItCameThrough(t *testing.T) {
 			await stream.schedule({ key: "k", cron: "@hourly", event: { type: "t" } });`
 		const left = `return [(await stream.subscriptions()).length, (await stream.schedules()).length];`
 		owner, tenant := p.child(t, "tenant"), p.confinedChild(t, "tenant")
-		owner.eval(t, `await itx.provide({ name: "feed", capability: itx.streams.get("/feed") });`)
+		owner.eval(t, `await itx.provideCapability({ name: "feed", capability: itx.streams.get("/feed") });`)
 		tenant.eval(t, `const stream = itx.feed;`+install)
 		tenant.eval(t, `const stream = itx.streams.get("own");`+install)
 
@@ -29,7 +29,7 @@ func TestWhatIsInstalledOnAStreamEndsWithWhatItCameThrough(t *testing.T) {
 		}`, nil)
 		owner.eval(t, `
 			await itx.streams.get("ready").waitForEvent({ afterOffset: 0, timeoutMs: 50000 });
-			await itx.revoke({ name: "feed" });`)
+			await itx.revokeCapability({ name: "feed" });`)
 		receive(t, tailing).Fails(t, errs.Forbidden)
 		owner.expect(t, `const stream = itx.streams.get("/feed"); await stream.append({ type: "t" });`+left, "[0, 0]")
 		owner.expect(t, `return itx.streams.get("copies").headOffset()`, "0")

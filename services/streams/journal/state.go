@@ -45,7 +45,7 @@ func (p *plan) planState(c *Commit) {
 		c.Change(after, d.head)
 	}
 	if len(c.fresh) > 0 && after.GetMaxAgeMs() > 0 && after.GetEraseAt() == 0 {
-		after.EraseAt = now + max(after.GetMaxAgeMs(), time.Second.Milliseconds())
+		after.EraseAt = now + max(after.GetMaxAgeMs()+1, time.Second.Milliseconds())
 	}
 	if before.GetEraseAt() != after.GetEraseAt() {
 		if before.GetEraseAt() != 0 {
