@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
@@ -56,4 +57,14 @@ func useOf(path string) streams.Use {
 // RestoreMark returns the writes that say that a store was restored from a backup just now.
 func RestoreMark() []store.Write {
 	return streams.Writes(&streamsv1.CommitRequest{Namespace: ident.Global, Records: []*streamsv1.Record{processor.Record(streampath.Restored, timestamppb.Now())}})
+}
+
+// agentReceiver gives a subscription's events to agents.
+type agentReceiver struct{ client agentsv1.AgentsServiceClient }
+
+func (agentReceiver) Resolve(ref, base string) (string, error) { return agentpath.Resolve(ref, base) }
+
+func (a agentReceiver) Message(ctx context.Context, from, path, text, key string) error {
+	_, err := a.client.Message(ctx, &agentsv1.MessageRequest{Namespace: from, Path: path, Text: text, IdempotencyKey: key})
+	return err
 }

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -59,10 +58,9 @@ type Config struct {
 	// Deliveries bounds the events that subscriptions and schedules have in memory.
 	Deliveries *budget.Pool
 	// Fetch is the capability through which webhooks are sent.
-	Fetch string
-	// ResolveAgent returns the path of the agent that a ref names from a base.
-	ResolveAgent func(ref, base string) (string, error)
-	Log          *slog.Logger
+	Fetch  string
+	Agents receiver.Agents
+	Log    *slog.Logger
 }
 
 // A Service is one replica of the streams service.
@@ -82,7 +80,7 @@ func New(config Config) (*Service, error) {
 	inFlight := inflight.New(config.Deliveries)
 	subscriptions, err := subscription.NewLoader(&receiver.Client{
 		Guards: guards, Journal: journalClient, Fetch: config.Fetch,
-		Agents: agentsv1.NewAgentsServiceClient(config.Conn), ResolveAgent: config.ResolveAgent,
+		Agents:   config.Agents,
 		Registry: registryv1.NewRegistryServiceClient(config.Conn), Vault: egressv1.NewVaultServiceClient(config.Conn),
 	}, inFlight)
 	if err != nil {

@@ -3,12 +3,19 @@ package receiver
 import (
 	"context"
 
-	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/streams/storage"
 )
+
+// Agents is how the receiver { agent } is reached.
+type Agents interface {
+	// Resolve returns the path of the agent that a ref names from a base.
+	Resolve(ref, base string) (string, error)
+	// Message gives the agent at a path a text from a context, at most once for a key.
+	Message(ctx context.Context, from, path, text, key string) error
+}
 
 // startRun is the capability that starts a run, at most once for a key.
 var startRun = []string{"runs", "start"}
@@ -35,11 +42,8 @@ func (c *Client) message(ctx context.Context, from *storage.Ref, record *streams
 		shown := &streamsv1.Event{
 			Offset: event.GetOffset(), CreatedAt: event.GetCreatedAt(), Path: event.GetPath(), Type: event.GetType(), Payload: event.GetPayload(), Metadata: event.GetMetadata(),
 		}
-		_, err := c.Agents.Message(ctx, &agentsv1.MessageRequest{
-			Namespace: record.GetInstaller().GetOrigin().GetContext(), Path: config.GetReceiver().GetAgent(), IdempotencyKey: onceKey(from, config, event),
-			Text: "An event came on a stream that you are subscribed to:\n" + string(apijson.Marshal(shown)),
-		})
-		if err != nil {
+		text := "An event came on a stream that you are subscribed to:\n" + string(apijson.Marshal(shown))
+		if err := c.Agents.Message(ctx, record.GetInstaller().GetOrigin().GetContext(), config.GetReceiver().GetAgent(), text, onceKey(from, config, event)); err != nil {
 			return err
 		}
 	}

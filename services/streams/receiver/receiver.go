@@ -10,7 +10,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
-	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -30,12 +29,10 @@ type Client struct {
 	Guards   access.Guards
 	Registry registryv1.RegistryServiceClient
 	Journal  streamsv1.JournalServiceClient
-	Agents   agentsv1.AgentsServiceClient
+	Agents   Agents
 	Vault    egressv1.VaultServiceClient
 	// Fetch is the capability that makes HTTP requests, and fills in the placeholders in their headers.
 	Fetch string
-	// ResolveAgent returns the path of the agent that a ref names from a base.
-	ResolveAgent func(ref, base string) (string, error)
 }
 
 // Check returns a receiver as it is to be stored, or an error unless installer may send to it.
@@ -52,7 +49,7 @@ func (c *Client) Check(ctx context.Context, installer *itxv1.Envelope, to *strea
 		return to, c.Guards.Check(ctx, installer, startRun...)
 	case to.GetAgent() != "":
 		var err error
-		if to.Agent, err = c.ResolveAgent(to.GetAgent(), origin.GetBase()); err == nil {
+		if to.Agent, err = c.Agents.Resolve(to.GetAgent(), origin.GetBase()); err == nil {
 			_, err = access.Readable(installer.GetGrant(), to.GetAgent())
 		}
 		return to, err
