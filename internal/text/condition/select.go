@@ -1,6 +1,7 @@
 package condition
 
 import (
+	"slices"
 	"strings"
 
 	"cel.dev/cel-go/common/types"
@@ -21,7 +22,8 @@ func (c *Condition) Selects(variables map[string]func() value.Value) (bool, erro
 		return false, errs.BadRequest.Errorf("the condition gave a %s, and not true or false", result.Type().TypeName())
 	}
 	// CEL exports no type for these errors.
-	if text := failure.String(); strings.HasPrefix(text, "no such key") || strings.HasPrefix(text, "index out of bounds") {
+	lacks := func(start string) bool { return strings.HasPrefix(failure.String(), start) }
+	if slices.ContainsFunc([]string{"no such key", "index out of bounds", "unsupported index type"}, lacks) {
 		return false, nil
 	}
 	return false, errs.BadRequest.Errorf("the condition failed to evaluate: %.200s", failure.String())
