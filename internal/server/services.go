@@ -156,7 +156,7 @@ func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(con
 	service, err := streams.New(streams.Config{
 		Store: s.store, Shards: holder, Conn: conn, Lanes: s.config.lanes(), Quota: quota,
 		Owners: []streams.Owner{agentStreams(agentsv1.NewAgentsServiceClient(conn))}, Fetch: "fetch", Log: s.config.Log,
-		Keepers: keepers(registryv1.NewAuthorityServiceClient(conn)), UseOf: useOf, Deliveries: s.budget.Deliveries, ResolveAgent: agentpath.Resolve,
+		Keepers: keepers(registryv1.NewAuthorityServiceClient(conn)), UseOf: useOf, Deliveries: s.budget.Deliveries, Agents: agentReceiver{agentsv1.NewAgentsServiceClient(conn)},
 	})
 	if err != nil {
 		return nil, err
