@@ -38,23 +38,30 @@ type Weight struct {
 // Read returns what read does, once there is room for it. If there is none at first, it lets go of the result, waits,
 // and calls read again with the bytes that it has room for; the first time, that argument is zero. The caller must
 // call release unless there is an error.
-func Read[T any](ctx context.Context, l *Limit, reader fair.Share, read func(room int) (T, Weight, error)) (_ T, release func(), _ error) {
+//
+// expected has the reader's share. It has bytes too if an earlier Read of the same thing failed, and then the wait comes first.
+func Read[T any](ctx context.Context, l *Limit, expected *Weight, read func(room int) (T, Weight, error)) (_ T, release func(), err error) {
 	var none T
-	if err := l.reads.EnterShare(ctx, reader, 1); err != nil {
+	if expected.Bytes == 0 {
+		if err := l.reads.EnterShare(ctx, expected.Share, 1); err != nil {
+			return none, nil, err
+		}
+		result, weight, err := read(0)
+		l.reads.LeaveShare(expected.Share, 1)
+		if err != nil || weight.Bytes <= freeBytes {
+			return result, func() {}, err
+		}
+		if release = l.pool.TryTake(weight.Share, copies*weight.Bytes); release != nil {
+			return result, release, nil
+		}
+		*expected = weight
+	}
+	if release, err = l.pool.Take(ctx, expected.Share, copies*expected.Bytes); err != nil {
 		return none, nil, err
 	}
-	result, weight, err := read(0)
-	l.reads.LeaveShare(reader, 1)
-	if err != nil || weight.Bytes <= freeBytes {
-		return result, func() {}, err
-	}
-	if release = l.pool.TryTake(weight.Share, copies*weight.Bytes); release != nil {
-		return result, release, nil
-	}
-	if release, err = l.pool.Take(ctx, weight.Share, copies*weight.Bytes); err != nil {
-		return none, nil, err
-	}
-	if result, _, err = read(weight.Bytes); err != nil {
+	result, _, err := read(expected.Bytes)
+	expected.Bytes = 0
+	if err != nil {
 		release()
 		return none, nil, err
 	}

@@ -28,7 +28,7 @@ func (s *Scheduler) Fire(ctx context.Context, _ *shard.Tenure, work *streamsv1.D
 		return err
 	}
 	// The registry may be slow to answer, so it is asked before the lock is taken, and the record is read again after.
-	installer, release, err := inflight.Read(ctx, s.InFlight, fair.Share{Project: st.Namespace}, func(int) (*itxv1.Envelope, inflight.Weight, error) {
+	installer, release, err := inflight.Read(ctx, s.InFlight, &inflight.Weight{Share: fair.Share{Project: st.Namespace}}, func(int) (*itxv1.Envelope, inflight.Weight, error) {
 		record, err := read(ctx, st, key)
 		share := fair.ShareOf(st.Namespace, record.GetInstaller().GetGrant())
 		return record.GetInstaller(), inflight.Weight{Share: share, Bytes: 2 * storage.SizeOf(record.GetSchedule().GetEvent())}, err

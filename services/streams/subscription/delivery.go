@@ -57,6 +57,8 @@ type delivery struct {
 	singlyUpTo int64
 	// retry is set while a batch is being tried again. The batch is read anew each time, and is not in memory between.
 	retry *retry
+	// next is what is known of the next batch.
+	next inflight.Weight
 }
 
 type retry struct {
@@ -103,7 +105,8 @@ func (d *delivery) step(ctx context.Context, record *streamsv1.SubscriptionRecor
 		}
 	}
 	share := fair.ShareOf(d.set.stream.Namespace, grant)
-	b, release, err := inflight.Read(ctx, d.set.loader.inFlight, share, func(room int) (batch, inflight.Weight, error) {
+	d.next.Share = share
+	b, release, err := inflight.Read(ctx, d.set.loader.inFlight, &d.next, func(room int) (batch, inflight.Weight, error) {
 		query.MaxBytes = room
 		b, err := d.set.nextBatch(ctx, d.sub, query)
 		return b, inflight.Weight{Share: share, Bytes: b.Bytes}, err
@@ -143,6 +146,8 @@ func (d *delivery) failed(b batch, trail []uint32, cause error) (time.Duration, 
 	if !isOutage(config.GetReceiver(), cause) {
 		d.retry.attempts++
 		last.state, last.attempts, delays = retrying, d.retry.attempts, d.retry.delays
+	} else if errs.NoRoom(cause) { // That lasts until someone deletes something.
+		delays = d.retry.delays
 	}
 	if config.GetSkipPoison() && len(b.Events) > 1 && last.attempts >= min(2, config.GetMaxAttempts()) {
 		d.singlyUpTo, d.retry = b.Cursor, nil
