@@ -158,8 +158,13 @@ func (d decoder) single(f *Field, blank func() protoreflect.Value) (protoreflect
 		return protoreflect.ValueOfBool(text.Kind() == 't'), err
 	case protoreflect.BytesKind:
 		var data []byte
-		if json.Unmarshal(text, &data) != nil {
-			err = d.mustBe("base64")
+		if text.Kind() == '{' {
+			data, err = value.Value(text).Bytes()
+		} else {
+			err = json.Unmarshal(text, &data)
+		}
+		if err != nil {
+			err = d.mustBe("bytes, or a string in base64")
 		}
 		return protoreflect.ValueOfBytes(data), err
 	case protoreflect.DoubleKind:
