@@ -25,7 +25,7 @@ func agentsCommand(a *app) *cobra.Command {
 		}
 		return printPages(a, (*agentsv1.AgentCatalogRecord).GetPath, page, "PATH\tTITLE\tACTIVITY\tWAITING FOR\tLAST WORK", func(r *agentsv1.AgentCatalogRecord) []any {
 			summary := r.GetSummary()
-			return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), summary.GetWaitingFor(), r.GetTimestamps().GetLastWorkAt()}
+			return []any{r.GetPath(), summary.GetTitle(), stdio.FirstWords(summary.GetActivity()), waitText(summary), r.GetTimestamps().GetLastWorkAt()}
 		})
 	})
 	resume := a.verb("resume AGENT", "Let a paused agent go on, with its limits counted afresh", "resumed", func(ctx context.Context, s session, args []string) error {
@@ -36,51 +36,45 @@ func agentsCommand(a *app) *cobra.Command {
 		_, err := s.agents.Delete(ctx, &agentsv1.DeleteRequest{Namespace: s.here.Ref(), Path: args[0]})
 		return err
 	})
-	create, configure := agentsSetup(a, "create", "Make an agent"), agentsSetup(a, "configure", "Change an agent's configuration")
-	cmd := group("agents", "Make agents, talk to them and watch them work", create, configure, list, agentsChat(a), agentsWatch(a), resume, remove)
+	stop := a.verb("stop AGENT", "End an agent's turn, and cancel its waiting scripts", "stopped", func(ctx context.Context, s session, args []string) error {
+		_, err := s.agents.Stop(ctx, &agentsv1.StopRequest{Namespace: s.here.Ref(), Path: args[0]})
+		return err
+	})
+	cancelTimer := a.verb("cancel-timer AGENT ID", "Drop a message that an agent would be given later", "cancelled", func(ctx context.Context, s session, args []string) error {
+		_, err := s.agents.CancelTimer(ctx, &agentsv1.CancelTimerRequest{Namespace: s.here.Ref(), Path: args[0], Id: args[1]})
+		return err
+	})
+	cmd := group("agents", "Make agents, talk to them and watch them work", agentsCreate(a), agentsConfigure(a), list, agentsShow(a), agentsChat(a), agentsWatch(a),
+		stop, resume, agentsTimers(a), cancelTimer, agentsFork(a), agentsTemplates(a), remove)
 	cmd.Long = cmd.Short + ".\nAn AGENT is a path such as /agents/support, or only its name."
 	return cmd
 }
 
-// agentsSetup returns `create` or `configure`, which take the same flags.
-func agentsSetup(a *app, verb, short string) *cobra.Command {
-	cmd := command(verb+" AGENT", short)
-	cmd.Example = "  itx agents " + verb + ` support --instructions "Answer questions about orders." --allow streams --allow slack.chat`
-	flags := cmd.Flags()
-	instructions := flags.String("instructions", "", "what it is for, as `text`")
-	file := flags.String("instructions-file", "", "a `file` that has its instructions")
-	allow := flags.StringSlice("allow", nil, "a dotted `name` that it may use; repeat it for each, or give '' for none; by default everything")
-	model, binding := flags.String("model", "", "the `name` of its model"), flags.String("binding", "", "the `name` of the operator's model provider")
-	turns := flags.Int32("max-turns", 0, "how `many` turns it may take with no word from outside; 50 by default")
-	budget := flags.Int64("token-budget", 0, "how `many` tokens it may use until it is resumed; 10 million by default")
-	cmd.MarkFlagsMutuallyExclusive("instructions", "instructions-file")
-
-	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) (err error) {
-		config := &agentsv1.AgentConfig{
-			Instructions: given(cmd, "instructions", instructions), Model: given(cmd, "model", model), Binding: given(cmd, "binding", binding),
-			MaxAutonomousTurns: given(cmd, "max-turns", turns), TokenBudget: given(cmd, "token-budget", budget),
+func agentsTimers(a *app) *cobra.Command {
+	return a.client("timers AGENT", "List the messages that an agent will be given later", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.agents.ListTimers(ctx, &agentsv1.ListTimersRequest{Namespace: s.here.Ref(), Path: args[0]})
+		if err != nil {
+			return err
 		}
-		if *file != "" {
-			if *instructions, err = a.io.ReadProse(ctx, *file); err != nil {
-				return err
-			}
-			config.Instructions = instructions
-		}
-		if flags.Changed("allow") {
-			config.Allow = new(agentsv1.Allow)
-			for _, name := range *allow {
-				config.Allow.Items = append(config.Allow.Items, &registryv1.Path{Items: strings.Split(name, ".")})
-			}
-		}
-		var reply interface{ GetAgent() *agentsv1.Agent }
-		if verb == "create" {
-			reply, err = s.agents.Create(ctx, &agentsv1.CreateRequest{Namespace: s.here.Ref(), Path: args[0], Config: config})
-		} else {
-			reply, err = s.agents.Configure(ctx, &agentsv1.ConfigureRequest{Namespace: s.here.Ref(), Path: args[0], Config: config})
-		}
-		return a.finish(err, reply.GetAgent(), "%sd %s", verb, reply.GetAgent().GetPath())
+		return stdio.PrintList(a.io, reply.GetTimers(), "ID\tAT\tMESSAGE", func(t *agentsv1.Timer) []any { return []any{t.GetId(), t.GetAt(), stdio.FirstWords(t.GetText())} })
 	})
-	return cmd
+}
+
+func agentsShow(a *app) *cobra.Command {
+	return a.client("show AGENT", "Print an agent's configuration, what it waits for and what it has cost", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.agents.Get(ctx, &agentsv1.GetRequest{Namespace: s.here.Ref(), Path: args[0]})
+		found := reply.GetAgent()
+		return a.finish(err, found, "path         %s\ncontext      %s\nconfig       %s\nwaiting for  %s\npaused       %s\ncost         %s",
+			found.GetPath(), found.GetContext(), stdio.Printable(string(apijson.Marshal(cmp.Or(found.GetConfig(), new(agentsv1.AgentConfig))))),
+			cmp.Or(waitText(found.GetSummary()), "nothing"), cmp.Or(found.GetPaused().GetMessage(), "no"), costText(found.GetTotal()))
+	})
+}
+
+func waitText(summary *agentsv1.Summary) string {
+	if len(summary.GetApprovals()) > 0 {
+		return "approval of " + strings.Join(summary.GetApprovals(), ", ")
+	}
+	return summary.GetWaitingFor()
 }
 
 // given returns a flag's value, or nil if it was left out.
@@ -129,7 +123,7 @@ func watchCatalog(ctx context.Context, a *app, s session) error {
 				if summary := r.GetSummary(); a.io.JSON {
 					err = errors.Join(err, a.io.PrintLine([]byte(row.Raw)))
 				} else {
-					err = errors.Join(err, a.io.Print(r.GetPath()+"\t"+stdio.Row(summary.GetTitle(), summary.GetActivity(), summary.GetWaitingFor())))
+					err = errors.Join(err, a.io.Print(r.GetPath()+"\t"+stdio.Row(summary.GetTitle(), summary.GetActivity(), waitText(summary))))
 				}
 			}
 		}

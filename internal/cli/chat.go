@@ -20,17 +20,33 @@ import (
 
 func agentsChat(a *app) *cobra.Command {
 	var interrupt bool
+	var files []string
+	var schemaFile string
 	cmd := command("chat AGENT [MESSAGE…]", "Send an agent a message, or each line of the input, and print its answer as it is written")
 	cmd.Long = `Send an agent a message, or each line of the input, and print its answer as it is written.
 What it says goes to stdout, and its scripts and their results to stderr. Leaving does not stop it.`
 	cmd.Example = `  itx agents chat support "How many orders came in today?"`
 	cmd.Flags().BoolVar(&interrupt, "interrupt", false, "stop what the agent is doing, and do not wait for it")
+	cmd.Flags().StringArrayVar(&files, "attach", nil, "an image, a PDF or a text `file` to send with the first message; repeat it for each")
+	cmd.Flags().StringVar(&schemaFile, "schema", "", "a `file` with the JSON Schema that each answer must fit")
 	chat := func(ctx context.Context, s session, args []string) error {
 		found, err := s.agents.Get(ctx, &agentsv1.GetRequest{Namespace: s.here.Ref(), Path: args[0]})
 		if err != nil {
 			return err
 		}
-		send := func(text string) error { return chatTurn(ctx, a, s, found.GetAgent().GetPath(), text, interrupt) }
+		ask := &agentsv1.AskRequest{Namespace: s.here.Ref(), Path: found.GetAgent().GetPath(), Interrupt: interrupt}
+		if ask.Attachments, err = readAttachments(files); err == nil && schemaFile != "" {
+			ask.Schema, err = textfile.Read(schemaFile)
+		}
+		if err != nil {
+			return err
+		}
+		send := func(text string) error {
+			ask.Text = text
+			err := chatTurn(ctx, a, s, ask)
+			ask.Attachments = nil
+			return err
+		}
 		if len(args) > 1 {
 			return send(strings.Join(args[1:], " "))
 		}
@@ -40,22 +56,39 @@ What it says goes to stdout, and its scripts and their results to stderr. Leavin
 	return cmd
 }
 
-// chatTurn sends one message, and shows the turn that deals with it.
-func chatTurn(ctx context.Context, a *app, s session, path, text string, interrupt bool) error {
-	if a.io.JSON {
-		reply, err := s.agents.Ask(ctx, &agentsv1.AskRequest{Namespace: s.here.Ref(), Path: path, Text: text, Interrupt: interrupt})
+func readAttachments(files []string) (attachments []*agentsv1.Attachment, _ error) {
+	for _, file := range files {
+		data, err := os.ReadFile(file) //nolint:gosec // The user named it.
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return a.io.PrintLine([]byte(value.Of(map[string]string{"text": reply.GetText()})))
+		// Only the type: the charset that these report is a guess, and a byte order mark says it better.
+		mediaType, _, _ := strings.Cut(http.DetectContentType(data), ";")
+		attachments = append(attachments, &agentsv1.Attachment{Name: filepath.Base(file), MediaType: mediaType, Data: data})
 	}
+	return attachments, nil
+}
+
+// chatTurn sends one message, and shows the turn that deals with it.
+func chatTurn(ctx context.Context, a *app, s session, ask *agentsv1.AskRequest) error {
+	if a.io.JSON || ask.GetSchema() != "" { // Only the last of the model's replies fits the schema.
+		reply, err := s.agents.Ask(ctx, ask)
+		switch {
+		case err != nil:
+			return err
+		case a.io.JSON:
+			return a.io.PrintLine(apijson.Marshal(reply))
+		}
+		return a.io.PrintLine([]byte(reply.GetValue()))
+	}
+	path := ask.GetPath()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c, err := converse(ctx, a, s, path, 0, true)
 	if err != nil {
 		return err
 	}
-	sent, err := s.agents.Message(ctx, &agentsv1.MessageRequest{Namespace: s.here.Ref(), Path: path, Text: text, Interrupt: interrupt})
+	sent, err := s.agents.Message(ctx, &agentsv1.MessageRequest{Namespace: s.here.Ref(), Path: path, Text: ask.GetText(), Interrupt: ask.GetInterrupt(), Attachments: ask.GetAttachments()})
 	if err != nil {
 		return err
 	}
@@ -173,6 +206,8 @@ func (c *conversation) show(kind string, payload gjson.Result) {
 		for _, call := range payload.Get("calls").Array() {
 			c.aside("▸ %s", call.Get("code").Str)
 		}
+	case "llm-request-cancelled":
+		c.finish(text)
 	case "llm-request-failed":
 		c.finish("")
 		if payload.Get("retryAt").Exists() {

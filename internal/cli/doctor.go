@@ -19,7 +19,7 @@ func doctorCommand(a *app) *cobra.Command {
 	var config server.Config
 	cmd := command("doctor", "Check a set-up")
 	cmd.Long = `Check this machine's sandbox, and then the server at --url, the cluster's --store and --redis, or else the data
-folder. It exits with 1 if a check fails.`
+folder. Each configured model is asked to make one tool call. It exits with 1 if a check fails.`
 	cmd.Flags().StringVar(&config.Store, "store", "", "the postgres:// `URL` of a cluster's PostgreSQL or CockroachDB")
 	cmd.Flags().StringVar(&config.Redis, "redis", "", "the redis:// `URL` of a cluster's routing table")
 	withVariables(cmd.Flags())
@@ -33,7 +33,9 @@ folder. It exits with 1 if a check fails.`
 			findings = append(findings, ofFolder...)
 		}
 		if serves {
-			findings = append(findings, examineServer(a, cmd))
+			findings = append(findings, examineServer(a, cmd)...)
+		} else {
+			findings = append(findings, server.ExamineModels(cmd.Context())...)
 		}
 		return printFindings(a, findings)
 	}
@@ -41,18 +43,28 @@ folder. It exits with 1 if a check fails.`
 }
 
 // examineServer runs a script, which exercises the token, the registry, the sandbox and a synced write.
-func examineServer(a *app, cmd *cobra.Command) server.Finding {
+// For an owner it then has the server's models make a tool call.
+func examineServer(a *app, cmd *cobra.Command) []server.Finding {
 	var took time.Duration
+	var models []server.Finding
 	err := a.connected(cmd, nil, true, func(ctx context.Context, s session, _ []string) error {
 		began := time.Now()
 		_, err := s.registry.Run(ctx, &registryv1.RunRequest{Ref: s.here.Ref(), Code: "async (itx) => { await itx.describe(); }"})
 		took = time.Since(began).Round(time.Millisecond)
-		return err
+		if err != nil {
+			return err
+		}
+		checked, unchecked := s.agents.CheckModels(ctx, &agentsv1.CheckModelsRequest{Ref: s.here.Ref()})
+		models = server.ModelFindings(checked.GetChecks())
+		if unchecked != nil {
+			models = []server.Finding{{Check: "model", Verdict: "warn", Detail: "it was not checked: " + errs.From(unchecked).Message}}
+		}
+		return nil
 	})
 	if _, fromServer := status.FromError(err); err != nil && fromServer {
 		err = errors.New(errs.From(err).Message)
 	}
-	return server.Found("server", err, "it took the token, and ran and journaled a script in %v", took)
+	return append([]server.Finding{server.Found("server", err, "it took the token, and ran and journaled a script in %v", took)}, models...)
 }
 
 func printFindings(a *app, findings []server.Finding) error {

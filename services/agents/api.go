@@ -28,15 +28,15 @@ import (
 	"github.com/itx/itx/services/agents/scripts"
 )
 
-const defaultAskTimeout = 10 * time.Minute
-
 // api implements [agentsv1.AgentsServiceServer]. The proto has the contract of each method.
 type api struct {
 	agentsv1.UnsafeAgentsServiceServer
-	// These serve the RPCs about the collection, channels and `ai.chat`.
+	// These serve the RPCs about the collection, channels, models, budgets and templates.
 	*collection.Collections
 	*connections.Store
 	*ai.Models
+	*budget.Service
+	*templatesAPI
 
 	agents    *agent.Set
 	authority registryv1.AuthorityServiceClient
@@ -51,7 +51,7 @@ func info(a *agent.Agent) *agentsv1.Agent {
 	state := a.State()
 	return &agentsv1.Agent{
 		Path: a.Path, Context: state.GetBirthCertificate().GetScope().GetContext(), Config: state.GetConfig(), Summary: state.GetSummary(),
-		Runtime: state.GetRuntimeChange().GetRuntime(), Spent: state.GetSpent(), Paused: state.GetPaused(),
+		Runtime: state.GetRuntimeChange().GetRuntime(), Spent: state.GetSpent(), Paused: state.GetPaused(), Total: state.GetTotal(), WaitingRuns: state.GetWaitingRuns(),
 	}
 }
 
@@ -60,17 +60,51 @@ func (s *api) Create(ctx context.Context, request *agentsv1.CreateRequest) (*age
 	if err != nil {
 		return nil, err
 	}
-	if err := s.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := cmp.Or(s.checkConfig(ctx, request.GetConfig()), s.CheckNewAgent(ctx, a)); err != nil {
 		return nil, err
 	}
-	if err := s.CheckNewAgent(ctx, a); err != nil {
-		return nil, err
-	}
-	if err := s.agents.Create(ctx, a, request.GetConfig(), ""); err != nil {
+	if err := s.agents.Create(ctx, a, agent.Spec{Config: request.GetConfig()}); err != nil {
 		return nil, err
 	}
 	s.AwaitFact(ctx, a, 1)
 	return &agentsv1.CreateResponse{Agent: info(a)}, nil
+}
+
+// checkConfig returns an error unless the caller may give an agent what a configuration and its template name.
+func (s *api) checkConfig(ctx context.Context, config *agentsv1.AgentConfig) error {
+	if name := config.GetTemplate(); name != "" {
+		t, err := s.templates.Find(ctx, agent.ProjectOf(ctx), auth.From(ctx).GetOrigin().GetLineage(), name)
+		if err != nil {
+			return err
+		}
+		// A member chose the template's model, but a context may have been narrowed to keep it from the binding.
+		if err := s.CheckBinding(ctx, &agentsv1.AgentConfig{Binding: new(t.GetConfig().GetBinding())}); err != nil && config.Binding == nil {
+			return err
+		}
+	}
+	return s.CheckBinding(ctx, config)
+}
+
+func (s *api) Fork(ctx context.Context, request *agentsv1.ForkRequest) (*agentsv1.ForkResponse, error) {
+	from, err := s.manage(ctx, request.GetPath())
+	if err != nil {
+		return nil, err
+	}
+	to, err := s.agents.Find(ctx, request.GetTo())
+	if err != nil {
+		return nil, errs.From(err).Prefixf("the fork's path")
+	}
+	// A fork is a creation, so it passes the guards of one.
+	author := auth.Author(auth.From(ctx))
+	_, err = s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: author.GetGrant(), Ref: author.GetOrigin().GetContext(), Path: []string{"agents", "get", to.Path, "create"}})
+	if err := cmp.Or(err, s.checkConfig(ctx, request.GetConfig()), s.CheckNewAgent(ctx, to)); err != nil {
+		return nil, err
+	}
+	if err := s.agents.Fork(ctx, from, to, request.GetAtOffset(), request.GetConfig()); err != nil {
+		return nil, err
+	}
+	s.AwaitFact(ctx, to, 1)
+	return &agentsv1.ForkResponse{Agent: info(to)}, nil
 }
 
 // manage opens an agent for a caller that must be allowed to manage it.
@@ -87,7 +121,7 @@ func (s *api) Configure(ctx context.Context, request *agentsv1.ConfigureRequest)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.CheckBinding(ctx, request.GetConfig()); err != nil {
+	if err := s.checkConfig(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
 	err = a.Configure(ctx, request.GetConfig())
@@ -110,7 +144,7 @@ func (s *api) Delete(ctx context.Context, request *agentsv1.DeleteRequest) (*age
 		return nil, err
 	}
 	if a.Birth() == nil {
-		return nil, cmp.Or(s.RemoveRow(ctx, a), agent.ErrMissing(a)) // A row may have outlasted its agent.
+		return nil, cmp.Or(s.RemoveRow(ctx, a, "", false), agent.ErrMissing(a)) // A row may have outlasted its agent.
 	}
 	if err := a.CheckManager(ctx); err != nil {
 		return nil, err
@@ -130,67 +164,6 @@ func (s *api) Get(ctx context.Context, request *agentsv1.GetRequest) (*agentsv1.
 		return nil, err
 	}
 	return &agentsv1.GetResponse{Agent: info(a)}, a.Tenure().Check()
-}
-
-func (s *api) Message(ctx context.Context, request *agentsv1.MessageRequest) (*agentsv1.MessageResponse, error) {
-	a, err := s.agents.Open(ctx, request.GetPath())
-	if err != nil {
-		return nil, err
-	}
-	offset, err := a.Message(ctx, request)
-	return &agentsv1.MessageResponse{Offset: offset}, err
-}
-
-func (s *api) Ask(ctx context.Context, request *agentsv1.AskRequest) (*agentsv1.AskResponse, error) {
-	caller := auth.From(ctx)
-	path, err := agent.Resolve(ctx, request.GetPath())
-	if err != nil {
-		return nil, err
-	}
-	if agent.Behind(caller) == path && caller.GetAgentRun() {
-		return nil, errs.BadRequest.Errorf("an agent cannot wait for its own answer; use message")
-	}
-	given, err := s.routed.Message(ctx, &agentsv1.MessageRequest{
-		Namespace: caller.GetOrigin().GetContext(), Path: path, Text: request.GetText(), Interrupt: request.GetInterrupt(), IdempotencyKey: request.GetIdempotencyKey(),
-	})
-	if err != nil {
-		return nil, err
-	}
-	text, err := s.awaitAnswer(ctx, &agentsv1.AwaitAnswerRequest{Project: agent.ProjectOf(ctx), Path: path, Offset: given.GetOffset()}, request.GetTimeoutMs())
-	return &agentsv1.AskResponse{Text: text}, err
-}
-
-// awaitAnswer waits for an answer, at whichever replica holds the agent meanwhile.
-func (s *api) awaitAnswer(ctx context.Context, request *agentsv1.AwaitAnswerRequest, timeoutMs int64) (string, error) {
-	timeout := cmp.Or(time.Duration(timeoutMs)*time.Millisecond, defaultAskTimeout)
-	late := errs.Timeout.Errorf("the agent %q did not answer within %v; it goes on, and its answer will be in its stream", request.GetPath(), timeout)
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer time.AfterFunc(timeout, func() { cancel(late) }).Stop()
-	for delays := wait.Backoff(20*time.Millisecond, time.Second); ; {
-		reply, err := s.inlet.AwaitAnswer(ctx, request)
-		switch {
-		case err == nil && reply.GetError() != "":
-			return "", errs.Parse(reply.GetError())
-		case err == nil:
-			return reply.GetText(), nil
-		case errors.Is(context.Cause(ctx), late):
-			return "", late
-		case !errs.Is(err, errs.Unavailable):
-			return "", err
-		}
-		if err := wait.For(ctx, delays.NextBackOff()); err != nil {
-			return "", err
-		}
-	}
-}
-
-func (s *api) SendMessage(ctx context.Context, request *agentsv1.SendMessageRequest) (*agentsv1.SendMessageResponse, error) {
-	a, err := s.agents.Open(ctx, request.GetPath())
-	if err != nil {
-		return nil, err
-	}
-	return &agentsv1.SendMessageResponse{}, a.Send(ctx, request.GetText())
 }
 
 func (s *api) Append(ctx context.Context, request *agentsv1.AppendRequest) (*agentsv1.AppendResponse, error) {
@@ -229,62 +202,3 @@ func (s *api) Watch(request *agentsv1.WatchRequest, stream grpc.ServerStreamingS
 	})
 }
 
-// inlet implements [agentsv1.InletServiceServer], which only the gateway and the other services call.
-type inlet struct {
-	agentsv1.UnsafeInletServiceServer
-	agents      *agent.Set
-	collections *collection.Collections
-	scripts     *scripts.Runner
-	relay       *relay.Relay
-	authority   registryv1.AuthorityServiceClient
-}
-
-func (s *inlet) ProcessEvents(ctx context.Context, request *agentsv1.ProcessEventsRequest) (_ *agentsv1.ProcessEventsResponse, err error) {
-	// Another subscription may have copied events of these types into the stream, and those are not its own.
-	events := slices.DeleteFunc(slices.Clone(request.GetEvents()), func(e *streamsv1.Event) bool { return e.GetSource().GetCopiedFrom() != nil })
-	switch {
-	case len(events) == 0:
-	case events[0].GetPath() == scripts.ApprovalsPath:
-		err = s.scripts.ApprovalsSettled(ctx, request.GetProject(), events)
-	default:
-		err = s.collections.Receive(ctx, request.GetProject(), events)
-	}
-	return &agentsv1.ProcessEventsResponse{}, err
-}
-
-// projectOfHook returns the id of the project that a hook's URL names by its id or its slug.
-func (s *inlet) projectOfHook(ctx context.Context, request *agentsv1.HookRequest) (string, error) {
-	admitted, err := s.authority.Admit(ctx, &registryv1.AdmitRequest{Grant: &itxv1.Grant{Kind: auth.Admin}, Ref: request.GetProject()})
-	scope := admitted.GetOrigin()
-	if errs.Is(err, errs.NotFound) || request.GetProject() == ident.Self || scope.GetContext() != scope.GetProject() {
-		return "", relay.ErrNoHook
-	}
-	return scope.GetProject(), err
-}
-
-func (s *inlet) Hook(ctx context.Context, request *agentsv1.HookRequest) (*agentsv1.HookResponse, error) {
-	project, err := s.projectOfHook(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	return s.relay.Hook(ctx, project, request)
-}
-
-func (s *inlet) Erase(ctx context.Context, request *agentsv1.EraseRequest) (*agentsv1.EraseResponse, error) {
-	if err := s.agents.Erase(ctx, request.GetProject(), request.GetPath(), request.GetContext()); err != nil {
-		return nil, err
-	}
-	a, err := s.agents.Load(ctx, request.GetProject(), request.GetPath())
-	if err != nil {
-		return nil, err
-	}
-	return &agentsv1.EraseResponse{}, s.collections.RemoveRow(ctx, a)
-}
-
-func (s *inlet) AwaitAnswer(ctx context.Context, request *agentsv1.AwaitAnswerRequest) (*agentsv1.AwaitAnswerResponse, error) {
-	a, err := s.agents.Load(ctx, request.GetProject(), request.GetPath())
-	if err != nil {
-		return nil, err
-	}
-	return a.AwaitAnswer(ctx, request.GetOffset())
-}

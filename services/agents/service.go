@@ -42,8 +42,8 @@ type Config struct {
 	Shards *shard.Holder
 	// Conn reaches every service, this one's other replicas included.
 	Conn grpc.ClientConnInterface
-	// Bindings are the operator's model providers, and Channels the kinds of channel, by name.
-	Bindings map[string]*model.Binding
+	Models ai.Settings
+	// Channels are the kinds of channel, by name.
 	Channels map[string]channels.Kind
 	// PublicURL is where the outside reaches a gateway.
 	PublicURL string
@@ -77,8 +77,9 @@ func New(config Config) (*Service, error) {
 
 	var turns *loop.Loop
 	var relays *relay.Relay
+	templates, books := template.New(config.Shards, streams), budget.New(config.Shards, streams, config.Models.DefaultBudget)
 	set := agent.NewSet(agent.Config{
-		Shards: config.Shards, Journal: streams, Authority: authority, Background: &s.background, Log: config.Log,
+		Shards: config.Shards, Journal: streams, Authority: authority, Templates: templates, Background: &s.background, Log: config.Log,
 		Workers: func(a *agent.Agent) []agent.Step {
 			if a.Birth().GetChannel() == "" {
 				return []agent.Step{turns.Step}
@@ -86,20 +87,24 @@ func New(config Config) (*Service, error) {
 			return []agent.Step{turns.Step, relays.Deliver, relays.Presenter()}
 		},
 	})
-	models := &ai.Models{Bindings: config.Bindings, Agents: set, Authority: authority, Journal: client, Tokens: tokens, Log: config.Log}
+	models := &ai.Models{Settings: config.Models, Agents: set, Books: books, Authority: authority, Journal: client, Tokens: tokens, Log: config.Log}
 	runner := &scripts.Runner{Agents: set, Authority: authority, Registry: registry, Egress: egressv1.NewEgressServiceClient(config.Conn), Journal: streams}
 	collections := collection.New(config.Shards, streams, config.Log)
 	connected := connections.New(connections.Config{
 		Shards: config.Shards, Journal: streams, Conn: config.Conn, Agents: set, CheckBinding: models.CheckBinding, Kinds: config.Channels, PublicURL: config.PublicURL,
 	})
-	turns = &loop.Loop{Agents: set, Models: models, Tools: runner, Registry: registry, Journal: client, Background: &s.background}
+	turns = &loop.Loop{Agents: set, Models: models, Tools: runner, Registry: registry, Journal: client}
 	relays = &relay.Relay{Agents: set, Connections: connected, Log: config.Log}
 
 	s.api = &api{
 		agents: set, Collections: collections, Store: connected, Models: models, authority: authority,
+		Service: &budget.Service{Books: books, Registry: registry, Authority: authority, Unpause: set.Unpause},
+		templatesAPI: &templatesAPI{templates: templates, checkBinding: models.CheckBinding, registry: authority, followers: func(ctx context.Context, project string) error {
+			return followTemplates(ctx, project, set, collections)
+		}},
 		routed: agentsv1.NewAgentsServiceClient(config.Conn), inlet: agentsv1.NewInletServiceClient(config.Conn),
 	}
-	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, authority: authority}
+	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, books: books, templates: templates, authority: authority}
 	if !config.Brief {
 		config.Shards.OnTaken(s.due.Take)
 	}
@@ -133,7 +138,13 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 		"MessageRequest": "message", "AskRequest": "ask", "AppendRequest": "append", "SendMessageRequest": "sendMessage", "ResumeRequest": "resume",
 		"SnapshotRequest": "processor", "WatchRequest": "liveState",
 		"ListRequest": "list", "SnapshotCollectionRequest": "processor", "WatchCollectionRequest": "liveState",
-		"ConnectChannelRequest": "connect", "ListChannelsRequest": "list", "DisconnectChannelRequest": "disconnect",
+		"StopRequest": "stop", "ListTimersRequest": "timers", "CancelTimerRequest": "cancelTimer", "ForkRequest": "fork", "GetAttachmentRequest": "attachment",
+	}[name]
+	onContext := map[string][]string{
+		"ConnectChannelRequest": {"channels", "connect"}, "ListChannelsRequest": {"channels", "list"}, "DisconnectChannelRequest": {"channels", "disconnect"},
+		"SetTemplateRequest": {"agents", "setTemplate"}, "ListTemplatesRequest": {"agents", "templates"}, "DeleteTemplateRequest": {"agents", "deleteTemplate"},
+		"SetBudgetRequest": {"budgets", "set"}, "ListBudgetsRequest": {"budgets", "list"}, "RemoveBudgetRequest": {"budgets", "remove"}, "GetCostRequest": {"budgets", "cost"},
+		"CheckModelsRequest": {ai.DefaultBinding, "chat"},
 	}[name]
 	switch r := request.(type) {
 	case *agentsv1.ChatRequest:
@@ -146,7 +157,7 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 	case interface{ GetNamespace() string }:
 		return &registryv1.AdmitRequest{Ref: r.GetNamespace(), Namespace: true, Path: []string{"agents", verb}}, nil
 	case interface{ GetRef() string }:
-		return &registryv1.AdmitRequest{Ref: r.GetRef(), Path: []string{"channels", verb}}, nil
+		return &registryv1.AdmitRequest{Ref: r.GetRef(), Path: onContext}, nil
 	}
 	return nil, fmt.Errorf("no door for %s", name)
 }

@@ -17,11 +17,22 @@ const (
 	// Namespace is the namespace of the durable objects that stand for agents.
 	Namespace = "agent"
 
+	// AskTimeout is how long `ask` waits for an answer by default.
+	AskTimeout = 10 * time.Minute
+
 	maxBytes = 1024
 )
 
 // An agent lies below "agents" in the base of the project or of a context, or below another agent.
-var pattern = regexp.MustCompile(`^(/contexts/[^/]+)*/agents/.`)
+var pattern = regexp.MustCompile(`^(?:/contexts/([^/]+))*/agents/.`)
+
+// Tenant returns the id of the context in whose base an agent lies, or "" if that is the project's.
+func Tenant(path string) string {
+	if found := pattern.FindStringSubmatch(path); found != nil {
+		return found[1]
+	}
+	return ""
+}
 
 // Is reports whether a clean path is one that an agent may have.
 func Is(path string) bool { return pattern.MatchString(path) }

@@ -73,9 +73,33 @@ func (a *Agent) State() *agentsv1.AgentState {
 	return kept.Interface().(*agentsv1.AgentState)
 }
 
+// Grant returns the agent's own grant, which stands only as long as what the agent was made through does.
+func (a *Agent) Grant() *itxv1.Grant {
+	grant := auth.ConfinedTo(a.Scope())
+	grant.Agent, grant.Bases = a.Path, a.Birth().GetCreator().GetBases()
+	return grant
+}
+
 // As returns ctx for calls under the agent's own grant.
 func (a *Agent) As(ctx context.Context) context.Context {
-	return auth.With(ctx, &itxv1.Envelope{Grant: auth.ConfinedTo(a.Scope())})
+	return auth.With(ctx, &itxv1.Envelope{Grant: a.Grant()})
+}
+
+// CheckSource returns an error once a token, an alias or a mount that the agent was made through has been revoked.
+func (a *Agent) CheckSource(ctx context.Context) error {
+	err := a.checkGrant(ctx, a.Grant())
+	if errs.ReasonOf(err) == errs.Revoked {
+		return errs.Forbidden.Errorf("the agent %q has ended with the token, alias or mount that it was made through; its data stays until it is deleted", a.Path).Because(errs.Revoked)
+	}
+	return err
+}
+
+func (a *Agent) checkGrant(ctx context.Context, grant *itxv1.Grant) error {
+	if !auth.Revocable(grant) {
+		return nil
+	}
+	_, err := a.config.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: grant, Ref: cmp.Or(grant.GetRoot().GetContext(), a.Project), CheckToken: true})
+	return err
 }
 
 // Warn logs a warning about the agent.

@@ -33,7 +33,7 @@ func ownEntries(path string) []*registryv1.CapabilityProvided {
 		return &registryv1.CapabilityProvided{Path: []string{name}, Instructions: instructions, Target: &registryv1.CapabilityProvided_DurableObject{DurableObject: object}}
 	}
 	return []*registryv1.CapabilityProvided{
-		entry("agent", "This agent: append(event) updates its summary, and message(text, { afterMs }) wakes it later."),
+		entry("agent", "This agent: message(text, { afterMs }) wakes it later. It has timers() and cancelTimer(id)."),
 		entry("sendMessage", "sendMessage(text) says something at once, without ending the turn.", "sendMessage"),
 		entry("stream", "This agent's own stream of events.", "stream"),
 	}
@@ -60,30 +60,45 @@ func errExists(a *Agent) error {
 	return errs.Conflict.Errorf("the agent %q exists, and cannot be created again; configure changes it", a.Path)
 }
 
+// A Spec is what an agent is made with.
+type Spec struct {
+	Config *agentsv1.AgentConfig
+	// Channel is the kind of the channel that it serves, and Connection the name of the connection, if any.
+	Channel, Connection string
+	// Parent is the context to make it from, if not the caller's.
+	Parent string
+	// Start has events and records that are committed with its creation.
+	Start *streamsv1.CommitRequest
+}
+
 // Create makes an agent's context, below that of the caller of ctx. It then commits the agent's first event
-// together with the collection's subscription. channel is the kind of channel that the agent serves, or "".
-func (s *Set) Create(ctx context.Context, a *Agent, config *agentsv1.AgentConfig, channel string) error {
+// together with the collection's subscription. A call that is repeated under its key succeeds, and does nothing.
+func (s *Set) Create(ctx context.Context, a *Agent, spec Spec) error {
 	a.setup.Lock()
 	defer a.setup.Unlock()
-	if a.Birth() != nil {
-		return errExists(a)
-	}
 	caller := auth.From(ctx)
-	birth := &agentsv1.Created{Config: cmp.Or(config, new(agentsv1.AgentConfig)), Creator: auth.Installed(caller.GetGrant(), a.Project), Channel: channel}
-	// The limits of the agent that spawns this one cover it, even if an alias has put it elsewhere.
-	if path := Behind(caller); path != "" {
-		spawner, err := s.Load(ctx, a.Project, path)
-		if err != nil {
+	if a.Birth() != nil {
+		if offset, err := a.findKey(ctx, callKey(ctx, "create")); offset > 0 || err != nil {
 			return err
 		}
-		birth.SpawnedBy = append([]string{path}, spawner.Birth().GetSpawnedBy()...)
+		return errExists(a)
+	}
+	parent := cmp.Or(spec.Parent, caller.GetOrigin().GetContext())
+	birth, err := s.newBirth(ctx, a, parent, spec)
+	if err != nil {
+		return err
 	}
 	if err := a.Tenure().Check(); err != nil {
 		return err
 	}
-	hosted, err := s.config.Authority.Host(ctx, &registryv1.HostRequest{
-		Context: caller.GetOrigin().GetContext(), Creator: birth.GetCreator(), Base: a.Path, Entries: ownEntries(a.Path), Narrow: Narrowing(config),
-	})
+	host := &registryv1.HostRequest{Context: parent, Creator: birth.GetCreator(), Base: a.Path, Entries: ownEntries(a.Path), Narrow: Narrowing(birth.GetConfig())}
+	switch link := birth.GetTemplate(); {
+	case spec.Connection != "":
+		host.AgentSource = &itxv1.AgentSource{Context: parent, Channel: spec.Connection}
+	case link != nil && !auth.IsConfined(auth.Author(caller).GetGrant()): // Confined code would gain the template's permissions.
+		host.AgentSource = &itxv1.AgentSource{Context: link.GetContext(), Template: link.GetName()}
+	}
+	hosted, err := s.config.Authority.Host(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -97,7 +112,11 @@ func (s *Set) Create(ctx context.Context, a *Agent, config *agentsv1.AgentConfig
 	commit := journal.Commit(processor.Event(journal.Created, birth), processor.Event(subscriptionConfigured, &streamsv1.ControlNotice{
 		Key: subscription.GetKey(), EventTypes: subscription.GetEventTypes(), Receiver: subscription.GetReceiver(), Cursor: new(int64(0)),
 	}))
+	commit.Events[0].IdempotencyKey, commit.Records = callKey(ctx, "create"), spec.Start.GetRecords()
 	commit.Subscription, commit.Sources = subscription, []*streamsv1.Source{factSource(ctx), {Kind: processor.PlatformKind}}
+	for _, e := range spec.Start.GetEvents() {
+		commit.Events, commit.Sources = append(commit.Events, e), append(commit.Sources, auth.Source(caller))
+	}
 	_, err = a.commit(ctx, func(*agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		if a.deletedContext == birth.GetScope().GetContext() {
 			return nil, errDeleted
@@ -107,6 +126,28 @@ func (s *Set) Create(ctx context.Context, a *Agent, config *agentsv1.AgentConfig
 	return err
 }
 
+// newBirth returns the payload of an agent's creation, but for what its context adds.
+func (s *Set) newBirth(ctx context.Context, a *Agent, parent string, spec Spec) (*agentsv1.Created, error) {
+	caller := auth.From(ctx)
+	configured, err := a.resolve(ctx, parent, cmp.Or(spec.Config, new(agentsv1.AgentConfig)))
+	if err != nil {
+		return nil, err
+	}
+	birth := &agentsv1.Created{Config: configured.GetConfig(), Template: configured.GetTemplate(), Creator: auth.Installed(caller.GetGrant(), a.Project), Channel: spec.Channel}
+	// The limits of whoever spawns this agent cover it, even if an alias has put it elsewhere.
+	if path := Behind(caller); path != "" {
+		spawner, err := s.Load(ctx, a.Project, path)
+		if err != nil {
+			return nil, err
+		}
+		birth.SpawnedBy, birth.Sponsors = append([]string{path}, spawner.Birth().GetSpawnedBy()...), spawner.Birth().GetSponsors()
+	}
+	if author := auth.Author(caller).GetGrant(); auth.IsConfined(author) && caller.GetAuthor() != nil {
+		birth.Sponsors = append(slices.Clip(birth.GetSponsors()), author.GetRoot())
+	}
+	return birth, nil
+}
+
 // CheckManager returns an error unless the caller of ctx may configure, resume or delete the agent. The agent
 // itself may not, and nor may a caller that it was only shared with.
 func (a *Agent) CheckManager(ctx context.Context) error {
@@ -114,56 +155,6 @@ func (a *Agent) CheckManager(ctx context.Context) error {
 		return errs.Forbidden.Errorf("a wider grant made the agent %q, and only one as wide can configure, resume or delete it", a.Path)
 	}
 	return nil
-}
-
-// Configure sets the fields that a change has, and ends any pause.
-func (a *Agent) Configure(ctx context.Context, change *agentsv1.AgentConfig) error {
-	a.setup.Lock()
-	defer a.setup.Unlock()
-	config := proto.CloneOf(a.State().GetConfig())
-	if change.GetAllow() != nil {
-		config.Allow = nil // Merging would add to the list.
-	}
-	proto.Merge(config, change)
-	return a.setConfig(ctx, config, change.GetAllow() != nil)
-}
-
-// Follow gives a channel's agent the whole configuration of its connection, if the connection has been replaced
-// since the agent's last message.
-func (a *Agent) Follow(ctx context.Context, config *agentsv1.AgentConfig, connectionVersion int64) error {
-	a.setup.Lock()
-	defer a.setup.Unlock()
-	if state := a.State(); state.GetRoute().GetVersion() == connectionVersion || proto.Equal(state.GetConfig(), config) {
-		return nil
-	}
-	return a.setConfig(ctx, config, true)
-}
-
-// setConfig replaces the configuration. The caller holds setup.
-func (a *Agent) setConfig(ctx context.Context, config *agentsv1.AgentConfig, newAllowList bool) error {
-	if newAllowList {
-		if _, err := a.config.Authority.Renarrow(ctx, &registryv1.RenarrowRequest{Context: a.Scope().GetContext(), Narrow: Narrowing(config)}); err != nil {
-			return err
-		}
-	}
-	return a.unpause(ctx, processor.Event(journal.Configured, &agentsv1.Configured{Config: config}))
-}
-
-// Resume resets what the agent has used of its limits, and ends any pause.
-func (a *Agent) Resume(ctx context.Context) error {
-	return a.unpause(ctx, &streamsv1.EventInput{Type: journal.Resumed, Payload: "{}"})
-}
-
-// unpause commits a caller's event that ends any pause, and clears the wait that the pause put in the summary.
-func (a *Agent) unpause(ctx context.Context, e *streamsv1.EventInput) error {
-	return a.Decide(ctx, func(state *agentsv1.AgentState) *streamsv1.CommitRequest {
-		commit := journal.Commit(e)
-		if state.GetPaused() != nil {
-			commit.Events = append(commit.Events, journal.ClearWait(state, state.GetWaitingForSinceOffset())...)
-		}
-		commit.Sources = []*streamsv1.Source{factSource(ctx)}
-		return commit
-	})
 }
 
 // Erase ends the agent at a path if a deleted context was its own, and removes its stream, timers and records.
@@ -185,6 +176,7 @@ func (s *Set) Erase(ctx context.Context, project, path, deletedContext string) e
 	for _, t := range state.GetTimers() {
 		cleanup.Done = append(cleanup.Done, a.timerDue(t))
 	}
+	cleanup.DeleteRecords = []string{a.timerHold()}
 	for _, id := range state.GetAwaits() {
 		cleanup.DeleteRecords = append(cleanup.DeleteRecords, journal.AwaitKey(id))
 	}

@@ -25,9 +25,8 @@ const (
 	MaxMessageBytes = 128 << 10
 	// These bound each of an agent's lists: its inbox, its timers and its outbox.
 	maxWaiting, maxWaitingBytes = 256, 4 << 20
-	// timerWork is the kind of due work that gives an agent a scheduled message. Its subject is the agent's path,
-	// a space and the timer's id.
-	timerWork = "agent-timer"
+	// stopWait bounds how long a caller waits for an agent to stop.
+	stopWait = 30 * time.Second
 )
 
 func checkText(text string) error {
@@ -51,93 +50,96 @@ func checkRoom[T proto.Message](waiting []T, what string) error {
 	return errs.LimitExceeded.Errorf("the agent has %d messages %s, with %d bytes, and the limits are %d and 4 MiB; try again later", len(waiting), what, size, maxWaiting)
 }
 
+// callKey returns the idempotency key of a write that a durable run makes, or "" for any other caller.
+func callKey(ctx context.Context, write string) string {
+	if key := auth.From(ctx).GetCallKey(); key != "" {
+		return processor.KeyPrefix + write + ":" + key
+	}
+	return ""
+}
+
 // Message gives the agent a message from the caller of ctx, now or after a delay, and returns its offset.
 func (a *Agent) Message(ctx context.Context, request *agentsv1.MessageRequest) (int64, error) {
-	if err := checkText(request.GetText()); err != nil {
+	if err := checkText(request.GetText()); err != nil && (len(request.GetAttachments()) == 0 || !errs.Is(err, errs.BadRequest)) {
+		return 0, err
+	}
+	schema, err := answer.Check(request.GetSchema())
+	if err != nil {
 		return 0, err
 	}
 	caller := auth.From(ctx)
-	message := &agentsv1.MessageReceived{Text: request.GetText(), Kind: journal.FromUser, From: Behind(caller), Interrupt: request.GetInterrupt()}
+	message := &agentsv1.MessageReceived{Text: request.GetText(), Kind: journal.FromUser, From: Behind(caller), Interrupt: request.GetInterrupt(), Schema: schema}
 	// A message that an agent sends through a member's code still counts as an agent's, so it resets no limit.
 	if message.GetFrom() != "" || caller.GetAgentWaits() {
 		message.Kind = journal.FromAgent
 	}
-	var key string
+	key := callKey(ctx, "call")
 	if request.GetIdempotencyKey() != "" {
 		key = "itx:message:" + request.GetIdempotencyKey()
 	}
 	if request.GetAfterMs() > 0 {
-		return a.schedule(ctx, message, key, time.Now().Add(time.Duration(request.GetAfterMs())*time.Millisecond))
+		return a.schedule(ctx, message, key, time.Now().Add(time.Duration(request.GetAfterMs())*time.Millisecond), request.GetAttachments())
 	}
-	return a.Receive(ctx, message, key)
+	return a.Receive(ctx, message, key, request.GetAttachments()...)
+}
+
+// findKey returns the offset of the event that has an idempotency key, or zero if there is none or the key is empty.
+func (a *Agent) findKey(ctx context.Context, key string) (int64, error) {
+	if key == "" {
+		return 0, nil
+	}
+	found, err := a.config.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{Namespace: a.Project, Path: a.Path, IdempotencyKeys: []string{key}})
+	if len(found.GetEvents()) == 0 {
+		return 0, err
+	}
+	return found.GetEvents()[0].GetOffset(), nil
 }
 
 // commitOnce commits a decision, with an idempotency key on its first event, and returns the offset of that
 // event. If an earlier event has the key, it commits nothing and returns that one's offset. The key may be empty.
 func (a *Agent) commitOnce(ctx context.Context, key string, decide decision) (int64, error) {
-	if key != "" {
-		found, err := a.config.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{Namespace: a.Project, Path: a.Path, IdempotencyKeys: []string{key}})
-		if err != nil {
-			return 0, err
-		}
-		if len(found.GetEvents()) > 0 {
-			return found.GetEvents()[0].GetOffset(), nil
-		}
+	if offset, err := a.findKey(ctx, key); offset > 0 || err != nil {
+		return offset, err
 	}
 	events, err := a.commit(ctx, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit, err := decide(state)
-		if err == nil {
+		if commit != nil {
 			commit.Events[0].IdempotencyKey = key
 		}
 		return commit, err
 	})
-	if key != "" && errs.Is(err, errs.Conflict) {
-		return a.commitOnce(ctx, key, decide) // A concurrent call used the key first.
+	if key != "" && errs.Is(err, errs.Conflict) { // A concurrent call may have used the key first.
+		if offset, _ := a.findKey(ctx, key); offset > 0 {
+			return offset, nil
+		}
 	}
-	if err != nil {
+	if err != nil || len(events) == 0 {
 		return 0, err
 	}
 	return events[0].GetOffset(), nil
 }
 
-// Receive journals a message from the caller of ctx, once for each key, and returns its offset.
-func (a *Agent) Receive(ctx context.Context, message *agentsv1.MessageReceived, key string) (int64, error) {
+// Receive journals a message from the caller of ctx with its attachments, once for each key, and returns its offset.
+func (a *Agent) Receive(ctx context.Context, message *agentsv1.MessageReceived, key string, attachments ...*agentsv1.Attachment) (int64, error) {
+	refs, records, err := attachment.Pack(a.Path, attachments)
+	if err != nil {
+		return 0, err
+	}
+	message.Attachments = refs
 	return a.commitOnce(ctx, key, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit := journal.Commit(processor.Event(journal.MessageReceived, message))
-		commit.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
+		commit.Sources, commit.Records = []*streamsv1.Source{auth.Source(auth.From(ctx))}, records
 		return commit, checkRoom(state.GetInbox(), "waiting")
 	})
 }
 
-func (a *Agent) schedule(ctx context.Context, message *agentsv1.MessageReceived, key string, at time.Time) (int64, error) {
-	id, own := ident.New("tmr_"), message.GetFrom() == a.Path
-	message.Kind, message.From = journal.FromTimer, id
-	scheduled := &agentsv1.MessageScheduled{Id: id, At: timestamppb.New(at), Message: message}
-	return a.commitOnce(ctx, key, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
-		commit := journal.Commit(processor.Event(journal.MessageScheduled, scheduled))
-		if own {
-			commit.Events = append(commit.Events, journal.WaitFor(journal.Timer))
-		}
-		commit.Sources = []*streamsv1.Source{factSource(ctx)}
-		commit.Due = []*streamsv1.Due{a.timerDue(scheduled)}
-		return commit, checkRoom(state.GetTimers(), "scheduled")
-	})
-}
-
-func (a *Agent) timerDue(t *agentsv1.MessageScheduled) *streamsv1.Due {
-	return a.Tenure().Due(t.GetAt().AsTime(), timerWork, a.Project, a.Path+" "+t.GetId())
-}
-
-// fireTimer gives an agent a scheduled message, in the commit that ends its timer.
-func (s *Set) fireTimer(ctx context.Context, _ *shard.Tenure, work *streamsv1.Due) error {
-	path, id, _ := strings.Cut(work.GetSubject(), " ")
-	return s.decideAt(ctx, work.GetNamespace(), path, func(state *agentsv1.AgentState) *streamsv1.CommitRequest {
-		commit := &streamsv1.CommitRequest{Done: []*streamsv1.Due{work}}
-		if i := slices.IndexFunc(state.GetTimers(), func(t *agentsv1.MessageScheduled) bool { return t.GetId() == id }); i >= 0 {
-			commit.Events = append(commit.Events, processor.Event(journal.MessageReceived, state.GetTimers()[i].GetMessage()))
-		}
-		return commit
-	})
+// Attachment returns the data of an attachment of the agent's, and reports whether there is one with the id.
+func (a *Agent) Attachment(ctx context.Context, id string) (data []byte, found bool, _ error) {
+	read, err := a.config.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: a.Project, Keys: []string{attachment.Key(a.Path, id)}})
+	if len(read.GetRecords()) == 0 {
+		return nil, false, err
+	}
+	return read.GetRecords()[0].GetValue(), true, nil
 }
 
 // Send says something as the agent, for the caller of ctx, without ending the turn.
@@ -148,12 +150,31 @@ func (a *Agent) Send(ctx context.Context, text string) error {
 	if !auth.ReachesPath(auth.Author(auth.From(ctx)).GetGrant(), a.Path) {
 		return errs.Forbidden.Errorf("an agent that is shared can be given messages, and cannot be spoken for; use message")
 	}
-	_, err := a.commit(ctx, func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
+	_, err := a.commitOnce(ctx, callKey(ctx, "call"), func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
 		commit := journal.Commit(journal.Say(journal.Progress, text))
 		commit.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
 		return commit, checkRoom(state.GetOutbox(), "on their way out")
 	})
 	return err
+}
+
+// Stop ends the agent's turn and its waiting runs, for the caller of ctx, and returns once they have ended.
+func (a *Agent) Stop(ctx context.Context) error {
+	offset, err := a.commitOnce(ctx, callKey(ctx, "call"), func(state *agentsv1.AgentState) (*streamsv1.CommitRequest, error) {
+		if !journal.Working(state) && len(state.GetInbox())+len(state.GetWaitingRuns())+int(state.GetUnseenResults()) == 0 {
+			return nil, nil
+		}
+		commit := journal.Commit(&streamsv1.EventInput{Type: journal.Stopped, Payload: "{}"})
+		commit.Sources = []*streamsv1.Source{auth.Source(auth.From(ctx))}
+		return commit, nil
+	})
+	if err != nil || offset == 0 {
+		return err
+	}
+	ctx, release := a.during(ctx)
+	defer release()
+	a.Until(ctx, time.Now().Add(stopWait), func(state *agentsv1.AgentState) bool { return state.GetStopOffset() == 0 })
+	return nil // The stop is journaled, so it takes effect even if the wait was cut short.
 }
 
 // Append appends a caller's events. Of the platform's types it takes only a valid update of the summary, so the
@@ -169,68 +190,22 @@ func (a *Agent) Append(ctx context.Context, events []*streamsv1.EventInput) ([]*
 		case e.GetType() == journal.Created:
 			err = errExists(a)
 		case e.GetType() == journal.SummaryUpdated && err == nil:
-			_, err = journal.ParseSummary(e.GetPayload())
+			err = checkSummary(e.GetPayload())
 			source = factSource(ctx)
 		}
 		if err != nil {
 			return nil, errs.From(err).Prefixf("events[%d]", i)
 		}
 		commit.Sources = append(commit.Sources, source)
+		e.IdempotencyKey = cmp.Or(e.GetIdempotencyKey(), callKey(ctx, fmt.Sprint("append-", i)))
 	}
 	return a.commit(ctx, func(*agentsv1.AgentState) (*streamsv1.CommitRequest, error) { return commit, nil })
 }
 
-// AwaitAnswer waits for the end of the turn that deals with the message at an offset, and returns the last thing
-// that the agent said in it. It fails if the agent pauses first.
-func (a *Agent) AwaitAnswer(ctx context.Context, message int64) (*agentsv1.AwaitAnswerResponse, error) {
-	if a.Birth() == nil {
-		return nil, cmp.Or(a.Tenure().Check(), errDeleted)
+func checkSummary(payload string) error {
+	update, err := journal.ParseSummary(payload)
+	if err == nil && update.Approvals != nil {
+		return errs.Forbidden.Errorf("only the platform sets a summary's approvals")
 	}
-	ctx, release := a.during(ctx)
-	defer release()
-	var pause *agentsv1.Paused
-	ended := a.Until(ctx, time.Time{}, func(state *agentsv1.AgentState) bool {
-		if state.GetEndedThroughOffset() >= message {
-			return true
-		}
-		if !journal.Working(state) {
-			pause = state.GetPaused()
-		}
-		return pause != nil
-	})
-	switch {
-	case !ended:
-		return nil, context.Cause(ctx)
-	case pause != nil:
-		return nil, errs.LimitExceeded.Errorf("the agent is paused: %s", pause.GetMessage()).Because(errs.Reason(pause.GetReason()))
-	}
-	return a.readAnswer(ctx, message)
-}
-
-func (a *Agent) readAnswer(ctx context.Context, message int64) (*agentsv1.AwaitAnswerResponse, error) {
-	var said *streamsv1.Event
-	for after := message; ; {
-		page, err := a.config.Journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: a.Project, Path: a.Path, AfterOffset: after})
-		if err != nil || len(page.GetEvents()) == 0 {
-			return nil, cmp.Or(err, errDeleted)
-		}
-		for _, e := range page.GetEvents() {
-			after = e.GetOffset()
-			switch {
-			case e.GetSource().GetCopiedFrom() != nil:
-			case e.GetType() == journal.MessageSent:
-				said = e
-			case e.GetType() == journal.TurnEnded:
-				ended, err := processor.Decode[agentsv1.TurnEnded](e)
-				if err != nil {
-					return nil, err
-				}
-				if ended.GetThroughOffset() >= message {
-					sent, err := processor.Decode[agentsv1.MessageSent](said)
-					return &agentsv1.AwaitAnswerResponse{Text: sent.GetText(), Error: ended.GetError()}, err
-				}
-				said = nil
-			}
-		}
-	}
+	return err
 }

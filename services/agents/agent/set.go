@@ -27,6 +27,7 @@ type Config struct {
 	Shards    *shard.Holder
 	Journal   processor.Journal
 	Authority registryv1.AuthorityServiceClient
+	Templates *template.Store
 	// Workers returns a step for each worker that an agent runs while it is awake. Background counts the workers.
 	Workers    func(*Agent) []Step
 	Background *sync.WaitGroup
@@ -44,6 +45,7 @@ func NewSet(config Config) *Set {
 	s := &Set{config: &config, cache: resident.NewCache[shard.Key, Agent](maxIdle)}
 	config.Journal.Due.Handle(turnWork, 64, s.takeOver)
 	config.Journal.Due.Handle(timerWork, 64, s.fireTimer)
+	config.Journal.Due.Handle(unpauseWork, 64, s.unpauseWhenDue)
 	return s
 }
 
@@ -87,7 +89,7 @@ func (s *Set) Find(ctx context.Context, ref string) (*Agent, error) {
 	return s.Load(ctx, ProjectOf(ctx), path)
 }
 
-// Open is [Set.Find] for an agent that must exist.
+// Open is [Set.Find] for an agent that must exist. It is up to date with its template.
 func (s *Set) Open(ctx context.Context, ref string) (*Agent, error) {
 	a, err := s.Find(ctx, ref)
 	if err != nil {
@@ -103,7 +105,25 @@ func (s *Set) Open(ctx context.Context, ref string) (*Agent, error) {
 			err = errs.NotFound.Errorf("the agent %q was made from a context that has been deleted; delete() removes what is left of it", a.Path)
 		}
 	}
+	if err == nil {
+		// If the template no longer suits the agent, its next request says so, and it can still be configured.
+		if stale := a.FollowTemplate(ctx); errs.IsTransient(stale) {
+			err = stale
+		}
+	}
 	return a, err
+}
+
+// decideAt is [Agent.Decide] for the agent at a path. It is no error if the agent is deleted meanwhile.
+func (s *Set) decideAt(ctx context.Context, project, path string, decide func(*agentsv1.AgentState) *streamsv1.CommitRequest) error {
+	a, err := s.Load(ctx, project, path)
+	if err != nil {
+		return err
+	}
+	if err := a.Decide(ctx, decide); !errs.Is(err, errs.NotFound) {
+		return err
+	}
+	return nil
 }
 
 // ErrMissing returns the error of a call that needs an agent which has not been created.

@@ -1,44 +1,30 @@
-// Package ai lets projects use the operator's models. It finds bindings, keeps the ledger of who used how many
-// tokens, and serves `ai.chat`.
+// Package ai lets projects use the operator's models. Every request passes through it: it finds the binding,
+// holds the request to its budgets, and keeps the ledger of who used what. It also serves `ai.chat`.
 package ai
-
-import (
-	"cmp"
-	"context"
-	"errors"
-	"log/slog"
-	"strings"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-
-	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/wait"
-	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/agents/agent"
-	"github.com/itx/itx/services/agents/journal"
-	"github.com/itx/itx/services/agents/model"
-)
 
 const (
 	// DefaultBinding is the name of the binding that is used unless another is asked for.
 	DefaultBinding = "ai"
-	// ledgerPath is the stream that has each use of a model in a project.
-	ledgerPath    = "/itx/ai"
-	modelUsed     = processor.TypePrefix + "ai/used"
-	ledgerTimeout = 5 * time.Second
-	chatAttempts  = 3
+	modelUsed      = processor.TypePrefix + "ai/used"
+	ledgerTimeout  = 5 * time.Second
 )
 
-// Models are the operator's bindings, by name.
+// Settings are what the operator says of models.
+type Settings struct {
+	// Bindings are the providers, and Prices those of models, by name.
+	Bindings map[string]*model.Binding
+	Prices   map[string]*budget.Price
+	// Listed are the models that confined code may name, beside each binding's own.
+	Listed []string
+	// DefaultBudget is the tokens that a confined root may use in a day, unless it is given another budget.
+	DefaultBudget int64
+}
+
+// Models asks the operator's models.
 type Models struct {
-	Bindings  map[string]*model.Binding
+	Settings
 	Agents    *agent.Set
+	Books     *budget.Books
 	Authority registryv1.AuthorityServiceClient
 	Journal   streamsv1.JournalServiceClient
 	// Tokens has the labels "binding" and "direction".
@@ -60,8 +46,11 @@ func (m *Models) Binding(name, wanted string) (*model.Binding, error) {
 	}
 }
 
-// CheckBinding returns an error unless the caller of ctx could itself use the binding that a configuration names.
+// CheckBinding returns an error unless the caller of ctx could itself use the binding and the model that a configuration names.
 func (m *Models) CheckBinding(ctx context.Context, config *agentsv1.AgentConfig) error {
+	if err := m.checkListed(ctx, config.GetBinding(), config.GetModel()); err != nil {
+		return err
+	}
 	name := config.GetBinding()
 	if name == "" || name == DefaultBinding {
 		return nil
@@ -74,65 +63,104 @@ func (m *Models) CheckBinding(ctx context.Context, config *agentsv1.AgentConfig)
 	return err
 }
 
-// Account counts a reply's tokens, and writes whose they were to the project's ledger. A failure is only logged.
-// An agent's own request has no source.
-func (m *Models) Account(ctx context.Context, project string, used *agentsv1.ModelUsed, source ...*streamsv1.Source) {
-	m.Tokens.WithLabelValues(used.GetBinding(), "input").Add(float64(max(used.GetUsage().GetInputTokens(), 0)))
-	m.Tokens.WithLabelValues(used.GetBinding(), "output").Add(float64(max(used.GetUsage().GetOutputTokens(), 0)))
-	commit := journal.Commit(processor.Event(modelUsed, used))
-	commit.Namespace, commit.Path, commit.Sources = project, ledgerPath, source
+// checkListed returns an error if the caller of ctx is confined, and names a model that the operator has not listed.
+func (m *Models) checkListed(ctx context.Context, binding, name string) error {
+	listed := m.Listed
+	if b := m.Bindings[cmp.Or(binding, DefaultBinding)]; b != nil && b.Model != "" {
+		listed = append([]string{b.Model}, listed...)
+	}
+	if name == "" || slices.Contains(listed, name) || !auth.IsConfined(auth.Author(auth.From(ctx)).GetGrant()) {
+		return nil
+	}
+	return errs.Forbidden.Errorf("confined code cannot name the model %q; it may name %s, and the operator lists more with --ai-allow-model",
+		name, cmp.Or(strings.Join(listed, ", "), "none")).Because("model-not-listed")
+}
+
+// A Call is one attempt at a request.
+type Call struct {
+	Binding *model.Binding
+	Request *model.Request
+	// Tokens is the estimate of the prompt, if there is a better one than its size gives.
+	Tokens, Window int64
+	Payer          budget.Payer
+	// Agent is the path of the agent that it counts against, if any. Source is nil for the agent's own request.
+	Agent  string
+	Source *streamsv1.Source
+	// OnDelta is as for [model.Binding.Ask].
+	OnDelta func(code bool, text string)
+	// Record, if set, journals a whole reply in the agent's stream, with its use. The agent is then not charged again.
+	Record func(*model.Reply) error
+}
+
+// Ask reserves a request's cost, makes it, and accounts for it. It fails with a [*budget.Exceeded] if a budget
+// cannot afford it. Other errors, and the reply that comes with them, are as for [model.Binding.Ask], or the reply is nil.
+func (m *Models) Ask(ctx context.Context, c Call) (*model.Reply, error) {
+	request, price := *c.Request, m.Prices[c.Request.Model]
+	size := request.Size()
+	hold, err := m.Books.Reserve(ctx, c.Payer, budget.Quote{
+		Bytes: int64(size), Tokens: cmp.Or(c.Tokens, model.Tokens(size)), MaxTokens: request.MaxTokens, Window: c.Window, Price: price,
+	})
+	if exceeded, ok := errors.AsType[*budget.Exceeded](err); ok && exceeded.Cap != "" {
+		exceeded.Err = agent.ErrOverBudget(c.Payer, exceeded.Cap)
+	}
+	if err != nil {
+		return nil, err
+	}
+	request.MaxTokens = hold.MaxTokens
+	reply, err := c.Binding.Ask(ctx, &request, c.OnDelta)
+	usage := reply.Usage
+	usage.OutputTokens = max(usage.GetOutputTokens(), 0)
+	usage.Usd = price.Of(usage)
+
+	project, charged := c.Payer.Contexts[0].GetProject(), c.Payer.Caps
+	if err == nil && c.Record != nil {
+		if err = c.Record(reply); err == nil {
+			charged = charged[1:]
+		}
+	}
+	var unaccounted error
+	if model.TokensOf(usage) > 0 {
+		unaccounted = m.Agents.Charge(ctx, project, c.Agent, charged, usage)
+		m.account(ctx, project, c, usage)
+	}
+	return reply, cmp.Or(err, shard.Unmoved(errors.Join(unaccounted, hold.Settle(ctx, usage))))
+}
+
+// account counts a reply's tokens, and writes whose they were to the project's ledger. A failure is only logged.
+func (m *Models) account(ctx context.Context, project string, c Call, usage *agentsv1.Usage) {
+	m.Tokens.WithLabelValues(c.Binding.Name, "input").Add(float64(max(usage.GetInputTokens(), 0)))
+	m.Tokens.WithLabelValues(c.Binding.Name, "output").Add(float64(usage.GetOutputTokens()))
+	commit := journal.Commit(processor.Event(modelUsed, &agentsv1.ModelUsed{Binding: c.Binding.Name, Model: c.Request.Model, Usage: usage, Context: c.Request.User, Agent: c.Agent}))
+	commit.Namespace, commit.Path = project, budget.LedgerPath
+	if c.Source != nil {
+		commit.Sources = []*streamsv1.Source{c.Source}
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), ledgerTimeout)
 	defer cancel()
 	if _, err := m.Journal.Commit(ctx, commit); err != nil {
-		m.Log.Warn("a model's tokens were not journaled", "project", project, "tokens", journal.TokensOf(used.GetUsage()), "error", err)
+		m.Log.Warn("a model's tokens were not journaled", "project", project, "tokens", model.TokensOf(usage), "error", err)
 	}
 }
 
-// Chat asks a model for the caller of ctx. If that is an agent's code, the tokens count against the agent's budget.
-func (m *Models) Chat(ctx context.Context, request *agentsv1.ChatRequest) (*agentsv1.ChatResponse, error) {
-	binding, err := m.Binding(request.GetBinding(), request.GetModel())
-	if err != nil {
+// CheckModels has each binding's own model make one tool call. The caller must be an owner.
+func (m *Models) CheckModels(ctx context.Context, _ *agentsv1.CheckModelsRequest) (*agentsv1.CheckModelsResponse, error) {
+	if err := auth.RequireOwner(auth.From(ctx).GetGrant(), "checking the models"); err != nil {
 		return nil, err
 	}
-	caller, project := auth.From(ctx), agent.ProjectOf(ctx)
-	by, path := auth.Author(caller).GetOrigin(), agent.Behind(caller)
-	asked := &model.Request{Model: cmp.Or(request.GetModel(), binding.Model), MaxTokens: request.GetMaxTokens(), User: by.GetContext()}
-	var system []string
-	for _, message := range request.GetMessages() {
-		if message.GetRole() == "system" {
-			system = append(system, message.GetContent())
-		} else {
-			asked.Entries = append(asked.Entries, &agentsv1.Entry{Role: message.GetRole(), Text: message.GetContent()})
-		}
-	}
-	asked.System = strings.Join(system, "\n\n")
-	payers, err := m.Agents.Payers(ctx, project, path)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := askWithRetries(ctx, binding, asked)
-	if err != nil {
-		return nil, err
-	}
-	used := &agentsv1.ModelUsed{Binding: binding.Name, Model: asked.Model, Usage: reply.Usage, Context: by.GetContext(), Agent: path}
-	m.Account(ctx, by.GetProject(), used, auth.Source(caller))
-	err = m.Agents.Charge(ctx, project, path, payers, reply.Usage)
-	return &agentsv1.ChatResponse{Text: reply.Text(), Usage: reply.Usage, Model: asked.Model}, shard.Unmoved(err)
+	return &agentsv1.CheckModelsResponse{Checks: m.Settings.Check(ctx)}, nil
 }
 
-// askWithRetries makes up to chatAttempts attempts at a request.
-func askWithRetries(ctx context.Context, binding *model.Binding, asked *model.Request) (*model.Reply, error) {
-	for attempt := int32(1); ; attempt++ {
-		reply, err := binding.Ask(ctx, asked, nil)
-		failure, ok := errors.AsType[*model.Failure](err)
-		if !ok {
-			return reply, err
+// Check has each binding's own model make one tool call, and returns what came of it, in the order of their names.
+func (s Settings) Check(ctx context.Context) (checks []*agentsv1.CheckModelsResponse_Check) {
+	for _, name := range slices.Sorted(maps.Keys(s.Bindings)) {
+		if s.Bindings[name].Model == "" {
+			continue
 		}
-		if !failure.Retryable || attempt == chatAttempts || failure.RetryAfter > agent.LongestRetry {
-			return nil, failure.Err
+		detail, err := s.Bindings[name].Check(ctx)
+		if err != nil {
+			detail = err.Error()
 		}
-		if err := wait.For(ctx, time.Until(agent.RetryAt(attempt, failure.RetryAfter).AsTime())); err != nil {
-			return nil, err
-		}
+		checks = append(checks, &agentsv1.CheckModelsResponse_Check{Binding: name, Detail: detail, Failed: err != nil})
 	}
+	return checks
 }

@@ -128,25 +128,55 @@ func copyFacts(state *agentsv1.AgentDatabase, project string, facts []*streamsv1
 	return commit, nil
 }
 
-// RemoveRow removes an agent's row from the catalog, unless the agent exists.
-func (s *Collections) RemoveRow(ctx context.Context, a *agent.Agent) error {
+// RemoveRow removes an agent's row from the catalog and erases its facts, unless the agent exists. context is the id
+// of the one that it had, if that is known. With traceless, the event of the deletion is erased too.
+func (s *Collections) RemoveRow(ctx context.Context, a *agent.Agent, context string, traceless bool) error {
 	c, err := s.load(ctx, a.Project)
 	if err != nil {
 		return err
 	}
 	c.receiving.Lock()
 	defer c.receiving.Unlock()
-	return c.fold.Decide(ctx, func(state *agentsv1.AgentDatabase) (*streamsv1.CommitRequest, error) {
+	err = c.fold.Decide(ctx, func(state *agentsv1.AgentDatabase) (*streamsv1.CommitRequest, error) {
 		if state.GetAgents()[a.Path] == nil || a.Birth() != nil {
 			return nil, nil
 		}
-		commit := journal.Commit(processor.Event(agentDeleted, &agentsv1.AgentDeleted{Path: a.Path}))
+		commit := journal.Commit(processor.Event(agentDeleted, &agentsv1.AgentDeleted{Path: a.Path, Context: context}))
 		commit.Essential = true // A full project can still delete.
 		if caller := auth.From(ctx); caller.GetGrant() != nil {
 			commit.Sources = []*streamsv1.Source{auth.Source(caller)}
 		}
 		return commit, nil
 	})
+	if err != nil || a.Birth() != nil || context == "" {
+		return err
+	}
+	erase := []*streamsv1.EraseRequest{{CopiedFrom: []string{a.Path}}}
+	if traceless {
+		erase = append(erase, &streamsv1.EraseRequest{EventTypes: []string{agentDeleted}, Field: "path", Values: []string{a.Path}})
+	}
+	_, err = c.fold.Erase(ctx, erase...)
+	return err
+}
+
+// Forget erases the deletions of the agents that had some contexts.
+func (s *Collections) Forget(ctx context.Context, project string, contexts []string) error {
+	c, err := s.load(ctx, project)
+	if err != nil || len(contexts) == 0 || c.fold.View(func(*agentsv1.AgentDatabase) {}) == 0 {
+		return err
+	}
+	_, err = c.fold.Erase(ctx, &streamsv1.EraseRequest{EventTypes: []string{agentDeleted}, Field: "context", Values: contexts})
+	return err
+}
+
+// Paths returns the paths of all of a project's agents.
+func (s *Collections) Paths(ctx context.Context, project string) (paths []string, _ error) {
+	c, err := s.load(ctx, project)
+	if err != nil {
+		return nil, err
+	}
+	c.fold.View(func(state *agentsv1.AgentDatabase) { paths = slices.Collect(maps.Keys(state.GetAgents())) })
+	return paths, nil
 }
 
 // AwaitFact waits a little for the collection to receive an agent's fact, so that the caller's next read has it.
@@ -217,13 +247,23 @@ func (s *Collections) WatchCollection(_ *agentsv1.WatchCollectionRequest, stream
 		if err != nil {
 			return err
 		}
-		if len(page.GetEvents()) == 0 {
+		if page.GetHeadOffset() <= offset {
 			return errs.NotFound.Errorf("the project has been deleted")
 		}
+		events, through := page.GetEvents(), page.GetHeadOffset()
+		if len(events) > 0 {
+			through = events[len(events)-1].GetOffset()
+		}
 		var patch []operation
-		consumed := c.fold.View(func(state *agentsv1.AgentDatabase) { patch = shown.patch(state, page.GetEvents(), reaches) })
+		consumed := c.fold.View(func(state *agentsv1.AgentDatabase) {
+			paths := subjectsOf(events)
+			if through-offset > int64(len(events)) { // Some have been erased, and may have been about any agent.
+				paths = slices.AppendSeq(slices.Collect(maps.Keys(shown.rows)), maps.Keys(state.GetAgents()))
+			}
+			patch = shown.patch(state, paths, reaches)
+		})
 		// The page may have events that the fold has yet to consume, and those are read again.
-		offset = min(offset+int64(len(page.GetEvents())), consumed)
+		offset = min(through, consumed)
 		if len(patch) > 0 {
 			if err := stream.Send(&agentsv1.WatchCollectionResponse{Offset: offset, Patch: string(value.Of(patch))}); err != nil {
 				return err

@@ -55,18 +55,26 @@ type operation struct {
 	Value value.Value `json:"value,omitzero"`
 }
 
-// patch brings the view up to date for the agents that some events are about, and returns what changed.
-func (v *view) patch(state *agentsv1.AgentDatabase, events []*streamsv1.Event, reaches func(string) bool) (patch []operation) {
-	if !v.created && state.GetCreated() {
-		v.created, patch = true, append(patch, operation{"add", "/birthCertificate", "{}"})
-	}
-	escape := strings.NewReplacer("~", "~0", "/", "~1")
+// subjectsOf returns the paths of the agents that some events are about.
+func subjectsOf(events []*streamsv1.Event) (paths []string) {
 	for _, e := range events {
 		path := e.GetSource().GetCopiedFrom().GetPath()
 		if e.GetType() == agentDeleted {
 			deleted, _ := processor.Decode[agentsv1.AgentDeleted](e) // The fold reports a damaged event.
 			path = deleted.GetPath()
 		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// patch brings the view up to date for the agents at some paths, and returns what changed.
+func (v *view) patch(state *agentsv1.AgentDatabase, paths []string, reaches func(string) bool) (patch []operation) {
+	if !v.created && state.GetCreated() {
+		v.created, patch = true, append(patch, operation{"add", "/birthCertificate", "{}"})
+	}
+	escape := strings.NewReplacer("~", "~0", "/", "~1")
+	for _, path := range paths {
 		row, since, key := state.GetAgents()[path], state.GetWaitingForSinceOffsets()[path], escape.Replace(path)
 		if row == v.rows[path] || !reaches(path) {
 			continue

@@ -16,7 +16,9 @@ import (
 const (
 	Created               = agentpath.Events + "created"
 	Configured            = agentpath.Events + "configured"
+	Forked                = agentpath.Events + "forked"
 	SummaryUpdated        = agentpath.Events + "summary-updated"
+	TimerCancelled        = agentpath.Events + "timer-cancelled"
 	MessageReceived       = agentpath.Events + "message-received"
 	MessageScheduled      = agentpath.Events + "message-scheduled"
 	MessageSent           = agentpath.Events + "message-sent"
@@ -26,10 +28,15 @@ const (
 	RequestCompleted      = agentpath.Events + "llm-request-completed"
 	RequestCancelled      = agentpath.Events + "llm-request-cancelled"
 	ScriptSettled         = agentpath.Events + "script-settled"
+	RunWaiting            = agentpath.Events + "run-waiting"
+	Reprompted            = agentpath.Events + "reprompted"
+	Stopped               = agentpath.Events + "stopped"
 	TurnEnded             = agentpath.Events + "turn-ended"
 	HistoryCompacted      = agentpath.Events + "history-compacted"
 	Charged               = agentpath.Events + "charged"
 	Paused                = agentpath.Events + "paused"
+	SpawnedPaused         = agentpath.Events + "spawned-paused"
+	Unpaused              = agentpath.Events + "unpaused"
 	Resumed               = agentpath.Events + "resumed"
 	DeliveryStarted       = agentpath.Events + "delivery-started"
 	DeliverySettled       = agentpath.Events + "delivery-settled"
@@ -39,12 +46,12 @@ const (
 // IsEssential reports whether an event settles work that has begun. A commit that has one is stored even when
 // the project is over its quota.
 func IsEssential(e *streamsv1.EventInput) bool {
-	return slices.Contains([]string{RequestCancelled, ScriptSettled, DeliverySettled}, e.GetType())
+	return slices.Contains([]string{RequestCancelled, ScriptSettled, DeliverySettled, Stopped, TimerCancelled, TurnEnded}, e.GetType())
 }
 
 // GivesWork reports whether an event can give an idle agent something to do.
 func GivesWork(e *streamsv1.EventInput) bool {
-	return slices.Contains([]string{MessageReceived, MessageSent, Configured, Resumed}, e.GetType())
+	return slices.Contains([]string{MessageReceived, MessageSent, Configured, Resumed, Unpaused, Stopped}, e.GetType())
 }
 
 // The signals that carry a model's reply as it arrives. They are not stored.
@@ -58,6 +65,7 @@ const (
 	FromUser     = "user"
 	FromAgent    = "agent"
 	FromTimer    = "timer"
+	FromRun      = "run"
 	FromApproval = "approval"
 )
 
@@ -74,6 +82,13 @@ const (
 	Failed      = "failed"
 	Interrupted = "interrupted"
 	Skipped     = "skipped"
+	Waiting     = "waiting"
+)
+
+// The reasons for which a model is asked again.
+const (
+	CutOff = "length"
+	Misfit = "schema"
 )
 
 // The outcomes of a delivery, besides [Failed].

@@ -14,7 +14,7 @@ import (
 )
 
 // Version is the version of [Reduce].
-const Version = 1
+const Version = 2
 
 // Reduce folds an agent's stream. It never changes a list in place, so a reader may keep one.
 func Reduce(state *agentsv1.AgentState, e *streamsv1.Event) {
@@ -35,8 +35,10 @@ func reduceLifecycle(state *agentsv1.AgentState, e *streamsv1.Event) {
 	case Created:
 		state.BirthCertificate = processor.Payload[agentsv1.Created](e)
 		state.Config, state.Summary, state.Spent = state.GetBirthCertificate().GetConfig(), new(agentsv1.Summary), new(agentsv1.Spent)
+		state.Template, state.Total = state.GetBirthCertificate().GetTemplate(), new(agentsv1.Cost)
 	case Configured:
-		state.Config, state.Paused = processor.Payload[agentsv1.Configured](e).GetConfig(), nil
+		configured := processor.Payload[agentsv1.Configured](e)
+		state.Config, state.Template, state.Paused, state.PausedSpawned = configured.GetConfig(), configured.GetTemplate(), nil, nil
 	case SummaryUpdated:
 		if update, err := ParseSummary(e.GetPayload()); err == nil {
 			state.Summary, state.WaitingForSinceOffset = update.Apply(state.GetSummary(), state.GetWaitingForSinceOffset(), e.GetOffset())
@@ -45,21 +47,30 @@ func reduceLifecycle(state *agentsv1.AgentState, e *streamsv1.Event) {
 		spend(state, processor.Payload[agentsv1.Charged](e))
 	case Paused:
 		state.Paused = processor.Payload[agentsv1.Paused](e)
+	case SpawnedPaused:
+		state.PausedSpawned = append(state.PausedSpawned, processor.Payload[agentsv1.SpawnedPaused](e).GetAgent())
+	case Unpaused:
+		state.Paused = nil
 	case Resumed:
-		state.Paused, state.Spent = nil, new(agentsv1.Spent)
+		state.Paused, state.PausedSpawned, state.Spent = nil, nil, new(agentsv1.Spent)
 	}
 }
 
 func spend(state *agentsv1.AgentState, charge *agentsv1.Charged) {
 	before := state.GetSpent()
-	state.Spent = &agentsv1.Spent{AutonomousTurns: before.GetAutonomousTurns() + charge.GetTurns(), Tokens: before.GetTokens() + charge.GetTokens()}
+	state.Spent = &agentsv1.Spent{
+		AutonomousTurns: before.GetAutonomousTurns() + charge.GetTurns(), Tokens: before.GetTokens() + charge.GetTokens(), Usd: before.GetUsd() + charge.GetUsd(),
+	}
+	state.Total = &agentsv1.Cost{Tokens: state.GetTotal().GetTokens() + charge.GetTokens(), Usd: state.GetTotal().GetUsd() + charge.GetUsd()}
 	if charge.GetAttended() {
 		state.Spent.AutonomousTurns = 0
 	}
 }
 
-// TokensOf returns the tokens that count against a budget.
-func TokensOf(usage *agentsv1.Usage) int64 { return usage.GetInputTokens() + usage.GetOutputTokens() }
+// ChargeOf returns the charge for an agent's use of a model.
+func ChargeOf(agent string, usage *agentsv1.Usage) *agentsv1.Charged {
+	return &agentsv1.Charged{Agent: agent, Tokens: model.TokensOf(usage), Usd: usage.GetUsd()}
+}
 
 func without[T any](list []T, drop func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(list), drop)
@@ -69,13 +80,23 @@ func reduceInput(state *agentsv1.AgentState, e *streamsv1.Event) {
 	switch e.GetType() {
 	case MessageScheduled:
 		state.Timers = append(state.Timers, processor.Payload[agentsv1.MessageScheduled](e))
+	case TimerCancelled:
+		dropTimer(state, processor.Payload[agentsv1.TimerCancelled](e).GetId())
+	case RunWaiting:
+		run := processor.Payload[agentsv1.WaitingRun](e)
+		dropRun(state, run.GetExecutionId())
+		state.WaitingRuns = append(state.WaitingRuns, run)
+	case Stopped:
+		state.StopOffset = e.GetOffset()
 	case MessageReceived:
 		message := processor.Payload[agentsv1.MessageReceived](e)
 		// A message ends a pause. The loop checks the limits again before its next request.
 		state.Inbox, state.Paused = append(state.Inbox, &agentsv1.AgentState_Input{Offset: e.GetOffset(), At: e.GetCreatedAt(), Message: message}), nil
 		switch message.GetKind() {
 		case FromTimer:
-			state.Timers = without(state.GetTimers(), func(t *agentsv1.MessageScheduled) bool { return t.GetId() == message.GetFrom() })
+			dropTimer(state, message.GetFrom())
+		case FromRun:
+			dropRun(state, message.GetFrom())
 		case FromApproval:
 			state.Awaits = without(state.GetAwaits(), func(id string) bool { return id == message.GetFrom() })
 		}
@@ -86,94 +107,12 @@ func reduceInput(state *agentsv1.AgentState, e *streamsv1.Event) {
 	}
 }
 
-func reduceTurn(state *agentsv1.AgentState, e *streamsv1.Event) {
-	switch e.GetType() {
-	case CapabilitiesDescribed:
-		state.Described = processor.Payload[agentsv1.CapabilitiesDescribed](e).GetText()
-		if len(state.GetHistory()) == 0 {
-			state.FirstDescribed = state.GetDescribed()
-		} else { // Changing the system prompt would lose the provider's cache of all that follows it.
-			state.History = append(state.History, &agentsv1.Entry{Role: model.User, Text: "[Your capabilities have changed. They are now:]\n" + state.GetDescribed()})
-		}
-	case RequestStarted:
-		startRequest(state, e)
-	case RequestFailed:
-		open := state.GetRequest()
-		state.Request = &agentsv1.AgentState_Request{Offset: open.GetOffset(), Attempt: open.GetAttempt(), Failed: processor.Payload[agentsv1.LlmRequestFailed](e)}
-	case RequestCancelled:
-		state.Request = nil
-	case RequestCompleted:
-		reply := processor.Payload[agentsv1.LlmRequestCompleted](e)
-		if reply.GetText() != "" || len(reply.GetCalls()) > 0 {
-			state.History = append(state.History, &agentsv1.Entry{Role: model.Assistant, Text: reply.GetText(), Calls: reply.GetCalls(), Reasoning: reply.GetReasoning()})
-		}
-		state.Request, state.Calls, state.CalledAt = nil, reply.GetCalls(), e.GetCreatedAt()
-		state.MeasuredTokens, state.MeasuredEntries = TokensOf(reply.GetUsage()), count(state.GetHistory())
-		spend(state, &agentsv1.Charged{Tokens: TokensOf(reply.GetUsage())})
-	case ScriptSettled:
-		settleCall(state, processor.Payload[agentsv1.ScriptSettled](e))
-	case TurnEnded:
-		state.Request, state.EndedThroughOffset = nil, processor.Payload[agentsv1.TurnEnded](e).GetThroughOffset()
-	case HistoryCompacted:
-		compact(state, processor.Payload[agentsv1.HistoryCompacted](e))
-	}
+func dropTimer(state *agentsv1.AgentState, id string) {
+	state.Timers = without(state.GetTimers(), func(t *agentsv1.MessageScheduled) bool { return t.GetId() == id })
 }
 
-func count[T any](list []T) int32 { return int32(len(list)) } //nolint:gosec // Each list of a state is bounded.
-
-func startRequest(state *agentsv1.AgentState, e *streamsv1.Event) {
-	charge := &agentsv1.Charged{Attended: HasUserMessage(state)}
-	if state.GetRequest() == nil {
-		charge.Turns = 1
-	}
-	spend(state, charge)
-	for _, input := range state.GetInbox() {
-		state.History, state.ThroughOffset = append(state.History, &agentsv1.Entry{Role: model.User, Text: promptText(input.GetMessage())}), input.GetOffset()
-	}
-	state.Inbox, state.UnseenResults = nil, 0
-	state.Request = &agentsv1.AgentState_Request{Offset: e.GetOffset(), Attempt: processor.Payload[agentsv1.LlmRequestStarted](e).GetAttempt()}
-}
-
-// promptText returns a message as the model reads it.
-func promptText(m *agentsv1.MessageReceived) string {
-	switch {
-	case m.GetKind() == FromAgent:
-		return fmt.Sprintf("[From the agent %s]\n%s", m.GetFrom(), m.GetText())
-	case m.GetKind() == FromTimer:
-		return "[A message that was scheduled for now]\n" + m.GetText()
-	case m.GetRoute() != nil:
-		return fmt.Sprintf("[From %s, by %s]\n%s", m.GetFrom(), m.GetRoute().GetKind(), m.GetText())
-	}
-	return m.GetText()
-}
-
-func settleCall(state *agentsv1.AgentState, result *agentsv1.ScriptSettled) {
-	state.Calls = without(state.GetCalls(), func(call *agentsv1.ToolCall) bool { return call.GetId() == result.GetCallId() })
-	state.History = append(state.History, &agentsv1.Entry{Role: model.Tool, CallId: result.GetCallId(), Text: result.GetOutput(), IsError: result.GetState() != Succeeded})
-	switch {
-	case len(result.GetAwaits()) > 0:
-		// The model is not asked again until the approval is settled, or a message arrives.
-		state.Awaits, state.UnseenResults = append(state.Awaits, result.GetAwaits()...), 0
-	case result.GetState() != Skipped:
-		state.UnseenResults++
-	}
-}
-
-func compact(state *agentsv1.AgentState, c *agentsv1.HistoryCompacted) {
-	summary := &agentsv1.Entry{Role: model.User, Text: "[A summary of the conversation so far]\n" + c.GetSummary()}
-	history := append([]*agentsv1.Entry{summary}, state.GetHistory()[min(c.GetEntries(), count(state.GetHistory())):]...)
-	state.History, state.FirstDescribed, state.MeasuredTokens, state.MeasuredEntries = history, state.GetDescribed(), 0, 0
-	spend(state, &agentsv1.Charged{Tokens: TokensOf(c.GetUsage())})
-}
-
-// HasUserMessage reports whether the next request answers a message from outside the agents.
-func HasUserMessage(state *agentsv1.AgentState) bool {
-	return slices.ContainsFunc(state.GetInbox(), func(input *agentsv1.AgentState_Input) bool { return input.GetMessage().GetKind() == FromUser })
-}
-
-// Interrupting reports whether a waiting message asks to stop the request or the script in progress.
-func Interrupting(state *agentsv1.AgentState) bool {
-	return slices.ContainsFunc(state.GetInbox(), func(input *agentsv1.AgentState_Input) bool { return input.GetMessage().GetInterrupt() })
+func dropRun(state *agentsv1.AgentState, id string) {
+	state.WaitingRuns = without(state.GetWaitingRuns(), func(run *agentsv1.WaitingRun) bool { return run.GetExecutionId() == id })
 }
 
 // runtimeOf derives what the agent is doing.
@@ -197,7 +136,7 @@ func runtimeOf(state *agentsv1.AgentState) *agentsv1.AgentRuntime {
 func Working(state *agentsv1.AgentState) bool {
 	runtime := state.GetRuntimeChange().GetRuntime()
 	requests := runtime.GetLlmRequests()
-	return runtime.GetRunningScripts()+requests.GetScheduled()+requests.GetRequested()+requests.GetStarted() > 0
+	return runtime.GetRunningScripts()+requests.GetScheduled()+requests.GetRequested()+requests.GetStarted() > 0 || state.GetStopOffset() > 0
 }
 
 func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {

@@ -34,6 +34,8 @@ type SummaryUpdate struct {
 	Activity    value.Value `json:"activity"`
 	WaitingFor  value.Value `json:"waitingFor"`
 	Pinned      value.Value `json:"pinned"`
+	// Approvals replaces the list. Only the platform sets it.
+	Approvals *[]string `json:"approvals"`
 	// ClearThrough limits the clearing of WaitingFor to a wait that began at or before this offset.
 	ClearThrough *int64 `json:"clearWaitingForThroughOffset"`
 }
@@ -83,6 +85,9 @@ func textOf(v value.Value, before string) (after string) {
 func (u SummaryUpdate) Apply(before *agentsv1.Summary, waitingSince, offset int64) (*agentsv1.Summary, int64) {
 	after := proto.CloneOf(before)
 	after.Title, after.Description, after.Activity = textOf(u.Title, after.GetTitle()), textOf(u.Description, after.GetDescription()), textOf(u.Activity, after.GetActivity())
+	if u.Approvals != nil {
+		after.Approvals = *u.Approvals
+	}
 	if u.Pinned != "" {
 		after.Pinned = u.Pinned == "true"
 	}
@@ -99,6 +104,18 @@ func (u SummaryUpdate) Apply(before *agentsv1.Summary, waitingSince, offset int6
 // WaitFor returns the event that shows in the summary what the agent waits for.
 func WaitFor(what string) *streamsv1.EventInput {
 	return &streamsv1.EventInput{Type: SummaryUpdated, Payload: fmt.Sprintf(`{"waitingFor":%q}`, what)}
+}
+
+// ShowApprovals returns the event that shows in the summary the approvals that some runs wait for, unless it does already.
+func ShowApprovals(state *agentsv1.AgentState, runs []*agentsv1.WaitingRun) []*streamsv1.EventInput {
+	ids := []string{}
+	for _, run := range runs {
+		ids = append(ids, run.GetApprovals()...)
+	}
+	if slices.Equal(ids, state.GetSummary().GetApprovals()) {
+		return nil
+	}
+	return []*streamsv1.EventInput{{Type: SummaryUpdated, Payload: fmt.Sprintf(`{"approvals":%s}`, value.Of(ids))}}
 }
 
 // ClearWait returns the event that ends a wait that began at or before an offset, if there is one.

@@ -31,6 +31,10 @@ const (
 type Tools interface {
 	// Run journals the result of the state's first open call, and of any later ones that it skips.
 	Run(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState) error
+	// CheckRun gives the agent the end of a run that it waits for, if that has come.
+	CheckRun(ctx context.Context, a *agent.Agent, id string) error
+	// CancelWaiting cancels the runs that the agent waits for.
+	CancelWaiting(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState) error
 	// CheckApproval gives the agent the outcome of an approval that it waits for, if there is one yet.
 	CheckApproval(ctx context.Context, a *agent.Agent, id string) error
 }
@@ -47,8 +51,6 @@ type Loop struct {
 	Tools    Tools
 	Registry Describer
 	Journal  streamsv1.JournalServiceClient
-	// Background counts the goroutines that write to the ledger.
-	Background *sync.WaitGroup
 }
 
 // Step is the [agent.Step] of the loop.
@@ -58,7 +60,9 @@ func (l *Loop) Step(ctx context.Context, a *agent.Agent, state *agentsv1.AgentSt
 	case len(state.GetCalls()) > 0:
 		return l.Tools.Run(ctx, a, state)
 	case open != nil && journal.Interrupting(state):
-		return a.Record(ctx, processor.Event(journal.RequestCancelled, &agentsv1.LlmRequestCancelled{RequestOffset: open.GetOffset()}))
+		return cancel(ctx, a, "")
+	case state.GetStopOffset() > 0:
+		return l.finishStop(ctx, a, state)
 	case open != nil:
 		// The last attempt failed, or its replica stopped during it.
 		at := open.GetFailed().GetRetryAt()
@@ -66,13 +70,13 @@ func (l *Loop) Step(ctx context.Context, a *agent.Agent, state *agentsv1.AgentSt
 		if interruptedWait || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		return l.request(ctx, a, a.State())
+		return l.request(ctx, a)
 	case journal.Working(state):
 		if at := debounced(state); time.Now().Before(at) {
 			a.Until(ctx, at, func(now *agentsv1.AgentState) bool { return !debounced(now).Equal(at) })
 			return nil
 		}
-		return l.request(ctx, a, state)
+		return l.request(ctx, a)
 	}
 	return l.idle(ctx, a, state)
 }
@@ -95,7 +99,12 @@ func debounced(state *agentsv1.AgentState) time.Time {
 
 // idle waits for work, and after a while without any puts the agent to sleep.
 func (l *Loop) idle(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState) error {
-	// An approval may have been settled before the agent began to listen for it.
+	// An approval or a run may have been settled before the agent began to listen for it.
+	for _, run := range state.GetWaitingRuns() {
+		if err := l.Tools.CheckRun(ctx, a, run.GetExecutionId()); err != nil {
+			return err
+		}
+	}
 	for _, id := range state.GetAwaits() {
 		if err := l.Tools.CheckApproval(ctx, a, id); err != nil {
 			return err

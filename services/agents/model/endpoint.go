@@ -33,7 +33,7 @@ type Endpoint struct {
 }
 
 // NewEndpoint returns the endpoint at a relative path below a base URL. It takes over the header, and sends the
-// key as a bearer token unless the key is empty. It follows no redirect, which could carry the key elsewhere.
+// key as a bearer token unless the key is empty. The base URL's query is kept.
 func NewEndpoint(baseURL, path, key string, header http.Header) *Endpoint {
 	header.Set("Accept", "application/json")
 	header.Set("Content-Type", "application/json")
@@ -41,15 +41,33 @@ func NewEndpoint(baseURL, path, key string, header http.Header) *Endpoint {
 	if key != "" {
 		header.Set("Authorization", "Bearer "+key)
 	}
+	if u, err := url.Parse(baseURL); err == nil && key != "" && u.Query().Has("api-version") {
+		header.Set("Api-Key", key) // Azure takes a bearer token only from its own directory.
+	}
+	return &Endpoint{baseURL: baseURL, path: path, header: header, client: NewClient()}
+}
+
+// NewClient returns a client for a provider. It follows no redirect, which could carry the key elsewhere.
+func NewClient() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
-	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &Endpoint{baseURL: baseURL, path: path, header: header, client: client}
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+// A watchedReader keeps a reply alive while anything arrives. DeepSeek sends only comments for minutes.
+type watchedReader struct {
+	io.Reader
+	reply *Reply
+}
+
+func (w watchedReader) Read(p []byte) (int, error) {
+	defer w.reply.Alive()
+	return w.Reader.Read(p)
 }
 
 // Stream posts a body once, and gives read the data of each event until read reports the last one or fails.
 // A status other than 200 is a [*Failure], and a stream that ends before its last event is [ErrCutShort].
-func (e *Endpoint) Stream(ctx context.Context, body []byte, read func(data string) (last bool, _ error)) error {
+func (e *Endpoint) Stream(ctx context.Context, body []byte, reply *Reply, read func(data string) (last bool, _ error)) error {
 	response, err := e.post(ctx, body)
 	if err != nil {
 		return err
@@ -63,7 +81,7 @@ func (e *Endpoint) Stream(ctx context.Context, body []byte, read func(data strin
 		return Refused(response.StatusCode, response.Header, string(text))
 	}
 	reader := sse.Reader{MaxBytes: maxEventBytes}
-	for data, err := range reader.Events(response.Body) {
+	for data, err := range reader.Events(watchedReader{response.Body, reply}) {
 		if err != nil {
 			return err
 		}
@@ -85,7 +103,7 @@ func (e *Endpoint) post(ctx context.Context, body []byte) (*http.Response, error
 		return nil, err
 	}
 	base.Path = strings.TrimSuffix(base.Path, "/") + "/"
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base.ResolveReference(&url.URL{Path: e.path}).String(), bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base.ResolveReference(&url.URL{Path: e.path, RawQuery: base.RawQuery}).String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

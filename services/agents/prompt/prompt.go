@@ -1,114 +1,131 @@
-// Package prompt builds what a model reads: an agent's system prompt, and the request to summarize its history.
-// It does no I/O.
+// Package prompt builds what a model reads: an agent's system prompt, its history, and the request to summarize that.
 package prompt
-
-import (
-	_ "embed"
-	"fmt"
-	"strings"
-
-	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/sdk/typescript"
-	"github.com/itx/itx/services/agents/journal"
-	"github.com/itx/itx/services/agents/model"
-)
 
 //go:embed system.md
 var systemText string
 
-//go:embed compact.md
-var compactText string
-
-// Limits on the description of an agent's capabilities: all of it, and each entry. The model can search for the rest.
-const (
-	maxDescribed      = 32 << 10
-	maxEntryDescribed = 4 << 10
-)
-
-// System returns the start of each of an agent's prompts. What all agents share comes first, so that a
-// provider can cache it.
-func System(path string, state *agentsv1.AgentState, window int64) string {
+// System returns the start of each of an agent's prompts. It stays the same from turn to turn, so that a provider can cache it.
+func System(state *agentsv1.AgentState) string {
 	var b strings.Builder
-	b.Grow(len(systemText) + len(typescript.Types) + len(state.GetFirstDescribed()) + len(state.GetConfig().GetInstructions()) + 2048)
-	b.WriteString(systemText)
-	if model.Tokens(len(typescript.Types)) < window/2 {
-		b.WriteString("\n# The types of `itx`\n\n```ts\n")
-		b.WriteString(typescript.Types)
-		b.WriteString("```\n")
+	if instructions := strings.TrimSpace(state.GetConfig().GetInstructions()); instructions != "" {
+		b.WriteString(instructions + "\n\n")
 	}
-	fmt.Fprintf(&b, "\n# Your capabilities\n\n%s\n# You\n\nYour path is %s.", state.GetFirstDescribed(), path)
+	b.WriteString("# How you work\n\n" + systemText)
 	if channel := state.GetBirthCertificate().GetChannel(); channel != "" {
-		fmt.Fprintf(&b, " You are talking by %s, where what you say is shown as plain text: write no Markdown.", channel)
+		fmt.Fprintf(&b, "- You are talking by %s. You may write simple Markdown.\n", channel)
 	}
-	if instructions := state.GetConfig().GetInstructions(); instructions != "" {
-		b.WriteString("\n\n" + instructions)
+	fmt.Fprintf(&b, "\n# Your capabilities\n\n%s", state.GetFirstDescribed())
+	if date := state.GetFirstDate(); date != "" {
+		fmt.Fprintf(&b, "\n%s", today(date))
 	}
 	return b.String()
 }
 
-// Tokens estimates the size of the next prompt, from the provider's count of the last one.
+// Size returns about how many bytes of text some entries count for.
+func Size(entries ...*agentsv1.Entry) (size int) {
+	for _, entry := range entries {
+		size += model.TextSize(entry.GetText(), entry.GetCalls())
+		for _, ref := range entry.GetAttachments() {
+			size += attachment.Size(ref)
+		}
+	}
+	return size
+}
+
+// Estimate returns about how many tokens a prompt has.
+func Estimate(system string, entries ...*agentsv1.Entry) int64 {
+	return model.Tokens((&model.Request{System: system, WithTool: true}).Size() + Size(entries...))
+}
+
+// Tokens estimates the size of the next prompt, from the provider's count of the last one if there is one.
 func Tokens(system string, state *agentsv1.AgentState) int64 {
 	if state.GetMeasuredTokens() == 0 {
-		return model.Tokens(len(system) + model.Size(state.GetHistory()...))
+		return Estimate(system, state.GetHistory()...)
 	}
-	return state.GetMeasuredTokens() + model.Tokens(model.Size(state.GetHistory()[state.GetMeasuredEntries():]...))
+	return state.GetMeasuredTokens() + model.Tokens(Size(state.GetHistory()[state.GetMeasuredEntries():]...))
 }
 
-// Describe returns a context's capabilities and gates as the model reads them.
-func Describe(description *registryv1.DescribeResponse) string {
-	var b strings.Builder
-	for i, entry := range description.GetCapabilities() {
-		if b.Len() > maxDescribed {
-			fmt.Fprintf(&b, "- and %d more, which itx.search finds\n", len(description.GetCapabilities())-i)
-			break
-		}
-		fmt.Fprintf(&b, "- itx.%s: %s\n", entry.GetName(), journal.Clip(entry.GetInstructions(), maxEntryDescribed))
-		if entry.GetTypes() != "" {
-			fmt.Fprintf(&b, "```ts\n%s\n```\n", journal.Clip(entry.GetTypes(), maxEntryDescribed))
+// A Loader returns the data of an attachment, and reports whether there is one.
+type Loader func(ctx context.Context, id string) (data []byte, found bool, _ error)
+
+// maxMediaBytes and maxMedia bound the images and PDFs in one prompt, within what providers take. Older ones are only named.
+const maxMediaBytes, maxMedia = 20 << 20, 40
+
+// Messages returns a history as the messages of a request to source, which names a binding and a model. It also
+// returns the scope of the reasoning in the reply.
+func Messages(ctx context.Context, source, system string, history []*agentsv1.Entry, load Loader) ([]model.Message, *agentsv1.ReasoningScope, error) {
+	messages, oldest := make([]model.Message, len(history)), oldestWithMedia(history)
+	prefix := xxhash.New()
+	add := func(texts ...string) {
+		for _, text := range texts {
+			_, _ = prefix.WriteString(text) // A hash takes all.
+			_, _ = prefix.WriteString("\x00")
 		}
 	}
-	for _, guard := range description.GetGuards() {
-		if guard.GetVerdict() != "" && b.Len() < 2*maxDescribed {
-			fmt.Fprintf(&b, "- a gate on itx.%s: %s %s\n", strings.Join(guard.GetPath(), "."), guard.GetVerdict(), guard.GetCondition())
+	sum := func() string { return strconv.FormatUint(prefix.Sum64(), 36) }
+	add(system, model.ToolDescription, string(model.ToolSchema))
+	for i, entry := range history {
+		m := model.Message{Role: entry.GetRole(), Text: entry.GetText(), Calls: entry.GetCalls(), CallID: entry.GetCallId(), IsError: entry.GetIsError()}
+		if scope := entry.GetReasoningScope(); entry.GetReasoning() != "" && (scope == nil || scope.GetSource() == source) {
+			m.Reasoning, m.PrefixChanged = value.Value(entry.GetReasoning()), scope.GetPrefix() != sum()
+		}
+		for _, ref := range entry.GetAttachments() {
+			var data []byte
+			if attachment.IsShown(ref) && (i >= oldest || !attachment.IsMedia(ref.GetMediaType())) {
+				var err error
+				if data, _, err = load(ctx, ref.GetId()); err != nil {
+					return nil, nil, err
+				}
+			}
+			attachment.Show(&m, ref, data)
+		}
+		messages[i] = m
+		add(m.Role, m.Text, m.CallID, strconv.FormatBool(m.Reasoning != "" && !m.PrefixChanged))
+		for _, call := range m.Calls {
+			add(call.GetId())
 		}
 	}
-	return b.String()
+	return messages, &agentsv1.ReasoningScope{Source: source, Prefix: sum()}, nil
 }
 
-// Summarize returns the request for a summary of entries, in a prompt that may have room bytes.
-func Summarize(entries []*agentsv1.Entry, room int) *model.Request {
-	return &model.Request{System: compactText, Entries: []*agentsv1.Entry{{Role: model.User, Text: Transcript(entries, room*3/4)}}}
-}
-
-// Cut returns how many of the oldest entries to summarize, for a prompt that may have room bytes. It never parts
-// a result from its call. It keeps at most half of the history and a quarter of the room, except that it keeps the
-// last exchange if that fits in half of the room.
-func Cut(history []*agentsv1.Entry, room int) int {
-	at, size, limit := len(history), 0, min(room/4, model.Size(history...)/2)
-	for i := len(history) - 1; i >= 0; i-- {
-		if size += model.Size(history[i]); size > room/2 || size > limit && at < len(history) {
-			break
+// oldestWithMedia returns the first entry whose images and PDFs are in the prompt.
+func oldestWithMedia(history []*agentsv1.Entry) int {
+	var size, count int64
+	for i, entry := range slices.Backward(history) {
+		for _, ref := range media(entry) {
+			size, count = size+ref.GetSize(), count+1
 		}
-		if history[i].GetRole() != model.Tool {
-			at = i
+		if size > maxMediaBytes || count > maxMedia {
+			return i + 1
 		}
 	}
-	return at
+	return 0
 }
 
-// Transcript returns entries as text of about limit bytes at most. A longer one loses its middle.
-func Transcript(entries []*agentsv1.Entry, limit int) string {
-	var b strings.Builder
+// media returns the images and PDFs of some entries that have not been withheld.
+func media(entries ...*agentsv1.Entry) (refs []*agentsv1.AttachmentRef) {
 	for _, entry := range entries {
-		fmt.Fprintf(&b, "## %s\n%s\n", entry.GetRole(), entry.GetText())
-		for _, call := range entry.GetCalls() {
-			fmt.Fprintf(&b, "```ts\n%s\n```\n", call.GetCode())
+		for _, ref := range entry.GetAttachments() {
+			if attachment.IsShown(ref) && attachment.IsMedia(ref.GetMediaType()) {
+				refs = append(refs, ref)
+			}
 		}
 	}
-	text := b.String()
-	if len(text) <= limit {
-		return text
+	return refs
+}
+
+// Suspects returns the ids of the attachments to leave out of a prompt that a provider has rejected. Those that it
+// has not taken before go first, and of these the PDFs, which fewer models read.
+func Suspects(history []*agentsv1.Entry) (ids []string) {
+	fresh := media(history[journal.Unanswered(history):]...)
+	documents := slices.DeleteFunc(slices.Clone(fresh), func(ref *agentsv1.AttachmentRef) bool { return ref.GetMediaType() != model.PDF })
+	for _, refs := range [][]*agentsv1.AttachmentRef{documents, fresh, media(history...)} {
+		for _, ref := range refs {
+			ids = append(ids, ref.GetId())
+		}
+		if len(ids) > 0 {
+			break
+		}
 	}
-	return journal.Clip(text, limit/3) + "\n[Some of the conversation is left out here.]\n" + strings.ToValidUTF8(text[len(text)-limit*2/3:], "")
+	return ids
 }

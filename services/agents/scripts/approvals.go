@@ -87,6 +87,8 @@ func (r *Runner) outcome(ctx context.Context, a *agent.Agent, approval *egressv1
 	switch approval.GetState() {
 	case "rejected":
 		return fmt.Sprintf("The approval %s was rejected, and its call was not made: %s", id, cmp.Or(approval.GetDecision().GetReason(), "no reason was given")), nil
+	case "withdrawn":
+		return fmt.Sprintf("The approval %s was withdrawn, and its call was not made.", id), nil
 	case "expired":
 		return fmt.Sprintf("The approval %s expired, and its call was not made.", id), nil
 	}

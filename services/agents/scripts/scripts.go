@@ -26,10 +26,7 @@ import (
 
 const (
 	defaultScriptTimeoutMs = 5 * 60 * 1000
-	// The model is shown all of an output of up to maxShown bytes. Of a longer one it is shown previewBytes, and
-	// up to maxSaved are saved to a file.
-	maxShown, previewBytes, maxSaved = 16 << 10, 4 << 10, 8<<20 - 16
-	saveTimeout                      = 30 * time.Second
+	maxWaitingRuns         = 256
 )
 
 // A Runner runs the scripts of any number of agents.
@@ -53,12 +50,19 @@ func (r *Runner) Run(ctx context.Context, a *agent.Agent, state *agentsv1.AgentS
 		result.Output = fmt.Sprintf("There is no tool %q. The only one is %s({ code }).", call.GetName(), model.ToolName)
 	case call.GetCode() == "":
 		result.Output = `The arguments must be whole JSON with a script, as in {"code": "async (itx) => …"}. If the reply was cut short, write a shorter script.`
+	case len(state.GetWaitingRuns()) >= maxWaitingRuns:
+		result.Output = fmt.Sprintf("The script was not run: %d of your scripts are waiting, which is the limit.", maxWaitingRuns)
 	default:
 		ended, err := r.execute(ctx, a, state, call)
 		if err != nil {
 			return err
 		}
-		r.report(ctx, a, result, ended.GetRun())
+		if run := ended.GetRun(); run != nil && !isSettled(run) {
+			result.State, result.Output = journal.Waiting, waitingText(run)
+			result.ExecutionId, result.Awaits = run.GetExecutionId(), run.GetWaitingFor().GetApprovalIds()
+			break
+		}
+		commit.Records = r.report(ctx, a, result, ended.GetRun())
 		if result.GetState() == journal.Interrupted || ended.GetFailedOnApproval() {
 			if err := r.reportApprovals(ctx, a, state, result, commit); err != nil {
 				return err
@@ -66,24 +70,32 @@ func (r *Runner) Run(ctx context.Context, a *agent.Agent, state *agentsv1.AgentS
 		}
 	}
 	commit.Events = append(commit.Events, processor.Event(journal.ScriptSettled, result))
-	if result.GetState() == journal.Interrupted || result.GetState() == journal.Skipped || len(result.GetAwaits()) > 0 {
+	waits := result.GetState() == journal.Waiting || len(result.GetAwaits()) > 0
+	if waits || result.GetState() == journal.Interrupted || result.GetState() == journal.Skipped {
 		for _, later := range state.GetCalls()[1:] {
 			commit.Events = append(commit.Events, processor.Event(journal.ScriptSettled, &agentsv1.ScriptSettled{
 				CallId: later.GetId(), State: journal.Skipped, Output: "The script was not run, because the one before it did not finish.",
 			}))
 		}
 	}
-	if len(result.GetAwaits()) > 0 {
+	if waits {
 		commit.Events = append(commit.Events, journal.WaitFor(journal.ExternalEvent))
 	}
-	return a.Decide(ctx, func(*agentsv1.AgentState) *streamsv1.CommitRequest { return commit })
+	return a.Decide(ctx, func(state *agentsv1.AgentState) *streamsv1.CommitRequest {
+		if result.GetState() == journal.Waiting {
+			runs := append(slices.Clip(state.GetWaitingRuns()), &agentsv1.WaitingRun{Approvals: result.GetAwaits()})
+			commit.Events = append(commit.Events, journal.ShowApprovals(state, runs)...)
+		}
+		return commit
+	})
 }
 
-// execute returns how a call's script ended. There is no run if a message interrupted the agent before it began.
+// execute returns how a call's script ended, or that it waits. There is no run if a message interrupted the agent before it began.
 func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.AgentState, call *agentsv1.ToolCall) (*registryv1.RunOnceResponse, error) {
 	request := &registryv1.RunOnceRequest{
 		Context: a.Scope().GetContext(), ExecutionId: call.GetExecutionId(), Code: call.GetCode(),
 		TimeoutMs: int64(cmp.Or(state.GetConfig().GetScriptTimeoutMs(), defaultScriptTimeoutMs)), Stop: journal.Interrupting(state),
+		Grant: a.Grant(), UntilHeld: true,
 	}
 	if err := a.Tenure().Check(); err != nil {
 		return nil, err
@@ -100,63 +112,11 @@ func (r *Runner) execute(ctx context.Context, a *agent.Agent, state *agentsv1.Ag
 	}()
 	reply, err := r.Authority.RunOnce(ctx, request)
 	if err != nil && !errs.IsTransient(err) && !errs.Is(err, errs.Conflict) {
-		refused := &registryv1.GetRunResponse{ExecutionId: call.GetExecutionId(), Error: string(errs.From(err).JSON())}
-		return &registryv1.RunOnceResponse{Run: refused}, nil
+		return &registryv1.RunOnceResponse{Run: failedRun(call.GetExecutionId(), err)}, nil
 	}
 	return reply, err
 }
 
-// report fills in a call's result with what the model is told of its run.
-func (r *Runner) report(ctx context.Context, a *agent.Agent, result *agentsv1.ScriptSettled, run *registryv1.GetRunResponse) {
-	var logs strings.Builder
-	for _, log := range run.GetLogs() {
-		fmt.Fprintf(&logs, "\n[%s] %s", log.GetLevel(), log.GetMessage())
-	}
-	extension := "json"
-	switch {
-	case run == nil:
-		result.State, result.Output = journal.Skipped, "The script was not run, because a new message came first."
-	case run.GetError() != "":
-		failure := errs.Parse(run.GetError())
-		extension, result.Output = "txt", fmt.Sprintf("%s: %s", failure.Code, failure.Message)
-		if errs.ReasonOf(failure) == errs.Interrupted {
-			result.State, result.Output = journal.Interrupted, result.GetOutput()+". It will not be run again."
-		}
-	case run.GetOmittedResultBytes() > 0:
-		result.State, result.Output = journal.Succeeded, fmt.Sprintf("The script succeeded. Its result had %d bytes, and was lost when the server stopped.", run.GetOmittedResultBytes())
-	default:
-		returned := value.Value(run.GetResult())
-		if returned.IsUndefined() {
-			returned = "undefined"
-		} else if plain, err := returned.Plain(); err == nil {
-			returned = plain
-		}
-		result.State, result.Output = journal.Succeeded, string(returned)
-	}
-	result.Output, result.File = r.shorten(ctx, a, result.GetOutput(), "results/"+run.GetExecutionId()+"."+extension)
-	if logs.Len() > 0 {
-		shown, _ := r.shorten(ctx, a, logs.String(), "results/"+run.GetExecutionId()+".log")
-		result.Output += "\n\nLogs:" + shown
-	}
-}
-
-// shorten returns text as the model is shown it. A large one is saved to a file of the workspace.
-func (r *Runner) shorten(ctx context.Context, a *agent.Agent, text, file string) (shown, saved string) {
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	if len(text) <= maxShown {
-		return text, ""
-	}
-	ctx, cancel := context.WithTimeout(a.As(ctx), saveTimeout)
-	defer cancel()
-	_, err := r.Registry.Invoke(ctx, &registryv1.InvokeRequest{
-		Ref: a.Scope().GetContext(), Path: []string{"workspace", "writeFile"}, Args: string(value.Of([]string{file, journal.Clip(text, maxSaved)})),
-	})
-	shown = fmt.Sprintf("%s\n\n[That is the start of %d bytes. ", journal.Clip(text, previewBytes), len(text))
-	switch {
-	case err != nil:
-		return shown + fmt.Sprintf("The rest could not be saved: %s]", errs.From(err).Message), ""
-	case len(text) > maxSaved:
-		shown += "Only the first 8 MiB are saved. "
-	}
-	return shown + fmt.Sprintf("A script can read them with itx.workspace.readFile(%q), and return the part that you need.]", file), file
+func failedRun(id string, cause error) *registryv1.GetRunResponse {
+	return &registryv1.GetRunResponse{ExecutionId: id, State: "failed", Error: string(errs.From(cause).JSON())}
 }

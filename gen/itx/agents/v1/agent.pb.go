@@ -45,8 +45,10 @@ type AgentConfig struct {
 	DebounceMs *int32 `protobuf:"varint,8,opt,name=debounce_ms,json=debounceMs,proto3,oneof" json:"debounce_ms,omitempty"`
 	// The wall time of each script: 5 minutes by default.
 	ScriptTimeoutMs *int32 `protobuf:"varint,9,opt,name=script_timeout_ms,json=scriptTimeoutMs,proto3,oneof" json:"script_timeout_ms,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The template that supplies what is absent here, now and whenever it changes. "" leaves the template.
+	Template      *string `protobuf:"bytes,10,opt,name=template,proto3,oneof" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AgentConfig) Reset() {
@@ -142,6 +144,436 @@ func (x *AgentConfig) GetScriptTimeoutMs() int32 {
 	return 0
 }
 
+func (x *AgentConfig) GetTemplate() string {
+	if x != nil && x.Template != nil {
+		return *x.Template
+	}
+	return ""
+}
+
+// A configuration that agents follow.
+type Template struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The context that it was set in. Agents that are made there or below can use it.
+	Context string       `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Config  *AgentConfig `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	// It rises each time that the template is set.
+	Version       int64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Template) Reset() {
+	*x = Template{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Template) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Template) ProtoMessage() {}
+
+func (x *Template) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Template.ProtoReflect.Descriptor instead.
+func (*Template) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Template) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Template) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Template) GetConfig() *AgentConfig {
+	if x != nil {
+		return x.Config
+	}
+	return nil
+}
+
+func (x *Template) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// A file for a model to read.
+type Attachment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Such as "image/png", "application/pdf" or "text/csv".
+	MediaType string `protobuf:"bytes,2,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	// Over REST it is in base64.
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attachment) Reset() {
+	*x = Attachment{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attachment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attachment) ProtoMessage() {}
+
+func (x *Attachment) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
+func (*Attachment) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Attachment) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attachment) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *Attachment) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// An attachment that is stored beside an agent's stream.
+type AttachmentRef struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The SHA-256 of its data, in hex.
+	Id        string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name      string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	MediaType string `protobuf:"bytes,3,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	Size      int64  `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	// The model is only told that there was one, because its provider refused it.
+	Withheld      bool `protobuf:"varint,5,opt,name=withheld,proto3" json:"withheld,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttachmentRef) Reset() {
+	*x = AttachmentRef{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttachmentRef) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttachmentRef) ProtoMessage() {}
+
+func (x *AttachmentRef) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttachmentRef.ProtoReflect.Descriptor instead.
+func (*AttachmentRef) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *AttachmentRef) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AttachmentRef) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AttachmentRef) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *AttachmentRef) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *AttachmentRef) GetWithheld() bool {
+	if x != nil {
+		return x.Withheld
+	}
+	return false
+}
+
+// A message that an agent will be given later.
+type Timer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timer) Reset() {
+	*x = Timer{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timer) ProtoMessage() {}
+
+func (x *Timer) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timer.ProtoReflect.Descriptor instead.
+func (*Timer) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Timer) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Timer) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Timer) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// An amount of a model's use.
+type Cost struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tokens int64                  `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// In US dollars, for the models that the operator gave a price.
+	Usd           float64 `protobuf:"fixed64,2,opt,name=usd,proto3" json:"usd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cost) Reset() {
+	*x = Cost{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cost) ProtoMessage() {}
+
+func (x *Cost) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cost.ProtoReflect.Descriptor instead.
+func (*Cost) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Cost) GetTokens() int64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *Cost) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
+	}
+	return 0
+}
+
+// What the code and the agents of a context and its descendants may spend on models.
+type Budget struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Context  string                 `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	Tokens   *int64                 `protobuf:"varint,2,opt,name=tokens,proto3,oneof" json:"tokens,omitempty"`
+	Usd      *float64               `protobuf:"fixed64,3,opt,name=usd,proto3,oneof" json:"usd,omitempty"`
+	WindowMs int64                  `protobuf:"varint,4,opt,name=window_ms,json=windowMs,proto3" json:"window_ms,omitempty"`
+	// No one set it: it is the one that every confined root has.
+	Default bool `protobuf:"varint,5,opt,name=default,proto3" json:"default,omitempty"`
+	// Within the last window, and ever.
+	Spent         *Cost `protobuf:"bytes,6,opt,name=spent,proto3" json:"spent,omitempty"`
+	Total         *Cost `protobuf:"bytes,7,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Budget) Reset() {
+	*x = Budget{}
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Budget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Budget) ProtoMessage() {}
+
+func (x *Budget) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Budget.ProtoReflect.Descriptor instead.
+func (*Budget) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Budget) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *Budget) GetTokens() int64 {
+	if x != nil && x.Tokens != nil {
+		return *x.Tokens
+	}
+	return 0
+}
+
+func (x *Budget) GetUsd() float64 {
+	if x != nil && x.Usd != nil {
+		return *x.Usd
+	}
+	return 0
+}
+
+func (x *Budget) GetWindowMs() int64 {
+	if x != nil {
+		return x.WindowMs
+	}
+	return 0
+}
+
+func (x *Budget) GetDefault() bool {
+	if x != nil {
+		return x.Default
+	}
+	return false
+}
+
+func (x *Budget) GetSpent() *Cost {
+	if x != nil {
+		return x.Spent
+	}
+	return nil
+}
+
+func (x *Budget) GetTotal() *Cost {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
 // In JSON, an array of paths.
 type Allow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -152,7 +584,7 @@ type Allow struct {
 
 func (x *Allow) Reset() {
 	*x = Allow{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[1]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +596,7 @@ func (x *Allow) String() string {
 func (*Allow) ProtoMessage() {}
 
 func (x *Allow) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[1]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +609,7 @@ func (x *Allow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Allow.ProtoReflect.Descriptor instead.
 func (*Allow) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{1}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Allow) GetItems() []*v1.Path {
@@ -193,15 +625,17 @@ type Summary struct {
 	Description string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
 	Activity    string                 `protobuf:"bytes,3,opt,name=activity,proto3" json:"activity,omitempty"`
 	// "user_input", "external_event" or "timer".
-	WaitingFor    string `protobuf:"bytes,4,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
-	Pinned        bool   `protobuf:"varint,5,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	WaitingFor string `protobuf:"bytes,4,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	Pinned     bool   `protobuf:"varint,5,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// The ids of the approvals that its scripts wait for.
+	Approvals     []string `protobuf:"bytes,6,rep,name=approvals,proto3" json:"approvals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Summary) Reset() {
 	*x = Summary{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[2]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -213,7 +647,7 @@ func (x *Summary) String() string {
 func (*Summary) ProtoMessage() {}
 
 func (x *Summary) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[2]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -226,7 +660,7 @@ func (x *Summary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Summary.ProtoReflect.Descriptor instead.
 func (*Summary) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{2}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Summary) GetTitle() string {
@@ -264,6 +698,13 @@ func (x *Summary) GetPinned() bool {
 	return false
 }
 
+func (x *Summary) GetApprovals() []string {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
+}
+
 // A row of the collection.
 type AgentCatalogRecord struct {
 	state         protoimpl.MessageState         `protogen:"open.v1"`
@@ -276,7 +717,7 @@ type AgentCatalogRecord struct {
 
 func (x *AgentCatalogRecord) Reset() {
 	*x = AgentCatalogRecord{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[3]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +729,7 @@ func (x *AgentCatalogRecord) String() string {
 func (*AgentCatalogRecord) ProtoMessage() {}
 
 func (x *AgentCatalogRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[3]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +742,7 @@ func (x *AgentCatalogRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentCatalogRecord.ProtoReflect.Descriptor instead.
 func (*AgentCatalogRecord) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{3}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AgentCatalogRecord) GetPath() string {
@@ -337,7 +778,7 @@ type AgentRuntime struct {
 
 func (x *AgentRuntime) Reset() {
 	*x = AgentRuntime{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +790,7 @@ func (x *AgentRuntime) String() string {
 func (*AgentRuntime) ProtoMessage() {}
 
 func (x *AgentRuntime) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +803,7 @@ func (x *AgentRuntime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentRuntime.ProtoReflect.Descriptor instead.
 func (*AgentRuntime) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{4}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AgentRuntime) GetTriggers() *AgentRuntime_Triggers {
@@ -397,7 +838,7 @@ type AgentRuntimeTransition struct {
 
 func (x *AgentRuntimeTransition) Reset() {
 	*x = AgentRuntimeTransition{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -409,7 +850,7 @@ func (x *AgentRuntimeTransition) String() string {
 func (*AgentRuntimeTransition) ProtoMessage() {}
 
 func (x *AgentRuntimeTransition) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -422,7 +863,7 @@ func (x *AgentRuntimeTransition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentRuntimeTransition.ProtoReflect.Descriptor instead.
 func (*AgentRuntimeTransition) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{5}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AgentRuntimeTransition) GetRuntime() *AgentRuntime {
@@ -449,16 +890,20 @@ func (x *AgentRuntimeTransition) GetSince() *timestamppb.Timestamp {
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// With those that were read from the provider's cache.
-	InputTokens   int64 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
-	OutputTokens  int64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
-	CachedTokens  int64 `protobuf:"varint,3,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
+	InputTokens  int64 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	OutputTokens int64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	CachedTokens int64 `protobuf:"varint,3,opt,name=cached_tokens,json=cachedTokens,proto3" json:"cached_tokens,omitempty"`
+	// The input tokens that the provider added to its cache.
+	CacheWriteTokens int64 `protobuf:"varint,4,opt,name=cache_write_tokens,json=cacheWriteTokens,proto3" json:"cache_write_tokens,omitempty"`
+	// In US dollars, if the operator gave the model a price.
+	Usd           float64 `protobuf:"fixed64,5,opt,name=usd,proto3" json:"usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +915,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +928,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{6}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Usage) GetInputTokens() int64 {
@@ -507,12 +952,26 @@ func (x *Usage) GetCachedTokens() int64 {
 	return 0
 }
 
+func (x *Usage) GetCacheWriteTokens() int64 {
+	if x != nil {
+		return x.CacheWriteTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
+	}
+	return 0
+}
+
 // The payload of `agent/paused`.
 type Paused struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "autonomous-turns" or "token-budget".
+	// "autonomous-turns", "token-budget", or "budget" for that of a context.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
-	// The agent whose limit it is: this one, or one that spawned it.
+	// The agent whose limit it is: this one, or one that spawned it. Absent for a context's budget.
 	Agent         string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
 	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -521,7 +980,7 @@ type Paused struct {
 
 func (x *Paused) Reset() {
 	*x = Paused{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +992,7 @@ func (x *Paused) String() string {
 func (*Paused) ProtoMessage() {}
 
 func (x *Paused) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +1005,7 @@ func (x *Paused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Paused.ProtoReflect.Descriptor instead.
 func (*Paused) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Paused) GetReason() string {
@@ -575,13 +1034,14 @@ type Spent struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	AutonomousTurns int32                  `protobuf:"varint,1,opt,name=autonomous_turns,json=autonomousTurns,proto3" json:"autonomous_turns,omitempty"`
 	Tokens          int64                  `protobuf:"varint,2,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	Usd             float64                `protobuf:"fixed64,3,opt,name=usd,proto3" json:"usd,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Spent) Reset() {
 	*x = Spent{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +1053,7 @@ func (x *Spent) String() string {
 func (*Spent) ProtoMessage() {}
 
 func (x *Spent) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +1066,7 @@ func (x *Spent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spent.ProtoReflect.Descriptor instead.
 func (*Spent) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Spent) GetAutonomousTurns() int32 {
@@ -619,6 +1079,13 @@ func (x *Spent) GetAutonomousTurns() int32 {
 func (x *Spent) GetTokens() int64 {
 	if x != nil {
 		return x.Tokens
+	}
+	return 0
+}
+
+func (x *Spent) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
 	}
 	return 0
 }
@@ -644,7 +1111,7 @@ type Channel struct {
 
 func (x *Channel) Reset() {
 	*x = Channel{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +1123,7 @@ func (x *Channel) String() string {
 func (*Channel) ProtoMessage() {}
 
 func (x *Channel) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +1136,7 @@ func (x *Channel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Channel.ProtoReflect.Descriptor instead.
 func (*Channel) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Channel) GetKind() string {
@@ -752,7 +1219,7 @@ type ChannelSecrets struct {
 
 func (x *ChannelSecrets) Reset() {
 	*x = ChannelSecrets{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +1231,7 @@ func (x *ChannelSecrets) String() string {
 func (*ChannelSecrets) ProtoMessage() {}
 
 func (x *ChannelSecrets) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +1244,7 @@ func (x *ChannelSecrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelSecrets.ProtoReflect.Descriptor instead.
 func (*ChannelSecrets) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ChannelSecrets) GetBotToken() string {
@@ -821,7 +1288,7 @@ type Smtp struct {
 
 func (x *Smtp) Reset() {
 	*x = Smtp{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1300,7 @@ func (x *Smtp) String() string {
 func (*Smtp) ProtoMessage() {}
 
 func (x *Smtp) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1313,7 @@ func (x *Smtp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Smtp.ProtoReflect.Descriptor instead.
 func (*Smtp) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Smtp) GetUrl() string {
@@ -882,7 +1349,7 @@ type AgentCatalogRecord_Timestamps struct {
 
 func (x *AgentCatalogRecord_Timestamps) Reset() {
 	*x = AgentCatalogRecord_Timestamps{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +1361,7 @@ func (x *AgentCatalogRecord_Timestamps) String() string {
 func (*AgentCatalogRecord_Timestamps) ProtoMessage() {}
 
 func (x *AgentCatalogRecord_Timestamps) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +1374,7 @@ func (x *AgentCatalogRecord_Timestamps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentCatalogRecord_Timestamps.ProtoReflect.Descriptor instead.
 func (*AgentCatalogRecord_Timestamps) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{3, 0}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *AgentCatalogRecord_Timestamps) GetCreatedAt() *timestamppb.Timestamp {
@@ -949,7 +1416,7 @@ type AgentRuntime_Triggers struct {
 
 func (x *AgentRuntime_Triggers) Reset() {
 	*x = AgentRuntime_Triggers{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1428,7 @@ func (x *AgentRuntime_Triggers) String() string {
 func (*AgentRuntime_Triggers) ProtoMessage() {}
 
 func (x *AgentRuntime_Triggers) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1441,7 @@ func (x *AgentRuntime_Triggers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentRuntime_Triggers.ProtoReflect.Descriptor instead.
 func (*AgentRuntime_Triggers) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{4, 0}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *AgentRuntime_Triggers) GetPending() int32 {
@@ -1004,7 +1471,7 @@ type AgentRuntime_LlmRequests struct {
 
 func (x *AgentRuntime_LlmRequests) Reset() {
 	*x = AgentRuntime_LlmRequests{}
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1483,7 @@ func (x *AgentRuntime_LlmRequests) String() string {
 func (*AgentRuntime_LlmRequests) ProtoMessage() {}
 
 func (x *AgentRuntime_LlmRequests) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agent_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1496,7 @@ func (x *AgentRuntime_LlmRequests) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentRuntime_LlmRequests.ProtoReflect.Descriptor instead.
 func (*AgentRuntime_LlmRequests) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{4, 1}
+	return file_itx_agents_v1_agent_proto_rawDescGZIP(), []int{10, 1}
 }
 
 func (x *AgentRuntime_LlmRequests) GetScheduled() int32 {
@@ -1057,7 +1524,7 @@ var File_itx_agents_v1_agent_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/agents/v1/agent.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x14itx/v1/options.proto\"\xdd\x04\n" +
+	"\x19itx/agents/v1/agent.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x14itx/v1/options.proto\"\x94\x05\n" +
 	"\vAgentConfig\x122\n" +
 	"\finstructions\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04H\x00R\finstructions\x88\x01\x01\x12#\n" +
 	"\x05model\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02H\x01R\x05model\x88\x01\x01\x12*\n" +
@@ -1065,10 +1532,12 @@ const file_itx_agents_v1_agent_proto_rawDesc = "" +
 	"\abinding\x18\x04 \x01(\tB\a\xbaH\x04r\x02(@H\x02R\abinding\x88\x01\x01\x12>\n" +
 	"\x14max_autonomous_turns\x18\x05 \x01(\x05B\a\xbaH\x04\x1a\x02(\x01H\x03R\x12maxAutonomousTurns\x88\x01\x01\x12/\n" +
 	"\ftoken_budget\x18\x06 \x01(\x03B\a\xbaH\x04\"\x02(\x01H\x04R\vtokenBudget\x88\x01\x01\x124\n" +
-	"\x0econtext_tokens\x18\a \x01(\x05B\b\xbaH\x05\x1a\x03(\x80}H\x05R\rcontextTokens\x88\x01\x01\x121\n" +
+	"\x0econtext_tokens\x18\a \x01(\x05B\b\xbaH\x05\x1a\x03(\x80\x10H\x05R\rcontextTokens\x88\x01\x01\x121\n" +
 	"\vdebounce_ms\x18\b \x01(\x05B\v\xbaH\b\x1a\x06\x18\xe0\xd4\x03(\x00H\x06R\n" +
 	"debounceMs\x88\x01\x01\x12=\n" +
-	"\x11script_timeout_ms\x18\t \x01(\x05B\f\xbaH\t\x1a\a\x18\x80\xdd\xdb\x01(\x01H\aR\x0fscriptTimeoutMs\x88\x01\x01B\x0f\n" +
+	"\x11script_timeout_ms\x18\t \x01(\x05B\f\xbaH\t\x1a\a\x18\x80\xdd\xdb\x01(\x01H\aR\x0fscriptTimeoutMs\x88\x01\x01\x12(\n" +
+	"\btemplate\x18\n" +
+	" \x01(\tB\a\xbaH\x04r\x02(@H\bR\btemplate\x88\x01\x01B\x0f\n" +
 	"\r_instructionsB\b\n" +
 	"\x06_modelB\n" +
 	"\n" +
@@ -1077,16 +1546,54 @@ const file_itx_agents_v1_agent_proto_rawDesc = "" +
 	"\r_token_budgetB\x11\n" +
 	"\x0f_context_tokensB\x0e\n" +
 	"\f_debounce_msB\x14\n" +
-	"\x12_script_timeout_ms\"?\n" +
+	"\x12_script_timeout_msB\v\n" +
+	"\t_template\"\x86\x01\n" +
+	"\bTemplate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x122\n" +
+	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x03R\aversion\"i\n" +
+	"\n" +
+	"Attachment\x12\x1c\n" +
+	"\x04name\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12)\n" +
+	"\n" +
+	"media_type\x18\x02 \x01(\tB\n" +
+	"\xbaH\ar\x05 \x01(\x80\x02R\tmediaType\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\x88\x01\n" +
+	"\rAttachmentRef\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x03 \x01(\tR\tmediaType\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x03R\x04size\x12 \n" +
+	"\bwithheld\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\bwithheld\"W\n" +
+	"\x05Timer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
+	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"0\n" +
+	"\x04Cost\x12\x16\n" +
+	"\x06tokens\x18\x01 \x01(\x03R\x06tokens\x12\x10\n" +
+	"\x03usd\x18\x02 \x01(\x01R\x03usd\"\xfc\x01\n" +
+	"\x06Budget\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\x12\x1b\n" +
+	"\x06tokens\x18\x02 \x01(\x03H\x00R\x06tokens\x88\x01\x01\x12\x15\n" +
+	"\x03usd\x18\x03 \x01(\x01H\x01R\x03usd\x88\x01\x01\x12\x1b\n" +
+	"\twindow_ms\x18\x04 \x01(\x03R\bwindowMs\x12\x1e\n" +
+	"\adefault\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\adefault\x12)\n" +
+	"\x05spent\x18\x06 \x01(\v2\x13.itx.agents.v1.CostR\x05spent\x12)\n" +
+	"\x05total\x18\a \x01(\v2\x13.itx.agents.v1.CostR\x05totalB\t\n" +
+	"\a_tokensB\x06\n" +
+	"\x04_usd\"?\n" +
 	"\x05Allow\x126\n" +
-	"\x05items\x18\x01 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05items\"\x96\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05items\"\xba\x01\n" +
 	"\aSummary\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
 	"\bactivity\x18\x03 \x01(\tR\bactivity\x12\x1f\n" +
 	"\vwaiting_for\x18\x04 \x01(\tR\n" +
 	"waitingFor\x12\x16\n" +
-	"\x06pinned\x18\x05 \x01(\bR\x06pinned\"\xc6\x03\n" +
+	"\x06pinned\x18\x05 \x01(\bR\x06pinned\x12\"\n" +
+	"\tapprovals\x18\x06 \x03(\tB\x04\xb8\x97$\x01R\tapprovals\"\xc6\x03\n" +
 	"\x12AgentCatalogRecord\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x120\n" +
 	"\asummary\x18\x02 \x01(\v2\x16.itx.agents.v1.SummaryR\asummary\x12L\n" +
@@ -1115,18 +1622,21 @@ const file_itx_agents_v1_agent_proto_rawDesc = "" +
 	"\x16AgentRuntimeTransition\x125\n" +
 	"\aruntime\x18\x01 \x01(\v2\x1b.itx.agents.v1.AgentRuntimeR\aruntime\x12!\n" +
 	"\fsince_offset\x18\x02 \x01(\x03R\vsinceOffset\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"z\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xc6\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x03R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x02 \x01(\x03R\foutputTokens\x12)\n" +
-	"\rcached_tokens\x18\x03 \x01(\x03B\x04\xb8\x97$\x01R\fcachedTokens\"P\n" +
+	"\rcached_tokens\x18\x03 \x01(\x03B\x04\xb8\x97$\x01R\fcachedTokens\x122\n" +
+	"\x12cache_write_tokens\x18\x04 \x01(\x03B\x04\xb8\x97$\x01R\x10cacheWriteTokens\x12\x16\n" +
+	"\x03usd\x18\x05 \x01(\x01B\x04\xb8\x97$\x01R\x03usd\"P\n" +
 	"\x06Paused\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"J\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"b\n" +
 	"\x05Spent\x12)\n" +
 	"\x10autonomous_turns\x18\x01 \x01(\x05R\x0fautonomousTurns\x12\x16\n" +
-	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\"\xb8\x02\n" +
+	"\x06tokens\x18\x02 \x01(\x03R\x06tokens\x12\x16\n" +
+	"\x03usd\x18\x03 \x01(\x01B\x04\xb8\x97$\x01R\x03usd\"\xb8\x02\n" +
 	"\aChannel\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
@@ -1161,47 +1671,57 @@ func file_itx_agents_v1_agent_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_agent_proto_rawDescData
 }
 
-var file_itx_agents_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_itx_agents_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_itx_agents_v1_agent_proto_goTypes = []any{
 	(*AgentConfig)(nil),                   // 0: itx.agents.v1.AgentConfig
-	(*Allow)(nil),                         // 1: itx.agents.v1.Allow
-	(*Summary)(nil),                       // 2: itx.agents.v1.Summary
-	(*AgentCatalogRecord)(nil),            // 3: itx.agents.v1.AgentCatalogRecord
-	(*AgentRuntime)(nil),                  // 4: itx.agents.v1.AgentRuntime
-	(*AgentRuntimeTransition)(nil),        // 5: itx.agents.v1.AgentRuntimeTransition
-	(*Usage)(nil),                         // 6: itx.agents.v1.Usage
-	(*Paused)(nil),                        // 7: itx.agents.v1.Paused
-	(*Spent)(nil),                         // 8: itx.agents.v1.Spent
-	(*Channel)(nil),                       // 9: itx.agents.v1.Channel
-	(*ChannelSecrets)(nil),                // 10: itx.agents.v1.ChannelSecrets
-	(*Smtp)(nil),                          // 11: itx.agents.v1.Smtp
-	(*AgentCatalogRecord_Timestamps)(nil), // 12: itx.agents.v1.AgentCatalogRecord.Timestamps
-	(*AgentRuntime_Triggers)(nil),         // 13: itx.agents.v1.AgentRuntime.Triggers
-	(*AgentRuntime_LlmRequests)(nil),      // 14: itx.agents.v1.AgentRuntime.LlmRequests
-	(*v1.Path)(nil),                       // 15: itx.registry.v1.Path
-	(*timestamppb.Timestamp)(nil),         // 16: google.protobuf.Timestamp
+	(*Template)(nil),                      // 1: itx.agents.v1.Template
+	(*Attachment)(nil),                    // 2: itx.agents.v1.Attachment
+	(*AttachmentRef)(nil),                 // 3: itx.agents.v1.AttachmentRef
+	(*Timer)(nil),                         // 4: itx.agents.v1.Timer
+	(*Cost)(nil),                          // 5: itx.agents.v1.Cost
+	(*Budget)(nil),                        // 6: itx.agents.v1.Budget
+	(*Allow)(nil),                         // 7: itx.agents.v1.Allow
+	(*Summary)(nil),                       // 8: itx.agents.v1.Summary
+	(*AgentCatalogRecord)(nil),            // 9: itx.agents.v1.AgentCatalogRecord
+	(*AgentRuntime)(nil),                  // 10: itx.agents.v1.AgentRuntime
+	(*AgentRuntimeTransition)(nil),        // 11: itx.agents.v1.AgentRuntimeTransition
+	(*Usage)(nil),                         // 12: itx.agents.v1.Usage
+	(*Paused)(nil),                        // 13: itx.agents.v1.Paused
+	(*Spent)(nil),                         // 14: itx.agents.v1.Spent
+	(*Channel)(nil),                       // 15: itx.agents.v1.Channel
+	(*ChannelSecrets)(nil),                // 16: itx.agents.v1.ChannelSecrets
+	(*Smtp)(nil),                          // 17: itx.agents.v1.Smtp
+	(*AgentCatalogRecord_Timestamps)(nil), // 18: itx.agents.v1.AgentCatalogRecord.Timestamps
+	(*AgentRuntime_Triggers)(nil),         // 19: itx.agents.v1.AgentRuntime.Triggers
+	(*AgentRuntime_LlmRequests)(nil),      // 20: itx.agents.v1.AgentRuntime.LlmRequests
+	(*timestamppb.Timestamp)(nil),         // 21: google.protobuf.Timestamp
+	(*v1.Path)(nil),                       // 22: itx.registry.v1.Path
 }
 var file_itx_agents_v1_agent_proto_depIdxs = []int32{
-	1,  // 0: itx.agents.v1.AgentConfig.allow:type_name -> itx.agents.v1.Allow
-	15, // 1: itx.agents.v1.Allow.items:type_name -> itx.registry.v1.Path
-	2,  // 2: itx.agents.v1.AgentCatalogRecord.summary:type_name -> itx.agents.v1.Summary
-	12, // 3: itx.agents.v1.AgentCatalogRecord.timestamps:type_name -> itx.agents.v1.AgentCatalogRecord.Timestamps
-	13, // 4: itx.agents.v1.AgentRuntime.triggers:type_name -> itx.agents.v1.AgentRuntime.Triggers
-	14, // 5: itx.agents.v1.AgentRuntime.llm_requests:type_name -> itx.agents.v1.AgentRuntime.LlmRequests
-	4,  // 6: itx.agents.v1.AgentRuntimeTransition.runtime:type_name -> itx.agents.v1.AgentRuntime
-	16, // 7: itx.agents.v1.AgentRuntimeTransition.since:type_name -> google.protobuf.Timestamp
-	10, // 8: itx.agents.v1.Channel.secrets:type_name -> itx.agents.v1.ChannelSecrets
-	0,  // 9: itx.agents.v1.Channel.agent:type_name -> itx.agents.v1.AgentConfig
-	11, // 10: itx.agents.v1.Channel.smtp:type_name -> itx.agents.v1.Smtp
-	16, // 11: itx.agents.v1.AgentCatalogRecord.Timestamps.created_at:type_name -> google.protobuf.Timestamp
-	16, // 12: itx.agents.v1.AgentCatalogRecord.Timestamps.last_work_at:type_name -> google.protobuf.Timestamp
-	16, // 13: itx.agents.v1.AgentCatalogRecord.Timestamps.summary_updated_at:type_name -> google.protobuf.Timestamp
-	16, // 14: itx.agents.v1.AgentCatalogRecord.Timestamps.activity_updated_at:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	7,  // 0: itx.agents.v1.AgentConfig.allow:type_name -> itx.agents.v1.Allow
+	0,  // 1: itx.agents.v1.Template.config:type_name -> itx.agents.v1.AgentConfig
+	21, // 2: itx.agents.v1.Timer.at:type_name -> google.protobuf.Timestamp
+	5,  // 3: itx.agents.v1.Budget.spent:type_name -> itx.agents.v1.Cost
+	5,  // 4: itx.agents.v1.Budget.total:type_name -> itx.agents.v1.Cost
+	22, // 5: itx.agents.v1.Allow.items:type_name -> itx.registry.v1.Path
+	8,  // 6: itx.agents.v1.AgentCatalogRecord.summary:type_name -> itx.agents.v1.Summary
+	18, // 7: itx.agents.v1.AgentCatalogRecord.timestamps:type_name -> itx.agents.v1.AgentCatalogRecord.Timestamps
+	19, // 8: itx.agents.v1.AgentRuntime.triggers:type_name -> itx.agents.v1.AgentRuntime.Triggers
+	20, // 9: itx.agents.v1.AgentRuntime.llm_requests:type_name -> itx.agents.v1.AgentRuntime.LlmRequests
+	10, // 10: itx.agents.v1.AgentRuntimeTransition.runtime:type_name -> itx.agents.v1.AgentRuntime
+	21, // 11: itx.agents.v1.AgentRuntimeTransition.since:type_name -> google.protobuf.Timestamp
+	16, // 12: itx.agents.v1.Channel.secrets:type_name -> itx.agents.v1.ChannelSecrets
+	0,  // 13: itx.agents.v1.Channel.agent:type_name -> itx.agents.v1.AgentConfig
+	17, // 14: itx.agents.v1.Channel.smtp:type_name -> itx.agents.v1.Smtp
+	21, // 15: itx.agents.v1.AgentCatalogRecord.Timestamps.created_at:type_name -> google.protobuf.Timestamp
+	21, // 16: itx.agents.v1.AgentCatalogRecord.Timestamps.last_work_at:type_name -> google.protobuf.Timestamp
+	21, // 17: itx.agents.v1.AgentCatalogRecord.Timestamps.summary_updated_at:type_name -> google.protobuf.Timestamp
+	21, // 18: itx.agents.v1.AgentCatalogRecord.Timestamps.activity_updated_at:type_name -> google.protobuf.Timestamp
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_agent_proto_init() }
@@ -1210,13 +1730,14 @@ func file_itx_agents_v1_agent_proto_init() {
 		return
 	}
 	file_itx_agents_v1_agent_proto_msgTypes[0].OneofWrappers = []any{}
+	file_itx_agents_v1_agent_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_agent_proto_rawDesc), len(file_itx_agents_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

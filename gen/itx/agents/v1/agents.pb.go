@@ -29,12 +29,15 @@ type Agent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// The id of its own context.
-	Context       string        `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
-	Config        *AgentConfig  `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
-	Summary       *Summary      `protobuf:"bytes,4,opt,name=summary,proto3" json:"summary,omitempty"`
-	Runtime       *AgentRuntime `protobuf:"bytes,5,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	Spent         *Spent        `protobuf:"bytes,6,opt,name=spent,proto3" json:"spent,omitempty"`
-	Paused        *Paused       `protobuf:"bytes,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	Context string        `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Config  *AgentConfig  `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	Summary *Summary      `protobuf:"bytes,4,opt,name=summary,proto3" json:"summary,omitempty"`
+	Runtime *AgentRuntime `protobuf:"bytes,5,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Spent   *Spent        `protobuf:"bytes,6,opt,name=spent,proto3" json:"spent,omitempty"`
+	Paused  *Paused       `protobuf:"bytes,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	// What it and the agents that it spawned have ever used. `spent` starts again when it is resumed.
+	Total         *Cost         `protobuf:"bytes,8,opt,name=total,proto3" json:"total,omitempty"`
+	WaitingRuns   []*WaitingRun `protobuf:"bytes,9,rep,name=waiting_runs,json=waitingRuns,proto3" json:"waiting_runs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,10 +121,26 @@ func (x *Agent) GetPaused() *Paused {
 	return nil
 }
 
+func (x *Agent) GetTotal() *Cost {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *Agent) GetWaitingRuns() []*WaitingRun {
+	if x != nil {
+		return x.WaitingRuns
+	}
+	return nil
+}
+
 type ChatMessage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Role          string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
-	Content       string                 `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Role    string                 `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
+	Content string                 `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	// For a user's message.
+	Attachments   []*Attachment `protobuf:"bytes,3,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -168,6 +187,13 @@ func (x *ChatMessage) GetContent() string {
 		return x.Content
 	}
 	return ""
+}
+
+func (x *ChatMessage) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
 }
 
 type CreateRequest struct {
@@ -566,13 +592,17 @@ type MessageRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// It may be blank if there are attachments.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// Stops the model request or the script that is under way. Without it, the message waits its turn.
 	Interrupt bool `protobuf:"varint,4,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
 	// A message that repeats a key is not given again.
 	IdempotencyKey string `protobuf:"bytes,5,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// Gives the message after this long, up to a year.
-	AfterMs       int64 `protobuf:"varint,6,opt,name=after_ms,json=afterMs,proto3" json:"after_ms,omitempty"`
+	AfterMs     int64         `protobuf:"varint,6,opt,name=after_ms,json=afterMs,proto3" json:"after_ms,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,7,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The JSON Schema that the answer must fit.
+	Schema        string `protobuf:"bytes,8,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -649,6 +679,20 @@ func (x *MessageRequest) GetAfterMs() int64 {
 	return 0
 }
 
+func (x *MessageRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *MessageRequest) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
 type MessageResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Where it is in the agent's stream.
@@ -698,13 +742,17 @@ type AskRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Text      string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	// It may be blank if there are attachments.
+	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// Stops the model request or the script that is under way. Without it, the message waits its turn.
 	Interrupt bool `protobuf:"varint,4,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
 	// A message that repeats a key is not given again.
 	IdempotencyKey string `protobuf:"bytes,5,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	// How long to wait: 10 minutes by default. The agent goes on after that.
-	TimeoutMs     int64 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	TimeoutMs   int64         `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,7,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The JSON Schema that the answer must fit.
+	Schema        string `protobuf:"bytes,8,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -781,9 +829,25 @@ func (x *AskRequest) GetTimeoutMs() int64 {
 	return 0
 }
 
+func (x *AskRequest) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *AskRequest) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
 type AskResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// The answer as JSON, if there was a schema.
+	Value         string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -825,6 +889,1318 @@ func (x *AskResponse) GetText() string {
 	return ""
 }
 
+func (x *AskResponse) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+type StopRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequest) Reset() {
+	*x = StopRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequest) ProtoMessage() {}
+
+func (x *StopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
+func (*StopRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *StopRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *StopRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type StopResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopResponse) Reset() {
+	*x = StopResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopResponse) ProtoMessage() {}
+
+func (x *StopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
+func (*StopResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{15}
+}
+
+type ListTimersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTimersRequest) Reset() {
+	*x = ListTimersRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTimersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTimersRequest) ProtoMessage() {}
+
+func (x *ListTimersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTimersRequest.ProtoReflect.Descriptor instead.
+func (*ListTimersRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListTimersRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ListTimersRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type ListTimersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Timers        []*Timer               `protobuf:"bytes,1,rep,name=timers,proto3" json:"timers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTimersResponse) Reset() {
+	*x = ListTimersResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTimersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTimersResponse) ProtoMessage() {}
+
+func (x *ListTimersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTimersResponse.ProtoReflect.Descriptor instead.
+func (*ListTimersResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListTimersResponse) GetTimers() []*Timer {
+	if x != nil {
+		return x.Timers
+	}
+	return nil
+}
+
+type CancelTimerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelTimerRequest) Reset() {
+	*x = CancelTimerRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelTimerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelTimerRequest) ProtoMessage() {}
+
+func (x *CancelTimerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelTimerRequest.ProtoReflect.Descriptor instead.
+func (*CancelTimerRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *CancelTimerRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *CancelTimerRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *CancelTimerRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type CancelTimerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelTimerResponse) Reset() {
+	*x = CancelTimerResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelTimerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelTimerResponse) ProtoMessage() {}
+
+func (x *CancelTimerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelTimerResponse.ProtoReflect.Descriptor instead.
+func (*CancelTimerResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{19}
+}
+
+type ForkRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The path or the name of the new agent.
+	To string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	// The last event of the conversation that it has. By default it has all.
+	AtOffset *int64 `protobuf:"varint,4,opt,name=at_offset,json=atOffset,proto3,oneof" json:"at_offset,omitempty"`
+	// What differs from this agent's configuration.
+	Config        *AgentConfig `protobuf:"bytes,5,opt,name=config,proto3" json:"config,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkRequest) Reset() {
+	*x = ForkRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkRequest) ProtoMessage() {}
+
+func (x *ForkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkRequest.ProtoReflect.Descriptor instead.
+func (*ForkRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ForkRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ForkRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ForkRequest) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *ForkRequest) GetAtOffset() int64 {
+	if x != nil && x.AtOffset != nil {
+		return *x.AtOffset
+	}
+	return 0
+}
+
+func (x *ForkRequest) GetConfig() *AgentConfig {
+	if x != nil {
+		return x.Config
+	}
+	return nil
+}
+
+type ForkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Agent         *Agent                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkResponse) Reset() {
+	*x = ForkResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkResponse) ProtoMessage() {}
+
+func (x *ForkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkResponse.ProtoReflect.Descriptor instead.
+func (*ForkResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ForkResponse) GetAgent() *Agent {
+	if x != nil {
+		return x.Agent
+	}
+	return nil
+}
+
+type GetAttachmentRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Id            string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAttachmentRequest) Reset() {
+	*x = GetAttachmentRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAttachmentRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAttachmentRequest) ProtoMessage() {}
+
+func (x *GetAttachmentRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAttachmentRequest.ProtoReflect.Descriptor instead.
+func (*GetAttachmentRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *GetAttachmentRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *GetAttachmentRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *GetAttachmentRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type GetAttachmentResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAttachmentResponse) Reset() {
+	*x = GetAttachmentResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAttachmentResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAttachmentResponse) ProtoMessage() {}
+
+func (x *GetAttachmentResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAttachmentResponse.ProtoReflect.Descriptor instead.
+func (*GetAttachmentResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetAttachmentResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type SetTemplateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Config        *AgentConfig           `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTemplateRequest) Reset() {
+	*x = SetTemplateRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTemplateRequest) ProtoMessage() {}
+
+func (x *SetTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTemplateRequest.ProtoReflect.Descriptor instead.
+func (*SetTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SetTemplateRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SetTemplateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SetTemplateRequest) GetConfig() *AgentConfig {
+	if x != nil {
+		return x.Config
+	}
+	return nil
+}
+
+type SetTemplateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Template      *Template              `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetTemplateResponse) Reset() {
+	*x = SetTemplateResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetTemplateResponse) ProtoMessage() {}
+
+func (x *SetTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetTemplateResponse.ProtoReflect.Descriptor instead.
+func (*SetTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SetTemplateResponse) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+type ListTemplatesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Only those after the one with this name.
+	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesRequest) Reset() {
+	*x = ListTemplatesRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesRequest) ProtoMessage() {}
+
+func (x *ListTemplatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesRequest.ProtoReflect.Descriptor instead.
+func (*ListTemplatesRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ListTemplatesRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ListTemplatesRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListTemplatesRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListTemplatesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Templates     []*Template            `protobuf:"bytes,1,rep,name=templates,proto3" json:"templates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesResponse) Reset() {
+	*x = ListTemplatesResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesResponse) ProtoMessage() {}
+
+func (x *ListTemplatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesResponse.ProtoReflect.Descriptor instead.
+func (*ListTemplatesResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListTemplatesResponse) GetTemplates() []*Template {
+	if x != nil {
+		return x.Templates
+	}
+	return nil
+}
+
+type DeleteTemplateRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteTemplateRequest) Reset() {
+	*x = DeleteTemplateRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteTemplateRequest) ProtoMessage() {}
+
+func (x *DeleteTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteTemplateRequest.ProtoReflect.Descriptor instead.
+func (*DeleteTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *DeleteTemplateRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *DeleteTemplateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type DeleteTemplateResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteTemplateResponse) Reset() {
+	*x = DeleteTemplateResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteTemplateResponse) ProtoMessage() {}
+
+func (x *DeleteTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteTemplateResponse.ProtoReflect.Descriptor instead.
+func (*DeleteTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{29}
+}
+
+type SetBudgetRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The id or the name of a context below `ref`. By default it is `ref` itself.
+	Context string   `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Tokens  *int64   `protobuf:"varint,3,opt,name=tokens,proto3,oneof" json:"tokens,omitempty"`
+	Usd     *float64 `protobuf:"fixed64,4,opt,name=usd,proto3,oneof" json:"usd,omitempty"`
+	// Up to ten years.
+	WindowMs      int64 `protobuf:"varint,5,opt,name=window_ms,json=windowMs,proto3" json:"window_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetBudgetRequest) Reset() {
+	*x = SetBudgetRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetBudgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetBudgetRequest) ProtoMessage() {}
+
+func (x *SetBudgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetBudgetRequest.ProtoReflect.Descriptor instead.
+func (*SetBudgetRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *SetBudgetRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SetBudgetRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *SetBudgetRequest) GetTokens() int64 {
+	if x != nil && x.Tokens != nil {
+		return *x.Tokens
+	}
+	return 0
+}
+
+func (x *SetBudgetRequest) GetUsd() float64 {
+	if x != nil && x.Usd != nil {
+		return *x.Usd
+	}
+	return 0
+}
+
+func (x *SetBudgetRequest) GetWindowMs() int64 {
+	if x != nil {
+		return x.WindowMs
+	}
+	return 0
+}
+
+type SetBudgetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Budget        *Budget                `protobuf:"bytes,1,opt,name=budget,proto3" json:"budget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetBudgetResponse) Reset() {
+	*x = SetBudgetResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetBudgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetBudgetResponse) ProtoMessage() {}
+
+func (x *SetBudgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetBudgetResponse.ProtoReflect.Descriptor instead.
+func (*SetBudgetResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *SetBudgetResponse) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
+type ListBudgetsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Only those after the one of this context.
+	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBudgetsRequest) Reset() {
+	*x = ListBudgetsRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBudgetsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBudgetsRequest) ProtoMessage() {}
+
+func (x *ListBudgetsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBudgetsRequest.ProtoReflect.Descriptor instead.
+func (*ListBudgetsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ListBudgetsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ListBudgetsRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListBudgetsRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListBudgetsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Budgets       []*Budget              `protobuf:"bytes,1,rep,name=budgets,proto3" json:"budgets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBudgetsResponse) Reset() {
+	*x = ListBudgetsResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBudgetsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBudgetsResponse) ProtoMessage() {}
+
+func (x *ListBudgetsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBudgetsResponse.ProtoReflect.Descriptor instead.
+func (*ListBudgetsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ListBudgetsResponse) GetBudgets() []*Budget {
+	if x != nil {
+		return x.Budgets
+	}
+	return nil
+}
+
+type RemoveBudgetRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// As in `SetBudgetRequest`.
+	Context       string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveBudgetRequest) Reset() {
+	*x = RemoveBudgetRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveBudgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveBudgetRequest) ProtoMessage() {}
+
+func (x *RemoveBudgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveBudgetRequest.ProtoReflect.Descriptor instead.
+func (*RemoveBudgetRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *RemoveBudgetRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *RemoveBudgetRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+type RemoveBudgetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveBudgetResponse) Reset() {
+	*x = RemoveBudgetResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveBudgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveBudgetResponse) ProtoMessage() {}
+
+func (x *RemoveBudgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveBudgetResponse.ProtoReflect.Descriptor instead.
+func (*RemoveBudgetResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{35}
+}
+
+type GetCostRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// As in `SetBudgetRequest`.
+	Context       string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCostRequest) Reset() {
+	*x = GetCostRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCostRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCostRequest) ProtoMessage() {}
+
+func (x *GetCostRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCostRequest.ProtoReflect.Descriptor instead.
+func (*GetCostRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *GetCostRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *GetCostRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+type GetCostResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Total         *Cost                  `protobuf:"bytes,1,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCostResponse) Reset() {
+	*x = GetCostResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCostResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCostResponse) ProtoMessage() {}
+
+func (x *GetCostResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCostResponse.ProtoReflect.Descriptor instead.
+func (*GetCostResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *GetCostResponse) GetTotal() *Cost {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+type CheckModelsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckModelsRequest) Reset() {
+	*x = CheckModelsRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckModelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckModelsRequest) ProtoMessage() {}
+
+func (x *CheckModelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckModelsRequest.ProtoReflect.Descriptor instead.
+func (*CheckModelsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *CheckModelsRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+type CheckModelsResponse struct {
+	state         protoimpl.MessageState       `protogen:"open.v1"`
+	Checks        []*CheckModelsResponse_Check `protobuf:"bytes,1,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckModelsResponse) Reset() {
+	*x = CheckModelsResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckModelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckModelsResponse) ProtoMessage() {}
+
+func (x *CheckModelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckModelsResponse.ProtoReflect.Descriptor instead.
+func (*CheckModelsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *CheckModelsResponse) GetChecks() []*CheckModelsResponse_Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
 type AppendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -836,7 +2212,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +2224,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +2237,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{14}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *AppendRequest) GetNamespace() string {
@@ -894,7 +2270,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +2282,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +2295,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{15}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *AppendResponse) GetEvents() []*v1.Event {
@@ -940,7 +2316,7 @@ type SendMessageRequest struct {
 
 func (x *SendMessageRequest) Reset() {
 	*x = SendMessageRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +2328,7 @@ func (x *SendMessageRequest) String() string {
 func (*SendMessageRequest) ProtoMessage() {}
 
 func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +2341,7 @@ func (x *SendMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageRequest.ProtoReflect.Descriptor instead.
 func (*SendMessageRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{16}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SendMessageRequest) GetNamespace() string {
@@ -997,7 +2373,7 @@ type SendMessageResponse struct {
 
 func (x *SendMessageResponse) Reset() {
 	*x = SendMessageResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +2385,7 @@ func (x *SendMessageResponse) String() string {
 func (*SendMessageResponse) ProtoMessage() {}
 
 func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +2398,7 @@ func (x *SendMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendMessageResponse.ProtoReflect.Descriptor instead.
 func (*SendMessageResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{17}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{43}
 }
 
 type ResumeRequest struct {
@@ -1035,7 +2411,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +2423,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +2436,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{18}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ResumeRequest) GetNamespace() string {
@@ -1085,7 +2461,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +2473,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +2486,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{19}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{45}
 }
 
 type SnapshotRequest struct {
@@ -1125,7 +2501,7 @@ type SnapshotRequest struct {
 
 func (x *SnapshotRequest) Reset() {
 	*x = SnapshotRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1137,7 +2513,7 @@ func (x *SnapshotRequest) String() string {
 func (*SnapshotRequest) ProtoMessage() {}
 
 func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1150,7 +2526,7 @@ func (x *SnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{20}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SnapshotRequest) GetNamespace() string {
@@ -1184,7 +2560,7 @@ type SnapshotResponse struct {
 
 func (x *SnapshotResponse) Reset() {
 	*x = SnapshotResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +2572,7 @@ func (x *SnapshotResponse) String() string {
 func (*SnapshotResponse) ProtoMessage() {}
 
 func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +2585,7 @@ func (x *SnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{21}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SnapshotResponse) GetOffset() int64 {
@@ -1236,7 +2612,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +2624,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +2637,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{22}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *WatchRequest) GetNamespace() string {
@@ -1291,7 +2667,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +2679,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +2692,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{23}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *WatchResponse) GetOffset() int64 {
@@ -1354,7 +2730,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +2742,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +2755,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{24}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ListRequest) GetNamespace() string {
@@ -1419,7 +2795,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +2807,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +2820,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{25}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListResponse) GetAgents() []*AgentCatalogRecord {
@@ -1465,7 +2841,7 @@ type SnapshotCollectionRequest struct {
 
 func (x *SnapshotCollectionRequest) Reset() {
 	*x = SnapshotCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +2853,7 @@ func (x *SnapshotCollectionRequest) String() string {
 func (*SnapshotCollectionRequest) ProtoMessage() {}
 
 func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +2866,7 @@ func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{26}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SnapshotCollectionRequest) GetNamespace() string {
@@ -1517,7 +2893,7 @@ type SnapshotCollectionResponse struct {
 
 func (x *SnapshotCollectionResponse) Reset() {
 	*x = SnapshotCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +2905,7 @@ func (x *SnapshotCollectionResponse) String() string {
 func (*SnapshotCollectionResponse) ProtoMessage() {}
 
 func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +2918,7 @@ func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{27}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SnapshotCollectionResponse) GetOffset() int64 {
@@ -1568,7 +2944,7 @@ type WatchCollectionRequest struct {
 
 func (x *WatchCollectionRequest) Reset() {
 	*x = WatchCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +2956,7 @@ func (x *WatchCollectionRequest) String() string {
 func (*WatchCollectionRequest) ProtoMessage() {}
 
 func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[28]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +2969,7 @@ func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionRequest.ProtoReflect.Descriptor instead.
 func (*WatchCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{28}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *WatchCollectionRequest) GetNamespace() string {
@@ -1616,7 +2992,7 @@ type WatchCollectionResponse struct {
 
 func (x *WatchCollectionResponse) Reset() {
 	*x = WatchCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +3004,7 @@ func (x *WatchCollectionResponse) String() string {
 func (*WatchCollectionResponse) ProtoMessage() {}
 
 func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[29]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,7 +3017,7 @@ func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionResponse.ProtoReflect.Descriptor instead.
 func (*WatchCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{29}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *WatchCollectionResponse) GetOffset() int64 {
@@ -1671,15 +3047,18 @@ type ChatRequest struct {
 	Messages []*ChatMessage         `protobuf:"bytes,2,rep,name=messages,proto3" json:"messages,omitempty"`
 	Model    string                 `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
 	// The operator's model provider: "ai" by default.
-	Binding       string `protobuf:"bytes,4,opt,name=binding,proto3" json:"binding,omitempty"`
-	MaxTokens     int32  `protobuf:"varint,5,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	Binding   string `protobuf:"bytes,4,opt,name=binding,proto3" json:"binding,omitempty"`
+	MaxTokens int32  `protobuf:"varint,5,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	// The JSON Schema that the reply must fit.
+	Schema        string   `protobuf:"bytes,6,opt,name=schema,proto3" json:"schema,omitempty"`
+	Temperature   *float64 `protobuf:"fixed64,7,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChatRequest) Reset() {
 	*x = ChatRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +3070,7 @@ func (x *ChatRequest) String() string {
 func (*ChatRequest) ProtoMessage() {}
 
 func (x *ChatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[30]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +3083,7 @@ func (x *ChatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatRequest.ProtoReflect.Descriptor instead.
 func (*ChatRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{30}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ChatRequest) GetRef() string {
@@ -1742,18 +3121,36 @@ func (x *ChatRequest) GetMaxTokens() int32 {
 	return 0
 }
 
+func (x *ChatRequest) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *ChatRequest) GetTemperature() float64 {
+	if x != nil && x.Temperature != nil {
+		return *x.Temperature
+	}
+	return 0
+}
+
 type ChatResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
-	Model         string                 `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Usage *Usage                 `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	Model string                 `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
+	// "stop", "length", "refusal", "content_filter" or "empty".
+	FinishReason string `protobuf:"bytes,4,opt,name=finish_reason,json=finishReason,proto3" json:"finish_reason,omitempty"`
+	// The reply as JSON, if there was a schema.
+	Value         string `protobuf:"bytes,5,opt,name=value,proto3" json:"value,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChatResponse) Reset() {
 	*x = ChatResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1765,7 +3162,7 @@ func (x *ChatResponse) String() string {
 func (*ChatResponse) ProtoMessage() {}
 
 func (x *ChatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1778,7 +3175,7 @@ func (x *ChatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatResponse.ProtoReflect.Descriptor instead.
 func (*ChatResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{31}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ChatResponse) GetText() string {
@@ -1798,6 +3195,20 @@ func (x *ChatResponse) GetUsage() *Usage {
 func (x *ChatResponse) GetModel() string {
 	if x != nil {
 		return x.Model
+	}
+	return ""
+}
+
+func (x *ChatResponse) GetFinishReason() string {
+	if x != nil {
+		return x.FinishReason
+	}
+	return ""
+}
+
+func (x *ChatResponse) GetValue() string {
+	if x != nil {
+		return x.Value
 	}
 	return ""
 }
@@ -1822,7 +3233,7 @@ type ConnectChannelRequest struct {
 
 func (x *ConnectChannelRequest) Reset() {
 	*x = ConnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +3245,7 @@ func (x *ConnectChannelRequest) String() string {
 func (*ConnectChannelRequest) ProtoMessage() {}
 
 func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[32]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +3258,7 @@ func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*ConnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{32}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ConnectChannelRequest) GetRef() string {
@@ -1915,7 +3326,7 @@ type ConnectChannelResponse struct {
 
 func (x *ConnectChannelResponse) Reset() {
 	*x = ConnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1927,7 +3338,7 @@ func (x *ConnectChannelResponse) String() string {
 func (*ConnectChannelResponse) ProtoMessage() {}
 
 func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[33]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1940,7 +3351,7 @@ func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*ConnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{33}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ConnectChannelResponse) GetChannel() *Channel {
@@ -1962,7 +3373,7 @@ type ListChannelsRequest struct {
 
 func (x *ListChannelsRequest) Reset() {
 	*x = ListChannelsRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +3385,7 @@ func (x *ListChannelsRequest) String() string {
 func (*ListChannelsRequest) ProtoMessage() {}
 
 func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[34]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +3398,7 @@ func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsRequest.ProtoReflect.Descriptor instead.
 func (*ListChannelsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{34}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ListChannelsRequest) GetRef() string {
@@ -2020,7 +3431,7 @@ type ListChannelsResponse struct {
 
 func (x *ListChannelsResponse) Reset() {
 	*x = ListChannelsResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +3443,7 @@ func (x *ListChannelsResponse) String() string {
 func (*ListChannelsResponse) ProtoMessage() {}
 
 func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[35]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +3456,7 @@ func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsResponse.ProtoReflect.Descriptor instead.
 func (*ListChannelsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{35}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ListChannelsResponse) GetChannels() []*Channel {
@@ -2065,7 +3476,7 @@ type DisconnectChannelRequest struct {
 
 func (x *DisconnectChannelRequest) Reset() {
 	*x = DisconnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +3488,7 @@ func (x *DisconnectChannelRequest) String() string {
 func (*DisconnectChannelRequest) ProtoMessage() {}
 
 func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[36]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +3501,7 @@ func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{36}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DisconnectChannelRequest) GetRef() string {
@@ -2115,7 +3526,7 @@ type DisconnectChannelResponse struct {
 
 func (x *DisconnectChannelResponse) Reset() {
 	*x = DisconnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2127,7 +3538,7 @@ func (x *DisconnectChannelResponse) String() string {
 func (*DisconnectChannelResponse) ProtoMessage() {}
 
 func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[37]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2140,14 +3551,75 @@ func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{37}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{63}
+}
+
+type CheckModelsResponse_Check struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Binding string                 `protobuf:"bytes,1,opt,name=binding,proto3" json:"binding,omitempty"`
+	// What was found, or why the check failed.
+	Detail        string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	Failed        bool   `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckModelsResponse_Check) Reset() {
+	*x = CheckModelsResponse_Check{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckModelsResponse_Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckModelsResponse_Check) ProtoMessage() {}
+
+func (x *CheckModelsResponse_Check) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckModelsResponse_Check.ProtoReflect.Descriptor instead.
+func (*CheckModelsResponse_Check) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{39, 0}
+}
+
+func (x *CheckModelsResponse_Check) GetBinding() string {
+	if x != nil {
+		return x.Binding
+	}
+	return ""
+}
+
+func (x *CheckModelsResponse_Check) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *CheckModelsResponse_Check) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 var File_itx_agents_v1_agents_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/agents/v1/agents.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"\xad\x02\n" +
+	"\x1aitx/agents/v1/agents.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x1aitx/agents/v1/events.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"\x9c\x03\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x122\n" +
@@ -2155,10 +3627,13 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\asummary\x18\x04 \x01(\v2\x16.itx.agents.v1.SummaryR\asummary\x125\n" +
 	"\aruntime\x18\x05 \x01(\v2\x1b.itx.agents.v1.AgentRuntimeR\aruntime\x12*\n" +
 	"\x05spent\x18\x06 \x01(\v2\x14.itx.agents.v1.SpentR\x05spent\x12-\n" +
-	"\x06paused\x18\a \x01(\v2\x15.itx.agents.v1.PausedR\x06paused\"[\n" +
+	"\x06paused\x18\a \x01(\v2\x15.itx.agents.v1.PausedR\x06paused\x12)\n" +
+	"\x05total\x18\b \x01(\v2\x13.itx.agents.v1.CostR\x05total\x12B\n" +
+	"\fwaiting_runs\x18\t \x03(\v2\x19.itx.agents.v1.WaitingRunB\x04\xb8\x97$\x01R\vwaitingRuns\"\x98\x01\n" +
 	"\vChatMessage\x122\n" +
 	"\x04role\x18\x01 \x01(\tB\x1e\xbaH\x1br\x19R\x06systemR\x04userR\tassistantR\x04role\x12\x18\n" +
-	"\acontent\x18\x02 \x01(\tR\acontent\"}\n" +
+	"\acontent\x18\x02 \x01(\tR\acontent\x12;\n" +
+	"\vattachments\x18\x03 \x03(\v2\x19.itx.agents.v1.AttachmentR\vattachments\"}\n" +
 	"\rCreateRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
@@ -2180,28 +3655,112 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\"9\n" +
 	"\vGetResponse\x12*\n" +
-	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"\xe1\x01\n" +
+	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"\xb4\x02\n" +
 	"\x0eMessageRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +
-	"\x04text\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04text\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1c\n" +
 	"\tinterrupt\x18\x04 \x01(\bR\tinterrupt\x121\n" +
 	"\x0fidempotency_key\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x0eidempotencyKey\x12(\n" +
 	"\bafter_ms\x18\x06 \x01(\x03B\r\xbaH\n" +
-	"\"\b\x18\x80\x90\xde\xe6u(\x00R\aafterMs\")\n" +
+	"\"\b\x18\x80\x90\xde\xe6u(\x00R\aafterMs\x12;\n" +
+	"\vattachments\x18\a \x03(\v2\x19.itx.agents.v1.AttachmentR\vattachments\x12\x1c\n" +
+	"\x06schema\x18\b \x01(\tB\x04\xa8\x97$\x01R\x06schema\")\n" +
 	"\x0fMessageResponse\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x03R\x06offset\"\xe0\x01\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\"\xb3\x02\n" +
 	"\n" +
 	"AskRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1a\n" +
-	"\x04text\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04text\x12\x1c\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x1c\n" +
 	"\tinterrupt\x18\x04 \x01(\bR\tinterrupt\x121\n" +
 	"\x0fidempotency_key\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x0eidempotencyKey\x12+\n" +
 	"\n" +
-	"timeout_ms\x18\x06 \x01(\x03B\f\xbaH\t\"\a\x18\x80\xb8\x99)(\x00R\ttimeoutMs\"!\n" +
+	"timeout_ms\x18\x06 \x01(\x03B\f\xbaH\t\"\a\x18\x80\xb8\x99)(\x00R\ttimeoutMs\x12;\n" +
+	"\vattachments\x18\a \x03(\v2\x19.itx.agents.v1.AttachmentR\vattachments\x12\x1c\n" +
+	"\x06schema\x18\b \x01(\tB\x04\xa8\x97$\x01R\x06schema\"=\n" +
 	"\vAskResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"\x87\x01\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1a\n" +
+	"\x05value\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05value\"G\n" +
+	"\vStopRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"\x0e\n" +
+	"\fStopResponse\"M\n" +
+	"\x11ListTimersRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\"B\n" +
+	"\x12ListTimersResponse\x12,\n" +
+	"\x06timers\x18\x01 \x03(\v2\x14.itx.agents.v1.TimerR\x06timers\"f\n" +
+	"\x12CancelTimerRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
+	"\x02id\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02id\"\x15\n" +
+	"\x13CancelTimerResponse\"\xcc\x01\n" +
+	"\vForkRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
+	"\x02to\x18\x03 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x02to\x12)\n" +
+	"\tat_offset\x18\x04 \x01(\x03B\a\xbaH\x04\"\x02(\x01H\x00R\batOffset\x88\x01\x01\x122\n" +
+	"\x06config\x18\x05 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06configB\f\n" +
+	"\n" +
+	"_at_offset\":\n" +
+	"\fForkResponse\x12*\n" +
+	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"w\n" +
+	"\x14GetAttachmentRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12%\n" +
+	"\x02id\x18\x03 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{64}$R\x02id\"+\n" +
+	"\x15GetAttachmentResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xa8\x01\n" +
+	"\x12SetTemplateRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12<\n" +
+	"\x04name\x18\x02 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x04name\x12:\n" +
+	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\"J\n" +
+	"\x13SetTemplateResponse\x123\n" +
+	"\btemplate\x18\x01 \x01(\v2\x17.itx.agents.v1.TemplateR\btemplate\"e\n" +
+	"\x14ListTemplatesRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
+	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"N\n" +
+	"\x15ListTemplatesResponse\x125\n" +
+	"\ttemplates\x18\x01 \x03(\v2\x17.itx.agents.v1.TemplateR\ttemplates\"M\n" +
+	"\x15DeleteTemplateRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x04name\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"\x18\n" +
+	"\x16DeleteTemplateResponse\"\xd5\x01\n" +
+	"\x10SetBudgetRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12$\n" +
+	"\x06tokens\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00H\x00R\x06tokens\x88\x01\x01\x12'\n" +
+	"\x03usd\x18\x04 \x01(\x01B\x10\xbaH\r\x12\v@\x01)\x00\x00\x00\x00\x00\x00\x00\x00H\x01R\x03usd\x88\x01\x01\x12+\n" +
+	"\twindow_ms\x18\x05 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xa0\xad\x83\x9a\t(\x01R\bwindowMsB\t\n" +
+	"\a_tokensB\x06\n" +
+	"\x04_usd\"B\n" +
+	"\x11SetBudgetResponse\x12-\n" +
+	"\x06budget\x18\x01 \x01(\v2\x15.itx.agents.v1.BudgetR\x06budget\"c\n" +
+	"\x12ListBudgetsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
+	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"F\n" +
+	"\x13ListBudgetsResponse\x12/\n" +
+	"\abudgets\x18\x01 \x03(\v2\x15.itx.agents.v1.BudgetR\abudgets\"I\n" +
+	"\x13RemoveBudgetRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"\x16\n" +
+	"\x14RemoveBudgetResponse\"D\n" +
+	"\x0eGetCostRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"<\n" +
+	"\x0fGetCostResponse\x12)\n" +
+	"\x05total\x18\x01 \x01(\v2\x13.itx.agents.v1.CostR\x05total\".\n" +
+	"\x12CheckModelsRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"\xaa\x01\n" +
+	"\x13CheckModelsResponse\x12@\n" +
+	"\x06checks\x18\x01 \x03(\v2(.itx.agents.v1.CheckModelsResponse.CheckR\x06checks\x1aQ\n" +
+	"\x05Check\x12\x18\n" +
+	"\abinding\x18\x01 \x01(\tR\abinding\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"\x87\x01\n" +
 	"\rAppendRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12<\n" +
@@ -2249,18 +3808,23 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x17WatchCollectionResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1a\n" +
 	"\x05state\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05state\x12\x1a\n" +
-	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"\xd7\x01\n" +
+	"\x05patch\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\x05patch\"\xc5\x02\n" +
 	"\vChatRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12C\n" +
 	"\bmessages\x18\x02 \x03(\v2\x1a.itx.agents.v1.ChatMessageB\v\xbaH\b\x92\x01\x05\b\x01\x10\x90NR\bmessages\x12\x1e\n" +
 	"\x05model\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05model\x12!\n" +
 	"\abinding\x18\x04 \x01(\tB\a\xbaH\x04r\x02(@R\abinding\x12&\n" +
 	"\n" +
-	"max_tokens\x18\x05 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\tmaxTokens\"d\n" +
+	"max_tokens\x18\x05 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\tmaxTokens\x12\x1c\n" +
+	"\x06schema\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\x06schema\x12>\n" +
+	"\vtemperature\x18\a \x01(\x01B\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@)\x00\x00\x00\x00\x00\x00\x00\x00H\x00R\vtemperature\x88\x01\x01B\x0e\n" +
+	"\f_temperature\"\xa5\x01\n" +
 	"\fChatResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12*\n" +
 	"\x05usage\x18\x02 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\x12\x14\n" +
-	"\x05model\x18\x03 \x01(\tR\x05model\"\x8a\x03\n" +
+	"\x05model\x18\x03 \x01(\tR\x05model\x12#\n" +
+	"\rfinish_reason\x18\x04 \x01(\tR\ffinishReason\x12\x1a\n" +
+	"\x05value\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\x05value\"\x8a\x03\n" +
 	"\x15ConnectChannelRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04kind\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12;\n" +
@@ -2281,7 +3845,7 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x18DisconnectChannelRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04name\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"\x1b\n" +
-	"\x19DisconnectChannelResponse2\xf1\x11\n" +
+	"\x19DisconnectChannelResponse2\xfb\x1e\n" +
 	"\rAgentsService\x12y\n" +
 	"\x06Create\x12\x1c.itx.agents.v1.CreateRequest\x1a\x1d.itx.agents.v1.CreateResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:create\x12\x85\x01\n" +
 	"\tConfigure\x12\x1f.itx.agents.v1.ConfigureRequest\x1a .itx.agents.v1.ConfigureResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/agents/{namespace}/{path=**}:configure\x12o\n" +
@@ -2291,7 +3855,21 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x03Ask\x12\x19.itx.agents.v1.AskRequest\x1a\x1a.itx.agents.v1.AskResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/agents/{namespace}/{path=**}:ask\x12y\n" +
 	"\x06Append\x12\x1c.itx.agents.v1.AppendRequest\x1a\x1d.itx.agents.v1.AppendResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:append\x12\x8d\x01\n" +
 	"\vSendMessage\x12!.itx.agents.v1.SendMessageRequest\x1a\".itx.agents.v1.SendMessageResponse\"7\x82\xd3\xe4\x93\x021:\x01*\",/v1/agents/{namespace}/{path=**}:sendMessage\x12y\n" +
-	"\x06Resume\x12\x1c.itx.agents.v1.ResumeRequest\x1a\x1d.itx.agents.v1.ResumeResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:resume\x12\x81\x01\n" +
+	"\x06Resume\x12\x1c.itx.agents.v1.ResumeRequest\x1a\x1d.itx.agents.v1.ResumeResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:resume\x12q\n" +
+	"\x04Stop\x12\x1a.itx.agents.v1.StopRequest\x1a\x1b.itx.agents.v1.StopResponse\"0\x82\xd3\xe4\x93\x02*:\x01*\"%/v1/agents/{namespace}/{path=**}:stop\x12\x85\x01\n" +
+	"\n" +
+	"ListTimers\x12 .itx.agents.v1.ListTimersRequest\x1a!.itx.agents.v1.ListTimersResponse\"2\x82\xd3\xe4\x93\x02)\x12'/v1/agents/{namespace}/{path=**}:timers\x90\x02\x01\x12\x8d\x01\n" +
+	"\vCancelTimer\x12!.itx.agents.v1.CancelTimerRequest\x1a\".itx.agents.v1.CancelTimerResponse\"7\x82\xd3\xe4\x93\x021:\x01*\",/v1/agents/{namespace}/{path=**}:cancelTimer\x12q\n" +
+	"\x04Fork\x12\x1a.itx.agents.v1.ForkRequest\x1a\x1b.itx.agents.v1.ForkResponse\"0\x82\xd3\xe4\x93\x02*:\x01*\"%/v1/agents/{namespace}/{path=**}:fork\x12\x92\x01\n" +
+	"\rGetAttachment\x12#.itx.agents.v1.GetAttachmentRequest\x1a$.itx.agents.v1.GetAttachmentResponse\"6\x82\xd3\xe4\x93\x02-\x12+/v1/agents/{namespace}/{path=**}:attachment\x90\x02\x01\x12}\n" +
+	"\vSetTemplate\x12!.itx.agents.v1.SetTemplateRequest\x1a\".itx.agents.v1.SetTemplateResponse\"'\x82\xd3\xe4\x93\x02!:\x01*\"\x1c/v1/contexts/{ref}/templates\x12\x83\x01\n" +
+	"\rListTemplates\x12#.itx.agents.v1.ListTemplatesRequest\x1a$.itx.agents.v1.ListTemplatesResponse\"'\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/contexts/{ref}/templates\x90\x02\x01\x12\x8a\x01\n" +
+	"\x0eDeleteTemplate\x12$.itx.agents.v1.DeleteTemplateRequest\x1a%.itx.agents.v1.DeleteTemplateResponse\"+\x82\xd3\xe4\x93\x02%*#/v1/contexts/{ref}/templates/{name}\x12u\n" +
+	"\tSetBudget\x12\x1f.itx.agents.v1.SetBudgetRequest\x1a .itx.agents.v1.SetBudgetResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/budgets\x12{\n" +
+	"\vListBudgets\x12!.itx.agents.v1.ListBudgetsRequest\x1a\".itx.agents.v1.ListBudgetsResponse\"%\x82\xd3\xe4\x93\x02\x1c\x12\x1a/v1/contexts/{ref}/budgets\x90\x02\x01\x12{\n" +
+	"\fRemoveBudget\x12\".itx.agents.v1.RemoveBudgetRequest\x1a#.itx.agents.v1.RemoveBudgetResponse\"\"\x82\xd3\xe4\x93\x02\x1c*\x1a/v1/contexts/{ref}/budgets\x12t\n" +
+	"\aGetCost\x12\x1d.itx.agents.v1.GetCostRequest\x1a\x1e.itx.agents.v1.GetCostResponse\"*\x82\xd3\xe4\x93\x02!\x12\x1f/v1/contexts/{ref}/budgets:cost\x90\x02\x01\x12|\n" +
+	"\vCheckModels\x12!.itx.agents.v1.CheckModelsRequest\x1a\".itx.agents.v1.CheckModelsResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}/ai:check\x12\x81\x01\n" +
 	"\bSnapshot\x12\x1e.itx.agents.v1.SnapshotRequest\x1a\x1f.itx.agents.v1.SnapshotResponse\"4\x82\xd3\xe4\x93\x02+\x12)/v1/agents/{namespace}/{path=**}:snapshot\x90\x02\x01\x12x\n" +
 	"\x05Watch\x12\x1b.itx.agents.v1.WatchRequest\x1a\x1c.itx.agents.v1.WatchResponse\"2\xa8\x97$\x01\x82\xd3\xe4\x93\x02(\x12&/v1/agents/{namespace}/{path=**}:watch0\x01\x12b\n" +
 	"\x04List\x12\x1a.itx.agents.v1.ListRequest\x1a\x1b.itx.agents.v1.ListResponse\"!\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/agents/{namespace}\x90\x02\x01\x12\x95\x01\n" +
@@ -2315,7 +3893,7 @@ func file_itx_agents_v1_agents_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_agents_proto_rawDescData
 }
 
-var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*Agent)(nil),                      // 0: itx.agents.v1.Agent
 	(*ChatMessage)(nil),                // 1: itx.agents.v1.ChatMessage
@@ -2331,105 +3909,179 @@ var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*MessageResponse)(nil),            // 11: itx.agents.v1.MessageResponse
 	(*AskRequest)(nil),                 // 12: itx.agents.v1.AskRequest
 	(*AskResponse)(nil),                // 13: itx.agents.v1.AskResponse
-	(*AppendRequest)(nil),              // 14: itx.agents.v1.AppendRequest
-	(*AppendResponse)(nil),             // 15: itx.agents.v1.AppendResponse
-	(*SendMessageRequest)(nil),         // 16: itx.agents.v1.SendMessageRequest
-	(*SendMessageResponse)(nil),        // 17: itx.agents.v1.SendMessageResponse
-	(*ResumeRequest)(nil),              // 18: itx.agents.v1.ResumeRequest
-	(*ResumeResponse)(nil),             // 19: itx.agents.v1.ResumeResponse
-	(*SnapshotRequest)(nil),            // 20: itx.agents.v1.SnapshotRequest
-	(*SnapshotResponse)(nil),           // 21: itx.agents.v1.SnapshotResponse
-	(*WatchRequest)(nil),               // 22: itx.agents.v1.WatchRequest
-	(*WatchResponse)(nil),              // 23: itx.agents.v1.WatchResponse
-	(*ListRequest)(nil),                // 24: itx.agents.v1.ListRequest
-	(*ListResponse)(nil),               // 25: itx.agents.v1.ListResponse
-	(*SnapshotCollectionRequest)(nil),  // 26: itx.agents.v1.SnapshotCollectionRequest
-	(*SnapshotCollectionResponse)(nil), // 27: itx.agents.v1.SnapshotCollectionResponse
-	(*WatchCollectionRequest)(nil),     // 28: itx.agents.v1.WatchCollectionRequest
-	(*WatchCollectionResponse)(nil),    // 29: itx.agents.v1.WatchCollectionResponse
-	(*ChatRequest)(nil),                // 30: itx.agents.v1.ChatRequest
-	(*ChatResponse)(nil),               // 31: itx.agents.v1.ChatResponse
-	(*ConnectChannelRequest)(nil),      // 32: itx.agents.v1.ConnectChannelRequest
-	(*ConnectChannelResponse)(nil),     // 33: itx.agents.v1.ConnectChannelResponse
-	(*ListChannelsRequest)(nil),        // 34: itx.agents.v1.ListChannelsRequest
-	(*ListChannelsResponse)(nil),       // 35: itx.agents.v1.ListChannelsResponse
-	(*DisconnectChannelRequest)(nil),   // 36: itx.agents.v1.DisconnectChannelRequest
-	(*DisconnectChannelResponse)(nil),  // 37: itx.agents.v1.DisconnectChannelResponse
-	(*AgentConfig)(nil),                // 38: itx.agents.v1.AgentConfig
-	(*Summary)(nil),                    // 39: itx.agents.v1.Summary
-	(*AgentRuntime)(nil),               // 40: itx.agents.v1.AgentRuntime
-	(*Spent)(nil),                      // 41: itx.agents.v1.Spent
-	(*Paused)(nil),                     // 42: itx.agents.v1.Paused
-	(*v1.EventInput)(nil),              // 43: itx.streams.v1.EventInput
-	(*v1.Event)(nil),                   // 44: itx.streams.v1.Event
-	(*AgentCatalogRecord)(nil),         // 45: itx.agents.v1.AgentCatalogRecord
-	(*Usage)(nil),                      // 46: itx.agents.v1.Usage
-	(*ChannelSecrets)(nil),             // 47: itx.agents.v1.ChannelSecrets
-	(*Smtp)(nil),                       // 48: itx.agents.v1.Smtp
-	(*Channel)(nil),                    // 49: itx.agents.v1.Channel
+	(*StopRequest)(nil),                // 14: itx.agents.v1.StopRequest
+	(*StopResponse)(nil),               // 15: itx.agents.v1.StopResponse
+	(*ListTimersRequest)(nil),          // 16: itx.agents.v1.ListTimersRequest
+	(*ListTimersResponse)(nil),         // 17: itx.agents.v1.ListTimersResponse
+	(*CancelTimerRequest)(nil),         // 18: itx.agents.v1.CancelTimerRequest
+	(*CancelTimerResponse)(nil),        // 19: itx.agents.v1.CancelTimerResponse
+	(*ForkRequest)(nil),                // 20: itx.agents.v1.ForkRequest
+	(*ForkResponse)(nil),               // 21: itx.agents.v1.ForkResponse
+	(*GetAttachmentRequest)(nil),       // 22: itx.agents.v1.GetAttachmentRequest
+	(*GetAttachmentResponse)(nil),      // 23: itx.agents.v1.GetAttachmentResponse
+	(*SetTemplateRequest)(nil),         // 24: itx.agents.v1.SetTemplateRequest
+	(*SetTemplateResponse)(nil),        // 25: itx.agents.v1.SetTemplateResponse
+	(*ListTemplatesRequest)(nil),       // 26: itx.agents.v1.ListTemplatesRequest
+	(*ListTemplatesResponse)(nil),      // 27: itx.agents.v1.ListTemplatesResponse
+	(*DeleteTemplateRequest)(nil),      // 28: itx.agents.v1.DeleteTemplateRequest
+	(*DeleteTemplateResponse)(nil),     // 29: itx.agents.v1.DeleteTemplateResponse
+	(*SetBudgetRequest)(nil),           // 30: itx.agents.v1.SetBudgetRequest
+	(*SetBudgetResponse)(nil),          // 31: itx.agents.v1.SetBudgetResponse
+	(*ListBudgetsRequest)(nil),         // 32: itx.agents.v1.ListBudgetsRequest
+	(*ListBudgetsResponse)(nil),        // 33: itx.agents.v1.ListBudgetsResponse
+	(*RemoveBudgetRequest)(nil),        // 34: itx.agents.v1.RemoveBudgetRequest
+	(*RemoveBudgetResponse)(nil),       // 35: itx.agents.v1.RemoveBudgetResponse
+	(*GetCostRequest)(nil),             // 36: itx.agents.v1.GetCostRequest
+	(*GetCostResponse)(nil),            // 37: itx.agents.v1.GetCostResponse
+	(*CheckModelsRequest)(nil),         // 38: itx.agents.v1.CheckModelsRequest
+	(*CheckModelsResponse)(nil),        // 39: itx.agents.v1.CheckModelsResponse
+	(*AppendRequest)(nil),              // 40: itx.agents.v1.AppendRequest
+	(*AppendResponse)(nil),             // 41: itx.agents.v1.AppendResponse
+	(*SendMessageRequest)(nil),         // 42: itx.agents.v1.SendMessageRequest
+	(*SendMessageResponse)(nil),        // 43: itx.agents.v1.SendMessageResponse
+	(*ResumeRequest)(nil),              // 44: itx.agents.v1.ResumeRequest
+	(*ResumeResponse)(nil),             // 45: itx.agents.v1.ResumeResponse
+	(*SnapshotRequest)(nil),            // 46: itx.agents.v1.SnapshotRequest
+	(*SnapshotResponse)(nil),           // 47: itx.agents.v1.SnapshotResponse
+	(*WatchRequest)(nil),               // 48: itx.agents.v1.WatchRequest
+	(*WatchResponse)(nil),              // 49: itx.agents.v1.WatchResponse
+	(*ListRequest)(nil),                // 50: itx.agents.v1.ListRequest
+	(*ListResponse)(nil),               // 51: itx.agents.v1.ListResponse
+	(*SnapshotCollectionRequest)(nil),  // 52: itx.agents.v1.SnapshotCollectionRequest
+	(*SnapshotCollectionResponse)(nil), // 53: itx.agents.v1.SnapshotCollectionResponse
+	(*WatchCollectionRequest)(nil),     // 54: itx.agents.v1.WatchCollectionRequest
+	(*WatchCollectionResponse)(nil),    // 55: itx.agents.v1.WatchCollectionResponse
+	(*ChatRequest)(nil),                // 56: itx.agents.v1.ChatRequest
+	(*ChatResponse)(nil),               // 57: itx.agents.v1.ChatResponse
+	(*ConnectChannelRequest)(nil),      // 58: itx.agents.v1.ConnectChannelRequest
+	(*ConnectChannelResponse)(nil),     // 59: itx.agents.v1.ConnectChannelResponse
+	(*ListChannelsRequest)(nil),        // 60: itx.agents.v1.ListChannelsRequest
+	(*ListChannelsResponse)(nil),       // 61: itx.agents.v1.ListChannelsResponse
+	(*DisconnectChannelRequest)(nil),   // 62: itx.agents.v1.DisconnectChannelRequest
+	(*DisconnectChannelResponse)(nil),  // 63: itx.agents.v1.DisconnectChannelResponse
+	(*CheckModelsResponse_Check)(nil),  // 64: itx.agents.v1.CheckModelsResponse.Check
+	(*AgentConfig)(nil),                // 65: itx.agents.v1.AgentConfig
+	(*Summary)(nil),                    // 66: itx.agents.v1.Summary
+	(*AgentRuntime)(nil),               // 67: itx.agents.v1.AgentRuntime
+	(*Spent)(nil),                      // 68: itx.agents.v1.Spent
+	(*Paused)(nil),                     // 69: itx.agents.v1.Paused
+	(*Cost)(nil),                       // 70: itx.agents.v1.Cost
+	(*WaitingRun)(nil),                 // 71: itx.agents.v1.WaitingRun
+	(*Attachment)(nil),                 // 72: itx.agents.v1.Attachment
+	(*Timer)(nil),                      // 73: itx.agents.v1.Timer
+	(*Template)(nil),                   // 74: itx.agents.v1.Template
+	(*Budget)(nil),                     // 75: itx.agents.v1.Budget
+	(*v1.EventInput)(nil),              // 76: itx.streams.v1.EventInput
+	(*v1.Event)(nil),                   // 77: itx.streams.v1.Event
+	(*AgentCatalogRecord)(nil),         // 78: itx.agents.v1.AgentCatalogRecord
+	(*Usage)(nil),                      // 79: itx.agents.v1.Usage
+	(*ChannelSecrets)(nil),             // 80: itx.agents.v1.ChannelSecrets
+	(*Smtp)(nil),                       // 81: itx.agents.v1.Smtp
+	(*Channel)(nil),                    // 82: itx.agents.v1.Channel
 }
 var file_itx_agents_v1_agents_proto_depIdxs = []int32{
-	38, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
-	39, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
-	40, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
-	41, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
-	42, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
-	38, // 5: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
-	0,  // 6: itx.agents.v1.CreateResponse.agent:type_name -> itx.agents.v1.Agent
-	38, // 7: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
-	0,  // 8: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
-	0,  // 9: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
-	43, // 10: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
-	44, // 11: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
-	45, // 12: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
-	1,  // 13: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
-	46, // 14: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
-	47, // 15: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
-	38, // 16: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
-	48, // 17: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
-	49, // 18: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
-	49, // 19: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
-	2,  // 20: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
-	4,  // 21: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
-	6,  // 22: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
-	8,  // 23: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
-	10, // 24: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
-	12, // 25: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
-	14, // 26: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
-	16, // 27: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
-	18, // 28: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
-	20, // 29: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
-	22, // 30: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
-	24, // 31: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
-	26, // 32: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
-	28, // 33: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
-	30, // 34: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
-	32, // 35: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
-	34, // 36: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
-	36, // 37: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
-	3,  // 38: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
-	5,  // 39: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
-	7,  // 40: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
-	9,  // 41: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
-	11, // 42: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
-	13, // 43: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
-	15, // 44: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
-	17, // 45: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
-	19, // 46: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
-	21, // 47: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
-	23, // 48: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
-	25, // 49: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
-	27, // 50: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
-	29, // 51: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
-	31, // 52: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
-	33, // 53: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
-	35, // 54: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
-	37, // 55: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
-	38, // [38:56] is the sub-list for method output_type
-	20, // [20:38] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	65, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
+	66, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
+	67, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
+	68, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
+	69, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
+	70, // 5: itx.agents.v1.Agent.total:type_name -> itx.agents.v1.Cost
+	71, // 6: itx.agents.v1.Agent.waiting_runs:type_name -> itx.agents.v1.WaitingRun
+	72, // 7: itx.agents.v1.ChatMessage.attachments:type_name -> itx.agents.v1.Attachment
+	65, // 8: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	0,  // 9: itx.agents.v1.CreateResponse.agent:type_name -> itx.agents.v1.Agent
+	65, // 10: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
+	0,  // 11: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
+	0,  // 12: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
+	72, // 13: itx.agents.v1.MessageRequest.attachments:type_name -> itx.agents.v1.Attachment
+	72, // 14: itx.agents.v1.AskRequest.attachments:type_name -> itx.agents.v1.Attachment
+	73, // 15: itx.agents.v1.ListTimersResponse.timers:type_name -> itx.agents.v1.Timer
+	65, // 16: itx.agents.v1.ForkRequest.config:type_name -> itx.agents.v1.AgentConfig
+	0,  // 17: itx.agents.v1.ForkResponse.agent:type_name -> itx.agents.v1.Agent
+	65, // 18: itx.agents.v1.SetTemplateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	74, // 19: itx.agents.v1.SetTemplateResponse.template:type_name -> itx.agents.v1.Template
+	74, // 20: itx.agents.v1.ListTemplatesResponse.templates:type_name -> itx.agents.v1.Template
+	75, // 21: itx.agents.v1.SetBudgetResponse.budget:type_name -> itx.agents.v1.Budget
+	75, // 22: itx.agents.v1.ListBudgetsResponse.budgets:type_name -> itx.agents.v1.Budget
+	70, // 23: itx.agents.v1.GetCostResponse.total:type_name -> itx.agents.v1.Cost
+	64, // 24: itx.agents.v1.CheckModelsResponse.checks:type_name -> itx.agents.v1.CheckModelsResponse.Check
+	76, // 25: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
+	77, // 26: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
+	78, // 27: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
+	1,  // 28: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
+	79, // 29: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
+	80, // 30: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
+	65, // 31: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
+	81, // 32: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
+	82, // 33: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
+	82, // 34: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
+	2,  // 35: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
+	4,  // 36: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
+	6,  // 37: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
+	8,  // 38: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
+	10, // 39: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
+	12, // 40: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
+	40, // 41: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
+	42, // 42: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
+	44, // 43: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
+	14, // 44: itx.agents.v1.AgentsService.Stop:input_type -> itx.agents.v1.StopRequest
+	16, // 45: itx.agents.v1.AgentsService.ListTimers:input_type -> itx.agents.v1.ListTimersRequest
+	18, // 46: itx.agents.v1.AgentsService.CancelTimer:input_type -> itx.agents.v1.CancelTimerRequest
+	20, // 47: itx.agents.v1.AgentsService.Fork:input_type -> itx.agents.v1.ForkRequest
+	22, // 48: itx.agents.v1.AgentsService.GetAttachment:input_type -> itx.agents.v1.GetAttachmentRequest
+	24, // 49: itx.agents.v1.AgentsService.SetTemplate:input_type -> itx.agents.v1.SetTemplateRequest
+	26, // 50: itx.agents.v1.AgentsService.ListTemplates:input_type -> itx.agents.v1.ListTemplatesRequest
+	28, // 51: itx.agents.v1.AgentsService.DeleteTemplate:input_type -> itx.agents.v1.DeleteTemplateRequest
+	30, // 52: itx.agents.v1.AgentsService.SetBudget:input_type -> itx.agents.v1.SetBudgetRequest
+	32, // 53: itx.agents.v1.AgentsService.ListBudgets:input_type -> itx.agents.v1.ListBudgetsRequest
+	34, // 54: itx.agents.v1.AgentsService.RemoveBudget:input_type -> itx.agents.v1.RemoveBudgetRequest
+	36, // 55: itx.agents.v1.AgentsService.GetCost:input_type -> itx.agents.v1.GetCostRequest
+	38, // 56: itx.agents.v1.AgentsService.CheckModels:input_type -> itx.agents.v1.CheckModelsRequest
+	46, // 57: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
+	48, // 58: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
+	50, // 59: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
+	52, // 60: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
+	54, // 61: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
+	56, // 62: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
+	58, // 63: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
+	60, // 64: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
+	62, // 65: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
+	3,  // 66: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
+	5,  // 67: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
+	7,  // 68: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
+	9,  // 69: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
+	11, // 70: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
+	13, // 71: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
+	41, // 72: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
+	43, // 73: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
+	45, // 74: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
+	15, // 75: itx.agents.v1.AgentsService.Stop:output_type -> itx.agents.v1.StopResponse
+	17, // 76: itx.agents.v1.AgentsService.ListTimers:output_type -> itx.agents.v1.ListTimersResponse
+	19, // 77: itx.agents.v1.AgentsService.CancelTimer:output_type -> itx.agents.v1.CancelTimerResponse
+	21, // 78: itx.agents.v1.AgentsService.Fork:output_type -> itx.agents.v1.ForkResponse
+	23, // 79: itx.agents.v1.AgentsService.GetAttachment:output_type -> itx.agents.v1.GetAttachmentResponse
+	25, // 80: itx.agents.v1.AgentsService.SetTemplate:output_type -> itx.agents.v1.SetTemplateResponse
+	27, // 81: itx.agents.v1.AgentsService.ListTemplates:output_type -> itx.agents.v1.ListTemplatesResponse
+	29, // 82: itx.agents.v1.AgentsService.DeleteTemplate:output_type -> itx.agents.v1.DeleteTemplateResponse
+	31, // 83: itx.agents.v1.AgentsService.SetBudget:output_type -> itx.agents.v1.SetBudgetResponse
+	33, // 84: itx.agents.v1.AgentsService.ListBudgets:output_type -> itx.agents.v1.ListBudgetsResponse
+	35, // 85: itx.agents.v1.AgentsService.RemoveBudget:output_type -> itx.agents.v1.RemoveBudgetResponse
+	37, // 86: itx.agents.v1.AgentsService.GetCost:output_type -> itx.agents.v1.GetCostResponse
+	39, // 87: itx.agents.v1.AgentsService.CheckModels:output_type -> itx.agents.v1.CheckModelsResponse
+	47, // 88: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
+	49, // 89: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
+	51, // 90: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
+	53, // 91: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
+	55, // 92: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
+	57, // 93: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
+	59, // 94: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
+	61, // 95: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
+	63, // 96: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
+	66, // [66:97] is the sub-list for method output_type
+	35, // [35:66] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_agents_proto_init() }
@@ -2438,13 +4090,17 @@ func file_itx_agents_v1_agents_proto_init() {
 		return
 	}
 	file_itx_agents_v1_agent_proto_init()
+	file_itx_agents_v1_events_proto_init()
+	file_itx_agents_v1_agents_proto_msgTypes[20].OneofWrappers = []any{}
+	file_itx_agents_v1_agents_proto_msgTypes[30].OneofWrappers = []any{}
+	file_itx_agents_v1_agents_proto_msgTypes[56].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_agents_proto_rawDesc), len(file_itx_agents_v1_agents_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   65,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

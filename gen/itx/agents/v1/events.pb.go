@@ -36,7 +36,10 @@ type Created struct {
 	// The agents whose limits cover this one.
 	SpawnedBy []string `protobuf:"bytes,4,rep,name=spawned_by,json=spawnedBy,proto3" json:"spawned_by,omitempty"`
 	// The kind of the channel whose thread it serves.
-	Channel       string `protobuf:"bytes,5,opt,name=channel,proto3" json:"channel,omitempty"`
+	Channel  string        `protobuf:"bytes,5,opt,name=channel,proto3" json:"channel,omitempty"`
+	Template *TemplateLink `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
+	// The roots of the confined code that had it made through an alias. Their budgets cover it too.
+	Sponsors      []*v1.Scope `protobuf:"bytes,7,rep,name=sponsors,proto3" json:"sponsors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,17 +109,102 @@ func (x *Created) GetChannel() string {
 	return ""
 }
 
+func (x *Created) GetTemplate() *TemplateLink {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *Created) GetSponsors() []*v1.Scope {
+	if x != nil {
+		return x.Sponsors
+	}
+	return nil
+}
+
+// How an agent's configuration was made from a template.
+type TemplateLink struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Context string                 `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Version int64                  `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// What the agent sets for itself.
+	Overrides     *AgentConfig `protobuf:"bytes,4,opt,name=overrides,proto3" json:"overrides,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateLink) Reset() {
+	*x = TemplateLink{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateLink) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateLink) ProtoMessage() {}
+
+func (x *TemplateLink) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateLink.ProtoReflect.Descriptor instead.
+func (*TemplateLink) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TemplateLink) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TemplateLink) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *TemplateLink) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *TemplateLink) GetOverrides() *AgentConfig {
+	if x != nil {
+		return x.Overrides
+	}
+	return nil
+}
+
 // The payload of `agent/configured`: the whole of the new configuration.
 type Configured struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Config        *AgentConfig           `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
+	Template      *TemplateLink          `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Configured) Reset() {
 	*x = Configured{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[1]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -128,7 +216,7 @@ func (x *Configured) String() string {
 func (*Configured) ProtoMessage() {}
 
 func (x *Configured) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[1]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -141,7 +229,7 @@ func (x *Configured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Configured.ProtoReflect.Descriptor instead.
 func (*Configured) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{1}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Configured) GetConfig() *AgentConfig {
@@ -151,24 +239,96 @@ func (x *Configured) GetConfig() *AgentConfig {
 	return nil
 }
 
+func (x *Configured) GetTemplate() *TemplateLink {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+// The payload of `agent/forked`, which follows the creation of a fork.
+type Forked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The agent that it was forked from, and the offset in that one's stream.
+	From          string   `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	Offset        int64    `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	History       []*Entry `protobuf:"bytes,3,rep,name=history,proto3" json:"history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forked) Reset() {
+	*x = Forked{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forked) ProtoMessage() {}
+
+func (x *Forked) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forked.ProtoReflect.Descriptor instead.
+func (*Forked) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Forked) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Forked) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Forked) GetHistory() []*Entry {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 // The payload of `agent/message-received`.
 type MessageReceived struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	// "user" for anything from outside the agents, else "agent", "timer" or "approval".
+	// "user" for anything from outside the agents, else "agent", "timer", "run" or "approval".
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// An agent's path, a channel's sender or an approval's id.
+	// An agent's path, a channel's sender, or the id of a timer, a run or an approval.
 	From      string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
 	Interrupt bool   `protobuf:"varint,4,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
 	// Set on what came by a channel.
-	Route         *Route `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
+	Route       *Route           `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
+	Attachments []*AttachmentRef `protobuf:"bytes,6,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The JSON Schema that the answer must fit.
+	Schema        string `protobuf:"bytes,7,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MessageReceived) Reset() {
 	*x = MessageReceived{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[2]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -180,7 +340,7 @@ func (x *MessageReceived) String() string {
 func (*MessageReceived) ProtoMessage() {}
 
 func (x *MessageReceived) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[2]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -193,7 +353,7 @@ func (x *MessageReceived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageReceived.ProtoReflect.Descriptor instead.
 func (*MessageReceived) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{2}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MessageReceived) GetText() string {
@@ -231,6 +391,20 @@ func (x *MessageReceived) GetRoute() *Route {
 	return nil
 }
 
+func (x *MessageReceived) GetAttachments() []*AttachmentRef {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *MessageReceived) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
 // Where in a channel a message came from, and its answers go.
 type Route struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -256,7 +430,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[3]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +442,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[3]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +455,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{3}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Route) GetKind() string {
@@ -356,17 +530,19 @@ func (x *Route) GetPresented() bool {
 
 // The payload of `agent/message-scheduled`.
 type MessageScheduled struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
-	Message       *MessageReceived       `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	At      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	Message *MessageReceived       `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// The message is dropped if this grant has been revoked by then.
+	Grant         *v1.Grant `protobuf:"bytes,4,opt,name=grant,proto3" json:"grant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MessageScheduled) Reset() {
 	*x = MessageScheduled{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +554,7 @@ func (x *MessageScheduled) String() string {
 func (*MessageScheduled) ProtoMessage() {}
 
 func (x *MessageScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[4]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +567,7 @@ func (x *MessageScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageScheduled.ProtoReflect.Descriptor instead.
 func (*MessageScheduled) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{4}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MessageScheduled) GetId() string {
@@ -415,6 +591,58 @@ func (x *MessageScheduled) GetMessage() *MessageReceived {
 	return nil
 }
 
+func (x *MessageScheduled) GetGrant() *v1.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+// The payload of `agent/timer-cancelled`.
+type TimerCancelled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimerCancelled) Reset() {
+	*x = TimerCancelled{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimerCancelled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimerCancelled) ProtoMessage() {}
+
+func (x *TimerCancelled) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimerCancelled.ProtoReflect.Descriptor instead.
+func (*TimerCancelled) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TimerCancelled) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 // The payload of `agent/message-sent`.
 type MessageSent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -427,7 +655,7 @@ type MessageSent struct {
 
 func (x *MessageSent) Reset() {
 	*x = MessageSent{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -439,7 +667,7 @@ func (x *MessageSent) String() string {
 func (*MessageSent) ProtoMessage() {}
 
 func (x *MessageSent) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[5]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -452,7 +680,7 @@ func (x *MessageSent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageSent.ProtoReflect.Descriptor instead.
 func (*MessageSent) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{5}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MessageSent) GetText() string {
@@ -471,15 +699,20 @@ func (x *MessageSent) GetKind() string {
 
 // The payload of `agent/capabilities-described`: what the model is told of its context.
 type CapabilitiesDescribed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Text          string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A line for each capability and gate.
+	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	// What the model is told of it in mid conversation. Without it, the system prompt changes.
+	Changes string `protobuf:"bytes,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	// The day, in UTC.
+	Date          string `protobuf:"bytes,3,opt,name=date,proto3" json:"date,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CapabilitiesDescribed) Reset() {
 	*x = CapabilitiesDescribed{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +724,7 @@ func (x *CapabilitiesDescribed) String() string {
 func (*CapabilitiesDescribed) ProtoMessage() {}
 
 func (x *CapabilitiesDescribed) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +737,7 @@ func (x *CapabilitiesDescribed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapabilitiesDescribed.ProtoReflect.Descriptor instead.
 func (*CapabilitiesDescribed) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{6}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CapabilitiesDescribed) GetText() string {
@@ -514,18 +747,34 @@ func (x *CapabilitiesDescribed) GetText() string {
 	return ""
 }
 
-// The payload of `agent/llm-request-started`. Its prompt has all the input before it.
+func (x *CapabilitiesDescribed) GetChanges() string {
+	if x != nil {
+		return x.Changes
+	}
+	return ""
+}
+
+func (x *CapabilitiesDescribed) GetDate() string {
+	if x != nil {
+		return x.Date
+	}
+	return ""
+}
+
+// The payload of `agent/llm-request-started`. Its prompt has the input before it.
 type LlmRequestStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Attempt       int32                  `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt int32                  `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Model   string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// How many of the latest messages wait for a turn of their own.
+	Deferred      int32 `protobuf:"varint,3,opt,name=deferred,proto3" json:"deferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LlmRequestStarted) Reset() {
 	*x = LlmRequestStarted{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +786,7 @@ func (x *LlmRequestStarted) String() string {
 func (*LlmRequestStarted) ProtoMessage() {}
 
 func (x *LlmRequestStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +799,7 @@ func (x *LlmRequestStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmRequestStarted.ProtoReflect.Descriptor instead.
 func (*LlmRequestStarted) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LlmRequestStarted) GetAttempt() int32 {
@@ -567,20 +816,31 @@ func (x *LlmRequestStarted) GetModel() string {
 	return ""
 }
 
+func (x *LlmRequestStarted) GetDeferred() int32 {
+	if x != nil {
+		return x.Deferred
+	}
+	return 0
+}
+
 // The payload of `agent/llm-request-failed`, after which the request is tried again.
 type LlmRequestFailed struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Error   string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
 	RetryAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	// The prompt did not fit the model's window.
-	Overflowed    bool `protobuf:"varint,3,opt,name=overflowed,proto3" json:"overflowed,omitempty"`
+	Overflowed bool `protobuf:"varint,3,opt,name=overflowed,proto3" json:"overflowed,omitempty"`
+	// The ids of the attachments that the next attempt leaves out.
+	Withheld []string `protobuf:"bytes,4,rep,name=withheld,proto3" json:"withheld,omitempty"`
+	// The input can never be sent, so it leaves the history.
+	InputDropped  bool `protobuf:"varint,5,opt,name=input_dropped,json=inputDropped,proto3" json:"input_dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LlmRequestFailed) Reset() {
 	*x = LlmRequestFailed{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +852,7 @@ func (x *LlmRequestFailed) String() string {
 func (*LlmRequestFailed) ProtoMessage() {}
 
 func (x *LlmRequestFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[8]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +865,7 @@ func (x *LlmRequestFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmRequestFailed.ProtoReflect.Descriptor instead.
 func (*LlmRequestFailed) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LlmRequestFailed) GetError() string {
@@ -629,6 +889,20 @@ func (x *LlmRequestFailed) GetOverflowed() bool {
 	return false
 }
 
+func (x *LlmRequestFailed) GetWithheld() []string {
+	if x != nil {
+		return x.Withheld
+	}
+	return nil
+}
+
+func (x *LlmRequestFailed) GetInputDropped() bool {
+	if x != nil {
+		return x.InputDropped
+	}
+	return false
+}
+
 // The payload of `agent/llm-request-completed`.
 type LlmRequestCompleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -637,14 +911,17 @@ type LlmRequestCompleted struct {
 	Calls         []*ToolCall            `protobuf:"bytes,3,rep,name=calls,proto3" json:"calls,omitempty"`
 	Usage         *Usage                 `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
 	// What the provider must be given back with the reply.
-	Reasoning     string `protobuf:"bytes,5,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reasoning string `protobuf:"bytes,5,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	// "stop", "tool_calls", "length", "refusal", "content_filter" or "empty".
+	FinishReason   string          `protobuf:"bytes,6,opt,name=finish_reason,json=finishReason,proto3" json:"finish_reason,omitempty"`
+	ReasoningScope *ReasoningScope `protobuf:"bytes,7,opt,name=reasoning_scope,json=reasoningScope,proto3" json:"reasoning_scope,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *LlmRequestCompleted) Reset() {
 	*x = LlmRequestCompleted{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +933,7 @@ func (x *LlmRequestCompleted) String() string {
 func (*LlmRequestCompleted) ProtoMessage() {}
 
 func (x *LlmRequestCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[9]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +946,7 @@ func (x *LlmRequestCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmRequestCompleted.ProtoReflect.Descriptor instead.
 func (*LlmRequestCompleted) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LlmRequestCompleted) GetRequestOffset() int64 {
@@ -707,17 +984,90 @@ func (x *LlmRequestCompleted) GetReasoning() string {
 	return ""
 }
 
+func (x *LlmRequestCompleted) GetFinishReason() string {
+	if x != nil {
+		return x.FinishReason
+	}
+	return ""
+}
+
+func (x *LlmRequestCompleted) GetReasoningScope() *ReasoningScope {
+	if x != nil {
+		return x.ReasoningScope
+	}
+	return nil
+}
+
+// What a reply's reasoning is valid for.
+type ReasoningScope struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The binding and the model that wrote it.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// A hash of the prompt that it followed.
+	Prefix        string `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReasoningScope) Reset() {
+	*x = ReasoningScope{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReasoningScope) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReasoningScope) ProtoMessage() {}
+
+func (x *ReasoningScope) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReasoningScope.ProtoReflect.Descriptor instead.
+func (*ReasoningScope) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReasoningScope) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *ReasoningScope) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
 // The payload of `agent/llm-request-cancelled`.
 type LlmRequestCancelled struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	RequestOffset int64                  `protobuf:"varint,1,opt,name=request_offset,json=requestOffset,proto3" json:"request_offset,omitempty"`
+	// What the model had said.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// A budget kept it from being sent, and it is made again when the agent goes on.
+	Unsent        bool `protobuf:"varint,3,opt,name=unsent,proto3" json:"unsent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LlmRequestCancelled) Reset() {
 	*x = LlmRequestCancelled{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +1079,7 @@ func (x *LlmRequestCancelled) String() string {
 func (*LlmRequestCancelled) ProtoMessage() {}
 
 func (x *LlmRequestCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[10]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +1092,7 @@ func (x *LlmRequestCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmRequestCancelled.ProtoReflect.Descriptor instead.
 func (*LlmRequestCancelled) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LlmRequestCancelled) GetRequestOffset() int64 {
@@ -750,6 +1100,129 @@ func (x *LlmRequestCancelled) GetRequestOffset() int64 {
 		return x.RequestOffset
 	}
 	return 0
+}
+
+func (x *LlmRequestCancelled) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *LlmRequestCancelled) GetUnsent() bool {
+	if x != nil {
+		return x.Unsent
+	}
+	return false
+}
+
+// The payload of `agent/reprompted`: the last reply is not yet an answer, and the model is asked again.
+type Reprompted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "length" or "schema".
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// What the model is told.
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reprompted) Reset() {
+	*x = Reprompted{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reprompted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reprompted) ProtoMessage() {}
+
+func (x *Reprompted) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reprompted.ProtoReflect.Descriptor instead.
+func (*Reprompted) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Reprompted) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Reprompted) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// The payload of `agent/run-waiting`, and a script that goes on after its tool call has had its result.
+type WaitingRun struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	ExecutionId string                 `protobuf:"bytes,1,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	// The approvals that it waits for.
+	Approvals     []string `protobuf:"bytes,2,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitingRun) Reset() {
+	*x = WaitingRun{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitingRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitingRun) ProtoMessage() {}
+
+func (x *WaitingRun) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitingRun.ProtoReflect.Descriptor instead.
+func (*WaitingRun) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WaitingRun) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *WaitingRun) GetApprovals() []string {
+	if x != nil {
+		return x.Approvals
+	}
+	return nil
 }
 
 type ToolCall struct {
@@ -767,7 +1240,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +1252,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[11]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +1265,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ToolCall) GetId() string {
@@ -834,21 +1307,24 @@ func (x *ToolCall) GetExecutionId() string {
 type ScriptSettled struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	CallId string                 `protobuf:"bytes,1,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	// "succeeded", "failed", "interrupted" or "skipped".
+	// "succeeded", "failed", "interrupted", "skipped", or "waiting" if its end will come as a message.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// What the model is shown.
 	Output string `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// The file of the workspace that has all of a large output.
 	File string `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`
 	// The approvals that it had asked for, and that are still open.
-	Awaits        []string `protobuf:"bytes,5,rep,name=awaits,proto3" json:"awaits,omitempty"`
+	Awaits []string `protobuf:"bytes,5,rep,name=awaits,proto3" json:"awaits,omitempty"`
+	// The run that is waiting.
+	ExecutionId   string           `protobuf:"bytes,6,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	Attachments   []*AttachmentRef `protobuf:"bytes,7,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScriptSettled) Reset() {
 	*x = ScriptSettled{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +1336,7 @@ func (x *ScriptSettled) String() string {
 func (*ScriptSettled) ProtoMessage() {}
 
 func (x *ScriptSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[12]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +1349,7 @@ func (x *ScriptSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptSettled.ProtoReflect.Descriptor instead.
 func (*ScriptSettled) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ScriptSettled) GetCallId() string {
@@ -911,20 +1387,36 @@ func (x *ScriptSettled) GetAwaits() []string {
 	return nil
 }
 
+func (x *ScriptSettled) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+func (x *ScriptSettled) GetAttachments() []*AttachmentRef {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
 // The payload of `agent/turn-ended`.
 type TurnEnded struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The input up to this offset has been dealt with.
 	ThroughOffset int64 `protobuf:"varint,1,opt,name=through_offset,json=throughOffset,proto3" json:"through_offset,omitempty"`
 	// Set if there is no answer.
-	Error         string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	// It was ended by `stop`.
+	Stopped       bool `protobuf:"varint,3,opt,name=stopped,proto3" json:"stopped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TurnEnded) Reset() {
 	*x = TurnEnded{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1428,7 @@ func (x *TurnEnded) String() string {
 func (*TurnEnded) ProtoMessage() {}
 
 func (x *TurnEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[13]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1441,7 @@ func (x *TurnEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TurnEnded.ProtoReflect.Descriptor instead.
 func (*TurnEnded) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TurnEnded) GetThroughOffset() int64 {
@@ -966,6 +1458,13 @@ func (x *TurnEnded) GetError() string {
 	return ""
 }
 
+func (x *TurnEnded) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
 // The payload of `agent/history-compacted`.
 type HistoryCompacted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -980,7 +1479,7 @@ type HistoryCompacted struct {
 
 func (x *HistoryCompacted) Reset() {
 	*x = HistoryCompacted{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1491,7 @@ func (x *HistoryCompacted) String() string {
 func (*HistoryCompacted) ProtoMessage() {}
 
 func (x *HistoryCompacted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[14]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1504,7 @@ func (x *HistoryCompacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryCompacted.ProtoReflect.Descriptor instead.
 func (*HistoryCompacted) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HistoryCompacted) GetSummary() string {
@@ -1036,14 +1535,15 @@ type Charged struct {
 	Turns  int32                  `protobuf:"varint,2,opt,name=turns,proto3" json:"turns,omitempty"`
 	Tokens int64                  `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
 	// The turn answers a user's message, so the count of autonomous turns starts again.
-	Attended      bool `protobuf:"varint,4,opt,name=attended,proto3" json:"attended,omitempty"`
+	Attended      bool    `protobuf:"varint,4,opt,name=attended,proto3" json:"attended,omitempty"`
+	Usd           float64 `protobuf:"fixed64,5,opt,name=usd,proto3" json:"usd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Charged) Reset() {
 	*x = Charged{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1555,7 @@ func (x *Charged) String() string {
 func (*Charged) ProtoMessage() {}
 
 func (x *Charged) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[15]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1568,7 @@ func (x *Charged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Charged.ProtoReflect.Descriptor instead.
 func (*Charged) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Charged) GetAgent() string {
@@ -1099,6 +1599,58 @@ func (x *Charged) GetAttended() bool {
 	return false
 }
 
+func (x *Charged) GetUsd() float64 {
+	if x != nil {
+		return x.Usd
+	}
+	return 0
+}
+
+// The payload of `agent/spawned-paused`: this agent's limit has paused one that it spawned.
+type SpawnedPaused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Agent         string                 `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpawnedPaused) Reset() {
+	*x = SpawnedPaused{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpawnedPaused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpawnedPaused) ProtoMessage() {}
+
+func (x *SpawnedPaused) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpawnedPaused.ProtoReflect.Descriptor instead.
+func (*SpawnedPaused) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *SpawnedPaused) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
 // The payload of `agent/delivery-started` and `agent/delivery-settled`.
 type Delivery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1117,7 +1669,7 @@ type Delivery struct {
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1129,7 +1681,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[16]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1142,7 +1694,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Delivery) GetOffset() int64 {
@@ -1197,7 +1749,7 @@ type ChannelCleared struct {
 
 func (x *ChannelCleared) Reset() {
 	*x = ChannelCleared{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1761,7 @@ func (x *ChannelCleared) String() string {
 func (*ChannelCleared) ProtoMessage() {}
 
 func (x *ChannelCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[17]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1774,7 @@ func (x *ChannelCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelCleared.ProtoReflect.Descriptor instead.
 func (*ChannelCleared) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ChannelCleared) GetThroughOffset() int64 {
@@ -1240,16 +1792,20 @@ type Entry struct {
 	Text  string      `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	Calls []*ToolCall `protobuf:"bytes,3,rep,name=calls,proto3" json:"calls,omitempty"`
 	// These two are for a tool's result: the call that it answers, and whether that failed.
-	CallId        string `protobuf:"bytes,4,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	IsError       bool   `protobuf:"varint,5,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
-	Reasoning     string `protobuf:"bytes,6,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	CallId         string           `protobuf:"bytes,4,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	IsError        bool             `protobuf:"varint,5,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
+	Reasoning      string           `protobuf:"bytes,6,opt,name=reasoning,proto3" json:"reasoning,omitempty"`
+	ReasoningScope *ReasoningScope  `protobuf:"bytes,7,opt,name=reasoning_scope,json=reasoningScope,proto3" json:"reasoning_scope,omitempty"`
+	Attachments    []*AttachmentRef `protobuf:"bytes,8,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The platform wrote it.
+	Note          bool `protobuf:"varint,9,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1261,7 +1817,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[18]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1274,7 +1830,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Entry) GetRole() string {
@@ -1319,6 +1875,27 @@ func (x *Entry) GetReasoning() string {
 	return ""
 }
 
+func (x *Entry) GetReasoningScope() *ReasoningScope {
+	if x != nil {
+		return x.ReasoningScope
+	}
+	return nil
+}
+
+func (x *Entry) GetAttachments() []*AttachmentRef {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *Entry) GetNote() bool {
+	if x != nil {
+		return x.Note
+	}
+	return false
+}
+
 // The state that an agent's stream folds to.
 type AgentState struct {
 	state                 protoimpl.MessageState  `protogen:"open.v1"`
@@ -1352,14 +1929,26 @@ type AgentState struct {
 	Route  *Route                 `protobuf:"bytes,21,opt,name=route,proto3" json:"route,omitempty"`
 	Outbox []*AgentState_Outgoing `protobuf:"bytes,22,rep,name=outbox,proto3" json:"outbox,omitempty"`
 	// The messages that the channel shows as being worked on.
-	Marks         []*AgentState_Mark `protobuf:"bytes,23,rep,name=marks,proto3" json:"marks,omitempty"`
+	Marks    []*AgentState_Mark `protobuf:"bytes,23,rep,name=marks,proto3" json:"marks,omitempty"`
+	Template *TemplateLink      `protobuf:"bytes,25,opt,name=template,proto3" json:"template,omitempty"`
+	// The dates that go with first_described and described.
+	FirstDate string `protobuf:"bytes,26,opt,name=first_date,json=firstDate,proto3" json:"first_date,omitempty"`
+	Date      string `protobuf:"bytes,27,opt,name=date,proto3" json:"date,omitempty"`
+	// What it and those it spawned have ever used.
+	Total *Cost `protobuf:"bytes,28,opt,name=total,proto3" json:"total,omitempty"`
+	// The agents that its limits have paused.
+	PausedSpawned []string      `protobuf:"bytes,29,rep,name=paused_spawned,json=pausedSpawned,proto3" json:"paused_spawned,omitempty"`
+	WaitingRuns   []*WaitingRun `protobuf:"bytes,30,rep,name=waiting_runs,json=waitingRuns,proto3" json:"waiting_runs,omitempty"`
+	// The offset of a `stop` that has yet to take effect.
+	StopOffset    int64                 `protobuf:"varint,31,opt,name=stop_offset,json=stopOffset,proto3" json:"stop_offset,omitempty"`
+	Answering     *AgentState_Answering `protobuf:"bytes,32,opt,name=answering,proto3" json:"answering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AgentState) Reset() {
 	*x = AgentState{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1371,7 +1960,7 @@ func (x *AgentState) String() string {
 func (*AgentState) ProtoMessage() {}
 
 func (x *AgentState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[19]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1384,7 +1973,7 @@ func (x *AgentState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentState.ProtoReflect.Descriptor instead.
 func (*AgentState) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AgentState) GetBirthCertificate() *Created {
@@ -1555,17 +2144,75 @@ func (x *AgentState) GetMarks() []*AgentState_Mark {
 	return nil
 }
 
+func (x *AgentState) GetTemplate() *TemplateLink {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *AgentState) GetFirstDate() string {
+	if x != nil {
+		return x.FirstDate
+	}
+	return ""
+}
+
+func (x *AgentState) GetDate() string {
+	if x != nil {
+		return x.Date
+	}
+	return ""
+}
+
+func (x *AgentState) GetTotal() *Cost {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *AgentState) GetPausedSpawned() []string {
+	if x != nil {
+		return x.PausedSpawned
+	}
+	return nil
+}
+
+func (x *AgentState) GetWaitingRuns() []*WaitingRun {
+	if x != nil {
+		return x.WaitingRuns
+	}
+	return nil
+}
+
+func (x *AgentState) GetStopOffset() int64 {
+	if x != nil {
+		return x.StopOffset
+	}
+	return 0
+}
+
+func (x *AgentState) GetAnswering() *AgentState_Answering {
+	if x != nil {
+		return x.Answering
+	}
+	return nil
+}
+
 // The payload of `agent-collection/agent-deleted`.
 type AgentDeleted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The id of its context, if that is known.
+	Context       string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AgentDeleted) Reset() {
 	*x = AgentDeleted{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +2224,7 @@ func (x *AgentDeleted) String() string {
 func (*AgentDeleted) ProtoMessage() {}
 
 func (x *AgentDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[20]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,12 +2237,19 @@ func (x *AgentDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentDeleted.ProtoReflect.Descriptor instead.
 func (*AgentDeleted) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AgentDeleted) GetPath() string {
 	if x != nil {
 		return x.Path
+	}
+	return ""
+}
+
+func (x *AgentDeleted) GetContext() string {
+	if x != nil {
+		return x.Context
 	}
 	return ""
 }
@@ -1615,7 +2269,7 @@ type AgentDatabase struct {
 
 func (x *AgentDatabase) Reset() {
 	*x = AgentDatabase{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1627,7 +2281,7 @@ func (x *AgentDatabase) String() string {
 func (*AgentDatabase) ProtoMessage() {}
 
 func (x *AgentDatabase) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[21]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1640,7 +2294,7 @@ func (x *AgentDatabase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentDatabase.ProtoReflect.Descriptor instead.
 func (*AgentDatabase) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AgentDatabase) GetCreated() bool {
@@ -1686,7 +2340,7 @@ type ModelUsed struct {
 
 func (x *ModelUsed) Reset() {
 	*x = ModelUsed{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +2352,7 @@ func (x *ModelUsed) String() string {
 func (*ModelUsed) ProtoMessage() {}
 
 func (x *ModelUsed) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[22]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +2365,7 @@ func (x *ModelUsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ModelUsed.ProtoReflect.Descriptor instead.
 func (*ModelUsed) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ModelUsed) GetBinding() string {
@@ -1749,6 +2403,150 @@ func (x *ModelUsed) GetAgent() string {
 	return ""
 }
 
+// The record of what a context and its descendants have spent on models.
+type Account struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the project down to the context.
+	Lineage []string `protobuf:"bytes,1,rep,name=lineage,proto3" json:"lineage,omitempty"`
+	// The limits that were set.
+	Budget *Budget `protobuf:"bytes,2,opt,name=budget,proto3" json:"budget,omitempty"`
+	// Confined code has spent here as its root, so the default budget applies.
+	ConfinedRoot bool              `protobuf:"varint,3,opt,name=confined_root,json=confinedRoot,proto3" json:"confined_root,omitempty"`
+	Periods      []*Account_Period `protobuf:"bytes,4,rep,name=periods,proto3" json:"periods,omitempty"`
+	// What requests in flight may yet cost. After a crash it counts as spent.
+	Reserved *Cost `protobuf:"bytes,5,opt,name=reserved,proto3" json:"reserved,omitempty"`
+	Total    *Cost `protobuf:"bytes,6,opt,name=total,proto3" json:"total,omitempty"`
+	// The agents that the budget has paused.
+	Paused        []string `protobuf:"bytes,7,rep,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Account) Reset() {
+	*x = Account{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Account) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Account) ProtoMessage() {}
+
+func (x *Account) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Account.ProtoReflect.Descriptor instead.
+func (*Account) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *Account) GetLineage() []string {
+	if x != nil {
+		return x.Lineage
+	}
+	return nil
+}
+
+func (x *Account) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
+}
+
+func (x *Account) GetConfinedRoot() bool {
+	if x != nil {
+		return x.ConfinedRoot
+	}
+	return false
+}
+
+func (x *Account) GetPeriods() []*Account_Period {
+	if x != nil {
+		return x.Periods
+	}
+	return nil
+}
+
+func (x *Account) GetReserved() *Cost {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *Account) GetTotal() *Cost {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *Account) GetPaused() []string {
+	if x != nil {
+		return x.Paused
+	}
+	return nil
+}
+
+// The state that a project's `/itx/templates` folds to.
+type TemplatesState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By context and name.
+	Templates     map[string]*Template `protobuf:"bytes,1,rep,name=templates,proto3" json:"templates,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplatesState) Reset() {
+	*x = TemplatesState{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplatesState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplatesState) ProtoMessage() {}
+
+func (x *TemplatesState) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplatesState.ProtoReflect.Descriptor instead.
+func (*TemplatesState) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *TemplatesState) GetTemplates() map[string]*Template {
+	if x != nil {
+		return x.Templates
+	}
+	return nil
+}
+
 // The state that a project's `/itx/channels` folds to.
 type ChannelsState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1760,7 +2558,7 @@ type ChannelsState struct {
 
 func (x *ChannelsState) Reset() {
 	*x = ChannelsState{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +2570,7 @@ func (x *ChannelsState) String() string {
 func (*ChannelsState) ProtoMessage() {}
 
 func (x *ChannelsState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[23]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +2583,7 @@ func (x *ChannelsState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelsState.ProtoReflect.Descriptor instead.
 func (*ChannelsState) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ChannelsState) GetConnections() map[string]*ChannelsState_Connection {
@@ -1806,7 +2604,7 @@ type AgentState_Input struct {
 
 func (x *AgentState_Input) Reset() {
 	*x = AgentState_Input{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1818,7 +2616,7 @@ func (x *AgentState_Input) String() string {
 func (*AgentState_Input) ProtoMessage() {}
 
 func (x *AgentState_Input) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[24]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1831,7 +2629,7 @@ func (x *AgentState_Input) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentState_Input.ProtoReflect.Descriptor instead.
 func (*AgentState_Input) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19, 0}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26, 0}
 }
 
 func (x *AgentState_Input) GetOffset() int64 {
@@ -1866,7 +2664,7 @@ type AgentState_Request struct {
 
 func (x *AgentState_Request) Reset() {
 	*x = AgentState_Request{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1878,7 +2676,7 @@ func (x *AgentState_Request) String() string {
 func (*AgentState_Request) ProtoMessage() {}
 
 func (x *AgentState_Request) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[25]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1891,7 +2689,7 @@ func (x *AgentState_Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentState_Request.ProtoReflect.Descriptor instead.
 func (*AgentState_Request) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19, 1}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26, 1}
 }
 
 func (x *AgentState_Request) GetOffset() int64 {
@@ -1931,7 +2729,7 @@ type AgentState_Outgoing struct {
 
 func (x *AgentState_Outgoing) Reset() {
 	*x = AgentState_Outgoing{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1943,7 +2741,7 @@ func (x *AgentState_Outgoing) String() string {
 func (*AgentState_Outgoing) ProtoMessage() {}
 
 func (x *AgentState_Outgoing) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[26]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1956,7 +2754,7 @@ func (x *AgentState_Outgoing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentState_Outgoing.ProtoReflect.Descriptor instead.
 func (*AgentState_Outgoing) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19, 2}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26, 2}
 }
 
 func (x *AgentState_Outgoing) GetOffset() int64 {
@@ -2008,6 +2806,77 @@ func (x *AgentState_Outgoing) GetRetryAt() *timestamppb.Timestamp {
 	return nil
 }
 
+// The answer that the open turn is working towards.
+type AgentState_Answering struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Schema string                 `protobuf:"bytes,1,opt,name=schema,proto3" json:"schema,omitempty"`
+	// The replies that were cut off, joined.
+	Start string `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	// How often the model has been asked again, for each reason.
+	Continuations int32 `protobuf:"varint,3,opt,name=continuations,proto3" json:"continuations,omitempty"`
+	Corrections   int32 `protobuf:"varint,4,opt,name=corrections,proto3" json:"corrections,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentState_Answering) Reset() {
+	*x = AgentState_Answering{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentState_Answering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentState_Answering) ProtoMessage() {}
+
+func (x *AgentState_Answering) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentState_Answering.ProtoReflect.Descriptor instead.
+func (*AgentState_Answering) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26, 3}
+}
+
+func (x *AgentState_Answering) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *AgentState_Answering) GetStart() string {
+	if x != nil {
+		return x.Start
+	}
+	return ""
+}
+
+func (x *AgentState_Answering) GetContinuations() int32 {
+	if x != nil {
+		return x.Continuations
+	}
+	return 0
+}
+
+func (x *AgentState_Answering) GetCorrections() int32 {
+	if x != nil {
+		return x.Corrections
+	}
+	return 0
+}
+
 type AgentState_Mark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Offset        int64                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
@@ -2018,7 +2887,7 @@ type AgentState_Mark struct {
 
 func (x *AgentState_Mark) Reset() {
 	*x = AgentState_Mark{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2899,7 @@ func (x *AgentState_Mark) String() string {
 func (*AgentState_Mark) ProtoMessage() {}
 
 func (x *AgentState_Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[27]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2912,7 @@ func (x *AgentState_Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentState_Mark.ProtoReflect.Descriptor instead.
 func (*AgentState_Mark) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{19, 3}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{26, 4}
 }
 
 func (x *AgentState_Mark) GetOffset() int64 {
@@ -2060,6 +2929,67 @@ func (x *AgentState_Mark) GetRoute() *Route {
 	return nil
 }
 
+// The use between two moments, in Unix milliseconds.
+type Account_Period struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         int64                  `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	Last          int64                  `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	Cost          *Cost                  `protobuf:"bytes,3,opt,name=cost,proto3" json:"cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Account_Period) Reset() {
+	*x = Account_Period{}
+	mi := &file_itx_agents_v1_events_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Account_Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Account_Period) ProtoMessage() {}
+
+func (x *Account_Period) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_events_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Account_Period.ProtoReflect.Descriptor instead.
+func (*Account_Period) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{30, 0}
+}
+
+func (x *Account_Period) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Account_Period) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+func (x *Account_Period) GetCost() *Cost {
+	if x != nil {
+		return x.Cost
+	}
+	return nil
+}
+
 type ChannelsState_Connection struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Channel       *Channel               `protobuf:"bytes,1,opt,name=channel,proto3" json:"channel,omitempty"`
@@ -2070,7 +3000,7 @@ type ChannelsState_Connection struct {
 
 func (x *ChannelsState_Connection) Reset() {
 	*x = ChannelsState_Connection{}
-	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2082,7 +3012,7 @@ func (x *ChannelsState_Connection) String() string {
 func (*ChannelsState_Connection) ProtoMessage() {}
 
 func (x *ChannelsState_Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_events_proto_msgTypes[31]
+	mi := &file_itx_agents_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2095,7 +3025,7 @@ func (x *ChannelsState_Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChannelsState_Connection.ProtoReflect.Descriptor instead.
 func (*ChannelsState_Connection) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{23, 0}
+	return file_itx_agents_v1_events_proto_rawDescGZIP(), []int{32, 0}
 }
 
 func (x *ChannelsState_Connection) GetChannel() *Channel {
@@ -2116,23 +3046,37 @@ var File_itx_agents_v1_events_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/agents/v1/events.proto\x12\ritx.agents.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xca\x01\n" +
+	"\x1aitx/agents/v1/events.proto\x12\ritx.agents.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xb4\x02\n" +
 	"\aCreated\x122\n" +
 	"\x06config\x18\x01 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\x12#\n" +
 	"\x05scope\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x05scope\x12'\n" +
 	"\acreator\x18\x03 \x01(\v2\r.itx.v1.GrantR\acreator\x12#\n" +
 	"\n" +
 	"spawned_by\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\tspawnedBy\x12\x18\n" +
-	"\achannel\x18\x05 \x01(\tR\achannel\"@\n" +
+	"\achannel\x18\x05 \x01(\tR\achannel\x127\n" +
+	"\btemplate\x18\x06 \x01(\v2\x1b.itx.agents.v1.TemplateLinkR\btemplate\x12/\n" +
+	"\bsponsors\x18\a \x03(\v2\r.itx.v1.ScopeB\x04\xb8\x97$\x01R\bsponsors\"\x90\x01\n" +
+	"\fTemplateLink\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x03R\aversion\x128\n" +
+	"\toverrides\x18\x04 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\toverrides\"y\n" +
 	"\n" +
 	"Configured\x122\n" +
-	"\x06config\x18\x01 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\"\x9d\x01\n" +
+	"\x06config\x18\x01 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\x127\n" +
+	"\btemplate\x18\x02 \x01(\v2\x1b.itx.agents.v1.TemplateLinkR\btemplate\"d\n" +
+	"\x06Forked\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12.\n" +
+	"\ahistory\x18\x03 \x03(\v2\x14.itx.agents.v1.EntryR\ahistory\"\x81\x02\n" +
 	"\x0fMessageReceived\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\"\n" +
 	"\tinterrupt\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\tinterrupt\x12*\n" +
-	"\x05route\x18\x05 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\x9f\x02\n" +
+	"\x05route\x18\x05 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\x12D\n" +
+	"\vattachments\x18\x06 \x03(\v2\x1c.itx.agents.v1.AttachmentRefB\x04\xb8\x97$\x01R\vattachments\x12\x1c\n" +
+	"\x06schema\x18\a \x01(\tB\x04\xa8\x97$\x01R\x06schema\"\x9f\x02\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
@@ -2148,57 +3092,86 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"references\x18\t \x03(\tB\x04\xb8\x97$\x01R\n" +
 	"references\x12\"\n" +
 	"\tpresented\x18\n" +
-	" \x01(\bB\x04\xb8\x97$\x01R\tpresented\"\x88\x01\n" +
+	" \x01(\bB\x04\xb8\x97$\x01R\tpresented\"\xad\x01\n" +
 	"\x10MessageScheduled\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x128\n" +
-	"\amessage\x18\x03 \x01(\v2\x1e.itx.agents.v1.MessageReceivedR\amessage\"5\n" +
+	"\amessage\x18\x03 \x01(\v2\x1e.itx.agents.v1.MessageReceivedR\amessage\x12#\n" +
+	"\x05grant\x18\x04 \x01(\v2\r.itx.v1.GrantR\x05grant\" \n" +
+	"\x0eTimerCancelled\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"5\n" +
 	"\vMessageSent\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x12\n" +
-	"\x04kind\x18\x02 \x01(\tR\x04kind\"+\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\"Y\n" +
 	"\x15CapabilitiesDescribed\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\"C\n" +
+	"\x04text\x18\x01 \x01(\tR\x04text\x12\x18\n" +
+	"\achanges\x18\x02 \x01(\tR\achanges\x12\x12\n" +
+	"\x04date\x18\x03 \x01(\tR\x04date\"e\n" +
 	"\x11LlmRequestStarted\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x05R\aattempt\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\"\x8b\x01\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12 \n" +
+	"\bdeferred\x18\x03 \x01(\x05B\x04\xb8\x97$\x01R\bdeferred\"\xd8\x01\n" +
 	"\x10LlmRequestFailed\x12\x1a\n" +
 	"\x05error\x18\x01 \x01(\tB\x04\xa8\x97$\x01R\x05error\x125\n" +
 	"\bretry_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12$\n" +
 	"\n" +
 	"overflowed\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\n" +
-	"overflowed\"\xcf\x01\n" +
+	"overflowed\x12 \n" +
+	"\bwithheld\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bwithheld\x12)\n" +
+	"\rinput_dropped\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\finputDropped\"\xbc\x02\n" +
 	"\x13LlmRequestCompleted\x12%\n" +
 	"\x0erequest_offset\x18\x01 \x01(\x03R\rrequestOffset\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12-\n" +
 	"\x05calls\x18\x03 \x03(\v2\x17.itx.agents.v1.ToolCallR\x05calls\x12*\n" +
 	"\x05usage\x18\x04 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\x12\"\n" +
-	"\treasoning\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\treasoning\"<\n" +
+	"\treasoning\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\treasoning\x12#\n" +
+	"\rfinish_reason\x18\x06 \x01(\tR\ffinishReason\x12F\n" +
+	"\x0freasoning_scope\x18\a \x01(\v2\x1d.itx.agents.v1.ReasoningScopeR\x0ereasoningScope\"@\n" +
+	"\x0eReasoningScope\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
+	"\x06prefix\x18\x02 \x01(\tR\x06prefix\"n\n" +
 	"\x13LlmRequestCancelled\x12%\n" +
-	"\x0erequest_offset\x18\x01 \x01(\x03R\rrequestOffset\"\x83\x01\n" +
+	"\x0erequest_offset\x18\x01 \x01(\x03R\rrequestOffset\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1c\n" +
+	"\x06unsent\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\x06unsent\"8\n" +
+	"\n" +
+	"Reprompted\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"S\n" +
+	"\n" +
+	"WaitingRun\x12!\n" +
+	"\fexecution_id\x18\x01 \x01(\tR\vexecutionId\x12\"\n" +
+	"\tapprovals\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\tapprovals\"\x83\x01\n" +
 	"\bToolCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04code\x18\x03 \x01(\tR\x04code\x12\x1c\n" +
 	"\targuments\x18\x04 \x01(\tR\targuments\x12!\n" +
-	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\"\x88\x01\n" +
+	"\fexecution_id\x18\x05 \x01(\tR\vexecutionId\"\xf1\x01\n" +
 	"\rScriptSettled\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x16\n" +
 	"\x06output\x18\x03 \x01(\tR\x06output\x12\x12\n" +
 	"\x04file\x18\x04 \x01(\tR\x04file\x12\x1c\n" +
-	"\x06awaits\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\x06awaits\"N\n" +
+	"\x06awaits\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\x06awaits\x12!\n" +
+	"\fexecution_id\x18\x06 \x01(\tR\vexecutionId\x12D\n" +
+	"\vattachments\x18\a \x03(\v2\x1c.itx.agents.v1.AttachmentRefB\x04\xb8\x97$\x01R\vattachments\"n\n" +
 	"\tTurnEnded\x12%\n" +
 	"\x0ethrough_offset\x18\x01 \x01(\x03R\rthroughOffset\x12\x1a\n" +
-	"\x05error\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05error\"r\n" +
+	"\x05error\x18\x02 \x01(\tB\x04\xa8\x97$\x01R\x05error\x12\x1e\n" +
+	"\astopped\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\astopped\"r\n" +
 	"\x10HistoryCompacted\x12\x18\n" +
 	"\asummary\x18\x01 \x01(\tR\asummary\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\x05R\aentries\x12*\n" +
-	"\x05usage\x18\x03 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\"{\n" +
+	"\x05usage\x18\x03 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\"\x93\x01\n" +
 	"\aCharged\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1a\n" +
 	"\x05turns\x18\x02 \x01(\x05B\x04\xb8\x97$\x01R\x05turns\x12\x1c\n" +
 	"\x06tokens\x18\x03 \x01(\x03B\x04\xb8\x97$\x01R\x06tokens\x12 \n" +
-	"\battended\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\battended\"\xb7\x01\n" +
+	"\battended\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\battended\x12\x16\n" +
+	"\x03usd\x18\x05 \x01(\x01B\x04\xb8\x97$\x01R\x03usd\"%\n" +
+	"\rSpawnedPaused\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\"\xb7\x01\n" +
 	"\bDelivery\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04part\x18\x02 \x01(\x05R\x04part\x12\x18\n" +
@@ -2207,14 +3180,17 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x05error\x18\x05 \x01(\tR\x05error\x125\n" +
 	"\bretry_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"7\n" +
 	"\x0eChannelCleared\x12%\n" +
-	"\x0ethrough_offset\x18\x01 \x01(\x03R\rthroughOffset\"\xc2\x01\n" +
+	"\x0ethrough_offset\x18\x01 \x01(\x03R\rthroughOffset\"\xea\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x123\n" +
 	"\x05calls\x18\x03 \x03(\v2\x17.itx.agents.v1.ToolCallB\x04\xb8\x97$\x01R\x05calls\x12\x17\n" +
 	"\acall_id\x18\x04 \x01(\tR\x06callId\x12\x1f\n" +
 	"\bis_error\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\aisError\x12\"\n" +
-	"\treasoning\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\treasoning\"\xe5\r\n" +
+	"\treasoning\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\treasoning\x12F\n" +
+	"\x0freasoning_scope\x18\a \x01(\v2\x1d.itx.agents.v1.ReasoningScopeR\x0ereasoningScope\x12D\n" +
+	"\vattachments\x18\b \x03(\v2\x1c.itx.agents.v1.AttachmentRefB\x04\xb8\x97$\x01R\vattachments\x12\x18\n" +
+	"\x04note\x18\t \x01(\bB\x04\xb8\x97$\x01R\x04note\"\xe1\x11\n" +
 	"\n" +
 	"AgentState\x12C\n" +
 	"\x11birth_certificate\x18\x01 \x01(\v2\x16.itx.agents.v1.CreatedR\x10birthCertificate\x122\n" +
@@ -2241,7 +3217,17 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x06paused\x18\x14 \x01(\v2\x15.itx.agents.v1.PausedR\x06paused\x12*\n" +
 	"\x05route\x18\x15 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\x12:\n" +
 	"\x06outbox\x18\x16 \x03(\v2\".itx.agents.v1.AgentState.OutgoingR\x06outbox\x124\n" +
-	"\x05marks\x18\x17 \x03(\v2\x1e.itx.agents.v1.AgentState.MarkR\x05marks\x1a\x85\x01\n" +
+	"\x05marks\x18\x17 \x03(\v2\x1e.itx.agents.v1.AgentState.MarkR\x05marks\x127\n" +
+	"\btemplate\x18\x19 \x01(\v2\x1b.itx.agents.v1.TemplateLinkR\btemplate\x12\x1d\n" +
+	"\n" +
+	"first_date\x18\x1a \x01(\tR\tfirstDate\x12\x12\n" +
+	"\x04date\x18\x1b \x01(\tR\x04date\x12)\n" +
+	"\x05total\x18\x1c \x01(\v2\x13.itx.agents.v1.CostR\x05total\x12+\n" +
+	"\x0epaused_spawned\x18\x1d \x03(\tB\x04\xb8\x97$\x01R\rpausedSpawned\x12B\n" +
+	"\fwaiting_runs\x18\x1e \x03(\v2\x19.itx.agents.v1.WaitingRunB\x04\xb8\x97$\x01R\vwaitingRuns\x12%\n" +
+	"\vstop_offset\x18\x1f \x01(\x03B\x04\xb8\x97$\x01R\n" +
+	"stopOffset\x12A\n" +
+	"\tanswering\x18  \x01(\v2#.itx.agents.v1.AgentState.AnsweringR\tanswering\x1a\x85\x01\n" +
 	"\x05Input\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x128\n" +
@@ -2257,12 +3243,18 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x04part\x18\x04 \x01(\x05R\x04part\x12\x1a\n" +
 	"\battempts\x18\x05 \x01(\x05R\battempts\x12\x18\n" +
 	"\astarted\x18\x06 \x01(\bR\astarted\x125\n" +
-	"\bretry_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x1aJ\n" +
+	"\bretry_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x1a\x87\x01\n" +
+	"\tAnswering\x12\x1c\n" +
+	"\x06schema\x18\x01 \x01(\tB\x04\xa8\x97$\x01R\x06schema\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\tR\x05start\x12$\n" +
+	"\rcontinuations\x18\x03 \x01(\x05R\rcontinuations\x12 \n" +
+	"\vcorrections\x18\x04 \x01(\x05R\vcorrections\x1aJ\n" +
 	"\x04Mark\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12*\n" +
-	"\x05route\x18\x02 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"\"\n" +
+	"\x05route\x18\x02 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\"<\n" +
 	"\fAgentDeleted\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\tR\x04path\"\xab\x04\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"\xab\x04\n" +
 	"\rAgentDatabase\x12\x18\n" +
 	"\acreated\x18\x01 \x01(\bR\acreated\x12@\n" +
 	"\x06agents\x18\x02 \x03(\v2(.itx.agents.v1.AgentDatabase.AgentsEntryR\x06agents\x12s\n" +
@@ -2282,7 +3274,24 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12*\n" +
 	"\x05usage\x18\x03 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\tR\acontext\x12\x14\n" +
-	"\x05agent\x18\x05 \x01(\tR\x05agent\"\xa3\x02\n" +
+	"\x05agent\x18\x05 \x01(\tR\x05agent\"\x81\x03\n" +
+	"\aAccount\x12\x18\n" +
+	"\alineage\x18\x01 \x03(\tR\alineage\x12-\n" +
+	"\x06budget\x18\x02 \x01(\v2\x15.itx.agents.v1.BudgetR\x06budget\x12#\n" +
+	"\rconfined_root\x18\x03 \x01(\bR\fconfinedRoot\x127\n" +
+	"\aperiods\x18\x04 \x03(\v2\x1d.itx.agents.v1.Account.PeriodR\aperiods\x12/\n" +
+	"\breserved\x18\x05 \x01(\v2\x13.itx.agents.v1.CostR\breserved\x12)\n" +
+	"\x05total\x18\x06 \x01(\v2\x13.itx.agents.v1.CostR\x05total\x12\x16\n" +
+	"\x06paused\x18\a \x03(\tR\x06paused\x1a[\n" +
+	"\x06Period\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\x12'\n" +
+	"\x04cost\x18\x03 \x01(\v2\x13.itx.agents.v1.CostR\x04cost\"\xb3\x01\n" +
+	"\x0eTemplatesState\x12J\n" +
+	"\ttemplates\x18\x01 \x03(\v2,.itx.agents.v1.TemplatesState.TemplatesEntryR\ttemplates\x1aU\n" +
+	"\x0eTemplatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.itx.agents.v1.TemplateR\x05value:\x028\x01\"\xa3\x02\n" +
 	"\rChannelsState\x12O\n" +
 	"\vconnections\x18\x01 \x03(\v2-.itx.agents.v1.ChannelsState.ConnectionsEntryR\vconnections\x1aX\n" +
 	"\n" +
@@ -2306,101 +3315,139 @@ func file_itx_agents_v1_events_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_events_proto_rawDescData
 }
 
-var file_itx_agents_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_itx_agents_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_itx_agents_v1_events_proto_goTypes = []any{
 	(*Created)(nil),                  // 0: itx.agents.v1.Created
-	(*Configured)(nil),               // 1: itx.agents.v1.Configured
-	(*MessageReceived)(nil),          // 2: itx.agents.v1.MessageReceived
-	(*Route)(nil),                    // 3: itx.agents.v1.Route
-	(*MessageScheduled)(nil),         // 4: itx.agents.v1.MessageScheduled
-	(*MessageSent)(nil),              // 5: itx.agents.v1.MessageSent
-	(*CapabilitiesDescribed)(nil),    // 6: itx.agents.v1.CapabilitiesDescribed
-	(*LlmRequestStarted)(nil),        // 7: itx.agents.v1.LlmRequestStarted
-	(*LlmRequestFailed)(nil),         // 8: itx.agents.v1.LlmRequestFailed
-	(*LlmRequestCompleted)(nil),      // 9: itx.agents.v1.LlmRequestCompleted
-	(*LlmRequestCancelled)(nil),      // 10: itx.agents.v1.LlmRequestCancelled
-	(*ToolCall)(nil),                 // 11: itx.agents.v1.ToolCall
-	(*ScriptSettled)(nil),            // 12: itx.agents.v1.ScriptSettled
-	(*TurnEnded)(nil),                // 13: itx.agents.v1.TurnEnded
-	(*HistoryCompacted)(nil),         // 14: itx.agents.v1.HistoryCompacted
-	(*Charged)(nil),                  // 15: itx.agents.v1.Charged
-	(*Delivery)(nil),                 // 16: itx.agents.v1.Delivery
-	(*ChannelCleared)(nil),           // 17: itx.agents.v1.ChannelCleared
-	(*Entry)(nil),                    // 18: itx.agents.v1.Entry
-	(*AgentState)(nil),               // 19: itx.agents.v1.AgentState
-	(*AgentDeleted)(nil),             // 20: itx.agents.v1.AgentDeleted
-	(*AgentDatabase)(nil),            // 21: itx.agents.v1.AgentDatabase
-	(*ModelUsed)(nil),                // 22: itx.agents.v1.ModelUsed
-	(*ChannelsState)(nil),            // 23: itx.agents.v1.ChannelsState
-	(*AgentState_Input)(nil),         // 24: itx.agents.v1.AgentState.Input
-	(*AgentState_Request)(nil),       // 25: itx.agents.v1.AgentState.Request
-	(*AgentState_Outgoing)(nil),      // 26: itx.agents.v1.AgentState.Outgoing
-	(*AgentState_Mark)(nil),          // 27: itx.agents.v1.AgentState.Mark
-	nil,                              // 28: itx.agents.v1.AgentDatabase.AgentsEntry
-	nil,                              // 29: itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
-	nil,                              // 30: itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
-	(*ChannelsState_Connection)(nil), // 31: itx.agents.v1.ChannelsState.Connection
-	nil,                              // 32: itx.agents.v1.ChannelsState.ConnectionsEntry
-	(*AgentConfig)(nil),              // 33: itx.agents.v1.AgentConfig
-	(*v1.Scope)(nil),                 // 34: itx.v1.Scope
-	(*v1.Grant)(nil),                 // 35: itx.v1.Grant
-	(*timestamppb.Timestamp)(nil),    // 36: google.protobuf.Timestamp
-	(*Usage)(nil),                    // 37: itx.agents.v1.Usage
-	(*Summary)(nil),                  // 38: itx.agents.v1.Summary
-	(*AgentRuntimeTransition)(nil),   // 39: itx.agents.v1.AgentRuntimeTransition
-	(*Spent)(nil),                    // 40: itx.agents.v1.Spent
-	(*Paused)(nil),                   // 41: itx.agents.v1.Paused
-	(*AgentCatalogRecord)(nil),       // 42: itx.agents.v1.AgentCatalogRecord
-	(*Channel)(nil),                  // 43: itx.agents.v1.Channel
+	(*TemplateLink)(nil),             // 1: itx.agents.v1.TemplateLink
+	(*Configured)(nil),               // 2: itx.agents.v1.Configured
+	(*Forked)(nil),                   // 3: itx.agents.v1.Forked
+	(*MessageReceived)(nil),          // 4: itx.agents.v1.MessageReceived
+	(*Route)(nil),                    // 5: itx.agents.v1.Route
+	(*MessageScheduled)(nil),         // 6: itx.agents.v1.MessageScheduled
+	(*TimerCancelled)(nil),           // 7: itx.agents.v1.TimerCancelled
+	(*MessageSent)(nil),              // 8: itx.agents.v1.MessageSent
+	(*CapabilitiesDescribed)(nil),    // 9: itx.agents.v1.CapabilitiesDescribed
+	(*LlmRequestStarted)(nil),        // 10: itx.agents.v1.LlmRequestStarted
+	(*LlmRequestFailed)(nil),         // 11: itx.agents.v1.LlmRequestFailed
+	(*LlmRequestCompleted)(nil),      // 12: itx.agents.v1.LlmRequestCompleted
+	(*ReasoningScope)(nil),           // 13: itx.agents.v1.ReasoningScope
+	(*LlmRequestCancelled)(nil),      // 14: itx.agents.v1.LlmRequestCancelled
+	(*Reprompted)(nil),               // 15: itx.agents.v1.Reprompted
+	(*WaitingRun)(nil),               // 16: itx.agents.v1.WaitingRun
+	(*ToolCall)(nil),                 // 17: itx.agents.v1.ToolCall
+	(*ScriptSettled)(nil),            // 18: itx.agents.v1.ScriptSettled
+	(*TurnEnded)(nil),                // 19: itx.agents.v1.TurnEnded
+	(*HistoryCompacted)(nil),         // 20: itx.agents.v1.HistoryCompacted
+	(*Charged)(nil),                  // 21: itx.agents.v1.Charged
+	(*SpawnedPaused)(nil),            // 22: itx.agents.v1.SpawnedPaused
+	(*Delivery)(nil),                 // 23: itx.agents.v1.Delivery
+	(*ChannelCleared)(nil),           // 24: itx.agents.v1.ChannelCleared
+	(*Entry)(nil),                    // 25: itx.agents.v1.Entry
+	(*AgentState)(nil),               // 26: itx.agents.v1.AgentState
+	(*AgentDeleted)(nil),             // 27: itx.agents.v1.AgentDeleted
+	(*AgentDatabase)(nil),            // 28: itx.agents.v1.AgentDatabase
+	(*ModelUsed)(nil),                // 29: itx.agents.v1.ModelUsed
+	(*Account)(nil),                  // 30: itx.agents.v1.Account
+	(*TemplatesState)(nil),           // 31: itx.agents.v1.TemplatesState
+	(*ChannelsState)(nil),            // 32: itx.agents.v1.ChannelsState
+	(*AgentState_Input)(nil),         // 33: itx.agents.v1.AgentState.Input
+	(*AgentState_Request)(nil),       // 34: itx.agents.v1.AgentState.Request
+	(*AgentState_Outgoing)(nil),      // 35: itx.agents.v1.AgentState.Outgoing
+	(*AgentState_Answering)(nil),     // 36: itx.agents.v1.AgentState.Answering
+	(*AgentState_Mark)(nil),          // 37: itx.agents.v1.AgentState.Mark
+	nil,                              // 38: itx.agents.v1.AgentDatabase.AgentsEntry
+	nil,                              // 39: itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
+	nil,                              // 40: itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
+	(*Account_Period)(nil),           // 41: itx.agents.v1.Account.Period
+	nil,                              // 42: itx.agents.v1.TemplatesState.TemplatesEntry
+	(*ChannelsState_Connection)(nil), // 43: itx.agents.v1.ChannelsState.Connection
+	nil,                              // 44: itx.agents.v1.ChannelsState.ConnectionsEntry
+	(*AgentConfig)(nil),              // 45: itx.agents.v1.AgentConfig
+	(*v1.Scope)(nil),                 // 46: itx.v1.Scope
+	(*v1.Grant)(nil),                 // 47: itx.v1.Grant
+	(*AttachmentRef)(nil),            // 48: itx.agents.v1.AttachmentRef
+	(*timestamppb.Timestamp)(nil),    // 49: google.protobuf.Timestamp
+	(*Usage)(nil),                    // 50: itx.agents.v1.Usage
+	(*Summary)(nil),                  // 51: itx.agents.v1.Summary
+	(*AgentRuntimeTransition)(nil),   // 52: itx.agents.v1.AgentRuntimeTransition
+	(*Spent)(nil),                    // 53: itx.agents.v1.Spent
+	(*Paused)(nil),                   // 54: itx.agents.v1.Paused
+	(*Cost)(nil),                     // 55: itx.agents.v1.Cost
+	(*Budget)(nil),                   // 56: itx.agents.v1.Budget
+	(*AgentCatalogRecord)(nil),       // 57: itx.agents.v1.AgentCatalogRecord
+	(*Template)(nil),                 // 58: itx.agents.v1.Template
+	(*Channel)(nil),                  // 59: itx.agents.v1.Channel
 }
 var file_itx_agents_v1_events_proto_depIdxs = []int32{
-	33, // 0: itx.agents.v1.Created.config:type_name -> itx.agents.v1.AgentConfig
-	34, // 1: itx.agents.v1.Created.scope:type_name -> itx.v1.Scope
-	35, // 2: itx.agents.v1.Created.creator:type_name -> itx.v1.Grant
-	33, // 3: itx.agents.v1.Configured.config:type_name -> itx.agents.v1.AgentConfig
-	3,  // 4: itx.agents.v1.MessageReceived.route:type_name -> itx.agents.v1.Route
-	36, // 5: itx.agents.v1.MessageScheduled.at:type_name -> google.protobuf.Timestamp
-	2,  // 6: itx.agents.v1.MessageScheduled.message:type_name -> itx.agents.v1.MessageReceived
-	36, // 7: itx.agents.v1.LlmRequestFailed.retry_at:type_name -> google.protobuf.Timestamp
-	11, // 8: itx.agents.v1.LlmRequestCompleted.calls:type_name -> itx.agents.v1.ToolCall
-	37, // 9: itx.agents.v1.LlmRequestCompleted.usage:type_name -> itx.agents.v1.Usage
-	37, // 10: itx.agents.v1.HistoryCompacted.usage:type_name -> itx.agents.v1.Usage
-	36, // 11: itx.agents.v1.Delivery.retry_at:type_name -> google.protobuf.Timestamp
-	11, // 12: itx.agents.v1.Entry.calls:type_name -> itx.agents.v1.ToolCall
-	0,  // 13: itx.agents.v1.AgentState.birth_certificate:type_name -> itx.agents.v1.Created
-	33, // 14: itx.agents.v1.AgentState.config:type_name -> itx.agents.v1.AgentConfig
-	38, // 15: itx.agents.v1.AgentState.summary:type_name -> itx.agents.v1.Summary
-	39, // 16: itx.agents.v1.AgentState.runtime_change:type_name -> itx.agents.v1.AgentRuntimeTransition
-	18, // 17: itx.agents.v1.AgentState.history:type_name -> itx.agents.v1.Entry
-	24, // 18: itx.agents.v1.AgentState.inbox:type_name -> itx.agents.v1.AgentState.Input
-	25, // 19: itx.agents.v1.AgentState.request:type_name -> itx.agents.v1.AgentState.Request
-	11, // 20: itx.agents.v1.AgentState.calls:type_name -> itx.agents.v1.ToolCall
-	36, // 21: itx.agents.v1.AgentState.called_at:type_name -> google.protobuf.Timestamp
-	4,  // 22: itx.agents.v1.AgentState.timers:type_name -> itx.agents.v1.MessageScheduled
-	40, // 23: itx.agents.v1.AgentState.spent:type_name -> itx.agents.v1.Spent
-	41, // 24: itx.agents.v1.AgentState.paused:type_name -> itx.agents.v1.Paused
-	3,  // 25: itx.agents.v1.AgentState.route:type_name -> itx.agents.v1.Route
-	26, // 26: itx.agents.v1.AgentState.outbox:type_name -> itx.agents.v1.AgentState.Outgoing
-	27, // 27: itx.agents.v1.AgentState.marks:type_name -> itx.agents.v1.AgentState.Mark
-	28, // 28: itx.agents.v1.AgentDatabase.agents:type_name -> itx.agents.v1.AgentDatabase.AgentsEntry
-	29, // 29: itx.agents.v1.AgentDatabase.waiting_for_since_offsets:type_name -> itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
-	30, // 30: itx.agents.v1.AgentDatabase.received_offsets:type_name -> itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
-	37, // 31: itx.agents.v1.ModelUsed.usage:type_name -> itx.agents.v1.Usage
-	32, // 32: itx.agents.v1.ChannelsState.connections:type_name -> itx.agents.v1.ChannelsState.ConnectionsEntry
-	36, // 33: itx.agents.v1.AgentState.Input.at:type_name -> google.protobuf.Timestamp
-	2,  // 34: itx.agents.v1.AgentState.Input.message:type_name -> itx.agents.v1.MessageReceived
-	8,  // 35: itx.agents.v1.AgentState.Request.failed:type_name -> itx.agents.v1.LlmRequestFailed
-	3,  // 36: itx.agents.v1.AgentState.Outgoing.route:type_name -> itx.agents.v1.Route
-	36, // 37: itx.agents.v1.AgentState.Outgoing.retry_at:type_name -> google.protobuf.Timestamp
-	3,  // 38: itx.agents.v1.AgentState.Mark.route:type_name -> itx.agents.v1.Route
-	42, // 39: itx.agents.v1.AgentDatabase.AgentsEntry.value:type_name -> itx.agents.v1.AgentCatalogRecord
-	43, // 40: itx.agents.v1.ChannelsState.Connection.channel:type_name -> itx.agents.v1.Channel
-	31, // 41: itx.agents.v1.ChannelsState.ConnectionsEntry.value:type_name -> itx.agents.v1.ChannelsState.Connection
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	45, // 0: itx.agents.v1.Created.config:type_name -> itx.agents.v1.AgentConfig
+	46, // 1: itx.agents.v1.Created.scope:type_name -> itx.v1.Scope
+	47, // 2: itx.agents.v1.Created.creator:type_name -> itx.v1.Grant
+	1,  // 3: itx.agents.v1.Created.template:type_name -> itx.agents.v1.TemplateLink
+	46, // 4: itx.agents.v1.Created.sponsors:type_name -> itx.v1.Scope
+	45, // 5: itx.agents.v1.TemplateLink.overrides:type_name -> itx.agents.v1.AgentConfig
+	45, // 6: itx.agents.v1.Configured.config:type_name -> itx.agents.v1.AgentConfig
+	1,  // 7: itx.agents.v1.Configured.template:type_name -> itx.agents.v1.TemplateLink
+	25, // 8: itx.agents.v1.Forked.history:type_name -> itx.agents.v1.Entry
+	5,  // 9: itx.agents.v1.MessageReceived.route:type_name -> itx.agents.v1.Route
+	48, // 10: itx.agents.v1.MessageReceived.attachments:type_name -> itx.agents.v1.AttachmentRef
+	49, // 11: itx.agents.v1.MessageScheduled.at:type_name -> google.protobuf.Timestamp
+	4,  // 12: itx.agents.v1.MessageScheduled.message:type_name -> itx.agents.v1.MessageReceived
+	47, // 13: itx.agents.v1.MessageScheduled.grant:type_name -> itx.v1.Grant
+	49, // 14: itx.agents.v1.LlmRequestFailed.retry_at:type_name -> google.protobuf.Timestamp
+	17, // 15: itx.agents.v1.LlmRequestCompleted.calls:type_name -> itx.agents.v1.ToolCall
+	50, // 16: itx.agents.v1.LlmRequestCompleted.usage:type_name -> itx.agents.v1.Usage
+	13, // 17: itx.agents.v1.LlmRequestCompleted.reasoning_scope:type_name -> itx.agents.v1.ReasoningScope
+	48, // 18: itx.agents.v1.ScriptSettled.attachments:type_name -> itx.agents.v1.AttachmentRef
+	50, // 19: itx.agents.v1.HistoryCompacted.usage:type_name -> itx.agents.v1.Usage
+	49, // 20: itx.agents.v1.Delivery.retry_at:type_name -> google.protobuf.Timestamp
+	17, // 21: itx.agents.v1.Entry.calls:type_name -> itx.agents.v1.ToolCall
+	13, // 22: itx.agents.v1.Entry.reasoning_scope:type_name -> itx.agents.v1.ReasoningScope
+	48, // 23: itx.agents.v1.Entry.attachments:type_name -> itx.agents.v1.AttachmentRef
+	0,  // 24: itx.agents.v1.AgentState.birth_certificate:type_name -> itx.agents.v1.Created
+	45, // 25: itx.agents.v1.AgentState.config:type_name -> itx.agents.v1.AgentConfig
+	51, // 26: itx.agents.v1.AgentState.summary:type_name -> itx.agents.v1.Summary
+	52, // 27: itx.agents.v1.AgentState.runtime_change:type_name -> itx.agents.v1.AgentRuntimeTransition
+	25, // 28: itx.agents.v1.AgentState.history:type_name -> itx.agents.v1.Entry
+	33, // 29: itx.agents.v1.AgentState.inbox:type_name -> itx.agents.v1.AgentState.Input
+	34, // 30: itx.agents.v1.AgentState.request:type_name -> itx.agents.v1.AgentState.Request
+	17, // 31: itx.agents.v1.AgentState.calls:type_name -> itx.agents.v1.ToolCall
+	49, // 32: itx.agents.v1.AgentState.called_at:type_name -> google.protobuf.Timestamp
+	6,  // 33: itx.agents.v1.AgentState.timers:type_name -> itx.agents.v1.MessageScheduled
+	53, // 34: itx.agents.v1.AgentState.spent:type_name -> itx.agents.v1.Spent
+	54, // 35: itx.agents.v1.AgentState.paused:type_name -> itx.agents.v1.Paused
+	5,  // 36: itx.agents.v1.AgentState.route:type_name -> itx.agents.v1.Route
+	35, // 37: itx.agents.v1.AgentState.outbox:type_name -> itx.agents.v1.AgentState.Outgoing
+	37, // 38: itx.agents.v1.AgentState.marks:type_name -> itx.agents.v1.AgentState.Mark
+	1,  // 39: itx.agents.v1.AgentState.template:type_name -> itx.agents.v1.TemplateLink
+	55, // 40: itx.agents.v1.AgentState.total:type_name -> itx.agents.v1.Cost
+	16, // 41: itx.agents.v1.AgentState.waiting_runs:type_name -> itx.agents.v1.WaitingRun
+	36, // 42: itx.agents.v1.AgentState.answering:type_name -> itx.agents.v1.AgentState.Answering
+	38, // 43: itx.agents.v1.AgentDatabase.agents:type_name -> itx.agents.v1.AgentDatabase.AgentsEntry
+	39, // 44: itx.agents.v1.AgentDatabase.waiting_for_since_offsets:type_name -> itx.agents.v1.AgentDatabase.WaitingForSinceOffsetsEntry
+	40, // 45: itx.agents.v1.AgentDatabase.received_offsets:type_name -> itx.agents.v1.AgentDatabase.ReceivedOffsetsEntry
+	50, // 46: itx.agents.v1.ModelUsed.usage:type_name -> itx.agents.v1.Usage
+	56, // 47: itx.agents.v1.Account.budget:type_name -> itx.agents.v1.Budget
+	41, // 48: itx.agents.v1.Account.periods:type_name -> itx.agents.v1.Account.Period
+	55, // 49: itx.agents.v1.Account.reserved:type_name -> itx.agents.v1.Cost
+	55, // 50: itx.agents.v1.Account.total:type_name -> itx.agents.v1.Cost
+	42, // 51: itx.agents.v1.TemplatesState.templates:type_name -> itx.agents.v1.TemplatesState.TemplatesEntry
+	44, // 52: itx.agents.v1.ChannelsState.connections:type_name -> itx.agents.v1.ChannelsState.ConnectionsEntry
+	49, // 53: itx.agents.v1.AgentState.Input.at:type_name -> google.protobuf.Timestamp
+	4,  // 54: itx.agents.v1.AgentState.Input.message:type_name -> itx.agents.v1.MessageReceived
+	11, // 55: itx.agents.v1.AgentState.Request.failed:type_name -> itx.agents.v1.LlmRequestFailed
+	5,  // 56: itx.agents.v1.AgentState.Outgoing.route:type_name -> itx.agents.v1.Route
+	49, // 57: itx.agents.v1.AgentState.Outgoing.retry_at:type_name -> google.protobuf.Timestamp
+	5,  // 58: itx.agents.v1.AgentState.Mark.route:type_name -> itx.agents.v1.Route
+	57, // 59: itx.agents.v1.AgentDatabase.AgentsEntry.value:type_name -> itx.agents.v1.AgentCatalogRecord
+	55, // 60: itx.agents.v1.Account.Period.cost:type_name -> itx.agents.v1.Cost
+	58, // 61: itx.agents.v1.TemplatesState.TemplatesEntry.value:type_name -> itx.agents.v1.Template
+	59, // 62: itx.agents.v1.ChannelsState.Connection.channel:type_name -> itx.agents.v1.Channel
+	43, // 63: itx.agents.v1.ChannelsState.ConnectionsEntry.value:type_name -> itx.agents.v1.ChannelsState.Connection
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_events_proto_init() }
@@ -2415,7 +3462,7 @@ func file_itx_agents_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_events_proto_rawDesc), len(file_itx_agents_v1_events_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/itx/itx/gen/itx/streams/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -330,6 +331,306 @@ func (*EraseResponse) Descriptor() ([]byte, []int) {
 	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{5}
 }
 
+type RunChangedRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// The agent's.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	ExecutionId   string `protobuf:"bytes,3,opt,name=execution_id,json=executionId,proto3" json:"execution_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunChangedRequest) Reset() {
+	*x = RunChangedRequest{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunChangedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunChangedRequest) ProtoMessage() {}
+
+func (x *RunChangedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunChangedRequest.ProtoReflect.Descriptor instead.
+func (*RunChangedRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RunChangedRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *RunChangedRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *RunChangedRequest) GetExecutionId() string {
+	if x != nil {
+		return x.ExecutionId
+	}
+	return ""
+}
+
+type RunChangedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunChangedResponse) Reset() {
+	*x = RunChangedResponse{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunChangedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunChangedResponse) ProtoMessage() {}
+
+func (x *RunChangedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunChangedResponse.ProtoReflect.Descriptor instead.
+func (*RunChangedResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{7}
+}
+
+type ForgetRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// The context that was deleted, and its base.
+	Root string `protobuf:"bytes,2,opt,name=root,proto3" json:"root,omitempty"`
+	Base string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
+	// All the contexts whose history it had.
+	Contexts []string `protobuf:"bytes,4,rep,name=contexts,proto3" json:"contexts,omitempty"`
+	// No owner deleted it, so the history stays.
+	KeepHistory   bool `protobuf:"varint,5,opt,name=keep_history,json=keepHistory,proto3" json:"keep_history,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetRequest) Reset() {
+	*x = ForgetRequest{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetRequest) ProtoMessage() {}
+
+func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
+func (*ForgetRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ForgetRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ForgetRequest) GetRoot() string {
+	if x != nil {
+		return x.Root
+	}
+	return ""
+}
+
+func (x *ForgetRequest) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *ForgetRequest) GetContexts() []string {
+	if x != nil {
+		return x.Contexts
+	}
+	return nil
+}
+
+func (x *ForgetRequest) GetKeepHistory() bool {
+	if x != nil {
+		return x.KeepHistory
+	}
+	return false
+}
+
+type ForgetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetResponse) Reset() {
+	*x = ForgetResponse{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetResponse) ProtoMessage() {}
+
+func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
+func (*ForgetResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{9}
+}
+
+type EraseLedgerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	Before        *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseLedgerRequest) Reset() {
+	*x = EraseLedgerRequest{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseLedgerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseLedgerRequest) ProtoMessage() {}
+
+func (x *EraseLedgerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseLedgerRequest.ProtoReflect.Descriptor instead.
+func (*EraseLedgerRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EraseLedgerRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *EraseLedgerRequest) GetBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+type EraseLedgerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseLedgerResponse) Reset() {
+	*x = EraseLedgerResponse{}
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseLedgerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseLedgerResponse) ProtoMessage() {}
+
+func (x *EraseLedgerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseLedgerResponse.ProtoReflect.Descriptor instead.
+func (*EraseLedgerResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{11}
+}
+
 type AwaitAnswerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -341,7 +642,7 @@ type AwaitAnswerRequest struct {
 
 func (x *AwaitAnswerRequest) Reset() {
 	*x = AwaitAnswerRequest{}
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +654,7 @@ func (x *AwaitAnswerRequest) String() string {
 func (*AwaitAnswerRequest) ProtoMessage() {}
 
 func (x *AwaitAnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[6]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +667,7 @@ func (x *AwaitAnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAnswerRequest.ProtoReflect.Descriptor instead.
 func (*AwaitAnswerRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{6}
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AwaitAnswerRequest) GetProject() string {
@@ -401,7 +702,7 @@ type AwaitAnswerResponse struct {
 
 func (x *AwaitAnswerResponse) Reset() {
 	*x = AwaitAnswerResponse{}
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +714,7 @@ func (x *AwaitAnswerResponse) String() string {
 func (*AwaitAnswerResponse) ProtoMessage() {}
 
 func (x *AwaitAnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_inlet_proto_msgTypes[7]
+	mi := &file_itx_agents_v1_inlet_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +727,7 @@ func (x *AwaitAnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitAnswerResponse.ProtoReflect.Descriptor instead.
 func (*AwaitAnswerResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{7}
+	return file_itx_agents_v1_inlet_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AwaitAnswerResponse) GetText() string {
@@ -447,7 +748,7 @@ var File_itx_agents_v1_inlet_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_inlet_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/agents/v1/inlet.proto\x12\ritx.agents.v1\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/streams/v1/event.proto\"_\n" +
+	"\x19itx/agents/v1/inlet.proto\x12\ritx.agents.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/streams/v1/event.proto\"_\n" +
 	"\x14ProcessEventsRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12-\n" +
 	"\x06events\x18\x02 \x03(\v2\x15.itx.streams.v1.EventR\x06events\"\x17\n" +
@@ -466,18 +767,38 @@ const file_itx_agents_v1_inlet_proto_rawDesc = "" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x18\n" +
 	"\acontext\x18\x03 \x01(\tR\acontext\"\x0f\n" +
-	"\rEraseResponse\"Z\n" +
+	"\rEraseResponse\"d\n" +
+	"\x11RunChangedRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12!\n" +
+	"\fexecution_id\x18\x03 \x01(\tR\vexecutionId\"\x14\n" +
+	"\x12RunChangedResponse\"\x90\x01\n" +
+	"\rForgetRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
+	"\x04root\x18\x02 \x01(\tR\x04root\x12\x12\n" +
+	"\x04base\x18\x03 \x01(\tR\x04base\x12\x1a\n" +
+	"\bcontexts\x18\x04 \x03(\tR\bcontexts\x12!\n" +
+	"\fkeep_history\x18\x05 \x01(\bR\vkeepHistory\"\x10\n" +
+	"\x0eForgetResponse\"b\n" +
+	"\x12EraseLedgerRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x122\n" +
+	"\x06before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06before\"\x15\n" +
+	"\x13EraseLedgerResponse\"Z\n" +
 	"\x12AwaitAnswerRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\"?\n" +
 	"\x13AwaitAnswerResponse\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
-	"\x05error\x18\x02 \x01(\tR\x05error2\xd9\x02\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error2\xd8\x04\n" +
 	"\fInletService\x12_\n" +
 	"\rProcessEvents\x12#.itx.agents.v1.ProcessEventsRequest\x1a$.itx.agents.v1.ProcessEventsResponse\"\x03\x90\x02\x02\x12D\n" +
 	"\x04Hook\x12\x1a.itx.agents.v1.HookRequest\x1a\x1b.itx.agents.v1.HookResponse\"\x03\x90\x02\x02\x12G\n" +
-	"\x05Erase\x12\x1b.itx.agents.v1.EraseRequest\x1a\x1c.itx.agents.v1.EraseResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\x05Erase\x12\x1b.itx.agents.v1.EraseRequest\x1a\x1c.itx.agents.v1.EraseResponse\"\x03\x90\x02\x02\x12V\n" +
+	"\n" +
+	"RunChanged\x12 .itx.agents.v1.RunChangedRequest\x1a!.itx.agents.v1.RunChangedResponse\"\x03\x90\x02\x02\x12J\n" +
+	"\x06Forget\x12\x1c.itx.agents.v1.ForgetRequest\x1a\x1d.itx.agents.v1.ForgetResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\vEraseLedger\x12!.itx.agents.v1.EraseLedgerRequest\x1a\".itx.agents.v1.EraseLedgerResponse\"\x03\x90\x02\x02\x12Y\n" +
 	"\vAwaitAnswer\x12!.itx.agents.v1.AwaitAnswerRequest\x1a\".itx.agents.v1.AwaitAnswerResponse\"\x03\x90\x02\x01B\xae\x01\n" +
 	"\x11com.itx.agents.v1B\n" +
 	"InletProtoP\x01Z7github.com/itx/itx/gen/itx/agents/v1;agentsv1\xa2\x02\x03IAX\xaa\x02\rItx.Agents.V1\xca\x02\rItx\\Agents\\V1\xe2\x02\x19Itx\\Agents\\V1\\GPBMetadata\xea\x02\x0fItx::Agents::V1b\x06proto3"
@@ -494,7 +815,7 @@ func file_itx_agents_v1_inlet_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_inlet_proto_rawDescData
 }
 
-var file_itx_agents_v1_inlet_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_itx_agents_v1_inlet_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_itx_agents_v1_inlet_proto_goTypes = []any{
 	(*ProcessEventsRequest)(nil),  // 0: itx.agents.v1.ProcessEventsRequest
 	(*ProcessEventsResponse)(nil), // 1: itx.agents.v1.ProcessEventsResponse
@@ -502,27 +823,41 @@ var file_itx_agents_v1_inlet_proto_goTypes = []any{
 	(*HookResponse)(nil),          // 3: itx.agents.v1.HookResponse
 	(*EraseRequest)(nil),          // 4: itx.agents.v1.EraseRequest
 	(*EraseResponse)(nil),         // 5: itx.agents.v1.EraseResponse
-	(*AwaitAnswerRequest)(nil),    // 6: itx.agents.v1.AwaitAnswerRequest
-	(*AwaitAnswerResponse)(nil),   // 7: itx.agents.v1.AwaitAnswerResponse
-	(*v1.Event)(nil),              // 8: itx.streams.v1.Event
-	(*v11.Header)(nil),            // 9: itx.egress.v1.Header
+	(*RunChangedRequest)(nil),     // 6: itx.agents.v1.RunChangedRequest
+	(*RunChangedResponse)(nil),    // 7: itx.agents.v1.RunChangedResponse
+	(*ForgetRequest)(nil),         // 8: itx.agents.v1.ForgetRequest
+	(*ForgetResponse)(nil),        // 9: itx.agents.v1.ForgetResponse
+	(*EraseLedgerRequest)(nil),    // 10: itx.agents.v1.EraseLedgerRequest
+	(*EraseLedgerResponse)(nil),   // 11: itx.agents.v1.EraseLedgerResponse
+	(*AwaitAnswerRequest)(nil),    // 12: itx.agents.v1.AwaitAnswerRequest
+	(*AwaitAnswerResponse)(nil),   // 13: itx.agents.v1.AwaitAnswerResponse
+	(*v1.Event)(nil),              // 14: itx.streams.v1.Event
+	(*v11.Header)(nil),            // 15: itx.egress.v1.Header
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_itx_agents_v1_inlet_proto_depIdxs = []int32{
-	8, // 0: itx.agents.v1.ProcessEventsRequest.events:type_name -> itx.streams.v1.Event
-	9, // 1: itx.agents.v1.HookRequest.headers:type_name -> itx.egress.v1.Header
-	0, // 2: itx.agents.v1.InletService.ProcessEvents:input_type -> itx.agents.v1.ProcessEventsRequest
-	2, // 3: itx.agents.v1.InletService.Hook:input_type -> itx.agents.v1.HookRequest
-	4, // 4: itx.agents.v1.InletService.Erase:input_type -> itx.agents.v1.EraseRequest
-	6, // 5: itx.agents.v1.InletService.AwaitAnswer:input_type -> itx.agents.v1.AwaitAnswerRequest
-	1, // 6: itx.agents.v1.InletService.ProcessEvents:output_type -> itx.agents.v1.ProcessEventsResponse
-	3, // 7: itx.agents.v1.InletService.Hook:output_type -> itx.agents.v1.HookResponse
-	5, // 8: itx.agents.v1.InletService.Erase:output_type -> itx.agents.v1.EraseResponse
-	7, // 9: itx.agents.v1.InletService.AwaitAnswer:output_type -> itx.agents.v1.AwaitAnswerResponse
-	6, // [6:10] is the sub-list for method output_type
-	2, // [2:6] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	14, // 0: itx.agents.v1.ProcessEventsRequest.events:type_name -> itx.streams.v1.Event
+	15, // 1: itx.agents.v1.HookRequest.headers:type_name -> itx.egress.v1.Header
+	16, // 2: itx.agents.v1.EraseLedgerRequest.before:type_name -> google.protobuf.Timestamp
+	0,  // 3: itx.agents.v1.InletService.ProcessEvents:input_type -> itx.agents.v1.ProcessEventsRequest
+	2,  // 4: itx.agents.v1.InletService.Hook:input_type -> itx.agents.v1.HookRequest
+	4,  // 5: itx.agents.v1.InletService.Erase:input_type -> itx.agents.v1.EraseRequest
+	6,  // 6: itx.agents.v1.InletService.RunChanged:input_type -> itx.agents.v1.RunChangedRequest
+	8,  // 7: itx.agents.v1.InletService.Forget:input_type -> itx.agents.v1.ForgetRequest
+	10, // 8: itx.agents.v1.InletService.EraseLedger:input_type -> itx.agents.v1.EraseLedgerRequest
+	12, // 9: itx.agents.v1.InletService.AwaitAnswer:input_type -> itx.agents.v1.AwaitAnswerRequest
+	1,  // 10: itx.agents.v1.InletService.ProcessEvents:output_type -> itx.agents.v1.ProcessEventsResponse
+	3,  // 11: itx.agents.v1.InletService.Hook:output_type -> itx.agents.v1.HookResponse
+	5,  // 12: itx.agents.v1.InletService.Erase:output_type -> itx.agents.v1.EraseResponse
+	7,  // 13: itx.agents.v1.InletService.RunChanged:output_type -> itx.agents.v1.RunChangedResponse
+	9,  // 14: itx.agents.v1.InletService.Forget:output_type -> itx.agents.v1.ForgetResponse
+	11, // 15: itx.agents.v1.InletService.EraseLedger:output_type -> itx.agents.v1.EraseLedgerResponse
+	13, // 16: itx.agents.v1.InletService.AwaitAnswer:output_type -> itx.agents.v1.AwaitAnswerResponse
+	10, // [10:17] is the sub-list for method output_type
+	3,  // [3:10] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_inlet_proto_init() }
@@ -536,7 +871,7 @@ func file_itx_agents_v1_inlet_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_inlet_proto_rawDesc), len(file_itx_agents_v1_inlet_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

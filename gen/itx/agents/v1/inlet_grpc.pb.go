@@ -22,6 +22,9 @@ const (
 	InletService_ProcessEvents_FullMethodName = "/itx.agents.v1.InletService/ProcessEvents"
 	InletService_Hook_FullMethodName          = "/itx.agents.v1.InletService/Hook"
 	InletService_Erase_FullMethodName         = "/itx.agents.v1.InletService/Erase"
+	InletService_RunChanged_FullMethodName    = "/itx.agents.v1.InletService/RunChanged"
+	InletService_Forget_FullMethodName        = "/itx.agents.v1.InletService/Forget"
+	InletService_EraseLedger_FullMethodName   = "/itx.agents.v1.InletService/EraseLedger"
 	InletService_AwaitAnswer_FullMethodName   = "/itx.agents.v1.InletService/AwaitAnswer"
 )
 
@@ -37,6 +40,12 @@ type InletServiceClient interface {
 	Hook(ctx context.Context, in *HookRequest, opts ...grpc.CallOption) (*HookResponse, error)
 	// Ends an agent whose context has been deleted, and removes its stream and its row of the catalog.
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
+	// Says that a run of an agent's has settled or waits anew, after its tool call had its result.
+	RunChanged(ctx context.Context, in *RunChangedRequest, opts ...grpc.CallOption) (*RunChangedResponse, error)
+	// Removes the budgets and the templates of deleted contexts, and if an owner deleted them, their history.
+	Forget(ctx context.Context, in *ForgetRequest, opts ...grpc.CallOption) (*ForgetResponse, error)
+	// Erases the older entries of a project's ledger of model use.
+	EraseLedger(ctx context.Context, in *EraseLedgerRequest, opts ...grpc.CallOption) (*EraseLedgerResponse, error)
 	// Waits for the end of the turn that deals with a message.
 	AwaitAnswer(ctx context.Context, in *AwaitAnswerRequest, opts ...grpc.CallOption) (*AwaitAnswerResponse, error)
 }
@@ -79,6 +88,36 @@ func (c *inletServiceClient) Erase(ctx context.Context, in *EraseRequest, opts .
 	return out, nil
 }
 
+func (c *inletServiceClient) RunChanged(ctx context.Context, in *RunChangedRequest, opts ...grpc.CallOption) (*RunChangedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunChangedResponse)
+	err := c.cc.Invoke(ctx, InletService_RunChanged_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *inletServiceClient) Forget(ctx context.Context, in *ForgetRequest, opts ...grpc.CallOption) (*ForgetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ForgetResponse)
+	err := c.cc.Invoke(ctx, InletService_Forget_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *inletServiceClient) EraseLedger(ctx context.Context, in *EraseLedgerRequest, opts ...grpc.CallOption) (*EraseLedgerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseLedgerResponse)
+	err := c.cc.Invoke(ctx, InletService_EraseLedger_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *inletServiceClient) AwaitAnswer(ctx context.Context, in *AwaitAnswerRequest, opts ...grpc.CallOption) (*AwaitAnswerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AwaitAnswerResponse)
@@ -101,6 +140,12 @@ type InletServiceServer interface {
 	Hook(context.Context, *HookRequest) (*HookResponse, error)
 	// Ends an agent whose context has been deleted, and removes its stream and its row of the catalog.
 	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
+	// Says that a run of an agent's has settled or waits anew, after its tool call had its result.
+	RunChanged(context.Context, *RunChangedRequest) (*RunChangedResponse, error)
+	// Removes the budgets and the templates of deleted contexts, and if an owner deleted them, their history.
+	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
+	// Erases the older entries of a project's ledger of model use.
+	EraseLedger(context.Context, *EraseLedgerRequest) (*EraseLedgerResponse, error)
 	// Waits for the end of the turn that deals with a message.
 	AwaitAnswer(context.Context, *AwaitAnswerRequest) (*AwaitAnswerResponse, error)
 	mustEmbedUnimplementedInletServiceServer()
@@ -121,6 +166,15 @@ func (UnimplementedInletServiceServer) Hook(context.Context, *HookRequest) (*Hoo
 }
 func (UnimplementedInletServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
+}
+func (UnimplementedInletServiceServer) RunChanged(context.Context, *RunChangedRequest) (*RunChangedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunChanged not implemented")
+}
+func (UnimplementedInletServiceServer) Forget(context.Context, *ForgetRequest) (*ForgetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Forget not implemented")
+}
+func (UnimplementedInletServiceServer) EraseLedger(context.Context, *EraseLedgerRequest) (*EraseLedgerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EraseLedger not implemented")
 }
 func (UnimplementedInletServiceServer) AwaitAnswer(context.Context, *AwaitAnswerRequest) (*AwaitAnswerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitAnswer not implemented")
@@ -200,6 +254,60 @@ func _InletService_Erase_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _InletService_RunChanged_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunChangedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InletServiceServer).RunChanged(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InletService_RunChanged_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InletServiceServer).RunChanged(ctx, req.(*RunChangedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _InletService_Forget_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ForgetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InletServiceServer).Forget(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InletService_Forget_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InletServiceServer).Forget(ctx, req.(*ForgetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _InletService_EraseLedger_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseLedgerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(InletServiceServer).EraseLedger(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: InletService_EraseLedger_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(InletServiceServer).EraseLedger(ctx, req.(*EraseLedgerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _InletService_AwaitAnswer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AwaitAnswerRequest)
 	if err := dec(in); err != nil {
@@ -236,6 +344,18 @@ var InletService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Erase",
 			Handler:    _InletService_Erase_Handler,
+		},
+		{
+			MethodName: "RunChanged",
+			Handler:    _InletService_RunChanged_Handler,
+		},
+		{
+			MethodName: "Forget",
+			Handler:    _InletService_Forget_Handler,
+		},
+		{
+			MethodName: "EraseLedger",
+			Handler:    _InletService_EraseLedger_Handler,
 		},
 		{
 			MethodName: "AwaitAnswer",

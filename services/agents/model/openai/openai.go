@@ -1,121 +1,148 @@
-// Package openai asks OpenAI, or any server that is compatible with its Chat Completions.
+// Package openai asks any server that is compatible with OpenAI's Chat Completions.
 package openai
 
-import (
-	"cmp"
-	"context"
-	"errors"
-	"net/http"
-	"strings"
-
-	"github.com/tidwall/gjson"
-
-	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/agents/model"
-)
-
-const defaultBaseURL = "https://api.openai.com/v1"
-
-type provider struct{ endpoint *model.Endpoint }
-
-// New returns a provider. The base URL, which ends in "/v1" or the like, and the key may be empty.
-func New(baseURL, key string) model.Provider {
-	return provider{model.NewEndpoint(cmp.Or(baseURL, defaultBaseURL), "chat/completions", key, http.Header{})}
+type provider struct {
+	endpoint *model.Endpoint
+	// refused has the optional parameters that the server has refused.
+	refused sync.Map
 }
 
-// The parts of a request.
-type (
-	message struct {
-		Role       string      `json:"role"`
-		Content    string      `json:"content"`
-		Reasoning  value.Value `json:"reasoning_content,omitzero"`
-		ToolCalls  []toolCall  `json:"tool_calls,omitzero"`
-		ToolCallID string      `json:"tool_call_id,omitzero"`
-	}
-	toolCall struct {
-		ID       string   `json:"id,omitzero"`
-		Type     string   `json:"type"`
-		Function function `json:"function"`
-	}
-	function struct {
-		Name        string      `json:"name"`
-		Arguments   string      `json:"arguments,omitzero"`
-		Description string      `json:"description,omitzero"`
-		Parameters  value.Value `json:"parameters,omitzero"`
-	}
-)
+// New returns a provider. The base URL ends in "/v1" or the like. The key may be empty.
+func New(baseURL, key string) model.Provider {
+	return &provider{endpoint: model.NewEndpoint(baseURL, "chat/completions", key, http.Header{})}
+}
 
-func encode(request *model.Request) []byte {
-	messages := make([]message, 0, len(request.Entries)+1)
+type object = map[string]any
+
+// kept is a reply's reasoning: the fields of its message and of each of its calls that the format does not
+// define. Providers put there what they must be given back.
+type kept struct {
+	Message map[string]value.Value   `json:"message,omitempty"`
+	Calls   []map[string]value.Value `json:"calls,omitempty"`
+}
+
+func keptOf(m model.Message) (k kept) {
+	if m.Reasoning.IsString() { // Stored format 1 has only this field.
+		return kept{Message: map[string]value.Value{reasoningContent: m.Reasoning}}
+	}
+	if m.Reasoning.Decode(&k) != nil {
+		return kept{} // It is another format's.
+	}
+	// OpenRouter passes on Anthropic's signed thinking, which is refused after any other prompt.
+	if details := gjson.Parse(string(k.Message[reasoningDetails])); m.PrefixChanged && details.Get(`#(format%"anthropic*")`).Exists() {
+		return kept{Calls: k.Calls}
+	}
+	return k
+}
+
+func contentOf(m model.Message) any {
+	if len(m.Media) == 0 {
+		return m.Text
+	}
+	parts := []object{{"type": "text", "text": m.Text}}
+	for _, a := range m.Media {
+		if a.GetMediaType() == model.PDF {
+			parts = append(parts, object{"type": "file", "file": object{"filename": a.GetName(), "file_data": model.DataURL(a)}})
+		} else {
+			parts = append(parts, object{"type": "image_url", "image_url": object{"url": model.DataURL(a)}})
+		}
+	}
+	return parts
+}
+
+func with(fields object, extra map[string]value.Value) object {
+	for name, v := range extra {
+		fields[name] = v
+	}
+	return fields
+}
+
+func messagesOf(request *model.Request) []object {
+	messages := make([]object, 0, len(request.Messages)+1)
 	if request.System != "" {
-		messages = append(messages, message{Role: "system", Content: request.System})
+		messages = append(messages, object{"role": "system", "content": request.System})
 	}
-	for _, entry := range request.Entries {
-		m := message{Role: entry.GetRole(), Content: entry.GetText(), ToolCallID: entry.GetCallId()}
-		for _, call := range entry.GetCalls() {
-			m.ToolCalls = append(m.ToolCalls, toolCall{call.GetId(), "function", function{Name: call.GetName(), Arguments: string(model.Arguments(call))}})
+	var reasons bool
+	for _, m := range model.MediaAfterResults(request.Messages) {
+		k := keptOf(m)
+		message := with(object{"role": m.Role, "content": contentOf(m)}, k.Message)
+		reasons = reasons || message[reasoningContent] != nil
+		if m.Role == model.Tool {
+			message["tool_call_id"] = m.CallID
 		}
-		if reasoning := value.Value(entry.GetReasoning()); reasoning.IsString() {
-			m.Reasoning = reasoning
+		var calls []object
+		for i, call := range m.Calls {
+			calls = append(calls, object{"id": call.GetId(), "type": "function", "function": object{"name": call.GetName(), "arguments": string(model.Arguments(call))}})
+			if i < len(k.Calls) {
+				with(calls[i], k.Calls[i])
+			}
 		}
-		messages = append(messages, m)
+		if calls != nil {
+			message["tool_calls"] = calls
+		}
+		messages = append(messages, message)
 	}
-	body := map[string]any{
-		"model": request.Model, "messages": messages, "user": request.User, "stream": true, "stream_options": map[string]bool{"include_usage": true},
+	for _, message := range messages {
+		if reasons && message["role"] == model.Assistant && message[reasoningContent] == nil {
+			message[reasoningContent] = "" // DeepSeek needs it on every reply.
+		}
 	}
+	return messages
+}
+
+func (p *provider) bodyOf(request *model.Request) object {
+	body := object{"model": request.Model, "messages": messagesOf(request), "user": request.User, "stream": true, "stream_options": object{"include_usage": true}}
 	if request.WithTool {
-		body["tools"] = []toolCall{{Type: "function", Function: function{Name: model.ToolName, Description: model.ToolDescription, Parameters: model.ToolSchema}}}
+		body["tools"] = []object{{"type": "function", "function": object{"name": model.ToolName, "description": model.ToolDescription, "parameters": model.ToolSchema}}}
+	}
+	if request.Temperature != nil {
+		body["temperature"] = *request.Temperature
 	}
 	if request.MaxTokens > 0 {
-		body["max_completion_tokens"] = request.MaxTokens
+		body["max_tokens"] = request.MaxTokens // Several servers refuse or ignore its newer name.
 	}
-	return []byte(value.Of(body))
+	for name := range p.refused.Range {
+		if name == "max_tokens" && request.MaxTokens > 0 {
+			body["max_completion_tokens"] = request.MaxTokens
+		}
+		delete(body, name.(string))
+	}
+	return body
+}
+
+// refusals match the errors by which a server says that it does not know a parameter. No standard covers them.
+var refusals = map[string]*regexp.Regexp{
+	"max_tokens":     regexp.MustCompile(`max_tokens.*max_completion_tokens.*instead`),
+	"user":           regexp.MustCompile(`"body", ?"user"|Unknown name \\?"user\\?"`),
+	"stream_options": regexp.MustCompile(`stream_options`),
+}
+
+// learn remembers the parameters of a body that a failure refuses, and reports whether there are any.
+func (p *provider) learn(body object, err error) (learned bool) {
+	if failure, ok := errors.AsType[*model.Failure](err); ok && failure.Rejected {
+		for name, refusal := range refusals {
+			if body[name] != nil && refusal.MatchString(failure.Error()) {
+				p.refused.Store(name, true)
+				learned = true
+			}
+		}
+	}
+	return learned
 }
 
 // Stream implements [model.Provider].
-func (p provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
-	r := &reader{reply: reply}
-	err := p.endpoint.Stream(ctx, encode(request), r.read)
-	// A finished reply stands if the stream then breaks or times out, but not if the server reports an error.
-	if _, failed := errors.AsType[*model.Failure](err); err != nil && (!r.finished || failed && !errors.Is(err, context.Cause(ctx))) {
-		return err
+func (p *provider) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
+	for {
+		r, body := &reader{reply: reply}, p.bodyOf(request)
+		err := p.endpoint.Stream(ctx, []byte(value.Of(body)), reply, r.read)
+		if p.learn(body, err) {
+			continue
+		}
+		// A finished reply stands if the stream then breaks or times out, but not if the server reports an error.
+		if _, failed := errors.AsType[*model.Failure](err); err != nil && (!r.finished || failed && !errors.Is(err, context.Cause(ctx))) {
+			return err
+		}
+		reply.Reasoning = r.reasoning()
+		return nil
 	}
-	if r.reasoning.Len() > 0 {
-		reply.Reasoning = value.Of(r.reasoning.String())
-	}
-	return nil
-}
-
-// A reader adds a stream's chunks to a reply.
-type reader struct {
-	reply     *model.Reply
-	reasoning strings.Builder
-	// finished says that a chunk had a finish reason. The reply is then whole, even if the stream breaks before
-	// "[DONE]", which some servers never send.
-	finished bool
-}
-
-// read takes an event, and reports whether it is the last.
-func (r *reader) read(data string) (last bool, _ error) {
-	if data == "" || strings.HasPrefix(data, "[DONE]") {
-		return data != "", nil // An empty event is not progress.
-	}
-	chunk, reply := gjson.Parse(data), r.reply
-	if failure := chunk.Get("error"); failure.Type != gjson.Null {
-		return false, model.Refused(int(cmp.Or(failure.Get("code").Int(), http.StatusInternalServerError)), nil, data)
-	}
-	if usage := chunk.Get("usage"); usage.IsObject() {
-		reply.Usage.InputTokens, reply.Usage.OutputTokens = usage.Get("prompt_tokens").Int(), usage.Get("completion_tokens").Int()
-		reply.Usage.CachedTokens = usage.Get("prompt_tokens_details.cached_tokens").Int()
-	}
-	choice := chunk.Get("choices.0")
-	reply.AddHidden(&r.reasoning, choice.Get("delta.reasoning_content").Str)
-	reply.AddText(choice.Get("delta.content").Str + choice.Get("delta.refusal").Str)
-	for _, call := range choice.Get("delta.tool_calls").Array() {
-		reply.AddCall(call.Get("index").Int(), call.Get("id").Str, call.Get("function.name").Str, call.Get("function.arguments").String())
-	}
-	reason := choice.Get("finish_reason").Str
-	reply.Truncated = reply.Truncated || reason == "length"
-	r.finished = r.finished || reason != ""
-	return false, reply.Progress()
 }

@@ -22,15 +22,13 @@ import (
 	"github.com/itx/itx/services/registry/capability"
 )
 
-// askAttempts bounds how often one `ask` is sent, if the replicas that it waits at are lost.
-const askAttempts = 4
-
 // Agents is the capability.
 type Agents struct {
 	client     agentsv1.AgentsServiceClient
 	inlet      agentsv1.InletServiceClient
 	registry   registryv1.RegistryServiceClient
 	authority  registryv1.AuthorityServiceClient
+	journal    streamsv1.JournalServiceClient
 	streams    capability.Capability
 	collection capability.Methods
 	agent      capability.Methods
@@ -42,11 +40,14 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) *Agents 
 	c := agentsv1.NewAgentsServiceClient(conn)
 	a := &Agents{
 		client: c, inlet: agentsv1.NewInletServiceClient(conn), streams: streams.New(conn, callbacks),
-		registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn),
+		registry: registryv1.NewRegistryServiceClient(conn), authority: registryv1.NewAuthorityServiceClient(conn), journal: streamsv1.NewJournalServiceClient(conn),
 	}
 	a.collection = capability.Methods{
 		"get":                          nil, // Listed for "did you mean". Call answers it, since it needs the handle.
 		"list":                         capability.Bind(c.List, "agents", options),
+		"setTemplate":                  capability.Bind(c.SetTemplate, nothing, "name", "config"),
+		"templates":                    capability.Bind(c.ListTemplates, "templates", options),
+		"deleteTemplate":               capability.Bind(c.DeleteTemplate, nothing, "name"),
 		"processor.snapshot":           capability.Bind(c.SnapshotCollection, whole),
 		"processor.waitUntilProcessed": capability.BindWait(c.SnapshotCollection),
 		"liveState.get":                capability.Bind(c.SnapshotCollection, "state"),
@@ -58,7 +59,12 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) *Agents 
 		"delete":                       capability.Bind(c.Delete, nothing),
 		"info":                         capability.Bind(c.Get, "agent"),
 		"message":                      capability.Bind(c.Message, nothing, "text", options),
-		"ask":                          capability.Adapt(a.ask, func(reply *agentsv1.AskResponse) value.Value { return value.Of(reply.GetText()) }, "text", options),
+		"ask":                          capability.Adapt(a.ask, answerOf, "text", options),
+		"stop":                         capability.Bind(c.Stop, nothing),
+		"timers":                       capability.Bind(c.ListTimers, "timers"),
+		"cancelTimer":                  capability.Bind(c.CancelTimer, nothing, "id"),
+		"fork":                         a.fork,
+		"attachment":                   capability.Adapt(c.GetAttachment, func(reply *agentsv1.GetAttachmentResponse) value.Value { return value.OfBytes(reply.GetData()) }, "id"),
 		"append":                       capability.Bind(c.Append, "events", "events..."),
 		"sendMessage":                  capability.Bind(c.SendMessage, nothing, "text"),
 		"resume":                       capability.Bind(c.Resume, nothing),
@@ -68,18 +74,6 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) *Agents 
 		"liveState.subscribe":          capability.BindSubscribe(callbacks, c.Watch),
 	}
 	return a
-}
-
-// ask tries again if its replica is lost. With the same idempotency key, that only waits for the same answer.
-func (a *Agents) ask(ctx context.Context, request *agentsv1.AskRequest, _ ...grpc.CallOption) (reply *agentsv1.AskResponse, err error) {
-	request.IdempotencyKey = cmp.Or(request.GetIdempotencyKey(), ident.New("ask_"))
-	for range askAttempts {
-		reply, err = a.client.Ask(ctx, request)
-		if !errs.Is(err, errs.Unavailable) || errs.ReasonOf(err) != "" || ctx.Err() != nil {
-			break
-		}
-	}
-	return reply, err
 }
 
 // Call implements [capability.Capability].

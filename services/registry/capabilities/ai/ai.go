@@ -32,6 +32,6 @@ func Bind(set *capability.Set, conn grpc.ClientConnInterface, name string) {
 	set.Bindings[name] = capability.Methods{"chat": capability.Bind(chat, capability.Whole, capability.Options)}
 	set.Defaults = append(set.Defaults, capability.Default{
 		Name: name, Binding: &registryv1.EnvBinding{Binding: name},
-		Instructions: "A language model: chat({ messages: [{ role, content }], model? }) returns { text, usage }.",
+		Instructions: "A language model: chat({ messages: [{ role, content }], schema? }) returns { text, value? }.",
 	})
 }
