@@ -65,7 +65,7 @@ func (s *Service) wire() error {
 		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Streams: streams, Serve: router.Serve, CheckToken: keyrings.CheckToken, Log: log,
 	})
 	retention := &tree.Retention{Tree: contexts, Log: log, Dependents: dependents{runner.Active, router.Code, keyrings, sessions, agentsv1.NewInletServiceClient(conn)}}
-	retention.Histories = []tree.History{history.Journals{Tree: contexts}, recorder}
+	retention.Histories = []tree.History{history.Journals{Tree: contexts}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
 	eraser := history.Eraser{Tree: contexts, Retention: retention}
 	projects := &tree.Projects{Tree: contexts, Retention: retention, Authority: authority}
 	hosting := &tree.Hosting{Tree: contexts, Retention: retention}

@@ -87,7 +87,7 @@ func (r *Relay) receive(ctx context.Context, project string, connection *connect
 			return nil
 		}
 		inbound.Text = withEarlier(ctx, connection, inbound)
-		if err := r.Agents.Create(ctx, a, c.GetAgent(), c.GetKind()); err != nil && a.Birth() == nil {
+		if err := r.Agents.Create(ctx, a, agent.Spec{Config: c.GetAgent(), Channel: c.GetKind(), Connection: c.GetName()}); err != nil && a.Birth() == nil {
 			return err
 		}
 	}

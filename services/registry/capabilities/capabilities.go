@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities/agents"
 	"github.com/itx/itx/services/registry/capabilities/ai"
+	"github.com/itx/itx/services/registry/capabilities/budgets"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/mcp"
 	"github.com/itx/itx/services/registry/capabilities/openapi"
@@ -181,6 +182,7 @@ func All(parts registry.Parts) capability.Set {
 		Entrypoints: map[string]capability.Capability{mcp.Name: callMCP, openapi.Name: callAPI, capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)},
 		Objects:     map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object},
 	}
+	set.Defaults = append(set.Defaults, budgets.Default(conn))
 	ai.Bind(&set, conn, ai.Name)
 	return set
 }
