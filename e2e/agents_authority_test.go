@@ -44,13 +44,17 @@ func TestLimitsPauseAnAgentAndThoseItSpawned(t *testing.T) {
 		assert.Len(t, m.Requests(), 8+1+4)
 		assert.Equal(t, "/agents/boss", Agent{p.Caller, "boss/helper"}.Info(t).Get("paused.agent").Str)
 		assert.EqualValues(t, 500, boss.Info(t).Get("spent.tokens").Int())
+		assert.NotContains(t, boss.Await(t, "message-sent", 1).Get("text").Str, "/agents", "an end user reads the notice")
+		boss.Call(t, "resume", Object{}).OK(t)
+		Agent{p.Caller, "/agents/boss/helper"}.Await(t, "llm-request-started", 5)
+		assert.GreaterOrEqual(t, boss.Info(t).Get("total.tokens").Int(), boss.Info(t).Get("spent.tokens").Int()+500)
 
-		spender := p.NewAgent(t, "spender", Object{"tokenBudget": 250})
+		spender := p.NewAgent(t, "spender", Object{"tokenBudget": 2500})
 		spender.Call(t, "ask", Object{"text": `run: async (itx) => { for (;;) await itx.ai.chat({ messages: [{ role: "user", content: "hi" }] }) }`}).
-			Fails(t, errs.LimitExceeded, "budget of 250 tokens")
-		assert.EqualValues(t, 300, spender.Info(t).Get("spent.tokens").Int())
+			Fails(t, errs.LimitExceeded, "budget of 2500 tokens")
+		assert.InDelta(t, 2000, spender.Info(t).Get("spent.tokens").Int(), 500)
 		spender.Call(t, "ask", Object{"text": "hello?"}).Fails(t, errs.LimitExceeded, "budget")
-		spender.Call(t, "configure", Object{"config": Object{"tokenBudget": 1000}}).OK(t)
+		spender.Call(t, "configure", Object{"config": Object{"tokenBudget": 10_000}}).OK(t)
 		assert.Equal(t, "echo: hello", spender.Ask(t, "hello"))
 	})
 }

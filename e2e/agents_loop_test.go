@@ -53,15 +53,17 @@ func TestAnAgentActsByScriptsAndAnswers(t *testing.T) {
 		first := requests[0]
 		assert.Equal(t, []string{"exec_typescript"}, first.Tools)
 		assert.Equal(t, a.Info(t).Get("context").Str, first.User)
-		for _, told := range []string{"Be brief.", "itx.orders: The shop's orders.", "export interface Itx ", "/agents/shop"} {
+		for _, told := range []string{"Be brief.", "itx.orders: The shop's orders.", "Today is "} {
 			assert.Contains(t, first.System, told)
 		}
+		assert.Less(t, len(first.Body), 1500*4, "about four bytes make a token")
 		for i, r := range requests[1:] {
 			assert.Equal(t, first.System, r.System, "the prefix is stable")
 			assert.Equal(t, requests[i].Messages, r.Messages[:len(requests[i].Messages)])
 		}
 		last := requests[3].Messages
 		assert.Contains(t, last[len(last)-2].Text, "itx.refunds")
+		assert.NotContains(t, last[len(last)-2].Text, "itx.orders", "only the change is sent")
 
 		eventually(t, func(c *assert.CollectT) {
 			ledger := p.Get(t, "/v1/streams/"+p.ID+"/itx/ai").OK(c).Get("events.#.payload").Array()
@@ -189,7 +191,7 @@ func TestAModelsFailuresAreTriedAgainOrTold(t *testing.T) {
 		assert.Len(t, a.Events(t, "message-sent"), 1)
 
 		a.Call(t, "ask", Object{"text": "wrong key"}).Fails(t, errs.CapabilityError, "401", "Incorrect API key")
-		assert.Contains(t, a.Await(t, "message-sent", 2).Get("text").Str, "Incorrect API key")
+		assert.NotContains(t, a.Await(t, "message-sent", 2).Get("text").Str, "key", "an end user reads the notice")
 		assert.Equal(t, "echo: again", a.Ask(t, "again"))
 	})
 }

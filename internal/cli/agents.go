@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/itx/itx/client"
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"

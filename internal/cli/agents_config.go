@@ -1,5 +1,16 @@
 package cli
 
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
+)
+
 // configFlags adds the flags of an agent's configuration to a command, and returns the function that reads them.
 func configFlags(a *app, cmd *cobra.Command) func(context.Context) (*agentsv1.AgentConfig, error) {
 	flags := cmd.Flags()

@@ -1,5 +1,16 @@
 package cli
 
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+)
+
 func budgetsCommand(a *app) *cobra.Command {
 	list := a.client("list", "List the budgets at and below the context, with what has been spent", func(ctx context.Context, s session, _ []string) error {
 		page := func(after string) ([]*agentsv1.Budget, error) {

@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,9 +16,10 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 func agentsChat(a *app) *cobra.Command {

@@ -1,15 +1,7 @@
 package server
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"net/url"
-	"os"
-	"regexp"
-	"strings"
-	"time"
 
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/services/agents"
@@ -17,9 +9,6 @@ import (
 	"github.com/itx/itx/services/agents/channels/email"
 	"github.com/itx/itx/services/agents/channels/slack"
 	"github.com/itx/itx/services/agents/channels/telegram"
-	"github.com/itx/itx/services/agents/model"
-	"github.com/itx/itx/services/agents/model/anthropic"
-	"github.com/itx/itx/services/agents/model/openai"
 	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities"
 	"github.com/itx/itx/services/registry/capabilities/ai"

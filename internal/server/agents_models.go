@@ -1,7 +1,6 @@
 package server
 
 import (
-	models "github.com/itx/itx/services/agents/ai"
 	"cmp"
 	"context"
 	"errors"
@@ -9,22 +8,20 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/services/agents"
-	"github.com/itx/itx/services/agents/channels"
-	"github.com/itx/itx/services/agents/channels/email"
-	"github.com/itx/itx/services/agents/channels/slack"
-	"github.com/itx/itx/services/agents/channels/telegram"
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	models "github.com/itx/itx/services/agents/ai"
 	"github.com/itx/itx/services/agents/model"
 	"github.com/itx/itx/services/agents/model/anthropic"
 	"github.com/itx/itx/services/agents/model/openai"
-	"github.com/itx/itx/services/registry"
-	"github.com/itx/itx/services/registry/capabilities"
+	"github.com/itx/itx/services/agents/model/responses"
+	"github.com/itx/itx/services/agents/model/scripted"
+	"github.com/itx/itx/services/agents/model/window"
+	"github.com/itx/itx/services/agents/spending"
 	"github.com/itx/itx/services/registry/capabilities/ai"
-	"github.com/itx/itx/services/registry/capability"
 )
 
 // AI is the operator's model providers.
@@ -36,7 +33,7 @@ type AI struct {
 	// Prices are each "MODEL=INPUT/OUTPUT[/CACHE_READ[/CACHE_WRITE]]", and Listed the models that confined code may name.
 	Prices, Listed []string
 	// DefaultBudget is the tokens that a confined root may use in a day.
-	DefaultBudget int64
+	DefaultBudget        int64
 	ContextTokens        int32
 	IdleTimeout, Timeout time.Duration
 }
@@ -112,8 +109,8 @@ func (a *AI) declared() (all []bindingSpec, _ error) {
 }
 
 // prices reads the prices, by model. The price of cached tokens is that of input, unless it is given.
-func (a *AI) prices() (map[string]*budget.Price, error) {
-	prices := map[string]*budget.Price{}
+func (a *AI) prices() (map[string]*spending.Price, error) {
+	prices := map[string]*spending.Price{}
 	for _, text := range a.Prices {
 		at := strings.LastIndex(text, "=")
 		var amounts []float64
@@ -129,7 +126,7 @@ func (a *AI) prices() (map[string]*budget.Price, error) {
 			return nil, fmt.Errorf("--ai-price %q must be MODEL=INPUT/OUTPUT[/CACHE_READ[/CACHE_WRITE]], in dollars for a million tokens, such as large=3/15/0.3", text)
 		}
 		amounts = append(amounts, amounts[0], amounts[0])
-		prices[strings.TrimSpace(text[:at])] = &budget.Price{Input: amounts[0], Output: amounts[1], CacheRead: amounts[2], CacheWrite: amounts[3]}
+		prices[strings.TrimSpace(text[:at])] = &spending.Price{Input: amounts[0], Output: amounts[1], CacheRead: amounts[2], CacheWrite: amounts[3]}
 	}
 	return prices, nil
 }

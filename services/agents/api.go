@@ -3,20 +3,13 @@ package agents
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"time"
 
 	"google.golang.org/grpc"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/names/ident"
-	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
@@ -24,8 +17,7 @@ import (
 	"github.com/itx/itx/services/agents/collection"
 	"github.com/itx/itx/services/agents/connections"
 	"github.com/itx/itx/services/agents/journal"
-	"github.com/itx/itx/services/agents/relay"
-	"github.com/itx/itx/services/agents/scripts"
+	"github.com/itx/itx/services/agents/spending"
 )
 
 // api implements [agentsv1.AgentsServiceServer]. The proto has the contract of each method.
@@ -35,7 +27,7 @@ type api struct {
 	*collection.Collections
 	*connections.Store
 	*ai.Models
-	*budget.Service
+	*spending.Service
 	*templatesAPI
 
 	agents    *agent.Set
@@ -201,4 +193,3 @@ func (s *api) Watch(request *agentsv1.WatchRequest, stream grpc.ServerStreamingS
 		return stream.Send(&agentsv1.WatchResponse{Offset: update.Offset, State: string(update.State), Patch: string(update.Patch)})
 	})
 }
-

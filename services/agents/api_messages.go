@@ -1,5 +1,22 @@
 package agents
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/answer"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 func (s *api) Message(ctx context.Context, request *agentsv1.MessageRequest) (*agentsv1.MessageResponse, error) {
 	a, err := s.agents.Open(ctx, request.GetPath())
 	if err != nil {

@@ -1,5 +1,23 @@
 package agents
 
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/collection"
+	"github.com/itx/itx/services/agents/template"
+)
+
 // templatesAPI serves the RPCs about templates.
 type templatesAPI struct {
 	templates *template.Store

@@ -1,5 +1,26 @@
 package agents
 
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/collection"
+	"github.com/itx/itx/services/agents/relay"
+	"github.com/itx/itx/services/agents/scripts"
+	"github.com/itx/itx/services/agents/spending"
+	"github.com/itx/itx/services/agents/template"
+)
+
 // inlet implements [agentsv1.InletServiceServer], which only the gateway and the other services call.
 type inlet struct {
 	agentsv1.UnsafeInletServiceServer
@@ -7,7 +28,7 @@ type inlet struct {
 	collections *collection.Collections
 	scripts     *scripts.Runner
 	relay       *relay.Relay
-	books       *budget.Books
+	books       *spending.Books
 	templates   *template.Store
 	authority   registryv1.AuthorityServiceClient
 }

@@ -32,16 +32,17 @@ import (
 	"github.com/itx/itx/services/agents/collection"
 	"github.com/itx/itx/services/agents/connections"
 	"github.com/itx/itx/services/agents/loop"
-	"github.com/itx/itx/services/agents/model"
 	"github.com/itx/itx/services/agents/relay"
 	"github.com/itx/itx/services/agents/scripts"
+	"github.com/itx/itx/services/agents/spending"
+	"github.com/itx/itx/services/agents/template"
 )
 
 // Config is what a [Service] needs.
 type Config struct {
 	Shards *shard.Holder
 	// Conn reaches every service, this one's other replicas included.
-	Conn grpc.ClientConnInterface
+	Conn   grpc.ClientConnInterface
 	Models ai.Settings
 	// Channels are the kinds of channel, by name.
 	Channels map[string]channels.Kind
@@ -77,7 +78,7 @@ func New(config Config) (*Service, error) {
 
 	var turns *loop.Loop
 	var relays *relay.Relay
-	templates, books := template.New(config.Shards, streams), budget.New(config.Shards, streams, config.Models.DefaultBudget)
+	templates, books := template.New(config.Shards, streams), spending.New(config.Shards, streams, config.Models.DefaultBudget)
 	set := agent.NewSet(agent.Config{
 		Shards: config.Shards, Journal: streams, Authority: authority, Templates: templates, Background: &s.background, Log: config.Log,
 		Workers: func(a *agent.Agent) []agent.Step {
@@ -98,7 +99,7 @@ func New(config Config) (*Service, error) {
 
 	s.api = &api{
 		agents: set, Collections: collections, Store: connected, Models: models, authority: authority,
-		Service: &budget.Service{Books: books, Registry: registry, Authority: authority, Unpause: set.Unpause},
+		Service: &spending.Service{Books: books, Registry: registry, Authority: authority, Unpause: set.Unpause},
 		templatesAPI: &templatesAPI{templates: templates, checkBinding: models.CheckBinding, registry: authority, followers: func(ctx context.Context, project string) error {
 			return followTemplates(ctx, project, set, collections)
 		}},

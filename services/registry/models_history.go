@@ -1,5 +1,16 @@
 package registry
 
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // modelsHistory passes on the erasing of a project's history to the agents service.
 type modelsHistory struct{ inlet agentsv1.InletServiceClient }
 

@@ -4,6 +4,7 @@ package agentpath
 import (
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/errs"

@@ -15,6 +15,7 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
@@ -36,6 +37,29 @@ func TestAKeyGivesAMessageOnce(t *testing.T) {
 		}
 		senders.Wait()
 		assert.Len(t, a.State().GetInbox(), 1)
+	})
+}
+
+func TestARunsRepeatedCallTakesEffectOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := agenttest.Start(t, streamstest.Start(t)).Agent(t, "/agents/a", "{}")
+		under := func(key string) context.Context {
+			return auth.With(t.Context(), &itxv1.Envelope{Grant: auth.Installed(nil, agenttest.Project), CallKey: key})
+		}
+		var heads []int64
+		for range 2 {
+			_, err := a.Message(under("run/1"), &agentsv1.MessageRequest{Text: "now"})
+			require.NoError(t, err)
+			_, err = a.Message(under("run/2"), &agentsv1.MessageRequest{Text: "later", AfterMs: 1000})
+			require.NoError(t, err)
+			require.NoError(t, a.Send(under("run/3"), "hello"))
+			events, err := a.Append(under("run/4"), []*streamsv1.EventInput{{Type: "a"}, {Type: "b"}})
+			require.NoError(t, err)
+			heads = append(heads, events[1].GetOffset())
+		}
+		snapshot, err := a.Snapshot(t.Context(), 0)
+		require.NoError(t, err)
+		assert.Equal(t, []int64{6, 6, 6}, append(heads, snapshot.GetOffset()))
 	})
 }
 
@@ -94,15 +118,16 @@ func TestASpawnersLimitsCoverItsAgents(t *testing.T) {
 			assert.Equal(t, parent.Path, a.State().GetPaused().GetAgent())
 		}
 
-		payers, err := agents.Payers(ctx, agenttest.Project, child.Path)
+		scope := &itxv1.Scope{Project: agenttest.Project, Base: child.Path}
+		payer, err := agents.PayerOf(ctx, &itxv1.Envelope{Grant: auth.ConfinedTo(scope), Origin: scope})
 		require.NoError(t, err)
-		require.NoError(t, agents.Charge(ctx, agenttest.Project, child.Path, payers, &agentsv1.Usage{InputTokens: 60, OutputTokens: 40}))
-		_, err = agents.Payers(ctx, agenttest.Project, child.Path)
-		assert.EqualValues(t, "token-budget", errs.ReasonOf(err))
+		require.NoError(t, agents.Charge(ctx, agenttest.Project, child.Path, payer.Caps, &agentsv1.Usage{InputTokens: 60, OutputTokens: 40, Usd: 0.5}))
+		assert.EqualValues(t, 100, payer.Caps[2].Spent())
 
 		require.NoError(t, parent.Resume(ctx))
-		_, err = agents.Payers(ctx, agenttest.Project, child.Path)
-		require.NoError(t, err)
+		assert.True(t, child.Until(ctx, time.Now().Add(time.Minute), func(state *agentsv1.AgentState) bool { return state.GetPaused() == nil }), "the child goes on too")
+		assert.Zero(t, payer.Caps[2].Spent())
+		assert.JSONEq(t, `{"tokens":100,"usd":0.5}`, string(apijson.Marshal(parent.State().GetTotal())))
 		assert.Empty(t, parent.State().GetSummary().GetWaitingFor())
 	})
 }

@@ -1,5 +1,17 @@
 package agent
 
+import (
+	"cmp"
+	"context"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 // AwaitAnswer waits for the end of the turn that deals with the message at an offset, and returns the last thing
 // that the agent said in it. It fails if the agent pauses first.
 func (a *Agent) AwaitAnswer(ctx context.Context, message int64) (*agentsv1.AwaitAnswerResponse, error) {

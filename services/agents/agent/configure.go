@@ -1,5 +1,21 @@
 package agent
 
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/template"
+)
+
 // OwnConfig returns what an agent sets for itself, without what its template supplies.
 func OwnConfig(state *agentsv1.AgentState) *agentsv1.AgentConfig {
 	return cmp.Or(state.GetTemplate().GetOverrides(), state.GetConfig())

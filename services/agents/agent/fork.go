@@ -1,5 +1,20 @@
 package agent
 
+import (
+	"context"
+	"slices"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/attachment"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/template"
+)
+
 // Fork makes the agent to, with the conversation that from had at an offset, or for zero has now. It is made from
 // the same context, with the same configuration apart from a change. The caller of ctx must manage from.
 func (s *Set) Fork(ctx context.Context, from, to *Agent, offset int64, change *agentsv1.AgentConfig) error {

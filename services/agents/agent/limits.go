@@ -1,9 +1,25 @@
 package agent
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/spending"
+)
+
 const (
 	defaultMaxTurns    = 50
 	defaultTokenBudget = 10_000_000
-	// The reasons for a pause, besides [budget.Reason].
+	// The reasons for a pause, besides [spending.Reason].
 	outOfTurns, outOfTokens = "autonomous-turns", "token-budget"
 	// unpauseWork is the kind of due work that lets an agent go on that another's limit has paused. Its subject is the agent's path.
 	unpauseWork = "agent-unpause"
@@ -11,9 +27,9 @@ const (
 
 // notices are what a paused agent says. An end user reads them, so they name no path or setting.
 var notices = map[string]string{
-	outOfTurns:            "I have paused, because I have worked for a long time with no word from anyone. Send me a message and I will go on.",
-	outOfTokens:           "I have paused, because I have reached my spending limit. I can go on once whoever runs me raises it.",
-	string(budget.Reason): "I have paused, because I have reached my spending limit for now. I will go on later, or once whoever runs me raises it.",
+	outOfTurns:              "I have paused, because I have worked for a long time with no word from anyone. Send me a message and I will go on.",
+	outOfTokens:             "I have paused, because I have reached my spending limit. I can go on once whoever runs me raises it.",
+	string(spending.Reason): "I have paused, because I have reached my spending limit for now. I will go on later, or once whoever runs me raises it.",
 }
 
 func tokenBudget(state *agentsv1.AgentState) int64 {
@@ -26,8 +42,8 @@ func overBudget(path string, tokens int64) *agentsv1.Paused {
 }
 
 // ErrOverBudget returns the error of a request that the token budget of one of a payer's agents cannot afford.
-func ErrOverBudget(payer budget.Payer, path string) *errs.Error {
-	i := slices.IndexFunc(payer.Caps, func(c budget.Cap) bool { return c.Key == path })
+func ErrOverBudget(payer spending.Payer, path string) *errs.Error {
+	i := slices.IndexFunc(payer.Caps, func(c spending.Cap) bool { return c.Key == path })
 	return errs.LimitExceeded.Errorf("%s", overBudget(path, payer.Caps[i].Tokens).GetMessage()).Because(outOfTokens)
 }
 
@@ -116,10 +132,12 @@ func (s *Set) unpauseIfLifted(ctx context.Context, a *Agent, pause *agentsv1.Pau
 }
 
 // PauseAt pauses an agent whose open request a budget cannot afford. The request is made again when it goes on.
-func (s *Set) PauseAt(ctx context.Context, a *Agent, over *budget.Exceeded) error {
+func (s *Set) PauseAt(ctx context.Context, a *Agent, over *spending.Exceeded) error {
 	pause := &agentsv1.Paused{Reason: string(errs.ReasonOf(over)), Agent: over.Cap, Message: over.Error()}
 	if over.Cap != "" && over.Cap != a.Path {
-		err := s.decideAt(ctx, a.Project, over.Cap, func(spawner *agentsv1.AgentState) *streamsv1.CommitRequest { return pausingSpawner(spawner, pause, a.Path) })
+		err := s.decideAt(ctx, a.Project, over.Cap, func(spawner *agentsv1.AgentState) *streamsv1.CommitRequest {
+			return pausingSpawner(spawner, pause, a.Path)
+		})
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/template"
 )
 
 // maxIdle is how many agents stay in memory with nothing using them.

@@ -1,5 +1,26 @@
 package agent
 
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/attachment"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 // timerWork is the kind of due work that gives an agent a scheduled message. Its subject is the agent's path, a
 // space and the timer's id.
 const timerWork = "agent-timer"

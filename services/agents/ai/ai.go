@@ -2,6 +2,31 @@
 // holds the request to its budgets, and keeps the ledger of who used what. It also serves `ai.chat`.
 package ai
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/spending"
+)
+
 const (
 	// DefaultBinding is the name of the binding that is used unless another is asked for.
 	DefaultBinding = "ai"
@@ -13,7 +38,7 @@ const (
 type Settings struct {
 	// Bindings are the providers, and Prices those of models, by name.
 	Bindings map[string]*model.Binding
-	Prices   map[string]*budget.Price
+	Prices   map[string]*spending.Price
 	// Listed are the models that confined code may name, beside each binding's own.
 	Listed []string
 	// DefaultBudget is the tokens that a confined root may use in a day, unless it is given another budget.
@@ -24,7 +49,7 @@ type Settings struct {
 type Models struct {
 	Settings
 	Agents    *agent.Set
-	Books     *budget.Books
+	Books     *spending.Books
 	Authority registryv1.AuthorityServiceClient
 	Journal   streamsv1.JournalServiceClient
 	// Tokens has the labels "binding" and "direction".
@@ -82,7 +107,7 @@ type Call struct {
 	Request *model.Request
 	// Tokens is the estimate of the prompt, if there is a better one than its size gives.
 	Tokens, Window int64
-	Payer          budget.Payer
+	Payer          spending.Payer
 	// Agent is the path of the agent that it counts against, if any. Source is nil for the agent's own request.
 	Agent  string
 	Source *streamsv1.Source
@@ -92,15 +117,15 @@ type Call struct {
 	Record func(*model.Reply) error
 }
 
-// Ask reserves a request's cost, makes it, and accounts for it. It fails with a [*budget.Exceeded] if a budget
+// Ask reserves a request's cost, makes it, and accounts for it. It fails with a [*spending.Exceeded] if a budget
 // cannot afford it. Other errors, and the reply that comes with them, are as for [model.Binding.Ask], or the reply is nil.
 func (m *Models) Ask(ctx context.Context, c Call) (*model.Reply, error) {
 	request, price := *c.Request, m.Prices[c.Request.Model]
 	size := request.Size()
-	hold, err := m.Books.Reserve(ctx, c.Payer, budget.Quote{
+	hold, err := m.Books.Reserve(ctx, c.Payer, spending.Quote{
 		Bytes: int64(size), Tokens: cmp.Or(c.Tokens, model.Tokens(size)), MaxTokens: request.MaxTokens, Window: c.Window, Price: price,
 	})
-	if exceeded, ok := errors.AsType[*budget.Exceeded](err); ok && exceeded.Cap != "" {
+	if exceeded, ok := errors.AsType[*spending.Exceeded](err); ok && exceeded.Cap != "" {
 		exceeded.Err = agent.ErrOverBudget(c.Payer, exceeded.Cap)
 	}
 	if err != nil {
@@ -131,7 +156,7 @@ func (m *Models) account(ctx context.Context, project string, c Call, usage *age
 	m.Tokens.WithLabelValues(c.Binding.Name, "input").Add(float64(max(usage.GetInputTokens(), 0)))
 	m.Tokens.WithLabelValues(c.Binding.Name, "output").Add(float64(usage.GetOutputTokens()))
 	commit := journal.Commit(processor.Event(modelUsed, &agentsv1.ModelUsed{Binding: c.Binding.Name, Model: c.Request.Model, Usage: usage, Context: c.Request.User, Agent: c.Agent}))
-	commit.Namespace, commit.Path = project, budget.LedgerPath
+	commit.Namespace, commit.Path = project, spending.LedgerPath
 	if c.Source != nil {
 		commit.Sources = []*streamsv1.Source{c.Source}
 	}

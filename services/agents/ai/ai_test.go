@@ -31,7 +31,8 @@ func TestAChatIsTriedAgainOnlyIfThatMaySoonSucceed(t *testing.T) {
 		for provider, requests := range map[*failing]int{
 			{status: 503}: chatAttempts, {status: 429, retryAfter: "20"}: chatAttempts, {status: 429, retryAfter: "600"}: 1, {status: 401}: 1,
 		} {
-			_, err := askWithRetries(t.Context(), &model.Binding{Provider: provider, IdleTimeout: time.Minute, Timeout: time.Minute}, new(model.Request))
+			binding := &model.Binding{Provider: provider, IdleTimeout: time.Minute, Timeout: time.Minute}
+			_, err := withRetries(t.Context(), func() (*model.Reply, error) { return binding.Ask(t.Context(), new(model.Request), nil) })
 			require.Error(t, err)
 			assert.Equal(t, requests, provider.requests, provider)
 		}
@@ -39,7 +40,7 @@ func TestAChatIsTriedAgainOnlyIfThatMaySoonSucceed(t *testing.T) {
 }
 
 func TestABindingNeedsAModel(t *testing.T) {
-	m := &Models{Bindings: map[string]*model.Binding{"bare": {}}}
+	m := &Models{Settings: Settings{Bindings: map[string]*model.Binding{"bare": {}}}}
 	_, err := m.Binding("bare", "named")
 	require.NoError(t, err)
 	for name, code := range map[string]errs.Code{"bare": errs.Unavailable, "": errs.Unavailable, "other": errs.NotFound} {

@@ -1,5 +1,24 @@
 package ai
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/answer"
+	"github.com/itx/itx/services/agents/attachment"
+	"github.com/itx/itx/services/agents/model"
+)
+
 const chatAttempts = 3
 
 // Chat asks a model for the caller of ctx. It counts against the budgets of the caller's context, and of any agent behind it.

@@ -1,6 +1,19 @@
 // Package answer holds a model's reply to a JSON Schema.
 package answer
 
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 const (
 	// MaxCorrections is how often a model is asked again for a reply that does not fit.
 	MaxCorrections = 2
@@ -32,13 +45,13 @@ func Check(schema string) (string, error) {
 	if schema == "" || value.Value(schema) == value.Null {
 		return "", nil
 	}
-	var compact bytes.Buffer
-	err := json.Compact(&compact, []byte(schema))
-	if compact.Len() > maxSchemaBytes {
-		return "", errs.LimitExceeded.Errorf("the schema has %d bytes, and the limit is %d (32 KiB)", compact.Len(), maxSchemaBytes)
+	compact := jsontext.Value(schema)
+	err := compact.Compact()
+	if len(compact) > maxSchemaBytes {
+		return "", errs.LimitExceeded.Errorf("the schema has %d bytes, and the limit is %d (32 KiB)", len(compact), maxSchemaBytes)
 	}
 	if err == nil {
-		_, err = compile(compact.String())
+		_, err = compile(string(compact))
 	}
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		err = faultsOf(invalid.Err)
@@ -46,7 +59,7 @@ func Check(schema string) (string, error) {
 	if err != nil {
 		return "", errs.BadRequest.Errorf("schema is not a JSON Schema that can be used: %.500s", err)
 	}
-	return compact.String(), nil
+	return string(compact), nil
 }
 
 // compile returns a schema for one check.
@@ -72,7 +85,7 @@ func compile(text string) (*jsonschema.Schema, error) {
 // The JSON may be in a code fence.
 func Read(schema, reply string) (_ value.Value, err error) {
 	text := strings.TrimSpace(reply)
-	if _, fenced, ok := strings.Cut(text, "```"); ok && !json.Valid([]byte(text)) {
+	if _, fenced, ok := strings.Cut(text, "```"); ok && !jsontext.Value(text).IsValid() {
 		text = strings.TrimSpace(strings.TrimPrefix(fenced[:max(strings.LastIndex(fenced, "```"), 0)], "json"))
 	}
 	// This refuses a repeated key, of which the check would see one value and a reader perhaps the other.

@@ -1,5 +1,13 @@
 package answer
 
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+)
+
 // A stepCounter ends a validation with a panic after maxSteps. The library has no such limit, but it checks a
 // schema's format before it applies any subschema, so the count is kept there.
 type stepCounter struct {

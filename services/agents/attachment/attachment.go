@@ -2,6 +2,29 @@
 // An event has only a reference to one. Its data is a record of the agent's stream, and is deleted with it.
 package attachment
 
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"mime"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/model"
+)
+
 // The limits of the attachments of one message.
 const (
 	MaxCount = 20
@@ -17,7 +40,9 @@ var (
 )
 
 // IsMedia reports whether a media type is one that providers take as an image or a document.
-func IsMedia(mediaType string) bool { return mediaType == model.PDF || slices.Contains(images, mediaType) }
+func IsMedia(mediaType string) bool {
+	return mediaType == model.PDF || slices.Contains(images, mediaType)
+}
 
 // Check returns attachments with a name and a plain media type each, or an error if they are over the limits.
 func Check(given []*agentsv1.Attachment) (checked []*agentsv1.Attachment, _ error) {
@@ -122,8 +147,10 @@ func ShowUnstored(m *model.Message, given []*agentsv1.Attachment, media bool) er
 
 func decode(mediaType string, data []byte) string {
 	_, parameters, _ := mime.ParseMediaType(mediaType) // It has been checked.
-	if named, err := htmlindex.Get(parameters["charset"]); err == nil && named != unicode.UTF8 {
-		data, _ = named.NewDecoder().Bytes(data) // A decoder replaces what it cannot read.
+	if named, err := htmlindex.Get(parameters["charset"]); err == nil {
+		data, _, _ = transform.Bytes(unicode.BOMOverride(named.NewDecoder()), data) // A decoder replaces what it cannot read.
+	} else {
+		data = textfile.Decode(data)
 	}
-	return strings.ReplaceAll(string(textfile.Decode(data)), "\r\n", "\n")
+	return strings.ReplaceAll(string(data), "\r\n", "\n")
 }

@@ -1,5 +1,18 @@
 package attachment
 
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // maxDepth is how deep in a script's result an attachment is found.
 const maxDepth = 6
 

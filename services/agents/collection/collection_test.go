@@ -59,7 +59,7 @@ func (f *fixture) deliver(fact *streamsv1.Event) *agentsv1.AgentCatalogRecord {
 
 func (f *fixture) erase(contextID string) {
 	require.NoError(f, f.agents.Erase(f.ctx, project, path, contextID))
-	require.NoError(f, f.collections.RemoveRow(f.ctx, f.load()))
+	require.NoError(f, f.collections.RemoveRow(f.ctx, f.load(), "", false))
 }
 
 func TestTheFactsOfADeletedAgentThatArriveLateChangeNothing(t *testing.T) {

@@ -73,6 +73,8 @@ func TestAnAgentRefoldsFromAnySnapshot(t *testing.T) {
 		MessageScheduled: &agentsv1.MessageScheduled{}, MessageReceived: &agentsv1.MessageReceived{}, CapabilitiesDescribed: &agentsv1.CapabilitiesDescribed{},
 		RequestStarted: &agentsv1.LlmRequestStarted{}, RequestFailed: &agentsv1.LlmRequestFailed{}, RequestCompleted: &agentsv1.LlmRequestCompleted{},
 		ScriptSettled: &agentsv1.ScriptSettled{}, TurnEnded: &agentsv1.TurnEnded{}, HistoryCompacted: &agentsv1.HistoryCompacted{},
+		Forked: &agentsv1.Forked{}, Stopped: &agentsv1.Paused{}, Unpaused: &agentsv1.Paused{}, SpawnedPaused: &agentsv1.SpawnedPaused{}, RunWaiting: &agentsv1.WaitingRun{},
+		TimerCancelled: &agentsv1.TimerCancelled{}, Reprompted: &agentsv1.Reprompted{}, RequestCancelled: &agentsv1.LlmRequestCancelled{},
 		MessageSent: &agentsv1.MessageSent{}, DeliveryStarted: &agentsv1.Delivery{}, DeliverySettled: &agentsv1.Delivery{}, ChannelCleared: &agentsv1.ChannelCleared{},
 	}, nil)
 }

@@ -1,5 +1,19 @@
 package journal
 
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/services/agents/answer"
+	"github.com/itx/itx/services/agents/model"
+)
+
 func reduceTurn(state *agentsv1.AgentState, e *streamsv1.Event) {
 	switch e.GetType() {
 	case Forked:
@@ -29,7 +43,9 @@ func reduceTurn(state *agentsv1.AgentState, e *streamsv1.Event) {
 func count[T any](list []T) int32 { return int32(len(list)) } //nolint:gosec // Each list of a state is bounded.
 
 // note returns an entry in which the platform tells the model something.
-func note(text string) *agentsv1.Entry { return &agentsv1.Entry{Role: model.User, Text: text, Note: true} }
+func note(text string) *agentsv1.Entry {
+	return &agentsv1.Entry{Role: model.User, Text: text, Note: true}
+}
 
 func describe(state *agentsv1.AgentState, d *agentsv1.CapabilitiesDescribed) {
 	state.Described, state.Date = d.GetText(), d.GetDate()

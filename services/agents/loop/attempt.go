@@ -1,5 +1,21 @@
 package loop
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/ai"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/prompt"
+)
+
 // An attempt asks one model for an agent's next reply.
 type attempt struct {
 	loop  *Loop

@@ -5,7 +5,6 @@ package loop
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -13,7 +12,6 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/ai"
 	"github.com/itx/itx/services/agents/journal"

@@ -22,6 +22,7 @@ import (
 	"github.com/itx/itx/services/agents/ai"
 	"github.com/itx/itx/services/agents/journal"
 	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/spending"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
@@ -43,6 +44,7 @@ func fails(status int, body string) turn {
 type fixture struct {
 	t       *testing.T
 	agent   *agent.Agent
+	books   *spending.Books
 	turns   []turn
 	prompts []string // the entries of each request
 }
@@ -51,18 +53,20 @@ func newFixture(t *testing.T, turns ...turn) *fixture {
 	f, node := &fixture{t: t, turns: turns}, streamstest.Start(t)
 	l := &Loop{Tools: f, Registry: f, Journal: node.Journal}
 	replica := agenttest.Start(t, node, l.Step)
-	l.Agents, l.Background, l.Models = replica.Set, replica.Background, &ai.Models{
-		Bindings: map[string]*model.Binding{ai.DefaultBinding: {Provider: f, Model: "m", ContextTokens: 1 << 20, IdleTimeout: time.Minute, Timeout: time.Hour}},
-		Journal:  node.Journal, Tokens: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "t"}, []string{"binding", "direction"}), Log: replica.Log,
+	binding := &model.Binding{Provider: f, Model: "m", ContextTokens: 1 << 17, IdleTimeout: time.Minute, Timeout: time.Hour}
+	f.books = spending.New(replica.Shards, replica.Journal, 1<<30)
+	l.Agents, l.Models = replica.Set, &ai.Models{
+		Settings: ai.Settings{Bindings: map[string]*model.Binding{ai.DefaultBinding: binding}}, Agents: replica.Set, Books: f.books,
+		Journal: node.Journal, Tokens: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "t"}, []string{"binding", "direction"}), Log: replica.Log,
 	}
-	f.agent = replica.Agent(t, "/agents/a", `{"config":{}}`)
+	f.agent = replica.Agent(t, "/agents/a", `{"config":{},"scope":{"project":"p","context":"c","base":"/agents/a","lineage":["p","c"]}}`)
 	return f
 }
 
 func (f *fixture) Stream(ctx context.Context, request *model.Request, reply *model.Reply) error {
 	var texts []string
-	for _, entry := range request.Entries {
-		texts = append(texts, entry.GetText())
+	for _, entry := range request.Messages {
+		texts = append(texts, entry.Text)
 	}
 	f.prompts = append(f.prompts, strings.Join(texts, "|"))
 	return f.turns[min(len(f.prompts), len(f.turns))-1](ctx, request, reply)
@@ -74,6 +78,12 @@ func (f *fixture) Run(ctx context.Context, a *agent.Agent, state *agentsv1.Agent
 }
 
 func (f *fixture) CheckApproval(context.Context, *agent.Agent, string) error { return nil }
+
+func (f *fixture) CheckRun(context.Context, *agent.Agent, string) error { return nil }
+
+func (f *fixture) CancelWaiting(context.Context, *agent.Agent, *agentsv1.AgentState) error {
+	return nil
+}
 
 func (f *fixture) Describe(context.Context, *registryv1.DescribeRequest, ...grpc.CallOption) (*registryv1.DescribeResponse, error) {
 	return new(registryv1.DescribeResponse), nil
@@ -120,7 +130,8 @@ func TestOnlyATemporaryFailureIsTriedAgain(t *testing.T) {
 func TestAnInterruptionCancelsTheRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asked := make(chan struct{})
-		f := newFixture(t, func(ctx context.Context, _ *model.Request, _ *model.Reply) error {
+		f := newFixture(t, func(ctx context.Context, _ *model.Request, reply *model.Reply) error {
+			reply.AddText("half")
 			close(asked)
 			<-ctx.Done()
 			assert.ErrorIs(t, context.Cause(ctx), errInterrupted)
@@ -130,7 +141,7 @@ func TestAnInterruptionCancelsTheRequest(t *testing.T) {
 		<-asked
 		f.message("b", true)
 		assert.Equal(t, "done", f.answer(first).GetText())
-		assert.Equal(t, []string{"a", "a|b"}, f.prompts)
+		assert.Equal(t, []string{"a", "a|half|[Your reply was interrupted there.]|b"}, f.prompts)
 	})
 }
 

@@ -1,5 +1,27 @@
 package loop
 
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/answer"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/prompt"
+)
+
 const (
 	// maxContinuations bounds how often a reply that was cut off is continued in one turn, and maxAnswerBytes what is joined.
 	maxContinuations, maxAnswerBytes = 4, 384 << 10

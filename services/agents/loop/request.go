@@ -1,5 +1,27 @@
 package loop
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/ai"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+	"github.com/itx/itx/services/agents/prompt"
+	"github.com/itx/itx/services/agents/spending"
+)
+
 const (
 	// maxAttempts bounds the attempts at one request. Those that a crash cut short count too.
 	maxAttempts = 10
@@ -65,7 +87,7 @@ func (l *Loop) settle(ctx context.Context, a *agent.Agent, said string, err erro
 	if failure, ok := errors.AsType[*model.Failure](err); ok {
 		return fail(ctx, a, failure)
 	}
-	if over, ok := errors.AsType[*budget.Exceeded](err); ok {
+	if over, ok := errors.AsType[*spending.Exceeded](err); ok {
 		if err := l.Agents.PauseAt(ctx, a, over); err != nil || over.Budget == nil {
 			return err
 		}

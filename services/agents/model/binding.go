@@ -1,5 +1,18 @@
 package model
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A Binding is a provider as the operator declared it.
 type Binding struct {
 	Name     string

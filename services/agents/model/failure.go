@@ -1,5 +1,18 @@
 package model
 
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A Failure is a request that got no whole reply.
 type Failure struct {
 	Err *errs.Error

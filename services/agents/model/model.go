@@ -2,19 +2,11 @@
 package model
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"net/http"
-	"regexp"
-	"strconv"
-	"strings"
-	"time"
-
-	"github.com/tidwall/gjson"
+	"encoding/base64"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
-	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Provider makes one streamed request. It writes what arrives to the reply, and returns nil only if the model

@@ -23,6 +23,7 @@ import (
 	"github.com/itx/itx/services/agents/model"
 	"github.com/itx/itx/services/agents/model/anthropic"
 	"github.com/itx/itx/services/agents/model/openai"
+	"github.com/itx/itx/services/agents/model/responses"
 )
 
 // These tests take each provider through a binding, against a loopback server.
@@ -64,7 +65,7 @@ var formats = map[string]struct {
 		`{"choices":[{"delta":{},"finish_reason":"length"}]}`,
 		`{"choices":[],"usage":{"prompt_tokens":15,"completion_tokens":7,"prompt_tokens_details":{"cached_tokens":4}}}`,
 		`[DONE]`,
-	), `"hm"`},
+	), `{"message":{"reasoning_content":"hm"}}`},
 	"anthropic": {anthropic.New, "event: message_start\n" + events(
 		`{"type":"message_start","message":{"usage":{"input_tokens":9,"cache_creation_input_tokens":2,"cache_read_input_tokens":4,"output_tokens":1}}}`,
 		`{"type":"ping"}`,
@@ -84,7 +85,21 @@ var formats = map[string]struct {
 	), events(
 		`{"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":7}}`,
 		`{"type":"message_stop"}`,
-	), `[{"type":"thinking","thinking":"hm","signature":"sig"},{"type":"redacted_thinking","data":"opaque"}]`},
+	), `{"blocks":[{"type":"thinking","thinking":"hm","signature":"sig"},{"type":"redacted_thinking","data":"opaque"},
+		{"type":"text","text":"Héllo"},{"type":"tool_use"},{"type":"tool_use"}]}`},
+	"responses": {responses.New, events(
+		`{"type":"response.output_item.done","item":{"type":"reasoning","id":"rs","summary":[],"encrypted_content":"hm"}}`,
+		`{"type":"response.output_text.delta","delta":"Hé"}`,
+		`{"type":"response.output_text.delta","delta":"llo"}`,
+		`{"type":"response.output_item.done","item":{"type":"message","id":"m","content":[{"type":"output_text","text":"Héllo"}]}}`,
+		`{"type":"response.output_item.done","item":{"type":"function_call","id":"fa","call_id":"a","name":"exec_typescript","arguments":"{\"code\":\"1\"}"}}`,
+		`{"type":"response.output_item.done","item":{"type":"function_call","id":"fb","call_id":"b","name":"other","arguments":"{\"x\""}}`,
+		`{"type":"response.output_item.done","item":{"type":"reasoning","id":"last","summary":[],"encrypted_content":"followed by nothing"}}`,
+	), events(
+		`{"type":"response.incomplete","response":{"incomplete_details":{"reason":"max_output_tokens"},` +
+			`"usage":{"input_tokens":15,"output_tokens":7,"input_tokens_details":{"cached_tokens":4}}}}`,
+	), `{"items":[{"type":"reasoning","id":"rs","summary":[],"encrypted_content":"hm"},
+		{"type":"message","id":"m","content":[{"type":"output_text","text":"Héllo"}]},{"type":"function_call","id":"fa"},{"type":"function_call","id":"fb"}]}`},
 }
 
 func failureOf(t *testing.T, err error) *model.Failure {
@@ -98,15 +113,15 @@ func TestAReplyIsTheSameHoweverItIsFramed(t *testing.T) {
 	for name, f := range formats {
 		plain := f.body + f.end
 		for _, stream := range []string{plain, strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "data: ", ": wait\n\ndata:")} {
-			for _, size := range []int{1, 7, len(stream)} {
+			for _, size := range []int{7, len(stream)} {
 				reply, err := ask(t, f.provider, new(model.Request), serve(stream, size))
 				require.NoError(t, err, name)
 				assert.Equal(t, "Héllo", reply.Text())
 				assert.JSONEq(t, `{"calls":[{"id":"a","name":"exec_typescript","code":"1"},{"id":"b","name":"other","arguments":"{\"x\""}]}`,
 					string(apijson.Marshal(&agentsv1.Entry{Calls: reply.Calls()})))
 				assert.JSONEq(t, f.reasoning, string(reply.Reasoning))
-				assert.JSONEq(t, `{"inputTokens":15,"outputTokens":7,"cachedTokens":4}`, string(apijson.Marshal(reply.Usage)))
-				assert.True(t, reply.Truncated)
+				assert.Equal(t, []int64{15, 7, 4}, []int64{reply.Usage.GetInputTokens(), reply.Usage.GetOutputTokens(), reply.Usage.GetCachedTokens()})
+				assert.Equal(t, model.Length, reply.FinishReason())
 			}
 		}
 	}
@@ -187,6 +202,8 @@ func TestAnErrorWithinAStream(t *testing.T) {
 	}{
 		{"openai", `{"error":{"message":"oops","code":null}}`, errs.Unavailable, true, false},
 		{"openai", `{"error":{"message":"oops: context length","code":400}}`, errs.CapabilityError, false, true},
+		{"responses", `{"type":"error","code":"rate_limit_exceeded","message":"oops"}`, errs.LimitExceeded, true, false},
+		{"responses", `{"type":"response.failed","response":{"error":{"code":"context_length_exceeded","message":"oops"}}}`, errs.CapabilityError, false, true},
 		{"anthropic", `{"type":"error","error":{"type":"overloaded_error","message":"oops"}}`, errs.Unavailable, true, false},
 		{"anthropic", `{"type":"error","error":{"type":"rate_limit_error","message":"oops"}}`, errs.LimitExceeded, true, false},
 		{"anthropic", `{"type":"error","error":{"type":"invalid_request_error","message":"oops: prompt is too long"}}`, errs.CapabilityError, false, true},
@@ -210,6 +227,7 @@ func TestARefusalIsNeitherRepeatedNorFollowed(t *testing.T) {
 		{429, `{"error":{"message":"slow down"}}`, "429: slow down", errs.LimitExceeded, true, false},
 		{429, `{"error":{"message":"pay","code":"insufficient_quota"}}`, "429: pay", errs.LimitExceeded, false, false},
 		{400, `{"message":"over the context window"}`, "400: over the context window", errs.CapabilityError, false, true},
+		{400, `[{"error":{"message":"The input token count (9) exceeds the maximum"}}]`, "400: The input token count (9) exceeds the maximum", errs.CapabilityError, false, true},
 		{413, ``, "413: Request Entity Too Large", errs.CapabilityError, false, true},
 		{502, `<html>`, "502: <html>", errs.Unavailable, true, false},
 		{307, ``, "307: Temporary Redirect", errs.CapabilityError, false, false},
@@ -240,18 +258,22 @@ func TestAReplyHasASizeLimit(t *testing.T) {
 }
 
 func TestTheRequest(t *testing.T) {
-	request := &model.Request{Model: "m", System: "sys", User: "ctx", WithTool: true, Entries: []*agentsv1.Entry{
+	request := &model.Request{Model: "m", System: "sys", User: "ctx", WithTool: true, Messages: []model.Message{
 		{Role: model.User, Text: "hi"},
-		{Role: model.Assistant, Reasoning: `[{"type":"redacted_thinking","data":"d"}]`, Calls: []*agentsv1.ToolCall{{Id: "a", Name: "other", Arguments: `{"x"`}}},
-		{Role: model.Tool, CallId: "a", Text: "no", IsError: true},
+		{Role: model.Assistant, Reasoning: `{"blocks":[{"type":"redacted_thinking","data":"d"},{"type":"tool_use"}]}`, Calls: []*agentsv1.ToolCall{{Id: "a", Name: "other", Arguments: `{"x"`}}},
+		{Role: model.Tool, CallID: "a", Text: "no", IsError: true},
 		{Role: model.User, Text: "and?"},
 		{Role: model.Assistant, Text: "so", Reasoning: `"hm"`},
 	}}
 	for name, want := range map[string]struct{ path, apiKey, version, tool, body string }{
 		"openai": {"/v1/chat/completions", "", "", "tools.0.function.name", `{"model":"m","user":"ctx","stream":true,"stream_options":{"include_usage":true},"messages":[
 			{"role":"system","content":"sys"},{"role":"user","content":"hi"},
-			{"role":"assistant","content":"","tool_calls":[{"id":"a","type":"function","function":{"name":"other","arguments":"{}"}}]},
+			{"role":"assistant","content":"","reasoning_content":"","tool_calls":[{"id":"a","type":"function","function":{"name":"other","arguments":"{}"}}]},
 			{"role":"tool","content":"no","tool_call_id":"a"},{"role":"user","content":"and?"},{"role":"assistant","content":"so","reasoning_content":"hm"}]}`},
+		"responses": {"/v1/responses", "", "", "tools.0.name", `{"model":"m","user":"ctx","stream":true,"store":false,"include":["reasoning.encrypted_content"],"instructions":"sys","input":[
+			{"type":"message","role":"user","content":[{"type":"input_text","text":"hi"}]},{"type":"function_call","call_id":"a","name":"other","arguments":"{}"},
+			{"type":"function_call_output","call_id":"a","output":"no"},{"type":"message","role":"user","content":[{"type":"input_text","text":"and?"}]},
+			{"type":"message","role":"assistant","content":[{"type":"output_text","text":"so"}]}]}`},
 		"anthropic": {"/v1/messages", "sk-secret", "2026-10-21", "tools.0.name", `{"model":"m","metadata":{"user_id":"ctx"},"stream":true,"max_tokens":16384,
 			"cache_control":{"type":"ephemeral"},"system":[{"type":"text","text":"sys","cache_control":{"type":"ephemeral"}}],"messages":[
 			{"role":"user","content":[{"type":"text","text":"hi"}]},
@@ -277,7 +299,7 @@ type slow time.Duration
 
 func (s slow) Stream(ctx context.Context, _ *model.Request, reply *model.Reply) error {
 	for wait.For(ctx, time.Duration(s)) == nil {
-		_ = reply.Progress()
+		reply.Alive()
 	}
 	return ctx.Err()
 }

@@ -1,5 +1,15 @@
 package prompt
 
+import (
+	_ "embed"
+	"fmt"
+	"strings"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+)
+
 //go:embed compact.md
 var compactText string
 

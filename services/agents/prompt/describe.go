@@ -1,5 +1,16 @@
 package prompt
 
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 // Limits on the description of an agent's capabilities. The model can search for the rest.
 const (
 	// maxAbout bounds an entry's instructions, and maxTypes the declarations that its line may have.

@@ -1,6 +1,23 @@
 // Package prompt builds what a model reads: an agent's system prompt, its history, and the request to summarize that.
 package prompt
 
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/attachment"
+	"github.com/itx/itx/services/agents/journal"
+	"github.com/itx/itx/services/agents/model"
+)
+
 //go:embed system.md
 var systemText string
 

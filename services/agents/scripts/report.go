@@ -1,5 +1,24 @@
 package scripts
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/attachment"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 const (
 	// The model is shown all of an output of up to maxShown bytes. Of a longer one it is shown previewBytes, and
 	// up to maxSaved are saved to a file.
@@ -84,7 +103,9 @@ func (r *Runner) trimResults(ctx context.Context, a *agent.Agent) {
 		return
 	}
 	files = slices.DeleteFunc(files, func(file string) bool { return !savedResult.MatchString(file) })
-	slices.SortFunc(files, func(a, b string) int { return cmp.Compare(savedResult.FindStringSubmatch(a)[1], savedResult.FindStringSubmatch(b)[1]) })
+	slices.SortFunc(files, func(a, b string) int {
+		return cmp.Compare(savedResult.FindStringSubmatch(a)[1], savedResult.FindStringSubmatch(b)[1])
+	})
 	for _, file := range files[:max(len(files)-keptResults+1, 0)] {
 		_, _ = r.inWorkspace(ctx, a, "deleteFile", file)
 	}

@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -18,7 +18,6 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/journal"
 	"github.com/itx/itx/services/agents/model"

@@ -69,7 +69,7 @@ func TestTheModelIsToldHowARunEnded(t *testing.T) {
 		{&registryv1.GetRunResponse{Result: `{"n":1}`, Logs: logs}, "{\"n\":1}\n\nLogs:\n[warn] careful", 1},
 		{&registryv1.GetRunResponse{Error: string(errs.NotFound.Errorf("no").JSON()), Logs: logs}, "NOT_FOUND: no\n\nLogs:\n[warn] careful", 1},
 		{&registryv1.GetRunResponse{Error: interruption}, "UNAVAILABLE: stopped. It will not be run again.", 0},
-		{nil, "The script was not run, because a new message came first.", 0},
+		{nil, "The script was not run, because you were interrupted first.", 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			_, a := runFirst(t, &services{run: c.run})

@@ -1,5 +1,23 @@
 package scripts
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/journal"
+)
+
 // waitingText returns what the model is told of a script that goes on without it.
 func waitingText(run *registryv1.GetRunResponse) string {
 	id, what := run.GetExecutionId(), "is waiting"

@@ -1,6 +1,18 @@
 // Package anthropic asks Anthropic's Messages API.
 package anthropic
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 const (
 	defaultBaseURL = "https://api.anthropic.com"
 	// apiVersion is the dated version of the wire format.

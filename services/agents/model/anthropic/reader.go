@@ -1,5 +1,17 @@
 package anthropic
 
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 // statuses has the HTTP status of each type of error, for one that comes within a stream. Any other is a 500.
 var statuses = map[string]int{"invalid_request_error": http.StatusBadRequest, "rate_limit_error": http.StatusTooManyRequests, "overloaded_error": 529}
 

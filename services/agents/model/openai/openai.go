@@ -1,6 +1,20 @@
 // Package openai asks any server that is compatible with OpenAI's Chat Completions.
 package openai
 
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"regexp"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 type provider struct {
 	endpoint *model.Endpoint
 	// refused has the optional parameters that the server has refused.
@@ -12,7 +26,27 @@ func New(baseURL, key string) model.Provider {
 	return &provider{endpoint: model.NewEndpoint(baseURL, "chat/completions", key, http.Header{})}
 }
 
-type object = map[string]any
+// The parts of a request.
+type (
+	object  = map[string]any
+	message struct {
+		Role       string                 `json:"role"`
+		Content    any                    `json:"content"`
+		ToolCalls  []toolCall             `json:"tool_calls,omitzero"`
+		ToolCallID string                 `json:"tool_call_id,omitzero"`
+		Kept       map[string]value.Value `json:",embed"`
+	}
+	toolCall struct {
+		ID       string                 `json:"id"`
+		Type     string                 `json:"type"`
+		Function function               `json:"function"`
+		Kept     map[string]value.Value `json:",embed"`
+	}
+	function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	}
+)
 
 // kept is a reply's reasoning: the fields of its message and of each of its calls that the format does not
 // define. Providers put there what they must be given back.
@@ -22,6 +56,9 @@ type kept struct {
 }
 
 func keptOf(m model.Message) (k kept) {
+	if m.Reasoning == "" {
+		return k
+	}
 	if m.Reasoning.IsString() { // Stored format 1 has only this field.
 		return kept{Message: map[string]value.Value{reasoningContent: m.Reasoning}}
 	}
@@ -50,41 +87,27 @@ func contentOf(m model.Message) any {
 	return parts
 }
 
-func with(fields object, extra map[string]value.Value) object {
-	for name, v := range extra {
-		fields[name] = v
-	}
-	return fields
-}
-
-func messagesOf(request *model.Request) []object {
-	messages := make([]object, 0, len(request.Messages)+1)
+func messagesOf(request *model.Request) []message {
+	messages := make([]message, 0, len(request.Messages)+1)
 	if request.System != "" {
-		messages = append(messages, object{"role": "system", "content": request.System})
+		messages = append(messages, message{Role: "system", Content: request.System})
 	}
 	var reasons bool
 	for _, m := range model.MediaAfterResults(request.Messages) {
 		k := keptOf(m)
-		message := with(object{"role": m.Role, "content": contentOf(m)}, k.Message)
-		reasons = reasons || message[reasoningContent] != nil
-		if m.Role == model.Tool {
-			message["tool_call_id"] = m.CallID
-		}
-		var calls []object
+		next := message{Role: m.Role, Content: contentOf(m), ToolCallID: m.CallID, Kept: k.Message}
 		for i, call := range m.Calls {
-			calls = append(calls, object{"id": call.GetId(), "type": "function", "function": object{"name": call.GetName(), "arguments": string(model.Arguments(call))}})
+			next.ToolCalls = append(next.ToolCalls, toolCall{ID: call.GetId(), Type: "function", Function: function{call.GetName(), string(model.Arguments(call))}})
 			if i < len(k.Calls) {
-				with(calls[i], k.Calls[i])
+				next.ToolCalls[i].Kept = k.Calls[i]
 			}
 		}
-		if calls != nil {
-			message["tool_calls"] = calls
-		}
-		messages = append(messages, message)
+		messages, reasons = append(messages, next), reasons || k.Message[reasoningContent] != ""
 	}
-	for _, message := range messages {
-		if reasons && message["role"] == model.Assistant && message[reasoningContent] == nil {
-			message[reasoningContent] = "" // DeepSeek needs it on every reply.
+	for i, m := range messages {
+		if reasons && m.Role == model.Assistant && m.Kept[reasoningContent] == "" { // DeepSeek needs it on every reply.
+			messages[i].Kept = map[string]value.Value{reasoningContent: `""`}
+			maps.Copy(messages[i].Kept, m.Kept)
 		}
 	}
 	return messages

@@ -1,5 +1,17 @@
 package openai
 
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 // The fields in which DeepSeek and OpenRouter send reasoning.
 const (
 	reasoningContent = "reasoning_content"
@@ -34,7 +46,7 @@ func (r *reader) read(data string) (last bool, _ error) {
 	}
 	choice := chunk.Get("choices.0")
 	delta := choice.Get("delta")
-	reply.Count(r.message.add(delta, "role", "content", "refusal", "tool_calls", "function_call", "annotations", "audio", "index"))
+	reply.Count(r.message.add(delta, "role", "content", "refusal", "tool_calls", "tool_call_id", "function_call", "annotations", "audio", "index"))
 	reply.AddText(delta.Get("content").Str)
 	if refusal := delta.Get("refusal").Str; refusal != "" {
 		reply.AddText(refusal)

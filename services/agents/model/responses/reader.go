@@ -1,5 +1,17 @@
 package responses
 
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 // statuses has the HTTP status of each code of an error that comes within a stream. Any other is a 400.
 var statuses = map[string]int{
 	"": http.StatusInternalServerError, "server_error": http.StatusInternalServerError, "server_is_overloaded": http.StatusServiceUnavailable,

@@ -2,6 +2,20 @@
 // conversation, with the model's reasoning in encrypted form.
 package responses
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 const (
 	defaultBaseURL = "https://api.openai.com/v1"
 	// minOutputTokens is the least bound that the API takes.

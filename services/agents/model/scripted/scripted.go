@@ -1,6 +1,20 @@
 // Package scripted is a model that follows a file of rules, for testing agents with no provider.
 package scripted
 
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 // A rule is how the model deals with some messages.
 type rule struct {
 	// When is a regular expression for the message. Without it, the rule takes any.

@@ -2,6 +2,25 @@
 // the model could. It knows llama.cpp, Ollama, and servers that list a window with their models, such as vLLM.
 package window
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/tidwall/gjson"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/agents/model"
+)
+
 const (
 	// keepFor is how long an answer is used. A server may be restarted with another window.
 	keepFor = time.Minute

@@ -2,7 +2,6 @@
 package agents
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,9 +10,9 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/agentpath"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"

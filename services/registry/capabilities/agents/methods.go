@@ -1,5 +1,24 @@
 package agents
 
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"google.golang.org/grpc"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/agentpath"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // askAttempts bounds how often one `ask` is sent, if the replicas that it waits at are lost.
 const askAttempts = 4
 

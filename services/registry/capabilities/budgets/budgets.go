@@ -1,6 +1,13 @@
 // Package budgets is the default `budgets`. The agents service keeps them, since it asks the models.
 package budgets
 
+import (
+	"google.golang.org/grpc"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // Default returns the default.
 func Default(conn grpc.ClientConnInterface) capability.Default {
 	client := agentsv1.NewAgentsServiceClient(conn)

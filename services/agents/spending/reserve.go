@@ -1,4 +1,19 @@
-package budget
+package spending
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/agents/model"
+)
 
 const (
 	// usualOutput bounds a reply whose request has no bound, once a budget cannot afford a whole window for it.
@@ -165,7 +180,9 @@ func (b *book) tryReserve(payer Payer, q Quote) (*Hold, error) {
 	for _, c := range payer.Caps {
 		limits = append(limits, limit{
 			max: cost{min(c.Tokens, unlimited.tokens), unlimited.usd}, spent: cost{tokens: c.Spent()}, reserved: cost{tokens: b.capped[c.Key]},
-			exceeded: func() *Exceeded { return &Exceeded{Cap: c.Key, Err: errs.LimitExceeded.Errorf("the budget has too little left")} },
+			exceeded: func() *Exceeded {
+				return &Exceeded{Cap: c.Key, Err: errs.LimitExceeded.Errorf("the budget has too little left")}
+			},
 		})
 	}
 	for _, scope := range payer.Contexts {

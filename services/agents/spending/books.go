@@ -1,6 +1,26 @@
-// Package budget keeps what each context has spent on models, and holds requests to the budgets that cover them.
+// Package spending keeps what each context has spent on models, and holds requests to the budgets that cover them.
 // A request reserves the most that it can cost before it is sent, so requests that are made at once pass no budget.
-package budget
+package spending
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wait"
+)
 
 const (
 	// DefaultWindow is the window of the budget that every confined root has.

@@ -1,4 +1,14 @@
-package budget
+package spending
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+)
 
 // periodsPerWindow is how finely use is dated. Use counts until a window after the end of its period, so never too briefly.
 const periodsPerWindow = 60

@@ -1,4 +1,15 @@
-package budget
+package spending
+
+import (
+	"context"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+)
 
 // A Service serves the RPCs about budgets. They are not for confined code.
 type Service struct {
