@@ -109,6 +109,10 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 		var limited atomic.Bool
 		api := startChatAPI(t, func(api *chatAPI, w http.ResponseWriter, r *http.Request, body string) string {
 			switch {
+			case r.URL.Path == "/bot12:bot-token/getFile" && gjson.Get(body, "file_id").Str == "F1":
+				return `{"ok":true,"result":{"file_id":"F1","file_path":"documents/file_1.csv"}}`
+			case r.URL.Path == "/file/bot12:bot-token/documents/file_1.csv":
+				return "a,b"
 			case r.URL.Path != "/bot12:bot-token/sendMessage":
 				w.WriteHeader(http.StatusNotFound)
 				return `{"ok":false,"error_code":404,"description":"Not Found"}`
@@ -147,6 +151,14 @@ func TestTelegramRoutesAChatToAnAgent(t *testing.T) {
 		assert.Equal(t, "HTML", sent[0].Get("parse_mode").Str)
 		awaitAgents(t, p, `["/agents/telegram/bot/-100"]`)
 		assert.Len(t, Agent{p.Caller, "/agents/telegram/bot/-100"}.Events(t, "message-received"), 1)
+
+		for id, file := range []string{"F1", "gone"} {
+			document := Object{"file_id": file, "file_name": "orders.csv", "mime_type": "text/csv"}
+			update := Object{"update_id": 10 + id, "message": Object{"from": Object{"id": 7}, "chat": Object{"id": -100}, "document": document}}
+			postHook(t, p, hook, string(value.Of(update)), "X-Telegram-Bot-Api-Secret-Token", "hook-token").OK(t)
+		}
+		assert.Equal(t, `["orders.csv",3]`, Agent{p.Caller, "/agents/telegram/bot/-100"}.Await(t, "message-received", 2).Get("attachments.0.[name,size]").Raw)
+		assert.Contains(t, Agent{p.Caller, "/agents/telegram/bot/-100"}.Await(t, "message-received", 3).Get("text").Str, `"orders.csv" could not be read`)
 
 		send("hook-token", 5, 8, 8, "hello").OK(t)
 		refused := Agent{p.Caller, "/agents/telegram/bot/8"}.Await(t, "delivery-settled", 1)

@@ -92,7 +92,8 @@ func New(config Config) (*Service, error) {
 	runner := &scripts.Runner{Agents: set, Authority: authority, Registry: registry, Egress: egressv1.NewEgressServiceClient(config.Conn), Journal: streams}
 	collections := collection.New(config.Shards, streams, config.Log)
 	connected := connections.New(connections.Config{
-		Shards: config.Shards, Journal: streams, Conn: config.Conn, Agents: set, CheckBinding: models.CheckBinding, Kinds: config.Channels, PublicURL: config.PublicURL,
+		Shards: config.Shards, Journal: streams, Conn: config.Conn, Agents: set, Templates: templates,
+		CheckBinding: models.CheckBinding, Kinds: config.Channels, PublicURL: config.PublicURL,
 	})
 	turns = &loop.Loop{Agents: set, Models: models, Tools: runner, Registry: registry, Journal: client}
 	relays = &relay.Relay{Agents: set, Connections: connected, Log: config.Log}

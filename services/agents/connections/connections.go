@@ -27,6 +27,7 @@ import (
 	"github.com/itx/itx/internal/wire/paging"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/channels"
+	"github.com/itx/itx/services/agents/template"
 )
 
 // The stream of a project's connections, and its events.
@@ -67,6 +68,7 @@ type Config struct {
 	// CheckBinding returns an error unless the caller may give agents the binding that a configuration names.
 	CheckBinding func(context.Context, *agentsv1.AgentConfig) error
 	Kinds        map[string]channels.Kind
+	Templates    *template.Store
 	// PublicURL is where the outside reaches a gateway.
 	PublicURL string
 }
@@ -179,13 +181,21 @@ func checkName(state *agentsv1.ChannelsState, c *agentsv1.Channel) error {
 }
 
 func (s *Store) check(ctx context.Context, project string, c *agentsv1.Channel) error {
+	config := c.GetAgent()
+	if name := config.GetTemplate(); name != "" {
+		t, err := s.config.Templates.Find(ctx, project, auth.From(ctx).GetOrigin().GetLineage(), name)
+		if t == nil {
+			return cmp.Or(err, error(errs.NotFound.Errorf("agent.template: there is no template %.80q; agents.templates() lists those that there are", name)))
+		}
+		config = template.Merge(t.GetConfig(), config)
+	}
 	switch {
 	case s.config.Kinds[c.GetKind()] == nil:
 		return errs.BadRequest.Errorf("there is no kind of channel %.80q; use %s", c.GetKind(), strings.Join(slices.Sorted(maps.Keys(s.config.Kinds)), ", "))
-	case c.GetAgent().GetAllow() == nil:
+	case config.GetAllow() == nil:
 		return errs.BadRequest.Errorf(`agent.allow must list all that the channel's agents may use, such as [["fetch"]], or [] for nothing`)
 	}
-	if _, err := s.authority.Renarrow(ctx, &registryv1.RenarrowRequest{Context: c.GetContext(), Narrow: agent.Narrowing(c.GetAgent()), Check: true}); err != nil {
+	if _, err := s.authority.Renarrow(ctx, &registryv1.RenarrowRequest{Context: c.GetContext(), Narrow: agent.Narrowing(config), Check: true}); err != nil {
 		return errs.From(err).Prefixf("agent")
 	}
 	threads, err := agentpath.Resolve(AgentsPath(c), "/")
@@ -196,7 +206,7 @@ func (s *Store) check(ctx context.Context, project string, c *agentsv1.Channel) 
 			err = errs.Conflict.Errorf("the connection's agents would lie under the agent %q, which would reach them all", threads)
 		}
 	}
-	return cmp.Or(err, s.config.CheckBinding(ctx, c.GetAgent()))
+	return cmp.Or(err, s.config.CheckBinding(ctx, config))
 }
 
 func (s *Store) withHookURL(project string, c *agentsv1.Channel) *agentsv1.Channel {

@@ -97,10 +97,11 @@ func (r *Relay) receive(ctx context.Context, project string, connection *connect
 	if err := a.Follow(ctx, c.GetAgent(), connection.Version); err != nil {
 		return err
 	}
+	attachments, notes := attach(ctx, connection, inbound.Files)
 	route := inbound.Route
 	route.Kind, route.Connection, route.Version = c.GetKind(), c.GetName(), connection.Version
 	_, err = a.Receive(ctx, &agentsv1.MessageReceived{
-		Kind: journal.FromUser, From: inbound.Sender, Text: journal.Clip(strings.ToValidUTF8(inbound.Text, "\uFFFD"), agent.MaxMessageBytes), Route: route,
-	}, "itx:channel:"+journal.Clip(inbound.ID, 256))
+		Kind: journal.FromUser, From: inbound.Sender, Text: journal.Clip(strings.ToValidUTF8(inbound.Text+notes, "\uFFFD"), agent.MaxMessageBytes), Route: route,
+	}, "itx:channel:"+journal.Clip(inbound.ID, 256), attachments...)
 	return err
 }
