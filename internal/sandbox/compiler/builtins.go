@@ -5,5 +5,9 @@ const WorkersModule = "cloudflare:workers"
 
 // Builtins returns the modules that code can import and need not bring, with their files in package js.
 func Builtins() map[string]string {
-	return map[string]string{WorkersModule: "stored/workers.js"}
+	files := map[string]string{WorkersModule: "stored/workers.js"}
+	for _, name := range []string{"buffer", "crypto", "events", "path", "process", "util"} {
+		files["node:"+name] = "node/" + name + ".js"
+	}
+	return files
 }

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -76,8 +77,11 @@ const moduleSpace = "module"
 func (o BundleOptions) bundle(find func(importer, specifier string) (File, error)) (*Bundle, *errs.Error) {
 	modules := api.Plugin{Name: "modules", Setup: func(build api.PluginBuild) {
 		build.OnResolve(api.OnResolveOptions{Filter: ".*"}, func(args api.OnResolveArgs) (api.OnResolveResult, error) {
-			if args.Path == WorkersModule || slices.ContainsFunc(o.Externals, func(pattern string) bool { return isExternal(pattern, args.Path) }) {
+			if Builtins()[args.Path] != "" || slices.ContainsFunc(o.Externals, func(pattern string) bool { return isExternal(pattern, args.Path) }) {
 				return api.OnResolveResult{External: true}, nil
+			}
+			if strings.HasPrefix(args.Path, "node:") || strings.HasPrefix(args.Path, "cloudflare:") {
+				return api.OnResolveResult{}, fmt.Errorf("the sandbox does not have the module %q", args.Path)
 			}
 			file, err := find(args.Importer, args.Path)
 			return api.OnResolveResult{Path: file.Name, Namespace: moduleSpace, PluginData: file.Text}, err

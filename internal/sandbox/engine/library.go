@@ -93,7 +93,7 @@ func (l *loader) resolveImport(_ *libc.TLS, _, importer, specifier, _ uintptr) u
 		return name
 	}
 	if !ok {
-		l.vm.throw(fmt.Errorf("cannot import %.80q: code runs as one file, so bundle what it needs into it", libc.GoString(specifier)))
+		l.vm.throw(fmt.Errorf("cannot import %.80q: the sandbox does not have it, and code runs as one file; itx run and itx deploy bundle packages", libc.GoString(specifier)))
 		return 0
 	}
 	name, _ := cString(l.vm, libraryPrefix+path.Join(path.Dir(from), libc.GoString(specifier)))

@@ -20,5 +20,6 @@ func (m *machine) libraryNatives(config Config) map[string]engine.Native {
 		},
 	}
 	maps.Copy(natives, webNatives())
+	maps.Copy(natives, m.workNatives(config))
 	return natives
 }

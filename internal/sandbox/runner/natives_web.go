@@ -4,13 +4,9 @@ import (
 	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha1" //nolint:gosec // Web Crypto offers it.
-	"crypto/sha256"
-	"crypto/sha512"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -21,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/itx/itx/internal/sandbox/engine"
+	"github.com/itx/itx/internal/sandbox/webcrypto"
 )
 
 // maxURL bounds the URL parser's work, which is outside the VM's limits.
@@ -75,16 +72,14 @@ func wellFormed(text string) string {
 	return string(b)
 }
 
-var hashes = map[string]func() hash.Hash{"SHA-1": sha1.New, "SHA-256": sha256.New, "SHA-384": sha512.New384, "SHA-512": sha512.New}
-
 func digest(args engine.Args) (any, error) {
-	algorithm := hashes[args.Text(0)]
-	if algorithm == nil {
+	algorithm, ok := webcrypto.Hashes[args.Text(0)]
+	if !ok {
 		return nil, fmt.Errorf("unknown hash %q", args.Text(0))
 	}
-	h := algorithm()
+	h := algorithm.New()
 	if args.Len() > 2 {
-		h = hmac.New(algorithm, args.Bytes(2))
+		h = hmac.New(algorithm.New, args.Bytes(2))
 	}
 	h.Write(args.Bytes(1))
 	return h.Sum(nil), nil

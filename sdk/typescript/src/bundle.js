@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
+import { isBuiltin } from "node:module";
 import { basename, dirname, extname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -44,6 +45,38 @@ const asSaved = {
   },
 };
 
+/**
+ * Resolves Node's modules as `itx deploy` does: to the sandbox's own, or to the project's readable-stream.
+ * @param {string} project
+ * @returns {import("esbuild").Plugin}
+ */
+const nodeModules = (project) => ({
+  name: "node modules",
+  setup(build) {
+    build.onResolve({ filter: /^(node:)?[a-z_/]+$/ }, async ({ path, kind }) => {
+      const name = path.replace(/^node:/, "");
+      if (/^(buffer|crypto|events|path|process|util)$/.test(name)) return { path: name, namespace: "node" };
+      if (name === "stream" || name === "stream/promises") {
+        const found = await build.resolve("readable-stream", { kind: "require-call", resolveDir: project });
+        if (found.path) return { path: name, namespace: "node" };
+      }
+      if (name === path || !isBuiltin(path)) return undefined;
+      if (kind !== "import-statement") return { path, namespace: "node" };
+      const remedy = name.startsWith("stream") ? "; run npm install readable-stream" : "";
+      return { errors: [{ text: `the sandbox does not have the module "${path}"${remedy}` }] };
+    });
+    build.onLoad({ filter: /./, namespace: "node" }, ({ path }) => {
+      const streams = {
+        stream: 'require("readable-stream")',
+        "stream/promises": 'require("readable-stream").promises',
+      };
+      const module = Reflect.get(streams, path) ?? `process.getBuiltinModule("${path}")`;
+      const missing = `throw new Error("the sandbox does not have the module ${path}")`;
+      return { contents: path.startsWith("node:") ? missing : `module.exports = ${module}`, resolveDir: project };
+    });
+  },
+});
+
 /** @type {typeof import("../bundle.js").bundle} */
 export async function bundle(file) {
   const path = file instanceof URL ? fileURLToPath(file) : resolve(file);
@@ -58,7 +91,7 @@ export async function bundle(file) {
     conditions: ["workerd", "worker"],
     external: ["cloudflare:workers"],
     loader,
-    plugins: [asSaved],
+    plugins: [asSaved, nodeModules(dirname(path))],
     logLevel: "silent",
   });
   const mainModule = `${basename(path)}.bundle.js`;

@@ -14,6 +14,9 @@ import { env, waitUntil } from "./workers.js";
 const MAIN = "";
 const ALARM = "alarm";
 
+const BOOKMARKS = "getCurrentBookmark getBookmarkForTime onNextSessionRestoreBookmark";
+const SOCKETS = "acceptWebSocket getWebSockets setWebSocketAutoResponse getWebSocketAutoResponse getTags";
+
 /** @type {Set<Promise<unknown>>} Calls wait until there are none. */
 const blocks = new Set();
 
@@ -96,10 +99,18 @@ function workerOf(exported, props = "{}") {
 function objectOf(exported, id) {
   if (!isClass(exported))
     throw codedError({ code: "BAD_REQUEST", message: "a stateful object's export must be a class" });
-  const { storage, ring } = host.load("stored/storage.js");
+  const { storage, ring, transact } = host.load("stored/storage.js");
+  const { unsupported } = host.load("web/unsupported.js");
+  /** @param {(transaction: object) => unknown} callback Other calls wait for it, and its failure does not end the instance. */
+  const transaction = (callback) => {
+    const done = transact(callback);
+    block(() => done.catch(() => {}));
+    return done;
+  };
   const ctx = {
     id: { name: id, toString: () => id, equals: (/** @type {unknown} */ other) => String(other) === id },
-    storage,
+    storage: Object.assign(storage, { transaction }, unsupported("ctx.storage", BOOKMARKS)),
+    ...unsupported("ctx", SOCKETS),
     waitUntil,
     blockConcurrencyWhile: block,
     abort(reason = "the object was aborted") {

@@ -1,9 +1,11 @@
 // A stateful object's `ctx.storage`. Every operation is synchronous underneath, so no other call can come
 // between a read and the write that follows its await.
 
+import { cause } from "../calls.js";
 import { bytesOf } from "../codec.js";
 import { log } from "../console.js";
 import { host } from "../host.js";
+import { setTimer } from "../timers.js";
 import { deserialize, serialize } from "./serial.js";
 
 /** @typedef {import("../host.js").Cell} Cell */
@@ -11,8 +13,22 @@ import { deserialize, serialize } from "./serial.js";
 /** @template R @typedef {(query: string, ...parameters: (string | number)[]) => R} Query */
 /** @typedef {ReturnType<typeof host.sql>} Result */
 
+/** @type {{ cause: unknown } | undefined} The call whose asynchronous transaction is open. */
+let holder;
+
+const isHeld = () => holder !== undefined && holder.cause !== cause;
+
+/** Keeps another call's changes out of a transaction, which may yet be undone. */
+function checkFree() {
+  if (isHeld())
+    throw new Error("another call's transaction is open; use transaction() or an asynchronous method, which wait");
+}
+
 /** @type {Query<Result>} Runs SQL that may use savepoints and the key-value table. */
-const own = (query, ...parameters) => host.sql(true, query, ...parameters);
+function own(query, ...parameters) {
+  checkFree();
+  return host.sql(true, query, ...parameters);
+}
 
 class Cursor {
   #rows;
@@ -78,6 +94,7 @@ const sql = {
    * @param {unknown[]} bindings
    */
   exec(query, ...bindings) {
+    checkFree();
     for (let i = 0; i < bindings.length; i++) bindings[i] = parameterOf(bindings[i]);
     return new Cursor(host.sql(false, String(query), ...bindings));
   },
@@ -137,26 +154,72 @@ const kv = {
 
 let savepoints = 0;
 
+/** Starts a transaction, and returns the function that ends it. */
+function begin() {
+  const alarm = host.alarm();
+  own("SAVEPOINT s");
+  savepoints++;
+  return (/** @type {boolean} */ keep) => {
+    savepoints--;
+    if (!keep) {
+      host.sql(true, "ROLLBACK TO s");
+      host.alarm(alarm);
+      hasTable = false;
+    }
+    host.sql(true, "RELEASE s");
+  };
+}
+
 /**
  * @template T
  * @param {() => T} callback
  */
 function transactionSync(callback) {
-  const alarm = host.alarm();
-  own("SAVEPOINT s");
-  savepoints++;
+  const end = begin();
+  let keep = false;
   try {
-    return callback();
-  } catch (error) {
-    own("ROLLBACK TO s");
-    host.alarm(alarm);
-    hasTable = false;
-    throw error;
+    const result = callback();
+    keep = true;
+    return result;
   } finally {
-    savepoints--;
-    own("RELEASE s");
+    end(keep);
   }
 }
+
+/**
+ * Returns a function that first waits for another call's transaction. A timer wakes it, so that it goes on as its own call.
+ * @template {unknown[]} A
+ * @template R
+ * @param {(...args: A) => R} operation
+ */
+const whenFree =
+  (operation) =>
+  async (/** @type {A} */ ...args) => {
+    while (isHeld()) await new Promise((resolve) => setTimer(resolve, 2, [], false));
+    return operation(...args);
+  };
+
+/** Runs a callback that may await. Nothing is stored until it ends, and nothing of it if it throws or rolls back. */
+export const transact = whenFree(async (/** @type {(transaction: object) => unknown} */ callback) => {
+  const outer = holder;
+  if (!outer) host.holdCommits(true);
+  holder = { cause };
+  const end = begin();
+  let keep = true;
+  const rollback = () => {
+    keep = false;
+  };
+  try {
+    return await callback({ ...operations, rollback });
+  } catch (error) {
+    rollback();
+    throw error;
+  } finally {
+    end(keep);
+    holder = outer;
+    if (!outer) host.holdCommits(false);
+  }
+});
 
 /** The alarm's handler is running, and has not set or deleted the alarm. */
 let ringing = false;
@@ -186,44 +249,42 @@ export async function ring(at, handler) {
   }
 }
 
-export const storage = {
-  sql,
-  kv,
-  transactionSync,
-  /** @param {string | string[]} keys */
-  async get(keys) {
+const operations = {
+  get: whenFree((/** @type {string | string[]} */ keys) => {
     if (!Array.isArray(keys)) return kv.get(keys);
     return new Map(entries("key IN (SELECT value FROM json_each(?)) ORDER BY key", JSON.stringify(keys.map(keyOf))));
-  },
-  /**
-   * @param {string | Record<string, unknown>} key
-   * @param {unknown} [value]
-   */
-  async put(key, value) {
+  }),
+  put: whenFree((/** @type {string | Record<string, unknown>} */ key, /** @type {unknown} */ value) => {
     if (typeof key !== "object") return kv.put(key, value);
     transactionSync(() => {
       for (const entry of Object.entries(key)) if (entry[1] !== undefined) kv.put(...entry);
     });
-  },
-  /** @param {string | string[]} keys */
-  delete: async (keys) => (Array.isArray(keys) ? keys.filter((key) => kv.delete(key)).length : kv.delete(keys)),
-  /** @param {Range} [range] */
-  list: async (range) => new Map(kv.list(range)),
-  async deleteAll() {
+  }),
+  delete: whenFree((/** @type {string | string[]} */ keys) =>
+    Array.isArray(keys) ? keys.filter((key) => kv.delete(key)).length : kv.delete(keys),
+  ),
+  list: whenFree((/** @type {Range | undefined} */ range) => new Map(kv.list(range))),
+  deleteAll: whenFree(() => {
     if (savepoints > 0) throw new Error("deleteAll cannot be called within a transaction");
     host.clearStorage();
     hasTable = false;
     changeAlarm(0);
-  },
-  getAlarm: async () => (ringing ? null : host.alarm() || null),
-  /** @param {number | Date} when */
-  async setAlarm(when) {
+  }),
+  getAlarm: whenFree(() => (ringing ? null : host.alarm() || null)),
+  setAlarm: whenFree((/** @type {number | Date} */ when) => {
     if (!(Number(when) > 0)) throw new TypeError("an alarm's time must be a Date, or milliseconds since 1970");
     const at = Math.max(Math.trunc(Number(when)), Date.now());
     // The host tells alarms apart by their times.
     changeAlarm(ringing && at === host.alarm() ? at + 1 : at);
-  },
-  deleteAlarm: async () => changeAlarm(0),
+  }),
+  deleteAlarm: whenFree(() => changeAlarm(0)),
+};
+
+export const storage = {
+  ...operations,
+  sql,
+  kv,
+  transactionSync,
   /** No reply or call leaves before the writes that came before it are stored, so there is nothing to wait for. */
   async sync() {},
 };

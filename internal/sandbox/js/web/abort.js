@@ -37,6 +37,17 @@ export class Event {
   }
 }
 
+export class CustomEvent extends Event {
+  /**
+   * @param {string} type
+   * @param {{ cancelable?: boolean, detail?: unknown }} [init]
+   */
+  constructor(type, init) {
+    super(type, init);
+    this.detail = init?.detail ?? null;
+  }
+}
+
 /** @typedef {((event: Event) => unknown) | { handleEvent(event: Event): unknown }} Listener */
 
 export class EventTarget {

@@ -117,6 +117,13 @@ export class Content {
     if (init[Symbol.toStringTag] === "URLSearchParams") {
       return new Content(`${init}`, "application/x-www-form-urlencoded;charset=UTF-8");
     }
+    if (init[Symbol.toStringTag] === "Blob" || init[Symbol.toStringTag] === "File") {
+      return new Content(host.load("web/blob.js").contentsOf(init).slice(), init.type);
+    }
+    if (init[Symbol.toStringTag] === "FormData") {
+      const { bytes, type } = host.load("web/form.js").encodeForm(init);
+      return new Content(bytes, type);
+    }
     if (typeof init !== "object" || !(Symbol.asyncIterator in init)) {
       return new Content(`${init}`.toWellFormed(), "text/plain;charset=UTF-8");
     }
@@ -265,6 +272,15 @@ export class Body {
 
   text() {
     return this.#content.text();
+  }
+
+  async blob() {
+    const type = this.#headers.get("content-type")?.replace(/; +/g, ";") ?? "";
+    return new (host.load("web/blob.js").Blob)([await this.#content.bytes()], { type });
+  }
+
+  async formData() {
+    return host.load("web/form.js").decodeForm(await this.#content.bytes(), this.#headers.get("content-type") ?? "");
   }
 
   async json() {

@@ -55,6 +55,7 @@ function shell(value, copies) {
   if ([Number, String, Boolean, BigInt].some((type) => value instanceof type)) return Object(value.valueOf());
   const kind = value[Symbol.toStringTag];
   if (kind === undefined) return {};
+  if (kind === "Blob" || kind === "File") return value; // It cannot be changed.
   if (!ArrayBuffer.isView(value)) throw uncloneable(`#<${kind}>`);
   const length = "length" in value ? value.length : value.byteLength;
   return new (Reflect.get(globalThis, kind))(clone(value.buffer, copies), value.byteOffset, length);

@@ -1,6 +1,6 @@
-// A ReadableStream with default readers. There are no byte readers and no writable streams.
+// A ReadableStream with default readers. There are no byte readers.
 
-import { define, INSPECT } from "../host.js";
+import { define, host, INSPECT } from "../host.js";
 
 /**
  * @typedef {object} Source
@@ -84,6 +84,11 @@ class Queue {
     if (this.#chunks.length === 0) this.#finish();
   }
 
+  /** Closes the stream, unless it is closing or has ended. */
+  end() {
+    if (!this.#closing && this.state === "readable") this.#close();
+  }
+
   #finish() {
     this.state = "closed";
     this.#chunks = [];
@@ -149,12 +154,13 @@ class Queue {
   }
 }
 
-class ReadableStreamDefaultReader {
+export class ReadableStreamDefaultReader {
   /** @type {Queue | undefined} */
   #queue;
 
-  /** @param {Queue} queue */
-  constructor(queue) {
+  /** @param {ReadableStream} stream */
+  constructor(stream) {
+    const queue = queueOf(stream);
     if (queue.locked) throw lockedError();
     queue.locked = true;
     this.#queue = queue;
@@ -230,13 +236,31 @@ export class ReadableStream {
 
   /** @param {{ mode?: string }} [options] */
   getReader(options) {
-    if (options?.mode !== undefined) throw new TypeError("only default readers are supported");
-    return new ReadableStreamDefaultReader(this.#queue);
+    if (options?.mode !== undefined) throw new TypeError("the sandbox does not support ReadableStreamBYOBReader");
+    return new ReadableStreamDefaultReader(this);
   }
 
   /** @param {unknown} [reason] */
   cancel(reason) {
     return this.locked ? Promise.reject(lockedError()) : this.#queue.cancel(reason);
+  }
+
+  /**
+   * @param {import("./writable.js").WritableStream} destination
+   * @param {import("./writable.js").PipeOptions} [options]
+   */
+  async pipeTo(destination, options) {
+    await host.load("web/writable.js").pipe(this, destination, options);
+  }
+
+  /**
+   * @param {{ readable: ReadableStream, writable: import("./writable.js").WritableStream }} transform
+   * @param {import("./writable.js").PipeOptions} [options]
+   */
+  pipeThrough({ readable, writable }, options) {
+    const piped = host.load("web/writable.js").pipe(this, writable, options);
+    piped.catch(() => {}); // The readable side has the error.
+    return readable;
   }
 
   tee() {
