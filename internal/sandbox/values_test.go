@@ -21,7 +21,7 @@ func TestEncoding(t *testing.T) {
 		`undefined`:                                               ``,
 		`{ b: 1, a: undefined, c: [null] }`:                       `{"b":1,"c":[null]}`,
 		`[undefined, , NaN, -Infinity]`:                           `[{"$itx":"undefined"},{"$itx":"undefined"},{"$itx":"number","value":"NaN"},{"$itx":"number","value":"-Infinity"}]`,
-		`9007199254740993n`:                                       `{"$itx":"bigint","value":"9007199254740993"}`,
+		`9007199254740993n`:                                       `9007199254740993`,
 		`[new Date(0), new Date(NaN)]`:                            `[{"$itx":"date","value":"1970-01-01T00:00:00.000Z"},{"$itx":"date","value":null}]`,
 		`new Uint8Array([9, 0, 1]).subarray(1)`:                   value.OfBytes([]byte{0, 1}),
 		`new Uint16Array([1]).buffer`:                             value.OfBytes([]byte{1, 0}),

@@ -74,7 +74,7 @@ func (e *end) send(messages ...string) (sent []string) {
 func call(name, args string) string { return `["push",["pipeline",0,["` + name + `"],[` + args + `]]]` }
 
 var spellings = []struct{ wire, value, back string }{
-	{wire: `9007199254740993`, value: `9007199254740993`},
+	{wire: `9007199254740993`, value: `9007199254740993`, back: `["bigint","9007199254740993"]`},
 	{wire: `[["\\","\"]","\\\"[",{"":-1e-3}]]`, value: `["\\","\"]","\\\"[",{"":-1e-3}]`},
 	{wire: ` [ [ 1 , { "a" : null } ] ] `, value: `[1,{"a":null}]`, back: `[[1,{"a":null}]]`},
 	{wire: `"\ud800 é"`, value: `"\ud800 é"`},

@@ -7,6 +7,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/tidwall/gjson"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/names/streampath"
@@ -81,9 +83,11 @@ func (e *Editor) newDraft(ctx context.Context, request *registryv1.ProvideCapabi
 	if meta := value.Value(request.GetMeta()); meta != "" && !meta.IsObject() {
 		return nil, errs.BadRequest.Errorf("meta must be an object")
 	}
+	// own returns a field of the request, or else the member of meta with its name, if that is a string.
+	own := func(given, name string) string { return cmp.Or(given, gjson.Get(request.GetMeta(), name).Str) }
 	return &draft{home: n, CapabilityProvided: &registryv1.CapabilityProvided{
 		ProvisionId: tree.NewProvisionID(), Path: path, Installer: auth.Installed(grant, n.Scope().GetProject()),
-		Instructions: request.GetInstructions(), Types: request.GetTypes(), Meta: request.GetMeta(), Group: request.GetGroup(), Resumes: request.GetResumes(),
+		Instructions: own(request.GetInstructions(), "instructions"), Types: own(request.GetTypes(), "types"), Meta: request.GetMeta(), Group: request.GetGroup(), Resumes: request.GetResumes(),
 	}}, nil
 }
 
