@@ -3,7 +3,6 @@ package bundler
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -48,7 +47,7 @@ func Script(file, text string, read Reader) (string, error) {
 	if !importing.MatchString(text) {
 		return text, nil
 	}
-	absolute, err := filepath.Abs(file)
+	absolute, err := resolve(file)
 	if err != nil {
 		return "", err
 	}
@@ -58,7 +57,7 @@ func Script(file, text string, read Reader) (string, error) {
 		}
 		return read(path)
 	}
-	options := api.BuildOptions{PreserveSymlinks: isLink(absolute)}
+	var options api.BuildOptions
 	if !exporting.MatchString(text) {
 		options.TreeShaking = api.TreeShakingFalse // The last expression is the script, though nothing uses it.
 	}
@@ -77,16 +76,17 @@ func Script(file, text string, read Reader) (string, error) {
 	return bundle.Code, nil
 }
 
-func isLink(path string) bool {
-	resolved, err := filepath.EvalSymlinks(path)
-	return err == nil && resolved != path
+// resolve returns the path by which esbuild knows a file.
+func resolve(file string) (string, error) {
+	absolute, err := filepath.Abs(file)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
 }
 
 func build(file string, read Reader, options api.BuildOptions) (_ *Bundle, err error) {
-	if file, err = filepath.Abs(file); err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(file); err != nil {
+	if file, err = resolve(file); err != nil {
 		return nil, err
 	}
 	b := &Bundle{entry: file, sources: map[string]string{}}

@@ -2,8 +2,6 @@ package bundler
 
 import (
 	"cmp"
-	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -28,19 +26,18 @@ const maxText = 16 << 10 // of a member's instructions or types
 
 // A file is a source and its tokens.
 type file struct {
-	path, text string
-	tokens     []token
+	text   string
+	tokens []token
 }
 
 func (b *Bundle) file(path string) file {
 	text := b.sources[path]
-	return file{path, text, (&lexer{text: text}).group()}
+	return file{text, (&lexer{text: text}).group()}
 }
 
 // Describe returns the class that is exported under a name, or the zero Class if the source shows none.
 func (b *Bundle) Describe(export string) (class Class) {
-	entry, _ := filepath.EvalSymlinks(b.entry) // It was read a moment ago.
-	f, at := b.find(b.file(entry), export)
+	f, at := b.find(b.file(b.entry), export)
 	complete := at >= 0
 	for depth := 0; at >= 0; depth++ {
 		body := blockAfter(f.tokens, at+1)
@@ -105,7 +102,7 @@ func (b *Bundle) find(in file, name string) (file, int) {
 	if at >= 0 {
 		return found, at
 	}
-	for path := range maps.Keys(b.sources) {
+	for path := range b.sources {
 		if strings.Contains(b.sources[path], "class "+name) {
 			if f := b.file(path); declared(f) >= 0 && at >= 0 {
 				return in, -1

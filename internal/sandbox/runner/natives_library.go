@@ -10,6 +10,11 @@ import (
 func (m *machine) libraryNatives(config Config) map[string]engine.Native {
 	natives := map[string]engine.Native{
 		"uncallable": func(engine.Args) (any, error) { return m.vm.Uncallable(), nil },
+		"holdCommits": func(args engine.Args) (any, error) {
+			err := m.run.commit()
+			m.run.storage.held = args.Int(0) != 0
+			return nil, err
+		},
 		"parseExact": func(args engine.Args) (any, error) {
 			v, _, err := m.vm.ParseExact(args.Text(0), "")
 			return v, err
