@@ -44,7 +44,7 @@ test: check test-e2e ## Run all that CI runs
 test-go: services ## Test the packages, with the race detector
 	go test -vet=off -timeout 30m $(filter-out %/e2e/...,$(PACKAGES))
 
-test-e2e: services browser examples $(PYTHON_CLIENTS) $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, with the race detector; ITX_TEST_FULL=1 runs every scenario on a cluster too
+test-e2e: services browser examples $(PYTHON_CLIENTS) $(NODE_TOOLS) e2e/console/$(NODE_TOOLS) e2e/tools/$(NODE_TOOLS) e2e/packages/$(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Test the binary, with the race detector; ITX_TEST_FULL=1 runs every scenario on a cluster too
 	ITX_TEST_BINARY=$(CURDIR)/$(BIN)/itx go test -vet=off -count=1 -timeout 90m ./e2e $(ARGS)
 
 fuzz: ## Fuzz each parser for FUZZTIME, or those whose package or name matches FUZZ
@@ -95,6 +95,9 @@ bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Measure itx beside it
 
 e2e/tools/$(NODE_TOOLS): e2e/tools/package-lock.json
 	npm ci --no-audit --no-fund --ignore-scripts --prefix e2e/tools
+
+e2e/packages/$(NODE_TOOLS): e2e/packages/package-lock.json
+	npm ci --no-audit --no-fund --ignore-scripts --prefix e2e/packages
 
 bench/peers/$(NODE_TOOLS): bench/peers/package-lock.json
 	npm ci --no-audit --no-fund --prefix bench/peers

@@ -23,7 +23,8 @@ func runCommand(a *app) *cobra.Command {
 	var texts, values []string
 	var varsFile string
 	cmd := command("run FILE | -e CODE | -", "Run a script against a context")
-	cmd.Long = `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export.
+	cmd.Long = `Run a script, async (itx) => …, in TypeScript or JavaScript. In a file it may be the default export,
+and what the file imports is bundled with it.
 Its result goes to standard output as JSON, and its console to standard error.`
 	cmd.Example = `  itx run -e 'async (itx) => "Hello, " + vars.name' --var name=Ada`
 	cmd.Args = withUsage(cobra.MaximumNArgs(1))
@@ -43,7 +44,7 @@ Its result goes to standard output as JSON, and its console to standard error.`
 			if args[0] != "-" {
 				script.Filename = strings.ToValidUTF8(filepath.Base(args[0]), "?")
 			}
-			if script.Code, err = a.io.ReadText(cmd.Context(), args[0], limits.MessageBytes); err != nil {
+			if err := readScript(cmd.Context(), a, args[0], &script); err != nil {
 				return err
 			}
 		}

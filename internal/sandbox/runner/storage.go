@@ -17,6 +17,9 @@ type storage struct {
 	alarm  int64
 	answer chan string // has the pages that were asked for
 
+	// held says that a transaction spans turns, so its changes may yet be undone.
+	held bool
+
 	sentPages int
 	sentAlarm int64
 }
@@ -54,7 +57,7 @@ func (m chargingContext) Err() error {
 // commit sends what has changed. If that fails, the run stops.
 func (r *run) commit() error {
 	s := r.storage
-	if s == nil || r.ctx.Err() != nil {
+	if s == nil || s.held || r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
 	changed, err := s.db.Commit()
