@@ -21,7 +21,7 @@ func TestAScriptHasTypeScriptVarsLogsAndTheWebGlobals(t *testing.T) {
 				const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode("abc"));
 				return [Mood.Glad, new URL("../b?q=1", "http://h/a/").href, btoa("hi"), new Uint8Array(digest)[0], structuredClone({ big: 2n ** 64n }), crypto.randomUUID().length];
 			};`, Object{"who": "you"}).OK(t)
-		assert.JSONEq(t, `["glad", "http://h/b?q=1", "aGk=", 186, {"big": {"$itx": "bigint", "value": "18446744073709551616"}}, 36]`, reply.Get("result").Raw)
+		assert.JSONEq(t, `["glad", "http://h/b?q=1", "aGk=", 186, {"big": 18446744073709551616}, 36]`, reply.Get("result").Raw)
 		assert.JSONEq(t, `[{"level": "warn", "message": "hello you { n: 1 }"}]`, reply.Get("logs").Raw)
 	})
 }
