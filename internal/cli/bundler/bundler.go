@@ -25,6 +25,9 @@ type Bundle struct {
 	sources map[string]string // the user's own files, by path
 }
 
+// maxReadable is the size past which a bundle loses its indentation and comments, to stay within the limits on source.
+const maxReadable = 768 << 10
+
 var loaders = map[string]api.Loader{
 	".js": api.LoaderJS, ".mjs": api.LoaderJS, ".cjs": api.LoaderJS, ".jsx": api.LoaderJSX,
 	".ts": api.LoaderTS, ".mts": api.LoaderTS, ".cts": api.LoaderTS, ".tsx": api.LoaderTSX, ".json": api.LoaderJSON,
@@ -96,6 +99,10 @@ func build(file string, read Reader, options api.BuildOptions) (_ *Bundle, err e
 	options.Loader, options.LogLevel = loaders, api.LogLevelSilent
 	options.Plugins = []api.Plugin{b.ownFiles(read), nodeModules(filepath.Dir(file))}
 	result := api.Build(options)
+	if len(result.Errors) == 0 && len(result.OutputFiles[0].Contents) > maxReadable {
+		options.MinifyWhitespace, options.LineLimit = true, 200
+		result = api.Build(options)
+	}
 	if len(result.Errors) > 0 {
 		return nil, compiler.BuildError(result.Errors[0])
 	}

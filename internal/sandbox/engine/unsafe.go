@@ -79,17 +79,44 @@ func copyValues(vm *VM, values []lib.TJSValue, size int) uintptr {
 	return p
 }
 
+// newNarrowString returns a Latin-1 string and its characters, which the caller must set.
+func newNarrowString(vm *VM, size int) (lib.TJSValue, []byte) {
+	p := vm.malloc(int(stringHeader) + size + 1)
+	blockOf(p).Fref_count = 1
+	*at[lib.TJSString](p) = lib.TJSString{F__ccgo0: uint32(size)} //nolint:gosec // It fits in the VM's memory.
+	chars := bytesAt(p+stringHeader, size+1)
+	chars[size] = 0
+	return primitive(lib.EJS_TAG_STRING, uint64(p)), chars[:size]
+}
+
 // newArray returns an array of items, whose references it takes.
 func newArray(vm *VM, items []lib.TJSValue) lib.TJSValue {
-	v := lib.XJS_NewArray(vm.tls, vm.ctx)
-	if length := uint32(len(items)); length > 0 { //nolint:gosec // They fit in the VM's memory.
-		array := at[lib.TJSObject](*payload(&v))
-		block := member(&array.Fu.Farray)
-		block.Fu.Fvalues, block.Fu1.Fsize, block.Fcount = copyValues(vm, items, len(items)), length, length
-		*at[lib.TJSValue](array.Fprop) = number(float64(length))
-	}
+	v, own := newArrayOf(vm, len(items))
+	copy(own, items)
 	return v
 }
+
+// newArrayOf returns an array and its items, which the caller must set before it makes another object.
+func newArrayOf(vm *VM, count int) (lib.TJSValue, []lib.TJSValue) {
+	v := lib.XJS_NewArray(vm.tls, vm.ctx)
+	if count == 0 {
+		return v, nil
+	}
+	array, length := at[lib.TJSObject](*payload(&v)), uint32(count) //nolint:gosec // They fit in the VM's memory.
+	block := member(&array.Fu.Farray)
+	block.Fu.Fvalues, block.Fu1.Fsize, block.Fcount = copyValues(vm, nil, count), length, length
+	*at[lib.TJSValue](array.Fprop) = number(float64(length))
+	return v, valuesAt(block.Fu.Fvalues, count)
+}
+
+// codeOf returns where a built-in function keeps its C function, and that function's kind.
+func codeOf(function lib.TJSValue) (*uintptr, uint8) {
+	c := member(&at[lib.TJSObject](*payload(&function)).Fu.Fcfunc)
+	return (*uintptr)(unsafe.Pointer(&c.Fc_function)), c.Fcproto //nolint:gosec // See above.
+}
+
+// funcAt returns a C function pointer of the engine's as a func.
+func funcAt[F any](p uintptr) F { return *(*F)(unsafe.Pointer(&p)) } //nolint:gosec // See above.
 
 // canShareShape reports whether a plain object has count properties, in a shape that the engine copies before
 // it changes it.

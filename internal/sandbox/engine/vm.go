@@ -80,6 +80,7 @@ func (vm *VM) create() error {
 	vm.rt = lib.XJS_NewRuntime2(vm.tls, allocator, 0)
 	vm.defineTripwire()
 	vm.ctx = lib.XJS_NewContext(vm.tls, vm.rt)
+	vm.addShortcuts()
 	lib.XJS_SetMaxStackSize(vm.tls, vm.rt, lib.Tsize_t(vm.config.Stack)) //nolint:gosec // Sizes are positive.
 	lib.XJS_SetInterruptHandler(vm.tls, vm.rt, vm.callback(vm.poll), 0)
 	lib.XJS_SetModuleLoaderFunc(vm.tls, vm.rt, vm.callback(vm.loader.resolveImport), vm.callback(vm.loader.loadImport), 0)

@@ -125,6 +125,7 @@ function search(bytes, method, value, args) {
 
 /** @type {Record<string | symbol, (this: Uint8Array & Record<string, any>, ...args: any[]) => any>} */
 const methods = {
+  /** @type {(this: Uint8Array, encoding?: string, start?: number, end?: number) => string} */
   toString(encoding, start = 0, end = this.length) {
     return codecOf(encoding).decode(bytesOf(this).subarray(Math.max(start, 0), Math.max(end, 0)));
   },
@@ -146,6 +147,7 @@ const methods = {
   compare(other, otherStart, otherEnd, start, end) {
     return compare(this.subarray(start, end), other.subarray(otherStart, otherEnd));
   },
+  /** @type {(this: Uint8Array, target: Uint8Array, at?: number, start?: number, end?: number) => number} */
   copy(target, at = 0, start = 0, end = this.length) {
     const copied = this.subarray(start, end).subarray(0, Math.max(target.length - at, 0));
     if (copied.length > 0) target.set(copied, at);

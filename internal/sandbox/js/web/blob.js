@@ -80,6 +80,7 @@ export class File extends Blob {
     return this.#lastModified;
   }
 
+  /** @override */
   [INSPECT]() {
     return { ...super[INSPECT](), name: this.name };
   }

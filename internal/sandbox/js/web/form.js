@@ -51,7 +51,10 @@ export class FormData extends Pairs {
     return this.get(name) !== null;
   }
 
-  /** @returns {Generator<Entry>} */
+  /**
+   * @override
+   * @returns {Generator<Entry>}
+   */
   *entries() {
     for (let i = 0; i < this.#entries.length; i++) yield [...this.#entries[i]];
   }

@@ -167,6 +167,7 @@ export class CountQueuingStrategy {
 }
 
 export class ByteLengthQueuingStrategy extends CountQueuingStrategy {
+  /** @override */
   size = (/** @type {any} */ chunk) => chunk.byteLength;
 }
 

@@ -225,7 +225,8 @@ export function pipe(source, destination, { preventClose, preventAbort, preventC
     else end.resolve();
   }
   const cancel = (/** @type {unknown} */ reason) => preventCancel || reader.cancel(reason);
-  const stop = (/** @type {unknown} */ reason) => preventAbort || writer.abort(reason);
+  /** @type {(reason: unknown) => any} */
+  const stop = (reason) => preventAbort || writer.abort(reason);
   const abort = () => finish(() => Promise.all([stop(signal?.reason), cancel(signal?.reason)]), signal?.reason);
 
   async function copy() {
