@@ -14,8 +14,9 @@ function sample(seed, count, make) {
   const pick = (list) => list[Math.floor(random() * list.length)];
   return Array.from({ length: count }, () => {
     const [input, run] = make(pick, random);
-    // Versions of ICU differ in which space they put before AM.
-    return `${JSON.stringify(input)} ${JSON.stringify(run()).replace(/[\u202f\u00a0]/g, " ")}`;
+    // Versions of ICU differ in the space before AM, and in its Korean.
+    const output = JSON.stringify(run()).replace(/[\u202f\u00a0]/g, " ");
+    return `${JSON.stringify(input)} ${output.replace("오전", "AM").replace("오후", "PM")}`;
   });
 }
 
@@ -40,7 +41,7 @@ const TIMES = [
   { hour: N, minute: "2-digit" },
   { hour: "2-digit", minute: "2-digit" },
   { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" },
-  { hour: N, minute: N, hour12: true },
+  { hour: N, minute: N, hourCycle: "h12" },
   { hour: N, minute: N, second: N, fractionalSecondDigits: 3 },
   { hour: N, minute: N, timeZoneName: "longOffset" },
 ];
@@ -58,14 +59,10 @@ export const cases = {
         { dateStyle: pick(STYLES) },
         { dateStyle: pick(STYLES), timeStyle: pick(STYLES.slice(2)) },
       ]);
-      const method = pick([
-        "toLocaleString",
-        ...(fields.dateStyle ? [] : ["toLocaleDateString", "toLocaleTimeString"]),
-      ]);
+      const plain = Object.keys(fields).length === 0;
+      const method = plain ? pick(["toLocaleString", "toLocaleDateString", "toLocaleTimeString"]) : "toLocaleString";
       const [locale, options] = [pick(LOCALES), { ...fields, timeZone: pick(ZONES) }];
-      const whole = method === "toLocaleString" || Object.keys(fields).length === 0;
-      const run = () => date[whole ? method : "toLocaleString"](locale, options);
-      return [[locale, options, date], run];
+      return [[locale, options, date], () => date[method](locale, options)];
     }),
   zones: ({ seed, count }) =>
     sample(seed, count / 4, (pick, random) => {

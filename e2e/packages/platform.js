@@ -11,7 +11,7 @@ import util from "node:util";
 const { subtle } = crypto;
 const utf8 = (text) => new TextEncoder().encode(text);
 const hex = (bytes) => Buffer.from(bytes).toString("hex");
-const failure = (promise) => promise.then(String, (error) => error.name);
+const failure = (promise) => promise.then(String, (error) => error.name.replace("Exception", "Error"));
 
 async function collect(stream) {
   const chunks = [];

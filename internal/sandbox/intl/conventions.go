@@ -34,15 +34,16 @@ type conventions struct {
 }
 
 type datePatterns struct {
-	numeric, short, long string // by the month's form: the whole date, month and day, and year and month
-	alone                string // a year, a month and a day
-	weekdays             string // with a month that is numeric, short, long (or short with a long weekday), and long with a long weekday
-	weekdayDay           string
-	styles               string // short, and medium if that is not the whole short date
+	numeric, short, long    string // by the month's form: the whole date, month and day, and year and month
+	alone                   string // a year, a month and a day
+	weekdays                string // with a month that is numeric, short, long (or short with a long weekday), and long with a long weekday
+	weekdayDay, fullWeekday string // with only a day, and in the full style
+	shortWeekday            string // the whole of a weekday, a short month and a day
+	styles                  string // short, and medium if that is not the whole short date
 }
 
 type timePatterns struct {
-	joiners          string // between a date and a time, by the month's form
+	joiners          string // between a date and a time, by the month's form, and then with a long weekday
 	weekdayTime      string
 	clock24, clock12 string // with minutes, and without
 	twelveHours      bool
@@ -57,8 +58,8 @@ type timePatterns struct {
 // spelling has what the module of names lacks, or has in an older form.
 type spelling struct {
 	noDots     bool
-	respelled  map[string]string // short months
-	standalone string            // the long months, where they are declined in a date
+	respelled  map[string]string
+	standalone string // the long months, where they are declined in a date
 }
 
 func (c *conventions) month(month time.Month, width string, alone bool) string {
@@ -68,7 +69,7 @@ func (c *conventions) month(month time.Month, width string, alone bool) string {
 	case width == "long" && alone && c.standalone != "":
 		return item(c.standalone, int(month)-1)
 	case width == "long":
-		return c.names.MonthWide(month)
+		return cmp.Or(c.respelled[c.names.MonthWide(month)], c.names.MonthWide(month))
 	}
 	return c.abbreviated(c.names.MonthAbbreviated(month))
 }
@@ -106,10 +107,10 @@ var dateLocales = map[string]struct {
 		datePatterns{numeric: "y-MM-dd|MM-dd|y-MM", short: "N d, y|N d|N y", weekdays: "E, D", styles: "y-MM-dd|"},
 		timePatterns{joiners: ", |, | 'at' ", twelveHours: true, periods: "a.m.|p.m.", zones: "US"}, spelling{}},
 	"en-GB": {en.New,
-		datePatterns{numeric: "dd/MM/y|dd/MM|MM/y", short: "d N y|d N|N y", weekdays: "E, D", styles: "dd/MM/y|"},
+		datePatterns{numeric: "dd/MM/y|dd/MM|MM/y", short: "d N y|d N|N y", weekdays: "E, D", shortWeekday: "E d N", styles: "dd/MM/y|"},
 		timePatterns{joiners: ", |, | 'at' ", periods: "am|pm", zones: "GB EU"}, september},
 	"en-AU": {en.New,
-		datePatterns{numeric: "dd/MM/y|d/M|MM/y", short: "d N y|d N|N y", weekdays: "E, D|E, D|E D", styles: "d/M/yy|"},
+		datePatterns{numeric: "dd/MM/y|d/M|MM/y", short: "d N y|d N|N y", weekdays: "E, D|E, D|E D", fullWeekday: "E, D", styles: "d/M/yy|"},
 		timePatterns{joiners: ", |, | 'at' ", twelveHours: true, periods: "am|pm", zones: "AU"},
 		spelling{respelled: map[string]string{"Jun": "June", "Jul": "July", "Sep": "Sept"}}},
 	"en-IN": {en.New,
@@ -123,10 +124,10 @@ var dateLocales = map[string]struct {
 		timePatterns{joiners: " |, | à ", clock24: "HH:mm|HH 'h'", gmt: "UTC", minus: "−"}, spelling{}},
 	"es-ES": {es.New,
 		datePatterns{numeric: "d/M/y|d/M|M/y", short: "d N y|d N|N y", long: "d 'de' N 'de' y|d 'de' N|N 'de' y", weekdays: "E, D", styles: "d/M/yy|"},
-		timePatterns{joiners: ", ", weekdayTime: "E, T", clock24: "H:mm|H", periods: "a.\u00a0m.|p.\u00a0m.", zones: "EU"}, spelling{noDots: true}},
+		timePatterns{joiners: ", |, | 'a las' |, ", weekdayTime: "E, T", clock24: "H:mm|H", periods: "a.\u00a0m.|p.\u00a0m.", zones: "EU"}, spelling{noDots: true}},
 	"es-MX": {es.New,
-		datePatterns{numeric: "d/M/y|d/M|M/y", short: "d N y|d N|N y", long: "d 'de' N 'de' y|d 'de' N|N 'de' y", weekdays: "E, D", styles: "dd/MM/yy|"},
-		timePatterns{joiners: ", ", twelveHours: true, periods: "a.m.|p.m."}, spelling{noDots: true, respelled: map[string]string{"sept": "sep"}}},
+		datePatterns{numeric: "d/M/y|d/M|M/y", short: "d N y|d N|N y", long: "d 'de' N 'de' y|d 'de' N|N 'de' y", weekdays: "E, D", shortWeekday: "E d 'de' N", styles: "dd/MM/yy|"},
+		timePatterns{joiners: ", |, | 'a las' |, ", twelveHours: true, periods: "a.m.|p.m."}, spelling{noDots: true, respelled: map[string]string{"sept": "sep"}}},
 	"it-IT": {it.New,
 		datePatterns{numeric: "dd/MM/y|dd/MM|MM/y", short: "d N y|d N|N y", weekdays: "E D", styles: "dd/MM/yy|"},
 		timePatterns{joiners: ", |, | 'alle ore' ", clock24: "HH:mm|H", zones: "EU"}, spelling{}},
@@ -152,7 +153,8 @@ var dateLocales = map[string]struct {
 		timePatterns{joiners: " ", clock12: "a H:mm|a H", periods: "ÖÖ|ÖS"}, spelling{}},
 	"hi-IN": {hi.New,
 		datePatterns{numeric: "d/M/y|d/M|M/y", short: "d N y|d N|N y", weekdays: "E, D", styles: "d/M/yy|"},
-		timePatterns{joiners: ", |, | को ", twelveHours: true, periods: "am|pm", zones: "IN"}, spelling{}},
+		timePatterns{joiners: ", |, | को T बजे", twelveHours: true, periods: "am|pm", zones: "IN"},
+		spelling{respelled: map[string]string{"अक्तूबर": "अक्टूबर", "अक्तू॰": "अक्टू॰"}}},
 	"ja-JP": {ja.New,
 		datePatterns{numeric: "y/M/d|M/d|y/M", short: "y年M月d日|M月d日|y年M月", alone: "y年|M月|d日", weekdays: "D(E)|D(E)|D(E)|DE", weekdayDay: "D(E)", styles: "y/MM/dd|y/MM/dd"},
 		timePatterns{joiners: " ", weekdayTime: "T (E)", clock24: "H:mm|H時", clock12: "aH:mm|aH時", cycle12: "h11", periods: "午前|午後", zones: "JP"}, spelling{}},

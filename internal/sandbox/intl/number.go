@@ -88,6 +88,10 @@ func (f *numberFormat) readCurrency(o *options, tag language.Tag) int {
 		}
 	}
 	switch o.resolveChoice("currencyDisplay", "symbol", "narrowSymbol", "code", "name") {
+	case "symbol": // The newer library gives English's symbol where a locale writes the code.
+		if err == nil && message.NewPrinter(tag).Sprint(iso.Symbol(unit)) == code {
+			symbol = code
+		}
 	case "code":
 		symbol = code
 	case "narrowSymbol":

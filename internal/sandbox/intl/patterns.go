@@ -34,7 +34,11 @@ func (f *dateFormat) join(date, clock string, form int) string {
 	if date == "" || clock == "" {
 		return date + clock
 	}
-	return date + item(f.joiners, form) + clock
+	if form == longMonth && f.fields["weekday"] == "long" {
+		form++
+	}
+	before, after, _ := strings.Cut(item(f.joiners, form), "T")
+	return date + before + clock + after
 }
 
 func (f *dateFormat) datePattern(o *options) (pattern string) {
@@ -51,7 +55,7 @@ func (f *dateFormat) datePattern(o *options) (pattern string) {
 		o.refuse("a year and a day with no month")
 	case year:
 		pattern = item(cmp.Or(f.alone, "y|M|d"), 0)
-	case month && (form == numericMonth || !strings.ContainsAny(patterns, "NL")):
+	case month && form == numericMonth:
 		pattern = item(cmp.Or(f.alone, "y|M|d"), 1)
 	case month:
 		pattern = "L"
@@ -66,6 +70,8 @@ func (f *dateFormat) datePattern(o *options) (pattern string) {
 		return pattern
 	case pattern == "":
 		return "E"
+	case f.shortWeekday != "" && form == shortMonth && f.hasAny("day") && !f.hasAny("year", "era"):
+		return f.shortWeekday
 	case !f.hasAny("month"):
 		return strings.Replace(cmp.Or(f.weekdayDay, "E D"), "D", pattern, 1)
 	}
@@ -96,6 +102,9 @@ func (f *dateFormat) timePattern(o *options) (pattern string) {
 	case second:
 		pattern = "s"
 	}
+	if f.fields["hour"] == "numeric" && (f.fields["minute"] == "2-digit" || f.fields["second"] == "2-digit") {
+		pattern = strings.Replace(pattern, "HH", "H", 1) // As in ICU, the locale's padding holds only if no width is asked for.
+	}
 	if at := strings.LastIndex(pattern, "s") + 1; f.fractions > 0 && at > 0 {
 		pattern = pattern[:at] + f.decimal + "S" + pattern[at:]
 	} else if f.fractions > 0 {
@@ -119,6 +128,7 @@ func (f *dateFormat) patternOfStyles(o *options, dateStyle, timeStyle string) st
 		f.fields["month"] = "short"
 		date, form = cmp.Or(item(f.styles, 1), item(f.short, 0)), shortMonth
 	case "full":
+		f.weekdays = cmp.Or(f.fullWeekday, f.weekdays)
 		f.fields["weekday"] = "long"
 		fallthrough
 	case "long":
