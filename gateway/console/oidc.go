@@ -8,13 +8,13 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-json-experiment/json"
 	"golang.org/x/oauth2"
 
-	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/names/weborigin"
 	"github.com/itx/itx/internal/wire/errs"
 )
@@ -41,22 +41,24 @@ func (c OIDC) Check() error {
 type relyingParty struct {
 	config     OIDC
 	client     *http.Client
-	discovered *resident.Memo[string, *oidc.Provider]
+	discovered atomic.Pointer[oidc.Provider]
 }
 
 func newRelyingParty(config OIDC) *relyingParty {
-	return &relyingParty{config, &http.Client{Timeout: providerTimeout}, resident.NewMemo[string, *oidc.Provider](1, time.Hour)}
+	return &relyingParty{config: config, client: &http.Client{Timeout: providerTimeout}}
 }
 
 // An attempt is one browser's visit to the provider.
 type attempt struct{ state, nonce, verifier, callback string }
 
 func (p *relyingParty) discover(ctx context.Context, a attempt) (*oidc.Provider, *oauth2.Config, error) {
-	found, err := p.discovered.Get("", func() (*oidc.Provider, error) {
-		return oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.config.Issuer)
-	})
-	if err != nil {
-		return nil, nil, errs.Unavailable.Errorf("the provider at --oidc-issuer cannot be used: %.300v", err)
+	found := p.discovered.Load()
+	if found == nil {
+		var err error
+		if found, err = oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.config.Issuer); err != nil {
+			return nil, nil, errs.Unavailable.Errorf("the provider at --oidc-issuer cannot be used: %.300v", err)
+		}
+		p.discovered.Store(found)
 	}
 	config := &oauth2.Config{
 		ClientID: p.config.ClientID, ClientSecret: p.config.ClientSecret, Endpoint: found.Endpoint(), RedirectURL: a.callback,

@@ -77,6 +77,7 @@ func TestAnEnvelope(t *testing.T) {
 	author := &itxv1.Envelope{Grant: confinedTo(child), Origin: child}
 	e := &itxv1.Envelope{Grant: member, Origin: project, Author: author, Depth: 2, Trail: []uint32{7}, ExecutionId: "run", Runs: []string{"run"}, Session: "s"}
 	e.AgentWaits, e.AgentRun, e.CallKey, e.Asker = true, true, "k", author
+	e.Hops = []*itxv1.Hop{{}}
 	assert.Nil(t, auth.From(t.Context()))
 	assert.Same(t, e, auth.From(auth.With(t.Context(), e)))
 

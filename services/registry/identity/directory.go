@@ -21,7 +21,7 @@ import (
 // The directory says in which projects to look for a person who signs in. It is records in "global", written before
 // a person or a group is added. It only hints: each project's keyring decides.
 
-// directoryKey starts the keys of the records about an email or a group. It has a hash, so that none outlasts its project.
+// directoryKey starts the keys of the records about an email or a group. They outlast their project, so they have only a hash of the name.
 func directoryKey(name string) string {
 	return streampath.Record(tokensPath, "directory/"+hashOf(name)+"/")
 }

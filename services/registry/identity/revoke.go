@@ -160,7 +160,7 @@ func (ring *keyring) endDescendants(ctx context.Context, r *registryv1.Revocatio
 	ring.expiring.Lock()
 	defer ring.expiring.Unlock()
 	var old map[string]*registryv1.TokenCreated
-	if r.GetWithin() == "" || r.GetWithin() == ring.project { // A token that is limited to a context makes none that is kept when it expires.
+	if r.GetWithin() == "" || r.GetWithin() == ring.project { // A confined token makes no others.
 		old, err = ring.allExpired(ctx)
 	}
 	for more := true; more && err == nil; {
