@@ -122,12 +122,14 @@ func TestRule4InstalledThingsRunAsTheirInstaller(t *testing.T) {
 		queued := agent.enqueue(t, `async (itx) => itx.streams.get("/private").append({ type: "t" })`)
 		assert.Equal(t, "NOT_FOUND", agent.awaitRun(t, queued, "failed").Get("error.code").String())
 
-		// What it installed outlives its token, and gains nothing by that.
-		p.eval(t, `await itx.tokens.revoke((await itx.tokens.list()).find((t) => t.kind === "confined").id);`)
 		p.At(agent.Ref).expect(t, `
 			const copy = await itx.streams.get("copy").waitForEvent({ afterOffset: 0, eventTypes: ["t"], timeoutMs: 50_000 });
 			await itx.streams.get("mine").waitForEvent({ afterOffset: 0, eventTypes: ["events.iterate.com/stream/subscription-halted"], timeoutMs: 50_000 });
 			return [copy.source.kind, await itx.streams.get("/private").getEvents()];`, `["confined", []]`)
+
+		// What it installed ends with its token.
+		p.eval(t, `await itx.tokens.revoke((await itx.tokens.list()).find((t) => t.kind === "confined").id);`)
+		p.At(agent.Ref).expect(t, `return itx.streams.get("mine").subscriptions();`, `[]`)
 	})
 }
 
