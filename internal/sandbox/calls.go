@@ -48,6 +48,13 @@ func (t *callTable) mayFailWith(code errs.Code) bool {
 	return slices.Contains(t.relayed, code)
 }
 
+// relay notes that the Host returned an error with a code.
+func (t *callTable) relay(code errs.Code) {
+	if !t.mayFailWith(code) && code.Known() {
+		t.relayed = append(t.relayed, code)
+	}
+}
+
 func (t *callTable) answer(id uint64, a answer) {
 	if in := t.inbound[id]; in != nil { // Otherwise its caller has stopped waiting.
 		delete(t.inbound, id)
@@ -68,14 +75,19 @@ func (t *callTable) abandon() {
 	}
 }
 
-func (e *execution) receiveCall(f frame.Frame) {
+var (
+	errTooManyCalls = errs.LimitExceeded.Errorf("the script has too many calls in flight")
+	errAborted      = errs.Unavailable.Errorf("the script aborted the call")
+)
+
+func (e *execution) receiveCall(f frame.Frame, repeated bool) {
 	t := &e.calls
 	if t.outbound[f.ID] != nil || len(t.outbound) >= e.limits.nestedCalls() {
 		// The prelude keeps to the limit, unless the script has changed the built-ins that it uses.
-		e.cancel(errs.LimitExceeded.Errorf("the script has too many calls in flight"))
+		e.cancel(errTooManyCalls)
 		return
 	}
-	out := &outboundCall{call: Call{Context: f.Fields[0], Live: f.Fields[1]}, size: f.Size()}
+	out := &outboundCall{call: Call{Context: f.Fields[0], Live: f.Fields[1], Number: int(f.ID), Repeated: repeated}, size: f.Size()} //nolint:gosec // It only names the call.
 	for _, arg := range f.Fields[3:] {
 		out.call.Args = append(out.call.Args, value.Value(arg))
 	}
@@ -94,8 +106,11 @@ func (e *execution) receiveCall(f frame.Frame) {
 		out.call, out.size = Call{}, 0
 	}
 
-	var ctx context.Context
-	ctx, out.cancel = context.WithCancelCause(e.ctx)
+	ctx := e.ctx
+	if e.tape != nil {
+		ctx = e.tape.calls
+	}
+	ctx, out.cancel = context.WithCancelCause(ctx)
 	if t.outbound == nil {
 		t.outbound = map[uint64]*outboundCall{}
 	}
@@ -107,7 +122,7 @@ func (e *execution) receiveCall(f frame.Frame) {
 func (e *execution) receiveAbort(id uint64) {
 	if out := e.calls.outbound[id]; out != nil {
 		out.aborted = true
-		out.cancel(errs.Unavailable.Errorf("the script aborted the call"))
+		out.cancel(errAborted)
 	}
 }
 
@@ -118,23 +133,21 @@ func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall,
 	if err == nil {
 		result, err = e.callHost(ctx, out.call)
 	}
-	reply := frame.Frame{Kind: frame.Return, Run: e.id, ID: id, Fields: []string{string(result)}}
+	reply := Input{Call: int(id), Result: result} //nolint:gosec // It only names the call.
 	shown := errs.From(err)
 	if shown != nil {
-		reply = frame.Thrown(e.id, id, shown)
+		reply.Result, reply.Error = "", string(shown.JSON())
 	}
 
 	e.mu.Lock()
 	t := &e.calls
 	delete(t.outbound, id)
 	t.outboundBytes -= out.size
-	if shown != nil && !t.mayFailWith(shown.Code) && shown.Code.Known() {
-		t.relayed = append(t.relayed, shown.Code)
+	if shown != nil {
+		t.relay(shown.Code)
 	}
 	e.mu.Unlock()
-	if e.ctx.Err() == nil {
-		_ = e.child.Send(e.ctx, reply) // It fails only if the run has ended.
-	}
+	_ = e.feed(e.ctx, reply) // It fails only if the run has ended.
 	out.cancel(nil)
 }
 
@@ -173,8 +186,7 @@ func (e *execution) invoke(ctx context.Context, liveID string, path []string, ar
 		delete(e.calls.inbound, id)
 	}()
 
-	fields := []string{liveID, string(value.Of(path)), string(list)}
-	if e.child.Send(ctx, frame.Frame{Kind: frame.Invoke, Run: e.id, ID: id, Fields: fields}) == nil {
+	if e.feed(ctx, Input{Invoke: int(id), Live: liveID, Path: string(value.Of(path)), Args: string(list)}) == nil { //nolint:gosec // Ids are consecutive.
 		select {
 		case a := <-in.answered:
 			return a, nil

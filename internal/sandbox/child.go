@@ -93,9 +93,14 @@ func (c *child) serve() {
 		c.pool.logger.Error("a sandbox process ended", "error", err, "state", state, "runs", len(slots))
 	}
 	for _, s := range slots {
-		s.execution.cancel(c.retired)
+		s.execution.cancel(processEnded{c.retired})
 	}
 }
+
+// processEnded is the cause of the end of an execution whose process ended under it.
+type processEnded struct{ error }
+
+func (p processEnded) Unwrap() error { return p.error }
 
 // receive returns an error only if f breaks the protocol. It takes the pool's mutex.
 func (c *child) receive(f frame.Frame) error {

@@ -14,19 +14,32 @@ type wallClock struct {
 	pauses int
 }
 
-func (c *wallClock) start(limit time.Duration, expire func()) {
+func (c *wallClock) start(expire func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.left, c.since, c.timer = limit, time.Now(), time.AfterFunc(limit, expire)
+	c.since, c.timer = time.Now(), time.AfterFunc(c.left, expire)
 }
 
 func (c *wallClock) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.timer != nil {
+		if c.pauses == 0 {
+			c.left -= time.Since(c.since)
+		}
 		c.timer.Stop()
 		c.timer = nil
 	}
+}
+
+// remaining returns the time that is left, or was when the clock stopped.
+func (c *wallClock) remaining() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.timer == nil || c.pauses > 0 {
+		return c.left
+	}
+	return c.left - time.Since(c.since)
 }
 
 // pause adds to the number of pauses.

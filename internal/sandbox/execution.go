@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,6 +23,7 @@ type execution struct {
 	child  *child
 	id     uint64
 	gate   *outputGate // of a stateful object
+	tape   *tape       // of a durable script
 
 	ctx    context.Context // ends when the execution does
 	cancel context.CancelCauseFunc
@@ -50,6 +52,8 @@ type ending struct {
 // errEnded is the cause of the end of an execution whose script has settled.
 var errEnded = errs.Unavailable.Errorf("the script has ended")
 
+var errDiverged = errs.Conflict.Errorf("the script did not do what it did before")
+
 func newExecution(ctx context.Context, r *Run, direct bool) *execution {
 	e := &execution{run: r, limits: &r.pool.limits, direct: direct}
 	e.ctx, e.cancel = context.WithCancelCause(ctx)
@@ -66,13 +70,19 @@ func (r *Run) launch(ctx context.Context, kind frame.Kind, code string, direct b
 		e.cancel(err)
 		return nil, err
 	}
-	r.current.Store(e)
-	e.child.Post(frame.Frame{
+	start := frame.Frame{
 		Kind:   kind,
 		Run:    e.id,
 		Ref:    uint64(max(e.cpu(), 0)), //nolint:gosec // Not negative.
 		Fields: []string{code, script.Context, script.Session, string(script.Vars)},
-	})
+	}
+	if script.Durable == nil {
+		r.current.Store(e)
+		e.child.Post(start)
+		return e, nil
+	}
+	e.tape = newTape(r.ctx, script.Durable)
+	e.tape.start(e, start)
 	return e, nil
 }
 
@@ -86,10 +96,19 @@ func (e *execution) wait() ending {
 	defer e.mu.Unlock()
 	e.over = true
 	logs := e.logs.close()
-	if e.settled == nil {
-		return ending{Outcome: Outcome{Logs: logs}, err: causeOf(e.ctx)}
+	crashed := e.settled == nil && errors.As(context.Cause(e.ctx), new(processEnded))
+	if e.tape != nil {
+		e.tape.close(crashed, context.Cause(e.ctx))
 	}
-	e.grace.Stop()
+	if e.settled != nil {
+		e.grace.Stop()
+	}
+	if e.tape != nil && e.tape.diverged != nil && (e.settled == nil || e.settled.failure == nil || !e.settled.failure.Unparsed) {
+		return ending{Outcome: Outcome{Logs: logs, Diverged: e.tape.diverged}, err: errDiverged}
+	}
+	if e.settled == nil {
+		return ending{Outcome: Outcome{Logs: logs, Crashed: crashed}, err: causeOf(e.ctx)}
+	}
 	if names := e.calls.abandoned; len(names) > 0 {
 		logs = append(logs, abandonedWarning(names, e.limits.Grace))
 	}
@@ -122,9 +141,14 @@ func (e *execution) handle(f frame.Frame) error {
 	if e.over {
 		return nil
 	}
+	if e.tape != nil {
+		if taken, err := e.tape.receive(e, f); taken {
+			return err
+		}
+	}
 	switch f.Kind {
 	case frame.Call:
-		e.receiveCall(f)
+		e.receiveCall(f, false)
 	case frame.Abort:
 		e.receiveAbort(f.ID)
 	case frame.Return, frame.Throw:

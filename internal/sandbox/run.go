@@ -27,6 +27,7 @@ type Run struct {
 	wall   wallClock
 
 	// Set by Wait before current.
+	ctx    context.Context
 	source compiler.Source
 
 	current atomic.Pointer[execution]
@@ -39,7 +40,11 @@ type Run struct {
 func (p *Pool) NewRun(script Script, host Host) *Run {
 	script.Filename = cmp.Or(script.Filename, "script.ts")
 	script.Timeout = cmp.Or(script.Timeout, p.limits.Wall)
-	return &Run{pool: p, script: script, host: host}
+	r := &Run{pool: p, script: script, host: host, wall: wallClock{left: script.Timeout}}
+	if script.Durable != nil {
+		r.wall.left -= script.Durable.Used
+	}
+	return r
 }
 
 // Wait compiles and runs the script, and returns when it has settled or ctx ends. It may be called once.
@@ -57,9 +62,10 @@ func (r *Run) Wait(ctx context.Context) (Outcome, error) {
 	}
 	defer r.pool.leave()
 
+	r.ctx = ctx
 	timed, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r.wall.start(r.script.Timeout, func() {
+	r.wall.start(func() {
 		cancel(errs.Timeout.Errorf("the script did not finish within its time limit of %v", r.script.Timeout))
 	})
 	defer r.wall.stop()
@@ -89,6 +95,9 @@ func (r *Run) Pause() (resume func()) {
 	r.wall.pause(1)
 	return func() { r.wall.pause(-1) }
 }
+
+// Used returns the wall time that the script has had, its earlier VMs' included.
+func (r *Run) Used() time.Duration { return r.script.Timeout - r.wall.remaining() }
 
 func (r *Run) check() error {
 	limits, vars := r.pool.limits, r.script.Vars

@@ -31,6 +31,8 @@ type Script struct {
 	// Console, if set, gets each line of the log as it is written, and the Outcome then has none.
 	// The run's other frames wait for it.
 	Console func(Log)
+	// Durable, if set, lets the script be run again to the same effect.
+	Durable *Durable
 }
 
 // A Call is a script's call on a handle or on a live value of another session.
@@ -42,6 +44,9 @@ type Call struct {
 	// Cause is the context of the [Run.Call] that the script was serving when it made this call, if
 	// that one is still in flight. Otherwise it is nil.
 	Cause context.Context
+	// Number counts the run's calls from 1. Repeated says that an earlier VM made the call, and got no outcome.
+	Number   int
+	Repeated bool
 }
 
 // A Host answers a script's calls, each in a goroutine of its own. ctx derives from that of [Run.Wait],
@@ -58,4 +63,8 @@ type Log struct {
 type Outcome struct {
 	Result value.Value
 	Logs   []Log
+	// Crashed says that the script failed because its process ended. A durable script's calls in flight then go on.
+	Crashed bool
+	// Diverged is set if it failed because it did not do what its Past has.
+	Diverged *Divergence
 }

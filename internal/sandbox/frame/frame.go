@@ -15,14 +15,21 @@ type Kind byte
 
 // Frames from the parent.
 const (
-	Start     Kind = iota + 1 // Run; Ref: CPU time in nanoseconds; code, context, session, vars
+	Start     Kind = iota + 1 // Run; Ref: CPU time in nanoseconds; code, context, session, vars; see SeedField
 	Stop                      // Run
 	Invoke                    // Run, ID; live id, path, arguments as an array
 	Transform                 // ID: 1 for a source map instead of code; filename, source
 	Load                      // as Start, for stored code, with a Worker in place of vars
 	Bundle                    // options as JSON
 	Pages                     // Run; the bytes that a Read asked for
+	Tick                      // Run: a durable run's next timer may be due
+	Resume                    // Run: the past has been sent
 )
+
+// SeedField is the field that a Start frame has if its run is durable. Its ID then has the run's clock, in Unix
+// microseconds, as has the Ref of each Return, Throw, Invoke and Tick that follows. If the run has a past, two more
+// fields have the Digest of each of its calls, and the list of its Computed results.
+const SeedField = 4
 
 // Frames from either side. They answer a Call, an Invoke, a Transform, a Bundle or a Find. From a child, with the ID 0,
 // they are the outcome of the script itself.
@@ -33,30 +40,35 @@ const (
 
 // Frames from a child.
 const (
-	Call    Kind = iota + 64 // Run, ID; Ref: the Invoke being served, or 0; context, live id, path, each argument
-	Abort                    // Run, ID
-	Log                      // Run; level, message
-	LogsCut                  // Run; ID: lines cut so far; Ref: their bytes
-	Hung                     // Run: it is out of CPU time and cannot be interrupted
-	Done                     // Run: its VM is gone, and this is its last frame
-	Fatal                    // why the child is about to exit
-	Find                     // the importing file, and what it imports
-	Read                     // Run; ID: the first page; Ref: how many
-	Write                    // Run; ID: the number of pages; Ref: the alarm; the pages that changed
+	Call     Kind = iota + 64 // Run, ID; Ref: the Invoke being served, or 0; context, live id, path, each argument
+	Abort                     // Run, ID
+	Log                       // Run; level, message
+	LogsCut                   // Run; ID: lines cut so far; Ref: their bytes
+	Hung                      // Run: it is out of CPU time and cannot be interrupted
+	Done                      // Run: its VM is gone, and this is its last frame
+	Fatal                     // why the child is about to exit
+	Find                      // the importing file, and what it imports
+	Read                      // Run; ID: the first page; Ref: how many
+	Write                     // Run; ID: the number of pages; Ref: the alarm; the pages that changed
+	Idle                      // Run; ID: how many inputs a durable run has taken; Ref: when its next timer is due, or 0
+	Computed                  // Run; the result of a built-in that the seed does not fix
+	Replayed                  // Run; ID: the first call of the past that was not made again, or 0
 )
 
 // fieldCounts returns the least and the most fields that a frame of kind k has.
 func (k Kind) fieldCounts() (least, most int, known bool) {
 	switch k {
-	case Stop, Abort, LogsCut, Hung, Done, Read:
+	case Stop, Abort, LogsCut, Hung, Done, Read, Tick, Resume, Idle, Replayed:
 		return 0, 0, true
-	case Return, Throw, Fatal, Bundle, Pages, Write:
+	case Return, Throw, Fatal, Bundle, Pages, Write, Computed:
 		return 1, 1, true
 	case Transform, Log, Find:
 		return 2, 2, true
 	case Invoke:
 		return 3, 3, true
-	case Start, Load:
+	case Start:
+		return 4, SeedField + 3, true
+	case Load:
 		return 4, 4, true
 	case Call:
 		return 3, maxFields, true

@@ -21,7 +21,10 @@
  * @property {() => "script" | "module" | "neither"} compile Parses the run's code, and says which form it has.
  * @property {() => unknown} evaluate Runs it, and gives a promise of its end: for a script, of `{ value }`.
  * @property {() => Record<string, unknown>} exports
+ * @property {() => number} date What a durable script's Date.now gives.
+ * @property {() => number} random What its Math.random gives.
  * @property {() => string} randomId 128 random bits, in hex.
+ * @property {() => string} liveId The same, from a sequence that the script cannot draw on.
  * @property {(bytes: ArrayBufferView) => void} randomFill
  * @property {(hash: string, data: Uint8Array, hmacKey?: Uint8Array) => ArrayBuffer} digest
  * @property {(text: string) => ArrayBuffer} encodeText

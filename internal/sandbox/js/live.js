@@ -55,7 +55,7 @@ export class Guarded {}
 export function exportLive(target, holder) {
   let live = latest.get(target);
   if (!live || live.holder !== holder) {
-    live = { id: `${session}.${host.randomId()}`, target, holder };
+    live = { id: `${session}.${host.liveId()}`, target, holder };
     latest.set(target, live);
   }
   use(live);

@@ -4,6 +4,7 @@ import "./globals.js";
 import "./json.js";
 import { flush, unsettled } from "./calls.js";
 import { console, log } from "./console.js";
+import { makeDurable } from "./durable.js";
 import { describe } from "./errors.js";
 import { Remote } from "./handles.js";
 import { define, host } from "./host.js";
@@ -56,8 +57,10 @@ export function load(home, session) {
 /**
  * @param {string} context
  * @param {string} session
+ * @param {boolean} durable
  */
-export async function start(context, session) {
+export async function start(context, session, durable) {
+  if (durable) makeDurable();
   begin(context, session);
   let form;
   try {
@@ -101,8 +104,9 @@ export function guarded(callback) {
   }
 }
 
-export function tick() {
-  guarded(runTimer);
+/** @param {boolean} durable The tick is the parent's, and may be for a timer that has been cleared since. */
+export function tick(durable) {
+  if (!durable || nextDelay() === 0) guarded(runTimer);
 }
 
 /**

@@ -47,6 +47,7 @@ func (m *machine) loadPrelude(config Config) error {
 	maps.Copy(natives, m.jsonNatives(config))
 	maps.Copy(natives, m.libraryNatives(config))
 	maps.Copy(natives, m.storageNatives())
+	maps.Copy(natives, m.chanceNatives())
 	m.vm.Define("host", natives)
 	exports, err := m.vm.Import("main.js")
 	if err != nil {
@@ -101,7 +102,7 @@ func (m *machine) turn(f frame.Frame) (delay int, err error) {
 func (m *machine) dispatch(f frame.Frame) (engine.Value, error) {
 	switch f.Kind {
 	case frame.Start:
-		return m.vm.Call(m.start, f.Fields[1], f.Fields[2])
+		return m.vm.Call(m.start, f.Fields[1], f.Fields[2], m.run.durable != nil)
 	case frame.Load:
 		return m.vm.Call(m.load, f.Fields[1], f.Fields[2])
 	case frame.Return, frame.Throw:
@@ -109,7 +110,7 @@ func (m *machine) dispatch(f frame.Frame) (engine.Value, error) {
 	case frame.Invoke:
 		return m.vm.Call(m.serve, f.ID, f.Fields[0])
 	}
-	return m.vm.Call(m.tick)
+	return m.vm.Call(m.tick, m.run.durable != nil)
 }
 
 func (m *machine) poll() error {

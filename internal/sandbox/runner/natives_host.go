@@ -3,7 +3,6 @@ package runner
 import (
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/itx/itx/internal/sandbox/engine"
 	"github.com/itx/itx/internal/sandbox/frame"
@@ -25,7 +24,6 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 			return nil, nil
 		}
 	}
-	origin := time.Now()
 	return map[string]engine.Native{
 		"sendCall":   sender(frame.Call),
 		"sendAbort":  sender(frame.Abort),
@@ -37,9 +35,6 @@ func (m *machine) hostNatives(config Config) map[string]engine.Native {
 		},
 		"limits": func(engine.Args) (any, error) {
 			return []any{config.Value, Bytes(config.Value), config.Calls, config.NestedCalls}, nil
-		},
-		"now": func(engine.Args) (any, error) {
-			return float64(time.Since(origin).Microseconds()) / 1000, nil
 		},
 		"byteLength": func(args engine.Args) (any, error) { return len(args.Text(0)), nil },
 		"load":       func(args engine.Args) (any, error) { return m.vm.Import(args.Text(0)) },

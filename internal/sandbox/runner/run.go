@@ -41,6 +41,7 @@ type run struct {
 	// stored says that the code is a worker's, whose CPU time and log are renewed by each call.
 	stored  bool
 	storage *storage // of a stateful object
+	durable *durable // of a script that can be run again
 
 	ctx          context.Context // ends when the run is stopped
 	cancel       context.CancelCauseFunc
@@ -61,6 +62,7 @@ func newRun(s *server, start frame.Frame) *run {
 	r.cpu.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
+	r.durable = newDurable(start)
 	var worker frame.Worker
 	r.stored = start.Kind == frame.Load
 	if r.stored && value.Value(start.Fields[3]).Decode(&worker) == nil && worker.Object != "" {
@@ -86,6 +88,7 @@ func (r *run) emit(f frame.Frame) {
 		// The instance has failed, perhaps in the middle of a transaction. Nothing more of it is stored or sent.
 		r.send(f)
 		r.stop(errStopped)
+	case r.durable != nil && (f.Kind == frame.Call || f.Kind == frame.Abort) && !r.durable.number(&f):
 	// An abort can be sent in the middle of a transaction, since it reveals none of its changes.
 	case f.Kind == frame.Abort || r.commit() == nil:
 		r.send(f)
@@ -151,6 +154,9 @@ func (r *run) execute(m *machine) {
 }
 
 func (r *run) loop(m *machine) error {
+	if r.durable != nil {
+		return r.durableLoop(m)
+	}
 	var due time.Time // of the next timer, if there is one
 	ticked := false
 	for r.ctx.Err() == nil {
