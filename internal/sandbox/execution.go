@@ -97,22 +97,24 @@ func (e *execution) wait() ending {
 	e.over = true
 	logs := e.logs.close()
 	crashed := e.settled == nil && errors.As(context.Cause(e.ctx), new(processEnded))
+	parsed, replayed := e.settled == nil || e.settled.failure == nil || !e.settled.failure.Unparsed, false
 	if e.tape != nil {
+		replayed = e.tape.Past != nil && e.tape.endReplay == nil && parsed
 		e.tape.close(crashed, context.Cause(e.ctx))
 	}
 	if e.settled != nil {
 		e.grace.Stop()
 	}
-	if e.tape != nil && e.tape.diverged != nil && (e.settled == nil || e.settled.failure == nil || !e.settled.failure.Unparsed) {
+	if e.tape != nil && e.tape.diverged != nil && parsed {
 		return ending{Outcome: Outcome{Logs: logs, Diverged: e.tape.diverged}, err: errDiverged}
 	}
 	if e.settled == nil {
-		return ending{Outcome: Outcome{Logs: logs, Crashed: crashed}, err: causeOf(e.ctx)}
+		return ending{Outcome: Outcome{Logs: logs, Crashed: crashed, Replayed: replayed}, err: causeOf(e.ctx)}
 	}
 	if names := e.calls.abandoned; len(names) > 0 {
 		logs = append(logs, abandonedWarning(names, e.limits.Grace))
 	}
-	return ending{Outcome: Outcome{Result: e.settled.result, Logs: logs}, failure: e.settled.failure}
+	return ending{Outcome: Outcome{Result: e.settled.result, Logs: logs, Replayed: replayed}, failure: e.settled.failure}
 }
 
 func abandonedWarning(names []string, grace time.Duration) Log {

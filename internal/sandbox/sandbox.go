@@ -65,6 +65,7 @@ type Outcome struct {
 	Logs   []Log
 	// Crashed says that the script failed because its process ended. A durable script's calls in flight then go on.
 	Crashed bool
-	// Diverged is set if it failed because it did not do what its Past has.
+	// Replayed says that it made all the calls of its Past again. Diverged is set if it failed because it did not.
+	Replayed bool
 	Diverged *Divergence
 }
