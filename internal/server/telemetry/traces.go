@@ -37,6 +37,9 @@ func (t *Telemetry) exportTraces(ctx context.Context, name, version string, log 
 	return nil
 }
 
+// Tracer returns what makes spans, or nil if none are exported.
+func (t *Telemetry) Tracer() trace.Tracer { return t.tracer }
+
 func (t *Telemetry) startSpan(ctx context.Context, method string) (context.Context, trace.Span) {
 	return t.tracer.Start(ctx, method[1:], trace.WithSpanKind(trace.SpanKindServer),
 		trace.WithAttributes(attribute.String("rpc.system.name", "grpc"), attribute.String("rpc.method", method[1:])))

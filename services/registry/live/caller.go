@@ -31,8 +31,8 @@ func (t *Table) Linger(ctx context.Context) (_ context.Context, stop func(), ok 
 		return nil, nil, false
 	}
 	apart := auth.At(caller, caller.GetOrigin())
-	apart.Runs, apart.AgentWaits = nil, false // No script waits for what the work does.
-	ctx, stop = t.within(auth.With(ctx, apart), caller.GetSession())
+	apart.Runs, apart.AgentWaits, apart.CallKey = nil, false, "" // No script waits for what the work does.
+	ctx, stop = t.within(capability.WithWitness(auth.With(ctx, apart), nil), caller.GetSession())
 	return ctx, stop, true
 }
 

@@ -22,8 +22,8 @@ type Owner struct {
 	Call func(ctx context.Context, liveID string, path []string, args []value.Value) (value.Value, error)
 	// Released is told of a live value whose last provision was revoked or replaced. It must not block.
 	Released func(liveID string)
-	// Hold stops the owner's clock while it waits for an approval.
-	Hold func(approvalID string) (resume func(), err error)
+	// Hold stops the owner's clock while it waits for an approval. callKey is that of the held call's envelope.
+	Hold func(approvalID, callKey string) (resume func(), err error)
 	// Sandboxed says that the owner is a script or stored code, whose end revokes what it provided.
 	Sandboxed bool
 }
@@ -129,11 +129,11 @@ func (s *Session) call(ctx context.Context, target Target, path []string, args [
 	return result, err
 }
 
-func (s *Session) hold(approvalID string) (resume func(), err error) {
+func (s *Session) hold(ctx context.Context, approvalID string) (resume func(), err error) {
 	if s.owner.Hold == nil {
 		return func() {}, nil
 	}
-	return s.owner.Hold(approvalID)
+	return s.owner.Hold(approvalID, auth.From(ctx).GetCallKey())
 }
 
 func (s *Session) bind(request *registryv1.BindLiveRequest) error {

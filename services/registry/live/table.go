@@ -34,6 +34,8 @@ type Config struct {
 	Dial func(address string) (grpc.ClientConnInterface, error)
 	// Authority is told of each provision of a session that has ended.
 	Authority registryv1.AuthorityServiceClient
+	// Trace, if set, makes each call of a client's, and may record it.
+	Trace func(ctx context.Context, call Call, make func(context.Context) (value.Value, error)) (value.Value, error)
 	Log       *slog.Logger
 }
 
@@ -135,7 +137,7 @@ func (t *Table) CallLive(ctx context.Context, request *registryv1.CallLiveReques
 	if request.GetApprovalId() != "" {
 		held, release := wait.Either(ctx, s.ctx)
 		defer release()
-		resume, err := s.hold(request.GetApprovalId())
+		resume, err := s.hold(ctx, request.GetApprovalId())
 		if err == nil {
 			<-held.Done()
 			resume()
@@ -156,7 +158,7 @@ func (t *Table) CallLive(ctx context.Context, request *registryv1.CallLiveReques
 // hold tells a script's session that it waits for an approval, until resume is called.
 func (t *Table) hold(ctx context.Context, session, approvalID string) (resume func(), err error) {
 	if s := t.local(session); s != nil {
-		return s.hold(approvalID)
+		return s.hold(ctx, approvalID)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	// If this fails, that script's clock runs on.

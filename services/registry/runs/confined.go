@@ -17,17 +17,13 @@ const (
 	modelPrefix = "mcp:"
 	// defaultWait is well within the minute that MCP clients allow a call.
 	defaultWait = 25 * time.Second
-	// gatherHolds is how long a reply waits after a call is held, so that it can name the calls made alongside it.
-	gatherHolds = 50 * time.Millisecond
-	// recheckToken bounds how long a run goes on after its token has ended.
-	recheckToken = 2 * time.Second
 )
 
 // Confined serves the RPCs through which a model acts. Whatever the caller's token, the model gets a grant that is
 // confined to one context, and never a whole project.
 type Confined struct {
 	Runner *Runner
-	Call   func(context.Context, *registryv1.InvokeRequest) (*registryv1.InvokeResponse, error)
+	Call   Invoker
 }
 
 // confine returns the context that a model gets for a ref, and ctx with a grant that is confined to it.
@@ -42,7 +38,7 @@ func (c Confined) confine(ctx context.Context, ref string) (context.Context, *tr
 	}
 	model := auth.At(auth.From(ctx), nil)
 	model.Grant = auth.ConfinedTo(n.Scope())
-	model.Grant.TokenId = grant.GetTokenId()
+	model.Grant.TokenId, model.Grant.Person, model.Grant.Bases = grant.GetTokenId(), grant.GetPerson(), grant.GetBases()
 	return auth.With(ctx, model), n, nil
 }
 
@@ -52,7 +48,7 @@ func (c Confined) InvokeConfined(ctx context.Context, request *registryv1.Invoke
 	if err != nil || len(request.GetPath()) == 0 {
 		return new(registryv1.InvokeConfinedResponse), err
 	}
-	reply, err := c.Call(ctx, &registryv1.InvokeRequest{Ref: n.ID(), Path: request.GetPath(), Args: request.GetArgs()})
+	reply, err := c.Runner.Invoke(ctx, &registryv1.InvokeRequest{Ref: n.ID(), Path: request.GetPath(), Args: request.GetArgs()}, c.Call)
 	return &registryv1.InvokeConfinedResponse{Result: reply.GetResult()}, err
 }
 
@@ -62,54 +58,26 @@ func (c Confined) RunConfined(ctx context.Context, request *registryv1.RunConfin
 	if err != nil {
 		return nil, err
 	}
-	r, id, caller := c.Runner, newID(), auth.From(ctx)
+	r, limit := c.Runner, waitOf(request.GetWaitMs())
 	script := &registryv1.RunRequest{Code: request.GetCode(), Vars: request.GetVars(), TimeoutMs: request.GetTimeoutMs()}
-	begin, err := requestCommit(ctx, n, id, script)
+	id, run, err := r.submit(ctx, n, submission{RunRequest: script, attached: true})
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.After(waitOf(request.GetWaitMs()))
-	run := newRun(auth.With(r.ctx, caller), id, n, caller)
-	// If the caller leaves before it has the run's id, no one could come back for the run.
-	stopWatching := context.AfterFunc(ctx, func() { run.cancel(context.Cause(ctx)) })
-	defer stopWatching()
-	if err := r.start(run, script, begin); err != nil {
-		return nil, err
+	view, err := r.awaitHeld(ctx, n, id, time.After(limit))
+	if refusal := refusalOf(run); refusal != nil {
+		return nil, refusal
 	}
-	go r.endWithToken(run)
-
-	var gathered <-chan time.Time
-	for timedOut := false; ; {
-		select {
-		case <-run.done:
-			return &registryv1.RunConfinedResponse{Run: run.outcome()}, context.Cause(ctx)
-		case <-run.held:
-			gathered = cmp.Or(gathered, time.After(gatherHolds))
-			continue
-		case <-gathered:
-			gathered = nil
-		case <-deadline:
-			timedOut = true
-		}
-		if _, approvals := r.Active.find(n, id, caller.GetGrant()); timedOut || len(approvals) > 0 {
-			if !stopWatching() {
-				return nil, context.Cause(ctx)
-			}
-			return &registryv1.RunConfinedResponse{Run: &registryv1.GetRunResponse{ExecutionId: id, State: running}, ApprovalIds: approvals}, nil
-		}
+	if ctx.Err() != nil { // A model that has left without the run's id does not come back for it.
+		return nil, cmp.Or(shard.Unmoved(r.cancel(ctx, n, id)), context.Cause(ctx))
 	}
+	if errs.Is(err, errs.Unavailable) { // The run goes on, and the model is to wait for it.
+		view, err = &registryv1.GetRunResponse{ExecutionId: id, State: ledger.Running}, nil
+	}
+	return &registryv1.RunConfinedResponse{Run: view, ApprovalIds: view.GetWaitingFor().GetApprovalIds()}, err
 }
 
 func waitOf(ms int64) time.Duration { return cmp.Or(time.Duration(ms)*time.Millisecond, defaultWait) }
-
-// endWithToken cancels a run once the token that started it has ended. It returns when the run does.
-func (r *Runner) endWithToken(run *run) {
-	for wait.For(run.ctx, recheckToken) == nil {
-		if errs.Is(r.config.CheckToken(run.ctx, run.caller.GetGrant(), run.node.Scope().GetProject()), errs.Forbidden) {
-			run.cancel(errs.Forbidden.Errorf("the token that started the script has been revoked or has expired"))
-		}
-	}
-}
 
 // AwaitConfined implements [registryv1.RegistryServiceServer].
 func (c Confined) AwaitConfined(ctx context.Context, request *registryv1.AwaitConfinedRequest) (*registryv1.AwaitConfinedResponse, error) {
@@ -117,18 +85,10 @@ func (c Confined) AwaitConfined(ctx context.Context, request *registryv1.AwaitCo
 	if err != nil {
 		return nil, err
 	}
-	r, id, grant := c.Runner, request.GetExecutionId(), auth.From(ctx).GetGrant()
-	waiting, cancel := context.WithTimeout(ctx, waitOf(request.GetWaitMs()))
-	defer cancel()
-	if local, _ := r.Active.find(n, id, grant); local != nil {
-		select {
-		case <-local.done:
-		case <-waiting.Done():
-		}
-	} else if state, err := r.awaitSettled(waiting, n, id, grant); err == nil || waiting.Err() == nil {
-		return &registryv1.AwaitConfinedResponse{Run: state}, err
+	id := request.GetExecutionId()
+	view, err := c.Runner.await(ctx, n, id, time.After(waitOf(request.GetWaitMs())), nil)
+	if errs.ReasonOf(err) == errs.WaitLost {
+		view, err = &registryv1.GetRunResponse{ExecutionId: id, State: ledger.Running}, nil
 	}
-	_, approvals := r.Active.find(n, id, grant)
-	state, err := r.GetRun(ctx, &registryv1.GetRunRequest{Ref: n.ID(), ExecutionId: id})
-	return &registryv1.AwaitConfinedResponse{Run: state, ApprovalIds: approvals}, err
+	return &registryv1.AwaitConfinedResponse{Run: view, ApprovalIds: view.GetWaitingFor().GetApprovalIds()}, err
 }

@@ -29,14 +29,6 @@ const (
 	runSettled   = tree.HostEvents + "script-run-settled"
 )
 
-// The states of a run.
-const (
-	queued    = "queued"
-	running   = "running"
-	succeeded = "succeeded"
-	failed    = "failed"
-)
-
 // What the journal keeps of a run.
 const (
 	maxJournaledInput  = 2 << 20
@@ -56,7 +48,7 @@ func eventCommit(ctx context.Context, eventType, id string, payload proto.Messag
 
 // requestCommit returns the commit that journals the caller's request to run. What an owner runs may hold a
 // secret, so the journal has only its hashes.
-func requestCommit(ctx context.Context, n *tree.Node, id string, request *registryv1.RunRequest) (*streamsv1.CommitRequest, error) {
+func requestCommit(ctx context.Context, n *tree.Node, id string, request *registryv1.RunRequest, named bool) (*streamsv1.CommitRequest, error) {
 	grant, vars := auth.From(ctx).GetGrant(), varsOf(request)
 	if vars != "" && !vars.IsObject() {
 		return nil, errs.BadRequest.Errorf("vars must be an object")
@@ -73,7 +65,11 @@ func requestCommit(ctx context.Context, n *tree.Node, id string, request *regist
 	default:
 		requested.Code, requested.Vars = request.GetCode(), string(vars)
 	}
-	return eventCommit(ctx, runRequested, id, requested), nil
+	commit := eventCommit(ctx, runRequested, id, requested)
+	if named { // If the journal has an older run of that name, this is a conflict and not a harmless repeat.
+		commit.Events[0].Metadata = `{"attempt":"` + ident.New("") + `"}`
+	}
+	return commit, nil
 }
 
 func hashOf(text string) string {
@@ -87,39 +83,44 @@ func startCommit(ctx context.Context, id string) *streamsv1.CommitRequest {
 	return eventCommit(ctx, runStarted, id, &registryv1.ScriptRunStarted{ExecutionId: id, Attempt: ident.New("")})
 }
 
-// settleCommit returns the commit that journals a run's end, and finishes the work that would check on it.
-func settleCommit(ctx context.Context, settled *registryv1.ScriptRunSettled, check *streamsv1.Due) *streamsv1.CommitRequest {
-	commit := eventCommit(ctx, runSettled, settled.GetExecutionId(), settled)
-	commit.Done, commit.Essential = []*streamsv1.Due{check}, true
-	return commit
-}
-
 // approvalOf returns the approval that the JSON of a run's error names, or "". The error passes through the
 // script, and is all that the journal keeps of why a run failed, so nothing else can say.
 func approvalOf(failure string) string { return gjson.Get(failure, "details.approvalId").Str }
 
-// settlementOf returns what is journaled of a run's end. Of an owner's run, that is only how it ended.
-func settlementOf(grant *itxv1.Grant, reply *registryv1.RunResponse, failure *errs.Error, took time.Duration) *registryv1.ScriptRunSettled {
-	settled := &registryv1.ScriptRunSettled{ExecutionId: reply.GetExecutionId(), State: succeeded, DurationMs: took.Milliseconds()}
-	if failure != nil {
-		if text := failure.JSON(); grant.GetOwner() && errs.ReasonOf(failure) != errs.Interrupted || len(text) > maxJournaledOutput {
+// endOf returns how a run ended, whole.
+func endOf(id string, outcome sandbox.Outcome, err error, took time.Duration) *registryv1.ScriptRunSettled {
+	end := &registryv1.ScriptRunSettled{ExecutionId: id, State: ledger.Succeeded, Result: string(outcome.Result), DurationMs: took.Milliseconds()}
+	if err != nil {
+		end.State, end.Result, end.Error = ledger.Failed, "", string(errs.From(err).JSON())
+	}
+	for _, log := range outcome.Logs {
+		end.Logs = append(end.Logs, &registryv1.Log{Level: log.Level, Message: strings.ToValidUTF8(log.Message, "\uFFFD")})
+	}
+	return end
+}
+
+// forJournal returns what is journaled of a run's end. Of an owner's run, that is only how it ended.
+func forJournal(grant *itxv1.Grant, end *registryv1.ScriptRunSettled) *registryv1.ScriptRunSettled {
+	settled := &registryv1.ScriptRunSettled{ExecutionId: end.GetExecutionId(), State: end.GetState(), Error: end.GetError(), DurationMs: end.GetDurationMs()}
+	if text := end.GetError(); text != "" {
+		if failure := errs.Parse(text); grant.GetOwner() && errs.ReasonOf(failure) != errs.Interrupted || len(text) > maxJournaledOutput {
 			failure = failure.Code.Errorf("the script failed; only its caller was told more")
-			if id := approvalOf(string(text)); id != "" && !grant.GetOwner() {
+			if id := approvalOf(text); id != "" && !grant.GetOwner() {
 				failure = failure.With("approvalId", fmt.Sprintf("%.64s", id)) // A script can put any text there.
 			}
+			settled.Error = string(failure.JSON())
 		}
-		settled.State, settled.Error = failed, string(failure.JSON())
 	}
 	if grant.GetOwner() {
 		return settled
 	}
-	if result := value.Value(reply.GetResult()); len(result) > maxJournaledOutput || result.CheckDepth(limits.JSONDepth) != nil {
+	if result := value.Value(end.GetResult()); len(result) > maxJournaledOutput || result.CheckDepth(limits.JSONDepth) != nil {
 		settled.OmittedResultBytes = int64(len(result))
 	} else {
 		settled.Result = string(result)
 	}
 	room := maxJournaledOutput
-	for _, log := range reply.GetLogs() {
+	for _, log := range end.GetLogs() {
 		room -= len(log.GetMessage())
 		if room < 0 {
 			settled.Logs = append(settled.Logs, &registryv1.Log{Level: "warn", Message: "the rest of the log was too long to journal"})

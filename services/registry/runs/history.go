@@ -1,96 +1,87 @@
 package runs
 
-import (
-	"cmp"
-	"context"
-
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/registry/tree"
+const (
+	day = 24 * time.Hour
+	// keepValues is how long a settled run keeps its code, arguments, results and logs.
+	keepValues = 30 * day
+	// erasedAtOnce is how many runs one commit erases.
+	erasedAtOnce = 128
 )
 
-// A history is the events of one run that its context's journal has. Any of them may be nil.
-type history struct{ requested, started, settled *streamsv1.Event }
+// History is the [tree.History] of runs.
+type History struct{ Runner *Runner }
 
-func (r *Runner) history(ctx context.Context, n *tree.Node, id string) (history, error) {
-	found, err := r.config.Tree.Journal.FindEvents(ctx, &streamsv1.FindEventsRequest{
-		Namespace: n.Scope().GetProject(), Path: tree.JournalOf(n.ID()),
-		IdempotencyKeys: []string{eventKey(runRequested, id), eventKey(runStarted, id), eventKey(runSettled, id)},
-	})
-	byType := map[string]*streamsv1.Event{}
-	for _, event := range found.GetEvents() {
-		byType[event.GetType()] = event
-	}
-	return history{byType[runRequested], byType[runStarted], byType[runSettled]}, err
+// ageWorkOf returns the work that erases a settled run's values. All that settle on one day share it.
+func ageWorkOf(tenure *shard.Tenure, record *registryv1.RunRecord) *streamsv1.Due {
+	return tenure.Due(time.UnixMilli(record.GetSettledAt()).Truncate(day).Add(day+keepValues), ageWork, ledger.ProjectOf(record), "")
 }
 
-// state returns what a history says of its run, to a grant that has at least the access of whoever asked for it.
-func (h history) state(id string, grant *itxv1.Grant) (*registryv1.GetRunResponse, error) {
-	requested, err := processor.Decode[registryv1.ScriptRunRequested](h.requested)
-	switch {
-	case err != nil:
-		return nil, err
-	case h.requested == nil || !auth.Overrules(grant, requested.GetGrant()):
-		return nil, errs.NotFound.Errorf("no run %q in this context; ask the context that it ran in", id)
-	case h.settled != nil:
-		settled, err := processor.Decode[registryv1.ScriptRunSettled](h.settled)
-		return &registryv1.GetRunResponse{
-			ExecutionId: id, State: settled.GetState(), Result: settled.GetResult(), Error: settled.GetError(), Logs: settled.GetLogs(),
-			OmittedResultBytes: settled.GetOmittedResultBytes(),
-		}, err
-	case requested.GetEnqueued() && h.started == nil:
-		return &registryv1.GetRunResponse{ExecutionId: id, State: queued}, nil
-	}
-	return &registryv1.GetRunResponse{ExecutionId: id, State: running}, nil
-}
-
-// GetRun implements [registryv1.RegistryServiceServer].
-func (r *Runner) GetRun(ctx context.Context, request *registryv1.GetRunRequest) (*registryv1.GetRunResponse, error) {
-	n, grant, err := r.config.Tree.Enter(ctx, request.GetRef())
-	if err != nil {
-		return nil, err
-	}
-	h, err := r.history(ctx, n, request.GetExecutionId())
-	if err != nil {
-		return nil, err
-	}
-	return h.state(request.GetExecutionId(), grant)
-}
-
-// awaitSettled returns the state of a run once it has settled. It follows the journal, since the run may be
-// queued, or be running on the replica that last held its project.
-func (r *Runner) awaitSettled(ctx context.Context, n *tree.Node, id string, grant *itxv1.Grant) (*registryv1.GetRunResponse, error) {
-	h, err := r.history(ctx, n, id)
-	if err != nil {
-		return nil, err
-	}
-	if state, err := h.state(id, grant); err != nil || h.settled != nil {
-		return state, err
-	}
-	// With its origin set, the tail counts as admitted, so no gate on `streams` stops it.
-	project := n.Project()
-	ctx, cancel := context.WithCancel(auth.With(ctx, &itxv1.Envelope{Grant: auth.Installed(nil, project.ID()), Origin: project.Scope()}))
-	defer cancel()
-	events, err := r.config.Streams.Tail(ctx, &streamsv1.TailRequest{
-		Namespace: project.ID(), Path: tree.JournalOf(n.ID()), AfterOffset: cmp.Or(h.started, h.requested).GetOffset(), EventTypes: []string{runSettled},
-	})
-	for err == nil {
-		var page *streamsv1.TailResponse
-		page, err = events.Recv()
-		// A journal that is deleted ends its tails. One that was deleted before the tail opened has lost its events.
-		if errs.Is(err, errs.NotFound) || err == nil && page.GetHeadOffset() < h.requested.GetOffset() {
-			return nil, tree.NotFound(n.ID())
+func (h History) age(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
+	r := h.Runner
+	for record, err := range r.ledger.SettledBefore(ctx, work.GetNamespace(), time.Now().Add(-keepValues)) {
+		commit := &streamsv1.CommitRequest{Essential: true}
+		if err == nil {
+			err = r.ledger.EraseValues(ctx, commit, record)
 		}
-		for _, event := range page.GetEvents() {
-			if event.GetIdempotencyKey() == eventKey(runSettled, id) {
-				h.settled = event
-				return h.state(id, grant)
-			}
+		if err == nil {
+			err = r.write(tenure, nil, record, commit)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return nil, err
+	return r.config.Tree.Finish(ctx, tenure, work)
+}
+
+// EraseBefore implements [tree.History].
+func (h History) EraseBefore(ctx context.Context, project *tree.Node, before time.Time) error {
+	return h.erase(ctx, project.Tenure(), ledger.Query{Project: project.ID(), Within: project.ID(), Before: before.UnixMicro()}, before)
+}
+
+// Forget implements [tree.History]. It also ends the runs that wait out of memory. An heir needs nothing done, since a
+// run is listed under each of its context's ancestors.
+func (h History) Forget(ctx context.Context, deletion *registryv1.Deletion) error {
+	r, q := h.Runner, ledger.Query{Project: deletion.GetProject(), Within: deletion.GetRoot()}
+	tenure, err := r.config.Tree.Shards.Tenure(q.Project)
+	if err != nil {
+		return err
+	}
+	for record, err := range r.ledger.Runs(ctx, q) {
+		if err == nil && !ledger.Settled(record.GetState()) && record.GetKind() == scriptKind {
+			err = r.stop(ctx, tenure, q.Project, record.GetId(), errContextDeleted)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if deletion.GetHeir() != "" {
+		return nil
+	}
+	return h.erase(ctx, tenure, q, time.Now().Add(day))
+}
+
+// erase removes the runs that a query selects and that settled before a time.
+func (h History) erase(ctx context.Context, tenure *shard.Tenure, q ledger.Query, before time.Time) error {
+	r := h.Runner
+	commit, count := new(streamsv1.CommitRequest), 0
+	flush := func() (err error) {
+		if count > 0 {
+			commit.Namespace, commit.Path, commit.Essential = q.Project, tree.JournalOf(q.Project), true
+			_, err = r.config.Tree.Journal.Write(ctx, tenure, commit)
+		}
+		commit, count = new(streamsv1.CommitRequest), 0
+		return err
+	}
+	for record, err := range r.ledger.Runs(ctx, q) {
+		if err == nil && ledger.Settled(record.GetState()) && record.GetSettledAt() <= before.UnixMilli() {
+			count, err = count+1, r.ledger.Erase(ctx, commit, record)
+		}
+		if err == nil && count == erasedAtOnce {
+			err = flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return flush()
 }

@@ -1,173 +1,218 @@
-// Package runs runs scripts in the sandbox, and journals how each was requested and how it settled.
+// Package runs runs scripts in the sandbox, and keeps the trace of each: its audit trail, and how it outlives its process.
 //
-// Every run begins in [Runner.start]. The ways in differ only in who waits: the caller (Run), no one (a queued run),
-// a model that may come back for it (RunConfined), or all who ask for one id (RunOnce).
+// A run is asked for in [Runner.submit]. It gets a VM there, or from the queue. Each of its calls is synced before
+// run.serve makes it. When its VM ends, run.finish stores it as settled, as waiting, or as left to another VM, which
+// Runner.resume gives it. Package trace reads a trace, ledger stores it, and waker ends waits.
 package runs
 
-import (
-	"context"
-	"log/slog"
-	"slices"
-	"strings"
-	"time"
-
-	"golang.org/x/sync/singleflight"
-
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/due"
-	"github.com/itx/itx/internal/names/ident"
-	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/registry/capability"
-	"github.com/itx/itx/services/registry/live"
-	"github.com/itx/itx/services/registry/tree"
-)
+import oteltrace "go.opentelemetry.io/otel/trace"
 
 // Config is what a [Runner] needs.
 type Config struct {
 	Tree     *tree.Tree
 	Sandbox  *sandbox.Pool
 	Sessions *live.Table
-	Streams  streamsv1.StreamsServiceClient
+	// Conn reaches every service.
+	Conn grpc.ClientConnInterface
 	// Serve answers a script's call.
 	Serve func(ctx context.Context, owner *itxv1.Envelope, call live.Call) (value.Value, error)
-	// CheckToken returns FORBIDDEN if the token that a grant came from has ended.
+	// CheckToken returns FORBIDDEN if anything that a grant came through has ended.
 	CheckToken func(ctx context.Context, grant *itxv1.Grant, project string) error
-	Log        *slog.Logger
+	Options
+	Log *slog.Logger
+}
+
+// Options are the parts of a [Config] that the registry is given.
+type Options struct {
+	// Effects says what making a call again would do at a step. Without it, nothing is repeated.
+	Effects func(capability.Step) capability.Effect
+	// Untraced reports whether a confined caller's call outside any script needs no trace. It may be nil.
+	Untraced func(path []string) bool
+	// Sole says that no other replica shares the store.
+	Sole bool
+	// RestAfter is how long a run that only waits stays in memory: 2 seconds by default.
+	RestAfter time.Duration
+	// Tracer, if set, gets a span for each run and each call.
+	Tracer oteltrace.Tracer
 }
 
 // A Runner runs the scripts of the projects that one replica holds.
 type Runner struct {
-	// Active has the scripts that are running here.
+	// Active has the scripts that have a VM here.
 	Active *Active
 
 	config   Config
-	ctx      context.Context
-	starting singleflight.Group // by the id of a run that may be asked for twice
+	ledger   ledger.Ledger
+	queue    *queue
+	waker    *waker.Waker
+	keys     *keys
+	restore  restore
+	locks    locks
+	watchers watchers
+
+	self   registryv1.RunsServiceClient
+	egress egressv1.EgressServiceClient
+	holds  egressv1.HoldServiceClient
+	agents agentsv1.InletServiceClient
 }
 
-// New returns a runner. The scripts that outlast their requests end with ctx.
-func New(ctx context.Context, config Config) *Runner {
-	return &Runner{Active: newActive(), config: config, ctx: ctx}
+// New returns a runner. Call [Active.Drain] to end its scripts.
+func New(config Config) *Runner {
+	config.RestAfter = cmp.Or(config.RestAfter, 2*time.Second)
+	if config.Effects == nil {
+		config.Effects = func(capability.Step) capability.Effect { return capability.Unsafe }
+	}
+	conn := config.Conn
+	r := &Runner{
+		Active: newActive(), config: config, ledger: ledger.Ledger{Journal: config.Tree.Journal}, keys: newKeys(egressv1.NewVaultServiceClient(conn)),
+		self: registryv1.NewRunsServiceClient(conn), egress: egressv1.NewEgressServiceClient(conn), holds: egressv1.NewHoldServiceClient(conn),
+		agents: agentsv1.NewInletServiceClient(conn),
+	}
+	r.restore.ledger = r.ledger
+	r.queue = &queue{active: r.Active, take: r.take, lines: map[fair.Share]*line{}}
+	r.Active.freed = func() { r.queue.change(func() {}) }
+	r.waker = waker.New(waker.Config{
+		Streams: streamsv1.NewStreamsServiceClient(conn), Egress: r.egress,
+		Settled: func(ctx context.Context, project, id string) (bool, error) {
+			record, err := r.ledger.Record(ctx, project, id)
+			return record == nil && r.Active.get(project, id) == nil || ledger.Settled(record.GetState()), err
+		},
+		Wake: func(tenure *shard.Tenure, share fair.Share, id string) {
+			r.queue.push(&ticket{tenure: tenure, share: share, id: id, since: time.Now()})
+		},
+	})
+	return r
 }
 
-// Handle has a due runner start queued runs, and settle those that a crash cut off.
-func (r *Runner) Handle(runner *due.Runner) {
-	runner.Handle(checkWork, 16, r.checkRun)
-	runner.Handle(queueWork, queuedAtOnce, r.startQueued)
+// The kinds of run.
+const (
+	scriptKind = "script"
+	callKind   = "call"
+)
+
+// A submission is a request to run a script, by the caller in its context.
+type submission struct {
+	*registryv1.RunRequest
+	// id is set if the asker names the run, and may ask again.
+	id string
+	// attached says that the asker has no other way to get the run's outcome than to wait for it.
+	attached bool
+	// byAgent says that the run is an agent's tool call, and detached that the agent goes on if it waits.
+	byAgent, detached bool
 }
 
-// A run is one execution of a script on this replica. Its id is also that of its session.
-type run struct {
-	id     string
-	node   *tree.Node
-	caller *itxv1.Envelope
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	// byAgent says that the run is an agent's tool call. Only RunOnce sets it.
-	byAgent bool
-
-	// held gets a signal when the run starts to wait for an approval. The mutex of [Active] guards approvals.
-	held      chan struct{}
-	approvals []string
-
-	// done is closed once the run has settled, after reply and failure are set.
-	done    chan struct{}
-	reply   *registryv1.RunResponse
-	failure *errs.Error
+// idOf returns the id of the run that has a key. Grants of different widths cannot take each other's keys.
+func idOf(n *tree.Node, grant *itxv1.Grant, key string) string {
+	if key == "" {
+		return ""
+	}
+	hash := sha256.Sum256([]byte(n.ID() + "\x00" + grant.GetRoot().GetContext() + "\x00" + key))
+	return "run_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:15]))
 }
 
-func newID() string { return ident.New("run_") }
-
-// newRun returns a run that is yet to start, and that is cancelled when ctx ends.
-func newRun(ctx context.Context, id string, n *tree.Node, caller *itxv1.Envelope) *run {
-	ctx, cancel := context.WithCancelCause(ctx) //nolint:gosec // start calls it.
-	return &run{id: id, node: n, caller: caller, ctx: ctx, cancel: cancel, held: make(chan struct{}, 1), done: make(chan struct{})}
+// submit starts or queues a run, unless it has been asked for before. It returns the run if it gave it a VM. That
+// run is in the store only once it has made a call, has ended or has been synced.
+func (r *Runner) submit(ctx context.Context, n *tree.Node, s submission) (id string, _ *run, err error) {
+	if id = s.id; id == "" {
+		id = ident.New("run_")
+	} else {
+		defer r.locks.lock(id)()
+		if known, err := r.exists(ctx, n, id); err != nil || known {
+			return id, nil, err
+		}
+	}
+	first, err := requestCommit(ctx, n, id, s.RunRequest, s.id != "")
+	if err != nil {
+		return "", nil, err
+	}
+	record, err := r.newRecord(ctx, n, id, scriptKind, s.GetFilename())
+	if err != nil {
+		return "", nil, err
+	}
+	caller := record.GetCaller()
+	if s.GetEnqueued() {
+		caller = &itxv1.Envelope{Grant: auth.Installed(caller.GetGrant(), n.Scope().GetProject()), Trail: caller.GetTrail()}
+	}
+	caller.ExecutionId, caller.Runs, caller.CallKey = id, append(slices.Clip(caller.GetRuns()), id), ""
+	caller.AgentRun, caller.AgentWaits = s.byAgent, s.byAgent || caller.GetAgentWaits()
+	record.Caller, record.Valueless, record.Detached = caller, caller.GetGrant().GetOwner(), s.detached
+	begin := &registryv1.TraceBegin{Code: s.GetCode(), Vars: string(varsOf(s.RunRequest)), Filename: s.GetFilename(), TimeoutMs: s.GetTimeoutMs()}
+	if s.GetEnqueued() {
+		return id, nil, r.enqueue(n, record, begin, first)
+	}
+	run, err := r.start(ctx, n, record, begin, first, s.attached)
+	return id, run, err
 }
 
-// start commits begin and runs a script in the background. If it returns an error, the script has done nothing.
-// Otherwise the run is in the journal, and will settle.
-//
-// The script starts while begin is being synced, and its calls wait for that.
-func (r *Runner) start(run *run, request *registryv1.RunRequest, begin *streamsv1.CommitRequest) error {
-	if err := r.Active.add(run); err != nil {
-		run.cancel(nil)
+func (r *Runner) exists(ctx context.Context, n *tree.Node, id string) (bool, error) {
+	if r.Active.get(n.Scope().GetProject(), id) != nil {
+		return true, nil
+	}
+	record, err := r.ledger.Record(ctx, n.Scope().GetProject(), id)
+	return record != nil, err
+}
+
+// newRecord returns the record of a run of the caller in ctx.
+func (r *Runner) newRecord(ctx context.Context, n *tree.Node, id, kind, name string) (*registryv1.RunRecord, error) {
+	restoredAt, err := r.restore.restoredAt(ctx)
+	caller := auth.At(auth.From(ctx), nil)
+	tokenID := caller.GetGrant().GetTokenId()
+	for _, basis := range caller.GetGrant().GetBases() {
+		tokenID = cmp.Or(tokenID, basis.GetTokenId())
+	}
+	return &registryv1.RunRecord{
+		Id: id, Lineage: n.Scope().GetLineage(), Base: n.Scope().GetBase(), Caller: caller, TokenId: tokenID, Kind: kind, Name: name,
+		State: ledger.Running, CreatedUs: time.Now().UnixMicro(), RestoredAt: restoredAt,
+	}, err
+}
+
+// addOpening makes a commit the one that stores a new run.
+func addOpening(commit *streamsv1.CommitRequest, n *tree.Node, record *registryv1.RunRecord) {
+	ledger.Open(commit, record)
+	commit.Due = append(commit.Due, workOf(n.Tenure(), record))
+	if isDurable(record) && n.Expires() {
+		commit.Records = append(commit.Records, &streamsv1.Record{Key: holdOf(record)})
+	}
+}
+
+// holdOf returns the key of the record that keeps a run's context from expiring.
+func holdOf(record *registryv1.RunRecord) string { return streampath.Hold(record.GetBase(), record.GetId()) }
+
+func (r *Runner) enqueue(n *tree.Node, record *registryv1.RunRecord, begin *registryv1.TraceBegin, commit *streamsv1.CommitRequest) error {
+	if err := r.queue.checkRoom(shareOf(record)); err != nil {
 		return err
 	}
-	owner := auth.At(run.caller, nil)
-	owner.ExecutionId, owner.Runs = run.id, append(slices.Clip(owner.GetRuns()), run.id)
-	owner.AgentRun, owner.AgentWaits = run.byAgent, run.byAgent || owner.GetAgentWaits()
-	var session *live.Session
-	var beginErr error
-	begun := make(chan struct{})
-	script := r.config.Sandbox.NewRun(sandbox.Script{
-		Project: run.node.Scope().GetProject(), Class: classOf(owner.GetGrant()), Context: run.node.ID(), Session: run.id,
-		Code: request.GetCode(), Filename: request.GetFilename(), Vars: varsOf(request), Timeout: time.Duration(request.GetTimeoutMs()) * time.Millisecond,
-	}, func(ctx context.Context, call sandbox.Call) (value.Value, error) {
-		<-begun
-		if beginErr != nil {
-			return "", beginErr
-		}
-		return r.config.Serve(ctx, owner, session.CallFrom(call))
-	})
-	session = r.config.Sessions.Open(context.WithoutCancel(run.ctx), run.id, live.Owner{
-		Call: script.Call, Sandboxed: true,
-		Hold: func(approvalID string) (func(), error) { return r.Active.hold(run, approvalID, script.Pause) },
-	})
-
-	go func() {
-		defer close(run.done)
-		defer run.cancel(nil)
-		defer r.Active.remove(run)
-		defer session.Close()
-		// The shard's next holder looks for the session before it settles the run as interrupted.
-		defer context.AfterFunc(run.node.Tenure().Context(), session.Announce)()
-		began := time.Now()
-		outcome, err := script.Wait(run.ctx)
-		took := time.Since(began)
-		<-begun
-		if beginErr != nil {
-			return
-		}
-		run.reply, run.failure = &registryv1.RunResponse{ExecutionId: run.id, Result: string(outcome.Result)}, errs.From(err)
-		for _, log := range outcome.Logs {
-			run.reply.Logs = append(run.reply.Logs, &registryv1.Log{Level: log.Level, Message: strings.ToValidUTF8(log.Message, "\uFFFD")})
-		}
-		r.settle(auth.With(run.ctx, owner), run, settlementOf(owner.GetGrant(), run.reply, run.failure, took))
-		r.config.Tree.Touch(run.node)
-	}()
-
-	begin.Due = append(begin.Due, dueFor(checkWork, run.node, time.Time{}, run.id))
-	beginErr = run.node.Fold.Note(run.ctx, begin)
-	close(begun)
-	if beginErr != nil {
-		run.cancel(beginErr)
-		<-run.done
+	record.State = ledger.Queued
+	addOpening(commit, n, record)
+	ledger.Append(commit, record.GetId(), 0, &registryv1.TraceSegment{Entries: []*registryv1.TraceEntry{trace.OfBegin(begin)}})
+	if err := r.write(n.Tenure(), n, record, commit); err != nil {
+		return err
 	}
-	return beginErr
+	r.queue.add(n.Tenure(), record, true)
+	return nil
 }
 
-// outcome returns how a run ended, whole, where its journal may have only a part. Call it once done is closed.
-func (run *run) outcome() *registryv1.GetRunResponse {
-	outcome := &registryv1.GetRunResponse{ExecutionId: run.id, State: succeeded, Result: run.reply.GetResult(), Logs: run.reply.GetLogs()}
-	if run.failure != nil {
-		outcome.State, outcome.Result, outcome.Error = failed, "", string(run.failure.JSON())
+// start gives a new run a VM. The script starts at once, and its first call goes in one commit with first.
+func (r *Runner) start(ctx context.Context, n *tree.Node, record *registryv1.RunRecord, begin *registryv1.TraceBegin, first *streamsv1.CommitRequest, attached bool) (*run, error) {
+	var key trace.Key
+	if isDurable(record) {
+		key, _ = r.keys.of(ctx, record) // It fails only for a run that has had a VM.
 	}
-	return outcome
-}
-
-func classOf(grant *itxv1.Grant) sandbox.Class {
-	switch {
-	case grant.GetOwner():
-		return sandbox.Owner
-	case auth.IsConfined(grant):
-		return sandbox.Confined
+	if err := r.Active.sit(ctx, shareOf(record)); err != nil {
+		return nil, err
 	}
-	return sandbox.Member
+	record.Epoch = 1
+	addOpening(first, n, record)
+	run := r.newRun(ctx, n, record, first, new(ledger.Trace))
+	run.fresh, run.attached = true, attached
+	if run.durable {
+		run.recorder.record(trace.OfBegin(begin))
+		run.launchDurable(key, &trace.Script{Begin: begin}, 0)
+	} else {
+		run.recorder.pin(ownersRun)
+		run.launch(&trace.Script{Begin: begin}, nil)
+	}
+	return run, nil
 }
 
 func varsOf(request *registryv1.RunRequest) value.Value {
@@ -177,27 +222,12 @@ func varsOf(request *registryv1.RunRequest) value.Value {
 	return ""
 }
 
-// Run implements [registryv1.RegistryServiceServer].
-func (r *Runner) Run(ctx context.Context, request *registryv1.RunRequest) (*registryv1.RunResponse, error) {
-	n, _, err := r.config.Tree.Enter(ctx, request.GetRef())
-	if err != nil {
-		return nil, err
+// revoked returns an error if anything that a durable run's grant came through has ended.
+func (r *Runner) revoked(ctx context.Context, record *registryv1.RunRecord) error {
+	if grant := record.GetCaller().GetGrant(); isDurable(record) && auth.Revocable(grant) {
+		if err := r.config.CheckToken(ctx, grant, ledger.ProjectOf(record)); errs.Is(err, errs.Forbidden) {
+			return errs.From(err).Prefixf("the script was stopped")
+		}
 	}
-	id := newID()
-	commit, err := requestCommit(ctx, n, id, request)
-	if err != nil {
-		return nil, err
-	}
-	if request.GetEnqueued() {
-		return &registryv1.RunResponse{ExecutionId: id}, enqueue(ctx, n, id, commit)
-	}
-	run := newRun(ctx, id, n, auth.From(ctx))
-	if err := r.start(run, request, commit); err != nil {
-		return nil, err
-	}
-	<-run.done
-	if run.failure != nil {
-		return nil, run.failure.With("executionId", id).With("logs", capability.Result(run.reply, "logs"))
-	}
-	return run.reply, nil
+	return nil
 }

@@ -95,10 +95,10 @@ func Park(commit *streamsv1.CommitRequest, record *registryv1.RunRecord, watched
 
 // Unpark undoes Park, but for storing the record.
 func Unpark(commit *streamsv1.CommitRequest, record *registryv1.RunRecord) {
-	if len(record.GetWaits()) > 0 || record.GetPaused() {
+	if len(record.GetWaits()) > 0 {
 		commit.DeleteRecords = append(commit.DeleteRecords, waitingPrefix+record.GetId())
 	}
-	record.Waits, record.WakeAt, record.Paused = nil, 0, false
+	record.Waits, record.WakeAt = nil, 0
 }
 
 // Settle stores a run's end. The commit may be the one that opens it.
@@ -192,13 +192,24 @@ func (l Ledger) End(ctx context.Context, record *registryv1.RunRecord) (*registr
 
 // A Trace is all that is stored of a run's calls.
 type Trace struct {
+	// Entries has first the Stored entries that are in Segments segments, and then those of Late.
 	Entries  []*registryv1.TraceEntry
+	Stored int
 	Segments int32
 	Used     time.Duration
 	// Late is what the run's last replica learnt after it had lost the run. It is nil until that is whole.
 	Late *registryv1.TraceSegment
 
 	keys []string
+}
+
+// DropLate adds to a commit the removal of what the trace's last replicas stored late.
+func (t *Trace) DropLate(commit *streamsv1.CommitRequest, id string) {
+	for _, key := range t.keys {
+		if strings.HasPrefix(key, tracePrefix(id)+"late/") {
+			commit.DeleteRecords = append(commit.DeleteRecords, key)
+		}
+	}
 }
 
 // Trace reads a run's trace.
@@ -219,7 +230,10 @@ func (l Ledger) Trace(ctx context.Context, record *registryv1.RunRecord) (*Trace
 			t.Used = max(t.Used, time.Duration(segment.GetUsedMs())*time.Millisecond)
 		}
 	}
-	if late.GetEpoch() > 0 {
+	t.Stored = len(t.Entries)
+	// A commit whose outcome its replica never learnt may have stored some of the late entries.
+	if known := t.Stored - int(late.GetOffset()); late.GetEpoch() > 0 && known >= 0 && known <= len(late.GetEntries()) {
+		t.Entries = append(t.Entries, late.GetEntries()[known:]...)
 		t.Late, t.Used = late, max(t.Used, time.Duration(late.GetUsedMs())*time.Millisecond)
 	}
 	return t, err

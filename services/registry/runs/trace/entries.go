@@ -1,5 +1,10 @@
 package trace
 
+// OfBegin returns a trace's first entry.
+func OfBegin(begin *registryv1.TraceBegin) *registryv1.TraceEntry {
+	return &registryv1.TraceEntry{Entry: &registryv1.TraceEntry_Begin{Begin: begin}}
+}
+
 // OfCall returns the entry of a call that a script made at a time.
 func OfCall(call sandbox.RawCall, at int64) *registryv1.TraceEntry {
 	return &registryv1.TraceEntry{Entry: &registryv1.TraceEntry_Call{Call: &registryv1.TraceCall{

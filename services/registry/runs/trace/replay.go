@@ -52,11 +52,7 @@ func Replay(ctx context.Context, pool *sandbox.Pool, file *registryv1.TraceFile,
 	if file.GetItxTrace() != FileVersion {
 		return nil, errs.BadRequest.Errorf("it is not a trace that this release of `itx runs export` writes")
 	}
-	var state State
-	for _, entry := range file.GetEntries() {
-		state.Add(entry)
-	}
-	if state.Bytes > MaxBytes {
+	if slices.ContainsFunc(file.GetEntries(), func(e *registryv1.TraceEntry) bool { return e.GetCut().GetWhy() == TooLarge }) {
 		return nil, errs.BadRequest.Errorf("the trace passed %d MiB, and has no values from there on", MaxBytes>>20)
 	}
 	s, err := ScriptOf(file.GetEntries())

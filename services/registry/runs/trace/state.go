@@ -5,6 +5,9 @@ package trace
 // MaxBytes is the size past which a trace takes no more values, and its run cannot be resumed.
 const MaxBytes = 64 << 20
 
+// TooLarge is why a run whose trace has passed [MaxBytes] cannot be resumed.
+const TooLarge = "its trace has passed 64 MiB"
+
 // A State is a fold of a trace. It keeps only what is still open, so it stays small. The zero value is ready.
 type State struct {
 	// Calls has the calls that have no outcome, by number.
@@ -24,8 +27,6 @@ type Call struct {
 	*registryv1.TraceCall
 	// Wait is what it last said that it waits for.
 	Wait *registryv1.RunWait
-	// Held says that it has been held for approval.
-	Held bool
 	// Spent says that it cannot be made again whatever its target is: it carries something live, or it was held after
 	// it had sent a request that may have had an effect.
 	Spent bool
@@ -37,6 +38,8 @@ type Call struct {
 type Body struct {
 	// Ahead has what the next reads give.
 	Ahead []*registryv1.TraceBody
+	// AheadBytes is the size of all that has been read ahead.
+	AheadBytes int
 	// Whole says that Ahead reaches the body's end.
 	Whole bool
 	// Users counts the calls in flight that read it or carry it.
@@ -54,6 +57,18 @@ func (s *State) Unresumable() (why string) {
 		why = max(why, pin)
 	}
 	return cmp.Or(s.cut, why)
+}
+
+// Cut reports whether the run can never again be resumed.
+func (s *State) Cut() bool { return s.cut != "" }
+
+// StateOf folds entries.
+func StateOf(entries []*registryv1.TraceEntry) *State {
+	s := new(State)
+	for _, entry := range entries {
+		s.Add(entry)
+	}
+	return s
 }
 
 // OnBody reports whether a call in flight is one that reads or cancels a body.
@@ -77,6 +92,7 @@ func (s *State) Add(entry *registryv1.TraceEntry) {
 	case *registryv1.TraceEntry_Body:
 		if body := s.Bodies[e.Body.GetLive()]; body != nil {
 			body.Ahead, body.Whole = append(body.Ahead, e.Body), endsBody(e.Body.GetResult())
+			body.AheadBytes += len(e.Body.GetResult())
 		}
 	case *registryv1.TraceEntry_Invoke:
 		s.received(value.Value(e.Invoke.GetArgs()))
@@ -90,7 +106,7 @@ func (c *Call) note(note *registryv1.TraceNote) {
 		c.wrote = c.wrote || !SafeMethod(request.GetMethod())
 	}
 	if note.GetApproval() != "" {
-		c.Held, c.Spent = true, c.Spent || c.wrote
+		c.Spent = c.Spent || c.wrote
 	}
 	if note.GetWait() != nil {
 		c.Wait = note.GetWait()

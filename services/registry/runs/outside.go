@@ -1,0 +1,62 @@
+package runs
+
+// Traced makes a call that comes from outside any script. If its caller has a confined token, the call is a run of its
+// own in the ledger: it is synced before it goes, and its outcome before that leaves.
+func (r *Runner) Traced(ctx context.Context, made live.Call, call func(context.Context) (value.Value, error)) (value.Value, error) {
+	caller := auth.From(ctx)
+	grant := caller.GetGrant()
+	if !auth.IsConfined(grant) || grant.GetTokenId() == "" || caller.GetExecutionId() != "" || caller.GetOrigin() != nil || made.Ref == "" ||
+		r.config.Untraced != nil && r.config.Untraced(made.Path) {
+		return call(ctx)
+	}
+	n, _, err := r.config.Tree.Enter(ctx, made.Ref)
+	if errors.Is(err, shard.ErrMoved) {
+		return call(ctx) // The project's holder traces it.
+	}
+	if err != nil {
+		return "", err
+	}
+	record, err := r.newRecord(ctx, n, ident.New("run_"), callKind, naming.Clip(strings.Join(made.Path, "."), 256))
+	if err != nil {
+		return "", err
+	}
+	first := new(streamsv1.CommitRequest)
+	record.Epoch = 1
+	addOpening(first, n, record)
+	run := r.newRun(ctx, n, record, first, new(ledger.Trace))
+	defer run.cancel(nil)
+	run.fresh = true
+	run.recorder.pin(outsideCall)
+	run.recorder.key = trace.Key{Root: r.keys.root, Run: run.id}
+	sent := false
+	result, err := run.serveUnrecorded(ctx, sandbox.Call{Number: 1, Context: n.ID(), Path: made.Path, Args: made.Args},
+		func(ctx context.Context, _ *itxv1.Envelope, _ sandbox.Call) (value.Value, error) {
+			sent = true
+			return call(ctx)
+		})
+	run.recorder.enter(ended)
+	// The trace has the result, and keeps it sealed if it is a credential.
+	if failed := run.settle(sandbox.Outcome{}, err); failed != nil && sent {
+		r.config.Log.Warn("could not store the outcome of a call", "run", run.id, "error", failed)
+	}
+	return result, err
+}
+
+// Invoke is [Runner.Traced] for the RPC of that name.
+func (r *Runner) Invoke(ctx context.Context, request *registryv1.InvokeRequest, invoke Invoker) (*registryv1.InvokeResponse, error) {
+	if !auth.IsConfined(auth.From(ctx).GetGrant()) {
+		return invoke(ctx, request)
+	}
+	args, err := value.Value(request.GetArgs()).Items()
+	if err != nil {
+		return nil, errs.From(err).Prefixf("args")
+	}
+	result, err := r.Traced(ctx, live.Call{Ref: request.GetRef(), Path: request.GetPath(), Args: args}, func(ctx context.Context) (value.Value, error) {
+		reply, err := invoke(ctx, request)
+		return value.Value(reply.GetResult()), err
+	})
+	return &registryv1.InvokeResponse{Result: string(result)}, err
+}
+
+// An Invoker handles the RPC Invoke.
+type Invoker func(context.Context, *registryv1.InvokeRequest) (*registryv1.InvokeResponse, error)
