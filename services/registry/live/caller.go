@@ -6,6 +6,7 @@ import (
 
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/dispatch"
 )
 

@@ -16,6 +16,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/duplex"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"

@@ -1,5 +1,21 @@
 package runs
 
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/waker"
+)
+
 // maxHeld is how many of one project's scripts may wait for a person in memory, because they cannot leave it.
 const maxHeld = 256
 
@@ -12,8 +28,8 @@ type Active struct {
 	freed   func()
 	removed wait.Bell
 	// drained ends once a replica that is stopping has no runs left.
-	drained   context.Context
-	endDrain  context.CancelFunc
+	drained  context.Context
+	endDrain context.CancelFunc
 
 	mu       sync.Mutex
 	seated   int

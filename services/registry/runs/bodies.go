@@ -1,5 +1,19 @@
 package runs
 
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
+
 var errBodyLost = errs.Unavailable.Errorf("the body was cut off when the server stopped; make the request again")
 
 // bodies serves the streamed bodies that a durable run has open. Before the run leaves memory it reads them into the

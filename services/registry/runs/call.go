@@ -1,5 +1,18 @@
 package runs
 
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/runs/waker"
+)
+
 // A call is one of a run's calls in flight, and its [capability.Witness]. The recorder's mutex guards it.
 type call struct {
 	recorder *recorder

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
 	"github.com/itx/itx/services/registry/tree"
 )
 

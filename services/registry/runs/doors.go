@@ -1,5 +1,20 @@
 package runs
 
+import (
+	"cmp"
+	"context"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/runs/waker"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // Run implements [registryv1.RegistryServiceServer]. A durable run goes on if its caller leaves.
 func (r *Runner) Run(ctx context.Context, request *registryv1.RunRequest) (*registryv1.RunResponse, error) {
 	n, grant, err := r.config.Tree.Enter(ctx, request.GetRef())

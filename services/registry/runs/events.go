@@ -15,10 +15,12 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/runs/ledger"
 	"github.com/itx/itx/services/registry/tree"
 )
 

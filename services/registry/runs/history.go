@@ -1,5 +1,16 @@
 package runs
 
+import (
+	"context"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 const (
 	day = 24 * time.Hour
 	// keepValues is how long a settled run keeps its code, arguments, results and logs.

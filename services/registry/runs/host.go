@@ -1,6 +1,28 @@
 package runs
 
-import oteltrace "go.opentelemetry.io/otel/trace"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	oteltrace "go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
 
 // outcomeUnknown is the reason of the error of a call that was cut short, and could not be made again.
 const outcomeUnknown errs.Reason = "outcome-unknown"

@@ -1,5 +1,20 @@
 package runs
 
+import (
+	"context"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // The due work of the runs in a store of format 1, which has a run only in its context's journal.
 const (
 	oldQueueWork = "start-run"

@@ -1,6 +1,17 @@
 package runs
 
-import "crypto/rand"
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
 
 const (
 	keyPurpose = "run keys"

@@ -1,5 +1,19 @@
 package runs
 
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/waker"
+)
+
 const (
 	// handOverGrace is how long the calls in flight of a run that is leaving a replica have to finish.
 	handOverGrace = 10 * time.Second

@@ -1,5 +1,11 @@
 package runs
 
+import (
+	"sync"
+
+	"github.com/itx/itx/internal/wait"
+)
+
 // byRun has a value for each run that something is using it for. The zero value is ready.
 type byRun[T any] struct {
 	mu   sync.Mutex

@@ -1,5 +1,25 @@
 package runs
 
+import (
+	"context"
+	"errors"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
+
 // Traced makes a call that comes from outside any script. If its caller has a confined token, the call is a run of its
 // own in the ledger: it is synced before it goes, and its outcome before that leaves.
 func (r *Runner) Traced(ctx context.Context, made live.Call, call func(context.Context) (value.Value, error)) (value.Value, error) {

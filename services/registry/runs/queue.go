@@ -1,5 +1,17 @@
 package runs
 
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 const (
 	// queuedAtOnce is how many queued runs of one share are running at once, not counting those that only wait.
 	queuedAtOnce = 16

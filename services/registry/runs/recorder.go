@@ -1,5 +1,19 @@
 package runs
 
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/runs/waker"
+)
+
 // A recorder is the [sandbox.Recorder] of a run. It knows which of the run's calls are in flight and which only wait.
 type recorder struct {
 	writer *writer
@@ -39,7 +53,7 @@ const (
 
 // Why some runs can never be resumed.
 const (
-	ownersRun = "it has the owner verbs, so its trace has no values"
+	ownersRun   = "it has the owner verbs, so its trace has no values"
 	outsideCall = "it is a call outside any script"
 )
 
@@ -194,6 +208,13 @@ func (r *recorder) stay() bool {
 		r.add(trace.OfCut(r.state.Unresumable()))
 	}
 	return true
+}
+
+// closed reports whether the run's VM has ended, or is about to.
+func (r *recorder) closed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.phase > leaving
 }
 
 // enter moves to a later phase, and reports whether the recorder was still taking entries and in an earlier one.

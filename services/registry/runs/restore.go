@@ -1,5 +1,19 @@
 package runs
 
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/waker"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // restore knows whether the store is a restored backup. The runs in one are paused until an owner releases them,
 // since the original may have gone on.
 type restore struct {

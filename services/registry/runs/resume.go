@@ -1,5 +1,24 @@
 package runs
 
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 const (
 	// diverged is the reason of the error of a run that did not do, when it was resumed, what its trace has.
 	diverged errs.Reason = "diverged"

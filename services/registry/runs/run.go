@@ -1,6 +1,26 @@
 package runs
 
-import oteltrace "go.opentelemetry.io/otel/trace"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	oteltrace "go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/tree"
+)
 
 // A run is a script's VM on this replica, or a call that is traced outside any script. A durable run has a new one each
 // time that it is resumed. Its id is also that of its session.
@@ -69,6 +89,7 @@ func (r *run) used() time.Duration {
 
 // commit writes under the fence of the tenure in which the run began here. One that stays needs none.
 func (r *run) commit(commit *streamsv1.CommitRequest) error {
+	commit.Essential = commit.GetEssential() || r.record.GetValueless() // An owner must be able to clean up a full project.
 	err := r.runner.write(r.node.Tenure(), r.node, r.record, commit)
 	if errs.IsTransient(err) && r.recorder.stay() {
 		return r.runner.writeUnfenced(r.record, commit)

@@ -5,7 +5,38 @@
 // Runner.resume gives it. Package trace reads a trace, ledger stores it, and waker ends waits.
 package runs
 
-import oteltrace "go.opentelemetry.io/otel/trace"
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	oteltrace "go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/runs/waker"
+	"github.com/itx/itx/services/registry/tree"
+)
 
 // Config is what a [Runner] needs.
 type Config struct {
@@ -176,7 +207,9 @@ func addOpening(commit *streamsv1.CommitRequest, n *tree.Node, record *registryv
 }
 
 // holdOf returns the key of the record that keeps a run's context from expiring.
-func holdOf(record *registryv1.RunRecord) string { return streampath.Hold(record.GetBase(), record.GetId()) }
+func holdOf(record *registryv1.RunRecord) string {
+	return streampath.Hold(record.GetBase(), record.GetId())
+}
 
 func (r *Runner) enqueue(n *tree.Node, record *registryv1.RunRecord, begin *registryv1.TraceBegin, commit *streamsv1.CommitRequest) error {
 	if err := r.queue.checkRoom(shareOf(record)); err != nil {

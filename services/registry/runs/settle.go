@@ -1,5 +1,28 @@
 package runs
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/runs/waker"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // commitTimeout bounds a commit that carries no fence, and what a run tells egress.
 const commitTimeout = 15 * time.Second
 

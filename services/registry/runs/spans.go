@@ -1,9 +1,19 @@
 package runs
 
 import (
+	"cmp"
+	"context"
+	"strings"
+
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	oteltrace "go.opentelemetry.io/otel/trace"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
 )
 
 // A span has ids, paths and the codes of errors, and never a value.

@@ -1,5 +1,24 @@
 package runs
 
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/waker"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 const (
 	// pollEvery is how often a wait looks at its run unprompted, since a revoked token is noticed only by looking.
 	pollEvery = 2 * time.Second
@@ -18,7 +37,12 @@ func sees(grant *itxv1.Grant, n *tree.Node, record *registryv1.RunRecord) bool {
 
 // visible returns the record of a run that the caller may know of.
 func (r *Runner) visible(ctx context.Context, n *tree.Node, id string) (record *registryv1.RunRecord, err error) {
-	if here := r.Active.get(n.Scope().GetProject(), id); here != nil {
+	here := r.Active.get(n.Scope().GetProject(), id)
+	if here != nil && here.recorder.closed() {
+		<-here.done // The store may say more already.
+		here = nil
+	}
+	if here != nil {
 		record = here.record
 	} else if record, err = r.ledger.Record(ctx, n.Scope().GetProject(), id); err != nil {
 		return nil, err

@@ -1,5 +1,25 @@
 package runs
 
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
+)
+
 // The kinds of due work. A run that has not settled has exactly one of the first three.
 const (
 	// queuedWork and openWork are for a run that has yet to start and one that has. Only a shard's next holder does them.

@@ -1,5 +1,20 @@
 package runs
 
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/runs/ledger"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
+
 const (
 	// segmentBytes bounds what one commit adds to a trace, unless that is a single entry.
 	segmentBytes = 4 << 20
@@ -164,6 +179,7 @@ func (w *writer) finish(last func(*streamsv1.CommitRequest)) error {
 // late returns what is left, in parts, for a replica that can commit no more of the trace.
 func (w *writer) late() (parts []*registryv1.TraceSegment) {
 	w.stop()
+	used := w.used()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for rest := w.buffer; len(rest) > 0 || parts == nil; {
@@ -171,6 +187,6 @@ func (w *writer) late() (parts []*registryv1.TraceSegment) {
 		parts, rest = append(parts, &registryv1.TraceSegment{Entries: rest[:n]}), rest[n:]
 	}
 	last := parts[len(parts)-1]
-	last.Offset, last.UsedMs = int32(w.stored), w.used().Milliseconds() //nolint:gosec // The trace's size bounds it.
+	last.Offset, last.UsedMs = int32(w.stored), used.Milliseconds() //nolint:gosec // The trace's size bounds it.
 	return parts
 }

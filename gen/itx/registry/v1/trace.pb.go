@@ -55,8 +55,8 @@ type RunRecord struct {
 	// What it waits for while it is out of memory, and when it wakes at the latest.
 	Waits  []*RunWait `protobuf:"bytes,16,rep,name=waits,proto3" json:"waits,omitempty"`
 	WakeAt int64      `protobuf:"varint,17,opt,name=wake_at,json=wakeAt,proto3" json:"wake_at,omitempty"`
-	// It is out of memory until an owner releases it.
-	Paused bool `protobuf:"varint,18,opt,name=paused,proto3" json:"paused,omitempty"`
+	// Why it could not be resumed, as of its end.
+	NotResumable string `protobuf:"bytes,18,opt,name=not_resumable,json=notResumable,proto3" json:"not_resumable,omitempty"`
 	// When the store had last been restored, as of the run's start or release. A later restore pauses it.
 	RestoredAt int64 `protobuf:"varint,19,opt,name=restored_at,json=restoredAt,proto3" json:"restored_at,omitempty"`
 	// How many times in a row it was resumed and stored nothing, and how many segments it had the last time.
@@ -64,7 +64,7 @@ type RunRecord struct {
 	Segments int32 `protobuf:"varint,21,opt,name=segments,proto3" json:"segments,omitempty"`
 	// How many times its sandbox process has ended under it since it last left memory to wait.
 	Crashes int32 `protobuf:"varint,22,opt,name=crashes,proto3" json:"crashes,omitempty"`
-	// Its agent has gone on without it, and must be told of its end.
+	// Its agent goes on without it if it waits, and must then be told of its end.
 	Detached      bool `protobuf:"varint,23,opt,name=detached,proto3" json:"detached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -219,11 +219,11 @@ func (x *RunRecord) GetWakeAt() int64 {
 	return 0
 }
 
-func (x *RunRecord) GetPaused() bool {
+func (x *RunRecord) GetNotResumable() string {
 	if x != nil {
-		return x.Paused
+		return x.NotResumable
 	}
-	return false
+	return ""
 }
 
 func (x *RunRecord) GetRestoredAt() int64 {
@@ -364,9 +364,11 @@ type TraceSegment struct {
 	Entries []*TraceEntry          `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
 	// The wall time that the run had used by then.
 	UsedMs int64 `protobuf:"varint,2,opt,name=used_ms,json=usedMs,proto3" json:"used_ms,omitempty"`
-	// Set on what a replica learnt after it had lost the run: the run's epoch there.
-	Epoch int32 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// Calls that it may have stored, and did not make.
+	// These are set on the last part of what a replica learnt after it had lost the run. `epoch` is the run's there,
+	// and `offset` is how many of the trace's entries come before the first part's.
+	Epoch  int32 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Offset int32 `protobuf:"varint,6,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The calls in the trace that were not made.
 	Unsent []int32 `protobuf:"varint,4,rep,packed,name=unsent,proto3" json:"unsent,omitempty"`
 	// The run's sandbox process had ended.
 	Crashed       bool `protobuf:"varint,5,opt,name=crashed,proto3" json:"crashed,omitempty"`
@@ -421,6 +423,13 @@ func (x *TraceSegment) GetUsedMs() int64 {
 func (x *TraceSegment) GetEpoch() int32 {
 	if x != nil {
 		return x.Epoch
+	}
+	return 0
+}
+
+func (x *TraceSegment) GetOffset() int32 {
+	if x != nil {
+		return x.Offset
 	}
 	return 0
 }
@@ -1268,7 +1277,7 @@ func (x *TraceBody) GetError() string {
 	return ""
 }
 
-// From here on, the run cannot be resumed and the trace has no values.
+// From here on, the run cannot be resumed.
 type TraceCut struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Why           string                 `protobuf:"bytes,1,opt,name=why,proto3" json:"why,omitempty"`
@@ -1420,7 +1429,7 @@ var File_itx_registry_v1_trace_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_trace_proto_rawDesc = "" +
 	"\n" +
-	"\x1bitx/registry/v1/trace.proto\x12\x0fitx.registry.v1\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x8b\x05\n" +
+	"\x1bitx/registry/v1/trace.proto\x12\x0fitx.registry.v1\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x98\x05\n" +
 	"\tRunRecord\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\alineage\x18\x02 \x03(\tR\alineage\x12\x12\n" +
@@ -1443,8 +1452,8 @@ const file_itx_registry_v1_trace_proto_rawDesc = "" +
 	"sealed_key\x18\x0e \x01(\fR\tsealedKey\x12\x1c\n" +
 	"\tvalueless\x18\x0f \x01(\bR\tvalueless\x12.\n" +
 	"\x05waits\x18\x10 \x03(\v2\x18.itx.registry.v1.RunWaitR\x05waits\x12\x17\n" +
-	"\awake_at\x18\x11 \x01(\x03R\x06wakeAt\x12\x16\n" +
-	"\x06paused\x18\x12 \x01(\bR\x06paused\x12\x1f\n" +
+	"\awake_at\x18\x11 \x01(\x03R\x06wakeAt\x12#\n" +
+	"\rnot_resumable\x18\x12 \x01(\tR\fnotResumable\x12\x1f\n" +
 	"\vrestored_at\x18\x13 \x01(\x03R\n" +
 	"restoredAt\x12\x16\n" +
 	"\x06stalls\x18\x14 \x01(\x05R\x06stalls\x12\x1a\n" +
@@ -1459,11 +1468,12 @@ const file_itx_registry_v1_trace_proto_rawDesc = "" +
 	"\x04path\x18\x05 \x01(\tR\x04path\x12!\n" +
 	"\fafter_offset\x18\x06 \x01(\x03R\vafterOffset\x12\x1f\n" +
 	"\vevent_types\x18\a \x03(\tR\n" +
-	"eventTypes\"\xa6\x01\n" +
+	"eventTypes\"\xbe\x01\n" +
 	"\fTraceSegment\x125\n" +
 	"\aentries\x18\x01 \x03(\v2\x1b.itx.registry.v1.TraceEntryR\aentries\x12\x17\n" +
 	"\aused_ms\x18\x02 \x01(\x03R\x06usedMs\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x05R\x05epoch\x12\x16\n" +
+	"\x06offset\x18\x06 \x01(\x05R\x06offset\x12\x16\n" +
 	"\x06unsent\x18\x04 \x03(\x05R\x06unsent\x12\x18\n" +
 	"\acrashed\x18\x05 \x01(\bR\acrashed\"\xf2\x03\n" +
 	"\n" +

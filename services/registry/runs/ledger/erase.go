@@ -1,5 +1,14 @@
 package ledger
 
+import (
+	"context"
+	"slices"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
+
 // Erase adds to a commit the removal of all of a settled run.
 func (l Ledger) Erase(ctx context.Context, commit *streamsv1.CommitRequest, record *registryv1.RunRecord) error {
 	for _, prefix := range []string{tracePrefix(record.GetId()), endKey(record.GetId())} {

@@ -1,5 +1,17 @@
 package ledger
 
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+)
+
 const (
 	timeDigits = 14
 	lastTime   = 1<<(4*timeDigits) - 1

@@ -12,6 +12,26 @@
 // A message of more than a MiB goes on in records whose keys have "+" and a number after its own.
 package ledger
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // The states of a run.
 const (
 	Queued    = "queued"
@@ -39,7 +59,9 @@ const (
 func tracePrefix(id string) string { return "runs/t/" + id + "/" }
 func endKey(id string) string      { return "runs/e/" + id + "/" }
 
-func latePrefix(id string, epoch int32) string { return fmt.Sprintf("%slate/%d/", tracePrefix(id), epoch) }
+func latePrefix(id string, epoch int32) string {
+	return fmt.Sprintf("%slate/%d/", tracePrefix(id), epoch)
+}
 
 // hex returns a number that is not negative in digits that sort as it does.
 func hex(n int64, digits int) string {
@@ -194,7 +216,7 @@ func (l Ledger) End(ctx context.Context, record *registryv1.RunRecord) (*registr
 type Trace struct {
 	// Entries has first the Stored entries that are in Segments segments, and then those of Late.
 	Entries  []*registryv1.TraceEntry
-	Stored int
+	Stored   int
 	Segments int32
 	Used     time.Duration
 	// Late is what the run's last replica learnt after it had lost the run. It is nil until that is whole.

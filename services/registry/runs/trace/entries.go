@@ -1,5 +1,18 @@
 package trace
 
+import (
+	"net/url"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // OfBegin returns a trace's first entry.
 func OfBegin(begin *registryv1.TraceBegin) *registryv1.TraceEntry {
 	return &registryv1.TraceEntry{Entry: &registryv1.TraceEntry_Begin{Begin: begin}}

@@ -1,5 +1,15 @@
 package trace
 
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A Key is the secret of one run. Its seed derives from it, and it seals the credentials in its trace.
 type Key struct {
 	// Root is shared by many runs, and is stored only sealed.

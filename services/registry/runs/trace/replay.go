@@ -1,5 +1,22 @@
 package trace
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // FileVersion is the version of the format of an exported trace.
 const FileVersion = 1
 

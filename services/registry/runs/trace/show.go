@@ -1,5 +1,18 @@
 package trace
 
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // maxShown bounds the arguments of a call that a reader is shown, and its result.
 const maxShown = 8 << 20
 

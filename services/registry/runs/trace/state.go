@@ -2,6 +2,17 @@
 // given, what a reader is shown, and whether some code does the same again. It stores nothing.
 package trace
 
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // MaxBytes is the size past which a trace takes no more values, and its run cannot be resumed.
 const MaxBytes = 64 << 20
 
@@ -209,7 +220,9 @@ func (s *State) pin(key, why string) {
 
 func callKey(number int32) string { return "call " + strconv.Itoa(int(number)) }
 
-func handleKey(context string, path []string) string { return context + "\n" + strings.Join(path, "\n") }
+func handleKey(context string, path []string) string {
+	return context + "\n" + strings.Join(path, "\n")
+}
 
 // PathOf returns a call's path, or nil if that is malformed.
 func PathOf(call *registryv1.TraceCall) (path []string) {
