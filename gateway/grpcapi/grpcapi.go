@@ -19,6 +19,7 @@ func Services() []*grpc.ServiceDesc {
 	return []*grpc.ServiceDesc{
 		&registryv1.RegistryService_ServiceDesc,
 		&registryv1.IdentityService_ServiceDesc,
+		&registryv1.RunsService_ServiceDesc,
 		&streamsv1.StreamsService_ServiceDesc,
 		&streamsv1.BackupService_ServiceDesc,
 		&egressv1.EgressService_ServiceDesc,

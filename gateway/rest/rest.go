@@ -61,6 +61,7 @@ func New(env door.Env, sessions door.Sessions) (http.Handler, error) {
 	return door.Handler(a.serve), errors.Join(
 		registryv1.RegisterRegistryServiceHandlerClient(ctx, a.mux, registryv1.NewRegistryServiceClient(a)),
 		registryv1.RegisterIdentityServiceHandlerClient(ctx, a.mux, registryv1.NewIdentityServiceClient(a)),
+		registryv1.RegisterRunsServiceHandlerClient(ctx, a.mux, registryv1.NewRunsServiceClient(a)),
 		streamsv1.RegisterStreamsServiceHandlerClient(ctx, a.mux, streamsv1.NewStreamsServiceClient(a)),
 		agentsv1.RegisterAgentsServiceHandlerClient(ctx, a.mux, agentsv1.NewAgentsServiceClient(a)),
 		egressv1.RegisterEgressServiceHandlerClient(ctx, a.mux, egressv1.NewEgressServiceClient(a)),

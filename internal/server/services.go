@@ -28,6 +28,8 @@ import (
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/services/egress"
 	"github.com/itx/itx/services/registry"
+	runscapability "github.com/itx/itx/services/registry/capabilities/runs"
+	"github.com/itx/itx/services/registry/runs"
 	"github.com/itx/itx/services/streams"
 )
 
@@ -53,7 +55,7 @@ type services struct {
 
 // descs are the gRPC services by which each service is reached when it runs elsewhere.
 var descs = map[string][]*grpc.ServiceDesc{
-	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc},
+	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc, &registryv1.RunsService_ServiceDesc},
 	Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 	Egress: {
 		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
@@ -197,6 +199,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 	s.registry, err = registry.New(registry.Config{
 		Folds:  s.budget.Folds,
 		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
+		Runs:         runs.Options{Effects: runscapability.Effects, Untraced: runscapability.Untraced, Sole: s.config.Data != nil, Tracer: s.telemetry.Tracer()},
 		Capabilities: s.capabilities, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,
 	})
 	if err != nil {

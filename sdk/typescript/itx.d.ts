@@ -944,3 +944,77 @@ export interface Settings {
   /** The age at which runs, approvals and logs are erased: 90 in a new project. 0 keeps them for ever. */
   historyDays?: number;
 }
+
+/** A script's run, or a confined token's call outside any script. */
+export interface Run {
+  executionId: string;
+  state: RunState;
+  result?: any;
+  error?: { code: string; message: string; details?: Record<string, any> };
+  logs: { level: string; message: string }[];
+  waitingFor?: {
+    /** "release" means that a restored backup has paused it. */
+    kind: "approval" | "sleep" | "event" | "agent" | "run" | "release";
+    approvalIds?: string[];
+    approvalUrls?: string[];
+    until?: string;
+    on?: string;
+  };
+  /** Whether it would go on after a restart. If not, `notResumable` says why. */
+  resumable: boolean;
+  notResumable?: string;
+  kind: "script" | "call";
+  name?: string;
+  context: string;
+  tokenId?: string;
+  agent?: string;
+  person?: string;
+  createdAt: string;
+  settledAt?: string;
+}
+
+export type RunState = "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled";
+
+/** One call of a run. An owner's run has no `args` and no `result`. */
+export interface TracedCall {
+  number: number;
+  at: string;
+  durationMs?: number;
+  context?: string;
+  path: string[];
+  args?: any[];
+  outcome?: "succeeded" | "failed";
+  result?: any;
+  error?: { code: string; message: string; details?: Record<string, any> };
+  guards?: string[];
+  approvals?: string[];
+  requests?: { method: string; url: string; status?: number; secrets: string[]; indirect?: boolean }[];
+  omitted?: boolean;
+}
+
+/** Scripts that outlive restarts, and the record of their calls. */
+export interface Runs {
+  /** Queues a script, which runs without the owner verbs. The same key gives the same run. */
+  start(options: { code: string; vars?: object; key?: string; timeoutMs?: number; filename?: string }): Promise<{ executionId: string }>;
+  get(id: string): Promise<Run>;
+  /** Gives the run once it has settled, or as it is after `timeoutMs`. */
+  wait(id: string, options?: { timeoutMs?: number }): Promise<Run>;
+  /** Ends a run, and withdraws its calls that wait for approval. */
+  cancel(id: string): Promise<Run>;
+  /** Newest first, without results and logs. `after` is the id of the last run of the page before. */
+  list(options?: {
+    state?: RunState;
+    tokenId?: string;
+    agent?: string;
+    person?: string;
+    since?: Date | string | number;
+    after?: string;
+    limit?: number;
+  }): Promise<Run[]>;
+  /** Up to 12 MiB of a run's calls. `after` is the number of the last call of the page before. */
+  trace(id: string, options?: { after?: number }): Promise<TracedCall[]>;
+  /** Pauses this script for some milliseconds or until a date, for up to a year. It leaves memory meanwhile. */
+  sleep(msOrDate: number | Date): Promise<void>;
+  /** Lets a run, or all of them, go on after a backup was restored. It is an owner verb. */
+  release(id?: string): Promise<void>;
+}

@@ -41,6 +41,11 @@ type public struct {
 	*apps.Exposures
 }
 
+// Invoke makes a call, and traces it if the caller is confined.
+func (p *public) Invoke(ctx context.Context, request *registryv1.InvokeRequest) (*registryv1.InvokeResponse, error) {
+	return p.Runner.Invoke(ctx, request, p.Router.Invoke)
+}
+
 // internal implements AuthorityService, which only services and other replicas can call.
 type internal struct {
 	registryv1.UnsafeAuthorityServiceServer

@@ -29,6 +29,7 @@ import (
 	"github.com/itx/itx/services/registry/identity"
 	"github.com/itx/itx/services/registry/inspect"
 	"github.com/itx/itx/services/registry/live"
+	"github.com/itx/itx/services/registry/runs"
 	"github.com/itx/itx/services/registry/tree"
 )
 
@@ -42,6 +43,7 @@ type Config struct {
 	Sessions routing.Table
 	Address  string
 	Sandbox  *sandbox.Pool
+	Runs     runs.Options
 	// Capabilities returns the first-party capabilities. It must not call the parts before it returns.
 	Capabilities func(Parts) capability.Set
 	// Apps says where the gateway serves exposed capabilities. It is nil if that is not known.
@@ -109,8 +111,8 @@ func (s *Service) Start(ctx context.Context) error {
 	return err
 }
 
-// Drain hands the shards to the other replicas, waits for the scripts that are running until ctx ends,
-// and interrupts the rest.
+// Drain hands the shards and the durable runs to the next holder. It waits for calls in flight and for the other
+// scripts until ctx ends, and interrupts the rest.
 func (s *Service) Drain(ctx context.Context) {
 	if err := s.config.Shards.Drain(ctx); err != nil {
 		s.config.Log.Warn("could not hand over the registry's shards", "error", err)
@@ -120,8 +122,10 @@ func (s *Service) Drain(ctx context.Context) {
 
 // Close ends what is in flight. Close the holder first, and streams after.
 func (s *Service) Close(ctx context.Context) {
+	now, cancel := context.WithCancel(ctx)
+	cancel()
+	s.public.Active.Drain(now) // First, so that no trace takes the end of the service for the outcome of a call.
 	s.stop()
-	s.public.Active.Drain(s.ctx)
 	s.public.Flush(ctx)
 	s.tree.Journal.Due.Wait(ctx)
 }

@@ -61,11 +61,12 @@ func (s *Service) wire() error {
 	editor := &entries.Editor{Tree: contexts, Rules: rules, Sessions: sessions, Code: router.Code, Catalogs: catalogs}
 	router.Providers = entries.NewProviders(ctx, editor)
 	inspector := &inspect.Inspector{Tree: contexts, Rules: rules, Providers: router.Providers, CallOuterParent: router.CallOuterParent}
-	runner := runs.New(ctx, runs.Config{
-		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Streams: streams, Serve: router.Serve, CheckToken: keyrings.CheckToken, Log: log,
+	runner := runs.New(runs.Config{
+		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Conn: conn, Serve: router.Serve, CheckToken: keyrings.CheckToken, Options: s.config.Runs, Log: log,
 	})
+	sessions.Trace = runner.Traced
 	retention := &tree.Retention{Tree: contexts, Log: log, Dependents: dependents{runner.Active, router.Code, keyrings, sessions, agentsv1.NewInletServiceClient(conn)}}
-	retention.Histories = []tree.History{history.Journals{Tree: contexts}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
+	retention.Histories = []tree.History{history.Journals{Tree: contexts}, runs.History{Runner: runner}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
 	eraser := history.Eraser{Tree: contexts, Retention: retention}
 	projects := &tree.Projects{Tree: contexts, Retention: retention, Authority: authority}
 	hosting := &tree.Hosting{Tree: contexts, Retention: retention}
@@ -85,6 +86,7 @@ func (s *Service) wire() error {
 
 	s.services = append([]rpc.Service{
 		{Desc: &registryv1.RegistryService_ServiceDesc, Impl: s.public},
+		{Desc: &registryv1.RunsService_ServiceDesc, Impl: runs.Service{Runner: runner}},
 		{Desc: &registryv1.AuthorityService_ServiceDesc, Internal: true, Impl: &internal{
 			admitter: admitter{contexts, rules, keyrings}, Keyrings: keyrings, SignIns: s.public.SignIns, Projects: projects, Hosting: hosting, Journals: history.Journals{Tree: contexts},
 			Router: router, Runner: runner, Providers: router.Providers, Table: sessions,

@@ -20,6 +20,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/openapi"
 	"github.com/itx/itx/services/registry/capabilities/remote"
 	"github.com/itx/itx/services/registry/capabilities/repos"
+	"github.com/itx/itx/services/registry/capabilities/runs"
 	"github.com/itx/itx/services/registry/capabilities/search"
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capabilities/workspace"
@@ -61,6 +62,10 @@ func All(parts registry.Parts) capability.Set {
 				"processor.snapshot":           capability.Bind(capability.First(self.WatchContext), whole),
 				"processor.waitUntilProcessed": capability.BindWait(capability.First(self.WatchContext)),
 			},
+		},
+		{
+			Name: runs.Name, Capability: runs.New(conn),
+			Instructions: "Scripts that outlive restarts: start({ code, vars?, key? }), get(id), wait(id), cancel(id), list() and trace(id). sleep(msOrDate) pauses this one, for up to a year.",
 		},
 		{
 			Name: "search", Capability: search.New(parts.Inspector), Everywhere: true,

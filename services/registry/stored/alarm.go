@@ -9,6 +9,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/value"
@@ -31,6 +32,18 @@ func (s *storage) alarmDue(alarm int64) []*streamsv1.Due {
 	return []*streamsv1.Due{attemptDue(s.code.Tenure, time.UnixMilli(alarm), s.code.Home.GetProject(), s.stream, alarm, 0)}
 }
 
+// alarmHold returns the key of the record that keeps an object's context from expiring while an alarm is owed.
+func alarmHold(stream string) string { return streampath.Hold(stream, "alarm") }
+
+// holdFor has a commit take the hold if there is an alarm, and else let go of it.
+func (s *storage) holdFor(commit *streamsv1.CommitRequest, alarm int64) {
+	if alarm == 0 {
+		commit.DeleteRecords = append(commit.DeleteRecords, alarmHold(s.stream))
+	} else {
+		commit.Records = append(commit.Records, &streamsv1.Record{Key: alarmHold(s.stream)})
+	}
+}
+
 func attemptDue(tenure *shard.Tenure, at time.Time, project, stream string, alarm int64, retries int) *streamsv1.Due {
 	return tenure.Due(at, AlarmWork, project, fmt.Sprintf("%s %d %d", stream, alarm, retries))
 }
@@ -41,7 +54,9 @@ func (r *Runtime) Resume(ctx context.Context, code *Code) error {
 	if err != nil || s.state.GetAlarm() == 0 {
 		return err
 	}
-	_, err = s.journal.Write(ctx, code.Tenure, &streamsv1.CommitRequest{Namespace: code.Home.GetProject(), Path: s.stream, Due: s.alarmDue(s.state.GetAlarm())})
+	commit := &streamsv1.CommitRequest{Namespace: code.Home.GetProject(), Path: s.stream, Due: s.alarmDue(s.state.GetAlarm())}
+	s.holdFor(commit, s.state.GetAlarm())
+	_, err = s.journal.Write(ctx, code.Tenure, commit)
 	return err
 }
 
@@ -59,7 +74,11 @@ func (r *Runtime) Ring(ctx context.Context, work *streamsv1.Due, find func(*regi
 		return nil, err
 	}
 	code, err := find(state.GetPlace())
-	if err != nil || code == nil {
+	if err != nil {
+		return nil, err
+	}
+	if code == nil { // The alarm is owed again only if the object is provided again.
+		_, err = r.config.Journal.Commit(ctx, &streamsv1.CommitRequest{Namespace: work.GetNamespace(), Path: stream, DeleteRecords: []string{alarmHold(stream)}})
 		return nil, err
 	}
 	_, err = r.call(auth.With(ctx, &itxv1.Envelope{Grant: code.Installer, Origin: code.Home}), code, sandbox.Alarm, nil, []value.Value{value.Of(alarm), value.Of(retries)})

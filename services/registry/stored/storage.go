@@ -96,6 +96,7 @@ func (s *storage) Commit(pages map[int]string, to sandbox.State) error {
 	}
 	if before.GetAlarm() != after.GetAlarm() {
 		commit.Done, commit.Due = s.alarmDue(before.GetAlarm()), s.alarmDue(after.GetAlarm())
+		s.holdFor(commit, after.GetAlarm())
 	}
 	if _, err := s.journal.Write(context.Background(), s.code.Tenure, commit); err != nil {
 		return err
@@ -119,7 +120,7 @@ func (r *Runtime) DeleteState(ctx context.Context, code Code) error {
 		}
 		_, err = s.journal.Write(ctx, code.Tenure, &streamsv1.CommitRequest{
 			Namespace: code.Home.GetProject(), Path: s.stream, DeleteRecordPrefixes: []string{streampath.Record(s.stream, "")}, Done: s.alarmDue(s.state.GetAlarm()),
-			Events: []*streamsv1.EventInput{processor.Event(objectDeleted, s.state.GetPlace())}, Essential: true,
+			DeleteRecords: []string{alarmHold(s.stream)}, Events: []*streamsv1.EventInput{processor.Event(objectDeleted, s.state.GetPlace())}, Essential: true,
 		})
 		return err
 	})

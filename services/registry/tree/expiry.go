@@ -26,7 +26,8 @@ func idleTTL(created *registryv1.ContextCreated) time.Duration {
 
 func usedKey(id string) string { return streampath.Record(JournalOf(id), "used") }
 
-// Touch notes that a context, and so each of its ancestors, is in use.
+// Touch notes that a context, and so each of its ancestors, is in use. When that is to be stored, it waits for the
+// commit, so that a stop cannot lose a use that was acknowledged.
 func (t *Tree) Touch(n *Node) {
 	if !n.expires {
 		return
@@ -38,12 +39,12 @@ func (t *Tree) Touch(n *Node) {
 		if ttl == 0 || now.UnixMilli()-saved < ttl/savesPerTTL || !n.saved.CompareAndSwap(saved, now.UnixMilli()) {
 			continue
 		}
-		go func(n *Node) {
-			record := processor.Record(usedKey(n.ID()), timestamppb.New(now))
-			if n.Fold.Note(t.ctx, &streamsv1.CommitRequest{Records: []*streamsv1.Record{record}}) != nil {
-				n.saved.Store(0) // The next use tries again.
-			}
-		}(n)
+		commit := &streamsv1.CommitRequest{
+			Namespace: n.scope.GetProject(), Path: JournalOf(n.ID()), Records: []*streamsv1.Record{processor.Record(usedKey(n.ID()), timestamppb.New(now))},
+		}
+		if _, err := t.Journal.Write(t.ctx, n.Tenure(), commit); err != nil {
+			n.saved.Store(0) // The next use tries again.
+		}
 	}
 }
 

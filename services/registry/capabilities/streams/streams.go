@@ -17,6 +17,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/runs"
 	"github.com/itx/itx/services/registry/capability"
 )
 
@@ -36,7 +37,7 @@ func New(conn grpc.ClientConnInterface, callbacks capability.Callbacks) capabili
 		"append":        capability.Bind(c.Append, "events", "events..."),
 		"getEvents":     capability.Bind(c.Read, "events", options),
 		"headOffset":    s.headOffset,
-		"waitForEvent":  capability.Bind(c.WaitForEvent, "event", options),
+		"waitForEvent":  capability.Bind(runs.WaitForEvent(c), "event", options),
 		"tail":          s.tail,
 		"signal":        capability.Bind(c.Signal, nothing, options),
 		"subscribe":     withStart(capability.Adapt(c.Subscribe, subscribed, options)),
