@@ -56,9 +56,9 @@ type stream = grpc.BidiStreamingServer[registryv1.SessionRequest, registryv1.Ses
 // Accept serves a client's stream until it ends.
 func (t *Table) Accept(stream stream, dispatch Dispatch) error {
 	c := &client{id: ident.New("ses_"), key: []byte(rand.Text()), dispatch: dispatch}
-	if caller := auth.From(stream.Context()); t.config.Trace != nil && auth.IsConfined(caller.GetGrant()) {
+	if caller := auth.From(stream.Context()); t.Trace != nil && auth.IsConfined(caller.GetGrant()) {
 		c.dispatch = func(ctx context.Context, call Call) (value.Value, error) {
-			return t.config.Trace(auth.With(ctx, caller), call, func(ctx context.Context) (value.Value, error) { return dispatch(ctx, call) })
+			return t.Trace(auth.With(ctx, caller), call, func(ctx context.Context) (value.Value, error) { return dispatch(ctx, call) })
 		}
 	}
 	c.peer = duplex.NewPeer(stream.Context(), c.serve)

@@ -34,13 +34,14 @@ type Config struct {
 	Dial func(address string) (grpc.ClientConnInterface, error)
 	// Authority is told of each provision of a session that has ended.
 	Authority registryv1.AuthorityServiceClient
-	// Trace, if set, makes each call of a client's, and may record it.
-	Trace func(ctx context.Context, call Call, make func(context.Context) (value.Value, error)) (value.Value, error)
 	Log       *slog.Logger
 }
 
 // A Table has a replica's sessions. Its methods are safe for concurrent use.
 type Table struct {
+	// Trace, if it is set before the first session, makes each call of a confined client's, and records it.
+	Trace func(ctx context.Context, call Call, send func(context.Context) (value.Value, error)) (value.Value, error)
+
 	config    Config
 	sessions  sync.Map                       // id to *Session
 	addresses *resident.Memo[string, string] // of other replicas' sessions, which never move

@@ -1,5 +1,11 @@
 package runs
 
+import (
+	"slices"
+
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // repeatable has, for each of the handle's verbs and each default, the methods that can be made again. Each changes
 // nothing, sets something to what its arguments say, or takes effect once under the envelope's call key. "" is a call
 // of the name itself.
@@ -16,7 +22,7 @@ var repeatable = map[string][]string{
 		"get", "list", "info", "create", "configure", "message", "ask", "append", "sendMessage", "timers", "snapshot", "waitUntilProcessed",
 		"getEvents", "headOffset", "waitForEvent",
 	},
-	"workspace": {"readFile", "writeFile", "edit", "deleteFile", "glob", "gitStatus", "gitAdd"},
+	"workspace": {"readFile", "writeFile", "glob", "gitStatus", "gitAdd"},
 	"repos":     {"get", "list", "readFile", "listFiles", "log", "info"},
 	"approvals": {"get", "list", "withdraw"},
 	"budgets":   {"list"},

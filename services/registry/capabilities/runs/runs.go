@@ -1,6 +1,26 @@
 // Package runs is the default `runs`. It also says which of the defaults' calls a resumed run may make again.
 package runs
 
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/grpc"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/validate"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // Name is the default's.
 const Name = "runs"
 
