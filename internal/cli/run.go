@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -34,6 +35,7 @@ Its result goes to standard output as JSON, and its console to standard error.`
 	flags.StringArrayVar(&values, "var-json", nil, "any JSON in vars, as `K=JSON`")
 	flags.StringVar(&varsFile, "vars-file", "", "a `file` with a JSON object of vars, or - for standard input")
 	flags.DurationVar(&script.Timeout, "timeout", 30*time.Second, "the script's wall time, at most 1h")
+	flags.StringVar(&script.Key, "key", "", "a `name` for the run; a command that repeats it gets the same run")
 	flags.BoolVar(&script.Enqueued, "enqueue", false, "queue the script, which runs without the owner verbs, and print its id")
 
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -55,7 +57,7 @@ Its result goes to standard output as JSON, and its console to standard error.`
 		return err
 	}
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, _ []string) error {
-		run, err := s.here.Run(ctx, script)
+		run, err := runAttended(ctx, a, s, script)
 		if err != nil && !a.io.JSON {
 			_ = client.JSON(errs.From(err).Details["logs"]).Decode(&run.Logs) // The error is what matters.
 		}
@@ -71,6 +73,38 @@ Its result goes to standard output as JSON, and its console to standard error.`
 		return a.io.PrintValue(value.Value(run.Result.String()))
 	})
 	return cmd
+}
+
+// runAttended runs a script, says what it waits for, and cancels it on Ctrl-C.
+func runAttended(ctx context.Context, a *app, s session, script client.Script) (client.Run, error) {
+	if script.Enqueued {
+		return s.here.Run(ctx, script)
+	}
+	script.Key = cmp.Or(script.Key, rand.Text())
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for told := ""; wait.For(watching, 500*time.Millisecond) == nil; {
+			state, _ := s.here.Runs().Find(watching, script.Key) // The run's own error is what matters.
+			if waiting := state.GetWaitingFor(); len(waiting.GetApprovalIds()) > 0 && waitText(waiting) != told {
+				told = waitText(waiting)
+				printLog(a, "info", state.GetExecutionId()+" is "+told)
+			}
+		}
+	})
+	run, err := s.here.Run(ctx, script)
+	stop()
+	watcher.Wait()
+	if errors.Is(context.Cause(ctx), errInterrupted) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		if state, err := s.here.Runs().Find(ctx, script.Key); err == nil && state.GetResumable() {
+			if _, err := s.here.Runs().Cancel(ctx, state.GetExecutionId()); err != nil {
+				a.io.Note("the run %s goes on; `itx runs cancel` ends it", state.GetExecutionId())
+			}
+		}
+	}
+	return run, err
 }
 
 func printLog(a *app, level, message string) {

@@ -19,10 +19,12 @@ const (
 
 // A report is what a model is told of a run.
 type report struct {
-	// State is "succeeded", "failed", "running" or "waiting-for-approval".
+	// State is "succeeded", "failed", "cancelled", "running" or "waiting-for-approval".
 	State       string      `json:"state,omitzero"`
 	ExecutionID string      `json:"executionId,omitzero"`
 	ApprovalIDs []string    `json:"approvalIds,omitzero"`
+	// ApprovalURLs are where a person decides them.
+	ApprovalURLs []string `json:"approvalUrls,omitzero"`
 	Next        string      `json:"next,omitzero"`
 	Cut         []string    `json:"cut,omitzero"`
 	Result      value.Value `json:"result,omitzero"`
@@ -39,8 +41,10 @@ func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 	switch result := value.Value(run.GetResult()); {
 	case len(approvals) > 0:
 		r.State, r.ApprovalIDs = "waiting-for-approval", approvals[:min(len(approvals), 50)]
-		r.Next = "A person must approve a call. Tell the user, and call `wait` with this executionId. Do not run the script again."
-	case r.State == "running" || r.State == "queued":
+		r.ApprovalURLs = run.GetWaitingFor().GetApprovalUrls()
+		r.Next = "A person must approve a call. Tell the user, with its address if there is one, and call `wait` with this executionId. Do not run the script again."
+	case r.State == "running" || r.State == "queued" || r.State == "waiting":
+		r.State = "running"
 		r.Next = "The script is still running. Call `wait` with this executionId. Do not run it again."
 	case run.GetError() != "":
 		r.fail(errs.Parse(run.GetError()))
