@@ -123,6 +123,8 @@ type Script struct {
 	Enqueued bool
 	// Filename is what errors call the source.
 	Filename string
+	// Key names the run in its context. Running with the same key again starts nothing, and gives that run's outcome.
+	Key string
 }
 
 // A Run is the outcome of a script.
@@ -139,7 +141,7 @@ func (h Handle) Run(ctx context.Context, script Script) (Run, error) {
 		return Run{}, err
 	}
 	reply, err := once(ctx, h.client.registry.Run, &registryv1.RunRequest{
-		Ref: h.ref, Code: script.Code, Vars: vars, TimeoutMs: millis(script.Timeout), Enqueued: script.Enqueued, Filename: script.Filename,
+		Ref: h.ref, Code: script.Code, Vars: vars, TimeoutMs: millis(script.Timeout), Enqueued: script.Enqueued, Filename: script.Filename, Key: script.Key,
 	})
 	return Run{reply.GetExecutionId(), Value{value.Value(reply.GetResult()), h.client}, reply.GetLogs()}, err
 }

@@ -93,6 +93,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	root.AddCommand(
 		serveCommand(a),
 		runCommand(a),
+		runsCommand(a),
 		describeCommand(a),
 		invokeCommand(a),
 		replCommand(a),

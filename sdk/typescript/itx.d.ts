@@ -211,6 +211,7 @@ export interface Defaults {
    */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
   streams: Streams;
+  runs: Runs;
   contexts: Contexts;
   /** Finds capabilities, tools and operations by the words in their names, instructions and types. Best first. */
   search(query: string, options?: { limit?: number }): Promise<Hit[]>;

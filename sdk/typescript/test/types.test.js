@@ -104,6 +104,14 @@ test("the runtime is what the types file says", async (t) => {
   const { capabilities, project } = await data("itx.describe");
   await itx.provideCapability({ name: "g", capability: {}, members: [{ name: "say-hi", instructions: "Greets." }] });
   await data("itx.search", "greet or append", { limit: 5 });
+  const { executionId } = await data("itx.runs.start", { code: "(itx) => itx.runs.sleep(vars.ms)", vars: { ms: 1 } });
+  await data("itx.runs.wait", executionId, { timeoutMs: 10_000 });
+  await data("itx.runs.get", executionId);
+  await data("itx.runs.trace", executionId);
+  await data("itx.runs.list", { state: "succeeded", since: 1, limit: 1 });
+  await data("itx.runs.cancel", executionId);
+  await data("itx.runs.release", executionId);
+  await assert.rejects(start("itx.runs.sleep", 1)[1], { code: "CONFLICT" });
   await data("itx.contexts.list", { limit: 5 });
   await data("itx.contexts.liveState.get");
   await data("itx.contexts.processor.snapshot");

@@ -173,7 +173,7 @@ func (i *instance) callLive(ctx context.Context, liveID string, path []string, a
 	return i.invoke(ctx, liveID, path, args)
 }
 
-func (i *instance) hold(string) (resume func(), err error) {
+func (i *instance) hold(_, _ string) (resume func(), err error) {
 	i.use()
 	i.holds.begun.Add(1)
 	return func() {
