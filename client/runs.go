@@ -1,6 +1,17 @@
 package client
 
-import "crypto/rand"
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"iter"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+)
 
 type (
 	// A TracedCall is one call of a run.

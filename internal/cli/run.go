@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"

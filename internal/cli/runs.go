@@ -1,5 +1,27 @@
 package cli
 
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 func runsCommand(a *app) *cobra.Command {
 	show := a.client("show ID", "Show a run and its calls, as a timeline", func(ctx context.Context, s session, args []string) error {
 		run, err := s.here.GetRun(ctx, args[0])

@@ -1,5 +1,24 @@
 package cli
 
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/services/registry/runs/trace"
+)
+
 // maxTraceFile leaves room for a whole trace whose JSON is escaped.
 const maxTraceFile = 8 * trace.MaxBytes
 

@@ -20,14 +20,14 @@ const (
 // A report is what a model is told of a run.
 type report struct {
 	// State is "succeeded", "failed", "cancelled", "running" or "waiting-for-approval".
-	State       string      `json:"state,omitzero"`
-	ExecutionID string      `json:"executionId,omitzero"`
-	ApprovalIDs []string    `json:"approvalIds,omitzero"`
+	State       string   `json:"state,omitzero"`
+	ExecutionID string   `json:"executionId,omitzero"`
+	ApprovalIDs []string `json:"approvalIds,omitzero"`
 	// ApprovalURLs are where a person decides them.
-	ApprovalURLs []string `json:"approvalUrls,omitzero"`
-	Next        string      `json:"next,omitzero"`
-	Cut         []string    `json:"cut,omitzero"`
-	Result      value.Value `json:"result,omitzero"`
+	ApprovalURLs []string    `json:"approvalUrls,omitzero"`
+	Next         string      `json:"next,omitzero"`
+	Cut          []string    `json:"cut,omitzero"`
+	Result       value.Value `json:"result,omitzero"`
 	// ResultStart is the start of the JSON of a result that was cut.
 	ResultStart string      `json:"resultStart,omitzero"`
 	Error       *errs.Error `json:"error,omitzero"`
