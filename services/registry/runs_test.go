@@ -147,7 +147,7 @@ func TestAModelIsToldOfAHeldRunAndCanComeBackForIt(t *testing.T) {
 	assert.Equal(t, []string{"apr_1"}, held.GetApprovalIds())
 	id := held.GetRun().GetExecutionId()
 	waiting := f.await(id, time.Millisecond)
-	assert.Equal(t, "running", waiting.GetRun().GetState())
+	assert.Equal(t, "waiting", waiting.GetRun().GetState())
 	assert.Equal(t, []string{"apr_1"}, waiting.GetApprovalIds())
 
 	close(f.release)
