@@ -158,7 +158,7 @@ func TestAHoldStopsTheClockOfAScriptOnAnyReplica(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, here, there := newCluster(t)
 		var holds atomic.Int64
-		session := there.Open(t.Context(), "s", live.Owner{Call: echo, Hold: func(string) (func(), error) {
+		session := there.Open(t.Context(), "s", live.Owner{Call: echo, Hold: func(_, _ string) (func(), error) {
 			holds.Add(1)
 			return func() { holds.Add(-1) }, nil
 		}})

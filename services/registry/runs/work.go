@@ -9,12 +9,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/runs/ledger"
 )
 
@@ -120,5 +122,10 @@ func tellWork(tenure *shard.Tenure, record *registryv1.RunRecord) *streamsv1.Due
 }
 
 func (r *Runner) tellAgent(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
+	id, agent, _ := strings.Cut(work.GetSubject(), " ")
+	_, err := r.agents.RunChanged(ctx, &agentsv1.RunChangedRequest{Project: work.GetNamespace(), Path: agent, ExecutionId: id})
+	if errs.IsTransient(err) || errs.NoRoom(err) {
+		return err
+	}
 	return r.config.Tree.Finish(ctx, tenure, work)
 }
