@@ -167,9 +167,9 @@ func (r *run) durableLoop(m *machine) error {
 	return context.Cause(r.ctx)
 }
 
-// input returns what a built-in computes whose result the seed does not fix, or a release may change. A durable run
+// recorded returns what a built-in computes whose result the seed does not fix, or a release may change. A durable run
 // has the parent record it, and gets it from the record when it is replayed.
-func (m *machine) input(compute func() string) (result string, _ error) {
+func (m *machine) recorded(compute func() string) (result string, _ error) {
 	r := m.run
 	if r == nil || r.durable == nil {
 		return compute(), nil
