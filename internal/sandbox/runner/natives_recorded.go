@@ -1,4 +1,4 @@
 package runner
 
-// input returns the result of work that the run's seed cannot fix, or that a release can change.
-func (m *machine) input(compute func() string) (string, error) { return compute(), nil }
+// input returns the result of a built-in that a run's seed does not fix. A durable run's trace has it.
+func (m *machine) input(compute func() string) (string, error) { return m.recorded(compute) }
