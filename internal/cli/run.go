@@ -89,8 +89,8 @@ func runAttended(ctx context.Context, a *app, s session, script client.Script) (
 	watcher.Go(func() {
 		for told := ""; wait.For(watching, 500*time.Millisecond) == nil; {
 			state, _ := s.here.Runs().Find(watching, script.Key) // The run's own error is what matters.
-			if waiting := state.GetWaitingFor(); len(waiting.GetApprovalIds()) > 0 && waitText(waiting) != told {
-				told = waitText(waiting)
+			if waiting := state.GetWaitingFor(); len(waiting.GetApprovalIds()) > 0 && runWaitText(waiting) != told {
+				told = runWaitText(waiting)
 				printLog(a, "info", state.GetExecutionId()+" is "+told)
 			}
 		}

@@ -147,7 +147,7 @@ func timeline(run *client.RunState, calls []*client.TracedCall) string {
 	case run.GetSettledAt() != nil:
 		line(run.GetSettledAt(), "%s %s", run.GetState(), brief(run.GetResult()))
 	case waiting != nil:
-		line(nil, "%s", waitText(waiting))
+		line(nil, "%s", runWaitText(waiting))
 	}
 	if run.GetSettledAt() == nil && !run.GetResumable() {
 		line(nil, "it cannot be resumed: %s", run.GetNotResumable())
@@ -175,7 +175,7 @@ func outcomeOf(call *client.TracedCall) string {
 	return fmt.Sprintf("returned after %v: %s", took, brief(call.GetResult()))
 }
 
-func waitText(waiting *registryv1.WaitingFor) string {
+func runWaitText(waiting *registryv1.WaitingFor) string {
 	switch {
 	case len(waiting.GetApprovalIds()) > 0:
 		return strings.TrimSpace("waiting for the approval " + strings.Join(waiting.GetApprovalIds(), ", ") + "  " + strings.Join(waiting.GetApprovalUrls(), " "))
