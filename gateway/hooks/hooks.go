@@ -1,5 +1,5 @@
-// Package hooks is the door at /hooks: the webhooks of Slack, Telegram and email. A request has no token. Its body is
-// passed on byte for byte, and the channel's connection verifies its signature.
+// Package hooks is the door at /hooks: the webhooks of channels, and those that owners create. A request has no token.
+// Its body is passed on byte for byte, and the service behind the door verifies its signature.
 package hooks
 
 import (
@@ -16,23 +16,30 @@ import (
 // maxHookBytes has room for a mail with attachments.
 const maxHookBytes = 25 << 20
 
-// New returns the door. Anyone can send to it, so it has a budget apart from the doors that take a token.
+// New returns the door, for a route with {project}, {kind} and {connection}, or with {context} and {name}. Anyone can
+// send to it, so it has a budget apart from the doors that take a token.
 func New(conn grpc.ClientConnInterface) http.Handler {
-	inlet, budget := agentsv1.NewInletServiceClient(conn), door.NewBudget(conn)
-	text := func(s string) string { return strings.ToValidUTF8(s, "?") }
+	channels, created, budget := agentsv1.NewInletServiceClient(conn), egressv1.NewHookInletServiceClient(conn), door.NewBudget(conn)
 	return door.Handler(func(w http.ResponseWriter, r *http.Request) error {
-		body, done, err := budget.Read(w, r, maxHookBytes, door.Named(r.PathValue("project")))
+		text := func(s string) string { return strings.ToValidUTF8(s, "?") }
+		part := func(name string) string { return text(r.PathValue(name)) }
+		body, done, err := budget.Read(w, r, maxHookBytes, door.Named(cmp.Or(part("project"), ident.Parse(part("context")).Project())))
 		defer done()
 		if err != nil {
 			return err
 		}
-		request := &agentsv1.HookRequest{Project: text(r.PathValue("project")), Kind: text(r.PathValue("kind")), Connection: text(r.PathValue("connection")), Body: body}
+		var headers []*egressv1.Header
 		for name := range r.Header {
 			if name != "Cookie" && name != "Authorization" {
-				request.Headers = append(request.Headers, &egressv1.Header{Name: name, Value: text(r.Header.Get(name))})
+				headers = append(headers, &egressv1.Header{Name: name, Value: text(r.Header.Get(name))})
 			}
 		}
-		reply, err := inlet.Hook(r.Context(), request)
+		var reply interface{ GetBody() string }
+		if part("context") != "" {
+			reply, err = created.ReceiveHook(r.Context(), &egressv1.ReceiveHookRequest{Context: part("context"), Name: part("name"), Headers: headers, Body: body})
+		} else {
+			reply, err = channels.Hook(r.Context(), &agentsv1.HookRequest{Project: part("project"), Kind: part("kind"), Connection: part("connection"), Headers: headers, Body: body})
+		}
 		if err == nil {
 			door.WriteText(w, []byte(reply.GetBody()))
 		}

@@ -81,8 +81,11 @@ func (h *hop) resolve(x *exchange.Exchange, p placeholder.Placeholder) (err erro
 	if err := s.CheckPlace(p.Place); err != nil {
 		return err
 	}
-	if p.Field == "" && s.Info().GetRefresh() != nil && !slices.Contains(h.tokens, p.Path) {
+	if p.Field == "" && s.Renewable() && !slices.Contains(h.tokens, p.Path) {
 		h.tokens = append(h.tokens, p.Path)
+	}
+	if err := s.CheckConnected(x.Context, x.Caller()); err != nil {
+		return err
 	}
 	h.inBody = h.inBody || p.Place == placeholder.Body
 	_, err = s.Text(p.Field)
@@ -123,14 +126,6 @@ func substitute(x *exchange.Exchange, h *hop) (*http.Request, error) {
 		}
 		out.Header.Add(header[0], placeholder.Unquote(header[1]))
 	}
-	for _, header := range defaultHeaders {
-		if out.Header[header[0]] == nil {
-			out.Header[header[0]] = []string{header[1]}
-		}
-	}
-	if out.Header["Range"] != nil { // A part of a compressed body cannot be decoded.
-		out.Header.Set("Accept-Encoding", "identity")
-	}
 	if h.upload != nil && !h.websocket {
 		out.Body, out.ContentLength = io.NopCloser(x.Watch(h.upload, "request")), max(h.length, 0)
 	} else if len(parts.Body) > 0 {
@@ -138,7 +133,38 @@ func substitute(x *exchange.Exchange, h *hop) (*http.Request, error) {
 		out.Body, _ = out.GetBody()
 		out.ContentLength = int64(len(parts.Body))
 	}
+	if out.Header["Range"] != nil { // A part of a compressed body cannot be decoded.
+		out.Header.Set("Accept-Encoding", "identity")
+	}
+	for _, s := range h.secrets {
+		if s.Info().GetAws() != nil {
+			out.URL = new(*to)
+			if err := s.SignAWS(out, parts.Body, h.upload != nil && !h.websocket); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, header := range defaultHeaders {
+		if out.Header[header[0]] == nil {
+			out.Header[header[0]] = []string{header[1]}
+		}
+	}
 	return out, nil
+}
+
+// checkAccount returns an error with a link, if an answer says that the hop's account must be connected again. The
+// token must have been sent as tokens are, or a caller could get a link to replace the account by spoiling the header.
+func (h *hop) checkAccount(x *exchange.Exchange, answer *http.Response) error {
+	if answer.StatusCode != http.StatusUnauthorized && answer.StatusCode != http.StatusForbidden {
+		return nil
+	}
+	sent := slices.DeleteFunc(slices.Clone(h.headers), func(header [2]string) bool { return header[0] != "authorization" })
+	for path, s := range h.secrets {
+		if len(sent) == 1 && strings.EqualFold(sent[0][1], "Bearer "+placeholder.Placeholder{Function: placeholder.GetSecret, Path: path}.String()) {
+			return s.CheckAnswer(x.Context, x.Caller(), answer)
+		}
+	}
+	return nil
 }
 
 var defaultHeaders = [...][2]string{{"Accept", "*/*"}, {"Accept-Encoding", "gzip"}, {"User-Agent", "itx"}}

@@ -97,13 +97,22 @@ func (k *Keys) Unwrap(purpose string, sealed []byte) ([]byte, error) {
 
 // binding returns the additional authenticated data of a secret. It is part of the stored format.
 func binding(project string, s *egressv1.Secret) (bound []byte) {
-	refresh := s.GetRefresh()
-	for _, list := range [][]string{
+	refresh, account := s.GetRefresh(), s.GetAccount()
+	lists := [][]string{
 		{project, s.GetPath(), s.GetContext(), s.GetAbsolutePath()},
 		s.GetOrigins(), s.GetPlaces(), s.GetSharedWith(),
 		{refresh.GetTokenUrl(), refresh.GetClientId(), refresh.GetClientSecret(), refresh.GetClientAuth()},
 		refresh.GetScopes(),
-	} {
+	}
+	// A secret that has none of these is bound as it was before they existed.
+	more := []string{refresh.GetParams(), refresh.GetGrant(), refresh.GetSubject(), refresh.GetIssuer(), account.GetAuthorizeUrl(), account.GetParams()}
+	if signing := s.GetAws(); signing != nil {
+		more = append(more, "aws", signing.GetRegion(), signing.GetService())
+	}
+	if strings.Join(more, "") != "" {
+		lists = append(lists, more)
+	}
+	for _, list := range lists {
 		bound = binary.AppendUvarint(bound, uint64(len(list)))
 		for _, text := range list {
 			bound = append(binary.AppendUvarint(bound, uint64(len(text))), text...)

@@ -24,27 +24,40 @@ import (
 
 const maxMaterialBytes = 64 << 10
 
+// A Draft is a secret that is yet to be stored.
+type Draft struct {
+	Info     *egressv1.Secret
+	Material *egressv1.Material
+}
+
+func (s *Secret) draft() Draft { return Draft{proto.CloneOf(s.Info()), proto.CloneOf(s.material)} }
+
 // Set stores a secret, or replaces it, and returns what can be read of it.
-func (p *Project) Set(ctx context.Context, caller *itxv1.Envelope, request *egressv1.SetSecretRequest) (*egressv1.Secret, error) {
-	info, err := describeSecret(request, caller.GetOrigin())
-	if err != nil {
+func (p *Project) Set(ctx context.Context, caller *itxv1.Envelope, request *egressv1.SetSecretRequest) (_ *egressv1.Secret, err error) {
+	var d Draft
+	if d.Info, err = Describe(request, caller.GetOrigin()); err != nil {
 		return nil, err
 	}
-	material, err := materialOf(request)
-	if err != nil {
+	if d.Material, err = materialOf(request); err != nil {
 		return nil, err
 	}
 	if request.GetRefresh() != nil {
-		info.Refresh, err = p.checkRefresh(ctx, caller, request.GetRefresh())
-		if err != nil {
-			return nil, err
-		}
+		err = p.setRefresh(ctx, caller, request.GetRefresh(), d)
 	}
-	return info, p.put(ctx, caller, info, material)
+	if d.Info.Aws = request.GetAws(); err == nil && request.GetAws() != nil {
+		err = checkAWS(d)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.Info, p.put(ctx, caller, d)
 }
 
-// describeSecret validates a request, and returns the secret's readable fields except Refresh.
-func describeSecret(request *egressv1.SetSecretRequest, at *itxv1.Scope) (*egressv1.Secret, error) {
+// Describe validates a request, and returns the fields of the secret that say where it is and where it may go.
+func Describe(request *egressv1.SetSecretRequest, at *itxv1.Scope) (*egressv1.Secret, error) {
+	if request.GetVerifyOnly() != (len(request.GetOrigins()) == 0) {
+		return nil, errs.BadRequest.Errorf(`origins must say where the secret may be sent, such as "https://api.example.com"; one that only verifies webhooks has verifyOnly instead`)
+	}
 	path := request.GetPath()
 	info := &egressv1.Secret{Path: path, AbsolutePath: absolute(path, at.GetBase()), SharedWith: sortedSet(request.GetSharedWith()), Places: sortedSet(request.GetPlaces())}
 	if err := cmp.Or(CheckPath(path), CheckPath(info.GetAbsolutePath())); err != nil {
@@ -79,7 +92,7 @@ func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(sl
 
 func materialOf(request *egressv1.SetSecretRequest) (*egressv1.Material, error) {
 	given, refresh := value.Value(strings.TrimSpace(request.GetMaterial())), request.GetRefresh()
-	material := &egressv1.Material{Json: string(given), RefreshToken: refresh.GetRefreshToken()}
+	material := &egressv1.Material{Json: string(given)}
 	switch {
 	case len(given) > maxMaterialBytes:
 		return nil, errs.LimitExceeded.Errorf("the material has %d bytes, and the limit is %d (64 KiB)", len(given), maxMaterialBytes)
@@ -87,21 +100,21 @@ func materialOf(request *egressv1.SetSecretRequest) (*egressv1.Material, error) 
 		return nil, errs.BadRequest.Errorf("material is empty; give the secret's text, or an object of its fields")
 	case given != "" && !given.IsString() && !given.IsObject():
 		return nil, errs.BadRequest.Errorf("material must be a string or an object")
-	case refresh != nil && given.IsString():
-		material.Json = ""
-		return material, given.Decode(&material.AccessToken)
 	}
 	return material, nil
 }
 
-func (p *Project) put(ctx context.Context, by *itxv1.Envelope, info *egressv1.Secret, material *egressv1.Material) error {
-	info.UpdatedAt = timestamppb.New(time.Now().Truncate(time.Millisecond))
-	record := &egressv1.SecretRecord{Secret: info, Revision: ident.New("")}
-	if err := p.store.keys.Seal(p.id, record, material); err != nil {
-		return err
-	}
-	_, err := p.update(ctx, info.GetAbsolutePath(), func(*Secret) (*change, error) {
-		return &change{record: record, event: processor.Event(secretSet, info), by: by}, nil
+// newRecord returns a new revision of a secret, sealed.
+func (p *Project) newRecord(d Draft) (*egressv1.SecretRecord, error) {
+	d.Info.UpdatedAt = timestamppb.New(time.Now().Truncate(time.Millisecond))
+	record := &egressv1.SecretRecord{Secret: d.Info, Revision: ident.New("")}
+	return record, p.store.keys.Seal(p.id, record, d.Material)
+}
+
+func (p *Project) put(ctx context.Context, by *itxv1.Envelope, d Draft) error {
+	_, err := p.update(ctx, d.Info.GetAbsolutePath(), func(*Secret) (*change, error) {
+		record, err := p.newRecord(d)
+		return &change{record: record, event: processor.Event(secretSet, d.Info), by: by}, err
 	})
 	return err
 }

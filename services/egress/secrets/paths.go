@@ -85,8 +85,11 @@ func (p *Project) Resolve(ctx context.Context, caller *itxv1.Envelope, path stri
 	// A context's base lies under those of its ancestors.
 	for base := r.at.GetBase(); ; base = base[:strings.LastIndexByte(base, '/')] {
 		found, err := p.get(ctx, absolute(path, base))
-		if err != nil || found != nil && r.within(found.Info().GetContext()) {
-			return found, err
+		if err != nil {
+			return nil, err
+		}
+		if found != nil && r.within(found.Info().GetContext()) && !found.awaitsOwnAccount() {
+			return p.accountAt(ctx, r.at, found)
 		}
 		if len(base) <= len("/") {
 			return nil, errs.Forbidden.Errorf("neither this context nor one above it has the secret %q; an owner can set it on the context", path).Because(Unknown)

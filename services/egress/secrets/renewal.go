@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// renewalLease is how long the replica that began a renewal has to store its result. No other tries meanwhile.
-	renewalLease = tokenTimeout + 5*time.Second
+	// renewalLease is how long no other replica tries, after one began a renewal or last said that it goes on.
+	renewalLease = 20 * time.Second
 	// retryRenewalAfter is how long a failure is reused, so that each request does not hit the token endpoint again.
 	retryRenewalAfter = 5 * time.Second
 )
@@ -30,13 +30,51 @@ type renewal struct {
 	ended time.Time
 }
 
+// renewals runs the renewals of a store.
+type renewals struct {
+	mu       sync.Mutex
+	draining bool
+	running  sync.WaitGroup
+}
+
+var errStopping error = errs.Unavailable.Errorf("the server is stopping, and renews no more tokens; try again").Because(errs.NotSent)
+
+// start runs a renewal in the background, since a caller that gives up must not leave a rotated token unsaved.
+func (rs *renewals) start(r *renewal, run func() error) {
+	end := func(err error) {
+		r.err, r.ended = err, time.Now()
+		close(r.done)
+	}
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.draining {
+		end(errStopping)
+	} else {
+		rs.running.Go(func() { end(run()) })
+	}
+}
+
+func (rs *renewals) drain(ctx context.Context) {
+	rs.mu.Lock()
+	rs.draining = true
+	rs.mu.Unlock()
+	ctx, idle := context.WithCancel(ctx)
+	go func() {
+		rs.running.Wait()
+		idle()
+	}()
+	<-ctx.Done()
+}
+
 // LacksToken reports whether an OAuth secret has no access token at all.
 func (s *Secret) LacksToken() bool { return s.material.GetAccessToken() == "" }
 
-// NeedsToken reports whether an OAuth secret's access token is missing or about to expire.
+// NeedsToken reports whether an OAuth secret's access token is missing or about to expire, or was given with no expiry.
 func (s *Secret) NeedsToken() bool {
-	renewAt := s.material.GetRenewAt()
-	return s.LacksToken() || renewAt != nil && time.Now().After(renewAt.AsTime())
+	if renewAt := s.material.GetRenewAt(); renewAt != nil {
+		return s.LacksToken() || time.Now().After(renewAt.AsTime())
+	}
+	return s.LacksToken() || !s.material.GetIssued()
 }
 
 // supersedes reports whether the secret was refreshed, set or deleted (s is nil) since an earlier version.
@@ -56,12 +94,7 @@ func (s *Secret) Renew(ctx context.Context, transport http.RoundTripper) error {
 			if !sl.renewal.CompareAndSwap(last, r) {
 				continue
 			}
-			// A caller that gives up must not leave a rotated token unsaved.
-			p.store.renewals.Go(func() {
-				r.err = p.runRenewal(p.store.life, transport, s)
-				r.ended = time.Now()
-				close(r.done)
-			})
+			p.store.renewals.start(r, func() error { return p.runRenewal(p.store.life, transport, s) })
 		}
 		select {
 		case <-r.done:
@@ -94,7 +127,12 @@ func (p *Project) runRenewal(ctx context.Context, transport http.RoundTripper, s
 		return err
 	}
 	finish := &egressv1.FinishRenewalRequest{Namespace: p.id, Record: proto.CloneOf(claimed.record)}
+	stopExtending := p.extendLease(ctx, finish.GetRecord())
 	material, failure := p.refresh(ctx, transport, claimed)
+	stopExtending()
+	if account := finish.GetRecord().GetSecret().GetAccount(); account != nil && errors.Is(failure, oauthclient.ErrRevoked) {
+		material, failure, account.Connected = withoutTokens(claimed.material), nil, false
+	}
 	if failure == nil {
 		failure = p.store.keys.Seal(p.id, finish.Record, material)
 	}
@@ -108,6 +146,24 @@ func (p *Project) runRenewal(ctx context.Context, transport http.RoundTripper, s
 		if failure != nil || !errs.Is(err, errs.Unavailable) && !errs.Is(err, errs.Timeout) || wait.For(ctx, time.Second) != nil {
 			return cmp.Or(failure, err)
 		}
+	}
+}
+
+// extendLease keeps other replicas from renewing a secret until stop returns, and keeps the lease's end in claimed.
+func (p *Project) extendLease(ctx context.Context, claimed *egressv1.SecretRecord) (stop func()) {
+	waiting, cancel := context.WithCancel(ctx)
+	var extending sync.WaitGroup
+	extending.Go(func() {
+		for wait.For(waiting, renewalLease/4) == nil {
+			request := &egressv1.FinishRenewalRequest{Namespace: p.id, Record: proto.CloneOf(claimed), ExtendUntil: timestamppb.New(time.Now().Add(renewalLease))}
+			if _, err := p.store.holders.FinishRenewal(ctx, request); err == nil {
+				claimed.RenewingUntil = request.GetExtendUntil()
+			}
+		}
+	})
+	return func() {
+		cancel()
+		extending.Wait()
 	}
 }
 
@@ -138,18 +194,19 @@ func (p *Project) claimRenewal(ctx context.Context, stale *Secret) (*Secret, err
 }
 
 func (p *Project) refresh(ctx context.Context, transport http.RoundTripper, current *Secret) (*egressv1.Material, error) {
-	refresh, password := current.Info().GetRefresh(), new(Text)
-	if path := refresh.GetClientSecret(); path != "" {
-		client, err := p.get(ctx, path)
-		if err == nil {
-			password, err = clientPassword(client, refresh)
-		}
-		if err != nil {
-			return nil, errs.From(err)
-		}
-		client.CountUse()
+	client, err := p.client(ctx, transport, current.draft())
+	if err != nil {
+		return nil, err
 	}
-	return requestTokens(ctx, transport, current, password)
+	token, err := client.Renew(ctx, current.material.GetRefreshToken())
+	if err != nil {
+		return nil, err
+	}
+	material := withToken(current.material, token)
+	if material.GetRefreshToken() != "" {
+		material.RefreshToken = cmp.Or(token.RefreshToken, material.GetRefreshToken())
+	}
+	return material, nil
 }
 
 // FinishRenewal stores the result of a renewal, unless the secret has been set or deleted since it began.
@@ -161,13 +218,19 @@ func (p *Project) FinishRenewal(ctx context.Context, request *egressv1.FinishRen
 		}
 		notice := &egressv1.SecretNotice{Path: renewed.GetSecret().GetPath(), Error: request.GetError()}
 		c := &change{record: proto.CloneOf(renewed), event: processor.Event(secretRefreshed, notice), essential: true}
-		if request.GetError() != "" {
-			if !proto.Equal(current.record.GetRenewingUntil(), renewed.GetRenewingUntil()) {
-				return nil, nil // Another replica is trying by now.
+		switch account := renewed.GetSecret().GetAccount(); {
+		case request.GetError() == "" && request.GetExtendUntil() == nil:
+			if c.record.Links = current.links(); account != nil && !account.GetConnected() {
+				c.event = processor.Event(secretDisconnected, notice)
 			}
+		case !proto.Equal(current.record.GetRenewingUntil(), renewed.GetRenewingUntil()):
+			return nil, nil // Another replica is trying by now.
+		case request.GetError() != "":
 			c = &change{record: proto.CloneOf(current.record), event: processor.Event(secretRefreshFailed, notice)}
+		default:
+			c = &change{record: proto.CloneOf(current.record), essential: true}
 		}
-		c.record.RenewingUntil = nil
+		c.record.RenewingUntil = request.GetExtendUntil()
 		return c, nil
 	})
 	return &egressv1.FinishRenewalResponse{}, err

@@ -30,8 +30,13 @@ type Text struct {
 	Needle *scrub.Secret
 }
 
-// Info returns what anyone may read of s. The caller must not change it.
-func (s *Secret) Info() *egressv1.Secret { return s.record.GetSecret() }
+// Info returns what anyone may read of s, which may be nil. The caller must not change it.
+func (s *Secret) Info() *egressv1.Secret {
+	if s == nil {
+		return nil
+	}
+	return s.record.GetSecret()
+}
 
 // Path returns the absolute path of s.
 func (s *Secret) Path() string { return s.Info().GetAbsolutePath() }
@@ -39,7 +44,7 @@ func (s *Secret) Path() string { return s.Info().GetAbsolutePath() }
 // CheckOrigin returns an error unless s is pinned to an origin and could be decrypted.
 func (s *Secret) CheckOrigin(origin string) error {
 	if pins := s.Info().GetOrigins(); !slices.Contains(pins, origin) {
-		return errs.Forbidden.Errorf("the secret %s is pinned to %s, and may not go to %s", s.Info().GetPath(), strings.Join(pins, ", "), origin).Because(wrongOrigin)
+		return errs.Forbidden.Errorf("the secret %s is pinned to %s, and may not go to %s", s.Info().GetPath(), cmp.Or(strings.Join(pins, ", "), "no origin"), origin).Because(wrongOrigin)
 	}
 	return s.openErr
 }
@@ -56,6 +61,14 @@ func (s *Secret) CheckPlace(place string) error {
 // Text returns a dotted field of the material. For "" it returns all of it, or an OAuth secret's access token.
 func (s *Secret) Text(field string) (*Text, error) {
 	if known, ok := s.texts.Load(field); ok {
+		return known.(*Text), nil
+	}
+	if s.Info().GetAws() != nil {
+		if field != "" {
+			return nil, errs.Forbidden.Errorf("the secret %s only signs, and none of its fields is sent", s.Info().GetPath()).Because(placeholder.Reason)
+		}
+		keys := awsCredentials(s.material.GetJson())
+		known, _ := s.texts.LoadOrStore(field, &Text{Plain: AWSAlgorithm, Needle: scrub.Prepare(keys.SecretAccessKey, keys.SessionToken)})
 		return known.(*Text), nil
 	}
 	plain := s.material.GetAccessToken()

@@ -38,6 +38,8 @@ const (
 // The events of a secret's stream. None contains material.
 const (
 	secretSet           = processor.TypePrefix + "secret/set"
+	secretConnected     = processor.TypePrefix + "secret/connected"
+	secretDisconnected  = processor.TypePrefix + "secret/disconnected"
 	secretDeleted       = processor.TypePrefix + "secret/deleted"
 	secretRefreshed     = processor.TypePrefix + "secret/refreshed"
 	secretRefreshFailed = processor.TypePrefix + "secret/refresh-failed"
@@ -65,13 +67,16 @@ type Holders interface {
 
 // A Store has the secrets of the projects that this replica holds.
 type Store struct {
+	// PublicURL is where browsers reach the gateway, with no last slash. Set it before the first call.
+	PublicURL string
+
 	life     context.Context
 	journal  processor.Journal
 	keys     *seal.Keys
 	holders  Holders
 	slots    *resident.Cache[shard.Key, slot]
 	usage    usage
-	renewals sync.WaitGroup
+	renewals renewals
 }
 
 // NewStore returns a store whose token renewals and delayed saves run until life ends.
@@ -85,8 +90,9 @@ func NewStore(life context.Context, journal processor.Journal, keys *seal.Keys, 
 // SaveUsage stores the counts of use that are still in memory.
 func (s *Store) SaveUsage(ctx context.Context) { s.usage.unsaved.Flush(ctx) }
 
-// WaitForRenewals returns when no token renewal is in progress.
-func (s *Store) WaitForRenewals() { s.renewals.Wait() }
+// DrainRenewals lets no token renewal begin, and returns when none is in progress or ctx ends. Call it while
+// their results can still be stored, since each may have spent a refresh token.
+func (s *Store) DrainRenewals(ctx context.Context) { s.renewals.drain(ctx) }
 
 // A Project is the secrets of one project, for one tenure.
 type Project struct {

@@ -51,10 +51,13 @@ func (t *Text) SignWebhook(headers [][2]string, body []byte, streamed bool) (str
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil)), nil
 }
 
+// CanVerify reports whether a secret, which may be nil, is a plain string.
+func (s *Secret) CanVerify() bool { return s != nil && value.Value(s.material.GetJson()).IsString() }
+
 // Verify reports whether an incoming request has a token or a signature that only a holder of the secret could give.
 func (p *Project) Verify(ctx context.Context, request *egressv1.VerifyRequest) (*egressv1.VerifyResponse, error) {
 	found, err := p.get(ctx, request.GetSecret())
-	if err != nil || found == nil || found.openErr != nil {
+	if err != nil || !found.CanVerify() {
 		return &egressv1.VerifyResponse{}, err
 	}
 	key, err := found.Text("")
@@ -98,7 +101,7 @@ func (p *Project) CreateSigningSecret(ctx context.Context, request *egressv1.Cre
 		Path: made.GetPath(), AbsolutePath: made.GetPath(), Origins: []string{weburl.Origin(to)},
 		Places: []string{placeholder.Headers}, SharedWith: strings.Fields(request.GetSharedWith()),
 	}
-	return made, p.put(ctx, nil, info, &egressv1.Material{Json: string(value.Of(made.GetMaterial()))})
+	return made, p.put(ctx, nil, Draft{info, &egressv1.Material{Json: string(value.Of(made.GetMaterial()))}})
 }
 
 // DeleteSigningSecret removes a secret that [Project.CreateSigningSecret] made, if it is still there.
