@@ -229,3 +229,21 @@ func inJSON(body []byte, fill Fill) ([]byte, error) {
 		}
 	}
 }
+
+// RewriteMessage is [Rewrite] for one message of a WebSocket, whose place is [Body]. A message that is not JSON is plain text.
+func RewriteMessage(message []byte, fill Fill) ([]byte, error) {
+	if !Appears(message) {
+		return message, nil
+	}
+	inMessage := func(p Placeholder) (string, error) {
+		if p.Place = Body; p.Function != GetSecret {
+			return "", refuse("%s can stand only in a header", p.Function)
+		}
+		return fill(p)
+	}
+	if value.Value(message).Check() == nil {
+		return inJSON(message, inMessage)
+	}
+	text, err := Replace(string(message), inMessage)
+	return []byte(text), err
+}

@@ -21,6 +21,8 @@ import (
 // maxPlaceholders bounds how much a request can grow, and how many secrets it can make egress read.
 const maxPlaceholders = 256
 
+var errTooManyPlaceholders error = errs.LimitExceeded.Errorf("the request has more than %d placeholders", maxPlaceholders)
+
 // A hop is a request whose secrets are resolved, and allowed at its origin and in their places.
 type hop struct {
 	*Request
@@ -40,7 +42,7 @@ func prepare(x *exchange.Exchange, r *Request) (*hop, error) {
 	masked, err := r.rewrite(!r.options.GetLiteralBody(), func(p placeholder.Placeholder) (string, error) {
 		found = append(found, p)
 		if len(found) > maxPlaceholders {
-			return "", errs.LimitExceeded.Errorf("the request has more than %d placeholders", maxPlaceholders)
+			return "", errTooManyPlaceholders
 		}
 		return rules.Secret, nil
 	})
