@@ -15,6 +15,7 @@ import (
 
 	"github.com/itx/itx/gateway/apps"
 	"github.com/itx/itx/gateway/capnweb"
+	"github.com/itx/itx/gateway/connect"
 	"github.com/itx/itx/gateway/console"
 	"github.com/itx/itx/gateway/door"
 	"github.com/itx/itx/gateway/git"
@@ -24,6 +25,7 @@ import (
 	"github.com/itx/itx/gateway/rest"
 	"github.com/itx/itx/gen"
 	"github.com/itx/itx/internal/names/apphost"
+	"github.com/itx/itx/internal/names/connecturl"
 	"github.com/itx/itx/sdk/typescript"
 )
 
@@ -69,7 +71,10 @@ func New(c Config) (http.Handler, error) {
 	mux.Handle("/api/itx/{ref}", capnweb.New(env, sessions))
 	mux.Handle("/mcp/{ref}", mcp.New(env, sessions, c.Version))
 	mux.Handle("/git/{ref}/{repo}/{rest...}", git.New(env))
-	mux.Handle("POST /hooks/{project}/{kind}/{connection}", hooks.New(c.Conn))
+	webhooks := hooks.New(c.Conn)
+	mux.Handle("POST /hooks/{project}/{kind}/{connection}", webhooks)
+	mux.Handle("POST /hooks/{context}/{name}", webhooks)
+	mux.Handle(connecturl.Prefix, connect.New(c.Conn, c.PublicURL))
 	mux.HandleFunc("/", door.NoRoute)
 	return apps.New(c.Draining, c.Conn, c.Apps, c.Middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A ServeMux would redirect a path with ".." or "//" to a clean one. A stream's path like that must be refused.

@@ -23,6 +23,8 @@ func Services() []*grpc.ServiceDesc {
 		&streamsv1.StreamsService_ServiceDesc,
 		&streamsv1.BackupService_ServiceDesc,
 		&egressv1.EgressService_ServiceDesc,
+		&egressv1.AccountService_ServiceDesc,
+		&egressv1.HookService_ServiceDesc,
 		&agentsv1.AgentsService_ServiceDesc,
 	}
 }

@@ -65,6 +65,8 @@ func New(env door.Env, sessions door.Sessions) (http.Handler, error) {
 		streamsv1.RegisterStreamsServiceHandlerClient(ctx, a.mux, streamsv1.NewStreamsServiceClient(a)),
 		agentsv1.RegisterAgentsServiceHandlerClient(ctx, a.mux, agentsv1.NewAgentsServiceClient(a)),
 		egressv1.RegisterEgressServiceHandlerClient(ctx, a.mux, egressv1.NewEgressServiceClient(a)),
+		egressv1.RegisterAccountServiceHandlerClient(ctx, a.mux, egressv1.NewAccountServiceClient(a)),
+		egressv1.RegisterHookServiceHandlerClient(ctx, a.mux, egressv1.NewHookServiceClient(a)),
 	)
 }
 

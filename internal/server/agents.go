@@ -32,10 +32,7 @@ func (s *Server) buildAgents(_ context.Context, holder *shard.Holder) (func(cont
 	if err != nil {
 		return nil, err
 	}
-	publicURL := s.config.PublicURL
-	if publicURL == "" && s.config.runs(Gateway) {
-		publicURL = s.URL()
-	}
+	publicURL := s.publicURL()
 	service, err := agents.New(agents.Config{
 		Folds:  s.budget.Folds,
 		Shards: holder, Conn: s.channel, Models: settings, PublicURL: publicURL, Brief: s.config.AI == nil, Metrics: s.telemetry.Metrics, Log: s.config.Log,

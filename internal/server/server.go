@@ -144,6 +144,9 @@ func (s *Server) Stop(ctx context.Context) (err error) {
 	s.drainServices(calls)
 	s.drain()
 	doors.Wait()
+	if s.egress != nil {
+		s.egress.DrainRenewals(ctx)
+	}
 	stopGRPC(calls, s.servers.cluster)
 	s.halt()
 	s.background.Wait()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"google.golang.org/grpc"
 
@@ -210,11 +211,19 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 	return s.registry.Close, nil
 }
 
+// publicURL returns where the outside reaches a gateway, or "" if this process cannot know.
+func (s *Server) publicURL() string {
+	if s.config.PublicURL == "" && s.config.runs(Gateway) {
+		return s.URL()
+	}
+	return strings.TrimSuffix(s.config.PublicURL, "/")
+}
+
 func (s *Server) buildEgress(_ context.Context, holder *shard.Holder) (_ func(context.Context), err error) {
 	allow, _ := s.config.allowances() // The configuration has been checked.
 	s.egress, err = egress.New(egress.Config{
 		Shards: holder, Conn: tail.Resuming(s.channel), MasterKey: s.keys.master, OldMasterKeys: s.keys.oldMasters,
-		LostMasterKeys: s.config.LostMasterKeys, Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
+		PublicURL: s.publicURL(), LostMasterKeys: s.config.LostMasterKeys, Allow: allow, IsOwn: s.own.has, Log: s.config.Log,
 	})
 	if err != nil {
 		return nil, err

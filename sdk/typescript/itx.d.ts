@@ -234,6 +234,8 @@ export interface Defaults {
   /** Owners. */
   secrets: Secrets;
   /** Owners. */
+  hooks: Hooks;
+  /** Owners. */
   egress: Egress;
   /** Owners and approvers. */
   approvals: Approvals;
@@ -739,16 +741,33 @@ export interface Secrets {
   set(secret: {
     /** Such as "/secrets/stripe". "~/x" is this context's own, and `getSecret("~/x")` finds the nearest. */
     path: string;
-    /** With `refresh` it is the first access token, and may be left out. */
+    /** With `refresh` it is the first access token, and may be left out; with `refresh.grant`, the private key or key file. */
     material?: string | object;
-    /** Where it may be sent, such as "https://api.stripe.com". */
-    origins: string[];
+    /** Where it may be sent, such as "https://api.stripe.com". It is required, unless `verifyOnly` is set. */
+    origins?: string[];
+    /** It only verifies webhooks, and is sent nowhere. */
+    verifyOnly?: boolean;
+    /** It signs requests whose Authorization header is its placeholder. Material: `{ accessKeyId, secretAccessKey, sessionToken? }`. */
+    aws?: Secret["aws"];
     /** The ids of the contexts whose confined code may name it. */
     sharedWith?: string[];
     /** Only headers by default. */
     places?: Secret["places"];
     refresh?: Refresh;
   }): Promise<Secret>;
+  /**
+   * Gives a link at which a person signs in to an OAuth provider, whose tokens become the secret. Until then, a call
+   * that needs it throws FORBIDDEN, with `details.reason` "not-connected" and a link in `details.connectUrl`.
+   */
+  connect(account: {
+    path: string;
+    origins: string[];
+    oauth: OAuthClient & { clientId: string; issuer?: string; authorizeUrl?: string; tokenUrl?: string };
+    sharedWith?: string[];
+    places?: Secret["places"];
+    /** How long the link lasts: an hour by default. */
+    ttlSeconds?: number;
+  }): Promise<{ url: string; expiresAt: string; redirectUri: string }>;
   list(page?: Page): Promise<Secret[]>;
   delete(path: string): Promise<void>;
 }
@@ -758,7 +777,20 @@ export interface Secret {
   origins: string[];
   sharedWith: string[];
   places: ("headers" | "path" | "query" | "body")[];
-  refresh?: Omit<Refresh, "refreshToken">;
+  refresh?: Omit<Refresh, "refreshToken" | "expiresIn">;
+  /** Set if a person connects it, by a link. */
+  account?: {
+    connected: boolean;
+    authorizeUrl: string;
+    scopes: string[];
+    params?: Record<string, string>;
+    perContext?: boolean;
+    namesIssuer?: boolean;
+    copiedFrom?: string;
+    onConnect?: string[];
+  };
+  /** Each is read from the request's host by default. */
+  aws?: { region?: string; service?: string };
   context?: string;
   absolutePath?: string;
   updatedAt: string;
@@ -766,10 +798,51 @@ export interface Secret {
   lastUsedAt?: string;
 }
 
-/** How an OAuth access token is renewed: by the refresh token, or without one by client credentials. */
+export interface OAuthClient {
+  clientId?: string;
+  /** A secret's path, or the text, which is then sealed with the tokens. */
+  clientSecret?: string;
+  /** A key in PEM, which signs in place of `clientSecret`. */
+  privateKey?: string;
+  clientAuth?: "basic" | "body";
+  scopes?: string[];
+  /** More parameters of the authorization request. `audience` and `resource` go in token requests too. */
+  params?: Record<string, string>;
+  tokenParams?: Record<string, string>;
+  /** Each context below this one connects an account of its own. */
+  perContext?: boolean;
+}
+
+/** Webhooks of other services. Each delivery that is signed with the secret becomes one event, of the type "NAME/KIND". */
+export interface Hooks {
+  create(hook: Pick<Hook, "name" | "stream" | "verify">): Promise<Hook>;
+  list(page?: Page): Promise<Hook[]>;
+  delete(name: string): Promise<void>;
+}
+
+export interface Hook {
+  name: string;
+  stream: string;
+  /** `secret` is a secret's path, or the text, which is then stored as a secret. `header` is for "hmac". */
+  verify: { scheme: "stripe" | "github" | "slack" | "standard" | "hmac"; secret: string; header?: string };
+  url: string;
+  createdAt: string;
+}
+
+/** How an OAuth access token is renewed: by the refresh token, or without one by client credentials or `grant`. */
 export interface Refresh {
-  tokenUrl: string;
-  clientId: string;
+  /** These two are required, unless the material is a service account's key file. */
+  tokenUrl?: string;
+  clientId?: string;
+  /** The material is a private key that signs each token request. "jwt-bearer" is for Google's service accounts. */
+  grant?: "jwt-bearer" | "github-app";
+  /** The user that a "jwt-bearer" grant acts for. */
+  subject?: string;
+  issuer?: string;
+  /** More parameters of the token request, such as `audience`. */
+  params?: Record<string, string>;
+  /** The seconds that the first access token has left. Without it, that token is replaced when it is first used. */
+  expiresIn?: number;
   /** The path of a secret. */
   clientSecret?: string;
   refreshToken?: string;

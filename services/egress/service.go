@@ -47,6 +47,8 @@ type Config struct {
 	// LostMasterKeys are the ids of keys to start without. What they sealed must be set again.
 	LostMasterKeys []string
 	Allow          []Allowance
+	// PublicURL is where browsers and other servers reach the gateway, with no last slash. It may be empty.
+	PublicURL string
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
 	IsOwn outbound.IsOwn
 	Log   *slog.Logger
@@ -76,6 +78,7 @@ func New(config Config) (*Service, error) {
 	s := &Service{config: config, keys: keys, due: due.NewRunner(streams, config.Log), network: outbound.NewNetwork(config.Allow, config.IsOwn), abort: abort}
 	journal := processor.Journal{JournalServiceClient: streams, Due: s.due}
 	s.secrets = secrets.NewStore(life, journal, keys, egressv1.NewVaultServiceClient(config.Conn), config.Log)
+	s.secrets.PublicURL = config.PublicURL
 	s.projects = exchange.NewProjects(config.Shards, journal, s.secrets, s.network)
 	s.queue = approvals.NewQueue(life, approvals.Config{
 		Shards: config.Shards, Journal: journal, Fetcher: fetch.Client{Projects: s.projects},
@@ -90,12 +93,12 @@ func (s *Service) RPC() []rpc.Service {
 	shards := s.config.Shards
 	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
 	internal := internalServer{projects: s.projects, keys: s.keys, queue: s.queue}
-	return []rpc.Service{
+	return append(s.connectors(), []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},
 		{Desc: &egressv1.VaultService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
 		{Desc: &egressv1.CourierService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
 		{Desc: &egressv1.HoldService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
-	}
+	}...)
 }
 
 // Start checks the master key against the store. Call it once the holder has started and streams can be reached.
@@ -109,7 +112,7 @@ func (s *Service) Close(ctx context.Context) {
 	defer context.AfterFunc(ctx, s.abort)()
 	s.secrets.SaveUsage(ctx)
 	s.due.Wait(ctx)
-	s.secrets.WaitForRenewals()
+	s.DrainRenewals(ctx)
 	s.abort()
 	s.network.Close()
 }

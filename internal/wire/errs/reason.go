@@ -12,6 +12,8 @@ const (
 	WaitLost Reason = "wait-lost"
 	// NotSent says that nothing reached the other side, so trying again is safe.
 	NotSent Reason = "not-sent"
+	// NotConnected says that a person must first connect an account, at the link in the detail "connectUrl".
+	NotConnected Reason = "not-connected"
 	// Offline says that a live capability's provider is not connected. It may come back.
 	Offline Reason = "offline"
 	// Interrupted says that a script was cut off, and may have run in whole or in part.

@@ -179,6 +179,14 @@ test("the runtime is what the types file says", async (t) => {
   }
   await held;
   await data("itx.revokeCapability", { name: "f" });
+  await data("itx.secrets.connect", {
+    path: "/secrets/account",
+    origins: [server],
+    oauth: { authorizeUrl: server, tokenUrl: server, clientId: "app", scopes: ["read"], params: { audience: "api" } },
+  });
+  await data("itx.hooks.create", { name: "pay", stream: "/pay", verify: { scheme: "stripe", secret: "/secrets/a" } });
+  await data("itx.hooks.list");
+  await data("itx.hooks.delete", "pay");
   await data("itx.secrets.list");
   await data("itx.secrets.delete", "/secrets/a");
   const token = await data("itx.tokens.create", { name: "n", context: "child", ttlSeconds: 60 });

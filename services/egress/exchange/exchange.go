@@ -111,6 +111,9 @@ func (x *Exchange) Secret(path string, to *url.URL) (*secrets.Secret, error) {
 	return found, found.CheckOrigin(weburl.Origin(to))
 }
 
+// Caller returns whom the exchange is for.
+func (x *Exchange) Caller() *itxv1.Envelope { return x.caller }
+
 // Progress restarts the idle timeout.
 func (x *Exchange) Progress() {
 	if x.Context.Err() == nil {

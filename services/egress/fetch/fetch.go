@@ -197,7 +197,9 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 	if t.approved != nil {
 		transport = t.Route.Once
 	} else if h.websocket {
-		transport = outbound.WebSocket{Transport: transport, Messages: t.Watch(h.upload, "request"), OnPong: t.Progress, PingInterval: min(h.timeout()/3, time.Minute)}
+		transport = h.withMessageSecrets(t.Exchange, outbound.WebSocket{
+			Transport: transport, Messages: t.Watch(h.upload, "request"), OnPong: t.Progress, PingInterval: min(h.timeout()/3, time.Minute),
+		})
 	}
 	answer, err := transport.RoundTrip(out)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); !untrusted && !outbound.NeverConnected(err) {
@@ -211,5 +213,5 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 	}
 	t.Progress()
 	t.status, t.body = int32(answer.StatusCode), answer.Body //nolint:gosec // Three digits.
-	return answer, out.URL, nil
+	return answer, out.URL, h.checkAccount(t.Exchange, answer)
 }

@@ -86,7 +86,7 @@ func ReadRequest(next func() (*egressv1.FetchRequest, error)) (*Request, error) 
 	}
 	if head.GetMore() || r.websocket {
 		r.body = nil
-		r.upload, err = uploadOf(head, next)
+		r.upload, err = uploadOf(head, next, !head.GetLiteralBody() && !r.websocket)
 	}
 	return r, err
 }
@@ -121,13 +121,13 @@ func (r *Request) timeout() time.Duration {
 	return cmp.Or(time.Duration(r.options.GetTimeoutMs())*time.Millisecond, defaultTimeout)
 }
 
-// uploadOf returns the body that a caller streams. It fails at a placeholder, since a stream cannot be rewritten.
-func uploadOf(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest, error)) (io.Reader, error) {
+// uploadOf returns the body that a caller streams. If scanned, it fails at a placeholder, since a stream cannot be rewritten.
+func uploadOf(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest, error), scanned bool) (io.Reader, error) {
 	var scanner placeholder.Scanner
 	var more bool
 	accept := func(part *egressv1.FetchRequest) ([]byte, error) {
 		more = part.GetMore()
-		if !head.GetLiteralBody() {
+		if scanned {
 			if err := scanner.Scan(part.GetBody()); err != nil {
 				return nil, errs.From(err)
 			}

@@ -29,6 +29,10 @@ type WebSocket struct {
 	// OnPong is called each time that the server answers a ping.
 	OnPong       func()
 	PingInterval time.Duration
+	// Outgoing, if set, rewrites each message that is sent, and its error ends the socket. Incoming must then be set
+	// too, and rewrites each message and error that comes back.
+	Outgoing func(message []byte) ([]byte, error)
+	Incoming func(text string) string
 }
 
 // RoundTrip implements [http.RoundTripper]. A response other than 101 is returned as it came.
@@ -47,7 +51,10 @@ func (w WebSocket) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	conn.SetReadLimit(maxMessageBytes)
-	s := &socket{conn: conn}
+	s := &socket{conn: conn, outgoing: w.Outgoing, incoming: w.Incoming}
+	if w.Outgoing == nil {
+		s.outgoing, s.incoming = func(message []byte) ([]byte, error) { return message, nil }, func(text string) string { return text }
+	}
 	s.ctx, s.fail = context.WithCancelCause(request.Context())
 	go s.send(w.Messages)
 	go func() {
@@ -81,13 +88,21 @@ type socket struct {
 	conn *websocket.Conn
 	ctx  context.Context
 	fail context.CancelCauseFunc
+
+	outgoing func([]byte) ([]byte, error)
+	incoming func(string) string
 }
 
 func (s *socket) send(messages io.Reader) {
 	lines := bufio.NewScanner(messages)
 	lines.Buffer(nil, maxMessageBytes)
 	for lines.Scan() && lines.Err() == nil { // After an error, the last line is not whole.
-		if s.conn.Write(s.ctx, websocket.MessageText, lines.Bytes()) != nil {
+		message, err := s.outgoing(lines.Bytes())
+		if err != nil {
+			s.fail(err)
+			return
+		}
+		if s.conn.Write(s.ctx, websocket.MessageText, message) != nil {
 			return // receive reports it.
 		}
 	}
@@ -108,10 +123,12 @@ func (s *socket) receive() ([]byte, error) {
 		return nil, context.Cause(s.ctx)
 	case errors.Is(err, io.EOF):
 		return nil, io.ErrUnexpectedEOF
+	case status != -1:
+		return nil, errors.New(s.incoming(err.Error())) // It quotes the server's reason for closing.
 	case err != nil:
 		return nil, err
 	}
-	message = bytes.TrimSuffix(message, []byte("\n"))
+	message = bytes.TrimSuffix([]byte(s.incoming(string(message))), []byte("\n"))
 	if bytes.Contains(message, []byte("\n")) {
 		if value.Value(message).Check() != nil {
 			return nil, errs.CapabilityError.Errorf("a WebSocket message has several lines and is not JSON, so it cannot be passed on as one line")

@@ -113,11 +113,21 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "secrets", OwnerVerbs: true,
-			Instructions: "Write-only credentials for fetch: set({ path, material, origins }), list() and delete(path).",
+			Instructions: "Write-only credentials for fetch: set({ path, material, origins }), list() and delete(path). connect({ path, origins, oauth }) gives a link at which a person connects an account.",
 			Capability: capability.Methods{
-				"set":    capability.Bind(egress.SetSecret, "secret", options),
-				"list":   capability.Bind(egress.ListSecrets, "secrets", options),
-				"delete": capability.Bind(egress.DeleteSecret, nothing, "path"),
+				"connect": capability.Bind(egressv1.NewAccountServiceClient(conn).ConnectSecret, whole, options),
+				"set":     capability.Bind(egress.SetSecret, "secret", options),
+				"list":    capability.Bind(egress.ListSecrets, "secrets", options),
+				"delete":  capability.Bind(egress.DeleteSecret, nothing, "path"),
+			},
+		},
+		{
+			Name: "hooks", OwnerVerbs: true,
+			Instructions: "create({ name, stream, verify: { scheme, secret } }) gives a url that turns Stripe's, GitHub's or another's signed webhooks into events. It has list() and delete(name).",
+			Capability: capability.Methods{
+				"create": capability.Bind(egressv1.NewHookServiceClient(conn).CreateHook, "hook", options),
+				"list":   capability.Bind(egressv1.NewHookServiceClient(conn).ListHooks, "hooks", options),
+				"delete": capability.Bind(egressv1.NewHookServiceClient(conn).DeleteHook, nothing, "name"),
 			},
 		},
 		{
