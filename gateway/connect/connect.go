@@ -2,6 +2,23 @@
 // A request has no token. The link is the authority, and a cookie ties it to one browser.
 package connect
 
+import (
+	"cmp"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/itx/itx/gateway/door"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/names/connecturl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 const (
 	cookieName = "itx_connect"
 	// cookieLife is as long as a link can last.
@@ -40,7 +57,7 @@ func valid(text string) string { return strings.ToValidUTF8(text, "?") }
 
 func (p pages) cookie() *http.Cookie {
 	c := &http.Cookie{Name: cookieName, Path: connecturl.Prefix, MaxAge: int(cookieLife.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode} //nolint:gosec // Secure under https.
-	if strings.HasPrefix(p.publicURL, "https://") { // With this prefix, an app on a subdomain cannot set it.
+	if strings.HasPrefix(p.publicURL, "https://") {                                                                                                 // With this prefix, an app on a subdomain cannot set it.
 		c.Name, c.Path, c.Secure = "__Host-"+cookieName, "/", true
 	}
 	return c

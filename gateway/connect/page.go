@@ -1,6 +1,19 @@
 package connect
 
-import _ "embed"
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"fmt"
+	"html"
+	"io"
+	"net/http"
+	"strings"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/wire/errs"
+)
 
 //go:embed page.css
 var style string

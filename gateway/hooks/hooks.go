@@ -3,6 +3,7 @@
 package hooks
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/itx/itx/gateway/door"
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/names/ident"
 )
 
 // maxHookBytes has room for a mail with attachments.

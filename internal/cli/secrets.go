@@ -23,7 +23,7 @@ func secretsCommand(a *app) *cobra.Command {
 	remove := a.verb("delete PATH", "Remove a secret", "deleted", func(ctx context.Context, s session, args []string) error {
 		return s.here.DeleteSecret(ctx, secretPath(args[0]))
 	})
-	return group("secrets", "Store credentials that requests can use and no one can read", secretsSet(a), list, remove, secretsReseal(a))
+	return group("secrets", "Store credentials that requests can use and no one can read", secretsSet(a), secretsConnect(a), list, remove, secretsReseal(a))
 }
 
 // secretPath takes a bare name for one under /secrets.
@@ -36,13 +36,16 @@ func secretPath(text string) string {
 
 func secretsSet(a *app) *cobra.Command {
 	request, refresh := new(egressv1.SetSecretRequest), new(egressv1.Refresh)
-	var fields, refreshToken bool
+	var fields, refreshToken, signsAWS bool
+	var params map[string]string
+	signing := new(egressv1.AwsSigning)
 	cmd := command("set PATH --origin ORIGIN", "Store a secret, or replace it")
 	cmd.Long = `Store a secret at /secrets/NAME, or at '~/NAME' for the context alone. Its material comes from standard
 input, less the line breaks at its end, or from a hidden prompt.
 
 With --token-url it is an OAuth access token, which itx gets and renews by client credentials, or with
---refresh-token by the refresh token that is read in place of the material.`
+--refresh-token by the refresh token that is read in place of the material. With --grant, the material is
+the private key or the key file that signs each token request.`
 	cmd.Example = `  itx secrets set /secrets/stripe --origin https://api.stripe.com`
 	cmd.Args = withUsage(func(cmd *cobra.Command, args []string) error {
 		if len(args) > 1 {
@@ -61,13 +64,28 @@ With --token-url it is an OAuth access token, which itx gets and renews by clien
 	flags.StringVar(&refresh.ClientAuth, "client-auth", "", "the `way` that the client's secret is sent: basic (the default) or body")
 	flags.StringSliceVar(&refresh.Scopes, "scope", nil, "the OAuth `scopes`")
 	flags.BoolVar(&refreshToken, "refresh-token", false, "read an OAuth refresh token")
+	flags.StringToStringVar(&params, "param", nil, "more parameters of the token request, as `name=value`")
+	flags.StringVar(&refresh.Grant, "grant", "", "the `grant` that the material signs: jwt-bearer, as for Google's service accounts, or github-app")
+	flags.StringVar(&refresh.Subject, "subject", "", "the `user` that a jwt-bearer grant acts for")
+	flags.BoolVar(&signsAWS, "aws", false, "the material is a JSON object of AWS keys, which sign requests")
+	flags.StringVar(&signing.Region, "aws-region", "", "the `region` to sign for; by default, the host's")
+	flags.StringVar(&signing.Service, "aws-service", "", "the `service` to sign for; by default, the host's")
+	flags.BoolVar(&request.VerifyOnly, "verify-only", false, "it only verifies webhooks, and has no origin")
 	cmd.MarkFlagsMutuallyExclusive("fields", "token-url")
 
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
 		request.Path, refresh.ClientSecret = secretPath(args[0]), secretPath(refresh.GetClientSecret())
+		if params != nil {
+			refresh.Params = string(value.Of(params))
+		}
+		if signsAWS || proto.Size(signing) > 0 {
+			request.Aws, fields = signing, true
+		}
 		switch {
-		case len(request.GetOrigins()) == 0:
+		case len(request.GetOrigins()) == 0 && !request.GetVerifyOnly():
 			return errors.New("say where the secret may be sent, as with --origin https://api.example.com")
+		case refresh.GetGrant() != "":
+			request.Refresh = refresh
 		case refresh.GetTokenUrl() != "":
 			request.Refresh = refresh
 			if refreshToken {

@@ -2,6 +2,29 @@
 // resource's metadata, into a secret's settings, and serves the steps of the links that fill such secrets.
 package accounts
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/services/egress/oauthclient"
+	"github.com/itx/itx/services/egress/outbound"
+	"github.com/itx/itx/services/egress/secrets"
+)
+
 // Config is what a [Server] needs.
 type Config struct {
 	Shards *shard.Holder

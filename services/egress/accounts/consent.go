@@ -1,5 +1,19 @@
 package accounts
 
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"time"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/secrets"
+)
+
 // onConnectTimeout is how long the page that says "connected" waits for a mount to list its tools.
 const onConnectTimeout = 10 * time.Second
 

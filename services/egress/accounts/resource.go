@@ -1,5 +1,20 @@
 package accounts
 
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/oauthclient"
+	"github.com/itx/itx/services/egress/secrets"
+)
+
 // RegisterResource implements [egressv1.ConsentServiceServer].
 func (s *Server) RegisterResource(ctx context.Context, request *egressv1.RegisterResourceRequest) (*egressv1.RegisterResourceResponse, error) {
 	at, err := weburl.Parse(request.GetResource())

@@ -1,5 +1,19 @@
 package fetch
 
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/exchange"
+	"github.com/itx/itx/services/egress/outbound"
+	"github.com/itx/itx/services/egress/rules"
+	"github.com/itx/itx/services/egress/scrub"
+	"github.com/itx/itx/services/egress/secrets"
+)
+
 // messageSecrets fills in the placeholders in a WebSocket's messages, and scrubs their secrets from all that comes back.
 type messageSecrets struct {
 	x *exchange.Exchange

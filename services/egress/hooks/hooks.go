@@ -1,12 +1,36 @@
 // Package hooks turns third parties' webhooks into events. A delivery is verified with a secret that never leaves the vault.
 package hooks
 
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/internal/wire/rpc"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/egress/secrets"
+)
+
 // Config is what the services need.
 type Config struct {
-	Shards  *shard.Holder
-	Conn    grpc.ClientConnInterface
-	Journal processor.Journal
-	Store   *secrets.Store
+	Shards *shard.Holder
+	Conn   grpc.ClientConnInterface
+	Store  *secrets.Store
 	// Project returns the secrets of a project that this replica holds.
 	Project func(ctx context.Context, id string) (*secrets.Project, error)
 }
@@ -15,6 +39,7 @@ type server struct {
 	egressv1.UnsafeHookServiceServer
 	egressv1.UnsafeHookInletServiceServer
 	Config
+	journal   processor.Journal
 	authority registryv1.AuthorityServiceClient
 	streams   streamsv1.StreamsServiceClient
 }
@@ -22,6 +47,7 @@ type server struct {
 // Services returns the gRPC services.
 func Services(config Config) []rpc.Service {
 	s := &server{Config: config, authority: registryv1.NewAuthorityServiceClient(config.Conn), streams: streamsv1.NewStreamsServiceClient(config.Conn)}
+	s.journal.JournalServiceClient = streamsv1.NewJournalServiceClient(config.Conn)
 	return []rpc.Service{
 		{Desc: &egressv1.HookService_ServiceDesc, Impl: s, Door: door, Route: route, Shards: config.Shards},
 		{Desc: &egressv1.HookInletService_ServiceDesc, Impl: s, Internal: true, Route: route, Shards: config.Shards},
@@ -116,7 +142,7 @@ func (s *server) commit(ctx context.Context, eventType string, hook *egressv1.Ho
 	caller := auth.From(ctx)
 	commit.Namespace, commit.Path = caller.GetOrigin().GetProject(), streamOf(caller.GetOrigin())
 	commit.Events, commit.Sources = []*streamsv1.EventInput{processor.Event(eventType, hook)}, []*streamsv1.Source{auth.Source(caller)}
-	_, err := s.Journal.Commit(ctx, commit)
+	_, err := s.journal.Commit(ctx, commit)
 	return err
 }
 
@@ -133,7 +159,7 @@ func (s *server) ListHooks(ctx context.Context, request *egressv1.ListHooksReque
 	if auth.IsConfined(caller.GetGrant()) {
 		return nil, errs.Forbidden.Errorf("confined code cannot list hooks")
 	}
-	page, err := s.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{
+	page, err := s.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{
 		Namespace: at.GetProject(), Prefix: keyOf(at, ""), After: keyOf(at, request.GetAfter()), Limit: int32(paging.Limit(request.GetLimit())), //nolint:gosec // It is bounded.
 	})
 	reply := new(egressv1.ListHooksResponse)
@@ -169,7 +195,7 @@ func (s *server) DeleteHook(ctx context.Context, request *egressv1.DeleteHookReq
 
 func (s *server) read(ctx context.Context, at *itxv1.Scope, name string) (*egressv1.HookRecord, error) {
 	record := new(egressv1.HookRecord)
-	found, err := s.Journal.ReadRecord(ctx, at.GetProject(), keyOf(at, name), record)
+	found, err := s.journal.ReadRecord(ctx, at.GetProject(), keyOf(at, name), record)
 	if err == nil && !found {
 		err = errNoHook
 	}

@@ -1,5 +1,33 @@
 package hooks
 
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/text/textfile"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // tolerance is how far a signed timestamp may be from now.
 const tolerance = 5 * time.Minute
 

@@ -1,5 +1,21 @@
 package hooks
 
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+)
+
 // A delivery is what a request claims, before it is verified.
 type delivery struct {
 	// proof is what the vault checks.

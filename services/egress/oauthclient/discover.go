@@ -1,5 +1,25 @@
 package oauthclient
 
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 const (
 	metadataTimeout  = 20 * time.Second
 	maxMetadataBytes = 256 << 10
@@ -161,7 +181,7 @@ func exchangeJSON(ctx context.Context, client *http.Client, method, address stri
 	} else if err != nil {
 		return 0, errs.Unavailable.Errorf("%.500v", err)
 	}
-	defer response.Body.Close() //nolint:errcheck // It is only read.
+	defer response.Body.Close()                                                                  //nolint:errcheck // It is only read.
 	_ = json.UnmarshalRead(io.LimitReader(response.Body, maxMetadataBytes), into, value.Lenient) // The caller finds what is missing.
 	return response.StatusCode, nil
 }

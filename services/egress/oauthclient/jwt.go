@@ -1,5 +1,22 @@
 package oauthclient
 
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // claims are those of an assertion. sign sets the issuer and the times.
 type claims struct {
 	Issuer   string `json:"iss"`

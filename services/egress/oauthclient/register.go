@@ -1,5 +1,18 @@
 package oauthclient
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/itx/itx/internal/names/connecturl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // A Registration is a client as a provider knows it.
 type Registration struct {
 	ID     string `json:"client_id"`

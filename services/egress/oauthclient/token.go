@@ -2,6 +2,28 @@
 // It keeps no state, and follows no redirect with a credential.
 package oauthclient
 
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/oauth2/clientcredentials"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/egress/scrub"
+)
+
 // Timeout is how long a token endpoint has to answer. It is long because a request that is given up may still have
 // spent the refresh token.
 const Timeout = 2 * time.Minute

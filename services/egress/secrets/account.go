@@ -1,5 +1,23 @@
 package secrets
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/connecturl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/oauthclient"
+)
+
 // Renewable reports whether a secret has an access token that can be replaced with no one's consent.
 func (s *Secret) Renewable() bool {
 	return s.Info().GetRefresh() != nil && (s.Info().GetAccount() == nil || s.material.GetRefreshToken() != "")

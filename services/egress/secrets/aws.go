@@ -1,5 +1,24 @@
 package secrets
 
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/smithy-go/encoding/httpbinding"
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // AWSAlgorithm is the text of a secret that signs for AWS, until [Secret.SignAWS] replaces the header that it is in.
 const AWSAlgorithm = "AWS4-HMAC-SHA256"
 

@@ -1,5 +1,30 @@
 package secrets
 
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/connecturl"
+	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/oauthclient"
+)
+
 const (
 	defaultLinkLife = time.Hour
 	// maxLinks is how many links a secret has at once. Another ends the oldest.

@@ -1,5 +1,24 @@
 package secrets
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/egress/oauthclient"
+)
+
 // renewEarly is the most by which a token is replaced before it expires.
 const renewEarly = time.Minute
 

@@ -3,7 +3,9 @@ package secrets
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/oauthclient"
 )
 
 const (

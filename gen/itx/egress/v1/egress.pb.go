@@ -342,6 +342,10 @@ type SetSecretRequest struct {
 	Material string `protobuf:"bytes,3,opt,name=material,proto3" json:"material,omitempty"`
 	// Such as "https://api.stripe.com".
 	Origins []string `protobuf:"bytes,4,rep,name=origins,proto3" json:"origins,omitempty"`
+	// Says that it has no origins: it only verifies webhooks, and is sent nowhere.
+	VerifyOnly bool `protobuf:"varint,30,opt,name=verify_only,json=verifyOnly,proto3" json:"verify_only,omitempty"`
+	// Makes it sign requests to AWS. The material has accessKeyId, secretAccessKey and perhaps sessionToken.
+	Aws *AwsSigning `protobuf:"bytes,31,opt,name=aws,proto3" json:"aws,omitempty"`
 	// Ids of contexts.
 	SharedWith []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
 	Refresh    *Refresh `protobuf:"bytes,6,opt,name=refresh,proto3" json:"refresh,omitempty"`
@@ -407,6 +411,20 @@ func (x *SetSecretRequest) GetMaterial() string {
 func (x *SetSecretRequest) GetOrigins() []string {
 	if x != nil {
 		return x.Origins
+	}
+	return nil
+}
+
+func (x *SetSecretRequest) GetVerifyOnly() bool {
+	if x != nil {
+		return x.VerifyOnly
+	}
+	return false
+}
+
+func (x *SetSecretRequest) GetAws() *AwsSigning {
+	if x != nil {
+		return x.Aws
 	}
 	return nil
 }
@@ -1927,13 +1945,15 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
 	"\x06status\x18\x03 \x01(\x05R\x06status\x12\x18\n" +
-	"\asecrets\x18\x04 \x03(\tR\asecrets\"\xde\x02\n" +
+	"\asecrets\x18\x04 \x03(\tR\asecrets\"\xaa\x03\n" +
 	"\x10SetSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12 \n" +
-	"\bmaterial\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\bmaterial\x12$\n" +
-	"\aorigins\x18\x04 \x03(\tB\n" +
-	"\xbaH\a\x92\x01\x04\b\x01\x10@R\aorigins\x12*\n" +
+	"\bmaterial\x18\x03 \x01(\tB\x04\xa8\x97$\x01R\bmaterial\x12\"\n" +
+	"\aorigins\x18\x04 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10@R\aorigins\x12\x1f\n" +
+	"\vverify_only\x18\x1e \x01(\bR\n" +
+	"verifyOnly\x12+\n" +
+	"\x03aws\x18\x1f \x01(\v2\x19.itx.egress.v1.AwsSigningR\x03aws\x12*\n" +
 	"\vshared_with\x18\x05 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x90NR\n" +
 	"sharedWith\x120\n" +
 	"\arefresh\x18\x06 \x01(\v2\x16.itx.egress.v1.RefreshR\arefresh\x12>\n" +
@@ -2090,67 +2110,69 @@ var file_itx_egress_v1_egress_proto_goTypes = []any{
 	(*WatchApprovalsRequest)(nil),    // 31: itx.egress.v1.WatchApprovalsRequest
 	(*WatchApprovalsResponse)(nil),   // 32: itx.egress.v1.WatchApprovalsResponse
 	(*Header)(nil),                   // 33: itx.egress.v1.Header
-	(*Refresh)(nil),                  // 34: itx.egress.v1.Refresh
-	(*Secret)(nil),                   // 35: itx.egress.v1.Secret
-	(*Rule)(nil),                     // 36: itx.egress.v1.Rule
-	(*Approval)(nil),                 // 37: itx.egress.v1.Approval
-	(*Permission)(nil),               // 38: itx.egress.v1.Permission
+	(*AwsSigning)(nil),               // 34: itx.egress.v1.AwsSigning
+	(*Refresh)(nil),                  // 35: itx.egress.v1.Refresh
+	(*Secret)(nil),                   // 36: itx.egress.v1.Secret
+	(*Rule)(nil),                     // 37: itx.egress.v1.Rule
+	(*Approval)(nil),                 // 38: itx.egress.v1.Approval
+	(*Permission)(nil),               // 39: itx.egress.v1.Permission
 }
 var file_itx_egress_v1_egress_proto_depIdxs = []int32{
 	33, // 0: itx.egress.v1.FetchRequest.headers:type_name -> itx.egress.v1.Header
 	33, // 1: itx.egress.v1.FetchResponse.headers:type_name -> itx.egress.v1.Header
 	0,  // 2: itx.egress.v1.FetchResponse.next:type_name -> itx.egress.v1.FetchRequest
 	2,  // 3: itx.egress.v1.FetchResponse.requests:type_name -> itx.egress.v1.SentRequest
-	34, // 4: itx.egress.v1.SetSecretRequest.refresh:type_name -> itx.egress.v1.Refresh
-	35, // 5: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
-	35, // 6: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
-	36, // 7: itx.egress.v1.SetRulesRequest.rules:type_name -> itx.egress.v1.Rule
-	36, // 8: itx.egress.v1.SetRulesResponse.rules:type_name -> itx.egress.v1.Rule
-	36, // 9: itx.egress.v1.GetRulesResponse.rules:type_name -> itx.egress.v1.Rule
-	37, // 10: itx.egress.v1.ListApprovalsResponse.approvals:type_name -> itx.egress.v1.Approval
-	37, // 11: itx.egress.v1.GetApprovalResponse.approval:type_name -> itx.egress.v1.Approval
-	37, // 12: itx.egress.v1.DecideApprovalResponse.approval:type_name -> itx.egress.v1.Approval
-	37, // 13: itx.egress.v1.WithdrawApprovalResponse.approval:type_name -> itx.egress.v1.Approval
-	38, // 14: itx.egress.v1.PermitResponse.permission:type_name -> itx.egress.v1.Permission
-	38, // 15: itx.egress.v1.ListPermissionsResponse.permissions:type_name -> itx.egress.v1.Permission
-	37, // 16: itx.egress.v1.WatchApprovalsResponse.approval:type_name -> itx.egress.v1.Approval
-	0,  // 17: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
-	3,  // 18: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
-	5,  // 19: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
-	7,  // 20: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
-	9,  // 21: itx.egress.v1.EgressService.ResealSecrets:input_type -> itx.egress.v1.ResealSecretsRequest
-	11, // 22: itx.egress.v1.EgressService.SetRules:input_type -> itx.egress.v1.SetRulesRequest
-	13, // 23: itx.egress.v1.EgressService.GetRules:input_type -> itx.egress.v1.GetRulesRequest
-	15, // 24: itx.egress.v1.EgressService.ListApprovals:input_type -> itx.egress.v1.ListApprovalsRequest
-	17, // 25: itx.egress.v1.EgressService.GetApproval:input_type -> itx.egress.v1.GetApprovalRequest
-	19, // 26: itx.egress.v1.EgressService.DecideApproval:input_type -> itx.egress.v1.DecideApprovalRequest
-	21, // 27: itx.egress.v1.EgressService.WithdrawApproval:input_type -> itx.egress.v1.WithdrawApprovalRequest
-	23, // 28: itx.egress.v1.EgressService.ResumeApprovals:input_type -> itx.egress.v1.ResumeApprovalsRequest
-	25, // 29: itx.egress.v1.EgressService.Permit:input_type -> itx.egress.v1.PermitRequest
-	27, // 30: itx.egress.v1.EgressService.ListPermissions:input_type -> itx.egress.v1.ListPermissionsRequest
-	29, // 31: itx.egress.v1.EgressService.ForgetPermission:input_type -> itx.egress.v1.ForgetPermissionRequest
-	31, // 32: itx.egress.v1.EgressService.WatchApprovals:input_type -> itx.egress.v1.WatchApprovalsRequest
-	1,  // 33: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
-	4,  // 34: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
-	6,  // 35: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
-	8,  // 36: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
-	10, // 37: itx.egress.v1.EgressService.ResealSecrets:output_type -> itx.egress.v1.ResealSecretsResponse
-	12, // 38: itx.egress.v1.EgressService.SetRules:output_type -> itx.egress.v1.SetRulesResponse
-	14, // 39: itx.egress.v1.EgressService.GetRules:output_type -> itx.egress.v1.GetRulesResponse
-	16, // 40: itx.egress.v1.EgressService.ListApprovals:output_type -> itx.egress.v1.ListApprovalsResponse
-	18, // 41: itx.egress.v1.EgressService.GetApproval:output_type -> itx.egress.v1.GetApprovalResponse
-	20, // 42: itx.egress.v1.EgressService.DecideApproval:output_type -> itx.egress.v1.DecideApprovalResponse
-	22, // 43: itx.egress.v1.EgressService.WithdrawApproval:output_type -> itx.egress.v1.WithdrawApprovalResponse
-	24, // 44: itx.egress.v1.EgressService.ResumeApprovals:output_type -> itx.egress.v1.ResumeApprovalsResponse
-	26, // 45: itx.egress.v1.EgressService.Permit:output_type -> itx.egress.v1.PermitResponse
-	28, // 46: itx.egress.v1.EgressService.ListPermissions:output_type -> itx.egress.v1.ListPermissionsResponse
-	30, // 47: itx.egress.v1.EgressService.ForgetPermission:output_type -> itx.egress.v1.ForgetPermissionResponse
-	32, // 48: itx.egress.v1.EgressService.WatchApprovals:output_type -> itx.egress.v1.WatchApprovalsResponse
-	33, // [33:49] is the sub-list for method output_type
-	17, // [17:33] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	34, // 4: itx.egress.v1.SetSecretRequest.aws:type_name -> itx.egress.v1.AwsSigning
+	35, // 5: itx.egress.v1.SetSecretRequest.refresh:type_name -> itx.egress.v1.Refresh
+	36, // 6: itx.egress.v1.SetSecretResponse.secret:type_name -> itx.egress.v1.Secret
+	36, // 7: itx.egress.v1.ListSecretsResponse.secrets:type_name -> itx.egress.v1.Secret
+	37, // 8: itx.egress.v1.SetRulesRequest.rules:type_name -> itx.egress.v1.Rule
+	37, // 9: itx.egress.v1.SetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	37, // 10: itx.egress.v1.GetRulesResponse.rules:type_name -> itx.egress.v1.Rule
+	38, // 11: itx.egress.v1.ListApprovalsResponse.approvals:type_name -> itx.egress.v1.Approval
+	38, // 12: itx.egress.v1.GetApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	38, // 13: itx.egress.v1.DecideApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	38, // 14: itx.egress.v1.WithdrawApprovalResponse.approval:type_name -> itx.egress.v1.Approval
+	39, // 15: itx.egress.v1.PermitResponse.permission:type_name -> itx.egress.v1.Permission
+	39, // 16: itx.egress.v1.ListPermissionsResponse.permissions:type_name -> itx.egress.v1.Permission
+	38, // 17: itx.egress.v1.WatchApprovalsResponse.approval:type_name -> itx.egress.v1.Approval
+	0,  // 18: itx.egress.v1.EgressService.Fetch:input_type -> itx.egress.v1.FetchRequest
+	3,  // 19: itx.egress.v1.EgressService.SetSecret:input_type -> itx.egress.v1.SetSecretRequest
+	5,  // 20: itx.egress.v1.EgressService.ListSecrets:input_type -> itx.egress.v1.ListSecretsRequest
+	7,  // 21: itx.egress.v1.EgressService.DeleteSecret:input_type -> itx.egress.v1.DeleteSecretRequest
+	9,  // 22: itx.egress.v1.EgressService.ResealSecrets:input_type -> itx.egress.v1.ResealSecretsRequest
+	11, // 23: itx.egress.v1.EgressService.SetRules:input_type -> itx.egress.v1.SetRulesRequest
+	13, // 24: itx.egress.v1.EgressService.GetRules:input_type -> itx.egress.v1.GetRulesRequest
+	15, // 25: itx.egress.v1.EgressService.ListApprovals:input_type -> itx.egress.v1.ListApprovalsRequest
+	17, // 26: itx.egress.v1.EgressService.GetApproval:input_type -> itx.egress.v1.GetApprovalRequest
+	19, // 27: itx.egress.v1.EgressService.DecideApproval:input_type -> itx.egress.v1.DecideApprovalRequest
+	21, // 28: itx.egress.v1.EgressService.WithdrawApproval:input_type -> itx.egress.v1.WithdrawApprovalRequest
+	23, // 29: itx.egress.v1.EgressService.ResumeApprovals:input_type -> itx.egress.v1.ResumeApprovalsRequest
+	25, // 30: itx.egress.v1.EgressService.Permit:input_type -> itx.egress.v1.PermitRequest
+	27, // 31: itx.egress.v1.EgressService.ListPermissions:input_type -> itx.egress.v1.ListPermissionsRequest
+	29, // 32: itx.egress.v1.EgressService.ForgetPermission:input_type -> itx.egress.v1.ForgetPermissionRequest
+	31, // 33: itx.egress.v1.EgressService.WatchApprovals:input_type -> itx.egress.v1.WatchApprovalsRequest
+	1,  // 34: itx.egress.v1.EgressService.Fetch:output_type -> itx.egress.v1.FetchResponse
+	4,  // 35: itx.egress.v1.EgressService.SetSecret:output_type -> itx.egress.v1.SetSecretResponse
+	6,  // 36: itx.egress.v1.EgressService.ListSecrets:output_type -> itx.egress.v1.ListSecretsResponse
+	8,  // 37: itx.egress.v1.EgressService.DeleteSecret:output_type -> itx.egress.v1.DeleteSecretResponse
+	10, // 38: itx.egress.v1.EgressService.ResealSecrets:output_type -> itx.egress.v1.ResealSecretsResponse
+	12, // 39: itx.egress.v1.EgressService.SetRules:output_type -> itx.egress.v1.SetRulesResponse
+	14, // 40: itx.egress.v1.EgressService.GetRules:output_type -> itx.egress.v1.GetRulesResponse
+	16, // 41: itx.egress.v1.EgressService.ListApprovals:output_type -> itx.egress.v1.ListApprovalsResponse
+	18, // 42: itx.egress.v1.EgressService.GetApproval:output_type -> itx.egress.v1.GetApprovalResponse
+	20, // 43: itx.egress.v1.EgressService.DecideApproval:output_type -> itx.egress.v1.DecideApprovalResponse
+	22, // 44: itx.egress.v1.EgressService.WithdrawApproval:output_type -> itx.egress.v1.WithdrawApprovalResponse
+	24, // 45: itx.egress.v1.EgressService.ResumeApprovals:output_type -> itx.egress.v1.ResumeApprovalsResponse
+	26, // 46: itx.egress.v1.EgressService.Permit:output_type -> itx.egress.v1.PermitResponse
+	28, // 47: itx.egress.v1.EgressService.ListPermissions:output_type -> itx.egress.v1.ListPermissionsResponse
+	30, // 48: itx.egress.v1.EgressService.ForgetPermission:output_type -> itx.egress.v1.ForgetPermissionResponse
+	32, // 49: itx.egress.v1.EgressService.WatchApprovals:output_type -> itx.egress.v1.WatchApprovalsResponse
+	34, // [34:50] is the sub-list for method output_type
+	18, // [18:34] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_egress_proto_init() }

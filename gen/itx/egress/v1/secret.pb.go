@@ -8,7 +8,7 @@ package egressv1
 
 import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
-	_ "github.com/itx/itx/gen/itx/v1"
+	v1 "github.com/itx/itx/gen/itx/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
@@ -45,7 +45,11 @@ type Secret struct {
 	UseCount   int64                  `protobuf:"varint,9,opt,name=use_count,json=useCount,proto3" json:"use_count,omitempty"`
 	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
 	// The fields of the material that are no secret, and are not scrubbed from replies.
-	PublicFields  []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
+	PublicFields []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
+	// Set if a person connects it, by a link.
+	Account *Account `protobuf:"bytes,30,opt,name=account,proto3" json:"account,omitempty"`
+	// Set if it signs requests to AWS.
+	Aws           *AwsSigning `protobuf:"bytes,31,opt,name=aws,proto3" json:"aws,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,11 +161,291 @@ func (x *Secret) GetPublicFields() []string {
 	return nil
 }
 
-// How an OAuth access token is renewed: by the refresh token, or without one by client credentials.
+func (x *Secret) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *Secret) GetAws() *AwsSigning {
+	if x != nil {
+		return x.Aws
+	}
+	return nil
+}
+
+// How a person's consent is asked for. The secret's Refresh has the client and the token endpoint.
+type Account struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	AuthorizeUrl string                 `protobuf:"bytes,1,opt,name=authorize_url,json=authorizeUrl,proto3" json:"authorize_url,omitempty"`
+	// Says that the provider's answers always name their issuer.
+	NamesIssuer bool     `protobuf:"varint,3,opt,name=names_issuer,json=namesIssuer,proto3" json:"names_issuer,omitempty"`
+	Scopes      []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	Params      string   `protobuf:"bytes,5,opt,name=params,proto3" json:"params,omitempty"`
+	// Says that it has tokens.
+	Connected bool `protobuf:"varint,6,opt,name=connected,proto3" json:"connected,omitempty"`
+	// Says that each context below the secret's own connects an account of its own.
+	PerContext bool `protobuf:"varint,7,opt,name=per_context,json=perContext,proto3" json:"per_context,omitempty"`
+	// For such an account: the revision of the secret that its settings were copied from.
+	CopiedFrom string `protobuf:"bytes,8,opt,name=copied_from,json=copiedFrom,proto3" json:"copied_from,omitempty"`
+	// The path of a capability that is called once it is connected, so that a mount can list its tools.
+	OnConnect     []string `protobuf:"bytes,9,rep,name=on_connect,json=onConnect,proto3" json:"on_connect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Account) Reset() {
+	*x = Account{}
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Account) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Account) ProtoMessage() {}
+
+func (x *Account) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Account.ProtoReflect.Descriptor instead.
+func (*Account) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_secret_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Account) GetAuthorizeUrl() string {
+	if x != nil {
+		return x.AuthorizeUrl
+	}
+	return ""
+}
+
+func (x *Account) GetNamesIssuer() bool {
+	if x != nil {
+		return x.NamesIssuer
+	}
+	return false
+}
+
+func (x *Account) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Account) GetParams() string {
+	if x != nil {
+		return x.Params
+	}
+	return ""
+}
+
+func (x *Account) GetConnected() bool {
+	if x != nil {
+		return x.Connected
+	}
+	return false
+}
+
+func (x *Account) GetPerContext() bool {
+	if x != nil {
+		return x.PerContext
+	}
+	return false
+}
+
+func (x *Account) GetCopiedFrom() string {
+	if x != nil {
+		return x.CopiedFrom
+	}
+	return ""
+}
+
+func (x *Account) GetOnConnect() []string {
+	if x != nil {
+		return x.OnConnect
+	}
+	return nil
+}
+
+// The scope of AWS Signature Version 4. Each field is read from the request's host by default.
+type AwsSigning struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Region        string                 `protobuf:"bytes,1,opt,name=region,proto3" json:"region,omitempty"`
+	Service       string                 `protobuf:"bytes,2,opt,name=service,proto3" json:"service,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AwsSigning) Reset() {
+	*x = AwsSigning{}
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AwsSigning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AwsSigning) ProtoMessage() {}
+
+func (x *AwsSigning) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AwsSigning.ProtoReflect.Descriptor instead.
+func (*AwsSigning) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_secret_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *AwsSigning) GetRegion() string {
+	if x != nil {
+		return x.Region
+	}
+	return ""
+}
+
+func (x *AwsSigning) GetService() string {
+	if x != nil {
+		return x.Service
+	}
+	return ""
+}
+
+// A link that connects an account. It is kept in the secret's record.
+type Link struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Who made it. It works only while all their grants stand.
+	Makers []*v1.Envelope `protobuf:"bytes,3,rep,name=makers,proto3" json:"makers,omitempty"`
+	Scopes []string       `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// What the secret becomes, sealed, if that is not what it is now.
+	Draft []byte `protobuf:"bytes,5,opt,name=draft,proto3" json:"draft,omitempty"`
+	// The hash of the cookie of the browser that went on from it.
+	Browser []byte `protobuf:"bytes,6,opt,name=browser,proto3" json:"browser,omitempty"`
+	// The PKCE verifier, sealed, while that browser is at the provider.
+	Verifier      []byte `protobuf:"bytes,7,opt,name=verifier,proto3" json:"verifier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Link) Reset() {
+	*x = Link{}
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Link) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Link) ProtoMessage() {}
+
+func (x *Link) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Link.ProtoReflect.Descriptor instead.
+func (*Link) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_secret_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Link) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Link) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Link) GetMakers() []*v1.Envelope {
+	if x != nil {
+		return x.Makers
+	}
+	return nil
+}
+
+func (x *Link) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Link) GetDraft() []byte {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+func (x *Link) GetBrowser() []byte {
+	if x != nil {
+		return x.Browser
+	}
+	return nil
+}
+
+func (x *Link) GetVerifier() []byte {
+	if x != nil {
+		return x.Verifier
+	}
+	return nil
+}
+
+// How an OAuth access token is renewed: by the refresh token, or without one by client credentials or a signed JWT.
 type Refresh struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	TokenUrl string                 `protobuf:"bytes,1,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
 	ClientId string                 `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// A JSON object of more parameters of the token request, such as "audience".
+	Params string `protobuf:"bytes,7,opt,name=params,proto3" json:"params,omitempty"`
+	// "jwt-bearer" or "github-app": the material is a private key, or a Google service account's key file, and signs the request.
+	Grant string `protobuf:"bytes,8,opt,name=grant,proto3" json:"grant,omitempty"`
+	// For "jwt-bearer": the user to act for.
+	Subject string `protobuf:"bytes,9,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The provider: what its answers must name, and the audience of an assertion with which the client signs in.
+	Issuer string `protobuf:"bytes,11,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// How many seconds the first access token has left, if that is known.
+	ExpiresIn int32 `protobuf:"varint,10,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
 	// The path of a secret that is pinned to the origin of `token_url`.
 	ClientSecret string   `protobuf:"bytes,3,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
 	RefreshToken string   `protobuf:"bytes,4,opt,name=refresh_token,json=refreshToken,proto3" json:"refresh_token,omitempty"`
@@ -174,7 +458,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_itx_egress_v1_secret_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -186,7 +470,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_secret_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_secret_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -199,7 +483,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_secret_proto_rawDescGZIP(), []int{1}
+	return file_itx_egress_v1_secret_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Refresh) GetTokenUrl() string {
@@ -214,6 +498,41 @@ func (x *Refresh) GetClientId() string {
 		return x.ClientId
 	}
 	return ""
+}
+
+func (x *Refresh) GetParams() string {
+	if x != nil {
+		return x.Params
+	}
+	return ""
+}
+
+func (x *Refresh) GetGrant() string {
+	if x != nil {
+		return x.Grant
+	}
+	return ""
+}
+
+func (x *Refresh) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Refresh) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *Refresh) GetExpiresIn() int32 {
+	if x != nil {
+		return x.ExpiresIn
+	}
+	return 0
 }
 
 func (x *Refresh) GetClientSecret() string {
@@ -248,7 +567,7 @@ var File_itx_egress_v1_secret_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14itx/v1/options.proto\"\xa1\x03\n" +
+	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x80\x04\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aorigins\x18\x02 \x03(\tR\aorigins\x12\x1f\n" +
@@ -264,12 +583,46 @@ const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"\flast_used_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"lastUsedAt\x12)\n" +
-	"\rpublic_fields\x18\x14 \x03(\tB\x04\xb8\x97$\x01R\fpublicFields\"\x8e\x02\n" +
-	"\aRefresh\x12'\n" +
-	"\ttoken_url\x18\x01 \x01(\tB\n" +
-	"\xbaH\ar\x05 \x01(\x80\x10R\btokenUrl\x12'\n" +
-	"\tclient_id\x18\x02 \x01(\tB\n" +
-	"\xbaH\ar\x05 \x01(\x80\x10R\bclientId\x12#\n" +
+	"\rpublic_fields\x18\x14 \x03(\tB\x04\xb8\x97$\x01R\fpublicFields\x120\n" +
+	"\aaccount\x18\x1e \x01(\v2\x16.itx.egress.v1.AccountR\aaccount\x12+\n" +
+	"\x03aws\x18\x1f \x01(\v2\x19.itx.egress.v1.AwsSigningR\x03aws\"\x98\x02\n" +
+	"\aAccount\x12#\n" +
+	"\rauthorize_url\x18\x01 \x01(\tR\fauthorizeUrl\x12'\n" +
+	"\fnames_issuer\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\vnamesIssuer\x12\x16\n" +
+	"\x06scopes\x18\x04 \x03(\tR\x06scopes\x12\x1c\n" +
+	"\x06params\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\x06params\x12\x1c\n" +
+	"\tconnected\x18\x06 \x01(\bR\tconnected\x12%\n" +
+	"\vper_context\x18\a \x01(\bB\x04\xb8\x97$\x01R\n" +
+	"perContext\x12\x1f\n" +
+	"\vcopied_from\x18\b \x01(\tR\n" +
+	"copiedFrom\x12#\n" +
+	"\n" +
+	"on_connect\x18\t \x03(\tB\x04\xb8\x97$\x01R\tonConnect\"r\n" +
+	"\n" +
+	"AwsSigning\x120\n" +
+	"\x06region\x18\x01 \x01(\tB\x18\xbaH\x15r\x132\x11^[a-z0-9-]{0,64}$R\x06region\x122\n" +
+	"\aservice\x18\x02 \x01(\tB\x18\xbaH\x15r\x132\x11^[a-z0-9-]{0,64}$R\aservice\"\xdf\x01\n" +
+	"\x04Link\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x129\n" +
+	"\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12(\n" +
+	"\x06makers\x18\x03 \x03(\v2\x10.itx.v1.EnvelopeR\x06makers\x12\x16\n" +
+	"\x06scopes\x18\x04 \x03(\tR\x06scopes\x12\x14\n" +
+	"\x05draft\x18\x05 \x01(\fR\x05draft\x12\x18\n" +
+	"\abrowser\x18\x06 \x01(\fR\abrowser\x12\x1a\n" +
+	"\bverifier\x18\a \x01(\fR\bverifier\"\xd1\x03\n" +
+	"\aRefresh\x12%\n" +
+	"\ttoken_url\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\btokenUrl\x12%\n" +
+	"\tclient_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\bclientId\x12\x1c\n" +
+	"\x06params\x18\a \x01(\tB\x04\xa8\x97$\x01R\x06params\x125\n" +
+	"\x05grant\x18\b \x01(\tB\x1f\xbaH\x1cr\x1aR\x00R\n" +
+	"jwt-bearerR\n" +
+	"github-appR\x05grant\x12\"\n" +
+	"\asubject\x18\t \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\asubject\x12 \n" +
+	"\x06issuer\x18\v \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06issuer\x12*\n" +
+	"\n" +
+	"expires_in\x18\n" +
+	" \x01(\x05B\v\xbaH\x04\x1a\x02(\x00\xb8\x97$\x01R\texpiresIn\x12#\n" +
 	"\rclient_secret\x18\x03 \x01(\tR\fclientSecret\x12.\n" +
 	"\rrefresh_token\x18\x04 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\frefreshToken\x12%\n" +
 	"\x06scopes\x18\x05 \x03(\tB\r\xbaH\x06\x92\x01\x03\x10\x80\x02\xb8\x97$\x01R\x06scopes\x125\n" +
@@ -289,21 +642,29 @@ func file_itx_egress_v1_secret_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_secret_proto_rawDescData
 }
 
-var file_itx_egress_v1_secret_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_itx_egress_v1_secret_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_itx_egress_v1_secret_proto_goTypes = []any{
 	(*Secret)(nil),                // 0: itx.egress.v1.Secret
-	(*Refresh)(nil),               // 1: itx.egress.v1.Refresh
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
+	(*Account)(nil),               // 1: itx.egress.v1.Account
+	(*AwsSigning)(nil),            // 2: itx.egress.v1.AwsSigning
+	(*Link)(nil),                  // 3: itx.egress.v1.Link
+	(*Refresh)(nil),               // 4: itx.egress.v1.Refresh
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*v1.Envelope)(nil),           // 6: itx.v1.Envelope
 }
 var file_itx_egress_v1_secret_proto_depIdxs = []int32{
-	2, // 0: itx.egress.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
-	1, // 1: itx.egress.v1.Secret.refresh:type_name -> itx.egress.v1.Refresh
-	2, // 2: itx.egress.v1.Secret.last_used_at:type_name -> google.protobuf.Timestamp
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 0: itx.egress.v1.Secret.updated_at:type_name -> google.protobuf.Timestamp
+	4, // 1: itx.egress.v1.Secret.refresh:type_name -> itx.egress.v1.Refresh
+	5, // 2: itx.egress.v1.Secret.last_used_at:type_name -> google.protobuf.Timestamp
+	1, // 3: itx.egress.v1.Secret.account:type_name -> itx.egress.v1.Account
+	2, // 4: itx.egress.v1.Secret.aws:type_name -> itx.egress.v1.AwsSigning
+	5, // 5: itx.egress.v1.Link.expires_at:type_name -> google.protobuf.Timestamp
+	6, // 6: itx.egress.v1.Link.makers:type_name -> itx.v1.Envelope
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_secret_proto_init() }
@@ -317,7 +678,7 @@ func file_itx_egress_v1_secret_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_secret_proto_rawDesc), len(file_itx_egress_v1_secret_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

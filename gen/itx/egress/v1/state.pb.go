@@ -36,6 +36,8 @@ type SecretRecord struct {
 	Revision string `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Set while a replica spends the refresh token. Until then no other may.
 	RenewingUntil *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=renewing_until,json=renewingUntil,proto3" json:"renewing_until,omitempty"`
+	// The links that can connect an account here.
+	Links         []*Link `protobuf:"bytes,10,rep,name=links,proto3" json:"links,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -105,6 +107,13 @@ func (x *SecretRecord) GetRenewingUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *SecretRecord) GetLinks() []*Link {
+	if x != nil {
+		return x.Links
+	}
+	return nil
+}
+
 // What is secret in a secret.
 type Material struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -113,7 +122,13 @@ type Material struct {
 	AccessToken  string `protobuf:"bytes,2,opt,name=access_token,json=accessToken,proto3" json:"access_token,omitempty"`
 	RefreshToken string `protobuf:"bytes,3,opt,name=refresh_token,json=refreshToken,proto3" json:"refresh_token,omitempty"`
 	// When to replace the access token, a little before it expires. Unset if its server did not say.
-	RenewAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=renew_at,json=renewAt,proto3" json:"renew_at,omitempty"`
+	RenewAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=renew_at,json=renewAt,proto3" json:"renew_at,omitempty"`
+	// Says that the access token came from the token endpoint, and was not given.
+	Issued bool `protobuf:"varint,10,opt,name=issued,proto3" json:"issued,omitempty"`
+	// An OAuth client's own credentials, which no placeholder can name. The key is in PEM.
+	ClientSecret  string `protobuf:"bytes,11,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
+	PrivateKey    string `protobuf:"bytes,12,opt,name=private_key,json=privateKey,proto3" json:"private_key,omitempty"`
+	PrivateKeyId  string `protobuf:"bytes,13,opt,name=private_key_id,json=privateKeyId,proto3" json:"private_key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +189,34 @@ func (x *Material) GetRenewAt() *timestamppb.Timestamp {
 		return x.RenewAt
 	}
 	return nil
+}
+
+func (x *Material) GetIssued() bool {
+	if x != nil {
+		return x.Issued
+	}
+	return false
+}
+
+func (x *Material) GetClientSecret() string {
+	if x != nil {
+		return x.ClientSecret
+	}
+	return ""
+}
+
+func (x *Material) GetPrivateKey() string {
+	if x != nil {
+		return x.PrivateKey
+	}
+	return ""
+}
+
+func (x *Material) GetPrivateKeyId() string {
+	if x != nil {
+		return x.PrivateKeyId
+	}
+	return ""
 }
 
 type SecretUsage struct {
@@ -1172,18 +1215,26 @@ var File_itx_egress_v1_state_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xcb\x01\n" +
+	"\x19itx/egress/v1/state.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xf6\x01\n" +
 	"\fSecretRecord\x12-\n" +
 	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\x12\x15\n" +
 	"\x06key_id\x18\x03 \x01(\tR\x05keyId\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\tR\brevision\x12A\n" +
-	"\x0erenewing_until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\rrenewingUntil\"\x9d\x01\n" +
+	"\x0erenewing_until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\rrenewingUntil\x12)\n" +
+	"\x05links\x18\n" +
+	" \x03(\v2\x13.itx.egress.v1.LinkR\x05links\"\xa1\x02\n" +
 	"\bMaterial\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\tR\x04json\x12!\n" +
 	"\faccess_token\x18\x02 \x01(\tR\vaccessToken\x12#\n" +
 	"\rrefresh_token\x18\x03 \x01(\tR\frefreshToken\x125\n" +
-	"\brenew_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\arenewAt\"a\n" +
+	"\brenew_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\arenewAt\x12\x16\n" +
+	"\x06issued\x18\n" +
+	" \x01(\bR\x06issued\x12#\n" +
+	"\rclient_secret\x18\v \x01(\tR\fclientSecret\x12\x1f\n" +
+	"\vprivate_key\x18\f \x01(\tR\n" +
+	"privateKey\x12$\n" +
+	"\x0eprivate_key_id\x18\r \x01(\tR\fprivateKeyId\"a\n" +
 	"\vSecretUsage\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x12<\n" +
 	"\flast_used_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1298,42 +1349,44 @@ var file_itx_egress_v1_state_proto_goTypes = []any{
 	(*PendingApprovals_Item)(nil), // 15: itx.egress.v1.PendingApprovals.Item
 	(*Secret)(nil),                // 16: itx.egress.v1.Secret
 	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Rule)(nil),                  // 18: itx.egress.v1.Rule
-	(*Approval)(nil),              // 19: itx.egress.v1.Approval
-	(*v1.Envelope)(nil),           // 20: itx.v1.Envelope
-	(*v1.Basis)(nil),              // 21: itx.v1.Basis
-	(*FetchResponse)(nil),         // 22: itx.egress.v1.FetchResponse
-	(*SentRequest)(nil),           // 23: itx.egress.v1.SentRequest
-	(*Outcome)(nil),               // 24: itx.egress.v1.Outcome
+	(*Link)(nil),                  // 18: itx.egress.v1.Link
+	(*Rule)(nil),                  // 19: itx.egress.v1.Rule
+	(*Approval)(nil),              // 20: itx.egress.v1.Approval
+	(*v1.Envelope)(nil),           // 21: itx.v1.Envelope
+	(*v1.Basis)(nil),              // 22: itx.v1.Basis
+	(*FetchResponse)(nil),         // 23: itx.egress.v1.FetchResponse
+	(*SentRequest)(nil),           // 24: itx.egress.v1.SentRequest
+	(*Outcome)(nil),               // 25: itx.egress.v1.Outcome
 }
 var file_itx_egress_v1_state_proto_depIdxs = []int32{
 	16, // 0: itx.egress.v1.SecretRecord.secret:type_name -> itx.egress.v1.Secret
 	17, // 1: itx.egress.v1.SecretRecord.renewing_until:type_name -> google.protobuf.Timestamp
-	17, // 2: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
-	17, // 3: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
-	18, // 4: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
-	19, // 5: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
-	20, // 6: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
-	10, // 7: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
-	7,  // 8: itx.egress.v1.ApprovalRecord.approvers:type_name -> itx.egress.v1.Names
-	21, // 9: itx.egress.v1.ApprovalRecord.entries:type_name -> itx.v1.Basis
-	8,  // 10: itx.egress.v1.ApprovalRecord.need:type_name -> itx.egress.v1.Need
-	17, // 11: itx.egress.v1.ApprovalRecord.released_at:type_name -> google.protobuf.Timestamp
-	17, // 12: itx.egress.v1.ApprovalRecord.resumed_at:type_name -> google.protobuf.Timestamp
-	7,  // 13: itx.egress.v1.Need.paths:type_name -> itx.egress.v1.Names
-	22, // 14: itx.egress.v1.KeptOutcome.response:type_name -> itx.egress.v1.FetchResponse
-	23, // 15: itx.egress.v1.KeptOutcome.requests:type_name -> itx.egress.v1.SentRequest
-	17, // 16: itx.egress.v1.ApprovalEntry.settled_at:type_name -> google.protobuf.Timestamp
-	20, // 17: itx.egress.v1.ApprovalEntry.caller:type_name -> itx.v1.Envelope
-	21, // 18: itx.egress.v1.ApprovalEntry.entries:type_name -> itx.v1.Basis
-	8,  // 19: itx.egress.v1.ApprovalEntry.need:type_name -> itx.egress.v1.Need
-	24, // 20: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
-	15, // 21: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	18, // 2: itx.egress.v1.SecretRecord.links:type_name -> itx.egress.v1.Link
+	17, // 3: itx.egress.v1.Material.renew_at:type_name -> google.protobuf.Timestamp
+	17, // 4: itx.egress.v1.SecretUsage.last_used_at:type_name -> google.protobuf.Timestamp
+	19, // 5: itx.egress.v1.RuleSet.rules:type_name -> itx.egress.v1.Rule
+	20, // 6: itx.egress.v1.ApprovalRecord.approval:type_name -> itx.egress.v1.Approval
+	21, // 7: itx.egress.v1.ApprovalRecord.caller:type_name -> itx.v1.Envelope
+	10, // 8: itx.egress.v1.ApprovalRecord.options:type_name -> itx.egress.v1.FetchOptions
+	7,  // 9: itx.egress.v1.ApprovalRecord.approvers:type_name -> itx.egress.v1.Names
+	22, // 10: itx.egress.v1.ApprovalRecord.entries:type_name -> itx.v1.Basis
+	8,  // 11: itx.egress.v1.ApprovalRecord.need:type_name -> itx.egress.v1.Need
+	17, // 12: itx.egress.v1.ApprovalRecord.released_at:type_name -> google.protobuf.Timestamp
+	17, // 13: itx.egress.v1.ApprovalRecord.resumed_at:type_name -> google.protobuf.Timestamp
+	7,  // 14: itx.egress.v1.Need.paths:type_name -> itx.egress.v1.Names
+	23, // 15: itx.egress.v1.KeptOutcome.response:type_name -> itx.egress.v1.FetchResponse
+	24, // 16: itx.egress.v1.KeptOutcome.requests:type_name -> itx.egress.v1.SentRequest
+	17, // 17: itx.egress.v1.ApprovalEntry.settled_at:type_name -> google.protobuf.Timestamp
+	21, // 18: itx.egress.v1.ApprovalEntry.caller:type_name -> itx.v1.Envelope
+	22, // 19: itx.egress.v1.ApprovalEntry.entries:type_name -> itx.v1.Basis
+	8,  // 20: itx.egress.v1.ApprovalEntry.need:type_name -> itx.egress.v1.Need
+	25, // 21: itx.egress.v1.ApprovalSettled.outcome:type_name -> itx.egress.v1.Outcome
+	15, // 22: itx.egress.v1.PendingApprovals.pending:type_name -> itx.egress.v1.PendingApprovals.Item
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_state_proto_init() }

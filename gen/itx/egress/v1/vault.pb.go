@@ -10,6 +10,7 @@ import (
 	v1 "github.com/itx/itx/gen/itx/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -528,7 +529,9 @@ type FinishRenewalRequest struct {
 	// The record as it was when the refresh began, with the new tokens sealed in it if there are any.
 	Record *SecretRecord `protobuf:"bytes,2,opt,name=record,proto3" json:"record,omitempty"`
 	// Why there are none.
-	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// If set, the refresh is still under way, and its lease is only extended to this time.
+	ExtendUntil   *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=extend_until,json=extendUntil,proto3" json:"extend_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -582,6 +585,13 @@ func (x *FinishRenewalRequest) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *FinishRenewalRequest) GetExtendUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExtendUntil
+	}
+	return nil
 }
 
 type FinishRenewalResponse struct {
@@ -738,7 +748,7 @@ var File_itx_egress_v1_vault_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"s\n" +
+	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"s\n" +
 	"\x13CheckSecretsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x14\n" +
@@ -766,11 +776,12 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\apurpose\x18\x01 \x01(\tR\apurpose\x12\x16\n" +
 	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"$\n" +
 	"\x0eUnsealResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\x7f\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xbe\x01\n" +
 	"\x14FinishRenewalRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x123\n" +
 	"\x06record\x18\x02 \x01(\v2\x1b.itx.egress.v1.SecretRecordR\x06record\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error\"\x17\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\x12=\n" +
+	"\fextend_until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vextendUntil\"\x17\n" +
 	"\x15FinishRenewalResponse\"a\n" +
 	"\x14ResealProjectRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x15\n" +
@@ -820,29 +831,31 @@ var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*ResealProjectResponse)(nil),       // 13: itx.egress.v1.ResealProjectResponse
 	(*v1.Envelope)(nil),                 // 14: itx.v1.Envelope
 	(*SecretRecord)(nil),                // 15: itx.egress.v1.SecretRecord
+	(*timestamppb.Timestamp)(nil),       // 16: google.protobuf.Timestamp
 }
 var file_itx_egress_v1_vault_proto_depIdxs = []int32{
 	14, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
 	15, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
-	0,  // 2: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
-	2,  // 3: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
-	4,  // 4: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
-	6,  // 5: itx.egress.v1.VaultService.Seal:input_type -> itx.egress.v1.SealRequest
-	8,  // 6: itx.egress.v1.VaultService.Unseal:input_type -> itx.egress.v1.UnsealRequest
-	10, // 7: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
-	12, // 8: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
-	1,  // 9: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
-	3,  // 10: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
-	5,  // 11: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
-	7,  // 12: itx.egress.v1.VaultService.Seal:output_type -> itx.egress.v1.SealResponse
-	9,  // 13: itx.egress.v1.VaultService.Unseal:output_type -> itx.egress.v1.UnsealResponse
-	11, // 14: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
-	13, // 15: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
-	9,  // [9:16] is the sub-list for method output_type
-	2,  // [2:9] is the sub-list for method input_type
-	2,  // [2:2] is the sub-list for extension type_name
-	2,  // [2:2] is the sub-list for extension extendee
-	0,  // [0:2] is the sub-list for field type_name
+	16, // 2: itx.egress.v1.FinishRenewalRequest.extend_until:type_name -> google.protobuf.Timestamp
+	0,  // 3: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
+	2,  // 4: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
+	4,  // 5: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
+	6,  // 6: itx.egress.v1.VaultService.Seal:input_type -> itx.egress.v1.SealRequest
+	8,  // 7: itx.egress.v1.VaultService.Unseal:input_type -> itx.egress.v1.UnsealRequest
+	10, // 8: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
+	12, // 9: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
+	1,  // 10: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
+	3,  // 11: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
+	5,  // 12: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
+	7,  // 13: itx.egress.v1.VaultService.Seal:output_type -> itx.egress.v1.SealResponse
+	9,  // 14: itx.egress.v1.VaultService.Unseal:output_type -> itx.egress.v1.UnsealResponse
+	11, // 15: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
+	13, // 16: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
+	10, // [10:17] is the sub-list for method output_type
+	3,  // [3:10] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_vault_proto_init() }
