@@ -19,6 +19,7 @@ func mcpCommand(a *app) *cobra.Command {
 The client gets the tools exec_typescript, search, describe and wait. Whatever the token, it is confined to the
 context; for a project, to a lasting child of it.`
 	cmd.Example = `  claude mcp add itx -- itx mcp`
+	cmd.AddCommand(mcpImport(a))
 	cmd.RunE = a.untilInterrupted(func(ctx context.Context, s session, args []string) error {
 		ref := cmp.Or(append(args, s.here.Ref())...)
 		ctx = mcpcontext.With(ctx, ref, "")

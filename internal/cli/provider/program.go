@@ -83,6 +83,7 @@ func (p *Program) run(ctx context.Context, input value.Value) ([]byte, error) {
 	output, diagnostics := &boundedOutput{overflow: cancel}, new(lastOutput)
 	cmd := exec.CommandContext(ctx, p.argv[0], p.argv[1:]...) //nolint:gosec // The user's own command line.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(string(input)), output, io.MultiWriter(diagnostics, p.stderr)
+	cmd.Env = environment()
 	// Cancelling a call kills the program and every process that it started.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -12,26 +12,40 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
+// Validate returns the error that a call's path or arguments would give. It asks the server nothing.
+func (o *Offer) Validate(path []string, args []value.Value) error {
+	_, _, err := o.read(strings.Join(path, "."), args)
+	return err
+}
+
+func (o *Offer) read(name string, args []value.Value) (target, *schema.Datum, error) {
+	t, ok := o.Targets[name]
+	if !ok {
+		return t, nil, errs.BadRequest.Errorf("an MCP server is not a function; call one of its tools, which search() finds")
+	}
+	argument, err := schema.OneObject(args)
+	if err == nil {
+		err = o.Schemas.Check(t.Argument, argument)
+	}
+	if err != nil {
+		return t, nil, errs.From(err).Prefixf("%s", name)
+	}
+	return t, argument, nil
+}
+
 // Call calls the member at a path, among those that [Client.Discover] found.
 func (c Client) Call(ctx context.Context, o *Offer, path []string, args []value.Value) (value.Value, error) {
 	name := strings.Join(path, ".")
-	t, ok := o.Targets[name]
-	if !ok {
-		return "", errs.BadRequest.Errorf("an MCP server is not a function; call one of its tools, which search() finds")
-	}
-	argument, err := schema.OneObject(args)
+	t, argument, err := o.read(name, args)
 	if err != nil {
-		return "", errs.From(err).Prefixf("%s", name)
+		return "", err
 	}
 
 	var result value.Value
 	switch t.Method {
 	case "tools/call":
-		if err := o.Schemas.Check(t.Argument, argument); err != nil {
-			return "", errs.From(err).Prefixf("%s", name)
-		}
 		if result, err = c.callTool(ctx, t, argument); err == nil {
-			result, err = toolResult(name, result)
+			result, err = t.toolResult(name, result)
 		}
 	case "resources/read":
 		result, err = c.get(ctx, t.Method, argument, "uri", "contents")
@@ -121,36 +135,65 @@ func complete(result value.Value) (members map[string]value.Value, err error) {
 }
 
 // toolResult returns a tool's structured content if it has some, its text if that is all, and else its content.
-func toolResult(name string, result value.Value) (value.Value, error) {
+func (t target) toolResult(name string, result value.Value) (value.Value, error) {
 	members, err := complete(result)
 	if err != nil {
 		return "", err
 	}
 	content := cmp.Or(members["content"], "[]")
-	var blocks []struct {
-		Type string `json:"type"`
-		Text string `json:"text"`
-	}
+	var blocks, others []value.Value
 	if err := decode(content, &blocks); err != nil {
 		return "", err
 	}
 	var texts []string
 	for _, block := range blocks {
-		if block.Type == "text" {
-			texts = append(texts, block.Text)
+		if gjson.Get(string(block), "type").Str == "text" {
+			texts = append(texts, gjson.Get(string(block), "text").Str)
+		} else {
+			others = append(others, block)
 		}
 	}
-	switch structured := members["structuredContent"]; {
+	structured := members["structuredContent"]
+	if structured == value.Null {
+		structured = ""
+	}
+	if structured == "" && t.Structured && len(texts) == 1 { // Its signature promises data, which older servers send only as text.
+		if text := value.Value(strings.TrimSpace(texts[0])); text.IsObject() && text.Check() == nil {
+			structured = text
+		}
+	}
+	switch {
 	case members["isError"] == "true":
 		failure := errs.CapabilityError.Errorf("%s failed: %s", name, naming.Clip(strings.Join(texts, "\n"), maxDetailBytes)).Because("tool-error")
 		if structured != "" && len(structured) <= maxDetailBytes {
 			failure = failure.With("structuredContent", structured)
 		}
 		return "", failure
-	case structured != "" && structured != value.Null:
-		return structured, nil
-	case len(texts) == len(blocks):
+	case structured != "":
+		return withContent(structured, others), nil
+	case len(others) == 0:
 		return value.Of(strings.Join(texts, "\n")), nil
 	}
 	return `{"content":` + content + `}`, nil
+}
+
+// withContent adds to structured content the blocks that it cannot hold, such as images: as its member "content",
+// with underscores before it if that is taken.
+func withContent(structured value.Value, blocks []value.Value) value.Value {
+	var members map[string]value.Value
+	switch {
+	case len(blocks) == 0:
+		return structured
+	case decode(structured, &members) != nil:
+		return `{"structuredContent":` + structured + `,"content":` + value.Array(blocks...) + `}`
+	}
+	key := "content"
+	for members[key] != "" {
+		key = "_" + key
+	}
+	opened := structured[:strings.LastIndexByte(string(structured), '}')]
+	if len(members) > 0 {
+		opened += ","
+	}
+	return opened + value.Of(key) + ":" + value.Array(blocks...) + "}"
 }

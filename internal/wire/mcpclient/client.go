@@ -55,10 +55,10 @@ type Refusal struct{ error }
 
 func (r Refusal) Unwrap() error { return r.error }
 
-// A Client calls a server. Clients that have the same Session pointer share one session, which the first request begins.
+// A Client calls a server. Clients that have the same slot share one session.
 type Client struct {
 	Transport Transport
-	Session   *atomic.Pointer[Session]
+	Slot      *Slot
 }
 
 var lastID atomic.Int64
@@ -74,61 +74,11 @@ func (c Client) request(ctx context.Context, method string, params map[string]an
 		if _, refused := errors.AsType[Refusal](err); !refused {
 			return result, visible(err)
 		}
-		c.Session.CompareAndSwap(session, nil)
+		c.Slot.current.CompareAndSwap(session, nil)
 		if fresh || again {
 			return "", visible(err)
 		}
 	}
-}
-
-func (c Client) session(ctx context.Context) (_ *Session, fresh bool, err error) {
-	if known := c.Session.Load(); known != nil {
-		return known, false, nil
-	}
-	session, err := c.begin(ctx)
-	if err != nil {
-		return nil, false, visible(err)
-	}
-	// Calls that began at once share the first session, so that each sees what the others did in it.
-	if !c.Session.CompareAndSwap(nil, session) {
-		session = cmp.Or(c.Session.Load(), session)
-	}
-	return session, true, nil
-}
-
-var clientInfo = map[string]string{"name": "itx", "version": "1"}
-
-// begin asks a server for the stateless revision, and failing that for a session.
-func (c Client) begin(ctx context.Context) (*Session, error) {
-	var reply struct {
-		SupportedVersions []string               `json:"supportedVersions"`
-		ProtocolVersion   string                 `json:"protocolVersion"`
-		Capabilities      map[string]value.Value `json:"capabilities"`
-		Instructions      string                 `json:"instructions"`
-	}
-	result, _, err := c.send(ctx, &Session{Version: stateless}, "server/discover", map[string]any{})
-	if err == nil && decode(result, &reply) == nil && slices.Contains(reply.SupportedVersions, stateless) {
-		return &Session{Version: stateless, Instructions: reply.Instructions, Capabilities: reply.Capabilities}, nil
-	}
-	// An older server may give any error for server/discover, so go on to initialize. But if the request was
-	// cancelled, or egress refused it, the next would fail too.
-	if known, ok := errors.AsType[*errs.Error](err); ctx.Err() != nil || ok && known.Code == errs.Forbidden {
-		return nil, errors.Join(err, ctx.Err())
-	}
-
-	result, id, err := c.send(ctx, new(Session), "initialize", map[string]any{"protocolVersion": stateful, "capabilities": struct{}{}, "clientInfo": clientInfo})
-	if err == nil {
-		err = decode(result, &reply)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if !slices.Contains(mcp.SupportedProtocolVersions(), reply.ProtocolVersion) {
-		return nil, errs.CapabilityError.Errorf("the MCP server speaks the revision %.40q, which this one does not", reply.ProtocolVersion)
-	}
-	session := &Session{Version: reply.ProtocolVersion, ID: id, Instructions: reply.Instructions, Capabilities: reply.Capabilities}
-	_, _, err = c.Transport.Exchange(ctx, Request{Request: &jsonrpc.Request{Method: "notifications/initialized"}, Session: session})
-	return session, err
 }
 
 func (c Client) send(ctx context.Context, session *Session, method string, params map[string]any, headers ...[2]string) (value.Value, string, error) {

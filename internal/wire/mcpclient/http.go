@@ -23,6 +23,9 @@ import (
 // OwnHeaders are those that the transport sets.
 var OwnHeaders = []string{"accept", "content-type", "last-event-id", "mcp-method", "mcp-name", "mcp-protocol-version", "mcp-session-id"}
 
+// Unauthorized is the reason of the error for a server that wants credentials, or other ones.
+const Unauthorized errs.Reason = "unauthorized"
+
 // HTTP is the streamable HTTP transport. As a function, it makes one request to the server's URL.
 type HTTP func(ctx context.Context, method string, headers [][2]string, body []byte) (*http.Response, error)
 
@@ -124,7 +127,11 @@ func failureOf(response *http.Response, session *Session) error {
 	}
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return errs.CapabilityError.Errorf("the MCP server refused the mount's credentials, with the status %d: %.200q", status, text).With("status", status)
+		refused := errs.CapabilityError.Errorf("the MCP server refused the mount's credentials, with the status %d: %.200q", status, text).With("status", status)
+		if status == http.StatusUnauthorized {
+			return refused.Because(Unauthorized)
+		}
+		return refused
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return errs.Unavailable.Errorf("the MCP server answered with the status %d", status).With("status", status)
 	case http.StatusNotFound, http.StatusBadRequest:

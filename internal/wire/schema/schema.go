@@ -115,7 +115,7 @@ func (r *reader) read(d *Datum, depth int) ID {
 		return id
 	}
 	s := &Schema{
-		Description: d.Get("description").Str(), Nullable: isTrue(d.Get("nullable")), Pattern: d.Get("pattern").Str(),
+		Description: d.Get("description").Str(), Nullable: d.Get("nullable").IsTrue(), Pattern: d.Get("pattern").Str(),
 		Min: number(d.Get("minimum")), Max: number(d.Get("maximum")), MaxLength: count(d.Get("maxLength")), MaxItems: count(d.Get("maxItems")),
 	}
 	id := r.table.Add(s)
@@ -195,7 +195,8 @@ func Pointer(ref string) (tokens []string, ok bool) {
 	return tokens, true
 }
 
-func isTrue(d *Datum) bool { return d != nil && d.Kind == Boolean && d.Text == "true" }
+// IsTrue reports whether d is the boolean true.
+func (d *Datum) IsTrue() bool { return d != nil && d.Kind == Boolean && d.Text == "true" }
 
 // strs returns the strings in a list, or a lone string as a list of one.
 func strs(d *Datum) (texts []string) {

@@ -10,7 +10,7 @@ import (
 
 // The bytes that a signature may spend on its argument and on its result.
 const (
-	argumentBytes = 2400
+	argumentBytes = 4000
 	resultBytes   = 900
 	// maxChoices is how many values of an enum are spelled out.
 	maxChoices = 24
@@ -18,12 +18,14 @@ const (
 	maxPairs = 1 << 18
 )
 
-// A detail is how much of a schema is shown: how many levels of objects, and how many of those have comments.
-type detail struct{ levels, commented int }
+// A detail is how much of a schema is shown: how many levels of objects, and how many bytes of each description.
+// Below reserve bytes of room, optional members lose their descriptions, so that their names still fit.
+type detail struct{ levels, commentBytes, reserve int }
 
+// An argument gives up depth before it gives up descriptions, which say such things as the unit of an amount.
 var (
-	argumentDetails = []detail{{6, 6}, {4, 2}, {5, 0}, {3, 0}, {2, 0}}
-	resultDetails   = []detail{{4, 0}, {2, 0}, {1, 0}}
+	argumentDetails = []detail{{6, 300, 0}, {4, 300, 0}, {3, 300, 0}, {3, 160, 0}, {2, 300, 0}, {2, 160, 0}, {2, 160, argumentBytes / 3}}
+	resultDetails   = []detail{{4, 100, 0}, {4, 0, 0}, {2, 0, 0}, {1, 0, 0}}
 )
 
 // Signature returns, in TypeScript, a function that takes one object. result is the type that it promises.
@@ -150,7 +152,7 @@ func (w *writer) own(s *Schema, d detail) string {
 }
 
 func (w *writer) object(s *Schema, d detail) string {
-	inner := detail{d.levels - 1, d.commented - 1}
+	inner := detail{d.levels - 1, d.commentBytes, d.reserve}
 	if d.levels <= 0 || len(s.Properties) == 0 && s.Others == 0 || len(s.Properties)*len(s.Required) > maxPairs {
 		return w.spend(anyObject)
 	}
@@ -171,14 +173,23 @@ func (w *writer) object(s *Schema, d detail) string {
 			if required {
 				member = naming.Key(p.Name) + ": "
 			}
-			if about := cmp.Or(p.Description, w.table.At(p.ID).Description); d.commented > 0 && strings.TrimSpace(about) != "" {
-				sentence, _, _ := strings.Cut(about, ". ")
-				member = naming.Comment(sentence, 100) + " " + member
+			if about := cmp.Or(p.Description, w.table.description(p.ID)); d.commentBytes > 0 && strings.TrimSpace(about) != "" && (required || w.room >= d.reserve) {
+				member = naming.Comment(about, d.commentBytes) + " " + member
 			}
 			members = append(members, w.spend(member)+w.write(p.ID, inner))
 		}
 	}
 	return "{ " + strings.Join(members, "; ") + " }"
+}
+
+// description returns that of a schema, or else of the first schema that it refers to or is made of.
+func (t Table) description(id ID) string {
+	const maxHops = 8
+	s := t.At(id)
+	for hops := 0; s.Description == "" && hops < maxHops && len(s.AllOf)+len(s.AnyOf) > 0; hops++ {
+		s = t.At(slices.Concat(s.AllOf[:min(1, len(s.AllOf))], s.AnyOf[:min(1, len(s.AnyOf))])[0])
+	}
+	return s.Description
 }
 
 func distinct(texts []string) (kept []string) {

@@ -76,7 +76,7 @@ func (p *Project) linkURL(path string, link *egressv1.Link) (string, error) {
 // Reachable returns the URL at which browsers and other servers reach itx, or an error if it is not known.
 func (s *Store) Reachable() (string, error) {
 	if s.PublicURL == "" {
-		return "", errs.Unavailable.Errorf("egress does not know the address of the gateway; the operator must start it with --public-url")
+		return "", errs.Unavailable.Errorf("there is no address at which others can reach this server; run `itx serve`, and in a cluster give egress --public-url")
 	}
 	return s.PublicURL, nil
 }

@@ -1,32 +1,11 @@
 // Package mcp makes an MCP server elsewhere a capability.
 package mcp
 
-import (
-	"context"
-	"crypto/sha256"
-	"net/http"
-	"strings"
-	"sync/atomic"
-	"time"
-
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/cluster/resident"
-	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/mcpclient"
-	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/registry/capabilities/upstream"
-	"github.com/itx/itx/services/registry/capability"
-	"github.com/itx/itx/services/registry/catalog"
-)
-
 // Name is that of the default, and of the entrypoint that it mounts.
 const Name = "mcp"
 
-// How many sessions a replica remembers, and for how long.
-const (
-	maxSessions = 10_000
-	sessionTTL  = 24 * time.Hour
-)
+// relistTimeout is how long a call of an unknown tool waits to learn whether the server has added it.
+const relistTimeout = 15 * time.Second
 
 // A server is the props of a mount.
 type server struct {
@@ -37,31 +16,94 @@ type server struct {
 type mounts struct {
 	mounter  capability.Mounter
 	fetcher  capability.Fetcher
-	sessions *resident.Memo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]]
+	consent  egressv1.ConsentServiceClient
+	sessions sessions
 }
 
 type options struct {
 	capability.Provision
 	URL     string      `json:"url"`
 	Headers value.Value `json:"headers"`
+	OAuth   value.Value `json:"oauth"`
 }
 
 // New returns the default, and the entrypoint that it mounts.
-func New(mounter capability.Mounter, fetcher capability.Fetcher) (_, entrypoint capability.Capability) {
-	m := mounts{mounter, fetcher, resident.NewMemo[[sha256.Size]byte, *atomic.Pointer[mcpclient.Session]](maxSessions, sessionTTL)}
-	return upstream.NewDefault("{ name, url, headers? }", m.mount), m
+func New(conn grpc.ClientConnInterface, mounter capability.Mounter, fetcher capability.Fetcher) (_, entrypoint capability.Capability) {
+	m := mounts{mounter, fetcher, egressv1.NewConsentServiceClient(conn), newSessions(fetcher)}
+	return upstream.NewDefault("{ name, url, headers?, oauth? }", m.mount), m
 }
 
-func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+// use runs do with the client of a call, which has the caller's session.
+func (m mounts) use(ctx context.Context, call capability.Call, do func(mcpclient.Client, *mcpclient.Offer) error) error {
+	offer, err := catalog.Data[mcpclient.Offer](call.Catalog)
+	var s server
+	if err := cmp.Or(err, call.Mount.Props.Decode(&s)); err != nil {
+		return err
+	}
+	slot, release := m.sessions.acquire(ctx, call.Mount, s, offer.Stateful)
+	defer release()
+	err = do(mcpclient.Client{Slot: slot, Transport: transport(m.fetcher, call.Mount, s)}, offer)
+	if errs.ReasonOf(err) == errs.NotConnected {
+		slot.Take() // The account that is connected next may be another person's.
+	}
+	return err
+}
+
+func (m mounts) Call(ctx context.Context, call capability.Call) (result value.Value, _ error) {
+	err := m.use(ctx, call, func(client mcpclient.Client, offer *mcpclient.Offer) (err error) {
+		if result, err = client.Call(ctx, offer, call.Path, call.Args); err == nil && offer.ListsTools(call.Path) {
+			_, _ = grow(ctx, call, client, offer) // The caller has its list, and a call of a new tool tries again.
+		}
+		return err
+	})
+	return result, err
+}
+
+// Validate implements [capability.Validator].
+func (mounts) Validate(_ context.Context, call capability.Call) error {
 	offer, err := catalog.Data[mcpclient.Offer](call.Catalog)
 	if err != nil {
-		return "", err
+		return err
 	}
-	var s server
-	if err := call.Mount.Props.Decode(&s); err != nil {
-		return "", err
+	return offer.Validate(call.Path, call.Args)
+}
+
+// Argument implements [capability.Typed].
+func (mounts) Argument(call capability.Call) (schema.Table, schema.ID, error) {
+	offer, err := catalog.Data[mcpclient.Offer](call.Catalog)
+	return offer.Schemas, offer.Targets[strings.Join(call.Path, ".")].Argument, err
+}
+
+// Relist implements [capability.Relister].
+func (m mounts) Relist(ctx context.Context, call capability.Call) (grown bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, relistTimeout)
+	defer cancel()
+	err := m.use(ctx, call, func(client mcpclient.Client, offer *mcpclient.Offer) (err error) {
+		grown, err = grow(ctx, call, client, offer)
+		return err
+	})
+	if errs.ReasonOf(err) != errs.NotConnected {
+		err = nil // That there is no such tool says more than that the server is down.
 	}
-	return m.client(call.Mount, s, m.session(ctx, call.Mount)).Call(ctx, offer, call.Path, call.Args)
+	return grown, err
+}
+
+// grow adds to a mount's members those that its server has gained. The others stay as they were mounted, so that a
+// server cannot change a description, or call a tool read-only, after an owner has read it.
+func grow(ctx context.Context, call capability.Call, client mcpclient.Client, offer *mcpclient.Offer) (bool, error) {
+	known := *offer
+	for _, member := range call.Catalog.Members {
+		known.Members = append(known.Members, member.Member)
+	}
+	now, err := client.Extend(ctx, &known)
+	if err != nil || len(now.Members) == len(known.Members) {
+		return false, err
+	}
+	return true, call.Mount.SetCatalog(ctx, catalogOf(now))
+}
+
+func catalogOf(offer *mcpclient.Offer) *registryv1.Catalog {
+	return &registryv1.Catalog{Members: offer.Members, Data: []byte(value.Of(offer))}
 }
 
 func (m mounts) mount(ctx context.Context, call capability.Call, o options) (value.Value, error) {
@@ -73,33 +115,43 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		return "", err
 	}
 	s := server{o.URL, headers}
+	client, err := oauthClient(ctx, o.OAuth, s)
+	if err != nil {
+		return "", err
+	}
 	return m.mounter.Mount(ctx, call, o.Provision, Name, func(mount *capability.Mount) (capability.Loaded, error) {
-		mount.Props = value.Of(s)
-		session := m.session(ctx, mount)
-		session.Store(nil) // The server may have changed since an earlier mount.
-		offer, err := m.client(mount, s, session).Discover(ctx)
+		offer, challenges, err := m.discover(ctx, mount, s)
+		if client != nil && (err == nil || challenges != nil) {
+			offer, err = m.signIn(ctx, mount, &s, o.Provision, client, offer, challenges)
+		} else if err != nil && challenges != nil && upstream.Header(s.Headers, "authorization") == "" {
+			err = errs.From(err).Prefixf("if the server has a sign-in, give oauth: true")
+		}
 		if err != nil {
 			return capability.Loaded{}, err
 		}
-		return capability.Loaded{
-			Props: mount.Props, Instructions: offer.Instructions, Catalog: &registryv1.Catalog{Members: offer.Members, Data: []byte(value.Of(offer))},
-		}, nil
+		return capability.Loaded{Props: value.Of(s), Instructions: offer.Instructions, Catalog: catalogOf(offer)}, nil
 	})
 }
 
-// session returns the variable that holds a caller's MCP session. Each context has its own, as it may have its own secrets.
-func (m mounts) session(ctx context.Context, mount *capability.Mount) *atomic.Pointer[mcpclient.Session] {
-	caller := auth.From(ctx)
-	key := sha256.Sum256([]byte(strings.Join([]string{
-		mount.Home.GetContext(), mount.Installer.GetRoot().GetContext(), caller.GetOrigin().GetContext(), caller.GetAuthor().GetOrigin().GetContext(), string(mount.Props),
-	}, "\n")))
-	session, _ := m.sessions.Get(key, func() (*atomic.Pointer[mcpclient.Session], error) { return new(atomic.Pointer[mcpclient.Session]), nil }) // It cannot fail.
-	return session
+// discover lists what a server offers, in a session of its own. If the server asks for credentials, it returns the
+// WWW-Authenticate headers too, which are then not nil.
+func (m mounts) discover(ctx context.Context, mount *capability.Mount, s server) (_ *mcpclient.Offer, challenges []string, _ error) {
+	send, slot := transport(m.fetcher, mount, s), mcpclient.NewSlot(false)
+	watched := mcpclient.HTTP(func(ctx context.Context, method string, headers [][2]string, body []byte) (*http.Response, error) {
+		response, err := send(ctx, method, headers, body)
+		if err == nil && response.StatusCode == http.StatusUnauthorized && method == http.MethodPost {
+			challenges = append([]string{}, response.Header.Values("WWW-Authenticate")...)
+		}
+		return response, err
+	})
+	offer, err := mcpclient.Client{Slot: slot, Transport: watched}.Discover(ctx)
+	m.sessions.end(auth.From(ctx), mount, s, slot)
+	return offer, challenges, err
 }
 
-func (m mounts) client(mount *capability.Mount, s server, session *atomic.Pointer[mcpclient.Session]) mcpclient.Client {
-	return mcpclient.Client{Session: session, Transport: mcpclient.HTTP(func(ctx context.Context, method string, headers [][2]string, body []byte) (*http.Response, error) {
-		reply, content, err := upstream.Fetch(ctx, m.fetcher, mount, upstream.Request{Method: method, Base: s.URL, Headers: s.Headers, TextHeaders: headers, Body: body})
+func transport(fetcher capability.Fetcher, mount *capability.Mount, s server) mcpclient.HTTP {
+	return func(ctx context.Context, method string, headers [][2]string, body []byte) (*http.Response, error) {
+		reply, content, err := upstream.Fetch(ctx, fetcher, mount, upstream.Request{Method: method, Base: s.URL, Headers: s.Headers, TextHeaders: headers, Body: body})
 		if err != nil {
 			return nil, err
 		}
@@ -108,5 +160,5 @@ func (m mounts) client(mount *capability.Mount, s server, session *atomic.Pointe
 			response.Header.Add(header[0], header[1])
 		}
 		return response, nil
-	})}
+	}
 }
