@@ -36,7 +36,7 @@ func All(parts registry.Parts) capability.Set {
 	identities := registryv1.NewIdentityServiceClient(conn)
 	git, sources, gitService := repos.New(conn, parts.Contexts)
 	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
-	mountMCP, callMCP := mcp.New(parts.Entries, parts.Calls)
+	mountMCP, callMCP := mcp.New(conn, parts.Entries, parts.Calls)
 	mountAPI, callAPI := openapi.New(parts.Entries, parts.Calls)
 	projectWorker := &registryv1.Address{Type: stored.Worker, Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: stored.Latest, Path: "worker"}}
 	defaults := []capability.Default{

@@ -39,6 +39,8 @@ type Mount struct {
 	// Check is for values that outlive the call, such as stubs. It returns NOT_FOUND once the entry is revoked or
 	// replaced or its context is deleted, and another error if this replica can no longer tell.
 	Check func(context.Context) error
+	// SetCatalog replaces the entry's members, unless the entry has changed since the call found it.
+	SetCatalog func(context.Context, *registryv1.Catalog) error
 }
 
 // A Capability answers calls, concurrently. It returns when ctx ends.
@@ -134,6 +136,8 @@ type Loaded struct {
 	Props value.Value
 	// If there is a Catalog, the entrypoint is called only at the names of its members, or at no path.
 	Catalog *registryv1.Catalog
+	// Warnings say what could not be used. They are listed in the entry's meta.
+	Warnings []string
 	// Instructions are for a provision that has none.
 	Instructions string
 }

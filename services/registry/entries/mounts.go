@@ -47,6 +47,7 @@ func (e *Editor) Mount(
 	if err := e.Catalogs.attach(ctx, d, loaded.Catalog); err != nil {
 		return "", err
 	}
+	d.warn(loaded.Warnings)
 	d.Instructions = cmp.Or(d.GetInstructions(), loaded.Instructions)
 	d.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(loaded.Props)}}
 	return Handle(d.home.ID(), d.GetPath(), d.GetProvisionId()), e.provide(ctx, d)
