@@ -53,6 +53,22 @@ type checker struct {
 	table    Table
 	steps    int
 	patterns map[string]pattern
+	// composed has, for each object that is being checked against several schemas at once, the one that joins them.
+	composed map[*Datum]ID
+}
+
+// declared reports whether any of the schemas that an object is being checked against has a property, and whether one
+// says that it is only in responses. Documents close each part of an allOf, and mean the whole.
+func (c *checker) declared(s *Schema, d *Datum, name string) (declared, readOnly bool) {
+	for _, part := range append(slices.Collect(c.table.parts(c.composed[d], true)), s) {
+		c.steps += 1 + len(part.Properties)/16
+		id, has := part.Property(name)
+		declared = declared || has || slices.Contains(part.Required, name)
+		for property := range c.table.Parts(id) {
+			readOnly = readOnly || property.ReadOnly
+		}
+	}
+	return declared, readOnly
 }
 
 func (c *checker) check(id ID, d *Datum, textual bool, depth int) *fault {
@@ -71,8 +87,15 @@ func (c *checker) check(id ID, d *Datum, textual bool, depth int) *fault {
 	if len(s.Types) > 0 && !slices.ContainsFunc(s.Types, func(t string) bool { return hasType(d, t, textual) }) {
 		return wrongType(s.Types, d)
 	}
-	if len(s.Enum) > 0 && !d.Nests() && !slices.ContainsFunc(s.Enum, func(v value.Value) bool { return equals(d, v, textual) }) {
+	if len(s.Enum) > 0 && !d.Nests() && !slices.ContainsFunc(s.Enum, func(v value.Value) bool { return equals(d, v, textual || len(s.Types) == 1) }) {
 		return faultf("must be one of %s", naming.Clip(strings.Trim(string(value.Array(s.Enum...)), "[]"), 300))
+	}
+	if _, within := c.composed[d]; !within && d.Kind == Object && len(s.AllOf)+min(len(s.AnyOf), 1)+min(len(s.Properties), 1) > 1 {
+		if c.composed == nil {
+			c.composed = map[*Datum]ID{}
+		}
+		c.composed[d] = id
+		defer delete(c.composed, d)
 	}
 	var f *fault
 	switch {
@@ -189,7 +212,10 @@ func (c *checker) object(s *Schema, d *Datum, textual bool, depth int) *fault {
 	}
 	for i, key := range d.Keys {
 		id, declared := s.Property(key)
-		if !declared && s.Closed {
+		if !declared && s.Closed && c.steps <= maxSteps {
+			if elsewhere, _ := c.declared(s, d, key); elsewhere {
+				continue
+			}
 			names := make([]string, len(s.Properties))
 			for i, p := range s.Properties {
 				names[i] = p.Name
@@ -201,7 +227,10 @@ func (c *checker) object(s *Schema, d *Datum, textual bool, depth int) *fault {
 		}
 	}
 	for _, key := range s.Required {
-		if id, _ := s.Property(key); (d.Get(key) == nil || textual && d.Get(key).Absent()) && !c.table.At(id).ReadOnly {
+		if id, _ := s.Property(key); (d.Get(key) == nil || textual && d.Get(key).Absent()) && c.steps <= maxSteps {
+			if _, readOnly := c.declared(s, d, key); readOnly {
+				continue
+			}
 			// Name what is missing within it, if something is.
 			f := c.check(id, &Datum{Kind: Object}, textual, depth+1)
 			if f == nil || len(f.at) == 0 {

@@ -153,6 +153,15 @@ func (d *Datum) Get(key string) *Datum {
 	return nil
 }
 
+// Set gives an object a member. It does nothing to any other datum.
+func (d *Datum) Set(key string, item *Datum) {
+	if i := slices.Index(d.Keys, key); i >= 0 {
+		d.Items[i] = item
+	} else if d.Kind == Object {
+		d.Keys, d.Items = append(d.Keys, key), append(d.Items, item)
+	}
+}
+
 // Absent reports whether d is undefined or null.
 func (d *Datum) Absent() bool { return d == nil || d.Kind == Null }
 

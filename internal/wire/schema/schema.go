@@ -94,6 +94,24 @@ func (s *Schema) Property(name string) (ID, bool) {
 	return s.Others, false
 }
 
+// maxComposed bounds how many parts of one schema are looked through.
+const maxComposed = 64
+
+// Parts yields a schema, and those that it is made of by allOf.
+func (t Table) Parts(id ID) iter.Seq[*Schema] { return t.parts(id, false) }
+
+// parts is [Table.Parts], and with choices also follows anyOf.
+func (t Table) parts(id ID, choices bool) iter.Seq[*Schema] {
+	return func(yield func(*Schema) bool) {
+		for i, ids := 0, []ID{id}; i < min(len(ids), maxComposed) && yield(t.At(ids[i])); i++ {
+			s := t.At(ids[i])
+			if ids = append(ids, s.AllOf[:min(len(s.AllOf), maxComposed)]...); choices {
+				ids = append(ids, s.AnyOf[:min(len(s.AnyOf), maxComposed)]...)
+			}
+		}
+	}
+}
+
 // maxNesting bounds how deep a JSON Schema is read. What lies deeper allows anything.
 const maxNesting = 256
 

@@ -25,6 +25,11 @@ type operation struct {
 	// Path is the template, and Query what the document's key has after a question mark.
 	Path  string `json:"path"`
 	Query string `json:"query,omitzero"`
+	// HasTwin says that another operation has the same method and route. Selectors tell such operations apart.
+	HasTwin   bool       `json:"hasTwin,omitzero"`
+	Selectors []selector `json:"selectors,omitzero"`
+	// Credentials are those that the mount's `secret` gives it.
+	Credentials []credential `json:"credentials,omitzero"`
 	// Parameters are by the member of the argument that they are in.
 	Parameters map[string][]parameter `json:"parameters,omitzero"`
 	// Argument is the schema of all but the body.
@@ -42,6 +47,8 @@ type parameter struct {
 	Explode bool   `json:"explode,omitzero"`
 	// Reserved says that the characters which have a meaning in a URL are left as they are, where that is safe.
 	Reserved bool `json:"reserved,omitzero"`
+	// Pattern is that of a variable of the path which spans segments.
+	Pattern string `json:"pattern,omitzero"`
 	// ContentType is set in place of a style.
 	ContentType string `json:"contentType,omitzero"`
 }

@@ -20,6 +20,9 @@ import (
 
 // bodyOf returns the body of a call, and its type. wanted is the type that the caller gave, if any.
 func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (contentType string, _ []byte, _ error) {
+	if d == nil && op.NeedsBody && a.takesEmpty(op.Bodies[0]) {
+		d = &schema.Datum{Kind: schema.Object}
+	}
 	switch {
 	case d == nil && op.NeedsBody && !p.Unchecked:
 		return "", nil, errs.BadRequest.Errorf("body is required").With("parameter", inBody)
@@ -32,8 +35,11 @@ func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (co
 	if err != nil {
 		return "", nil, err
 	}
+	if own := upstream.Header(p.Headers, "content-type"); wanted == "" && b.yieldsTo(own, d) {
+		b.ContentType = own
+	}
 	if !p.Unchecked && d.Kind != schema.Bytes {
-		if err := a.Schemas.CheckAt(inBody, b.Schema, d); err != nil {
+		if err := a.Schemas.CheckAt(inBody, b.Schema, b.checked(d)); err != nil {
 			return "", nil, err
 		}
 	}
@@ -59,6 +65,40 @@ func (a *api) bodyOf(op *operation, d *schema.Datum, wanted string, p props) (co
 		return b.ContentType, []byte(d.Text), nil
 	}
 	return "", nil, errs.BadRequest.Errorf("body must be a string or bytes, since it is sent as %s", b.ContentType).With("parameter", inBody)
+}
+
+// takesEmpty reports whether a body is an object that needs no member, as a form is whose only required field is the mount's credential.
+func (a *api) takesEmpty(b body) bool {
+	return (hasFields(b.ContentType) || isJSON(b.ContentType) && essence(b.ContentType) != jsonType) && a.Schemas.Check(b.Schema, &schema.Datum{Kind: schema.Object}) == nil
+}
+
+// sendsData reports whether a mount's own content type is one that an object can be sent as.
+func (p props) sendsData() bool {
+	own := upstream.Header(p.Headers, "content-type")
+	return isJSON(own) || isForm(own)
+}
+
+// yieldsTo reports whether a body is sent with a mount's own content type: if that is JSON of another name than the
+// document's plain one, or if the document's type could not hold the datum.
+func (b body) yieldsTo(own string, d *schema.Datum) bool {
+	structured := isJSON(b.ContentType) || hasFields(b.ContentType)
+	return own != "" && (essence(own) == essence(b.ContentType) && !isMultipart(own) || isJSON(own) && essence(b.ContentType) == jsonType ||
+		!structured && d.Kind == schema.Object && (isJSON(own) || isForm(own)))
+}
+
+// checked returns a body as its schema sees it. In a multipart one, a named file is its content.
+func (b body) checked(d *schema.Datum) *schema.Datum {
+	if !isMultipart(b.ContentType) || !d.Nests() {
+		return d
+	}
+	seen := &schema.Datum{Kind: d.Kind, Keys: d.Keys}
+	for _, item := range d.Items {
+		if isNamedFile(item) {
+			item = &schema.Datum{Kind: schema.Bytes}
+		}
+		seen.Items = append(seen.Items, b.checked(item))
+	}
+	return seen
 }
 
 // choose returns the kind of body that the caller wants, or else the first that suits the datum.
@@ -88,11 +128,17 @@ func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
 				return matches
 			})
 		}
+		if at < 0 && isJSON(wanted) {
+			at = slices.IndexFunc(kinds, isJSON)
+		}
 		if at < 0 {
 			return body{}, errs.BadRequest.Errorf("headers.content-type must be one of %.300s", strings.Join(kinds, ", "))
 		}
 	}
 	b := bodies[at]
+	if isForm(b.ContentType) && slices.ContainsFunc(d.Items, isNamedFile) { // Only multipart can carry one.
+		b.ContentType = multipartType
+	}
 	b.ContentType = cmp.Or(wanted, b.ContentType)
 	if strings.Contains(essence(b.ContentType), "*") {
 		b.ContentType = cmp.Or(map[string]string{schema.Bytes: bytesType, schema.String: "text/plain; charset=utf-8"}[d.Kind], jsonType)
@@ -101,7 +147,12 @@ func (op *operation) choose(d *schema.Datum, wanted string) (body, error) {
 }
 
 func hasFile(d *schema.Datum) bool {
-	return d.Kind == schema.Bytes || d.Get("filename") != nil && d.Get("content") != nil && len(d.Keys) <= 3 || slices.ContainsFunc(d.Items, hasFile)
+	return d.Kind == schema.Bytes || isNamedFile(d) || slices.ContainsFunc(d.Items, hasFile)
+}
+
+func isNamedFile(d *schema.Datum) bool {
+	content := d.Get("content")
+	return d.Get("filename") != nil && content != nil && !content.Nests() && (len(d.Keys) == 2 || len(d.Keys) == 3 && d.Get("contentType") != nil)
 }
 
 func (b body) field(name string) parameter {
@@ -167,7 +218,7 @@ func (b body) multipart(d *schema.Datum) (contentType string, _ []byte, _ error)
 			file, content := slices.Contains(b.Files, name), item.Get("content")
 			switch {
 			case item.Absent():
-			case content != nil && !content.Nests() && (file || content.Kind == schema.Bytes):
+			case content != nil && !content.Nests() && (file || content.Kind == schema.Bytes || isNamedFile(item)):
 				given := item.Get("contentType").Str()
 				if strings.ContainsFunc(given, unicode.IsControl) {
 					return "", nil, errs.BadRequest.Errorf("body.%.100s.contentType has a line break or another control character", name)
@@ -191,43 +242,3 @@ func (b body) multipart(d *schema.Datum) (contentType string, _ []byte, _ error)
 // inQuotes escapes the name of a field or a file, as browsers do.
 var inQuotes = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
 
-const (
-	jsonType      = "application/json"
-	formType      = "application/x-www-form-urlencoded"
-	multipartType = "multipart/form-data"
-	bytesType     = "application/octet-stream"
-)
-
-// essence returns a content type without its parameters.
-func essence(contentType string) string {
-	kind, _, _ := strings.Cut(contentType, ";")
-	return strings.ToLower(strings.TrimSpace(kind))
-}
-
-func isJSON(contentType string) bool {
-	kind := essence(contentType)
-	return strings.HasSuffix(kind, "/json") || strings.HasSuffix(kind, "+json")
-}
-
-func isForm(contentType string) bool { return essence(contentType) == formType }
-
-func isMultipart(contentType string) bool {
-	return strings.HasPrefix(essence(contentType), "multipart/")
-}
-
-// hasFields reports whether a body of some type is a form, in either encoding.
-func hasFields(contentType string) bool { return isForm(contentType) || isMultipart(contentType) }
-
-func isText(contentType string) bool {
-	kind := essence(contentType)
-	return strings.HasPrefix(kind, "text/") || isJSON(kind) || isForm(kind) || strings.Contains(strings.ToLower(contentType), "charset=") && kind != bytesType ||
-		slices.ContainsFunc([]string{"/xml", "+xml", "yaml", "ndjson", "jsonl", "javascript"}, func(ending string) bool { return strings.HasSuffix(kind, ending) })
-}
-
-// mediaTypes returns the types of some content, with those first that suit a script best.
-func mediaTypes(content openapi3.Content) []string {
-	rank := func(kind string) int {
-		return slices.Index([]bool{essence(kind) == jsonType, isJSON(kind), isForm(kind), isMultipart(kind), true}, true)
-	}
-	return slices.SortedFunc(maps.Keys(content), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) })
-}

@@ -34,7 +34,8 @@ var errTooManyParts error = errs.LimitExceeded.Errorf("the document's operations
 
 // A compiler turns a document into an api and the members of its catalog.
 type compiler struct {
-	doc            *openapi3.T
+	doc            *document
+	secrets secretsByScheme
 	location, base *url.URL // either may be nil
 	props          props
 	variables      map[string]string
@@ -65,16 +66,24 @@ func (c *compiler) compile(ctx context.Context) error {
 		}
 		operations := items[path].Operations()
 		for _, method := range slices.Sorted(maps.Keys(operations)) {
-			if len(all) <= maxOperations && method != http.MethodTrace && method != http.MethodConnect { // Egress sends neither.
+			if len(all) <= maxOperations {
 				all = append(all, declared{operations[method], items[path], method, path})
 			}
 		}
 	}
 	switch {
 	case len(all) == 0:
-		return errs.BadRequest.Errorf("the document has no operations under #/paths")
+		return c.nothingLeft()
 	case len(all) > maxOperations:
 		return errs.LimitExceeded.Errorf("the document has more than %d operations; mount a part of it", maxOperations)
+	}
+
+	if err := c.doc.security.check(c.secrets); err != nil {
+		return err
+	}
+	routes := map[string]int{}
+	for _, d := range all {
+		routes[d.route()]++
 	}
 
 	// Explicit operationIds are claimed first, so that a generated name never takes one.
@@ -88,9 +97,13 @@ func (c *compiler) compile(ctx context.Context) error {
 	}
 	c.api.Operations, c.used = make(map[string]*operation, len(all)), map[string]bool{}
 	for i, d := range all {
-		if err := c.add(names[i], d); err != nil {
+		if err := c.add(names[i], d, routes[d.route()] > 1); errs.ReasonOf(err) == wrongOption {
+			return err
+		} else if err != nil {
 			pointer := "/paths/" + pointerEscapes.Replace(d.path) + "/" + strings.ToLower(d.method)
-			return errs.From(err).Prefixf("at #%.300s (%s %.300s)", pointer, d.method, d.path).With("pointer", pointer)
+			c.doc.warnings.add(&c.doc.warnings.lost, func() error {
+				return errs.From(err).Prefixf("%.100s is left out: at #%.200s", names[i], pointer).With("pointer", pointer)
+			})
 		}
 		if c.parts > maxParts {
 			return errTooManyParts
@@ -98,6 +111,9 @@ func (c *compiler) compile(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+	}
+	if len(c.members) == 0 {
+		return c.nothingLeft()
 	}
 	for name := range c.variables {
 		if !c.used[name] {
@@ -108,20 +124,50 @@ func (c *compiler) compile(ctx context.Context) error {
 	return nil
 }
 
+// wrongOption is the reason of an error that is the caller's to fix, and so stops the mount.
+const wrongOption errs.Reason = "wrong-option"
+
+// nothingLeft returns the error of a document that has no usable operation.
+func (c *compiler) nothingLeft() error {
+	if lost := c.doc.warnings.lost; len(lost) > 0 {
+		return errs.From(lost[0]).Prefixf("no operation of the document can be used")
+	}
+	return errs.BadRequest.Errorf("the document has no operations under #/paths")
+}
+
+// split returns the parts of the key under which a document has an operation. Some use a fragment to tell operations apart.
+func (d declared) split() (path, query, fragment string) {
+	path, fragment, _ = strings.Cut(d.path, "#")
+	path, query, _ = strings.Cut(path, "?")
+	return "/" + strings.TrimPrefix(path, "/"), query, fragment
+}
+
+// route is the same for operations that a server cannot tell apart by their methods and paths.
+func (d declared) route() string {
+	path, _, _ := d.split()
+	return d.method + strings.ToLower(template.ReplaceAllString(path, "{}"))
+}
+
 // template matches a variable of a path or of a server's URL. A plus sign says that it may span segments.
 var template = regexp.MustCompile(`\{\+?([^{}]*?)\+?\}`)
 
-// link matches a Markdown link, whose address is of no use to a search or to a model.
-var link = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)`)
+// markup matches a Markdown link's address and the usual HTML tags, which are of no use to a search or to a model.
+var markup = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)|</?(?:p|a|b|i|em|strong|code|ul|ol|li|br|note|important)(?:\s[^<>]*)?/?>`)
 
-func (c *compiler) add(name string, d declared) error {
-	op := &operation{Method: d.method}
-	op.Path, _, _ = strings.Cut(d.path, "#") // Some documents use a fragment to tell operations apart.
-	op.Path, op.Query, _ = strings.Cut(op.Path, "?")
+func withoutMarkup(text string) string {
+	return strings.TrimSpace(markup.ReplaceAllString(naming.Clip(text, 4*maxDescriptionBytes), "$1"))
+}
+
+func (c *compiler) add(name string, d declared, hasTwin bool) (err error) {
+	op := &operation{Method: d.method, HasTwin: hasTwin}
+	op.Path, op.Query, _ = d.split()
 	// What varies in a query is among the parameters.
 	op.Query = strings.Join(slices.DeleteFunc(strings.Split(op.Query, "&"), template.MatchString), "&")
-	if !strings.HasPrefix(op.Path, "/") || hasDotSegment(op.Path) {
-		return errs.BadRequest.Errorf(`a path must start with "/", and have no segment "." or ".."`)
+	if hasDotSegment(op.Path) {
+		return errs.BadRequest.Errorf(`a path may have no segment "." or ".."`)
+	}
+	if op.Credentials, err = c.doc.security.credentials(d.method+" "+d.path, c.secrets); err != nil {
+		return err
 	}
 	if c.base == nil {
 		server, err := c.server(d)
@@ -135,6 +181,7 @@ func (c *compiler) add(name string, d declared) error {
 		return err
 	}
 	c.bodies(op, d)
+	op.addBodySelectors(c.requests.Table)
 	if slices.ContainsFunc(op.Bodies, func(b body) bool { return max(len(b.Fields), len(b.Files)) > maxNamed }) {
 		return errs.LimitExceeded.Errorf("its form has more than %d files, or fields with an encoding", maxNamed)
 	}
@@ -150,7 +197,7 @@ func (c *compiler) add(name string, d declared) error {
 	c.requests.Table = c.requests.Table[:len(c.requests.Table)-1]
 
 	title := strings.Join(strings.Fields(cmp.Or(d.Summary, d.item.Summary)), " ")
-	description := link.ReplaceAllString(naming.Clip(strings.TrimSpace(d.Description), 4*maxDescriptionBytes), "$1")
+	description := withoutMarkup(d.Description)
 	if title == "" {
 		title, description, _ = strings.Cut(description, "\n")
 	}
@@ -159,7 +206,7 @@ func (c *compiler) add(name string, d declared) error {
 	}
 	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(d.method+" "+d.path, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
 	c.api.Operations[name] = op
-	c.members = append(c.members, &registryv1.Member{Name: name, Instructions: strings.TrimSpace(strings.Join(lines, "\n")), Types: signature})
+	c.members = append(c.members, &registryv1.Member{Name: name, Instructions: strings.TrimSpace(strings.Join(lines, "\n")), Types: signature, ReadOnly: op.readOnly()})
 	return nil
 }
 
@@ -176,7 +223,7 @@ func (c *compiler) server(d declared) (*url.URL, error) {
 		given, isGiven := c.variables[name]
 		switch variable := server.Variables[name]; {
 		case isGiven && variable != nil && len(variable.Enum) > 0 && !slices.Contains(variable.Enum, given):
-			err = errs.BadRequest.Errorf("serverVariables.%.100s must be one of %.300s", name, strings.Join(variable.Enum, ", "))
+			err = errs.BadRequest.Errorf("serverVariables.%.100s must be one of %.300s", name, strings.Join(variable.Enum, ", ")).Because(wrongOption)
 		case !isGiven && variable == nil:
 			err = errs.BadRequest.Errorf("the server's variable %.100q has no default; give serverVariables or baseUrl", name)
 		case !isGiven:
@@ -198,44 +245,3 @@ func (c *compiler) server(d declared) (*url.URL, error) {
 	return address, nil
 }
 
-// result sets what an operation accepts, and returns the type of what it gives.
-func (c *compiler) result(op *operation, d declared) string {
-	responses := d.Responses.Map()
-	statuses := slices.DeleteFunc(slices.Sorted(maps.Keys(responses)), func(status string) bool { return !strings.HasPrefix(status, "2") })
-	for _, status := range statuses {
-		response := responses[status]
-		if response == nil || response.Value == nil || len(response.Value.Content) == 0 {
-			continue
-		}
-		kind := mediaTypes(response.Value.Content)[0]
-		op.Accept = kind + ", */*;q=0.1"
-		if strings.Contains(kind, "*") {
-			op.Accept = "application/json, */*;q=0.1"
-		}
-		switch media := response.Value.Content[kind]; {
-		case isJSON(kind) || kind == "*/*":
-			if media == nil {
-				return "any"
-			}
-			id := c.responses.add(media.Schema)
-			return c.responses.Result(id)
-		case isText(kind):
-			return "string"
-		}
-		return "Uint8Array"
-	}
-	if slices.Equal(statuses, []string{"204"}) {
-		return "void"
-	}
-	return "any"
-}
-
-// instructions names no operation, so that they stay short.
-func (c *compiler) instructions() string {
-	title, about := "An HTTP API", ""
-	if info := c.doc.Info; info != nil {
-		title, about = cmp.Or(strings.Join(strings.Fields(info.Title), " "), title), naming.Clip(info.Description, 500)
-	}
-	return strings.TrimSpace(fmt.Sprintf("%s: %d operations, which search() finds. Each takes { path?, query?, headers?, body? } and returns the decoded body.\n%s",
-		naming.Clip(title, 100), len(c.members), about))
-}

@@ -60,6 +60,15 @@ func stringNode(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: strTag, Style: yaml.DoubleQuotedStyle, Value: text}
 }
 
+// objectNode returns an object with some keys and values, by turns.
+func objectNode(content ...*yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.MappingNode, Tag: mapTag, Content: content}
+}
+
+func listNode(items ...*yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.SequenceNode, Tag: seqTag, Content: items}
+}
+
 func height(n *yaml.Node) (h int) {
 	for _, child := range n.Content {
 		h = max(h, height(child))
@@ -104,12 +113,3 @@ func pointerTo(n *yaml.Node, column int) (string, *yaml.Node) {
 	return "", nil
 }
 
-// invalidAt returns the error of a document that is wrong at the node that has a column.
-func invalidAt(root *yaml.Node, column int, format string, args ...any) error {
-	failure := errs.BadRequest.Errorf(format, args...)
-	pointer, n := pointerTo(root, column)
-	if n == nil {
-		return failure.Prefixf("the document is not valid")
-	}
-	return failure.Prefixf("the document is not valid at #%.300s, line %d", pointer, n.Line).With("pointer", pointer).With("line", n.Line)
-}

@@ -34,6 +34,18 @@ type props struct {
 	BaseURL   string      `json:"baseUrl,omitzero"`
 	Headers   [][2]string `json:"headers,omitzero"`
 	Unchecked bool        `json:"unchecked,omitzero"`
+	// IdempotencyHeader is the header, in lower case, by which the server knows a request that it has seen before.
+	IdempotencyHeader string `json:"idempotencyHeader,omitzero"`
+
+	// query is the part of the query that the mount sets.
+	query string
+}
+
+// of returns the props as they are for one operation.
+func (p props) of(op *operation) props {
+	address, _, _ := strings.Cut(p.BaseURL, "#")
+	p.BaseURL, p.query, _ = strings.Cut(address, "?")
+	return p.withCredentials(op)
 }
 
 type options struct {
@@ -44,6 +56,8 @@ type options struct {
 	Headers         value.Value       `json:"headers"`
 	ServerVariables map[string]string `json:"serverVariables"`
 	Validate        *bool             `json:"validate"`
+	Secret value.Value `json:"secret"`
+	IdempotencyHeader string `json:"idempotencyHeader"`
 }
 
 type mounts struct {
@@ -55,40 +69,80 @@ type mounts struct {
 // New returns the default, and the entrypoint that it mounts.
 func New(mounter capability.Mounter, fetcher capability.Fetcher) (_, entrypoint capability.Capability) {
 	m := mounts{mounter, fetcher, semaphore.NewWeighted(compilingBytes)}
-	return upstream.NewDefault("{ name, spec or specUrl, baseUrl?, headers? }", m.mount), m
+	return upstream.NewDefault("{ name, spec or specUrl, baseUrl?, secret?, headers? }", m.mount), m
 }
 
-func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+// requestOf returns the request that a call stands for, and whether the caller wants the whole response.
+func requestOf(ctx context.Context, call capability.Call) (r upstream.Request, whole bool, _ error) {
 	compiled, err := catalog.Data[api](call.Catalog)
-	if err != nil {
-		return "", err
+	var p props
+	if err := cmp.Or(err, call.Mount.Props.Decode(&p)); err != nil {
+		return r, false, err
 	}
 	name := strings.Join(call.Path, ".")
 	if compiled.Operations[name] == nil {
-		return "", errs.BadRequest.Errorf("an API is not a function; call one of its operations, which search() finds")
+		return r, false, errs.BadRequest.Errorf("an API is not a function; call one of its operations, which search() finds")
 	}
-	var p props
-	if err := call.Mount.Props.Decode(&p); err != nil {
-		return "", err
+	if r, whole, err = compiled.request(name, p, call.Args); err != nil {
+		return r, false, errs.From(err).Prefixf("%s", name)
 	}
-	request, whole, err := compiled.request(name, p, call.Args)
+	// A resumed run makes the call again under the same key, so the server can tell that it has seen it.
+	key := strings.TrimRight(auth.From(ctx).GetCallKey(), "+")
+	if p.IdempotencyHeader != "" && key != "" && !weburl.ReadOnly([]string{r.Method}) && upstream.Header(r.TextHeaders, p.IdempotencyHeader) == "" {
+		r.TextHeaders = append(r.TextHeaders, [2]string{p.IdempotencyHeader, fmt.Sprintf("%.16x", sha256.Sum256([]byte(key)))})
+	}
+	return r, whole, nil
+}
+
+func (m mounts) Call(ctx context.Context, call capability.Call) (value.Value, error) {
+	request, whole, err := requestOf(ctx, call)
 	if err != nil {
-		return "", errs.From(err).Prefixf("%s", name)
+		return "", err
 	}
 	response, body, err := upstream.Fetch(ctx, m.fetcher, call.Mount, request)
 	if err != nil {
 		return "", err
 	}
-	return resultOf(name, response, body, whole)
+	return resultOf(strings.Join(call.Path, "."), response, body, whole)
+}
+
+// Validate implements [capability.Validator].
+func (mounts) Validate(ctx context.Context, call capability.Call) error {
+	_, _, err := requestOf(ctx, call)
+	return err
+}
+
+// Argument implements [capability.Typed].
+func (mounts) Argument(call capability.Call) (schema.Table, schema.ID, error) {
+	compiled, err := catalog.Data[api](call.Catalog)
+	op := compiled.Operations[strings.Join(call.Path, ".")]
+	if err != nil || op == nil {
+		return nil, 0, err
+	}
+	table, whole, body := slices.Clip(compiled.Schemas), *compiled.Schemas.At(op.Argument), new(schema.Schema)
+	for _, b := range op.Bodies {
+		body.AnyOf = append(body.AnyOf, b.Schema)
+	}
+	// The body is checked apart, and the headers that any operation takes are not declared.
+	whole.Properties = slices.DeleteFunc(slices.Clone(whole.Properties), func(p schema.Property) bool { return p.Name == inBody || p.Name == inHeaders })
+	whole.Properties = append(whole.Properties, schema.Property{Name: inBody, ID: table.Add(body)}, schema.Property{Name: inHeaders})
+	id := table.Add(&whole)
+	return table, id, nil
 }
 
 func (m mounts) mount(ctx context.Context, call capability.Call, o options) (value.Value, error) {
 	if o.Spec.IsUndefined() == (o.SpecURL == "") {
 		return "", errs.BadRequest.Errorf("give either spec, which is the document or its text, or specUrl")
 	}
-	p := props{BaseURL: o.BaseURL, Unchecked: o.Validate != nil && !*o.Validate}
+	p := props{BaseURL: o.BaseURL, Unchecked: o.Validate != nil && !*o.Validate, IdempotencyHeader: strings.ToLower(o.IdempotencyHeader)}
+	if name := p.IdempotencyHeader; name != "" && (!httpguts.ValidHeaderFieldName(name) || upstream.IsReserved(name)) {
+		return "", errs.BadRequest.Errorf(`idempotencyHeader must be the name of a header, such as "Idempotency-Key"`)
+	}
+	secrets, err := readSecrets(o.Secret)
+	if err != nil {
+		return "", err
+	}
 	var base, location *url.URL
-	var err error
 	if o.BaseURL != "" {
 		if base, err = upstream.ParseURL("baseUrl", o.BaseURL, "http", "https"); err != nil {
 			return "", err
@@ -100,7 +154,7 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		}
 		location.RawQuery, location.Fragment = "", ""
 	}
-	if p.Headers, err = upstream.ParseHeaders(o.Headers); err != nil {
+	if p.Headers, err = upstream.ParseHeaders(o.Headers, p.IdempotencyHeader); err != nil {
 		return "", err
 	}
 
@@ -126,11 +180,12 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		if err != nil {
 			return loaded, err
 		}
-		c := &compiler{doc: doc, location: location, base: base, props: p, variables: o.ServerVariables}
+		c := &compiler{doc: doc, location: location, base: base, props: p, variables: o.ServerVariables, secrets: secrets}
 		if err := c.compile(ctx); err != nil {
 			return loaded, err
 		}
-		return capability.Loaded{Props: value.Of(p), Instructions: c.instructions(), Catalog: &registryv1.Catalog{Members: c.members, Data: []byte(value.Of(c.api))}}, nil
+		listed := &registryv1.Catalog{Members: c.members, Data: []byte(value.Of(c.api))}
+		return capability.Loaded{Props: value.Of(p), Instructions: c.instructions(), Warnings: doc.warnings.texts(), Catalog: listed}, nil
 	})
 }
 
@@ -144,59 +199,3 @@ func textOf(spec value.Value) ([]byte, error) {
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host) }
 
-// A fetcher gets a document and the files that it refers to.
-type fetcher struct {
-	via   capability.Fetcher
-	mount *capability.Mount
-	// headers are the API's, if the document may be behind them.
-	headers [][2]string
-}
-
-// get sends the headers only to a server that asks for credentials.
-func (f fetcher) get(ctx context.Context, request upstream.Request, limit int) ([]byte, error) {
-	request.Method = http.MethodGet
-	response, body, err := upstream.Fetch(ctx, f.via, f.mount, request)
-	if status := response.Status; err == nil && len(f.headers) > 0 && (status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound) {
-		_ = body.Close() // It was only read.
-		request.Headers = f.headers
-		response, body, err = upstream.Fetch(ctx, f.via, f.mount, request)
-	}
-	if err != nil {
-		return nil, err
-	}
-	text, err := upstream.ReadAll(body, limit)
-	if response.Status != http.StatusOK {
-		return nil, errs.CapabilityError.Errorf("the server answered the request for %.200s with the status %d", cmp.Or(request.Path, "specUrl"), response.Status).With("status", response.Status)
-	}
-	return text, err
-}
-
-// The limits of all the files that a document refers to.
-const (
-	maxSiblings     = 500
-	maxSiblingBytes = 4 << 20
-)
-
-// siblings returns the function that reads another file of the document at a location. It reads no local file,
-// and nothing of another origin.
-func (f fetcher) siblings(ctx context.Context, location *url.URL) func(*url.URL) ([]byte, error) {
-	read, room := map[string][]byte{}, maxSiblingBytes
-	return func(file *url.URL) ([]byte, error) {
-		if location == nil || !sameOrigin(file, location) {
-			return nil, errs.BadRequest.Errorf("the document refers to %.200q, and may refer only to files on the origin of specUrl; bundle it into one file", file.Redacted())
-		}
-		path := "/" + strings.TrimPrefix(file.EscapedPath(), "/")
-		if text, ok := read[path]; ok {
-			return text, nil
-		}
-		text, err := f.get(ctx, upstream.Request{Base: location.Scheme + "://" + location.Host, Path: path}, maxSiblingBytes)
-		room -= len(text)
-		if room < 0 || len(read) >= maxSiblings {
-			return nil, errs.LimitExceeded.Errorf("the document refers to more than %d files or %d MiB; bundle it into one file", maxSiblings, maxSiblingBytes>>20)
-		}
-		if err == nil {
-			read[path] = text
-		}
-		return text, err
-	}
-}

@@ -131,19 +131,18 @@ func TestBadDocumentsNameThePlace(t *testing.T) {
 	}
 	vast := "openapi: 3.0.0\nx-a: [" + strings.Repeat("a,", maxNodes) // It is refused before its end is missed.
 	for document, want := range map[string]string{
-		crowded:                       "2001 parameters",
+		crowded:                       "more than 2000 parameters",
 		vast:                          "more than",
 		multiplied:                    "too many parameters",
 		top + "      parameters: 3\n": "at #/paths/~1a/get/parameters, line 5: it may not be 3",
 		top + "      parameters: [{$ref: '#/components/parameters/x'}]\n": "at #/paths/~1a/get/parameters/0/$ref, line 5",
 		top + "      parameters: [{$ref: 'parts.yaml#/x'}]\n":             "bundle it",
-		top + "      parameters: [{name: a, in: body}]\n":                 "#/paths/~1a/get (GET /a): parameter 0",
-		top + "      parameters: [{name: a, in: query, style: matrix}]\n": `the style of "a"`,
+		top + "      parameters: [{name: a, in: body}]\n":                 "GET /a is left out: at #/paths/~1a/get/parameters/0, line 5: a parameter needs",
 		top + "      summary: [\n":                                        "line 6",
 		"{\"openapi\": \"3.0.0\",\n\"paths\": {\"/a\": {\"get\": 7}}}":    "at #/paths/~1a/get, line 2",
 		"{\"openapi\": \"3.0.0\",\n\"paths\": {\"/a\" {}}}":               "not valid JSON, at line 2",
-		"swagger: '2.0'\npaths:\n  /a: {get: {parameters: 1}}":            "at #/paths/~1a, line 3",
-		"openapi: 3.0.0\npaths: {'@a.example/': {get: {}}}":               `must start with "/"`,
+		"swagger: '2.0'\npaths:\n  /a: {get: {parameters: 1}}":            "at #/paths/~1a/get/parameters, line 3",
+		"openapi: 3.0.0\npaths: {'/a/../b': {get: {}}}":               `no segment "."`,
 		"openapi: 3.0.0\nx-a: &a [*a]":                                    "nested more than",
 		"<html>":                                                          "not one of OpenAPI",
 		"openapi: 3.0.0":                                                  "no operations",

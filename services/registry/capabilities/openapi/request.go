@@ -28,10 +28,12 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 		return r, false, err
 	}
 	op := a.Operations[name]
+	p = p.of(op)
 	usual, err := op.takeHeaders(argument, p)
 	if err != nil {
 		return r, false, err
 	}
+	op.fillSelectors(argument)
 	if err := a.check(op, argument, p.Unchecked); err != nil {
 		return r, false, err
 	}
@@ -42,13 +44,8 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 		}
 	}
 
-	r = upstream.Request{Method: op.Method, Base: op.Origin}
-	if p.BaseURL != "" {
-		address, _, _ := strings.Cut(p.BaseURL, "#")
-		address, r.Query, _ = strings.Cut(address, "?")
-		r.Base = strings.TrimRight(address, "/")
-	}
-	path, err := a.pathOf(op, argument.Get(inPath))
+	r = upstream.Request{Method: op.Method, Base: cmp.Or(strings.TrimRight(p.BaseURL, "/"), op.Origin), Query: p.query}
+	path, err := op.pathOf(argument.Get(inPath))
 	if err != nil {
 		return r, false, err
 	}
@@ -65,7 +62,15 @@ func (a *api) request(name string, p props, args []value.Value) (r upstream.Requ
 	}
 	r.TextQuery = strings.Trim(op.Query+"&"+r.TextQuery, "&")
 	op.setHeaders(&r, argument, usual, p)
-	return r, options.Response, nil
+	return r, options.Response, a.checkRoute(op, r.Path, statementsOf(r, argument.Get(inBody)))
+}
+
+// usualHeaders returns the headers that any of a mount's operations may be given.
+func (p props) usualHeaders() []string {
+	if p.IdempotencyHeader == "" || slices.Contains(usualHeaders, p.IdempotencyHeader) {
+		return usualHeaders
+	}
+	return append(slices.Clip(usualHeaders), p.IdempotencyHeader)
 }
 
 // takeHeaders puts the names of an argument's headers in lower case, and takes from it those that any operation
@@ -84,7 +89,7 @@ func (op *operation) takeHeaders(argument *schema.Datum, p props) (usual map[str
 			return nil, errs.BadRequest.Errorf("headers.%.100s is given twice", name)
 		case name != "accept" && name != "content-type" && upstream.Header(p.Headers, name) != "":
 			return nil, errs.BadRequest.Errorf("headers.%s is set by the mount; leave it out", name)
-		case slices.Contains(usualHeaders, name) && !slices.ContainsFunc(op.Parameters[inHeaders], func(p parameter) bool { return p.Name == name }):
+		case slices.Contains(p.usualHeaders(), name) && !slices.ContainsFunc(op.Parameters[inHeaders], func(p parameter) bool { return p.Name == name }):
 			usual[name] = scalarText(item)
 		default:
 			declared.Keys, declared.Items = append(declared.Keys, name), append(declared.Items, item)
@@ -126,10 +131,11 @@ func (op *operation) queryOf(given *schema.Datum) string {
 
 // checkUnset returns an error if a call's query repeats a name in the mount's fixed query, as an exploded object could.
 func checkUnset(query, fixed string) error {
-	taken, _ := url.ParseQuery(fixed) // It returns all that it could read.
-	for pair := range strings.SplitSeq(query, "&") {
-		escaped, _, _ := strings.Cut(pair, "=")
-		if name, err := url.QueryUnescape(escaped); err == nil && taken.Has(name) {
+	taken, given := statements{}, statements{}
+	taken.addForm(fixed)
+	given.addForm(query)
+	for name := range given {
+		if name != "" && taken[name] != nil {
 			return errs.BadRequest.Errorf("the query's %.100q is set by the mount; leave it out", name)
 		}
 	}
@@ -140,7 +146,7 @@ func (op *operation) setHeaders(r *upstream.Request, argument *schema.Datum, usu
 	if upstream.Header(mount.Headers, "accept") == "" {
 		usual["accept"] = cmp.Or(usual["accept"], op.Accept)
 	}
-	for _, name := range usualHeaders {
+	for _, name := range mount.usualHeaders() {
 		if usual[name] != "" {
 			r.TextHeaders = append(r.TextHeaders, [2]string{name, usual[name]})
 		}
@@ -169,87 +175,3 @@ func (op *operation) setHeaders(r *upstream.Request, argument *schema.Datum, usu
 	}
 }
 
-// pathOf fills in an operation's path. It refuses arguments that would lead to any other operation.
-func (a *api) pathOf(op *operation, given *schema.Datum) (string, error) {
-	var path strings.Builder
-	done := 0
-	for _, at := range template.FindAllStringSubmatchIndex(op.Path, -1) {
-		name := op.Path[at[2]:at[3]]
-		p := op.Parameters[inPath][slices.IndexFunc(op.Parameters[inPath], func(p parameter) bool { return p.Name == name })]
-		d := given.Get(name)
-		if d.Absent() {
-			return "", wrongPath(name, "is required")
-		}
-		text := p.inline(d, p.escaper(reservedInPath))
-		if text == "" || strings.Contains("/"+text+"/", "//") {
-			return "", wrongPath(name, "may not be empty, or have an empty segment")
-		}
-		path.WriteString(literal(op.Path[done:at[0]]) + text)
-		done = at[1]
-		// What follows it in its segment counts too.
-		if rest, _, _ := strings.Cut(op.Path[done:], "/"); hasDotSegment(path.String() + rest) {
-			return "", wrongPath(name, `may not have a segment "." or ".."`)
-		}
-	}
-	filled := path.String() + literal(op.Path[done:])
-	if done == 0 {
-		return filled, nil
-	}
-	// Some servers route without regard to case, and some take an escaped slash for one.
-	lower := strings.ToLower(filled)
-	segments, decoded := strings.Split(lower, "/"), strings.Split(strings.ReplaceAll(lower, "%2f", "/"), "/")
-	for name, other := range a.Operations {
-		sameServer := other.Origin == op.Origin && other.BasePath == op.BasePath && other.Query == op.Query
-		if other.Method == op.Method && sameServer && (other.claims(segments, op) || len(decoded) > len(segments) && other.claims(decoded, op)) {
-			return "", errs.BadRequest.Errorf("with these path parameters, the request would be that of the operation %q; call that one", name)
-		}
-	}
-	return filled, nil
-}
-
-func wrongPath(name, problem string) error {
-	return errs.BadRequest.Errorf("path.%s %s", name, problem).With("parameter", "path."+name)
-}
-
-// literal returns a part of a template that is no variable, as a URL has it.
-func literal(text string) string { return escape(text, reservedInPath+";%") }
-
-// hasDotSegment reports whether a server could take a segment of a path for "." or "..", however it decodes it.
-func hasDotSegment(path string) bool {
-	for range 3 {
-		if decoded, err := url.PathUnescape(path); err == nil {
-			path = decoded
-		}
-		for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '\\' }) {
-			if segment, _, _ = strings.Cut(segment, ";"); segment == "." || segment == ".." {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// claims reports whether a server would route a path that was made for another operation to op, because op's template
-// is more specific. The call would then have skipped any gate on op.
-func (op *operation) claims(segments []string, other *operation) bool {
-	if op == other || strings.Count(op.Path, "/")+1 != len(segments) {
-		return false
-	}
-	i := 0
-	for segment := range strings.SplitSeq(strings.ToLower(op.Path), "/") {
-		prefix, _, varies := strings.Cut(segment, "{")
-		suffix := segment[strings.LastIndexByte(segment, '}')+1:]
-		actual := segments[i]
-		if decoded, err := url.PathUnescape(actual); err == nil {
-			actual = decoded
-		}
-		i++
-		if !varies && actual != segment ||
-			varies && (len(actual) <= len(prefix)+len(suffix) || !strings.HasPrefix(actual, prefix) || !strings.HasSuffix(actual, suffix)) {
-			return false
-		}
-	}
-	// As in routers, the first segment in which they differ decides.
-	mine, theirs := strings.Split(template.ReplaceAllString(op.Path, ""), "/"), strings.Split(template.ReplaceAllString(other.Path, ""), "/")
-	return slices.CompareFunc(mine, theirs, func(a, b string) int { return len(a) - len(b) }) > 0
-}

@@ -45,19 +45,16 @@ func (t *schemas) add(ref *openapi3.SchemaRef) schema.ID {
 			s.Enum = append(s.Enum, value.Value(text))
 		}
 	}
-	if len(from.PrefixItems) == 0 {
-		s.Items = t.add(from.Items)
-	}
+	s.Items = t.add(from.Items)
 	for _, name := range slices.Sorted(maps.Keys(from.Properties)) {
 		s.Properties = append(s.Properties, schema.Property{Name: name, ID: t.add(from.Properties[name])})
 	}
-	if others := from.AdditionalProperties; len(from.PatternProperties) == 0 {
-		s.Others, s.Closed = t.add(others.Schema), others.Has != nil && !*others.Has
-	}
+	others := from.AdditionalProperties
+	s.Others, s.Closed = t.add(others.Schema), others.Has != nil && !*others.Has
 	for _, part := range from.AllOf {
 		s.AllOf = append(s.AllOf, t.add(part))
 	}
-	for _, choice := range slices.Concat(from.AnyOf, from.OneOf) {
+	for _, choice := range from.AnyOf {
 		s.AnyOf = append(s.AnyOf, t.add(choice))
 	}
 	return id
@@ -73,7 +70,7 @@ func fieldsOf(ref *openapi3.SchemaRef, fields map[string]*openapi3.Schema, seen 
 		return fields
 	}
 	seen[ref.Value] = true
-	for _, part := range slices.Concat(ref.Value.AllOf, ref.Value.AnyOf, ref.Value.OneOf) {
+	for _, part := range slices.Concat(ref.Value.AllOf, ref.Value.AnyOf) {
 		fieldsOf(part, fields, seen)
 	}
 	for name, property := range ref.Value.Properties {

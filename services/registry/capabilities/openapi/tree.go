@@ -78,7 +78,7 @@ type builder struct {
 	line, offset int
 }
 
-// node returns a node whose Column is a serial number. The parser's errors give a column, which so identifies the node.
+// node returns a node whose Column is a serial number. A warning finds the node's place by it.
 func (b *builder) node(kind yaml.Kind, tag, text string, line, depth int) (*yaml.Node, error) {
 	b.nodes, b.size = b.nodes+1, b.size+len(text)
 	if b.nodes > maxNodes || b.size > maxDocumentBytes || depth > maxDepth {
