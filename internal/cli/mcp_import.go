@@ -1,5 +1,29 @@
 package cli
 
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/mcpconfig"
+	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/sdk/typescript"
+)
+
 // maxConfigBytes has room for Claude Code's file, which holds its history too.
 const maxConfigBytes = 64 << 20
 

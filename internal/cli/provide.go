@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -87,7 +88,9 @@ func (p providing) serveAll(ctx context.Context, s session, path string) error {
 	}
 	var running sync.WaitGroup
 	for _, server := range servers {
-		skip := func(err error) { p.io.Note("%s: not provided: %s", stdio.Printable(server.Name), stdio.Printable(err.Error())) }
+		skip := func(err error) {
+			p.io.Note("%s: not provided: %s", stdio.Printable(server.Name), stdio.Printable(err.Error()))
+		}
 		if server.Argv != nil && server.Problem != nil {
 			skip(server.Problem)
 		} else if server.Argv != nil {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/itx/itx/gateway/hooks"
 	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/services/egress/accounts"
+	"github.com/itx/itx/services/egress/hooks"
 	"github.com/itx/itx/services/egress/secrets"
 )
 

@@ -1,5 +1,16 @@
 package mcpserver
 
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // maxMediaBytes bounds the base64 of the images and sounds in one reply.
 const maxMediaBytes = 5 << 20
 

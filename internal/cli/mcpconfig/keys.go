@@ -1,5 +1,21 @@
 package mcpconfig
 
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/mcpclient"
+)
+
 // A Key is a credential in a remote server's URL or headers.
 type Key struct {
 	// Name is unique among the server's keys, and can be a segment of a path.

@@ -2,7 +2,22 @@
 package mcpconfig
 
 import (
-"github.com/tailscale/hujson"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tailscale/hujson"
+	"github.com/tidwall/gjson"
+
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // A Server is one entry of a file. Unless it has a Problem, either Argv or URL is set.

@@ -1,5 +1,26 @@
 package provider
 
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 const (
 	// startTimeout is how long a local MCP server has to say what it offers. It may have to be downloaded first.
 	startTimeout = 2 * time.Minute

@@ -1,5 +1,12 @@
 package stdio
 
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"strings"
+)
+
 // YesOrNo asks a person at a terminal a question whose answer is no by default. With no terminal it asks nothing.
 func (s *Streams) YesOrNo(ctx context.Context, question string) (yes bool, _ error) {
 	if s.JSON || !IsTerminal(s.In) {

@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/schema"

@@ -5,10 +5,8 @@
 package mcpclient
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"unicode/utf8"

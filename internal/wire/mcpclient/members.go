@@ -3,7 +3,7 @@ package mcpclient
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +20,7 @@ const (
 	// maxTools leaves room for the built-ins among an entry's 50,000 members.
 	maxTools            = 49_990
 	maxInstructionBytes = 4 << 10
-	maxSchemaBytes = 256 << 10
+	maxSchemaBytes      = 256 << 10
 )
 
 // An Offer lists a server's tools and built-in members at the time of [Client.Discover]. Its JSON is enough to call them.
@@ -81,7 +81,9 @@ func Pending() *Offer {
 }
 
 // ListsTools reports whether the member at a path is the one that lists the server's tools.
-func (o *Offer) ListsTools(path []string) bool { return o.Targets[strings.Join(path, ".")].Method == "tools/list" }
+func (o *Offer) ListsTools(path []string) bool {
+	return o.Targets[strings.Join(path, ".")].Method == "tools/list"
+}
 
 // ToolLister returns the name of that member.
 func (o *Offer) ToolLister() string {

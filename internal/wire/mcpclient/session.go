@@ -1,5 +1,20 @@
 package mcpclient
 
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // probeTime is how long to wait for an answer to `server/discover` before trying `initialize`. Some older servers never answer it.
 const probeTime = 5 * time.Second
 
@@ -12,7 +27,9 @@ type Slot struct {
 }
 
 // NewSlot returns an empty slot. stateful says that the server is known to need a session, so it is not probed first.
-func NewSlot(stateful bool) *Slot { return &Slot{beginning: make(chan struct{}, 1), stateful: stateful} }
+func NewSlot(stateful bool) *Slot {
+	return &Slot{beginning: make(chan struct{}, 1), stateful: stateful}
+}
 
 // Open reports whether the server keeps a session for the slot, which [HTTP.End] should end.
 func (s *Slot) Open() bool {

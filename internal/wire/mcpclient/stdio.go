@@ -1,5 +1,21 @@
 package mcpclient
 
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"strconv"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
+	"github.com/itx/itx/internal/wire/value"
+)
+
 // Stdio is the transport to a program.
 type Stdio struct {
 	ended   context.Context

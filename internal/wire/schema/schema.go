@@ -6,6 +6,7 @@
 package schema
 
 import (
+	"iter"
 	"net/url"
 	"slices"
 	"strconv"

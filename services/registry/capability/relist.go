@@ -1,5 +1,7 @@
 package capability
 
+import "context"
+
 // A Relister is an entrypoint whose server may gain members after it was mounted.
 type Relister interface {
 	// Relist is called in place of Call when the call's path is no member. It gives any new members to

@@ -1,5 +1,16 @@
 package entries
 
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/tree"
+)
+
 // SetCatalog replaces the members of a mount. It stays the same provision, so nothing that came through it ends.
 // If the entry has changed since it was read, nothing is done.
 func (e *Editor) SetCatalog(ctx context.Context, home *tree.Node, entry *registryv1.Provision, listed *registryv1.Catalog) error {

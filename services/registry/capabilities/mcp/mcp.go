@@ -1,6 +1,27 @@
 // Package mcp makes an MCP server elsewhere a capability.
 package mcp
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/internal/wire/schema"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/catalog"
+)
+
 // Name is that of the default, and of the entrypoint that it mounts.
 const Name = "mcp"
 
@@ -96,7 +117,7 @@ func grow(ctx context.Context, call capability.Call, client mcpclient.Client, of
 		known.Members = append(known.Members, member.Member)
 	}
 	now, err := client.Extend(ctx, &known)
-	if err != nil || len(now.Members) == len(known.Members) {
+	if err != nil || len(now.Members) == len(known.Members) || call.Mount.SetCatalog == nil {
 		return false, err
 	}
 	return true, call.Mount.SetCatalog(ctx, catalogOf(now))

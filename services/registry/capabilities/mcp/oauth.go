@@ -1,5 +1,25 @@
 package mcp
 
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/internal/wire/validate"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // oauthClient reads a mount's option `oauth`. It returns nil if there is to be no sign-in.
 func oauthClient(ctx context.Context, option value.Value, s server) (*egressv1.OAuthClient, error) {
 	if option.IsUndefined() || option == value.Null || option == "false" {

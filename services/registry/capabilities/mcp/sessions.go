@@ -1,5 +1,22 @@
 package mcp
 
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/resident"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/mcpclient"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 const (
 	// How many callers' sessions a replica remembers, and for how long.
 	maxSessions = 10_000

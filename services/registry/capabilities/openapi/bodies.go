@@ -1,5 +1,16 @@
 package openapi
 
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/itx/itx/internal/wire/schema"
+)
+
 // bodies sets the kinds of body that an operation takes.
 func (c *compiler) bodies(op *operation, d declared) {
 	if d.RequestBody == nil || d.RequestBody.Value == nil {

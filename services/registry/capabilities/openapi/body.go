@@ -3,7 +3,6 @@ package openapi
 import (
 	"bytes"
 	"cmp"
-	"maps"
 	"mime"
 	"mime/multipart"
 	"net/textproto"
@@ -12,10 +11,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/getkin/kin-openapi/openapi3"
-
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/schema"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
 )
 
 // bodyOf returns the body of a call, and its type. wanted is the type that the caller gave, if any.
@@ -241,4 +239,3 @@ func (b body) multipart(d *schema.Datum) (contentType string, _ []byte, _ error)
 
 // inQuotes escapes the name of a field or a file, as browsers do.
 var inQuotes = strings.NewReplacer(`"`, "%22", "\r", "%0D", "\n", "%0A", `\`, `\\`).Replace
-

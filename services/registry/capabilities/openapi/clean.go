@@ -1,5 +1,16 @@
 package openapi
 
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/wire/schema"
+)
+
 // A cleaner copies from a document only what requests and signatures depend on, in the form that the parser takes.
 // So what is wrong elsewhere stops nothing, and what is wrong in an operation costs at most that operation.
 // The copy's only references are to its own schemas.

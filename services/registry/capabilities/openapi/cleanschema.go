@@ -1,5 +1,17 @@
 package openapi
 
+import (
+	"cmp"
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/itx/itx/internal/wire/errs"
+)
+
 // A valueType returns a member's value as the parser takes it, or nil if it cannot be read so.
 type valueType func(*yaml.Node) *yaml.Node
 

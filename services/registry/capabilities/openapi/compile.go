@@ -3,9 +3,7 @@ package openapi
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -35,7 +33,7 @@ var errTooManyParts error = errs.LimitExceeded.Errorf("the document's operations
 // A compiler turns a document into an api and the members of its catalog.
 type compiler struct {
 	doc            *document
-	secrets secretsByScheme
+	secrets        secretsByScheme
 	location, base *url.URL // either may be nil
 	props          props
 	variables      map[string]string
@@ -244,4 +242,3 @@ func (c *compiler) server(d declared) (*url.URL, error) {
 	}
 	return address, nil
 }
-

@@ -1,5 +1,15 @@
 package openapi
 
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/itx/itx/internal/names/naming"
+)
+
 // result sets what an operation accepts, and returns the type of what it gives.
 func (c *compiler) result(op *operation, d declared) string {
 	responses := d.Responses.Map()

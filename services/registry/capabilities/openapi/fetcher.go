@@ -1,5 +1,17 @@
 package openapi
 
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
+	"github.com/itx/itx/services/registry/capability"
+)
+
 // A fetcher gets a document and the files that it refers to.
 type fetcher struct {
 	via   capability.Fetcher

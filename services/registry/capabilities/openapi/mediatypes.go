@@ -1,5 +1,14 @@
 package openapi
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+)
+
 const (
 	jsonType      = "application/json"
 	formType      = "application/x-www-form-urlencoded"

@@ -7,8 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
-
-	"github.com/itx/itx/internal/wire/errs"
 )
 
 // members yields the members of a mapping, or the items of a sequence by their indexes.
@@ -112,4 +110,3 @@ func pointerTo(n *yaml.Node, column int) (string, *yaml.Node) {
 	}
 	return "", nil
 }
-

@@ -6,14 +6,20 @@ package openapi
 import (
 	"cmp"
 	"context"
-	"net/http"
+	"crypto/sha256"
+	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
 	"golang.org/x/sync/semaphore"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capabilities/upstream"
 	"github.com/itx/itx/services/registry/capability"
@@ -50,14 +56,14 @@ func (p props) of(op *operation) props {
 
 type options struct {
 	capability.Provision
-	Spec            value.Value       `json:"spec"`
-	SpecURL         string            `json:"specUrl"`
-	BaseURL         string            `json:"baseUrl"`
-	Headers         value.Value       `json:"headers"`
-	ServerVariables map[string]string `json:"serverVariables"`
-	Validate        *bool             `json:"validate"`
-	Secret value.Value `json:"secret"`
-	IdempotencyHeader string `json:"idempotencyHeader"`
+	Spec              value.Value       `json:"spec"`
+	SpecURL           string            `json:"specUrl"`
+	BaseURL           string            `json:"baseUrl"`
+	Headers           value.Value       `json:"headers"`
+	ServerVariables   map[string]string `json:"serverVariables"`
+	Validate          *bool             `json:"validate"`
+	Secret            value.Value       `json:"secret"`
+	IdempotencyHeader string            `json:"idempotencyHeader"`
 }
 
 type mounts struct {
@@ -198,4 +204,3 @@ func textOf(spec value.Value) ([]byte, error) {
 }
 
 func sameOrigin(a, b *url.URL) bool { return a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host) }
-

@@ -142,7 +142,7 @@ func TestBadDocumentsNameThePlace(t *testing.T) {
 		"{\"openapi\": \"3.0.0\",\n\"paths\": {\"/a\": {\"get\": 7}}}":    "at #/paths/~1a/get, line 2",
 		"{\"openapi\": \"3.0.0\",\n\"paths\": {\"/a\" {}}}":               "not valid JSON, at line 2",
 		"swagger: '2.0'\npaths:\n  /a: {get: {parameters: 1}}":            "at #/paths/~1a/get/parameters, line 3",
-		"openapi: 3.0.0\npaths: {'/a/../b': {get: {}}}":               `no segment "."`,
+		"openapi: 3.0.0\npaths: {'/a/../b': {get: {}}}":                   `no segment "."`,
 		"openapi: 3.0.0\nx-a: &a [*a]":                                    "nested more than",
 		"<html>":                                                          "not one of OpenAPI",
 		"openapi: 3.0.0":                                                  "no operations",

@@ -2,9 +2,8 @@ package openapi
 
 import (
 	"cmp"
-	"maps"
-	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -161,4 +160,3 @@ func (p *parameter) setStyle(styles []string, style string, explode *bool, exten
 		p.Explode = format == "multi"
 	}
 }
-

@@ -1,5 +1,19 @@
 package openapi
 
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"net/url"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
+)
+
 // A spot is a node of a file, which may be nil.
 type spot struct {
 	*yaml.Node
@@ -38,7 +52,9 @@ type oddity struct {
 	problem string
 }
 
-func (s spot) odd(format string, args ...any) *oddity { return &oddity{s, fmt.Sprintf(format, args...)} }
+func (s spot) odd(format string, args ...any) *oddity {
+	return &oddity{s, fmt.Sprintf(format, args...)}
+}
 
 // misplaced is the oddity of a value of the wrong kind.
 func (s spot) misplaced() *oddity {
@@ -59,10 +75,10 @@ func (o *oddity) named() *errs.Error {
 
 // files follows references, within a document and to the files beside it.
 type files struct {
-	main   spot
-	read   func(*url.URL) ([]byte, error)
-	byURL  map[string]*file
-	index  map[*yaml.Node]map[string]*yaml.Node
+	main  spot
+	read  func(*url.URL) ([]byte, error)
+	byURL map[string]*file
+	index map[*yaml.Node]map[string]*yaml.Node
 	// failure is an error that is not the document's fault, or a limit. It stops the mount.
 	failure error
 }

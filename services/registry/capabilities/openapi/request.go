@@ -3,7 +3,6 @@ package openapi
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -174,4 +173,3 @@ func (op *operation) setHeaders(r *upstream.Request, argument *schema.Datum, usu
 		r.TextHeaders = append(r.TextHeaders, [2]string{"cookie", text})
 	}
 }
-

@@ -1,5 +1,15 @@
 package openapi
 
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
+)
+
 // pathOf fills in an operation's path.
 func (op *operation) pathOf(given *schema.Datum) (string, error) {
 	var path strings.Builder

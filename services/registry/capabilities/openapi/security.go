@@ -1,5 +1,23 @@
 package openapi
 
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
+)
+
 // security is how a document says that requests are authenticated.
 type security struct {
 	schemes map[string]scheme

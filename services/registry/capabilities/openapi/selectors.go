@@ -1,5 +1,21 @@
 package openapi
 
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
+	"github.com/itx/itx/services/registry/capabilities/upstream"
+)
+
 // A selector is a parameter or a field that tells an operation from others at the same route, as AWS's "Action" does.
 // It is enforced whether or not the mount validates.
 type selector struct {
