@@ -434,11 +434,20 @@ export interface ContextInfo {
 
 export interface Mcp {
   /**
-   * Makes the tools that an MCP server has now a capability: `itx.NAME.TOOL(args)`. A tool returns its structured
-   * content, or else its text, or else `{ content }`, and throws if it fails. There are also listTools,
+   * Makes an MCP server's tools a capability: `itx.NAME.TOOL(args)`. A tool returns its structured content, or else
+   * its text as a string, even if that is JSON, or else `{ content }`. It throws if it fails. There are also listTools,
    * listResources, listResourceTemplates, readResource, listPrompts and getPrompt. Headers may name secrets.
    */
-  mount(options: At & Listing & { url: string; headers?: Server["headers"] }): Chain<Provision>;
+  mount(options: At & Listing & McpOptions): Chain<Provision>;
+}
+
+export interface McpOptions {
+  url: string;
+  headers?: Server["headers"];
+  /** Owners. The server has a sign-in. Until someone has signed in, a call throws with a link in `details.connectUrl`. */
+  oauth?: true | OAuthClient;
+  /** With "writes", the default, confined code waits for approval before it calls a tool that is not read-only. */
+  ask?: "writes" | "never";
 }
 
 export interface OpenApi {
@@ -454,6 +463,12 @@ export interface ApiOptions {
   /** In place of the document's servers. It and the headers may name secrets. */
   baseUrl?: string;
   headers?: Server["headers"];
+  /** The path of a secret, which is sent as the document's security schemes say; or a path for each scheme. */
+  secret?: string | Record<string, string>;
+  /** With "writes", the default, confined code waits for approval before any operation but a GET or a HEAD. */
+  ask?: "writes" | "never";
+  /** Such as "Idempotency-Key": the server honours it, so a run sends one, and may repeat a call that a crash cut short. */
+  idempotencyHeader?: string;
   serverVariables?: Record<string, string>;
   /** If false, arguments are not checked against the document's schemas. */
   validate?: boolean;

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
@@ -32,13 +34,17 @@ type report struct {
 	ResultStart string      `json:"resultStart,omitzero"`
 	Error       *errs.Error `json:"error,omitzero"`
 	Logs        []string    `json:"logs,omitzero"`
+
+	// media are the images and sounds that were taken out of the result.
+	media []mcp.Content
 }
 
 func (r *report) cut(format string, args ...any) { r.Cut = append(r.Cut, fmt.Sprintf(format, args...)) }
 
 func reportOf(run *registryv1.GetRunResponse, approvals []string) (r report) {
 	r.State, r.ExecutionID = run.GetState(), run.GetExecutionId()
-	switch result := value.Value(run.GetResult()); {
+	var result value.Value
+	switch result, r.media = liftMedia(value.Value(run.GetResult())); {
 	case len(approvals) > 0:
 		r.State, r.ApprovalIDs = "waiting-for-approval", approvals[:min(len(approvals), 50)]
 		r.ApprovalURLs = run.GetWaitingFor().GetApprovalUrls()

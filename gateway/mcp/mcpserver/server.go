@@ -88,7 +88,8 @@ func toolOf(inputSchema value.Value, handle handler) mcp.ToolHandler {
 			outcome = r
 		}
 		result := value.Of(outcome)
-		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(result)}}, StructuredContent: jsontext.Value(result), IsError: r.Error != nil}, nil
+		content := append([]mcp.Content{&mcp.TextContent{Text: string(result)}}, r.media...)
+		return &mcp.CallToolResult{Content: content, StructuredContent: jsontext.Value(result), IsError: r.Error != nil}, nil
 	}
 }
 

@@ -153,7 +153,7 @@ func (d *Deployment) configure(p *Process) {
 	}
 	if d.Shape != Single {
 		p.Env = append(p.Env, "ITX_CLUSTER_TOKEN="+d.ClusterToken, "ITX_APPS_URL="+strings.Replace(d.Gateway(0).URL(), "127.0.0.1", "*.localhost", 1))
-		if d.Shape == Cluster && p.Runs("agents") {
+		if d.Shape == Cluster && (p.Runs("agents") || p.Runs("egress")) {
 			p.Env = append(p.Env, "ITX_PUBLIC_URL="+d.Gateway(0).URL())
 		}
 		if p.Runs("registry") {

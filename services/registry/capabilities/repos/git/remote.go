@@ -72,7 +72,8 @@ func (ad *Advertisement) supported(capabilities ...string) (asked string) {
 // Download returns a pack that has a commit and its files, without its history if the remote allows.
 func (ad *Advertisement) Download(ctx context.Context, commit Hash) ([]byte, error) {
 	var m message
-	m.line("want %s%s", commit, ad.supported("ofs-delta", "shallow", "no-progress", "side-band-64k"))
+	// Nothing is negotiated, but some hosts refuse a client that does not offer multi_ack_detailed.
+	m.line("want %s%s", commit, ad.supported("multi_ack_detailed", "ofs-delta", "shallow", "no-progress", "side-band-64k"))
 	if ad.supported("shallow") != "" {
 		m.line("deepen 1")
 	}
