@@ -54,7 +54,7 @@ func TestCheck(t *testing.T) {
 
 func TestSignature(t *testing.T) {
 	table, id := read(t, tree)
-	assert.Equal(t, `(args: { /** What it is called */ name: string; size?: "s" | 1; loop?: any; age?: number | null; children?: any[] }): Promise<void>`, table.Signature(id, "void"))
+	assert.Equal(t, `(args: { /** What it is called. More. */ name: string; size?: "s" | 1; loop?: any; age?: number | null; children?: any[] }): Promise<void>`, table.Signature(id, "void"))
 }
 
 func TestPatternsAreMatchedUnlessThatIsTooCostly(t *testing.T) {

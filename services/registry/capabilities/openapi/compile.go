@@ -149,13 +149,6 @@ func (d declared) route() string {
 // template matches a variable of a path or of a server's URL. A plus sign says that it may span segments.
 var template = regexp.MustCompile(`\{\+?([^{}]*?)\+?\}`)
 
-// markup matches a Markdown link's address and the usual HTML tags, which are of no use to a search or to a model.
-var markup = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)|</?(?:p|a|b|i|em|strong|code|ul|ol|li|br|note|important)(?:\s[^<>]*)?/?>`)
-
-func withoutMarkup(text string) string {
-	return strings.TrimSpace(markup.ReplaceAllString(naming.Clip(text, 4*maxDescriptionBytes), "$1"))
-}
-
 func (c *compiler) add(name string, d declared, hasTwin bool) (err error) {
 	op := &operation{Method: d.method, HasTwin: hasTwin}
 	op.Path, op.Query, _ = d.split()
@@ -194,17 +187,8 @@ func (c *compiler) add(name string, d declared, hasTwin bool) (err error) {
 	signature := c.requests.Signature(c.requests.Add(shown), result)
 	c.requests.Table = c.requests.Table[:len(c.requests.Table)-1]
 
-	title := strings.Join(strings.Fields(cmp.Or(d.Summary, d.item.Summary)), " ")
-	description := withoutMarkup(d.Description)
-	if title == "" {
-		title, description, _ = strings.Cut(description, "\n")
-	}
-	if d.Deprecated {
-		title = strings.TrimSpace(title + " (deprecated)")
-	}
-	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(d.method+" "+d.path, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
 	c.api.Operations[name] = op
-	c.members = append(c.members, &registryv1.Member{Name: name, Instructions: strings.TrimSpace(strings.Join(lines, "\n")), Types: signature, ReadOnly: op.readOnly()})
+	c.members = append(c.members, &registryv1.Member{Name: name, Instructions: d.instructions(), Types: signature, ReadOnly: op.readOnly()})
 	return nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,4 +55,38 @@ func (c *compiler) instructions() string {
 	}
 	return strings.TrimSpace(fmt.Sprintf("%s: %d operations, which search() finds. Each takes { path?, query?, headers?, body? } and returns the decoded body.\n%s",
 		naming.Clip(title, 100), len(c.members), about))
+}
+
+// markup matches a Markdown link's address and the usual HTML tags, which are of no use to a search or to a model.
+var markup = regexp.MustCompile(`\[([^][]*)\]\([^()\s]*\)|</?(?:p|a|b|i|em|strong|code|ul|ol|li|br|note|important)(?:\s[^<>]*)?/?>`)
+
+func withoutMarkup(text string) string {
+	if text = naming.Clip(text, 4*maxDescriptionBytes); strings.ContainsAny(text, "<[") {
+		text = markup.ReplaceAllString(text, "$1")
+	}
+	return strings.TrimSpace(text)
+}
+
+var (
+	firstSentence = regexp.MustCompile(`^.*?(?:\w\w\.\s|\n|$)`)
+	// collection matches a path that ends in a plural, such as "/v1/customers".
+	collection = regexp.MustCompile(`/[\w-]*[a-rtv-z]s/?$`)
+)
+
+// instructions returns an operation's summary or first sentence, which counts most in a search, then its route, and then the rest.
+func (d declared) instructions() string {
+	title, description := strings.Join(strings.Fields(cmp.Or(d.Summary, d.item.Summary)), " "), withoutMarkup(d.Description)
+	if title == "" {
+		title = firstSentence.FindString(description)
+		title, description = strings.TrimSpace(title), strings.TrimSpace(description[len(title):])
+	}
+	if d.Deprecated {
+		title = strings.TrimSpace(title + " (deprecated)")
+	}
+	route := d.method + " " + d.path
+	if d.method == http.MethodGet && collection.MatchString(d.path) { // People ask for it in these words, which documents often lack.
+		route += " (list all)"
+	}
+	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(route, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
 }

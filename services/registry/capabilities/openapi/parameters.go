@@ -127,7 +127,7 @@ func (c *compiler) parameters(op *operation, d declared) (shown *schema.Schema, 
 				p.ContentType, ref = kinds[0], from.Content[kinds[0]].Schema
 			}
 			op.Parameters[place.member] = append(op.Parameters[place.member], p)
-			group.Properties = append(group.Properties, schema.Property{Name: p.Name, ID: c.requests.add(ref), Description: from.Description})
+			group.Properties = append(group.Properties, schema.Property{Name: p.Name, ID: c.requests.add(ref), Description: withoutMarkup(from.Description)})
 			filled := slices.ContainsFunc(op.Selectors, func(s selector) bool { return s.In == place.member && s.Name == p.Name && len(s.Values) == 1 })
 			if from.In == "path" || from.Required && !filled && !mount.supplies(p.Name) {
 				group.Required = append(group.Required, p.Name)

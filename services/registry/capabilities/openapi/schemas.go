@@ -26,7 +26,7 @@ func (t *schemas) add(ref *openapi3.SchemaRef) schema.ID {
 		return id
 	}
 	s := &schema.Schema{
-		Description: from.Description, Types: schema.Types(from.Type.Slice()), Nullable: from.Nullable || from.Extensions["x-nullable"] == true, ReadOnly: from.ReadOnly,
+		Description: withoutMarkup(from.Description), Types: schema.Types(from.Type.Slice()), Nullable: from.Nullable || from.Extensions["x-nullable"] == true, ReadOnly: from.ReadOnly,
 		Binary: isFile(from), Min: from.Min, Max: from.Max, MinLength: from.MinLength, MaxLength: from.MaxLength, Pattern: from.Pattern,
 		MinItems: from.MinItems, MaxItems: from.MaxItems, Required: from.Required,
 	}

@@ -88,7 +88,7 @@ func (s security) require(route string, op spot) {
 // secretsByScheme has the path of a secret for each scheme's name. The name "" stands for any.
 type secretsByScheme map[string]string
 
-var secretPath = regexp.MustCompile(`^(/|~/)[^"'\s\\]{1,1024}$`)
+var secretPath = regexp.MustCompile(`^(/|~/)[^"'\s\\]{1,1000}$`)
 
 // readSecrets reads the option `secret`. Its errors quote no value, which may be a key.
 func readSecrets(option value.Value) (secrets secretsByScheme, err error) {
