@@ -29,29 +29,36 @@ type delta struct {
 
 func (e entry) isDelta() bool { return e.version > 0 }
 
+// deltas makes a store's deltas and applies them. It keeps what it built last, which is often the next one's base.
+type deltas struct {
+	store      *Store
+	built      map[Hash][]byte
+	builtBytes int
+}
+
 // build returns an entry whose data can be read.
-func (s *Store) build(ctx context.Context, e entry) (_ entry, err error) {
+func (d *deltas) build(ctx context.Context, e entry) (_ entry, err error) {
 	if e.isDelta() {
-		e.built, err = s.content(ctx, e)
+		e.built, err = d.content(ctx, e)
 	}
 	return e, err
 }
 
-func (s *Store) content(ctx context.Context, e entry) ([]byte, error) {
-	if data, ok := s.built[e.hash]; ok {
+func (d *deltas) content(ctx context.Context, e entry) ([]byte, error) {
+	if data, ok := d.built[e.hash]; ok {
 		return data, nil
 	}
 	if !e.isDelta() {
 		data, err := e.data()
-		return s.keep(e.hash, data, err)
+		return d.keep(e.hash, data, err)
 	}
-	base, ok := s.built[e.base]
+	base, ok := d.built[e.base]
 	if !ok {
-		stored, err := s.getStored(ctx, e.base)
+		stored, err := d.store.getStored(ctx, e.base)
 		if err != nil {
 			return nil, err
 		}
-		if base, err = s.content(ctx, stored); err != nil {
+		if base, err = d.content(ctx, stored); err != nil {
 			return nil, err
 		}
 	}
@@ -59,46 +66,46 @@ func (s *Store) content(ctx context.Context, e entry) ([]byte, error) {
 	if err == nil {
 		data, err = packfile.PatchDelta(base, data)
 	}
-	return s.keep(e.hash, data, err)
+	return d.keep(e.hash, data, err)
 }
 
-func (s *Store) keep(hash Hash, data []byte, err error) ([]byte, error) {
+func (d *deltas) keep(hash Hash, data []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.builtBytes += len(data)
-	if s.builtBytes > builtBytes {
-		clear(s.built)
-		s.builtBytes = len(data)
+	d.builtBytes += len(data)
+	if d.builtBytes > builtBytes {
+		clear(d.built)
+		d.builtBytes = len(data)
 	}
-	s.built[hash] = data
+	d.built[hash] = data
 	return data, nil
 }
 
 // whole returns an object as an entry that needs no base.
-func (s *Store) whole(ctx context.Context, e entry) (entry, error) {
+func (d *deltas) whole(ctx context.Context, e entry) (entry, error) {
 	if !e.isDelta() {
 		return e, nil
 	}
-	data, err := s.content(ctx, e)
+	data, err := d.content(ctx, e)
 	return pack(e.kind, data), err
 }
 
 // compress returns a whole entry as a delta from an earlier version, which is stored before it, if that is worth it.
-func (s *Store) compress(ctx context.Context, e entry, earlier Hash) (entry, error) {
-	base, err := s.getStored(ctx, earlier)
+func (d *deltas) compress(ctx context.Context, e entry, earlier Hash) (entry, error) {
+	base, err := d.store.getStored(ctx, earlier)
 	version := base.version + 1
 	for err == nil && base.version > version&^(1<<bits.TrailingZeros64(version)) {
-		base, err = s.getStored(ctx, base.base)
+		base, err = d.store.getStored(ctx, base.base)
 	}
 	if err != nil || base.kind != e.kind {
 		return e, err
 	}
-	from, err := s.content(ctx, base)
+	from, err := d.content(ctx, base)
 	if err != nil {
 		return e, err
 	}
-	to, err := s.content(ctx, e)
+	to, err := d.content(ctx, e)
 	if err != nil {
 		return e, err
 	}

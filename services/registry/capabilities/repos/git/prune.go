@@ -106,7 +106,7 @@ func (s *Store) detach(ctx context.Context, kept []Hash, garbage map[Hash]*unrea
 		}
 		e, err := s.getStored(ctx, head.hash)
 		if err == nil {
-			e, err = s.whole(ctx, e)
+			e, err = s.deltas.whole(ctx, e)
 		}
 		if err != nil {
 			return err

@@ -183,7 +183,7 @@ func (s *selection) writePack(ctx context.Context, to io.Writer) error {
 		unseen(sent, s.objects...)
 		err = s.store.eachStored(ctx, s.objects, func(e entry) (err error) {
 			if !sent[e.base] {
-				e, err = s.store.whole(ctx, e)
+				e, err = s.store.deltas.whole(ctx, e)
 			}
 			if err == nil {
 				_, err = w.Write(e.packed)

@@ -36,14 +36,15 @@ type Store struct {
 	// an object that is stored has all of its history and files.
 	order []Hash
 	// planned has the added objects that are in a batch, in the form in which they will be stored.
-	planned    map[Hash]entry
-	built      map[Hash][]byte
-	builtBytes int
+	planned map[Hash]entry
+	deltas  deltas
 }
 
 // NewStore returns the objects whose records are under a prefix.
 func NewStore(records bulk.Reader, prefix string) *Store {
-	return &Store{records: records, prefix: prefix, added: map[Hash]entry{}, built: map[Hash][]byte{}}
+	s := &Store{records: records, prefix: prefix, added: map[Hash]entry{}}
+	s.deltas = deltas{store: s, built: map[Hash][]byte{}}
+	return s
 }
 
 func (s *Store) key(hash Hash) string { return s.prefix + hash.String() }
@@ -105,7 +106,7 @@ func (s *Store) kinds(ctx context.Context, hashes []Hash) (map[Hash]plumbing.Obj
 // each visits some objects, in any order. If one is not there, it returns NOT_FOUND.
 func (s *Store) each(ctx context.Context, hashes []Hash, visit func(entry) error) error {
 	return s.eachStored(ctx, hashes, func(e entry) error {
-		e, err := s.build(ctx, e)
+		e, err := s.deltas.build(ctx, e)
 		if err != nil {
 			return err
 		}
@@ -152,7 +153,7 @@ func (s *Store) get(ctx context.Context, hash Hash) (entry, error) {
 	if err != nil {
 		return e, err
 	}
-	return s.build(ctx, e)
+	return s.deltas.build(ctx, e)
 }
 
 func (s *Store) getStored(ctx context.Context, hash Hash) (found entry, err error) {
@@ -267,7 +268,7 @@ func (s *Store) Batches(ctx context.Context) (batches []Batch, total int64, err 
 		}
 		// A base that is added must come first in the order, since any of the batches may be the last to be committed.
 		if base := earlier[hash]; !base.IsZero() && len(e.packed) >= minDeltaBytes && (s.added[base].packed == nil || s.planned[base].packed != nil) {
-			if e, err = s.compress(ctx, e, base); err != nil {
+			if e, err = s.deltas.compress(ctx, e, base); err != nil {
 				return nil, 0, err
 			}
 		}
