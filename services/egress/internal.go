@@ -10,15 +10,17 @@ import (
 	"github.com/itx/itx/services/egress/mail"
 	"github.com/itx/itx/services/egress/seal"
 	"github.com/itx/itx/services/egress/secrets"
+	"github.com/itx/itx/services/registry/capabilities/fetch"
 )
 
 // internalServer serves the RPCs that only the other services, and this one's other replicas, can reach.
 type internalServer struct {
 	egressv1.UnsafeVaultServiceServer
 	egressv1.UnsafeCourierServiceServer
-	egressv1.UnimplementedHoldServiceServer
+	egressv1.UnsafeHoldServiceServer
 	projects *exchange.Projects
 	keys     *seal.Keys
+	fetcher  fetch.Client
 	queue    *approvals.Queue
 }
 
@@ -71,9 +73,43 @@ func (s internalServer) SendMail(ctx context.Context, request *egressv1.SendMail
 }
 
 func (s internalServer) Hold(request *egressv1.HoldRequest, stream egressv1.HoldService_HoldServer) error {
-	return s.queue.HoldCall(stream.Context(), request, func(part *egressv1.AwaitResponse) error {
+	permitted, err := s.queue.HoldCall(stream.Context(), request, func(part *egressv1.AwaitResponse) error {
 		return stream.Send(&egressv1.HoldResponse{ApprovalId: part.GetResponse().GetApprovalId(), Result: part.GetResult()})
 	})
+	if permitted {
+		return stream.Send(&egressv1.HoldResponse{Permitted: true})
+	}
+	return err
+}
+
+func (s internalServer) FetchApproved(stream egressv1.HoldService_FetchApprovedServer) error {
+	return serveFetch(s.queue, stream, new(fetch.Approved))
+}
+
+func (s internalServer) Recall(ctx context.Context, request *egressv1.RecallRequest) (*egressv1.RecallResponse, error) {
+	a, err := s.queue.Recall(ctx, request.GetCaller())
+	if a != nil || err != nil || request.GetRequest() == nil {
+		return &egressv1.RecallResponse{ApprovalId: a.GetId(), Gated: len(a.GetCall().GetPath()) > 0}, err
+	}
+	head, err := fetch.ReadRequest(func() (*egressv1.FetchRequest, error) { return request.GetRequest(), nil })
+	if err != nil {
+		return &egressv1.RecallResponse{Repeatable: true}, nil //nolint:nilerr // It was never sent, and will be refused again.
+	}
+	repeatable, err := s.fetcher.Repeatable(ctx, request.GetCaller(), head)
+	return &egressv1.RecallResponse{Repeatable: repeatable}, err
+}
+
+func (s internalServer) DropOutcome(ctx context.Context, request *egressv1.DropOutcomeRequest) (*egressv1.DropOutcomeResponse, error) {
+	return &egressv1.DropOutcomeResponse{}, s.queue.DropOutcome(ctx, request.GetNamespace(), request.GetCallKey())
+}
+
+func (s internalServer) Settle(ctx context.Context, request *egressv1.SettleRequest) (*egressv1.SettleResponse, error) {
+	return &egressv1.SettleResponse{}, s.queue.Settle(ctx, request)
+}
+
+func (s internalServer) CheckDeciders(ctx context.Context, request *egressv1.CheckDecidersRequest) (*egressv1.CheckDecidersResponse, error) {
+	allowed, err := s.queue.CheckDeciders(ctx, request)
+	return &egressv1.CheckDecidersResponse{Allowed: allowed}, err
 }
 
 func (s internalServer) AwaitOutcome(request *egressv1.AwaitRequest, stream egressv1.HoldService_AwaitOutcomeServer) error {

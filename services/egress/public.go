@@ -4,22 +4,24 @@ import (
 	"context"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	"github.com/itx/itx/internal/cluster/shard"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/approvals"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/fetch"
+	"github.com/itx/itx/services/egress/permissions"
 	"github.com/itx/itx/services/egress/secrets"
 )
 
 // egressServer serves the public API. The envelope of each call has the origin that its ref names.
 type egressServer struct {
-	egressv1.UnimplementedEgressServiceServer
-	projects *exchange.Projects
-	secrets  *secrets.Store
-	queue    *approvals.Queue
-	registry secrets.Directory
+	egressv1.UnsafeEgressServiceServer
+	projects    *exchange.Projects
+	secrets     *secrets.Store
+	queue       *approvals.Queue
+	permissions *permissions.Store
+	registry    registryv1.RegistryServiceClient
 }
 
 func (s egressServer) project(ctx context.Context) (*exchange.Project, error) {
@@ -35,24 +37,16 @@ func (s egressServer) ownedProject(ctx context.Context, action string) (*exchang
 }
 
 func (s egressServer) Fetch(stream egressv1.EgressService_FetchServer) error {
-	ctx := stream.Context()
+	return serveFetch(s.queue, stream, nil)
+}
+
+func serveFetch(queue *approvals.Queue, stream egressv1.EgressService_FetchServer, approved *fetch.Approved) error {
 	request, err := fetch.ReadRequest(stream.Recv)
 	if err != nil {
 		return err
 	}
-	result, err := fetch.Client{Projects: s.projects}.Do(ctx, auth.From(ctx), request)
-	if err != nil {
-		return err
-	}
-	if result.Response != nil {
-		defer result.Response.Close()
-		return result.Response.Stream(stream.Send)
-	}
-	err = s.queue.HoldRequest(ctx, auth.From(ctx), result.Held, func(part *egressv1.AwaitResponse) error { return stream.Send(part.GetResponse()) })
-	if result.Sent { // A redirect was held, so the request must not be routed and sent again.
-		return shard.Unmoved(err)
-	}
-	return err
+	ctx := stream.Context()
+	return queue.Fetch(ctx, auth.From(ctx), request, approved, func(part *egressv1.AwaitResponse) error { return stream.Send(part.GetResponse()) })
 }
 
 func (s egressServer) SetSecret(ctx context.Context, request *egressv1.SetSecretRequest) (*egressv1.SetSecretResponse, error) {
@@ -121,6 +115,54 @@ func (s egressServer) GetApproval(ctx context.Context, request *egressv1.GetAppr
 func (s egressServer) DecideApproval(ctx context.Context, request *egressv1.DecideApprovalRequest) (*egressv1.DecideApprovalResponse, error) {
 	a, err := s.queue.Decide(ctx, auth.From(ctx), request)
 	return &egressv1.DecideApprovalResponse{Approval: a}, err
+}
+
+func (s egressServer) WithdrawApproval(ctx context.Context, request *egressv1.WithdrawApprovalRequest) (*egressv1.WithdrawApprovalResponse, error) {
+	a, err := s.queue.Withdraw(ctx, auth.From(ctx), request.GetId())
+	return &egressv1.WithdrawApprovalResponse{Approval: a}, err
+}
+
+func (s egressServer) ResumeApprovals(ctx context.Context, request *egressv1.ResumeApprovalsRequest) (*egressv1.ResumeApprovalsResponse, error) {
+	ids, err := s.queue.Resume(ctx, auth.From(ctx), request.GetId())
+	return &egressv1.ResumeApprovalsResponse{Resumed: ids}, err
+}
+
+func (s egressServer) Permit(ctx context.Context, request *egressv1.PermitRequest) (*egressv1.PermitResponse, error) {
+	caller := auth.From(ctx)
+	wanted := &egressv1.Permission{
+		Context: caller.GetOrigin().GetContext(), Channel: request.GetChannel(), Template: request.GetTemplate(),
+		Host: request.GetHost(), Methods: request.GetMethods(), Path: request.GetPath(),
+	}
+	if name := request.GetContext(); name != "" && name != wanted.GetContext() {
+		found, err := s.registry.GetContext(ctx, &registryv1.GetContextRequest{Ref: wanted.GetContext(), Id: name})
+		if err != nil {
+			return nil, errs.From(err).Prefixf("context")
+		}
+		wanted.Context = found.GetContext().GetId()
+	}
+	permission, err := s.queue.Permit(ctx, caller, wanted)
+	return &egressv1.PermitResponse{Permission: permission}, err
+}
+
+func (s egressServer) ListPermissions(ctx context.Context, _ *egressv1.ListPermissionsRequest) (*egressv1.ListPermissionsResponse, error) {
+	p, err := s.permissions.Project(ctx, auth.From(ctx).GetOrigin().GetProject())
+	if err != nil {
+		return nil, err
+	}
+	list, err := p.List(auth.From(ctx))
+	return &egressv1.ListPermissionsResponse{Permissions: list}, err
+}
+
+func (s egressServer) ForgetPermission(ctx context.Context, request *egressv1.ForgetPermissionRequest) (*egressv1.ForgetPermissionResponse, error) {
+	caller := auth.From(ctx)
+	if err := auth.RequireOwner(caller.GetGrant(), "revoking a permission"); err != nil {
+		return nil, err
+	}
+	p, err := s.permissions.Project(ctx, caller.GetOrigin().GetProject())
+	if err != nil {
+		return nil, err
+	}
+	return &egressv1.ForgetPermissionResponse{}, p.Forget(ctx, caller, request.GetId())
 }
 
 func (s egressServer) WatchApprovals(_ *egressv1.WatchApprovalsRequest, stream egressv1.EgressService_WatchApprovalsServer) error {

@@ -25,6 +25,7 @@ import (
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/outbound"
+	"github.com/itx/itx/services/egress/permissions"
 	"github.com/itx/itx/services/egress/seal"
 	"github.com/itx/itx/services/egress/secrets"
 )
@@ -51,7 +52,9 @@ type Config struct {
 	PublicURL string
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
 	IsOwn outbound.IsOwn
-	Log   *slog.Logger
+	// ConsoleURL is where people reach the console, if that is known.
+	ConsoleURL string
+	Log        *slog.Logger
 }
 
 // A Service is one replica of the egress service.
@@ -62,6 +65,7 @@ type Service struct {
 	network  *outbound.Network
 	secrets  *secrets.Store
 	projects *exchange.Projects
+	fetcher  fetch.Client
 	queue    *approvals.Queue
 	// abort ends the approved calls and token renewals, which outlast their callers.
 	abort context.CancelFunc
@@ -80,8 +84,9 @@ func New(config Config) (*Service, error) {
 	s.secrets = secrets.NewStore(life, journal, keys, egressv1.NewVaultServiceClient(config.Conn), config.Log)
 	s.secrets.PublicURL = config.PublicURL
 	s.projects = exchange.NewProjects(config.Shards, journal, s.secrets, s.network)
+	s.fetcher = fetch.Client{Projects: s.projects, Permissions: permissions.NewStore(config.Shards, journal)}
 	s.queue = approvals.NewQueue(life, approvals.Config{
-		Shards: config.Shards, Journal: journal, Fetcher: fetch.Client{Projects: s.projects},
+		Shards: config.Shards, Journal: journal, Fetcher: s.fetcher, Permissions: s.fetcher.Permissions, Keys: keys, ConsoleURL: config.ConsoleURL,
 		Authority: registryv1.NewAuthorityServiceClient(config.Conn), Holders: egressv1.NewHoldServiceClient(config.Conn),
 	})
 	config.Shards.OnTaken(s.due.Take)
@@ -91,8 +96,8 @@ func New(config Config) (*Service, error) {
 // RPC returns the gRPC services that s implements.
 func (s *Service) RPC() []rpc.Service {
 	shards := s.config.Shards
-	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
-	internal := internalServer{projects: s.projects, keys: s.keys, queue: s.queue}
+	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, permissions: s.fetcher.Permissions, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
+	internal := internalServer{projects: s.projects, keys: s.keys, fetcher: s.fetcher, queue: s.queue}
 	return append(s.connectors(), []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},
 		{Desc: &egressv1.VaultService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
@@ -105,6 +110,10 @@ func (s *Service) RPC() []rpc.Service {
 func (s *Service) Start(ctx context.Context) error {
 	return s.secrets.JoinKeyring(ctx, s.config.LostMasterKeys)
 }
+
+// Drain starts no more approved calls, and waits for those that are out until ctx ends. Call it while the shards
+// are still held.
+func (s *Service) Drain(ctx context.Context) { s.queue.Drain(ctx) }
 
 // Close waits for approved calls and token renewals, and aborts them when ctx ends. Close the holder first,
 // and streams after.
@@ -141,6 +150,16 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 		path = []string{"approvals", "get"}
 	case *egressv1.DecideApprovalRequest:
 		path = []string{"approvals", "decide"}
+	case *egressv1.WithdrawApprovalRequest:
+		path = []string{"approvals", "withdraw"}
+	case *egressv1.ResumeApprovalsRequest:
+		path = []string{"approvals", "resume"}
+	case *egressv1.PermitRequest:
+		path = []string{"approvals", "permit"}
+	case *egressv1.ListPermissionsRequest:
+		path = []string{"approvals", "permissions"}
+	case *egressv1.ForgetPermissionRequest:
+		path = []string{"approvals", "forget"}
 	default:
 		return nil, fmt.Errorf("no door for %T", request)
 	}
@@ -157,6 +176,8 @@ func route(ctx context.Context, request proto.Message) (string, error) {
 	case *egressv1.ResealSecretsRequest:
 		return "", nil
 	case *egressv1.HoldRequest:
+		return r.GetCaller().GetOrigin().GetProject(), nil
+	case *egressv1.RecallRequest:
 		return r.GetCaller().GetOrigin().GetProject(), nil
 	case interface{ GetNamespace() string }:
 		return r.GetNamespace(), nil

@@ -3,48 +3,28 @@ package approvals
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
-	"github.com/itx/itx/internal/names/ident"
-	"github.com/itx/itx/internal/names/streampath"
-	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/egress/fetch"
 )
 
-// The states of an approval.
-const (
-	pending  = "pending"
-	approved = "approved"
-	rejected = "rejected"
-	expired  = "expired"
-)
-
-// The kinds of due work. The subject of each is an approval's id.
+// The kinds of due work. The subject of the first two is an approval's id.
 const (
 	expiryWork  = "approval-expiry"
 	releaseWork = "approval-release"
+	// reviewWork is in progress while a project has pending approvals, so that its next holder reviews them.
+	reviewWork = "approval-review"
 )
 
+// The numbers of approvals that may be pending at once.
 const (
-	defaultTimeout = 24 * time.Hour
-	maxTimeout     = 30 * 24 * time.Hour
-	// The numbers of approvals that may be pending at once.
 	maxPendingOfProject = 10_000
 	maxPendingOfContext = 1000
 )
-
-// An approval has two records: the whole of it, and a small entry by which lists select it.
-func approvalKey(id string) string { return streampath.Record(approvalsPath, "call/"+id) }
-func entryKey(id string) string    { return streampath.Record(approvalsPath, "entry/"+id) }
 
 // A project stores the approvals of one project, for one tenure.
 type project struct {
@@ -52,29 +32,8 @@ type project struct {
 	journal processor.Journal
 	fold    *processor.Fold[*egressv1.PendingApprovals]
 	waiters *waiters
+	inbox   inbox
 	writing sync.Mutex // held while a record is read and rewritten
-}
-
-func now() *timestamppb.Timestamp { return timestamppb.New(time.Now().Truncate(time.Millisecond)) }
-
-// newApproval returns a pending approval of a call. It expires after timeoutMs, or if that is 0, the default.
-func newApproval(caller *itxv1.Envelope, call *egressv1.Call, timeoutMs int64) *egressv1.ApprovalRecord {
-	created, timeout := now(), defaultTimeout
-	if timeoutMs > 0 {
-		timeout = time.Duration(min(timeoutMs, maxTimeout.Milliseconds())) * time.Millisecond
-	}
-	return &egressv1.ApprovalRecord{Caller: caller, Approval: &egressv1.Approval{
-		Id:    ident.New(fmt.Sprintf("apr_%014x", time.Now().UnixMicro())),
-		State: pending, Call: call, Context: caller.GetOrigin().GetContext(), RequestedBy: auth.Source(caller),
-		CreatedAt: created, ExpiresAt: timestamppb.New(created.AsTime().Add(timeout)),
-	}}
-}
-
-// requestApproval is [newApproval] for a request that a rule holds.
-func requestApproval(caller *itxv1.Envelope, held *fetch.Held) *egressv1.ApprovalRecord {
-	record := newApproval(caller, held.Call, held.Rule.GetTimeoutMs())
-	record.Approval.Rule, record.Options = held.Rule.GetKey(), held.Options
-	return record
 }
 
 // read returns the record of an approval, or nil.
@@ -87,28 +46,37 @@ func (p *project) read(ctx context.Context, id string) (*egressv1.ApprovalRecord
 	return record, nil
 }
 
-// saveCommit returns a commit that stores a record, with events. A full project refuses only a new approval, so
-// that those which it has can end.
-func saveCommit(record *egressv1.ApprovalRecord, events ...*streamsv1.EventInput) *streamsv1.CommitRequest {
+func (p *project) expiryDue(a *egressv1.Approval) *streamsv1.Due {
+	return p.fold.Tenure().Due(a.GetExpiresAt().AsTime(), expiryWork, p.id, a.GetId())
+}
+
+func (p *project) releaseDue(record *egressv1.ApprovalRecord) *streamsv1.Due {
 	a := record.GetApproval()
-	entry := &egressv1.ApprovalEntry{Id: a.GetId(), State: a.GetState(), Lineage: record.GetCaller().GetOrigin().GetLineage()}
-	return &streamsv1.CommitRequest{
-		Events:    events,
-		Records:   []*streamsv1.Record{processor.Record(approvalKey(a.GetId()), record), processor.Record(entryKey(a.GetId()), entry)},
-		Essential: a.GetState() != pending,
+	return p.fold.Tenure().Due(cmp.Or(record.GetResumedAt(), a.GetDecision().GetAt()).AsTime(), releaseWork, p.id, a.GetId())
+}
+
+func (p *project) reviewDue() *streamsv1.Due {
+	return p.fold.Tenure().Due(time.Time{}, reviewWork, p.id, "")
+}
+
+// add journals a new approval and returns its id, unless too many are pending. If the same call has one already,
+// it returns the id of that.
+func (p *project) add(ctx context.Context, record *egressv1.ApprovalRecord) (string, error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if first, err := p.earlier(ctx, record); first != nil || err != nil {
+		return first.GetApproval().GetId(), err
 	}
-}
-
-func (p *project) due(kind string, at *timestamppb.Timestamp, a *egressv1.Approval) []*streamsv1.Due {
-	return []*streamsv1.Due{p.fold.Tenure().Due(at.AsTime(), kind, p.id, a.GetId())}
-}
-
-// add journals a new approval, unless too many are pending.
-func (p *project) add(ctx context.Context, record *egressv1.ApprovalRecord) error {
+	if id := p.inbox.askedAlready(record); id != "" {
+		return "", errs.Conflict.Errorf("the same call already waits for the approval %s; wait to be told its outcome, or withdraw it", id).With("approvalId", id)
+	}
 	a := record.GetApproval()
 	commit := saveCommit(record, processor.Event(approvalRequested, a))
-	commit.Sources, commit.Due = []*streamsv1.Source{a.GetRequestedBy()}, p.due(expiryWork, a.GetExpiresAt(), a)
-	return p.fold.Decide(ctx, func(state *egressv1.PendingApprovals) (*streamsv1.CommitRequest, error) {
+	commit.Sources, commit.Due = []*streamsv1.Source{a.GetRequestedBy()}, []*streamsv1.Due{p.expiryDue(a), p.reviewDue()}
+	if key := repeatKey(record); key != "" {
+		commit.Records = append(commit.Records, &streamsv1.Record{Key: key, Value: []byte(a.GetId())})
+	}
+	err := p.fold.Decide(ctx, func(state *egressv1.PendingApprovals) (*streamsv1.CommitRequest, error) {
 		own := 0
 		for _, item := range state.GetPending() {
 			if item.GetContext() == a.GetContext() {
@@ -120,6 +88,10 @@ func (p *project) add(ctx context.Context, record *egressv1.ApprovalRecord) erro
 		}
 		return commit, nil
 	})
+	if err == nil {
+		p.inbox.add(entryOf(record))
+	}
+	return a.GetId(), err
 }
 
 // change calls decide with an approval's record, which it may alter, and commits what it returns, if anything.
@@ -128,74 +100,75 @@ func (p *project) change(ctx context.Context, id string, decide func(*egressv1.A
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	record, err := p.read(ctx, id)
-	if record == nil {
-		return nil, err
+	if record != nil {
+		err = p.fold.Decide(ctx, func(state *egressv1.PendingApprovals) (*streamsv1.CommitRequest, error) {
+			commit := decide(record)
+			if last := state.GetPending(); commit != nil && len(last) == 1 && last[0].GetId() == id {
+				commit.Done = append(commit.Done, p.reviewDue())
+			}
+			return commit, nil
+		})
 	}
-	return record, p.fold.Decide(ctx, func(*egressv1.PendingApprovals) (*streamsv1.CommitRequest, error) { return decide(record), nil })
-}
-
-// decide approves or rejects a pending approval. With no decision, or past its time, it expires it.
-// Unless the call is now to be made, the waiters are told.
-func (p *project) decide(ctx context.Context, id string, decision *egressv1.Decision) (*egressv1.ApprovalRecord, error) {
-	record, err := p.change(ctx, id, func(record *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
-		a := record.GetApproval()
-		switch {
-		case a.GetState() != pending:
-			return nil
-		case decision == nil || !time.Now().Before(a.GetExpiresAt().AsTime()):
-			a.State = expired
-		case decision.GetVerdict() == "approve":
-			a.State, a.Decision = approved, decision
-		default:
-			a.State, a.Decision = rejected, decision
-		}
-		commit := saveCommit(record, processor.Event(approvalDecided, &egressv1.ApprovalDecided{
-			Id: id, State: a.GetState(), Verdict: a.GetDecision().GetVerdict(), Reason: a.GetDecision().GetReason(),
-		}))
-		commit.Done = p.due(expiryWork, a.GetExpiresAt(), a)
-		if a.GetDecision() != nil {
-			commit.Sources = []*streamsv1.Source{decision.GetBy()}
-		}
-		if a.GetState() == approved {
-			commit.Due = p.due(releaseWork, decision.GetAt(), a)
-		} else {
-			commit.Events = append(commit.Events, settledEvent(a))
-		}
-		return commit
-	})
-	if err == nil && record != nil && record.GetApproval().GetState() != approved {
-		p.waiters.deliver(id, delivery{approval: record.GetApproval()})
+	if err == nil && record.GetApproval().GetState() != pending {
+		p.inbox.remove(id)
 	}
 	return record, err
 }
 
-// settle journals the outcome of an approved call, unless it has one already.
-func (p *project) settle(ctx context.Context, id string, outcome *egressv1.Outcome) (*egressv1.ApprovalRecord, error) {
-	return p.change(ctx, id, func(record *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
+// decide approves, rejects or withdraws a pending approval. With no decision, or past its time, it expires it.
+// It reports whether the decision took effect. Unless the call is now to be made, the waiters are told.
+func (p *project) decide(ctx context.Context, id string, decision *egressv1.Decision) (_ *egressv1.ApprovalRecord, taken bool, _ error) {
+	record, err := p.change(ctx, id, func(record *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
 		a := record.GetApproval()
-		if a.GetOutcome() != nil {
+		done := p.expiryDue(a)
+		switch {
+		case decision.GetVerdict() == withdraw && unreleased(record):
+			done, taken = p.releaseDue(record), true
+		case a.GetState() != pending:
 			return nil
+		default:
+			taken = decision != nil && time.Now().Before(a.GetExpiresAt().AsTime())
 		}
-		a.Outcome = outcome
-		commit := saveCommit(record, settledEvent(a))
-		commit.Done = p.due(releaseWork, a.GetDecision().GetAt(), a)
+		a.State, a.Paused = expired, false
+		if taken {
+			a.State, a.Decision = stateAfter[decision.GetVerdict()], decision
+		}
+		commit := saveCommit(record, processor.Event(approvalDecided, &egressv1.ApprovalDecided{
+			Id: id, State: a.GetState(), Verdict: a.GetDecision().GetVerdict(), Reason: a.GetDecision().GetReason(),
+		}))
+		commit.Done = []*streamsv1.Due{done}
+		if by := a.GetDecision().GetBy(); by != nil {
+			commit.Sources = []*streamsv1.Source{by}
+		}
+		if a.GetState() == approved {
+			commit.Due = []*streamsv1.Due{p.releaseDue(record)}
+		} else {
+			commit.Events = append(commit.Events, settledEvent(record))
+		}
 		return commit
 	})
+	if err == nil && record != nil && record.GetApproval().GetState() != approved {
+		p.waiters.deliver(id, delivery{record: record})
+	}
+	return record, taken, err
 }
 
-// abandon settles an approved call that this replica will not make, and tells the waiters.
-func (p *project) abandon(ctx context.Context, id string, outcome *egressv1.Outcome) error {
-	record, err := p.settle(ctx, id, outcome)
-	if record != nil && err == nil {
-		p.waiters.deliver(id, delivery{approval: record.GetApproval()})
+// settle journals the outcome of an approved call, unless it has one already. It tells the waiters, unless this
+// replica made the call and has more for them.
+func (p *project) settle(ctx context.Context, end *egressv1.SettleRequest) error {
+	id := end.GetApprovalId()
+	record, err := p.change(ctx, id, func(record *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
+		if isSettled(record.GetApproval()) {
+			return nil
+		}
+		record.Approval.Outcome, record.Next = end.GetOutcome(), end.GetNext()
+		commit := saveCommit(record, settledEvent(record))
+		commit.Records = append(commit.Records, keptRecords(record, end.GetKept())...)
+		commit.Done = []*streamsv1.Due{p.releaseDue(record)}
+		return commit
+	})
+	if record != nil && err == nil && !p.waiters.isReleasing(id) {
+		p.waiters.deliver(id, delivery{record: record})
 	}
 	return err
-}
-
-func settledEvent(a *egressv1.Approval) *streamsv1.EventInput {
-	return processor.Event(approvalSettled, &egressv1.ApprovalSettled{Id: a.GetId(), State: a.GetState(), Outcome: a.GetOutcome()})
-}
-
-func isSettled(a *egressv1.Approval) bool {
-	return a.GetOutcome() != nil || a.GetState() == rejected || a.GetState() == expired
 }

@@ -1,24 +1,23 @@
-// Package approvals keeps the calls that rules and gates hold until a person decides. It makes each approved
+// Package approvals keeps the calls that are held until a person decides. It makes each approved
 // call at most once, and gives its outcome to whoever waits.
 package approvals
 
 import (
 	"context"
-	"slices"
+	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/due"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
-	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/fetch"
+	"github.com/itx/itx/services/egress/permissions"
+	"github.com/itx/itx/services/egress/seal"
 )
 
 const (
@@ -34,8 +33,9 @@ type Authority interface {
 	Release(context.Context, *registryv1.ReleaseRequest, ...grpc.CallOption) (*registryv1.ReleaseResponse, error)
 }
 
-// Holders calls [Queue.Await] at whichever replica holds the project.
+// Holders calls [Queue.Await] and [Queue.Settle] at whichever replica holds the project.
 type Holders interface {
+	Settle(context.Context, *egressv1.SettleRequest, ...grpc.CallOption) (*egressv1.SettleResponse, error)
 	AwaitOutcome(context.Context, *egressv1.AwaitRequest, ...grpc.CallOption) (egressv1.HoldService_AwaitOutcomeClient, error)
 }
 
@@ -43,10 +43,15 @@ type Holders interface {
 type Config struct {
 	Shards *shard.Holder
 	// Journal must have a runner of due work, on which the queue registers expiry and release.
-	Journal   processor.Journal
-	Authority Authority
-	Fetcher   fetch.Client
-	Holders   Holders
+	Journal     processor.Journal
+	Authority   Authority
+	Fetcher     fetch.Client
+	Holders     Holders
+	Permissions *permissions.Store
+	// Keys seal the outcomes that have a credential.
+	Keys *seal.Keys
+	// ConsoleURL is where people reach the console. If it is not known, an approval's address is relative.
+	ConsoleURL string
 }
 
 // A Queue has the approvals of the projects that this replica holds.
@@ -55,15 +60,14 @@ type Queue struct {
 	life     context.Context
 	projects *resident.Cache[shard.Key, project]
 	waiters  *waiters
-	// unsaved has, by approval, the failures that could not be journaled at once. A caller that waits again must
-	// get the same error, and not [errOutcomeUnknown].
-	unsaved *lru.Cache[string, *egressv1.Outcome]
+	// releases is read-locked for each approved call that is out, and locked for good by [Queue.Drain].
+	releases sync.RWMutex
 }
 
 // NewQueue returns a queue. Its approved calls outlast their callers and tenures, and stop only when life ends.
 func NewQueue(life context.Context, config Config) *Queue {
 	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters()}
-	q.unsaved, _ = lru.New[string, *egressv1.Outcome](maxReleases) // It fails only for a size below one.
+	config.Journal.Due.Handle(reviewWork, 1, q.resumeReview)
 	config.Journal.Due.Handle(expiryWork, 64, q.onDue(expire))
 	config.Journal.Due.Handle(releaseWork, maxReleases, q.onDue(q.release))
 	return q
@@ -77,55 +81,16 @@ func (q *Queue) project(ctx context.Context, id string) (*project, error) {
 	}
 	return q.projects.Get(ctx, shard.Key{Name: id, Epoch: tenure.Epoch}, func() (*project, error) {
 		fold, err := processor.Load(ctx, pendingProcessor, q.config.Journal, tenure, id, approvalsPath)
-		return &project{id: id, journal: q.config.Journal, fold: fold, waiters: q.waiters}, err
-	})
-}
-
-// HoldRequest journals a request that a rule holds. It sends the approval's id, and then waits as [Queue.Await]
-// does, except that it returns the call's error and does not send it.
-func (q *Queue) HoldRequest(ctx context.Context, caller *itxv1.Envelope, held *fetch.Held, send Sink) error {
-	return q.hold(ctx, requestApproval(caller, held), send)
-}
-
-// HoldCall is [Queue.HoldRequest] for a call of a capability that gates hold.
-func (q *Queue) HoldCall(ctx context.Context, request *egressv1.HoldRequest, send Sink) error {
-	if len(request.GetArgs()) > fetch.MaxHeldBytes {
-		return fetch.TooLargeToHold("arguments are")
-	}
-	if slices.Equal(request.GetPath(), []string{"secrets", "set"}) {
-		return errs.Forbidden.Errorf("a gate holds secrets.set, whose material cannot be shown to an approver; revoke the gate, or call from a context above it").Because(fetch.CannotHold)
-	}
-	record := newApproval(request.GetCaller(), &egressv1.Call{Context: request.GetContext(), Path: request.GetPath(), Args: request.GetArgs()}, request.GetTimeoutMs())
-	record.Approval.Gates, record.ProvisionId = request.GetGuardIds(), request.GetProvisionId()
-	return q.hold(ctx, record, send)
-}
-
-func (q *Queue) hold(ctx context.Context, record *egressv1.ApprovalRecord, send Sink) error {
-	// The caller waits from before anyone can decide, so that it gets the response as it streams.
-	w := q.waiters.add(record.GetApproval().GetId())
-	defer q.waiters.remove(w)
-	p, err := q.add(ctx, record)
-	if err == nil {
-		err = send.approvalID(w.id)
-	}
-	if err != nil {
-		return err
-	}
-	return q.wait(ctx, p, w, func(part *egressv1.AwaitResponse) error {
-		if part.GetError() != "" {
-			return errs.Parse(part.GetError())
+		if err != nil {
+			return nil, err
 		}
-		return send(part)
+		p := &project{id: id, journal: q.config.Journal, fold: fold, waiters: q.waiters}
+		if err := p.loadInbox(ctx); err != nil {
+			return nil, err
+		}
+		q.startReview(p)
+		return p, nil
 	})
-}
-
-// add journals a new approval in its caller's project.
-func (q *Queue) add(ctx context.Context, record *egressv1.ApprovalRecord) (*project, error) {
-	p, err := q.project(ctx, record.GetCaller().GetOrigin().GetProject())
-	if err != nil {
-		return nil, err
-	}
-	return p, p.add(ctx, record)
 }
 
 // onDue returns a handler that calls do with the approval that some work is for. If the approval was deleted with
@@ -148,6 +113,6 @@ func (q *Queue) onDue(do func(context.Context, *project, *egressv1.ApprovalRecor
 }
 
 func expire(ctx context.Context, p *project, record *egressv1.ApprovalRecord) error {
-	_, err := p.decide(ctx, record.GetApproval().GetId(), nil)
+	_, _, err := p.decide(ctx, record.GetApproval().GetId(), nil)
 	return err
 }

@@ -1,10 +1,8 @@
 package approvals
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"regexp"
 	"time"
 	"unicode/utf8"
@@ -13,10 +11,11 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
-	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/secrets"
+	"github.com/itx/itx/services/registry/capabilities/fetch"
 )
 
 // The kinds of outcome.
@@ -26,77 +25,148 @@ const (
 	unknown   = "unknown"
 )
 
-// unattendedReadTime is how long the body of a response that no caller waits for is read, to be journaled.
-const unattendedReadTime = 10 * time.Second
+const (
+	// readTime is how long the body of a response is read, to be stored. A durable run that does not wait for it
+	// has no other way to get it, and is given keptReadTime.
+	readTime     = 10 * time.Second
+	keptReadTime = time.Minute
+	// settleTime is how long a replica tries to journal an outcome.
+	settleTime = time.Minute
+	// abroadTime is how long the holder waits for the outcome of a call that another live replica is making.
+	abroadTime = 10 * time.Minute
+)
 
-var errOutcomeUnknown = errs.Conflict.Errorf("the server stopped while it made the approved call, which may or may not have taken effect; it will not be made again").Because("outcome-unknown")
+var (
+	errOutcomeUnknown = errs.Conflict.Errorf("the server stopped while it made the approved call, which may or may not have taken effect; it will not be made again").Because("outcome-unknown")
+	errStillOut       = errors.New("the call is still out, from an earlier tenure")
+	errDraining       = errors.New("the replica is stopping, and leaves the call to the next holder")
+)
 
 func failure(kind string, err error) *egressv1.Outcome {
 	return &egressv1.Outcome{Kind: kind, Error: string(errs.From(shard.Unmoved(err)).JSON())}
 }
 
+// Drain starts no more approved calls, and waits until those that are out have their outcomes journaled, or ctx ends.
+func (q *Queue) Drain(ctx context.Context) {
+	drained := make(chan struct{})
+	go func() {
+		q.releases.Lock()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-ctx.Done():
+	}
+}
+
 // release makes an approved call at most once: it commits the Released flag before the call goes out.
 func (q *Queue) release(ctx context.Context, p *project, record *egressv1.ApprovalRecord) error {
 	id := record.GetApproval().GetId()
-	switch {
-	case record.GetApproval().GetOutcome() != nil:
-		return nil
-	case record.GetReleased():
-		if q.waiters.isReleasing(id) {
-			return errors.New("the call is still out, from an earlier tenure")
-		}
-		outcome, _ := q.unsaved.Get(id)
-		return p.abandon(ctx, id, cmp.Or(outcome, failure(unknown, errOutcomeUnknown)))
+	abandon := func(outcome *egressv1.Outcome) error {
+		return p.settle(ctx, &egressv1.SettleRequest{ApprovalId: id, Outcome: outcome})
 	}
-	caller := record.GetCaller()
-	// The call has passed its guards, so no path is given.
-	_, err := q.config.Authority.Admit(ctx, &registryv1.AdmitRequest{Grant: caller.GetGrant(), Ref: caller.GetOrigin().GetContext(), CheckToken: true})
-	if errs.IsTransient(err) {
+	switch {
+	case isSettled(record.GetApproval()):
+		return nil
+	case record.GetReleased() && q.isOut(record):
+		return errStillOut
+	case record.GetReleased():
+		return abandon(failure(unknown, errOutcomeUnknown))
+	case !q.releases.TryRLock():
+		return errDraining
+	}
+	defer q.releases.RUnlock()
+	if paused, err := q.pausedByRestore(ctx, record); err != nil {
 		return err
-	} else if err != nil {
-		return p.abandon(ctx, id, failure(failed, errs.Forbidden.Errorf("the call was approved and not made, since its grant no longer stands: %v", errs.From(err)).Because("grant-ended")))
+	} else if paused {
+		return p.pause(ctx, record)
+	}
+	if refusal, err := q.judgeAgain(ctx, record); err != nil {
+		return err
+	} else if refusal != nil {
+		return abandon(failure(failed, refusal))
 	}
 	mine := false
-	_, err = p.change(ctx, id, func(current *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
-		mine = !current.GetReleased()
+	_, err := p.change(ctx, id, func(current *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
+		mine = unreleased(current)
 		if !mine {
 			return nil
 		}
-		current.Released = true
+		current.Released, current.ReleasedBy, current.ReleasedAt = true, q.config.Shards.ID(), now()
 		return saveCommit(current)
 	})
 	if err != nil || !mine {
 		return err
 	}
-	q.waiters.beginRelease(id)
-	end := delivery{approval: record.GetApproval()}
-	if end.approval.GetCall().GetMethod() != "" {
-		end.approval.Outcome = q.releaseRequest(record, &end)
-	} else {
-		end.approval.Outcome = q.releaseCall(record, &end)
-	}
-	// Those who wait are told even if the outcome cannot be journaled. Another holder records it as unknown.
-	defer q.waiters.deliver(id, end)
-	p, err = q.project(q.life, p.id) // The tenure may have changed during the call.
-	if err == nil {
-		_, err = p.settle(q.life, id, end.approval.GetOutcome())
-	}
-	if err != nil && end.approval.GetOutcome().GetError() != "" {
-		q.unsaved.Add(id, end.approval.GetOutcome())
-	}
-	return err
+	return q.send(record)
 }
 
-// credential finds the tokens and signing secrets that itx itself hands out. They are never journaled.
+// isOut reports whether a replica is still making a released call, and will journal its outcome.
+func (q *Queue) isOut(record *egressv1.ApprovalRecord) bool {
+	by := record.GetReleasedBy()
+	return q.waiters.isReleasing(record.GetApproval().GetId()) ||
+		by != q.config.Shards.ID() && q.config.Shards.IsAlive(by) && time.Since(record.GetReleasedAt().AsTime()) < abroadTime
+}
+
+// judgeAgain returns why an approved call may no longer be made, or an error if that cannot be told now. The rules
+// judge a request as it is sent, and the guards a call as it is released.
+func (q *Queue) judgeAgain(ctx context.Context, record *egressv1.ApprovalRecord) (refusal, _ error) {
+	for _, s := range sourcesOf(record.GetCaller(), record.GetEntries()) {
+		if _, err := q.config.Authority.Admit(ctx, s.check); hasEnded(err) {
+			return errs.Forbidden.Errorf("the call was approved and not made, since its grant no longer stands: %v", errs.From(err)).Because("grant-ended"), nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+// send makes a call that is marked as released, journals its outcome at whichever replica then holds the project,
+// and tells those who wait here.
+func (q *Queue) send(record *egressv1.ApprovalRecord) (err error) {
+	a := record.GetApproval()
+	q.waiters.beginRelease(a.GetId())
+	end := delivery{record: record, whole: new(egressv1.KeptOutcome)}
+	settled := &egressv1.SettleRequest{Namespace: record.GetCaller().GetOrigin().GetProject(), ApprovalId: a.GetId()}
+	if a.GetCall().GetMethod() != "" {
+		a.Outcome = q.sendRequest(record, &end, settled)
+	} else {
+		a.Outcome = q.sendCall(record, &end, settled)
+	}
+	settled.Outcome, settled.Next = a.GetOutcome(), record.GetNext()
+	if record.GetCaller().GetCallKey() == "" {
+		settled.Kept = nil
+	}
+	// Those who wait are told even if the outcome cannot be journaled. The holder then records it as unknown.
+	defer q.waiters.deliver(a.GetId(), end)
+	ctx, cancel := context.WithTimeout(q.life, settleTime)
+	defer cancel()
+	for delays := wait.Backoff(20*time.Millisecond, time.Second); ; {
+		if _, err = q.config.Holders.Settle(ctx, settled); err == nil || wait.For(ctx, delays.NextBackOff()) != nil {
+			return err
+		}
+	}
+}
+
+// Settle journals the outcome of a call that this replica or another has made.
+func (q *Queue) Settle(ctx context.Context, request *egressv1.SettleRequest) error {
+	p, err := q.project(ctx, request.GetNamespace())
+	if err != nil {
+		return err
+	}
+	return p.settle(ctx, request)
+}
+
+// credential finds the tokens and signing secrets that itx itself hands out. They are never stored in clear.
 var credential = regexp.MustCompile(`itx_[a-z0-9]{32}_|` + secrets.SigningKeyPrefix)
 
-// hasLive reports whether v contains a live value. Its id grants the right to call it, so it is never journaled.
+// hasLive reports whether v contains a live value. Its id grants the right to call it, so it is never stored.
 func hasLive(v value.Value) bool {
 	_, err := v.Plain()
 	return err != nil
 }
 
-func (q *Queue) releaseCall(record *egressv1.ApprovalRecord, end *delivery) *egressv1.Outcome {
+func (q *Queue) sendCall(record *egressv1.ApprovalRecord, end *delivery, settled *egressv1.SettleRequest) *egressv1.Outcome {
 	a := record.GetApproval()
 	reply, err := q.config.Authority.Release(q.life, &registryv1.ReleaseRequest{
 		Caller: record.GetCaller(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath(), Args: a.GetCall().GetArgs(),
@@ -108,34 +178,43 @@ func (q *Queue) releaseCall(record *egressv1.ApprovalRecord, end *delivery) *egr
 		return failure(failed, err)
 	}
 	result := reply.GetResult()
-	end.result = &result
-	if len(result) > fetch.MaxHeldBytes || credential.MatchString(result) || hasLive(value.Value(result)) {
-		return &egressv1.Outcome{Kind: completed, Omitted: true}
+	end.whole.Result = []byte(result)
+	switch {
+	case hasLive(value.Value(result)):
+	case credential.MatchString(result):
+		settled.Kept = &egressv1.KeptOutcome{Result: q.config.Keys.Wrap(sealPurpose, end.whole.GetResult()), Sealed: true}
+	case len(result) > fetch.MaxHeldBytes:
+		settled.Kept = end.whole
+	default:
+		return &egressv1.Outcome{Kind: completed, Result: result}
 	}
-	return &egressv1.Outcome{Kind: completed, Result: result}
+	return &egressv1.Outcome{Kind: completed, Omitted: true}
 }
 
-func (q *Queue) releaseRequest(record *egressv1.ApprovalRecord, end *delivery) *egressv1.Outcome {
-	result, err := q.config.Fetcher.DoApproved(q.life, record.GetCaller(), record.GetApproval().GetCall(), record.GetOptions())
+func (q *Queue) sendRequest(record *egressv1.ApprovalRecord, end *delivery, settled *egressv1.SettleRequest) *egressv1.Outcome {
+	a := record.GetApproval()
+	request := fetch.RequestOf(a.GetCall(), record.GetOptions(), record.GetWebhook() != "")
+	result, err := q.config.Fetcher.Do(q.life, record.GetCaller(), request, &fetch.Approved{Call: a.GetCall(), Rule: a.GetRule(), Approvers: a.GetApprovers()})
 	outcome := &egressv1.Outcome{Kind: completed, Status: result.Status, Omitted: true}
-	switch response := result.Response; {
-	case response != nil && q.waiters.any(record.GetApproval().GetId()):
-		end.response = response
-	case response != nil:
-		defer response.Close()
-		defer time.AfterFunc(unattendedReadTime, func() { response.Abort(nil) }).Stop()
-		body, err := io.ReadAll(io.LimitReader(response, fetch.MaxHeldBytes+1))
-		if err == nil && len(body) <= fetch.MaxHeldBytes && utf8.Valid(body) {
-			outcome.Body, outcome.Omitted = string(body), false
-		}
-	case result.Held != nil:
+	settled.Kept = end.whole
+	if result.Response != nil {
+		q.takeResponse(record, result.Response, end, outcome)
+		return outcome
+	}
+	end.whole.Requests = result.Requests
+	if result.Held != nil {
 		next := requestApproval(record.GetCaller(), result.Held)
-		_, err = q.add(q.life, next)
-		if err == nil {
-			end.next = next.GetApproval().GetId()
+		if result.Held.Rule == nil && result.Held.Need == nil { // The same people decide where their call goes on to.
+			addApprovers(next, record.GetApprovers()...)
+		}
+		var id string
+		if _, id, err = q.add(q.life, next); err == nil {
+			record.Next = id
 		}
 	}
 	switch {
+	case err == nil && !result.Sent:
+		return failure(failed, errs.Forbidden.Errorf("another rule now holds the request, which waits for the approval %s", record.GetNext()))
 	case err == nil:
 	case !result.Sent:
 		return failure(failed, err)
@@ -145,4 +224,27 @@ func (q *Queue) releaseRequest(record *egressv1.ApprovalRecord, end *delivery) *
 		outcome.Error = failure(completed, err).GetError()
 	}
 	return outcome
+}
+
+// takeResponse reads as much of a response as is to be stored: all of it for a durable run, and its text if no one
+// waits. It passes the response on to a waiter, or closes it.
+func (q *Queue) takeResponse(record *egressv1.ApprovalRecord, response *fetch.Response, end *delivery, outcome *egressv1.Outcome) {
+	id, durable := record.GetApproval().GetId(), record.GetCaller().GetCallKey() != ""
+	end.response, outcome.Status = response, response.Status()
+	limit, patience := fetch.MaxHeldBytes, readTime
+	switch awaited := q.waiters.any(id); {
+	case awaited && !durable:
+		return
+	case awaited && response.IsEventStream():
+		limit = 0
+	case awaited:
+		limit = maxKeptBytes
+	case durable:
+		limit, patience = maxKeptBytes, keptReadTime
+	}
+	start := response.Buffer(limit, patience)
+	end.whole.Response = start
+	if body := start.GetBody(); !q.waiters.any(id) && !start.GetMore() && len(body) <= fetch.MaxHeldBytes && utf8.Valid(body) {
+		outcome.Body, outcome.Omitted = string(body), false
+	}
 }

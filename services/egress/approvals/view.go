@@ -30,18 +30,22 @@ func (q *Queue) viewer(ctx context.Context, caller *itxv1.Envelope) (viewer, err
 }
 
 func (v viewer) sees(lineage []string) bool {
-	return slices.Contains(lineage, v.context) && (!auth.IsConfined(v.grant) || slices.Contains(lineage, v.grant.GetRoot().GetContext()))
+	root := v.grant.GetRoot()
+	return slices.Contains(lineage, v.context) && (root == nil || slices.Contains(lineage, root.GetContext()))
 }
 
 // show returns an approval as v may see it, or nil. If someone with more access made the call, as with a
 // mount's own request, confined code sees that it was held but not its contents or its result.
 func (v viewer) show(record *egressv1.ApprovalRecord) *egressv1.Approval {
-	a := record.GetApproval()
-	if !v.sees(record.GetCaller().GetOrigin().GetLineage()) {
+	if !v.sees(lineageOf(record.GetCaller())) {
 		return nil
 	}
+	a := proto.CloneOf(record.GetApproval())
+	if auth.IsConfined(v.grant) {
+		a.Approvers = nil
+	}
 	if !auth.Overrules(v.grant, record.GetCaller().GetGrant()) {
-		a.Call = &egressv1.Call{Method: a.GetCall().GetMethod(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath()}
+		a.Call, a.Reasons = &egressv1.Call{Method: a.GetCall().GetMethod(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath()}, nil
 		if outcome := a.GetOutcome(); outcome != nil {
 			a.Outcome = &egressv1.Outcome{Kind: outcome.GetKind(), Status: outcome.GetStatus(), Omitted: true}
 		}
@@ -49,17 +53,32 @@ func (v viewer) show(record *egressv1.ApprovalRecord) *egressv1.Approval {
 	return a
 }
 
-func (v viewer) get(ctx context.Context, id string) (*egressv1.Approval, error) {
+func errNoApproval(id string) error {
+	return errs.NotFound.Errorf("there is no approval %q here; `approvals.list()` shows those that there are", id)
+}
+
+// get returns the record of an approval, or NOT_FOUND if v may not see it.
+func (v viewer) get(ctx context.Context, id string) (*egressv1.ApprovalRecord, error) {
 	record, err := v.read(ctx, id)
-	if a := v.show(record); a != nil || err != nil {
-		return a, err
+	if err == nil && !v.sees(lineageOf(record.GetCaller())) {
+		return nil, errNoApproval(id)
 	}
-	return nil, errs.NotFound.Errorf("there is no approval %q here; `approvals.list()` shows those that there are", id)
+	return record, err
+}
+
+// find is [viewer.get] for a caller.
+func (q *Queue) find(ctx context.Context, caller *itxv1.Envelope, id string) (viewer, *egressv1.ApprovalRecord, error) {
+	v, err := q.viewer(ctx, caller)
+	if err != nil {
+		return v, nil, err
+	}
+	record, err := v.get(ctx, id)
+	return v, record, err
 }
 
 // pendingAfter returns the ids of the project's pending approvals after one, and the offset that they are as of.
-func (v viewer) pendingAfter(after string) (ids []string, offset int64) {
-	offset = v.fold.View(func(state *egressv1.PendingApprovals) {
+func (p *project) pendingAfter(after string) (ids []string, offset int64) {
+	offset = p.fold.View(func(state *egressv1.PendingApprovals) {
 		for _, item := range state.GetPending() {
 			if item.GetId() > after {
 				ids = append(ids, item.GetId())
@@ -70,10 +89,10 @@ func (v viewer) pendingAfter(after string) (ids []string, offset int64) {
 }
 
 // entries returns a page of the entries after an id: all of them, or only those that are pending.
-func (v viewer) entries(ctx context.Context, after string, onlyPending bool) (entries []*egressv1.ApprovalEntry, err error) {
-	request := &streamsv1.ReadRecordsRequest{Namespace: v.id, Prefix: entryKey(""), After: entryKey(after), Limit: records.PageSize}
+func (p *project) entries(ctx context.Context, after string, onlyPending bool) (entries []*egressv1.ApprovalEntry, err error) {
+	request := &streamsv1.ReadRecordsRequest{Namespace: p.id, Prefix: entryKey(""), After: entryKey(after), Limit: records.PageSize}
 	if onlyPending {
-		ids, _ := v.pendingAfter(after)
+		ids, _ := p.pendingAfter(after)
 		if len(ids) == 0 {
 			return nil, nil
 		}
@@ -81,7 +100,7 @@ func (v viewer) entries(ctx context.Context, after string, onlyPending bool) (en
 			request.Keys = append(request.Keys, entryKey(id))
 		}
 	}
-	page, err := v.journal.ReadRecords(ctx, request)
+	page, err := p.journal.ReadRecords(ctx, request)
 	for _, record := range page.GetRecords() {
 		entry := new(egressv1.ApprovalEntry)
 		entries, err = append(entries, entry), cmp.Or(err, proto.Unmarshal(record.GetValue(), entry))
@@ -89,38 +108,45 @@ func (v viewer) entries(ctx context.Context, after string, onlyPending bool) (en
 	return entries, err
 }
 
+// eachEntry calls visit with each page of [project.entries], until it returns false or an error.
+func (p *project) eachEntry(ctx context.Context, after string, onlyPending bool, visit func([]*egressv1.ApprovalEntry) (more bool, _ error)) error {
+	for {
+		page, err := p.entries(ctx, after, onlyPending)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(page); err != nil || !more || len(page) < records.PageSize {
+			return cmp.Or(err, p.fold.Tenure().Check())
+		}
+		after = page[len(page)-1].GetId()
+	}
+}
+
 // recordsAtOnce is how many whole approvals are read together. Each may have megabytes.
 const recordsAtOnce = 8
 
 // each calls visit with the approvals after an id, in a state if one is given, until it returns false.
 func (v viewer) each(ctx context.Context, state, after string, visit func(*egressv1.Approval) bool) error {
-	for {
-		entries, err := v.entries(ctx, after, state == pending)
-		if err != nil {
-			return err
-		}
+	return v.eachEntry(ctx, after, state == pending, func(page []*egressv1.ApprovalEntry) (bool, error) {
 		var ids []string
-		for _, entry := range entries {
-			after = entry.GetId()
-			if v.sees(entry.GetLineage()) && (state == "" || entry.GetState() == state) {
+		for _, entry := range page {
+			if v.sees(entry.GetLineage()) && (state == "" && !entry.GetErased() || entry.GetState() == state) {
 				ids = append(ids, entry.GetId())
 			}
 		}
 		for some := range slices.Chunk(ids, recordsAtOnce) {
 			stored, err := records.Read[egressv1.ApprovalRecord](ctx, v.journal, v.id, some, approvalKey)
 			if err != nil {
-				return err
+				return false, err
 			}
 			for _, id := range some {
 				if a := v.show(stored[id]); a != nil && (state == "" || a.GetState() == state) && !visit(a) {
-					return nil
+					return false, nil
 				}
 			}
 		}
-		if len(entries) < records.PageSize {
-			return v.fold.Tenure().Check()
-		}
-	}
+		return true, nil
+	})
 }
 
 // List returns a page of the approvals that a caller may see, oldest first.
@@ -139,27 +165,11 @@ func (q *Queue) List(ctx context.Context, caller *itxv1.Envelope, request *egres
 
 // Get returns an approval, or NOT_FOUND if the caller may not see it.
 func (q *Queue) Get(ctx context.Context, caller *itxv1.Envelope, id string) (*egressv1.Approval, error) {
-	v, err := q.viewer(ctx, caller)
+	v, record, err := q.find(ctx, caller, id)
 	if err != nil {
 		return nil, err
 	}
-	return v.get(ctx, id)
-}
-
-// Decide records the verdict of an owner or an approver. If the approval is not pending, it is returned unchanged.
-func (q *Queue) Decide(ctx context.Context, caller *itxv1.Envelope, request *egressv1.DecideApprovalRequest) (*egressv1.Approval, error) {
-	if err := auth.RequireOwner(caller.GetGrant(), "deciding an approval"); err != nil && caller.GetGrant().GetKind() != auth.Approver {
-		return nil, err
-	}
-	v, err := q.viewer(ctx, caller)
-	if err == nil {
-		_, err = v.get(ctx, request.GetId())
-	}
-	if err != nil {
-		return nil, err
-	}
-	record, err := v.decide(ctx, request.GetId(), &egressv1.Decision{Verdict: request.GetVerdict(), Reason: request.GetReason(), By: auth.Source(caller), At: now()})
-	return record.GetApproval(), err
+	return v.show(record), nil
 }
 
 // Watch sends the pending approvals that a caller may see, then nil, then an approval each time one changes.
@@ -173,7 +183,7 @@ func (q *Queue) Watch(ctx context.Context, caller *itxv1.Envelope, send func(*eg
 		record, err := v.read(ctx, id)
 		a := v.show(record)
 		if a == nil || eventType == approvalDecided && a.GetState() != approved {
-			return err // A rejection or an expiry is sent once, at its "settled" event.
+			return err // Any other end is sent once, at its "settled" event.
 		}
 		switch eventType {
 		case approvalRequested:

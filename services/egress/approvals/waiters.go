@@ -8,15 +8,13 @@ import (
 	"github.com/itx/itx/services/egress/fetch"
 )
 
-// A delivery tells a waiter how an approval ended. All but the approval is known only to the releasing replica.
+// A delivery tells a waiter how an approval ended. All but the record is known only to the releasing replica.
 type delivery struct {
-	approval *egressv1.Approval
-	// result is what a gated call returned, whether or not it was journaled.
-	result *string
+	record *egressv1.ApprovalRecord
+	// whole is what came of the call, whether or not it was journaled.
+	whole *egressv1.KeptOutcome
 	// response is for one waiter, which must close it.
 	response *fetch.Response
-	// next is the id of a new approval, if a rule held a redirect of the approved request.
-	next string
 }
 
 // waiters are the callers at this replica that wait for approvals.

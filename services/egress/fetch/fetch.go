@@ -20,35 +20,38 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/outbound"
-	"github.com/itx/itx/services/egress/rules"
+	"github.com/itx/itx/services/egress/permissions"
 	"github.com/itx/itx/services/egress/secrets"
 )
 
 // A Client sends requests for the projects that this replica holds.
-type Client struct{ Projects *exchange.Projects }
+type Client struct {
+	Projects    *exchange.Projects
+	Permissions *permissions.Store
+}
 
 // A Result is how far a request got. Unless there is an error, either Response or Held is set.
 type Result struct {
 	// Response must be closed.
 	Response *Response
-	// Held is the request, or a redirect of it, that a rule holds for approval. It was not sent.
+	// Held is the request, or a redirect of it, that waits for approval. It was not sent.
 	Held *Held
 	// Sent says that something may have reached a server. Status is the last one received, or 0.
 	Sent   bool
 	Status int32
+	// Requests are the hops that were sent, if a script made the request. A Response has them in its head too.
+	Requests []*egressv1.SentRequest
 }
 
-// Do sends a request and follows its redirects. Sent and Status are set even if it fails.
-func (c Client) Do(ctx context.Context, caller *itxv1.Envelope, r *Request) (Result, error) {
-	return c.do(ctx, caller, r, nil)
-}
-
-func (c Client) do(ctx context.Context, caller *itxv1.Envelope, r *Request, approved *egressv1.Call) (result Result, err error) {
+// Do sends a request and follows its redirects. Sent, Status and Requests are set even if it fails. approved is set
+// if a person has approved the request, which is then never sent twice on a broken connection. A rule can still
+// deny it, and another rule, or a redirect, can have it held again.
+func (c Client) Do(ctx context.Context, caller *itxv1.Envelope, r *Request, approved *Approved) (result Result, err error) {
 	x, err := c.Projects.Begin(ctx, caller, r.timeout())
 	if err != nil {
 		return result, err
 	}
-	t := transfer{Exchange: x, approved: approved}
+	t := transfer{Exchange: x, caller: caller, permissions: c.Permissions, approved: approved, approvedOrigin: r.approvedOrigin}
 	defer func() {
 		if result.Response == nil {
 			t.discardBody()
@@ -56,7 +59,7 @@ func (c Client) do(ctx context.Context, caller *itxv1.Envelope, r *Request, appr
 		}
 	}()
 	result.Response, result.Held, err = t.run(r)
-	result.Sent, result.Status = x.Sent, t.status
+	result.Sent, result.Status, result.Requests = x.Sent, t.status, t.requests
 	if !x.Sent {
 		return result, err
 	}
@@ -69,8 +72,14 @@ func (c Client) do(ctx context.Context, caller *itxv1.Envelope, r *Request, appr
 // A transfer is an exchange that is following the hops of a request.
 type transfer struct {
 	*exchange.Exchange
-	// approved, if set, is the call that a person approved. No rule holds its first hop again.
-	approved *egressv1.Call
+	caller      *itxv1.Envelope
+	permissions *permissions.Store
+	// approved is set if a person approved the first hop. approvedOrigin is where an approved hop went.
+	approved       *Approved
+	approvedOrigin string
+	// asked is the range that the last hop asked for, if it was widened.
+	asked    *byteRange
+	requests []*egressv1.SentRequest
 	// status and body are those of the last answer.
 	status int32
 	body   io.Closer
@@ -102,19 +111,14 @@ func (t *transfer) run(r *Request) (*Response, *Held, error) {
 		if !secretInURL {
 			secretPaths = nil
 		}
-		for _, s := range h.secrets {
-			secretPaths = append(secretPaths, s.Path(), s.Info().GetPath())
-		}
-		switch rule := set.Judge(rules.Request{Methods: r.methods(), URL: h.to, Secrets: secretPaths}); {
-		case rule.GetVerdict() == rules.Deny:
-			return nil, nil, errs.Forbidden.Errorf("the rule %q denies %s %s%.200s", rule.GetKey(), r.method, weburl.Origin(h.to), t.Used.String(h.to.EscapedPath())).
-				Because(rules.Denied).With("rule", rule.GetKey())
-		case rule.GetVerdict() != rules.Hold || t.approved != nil && !t.Sent:
-		case secretInURL:
-			return nil, nil, errs.Forbidden.Errorf("the rule %q holds a redirect whose URL has a secret, which cannot be shown to an approver", rule.GetKey()).Because(CannotHold)
-		default:
-			held, err := hold(h, rule)
-			return nil, held, err
+		secretPaths = append(secretPaths, h.secretNames()...)
+		switch held, err := t.judge(set, h, secretPaths); {
+		case err != nil:
+			return nil, nil, err
+		case held != nil && secretInURL:
+			return nil, nil, errs.Forbidden.Errorf("a redirect needs approval, and its URL has a secret, which cannot be shown to an approver").Because(CannotHold)
+		case held != nil:
+			return nil, held, held.take(h)
 		}
 		answer, from, err := t.send(h)
 		if err != nil {
@@ -125,7 +129,11 @@ func (t *transfer) run(r *Request) (*Response, *Held, error) {
 			return nil, nil, err
 		}
 		if r == nil {
-			response, err := newResponse(t.Exchange, h, answer)
+			response, err := t.newResponse(h, answer)
+			return response, nil, err
+		}
+		if r.options.GetRedirect() == returnRedirects {
+			response, err := t.returnRedirect(r)
 			return response, nil, err
 		}
 		t.discardBody()
@@ -138,7 +146,7 @@ func (t *transfer) check(h *hop) error {
 	switch {
 	case t.Sent:
 		return nil
-	case t.approved != nil && !slices.Equal(h.secretPaths(), t.approved.GetSecrets()):
+	case t.approved != nil && t.approved.Call != nil && !slices.Equal(h.secretPaths(), t.approved.Call.GetSecrets()):
 		return errs.Forbidden.Errorf("the request would now carry other secrets than those that were approved; make it again").Because(secrets.Unknown)
 	}
 	return t.Project.Tenure.Check()
@@ -189,12 +197,15 @@ func (t *transfer) renewTokens(h *hop, stale func(*secrets.Secret) bool) (_ *hop
 }
 
 func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
+	if len(h.secrets) > 0 || !t.Used.Empty() {
+		h, t.asked = widen(h)
+	}
 	out, err := substitute(t.Exchange, h)
 	if err != nil {
 		return nil, nil, err
 	}
 	var transport http.RoundTripper = t.Route.Pooled
-	if t.approved != nil {
+	if t.approved != nil && !h.websocket {
 		transport = t.Route.Once
 	} else if h.websocket {
 		transport = h.withMessageSecrets(t.Exchange, outbound.WebSocket{
@@ -207,6 +218,7 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 		for _, s := range h.secrets {
 			s.CountUse()
 		}
+		t.report(h, answer)
 	}
 	if err != nil {
 		return nil, nil, t.Failure(err, "the request to "+weburl.Origin(h.to))
@@ -214,4 +226,21 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 	t.Progress()
 	t.status, t.body = int32(answer.StatusCode), answer.Body //nolint:gosec // Three digits.
 	return answer, out.URL, h.checkAccount(t.Exchange, answer)
+}
+
+// report notes a hop that was sent, for the trace of a script. answer is nil if none came.
+func (t *transfer) report(h *hop, answer *http.Response) {
+	if t.caller.GetCallKey() == "" && t.caller.GetExecutionId() == "" {
+		return
+	}
+	sent := &egressv1.SentRequest{Method: h.method, Url: t.clean(h.shown), Secrets: h.secretPaths()}
+	if answer != nil {
+		sent.Status = int32(answer.StatusCode) //nolint:gosec // Three digits.
+	}
+	t.requests = append(t.requests, sent)
+}
+
+// clean returns a text that may come from a server, scrubbed and in valid UTF-8.
+func (t *transfer) clean(text string) string {
+	return strings.ToValidUTF8(t.Used.String(text), "\uFFFD")
 }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/text/placeholder"
 	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
@@ -17,6 +18,8 @@ import (
 const (
 	maxRedirects                = 20
 	redirectRefused errs.Reason = "redirect"
+	// returnRedirects is the mode in which the caller makes each redirect's request, so that its gates see them.
+	returnRedirects = "return"
 )
 
 var (
@@ -79,6 +82,27 @@ func redirect(h *hop, from *url.URL, answer *http.Response, used *scrub.Set) (*R
 		return nil, refuseRedirect("%s redirects to %s, and the request's body has a secret", origin, weburl.Origin(to))
 	}
 	return &next, nil
+}
+
+// returnRedirect returns a response that has only the request which a redirect leads to.
+func (t *transfer) returnRedirect(r *Request) (*Response, error) {
+	if t.Used.String(r.url) != r.url {
+		return nil, refuseRedirect("the server redirects to a URL with a secret, which cannot be shown to a gate")
+	}
+	headers := slices.Clip(r.headers)
+	if r.websocket {
+		headers = append(headers, upgradeHeader)
+	}
+	if t.approvedOrigin != "" && !weburl.ReadOnly(r.methods()) {
+		headers = append(headers, [2]string{approvedOriginHeader, t.approvedOrigin})
+	}
+	return &Response{exchange: t.Exchange, raw: t.body, body: http.NoBody, short: true, head: &egressv1.FetchResponse{
+		Status: t.status, Requests: t.requests,
+		Next: &egressv1.FetchRequest{
+			Method: r.method, Url: r.url, Headers: protoHeaders(headers), Body: r.body,
+			LiteralBody: r.options.GetLiteralBody(), TimeoutMs: r.options.GetTimeoutMs(),
+		},
+	}}, nil
 }
 
 // hasPlaceholder reports whether the parts of a request have a placeholder, well-formed or not.

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -10,15 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
-	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/chunked"
 	"github.com/itx/itx/internal/wire/errs"
 )
@@ -37,7 +33,15 @@ type Request struct {
 	length      int64     // of the upload, if the caller gave it
 	websocket   bool
 	options     *egressv1.FetchOptions
+	// approvedOrigin is set if the request is a redirect of one that was approved for that origin.
+	approvedOrigin string
 }
+
+// approvedOriginHeader carries Request.approvedOrigin through a redirect that is returned to the caller. It can only
+// cause a request to be held, so anyone may set it.
+const approvedOriginHeader = "itx-approved-origin"
+
+var upgradeHeader = [2]string{"upgrade", "websocket"}
 
 // connectionHeaders are dropped: the transport sets its own.
 var connectionHeaders = []string{"connection", "content-length", "expect", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"}
@@ -75,6 +79,8 @@ func ReadRequest(next func() (*egressv1.FetchRequest, error)) (*Request, error) 
 			return nil, errs.BadRequest.Errorf("the header %s has a line break or another control character", name)
 		case name == "content-length":
 			r.length, _ = strconv.ParseInt(text, 10, 64) // With no length, an upload is sent in chunks.
+		case name == approvedOriginHeader:
+			r.approvedOrigin = text
 		case name == "upgrade":
 			r.websocket = strings.EqualFold(text, "websocket")
 		case !slices.Contains(connectionHeaders, name):
@@ -91,16 +97,26 @@ func ReadRequest(next func() (*egressv1.FetchRequest, error)) (*Request, error) 
 	return r, err
 }
 
-// methods returns the method, and any that a header overrides it with.
 func (r *Request) methods() []string {
-	methods := []string{r.method}
+	headers := r.headers
+	if r.websocket {
+		headers = append(slices.Clip(headers), upgradeHeader)
+	}
+	return weburl.Methods(r.method, r.url, headers, r.body)
+}
+
+// Header returns the first value of a header, whose name is given in lower case.
+func (r *Request) Header(name string) string {
 	for _, header := range r.headers {
-		if name := header[0]; name == "x-http-method-override" || name == "x-http-method" || name == "x-method-override" {
-			methods = append(methods, header[1])
+		if header[0] == name {
+			return header[1]
 		}
 	}
-	return methods
+	return ""
 }
+
+// Identity returns what is the same when a request is made again. Headers are left out: they may have times and nonces.
+func (r *Request) Identity() []string { return []string{r.method, r.url, string(r.body)} }
 
 // rewrite returns the parts of r with each placeholder filled. It reads the body only if told to.
 func (r *Request) rewrite(inBody bool, fill placeholder.Fill) (placeholder.Request, error) {
@@ -148,60 +164,4 @@ func uploadOf(head *egressv1.FetchRequest, next func() (*egressv1.FetchRequest, 
 		}
 		return accept(part)
 	}}, err
-}
-
-// MaxHeldBytes bounds the body or the arguments of a held call, and what is journaled of its outcome.
-const MaxHeldBytes = 1 << 20
-
-// CannotHold is the reason of the error for a call that needs approval and cannot wait for it.
-const CannotHold errs.Reason = "cannot-hold"
-
-// TooLargeToHold returns the error for a part of a call that is over [MaxHeldBytes], such as "body is".
-func TooLargeToHold(what string) error {
-	return errs.LimitExceeded.Errorf("the call must wait for approval, and its %s over the limit of %d MiB for that", what, MaxHeldBytes>>20).Because(CannotHold)
-}
-
-// Held is a request that a rule holds, with its whole body and with its placeholders unresolved.
-type Held struct {
-	Rule    *egressv1.Rule
-	Call    *egressv1.Call
-	Options *egressv1.FetchOptions
-}
-
-func hold(h *hop, rule *egressv1.Rule) (*Held, error) {
-	if h.websocket {
-		return nil, errs.Forbidden.Errorf("the rule %q holds this request, and a WebSocket cannot wait for approval", rule.GetKey()).Because(CannotHold)
-	}
-	body, options := h.body, proto.CloneOf(h.options)
-	if h.upload != nil {
-		var err error
-		body, err = io.ReadAll(io.LimitReader(h.upload, MaxHeldBytes+1))
-		if err != nil {
-			return nil, shard.Unmoved(err)
-		}
-		options.LiteralBody = true
-	}
-	if len(body) > MaxHeldBytes {
-		return nil, TooLargeToHold("body is")
-	}
-	call := &egressv1.Call{Method: h.method, Url: h.shown, Secrets: h.secretPaths()}
-	for _, header := range h.headers {
-		call.Headers = append(call.Headers, &egressv1.Header{Name: header[0], Value: header[1]})
-	}
-	if utf8.Valid(body) {
-		call.Body = string(body)
-	} else {
-		call.BodyBase64 = body
-	}
-	return &Held{rule, call, options}, nil
-}
-
-// DoApproved is [Client.Do] for a request that was [Held] and then approved. It is never sent twice on a
-// broken connection. A rule can still deny it, or hold one of its redirects.
-func (c Client) DoApproved(ctx context.Context, caller *itxv1.Envelope, call *egressv1.Call, options *egressv1.FetchOptions) (Result, error) {
-	r := &Request{method: call.GetMethod(), url: call.GetUrl(), body: append([]byte(call.GetBody()), call.GetBodyBase64()...), options: options}
-	for _, header := range call.GetHeaders() {
-		r.headers = append(r.headers, [2]string{header.GetName(), header.GetValue()})
-	}
-	return c.do(ctx, caller, r, call)
 }

@@ -32,7 +32,7 @@ var strictness = map[string]int{Hold: 1, Deny: 2}
 
 // A Request is what rules judge.
 type Request struct {
-	// Methods has the method, and any that a header overrides it with.
+	// Methods has each method that a server may take the request for.
 	Methods []string
 	// URL is normalised by [weburl.Parse].
 	URL *url.URL
@@ -45,13 +45,13 @@ type Set []rule
 
 type rule struct {
 	source   *egressv1.Rule
-	hosts    []host
+	hosts    []Host
 	methods  []string
 	prefixes [len(readings)]string
 }
 
-// A host is a pattern. The name of a wildcard is the suffix after its star.
-type host struct {
+// A Host is a pattern. The name of a wildcard is the suffix after its star.
+type Host struct {
 	name, port string
 	wildcard   bool
 }
@@ -73,11 +73,17 @@ func Compile(sources []*egressv1.Rule) (Set, error) {
 
 func (r *rule) compile(source *egressv1.Rule) error {
 	r.source = source
+	if header := source.GetIdempotencyHeader(); header != "" && !httpguts.ValidHeaderFieldName(header) {
+		return errs.BadRequest.Errorf(`idempotencyHeader must be a header's name, such as "Idempotency-Key"`)
+	}
+	if approvers := source.GetApprovers(); len(approvers) > 0 && (source.GetVerdict() != Hold || slices.Contains(approvers, "")) {
+		return errs.BadRequest.Errorf(`approvers are emails or groups, and go with the verdict "hold"`)
+	}
 	match := source.GetMatch()
 	for _, pattern := range match.GetHosts() {
-		h, err := parseHost(pattern)
+		h, err := ParseHost(pattern)
 		if err != nil {
-			return errs.BadRequest.Errorf(`the host %.200q must be written as "api.example.com", "*.example.com" or "localhost:8080"`, pattern)
+			return err
 		}
 		r.hosts = append(r.hosts, h)
 	}
@@ -103,7 +109,28 @@ func (r *rule) compile(source *egressv1.Rule) error {
 	return nil
 }
 
-func parseHost(pattern string) (h host, err error) {
+// ParseHost reads a pattern, such as "*.example.com".
+func ParseHost(pattern string) (Host, error) {
+	h, err := parseHost(pattern)
+	if err != nil {
+		return Host{}, errs.BadRequest.Errorf(`the host %.200q must be written as "api.example.com", "*.example.com" or "localhost:8080"`, pattern)
+	}
+	return h, nil
+}
+
+// String returns the one spelling of a pattern.
+func (h Host) String() string {
+	name := h.name
+	if h.wildcard {
+		name = "*" + name
+	}
+	if h.port == "" {
+		return name
+	}
+	return net.JoinHostPort(name, h.port)
+}
+
+func parseHost(pattern string) (h Host, err error) {
 	if name, port, splitErr := net.SplitHostPort(pattern); splitErr == nil {
 		if h.port, err = weburl.CleanPort(port); err != nil {
 			return h, err
@@ -111,7 +138,7 @@ func parseHost(pattern string) (h host, err error) {
 		pattern = name
 	}
 	if pattern == "*" {
-		return host{port: h.port, wildcard: true}, nil
+		return Host{port: h.port, wildcard: true}, nil
 	}
 	pattern, h.wildcard = strings.CutPrefix(pattern, "*.")
 	h.name, err = weburl.Host(strings.Trim(pattern, "[]"))
@@ -142,10 +169,21 @@ var readings = [...]func(*url.URL) string{
 // Judge returns the first rule that matches, or nil. Where a server could read the request in several
 // ways, the strictest verdict holds.
 func (s Set) Judge(request Request) *egressv1.Rule {
+	strictest, _ := s.judge(request)
+	return strictest
+}
+
+// Covers reports whether a rule matches a request in every way that a server could read it.
+func (s Set) Covers(request Request) bool {
+	_, covered := s.judge(request)
+	return covered
+}
+
+func (s Set) judge(request Request) (strictest *egressv1.Rule, covered bool) {
 	if len(s) == 0 {
-		return nil
+		return nil, false
 	}
-	var strictest *egressv1.Rule
+	covered = true
 	name, port := request.URL.Hostname(), weburl.Port(request.URL)
 	for reading, read := range readings {
 		path := read(request.URL)
@@ -153,16 +191,18 @@ func (s Set) Judge(request Request) *egressv1.Rule {
 			method = strings.ToUpper(method)
 			first := slices.IndexFunc(s, func(r rule) bool {
 				return strings.HasPrefix(path, r.prefixes[reading]) &&
-					meets(r.hosts, func(h host) bool { return h.matches(name, port) }) &&
+					meets(r.hosts, func(h Host) bool { return h.matches(name, port) }) &&
 					meets(r.methods, func(m string) bool { return m == method }) &&
 					meets(r.source.GetMatch().GetSecrets(), func(secret string) bool { return slices.Contains(request.Secrets, secret) })
 			})
-			if first >= 0 && (strictest == nil || strictness[s[first].source.GetVerdict()] > strictness[strictest.GetVerdict()]) {
+			if first < 0 {
+				covered = false
+			} else if strictest == nil || strictness[s[first].source.GetVerdict()] > strictness[strictest.GetVerdict()] {
 				strictest = s[first].source
 			}
 		}
 	}
-	return strictest
+	return strictest, covered
 }
 
 // meets reports whether any item matches. An empty list sets no condition.
@@ -170,6 +210,9 @@ func meets[T any](list []T, matches func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, matches)
 }
 
-func (h host) matches(name, port string) bool {
+// Matches reports whether a pattern covers the host of a URL that [weburl.Parse] returned.
+func (h Host) Matches(u *url.URL) bool { return h.matches(u.Hostname(), weburl.Port(u)) }
+
+func (h Host) matches(name, port string) bool {
 	return (h.port == "" || h.port == port) && (name == h.name || h.wildcard && strings.HasSuffix(name, h.name))
 }

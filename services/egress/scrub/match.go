@@ -2,9 +2,7 @@ package scrub
 
 import (
 	"bytes"
-	"html"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -13,54 +11,99 @@ const partial = -1
 
 var startsEscape = [256]bool{'%': true, '\\': true, '&': true, '+': true}
 
+// A long needle may be wrapped in lines, but not within its first few characters: many lines end in those by
+// chance, and each would wait for the next to arrive.
+const (
+	shortestWrapped = 12
+	unwrappedStart  = 4
+)
+
 // match returns the length of the spelling of needle that text starts with, or 0, or partial if the text is not
 // final. Each character may be in either case, and be escaped as in a URL, JSON or HTML: encoders differ
 // in which ones they escape.
 func match(needle, text []byte, final bool) int {
 	m := matcher{final: final, tries: 16 * len(needle)}
+	if len(needle) >= shortestWrapped {
+		m.wrapsWithin = len(needle) - unwrappedStart
+	}
 	return m.match(needle, text)
 }
 
 type matcher struct {
 	final bool
-	// tries bounds the escapes that are read. A run of backslashes can be read in very many ways.
+	// tries bounds the escapes and spaces that are read. A run of backslashes can be read in very many ways.
 	tries int
+	// wrapsWithin is how much of the needle's end may have white space in it.
+	wrapsWithin int
 }
 
 func (m *matcher) match(needle, text []byte) int {
-	for i := range needle {
-		if i == len(text) {
-			if m.final {
-				return 0
-			}
-			return partial
+	at := 0
+	for len(needle) > 0 {
+		if at == len(text) {
+			return m.unfinished()
 		}
-		if startsEscape[text[i]] && m.tries > 0 {
+		if startsEscape[text[at]] && m.tries > 0 {
 			m.tries--
-			if n := m.matchEscaped(needle[i:], text[i:]); n != 0 {
-				return addLength(i, n)
+			if n := m.matchEscaped(needle, text[at:]); n != 0 {
+				return addLength(at, n)
 			}
 		}
-		if lower(text[i]) != lower(needle[i]) {
+		if lower(text[at]) == lower(needle[0]) {
+			needle, at = needle[1:], at+1
+			continue
+		}
+		if len(needle) > m.wrapsWithin || m.tries == 0 {
 			return 0
 		}
+		m.tries--
+		switch n := space(text[at:]); n {
+		case 0:
+			return 0
+		case partial:
+			return m.unfinished()
+		default:
+			at += n
+		}
 	}
-	return len(needle)
+	return at
+}
+
+// unfinished returns what a match is when the text ends in the middle of it.
+func (m *matcher) unfinished() int {
+	if m.final {
+		return 0
+	}
+	return partial
+}
+
+// space returns the length of the white space that text starts with, escaped or not, or 0, or partial. The "="
+// that ends a line of a mail counts too.
+func space(text []byte) int {
+	const spaces = " \t\r\n"
+	if text[0] == '=' || strings.IndexByte(spaces, text[0]) >= 0 {
+		return 1
+	}
+	var room [utf8.UTFMax]byte
+	for layers := 1; layers <= maxLayers && startsEscape[text[0]]; layers++ {
+		if decoded, n := unescape(room[:0], text, layers); n == partial || n > 0 && strings.IndexByte(spaces, decoded[0]) >= 0 {
+			return n
+		}
+	}
+	return 0
 }
 
 // matchEscaped is match for a text whose first character is read as an escape.
 func (m *matcher) matchEscaped(needle, text []byte) int {
 	var room [utf8.UTFMax]byte
-	for _, twice := range [...]bool{true, false} {
-		decoded, n := unescape(room[:0], text, twice)
+	for layers := maxLayers; layers > 0; layers-- {
+		decoded, n := unescape(room[:0], text, layers)
 		switch {
 		case n == partial && !m.final:
 			return partial
 		case n <= 0 || len(decoded) > len(needle) || lower(decoded[0]) != lower(needle[0]) || !bytes.HasPrefix(needle[1:], decoded[1:]):
-		case len(decoded) == len(needle):
-			return n
 		default:
-			if rest := m.match(needle[len(decoded):], text[n:]); rest != 0 {
+			if rest := m.match(needle[len(decoded):], text[n:]); rest != 0 || len(decoded) == len(needle) {
 				return addLength(n, rest)
 			}
 		}
@@ -82,103 +125,32 @@ func lower(c byte) byte {
 	return c
 }
 
-// unescape appends the bytes that the escape at the start of text stands for, and returns its length, or 0,
-// or partial. With twice it reads only an escape that was escaped again, as in JSON within JSON.
-func unescape(to, text []byte, twice bool) ([]byte, int) {
+// wordAt returns the length of word if text starts with it as a whole word, or 0, or partial.
+func wordAt(word, text []byte, final bool) int {
 	switch {
-	case text[0] == '%':
-		return unescapePercent(to, text, twice)
-	case text[0] == '\\':
-		return unescapeBackslash(to, text, twice)
-	case twice:
-		return nil, 0
-	case text[0] == '+':
-		return append(to, ' '), 1
+	case len(text) <= len(word) && !final && bytes.HasPrefix(word, text):
+		return partial
+	case !bytes.HasPrefix(text, word) || len(text) > len(word) && inWord(text[len(word)]):
+		return 0
 	}
-	return unescapeEntity(to, text)
+	return len(word)
 }
 
-// hexNumber reads a number of hex digits from text[at:], and returns where they end, or 0, or partial.
-func hexNumber(text []byte, at, digits int) (rune, int) {
-	var n rune
-	for i := at; i < at+digits; i++ {
-		if i == len(text) {
-			return 0, partial
-		}
-		digit := strings.IndexByte("0123456789abcdef", lower(text[i]))
-		if digit < 0 {
-			return 0, 0
-		}
-		n = n<<4 | rune(digit) //nolint:gosec // Below 16.
-	}
-	return n, at + digits
+func inWord(c byte) bool {
+	return 'a' <= lower(c) && lower(c) <= 'z' || '0' <= c && c <= '9' || c == '_'
 }
 
-func unescapePercent(to, text []byte, twice bool) ([]byte, int) {
-	c, n := hexNumber(text, 1, 2)
-	if twice && n > 0 {
-		if c == '+' { // A form's space.
-			return append(to, ' '), n
-		}
-		if c != '%' {
-			return nil, 0
-		}
-		c, n = hexNumber(text, n, 2)
-	}
-	return append(to, byte(c)), n //nolint:gosec // Two hex digits.
-}
+// lookBehind is the length of the longest escape that ends in a letter or a digit.
+const lookBehind = len(`\u0000`)
 
-var shortEscapes = [256]byte{'"': '"', '\'': '\'', '/': '/', '\\': '\\', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
-
-func unescapeBackslash(to, text []byte, twice bool) ([]byte, int) {
-	at := 1
-	if twice {
-		for at < min(len(text), 3) && text[at] == '\\' {
-			at++
-		}
-	}
-	switch {
-	case at == len(text):
-		return nil, partial
-	case twice && at == 1:
-		return nil, 0
-	case shortEscapes[text[at]] != 0:
-		return append(to, shortEscapes[text[at]]), at + 1
-	case text[at] == 'x':
-		c, n := hexNumber(text, at+1, 2)
-		return append(to, byte(c)), n //nolint:gosec // Two hex digits.
-	case text[at] != 'u':
-		return nil, 0
-	}
-	r, n := hexNumber(text, at+1, 4)
-	if n > 0 && utf16.IsSurrogate(r) {
-		opening := text[:at+1]
-		if !bytes.HasPrefix(opening, text[n:min(n+len(opening), len(text))]) {
-			return nil, 0
-		}
-		var low rune
-		low, n = hexNumber(text, min(n+len(opening), len(text)), 4)
-		r = utf16.DecodeRune(r, low)
-	}
-	return utf8.AppendRune(to, r), n
-}
-
-const longestEntity = len("&#x0010ffff;")
-
-func unescapeEntity(to, text []byte) ([]byte, int) {
-	for i := 1; i < longestEntity; i++ {
-		if i == len(text) {
-			return nil, partial
-		}
-		switch c := lower(text[i]); {
-		case c == ';':
-			if decoded := html.UnescapeString(string(text[:i+1])); utf8.RuneCountInString(decoded) == 1 {
-				return append(to, decoded...), i + 1
+// endsInWord reports whether what follows a text would go on with a word. The end of an escape is not a word.
+func endsInWord(text []byte) bool {
+	for n := 2; n <= min(len(text), lookBehind); n++ {
+		if tail := text[len(text)-n:]; startsEscape[tail[0]] {
+			if _, length := unescapeOnce(nil, tail); length == n {
+				return false
 			}
-			return nil, 0
-		case c != '#' && (c < 'a' || c > 'z') && (c < '0' || c > '9'):
-			return nil, 0
 		}
 	}
-	return nil, 0
+	return len(text) > 0 && inWord(text[len(text)-1])
 }

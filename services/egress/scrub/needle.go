@@ -5,23 +5,33 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// shortestEncoded is the length under which an encoding of a secret would match by chance.
-const shortestEncoded = 4
+const (
+	// shortestEncoded is the length under which an encoding of a secret would match by chance.
+	shortestEncoded = 4
+	// longestWord is the length up to which a secret of only letters is taken for a word, such as a user's name.
+	longestWord = 8
+)
 
 // A Secret is a text to look for, prepared once.
 type Secret struct {
 	needles [][]byte
-	starts  filter
+	// words are found only whole and as they are, so that "admin" is not found in "isAdmin".
+	words  [][]byte
+	starts filter
 }
 
-// Prepare returns some texts as one [Secret]. Beside each text itself it finds its hex, its UTF-16, and its
-// base64 in either alphabet and at any place within a longer encoded text.
+// Prepare returns some texts as one [Secret]. Beside each text itself it finds its hex, its UTF-16, its bytes as a
+// list of numbers, and its base64 in either alphabet and at any place within a longer encoded text.
 func Prepare(texts ...string) *Secret {
 	s := new(Secret)
 	for _, text := range texts {
@@ -31,10 +41,33 @@ func Prepare(texts ...string) *Secret {
 }
 
 func (s *Secret) addEncodings(text string) {
-	s.add(text)
-	s.add(strings.TrimSpace(text)) // A header loses the space around its value.
+	if len(text) <= longestWord && !strings.ContainsFunc(text, func(r rune) bool { return r|0x20 < 'a' || r|0x20 > 'z' }) {
+		s.add(&s.words, text)
+	} else {
+		s.add(&s.needles, text)
+		s.add(&s.needles, strings.TrimSpace(text)) // A header loses the space around its value.
+	}
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))
 	encoded := []string{hex.EncodeToString([]byte(text)), string(bytes.TrimSuffix(wide, []byte{0}))}
+	if len(text) > longestWord {
+		encoded = append(encoded, strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(text)), "[]"), " ", ","))
+	}
+	// A server may encode the request as it got it, with the text escaped for a query or for JSON.
+	quoted, _ := jsontext.AppendQuote(nil, strings.ToValidUTF8(text, "")) // It fails only for invalid UTF-8.
+	for _, sent := range slices.Compact([]string{url.QueryEscape(text), text, string(quoted[1 : len(quoted)-1])}) {
+		encoded = append(encoded, base64Of(sent)...)
+	}
+	for _, needle := range encoded {
+		if len(needle) >= shortestEncoded {
+			s.add(&s.needles, needle)
+		}
+		if len(needle) >= shortestWrapped+unwrappedStart { // A line may end within its first few characters.
+			s.add(&s.needles, needle[unwrappedStart-1:])
+		}
+	}
+}
+
+func base64Of(text string) (encoded []string) {
 	for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
 		encoded = append(encoded, encoding.EncodeToString([]byte(text)))
 		for before := range 3 {
@@ -43,19 +76,15 @@ func (s *Secret) addEncodings(text string) {
 			encoded = append(encoded, shifted[min((before*8+5)/6, (before+len(text))*8/6):(before+len(text))*8/6])
 		}
 	}
-	for _, needle := range encoded {
-		if len(needle) >= shortestEncoded {
-			s.add(needle)
-		}
-	}
+	return encoded
 }
 
-func (s *Secret) add(text string) {
+func (s *Secret) add(list *[][]byte, text string) {
 	needle := []byte(text)
-	if len(needle) == 0 || slices.ContainsFunc(s.needles, func(n []byte) bool { return bytes.Equal(n, needle) }) {
+	if len(needle) == 0 || slices.ContainsFunc(*list, func(n []byte) bool { return bytes.Equal(n, needle) }) {
 		return
 	}
-	s.needles = append(s.needles, needle)
+	*list = append(*list, needle)
 	if len(needle) > 1 {
 		s.starts.add(needle[0], needle[1])
 		return
@@ -96,8 +125,8 @@ func (f *filter) hasPair(first, second byte) bool {
 // mayStartAt reports whether a needle may start at the first byte of text, read as an escape or as itself.
 func (f *filter) mayStartAt(text []byte) bool {
 	var room [utf8.UTFMax]byte
-	for _, twice := range [...]bool{false, true} {
-		if decoded, n := unescape(room[:0], text, twice); n == partial || n > 0 && f.hasFirst(decoded[0]) {
+	for layers := 1; layers <= maxLayers; layers++ {
+		if decoded, n := unescape(room[:0], text, layers); n == partial || n > 0 && f.hasFirst(decoded[0]) {
 			return true
 		}
 	}

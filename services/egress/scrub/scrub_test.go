@@ -4,9 +4,11 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"html"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -47,6 +49,10 @@ func TestEachEncodingIsFoundAcrossEachBorder(t *testing.T) {
 		inJSON(secret), inJSON(inJSON(secret)), `\u0073k_L1ve\/+ \"<\u00e9\ud83d\ude00>\"&\\=9`, `sk_L1ve/+ "<\xc3\xa9\xf0\x9f\x98\x80>"&\\=9`,
 		html.EscapeString(secret), `sk_L1ve&#x2F;+ &quot;&lt;&eacute;&#128512;&gt;&quot;&amp;\=9`,
 		encoded, url.QueryEscape(encoded), base64.URLEncoding.EncodeToString([]byte(secret)),
+		inJSON(html.EscapeString(secret)), html.EscapeString(inJSON(secret)), html.EscapeString(html.EscapeString(secret)), url.QueryEscape(html.EscapeString(secret)),
+		url.QueryEscape(inJSON(secret)), inJSON(inJSON(html.EscapeString(secret))), strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(secret)), "[]"), " ", ", "),
+		encoded[:9] + "\n" + encoded[9:], encoded[:9] + `\r\n  ` + encoded[9:], encoded[:9] + "=\r\n" + encoded[9:], encoded[:9] + "&#10;" + encoded[9:],
+		base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(secret))),
 		hex.EncodeToString([]byte(secret)), strings.ToUpper(hex.EncodeToString([]byte(secret))),
 	} {
 		text := "100% s " + spelling + " & sk_" + spelling
@@ -67,6 +73,30 @@ func TestASecretIsFoundInsideALongerEncodedText(t *testing.T) {
 		assert.Regexp(t, `^.{3,6}\[REDACTED\].{1,6}$`, clean)
 	}
 	assert.Equal(t, "\x00[REDACTED]", setOf("abc").String("\x00a\x00b\x00c"))
+}
+
+func TestBase64IsFoundWhereverItsLinesEnd(t *testing.T) {
+	set := setOf(secret)
+	for before := range 60 {
+		var wrapped strings.Builder
+		for line := range slices.Chunk([]byte(base64.StdEncoding.EncodeToString([]byte(strings.Repeat("-", before)+secret+"--------"))), 20) {
+			wrapped.WriteString(string(line) + "\r\n")
+		}
+		assert.Regexp(t, `^(LS0t|\s)*[^\[]{0,9}\[REDACTED\][^\[]{0,20}$`, set.String(wrapped.String()))
+	}
+}
+
+func TestALineThatEndsAsASecretStartsIsNotHeldBack(t *testing.T) {
+	const event = "data: tasks\n\n"
+	clean, _ := io.ReadAll(setOf(secret).Reader(io.MultiReader(strings.NewReader(event), iotest.ErrReader(io.ErrUnexpectedEOF))))
+	assert.Equal(t, event, string(clean))
+}
+
+func TestAShortWordIsFoundOnlyWhole(t *testing.T) {
+	set, text := setOf("admin"), `{"isAdmin":1,"is_admin":1,"admins":1,"sysadmin":1,"user":"admin","q":"a%20admin\nadmin"} admin`
+	for border := range len(text) {
+		assert.Equal(t, `{"isAdmin":1,"is_admin":1,"admins":1,"sysadmin":1,"user":"[REDACTED]","q":"a%20[REDACTED]\n[REDACTED]"} [REDACTED]`, read(t, set, text, border))
+	}
 }
 
 func TestTheLongerOfTwoSecretsWins(t *testing.T) {
@@ -95,7 +125,7 @@ func FuzzBordersChangeNothing(f *testing.F) {
 		set := setOf(secret)
 		whole := set.String(text)
 		require.Equal(t, whole, read(t, set, text, min(max(border, 0), len(text))))
-		if secret != "" {
+		if len(secret) > 8 {
 			for part := range strings.SplitSeq(whole, scrub.Mask) {
 				require.NotContains(t, part, secret)
 			}
