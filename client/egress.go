@@ -25,6 +25,8 @@ type Secret struct {
 	Origins []string
 	// SharedWith are the ids of the contexts whose confined code may name it.
 	SharedWith []string
+	// PublicFields are the fields of the material that are no secret, and are not scrubbed from replies.
+	PublicFields []string
 }
 
 // SetSecret stores a secret, or replaces it. Only the admin or a member may.
@@ -34,7 +36,7 @@ func (h Handle) SetSecret(ctx context.Context, s Secret) error {
 		return err
 	}
 	_, err = once(ctx, h.client.egress.SetSecret, &egressv1.SetSecretRequest{
-		Ref: h.ref, Path: s.Path, Material: material, Origins: s.Origins, SharedWith: s.SharedWith,
+		Ref: h.ref, Path: s.Path, Material: material, Origins: s.Origins, SharedWith: s.SharedWith, PublicFields: s.PublicFields,
 	})
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"
@@ -27,7 +28,8 @@ func approvalsCommand(a *app) *cobra.Command {
 		return printApproval(a, reply.GetApproval())
 	})
 	return group("approvals", "See and decide the calls that wait for a person",
-		approvalsList(a), show, decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWatch(a))
+		approvalsList(a), show, decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWithdraw(a), approvalsWatch(a),
+		approvalsPermit(a), approvalsPermissions(a), approvalsForget(a), approvalsResume(a))
 }
 
 func approvalsList(a *app) *cobra.Command {
@@ -44,13 +46,21 @@ func approvalsList(a *app) *cobra.Command {
 			return []any{approval.GetId(), approval.GetState(), asker(approval), approval.GetExpiresAt(), callSummary(approval.GetCall())}
 		})
 	})
-	cmd.Flags().StringVar(&state, "state", "pending", "only those in this `state`: pending, approved, rejected, expired or all")
+	cmd.Flags().StringVar(&state, "state", "pending", "only those in this `state`: pending, approved, rejected, expired, withdrawn or all")
 	return cmd
 }
 
+// whoIs returns the agent or the person of a source, or else its kind of grant and its token.
+func whoIs(source *streamsv1.Source) string {
+	return cmp.Or(source.GetAgent(), source.GetPerson(), strings.TrimSpace(source.GetKind()+" "+source.GetTokenId()))
+}
+
 func asker(approval *egressv1.Approval) string {
-	by := approval.GetRequestedBy()
-	return strings.TrimSpace(by.GetKind() + " " + by.GetTokenId())
+	who := whoIs(approval.GetRequestedBy())
+	if name := approval.GetContextName(); name != "" && name != who {
+		return who + " in " + name
+	}
+	return who
 }
 
 func callLine(call *egressv1.Call) string {
@@ -93,10 +103,20 @@ func printApproval(a *app, approval *egressv1.Approval) error {
 	}
 	field("secrets", call.GetSecrets())
 	field("asked by", asker(approval))
+	if by := approval.GetRequestedBy(); by.GetAgent() != "" || by.GetPerson() != "" {
+		field("token", by.GetTokenId())
+	}
 	field("context", approval.GetContext())
 	field("script", approval.GetRequestedBy().GetExecutionId())
 	field("held by", cmp.Or(approval.GetRule(), strings.Join(approval.GetGates(), ",")))
+	field("why", strings.Join(approval.GetReasons(), " "))
+	field("needs", approval.GetApprovers())
+	field("link", approval.GetUrl())
+	if approval.GetPaused() {
+		field("paused", "by a restore; see `itx approvals resume`")
+	}
 	field("expires", approval.GetExpiresAt())
+	field("decider", whoIs(approval.GetDecision().GetBy()))
 	field("reason", approval.GetDecision().GetReason())
 	if approval.GetOutcome() != nil {
 		field("outcome", string(apijson.Marshal(approval.GetOutcome())))
@@ -104,22 +124,62 @@ func printApproval(a *app, approval *egressv1.Approval) error {
 	return a.io.Print(text.String())
 }
 
-// decideCommand fails if an earlier decision, or expiry, left the approval in another state.
+// printDecided reports a decision. It fails if an earlier one, or expiry, left the approval in another state.
+func printDecided(a *app, approval *egressv1.Approval, state string) error {
+	var by string
+	if who := whoIs(approval.GetDecision().GetBy()); who != "" {
+		by = " by " + who
+	}
+	if approval.GetState() != state {
+		return client.Conflict.Errorf("%s had been %s already%s, and stays so", approval.GetId(), approval.GetState(), by)
+	}
+	if approval.GetAlreadyDecided() {
+		return a.io.PrintDone(approval, "%s had been %s already%s", approval.GetId(), state, by)
+	}
+	return a.io.PrintDone(approval, "%s %s: %s", state, approval.GetId(), stdio.Cell(callSummary(approval.GetCall())))
+}
+
 func decideCommand(a *app, verdict, state string) *cobra.Command {
-	var reason string
+	request := &egressv1.DecideApprovalRequest{Verdict: verdict}
 	cmd := a.client(verdict+" ID", strings.ToUpper(verdict[:1])+verdict[1:]+" a held call", func(ctx context.Context, s session, args []string) error {
-		reply, err := s.egress.DecideApproval(ctx, &egressv1.DecideApprovalRequest{Ref: s.here.Ref(), Id: args[0], Verdict: verdict, Reason: reason})
+		request.Ref, request.Id = s.here.Ref(), args[0]
+		reply, err := s.egress.DecideApproval(ctx, request)
+		if err == nil {
+			err = printDecided(a, reply.GetApproval(), state)
+		}
+		if err != nil || !request.GetRemember() || a.io.JSON {
+			return err
+		}
+		if id := reply.GetApproval().GetDecision().GetPermissionId(); id != "" {
+			a.io.Note("calls like it will not be held; `itx approvals forget %s` undoes that", id)
+		} else {
+			a.io.Note("nothing was remembered: a gate or a rule holds such calls, and no permission overrides one")
+		}
+		return nil
+	})
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "`text` that is kept with the decision")
+	if verdict == "approve" {
+		cmd.Flags().BoolVar(&request.Remember, "remember", false, "permit calls like it from now on")
+		cmd.Flags().StringVar(&request.Scope, "scope", "", "`whom` to permit them: context or project; by default the agent's channel or template, or else the context")
+	}
+	return cmd
+}
+
+func approvalsWithdraw(a *app) *cobra.Command {
+	return a.client("withdraw ID", "Take back a held call", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.egress.WithdrawApproval(ctx, &egressv1.WithdrawApprovalRequest{Ref: s.here.Ref(), Id: args[0]})
 		if err != nil {
 			return err
 		}
-		approval := reply.GetApproval()
-		if approval.GetState() != state {
-			return client.Conflict.Errorf("%s had been %s already, and stays so", approval.GetId(), approval.GetState())
-		}
-		return a.io.PrintDone(approval, "%s %s: %s", state, approval.GetId(), stdio.Cell(callSummary(approval.GetCall())))
+		return printDecided(a, reply.GetApproval(), "withdrawn")
 	})
-	cmd.Flags().StringVar(&reason, "reason", "", "`text` that is kept with the decision")
-	return cmd
+}
+
+func approvalsResume(a *app) *cobra.Command {
+	return a.client("resume [ID]", "Make the approved calls that a restore has paused", func(ctx context.Context, s session, args []string) error {
+		reply, err := s.egress.ResumeApprovals(ctx, &egressv1.ResumeApprovalsRequest{Ref: s.here.Ref(), Id: strings.Join(args, "")})
+		return a.finish(err, reply, "approved calls resumed: %d", len(reply.GetResumed()))
+	})
 }
 
 func approvalsWatch(a *app) *cobra.Command {

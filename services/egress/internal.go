@@ -107,6 +107,10 @@ func (s internalServer) Settle(ctx context.Context, request *egressv1.SettleRequ
 	return &egressv1.SettleResponse{}, s.queue.Settle(ctx, request)
 }
 
+func (s internalServer) EraseApprovals(ctx context.Context, request *egressv1.EraseApprovalsRequest) (*egressv1.EraseApprovalsResponse, error) {
+	return &egressv1.EraseApprovalsResponse{}, s.queue.Erase(ctx, request)
+}
+
 func (s internalServer) CheckDeciders(ctx context.Context, request *egressv1.CheckDecidersRequest) (*egressv1.CheckDecidersResponse, error) {
 	allowed, err := s.queue.CheckDeciders(ctx, request)
 	return &egressv1.CheckDecidersResponse{Allowed: allowed}, err

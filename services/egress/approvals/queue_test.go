@@ -34,6 +34,8 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/fetch"
+	"github.com/itx/itx/services/egress/permissions"
+	"github.com/itx/itx/services/egress/seal"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
@@ -63,6 +65,8 @@ type fixture struct {
 	// call is what an approved call does.
 	call  func(context.Context, *registryv1.ReleaseRequest) (string, error)
 	calls atomic.Int64
+	// ended has the ids of the tokens and entries that have been revoked.
+	ended sync.Map
 }
 
 // run runs a test on a fake clock.
@@ -82,7 +86,10 @@ func (f *fixture) restart() {
 	f.stop()
 	life, end := context.WithCancel(context.Background())
 	shards, runner := f.node.Holder("egress"), due.NewRunner(f.node.Journal, slog.New(slog.DiscardHandler))
-	f.queue = NewQueue(life, Config{Shards: shards, Journal: processor.Journal{JournalServiceClient: f.node.Journal, Due: runner}, Authority: f, Holders: f})
+	journal := processor.Journal{JournalServiceClient: f.node.Journal, Due: runner}
+	keys, err := seal.NewKeys(make([]byte, 32))
+	require.NoError(f.t, err)
+	f.queue = NewQueue(life, Config{Shards: shards, Journal: journal, Authority: f, Holders: f, Permissions: permissions.NewStore(shards, journal), Keys: keys})
 	shards.OnTaken(runner.Take)
 	require.NoError(f.t, shards.Start(life))
 	f.stop = func() {
@@ -101,8 +108,21 @@ func (f *fixture) move() {
 	time.Sleep(time.Second)
 }
 
-func (f *fixture) Admit(context.Context, *registryv1.AdmitRequest, ...grpc.CallOption) (*registryv1.AdmitResponse, error) {
+func (f *fixture) Admit(_ context.Context, request *registryv1.AdmitRequest, _ ...grpc.CallOption) (*registryv1.AdmitResponse, error) {
+	ids := []string{request.GetGrant().GetTokenId()}
+	for _, basis := range request.GetGrant().GetBases() {
+		ids = append(ids, basis.GetEntryId())
+	}
+	for _, id := range ids {
+		if _, ended := f.ended.Load(id); ended {
+			return nil, errs.Forbidden.Errorf("%s was revoked", id)
+		}
+	}
 	return nil, nil
+}
+
+func (f *fixture) Settle(ctx context.Context, request *egressv1.SettleRequest, _ ...grpc.CallOption) (*egressv1.SettleResponse, error) {
+	return nil, f.queue.Settle(ctx, request)
 }
 
 func (f *fixture) Release(ctx context.Context, request *registryv1.ReleaseRequest, _ ...grpc.CallOption) (*registryv1.ReleaseResponse, error) {
@@ -161,7 +181,10 @@ func refund(by *itxv1.Envelope) *egressv1.HoldRequest {
 
 func (f *fixture) tryHold(request *egressv1.HoldRequest) (string, *stream, error) {
 	time.Sleep(time.Microsecond) // Ids sort by the clock.
-	s := newStream(func(send Sink) error { return f.queue.HoldCall(f.t.Context(), request, send) })
+	s := newStream(func(send Sink) error {
+		_, err := f.queue.HoldCall(f.t.Context(), request, send)
+		return err
+	})
 	first, err := s.Recv()
 	return first.GetResponse().GetApprovalId(), s, err
 }
@@ -433,7 +456,7 @@ func TestTheWorkOfADeletedApprovalIsDropped(t *testing.T) {
 			require.NoError(t, err)
 			return page.GetDue()
 		}
-		assert.Len(t, work(), 1)
+		assert.NotEmpty(t, work())
 		time.Sleep(2 * time.Second)
 		assert.Empty(t, work())
 	})

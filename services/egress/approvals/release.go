@@ -118,6 +118,16 @@ func (q *Queue) judgeAgain(ctx context.Context, record *egressv1.ApprovalRecord)
 			return nil, err
 		}
 	}
+	if record.GetApproval().GetCall().GetMethod() == "" {
+		return nil, nil
+	}
+	// With no path, this only passes the guards that stand now on the way that the request came.
+	_, err := q.config.Authority.Release(ctx, &registryv1.ReleaseRequest{Caller: record.GetCaller()})
+	if hasEnded(err) {
+		return err, nil
+	} else if errs.IsTransient(err) {
+		return nil, err
+	}
 	return nil, nil
 }
 

@@ -209,7 +209,10 @@ func (q *Queue) Watch(ctx context.Context, caller *itxv1.Envelope, send func(*eg
 		var page *streamsv1.ReadEventsResponse
 		page, err = v.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: v.id, Path: approvalsPath, AfterOffset: offset})
 		if err == nil && len(page.GetEvents()) == 0 {
-			return errs.NotFound.Errorf("the project has been deleted")
+			if page.GetHeadOffset() <= offset {
+				return errs.NotFound.Errorf("the project has been deleted")
+			}
+			offset = page.GetHeadOffset() // Those between were erased.
 		}
 		for _, event := range page.GetEvents() {
 			offset = event.GetOffset()

@@ -406,7 +406,7 @@ func TestAHeldRequestIsReturnedWholeAndNotSent(t *testing.T) {
 	egresstest.RequireRefused(t, f.try(get(api.URL, "x", key)).err, "unknown-secret")
 	assert.Zero(t, api.Count())
 
-	result, err = f.DoApproved(t.Context(), owner, result.Held.Call, result.Held.Options)
+	result, err = f.Do(t.Context(), owner, fetch.RequestOf(result.Held.Call, result.Held.Options, false), &fetch.Approved{Call: result.Held.Call, Rule: result.Held.Rule.GetKey()})
 	require.NoError(t, err)
 	result.Response.Close()
 	assert.Equal(t, "\xff\x00\xfe", api.Last().Body)

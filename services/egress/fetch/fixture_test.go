@@ -125,7 +125,7 @@ func (f *fixture) do(messages ...*egressv1.FetchRequest) (fetch.Result, error) {
 	if err != nil {
 		return fetch.Result{}, err
 	}
-	return f.Do(f.t.Context(), owner, request)
+	return f.Do(f.t.Context(), owner, request, nil)
 }
 
 // An answer is a whole response.
