@@ -10,6 +10,7 @@ import (
 	v1 "github.com/itx/itx/gen/itx/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -545,6 +546,113 @@ func (*SettleResponse) Descriptor() ([]byte, []int) {
 	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{7}
 }
 
+type EraseApprovalsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Erases those that had settled before this time.
+	Before *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
+	// Or those of these contexts, which have been deleted.
+	Contexts []string `protobuf:"bytes,3,rep,name=contexts,proto3" json:"contexts,omitempty"`
+	// The contexts' approvals pass to their parent, and only their permissions are erased.
+	Inherited     bool `protobuf:"varint,4,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseApprovalsRequest) Reset() {
+	*x = EraseApprovalsRequest{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseApprovalsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseApprovalsRequest) ProtoMessage() {}
+
+func (x *EraseApprovalsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseApprovalsRequest.ProtoReflect.Descriptor instead.
+func (*EraseApprovalsRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EraseApprovalsRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *EraseApprovalsRequest) GetBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *EraseApprovalsRequest) GetContexts() []string {
+	if x != nil {
+		return x.Contexts
+	}
+	return nil
+}
+
+func (x *EraseApprovalsRequest) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
+type EraseApprovalsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseApprovalsResponse) Reset() {
+	*x = EraseApprovalsResponse{}
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseApprovalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseApprovalsResponse) ProtoMessage() {}
+
+func (x *EraseApprovalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseApprovalsResponse.ProtoReflect.Descriptor instead.
+func (*EraseApprovalsResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{9}
+}
+
 type CheckDecidersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -556,7 +664,7 @@ type CheckDecidersRequest struct {
 
 func (x *CheckDecidersRequest) Reset() {
 	*x = CheckDecidersRequest{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +676,7 @@ func (x *CheckDecidersRequest) String() string {
 func (*CheckDecidersRequest) ProtoMessage() {}
 
 func (x *CheckDecidersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +689,7 @@ func (x *CheckDecidersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckDecidersRequest.ProtoReflect.Descriptor instead.
 func (*CheckDecidersRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckDecidersRequest) GetNamespace() string {
@@ -615,7 +723,7 @@ type CheckDecidersResponse struct {
 
 func (x *CheckDecidersResponse) Reset() {
 	*x = CheckDecidersResponse{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -627,7 +735,7 @@ func (x *CheckDecidersResponse) String() string {
 func (*CheckDecidersResponse) ProtoMessage() {}
 
 func (x *CheckDecidersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -640,7 +748,7 @@ func (x *CheckDecidersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckDecidersResponse.ProtoReflect.Descriptor instead.
 func (*CheckDecidersResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CheckDecidersResponse) GetAllowed() []bool {
@@ -660,7 +768,7 @@ type AwaitRequest struct {
 
 func (x *AwaitRequest) Reset() {
 	*x = AwaitRequest{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +780,7 @@ func (x *AwaitRequest) String() string {
 func (*AwaitRequest) ProtoMessage() {}
 
 func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +793,7 @@ func (x *AwaitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitRequest.ProtoReflect.Descriptor instead.
 func (*AwaitRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{10}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AwaitRequest) GetNamespace() string {
@@ -715,7 +823,7 @@ type AwaitResponse struct {
 
 func (x *AwaitResponse) Reset() {
 	*x = AwaitResponse{}
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +835,7 @@ func (x *AwaitResponse) String() string {
 func (*AwaitResponse) ProtoMessage() {}
 
 func (x *AwaitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_hold_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_hold_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +848,7 @@ func (x *AwaitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitResponse.ProtoReflect.Descriptor instead.
 func (*AwaitResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{11}
+	return file_itx_egress_v1_hold_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AwaitResponse) GetResult() string {
@@ -768,7 +876,7 @@ var File_itx_egress_v1_hold_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\n" +
-	"\x18itx/egress/v1/hold.proto\x12\ritx.egress.v1\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"\xa2\x03\n" +
+	"\x18itx/egress/v1/hold.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1citx/egress/v1/approval.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"\xa2\x03\n" +
 	"\vHoldRequest\x12(\n" +
 	"\x06caller\x18\x01 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
@@ -811,7 +919,13 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\aoutcome\x18\x03 \x01(\v2\x16.itx.egress.v1.OutcomeR\aoutcome\x12.\n" +
 	"\x04kept\x18\x04 \x01(\v2\x1a.itx.egress.v1.KeptOutcomeR\x04kept\x12\x12\n" +
 	"\x04next\x18\x05 \x01(\tR\x04next\"\x10\n" +
-	"\x0eSettleResponse\"|\n" +
+	"\x0eSettleResponse\"\xa3\x01\n" +
+	"\x15EraseApprovalsRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x122\n" +
+	"\x06before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06before\x12\x1a\n" +
+	"\bcontexts\x18\x03 \x03(\tR\bcontexts\x12\x1c\n" +
+	"\tinherited\x18\x04 \x01(\bR\tinherited\"\x18\n" +
+	"\x16EraseApprovalsResponse\"|\n" +
 	"\x14CheckDecidersRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1f\n" +
 	"\vapproval_id\x18\x02 \x01(\tR\n" +
@@ -826,14 +940,15 @@ const file_itx_egress_v1_hold_proto_rawDesc = "" +
 	"\rAwaitResponse\x12\x16\n" +
 	"\x06result\x18\x01 \x01(\tR\x06result\x128\n" +
 	"\bresponse\x18\x02 \x01(\v2\x1c.itx.egress.v1.FetchResponseR\bresponse\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\xc6\x04\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\xaa\x05\n" +
 	"\vHoldService\x12A\n" +
 	"\x04Hold\x12\x1a.itx.egress.v1.HoldRequest\x1a\x1b.itx.egress.v1.HoldResponse0\x01\x12P\n" +
 	"\fAwaitOutcome\x12\x1b.itx.egress.v1.AwaitRequest\x1a\x1c.itx.egress.v1.AwaitResponse\"\x03\x90\x02\x010\x01\x12N\n" +
 	"\rFetchApproved\x12\x1b.itx.egress.v1.FetchRequest\x1a\x1c.itx.egress.v1.FetchResponse(\x010\x01\x12J\n" +
 	"\x06Recall\x12\x1c.itx.egress.v1.RecallRequest\x1a\x1d.itx.egress.v1.RecallResponse\"\x03\x90\x02\x01\x12Y\n" +
 	"\vDropOutcome\x12!.itx.egress.v1.DropOutcomeRequest\x1a\".itx.egress.v1.DropOutcomeResponse\"\x03\x90\x02\x02\x12J\n" +
-	"\x06Settle\x12\x1c.itx.egress.v1.SettleRequest\x1a\x1d.itx.egress.v1.SettleResponse\"\x03\x90\x02\x02\x12_\n" +
+	"\x06Settle\x12\x1c.itx.egress.v1.SettleRequest\x1a\x1d.itx.egress.v1.SettleResponse\"\x03\x90\x02\x02\x12b\n" +
+	"\x0eEraseApprovals\x12$.itx.egress.v1.EraseApprovalsRequest\x1a%.itx.egress.v1.EraseApprovalsResponse\"\x03\x90\x02\x02\x12_\n" +
 	"\rCheckDeciders\x12#.itx.egress.v1.CheckDecidersRequest\x1a$.itx.egress.v1.CheckDecidersResponse\"\x03\x90\x02\x01B\xad\x01\n" +
 	"\x11com.itx.egress.v1B\tHoldProtoP\x01Z7github.com/itx/itx/gen/itx/egress/v1;egressv1\xa2\x02\x03IEX\xaa\x02\rItx.Egress.V1\xca\x02\rItx\\Egress\\V1\xe2\x02\x19Itx\\Egress\\V1\\GPBMetadata\xea\x02\x0fItx::Egress::V1b\x06proto3"
 
@@ -849,59 +964,65 @@ func file_itx_egress_v1_hold_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_hold_proto_rawDescData
 }
 
-var file_itx_egress_v1_hold_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_itx_egress_v1_hold_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_itx_egress_v1_hold_proto_goTypes = []any{
-	(*HoldRequest)(nil),           // 0: itx.egress.v1.HoldRequest
-	(*HoldResponse)(nil),          // 1: itx.egress.v1.HoldResponse
-	(*RecallRequest)(nil),         // 2: itx.egress.v1.RecallRequest
-	(*RecallResponse)(nil),        // 3: itx.egress.v1.RecallResponse
-	(*DropOutcomeRequest)(nil),    // 4: itx.egress.v1.DropOutcomeRequest
-	(*DropOutcomeResponse)(nil),   // 5: itx.egress.v1.DropOutcomeResponse
-	(*SettleRequest)(nil),         // 6: itx.egress.v1.SettleRequest
-	(*SettleResponse)(nil),        // 7: itx.egress.v1.SettleResponse
-	(*CheckDecidersRequest)(nil),  // 8: itx.egress.v1.CheckDecidersRequest
-	(*CheckDecidersResponse)(nil), // 9: itx.egress.v1.CheckDecidersResponse
-	(*AwaitRequest)(nil),          // 10: itx.egress.v1.AwaitRequest
-	(*AwaitResponse)(nil),         // 11: itx.egress.v1.AwaitResponse
-	(*v1.Envelope)(nil),           // 12: itx.v1.Envelope
-	(*Names)(nil),                 // 13: itx.egress.v1.Names
-	(*v1.Basis)(nil),              // 14: itx.v1.Basis
-	(*FetchRequest)(nil),          // 15: itx.egress.v1.FetchRequest
-	(*Outcome)(nil),               // 16: itx.egress.v1.Outcome
-	(*KeptOutcome)(nil),           // 17: itx.egress.v1.KeptOutcome
-	(*v1.Grant)(nil),              // 18: itx.v1.Grant
-	(*FetchResponse)(nil),         // 19: itx.egress.v1.FetchResponse
+	(*HoldRequest)(nil),            // 0: itx.egress.v1.HoldRequest
+	(*HoldResponse)(nil),           // 1: itx.egress.v1.HoldResponse
+	(*RecallRequest)(nil),          // 2: itx.egress.v1.RecallRequest
+	(*RecallResponse)(nil),         // 3: itx.egress.v1.RecallResponse
+	(*DropOutcomeRequest)(nil),     // 4: itx.egress.v1.DropOutcomeRequest
+	(*DropOutcomeResponse)(nil),    // 5: itx.egress.v1.DropOutcomeResponse
+	(*SettleRequest)(nil),          // 6: itx.egress.v1.SettleRequest
+	(*SettleResponse)(nil),         // 7: itx.egress.v1.SettleResponse
+	(*EraseApprovalsRequest)(nil),  // 8: itx.egress.v1.EraseApprovalsRequest
+	(*EraseApprovalsResponse)(nil), // 9: itx.egress.v1.EraseApprovalsResponse
+	(*CheckDecidersRequest)(nil),   // 10: itx.egress.v1.CheckDecidersRequest
+	(*CheckDecidersResponse)(nil),  // 11: itx.egress.v1.CheckDecidersResponse
+	(*AwaitRequest)(nil),           // 12: itx.egress.v1.AwaitRequest
+	(*AwaitResponse)(nil),          // 13: itx.egress.v1.AwaitResponse
+	(*v1.Envelope)(nil),            // 14: itx.v1.Envelope
+	(*Names)(nil),                  // 15: itx.egress.v1.Names
+	(*v1.Basis)(nil),               // 16: itx.v1.Basis
+	(*FetchRequest)(nil),           // 17: itx.egress.v1.FetchRequest
+	(*Outcome)(nil),                // 18: itx.egress.v1.Outcome
+	(*KeptOutcome)(nil),            // 19: itx.egress.v1.KeptOutcome
+	(*timestamppb.Timestamp)(nil),  // 20: google.protobuf.Timestamp
+	(*v1.Grant)(nil),               // 21: itx.v1.Grant
+	(*FetchResponse)(nil),          // 22: itx.egress.v1.FetchResponse
 }
 var file_itx_egress_v1_hold_proto_depIdxs = []int32{
-	12, // 0: itx.egress.v1.HoldRequest.caller:type_name -> itx.v1.Envelope
-	13, // 1: itx.egress.v1.HoldRequest.spellings:type_name -> itx.egress.v1.Names
-	13, // 2: itx.egress.v1.HoldRequest.approvers:type_name -> itx.egress.v1.Names
-	14, // 3: itx.egress.v1.HoldRequest.entries:type_name -> itx.v1.Basis
-	12, // 4: itx.egress.v1.RecallRequest.caller:type_name -> itx.v1.Envelope
-	15, // 5: itx.egress.v1.RecallRequest.request:type_name -> itx.egress.v1.FetchRequest
-	16, // 6: itx.egress.v1.SettleRequest.outcome:type_name -> itx.egress.v1.Outcome
-	17, // 7: itx.egress.v1.SettleRequest.kept:type_name -> itx.egress.v1.KeptOutcome
-	18, // 8: itx.egress.v1.CheckDecidersRequest.grants:type_name -> itx.v1.Grant
-	19, // 9: itx.egress.v1.AwaitResponse.response:type_name -> itx.egress.v1.FetchResponse
-	0,  // 10: itx.egress.v1.HoldService.Hold:input_type -> itx.egress.v1.HoldRequest
-	10, // 11: itx.egress.v1.HoldService.AwaitOutcome:input_type -> itx.egress.v1.AwaitRequest
-	15, // 12: itx.egress.v1.HoldService.FetchApproved:input_type -> itx.egress.v1.FetchRequest
-	2,  // 13: itx.egress.v1.HoldService.Recall:input_type -> itx.egress.v1.RecallRequest
-	4,  // 14: itx.egress.v1.HoldService.DropOutcome:input_type -> itx.egress.v1.DropOutcomeRequest
-	6,  // 15: itx.egress.v1.HoldService.Settle:input_type -> itx.egress.v1.SettleRequest
-	8,  // 16: itx.egress.v1.HoldService.CheckDeciders:input_type -> itx.egress.v1.CheckDecidersRequest
-	1,  // 17: itx.egress.v1.HoldService.Hold:output_type -> itx.egress.v1.HoldResponse
-	11, // 18: itx.egress.v1.HoldService.AwaitOutcome:output_type -> itx.egress.v1.AwaitResponse
-	19, // 19: itx.egress.v1.HoldService.FetchApproved:output_type -> itx.egress.v1.FetchResponse
-	3,  // 20: itx.egress.v1.HoldService.Recall:output_type -> itx.egress.v1.RecallResponse
-	5,  // 21: itx.egress.v1.HoldService.DropOutcome:output_type -> itx.egress.v1.DropOutcomeResponse
-	7,  // 22: itx.egress.v1.HoldService.Settle:output_type -> itx.egress.v1.SettleResponse
-	9,  // 23: itx.egress.v1.HoldService.CheckDeciders:output_type -> itx.egress.v1.CheckDecidersResponse
-	17, // [17:24] is the sub-list for method output_type
-	10, // [10:17] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 0: itx.egress.v1.HoldRequest.caller:type_name -> itx.v1.Envelope
+	15, // 1: itx.egress.v1.HoldRequest.spellings:type_name -> itx.egress.v1.Names
+	15, // 2: itx.egress.v1.HoldRequest.approvers:type_name -> itx.egress.v1.Names
+	16, // 3: itx.egress.v1.HoldRequest.entries:type_name -> itx.v1.Basis
+	14, // 4: itx.egress.v1.RecallRequest.caller:type_name -> itx.v1.Envelope
+	17, // 5: itx.egress.v1.RecallRequest.request:type_name -> itx.egress.v1.FetchRequest
+	18, // 6: itx.egress.v1.SettleRequest.outcome:type_name -> itx.egress.v1.Outcome
+	19, // 7: itx.egress.v1.SettleRequest.kept:type_name -> itx.egress.v1.KeptOutcome
+	20, // 8: itx.egress.v1.EraseApprovalsRequest.before:type_name -> google.protobuf.Timestamp
+	21, // 9: itx.egress.v1.CheckDecidersRequest.grants:type_name -> itx.v1.Grant
+	22, // 10: itx.egress.v1.AwaitResponse.response:type_name -> itx.egress.v1.FetchResponse
+	0,  // 11: itx.egress.v1.HoldService.Hold:input_type -> itx.egress.v1.HoldRequest
+	12, // 12: itx.egress.v1.HoldService.AwaitOutcome:input_type -> itx.egress.v1.AwaitRequest
+	17, // 13: itx.egress.v1.HoldService.FetchApproved:input_type -> itx.egress.v1.FetchRequest
+	2,  // 14: itx.egress.v1.HoldService.Recall:input_type -> itx.egress.v1.RecallRequest
+	4,  // 15: itx.egress.v1.HoldService.DropOutcome:input_type -> itx.egress.v1.DropOutcomeRequest
+	6,  // 16: itx.egress.v1.HoldService.Settle:input_type -> itx.egress.v1.SettleRequest
+	8,  // 17: itx.egress.v1.HoldService.EraseApprovals:input_type -> itx.egress.v1.EraseApprovalsRequest
+	10, // 18: itx.egress.v1.HoldService.CheckDeciders:input_type -> itx.egress.v1.CheckDecidersRequest
+	1,  // 19: itx.egress.v1.HoldService.Hold:output_type -> itx.egress.v1.HoldResponse
+	13, // 20: itx.egress.v1.HoldService.AwaitOutcome:output_type -> itx.egress.v1.AwaitResponse
+	22, // 21: itx.egress.v1.HoldService.FetchApproved:output_type -> itx.egress.v1.FetchResponse
+	3,  // 22: itx.egress.v1.HoldService.Recall:output_type -> itx.egress.v1.RecallResponse
+	5,  // 23: itx.egress.v1.HoldService.DropOutcome:output_type -> itx.egress.v1.DropOutcomeResponse
+	7,  // 24: itx.egress.v1.HoldService.Settle:output_type -> itx.egress.v1.SettleResponse
+	9,  // 25: itx.egress.v1.HoldService.EraseApprovals:output_type -> itx.egress.v1.EraseApprovalsResponse
+	11, // 26: itx.egress.v1.HoldService.CheckDeciders:output_type -> itx.egress.v1.CheckDecidersResponse
+	19, // [19:27] is the sub-list for method output_type
+	11, // [11:19] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_hold_proto_init() }
@@ -918,7 +1039,7 @@ func file_itx_egress_v1_hold_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_hold_proto_rawDesc), len(file_itx_egress_v1_hold_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,13 +19,14 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	HoldService_Hold_FullMethodName          = "/itx.egress.v1.HoldService/Hold"
-	HoldService_AwaitOutcome_FullMethodName  = "/itx.egress.v1.HoldService/AwaitOutcome"
-	HoldService_FetchApproved_FullMethodName = "/itx.egress.v1.HoldService/FetchApproved"
-	HoldService_Recall_FullMethodName        = "/itx.egress.v1.HoldService/Recall"
-	HoldService_DropOutcome_FullMethodName   = "/itx.egress.v1.HoldService/DropOutcome"
-	HoldService_Settle_FullMethodName        = "/itx.egress.v1.HoldService/Settle"
-	HoldService_CheckDeciders_FullMethodName = "/itx.egress.v1.HoldService/CheckDeciders"
+	HoldService_Hold_FullMethodName           = "/itx.egress.v1.HoldService/Hold"
+	HoldService_AwaitOutcome_FullMethodName   = "/itx.egress.v1.HoldService/AwaitOutcome"
+	HoldService_FetchApproved_FullMethodName  = "/itx.egress.v1.HoldService/FetchApproved"
+	HoldService_Recall_FullMethodName         = "/itx.egress.v1.HoldService/Recall"
+	HoldService_DropOutcome_FullMethodName    = "/itx.egress.v1.HoldService/DropOutcome"
+	HoldService_Settle_FullMethodName         = "/itx.egress.v1.HoldService/Settle"
+	HoldService_EraseApprovals_FullMethodName = "/itx.egress.v1.HoldService/EraseApprovals"
+	HoldService_CheckDeciders_FullMethodName  = "/itx.egress.v1.HoldService/CheckDeciders"
 )
 
 // HoldServiceClient is the client API for HoldService service.
@@ -56,6 +57,8 @@ type HoldServiceClient interface {
 	DropOutcome(ctx context.Context, in *DropOutcomeRequest, opts ...grpc.CallOption) (*DropOutcomeResponse, error)
 	// Journals the outcome of an approved call. The replica that made the call may have lost the project meanwhile.
 	Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error)
+	// Erases a project's approvals by age, or its approvals and permissions by context.
+	EraseApprovals(ctx context.Context, in *EraseApprovalsRequest, opts ...grpc.CallOption) (*EraseApprovalsResponse, error)
 	// Says which of some grants may approve a held call. To learn of each call, subscribe to "/approvals". To decide
 	// as a person, call EgressService.DecideApproval with that person's grant in the envelope.
 	CheckDeciders(ctx context.Context, in *CheckDecidersRequest, opts ...grpc.CallOption) (*CheckDecidersResponse, error)
@@ -150,6 +153,16 @@ func (c *holdServiceClient) Settle(ctx context.Context, in *SettleRequest, opts 
 	return out, nil
 }
 
+func (c *holdServiceClient) EraseApprovals(ctx context.Context, in *EraseApprovalsRequest, opts ...grpc.CallOption) (*EraseApprovalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseApprovalsResponse)
+	err := c.cc.Invoke(ctx, HoldService_EraseApprovals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *holdServiceClient) CheckDeciders(ctx context.Context, in *CheckDecidersRequest, opts ...grpc.CallOption) (*CheckDecidersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CheckDecidersResponse)
@@ -188,6 +201,8 @@ type HoldServiceServer interface {
 	DropOutcome(context.Context, *DropOutcomeRequest) (*DropOutcomeResponse, error)
 	// Journals the outcome of an approved call. The replica that made the call may have lost the project meanwhile.
 	Settle(context.Context, *SettleRequest) (*SettleResponse, error)
+	// Erases a project's approvals by age, or its approvals and permissions by context.
+	EraseApprovals(context.Context, *EraseApprovalsRequest) (*EraseApprovalsResponse, error)
 	// Says which of some grants may approve a held call. To learn of each call, subscribe to "/approvals". To decide
 	// as a person, call EgressService.DecideApproval with that person's grant in the envelope.
 	CheckDeciders(context.Context, *CheckDecidersRequest) (*CheckDecidersResponse, error)
@@ -218,6 +233,9 @@ func (UnimplementedHoldServiceServer) DropOutcome(context.Context, *DropOutcomeR
 }
 func (UnimplementedHoldServiceServer) Settle(context.Context, *SettleRequest) (*SettleResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Settle not implemented")
+}
+func (UnimplementedHoldServiceServer) EraseApprovals(context.Context, *EraseApprovalsRequest) (*EraseApprovalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EraseApprovals not implemented")
 }
 func (UnimplementedHoldServiceServer) CheckDeciders(context.Context, *CheckDecidersRequest) (*CheckDecidersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckDeciders not implemented")
@@ -326,6 +344,24 @@ func _HoldService_Settle_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _HoldService_EraseApprovals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseApprovalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HoldServiceServer).EraseApprovals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HoldService_EraseApprovals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HoldServiceServer).EraseApprovals(ctx, req.(*EraseApprovalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _HoldService_CheckDeciders_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CheckDecidersRequest)
 	if err := dec(in); err != nil {
@@ -362,6 +398,10 @@ var HoldService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Settle",
 			Handler:    _HoldService_Settle_Handler,
+		},
+		{
+			MethodName: "EraseApprovals",
+			Handler:    _HoldService_EraseApprovals_Handler,
 		},
 		{
 			MethodName: "CheckDeciders",

@@ -140,7 +140,7 @@ func (x *Permission) GetCreatedBy() *v1.Source {
 // The fold of a project's permissions.
 type PermissionSet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the order of their contexts, and then of their ids.
+	// Oldest first.
 	Permissions   []*Permission `protobuf:"bytes,1,rep,name=permissions,proto3" json:"permissions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
