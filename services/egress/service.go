@@ -52,8 +52,6 @@ type Config struct {
 	PublicURL string
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
 	IsOwn outbound.IsOwn
-	// ConsoleURL is where people reach the console, if that is known.
-	ConsoleURL string
 	Log        *slog.Logger
 }
 
@@ -86,7 +84,7 @@ func New(config Config) (*Service, error) {
 	s.projects = exchange.NewProjects(config.Shards, journal, s.secrets, s.network)
 	s.fetcher = fetch.Client{Projects: s.projects, Permissions: permissions.NewStore(config.Shards, journal)}
 	s.queue = approvals.NewQueue(life, approvals.Config{
-		Shards: config.Shards, Journal: journal, Fetcher: s.fetcher, Permissions: s.fetcher.Permissions, Keys: keys, ConsoleURL: config.ConsoleURL,
+		Shards: config.Shards, Journal: journal, Fetcher: s.fetcher, Permissions: s.fetcher.Permissions, Keys: keys, ConsoleURL: config.PublicURL,
 		Authority: registryv1.NewAuthorityServiceClient(config.Conn), Holders: egressv1.NewHoldServiceClient(config.Conn),
 	})
 	config.Shards.OnTaken(s.due.Take)
