@@ -52,7 +52,7 @@ type Config struct {
 	PublicURL string
 	// IsOwn reports whether itx itself listens at an address, which no allowance opens. It may be nil.
 	IsOwn outbound.IsOwn
-	Log        *slog.Logger
+	Log   *slog.Logger
 }
 
 // A Service is one replica of the egress service.
