@@ -57,6 +57,7 @@ the private key or the key file that signs each token request.`
 	flags.StringSliceVar(&request.Origins, "origin", nil, "the only `origins` that it is sent to, such as https://api.stripe.com")
 	flags.StringSliceVar(&request.Places, "place", nil, "the `places` that it may go in: headers (the default), path, query, body")
 	flags.StringSliceVar(&request.SharedWith, "shared-with", nil, "the `ids` of the contexts whose confined code may name it")
+	flags.StringSliceVar(&request.PublicFields, "public-field", nil, "the `fields` that are no secret, such as a user's name, and are not scrubbed from replies")
 	flags.BoolVar(&fields, "fields", false, "the material is a JSON object, whose fields a placeholder names")
 	flags.StringVar(&refresh.TokenUrl, "token-url", "", "the OAuth token endpoint's `URL`")
 	flags.StringVar(&refresh.ClientId, "client-id", "", "the OAuth client's `id`")

@@ -239,10 +239,13 @@ func (s *Server) drainServices(ctx context.Context) {
 	default:
 		return
 	}
+	grace, cancel := context.WithTimeout(ctx, scriptGrace)
+	defer cancel()
 	if s.registry != nil {
-		scripts, cancel := context.WithTimeout(ctx, scriptGrace)
-		defer cancel()
-		s.registry.Drain(scripts)
+		s.registry.Drain(grace)
+	}
+	if s.egress != nil {
+		s.egress.Drain(grace)
 	}
 	for _, holder := range s.holders {
 		if err := holder.Drain(ctx); err != nil && ctx.Err() == nil {

@@ -766,6 +766,8 @@ export interface Secrets {
     aws?: Secret["aws"];
     /** The ids of the contexts whose confined code may name it. */
     sharedWith?: string[];
+    /** The fields of the material that are no secret, such as a user's name. They are not scrubbed from replies. */
+    publicFields?: string[];
     /** Only headers by default. */
     places?: Secret["places"];
     refresh?: Refresh;
@@ -808,6 +810,7 @@ export interface Secret {
   aws?: { region?: string; service?: string };
   context?: string;
   absolutePath?: string;
+  publicFields?: string[];
   updatedAt: string;
   useCount: number;
   lastUsedAt?: string;
@@ -865,7 +868,7 @@ export interface Refresh {
   clientAuth?: "basic" | "body";
 }
 
-/** The first rule that matches a request decides. One that matches none is allowed. */
+/** The first rule that matches a request decides. One that matches none is allowed, but confined code must ask. */
 export interface Egress {
   setRules(rules: Rule[]): Promise<Rule[]>;
   getRules(): Promise<Rule[]>;
@@ -877,18 +880,55 @@ export interface Rule {
   verdict: "allow" | "deny" | "hold";
   /** How long a held request waits: 24 hours by default. */
   timeoutMs?: number;
+  /** Emails or groups. Only they may decide what the rule holds. */
+  approvers?: string[];
+  /** The server makes a request once for each value of this header, so a resumed run may repeat one that has it. */
+  idempotencyHeader?: string;
 }
 
-/** The calls that a rule or a gate holds. An approval releases exactly the call that it shows, at most once. */
+/** The calls that wait for a person. An approval releases exactly the call that it shows, at most once. */
 export interface Approvals {
   list(options?: Page & { state?: Approval["state"] }): Promise<Approval[]>;
   get(id: string): Promise<Approval>;
-  decide(decision: { id: string; verdict: "approve" | "reject"; reason?: string }): Promise<Approval>;
+  decide(decision: {
+    id: string;
+    verdict: "approve" | "reject";
+    reason?: string;
+    /** Makes a permission for calls like this one, if it is held by default. Owners only. */
+    remember?: boolean;
+    /** Whom that covers. By default, the channel or template that the agent came from, or else its context. */
+    scope?: "context" | "project";
+  }): Promise<Approval>;
+  /** Takes back a held call, which is then never made. For whoever asked, and for owners. */
+  withdraw(id: string): Promise<Approval>;
+  /** Makes the approved calls that a restore has paused, or one of them, and returns their ids. */
+  resume(id?: string): Promise<string[]>;
+  /** Lets confined code in a context, this one by default, do something without asking. It overrides no gate or rule. */
+  permit(
+    permission: { context?: string; channel?: string; template?: string } & (
+      | { host: string; /** Beside GET and HEAD. "*" is all. */ methods?: string[] }
+      | { path: string[] }
+    ),
+  ): Promise<Permission>;
+  permissions(): Promise<Permission[]>;
+  forget(id: string): Promise<void>;
+}
+
+export interface Permission {
+  id: string;
+  context: string;
+  channel?: string;
+  template?: string;
+  host?: string;
+  methods?: string[];
+  path?: string[];
+  createdAt: string;
+  createdBy?: Source;
 }
 
 export interface Approval {
   id: string;
-  state: "pending" | "approved" | "rejected" | "expired";
+  state: "pending" | "approved" | "rejected" | "expired" | "withdrawn";
   call:
     | {
         method: string;
@@ -900,12 +940,30 @@ export interface Approval {
       }
     | { context: string; path: string[]; args: Any[] };
   context: string;
+  contextName?: string;
+  /** Who first asked, whatever mount carried the call. */
   requestedBy: Source;
+  /** No one has decided about such calls by confined code. `remember` can. */
+  byDefault?: boolean;
+  reasons?: string[];
+  /** The emails and groups that may decide it, if its rule or gates name any. */
+  approvers?: string[];
+  /** Its address in the console. */
+  url?: string;
+  /** In the reply to a decision that came too late. `decision.by` says whose stands. */
+  alreadyDecided?: boolean;
+  paused?: boolean;
   rule?: string;
   gates?: string[];
   createdAt: string;
   expiresAt: string;
-  decision?: { verdict: "approve" | "reject"; reason?: string; by: Source; at: string };
+  decision?: {
+    verdict: "approve" | "reject" | "withdraw";
+    reason?: string;
+    by?: Source;
+    at: string;
+    permissionId?: string;
+  };
   outcome?: {
     kind: "completed" | "failed" | "unknown";
     status?: number;

@@ -66,7 +66,7 @@ func (s *Service) wire() error {
 	})
 	sessions.Trace = runner.Traced
 	retention := &tree.Retention{Tree: contexts, Log: log, Dependents: dependents{runner.Active, router.Code, keyrings, sessions, agentsv1.NewInletServiceClient(conn)}}
-	retention.Histories = []tree.History{history.Journals{Tree: contexts}, runs.History{Runner: runner}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
+	retention.Histories = []tree.History{history.Journals{Tree: contexts}, history.Approvals{Holds: router.Holds}, runs.History{Runner: runner}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
 	eraser := history.Eraser{Tree: contexts, Retention: retention}
 	projects := &tree.Projects{Tree: contexts, Retention: retention, Authority: authority}
 	hosting := &tree.Hosting{Tree: contexts, Retention: retention}

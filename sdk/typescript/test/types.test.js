@@ -176,7 +176,12 @@ test("the runtime is what the types file says", async (t) => {
   for (const { id } of await data("itx.approvals.list", { state: "pending" })) {
     await data("itx.approvals.decide", { id, verdict: "approve", reason: "fine" });
     await eventually(async () => assert.ok((await data("itx.approvals.get", id)).outcome));
+    assert.ok((await data("itx.approvals.withdraw", id)).alreadyDecided);
   }
+  await data("itx.approvals.resume");
+  const permission = await data("itx.approvals.permit", { host: "api.example.com", methods: ["POST"] });
+  await data("itx.approvals.permissions");
+  await data("itx.approvals.forget", permission.id);
   await held;
   await data("itx.revokeCapability", { name: "f" });
   await data("itx.secrets.connect", {

@@ -85,7 +85,8 @@ func Describe(request *egressv1.SetSecretRequest, at *itxv1.Scope) (*egressv1.Se
 	if info.Places == nil {
 		info.Places = []string{placeholder.Headers}
 	}
-	return info, nil
+	info.PublicFields = sortedSet(request.GetPublicFields())
+	return info, checkPublicFields(request)
 }
 
 func sortedSet(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }

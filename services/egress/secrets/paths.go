@@ -61,7 +61,7 @@ func (r requester) within(context string) bool { return slices.Contains(r.at.Get
 func (r requester) mayUse(s *egressv1.Secret) bool {
 	return !r.confined || slices.ContainsFunc(r.at.GetLineage(), func(context string) bool {
 		_, shared := slices.BinarySearch(s.GetSharedWith(), context)
-		return shared || context == s.GetContext()
+		return shared
 	})
 }
 
@@ -78,10 +78,23 @@ func (p *Project) Resolve(ctx context.Context, caller *itxv1.Envelope, path stri
 			return found, err
 		}
 		if r.confined {
-			return nil, errs.Forbidden.Errorf("no secret %q is shared with this context; an owner can add the context to a secret's sharedWith", path).Because(Unknown)
+			return nil, errNotShared(path)
 		}
 		return nil, errs.Forbidden.Errorf("there is no secret %q; set it first", path).Because(Unknown)
 	}
+	found, err := p.nearest(ctx, r, path)
+	if r.confined && (errs.ReasonOf(err) == Unknown || err == nil && !r.mayUse(found.Info())) {
+		return nil, errNotShared(path)
+	}
+	return found, err
+}
+
+func errNotShared(path string) error {
+	return errs.Forbidden.Errorf("no secret %q is shared with this context; an owner can add the context to a secret's sharedWith", path).Because(Unknown)
+}
+
+// nearest returns the secret "~/x" of a requester's context, or of the nearest one above that has it.
+func (p *Project) nearest(ctx context.Context, r requester, path string) (*Secret, error) {
 	// A context's base lies under those of its ancestors.
 	for base := r.at.GetBase(); ; base = base[:strings.LastIndexByte(base, '/')] {
 		found, err := p.get(ctx, absolute(path, base))

@@ -83,12 +83,7 @@ func (s *Secret) Text(field string) (*Text, error) {
 			plain = found.Raw
 		}
 	}
-	made := &Text{plain, scrub.Prepare(plain)}
-	if parts := gjson.Parse(plain); parts.IsObject() && gjson.Valid(plain) {
-		// A server that parses the object may echo any of its strings alone.
-		made.Needle = scrub.Prepare(append(stringsIn(parts), plain)...)
-	}
-	known, _ := s.texts.LoadOrStore(field, made)
+	known, _ := s.texts.LoadOrStore(field, &Text{plain, s.needleOf(field, plain)})
 	return known.(*Text), nil
 }
 
@@ -106,16 +101,4 @@ func fieldOf(in gjson.Result, field string) gjson.Result {
 		in = in.Get(gjson.Escape(key))
 	}
 	return in
-}
-
-func stringsIn(in gjson.Result) (found []string) {
-	if in.Type == gjson.String {
-		return []string{in.Str}
-	}
-	if in.Type == gjson.JSON {
-		for _, member := range in.ForEach {
-			found = append(found, stringsIn(member)...)
-		}
-	}
-	return found
 }

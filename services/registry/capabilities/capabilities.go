@@ -140,11 +140,16 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "approvals", OwnerVerbs: true, ForApprovers: true,
-			Instructions: "Calls that wait for a person: list({ state? }), get(id) and decide({ id, verdict }).",
+			Instructions: "Calls that wait for a person: list({ state? }), get(id), withdraw(id) and decide({ id, verdict, remember? }). permit({ host } or { path }), permissions() and forget(id) are for what need not wait.",
 			Capability: capability.Methods{
-				"list":   capability.Bind(egress.ListApprovals, "approvals", options),
-				"get":    capability.Bind(egress.GetApproval, "approval", "id"),
-				"decide": capability.Bind(egress.DecideApproval, "approval", options),
+				"list":        capability.Bind(egress.ListApprovals, "approvals", options),
+				"get":         capability.Bind(egress.GetApproval, "approval", "id"),
+				"decide":      capability.Bind(egress.DecideApproval, "approval", options),
+				"withdraw":    capability.Bind(egress.WithdrawApproval, "approval", "id"),
+				"resume":      capability.Bind(egress.ResumeApprovals, "resumed", "id"),
+				"permit":      capability.Bind(egress.Permit, "permission", options),
+				"permissions": capability.Bind(egress.ListPermissions, "permissions"),
+				"forget":      capability.Bind(egress.ForgetPermission, nothing, "id"),
 			},
 		},
 		{

@@ -9,6 +9,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/text/placeholder"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
@@ -19,6 +20,9 @@ import (
 func (c *Client) checkWebhook(ctx context.Context, installer *itxv1.Envelope, receiver *streamsv1.Receiver) error {
 	if u, err := url.Parse(receiver.GetWebhook()); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errs.BadRequest.Errorf("receiver.webhook must be an http or https URL")
+	}
+	if err := pastedkey.CheckWebhook("receiver.webhook", receiver.GetWebhook()); err != nil {
+		return err
 	}
 	if err := c.Guards.Check(ctx, installer, c.Fetch); err != nil || receiver.GetSecret() == "" {
 		return err
