@@ -63,6 +63,7 @@ type fixture struct {
 
 	egressv1.EgressServiceClient
 	holds egressv1.HoldServiceClient
+	conn  grpc.ClientConnInterface
 
 	scopes, revoked sync.Map
 }
@@ -96,11 +97,12 @@ func (f *fixture) boot() error {
 		rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: registry{}, Route: anywhere},
 	)
 	f.EgressServiceClient, f.holds = egressv1.NewEgressServiceClient(channel), egressv1.NewHoldServiceClient(channel)
-	f.config.Shards = config.Shards
+	f.config.Shards, f.conn = config.Shards, channel
 	f.stop = sync.OnceFunc(func() {
-		assert.NoError(f.t, config.Shards.Close(context.Background()))
 		ctx, cancel := context.WithTimeout(context.Background(), f.grace)
 		defer cancel()
+		service.Drain(ctx)
+		assert.NoError(f.t, config.Shards.Close(context.Background()))
 		service.Close(ctx)
 	})
 	require.NoError(f.t, config.Shards.Start(f.t.Context()))
@@ -145,6 +147,10 @@ func (a authority) Admit(_ context.Context, request *registryv1.AdmitRequest) (*
 	return &registryv1.AdmitResponse{Origin: scope.(*itxv1.Scope)}, nil
 }
 
+func (authority) Release(context.Context, *registryv1.ReleaseRequest) (*registryv1.ReleaseResponse, error) {
+	return &registryv1.ReleaseResponse{}, nil
+}
+
 type registry struct {
 	registryv1.UnimplementedRegistryServiceServer
 }
@@ -182,10 +188,12 @@ type caller struct {
 	t     *testing.T
 	grant *itxv1.Grant
 	at    *itxv1.Scope
+	// key is the call key of a durable run.
+	key string
 }
 
 func (c caller) ctx() context.Context {
-	return auth.With(c.t.Context(), &itxv1.Envelope{Grant: c.grant})
+	return auth.With(c.t.Context(), &itxv1.Envelope{Grant: c.grant, CallKey: c.key})
 }
 
 func (c caller) ref() string { return c.at.GetContext() }

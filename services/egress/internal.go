@@ -7,10 +7,10 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/egress/approvals"
 	"github.com/itx/itx/services/egress/exchange"
+	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/mail"
 	"github.com/itx/itx/services/egress/seal"
 	"github.com/itx/itx/services/egress/secrets"
-	"github.com/itx/itx/services/registry/capabilities/fetch"
 )
 
 // internalServer serves the RPCs that only the other services, and this one's other replicas, can reach.

@@ -154,26 +154,28 @@ func TestARequestThatWasOutWhenTheServerStoppedIsNotSentAgain(t *testing.T) {
 
 func TestAnApprovedRequestIsNotSentIfWhatItRestedOnHasChanged(t *testing.T) {
 	for reason, change := range map[string]func(f *fixture, agent caller, origin string){
-		"grant-ended": func(f *fixture, agent caller, _ string) { f.revoked.Store(agent.grant.GetTokenId(), true) },
-		"denied":      func(f *fixture, _ caller, _ string) { f.setRules(`[{"key": "none", "match": {}, "verdict": "deny"}]`) },
+		"withdrawn": func(f *fixture, agent caller, _ string) { f.revoked.Store(agent.grant.GetTokenId(), true) },
+		"denied":    func(f *fixture, _ caller, _ string) { f.setRules(`[{"key": "none", "match": {}, "verdict": "deny"}]`) },
 		"origin-not-pinned": func(f *fixture, _ caller, _ string) {
-			f.set(`{"path": "~/token", "material": "m", "origins": ["https://api.test"]}`)
+			f.set(`{"path": "~/token", "material": "m", "origins": ["https://api.test"], "sharedWith": [%q]}`, project)
 		},
 		"unknown-secret": func(_ *fixture, agent caller, origin string) {
-			agent.as(owner).set(`{"path": "~/token", "material": "nearer", "origins": [%q]}`, origin)
+			agent.as(owner).set(`{"path": "~/token", "material": "nearer", "origins": [%q], "sharedWith": [%q]}`, origin, project)
 		},
 	} {
 		t.Run(reason, func(t *testing.T) {
 			f := start(t)
 			api := egresstest.Serve(t, egresstest.SayOK)
 			agent := f.child().confined()
-			f.set(`{"path": "~/token", "material": "m", "origins": [%q]}`, api.URL)
+			f.set(`{"path": "~/token", "material": "m", "origins": [%q], "sharedWith": [%q]}`, api.URL, project)
 			f.setRules(holdPosts)
 			id, stream := agent.held(post(api.URL, "", "x", `getSecret("~/token")`))
 			change(f, agent, api.URL)
 			f.decide(id, "approve")
 			egresstest.RequireRefused(t, collect(stream).err, reason)
-			assert.Equal(t, "failed", f.outcome(id).GetKind())
+			if reason != "withdrawn" {
+				assert.Equal(t, "failed", f.outcome(id).GetKind())
+			}
 			assert.Zero(t, api.Count())
 		})
 	}

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"github.com/tidwall/gjson"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -20,7 +21,7 @@ func (q *Queue) Erase(ctx context.Context, request *egressv1.EraseApprovalsReque
 		return err
 	}
 	if before := request.GetBefore(); before != nil {
-		return p.eraseBefore(ctx, before)
+		return p.eraseBefore(ctx, before.AsTime())
 	}
 	stored, err := q.config.Permissions.Project(ctx, p.id)
 	if err == nil {
@@ -116,50 +117,34 @@ func (p *project) eraseSome(ctx context.Context, ids []string, stub func(*egress
 	return p.fold.Note(ctx, commit)
 }
 
-// eraseBefore erases the approvals that had settled before a time. Their events stay until they have been delivered.
-func (p *project) eraseBefore(ctx context.Context, before *timestamppb.Timestamp) error {
-	if !p.hasAny() {
-		return nil
-	}
-	var spared []string
-	newer := idsFrom(before.AsTime())
-	err := p.eachEntry(ctx, "", false, func(page []*egressv1.ApprovalEntry) (bool, error) {
-		var old []string
-		for _, entry := range page {
-			if entry.GetId() >= newer {
-				return false, p.eraseRecords(ctx, old, nil)
+// eraseBefore erases the approvals whose last event is from before a time, and has been delivered.
+func (p *project) eraseBefore(ctx context.Context, before time.Time) error {
+	read := &streamsv1.ReadEventsRequest{Namespace: p.id, Path: approvalsPath, EventTypes: []string{approvalSettled}}
+	for {
+		page, err := p.journal.ReadEvents(ctx, read)
+		if err != nil {
+			return err
+		}
+		var ids []string
+		for _, e := range page.GetEvents() {
+			if e.GetOffset() > page.GetDeliveredOffset() || !e.GetCreatedAt().AsTime().Before(before) {
+				break
 			}
-			at, err := p.settledAt(ctx, entry)
-			switch {
-			case err != nil:
-				return false, err
-			case at != nil && at.AsTime().Before(before.AsTime()):
-				old = append(old, entry.GetId())
-			default:
-				spared = append(spared, entry.GetId())
+			read.AfterOffset = e.GetOffset()
+			if e.GetSource().GetCopiedFrom() == nil {
+				ids = append(ids, gjson.Get(e.GetPayload(), "id").Str)
 			}
 		}
-		return true, p.eraseRecords(ctx, old, nil)
-	})
-	if err != nil {
-		return err
+		if len(ids) == 0 {
+			return nil
+		}
+		// The records go first: the events are how a repeat finds them.
+		if err := p.eraseRecords(ctx, ids, nil); err != nil {
+			return err
+		}
+		erase := &streamsv1.EraseRequest{EventTypes: []string{approvalEvents}, Field: "id", Values: ids, BeforeOffset: new(read.GetAfterOffset() + 1)}
+		if _, err := p.fold.Erase(ctx, erase); err != nil {
+			return err
+		}
 	}
-	events := &streamsv1.EraseRequest{EventTypes: []string{approvalEvents}, BeforeTime: before, DeliveredOnly: true}
-	if len(spared) > 0 {
-		events.Field, events.Values, events.ExceptValues = "id", spared, true
-	}
-	_, err = p.fold.Erase(ctx, events)
-	return err
-}
-
-// settledAt returns when an approval ended, or nil. An entry of format 1 does not say, so it is that of the decision.
-func (p *project) settledAt(ctx context.Context, entry *egressv1.ApprovalEntry) (*timestamppb.Timestamp, error) {
-	if entry.GetSettledAt() != nil || entry.GetState() == pending {
-		return entry.GetSettledAt(), nil
-	}
-	record, err := p.read(ctx, entry.GetId())
-	if a := record.GetApproval(); isSettled(a) {
-		return cmp.Or(a.GetDecision().GetAt(), a.GetExpiresAt()), err
-	}
-	return nil, err
 }

@@ -11,7 +11,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/egress/fetch"
 )
 
 // Fetch sends a request and its response. If the request is held, it sends the approval's id, and then waits as

@@ -18,7 +18,7 @@ import (
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/egress/fetch"
 )
 
 // The states of an approval.
@@ -49,9 +49,6 @@ func approvalKey(id string) string { return streampath.Record(approvalsPath, "ca
 func entryKey(id string) string    { return streampath.Record(approvalsPath, "entry/"+id) }
 
 func now() *timestamppb.Timestamp { return timestamppb.New(time.Now().Truncate(time.Millisecond)) }
-
-// idsFrom returns the start of the ids that are made at a time. Those made later sort after it.
-func idsFrom(at time.Time) string { return fmt.Sprintf("apr_%014x", at.UnixMicro()) }
 
 // hash returns a short name for some texts that no other texts have.
 func hash(texts ...string) string {
@@ -85,7 +82,7 @@ func newApproval(caller *itxv1.Envelope, call *egressv1.Call, timeoutMs int64) *
 	by, from := auth.Source(auth.Asker(caller)), askedFrom(caller)
 	by.ExecutionId, by.Trail = cmp.Or(caller.GetExecutionId(), by.GetExecutionId()), caller.GetTrail()
 	return &egressv1.ApprovalRecord{Caller: caller, Approval: &egressv1.Approval{
-		Id:    ident.New(idsFrom(time.Now())),
+		Id:    ident.New(fmt.Sprintf("apr_%014x", time.Now().UnixMicro())),
 		State: pending, Call: call, Context: from.GetContext(), ContextName: from.GetName(), RequestedBy: by,
 		CreatedAt: created, ExpiresAt: timestamppb.New(created.AsTime().Add(timeout)),
 	}}

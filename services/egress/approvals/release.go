@@ -14,8 +14,8 @@ import (
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/secrets"
-	"github.com/itx/itx/services/registry/capabilities/fetch"
 )
 
 // The kinds of outcome.
