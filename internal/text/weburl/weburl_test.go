@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/services/egress/weburl"
+	"github.com/itx/itx/internal/text/weburl"
 )
 
 func TestAURLHasOneSpelling(t *testing.T) {

@@ -4,8 +4,10 @@ package approvals
 
 import (
 	"context"
-	"sync"
+	"math"
+	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
@@ -60,13 +62,14 @@ type Queue struct {
 	life     context.Context
 	projects *resident.Cache[shard.Key, project]
 	waiters  *waiters
-	// releases is read-locked for each approved call that is out, and locked for good by [Queue.Drain].
-	releases sync.RWMutex
+	// releases counts the approved calls that are out, so that [Queue.Drain] can wait for none.
+	releases *semaphore.Weighted
+	draining atomic.Bool
 }
 
 // NewQueue returns a queue. Its approved calls outlast their callers and tenures, and stop only when life ends.
 func NewQueue(life context.Context, config Config) *Queue {
-	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters()}
+	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters(), releases: semaphore.NewWeighted(math.MaxInt64)}
 	config.Journal.Due.Handle(reviewWork, 1, q.resumeReview)
 	config.Journal.Due.Handle(expiryWork, 64, q.onDue(expire))
 	config.Journal.Due.Handle(releaseWork, maxReleases, q.onDue(q.release))

@@ -3,6 +3,7 @@ package approvals
 import (
 	"context"
 	"errors"
+	"math"
 	"regexp"
 	"time"
 	"unicode/utf8"
@@ -48,15 +49,8 @@ func failure(kind string, err error) *egressv1.Outcome {
 
 // Drain starts no more approved calls, and waits until those that are out have their outcomes journaled, or ctx ends.
 func (q *Queue) Drain(ctx context.Context) {
-	drained := make(chan struct{})
-	go func() {
-		q.releases.Lock()
-		close(drained)
-	}()
-	select {
-	case <-drained:
-	case <-ctx.Done():
-	}
+	q.draining.Store(true)
+	_ = q.releases.Acquire(ctx, math.MaxInt64) // It fails only when ctx ends.
 }
 
 // release makes an approved call at most once: it commits the Released flag before the call goes out.
@@ -72,10 +66,10 @@ func (q *Queue) release(ctx context.Context, p *project, record *egressv1.Approv
 		return errStillOut
 	case record.GetReleased():
 		return abandon(failure(unknown, errOutcomeUnknown))
-	case !q.releases.TryRLock():
+	case q.draining.Load() || !q.releases.TryAcquire(1):
 		return errDraining
 	}
-	defer q.releases.RUnlock()
+	defer q.releases.Release(1)
 	if paused, err := q.pausedByRestore(ctx, record); err != nil {
 		return err
 	} else if paused {
