@@ -115,7 +115,7 @@ func TestTheStartOfASecretIsKeptAtTheEndAndDroppedAtAFailure(t *testing.T) {
 
 func TestARunOfBackslashesIsNotReadInEveryWay(t *testing.T) {
 	run := strings.Repeat(`\`, 60)
-	assert.Equal(t, run+run+" [REDACTED]", setOf(run+"x").String(run+run+" "+run+"x"))
+	assert.Equal(t, run+run+",[REDACTED]", setOf(run+"x").String(run+run+","+run+"x"))
 }
 
 func FuzzBordersChangeNothing(f *testing.F) {
