@@ -444,13 +444,11 @@ type ApprovalRecord struct {
 	Next string `protobuf:"bytes,11,opt,name=next,proto3" json:"next,omitempty"`
 	// A hash of the call as its caller made it, by which it is known when it is made again.
 	Digest string `protobuf:"bytes,12,opt,name=digest,proto3" json:"digest,omitempty"`
-	// For a webhook's delivery, a hash that is the same for each delivery of its subscription.
+	// For a subscription's delivery, its webhook-id.
 	Webhook string `protobuf:"bytes,16,opt,name=webhook,proto3" json:"webhook,omitempty"`
-	// What the guards on fetch made of a request's caller when it was held.
-	Guarded string `protobuf:"bytes,13,opt,name=guarded,proto3" json:"guarded,omitempty"`
 	// An owner has let it go on after a restore.
 	ResumedAt *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=resumed_at,json=resumedAt,proto3" json:"resumed_at,omitempty"`
-	// Its context was deleted while it was pending, and all but its id and state is erased.
+	// It was withdrawn and its context deleted, and all but its id and state is erased.
 	Erased        bool `protobuf:"varint,15,opt,name=erased,proto3" json:"erased,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -573,13 +571,6 @@ func (x *ApprovalRecord) GetDigest() string {
 func (x *ApprovalRecord) GetWebhook() string {
 	if x != nil {
 		return x.Webhook
-	}
-	return ""
-}
-
-func (x *ApprovalRecord) GetGuarded() string {
-	if x != nil {
-		return x.Guarded
 	}
 	return ""
 }
@@ -861,7 +852,6 @@ type ApprovalEntry struct {
 	Entries       []*v1.Basis  `protobuf:"bytes,7,rep,name=entries,proto3" json:"entries,omitempty"`
 	Need          *Need        `protobuf:"bytes,8,opt,name=need,proto3" json:"need,omitempty"`
 	Digest        string       `protobuf:"bytes,9,opt,name=digest,proto3" json:"digest,omitempty"`
-	Webhook       string       `protobuf:"bytes,10,opt,name=webhook,proto3" json:"webhook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -955,13 +945,6 @@ func (x *ApprovalEntry) GetNeed() *Need {
 func (x *ApprovalEntry) GetDigest() string {
 	if x != nil {
 		return x.Digest
-	}
-	return ""
-}
-
-func (x *ApprovalEntry) GetWebhook() string {
-	if x != nil {
-		return x.Webhook
 	}
 	return ""
 }
@@ -1246,7 +1229,7 @@ const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\aKeyring\x12\x17\n" +
 	"\akey_ids\x18\x01 \x03(\tR\x06keyIds\"4\n" +
 	"\aRuleSet\x12)\n" +
-	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xfc\x04\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xe2\x04\n" +
 	"\x0eApprovalRecord\x123\n" +
 	"\bapproval\x18\x01 \x01(\v2\x17.itx.egress.v1.ApprovalR\bapproval\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x1a\n" +
@@ -1263,8 +1246,7 @@ const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"releasedAt\x12\x12\n" +
 	"\x04next\x18\v \x01(\tR\x04next\x12\x16\n" +
 	"\x06digest\x18\f \x01(\tR\x06digest\x12\x18\n" +
-	"\awebhook\x18\x10 \x01(\tR\awebhook\x12\x18\n" +
-	"\aguarded\x18\r \x01(\tR\aguarded\x129\n" +
+	"\awebhook\x18\x10 \x01(\tR\awebhook\x129\n" +
 	"\n" +
 	"resumed_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\tresumedAt\x12\x16\n" +
 	"\x06erased\x18\x0f \x01(\bR\x06erased\"\x1d\n" +
@@ -1284,7 +1266,7 @@ const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\fliteral_body\x18\x02 \x01(\bR\vliteralBody\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x03 \x01(\x03R\ttimeoutMs\x12\x1c\n" +
-	"\tredirects\x18\x04 \x01(\x05R\tredirects\"\xd0\x02\n" +
+	"\tredirects\x18\x04 \x01(\x05R\tredirects\"\xb6\x02\n" +
 	"\rApprovalEntry\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -1295,9 +1277,7 @@ const file_itx_egress_v1_state_proto_rawDesc = "" +
 	"\x06caller\x18\x06 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12'\n" +
 	"\aentries\x18\a \x03(\v2\r.itx.v1.BasisR\aentries\x12'\n" +
 	"\x04need\x18\b \x01(\v2\x13.itx.egress.v1.NeedR\x04need\x12\x16\n" +
-	"\x06digest\x18\t \x01(\tR\x06digest\x12\x18\n" +
-	"\awebhook\x18\n" +
-	" \x01(\tR\awebhook\"i\n" +
+	"\x06digest\x18\t \x01(\tR\x06digest\"i\n" +
 	"\x0fApprovalDecided\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
