@@ -96,10 +96,7 @@ func childHandle[R interface {
 }
 
 func (k kernel) invoke(ctx context.Context, c *dispatch.Call) (value.Value, error) {
-	var inner struct {
-		Path []string      `json:"path"`
-		Args []value.Value `json:"args"`
-	}
+	var inner dispatch.Invocation
 	if err := capability.Arg(c.Args, 0).Decode(&inner); err != nil {
 		return "", errs.From(err).Prefixf("invoke takes { path, args }")
 	}
@@ -120,7 +117,14 @@ func handleByName(_ context.Context, c *dispatch.Call) (value.Value, error) {
 }
 
 func (k kernel) describe(ctx context.Context, c *dispatch.Call) (value.Value, error) {
-	description, err := k.local.DescribeOrigin(ctx, c)
+	request, err := capability.Request[registryv1.DescribeRequest](capability.Origin(ctx), c.Args, capability.Options)
+	if err == nil {
+		err = validate.Request(request)
+	}
+	if err != nil {
+		return "", err
+	}
+	description, err := k.local.DescribeOrigin(ctx, c, request)
 	if err != nil {
 		return "", err
 	}

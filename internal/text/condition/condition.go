@@ -2,7 +2,10 @@
 package condition
 
 import (
+	"cmp"
 	"errors"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +23,10 @@ import (
 const costLimit = 1_000_000
 
 // A Language is CEL with some variables, each of which may hold any JSON.
-type Language struct{ env *cel.Env }
+type Language struct {
+	env       *cel.Env
+	variables []string
+}
 
 // NewLanguage declares the variables.
 func NewLanguage(variables ...string) (*Language, error) {
@@ -29,26 +35,38 @@ func NewLanguage(variables ...string) (*Language, error) {
 		options = append(options, cel.Variable(name, cel.DynType))
 	}
 	env, err := cel.NewEnv(options...)
-	return &Language{env}, err
+	return &Language{env, variables}, err
 }
 
 // A Condition is a compiled expression. It is safe for concurrent use.
-type Condition struct{ program cel.Program }
+type Condition struct {
+	program cel.Program
+	fields  []Field
+}
 
 // Compile returns a BAD_REQUEST that points at the mistake if source is not a valid condition.
 func (l *Language) Compile(source string) (*Condition, error) {
+	return l.compile(source, "condition", "true or false", cel.BoolType)
+}
+
+// CompileAmount is [Language.Compile] for an expression that gives a number.
+func (l *Language) CompileAmount(source string) (*Condition, error) {
+	return l.compile(source, "expression", "a number", cel.IntType, cel.UintType, cel.DoubleType)
+}
+
+func (l *Language) compile(source, what, wanted string, kinds ...*cel.Type) (*Condition, error) {
 	ast, issues := l.env.Compile(source)
 	if issues.Err() != nil {
-		return nil, errs.BadRequest.Errorf("the condition is not valid CEL: %s", strings.TrimPrefix(issues.Err().Error(), "ERROR: <input>:"))
+		return nil, errs.BadRequest.Errorf("the %s is not valid CEL: %s", what, strings.TrimPrefix(issues.Err().Error(), "ERROR: <input>:"))
 	}
-	if kind := ast.OutputType(); !kind.IsExactType(cel.BoolType) && !kind.IsExactType(cel.DynType) {
-		return nil, errs.BadRequest.Errorf("the condition gives a %s; it must give true or false", kind)
+	if kind := ast.OutputType(); !slices.ContainsFunc(append(kinds, cel.DynType), kind.IsExactType) {
+		return nil, errs.BadRequest.Errorf("the %s gives a %s; it must give %s", what, kind, wanted)
 	}
 	program, err := l.env.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptOptimize))
 	if err != nil {
-		return nil, errs.BadRequest.Errorf("the condition is not valid CEL: %v", err)
+		return nil, errs.BadRequest.Errorf("the %s is not valid CEL: %v", what, err)
 	}
-	return &Condition{program}, nil
+	return &Condition{program, l.fieldsOf(ast.NativeRep().Expr())}, nil
 }
 
 // Holds reports whether the condition is true of the variables, whose JSON is made and parsed only if it
@@ -59,10 +77,32 @@ func (c *Condition) Holds(variables map[string]func() value.Value) (bool, error)
 	return result == types.True, err
 }
 
-// MayHold reports whether the condition is anything but false: it is true, fails to evaluate or costs too much.
-func (c *Condition) MayHold(variables map[string]func() value.Value) bool {
-	result, _ := c.evaluate(variables) // There is then no result.
-	return result != types.False
+// Test is [Condition.Holds], but it returns an error whenever the result is neither true nor false.
+func (c *Condition) Test(variables map[string]func() value.Value) (bool, error) {
+	result, err := c.evaluate(variables)
+	if holds, ok := result.(types.Bool); ok {
+		return bool(holds), nil
+	}
+	return false, cmp.Or(err, failure(result, "true or false"))
+}
+
+// Amount returns the number that an expression gives, or an error unless that is finite and not negative.
+func (c *Condition) Amount(variables map[string]func() value.Value) (float64, error) {
+	result, err := c.evaluate(variables)
+	switch result.(type) {
+	case types.Int, types.Uint, types.Double:
+		if amount := float64(result.ConvertToType(types.DoubleType).(types.Double)); amount >= 0 && !math.IsInf(amount, 0) {
+			return amount, nil
+		}
+	}
+	return 0, cmp.Or(err, failure(result, "a number that is not negative"))
+}
+
+func failure(result ref.Val, wanted string) error {
+	if failed, ok := result.(*types.Err); ok {
+		return errs.BadRequest.Errorf("%.200s", failed.Error())
+	}
+	return errs.BadRequest.Errorf("it did not give %s", wanted)
 }
 
 func (c *Condition) evaluate(variables map[string]func() value.Value) (ref.Val, error) {

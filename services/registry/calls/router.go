@@ -3,7 +3,6 @@
 package calls
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -36,7 +35,7 @@ type Router struct {
 	Sessions  *live.Table
 	Providers *entries.Providers
 	Code      *stored.Runtime
-	// CheckToken returns FORBIDDEN if the token that a grant came from has ended.
+	// CheckToken returns FORBIDDEN if the token that a grant came from, or any of its bases, has ended.
 	CheckToken func(ctx context.Context, grant *itxv1.Grant, project string) error
 	// Observe sees each call that reached a capability.
 	Observe func(ctx context.Context, c *dispatch.Call, m dispatch.Match, took time.Duration, err error)
@@ -62,6 +61,9 @@ func (r *Router) invokeAnywhere(ctx context.Context, ref string, path []string, 
 	result, err := r.invoke(ctx, ref, &dispatch.Call{Path: path, Args: args})
 	if !errors.Is(err, shard.ErrMoved) {
 		return result, err
+	}
+	if err := reached(ctx, capability.Step{}); err != nil {
+		return "", err
 	}
 	r.Sessions.Announce(auth.From(ctx).GetSession())
 	reply, err := r.Registry.Invoke(ctx, &registryv1.InvokeRequest{Ref: ref, Path: path, Args: string(value.Array(args...))})
@@ -96,49 +98,20 @@ func (r *Router) Dispatch(ctx context.Context, c *dispatch.Call) (value.Value, e
 	if err != nil {
 		return "", err
 	}
+	if len(c.Grant.GetBases()) > 0 {
+		if err := r.CheckToken(ctx, c.Grant, c.Origin.Scope().GetProject()); err != nil {
+			return "", err
+		}
+	}
 	if verb := r.Verbs[c.Path[0]]; verb != nil {
+		if err := reached(ctx, capability.Step{Path: c.Path, Args: c.Args, Builtin: true}); err != nil {
+			return "", err
+		}
 		return verb(ctx, c)
 	}
 	if c.Grant.GetPlatform() {
 		// The platform's own subscriptions go straight to a default: no tenant may shadow or gate them.
-		return r.deliver(ctx, c, dispatch.Match{Default: r.Rules.Set.Default(c.Path[0]), Length: 1})
+		return r.deliver(ctx, c, &dispatch.Route{Match: dispatch.Match{Default: r.Rules.Set.Default(c.Path[0]), Length: 1}})
 	}
 	return r.answer(ctx, c)
-}
-
-// answer takes a call past its guards to the entry that answers it.
-func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, error) {
-	route, err := r.Rules.Route(ctx, c)
-	if err = cmp.Or(err, tree.NodeOf(c.Origin).Tenure().Check()); err != nil {
-		return "", err
-	}
-	if !route.Found() {
-		return "", r.Rules.Miss(c, route)
-	}
-	if d := r.Rules.Set.Default(c.Path[0]); d != nil && (route.Default == nil || len(route.Gates) > 0) {
-		if inspector, ok := d.Capability.(capability.Inspector); ok {
-			if c.Args, err = inspector.Inspect(ctx, c.Path[1:], c.Args); err != nil {
-				return "", err
-			}
-		}
-	}
-	holds, err := r.Rules.Judge(c, route)
-	if err != nil {
-		return "", err
-	}
-	if len(holds) > 0 {
-		return r.hold(ctx, c, route.Match, holds)
-	}
-
-	began := time.Now()
-	result, err := r.deliver(ctx, c, route.Match)
-	if errors.Is(err, entries.ErrStale) {
-		return r.answer(ctx, c)
-	}
-	r.Observe(ctx, c, route.Match, time.Since(began), err)
-	if errors.Is(err, shard.ErrMoved) && (route.Default == nil || !route.Default.Repeatable) {
-		// The target has run, so the call must not be routed again.
-		return "", errs.Unavailable.Errorf("%s", errs.From(err).Message)
-	}
-	return result, err
 }

@@ -46,9 +46,10 @@ func (r *Router) Serve(ctx context.Context, owner *itxv1.Envelope, call live.Cal
 // ServeCode answers a call of stored code. Its global fetch is a mount's own request.
 func (r *Router) ServeCode(ctx context.Context, code *stored.Code, owner *itxv1.Envelope, call live.Call) (value.Value, error) {
 	caller := callerOf(owner, call)
+	ctx = capability.OnBehalf(ctx, call.Cause)
 	if call.Ref == sandbox.CallerContext && slices.Equal(call.Path, []string{capability.Fetch}) {
 		caller.Origin = owner.GetOrigin()
-		return r.fetchAs(auth.With(ctx, caller), code.Home, code.Installer, call.Args)
+		return r.fetchAs(auth.With(ctx, caller), &capability.Mount{Home: code.Home, Installer: code.Installer}, call.Args)
 	}
 	caller.Author = nil
 	return r.serve(auth.With(ctx, caller), call)
@@ -57,7 +58,7 @@ func (r *Router) ServeCode(ctx context.Context, code *stored.Code, owner *itxv1.
 // callerOf returns the envelope of a session's call. A call that is made to answer another is nested in that one.
 func callerOf(owner *itxv1.Envelope, call live.Call) *itxv1.Envelope {
 	caller := auth.At(owner, nil)
-	caller.Session = call.Session
+	caller.Session, caller.Hops = call.Session, nil
 	if call.Cause != nil {
 		cause := auth.From(call.Cause)
 		caller.Depth, caller.Trail = max(caller.GetDepth(), cause.GetDepth()), cause.GetTrail()

@@ -19,35 +19,42 @@ import (
 )
 
 // deliver gives a call to the target that it matched.
-func (r *Router) deliver(ctx context.Context, c *dispatch.Call, m dispatch.Match) (value.Value, error) {
+func (r *Router) deliver(ctx context.Context, c *dispatch.Call, route *dispatch.Route) (value.Value, error) {
+	m := route.Match
 	call, err := r.Rules.Deliverable(ctx, c, m)
 	switch {
 	case err != nil:
 		return "", err
 	case m.Default != nil && m.Default.Binding != nil:
 		return r.callBinding(ctx, m.Default.Binding, call)
+	case m.Default != nil && m.Default.Name == capability.Fetch:
+		return r.callFetch(ctx, c, route, call)
+	case m.Default != nil && route.Shared != nil:
+		shared := auth.At(auth.From(ctx), c.Origin.Scope())
+		shared.Grant = dispatch.Share(c.Grant, route.Shared)
+		return m.Default.Capability.Call(auth.With(ctx, shared), call)
 	case m.Default != nil:
 		return m.Default.Capability.Call(ctx, call)
 	case m.Entry == nil:
 		call.Path, call.Args = []string{"invoke"}, []value.Value{value.Of(map[string]any{"path": c.Path, "args": value.Array(c.Args...)})}
-		return r.CallOuterParent(ctx, m.Home, call)
+		return r.CallOuterParent(dispatch.WithHop(ctx, c, route), m.Home, call)
 	}
 	home, provided := tree.NodeOf(m.Home), m.Entry.GetProvided()
 	switch target := provided.GetTarget().(type) {
 	case *registryv1.CapabilityProvided_Alias:
-		return r.callAlias(ctx, c, m)
+		return r.callAlias(ctx, c, route)
 	case *registryv1.CapabilityProvided_Address:
 		return r.callCode(ctx, entries.CodeOf(home, provided), call.Path, call.Args)
 	case *registryv1.CapabilityProvided_DurableObject:
 		return r.callObject(ctx, target.DurableObject, call)
 	case *registryv1.CapabilityProvided_Loopback:
-		return r.callMount(ctx, home, m.Entry, provided.GetInstaller(), target.Loopback, call)
+		return r.callMount(dispatch.WithHop(ctx, c, route), home, m.Entry, provided.GetInstaller(), target.Loopback, call)
 	}
 	return r.Providers.Deliver(ctx, home, m.Entry, call.Path, call.Args)
 }
 
-func (r *Router) callAlias(ctx context.Context, c *dispatch.Call, m dispatch.Match) (value.Value, error) {
-	ctx, next, err := dispatch.FollowAlias(ctx, c, m)
+func (r *Router) callAlias(ctx context.Context, c *dispatch.Call, route *dispatch.Route) (value.Value, error) {
+	ctx, next, err := dispatch.FollowAlias(ctx, c, route)
 	if err != nil {
 		return "", err
 	}
@@ -55,7 +62,7 @@ func (r *Router) callAlias(ctx context.Context, c *dispatch.Call, m dispatch.Mat
 	if err != nil {
 		return "", err
 	}
-	return dispatch.UnderAlias(c, m, result)
+	return dispatch.UnderAlias(c, route.Match, result)
 }
 
 func (r *Router) callCode(ctx context.Context, code *stored.Code, path []string, args []value.Value) (value.Value, error) {
@@ -115,7 +122,9 @@ func (r *Router) callMount(
 	if entrypoint == nil {
 		return "", errs.Unavailable.Errorf("this server has no entrypoint %q; it may be older than the one that mounted it", address.GetEntrypoint())
 	}
-	call.Mount = &capability.Mount{Props: value.Value(address.GetProps()), Home: home.Scope(), Installer: installer}
+	call.Mount = &capability.Mount{Props: value.Value(address.GetProps()), Home: home.Scope(), Installer: installer, Provided: true}
+	call.Mount.Basis = dispatch.Match{Home: home, Entry: entry}.Basis()
+	call.Partly = slices.ContainsFunc(auth.From(ctx).GetHops(), (*itxv1.Hop).GetPartly)
 	call.Mount.Check = func(ctx context.Context) error { return r.checkMount(ctx, home.ID(), entry) }
 	return entrypoint.Call(ctx, call)
 }

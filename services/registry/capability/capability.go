@@ -28,6 +28,13 @@ type Call struct {
 	Mount *Mount
 	// Catalog is set for an entrypoint that lists its members.
 	Catalog *catalog.Catalog
+	// Partly says that a guard covers only a part of the entry, so a result must not lend the whole by another way.
+	Partly bool
+
+	// These are set only for the default [Fetch]. Approved says that a person has approved the request. Again, if set,
+	// makes another from the same caller, past the same guards.
+	Approved bool
+	Again    func(ctx context.Context, args []value.Value) (value.Value, error)
 }
 
 // A Mount is an entrypoint as it was provided. The registry supplies it, never the caller.
@@ -36,6 +43,10 @@ type Mount struct {
 	// Home is the context that has the entry, and Installer is whom the entry runs as.
 	Home      *itxv1.Scope
 	Installer *itxv1.Grant
+	// Provided says that it is an entry or an outer parent, or is about to be. Its requests then need no `fetch` in
+	// a context that its installer could widen. Basis is set once it is.
+	Provided bool
+	Basis    *itxv1.Basis
 	// Check is for values that outlive the call, such as stubs. It returns NOT_FOUND once the entry is revoked or
 	// replaced or its context is deleted, and another error if this replica can no longer tell.
 	Check func(context.Context) error
@@ -96,6 +107,10 @@ type Default struct {
 	// Everywhere says that it answers even in a narrowed context, and in one that has an outer parent. Set it only if
 	// it shows no more than `describe` does.
 	Everywhere bool
+	// Manages says that it sets a context up, so it answers an owner in a context that does not inherit it.
+	Manages bool
+	// Shareable says that a narrowing which lists [Name, "get", PATH] shares the data at that path with confined code.
+	Shareable bool
 }
 
 // A Provision says how to list a mount.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -16,6 +17,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -48,6 +50,15 @@ type Member struct {
 	// Spelled is the name that scripts use.
 	Spelled string
 	Words   Words
+
+	spellings [][]string
+	// argument reads the member's schema when it is first needed. It is nil if there is none.
+	argument func() (argument, error)
+}
+
+type argument struct {
+	table schema.Table
+	id    schema.ID
 }
 
 // Pack returns a catalog as it is stored, and the hash that names it.
@@ -65,16 +76,13 @@ func Pack(stored *registryv1.Catalog) (packed []byte, hash string, err error) {
 }
 
 // Unpack reads what Pack wrote.
-func Unpack(packed []byte) (*Catalog, error) {
+func Unpack(packed []byte) (*registryv1.Catalog, error) {
 	stored := new(registryv1.Catalog)
 	plain, err := s2.Decode(nil, packed)
 	if err == nil {
 		err = proto.Unmarshal(plain, stored)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return New(stored)
+	return stored, err
 }
 
 // New returns a catalog, or an error that names a member which cannot be in one.
@@ -95,6 +103,26 @@ func New(stored *registryv1.Catalog) (*Catalog, error) {
 		m := &Member{Member: listed, Spelled: spelled, Words: Index(names[i], listed.GetInstructions(), listed.GetTypes())}
 		c.Members, c.byName[names[i]], c.byName[spelled] = append(c.Members, m), m, m
 		c.size += memberBytes + wordBytes*len(m.Words.terms)
+		m.addSpelling(names[i])
+		m.addSpelling(spelled)
+		if text := value.Value(listed.GetSchema()); text != "" {
+			m.argument = sync.OnceValues(func() (a argument, _ error) {
+				parsed, err := schema.Parse(text)
+				a.id = a.table.Read(parsed)
+				return a, err
+			})
+		}
+	}
+	for i, m := range c.Members {
+		for _, spelling := range m.GetSpellings() {
+			if other := c.byName[spelling]; other != nil && other != m && (other.GetName() == spelling || other.Spelled != spelling) {
+				return nil, errs.BadRequest.Errorf("members[%d]: the spelling %q is another member's", i, spelling)
+			}
+			if c.byName[spelling] == nil {
+				c.byName[spelling] = m
+				m.addSpelling(spelling)
+			}
+		}
 	}
 	return c, nil
 }
@@ -113,15 +141,41 @@ func Data[T any](c *Catalog) (*T, error) {
 func (c *Catalog) Find(path []string) *Member { return c.byName[strings.Join(path, ".")] }
 
 // Spellings returns the paths under its entry that a member can be called at.
-func (m *Member) Spellings() [][]string {
-	spellings := [][]string{{m.GetName()}}
-	if m.Spelled != m.GetName() {
-		spellings = append(spellings, []string{m.Spelled})
+func (m *Member) Spellings() [][]string { return m.spellings }
+
+func (m *Member) addSpelling(name string) {
+	if slices.ContainsFunc(m.spellings, func(known []string) bool { return known[0] == name && len(known) == 1 }) {
+		return
 	}
-	if strings.Contains(m.GetName(), ".") {
-		spellings = append(spellings, strings.Split(m.GetName(), "."))
+	m.spellings = append(m.spellings, []string{name})
+	if strings.Contains(name, ".") {
+		m.spellings = append(m.spellings, strings.Split(name, "."))
 	}
-	return spellings
+}
+
+// Argument returns the schema that a member was listed with. The zero ID allows anything. m may be nil.
+func (m *Member) Argument() (schema.Table, schema.ID, error) {
+	if m == nil || m.argument == nil {
+		return nil, 0, nil
+	}
+	a, err := m.argument()
+	return a.table, a.id, err
+}
+
+// Check returns an error if a member's schema does not allow some arguments.
+func (m *Member) Check(args []value.Value) error {
+	table, id, err := m.Argument()
+	if err != nil || id == 0 {
+		return nil //nolint:nilerr // A schema that cannot be read refuses nothing.
+	}
+	given, err := schema.OneObject(args)
+	if err == nil {
+		err = table.Check(id, given)
+	}
+	if err != nil {
+		return errs.From(err).Prefixf("%s", m.GetName())
+	}
+	return nil
 }
 
 // Signature returns a member as a method in TypeScript.
@@ -137,6 +191,7 @@ func (m *Member) Signature() string {
 const (
 	maxDeclarationBytes = 16 << 10
 	sampleBytes         = 2 << 10
+	maxCommentBytes     = 600
 )
 
 // Declarations returns some members of the entry at a path as a TypeScript interface. If they are many, it has
@@ -145,9 +200,8 @@ func Declarations(path []string, members []*Member) string {
 	var lines []string
 	var size, sample int
 	for _, m := range members {
-		summary, _, _ := strings.Cut(m.GetInstructions(), "\n")
 		line := "  " + m.Signature() + "\n"
-		if comment := naming.Comment(summary, 200); comment != "" {
+		if comment := naming.Comment(strings.Join(strings.Fields(m.GetInstructions()), " "), maxCommentBytes); comment != "" {
 			line = "  " + comment + "\n" + line
 		}
 		size += len(line)

@@ -35,17 +35,23 @@ func (r *Rules) NewAlias(ctx context.Context, home Context, path []string, grant
 	return &registryv1.Alias{Context: target.Context, Path: target.Path}, c.Origin, nil
 }
 
+// climbsOut reports whether a call through an alias of a context, with a remainder, would go to that context's parent.
+func climbsOut(alias *registryv1.Alias, rest []string) bool {
+	return len(rest) > 0 && rest[0] == Parent && !slices.ContainsFunc(alias.GetPath(), func(segment string) bool { return segment != Parent })
+}
+
 // FollowAlias returns where a call that matched an alias goes next, and ctx with the envelope that it goes under:
-// the installer's grant, with the caller as the author of the arguments.
-func FollowAlias(ctx context.Context, c *Call, m Match) (context.Context, value.Handle, error) {
+// the installer's grant for as long as the alias stands, with the caller as the author of the arguments.
+func FollowAlias(ctx context.Context, c *Call, route *Route) (context.Context, value.Handle, error) {
+	m := route.Match
 	provided, rest := m.Entry.GetProvided(), c.Path[m.Length:]
 	alias := provided.GetAlias()
-	if len(rest) > 0 && rest[0] == Parent && !slices.ContainsFunc(alias.GetPath(), func(segment string) bool { return segment != Parent }) {
+	if climbsOut(alias, rest) {
 		return nil, value.Handle{}, ErrAliasParent
 	}
 	caller := auth.From(ctx)
-	lent := auth.At(caller, nil)
-	lent.Grant, lent.Author = provided.GetInstaller(), auth.Author(caller)
+	lent := auth.At(auth.From(WithHop(ctx, c, route)), nil)
+	lent.Grant, lent.Author = auth.Through(provided.GetInstaller(), c.Grant, m.Basis()), auth.Author(caller)
 	if !auth.Overrules(lent.GetGrant(), lent.GetAuthor().GetGrant()) {
 		// The installer has less access than the caller and chose where the call goes, so it must not borrow the caller's.
 		lent.Author = &itxv1.Envelope{Grant: lent.GetGrant(), Origin: m.Home.Scope()}

@@ -8,8 +8,11 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 )
 
-// basisOf returns the record that something was obtained through what a match found: an entry, or an outer parent.
-func basisOf(m Match) *itxv1.Basis {
+// dataSegments is the length of a canonical path that names some data: a default, "get" and the data's path.
+const dataSegments = 3
+
+// Basis returns the record that something was obtained through what a match found: an entry, or an outer parent.
+func (m Match) Basis() *itxv1.Basis {
 	return &itxv1.Basis{Context: m.Home.Scope().GetContext(), Path: m.Entry.GetProvided().GetPath(), EntryId: m.Entry.GetId()}
 }
 
@@ -32,4 +35,11 @@ func Stands(at Context, basis *itxv1.Basis) bool {
 func shares(g *registryv1.GuardInstalled, data []string) bool {
 	return g.GetGuard().GetKind() == NarrowKind && !g.GetForConfined() && auth.ReachesPath(g.GetInstaller(), data[len(data)-1]) &&
 		slices.ContainsFunc(g.GetCanonical(), func(allowed *registryv1.Path) bool { return hasPrefix(allowed.GetItems(), data) })
+}
+
+// Share returns a confined grant that also reaches the data which a narrowing shares, for as long as it does.
+func Share(grant *itxv1.Grant, shared *itxv1.Basis) *itxv1.Grant {
+	wider := auth.Through(grant, nil, shared)
+	wider.SharedPath = shared.GetPath()[dataSegments-1]
+	return wider
 }

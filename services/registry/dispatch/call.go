@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,13 +25,30 @@ type Call struct {
 	// Home is set for a request that a mount makes to its server. Such a request passes the guards of the
 	// mount's home, and not those of Origin.
 	Home Context
+	// Mounted says that the request passes each narrowing that its grant could lift: whoever mounts in a narrowed
+	// context need not lend it fetch.
+	Mounted bool
 	// Released is set for a held call that a person has approved.
 	Released *registryv1.ReleaseRequest
+	// Permitted says that an owner's permission covers the call, so that it is not held by default.
+	Permitted bool
+	// Counted has the ids of the gates whose limits have counted the call.
+	Counted []string
 
 	// If above is set, lookup starts above that context. climbed has the "parent" segments that led there.
 	above   Context
 	climbed []string
+	// aliases is how many aliases were followed to find the call.
+	aliases int
 }
+
+// With returns a new call of the same path, with other arguments.
+func (c *Call) With(args []value.Value) *Call {
+	return &Call{Grant: c.Grant, Origin: c.Origin, Path: c.Path, Args: args, Home: c.Home, Mounted: c.Mounted, above: c.above, climbed: c.climbed}
+}
+
+// guardedFrom returns the context whose guards the call passes, with its ancestors'.
+func (c *Call) guardedFrom() Context { return cmp.Or(c.Home, c.Origin) }
 
 // Handle returns the handle of the first n segments of the path, as the caller would spell it.
 func (c *Call) Handle(n int) value.Handle {
@@ -77,7 +95,26 @@ func Nest(ctx context.Context, origin *itxv1.Scope, path []string) (context.Cont
 	inner := auth.At(auth.From(ctx), origin)
 	inner.Depth++
 	if inner.GetDepth() > maxDepth {
-		return nil, errs.LimitExceeded.Errorf("calls are nested more than %d deep at %q, which suggests a cycle; a shadow reaches what it hides through itx.parent", maxDepth, Dotted(path))
+		return nil, errNested(path)
 	}
 	return auth.With(ctx, inner), nil
+}
+
+func errNested(path []string) error {
+	return errs.LimitExceeded.Errorf("calls are nested more than %d deep at %q, which suggests a cycle; a shadow reaches what it hides through itx.parent", maxDepth, Dotted(path))
+}
+
+// WithHop returns ctx with an envelope that says how a call got past its guards, for whoever holds what it leads to.
+// A mount's own request adds nothing, since the call of the mount is its asker's last hop.
+func WithHop(ctx context.Context, c *Call, route *Route) context.Context {
+	if c.Home != nil {
+		return ctx
+	}
+	caller, called := auth.From(ctx), c.Handle(len(c.Path))
+	next := auth.At(caller, caller.GetOrigin())
+	next.Hops = append(slices.Clip(next.GetHops()), &itxv1.Hop{
+		Grant: c.Grant, Context: called.Context, Path: called.Path, Approved: c.Released.GetGuardIds(), Counted: c.Counted,
+		Gated: len(route.Gates) > 0, Partly: route.Partly,
+	})
+	return auth.With(ctx, next)
 }

@@ -22,8 +22,10 @@ type Context interface {
 	// Parent returns nil for a project.
 	Parent() Context
 	Guards() []*registryv1.GuardInstalled
-	// Entries returns the context's own entries, in any order.
+	// Entries returns the context's own entries, in the order of their paths.
 	Entries() []*registryv1.Provision
+	// Mounts returns those of the entries that are mounts or aliases, or list their members.
+	Mounts() []*registryv1.Provision
 	// Prefixes returns what [Prefixes] finds among the context's own entries.
 	Prefixes(key string) []*registryv1.Provision
 }
@@ -36,8 +38,9 @@ type Rules struct {
 	Resolve func(ctx context.Context, grant *itxv1.Grant, ref string) (Context, error)
 	// Catalog returns the members of an entry that lists them.
 	Catalog func(ctx context.Context, home Context, entry *registryv1.Provision) (*catalog.Catalog, error)
-	// Compile returns a gate's condition, whose one variable is "args".
-	Compile func(source string) (*condition.Condition, error)
+	// Compile returns a gate's condition, whose one variable is "args". CompileSum returns the sum of its limit.
+	Compile, CompileSum func(source string) (*condition.Condition, error)
+	Memory              Memory
 }
 
 // depth is 1 for a project, 2 for its children, and so on.

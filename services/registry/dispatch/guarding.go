@@ -1,100 +1,187 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// newGuard returns a guard over some paths, as a grant installs it from a context.
-func (r *Rules) newGuard(from Context, grant *itxv1.Grant, guard *registryv1.Guard, paths []*registryv1.Path) *registryv1.GuardInstalled {
+// MaxCounted bounds the calls that one history counts within its window.
+const MaxCounted = 100_000
+
+func newGuard(from Context, grant *itxv1.Grant, guard *registryv1.Guard) *registryv1.GuardInstalled {
 	installed := &registryv1.GuardInstalled{Guard: guard, Installer: auth.Installed(grant, from.Scope().GetProject())}
 	installed.Installer.Owner = grant.GetOwner() // This only decides who may lift it: a guard makes no calls.
-	for _, path := range paths {
-		canonical, _ := r.canonical(from.Scope(), path.GetItems(), nil)
-		installed.Canonical = append(installed.Canonical, &registryv1.Path{Items: canonical})
-	}
 	return installed
 }
 
 // NewNarrowing returns the guard of a child of parent that inherits only some paths.
 func (r *Rules) NewNarrowing(id string, parent Context, grant *itxv1.Grant, allow []*registryv1.Path) (*registryv1.GuardInstalled, error) {
+	installed := newGuard(parent, grant, &registryv1.Guard{Id: id, Kind: NarrowKind, Allow: allow})
 	for i, path := range allow {
 		if err := CheckEntryPath(path.GetItems()); err != nil {
 			return nil, errs.From(err).Prefixf("allow[%d]", i)
 		}
+		canonical, _ := r.canonical(parent.Scope(), path.GetItems(), nil)
+		installed.Canonical = append(installed.Canonical, &registryv1.Path{Items: canonical})
 	}
-	return r.newGuard(parent, grant, &registryv1.Guard{Id: id, Kind: NarrowKind, Allow: allow}, allow), nil
+	return installed, nil
 }
 
-// NewGate returns the gate that a request asks for, or an error if the grant may not set it there.
+// NewGate returns the gate that a request asks for, or an error if the grant may not set it there or it would guard nothing.
 func (r *Rules) NewGate(ctx context.Context, id string, at Context, grant *itxv1.Grant, request *registryv1.GateRequest) (*registryv1.GuardInstalled, error) {
 	path, err := PathOf(request)
 	if err != nil {
 		return nil, err
 	}
-	if r.hasOwnerVerbs(path) && request.GetVerdict() == Hold {
+	guard := &registryv1.Guard{
+		Id: id, Kind: GateKind, Path: path, Verdict: request.GetVerdict(), Condition: request.GetCondition(), TimeoutMs: request.GetTimeoutMs(),
+		Key: request.GetKey(), Approvers: request.GetApprovers(), Limit: request.GetLimit(), After: request.GetAfter(), Per: request.GetPer(),
+	}
+	fields, err := r.checkGate(grant, guard)
+	if err != nil {
+		return nil, err
+	}
+	installed := newGuard(at, grant, guard)
+	if Remembers(guard) {
+		installed.History = id
+	}
+	spell := func(path []string, fields []condition.Field) ([]*registryv1.Path, error) {
+		return r.spell(ctx, &Call{Grant: grant, Origin: at, Path: path}, fields, request.GetBeforeProvided())
+	}
+	if installed.Canonical, err = spell(path, fields); err != nil {
+		return nil, err
+	}
+	for i, after := range guard.GetAfter() {
+		var spellings []*registryv1.Path
+		if err = CheckEntryPath(after.GetItems()); err == nil {
+			spellings, err = spell(after.GetItems(), nil)
+		}
+		if err != nil {
+			return nil, errs.From(err).Prefixf("after[%d]", i)
+		}
+		installed.Triggers = append(installed.Triggers, spellings...)
+	}
+	return installed, nil
+}
+
+// checkGate checks what does not depend on the context, and returns the fields that the gate's expressions read.
+func (r *Rules) checkGate(grant *itxv1.Grant, gate *registryv1.Guard) (fields []condition.Field, _ error) {
+	path, limit := gate.GetPath(), gate.GetLimit()
+	switch d := r.Set.Default(path[0]); {
+	case d != nil && d.Manages && d.Everywhere:
+		return nil, errs.BadRequest.Errorf("%q cannot be gated: it is how gates are lifted, and lifts only those that its caller may", path[0])
+	case r.hasOwnerVerbs(path) && gate.GetVerdict() == Hold:
 		return nil, errs.BadRequest.Errorf("calls of %q cannot be held: an approval would journal their keys, and could not grant the owner verbs; deny them", path[0])
+	case gate.GetVerdict() == Deny && len(gate.GetApprovers()) > 0:
+		return nil, errs.BadRequest.Errorf(`approvers are for the verdict "hold"; no one can approve a call that is denied`)
+	case gate.GetPer() != "" && !Remembers(gate):
+		return nil, errs.BadRequest.Errorf("per says whose calls a gate remembers together; give a limit or after too")
+	case limit.GetSum() == "" && limit.GetMax() > MaxCounted:
+		return nil, errs.LimitExceeded.Errorf("a limit can count at most %d calls; use a shorter window", MaxCounted)
+	case strings.ContainsFunc(gate.GetKey(), unicode.IsControl):
+		return nil, errs.BadRequest.Errorf("the key has a control character")
 	}
 	if !auth.IsConfined(grant) {
 		if err := r.CheckOwnerVerbs(grant, "gating", path); err != nil {
 			return nil, err
 		}
 	}
-	if request.GetCondition() != "" {
-		if _, err := r.Compile(request.GetCondition()); err != nil {
+	if source := gate.GetCondition(); source != "" {
+		compiled, err := r.Compile(source)
+		if err != nil {
 			return nil, err
 		}
+		fields = compiled.Fields()
 	}
-	spellings, err := r.gateSpellings(ctx, &Call{Grant: grant, Origin: at, Path: path})
-	if err != nil {
-		return nil, err
+	if source := limit.GetSum(); source != "" {
+		compiled, err := r.CompileSum(source)
+		if err != nil {
+			return nil, errs.From(err).Prefixf("limit.sum")
+		}
+		fields = slices.Concat(fields, compiled.Fields())
 	}
-	return r.newGuard(at, grant, &registryv1.Guard{
-		Id: id, Kind: GateKind, Path: path, Verdict: request.GetVerdict(), Condition: request.GetCondition(), TimeoutMs: request.GetTimeoutMs(),
-	}, spellings), nil
+	return fields, nil
 }
 
-// gateSpellings returns the paths that a gate keeps covering, whatever is provided there later. Under an entry
-// that lists its members, it refuses a gate that would cover none.
-func (r *Rules) gateSpellings(ctx context.Context, c *Call) ([]*registryv1.Path, error) {
-	paths := []*registryv1.Path{{Items: c.Path}}
-	members, err := r.membersOf(ctx, c, r.Lookup(c))
-	if err != nil || members == nil || members.hidden() {
-		return paths, err
-	}
-	if !members.anyUnderPath() && !slices.ContainsFunc(r.visible(c).Matches, func(m Match) bool { return hasPrefix(m.Path(), c.Path) }) {
-		return nil, members.miss().Prefixf("the gate would cover nothing")
-	}
-	for _, spelling := range members.spellings() {
-		paths = append(paths, &registryv1.Path{Items: spelling})
-	}
-	return paths, nil
-}
-
-// mayLift reports whether a grant has at least the access of whoever installed a guard.
-func mayLift(grant *itxv1.Grant, guard *registryv1.GuardInstalled) bool {
+// MayLift reports whether a grant has at least the access of whoever installed a guard.
+func MayLift(grant *itxv1.Grant, guard *registryv1.GuardInstalled) bool {
 	return auth.AtLeastAsWide(grant, guard.GetInstaller()) && (grant.GetOwner() || !guard.GetInstaller().GetOwner())
 }
 
-// CheckLift reports whether a context has the guard with an id, and returns an error if the grant may not lift it there.
-func CheckLift(at Context, grant *itxv1.Grant, id string) (found bool, err error) {
-	for home := at; home != nil; home = home.Parent() {
-		for _, guard := range home.Guards() {
-			switch {
-			case guard.GetGuard().GetId() != id:
-			case home != at:
-				return false, errs.Forbidden.Errorf("the guard is inherited from %s, and can be lifted only there", home.Scope().GetContext())
-			case !mayLift(grant, guard):
-				return true, errs.Forbidden.Errorf("a wider grant installed this guard, and only one as wide can lift it")
-			default:
-				return true, nil
+// Place decides what setting a gate does, given the guards of its context. It returns an equal gate that stands already,
+// or else the gates that it replaces. Only gates that the grant could lift are compared. It may give the gate the history
+// of one that it replaces.
+func Place(guards []*registryv1.GuardInstalled, grant *itxv1.Grant, gate *registryv1.GuardInstalled) (same *registryv1.GuardInstalled, replaced []*registryv1.GuardInstalled) {
+	for _, g := range guards {
+		if g.GetGuard().GetKind() != GateKind || g.GetGuard().GetKey() != gate.GetGuard().GetKey() || !MayLift(grant, g) {
+			continue
+		}
+		// A gate that narrower code set, and could have reset, lends this one nothing.
+		asFirm := auth.AtLeastAsWide(g.GetInstaller(), gate.GetInstaller())
+		renamed := proto.CloneOf(gate.GetGuard())
+		renamed.Id = g.GetGuard().GetId()
+		if MayLift(g.GetInstaller(), gate) && proto.Equal(renamed, g.GetGuard()) && spellsAll(g, gate) {
+			return g, nil
+		}
+		if gate.GetGuard().GetKey() != "" || asFirm && proto.Equal(renamed, g.GetGuard()) {
+			replaced = append(replaced, g)
+			if asFirm && g.GetHistory() != "" && gate.GetHistory() != "" {
+				gate.History = g.GetHistory()
 			}
 		}
 	}
-	return false, nil
+	return nil, replaced
+}
+
+// spellsAll reports whether a gate has all the spellings of another.
+func spellsAll(g, other *registryv1.GuardInstalled) bool {
+	return !slices.ContainsFunc(other.GetCanonical(), func(wanted *registryv1.Path) bool {
+		return !slices.ContainsFunc(g.GetCanonical(), func(p *registryv1.Path) bool { return proto.Equal(p, wanted) })
+	})
+}
+
+// FindGuard returns the context's own guard that has an id or a key, or nil. It returns an error if there is one, here
+// or above, that the grant may not lift here.
+func FindGuard(at Context, grant *itxv1.Grant, idOrKey string) (_ *registryv1.GuardInstalled, refusal error) {
+	for home := at; home != nil; home = home.Parent() {
+		for _, guard := range home.Guards() {
+			switch {
+			case guard.GetGuard().GetId() != idOrKey && guard.GetGuard().GetKey() != idOrKey:
+			case home != at:
+				refusal = cmp.Or[error](refusal, errs.Forbidden.Errorf("the guard is inherited from %s, and can be lifted only there", home.Scope().GetContext()))
+			case !MayLift(grant, guard):
+				refusal = errWiderGuard
+			default:
+				return guard, nil // Of several with one key, the first was set with the most access.
+			}
+		}
+	}
+	return nil, refusal
+}
+
+var errWiderGuard error = errs.Forbidden.Errorf("a wider grant installed this guard, and only one as wide can lift it")
+
+// Narrowings returns those of some guards that narrow, or an error if the grant could not lift them all.
+func Narrowings(guards []*registryv1.GuardInstalled, grant *itxv1.Grant) (found []*registryv1.GuardInstalled, _ error) {
+	for _, g := range guards {
+		if g.GetGuard().GetKind() != NarrowKind {
+			continue
+		}
+		if !MayLift(grant, g) {
+			return nil, errWiderGuard
+		}
+		found = append(found, g)
+	}
+	return found, nil
 }

@@ -1,11 +1,11 @@
 package dispatch
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/auth"
 )
@@ -15,7 +15,7 @@ const FromDefaults = "defaults"
 
 // A Listing has what a caller can reach from a context.
 type Listing struct {
-	// Matches are the entries, nearest context first, and then the defaults.
+	// Matches are the entries, nearest context first and each context's in the order of their paths, and then the defaults.
 	Matches []Match
 	// Outer is the context whose outer parent answers the rest, or nil.
 	Outer Context
@@ -24,21 +24,68 @@ type Listing struct {
 	atOuter filter
 }
 
+// A Page selects a part of a listing. The zero Page selects all of it.
+type Page struct {
+	// After, if it has a path, is the place of the last match that is left out.
+	After Place
+	// Limit, unless it is zero, is the most matches. Listing then takes no longer for there being more.
+	Limit int
+	// Mounts selects only what [Context.Mounts] has.
+	Mounts bool
+}
+
+// A Place is where a match is in a listing: the depth of its context, which is zero for the defaults, and its path.
+type Place struct {
+	Depth int
+	Path  []string
+}
+
+// Place returns where an entry or a default is in a listing.
+func (m Match) Place() Place {
+	if m.Home == nil {
+		return Place{0, m.Path()}
+	}
+	return Place{depth(m.Home), m.Path()}
+}
+
 // A filter says what the contexts nearer to a caller leave visible of those further up.
 type filter struct {
-	shadowed map[string]bool      // the keys of nearer entries, which hide all under them
-	allows   [][]*registryv1.Path // of each narrowing
+	grant  *itxv1.Grant
+	nearer []Context            // whose entries hide all under them
+	allows [][]*registryv1.Path // of each narrowing
 }
 
 func (f filter) shows(path []string) bool {
-	key, end := Key(path), 0
-	for _, segment := range path {
-		end += len(segment) + 1
-		if f.shadowed[key[:end]] {
-			return false
-		}
+	if !f.allAllow(func(allowed []string) bool { return hasPrefix(path, allowed) || hasPrefix(allowed, path) }) {
+		return false
 	}
-	return f.allAllow(func(allowed []string) bool { return hasPrefix(path, allowed) || hasPrefix(allowed, path) })
+	return !slices.ContainsFunc(f.nearer, func(at Context) bool {
+		return slices.ContainsFunc(at.Prefixes(Key(path)), func(p *registryv1.Provision) bool { return auth.Overrules(p.GetProvided().GetInstaller(), f.grant) })
+	})
+}
+
+// candidates returns the runs of some sorted entries that a narrowing may leave visible, in order.
+func (f filter) candidates(entries []*registryv1.Provision) (runs [][]*registryv1.Provision) {
+	if len(f.allows) == 0 {
+		return [][]*registryv1.Provision{entries}
+	}
+	var names []string
+	for _, allowed := range f.allows[0] {
+		names = append(names, allowed.GetItems()[0])
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		runs = append(runs, entries[indexOf(entries, []string{name}):indexOf(entries, []string{name + "\x00"})])
+	}
+	return runs
+}
+
+// indexOf returns the index of the first of some sorted entries whose path is not before a path.
+func indexOf(entries []*registryv1.Provision, path []string) int {
+	i, _ := slices.BinarySearchFunc(entries, path, func(p *registryv1.Provision, path []string) int {
+		return slices.Compare(p.GetProvided().GetPath(), path)
+	})
+	return i
 }
 
 // inherits reports whether every narrowing inherits all that is under a path.
@@ -69,14 +116,6 @@ func (f filter) redact(entry *registryv1.Entry) {
 	entry.Instructions = naming.Clip("This context has only a part of it: "+strings.Join(slices.Compact(left), ", "), 2048)
 }
 
-// List returns what a call's origin offers its caller, with each context's entries in the order of their paths.
-func (r *Rules) List(c *Call) *Listing {
-	return r.list(c, func(at Context) []*registryv1.Provision { return SortByPath(at.Entries()) })
-}
-
-// visible is List without the cost of sorting.
-func (r *Rules) visible(c *Call) *Listing { return r.list(c, Context.Entries) }
-
 // SortByPath sorts entries in place, and returns them.
 func SortByPath(entries []*registryv1.Provision) []*registryv1.Provision {
 	slices.SortFunc(entries, func(a, b *registryv1.Provision) int {
@@ -85,21 +124,28 @@ func SortByPath(entries []*registryv1.Provision) []*registryv1.Provision {
 	return entries
 }
 
-func (r *Rules) list(c *Call, entriesOf func(Context) []*registryv1.Provision) *Listing {
-	l, f := &Listing{filters: map[Context]filter{}}, filter{shadowed: map[string]bool{}}
-	shows := func(path []string) bool {
-		return f.shows(path) && (l.Outer == nil || r.staysHere(path)) && r.openTo(c.Grant, path)
+// List returns all that a call's origin offers its caller.
+func (r *Rules) List(c *Call) *Listing { return r.ListPage(c, Page{}) }
+
+// ListPage returns a part of what [Rules.List] does.
+func (r *Rules) ListPage(c *Call, page Page) *Listing {
+	l, f := &Listing{filters: map[Context]filter{}}, filter{grant: c.Grant}
+	full := func() bool { return page.Limit > 0 && len(l.Matches) >= page.Limit }
+	add := func(m Match) {
+		if path := m.Path(); f.shows(path) && (l.Outer == nil || r.staysHere(path)) && r.openTo(c.Grant, path) {
+			l.Matches = append(l.Matches, m)
+		}
 	}
 	first, own := c.start()
 	for at := c.Origin; at != nil; at = at.Parent() {
 		l.filters[at] = f
 		if depth(at) < depth(first) || at == first && own {
-			for _, entry := range slices.DeleteFunc(entriesOf(at), func(p *registryv1.Provision) bool { return !shows(p.GetProvided().GetPath()) }) {
-				l.Matches = append(l.Matches, matchOf(at, entry))
-				if auth.Overrules(entry.GetProvided().GetInstaller(), c.Grant) {
-					f.shadowed[Key(entry.GetProvided().GetPath())] = true
+			for _, run := range f.candidates(page.entriesOf(at)) {
+				for i := 0; i < len(run) && !full(); i++ {
+					add(matchOf(at, run[i]))
 				}
 			}
+			f.nearer = append(f.nearer, at)
 		}
 		for _, g := range at.Guards() {
 			if g.GetGuard().GetKind() == NarrowKind {
@@ -108,15 +154,32 @@ func (r *Rules) list(c *Call, entriesOf func(Context) []*registryv1.Provision) *
 		}
 		if l.Outer == nil && depth(at) <= depth(first) && hasOuterParent(at) &&
 			c.Grant.GetKind() != auth.Approver && auth.Overrules(at.Created().GetCreator(), c.Grant) {
-			l.Outer, l.atOuter = at, filter{shadowed: maps.Clone(f.shadowed), allows: f.allows}
+			l.Outer, l.atOuter = at, f
 		}
 	}
+	skipping := page.After.Path != nil && page.After.Depth <= 0
 	for i, d := range r.Set.Defaults {
-		if shows([]string{d.Name}) {
-			l.Matches = append(l.Matches, Match{Default: &r.Set.Defaults[i], Length: 1})
+		if !skipping && !page.Mounts && !full() {
+			add(Match{Default: &r.Set.Defaults[i], Length: 1})
 		}
+		skipping = skipping && (page.After.Depth < 0 || d.Name != page.After.Path[0])
 	}
 	return l
+}
+
+// entriesOf returns those of a context's entries that a page may have.
+func (p Page) entriesOf(at Context) []*registryv1.Provision {
+	if p.After.Path != nil && depth(at) > p.After.Depth {
+		return nil
+	}
+	entries := at.Entries()
+	if p.Mounts {
+		entries = at.Mounts()
+	}
+	if p.After.Path != nil && depth(at) == p.After.Depth {
+		entries = entries[indexOf(entries, append(slices.Clone(p.After.Path), "")):]
+	}
+	return entries
 }
 
 // Redact removes from the description of a match what a narrowing hides.
@@ -135,7 +198,8 @@ func (r *Rules) FilterOuter(l *Listing, entries []*registryv1.Entry) (shown []*r
 
 // Answerer returns what would answer a call if it had no gates. Narrowings still apply.
 func (r *Rules) Answerer(c *Call) Match {
-	route, _ := r.pass(c.Origin, c.Grant, c.Path, nil, nil) // A gate that denies an entry does not shadow it.
+	var route Route
+	_ = r.pass(c, &route) // A gate that denies an entry does not shadow it.
 	return r.lookup(c, route.ceiling)
 }
 

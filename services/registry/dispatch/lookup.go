@@ -94,32 +94,37 @@ func (r *Rules) lookup(c *Call, ceiling int) (fallback Match) {
 
 // Miss returns the error of a call that nothing answers. It suggests only what the caller can see.
 func (r *Rules) Miss(c *Call, route Route) error {
-	names, below := slices.Clone(Verbs), Match{}
-	for _, m := range r.visible(c).Matches {
+	if nearest, _ := r.nearest(c); nearest != "" {
+		return errMeant(c.Path, nearest)
+	}
+	if route.ceiling > 0 {
+		return errNarrowed(c.Path)
+	}
+	return errs.NotFound.Errorf("no capability at %q; describe() lists what there is", Dotted(c.Path))
+}
+
+// nearest returns the dotted name that a call which nothing answers most likely meant, or "", and how many of the
+// path's segments that stands for.
+func (r *Rules) nearest(c *Call) (_ string, length int) {
+	names := slices.Clone(Verbs)
+	for _, m := range r.List(c).Matches {
 		switch path := m.Path(); {
 		case hasPrefix(path, c.Path):
-			if !below.Found() || m.Entry != nil && m.Home == below.Home && slices.Compare(path, below.Path()) < 0 {
-				below = m
-			}
+			return strings.Join(path, "."), len(c.Path)
 		case !hasPrefix(c.Path, path):
 			names = append(names, strings.Join(path, "."))
 		}
 	}
-	suggestion := strings.Join(below.Path(), ".")
-	if suggestion == "" {
-		var prefixes []string
-		for length := len(c.Path); length > 0; length-- {
-			prefixes = append(prefixes, Dotted(c.Path[:length]))
-		}
-		suggestion = capability.Nearest(names, prefixes...)
+	var prefixes []string
+	for length := len(c.Path); length > 0; length-- {
+		prefixes = append(prefixes, Dotted(c.Path[:length]))
 	}
-	switch {
-	case suggestion != "":
-		return errs.NotFound.Errorf("no capability at %q; did you mean %q?", Dotted(c.Path), suggestion)
-	case route.ceiling > 0:
-		return errNarrowed(c.Path)
-	}
-	return errs.NotFound.Errorf("no capability at %q; describe() lists what there is", Dotted(c.Path))
+	nearest := capability.Nearest(names, prefixes...)
+	return nearest, min(strings.Count(nearest, ".")+1, len(c.Path))
+}
+
+func errMeant(path []string, meant string) error {
+	return errs.NotFound.Errorf("no capability at %q; did you mean %q?", Dotted(path), meant)
 }
 
 func errNarrowed(path []string) error {

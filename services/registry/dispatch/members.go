@@ -89,22 +89,6 @@ func (ms *members) visible() []*catalog.Member {
 	})
 }
 
-// spellings returns every path that leads to the member that is called, if one is. ms may be nil.
-func (ms *members) spellings() (paths [][]string) {
-	if ms == nil || ms.Find(ms.rest) == nil {
-		return nil
-	}
-	for _, spelling := range ms.Find(ms.rest).Spellings() {
-		paths = append(paths, slices.Concat(ms.entry, spelling))
-	}
-	return paths
-}
-
-// hidden reports whether a narrowing hides the whole entry.
-func (ms *members) hidden() bool {
-	return slices.ContainsFunc(ms.limits, func(parts [][]string) bool { return len(parts) == 0 })
-}
-
 // anyUnderPath reports whether a visible member lies at or under the call's path.
 func (ms *members) anyUnderPath() bool {
 	at := ms.Find(ms.rest)

@@ -50,6 +50,10 @@ func anyHasPrefix(paths [][]string, prefix []string) bool {
 	return slices.ContainsFunc(paths, func(path []string) bool { return hasPrefix(path, prefix) })
 }
 
+func anyEqual(paths [][]string, path []string) bool {
+	return slices.ContainsFunc(paths, func(other []string) bool { return slices.Equal(other, path) })
+}
+
 // CheckPath returns an error unless a path can be called.
 func CheckPath(path []string) error {
 	size := 0

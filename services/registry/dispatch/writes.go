@@ -67,7 +67,7 @@ func (r *Rules) NothingToRevoke(c *Call) error {
 func CheckDelete(at Context, grant *itxv1.Grant) error {
 	// The platform installs a hosted context's narrowing and domain objects, on behalf of whoever made the context.
 	guarded := slices.ContainsFunc(at.Guards(), func(g *registryv1.GuardInstalled) bool {
-		return !mayLift(grant, g) && (!at.Created().GetHosted() || g.GetGuard().GetKind() != NarrowKind)
+		return !MayLift(grant, g) && (!at.Created().GetHosted() || g.GetGuard().GetKind() != NarrowKind)
 	})
 	provided := slices.ContainsFunc(at.Entries(), func(p *registryv1.Provision) bool {
 		return !auth.Overrules(grant, p.GetProvided().GetInstaller()) && p.GetProvided().GetDurableObject() == nil
@@ -92,7 +92,7 @@ func CheckReuse(existing Context, wanted *registryv1.ContextCreated) error {
 		return g.GetGuard().GetKind() == NarrowKind && slices.Equal(keys(g), keys(wanted.GetNarrow())) && auth.AtLeastAsWide(g.GetInstaller(), wanted.GetNarrow().GetInstaller())
 	}
 	if wanted.GetNarrow() != nil && !slices.ContainsFunc(existing.Guards(), sameNarrowing) {
-		return errs.Conflict.Errorf("the context %q exists, and is not narrowed to the same paths; choose another name, or delete it", wanted.GetName())
+		return errs.Conflict.Errorf("the context %q exists, and is not narrowed to the same paths; change them with its guards.setAllow(paths), or choose another name", wanted.GetName())
 	}
 	if wanted.GetRemoteParent() != nil && !proto.Equal(wanted.GetRemoteParent(), existing.Created().GetRemoteParent()) ||
 		wanted.GetWorkerParent() != nil && !proto.Equal(wanted.GetWorkerParent(), existing.Created().GetWorkerParent()) {

@@ -6,6 +6,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/catalog"
@@ -13,10 +14,15 @@ import (
 	"github.com/itx/itx/services/registry/tree"
 )
 
-// catalogBytes bounds the catalogs in memory, as they are encoded.
-const catalogBytes = 96 << 20
+const (
+	// catalogBytes bounds the catalogs in memory, as they are encoded.
+	catalogBytes = 96 << 20
+	// inlineBytes is how much of an entry's instructions, of its types and of its meta stays in its context's state.
+	inlineBytes = 4 << 10
+)
 
-// Catalogs keeps the members of entries. A context has one record for each catalog, however many entries share it.
+// Catalogs keeps what is too large for an entry's event: its members, and its long texts. A context has one record for
+// each catalog, however many entries share it.
 type Catalogs struct {
 	journal processor.Journal
 	cache   *catalog.Cache
@@ -35,15 +41,28 @@ func catalogKey(home dispatch.Context, hash string) string {
 func (c *Catalogs) Get(ctx context.Context, home dispatch.Context, entry *registryv1.Provision) (*catalog.Catalog, error) {
 	hash := entry.GetProvided().GetCatalog()
 	return c.cache.Get(ctx, hash, func() (*catalog.Catalog, error) {
-		found, err := c.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: home.Scope().GetProject(), Keys: []string{catalogKey(home, hash)}})
+		stored, err := c.read(ctx, home, entry, hash)
 		if err != nil {
 			return nil, err
 		}
-		if len(found.GetRecords()) == 0 {
-			return nil, errs.Unavailable.Errorf("%q was revoked or replaced as it was being read; try again", dispatch.Dotted(entry.GetProvided().GetPath()))
-		}
-		return catalog.Unpack(found.GetRecords()[0].GetValue())
+		return catalog.New(stored)
 	})
+}
+
+// Details returns the whole instructions, types and meta of an entry that has only their start. They are not cached.
+func (c *Catalogs) Details(ctx context.Context, home dispatch.Context, entry *registryv1.Provision) (*registryv1.Catalog, error) {
+	return c.read(ctx, home, entry, entry.GetProvided().GetDetails())
+}
+
+func (c *Catalogs) read(ctx context.Context, home dispatch.Context, entry *registryv1.Provision, hash string) (*registryv1.Catalog, error) {
+	found, err := c.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: home.Scope().GetProject(), Keys: []string{catalogKey(home, hash)}})
+	if err != nil {
+		return nil, err
+	}
+	if len(found.GetRecords()) == 0 {
+		return nil, errs.Unavailable.Errorf("%q was revoked or replaced as it was being read; try again", dispatch.Dotted(entry.GetProvided().GetPath()))
+	}
+	return catalog.Unpack(found.GetRecords()[0].GetValue())
 }
 
 // attach checks a list of members, and makes a draft list them.
@@ -51,7 +70,7 @@ func (c *Catalogs) attach(ctx context.Context, d *draft, listed *registryv1.Cata
 	if len(listed.GetMembers()) == 0 {
 		return nil
 	}
-	if d.catalog, d.Catalog, err = catalog.Pack(listed); err != nil {
+	if d.Catalog, err = d.store(listed); err != nil {
 		return err
 	}
 	d.Members = int32(len(listed.GetMembers())) //nolint:gosec // Pack bounds them.
@@ -59,22 +78,43 @@ func (c *Catalogs) attach(ctx context.Context, d *draft, listed *registryv1.Cata
 	return err
 }
 
-// swapCatalog makes the commit that changes an entry write its new catalog, and delete its old one if no other entry has it.
-func swapCatalog(commit *streamsv1.CommitRequest, home *tree.Node, state *registryv1.ContextState, before, after *registryv1.Provision, record []byte) {
-	was, is := before.GetProvided().GetCatalog(), after.GetProvided().GetCatalog()
-	if was == is {
-		return
+// store adds a catalog to the records that a draft is committed with, and returns its hash.
+func (d *draft) store(stored *registryv1.Catalog) (string, error) {
+	packed, hash, err := catalog.Pack(stored)
+	d.records = append(d.records, &streamsv1.Record{Key: catalogKey(d.home, hash), Value: packed})
+	return hash, err
+}
+
+// detach moves a draft's texts to a record if any is long, and leaves their start.
+func (d *draft) detach() (err error) {
+	if max(len(d.GetInstructions()), len(d.GetTypes()), len(d.GetMeta())) <= inlineBytes {
+		return nil
 	}
-	if record != nil {
-		commit.Records = append(commit.Records, &streamsv1.Record{Key: catalogKey(home, is), Value: record})
+	d.Details, err = d.store(&registryv1.Catalog{Instructions: d.GetInstructions(), Types: d.GetTypes(), Meta: d.GetMeta()})
+	d.Instructions, d.Types = naming.Clip(d.GetInstructions(), inlineBytes), naming.Clip(d.GetTypes(), inlineBytes)
+	if len(d.GetMeta()) > inlineBytes {
+		d.Meta = ""
 	}
-	if was == "" {
-		return
+	return err
+}
+
+// dropCatalogs makes the commit that changes an entry delete its old catalogs, unless it or another entry still has them.
+func dropCatalogs(commit *streamsv1.CommitRequest, home *tree.Node, state *registryv1.ContextState, before, after *registryv1.Provision) {
+	has := func(entry *registryv1.Provision, hash string) bool {
+		return entry.GetProvided().GetCatalog() == hash || entry.GetProvided().GetDetails() == hash
 	}
-	for _, other := range state.GetEntries() {
-		if other != before && other.GetProvided().GetCatalog() == was {
-			return
+	for _, hash := range []string{before.GetProvided().GetCatalog(), before.GetProvided().GetDetails()} {
+		if hash == "" || has(after, hash) {
+			continue
+		}
+		shared := false
+		for _, other := range state.GetEntries() {
+			if shared = other != before && has(other, hash); shared {
+				break
+			}
+		}
+		if !shared {
+			commit.DeleteRecords = append(commit.DeleteRecords, catalogKey(home, hash))
 		}
 	}
-	commit.DeleteRecords = append(commit.DeleteRecords, catalogKey(home, was))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/dispatch"
 	"github.com/itx/itx/services/registry/live"
 	"github.com/itx/itx/services/registry/stored"
@@ -25,6 +27,8 @@ const (
 	maxEntries   = 100_000 // of a context
 	maxProviders = 1000    // of a group
 )
+
+var errAskNeedsMembers error = errs.BadRequest.Errorf(`ask: "writes" holds the members that are not read-only, and the entry lists none; gate it instead`)
 
 // An Editor changes the entries of the contexts that one replica holds.
 type Editor struct {
@@ -39,8 +43,8 @@ type Editor struct {
 type draft struct {
 	*registryv1.CapabilityProvided
 	home *tree.Node
-	// catalog is the record of its members, if it lists them.
-	catalog []byte
+	// records have its catalogs.
+	records []*streamsv1.Record
 }
 
 // ProvideCapability implements [registryv1.RegistryServiceServer].
@@ -53,6 +57,8 @@ func (e *Editor) ProvideCapability(ctx context.Context, request *registryv1.Prov
 		return nil, err
 	}
 	switch target := value.Value(request.GetCapability()); {
+	case d.GetAsk() == capability.AskWrites && d.GetCatalog() == "":
+		err = errAskNeedsMembers
 	case target.Kind() == value.KindLive:
 		err = e.provideLive(ctx, d, target)
 	case d.GetGroup() != "" || d.GetResumes() != "":
@@ -88,6 +94,7 @@ func (e *Editor) newDraft(ctx context.Context, request *registryv1.ProvideCapabi
 	return &draft{home: n, CapabilityProvided: &registryv1.CapabilityProvided{
 		ProvisionId: tree.NewProvisionID(), Path: path, Installer: auth.Installed(grant, n.Scope().GetProject()),
 		Instructions: own(request.GetInstructions(), "instructions"), Types: own(request.GetTypes(), "types"), Meta: request.GetMeta(), Group: request.GetGroup(), Resumes: request.GetResumes(),
+		Ask: request.GetAsk(),
 	}}, nil
 }
 
@@ -139,7 +146,13 @@ func (e *Editor) provideLive(ctx context.Context, d *draft, target value.Value) 
 }
 
 func (e *Editor) provide(ctx context.Context, d *draft) error {
-	return e.change(ctx, d.home, d.GetPath(), d.catalog, func(before *registryv1.Provision, entries int) (*registryv1.Provision, *streamsv1.CommitRequest, error) {
+	if err := d.detach(); err != nil {
+		return err
+	}
+	return e.change(ctx, d.home, d.GetPath(), d.records, func(before *registryv1.Provision, entries int) (*registryv1.Provision, *streamsv1.CommitRequest, error) {
+		if sameTarget(before.GetProvided(), d.CapabilityProvided) {
+			d.Resumes = before.GetId() // What was obtained through the entry goes on.
+		}
 		after := tree.AfterProviding(before, d.CapabilityProvided)
 		switch err := dispatch.CheckOverrules(d.GetInstaller(), "replace", before); {
 		case err != nil:
@@ -153,6 +166,13 @@ func (e *Editor) provide(ctx context.Context, d *draft) error {
 		}
 		return after, tree.Commit(ctx, tree.CapabilityProvided, d.CapabilityProvided), nil
 	})
+}
+
+// sameTarget reports whether two provisions are the same alias or the same mount, with the same access.
+func sameTarget(a, b *registryv1.CapabilityProvided) bool {
+	same := a.GetLoopback() != nil && proto.Equal(a.GetLoopback(), b.GetLoopback()) ||
+		a.GetAlias() != nil && a.GetAlias().GetContext() == b.GetAlias().GetContext() && slices.Equal(a.GetAlias().GetPath(), b.GetAlias().GetPath())
+	return same && auth.AtLeastAsWide(a.GetInstaller(), b.GetInstaller()) && auth.AtLeastAsWide(b.GetInstaller(), a.GetInstaller())
 }
 
 // RevokeCapability implements [registryv1.RegistryServiceServer].
@@ -183,10 +203,10 @@ func (e *Editor) RevokeCapability(ctx context.Context, request *registryv1.Revok
 }
 
 // change commits what decide makes of the entry at a path, and all that follows from the difference: holds and
-// catalogs are written and removed, dropped providers are told, and replaced code is unloaded. catalog is the
-// record of the new entry's members. decide gets the number of the context's entries, and may return no commit.
+// catalogs are written and removed, dropped providers are told, and replaced code is unloaded. records have the
+// new entry's catalogs. decide gets the number of the context's entries, and may return no commit.
 func (e *Editor) change(
-	ctx context.Context, n *tree.Node, path []string, catalog []byte,
+	ctx context.Context, n *tree.Node, path []string, records []*streamsv1.Record,
 	decide func(before *registryv1.Provision, entries int) (after *registryv1.Provision, _ *streamsv1.CommitRequest, _ error),
 ) error {
 	var before, after *registryv1.Provision
@@ -202,7 +222,8 @@ func (e *Editor) change(
 		if hold := after.GetProvided().GetAlias().GetHold(); hold != "" {
 			commit.Records = []*streamsv1.Record{{Key: hold}}
 		}
-		swapCatalog(commit, n, state, before, after, catalog)
+		commit.Records = append(commit.Records, records...)
+		dropCatalogs(commit, n, state, before, after)
 		return commit, nil
 	})
 	if err != nil || commit == nil {

@@ -32,6 +32,7 @@ func (e *Editor) Mount(
 	}
 	request := &registryv1.ProvideCapabilityRequest{
 		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
+		Ask: p.Ask,
 	}
 	if err := validate.Request(request); err != nil {
 		return "", err
@@ -40,9 +41,14 @@ func (e *Editor) Mount(
 	if err != nil {
 		return "", err
 	}
-	loaded, err := load(&capability.Mount{Home: d.home.Scope(), Installer: d.GetInstaller()})
+	loaded, err := load(&capability.Mount{Home: d.home.Scope(), Installer: d.GetInstaller(), Provided: true})
 	if err != nil {
 		return "", errs.From(err).Prefixf("mounting %q", dispatch.Dotted(d.GetPath()))
+	}
+	if loaded.Catalog != nil {
+		d.Ask = cmp.Or(d.GetAsk(), capability.AskWrites)
+	} else if d.GetAsk() == capability.AskWrites {
+		return "", errAskNeedsMembers
 	}
 	if err := e.Catalogs.attach(ctx, d, loaded.Catalog); err != nil {
 		return "", err

@@ -59,9 +59,9 @@ func (ps *Providers) Deliver(ctx context.Context, home *tree.Node, entry *regist
 		dispatch.Dotted(at), value.Of(at), home.ID()).Because(errs.Offline)
 }
 
-// CheckAll notes in ended whether each session that provides in a context has ended.
-func (ps *Providers) CheckAll(ctx context.Context, n *tree.Node, ended map[string]bool) error {
-	for _, entry := range n.Entries() {
+// Check notes in ended whether each session that provides one of some entries of a context has ended.
+func (ps *Providers) Check(ctx context.Context, n *tree.Node, ended map[string]bool, entries ...*registryv1.Provision) error {
+	for _, entry := range entries {
 		for _, p := range entry.GetProviders() {
 			if hasEnded, known := ended[p.GetSession()]; known && !hasEnded {
 				continue

@@ -48,7 +48,11 @@ func (in *Inspector) Explain(ctx context.Context, request *registryv1.ExplainReq
 	case !route.Found():
 		return &registryv1.ExplainResponse{Outcome: "missing", Message: errs.From(in.Rules.Miss(c, route)).Message}, tenure.Check()
 	}
-	return &registryv1.ExplainResponse{Outcome: "answered", Answerer: answererOf(route.Match), Rest: c.Path[route.Length:], Gates: route.Gates}, tenure.Check()
+	reply := &registryv1.ExplainResponse{Outcome: "answered", Answerer: answererOf(route.Match), Rest: c.Path[route.Length:], Asks: route.Asks}
+	for _, gate := range route.Gates {
+		reply.Gates = append(reply.Gates, gate.GetGuard())
+	}
+	return reply, tenure.Check()
 }
 
 // GetChain implements [registryv1.RegistryServiceServer].
@@ -74,13 +78,13 @@ func (in *Inspector) GetChain(ctx context.Context, request *registryv1.GetChainR
 
 	reply := new(registryv1.GetChainResponse)
 	for at := c.Origin; at != nil; at = at.Parent() {
-		if err := in.Providers.CheckAll(ctx, tree.NodeOf(at), ended); err != nil {
+		if err := in.Providers.Check(ctx, tree.NodeOf(at), ended, at.Entries()...); err != nil {
 			return nil, err
 		}
 		link := &registryv1.Link{
-			Context: at.Scope().GetContext(), Name: at.Created().GetName(), RemoteParent: at.Created().GetRemoteParent() != nil, Guards: guardsOf(at.Guards(), c.From(at)),
+			Context: at.Scope().GetContext(), Name: at.Created().GetName(), RemoteParent: at.Created().GetRemoteParent() != nil, Guards: tree.ShownGuards(at.Guards(), c.From(at)),
 		}
-		for _, entry := range dispatch.SortByPath(at.Entries()) {
+		for _, entry := range at.Entries() {
 			link.Entries = append(link.Entries, linkEntry(dispatch.Match{Home: at, Entry: entry}))
 		}
 		reply.Chain = append(reply.Chain, link)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cluster/processor"
@@ -23,14 +24,24 @@ import (
 	"github.com/itx/itx/services/registry/tree"
 )
 
-// searchWait is how long a search waits for an outer parent.
-const searchWait = 3 * time.Second
+const (
+	// outerWait is how long a description or a search waits for an outer parent.
+	outerWait = 3 * time.Second
+	// A page of a description ends once it has pageBytes, or pageEntries.
+	pageBytes   = 4 << 20
+	pageEntries = 50_000
+	// searchBytes is how much of their long texts a search reads. Of further entries it sees only the start.
+	searchBytes = 8 << 20
+	// outerDepth is the depth of the place of an outer parent's entry.
+	outerDepth = -1
+)
 
 // An Inspector describes the contexts that one replica holds.
 type Inspector struct {
 	Tree      *tree.Tree
 	Rules     *dispatch.Rules
 	Providers *entries.Providers
+	Catalogs  *entries.Catalogs
 	// CallOuterParent calls the worker or the server that answers a context's misses.
 	CallOuterParent func(ctx context.Context, child dispatch.Context, call capability.Call) (value.Value, error)
 }
@@ -45,41 +56,62 @@ func (in *Inspector) Describe(ctx context.Context, request *registryv1.DescribeR
 	if ctx, err = dispatch.Nest(ctx, n.Scope(), []string{"describe"}); err != nil {
 		return nil, err
 	}
-	return in.DescribeOrigin(ctx, &dispatch.Call{Grant: grant, Origin: n})
+	return in.DescribeOrigin(ctx, &dispatch.Call{Grant: grant, Origin: n}, request)
 }
 
-// DescribeOrigin returns what a call's origin offers its caller.
-func (in *Inspector) DescribeOrigin(ctx context.Context, c *dispatch.Call) (*registryv1.DescribeResponse, error) {
+// DescribeOrigin returns a page of what a call's origin offers its caller. It does not read the request's ref.
+func (in *Inspector) DescribeOrigin(ctx context.Context, c *dispatch.Call, request *registryv1.DescribeRequest) (*registryv1.DescribeResponse, error) {
 	scope, created := c.Origin.Scope(), c.Origin.Created()
-	description := &registryv1.DescribeResponse{
-		Context: scope.GetContext(), Project: scope.GetProject(), Base: scope.GetBase(), Name: created.GetName(), Parent: created.GetParent(),
+	p := &page{
+		DescribeResponse: &registryv1.DescribeResponse{
+			Context: scope.GetContext(), Project: scope.GetProject(), Base: scope.GetBase(), Name: created.GetName(), Parent: created.GetParent(),
+		},
+		limit: min(cmp.Or(int(request.GetLimit()), pageEntries), pageEntries),
 	}
-	ended := map[string]bool{}
-	for at := c.Origin; at != nil; at = at.Parent() {
-		if err := in.Providers.CheckAll(ctx, tree.NodeOf(at), ended); err != nil {
-			return nil, err
-		}
-		if c.Grant.GetKind() != auth.Approver {
-			description.Guards = append(description.Guards, guardsOf(at.Guards(), c.From(at))...)
-		}
-	}
-	listing := in.Rules.List(c)
-	listed, err := in.withMembers(ctx, c, listing, ended)
+	after, err := parseCursor(request.GetAfter())
 	if err != nil {
 		return nil, err
 	}
-	for _, l := range listed {
+	for at := c.Origin; at != nil && after.Path == nil && c.Grant.GetKind() != auth.Approver; at = at.Parent() {
+		p.Guards = append(p.Guards, tree.ShownGuards(at.Guards(), c.From(at))...)
+	}
+	listing, ended := in.Rules.ListPage(c, dispatch.Page{After: after, Limit: p.limit + 1, Mounts: request.GetMounts()}), map[string]bool{}
+	for _, m := range listing.Matches {
+		if p.full() {
+			break
+		}
+		if m.Entry != nil {
+			if err := in.Providers.Check(ctx, tree.NodeOf(m.Home), ended, m.Entry); err != nil {
+				return nil, err
+			}
+		}
+		l, err := in.listed(ctx, c, listing, m, ended, true)
+		if err != nil {
+			return nil, err
+		}
 		if l.Entry.GetTypes() == "" && len(l.Members) > 0 {
 			l.Entry.Types = catalog.Declarations(l.Entry.GetPath(), l.Members)
 		}
-		description.Capabilities = append(description.Capabilities, l.Entry)
+		p.add(l.Entry, m.Place())
 	}
-	outer, err := in.outerEntries(ctx, c, listing)
-	if err != nil {
-		return nil, errs.From(err).Prefixf("describing the parent")
+	if p.GetNext() == "" {
+		in.addOuter(ctx, c, listing, p, after, request.GetMounts())
 	}
-	description.Capabilities = append(description.Capabilities, outer...)
-	return description, tree.NodeOf(c.Origin).Tenure().Check()
+	return p.DescribeResponse, tree.NodeOf(c.Origin).Tenure().Check()
+}
+
+// addOuter adds to a page the entries of an outer parent, or a warning if that does not answer.
+func (in *Inspector) addOuter(ctx context.Context, c *dispatch.Call, listing *dispatch.Listing, p *page, after dispatch.Place, mounts bool) {
+	outer, warnings := in.outerEntries(ctx, c, listing)
+	p.Warnings = warnings
+	if after.Path != nil && after.Depth == outerDepth {
+		outer = outer[1+slices.IndexFunc(outer, func(e *registryv1.Entry) bool { return slices.Equal(e.GetPath(), after.Path) }):]
+	}
+	for _, entry := range outer {
+		if (!mounts || entry.GetMembers() > 0) && !p.full() {
+			p.add(entry, dispatch.Place{Depth: outerDepth, Path: entry.GetPath()})
+		}
+	}
 }
 
 // Visible returns what the caller can see from the context that a call was made on, nearest first. An outer
@@ -92,13 +124,16 @@ func (in *Inspector) Visible(ctx context.Context, from capability.Call) (_ []cap
 	if err := c.Climb(); err != nil {
 		return nil, err
 	}
-	listing := in.Rules.List(c)
-	listed, err := in.withMembers(ctx, c, listing, nil)
-	if err != nil {
-		return nil, err
+	listing, room := in.Rules.List(c), searchBytes
+	listed := make([]capability.Listed, len(listing.Matches))
+	for i, m := range listing.Matches {
+		if listed[i], err = in.listed(ctx, c, listing, m, nil, room > 0); err != nil {
+			return nil, err
+		}
+		if m.Entry.GetProvided().GetDetails() != "" {
+			room -= proto.Size(listed[i].Entry)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, searchWait)
-	defer cancel()
 	outer, _ := in.outerEntries(ctx, c, listing)
 	for _, entry := range outer {
 		listed = append(listed, capability.Listed{Entry: entry})
@@ -106,43 +141,50 @@ func (in *Inspector) Visible(ctx context.Context, from capability.Call) (_ []cap
 	return listed, tree.NodeOf(c.Origin).Tenure().Check()
 }
 
-// withMembers describes the entries of a listing, each with the members that the caller can see.
-func (in *Inspector) withMembers(ctx context.Context, c *dispatch.Call, listing *dispatch.Listing, ended map[string]bool) ([]capability.Listed, error) {
-	listed := make([]capability.Listed, len(listing.Matches))
-	for i, m := range listing.Matches {
-		entry := entryOf(m, c.From(m.Home), ended)
-		listing.Redact(m, entry)
-		members, lists, err := in.Rules.Members(ctx, c, m)
-		// An entry that was revoked meanwhile has lost its catalog, and is shown without members.
-		if err != nil && tree.NodeOf(m.Home).Entry(m.Path()) == m.Entry {
-			return nil, err
+// listed describes one match of a listing, with the members that the caller can see. Unless whole is set, a long text has only its start.
+func (in *Inspector) listed(ctx context.Context, c *dispatch.Call, listing *dispatch.Listing, m dispatch.Match, ended map[string]bool, whole bool) (capability.Listed, error) {
+	entry := entryOf(m, c.From(m.Home), ended)
+	members, lists, err := in.Rules.Members(ctx, c, m)
+	if whole && err == nil && m.Entry.GetProvided().GetDetails() != "" {
+		var details *registryv1.Catalog
+		if details, err = in.Catalogs.Details(ctx, m.Home, m.Entry); err == nil {
+			entry.Instructions, entry.Types, entry.Meta = details.GetInstructions(), details.GetTypes(), details.GetMeta()
 		}
-		if lists {
-			entry.Members = int32(len(members)) //nolint:gosec // A catalog is bounded.
-		}
-		listed[i] = capability.Listed{Entry: entry, Members: members, Default: m.Default != nil}
 	}
-	return listed, nil
+	// An entry that was revoked meanwhile has lost its catalogs, and is shown without them.
+	if err != nil && tree.NodeOf(m.Home).Entry(m.Path()) == m.Entry {
+		return capability.Listed{}, err
+	}
+	listing.Redact(m, entry)
+	if lists {
+		entry.Members = int32(len(members)) //nolint:gosec // A catalog is bounded.
+	}
+	return capability.Listed{Entry: entry, Members: members, Default: m.Default != nil}, nil
 }
 
-// outerEntries returns what a listing shows of its outer parent, if it has one.
-func (in *Inspector) outerEntries(ctx context.Context, c *dispatch.Call, listing *dispatch.Listing) ([]*registryv1.Entry, error) {
+// outerEntries returns what a listing shows of its outer parent, if it has one, and what it could not learn.
+func (in *Inspector) outerEntries(ctx context.Context, c *dispatch.Call, listing *dispatch.Listing) (shown []*registryv1.Entry, warnings []string) {
 	if listing.Outer == nil {
 		return nil, nil
 	}
-	result, err := in.CallOuterParent(ctx, listing.Outer, capability.Call{Self: c.Handle(0), Path: []string{"describe"}})
-	if err != nil {
-		return nil, err
-	}
+	ctx, cancel := context.WithTimeout(ctx, outerWait)
+	defer cancel()
 	outer := new(registryv1.DescribeResponse)
-	if err := (apijson.Codec{Values: true, SkipUnknown: true}).Unmarshal([]byte(result), outer); err != nil {
-		return nil, err
+	result, err := in.CallOuterParent(ctx, listing.Outer, capability.Call{Self: c.Handle(0), Path: []string{"describe"}})
+	if err == nil {
+		err = apijson.Codec{Values: true, SkipUnknown: true}.Unmarshal([]byte(result), outer)
 	}
-	shown := in.Rules.FilterOuter(listing, outer.GetCapabilities())
+	if err != nil {
+		return nil, []string{"the parent's capabilities are left out, since it could not be described: " + errs.From(err).Message}
+	}
+	shown = in.Rules.FilterOuter(listing, outer.GetCapabilities())
 	for _, entry := range shown {
 		entry.From = cmp.Or(entry.GetFrom(), outer.GetContext(), dispatch.Parent)
 	}
-	return shown, nil
+	if warnings = outer.GetWarnings(); outer.GetNext() != "" {
+		warnings = append(warnings, "the parent has more capabilities than are listed here")
+	}
+	return shown, warnings
 }
 
 // WatchContext implements [registryv1.RegistryServiceServer].
@@ -152,14 +194,14 @@ func (in *Inspector) WatchContext(request *registryv1.WatchContextRequest, strea
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(n.Fold.WaitUntilProcessed(ctx, request.GetOffset()), in.Providers.CheckAll(ctx, n, map[string]bool{})); err != nil {
+	if err := cmp.Or(n.Fold.WaitUntilProcessed(ctx, request.GetOffset()), in.Providers.Check(ctx, n, map[string]bool{}, n.Entries()...)); err != nil {
 		return err
 	}
 	return n.Fold.Watch(ctx, func(state *registryv1.ContextState) (value.Value, error) {
 		if state.GetDeleted() {
 			return "", tree.NotFound(request.GetRef())
 		}
-		own := &registryv1.DescribeResponse{Context: n.ID(), Base: n.Scope().GetBase(), Guards: guardsOf(state.GetGuards(), "")}
+		own := &registryv1.DescribeResponse{Context: n.ID(), Base: n.Scope().GetBase(), Guards: tree.ShownGuards(state.GetGuards(), "")}
 		for _, entry := range dispatch.SortByPath(slices.Collect(maps.Values(state.GetEntries()))) {
 			own.Capabilities = append(own.Capabilities, entryOf(dispatch.Match{Entry: entry}, "", nil))
 		}

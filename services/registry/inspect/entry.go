@@ -4,28 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/services/registry/dispatch"
 )
-
-// guardsOf returns all that may be shown of some guards.
-func guardsOf(installed []*registryv1.GuardInstalled, from string) (guards []*registryv1.Guard) {
-	for _, g := range installed {
-		guard := proto.CloneOf(g.GetGuard())
-		guard.From = from
-		guards = append(guards, guard)
-	}
-	return guards
-}
 
 // entryOf returns all that may be shown of an entry or a default, given the sessions that are known to have ended.
 func entryOf(m dispatch.Match, from string, ended map[string]bool) *registryv1.Entry {
 	p := m.Entry.GetProvided()
 	entry := &registryv1.Entry{
 		Name: strings.Join(m.Path(), "."), Path: m.Path(), Kind: kindOf(m), From: from,
-		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(), Members: p.GetMembers(),
+		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(), Members: p.GetMembers(), Ask: p.GetAsk(),
 	}
 	if m.Default != nil {
 		entry.Instructions = m.Default.Instructions

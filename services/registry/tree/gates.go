@@ -2,19 +2,23 @@ package tree
 
 import (
 	"context"
-	"errors"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/dispatch"
 )
 
-// maxGuards bounds the guards of one context, since every call from it passes them all.
+// maxGuards bounds the guards that confined code sets on one context, and those that members set, since every call from
+// it passes them all.
 const maxGuards = 1000
 
-// Gates serves the RPCs that set and lift guards.
+// Gates serves the RPCs that set, list and lift guards.
 type Gates struct{ Tree *Tree }
 
 // Gate implements [registryv1.RegistryServiceServer].
@@ -27,12 +31,40 @@ func (g Gates) Gate(ctx context.Context, request *registryv1.GateRequest) (*regi
 	if err != nil {
 		return nil, err
 	}
-	return &registryv1.GateResponse{GuardId: gate.GetGuard().GetId()}, n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		if len(state.GetGuards()) >= maxGuards {
+	err = n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
+		same, replaced := dispatch.Place(state.GetGuards(), grant, gate)
+		if same != nil {
+			gate = same
+			return nil, nil
+		}
+		alike := 0
+		for _, other := range state.GetGuards() {
+			if auth.IsConfined(other.GetInstaller()) == auth.IsConfined(grant) {
+				alike++
+			}
+		}
+		if alike >= maxGuards && len(replaced) == 0 {
 			return nil, errs.LimitExceeded.Errorf("the context has %d guards, which is the limit; lift some", maxGuards)
 		}
-		return EssentialCommit(ctx, GuardInstalled, gate), nil
+		return g.Tree.swapGuards(ctx, n, gate, replaced...), nil
 	})
+	return &registryv1.GateResponse{GuardId: gate.GetGuard().GetId()}, err
+}
+
+// swapGuards returns the commit that installs a guard, unless that is nil, and lifts others. There is no moment
+// between. What the lifted ones remember goes too, unless the new one has taken it over.
+func (t *Tree) swapGuards(ctx context.Context, n *Node, installed *registryv1.GuardInstalled, lifted ...*registryv1.GuardInstalled) *streamsv1.CommitRequest {
+	commit := EssentialCommit(ctx, GuardInstalled, installed)
+	if installed == nil {
+		commit.Events = nil
+	}
+	for _, guard := range lifted {
+		commit.Events = append(commit.Events, processor.Event(GuardLifted, &registryv1.GuardLifted{GuardId: guard.GetGuard().GetId()}))
+		if history := guard.GetHistory(); history != "" && history != installed.GetHistory() {
+			commit.DeleteRecordPrefixes = append(commit.DeleteRecordPrefixes, t.book.Prefix(dispatch.Gate{GuardInstalled: guard, Home: n}))
+		}
+	}
+	return commit
 }
 
 // LiftGuard implements [registryv1.RegistryServiceServer]. Lifting a guard that has gone does nothing.
@@ -41,30 +73,42 @@ func (g Gates) LiftGuard(ctx context.Context, request *registryv1.LiftGuardReque
 	if err != nil {
 		return nil, err
 	}
-	id := request.GetGuardId()
-	found, err := dispatch.CheckLift(n, grant, id)
+	guard, err := dispatch.FindGuard(n, grant, request.GetGuardId())
 	if err != nil {
 		return nil, err
 	}
-	return &registryv1.LiftGuardResponse{}, n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		if !found || !slices.ContainsFunc(state.GetGuards(), func(g *registryv1.GuardInstalled) bool { return g.GetGuard().GetId() == id }) {
+	reply := new(registryv1.LiftGuardResponse)
+	return reply, n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
+		if reply.Lifted = slices.Contains(state.GetGuards(), guard); !reply.GetLifted() {
 			return nil, nil
 		}
-		return Commit(ctx, GuardLifted, &registryv1.GuardLifted{GuardId: id}), nil
+		return g.Tree.swapGuards(ctx, n, nil, guard), nil
 	})
 }
 
-// ListGuards implements [registryv1.RegistryServiceServer].
-func (g Gates) ListGuards(context.Context, *registryv1.ListGuardsRequest) (*registryv1.ListGuardsResponse, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// ResetGuard implements [registryv1.RegistryServiceServer].
-func (g Gates) ResetGuard(context.Context, *registryv1.ResetGuardRequest) (*registryv1.ResetGuardResponse, error) {
-	return nil, errors.ErrUnsupported
-}
-
 // SetAllow implements [registryv1.RegistryServiceServer].
-func (g Gates) SetAllow(context.Context, *registryv1.SetAllowRequest) (*registryv1.SetAllowResponse, error) {
-	return nil, errors.ErrUnsupported
+func (g Gates) SetAllow(ctx context.Context, request *registryv1.SetAllowRequest) (*registryv1.SetAllowResponse, error) {
+	n, grant, err := g.Tree.Enter(ctx, request.GetRef())
+	switch {
+	case err != nil:
+		return nil, err
+	case n.parent == nil:
+		return nil, errs.BadRequest.Errorf("a project inherits only the defaults, and cannot be narrowed; name one of its contexts")
+	case n.created.GetHosted():
+		return nil, errs.BadRequest.Errorf("the context is that of the agent %q; use agents.get(path).configure({ allow })", n.scope.GetBase())
+	}
+	next, err := g.Tree.rules.NewNarrowing(newGuardID(), n.parent, grant, request.GetAllow())
+	if err != nil {
+		return nil, err
+	}
+	err = n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
+		current, err := dispatch.Narrowings(state.GetGuards(), grant)
+		if len(current) == 1 && dispatch.MayLift(current[0].GetInstaller(), next) &&
+			proto.Equal(&registryv1.Guard{Allow: current[0].GetGuard().GetAllow()}, &registryv1.Guard{Allow: request.GetAllow()}) {
+			next = current[0]
+			return nil, nil
+		}
+		return g.Tree.swapGuards(ctx, n, next, current...), err
+	})
+	return &registryv1.SetAllowResponse{GuardId: next.GetGuard().GetId()}, err
 }

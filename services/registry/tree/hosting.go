@@ -10,7 +10,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/cluster/processor"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
@@ -58,7 +58,7 @@ func (h *Hosting) Host(ctx context.Context, request *registryv1.HostRequest) (*r
 	}
 	wanted := &registryv1.ContextCreated{Name: base, Base: base, Hosted: true, AgentSource: request.GetAgentSource()}
 	if request.GetNarrow() != nil {
-		if wanted.Narrow, err = h.narrowing(parent, request.GetNarrow()); err != nil {
+		if wanted.Narrow, err = h.narrowing(parent, request.GetNarrow(), request.GetCreator()); err != nil {
 			return nil, err
 		}
 	}
@@ -109,8 +109,13 @@ func (h *Hosting) enclosing(ctx context.Context, project *Node, base string) (*N
 	return nearest, nil
 }
 
-func (h *Hosting) narrowing(parent *Node, narrow *registryv1.Guard) (*registryv1.GuardInstalled, error) {
-	return h.Tree.rules.NewNarrowing(newGuardID(), parent, auth.Installed(nil, parent.scope.GetProject()), narrow.GetAllow())
+// narrowing returns the guard of a hosted context whose list a grant chose. If no grant is known, it may have been confined.
+func (h *Hosting) narrowing(parent *Node, narrow *registryv1.Guard, author *itxv1.Grant) (*registryv1.GuardInstalled, error) {
+	installed, err := h.Tree.rules.NewNarrowing(newGuardID(), parent, auth.Installed(nil, parent.scope.GetProject()), narrow.GetAllow())
+	if err == nil {
+		installed.ForConfined = author == nil || auth.IsConfined(author)
+	}
+	return installed, err
 }
 
 // Renarrow implements [registryv1.AuthorityServiceServer]. One commit swaps the guards, so the context is never without one.
@@ -119,18 +124,13 @@ func (h *Hosting) Renarrow(ctx context.Context, request *registryv1.RenarrowRequ
 	if err != nil {
 		return nil, err
 	}
-	next, err := h.narrowing(cmp.Or(n.parent, n), request.GetNarrow())
+	next, err := h.narrowing(cmp.Or(n.parent, n), request.GetNarrow(), request.GetAuthor())
 	if err != nil || request.GetCheck() {
 		return &registryv1.RenarrowResponse{}, err
 	}
 	return &registryv1.RenarrowResponse{}, n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		commit := EssentialCommit(ctx, GuardInstalled, next)
-		for _, g := range state.GetGuards() {
-			if g.GetGuard().GetKind() == dispatch.NarrowKind {
-				commit.Events = append(commit.Events, processor.Event(GuardLifted, &registryv1.GuardLifted{GuardId: g.GetGuard().GetId()}))
-			}
-		}
-		return commit, nil
+		current, err := dispatch.Narrowings(state.GetGuards(), &itxv1.Grant{Kind: auth.Admin, Owner: true})
+		return h.Tree.swapGuards(ctx, n, next, current...), err
 	})
 }
 

@@ -25,7 +25,8 @@ type Node struct {
 	parent  *Node // nil for a project and for "global"
 	project *Node
 
-	turns atomic.Uint64
+	turns   atomic.Uint64
+	sorting atomic.Pointer[sorting]
 	// expires says that it or an ancestor is deleted when idle. Then used is the time of its last use, and
 	// saved the last such time that was stored, in Unix milliseconds.
 	expires     bool
@@ -67,9 +68,36 @@ func (n *Node) Guards() (guards []*registryv1.GuardInstalled) {
 }
 
 // Entries implements [dispatch.Context].
-func (n *Node) Entries() (entries []*registryv1.Provision) {
-	n.Fold.View(func(state *registryv1.ContextState) { entries = slices.Collect(maps.Values(state.GetEntries())) })
-	return entries
+func (n *Node) Entries() []*registryv1.Provision { return n.sorted().entries }
+
+// Mounts implements [dispatch.Context].
+func (n *Node) Mounts() []*registryv1.Provision { return n.sorted().mounts }
+
+// A sorting has a context's entries in order, as they were after some number of changes.
+type sorting struct {
+	changes         int64
+	entries, mounts []*registryv1.Provision
+}
+
+// sorted sorts the entries only if they have changed since it last did.
+func (n *Node) sorted() *sorting {
+	known := n.sorting.Load()
+	var next *sorting
+	n.Fold.View(func(state *registryv1.ContextState) {
+		if known == nil || known.changes != state.GetEntryChanges() {
+			next = &sorting{changes: state.GetEntryChanges(), entries: slices.Collect(maps.Values(state.GetEntries()))}
+		}
+	})
+	if next == nil {
+		return known
+	}
+	for _, entry := range dispatch.SortByPath(next.entries) {
+		if p := entry.GetProvided(); p.GetCatalog() != "" || p.GetLoopback() != nil || p.GetAlias() != nil {
+			next.mounts = append(next.mounts, entry)
+		}
+	}
+	n.sorting.Store(next)
+	return next
 }
 
 // Prefixes implements [dispatch.Context].

@@ -25,6 +25,7 @@ const (
 	GuardInstalled         = HostEvents + "guard-installed"
 	GuardLifted            = HostEvents + "guard-lifted"
 
+	guardReset         = HostEvents + "guard-reset"
 	contextCreated     = HostEvents + "context-created"
 	contextDeleted     = HostEvents + "context-deleted"
 	settingsConfigured = HostEvents + "settings-configured"
@@ -33,7 +34,7 @@ const (
 )
 
 // Processor folds a context's journal.
-var Processor = processor.Processor[*registryv1.ContextState]{Name: "context", Version: 2, Reduce: reduce}
+var Processor = processor.Processor[*registryv1.ContextState]{Name: "context", Version: 3, Reduce: reduce}
 
 func reduce(state *registryv1.ContextState, event *streamsv1.Event) {
 	switch event.GetType() {
@@ -53,10 +54,12 @@ func reduce(state *registryv1.ContextState, event *streamsv1.Event) {
 		provided := processor.Payload[registryv1.CapabilityProvided](event)
 		key := dispatch.Key(provided.GetPath())
 		put(&state.Entries, key, AfterProviding(state.GetEntries()[key], provided))
+		state.EntryChanges++
 	case CapabilityRevoked, CapabilityDisconnected:
 		ended := processor.Payload[registryv1.CapabilityRevoked](event)
 		key := dispatch.Key(ended.GetPath())
 		put(&state.Entries, key, AfterEnding(state.GetEntries()[key], ended.GetProvisionId(), event.GetType() == CapabilityRevoked))
+		state.EntryChanges++
 	case GuardInstalled:
 		state.Guards = append(slices.Clip(state.GetGuards()), processor.Payload[registryv1.GuardInstalled](event))
 	case GuardLifted:
@@ -94,11 +97,14 @@ func infoOf(created *registryv1.ContextCreated, at *timestamppb.Timestamp) *regi
 }
 
 // AfterProviding returns the entry at a path after a provision. A live provision joins the existing entry if
-// they have the same group and their installers the same access. Any other replaces it.
+// they have the same group and their installers the same access. Any other replaces it, and keeps its id only if it resumes it.
 func AfterProviding(before *registryv1.Provision, provided *registryv1.CapabilityProvided) *registryv1.Provision {
 	after := &registryv1.Provision{Id: provided.GetProvisionId(), Provided: provided}
 	session := provided.GetLive().GetSession()
 	if session == "" {
+		if before != nil && provided.GetResumes() == before.GetId() {
+			after.Id = before.GetId()
+		}
 		return after
 	}
 	if was := before.GetProvided(); provided.GetGroup() != "" && provided.GetGroup() == was.GetGroup() &&

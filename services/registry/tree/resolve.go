@@ -120,7 +120,7 @@ func (t *Tree) Enter(ctx context.Context, ref string, path ...string) (*Node, *i
 		err = dispatch.ErrApprover
 	// A call that was dispatched from this context has passed its guards already.
 	case len(path) > 0 && caller.GetOrigin().GetContext() != n.ID():
-		_, err = t.rules.Admit(n, grant, path)
+		_, err = t.rules.Admit(ctx, n, grant, path)
 		err = cmp.Or(n.Tenure().Check(), err)
 	}
 	return n, grant, err

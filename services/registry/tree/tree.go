@@ -24,6 +24,7 @@ import (
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/registry/dispatch"
+	"github.com/itx/itx/services/registry/tally"
 )
 
 // How many unused contexts stay in memory, and how many slugs are remembered.
@@ -39,6 +40,7 @@ type Tree struct {
 
 	ctx   context.Context
 	rules *dispatch.Rules
+	book  *tally.Book
 	nodes *resident.Cache[shard.Key, Node]
 	slugs *resident.Memo[string, string]
 	names Locks // by parent and name, held while a child is given the name
@@ -47,10 +49,13 @@ type Tree struct {
 // New returns a tree whose background writes end with ctx.
 func New(ctx context.Context, journal processor.Journal, shards *shard.Holder, rules *dispatch.Rules) *Tree {
 	return &Tree{
-		Journal: journal, Shards: shards, ctx: ctx, rules: rules,
+		Journal: journal, Shards: shards, ctx: ctx, rules: rules, book: tally.NewBook(records{journal}, time.Now),
 		nodes: resident.NewCache[shard.Key, Node](idleContexts), slugs: resident.NewMemo[string, string](knownSlugs, time.Second),
 	}
 }
+
+// Memory returns what keeps the histories of the tree's gates.
+func (t *Tree) Memory() dispatch.Memory { return t.book }
 
 // Find returns the context with an id, or nil if there is none. It checks no grant.
 func (t *Tree) Find(ctx context.Context, id string) (*Node, error) {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/chunked"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -48,6 +49,7 @@ type exchange struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	receive func() (*egressv1.FetchResponse, error)
+	witness capability.Witness // or nil
 }
 
 func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, error) {
@@ -59,12 +61,16 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 		return "", err
 	}
 	lasting, keep, stop := f.sessions.Outlast(ctx)
-	e := new(exchange)
+	e := &exchange{witness: capability.WitnessOf(ctx)}
 	e.ctx, e.fail = context.WithCancelCause(lasting)
-	head, err := f.send(e, request)
+	head, err := f.send(e, call, request)
 	if err != nil {
 		stop()
 		return "", cmp.Or(context.Cause(ctx), err)
+	}
+	if head.GetNext() != nil {
+		stop()
+		return follow(ctx, call, head.GetNext())
 	}
 
 	response := value.Response{Status: int(head.GetStatus()), StatusText: head.GetStatusText(), URL: head.GetUrl(), Redirected: head.GetRedirected()}
@@ -83,8 +89,8 @@ func (f fetch) Call(ctx context.Context, call capability.Call) (value.Value, err
 	return response.Value(), nil
 }
 
-// send returns the message that has the response's head.
-func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse, error) {
+// send returns the message that has the response's head, or the next request.
+func (f fetch) send(e *exchange, call capability.Call, request value.Request) (*egressv1.FetchResponse, error) {
 	first := &egressv1.FetchRequest{Ref: capability.Origin(e.ctx).Ref, Method: request.Method, Url: request.URL, Redirect: request.Redirect, More: isStreamed(request)}
 	for _, header := range request.Headers {
 		if header[0] == capability.LiteralBody {
@@ -97,7 +103,18 @@ func (f fetch) send(e *exchange, request value.Request) (*egressv1.FetchResponse
 	if first.Body, err = wholeBody(request); err != nil {
 		return nil, err
 	}
-	stream, err := f.egress.Fetch(e.ctx)
+	// A WebSocket's messages cannot be sent again. Its redirect is refused, since no gate would see it.
+	if call.Again != nil && cmp.Or(first.GetRedirect(), "follow") == "follow" {
+		first.Redirect = "return"
+		if hasHeader(request, "upgrade") {
+			first.Redirect = "error"
+		}
+	}
+	open := f.egress.Fetch
+	if call.Approved {
+		open = f.holds.FetchApproved
+	}
+	stream, err := open(e.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -155,12 +172,22 @@ func (f fetch) awaitApproval(e *exchange, id string) (*egressv1.FetchResponse, e
 	return head, err
 }
 
+// next returns the next message, but for one that only says which requests were sent.
 func (e *exchange) next() (*egressv1.FetchResponse, error) {
-	part, err := e.receive()
-	if err != nil {
-		return nil, cmp.Or(context.Cause(e.ctx), err)
+	for {
+		part, err := e.receive()
+		if err != nil {
+			return nil, cmp.Or(context.Cause(e.ctx), err)
+		}
+		for _, sent := range part.GetRequests() {
+			if e.witness != nil {
+				e.witness.Requested(e.ctx, &registryv1.TracedRequest{Method: sent.GetMethod(), Url: sent.GetUrl(), Status: sent.GetStatus(), Secrets: sent.GetSecrets()})
+			}
+		}
+		if len(part.GetRequests()) == 0 || part.GetStatus() != 0 || part.GetApprovalId() != "" || part.GetNext() != nil {
+			return part, nil
+		}
 	}
-	return part, nil
 }
 
 // chunk returns the next part of the response's body.
@@ -195,7 +222,9 @@ func requestOf(args []value.Value) (request value.Request, err error) {
 	}
 	// One spelling, so that a gate's condition sees what is sent.
 	request.Method = strings.ToUpper(cmp.Or(init.Method, request.Method, http.MethodGet))
-	request.Redirect = cmp.Or(init.Redirect, request.Redirect)
+	if request.Redirect = cmp.Or(init.Redirect, request.Redirect); !slices.Contains([]string{"", "follow", "manual", "error"}, request.Redirect) {
+		return request, errs.BadRequest.Errorf(`redirect must be "follow", "manual" or "error"`)
+	}
 	for i, header := range request.Headers {
 		request.Headers[i][0] = strings.ToLower(header[0])
 	}

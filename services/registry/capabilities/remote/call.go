@@ -161,6 +161,9 @@ func (d dialer) open(ctx context.Context, batch bool, returned *atomic.Bool) (se
 			return d.sessions.CallValue(ctx, value.Live{ID: target.Live}, target.Path, args...)
 		},
 		ReadName: func(name capnweb.Name) (value.Value, error) {
+			if name.Live == "" && name.Context != "" && d.call.Partly && !name.Disposable {
+				return "", errs.Forbidden.Errorf("a guard covers a part of this mount, and the handle of another of its contexts would go round it")
+			}
 			if !d.reaches(name) {
 				return session.Borrow(name)
 			}
@@ -192,6 +195,6 @@ func (d dialer) reaches(name capnweb.Name) bool {
 // redial calls something that an earlier call returned, from where that one was made.
 func (d dialer) redial(ctx context.Context, path []string, args []value.Value) (value.Value, error) {
 	again := auth.At(auth.From(ctx), d.caller.GetOrigin())
-	again.Author = d.caller.GetAuthor()
+	again.Author, again.Hops = d.caller.GetAuthor(), d.caller.GetHops()
 	return d.invoke(auth.With(ctx, again), path, args)
 }

@@ -1,0 +1,80 @@
+package calls
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/dispatch"
+	"github.com/itx/itx/services/registry/entries"
+	"github.com/itx/itx/services/registry/tree"
+)
+
+// answer takes a call past its guards to the entry that answers it.
+func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, error) {
+	route, err := r.Rules.Route(ctx, c)
+	if moved := tree.NodeOf(c.Origin).Tenure().Check(); moved != nil {
+		return "", moved
+	}
+	if w := capability.WitnessOf(ctx); w != nil {
+		err = cmp.Or(w.Reached(ctx, stepOf(c, &route)), err)
+	}
+	if err != nil {
+		return "", err
+	}
+	if !route.Found() {
+		return "", r.Rules.Miss(c, route)
+	}
+	if d := r.Rules.Set.Default(c.Path[0]); d != nil && (route.Default == nil || len(route.Gates) > 0) {
+		if inspector, ok := d.Capability.(capability.Inspector); ok {
+			if c.Args, err = inspector.Inspect(ctx, c.Path[1:], c.Args); err != nil {
+				return "", err
+			}
+		}
+	}
+	held, err := r.Rules.Judge(ctx, c, &route)
+	if err != nil {
+		return "", err
+	}
+	if held != nil {
+		result, err := r.hold(ctx, c, &route, held)
+		if !errors.Is(err, errPermitted) {
+			return result, err
+		}
+		c.Permitted = true
+		return r.answer(ctx, c)
+	}
+
+	began := time.Now()
+	result, err := r.deliver(ctx, c, &route)
+	if errors.Is(err, entries.ErrStale) {
+		return r.answer(ctx, c)
+	}
+	r.Observe(ctx, c, route.Match, time.Since(began), err)
+	if errors.Is(err, shard.ErrMoved) && (route.Default == nil || !route.Default.Repeatable || len(c.Counted) > 0) {
+		// The target has run or the call is counted, so it must not be routed again.
+		return "", errs.Unavailable.Errorf("%s", errs.From(err).Message)
+	}
+	return result, err
+}
+
+func stepOf(c *dispatch.Call, route *dispatch.Route) capability.Step {
+	provided := route.Entry.GetProvided()
+	return capability.Step{
+		Path: c.Path, Args: c.Args, Builtin: route.Default != nil, Alias: provided.GetAlias() != nil, Entrypoint: provided.GetLoopback().GetEntrypoint(),
+		ReadOnly: route.Member != nil && route.Member.GetReadOnly(), Guards: route.GateIDs(),
+	}
+}
+
+// reached tells the witness of a call, if it has one, of a step that has no route.
+func reached(ctx context.Context, step capability.Step) error {
+	if w := capability.WitnessOf(ctx); w != nil {
+		return w.Reached(ctx, step)
+	}
+	return nil
+}
