@@ -87,7 +87,7 @@ func (a admitter) Admit(ctx context.Context, request *registryv1.AdmitRequest) (
 	}
 	reply := &registryv1.AdmitResponse{Origin: n.Scope()}
 	if len(request.GetPath()) > 0 {
-		reply.Unguarded, err = a.rules.Admit(n, grant, request.GetPath())
+		reply, err = a.rules.Admit(ctx, n, grant, request.GetPath())
 		err = cmp.Or(n.Tenure().Check(), err)
 	}
 	return reply, err

@@ -44,8 +44,12 @@ func (s *Service) wire() error {
 	rules := &dispatch.Rules{Set: set, Catalog: catalogs.Get, Compile: func(source string) (*condition.Condition, error) {
 		return conditions.Get(source, func() (*condition.Condition, error) { return language.Compile(source) })
 	}}
+	sums := resident.NewMemo[string, *condition.Condition](1024, time.Hour)
+	rules.CompileSum = func(source string) (*condition.Condition, error) {
+		return sums.Get(source, func() (*condition.Condition, error) { return language.CompileAmount(source) })
+	}
 	contexts := tree.New(ctx, journal, s.config.Shards, rules)
-	rules.Resolve = contexts.Context
+	rules.Resolve, rules.Memory = contexts.Context, contexts.Memory()
 	keyrings := identity.NewKeyrings(contexts, s.config.AdminToken, conn)
 	recorder, err := usage.New(ctx, contexts, s.config.Metrics, log)
 	if err != nil {
@@ -60,7 +64,7 @@ func (s *Service) wire() error {
 	router.Code = stored.New(ctx, stored.Config{Sandbox: s.config.Sandbox, Journal: journal, Sessions: sessions, Sources: set, Serve: router.ServeCode, CheckToken: keyrings.CheckToken, Log: log})
 	editor := &entries.Editor{Tree: contexts, Rules: rules, Sessions: sessions, Code: router.Code, Catalogs: catalogs}
 	router.Providers = entries.NewProviders(ctx, editor)
-	inspector := &inspect.Inspector{Tree: contexts, Rules: rules, Providers: router.Providers, CallOuterParent: router.CallOuterParent}
+	inspector := &inspect.Inspector{Tree: contexts, Rules: rules, Providers: router.Providers, Catalogs: catalogs, CallOuterParent: router.CallOuterParent}
 	runner := runs.New(runs.Config{
 		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Conn: conn, Serve: router.Serve, CheckToken: keyrings.CheckToken, Options: s.config.Runs, Log: log,
 	})

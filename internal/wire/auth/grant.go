@@ -49,7 +49,7 @@ func DataRoot(g *itxv1.Grant) string {
 // ReachesPath reports whether a grant can reach the data at a path in one of its projects.
 // A confined grant cannot reach the platform's own streams, which may hold what a grant with more access provided.
 func ReachesPath(g *itxv1.Grant, path string) bool {
-	return !IsConfined(g) || streampath.Under(path, DataRoot(g)) && !streampath.IsPlatform(path)
+	return !IsConfined(g) || (streampath.Under(path, DataRoot(g)) || path != "" && path == g.GetSharedPath()) && !streampath.IsPlatform(path)
 }
 
 // AtLeastAsWide reports whether a has at least the access of b. Both must reach some common context. Then, of two
@@ -71,7 +71,7 @@ func narrowness(g *itxv1.Grant) int {
 func Installed(g *itxv1.Grant, project string) *itxv1.Grant {
 	installed := &itxv1.Grant{Kind: Member, Projects: []string{project}, Bases: basesOf(g), Person: g.GetPerson(), Agent: g.GetAgent()}
 	if IsConfined(g) {
-		installed.Kind, installed.Projects, installed.Root = Confined, g.GetProjects(), g.GetRoot()
+		installed.Kind, installed.Projects, installed.Root, installed.SharedPath = Confined, g.GetProjects(), g.GetRoot(), g.GetSharedPath()
 	}
 	return installed
 }

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,9 @@ func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (
 	if err != nil {
 		return ctx, err
 	}
-	return auth.With(ctx, auth.At(envelope, admitted.GetOrigin())), nil
+	entered := auth.At(envelope, admitted.GetOrigin())
+	entered.Grant = cmp.Or(admitted.GetShared(), entered.GetGrant())
+	return auth.With(ctx, entered), nil
 }
 
 func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Message, forwarded bool) (reply any, err error) {

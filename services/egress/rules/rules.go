@@ -4,7 +4,6 @@ package rules
 import (
 	"net"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -153,17 +152,7 @@ var readings = [...]func(*url.URL) string{
 	// As it is written, with its escapes undone.
 	func(u *url.URL) string { return u.Path },
 	// With no regard to case, parameters, the direction of slashes, or empty and escaped dot segments.
-	func(u *url.URL) string {
-		segments := strings.Split(strings.ToLower(strings.ReplaceAll(u.Path, `\`, "/")), "/")
-		for i, segment := range segments {
-			segments[i], _, _ = strings.Cut(segment, ";")
-		}
-		clean := path.Clean(strings.Join(segments, "/"))
-		if segments[len(segments)-1] == "" && clean != "/" {
-			clean += "/"
-		}
-		return clean
-	},
+	func(u *url.URL) string { return strings.ToLower(weburl.LoosePath(u)) },
 }
 
 // Judge returns the first rule that matches, or nil. Where a server could read the request in several

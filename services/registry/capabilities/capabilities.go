@@ -16,6 +16,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/ai"
 	"github.com/itx/itx/services/registry/capabilities/budgets"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
+	"github.com/itx/itx/services/registry/capabilities/guards"
 	"github.com/itx/itx/services/registry/capabilities/mcp"
 	"github.com/itx/itx/services/registry/capabilities/openapi"
 	"github.com/itx/itx/services/registry/capabilities/remote"
@@ -45,7 +46,7 @@ func All(parts registry.Parts) capability.Set {
 			Instructions: `fetch(url, init?) makes an HTTP request. The text getSecret("/secrets/x") in a header stands for a secret, which is filled in as the request leaves.`,
 		},
 		{
-			Name: "streams", Capability: streams.New(conn, parts.Sessions),
+			Name: "streams", Capability: streams.New(conn, parts.Sessions), Shareable: true,
 			Instructions: `Journals of events. get(ref) has append, getEvents, waitForEvent, tail, subscribe, schedule and signal. A ref with no first slash lies under this context's base.`,
 		},
 		{
@@ -68,19 +69,23 @@ func All(parts registry.Parts) capability.Set {
 			Instructions: "Scripts that outlive restarts: start({ code, vars?, key? }), get(id), wait(id), cancel(id), list() and trace(id). sleep(msOrDate) pauses this one, for up to a year.",
 		},
 		{
+			Name: guards.Name, Capability: guards.New(self), Everywhere: true, Manages: true,
+			Instructions: "The gates and narrowings that calls from here pass: list() shows how much of each limit is used. lift(idOrKey), reset(idOrKey) and setAllow(paths) need the access of whoever set them.",
+		},
+		{
 			Name: "search", Capability: search.New(parts.Inspector), Everywhere: true,
 			Instructions: `search("some words") returns the few capabilities, tools and operations here that match, with their signatures.`,
 		},
 		{
-			Name: mcp.Name, Capability: mountMCP,
+			Name: mcp.Name, Capability: mountMCP, Manages: true,
 			Instructions: "mount({ name, url, headers? }) makes an MCP server's tools, resources and prompts a capability.",
 		},
 		{
-			Name: openapi.Name, Capability: mountAPI,
+			Name: openapi.Name, Capability: mountAPI, Manages: true,
 			Instructions: "mount({ name, spec or specUrl, baseUrl?, headers? }) makes an HTTP API a capability, from its OpenAPI document.",
 		},
 		{
-			Name: "remote", Capability: remote.NewDefault(parts.Entries),
+			Name: "remote", Capability: remote.NewDefault(parts.Entries), Manages: true,
 			Instructions: "mount({ name, url, headers? }) makes a Cap'n Web server, such as another itx, a capability.",
 		},
 		{

@@ -53,7 +53,7 @@ func Door(request proto.Message) (*registryv1.AdmitRequest, error) {
 func Readable(grant *itxv1.Grant, path string) (string, error) {
 	path, err := streampath.Clean(path)
 	if err == nil && !auth.ReachesPath(grant, path) {
-		err = errs.NotFound.Errorf(`no stream at %q; this grant's streams lie under %q, and a ref with no first slash names one there`, path, auth.DataRoot(grant))
+		err = errs.NotFound.Errorf(`no stream at %q; this grant's streams lie under %q, and a ref with no first slash names one there. An owner shares another by listing ["streams", path] in allow`, path, auth.DataRoot(grant))
 	}
 	return path, err
 }

@@ -1,6 +1,7 @@
 package appends
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -160,6 +161,7 @@ func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, 
 	reply, err := ss.appender.guards.Authority.Admit(ctx, admit)
 	if err == nil {
 		caller := auth.At(auth.From(ctx), reply.GetOrigin())
+		caller.Grant = cmp.Or(reply.GetShared(), caller.GetGrant())
 		*last = verdict{request.GetNamespace(), caller, []*streamsv1.Source{auth.Source(caller)}, reply.GetUnguarded()}
 	}
 	return err

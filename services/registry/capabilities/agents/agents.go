@@ -111,11 +111,7 @@ func (a *Agents) processEvent(ctx context.Context, batch value.Value) error {
 }
 
 // Object returns the agent at a path. It is called under the caller's own grant.
-func (a *Agents) Object(path string) capability.Capability {
-	return capability.Func(func(ctx context.Context, call capability.Call) (value.Value, error) {
-		return a.callAgent(ctx, path, call)
-	})
-}
+func (a *Agents) Object(path string) capability.Capability { return object{a, path} }
 
 func (a *Agents) callAgent(ctx context.Context, path string, call capability.Call) (value.Value, error) {
 	on := capability.Target{Ref: capability.Origin(ctx).Ref, Path: path}

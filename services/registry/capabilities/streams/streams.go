@@ -183,6 +183,9 @@ func resolve(origin *itxv1.Scope, ref string) (namespace, path string, err error
 	case kind == ident.KindSelf || kind == ident.KindChild:
 		// The call would pass that context's guards, and not its origin's.
 		err = errs.BadRequest.Errorf(`the namespace of %q must be "global", or a project's id or slug`, ref)
+	case namespace != "" && origin.GetProject() != ident.Global:
+		// A handle can be passed on, so it must reach no more than its project, whatever the token does.
+		err = errs.NotFound.Errorf(`no stream %q in this project; a project's handle reaches only its own, so use the other's, from projects.get`, ref)
 	}
 	return namespace, path, err
 }
