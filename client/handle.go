@@ -48,9 +48,21 @@ func (h Handle) Invoke(ctx context.Context, name string, args ...any) (Value, er
 // Parent returns the capabilities of the context's parent. A shadow calls what it hides through it.
 func (h Handle) Parent() Capability { return h.At("parent") }
 
-// Describe returns what the context offers, own entries first.
+// Describe returns all that the context offers, own entries first.
 func (h Handle) Describe(ctx context.Context) (*Description, error) {
-	return repeat(ctx, h.client.registry.Describe, &registryv1.DescribeRequest{Ref: h.ref})
+	all, err := h.DescribePage(ctx, "", 0)
+	for err == nil && all.GetNext() != "" {
+		var page *Description
+		page, err = h.DescribePage(ctx, all.GetNext(), 0)
+		all.Capabilities, all.Next, all.Warnings = append(all.Capabilities, page.GetCapabilities()...), page.GetNext(), page.GetWarnings()
+	}
+	return all, err
+}
+
+// DescribePage returns a page of a description, with at most limit capabilities unless that is zero. after is "", or the
+// Next of the page before.
+func (h Handle) DescribePage(ctx context.Context, after string, limit int32) (*Description, error) {
+	return repeat(ctx, h.client.registry.Describe, &registryv1.DescribeRequest{Ref: h.ref, After: after, Limit: limit})
 }
 
 // Revoke removes the context's own entry at a dotted name, whoever provided it.
@@ -76,39 +88,9 @@ func (h Handle) Extend(ctx context.Context, child Child) (Handle, error) {
 
 // Narrow makes a child context that inherits only the given paths.
 func (h Handle) Narrow(ctx context.Context, child Child, allow ...[]string) (Handle, error) {
-	request := &registryv1.NarrowRequest{Ref: h.ref, Name: child.Name, IdleTtlMs: millis(child.IdleTTL)}
-	for _, path := range allow {
-		request.Allow = append(request.Allow, &registryv1.Path{Items: path})
-	}
+	request := &registryv1.NarrowRequest{Ref: h.ref, Name: child.Name, IdleTtlMs: millis(child.IdleTTL), Allow: pathsOf(allow)}
 	reply, err := once(ctx, h.client.registry.Narrow, request)
 	return h.client.Context(reply.GetContext().GetId()), err
-}
-
-// A Gate guards a path for every call from a context and its descendants.
-type Gate struct {
-	Path []string
-	// Hold makes a call wait for approval. Without it, the call is denied.
-	Hold bool
-	// Condition is a CEL expression over `args`. The gate applies only to the calls for which it is true.
-	Condition string
-	// Timeout is how long a held call waits for a decision. The default is 24 hours.
-	Timeout time.Duration
-}
-
-// Gate installs a gate, and returns the id that [Handle.LiftGuard] takes.
-func (h Handle) Gate(ctx context.Context, gate Gate) (string, error) {
-	request := &registryv1.GateRequest{Ref: h.ref, Path: gate.Path, Verdict: "deny", Condition: gate.Condition, TimeoutMs: millis(gate.Timeout)}
-	if gate.Hold {
-		request.Verdict = "hold"
-	}
-	reply, err := once(ctx, h.client.registry.Gate, request)
-	return reply.GetGuardId(), err
-}
-
-// LiftGuard removes a guard. You need at least the access of whoever set it.
-func (h Handle) LiftGuard(ctx context.Context, id string) error {
-	_, err := once(ctx, h.client.registry.LiftGuard, &registryv1.LiftGuardRequest{Ref: h.ref, GuardId: id})
-	return err
 }
 
 // A Script is code to run in the sandbox.

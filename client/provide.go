@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -87,6 +88,7 @@ type Provision struct {
 //   - a [Handler], which gets every call under the name; or
 //   - a [Handle], or a [Capability] under one, which is stored as an alias and outlives this client.
 //
+// Without [WithMembers], the methods of a value and the funcs of a map are declared as its members.
 // Calls run concurrently. An error or a panic fails only its call, with [CapabilityError] unless it wraps
 // an [Error]. After a reconnection the target is provided again, until the provision is revoked or replaced.
 // ctx bounds only the providing.
@@ -98,6 +100,13 @@ func (h Handle) Provide(ctx context.Context, name string, target any, options ..
 	handler, err := handlerOf(target)
 	if err != nil {
 		return nil, err
+	}
+	var given provideArgs
+	for _, option := range options {
+		option(&given)
+	}
+	if functions, members := declare(handler); functions != nil && len(given.Members) == 0 {
+		handler, options = functions, append(slices.Clip(options), WithMembers(members...))
 	}
 	return h.ProvideHandler(ctx, name, handler, options...)
 }

@@ -57,9 +57,17 @@ func (s *sdkSystem) Extend(parent dispatchtest.Handle, allow [][]string) (err er
 }
 
 func (s *sdkSystem) Provide(on dispatchtest.Handle, path []string, name string) error {
+	return s.provide(on, path, name)
+}
+
+func (s *sdkSystem) Mount(on dispatchtest.Handle, path []string, name string, _ bool) error {
+	return s.provide(on, path, name, client.WithMembers(client.Member{Name: dispatchtest.ReadMember}, client.Member{Name: dispatchtest.WriteMember}))
+}
+
+func (s *sdkSystem) provide(on dispatchtest.Handle, path []string, name string, options ...client.ProvideOption) error {
 	_, err := s.handle(on).Provide(bounded(s.t), strings.Join(path, "."), func(_ context.Context, call client.Invocation) (any, error) {
 		return fmt.Sprint(name, call.Path), nil
-	})
+	}, options...)
 	return err
 }
 
@@ -73,16 +81,20 @@ func (s *sdkSystem) Revoke(on dispatchtest.Handle, path []string) error {
 	return s.handle(on).Revoke(bounded(s.t), strings.Join(path, "."))
 }
 
-func (s *sdkSystem) Gate(on dispatchtest.Handle, path []string, hold bool, condition string) (string, error) {
-	return s.handle(on).Gate(bounded(s.t), client.Gate{Path: path, Hold: hold, Condition: condition, Timeout: time.Millisecond})
+func (s *sdkSystem) Gate(on dispatchtest.Handle, g dispatchtest.Gate) (string, error) {
+	gate := client.Gate{Path: g.Path, Hold: g.Hold, Condition: g.Condition, Timeout: time.Millisecond, BeforeProvided: true, PerChild: g.PerChild}
+	if g.Max > 0 {
+		gate.Limit = &client.Limit{Max: float64(g.Max), Sum: "args[0].limit", Window: time.Hour}
+	}
+	return s.handle(on).Gate(bounded(s.t), gate)
 }
 
 func (s *sdkSystem) Lift(on dispatchtest.Handle, id string) error {
 	return s.handle(on).LiftGuard(bounded(s.t), id)
 }
 
-func (s *sdkSystem) Call(on dispatchtest.Handle, path []string, number int) (string, error) {
-	result, err := client.Call[any](bounded(s.t), s.handle(on).At(path...), Object{"limit": number})
+func (s *sdkSystem) Call(on dispatchtest.Handle, path []string, argument any) (string, error) {
+	result, err := client.Call[any](bounded(s.t), s.handle(on).At(path...), argument)
 	if _, isList := result.([]any); isList {
 		result = dispatchtest.Default
 	}

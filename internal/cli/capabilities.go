@@ -21,7 +21,10 @@ import (
 func describeCommand(a *app) *cobra.Command {
 	return a.client("describe [REF]", "Show a context's capabilities and guards", func(ctx context.Context, s session, args []string) error {
 		if len(args) == 1 {
-			s.here = s.Context(args[0])
+			var err error
+			if s.here, err = s.find(ctx, args[0]); err != nil {
+				return err
+			}
 		}
 		description, err := s.here.Describe(ctx)
 		if err != nil {
@@ -29,6 +32,9 @@ func describeCommand(a *app) *cobra.Command {
 		}
 		if a.io.JSON {
 			return a.io.PrintJSON(apijson.Marshal(description))
+		}
+		for _, warning := range description.GetWarnings() {
+			a.io.Note("%s", stdio.Printable(warning))
 		}
 		return printDescription(a, description)
 	})
@@ -51,16 +57,7 @@ func printDescription(a *app, d *client.Description) error {
 	if err := a.io.Print(""); err != nil {
 		return err
 	}
-	return stdio.PrintList(a.io, d.GetGuards(), "GUARD\tKIND\tFROM\tPATHS\tCONDITION", func(g *registryv1.Guard) []any {
-		var paths []string
-		if len(g.GetPath()) > 0 {
-			paths = append(paths, strings.Join(g.GetPath(), "."))
-		}
-		for _, allowed := range g.GetAllow() {
-			paths = append(paths, strings.Join(allowed.GetItems(), "."))
-		}
-		return []any{g.GetId(), strings.TrimSpace(g.GetKind() + " " + g.GetVerdict()), cmp.Or(g.GetFrom(), "own"), paths, g.GetCondition()}
-	})
+	return printGuards(a, d.GetGuards())
 }
 
 // parsePath reads a dotted name, or a JSON array for segments that have dots.

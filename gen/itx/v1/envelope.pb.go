@@ -247,7 +247,9 @@ type Hop struct {
 	Approved []string `protobuf:"bytes,4,rep,name=approved,proto3" json:"approved,omitempty"`
 	Counted  []string `protobuf:"bytes,5,rep,name=counted,proto3" json:"counted,omitempty"`
 	// Some gate covers the path.
-	Gated         bool `protobuf:"varint,6,opt,name=gated,proto3" json:"gated,omitempty"`
+	Gated bool `protobuf:"varint,6,opt,name=gated,proto3" json:"gated,omitempty"`
+	// Some guard covers only a part of the entry that answered.
+	Partly        bool `protobuf:"varint,7,opt,name=partly,proto3" json:"partly,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -320,6 +322,13 @@ func (x *Hop) GetCounted() []string {
 func (x *Hop) GetGated() bool {
 	if x != nil {
 		return x.Gated
+	}
+	return false
+}
+
+func (x *Hop) GetPartly() bool {
+	if x != nil {
+		return x.Partly
 	}
 	return false
 }
@@ -680,14 +689,15 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x18\n" +
 	"\x04path\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04path\x12\x19\n" +
 	"\bentry_id\x18\x04 \x01(\tR\aentryId\x12 \n" +
-	"\boutlives\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\boutlives\"\xb6\x01\n" +
+	"\boutlives\x18\x05 \x01(\bB\x04\xb8\x97$\x01R\boutlives\"\xd4\x01\n" +
 	"\x03Hop\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
 	"\x04path\x18\x03 \x03(\tR\x04path\x12 \n" +
 	"\bapproved\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bapproved\x12\x1e\n" +
 	"\acounted\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\acounted\x12\x1a\n" +
-	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\"\xfe\x01\n" +
+	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\x12\x1c\n" +
+	"\x06partly\x18\a \x01(\bB\x04\xb8\x97$\x01R\x06partly\"\xfe\x01\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +

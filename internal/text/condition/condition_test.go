@@ -47,7 +47,9 @@ func TestConditions(t *testing.T) {
 		got, err := c.Holds(given(t, x))
 		require.NoError(t, err)
 		assert.Equal(t, want == holds, got, source)
-		assert.Equal(t, want != fails, c.MayHold(given(t, x)), source)
+		got, err = c.Test(given(t, x))
+		assert.Equal(t, want == holds, got, source)
+		assert.Equal(t, want == doesNotApply, err != nil, source)
 	}
 }
 
@@ -73,5 +75,28 @@ func TestACostlyConditionIsStopped(t *testing.T) {
 	zeros := given(t, value.Value("["+strings.Repeat("0,", 200)+"0]"))
 	_, err = c.Holds(zeros)
 	assert.True(t, errs.Is(err, errs.LimitExceeded), err)
-	assert.True(t, c.MayHold(zeros))
+	_, err = c.Test(zeros)
+	assert.True(t, errs.Is(err, errs.LimitExceeded), err)
+}
+
+func TestKeysThatAnotherProgramMightReadOtherwise(t *testing.T) {
+	for _, c := range []struct {
+		source, data string
+		misread      bool
+	}{
+		{`x.amount > 50`, `{"amount":1,"note":{"Amount":2},"list":[{"a":1},{"a":2}]}`, false},
+		{`x.amount > 50`, `{"amount":1,"Amount":1000}`, true},
+		{`x.amount > 50`, `{"amount":1000,"amount":1}`, true},
+		{`x.amount > 50`, `{"amount":1,"\u0061MOUNT":1000}`, true},
+		{`x.sum > 50`, `{"sum":1,"ſum":1000}`, true},
+		{`has(x.amount) && x.amount > 50`, `{"Amount":1000}`, true},
+		{`"amount" in x && x.size() > 0`, `{"Amount":1000}`, true},
+		{`x[0].?order["total"].orValue(0) > 50`, `[{"order":{"TOTAL":1000}}]`, true},
+		{`x.exists(line, has(line.price) && line.price > 50)`, `[{"Price":1000}]`, true},
+		{`x.amount > 50`, `7`, false},
+	} {
+		compiled, err := compile(t, c.source)
+		require.NoError(t, err)
+		assert.Equal(t, c.misread, compiled.Misread("x", value.Value(c.data)) != nil, "%s of %s", c.source, c.data)
+	}
 }

@@ -29,6 +29,11 @@ func (l *Language) fieldsOf(root ast.Expr) (fields []Field) {
 		if operand, key, isName := selection(e); isName {
 			fields = append(fields, Field{key, l.placeOf(operand)})
 		}
+		if call := e.AsCall(); call.FunctionName() == operators.In {
+			if key, ok := call.Args()[0].AsLiteral().(types.String); ok {
+				fields = append(fields, Field{string(key), l.placeOf(call.Args()[1])})
+			}
+		}
 	}))
 	return fields
 }

@@ -13,9 +13,7 @@ const SHOWN = 50;
  * @returns {unknown}
  */
 export function serve(target, path, args) {
-  if (typeof target === "object" && membersOf(target).includes("call") && typeof target.call === "function") {
-    return target.call({ path, args });
-  }
+  if (answersAll(target)) return target.call({ path, args });
   let holder;
   for (const [i, key] of path.entries()) {
     const isProxy = handlerOf(target) || target instanceof /** @type {any} */ (RpcStub);
@@ -24,6 +22,14 @@ export function serve(target, path, args) {
   }
   if (typeof target !== "function") throw miss(target, path, "is not a function");
   return Reflect.apply(target, holder, args);
+}
+
+/**
+ * Reports whether a target is an object with a `call` method, which gets every path.
+ * @param {any} target
+ */
+export function answersAll(target) {
+  return typeof target === "object" && membersOf(target).includes("call") && typeof target.call === "function";
 }
 
 /**

@@ -1,6 +1,7 @@
 // The calls that are made again on each new link: live provisions, tails and subscriptions to a state.
 
 import { DISPOSE, disposers, handlerOf, Pending, Remote } from "./handles.js";
+import { functionsOf } from "./members.js";
 import { serve } from "./serve.js";
 import { isPlainObject, lend, lower } from "./values.js";
 
@@ -91,8 +92,12 @@ export async function provide(remote, [provision, ...rest], barrier) {
   if (Object(capability) !== capability || handlerOf(capability) || isAddress) {
     return remote.call([{ ...options, capability }, ...rest], barrier);
   }
+  const declared = options.members ? [] : functionsOf(capability);
+  if (declared.length > 0) options.members = declared.map((name) => ({ name }));
+  // The server gives a member's dotted name as one segment.
+  const split = (/** @type {string[]} */ path) => (declared.length > 0 ? path.flatMap((name) => name.split(".")) : path);
   const standing = new Standing(connection, async (link, released) => {
-    const call = lend(connection, ({ path, args }) => serve(capability, path, args), released);
+    const call = lend(connection, ({ path, args }) => serve(capability, split(path), args), released);
     const made = { ...lower(connection, options), capability: { call } };
     try {
       const provision = await remote.callOn(link, [made, ...lower(connection, rest)]);

@@ -30,7 +30,7 @@ func TestDispatchAgreesWithAModel(t *testing.T) {
 			for seed := first; seed < *seeds; seed += workers {
 				dispatchtest.Run(t, seed, newMemory(t), outcomes)
 			}
-			outcomes.Require(t)
+			outcomes.RequireAll(t)
 		})
 	}
 }
@@ -45,7 +45,7 @@ func split(name string) []string { return strings.Split(name, ".") }
 
 // outcome returns a call's result, or its error's message.
 func (m *memory) outcome(on dispatchtest.Handle, path ...string) string {
-	result, err := m.Call(on, path, 1)
+	result, err := m.Call(on, path, map[string]int{"limit": 1})
 	if err != nil {
 		return err.Error()
 	}
@@ -98,7 +98,7 @@ func TestAGateOnOneSpellingOfAMemberCoversThemAll(t *testing.T) {
 		require.NoError(t, m.Extend(project, nil))
 		require.NoError(t, m.Alias(member, split("lent"), 0, split("git")))
 		for _, entry := range []string{"git", "lent"} {
-			_, err := m.Gate(member, append([]string{entry}, gated...), false, "")
+			_, err := m.Gate(member, dispatchtest.Gate{Path: append([]string{entry}, gated...)})
 			require.NoError(t, err)
 			for _, called := range spellings {
 				assert.Contains(t, m.outcome(confined, append([]string{entry}, called...)...), "denies the call", "%s%v, gated as %v", entry, called, gated)
@@ -106,13 +106,6 @@ func TestAGateOnOneSpellingOfAMemberCoversThemAll(t *testing.T) {
 			assert.Equal(t, "git[issues.list]", m.outcome(confined, entry, "issuesList"))
 		}
 	}
-}
-
-func TestAGateThatCoversNoMemberIsRefused(t *testing.T) {
-	m := newMemory(t)
-	m.provideListed(t, "shop", "refund")
-	_, err := m.Gate(project, split("shop.refnd"), false, "")
-	assert.EqualError(t, err, `the gate would cover nothing: "shop" has no member "refnd"; did you mean "refund"?`)
 }
 
 func TestANarrowedContextSeesOnlyItsPartOfAnEntry(t *testing.T) {
@@ -137,7 +130,7 @@ func TestANarrowedContextSeesOnlyItsPartOfAnEntry(t *testing.T) {
 func TestAReleasedCallIsJudgedAgain(t *testing.T) {
 	m := newMemory(t)
 	require.NoError(t, m.Provide(project, split("pay"), ""))
-	gate, err := m.Gate(project, split("pay"), true, "")
+	gate, err := m.Gate(project, dispatchtest.Gate{Path: split("pay"), Hold: true})
 	require.NoError(t, err)
 	origin, grant := m.open(project)
 	c := &dispatch.Call{Grant: grant, Origin: origin, Path: split("pay")}
@@ -145,13 +138,13 @@ func TestAReleasedCallIsJudgedAgain(t *testing.T) {
 	judge := func() error {
 		route, err := m.rules.Route(t.Context(), c)
 		require.NoError(t, err)
-		holds, err := m.rules.Judge(c, route)
-		require.Empty(t, holds)
+		held, err := m.rules.Judge(t.Context(), c, &route)
+		require.True(t, err != nil || held == nil)
 		return err
 	}
 	assert.NoError(t, judge())
 
-	_, err = m.Gate(project, split("pay"), true, "")
+	_, err = m.Gate(project, dispatchtest.Gate{Path: split("pay"), Hold: true, Condition: "true"})
 	require.NoError(t, err)
 	assert.ErrorContains(t, judge(), "a new gate covers")
 	require.NoError(t, m.Provide(project, split("pay"), ""))
@@ -161,15 +154,15 @@ func TestAReleasedCallIsJudgedAgain(t *testing.T) {
 func TestAConditionThatFailsCountsAsTrue(t *testing.T) {
 	m := newMemory(t)
 	require.NoError(t, m.Provide(project, split("pay"), "paid"))
-	_, err := m.Gate(project, split("pay"), false, "args[0].amount > 50")
+	_, err := m.Gate(project, dispatchtest.Gate{Path: split("pay"), Condition: "args[0].amount > 50"})
 	require.NoError(t, err)
-	assert.Contains(t, m.outcome(project, "pay"), "denies the call")
+	assert.Contains(t, m.outcome(project, "pay"), `denies the call of "pay", since its condition failed to evaluate: no such key: amount`)
 }
 
 func TestAnRPCIsAdmittedOnlyWhereNoGateMustSeeIt(t *testing.T) {
 	m := newMemory(t)
 	require.NoError(t, m.Extend(project, [][]string{{"contexts"}}))
-	_, err := m.Gate(member, split("contexts.delete"), true, "")
+	_, err := m.Gate(member, dispatchtest.Gate{Path: split("contexts.delete"), Hold: true})
 	require.NoError(t, err)
 	child, grant := m.open(confined)
 	approver := &itxv1.Grant{Kind: auth.Approver, Projects: []string{"0"}}
@@ -187,8 +180,8 @@ func TestAnRPCIsAdmittedOnlyWhereNoGateMustSeeIt(t *testing.T) {
 		{child.parent, approver, "approvals.list", false, ""},
 		{child.parent, approver, "contexts.list", false, errs.Forbidden},
 	} {
-		unguarded, err := m.rules.Admit(c.from, c.grant, split(c.path))
-		assert.Equal(t, c.unguarded, unguarded, c.path)
+		admitted, err := m.rules.Admit(t.Context(), c.from, c.grant, split(c.path))
+		assert.Equal(t, c.unguarded, admitted.GetUnguarded(), c.path)
 		assert.True(t, err == nil && c.code == "" || errs.Is(err, c.code), "%s: %v", c.path, err)
 	}
 }

@@ -119,36 +119,28 @@ func MayLift(grant *itxv1.Grant, guard *registryv1.GuardInstalled) bool {
 	return auth.AtLeastAsWide(grant, guard.GetInstaller()) && (grant.GetOwner() || !guard.GetInstaller().GetOwner())
 }
 
-// Place decides what setting a gate does, given the guards of its context. It returns an equal gate that stands already,
+// Replace decides what setting a gate does, given the guards of its context. It returns an equal gate that stands already,
 // or else the gates that it replaces. Only gates that the grant could lift are compared. It may give the gate the history
 // of one that it replaces.
-func Place(guards []*registryv1.GuardInstalled, grant *itxv1.Grant, gate *registryv1.GuardInstalled) (same *registryv1.GuardInstalled, replaced []*registryv1.GuardInstalled) {
+func Replace(guards []*registryv1.GuardInstalled, grant *itxv1.Grant, gate *registryv1.GuardInstalled) (same *registryv1.GuardInstalled, replaced []*registryv1.GuardInstalled) {
 	for _, g := range guards {
 		if g.GetGuard().GetKind() != GateKind || g.GetGuard().GetKey() != gate.GetGuard().GetKey() || !MayLift(grant, g) {
 			continue
 		}
-		// A gate that narrower code set, and could have reset, lends this one nothing.
-		asFirm := auth.AtLeastAsWide(g.GetInstaller(), gate.GetInstaller())
 		renamed := proto.CloneOf(gate.GetGuard())
 		renamed.Id = g.GetGuard().GetId()
-		if MayLift(g.GetInstaller(), gate) && proto.Equal(renamed, g.GetGuard()) && spellsAll(g, gate) {
+		if MayLift(g.GetInstaller(), gate) && proto.Equal(renamed, g.GetGuard()) {
 			return g, nil
 		}
-		if gate.GetGuard().GetKey() != "" || asFirm && proto.Equal(renamed, g.GetGuard()) {
+		if gate.GetGuard().GetKey() != "" {
 			replaced = append(replaced, g)
-			if asFirm && g.GetHistory() != "" && gate.GetHistory() != "" {
+			// A gate that narrower code set, and could have reset, lends this one nothing.
+			if auth.AtLeastAsWide(g.GetInstaller(), gate.GetInstaller()) && g.GetHistory() != "" && gate.GetHistory() != "" {
 				gate.History = g.GetHistory()
 			}
 		}
 	}
 	return nil, replaced
-}
-
-// spellsAll reports whether a gate has all the spellings of another.
-func spellsAll(g, other *registryv1.GuardInstalled) bool {
-	return !slices.ContainsFunc(other.GetCanonical(), func(wanted *registryv1.Path) bool {
-		return !slices.ContainsFunc(g.GetCanonical(), func(p *registryv1.Path) bool { return proto.Equal(p, wanted) })
-	})
 }
 
 // FindGuard returns the context's own guard that has an id or a key, or nil. It returns an error if there is one, here

@@ -23,6 +23,8 @@ import (
 	"github.com/itx/itx/services/registry/catalog"
 	"github.com/itx/itx/services/registry/dispatch"
 	"github.com/itx/itx/services/registry/dispatch/dispatchtest"
+	"github.com/itx/itx/services/registry/tally"
+	"github.com/itx/itx/services/registry/tally/tallytest"
 )
 
 // A memoryContext is a context with no journal.
@@ -39,8 +41,9 @@ func (c *memoryContext) Created() *registryv1.ContextCreated  { return c.created
 func (c *memoryContext) Parent() dispatch.Context             { return c.parent }
 func (c *memoryContext) Guards() []*registryv1.GuardInstalled { return c.guards }
 func (c *memoryContext) Entries() []*registryv1.Provision {
-	return slices.Collect(maps.Values(c.entries))
+	return dispatch.SortByPath(slices.Collect(maps.Values(c.entries)))
 }
+func (c *memoryContext) Mounts() []*registryv1.Provision { return nil }
 func (c *memoryContext) Prefixes(key string) []*registryv1.Provision {
 	return dispatch.Prefixes(c.entries, key)
 }
@@ -52,16 +55,21 @@ type memory struct {
 	contexts []*memoryContext
 	catalogs map[string]*catalog.Catalog
 	lastID   int
+	store    tallytest.Store
+	now      time.Time
+	// reached is the grant that the last call reached its target with.
+	reached *itxv1.Grant
 }
 
 var (
 	language, _ = condition.NewLanguage("args")
 	conditions  = resident.NewMemo[string, *condition.Condition](100, time.Hour)
+	sum, _      = language.CompileAmount("args[0].limit")
 	errHeld     = errs.Forbidden.Errorf("no one decided").Because("expired")
 )
 
 func newMemory(t testing.TB) *memory {
-	m := &memory{catalogs: map[string]*catalog.Catalog{}}
+	m := &memory{catalogs: map[string]*catalog.Catalog{}, now: time.Unix(1e9, 0)}
 	list := func(context.Context, capability.Target, []value.Value) (value.Value, error) {
 		return dispatchtest.Default, nil
 	}
@@ -78,9 +86,16 @@ func newMemory(t testing.TB) *memory {
 		Compile: func(source string) (*condition.Condition, error) {
 			return conditions.Get(source, func() (*condition.Condition, error) { return language.Compile(source) })
 		},
+		CompileSum: func(string) (*condition.Condition, error) { return sum, nil },
 	}
+	m.restart()
 	m.add(nil, nil)
 	return m
+}
+
+// restart forgets all of the gates' histories that is not stored.
+func (m *memory) restart() {
+	m.rules.Memory = tally.NewBook(&m.store, func() time.Time { return m.now })
 }
 
 func (m *memory) newID() string {
@@ -142,7 +157,21 @@ func (m *memory) put(on dispatchtest.Handle, provided *registryv1.CapabilityProv
 }
 
 func (m *memory) Provide(on dispatchtest.Handle, path []string, name string) error {
-	return m.put(on, &registryv1.CapabilityProvided{Path: path, Instructions: name})
+	return m.put(on, &registryv1.CapabilityProvided{Path: path, Instructions: name, Target: live})
+}
+
+var (
+	live       = &registryv1.CapabilityProvided_Live{Live: new(registryv1.Live)}
+	mounted, _ = catalog.New(&registryv1.Catalog{Members: []*registryv1.Member{{Name: dispatchtest.ReadMember, ReadOnly: true}, {Name: dispatchtest.WriteMember}}})
+)
+
+func (m *memory) Mount(on dispatchtest.Handle, path []string, name string, asks bool) error {
+	m.catalogs["mounted"] = mounted
+	provided := &registryv1.CapabilityProvided{Path: path, Instructions: name, Target: live, Catalog: "mounted"}
+	if asks {
+		provided.Ask = capability.AskWrites
+	}
+	return m.put(on, provided)
 }
 
 func (m *memory) Alias(on dispatchtest.Handle, path []string, target int, prefix []string) error {
@@ -163,33 +192,55 @@ func (m *memory) Revoke(on dispatchtest.Handle, path []string) error {
 	return err
 }
 
-func (m *memory) Gate(on dispatchtest.Handle, path []string, hold bool, condition string) (string, error) {
-	c, grant := m.open(on)
-	request := &registryv1.GateRequest{Path: path, Verdict: dispatch.Deny, Condition: condition}
-	if hold {
+func (m *memory) Gate(on dispatchtest.Handle, gate dispatchtest.Gate) (string, error) {
+	request := &registryv1.GateRequest{Path: gate.Path, Verdict: dispatch.Deny, Condition: gate.Condition, BeforeProvided: true}
+	if gate.Hold {
 		request.Verdict = dispatch.Hold
 	}
-	gate, err := m.rules.NewGate(context.Background(), m.newID(), c, grant, request)
-	if err == nil {
-		c.guards = append(c.guards, gate)
+	if gate.Max > 0 {
+		request.Limit = &registryv1.Limit{Max: float64(gate.Max), Sum: "args[0].limit", WindowMs: 1000}
 	}
-	return gate.GetGuard().GetId(), err
+	if gate.PerChild {
+		request.Per = dispatch.PerChild
+	}
+	return m.gate(on, request)
+}
+
+func (m *memory) gate(on dispatchtest.Handle, request *registryv1.GateRequest) (string, error) {
+	c, grant := m.open(on)
+	gate, err := m.rules.NewGate(context.Background(), m.newID(), c, grant, request)
+	if err != nil {
+		return "", err
+	}
+	same, replaced := dispatch.Replace(c.guards, grant, gate)
+	if same == nil {
+		c.guards = append(slices.DeleteFunc(c.guards, func(g *registryv1.GuardInstalled) bool { return slices.Contains(replaced, g) }), gate)
+	}
+	return cmp.Or(same, gate).GetGuard().GetId(), nil
 }
 
 func (m *memory) Lift(on dispatchtest.Handle, id string) error {
 	c, grant := m.open(on)
-	found, err := dispatch.CheckLift(c, grant, id)
-	if found && err == nil {
-		c.guards = slices.DeleteFunc(c.guards, func(g *registryv1.GuardInstalled) bool { return g.GetGuard().GetId() == id })
-	}
+	found, err := dispatch.FindGuard(c, grant, id)
+	c.guards = slices.DeleteFunc(c.guards, func(g *registryv1.GuardInstalled) bool { return g == found })
 	return err
 }
 
-func (m *memory) Call(on dispatchtest.Handle, path []string, number int) (string, error) {
+func (m *memory) Call(on dispatchtest.Handle, path []string, argument any) (string, error) {
 	c, grant := m.open(on)
 	ctx := auth.With(context.Background(), &itxv1.Envelope{Grant: grant})
-	result, err := m.call(ctx, value.Handle{Context: c.scope.GetContext(), Path: path}, value.Value(`{"limit":`+strconv.Itoa(number)+`}`))
+	result, err := m.call(ctx, value.Handle{Context: c.scope.GetContext(), Path: path}, value.Of(argument))
 	return string(result), err
+}
+
+func (m *memory) LastGrant() func() bool {
+	grant := m.reached
+	return func() bool {
+		return !slices.ContainsFunc(grant.GetBases(), func(basis *itxv1.Basis) bool {
+			i, _ := strconv.Atoi(basis.GetContext())
+			return !dispatch.Stands(m.contexts[i], basis)
+		})
+	}
 }
 
 func (m *memory) call(ctx context.Context, to value.Handle, arg value.Value) (_ value.Value, err error) {
@@ -197,8 +248,8 @@ func (m *memory) call(ctx context.Context, to value.Handle, arg value.Value) (_ 
 	if c.Origin, err = m.resolve(ctx, c.Grant, to.Context); err != nil {
 		return "", err
 	}
-	if err := c.Climb(); err != nil {
-		return "", err
+	if err := c.Climb(); err != nil || len(c.Path) == 0 {
+		return "", cmp.Or[error](err, errs.BadRequest.Errorf("a context is not a function"))
 	}
 	if ctx, err = dispatch.Nest(ctx, c.Origin.Scope(), c.Path); err != nil {
 		return "", err
@@ -210,9 +261,10 @@ func (m *memory) call(ctx context.Context, to value.Handle, arg value.Value) (_ 
 	if !route.Found() {
 		return "", m.rules.Miss(c, route)
 	}
-	if holds, err := m.rules.Judge(c, route); err != nil || len(holds) > 0 {
+	if held, err := m.rules.Judge(ctx, c, &route); err != nil || held != nil {
 		return "", cmp.Or[error](err, errHeld)
 	}
+	m.reached = c.Grant
 	call, err := m.rules.Deliverable(ctx, c, route.Match)
 	switch provided := route.Entry.GetProvided(); {
 	case err != nil:
@@ -222,9 +274,9 @@ func (m *memory) call(ctx context.Context, to value.Handle, arg value.Value) (_ 
 	case provided.GetAlias() == nil:
 		return value.Value(fmt.Sprint(provided.GetInstructions(), call.Path)), nil
 	}
-	ctx, next, err := dispatch.FollowAlias(ctx, c, route.Match)
+	ctx, next, err := dispatch.FollowAlias(ctx, c, &route)
 	if err != nil {
 		return "", err
 	}
-	return m.call(ctx, next, arg)
+	return m.call(ctx, next, c.Args[0])
 }

@@ -97,8 +97,9 @@ func (r *Rules) route(ctx context.Context, c *Call, steps *int) (Route, error) {
 	// A narrowing may hide the entry that was found. Then lookup runs again below it, and may find other spellings.
 	for ceiling := 0; ; {
 		route := Route{Match: r.lookup(c, ceiling), call: c}
-		// The aliases are followed now only for a guard, or for a default that may ask.
-		if err := r.name(ctx, &route, ceiling, steps, watched || auth.IsConfined(c.Grant) || *steps > 0); err != nil {
+		// The aliases are followed now only for a guard, for a default that may ask, or to unwrap the call.
+		thorough := watched || auth.IsConfined(c.Grant) || *steps > 0 || c.Path[len(c.Path)-1] == "invoke"
+		if err := r.name(ctx, &route, ceiling, steps, thorough); err != nil {
 			return route, err
 		}
 		err := r.pass(c, &route)

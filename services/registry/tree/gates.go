@@ -32,7 +32,7 @@ func (g Gates) Gate(ctx context.Context, request *registryv1.GateRequest) (*regi
 		return nil, err
 	}
 	err = n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
-		same, replaced := dispatch.Place(state.GetGuards(), grant, gate)
+		same, replaced := dispatch.Replace(state.GetGuards(), grant, gate)
 		if same != nil {
 			gate = same
 			return nil, nil

@@ -1,12 +1,12 @@
 package dispatchtest
 
 import (
-	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 )
 
-// The model is docs/contexts.md as a program, with no regard for speed. It shares no code with the registry.
+// The model is docs/contexts.md and docs/guards.md as a program, with no regard for speed. It shares no code with the registry.
 
 // The outcomes of calls and writes.
 const (
@@ -21,30 +21,44 @@ const (
 	byEntry   = "an entry"
 )
 
+// What else a walk counts, to show that it was tried.
+const (
+	overLimit = "a call past a limit"
+	respelled = "a call that a gate covers under another spelling"
+	misread   = "a call that only its ambiguous keys put under a gate"
+	wrapped   = "a call wrapped in invoke"
+	asked     = "a write that no member has decided"
+	ended     = "a grant that ended with an alias"
+)
+
+var writeSpellings = [][]string{{WriteMember}, {"doIt"}, {"do", "it"}}
+
 // A modelContext is also a grant: the one that is confined to it, or for the project, a member.
 type modelContext struct {
-	index   int
-	parent  *modelContext
-	entries map[string]*modelEntry // by dotted path
-	gates   []*modelGate
-	narrow  bool
-	allow   [][]string
+	index           int
+	parent, creator *modelContext
+	entries         map[string]*modelEntry // by dotted path
+	gates           []*modelGate
+	narrow          bool
+	allow           [][]string
 }
 
 type modelEntry struct {
-	name      string
-	installer *modelContext
+	key, name       string
+	home, installer *modelContext
+	mount, asks     bool
 	// These are set for an alias.
 	target *modelContext
 	prefix []string
 }
 
 type modelGate struct {
-	id        string
-	installer *modelContext
-	path      []string
-	hold      bool
-	above     int // it applies to a call whose number is above this
+	Gate
+	id              string
+	home, installer *modelContext
+	above           int // it applies to a call whose number is above this
+	// By the context that has the history: the sum of the calls that took effect, and of all that may have been counted.
+	spent, tried map[*modelContext]int
 }
 
 // chain returns c and its ancestors, the nearest first.
@@ -55,23 +69,40 @@ func (c *modelContext) chain() (chain []*modelContext) {
 	return chain
 }
 
-// reaches also reports whether one grant is as wide as another.
 func (c *modelContext) reaches(other *modelContext) bool { return slices.Contains(other.chain(), c) }
+
+func (c *modelContext) asWideAs(other *modelContext) bool {
+	return len(c.chain()) <= len(other.chain())
+}
+
+func (c *modelContext) isMember() bool { return c.parent == nil }
 
 func startsWith(path, prefix []string) bool {
 	return len(prefix) <= len(path) && slices.Equal(path[:len(prefix)], prefix)
 }
 
+// oneSpelling returns a path with the write member under its own name.
+func oneSpelling(path []string) (spelled []string) {
+	for len(path) > 0 {
+		segment, length := path[0], 1
+		if i := slices.IndexFunc(writeSpellings, func(s []string) bool { return startsWith(path, s) }); i >= 0 {
+			segment, length = WriteMember, len(writeSpellings[i])
+		}
+		spelled, path = append(spelled, segment), path[length:]
+	}
+	return spelled
+}
+
 // provide and revoke return the outcome of a write that a grant makes in a context that it reaches.
 func (c *modelContext) provide(path []string, e *modelEntry) string {
-	key := strings.Join(path, ".")
+	e.key = strings.Join(path, ".")
 	if e.target == c && startsWith(e.prefix, path) {
 		return mistaken
 	}
-	if old := c.entries[key]; old != nil && !e.installer.reaches(old.installer) {
+	if old := c.entries[e.key]; old != nil && !e.installer.reaches(old.installer) {
 		return forbidden
 	}
-	c.entries[key] = e
+	c.entries[e.key] = e
 	return accepted
 }
 
@@ -83,64 +114,28 @@ func (c *modelContext) revoke(grant *modelContext, key string) string {
 	return accepted
 }
 
+// gate adds a gate that the system has given an id, and says what is wrong with that id, if anything.
+func (c *modelContext) gate(g *modelGate) (problem string) {
+	i := slices.IndexFunc(c.gates, func(old *modelGate) bool { return old.installer == g.installer && reflect.DeepEqual(old.Gate, g.Gate) })
+	switch {
+	case i >= 0 && c.gates[i].id != g.id:
+		return "added a gate that stood already"
+	case i >= 0:
+		return ""
+	case slices.ContainsFunc(c.gates, func(old *modelGate) bool { return old.id == g.id }):
+		return "merged a gate into another"
+	}
+	g.spent, g.tried = map[*modelContext]int{}, map[*modelContext]int{}
+	c.gates = append(c.gates, g)
+	return ""
+}
+
 func (c *modelContext) lift(grant *modelContext, i int) string {
 	if !grant.reaches(c.gates[i].installer) {
 		return forbidden
 	}
 	c.gates = slices.Delete(c.gates, i, i+1)
 	return accepted
-}
-
-// call returns the outcome of a call with a number as its argument, nested in so many others.
-func (c *modelContext) call(grant *modelContext, path []string, number, nested int) string {
-	if !grant.reaches(c) {
-		return missing
-	}
-	// Within the grant, parent is the parent's handle. Beyond, it only skips a context's entries.
-	origin, skipped := c, 0
-	for ; path[0] == "parent"; path = path[1:] {
-		if origin != grant {
-			origin = origin.parent
-		} else if skipped++; skipped > len(origin.chain()) {
-			return missing
-		}
-	}
-	if nested >= 32 {
-		return cycle
-	}
-
-	waits, refused := false, false
-	for _, at := range origin.chain() {
-		for _, g := range at.gates {
-			switch {
-			case !startsWith(path, g.path) || number <= g.above:
-			case g.hold:
-				waits = waits || g.installer.reaches(grant)
-			case g.above == 0:
-				return denied
-			default:
-				refused = true
-			}
-		}
-	}
-	entry, rest, found := origin.lookup(grant, path, skipped)
-	switch {
-	case !found:
-		return missing
-	case refused:
-		return denied
-	case waits:
-		return held
-	case entry == nil && slices.Equal(path, []string{"contexts", "list"}):
-		return byDefault
-	case entry == nil && len(path) == 1:
-		return mistaken // It is not a function.
-	case entry == nil:
-		return missing
-	case entry.target != nil:
-		return entry.target.call(entry.installer, slices.Concat(entry.prefix, rest), number, nested+1)
-	}
-	return fmt.Sprint(entry.name, rest)
 }
 
 // lookup returns the entry that answers a path, which is nil for a default.
@@ -163,4 +158,26 @@ func (c *modelContext) lookup(grant *modelContext, path []string, skipped int) (
 		return nil, nil, true
 	}
 	return entry, rest, found
+}
+
+// leadsToContext reports whether `invoke` under a path is that of a context which aliases lead to.
+func (c *modelContext) leadsToContext(grant *modelContext, path []string) bool {
+	var call modelCall
+	call.trace(c, grant, append(slices.Clone(path), "invoke"))
+	return call.result == wrapped
+}
+
+// historyOf returns the child whose history a gate keeps for the first of some origins that lies below it, or nil.
+func (g *modelGate) historyOf(origins ...*modelContext) *modelContext {
+	for _, origin := range origins {
+		for _, child := range origin.chain() {
+			if g.PerChild && child.parent == g.home {
+				if child.creator.asWideAs(g.installer) {
+					return child
+				}
+				return nil
+			}
+		}
+	}
+	return nil
 }

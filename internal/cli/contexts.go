@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/itx/itx/client"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/names/ident"
+)
+
+func contextsCommand(a *app) *cobra.Command {
+	list := a.client("list", "List a context's descendants", func(ctx context.Context, s session, _ []string) error {
+		return stdio.PrintAll(a.io, s.here.Contexts(ctx), "NAME\tID\tPARENT\tCREATED", func(c *client.ContextInfo) []any {
+			return []any{c.GetName(), c.GetId(), c.GetParent(), c.GetCreatedAt()}
+		})
+	})
+	remove := a.verb("delete CONTEXT", "Remove a descendant, by its id or name, with all its data", "deleted", func(ctx context.Context, s session, args []string) error {
+		return s.here.DeleteContext(ctx, args[0])
+	})
+	return listingGroup("contexts", "Make, list and remove contexts", list, createContextCommand(a), remove)
+}
+
+func createContextCommand(a *app) *cobra.Command {
+	var child client.Child
+	var allow []string
+	var narrow bool
+	cmd := a.client("create NAME", "Make a child context, and print its id", func(ctx context.Context, s session, args []string) error {
+		paths, err := parsePaths(allow)
+		if err != nil {
+			return err
+		}
+		var made client.Handle
+		if child.Name = args[0]; narrow || len(paths) > 0 {
+			made, err = s.here.Narrow(ctx, child, paths...)
+		} else {
+			made, err = s.here.Extend(ctx, child)
+		}
+		if err != nil {
+			return err
+		}
+		return a.io.PrintEither(map[string]string{"id": made.Ref(), "name": child.Name}, made.Ref())
+	})
+	cmd.Example = "  itx contexts create support --allow shop --allow streams./tickets"
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "inherit only this `path`, and any others that are given; by default, everything")
+	cmd.Flags().BoolVar(&narrow, "narrow", false, "inherit nothing but what --allow lists")
+	cmd.Flags().DurationVar(&child.IdleTTL, "idle-ttl", 0, "delete it once it has been idle for this long")
+	return cmd
+}
+
+// find returns the context that a ref or a name stands for. A project's slug comes first, then the token's own
+// context, its child, and last any one descendant with the name.
+func (s session) find(ctx context.Context, ref string) (client.Handle, error) {
+	given, self := s.Context(cmp.Or(ref, ident.Self)), s.Self()
+	if kind := ident.Parse(ref).Kind; ref == "" || ref == ident.Global || kind == ident.KindSelf || kind == ident.KindProject || kind == ident.KindChild {
+		return given, nil
+	}
+	// Any other failure is the command's to report, in its own words.
+	if _, err := s.registry.ListGuards(ctx, &registryv1.ListGuardsRequest{Ref: ref}); client.CodeOf(err) != client.NotFound {
+		return given, nil
+	}
+	if child, err := self.GetContext(ctx, ref); err == nil {
+		return child, nil
+	}
+	if own, err := s.registry.Describe(ctx, &registryv1.DescribeRequest{Ref: ident.Self, Limit: 1}); err == nil && own.GetName() == ref {
+		return self, nil
+	}
+	var ids []string
+	for c, err := range self.Contexts(ctx) {
+		if err == nil && c.GetName() == ref {
+			ids = append(ids, c.GetId())
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return given, nil
+	case 1:
+		return s.Context(ids[0]), nil
+	}
+	return given, client.BadRequest.Errorf("%d contexts have the name %.80q; give one's id: %.400s", len(ids), ref, strings.Join(ids, ", "))
+}
