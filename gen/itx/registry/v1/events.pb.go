@@ -1353,9 +1353,8 @@ type ContextState struct {
 	Projects map[string]*Project `protobuf:"bytes,6,rep,name=projects,proto3" json:"projects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// In a project only.
 	Settings *Settings `protobuf:"bytes,7,opt,name=settings,proto3" json:"settings,omitempty"`
-	// How often the entries have changed, and about how many bytes they take.
+	// How often the entries have changed.
 	EntryChanges  int64 `protobuf:"varint,20,opt,name=entry_changes,json=entryChanges,proto3" json:"entry_changes,omitempty"`
-	EntryBytes    int64 `protobuf:"varint,21,opt,name=entry_bytes,json=entryBytes,proto3" json:"entry_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1442,13 +1441,6 @@ func (x *ContextState) GetSettings() *Settings {
 func (x *ContextState) GetEntryChanges() int64 {
 	if x != nil {
 		return x.EntryChanges
-	}
-	return 0
-}
-
-func (x *ContextState) GetEntryBytes() int64 {
-	if x != nil {
-		return x.EntryBytes
 	}
 	return 0
 }
@@ -1758,7 +1750,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x04slug\x18\x02 \x01(\tR\x04slug\"4\n" +
 	"\x0eProjectDeleted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04slug\x18\x02 \x01(\tR\x04slug\"\x89\x05\n" +
+	"\x04slug\x18\x02 \x01(\tR\x04slug\"\xe8\x04\n" +
 	"\fContextState\x129\n" +
 	"\acreated\x18\x01 \x01(\v2\x1f.itx.registry.v1.ContextCreatedR\acreated\x120\n" +
 	"\x04info\x18\x02 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\x04info\x12\x18\n" +
@@ -1767,9 +1759,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\x06guards\x18\x05 \x03(\v2\x1f.itx.registry.v1.GuardInstalledR\x06guards\x12G\n" +
 	"\bprojects\x18\x06 \x03(\v2+.itx.registry.v1.ContextState.ProjectsEntryR\bprojects\x125\n" +
 	"\bsettings\x18\a \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\x12#\n" +
-	"\rentry_changes\x18\x14 \x01(\x03R\fentryChanges\x12\x1f\n" +
-	"\ventry_bytes\x18\x15 \x01(\x03R\n" +
-	"entryBytes\x1aV\n" +
+	"\rentry_changes\x18\x14 \x01(\x03R\fentryChanges\x1aV\n" +
 	"\fEntriesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
 	"\x05value\x18\x02 \x01(\v2\x1a.itx.registry.v1.ProvisionR\x05value:\x028\x01\x1aU\n" +

@@ -1389,7 +1389,9 @@ type ExplainResponse struct {
 	// The gates that would hold the call, or that judge it by its arguments.
 	Gates []*Guard `protobuf:"bytes,4,rep,name=gates,proto3" json:"gates,omitempty"`
 	// The error's message, if it is denied or missing.
-	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// It is held by default, unless a permission covers it.
+	Asks          bool `protobuf:"varint,6,opt,name=asks,proto3" json:"asks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1457,6 +1459,13 @@ func (x *ExplainResponse) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *ExplainResponse) GetAsks() bool {
+	if x != nil {
+		return x.Asks
+	}
+	return false
 }
 
 // In JSON, an array of strings.
@@ -4465,13 +4474,14 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x0eExplainRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04path\x18\x02 \x03(\tB\b\xbaH\x05\x92\x01\x02\b\x01R\x04path\x12\x1a\n" +
-	"\bconfined\x18\x03 \x01(\bR\bconfined\"\xca\x01\n" +
+	"\bconfined\x18\x03 \x01(\bR\bconfined\"\xe4\x01\n" +
 	"\x0fExplainResponse\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x125\n" +
 	"\banswerer\x18\x02 \x01(\v2\x19.itx.registry.v1.AnswererR\banswerer\x12\x18\n" +
 	"\x04rest\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04rest\x122\n" +
 	"\x05gates\x18\x04 \x03(\v2\x16.itx.registry.v1.GuardB\x04\xb8\x97$\x01R\x05gates\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"\x1c\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\x12\x18\n" +
+	"\x04asks\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x04asks\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
 	"\x05items\x18\x01 \x03(\tR\x05items\"\xa8\x03\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +

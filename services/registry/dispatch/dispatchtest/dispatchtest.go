@@ -4,9 +4,9 @@
 package dispatchtest
 
 import (
-	"crypto/rand"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
