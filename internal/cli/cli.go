@@ -85,7 +85,7 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	flags := root.PersistentFlags()
 	flags.StringVar((*string)(&a.data), "data", string(datadir.Default()), "the data `folder`")
 	flags.StringVar(&a.url, "url", "", "the `URL` of the server that client commands use, with the token in ITX_TOKEN")
-	flags.StringVarP(&a.ref, "context", "c", "", "the context or project that client commands use, as a `ref`; by default the token's own")
+	flags.StringVarP(&a.ref, "context", "c", "", "the context or project that client commands use, as a `ref` or a context's name; by default the token's own")
 	flags.StringVar(&a.tlsCA, "tls-ca", "", "a PEM `file` of the roots by which to trust the server or its peers")
 	flags.StringSliceVar(&a.egressAllow, "egress-allow", nil, "private `[PROJECT=]CIDR` ranges that egress may reach, if this process serves")
 	flags.BoolVar(&a.io.JSON, "json", false, "print JSON, for errors too")
@@ -109,6 +109,8 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 		rulesCommand(a),
 		agentsCommand(a),
 		budgetsCommand(a),
+		guardsCommand(a),
+		contextsCommand(a),
 		projectsCommand(a),
 		tokensCommand(a),
 		peopleCommand(a),

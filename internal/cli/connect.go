@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,7 +19,6 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cli/login"
-	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/server"
 	"github.com/itx/itx/internal/server/datadir"
 	"github.com/itx/itx/internal/text/textfile"
@@ -73,10 +71,13 @@ func (a *app) connected(cmd *cobra.Command, args []string, brief bool, act actio
 			return err
 		}
 		s := session{
-			Client: c, here: c.Context(cmp.Or(a.ref, ident.Self)), registry: registryv1.NewRegistryServiceClient(c.Conn()),
+			Client: c, registry: registryv1.NewRegistryServiceClient(c.Conn()),
 			egress: egressv1.NewEgressServiceClient(c.Conn()), agents: agentsv1.NewAgentsServiceClient(c.Conn()),
 		}
-		return errors.Join(act(ctx, s, args), c.Close())
+		if s.here, err = s.find(ctx, a.ref); err == nil {
+			err = act(ctx, s, args)
+		}
+		return errors.Join(err, c.Close())
 	}
 	if a.url != "" {
 		return a.useURL(cmd.Context(), use)

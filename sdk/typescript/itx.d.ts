@@ -54,8 +54,8 @@ export interface ItxError extends Error {
 
 /** The verbs of every handle. They act on the handle's own context, and their names cannot be provided. */
 export interface Kernel {
-  /** Lists what can be called here, own entries first. */
-  describe(): Promise<Description>;
+  /** Lists what can be called here, own entries first. If the result has `next`, pass that as `after` for the rest. */
+  describe(page?: { after?: string; limit?: number; mounts?: boolean }): Promise<Description>;
 
   /**
    * Adds an entry, or replaces the one at that path. The capability is one of:
@@ -69,7 +69,8 @@ export interface Kernel {
    * UNAVAILABLE, and never reach what they shadow. Clients that provide one path under one `group` share its calls.
    */
   provideCapability(
-    provision: At & Listing & { capability: Address | object; group?: string; members?: Member[] },
+    provision: At &
+      Listing & { capability: Address | object; group?: string; members?: Member[]; ask?: "writes" | "never" },
   ): Chain<Provision>;
 
   /** Removes this context's entry at exactly that path. An inherited one can only be shadowed or gated. */
@@ -87,14 +88,14 @@ export interface Kernel {
    */
   extend(options?: Child & { parent?: Server | Address }): Chain<Itx>;
 
-  /** Makes a child that inherits only these paths, such as `[["streams"], ["slack", "chat"]]`. */
+  /** Makes a child that inherits only these paths, such as `[["slack", "chat"]]`. `["streams", "/x"]` shares that stream. */
   narrow(options: Child & { allow: string[][] }): Chain<Itx>;
 
   /**
    * Denies the calls under a path, here and in all descendants, or holds each until a person approves it.
-   * `condition` is CEL over `args`, such as "args[0].amount > 100". Only `revoke()` lifts a gate.
+   * A path that nothing answers is refused, unless `beforeProvided` is set. `revoke()` or `guards.lift` lifts a gate.
    */
-  gate(options: At & { verdict: "hold" | "deny"; condition?: string; timeoutMs?: number }): Chain<Provision>;
+  gate(options: At & Gate & { beforeProvided?: boolean }): Chain<Provision>;
 
   /** Starts lookup one level up. It is how a shadow reaches what it hides: `itx.parent.fetch(request)`. */
   parent: Itx;
@@ -123,6 +124,12 @@ export interface Member {
   instructions?: string;
   /** Its signature, such as "(city: string): Promise<number>". */
   types?: string;
+  /** With `ask: "writes"`, confined code needs approval to call a member that is not read-only. */
+  readOnly?: boolean;
+  /** The JSON Schema of its one argument. A call is checked against it before it is held. */
+  schema?: object;
+  /** Other dotted names that reach it. */
+  spellings?: string[];
 }
 
 /** An entry or one of its members. Call it at `path`. */
@@ -153,6 +160,9 @@ export interface Description {
   base: string;
   capabilities: Entry[];
   guards: Guard[];
+  next?: string;
+  /** What could not be described, such as a parent whose server is down. */
+  warnings?: string[];
 }
 
 export interface Entry extends Listing {
@@ -166,17 +176,47 @@ export interface Entry extends Listing {
   group?: string;
   /** How many members it lists. `types` may have only the first few, and `search` finds the rest. */
   members?: number;
+  ask?: "writes" | "never";
 }
 
-export interface Guard {
+export interface Gate {
+  verdict: "hold" | "deny";
+  /** CEL over `args`, such as "args[0].amount > 100". It counts as true if it fails to evaluate. */
+  condition?: string;
+  timeoutMs?: number;
+  /** A gate replaces the context's gate with the same key, and keeps what that one remembers. */
+  key?: string;
+  /** The emails or groups of those who may decide. */
+  approvers?: string[];
+  /** Only a call that would take the count of calls, or the sum of a CEL expression, past `max` within `windowMs`. */
+  limit?: { max: number; sum?: string; windowMs: number };
+  /** Only once one of these paths has been called. */
+  after?: string[][];
+  /** Keeps a history for each child of the context, and not one for all. */
+  per?: "child";
+}
+
+/** Changing a guard takes at least the access of whoever set it. */
+export interface Guards {
+  /** The guards that calls from here pass, own ones first, with what each remembers. */
+  list(): Promise<Guard[]>;
+  lift(idOrKey: string): Promise<void>;
+  /** Makes a gate forget the calls that it has seen. */
+  reset(idOrKey: string, options?: { child?: string }): Promise<void>;
+  /** Replaces the paths that this context inherits. */
+  setAllow(allow: string[][]): Promise<void>;
+}
+
+export interface Guard extends Partial<Gate> {
   id: string;
   kind: "gate" | "narrow";
   from?: string;
   path?: string[];
-  verdict?: "hold" | "deny";
-  condition?: string;
-  timeoutMs?: number;
   allow?: string[][];
+  /** In `guards.list`: how much of the limit is used, and whether a path of `after` has been called. */
+  used?: number;
+  triggered?: boolean;
+  children?: { child: string; used?: number; triggered?: boolean }[];
 }
 
 /** Every `list` takes these. `after` is the id or the path of the last item of the page before. */
@@ -204,6 +244,7 @@ export interface Project {
 
 /** What every chain ends in. Those marked "owners" need a member in person, or a script that one is running. */
 export interface Defaults {
+  guards: Guards;
   /**
    * Makes an HTTP request; a script's bare `fetch` is this too. In a header, the text `getSecret("/secrets/x")`
    * or `getSecret("/secrets/x", { field: "a.b" })` stands for a secret. It is filled in as the request leaves,

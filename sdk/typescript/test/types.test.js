@@ -88,7 +88,13 @@ test("the runtime is what the types file says", async (t) => {
   await object("describe", "itx.contexts.get", "child");
   await object("list", "itx.capability", "streams");
   await object("text", "itx.fetch", server, { method: "POST", body: "x" });
-  await object("revoke", "itx.gate", { name: "x", verdict: "deny" });
+  await object("revoke", "itx.gate", { name: "x", verdict: "deny", beforeProvided: true });
+  const limit = { max: 9, sum: "args[0]", windowMs: 1000 };
+  await itx.gate({ name: "y", verdict: "deny", key: "y", limit, after: [["z"]], per: "child", beforeProvided: true });
+  await data("itx.guards.list");
+  await data("itx.guards.reset", "y");
+  await data("itx.guards.lift", "y");
+  await itx.contexts.get("narrow").guards.setAllow([["search"]]);
   const mcp = await upstream(t, async (request, response) => {
     const { id } = await json(request);
     const result = { supportedVersions: ["2026-07-28"], capabilities: { tools: {} }, tools: [{ name: "a" }] };
