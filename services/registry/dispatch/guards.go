@@ -49,21 +49,27 @@ func (r *Rules) pass(c *Call, route *Route) (refusal error) {
 					route.undecided = false
 				}
 			}
-			if installed.GetGuard().GetKind() == NarrowKind {
+			if r.narrows(c, installed) {
 				r.passNarrowing(c, route, at, installed)
-			} else if err := passGate(c, route, Gate{installed, at}); refusal == nil {
-				refusal = err
+			} else if installed.GetGuard().GetKind() == GateKind {
+				refusal = cmp.Or(refusal, passGate(c, route, Gate{installed, at}))
 			}
 		}
 	}
 	return refusal
 }
 
-func (r *Rules) passNarrowing(c *Call, route *Route, at Context, installed *registryv1.GuardInstalled) {
-	d := r.Set.Default(c.Path[0])
-	if c.Mounted && auth.Overrules(c.Grant, installed.GetInstaller()) || d != nil && d.Manages && c.Grant.GetOwner() {
-		return
+// narrows reports whether a guard is a narrowing that binds a call. None binds an owner who sets the context up, or
+// the requests of a mount whose installer could widen it.
+func (r *Rules) narrows(c *Call, g *registryv1.GuardInstalled) bool {
+	if g.GetGuard().GetKind() != NarrowKind || c.Mounted && auth.Overrules(c.Grant, g.GetInstaller()) {
+		return false
 	}
+	d := r.Set.Default(c.Path[0])
+	return d == nil || !d.Manages || !c.Grant.GetOwner()
+}
+
+func (r *Rules) passNarrowing(c *Call, route *Route, at Context, installed *registryv1.GuardInstalled) {
 	canonical, navigates := r.canonical(c.guardedFrom().Scope(), c.Path, c.Args)
 	inherits := slices.ContainsFunc(installed.GetCanonical(), func(listed *registryv1.Path) bool {
 		allowed := listed.GetItems()
@@ -74,7 +80,7 @@ func (r *Rules) passNarrowing(c *Call, route *Route, at Context, installed *regi
 		route.ceiling = max(route.ceiling, depth(at))
 		return
 	}
-	if route.Default != nil && d.Shareable && len(canonical) >= dataSegments {
+	if route.Default != nil && route.Default.Shareable && len(canonical) >= dataSegments {
 		if data := canonical[:dataSegments]; !auth.ReachesPath(c.Grant, data[dataSegments-1]) && shares(installed, data) {
 			route.Shared = &itxv1.Basis{Context: at.Scope().GetContext(), Path: data}
 		}

@@ -57,6 +57,9 @@ func (r *Rules) Route(ctx context.Context, c *Call) (route Route, err error) {
 		if route, err = r.route(ctx, c, &steps); err != nil {
 			return route, err
 		}
+		if errs.Is(route.doomed, errs.LimitExceeded) {
+			return route, route.doomed // Its aliases go round in a circle.
+		}
 		if !route.wrapped && (!route.remote || !route.Partly) {
 			c.Path = route.renamed(c.Path)
 			return route, nil
@@ -95,7 +98,7 @@ func (route *Route) unwrap(c *Call) (bool, error) {
 func (r *Rules) route(ctx context.Context, c *Call, steps *int) (Route, error) {
 	watched := guarded(c.guardedFrom())
 	// A narrowing may hide the entry that was found. Then lookup runs again below it, and may find other spellings.
-	for ceiling := 0; ; {
+	for ceiling := r.leastCeiling(c); ; {
 		route := Route{Match: r.lookup(c, ceiling), call: c}
 		// The aliases are followed now only for a guard, for a default that may ask, or to unwrap the call.
 		thorough := watched || auth.IsConfined(c.Grant) || *steps > 0 || c.Path[len(c.Path)-1] == "invoke"
@@ -109,6 +112,19 @@ func (r *Rules) route(ctx context.Context, c *Call, steps *int) (Route, error) {
 		}
 		ceiling = route.ceiling
 	}
+}
+
+// leastCeiling returns the ceiling of the narrowings that hide a call's path under any spelling, as they inherit
+// nothing under its first segment.
+func (r *Rules) leastCeiling(c *Call) int {
+	for at := c.guardedFrom(); at != nil; at = at.Parent() {
+		for _, g := range at.Guards() {
+			if r.narrows(c, g) && !slices.ContainsFunc(g.GetCanonical(), func(allowed *registryv1.Path) bool { return allowed.GetItems()[0] == c.Path[0] }) {
+				return depth(at)
+			}
+		}
+	}
+	return 0
 }
 
 // follow finds the route from where an alias leads, and takes over what that says of the call.
