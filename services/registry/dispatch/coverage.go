@@ -18,6 +18,9 @@ func (r *Rules) spell(ctx context.Context, c *Call, fields []condition.Field, be
 	c.Mounted = c.Path[0] == capability.Fetch
 	steps := 1 // So that aliases are followed, though nothing is guarded yet.
 	route, err := r.route(ctx, c, &steps)
+	if errs.Is(err, errs.LimitExceeded) && beforeProvided {
+		return []*registryv1.Path{{Items: c.Path}}, nil // Its aliases go round in a circle, for now.
+	}
 	if reason := errs.ReasonOf(err); err != nil && reason != gateDenied && reason != gated {
 		return nil, err
 	}
