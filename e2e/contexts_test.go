@@ -75,7 +75,7 @@ func TestDescribeListsOwnEntriesFirst(t *testing.T) {
 			await itx.provideCapability({ name: "both", capability: () => 1 });
 			await itx.provideCapability({ name: "above", capability: () => 1 });
 			await child.provideCapability({ name: "both", capability: () => 2, instructions: "Two.", types: "() => 2", meta: { $itx: "kept" } });
-			await itx.gate({ name: "above.x", verdict: "deny" });
+			await itx.gate({ name: "above.x", verdict: "deny", beforeProvided: true });
 			const { capabilities, guards, ...rest } = await child.describe();
 			return { ...rest, guards, entries: capabilities.slice(0, 3).map(({ meta, ...e }) => ({ ...e, meta: meta?.$itx, instructions: e.instructions?.slice(0, 4) })) };`)
 		assert.JSONEq(t, `[

@@ -65,7 +65,7 @@ func TestSearchFindsEntriesAndMembers(t *testing.T) {
 
 func TestGuardsCoverEachSpellingOfAMember(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
-		p.Run(t, `async (itx) => itx.gate({ name: "shop.stockCount", verdict: "deny" })`) // Before there is a shop.
+		p.Run(t, `async (itx) => itx.gate({ name: "shop.stockCount", verdict: "deny", beforeProvided: true })`)
 		provideShop(t, p, 0)
 		p.Run(t, `async (itx) => itx.provideCapability({ name: "lent", capability: itx.shop })`)
 		for _, path := range [][]string{{"shop", "stock.count"}, {"shop", "stock", "count"}, {"lent", "stock.count"}} {

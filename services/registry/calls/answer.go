@@ -30,6 +30,13 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 	if !route.Found() {
 		return "", r.Rules.Miss(c, route)
 	}
+	// A new member is learnt of here, before any alias is followed, so that the guards of each hop see it as one.
+	if inner, m, ok := route.Unlisted(); ok {
+		if err := r.relist(ctx, inner, m); err != nil {
+			return "", err
+		}
+		return r.answer(ctx, c)
+	}
 	if d := r.Rules.Set.Default(c.Path[0]); d != nil && (route.Default == nil || len(route.Gates) > 0) {
 		if inspector, ok := d.Capability.(capability.Inspector); ok {
 			if c.Args, err = inspector.Inspect(ctx, c.Path[1:], c.Args); err != nil {
@@ -61,6 +68,22 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 		return "", errs.Unavailable.Errorf("%s", errs.From(err).Message)
 	}
 	return result, err
+}
+
+// relist has a mount ask its server for new members. It returns nil if the members have changed, and otherwise the
+// error of the call, which names none of them.
+func (r *Router) relist(ctx context.Context, c *dispatch.Call, m dispatch.Match) error {
+	call, miss := r.Rules.Deliverable(ctx, c, m)
+	home, provided := tree.NodeOf(m.Home), m.Entry.GetProvided()
+	relister, ok := r.Rules.Set.Entrypoints[provided.GetLoopback().GetEntrypoint()].(capability.Relister)
+	if !ok || call.Catalog == nil {
+		return miss
+	}
+	call.Mount = r.mountOf(home, m.Entry, provided.GetInstaller(), provided.GetLoopback())
+	if _, err := relister.Relist(ctx, call); err != nil || home.Entry(m.Path()) != m.Entry {
+		return err
+	}
+	return miss
 }
 
 func stepOf(c *dispatch.Call, route *dispatch.Route) capability.Step {

@@ -122,11 +122,21 @@ func (r *Router) callMount(
 	if entrypoint == nil {
 		return "", errs.Unavailable.Errorf("this server has no entrypoint %q; it may be older than the one that mounted it", address.GetEntrypoint())
 	}
-	call.Mount = &capability.Mount{Props: value.Value(address.GetProps()), Home: home.Scope(), Installer: installer, Provided: true}
-	call.Mount.Basis = dispatch.Match{Home: home, Entry: entry}.Basis()
-	call.Partly = slices.ContainsFunc(auth.From(ctx).GetHops(), (*itxv1.Hop).GetPartly)
-	call.Mount.Check = func(ctx context.Context) error { return r.checkMount(ctx, home.ID(), entry) }
+	call.Mount, call.Partly = r.mountOf(home, entry, installer, address), slices.ContainsFunc(auth.From(ctx).GetHops(), (*itxv1.Hop).GetPartly)
 	return entrypoint.Call(ctx, call)
+}
+
+func (r *Router) mountOf(home *tree.Node, entry *registryv1.Provision, installer *itxv1.Grant, address *registryv1.Loopback) *capability.Mount {
+	mount := &capability.Mount{
+		Props: value.Value(address.GetProps()), Home: home.Scope(), Installer: installer, Provided: true, Basis: dispatch.Match{Home: home, Entry: entry}.Basis(),
+		Check: func(ctx context.Context) error { return r.checkMount(ctx, home.ID(), entry) },
+	}
+	if entry != nil {
+		mount.SetCatalog = func(ctx context.Context, listed *registryv1.Catalog) error {
+			return r.Editor.SetCatalog(ctx, home, entry, listed)
+		}
+	}
+	return mount
 }
 
 // checkMount is [capability.Mount.Check]. It finds the context again, since a node that has left the cache is stale.

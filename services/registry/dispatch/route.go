@@ -182,6 +182,13 @@ func (route *Route) last() *Route {
 	return route
 }
 
+// Unlisted returns the call as it would reach a mount or an entry that lists its members, if it names none of them and
+// nothing refuses it on the way.
+func (route *Route) Unlisted() (_ *Call, _ Match, ok bool) {
+	last := route.last()
+	return last.call, last.Match, route.doomed == nil && last.Member == nil && last.Entry.GetProvided().GetCatalog() != "" && len(last.call.Path) > last.Length
+}
+
 // Provisions returns the ids of all that the call passes through, with spaces between.
 func (route *Route) Provisions() string {
 	if route.next == nil || !route.next.Found() {

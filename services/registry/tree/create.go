@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -47,6 +48,13 @@ func (t *Tree) Child(ctx context.Context, parent *Node, grant *itxv1.Grant, want
 			t.Touch(existing)
 			return existing, dispatch.CheckReuse(existing, wanted)
 		}
+	} else if key := auth.From(ctx).GetCallKey(); key != "" {
+		// A durable run that makes the call again gets the same child.
+		wanted.Id = ident.DerivedContext(parent.scope.GetProject(), parent.ID()+key)
+		defer t.names.Lock(wanted.GetId())()
+		if existing, err := t.Find(ctx, wanted.GetId()); err != nil || existing != nil {
+			return existing, err
+		}
 	}
 	return t.create(ctx, parent, grant, wanted)
 }
@@ -57,7 +65,7 @@ func (t *Tree) create(ctx context.Context, parent *Node, grant *itxv1.Grant, cre
 		return nil, errs.LimitExceeded.Errorf("the chain of contexts is %d deep, which is the limit; extend one nearer the project", maxChain)
 	}
 	project, tenure, now := parent.scope.GetProject(), parent.Tenure(), time.Now()
-	created.Id, created.Parent, created.Creator = ident.NewContext(project), parent.ID(), auth.Installed(grant, project)
+	created.Id, created.Parent, created.Creator = cmp.Or(created.GetId(), ident.NewContext(project)), parent.ID(), auth.Installed(grant, project)
 	if !created.GetHosted() {
 		created.Base = childrenOf(parent.scope.GetBase()) + "contexts/" + created.GetId()
 	}

@@ -119,6 +119,7 @@ func (h *Hosting) narrowing(parent *Node, narrow *registryv1.Guard, author *itxv
 }
 
 // Renarrow implements [registryv1.AuthorityServiceServer]. One commit swaps the guards, so the context is never without one.
+// With no narrowing, the context inherits everything again.
 func (h *Hosting) Renarrow(ctx context.Context, request *registryv1.RenarrowRequest) (*registryv1.RenarrowResponse, error) {
 	n, err := h.Tree.Get(ctx, request.GetContext())
 	if err != nil {
@@ -128,8 +129,14 @@ func (h *Hosting) Renarrow(ctx context.Context, request *registryv1.RenarrowRequ
 	if err != nil || request.GetCheck() {
 		return &registryv1.RenarrowResponse{}, err
 	}
+	if request.GetNarrow() == nil {
+		next = nil
+	}
 	return &registryv1.RenarrowResponse{}, n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
 		current, err := dispatch.Narrowings(state.GetGuards(), &itxv1.Grant{Kind: auth.Admin, Owner: true})
+		if next == nil && len(current) == 0 {
+			return nil, err
+		}
 		return h.Tree.swapGuards(ctx, n, next, current...), err
 	})
 }

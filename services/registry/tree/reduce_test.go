@@ -101,6 +101,7 @@ func TestReconnectionsDoNotGrowTheState(t *testing.T) {
 		id := strconv.Itoa(i)
 		reduce(state, provided(id, id, "g", member))
 		reduce(state, ended(CapabilityDisconnected, id))
+		state.EntryChanges = 0
 		sizes[proto.Size(state)] = true
 	}
 	assert.Len(t, sizes, 1)

@@ -15,6 +15,7 @@ type modelCall struct {
 	result, failure string
 	asks            bool
 	counted         []history
+	seenBy map[*modelGate][][]string
 }
 
 // A modelStep is the call as it passes the guards of one context.
@@ -94,6 +95,7 @@ func (call *modelCall) refusals(seen Outcomes) (must, may []string) {
 		must = append(must, call.failure)
 	}
 	undecided := false
+	call.seenBy = map[*modelGate][][]string{}
 	for _, step := range call.steps {
 		undecided = undecided || call.asks && !step.grant.isMember()
 		for _, at := range step.origin.chain() {
@@ -137,9 +139,12 @@ func (call *modelCall) meets(step modelStep, g *modelGate, seen Outcomes) (sure,
 	if g.Max == 0 || call.ambiguous {
 		return true, true
 	}
+	// A limit that has seen the call under the same path need not count it again.
+	again := slices.ContainsFunc(call.seenBy[g], func(path []string) bool { return slices.Equal(oneSpelling(path), oneSpelling(step.path)) })
+	call.seenBy[g] = append(call.seenBy[g], step.path)
 	child := g.historyOf(step.asker, step.origin)
-	sure, possible = g.spent[child]+call.number > g.Max, g.tried[child]+call.number > g.Max
-	if g.tried[child] += call.number; !slices.Contains(call.counted, history{g, child}) {
+	sure, possible = !again && g.spent[child]+call.number > g.Max, g.tried[child]+call.number > g.Max
+	if g.tried[child] += call.number; !again && !slices.Contains(call.counted, history{g, child}) {
 		call.counted = append(call.counted, history{g, child})
 	}
 	if sure {
