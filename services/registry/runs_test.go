@@ -115,7 +115,7 @@ func TestStoppingARunInterruptsItAndNeverBeginsOne(t *testing.T) {
 
 func TestARunOnAnotherReplicaIsFollowedInTheJournalPastAnyGate(t *testing.T) {
 	f := startRuns(t)
-	must(f.Gate(f.as(adminToken), &registryv1.GateRequest{Ref: f.project, Name: "streams", Verdict: dispatch.Deny}))(t)
+	must(f.Gate(f.as(adminToken), &registryv1.GateRequest{Ref: f.project, Name: "streams", Verdict: dispatch.Deny, BeforeProvided: true}))(t)
 	f.journalRun("script-run-requested", "away", &registryv1.ScriptRunRequested{ExecutionId: "away", Grant: auth.From(f.confined).GetGrant()})
 	outcome := f.once("away", false)
 	assert.Equal(t, "running", f.await("away", 50*time.Millisecond).GetRun().GetState())

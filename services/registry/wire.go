@@ -63,7 +63,7 @@ func (s *Service) wire() error {
 	}
 	router.Code = stored.New(ctx, stored.Config{Sandbox: s.config.Sandbox, Journal: journal, Sessions: sessions, Sources: set, Serve: router.ServeCode, CheckToken: keyrings.CheckToken, Log: log})
 	editor := &entries.Editor{Tree: contexts, Rules: rules, Sessions: sessions, Code: router.Code, Catalogs: catalogs}
-	router.Providers = entries.NewProviders(ctx, editor)
+	router.Editor, router.Providers = editor, entries.NewProviders(ctx, editor)
 	inspector := &inspect.Inspector{Tree: contexts, Rules: rules, Providers: router.Providers, Catalogs: catalogs, CallOuterParent: router.CallOuterParent}
 	runner := runs.New(runs.Config{
 		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Conn: conn, Serve: router.Serve, CheckToken: keyrings.CheckToken, Options: s.config.Runs, Log: log,

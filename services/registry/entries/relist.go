@@ -18,7 +18,7 @@ func (e *Editor) SetCatalog(ctx context.Context, home *tree.Node, entry *registr
 	if err := e.Catalogs.attach(ctx, d, listed); err != nil {
 		return err
 	}
-	return e.change(ctx, home, d.GetPath(), d.catalog, func(before *registryv1.Provision, _ int) (*registryv1.Provision, *streamsv1.CommitRequest, error) {
+	return e.change(ctx, home, d.GetPath(), d.records, func(before *registryv1.Provision, _ int) (*registryv1.Provision, *streamsv1.CommitRequest, error) {
 		if before.GetId() != entry.GetId() || before.GetProvided().GetCatalog() != entry.GetProvided().GetCatalog() {
 			return nil, nil, nil
 		}
