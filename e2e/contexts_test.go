@@ -138,7 +138,7 @@ func TestGuardsOutlastRemountingAndSeeEverySpelling(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
 			const child = await itx.extend();
-			const gate = await itx.gate({ name: "pay", verdict: "deny", condition: "args[0].amount > 50" });
+			const gate = await itx.gate({ name: "pay", verdict: "deny", beforeProvided: true, condition: "args[0].amount > 50" });
 			await child.provideCapability({ name: "pay", capability: ({ amount }) => amount });
 			await itx.gate({ path: ["streams", "/ledger", "append"], verdict: "deny" });
 			const e = { type: "t" };

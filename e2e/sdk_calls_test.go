@@ -103,7 +103,7 @@ func TestTheGoSDKProvidesAStructAndMakesTypedCalls(t *testing.T) {
 		fails("sell", strings.Repeat("x", 40<<20), client.LimitExceeded, "limit")
 		fails("jam", nil, client.CapabilityError, "the drawer is stuck")
 		fails("break", nil, client.CapabilityError, "a spring")
-		fails("lock", nil, client.NotFound, "it has Break, Jam, Sell, Total, Wait")
+		fails("lock", nil, client.NotFound, "it has break, jam, sell, total, wait")
 		fails("takings", nil, client.NotFound, "no member")
 		_, err = client.Call[string](ctx, at.At("total"))
 		requireCode(t, err, client.BadRequest, "string")

@@ -95,15 +95,20 @@ func (ms *members) anyUnderPath() bool {
 	return len(ms.rest) == 0 || slices.ContainsFunc(ms.visible(), func(m *catalog.Member) bool { return m == at || anyHasPrefix(m.Spellings(), ms.rest) })
 }
 
+// maxNamed is the most members that an error lists.
+const maxNamed = 20
+
 // miss returns the error of a path that names no member. It suggests only what the caller can see.
 func (ms *members) miss() *errs.Error {
-	var names []string
+	var names, spelled []string
 	for _, m := range ms.visible() {
-		names = append(names, m.Spelled, m.GetName())
+		names, spelled = append(names, m.Spelled, m.GetName()), append(spelled, m.Spelled)
 	}
 	name, remedy := strings.Join(ms.rest, "."), "search() finds those that it had when it was provided"
 	if nearest := capability.Nearest(names, name); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
+	} else if len(spelled) > 0 && len(spelled) <= maxNamed {
+		remedy = fmt.Sprintf("it has %.1000s", strings.Join(spelled, ", "))
 	}
 	return errs.NotFound.Errorf("%q has no member %.200q; %s", Dotted(ms.entry), name, remedy)
 }
