@@ -105,7 +105,7 @@ func (b *Binding) failureOf(err error) *Failure {
 func (b *Binding) Check(ctx context.Context) (found string, _ error) {
 	window := b.Window(ctx, b.Model, 0)
 	request := &Request{Model: b.Model, WithTool: true, User: "doctor", Messages: []Message{
-		{Role: User, Text: "Call the tool " + ToolName + " now, with this code: async (itx) => 6 * 7"},
+		{Role: User, Text: "Call the tool " + ToolName + " now. The code to run: async (itx) => 6 * 7"},
 	}}
 	reply, err := b.Ask(ctx, request, nil)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -92,7 +93,7 @@ func messagesOf(request *model.Request) []message {
 	if request.System != "" {
 		messages = append(messages, message{Role: "system", Content: request.System})
 	}
-	var reasons bool
+	reasons := strings.Contains(strings.ToLower(request.Model), "deepseek")
 	for _, m := range model.MediaAfterResults(request.Messages) {
 		k := keptOf(m)
 		next := message{Role: m.Role, Content: contentOf(m), ToolCallID: m.CallID, Kept: k.Message}
