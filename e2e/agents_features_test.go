@@ -160,3 +160,43 @@ func TestOnlyTheLatestLargeResultsAreKept(t *testing.T) {
 		assert.NotContains(t, kept, a.Await(t, "script-settled", 2).Get("file").Str)
 	})
 }
+
+func TestAnAgentStaysResponsiveWhileACallIsHeld(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		scriptModel(t, p, obey)
+		shop, a := startShop(t, nil), p.NewAgent(t, "clerk", Object{"allow": [][]string{{"fetch"}}})
+		p.Invoke(t, []string{"egress", "setRules"}, []Object{{"key": "refunds", "match": Object{"pathPrefix": "/refunds"}, "verdict": "hold"}}).OK(t)
+		hold := func(path string) (run, approval string) {
+			told := a.Ask(t, postScript(shop, path))
+			info := a.Info(t)
+			run, approval = info.Get("waitingRuns.0.executionId").Str, info.Get("summary.approvals.0").Str
+			require.NotEmpty(t, approval, told)
+			assert.Contains(t, told, run)
+			assert.Equal(t, "external_event", info.Get("summary.waitingFor").Str)
+			return run, approval
+		}
+		awaitState := func(approval, state string) {
+			eventually(t, func(c *assert.CollectT) {
+				assert.Equal(c, state, p.Invoke(t, []string{"approvals", "get"}, approval).OK(c).Get("result.state").Str)
+				assert.False(c, a.Info(t).Get("summary.approvals").Exists())
+			})
+		}
+
+		run, approval := hold("/refunds/1")
+		assert.Equal(t, "echo: still there?", a.Call(t, "ask", Object{"text": "still there?", "interrupt": true}).OK(t).Get("text").Str)
+		assert.Contains(t, a.Ask(t, postScript(shop, "/refunds/1")), approval, "the same call again is refused")
+		p.Invoke(t, []string{"approvals", "decide"}, Object{"id": approval, "verdict": "approve"}).OK(t)
+		assert.Equal(t, fmt.Sprintf("echo: [The run %s has ended: succeeded]\n\"done 1\"", run), a.Await(t, "message-sent", 4).Get("text").Str)
+		awaitState(approval, "approved")
+
+		run, approval = hold("/refunds/2")
+		a.Tell(t, fmt.Sprintf("run: async (itx) => itx.runs.cancel(%q)", run))
+		awaitState(approval, "withdrawn")
+
+		_, approval = hold("/refunds/3")
+		p.CLI(t, "agents", "stop", "clerk").OK(t)
+		awaitState(approval, "withdrawn")
+		assert.False(t, a.Info(t).Get("summary.waitingFor").Exists())
+		assert.Len(t, shop.Calls("request", "none", ""), 1)
+	})
+}

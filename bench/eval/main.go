@@ -51,6 +51,8 @@ func evaluate(ctx context.Context, o options) (err error) {
 	only, err := regexp.Compile(o.only)
 	if err == nil && o.binary == "" {
 		o.binary, err = topology.Build(ctx)
+	} else if err == nil {
+		o.binary, err = filepath.Abs(o.binary)
 	}
 	if err != nil {
 		return err

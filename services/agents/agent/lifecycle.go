@@ -43,7 +43,7 @@ func Narrowing(config *agentsv1.AgentConfig) *registryv1.Guard {
 	if config.GetAllow() == nil {
 		return nil
 	}
-	always := []*registryv1.Path{{Items: []string{"workspace"}}, {Items: []string{"search"}}}
+	always := []*registryv1.Path{{Items: []string{"workspace"}}, {Items: []string{"search"}}, {Items: []string{"runs", "cancel"}}, {Items: []string{"approvals", "withdraw"}}}
 	return &registryv1.Guard{Allow: slices.Concat(config.GetAllow().GetItems(), always)}
 }
 
