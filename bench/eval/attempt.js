@@ -1,5 +1,5 @@
 // Sets up one task, gives it to an agent, decides its approvals, and reports what happened.
-export default async (itx, vars) => {
+export default async (itx) => {
   const mount = { name: "shop", spec: vars.spec, baseUrl: vars.url };
   // The first release has no `ask`, and is measured too.
   await itx.openapi.mount({ ...mount, ask: "never" }).catch(() => itx.openapi.mount(mount));
