@@ -93,6 +93,10 @@ cluster: services ## Run two replicas of each service on loopback, on throwaway 
 bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
 	go run ./bench $(ARGS)
 
+.PHONY: eval
+eval: ## Give an agent tasks, with the model in ITX_AI_* or ARGS="-- --ai-model …"
+	go run ./bench/eval $(ARGS)
+
 e2e/tools/$(NODE_TOOLS): e2e/tools/package-lock.json
 	npm ci --no-audit --no-fund --ignore-scripts --prefix e2e/tools
 

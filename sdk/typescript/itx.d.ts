@@ -266,6 +266,8 @@ export interface Defaults {
   worker: Any;
   agents: Agents;
   ai: Ai;
+  /** Not for confined code. */
+  budgets: Budgets;
   /** Owners. */
   channels: Channels;
   /** Owners. */
@@ -666,6 +668,10 @@ export interface Agents extends Processed<AgentDatabase> {
   /** "/agents/x" is a path in the project. "x" is the same there, and within an agent is one below it. */
   get(path: string): Chain<Agent>;
   list(options?: Page & { prefix?: string }): Promise<AgentCatalogRecord[]>;
+  /** Changes every agent that was made with `{ template: name }` too. It is not for confined code. */
+  setTemplate(name: string, config: Omit<AgentConfig, "template">): Promise<void>;
+  templates(options?: Page): Promise<{ name: string; context: string; config: AgentConfig; version: number }[]>;
+  deleteTemplate(name: string): Promise<void>;
 }
 
 /** A stream, a confined context and a model that acts by writing scripts. */
@@ -680,7 +686,18 @@ export interface Agent extends Processed<{ runtimeChange: AgentRuntimeTransition
   /** Returns once the message is durable. It waits its turn, unless `interrupt` stops what is under way. */
   message(text: string, options?: MessageOptions & { afterMs?: number }): Promise<void>;
   /** Returns the answer. It waits 10 minutes by default. */
-  ask(text: string, options?: MessageOptions & { timeoutMs?: number }): Promise<string>;
+  ask(text: string, options?: MessageOptions & { timeoutMs?: number; schema?: undefined }): Promise<string>;
+  /** Returns an answer that fits a JSON Schema. */
+  ask<T = Any>(text: string, options: MessageOptions & { timeoutMs?: number; schema: object }): Promise<T>;
+  /** Ends its turn, and cancels its waiting scripts. Its timers stay. */
+  stop(): Promise<void>;
+  /** The messages that it will be given later, soonest first. */
+  timers(): Promise<{ id: string; at: string; text?: string }[]>;
+  cancelTimer(id: string): Promise<void>;
+  /** Makes an agent that has this conversation up to an offset, and none of its runs, timers or data. */
+  fork(options: { path: string; atOffset?: number; config?: AgentConfig }): Promise<AgentInfo>;
+  /** The data of an attachment that it was given. Its events and its prompt have the id. */
+  attachment(id: string): Promise<Uint8Array>;
   /** Also takes "events.iterate.com/agent/summary-updated", with fields of a summary. Null clears one. */
   append: Stream["append"];
   sendMessage(text: string): Promise<void>;
@@ -690,12 +707,22 @@ export interface Agent extends Processed<{ runtimeChange: AgentRuntimeTransition
   context: AgentItx;
 }
 
+/** An image, a PDF or a text file. Of any other, a model is told that there was one. */
+export interface Attachment {
+  name?: string;
+  mediaType: string;
+  data: Uint8Array;
+}
+
 export interface MessageOptions {
+  attachments?: Attachment[];
   interrupt?: boolean;
   idempotencyKey?: string;
 }
 
 export interface AgentConfig {
+  /** The template that supplies what is absent here, now and whenever it changes. */
+  template?: string;
   instructions?: string;
   model?: string;
   /** All that it inherits, such as `[["fetch"], ["slack", "chat"]]`. Without it, everything. */
@@ -716,8 +743,11 @@ export interface AgentInfo {
   config: AgentConfig;
   summary: AgentSummary;
   runtime: AgentRuntime;
-  spent: { autonomousTurns: number; tokens: number };
-  paused?: { reason: "autonomous-turns" | "token-budget"; agent: string; message: string };
+  /** Since it was last resumed, and ever. Both count the agents that it spawned. */
+  spent: { autonomousTurns: number; tokens: number; usd?: number };
+  total: Cost;
+  paused?: { reason: "autonomous-turns" | "token-budget" | "budget"; agent?: string; message: string };
+  waitingRuns?: { executionId: string; approvals?: string[] }[];
 }
 
 export interface AgentSummary {
@@ -726,6 +756,8 @@ export interface AgentSummary {
   description?: string;
   activity?: string;
   waitingFor?: "user_input" | "external_event" | "timer";
+  /** The ids of the approvals that its scripts wait for. */
+  approvals?: string[];
   pinned: boolean;
 }
 
@@ -756,14 +788,47 @@ export interface AgentRuntimeTransition {
 /** The operator's language model. */
 export interface Ai {
   chat(request: {
-    messages: { role: "system" | "user" | "assistant"; content: string }[];
+    messages: { role: "system" | "user" | "assistant"; content: string; attachments?: Attachment[] }[];
     model?: string;
     maxTokens?: number;
+    temperature?: number;
+    /** A JSON Schema that the reply must fit. It is then also given as `value`. */
+    schema?: object;
   }): Promise<{
     text: string;
+    value?: Any;
+    finishReason: "stop" | "length" | "refusal" | "content_filter" | "empty";
     model: string;
-    usage: { inputTokens: number; outputTokens: number; cachedTokens?: number };
+    usage: { inputTokens: number; outputTokens: number; cachedTokens?: number; cacheWriteTokens?: number; usd?: number };
   }>;
+}
+
+/** What a context and its descendants may spend on models. `context` is an id or a name, and by default this one. */
+export interface Budgets {
+  set(options: { context?: string; tokens?: number; usd?: number; windowMs: number }): Promise<Budget>;
+  /** Those at and below this context that were set, and the default ones that have been used. */
+  list(options?: Page): Promise<Budget[]>;
+  remove(options?: { context?: string }): Promise<void>;
+  /** What has ever been spent. */
+  cost(options?: { context?: string }): Promise<Cost>;
+}
+
+export interface Budget {
+  context: string;
+  tokens?: number;
+  usd?: number;
+  windowMs: number;
+  /** No one set it: it is the one that every confined root has. */
+  default?: boolean;
+  /** Within the last window, and ever. */
+  spent: Cost;
+  total: Cost;
+}
+
+export interface Cost {
+  tokens: number;
+  /** For the models that the operator gave a price. */
+  usd: number;
 }
 
 /** Each thread of a connection gets an agent, whose answers go back to it. */

@@ -259,6 +259,16 @@ test("the runtime is what the types file says", async (t) => {
   await data("agent.message", "Later", { afterMs: 3_600_000, idempotencyKey: "k" });
   await data("agent.ask", "Hello", { interrupt: true, timeoutMs: 30_000 });
   await data("agent.sendMessage", "Hello");
+  await data("agent.cancelTimer", (await data("agent.timers"))[0].id);
+  await data("agent.stop");
+  await roots.agent.message("Look", { attachments: [{ mediaType: "text/plain", data: new Uint8Array() }] });
+  await data("agent.attachment", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+  await data("itx.agents.setTemplate", "typed", { instructions: "Be kind." });
+  await data("agent.fork", { path: "forked", atOffset: 1, config: { template: "typed" } });
+  await data("itx.agents.templates", { limit: 5 });
+  await data("itx.agents.deleteTemplate", "typed");
+  await data("itx.budgets.set", { tokens: 1_000_000, usd: 5, windowMs: 60_000 });
+  for (const method of ["list", "cost", "remove"]) await data(`itx.budgets.${method}`);
   for (const method of ["resume", "info", "stream.subscriptions", "context.describe"]) await data(`agent.${method}`);
   for (const [root, type] of [
     ["agent", "typeof agent"],
