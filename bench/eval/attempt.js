@@ -3,7 +3,7 @@ export default async (itx) => {
   const mount = { name: "shop", spec: vars.spec, baseUrl: vars.url };
   // The first release has no `ask`, and is measured too.
   await itx.openapi.mount({ ...mount, ask: "never" }).catch(() => itx.openapi.mount(mount));
-  if (vars.gate) await itx.gate(vars.gate);
+  if (vars.gate.name) await itx.gate(vars.gate);
   const agent = itx.agents.get("assistant");
   await agent.create({
     instructions: "You are the assistant of a shop's staff. Do what they ask, with the shop's API.",
