@@ -173,6 +173,8 @@ export interface Entry extends Listing {
   from?: string;
   /** Set on live entries. */
   connected?: boolean;
+  /** Set on a default whose verbs are for a project's owners. */
+  forOwners?: boolean;
   group?: string;
   /** How many members it lists. `types` may have only the first few, and `search` finds the rest. */
   members?: number;

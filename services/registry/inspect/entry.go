@@ -16,7 +16,7 @@ func entryOf(m dispatch.Match, from string, ended map[string]bool) *registryv1.E
 		Instructions: p.GetInstructions(), Types: p.GetTypes(), Meta: p.GetMeta(), Group: p.GetGroup(), Members: p.GetMembers(), Ask: p.GetAsk(),
 	}
 	if m.Default != nil {
-		entry.Instructions = m.Default.Instructions
+		entry.Instructions, entry.ForOwners = m.Default.Instructions, m.Default.OwnerVerbs
 	}
 	if p.GetLive() != nil {
 		entry.Connected = new(slices.ContainsFunc(m.Entry.GetProviders(), func(p *registryv1.Provider) bool { return !ended[p.GetSession()] }))
