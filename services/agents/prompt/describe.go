@@ -57,7 +57,7 @@ func Describe(entries []*registryv1.Entry, guards []*registryv1.Guard, more bool
 	var b strings.Builder
 	for _, entry := range entries {
 		switch {
-		case isDenied(entry, guards):
+		case entry.GetForOwners() || isDenied(entry, guards):
 		case b.Len() > maxDescribed:
 			more = true
 		case b.Len() > maxDetailed:
