@@ -102,7 +102,7 @@ func TestAnAgentIsConfined(t *testing.T) {
 		assert.Contains(t, kid.Ask(t, "run: async (itx) => "+fetch), "NOT_FOUND", "it has no more than its parent")
 		assert.Contains(t, kid.Ask(t, `run: async (itx) => itx.parent.sendMessage("as my parent")`), "NOT_FOUND")
 		a.Call(t, "configure", Object{"config": Object{"allow": [][]string{}}}).OK(t)
-		assert.Equal(t, `["agent:durable-object","sendMessage:durable-object","stream:durable-object","search:loopback","workspace:loopback"]`,
+		assert.Equal(t, `["agent:durable-object","sendMessage:durable-object","stream:durable-object","runs:loopback","search:loopback","workspace:loopback","approvals:loopback"]`,
 			a.Ask(t, `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name + ":" + c.kind)`))
 
 		// An agent that is made from a guarded context stays under its guards, and the typed door has them too.
