@@ -333,7 +333,9 @@ type Entry struct {
 	// How many members the caller can see, if the entry lists them. `types` may have only the first few.
 	Members int32 `protobuf:"varint,10,opt,name=members,proto3" json:"members,omitempty"`
 	// "writes" if confined code waits for approval before it calls a member that is not read-only.
-	Ask           string `protobuf:"bytes,11,opt,name=ask,proto3" json:"ask,omitempty"`
+	Ask string `protobuf:"bytes,11,opt,name=ask,proto3" json:"ask,omitempty"`
+	// Set on a default whose verbs are for a project's owners, so that confined code has little use for it.
+	ForOwners     bool `protobuf:"varint,20,opt,name=for_owners,json=forOwners,proto3" json:"for_owners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +445,13 @@ func (x *Entry) GetAsk() string {
 		return x.Ask
 	}
 	return ""
+}
+
+func (x *Entry) GetForOwners() bool {
+	if x != nil {
+		return x.ForOwners
+	}
+	return false
 }
 
 type Guard struct {
@@ -4389,7 +4398,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\fcapabilities\x18\x06 \x03(\v2\x16.itx.registry.v1.EntryR\fcapabilities\x12.\n" +
 	"\x06guards\x18\a \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\x12\x12\n" +
 	"\x04next\x18\b \x01(\tR\x04next\x12 \n" +
-	"\bwarnings\x18\t \x03(\tB\x04\xb8\x97$\x01R\bwarnings\"\xa4\x02\n" +
+	"\bwarnings\x18\t \x03(\tB\x04\xb8\x97$\x01R\bwarnings\"\xc9\x02\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12\x12\n" +
@@ -4402,7 +4411,9 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05group\x18\t \x01(\tR\x05group\x12\x1e\n" +
 	"\amembers\x18\n" +
 	" \x01(\x05B\x04\xb8\x97$\x01R\amembers\x12\x10\n" +
-	"\x03ask\x18\v \x01(\tR\x03askB\f\n" +
+	"\x03ask\x18\v \x01(\tR\x03ask\x12#\n" +
+	"\n" +
+	"for_owners\x18\x14 \x01(\bB\x04\xb8\x97$\x01R\tforOwnersB\f\n" +
 	"\n" +
 	"_connected\"\xa5\x04\n" +
 	"\x05Guard\x12\x0e\n" +
