@@ -63,10 +63,17 @@ func (s *journalServer) Commit(ctx context.Context, request *streamsv1.CommitReq
 			return nil, err
 		}
 	}
+	var discards storage.Batch
+	discards.AddRequest(&streamsv1.CommitRequest{Namespace: st.Namespace, DeleteRecords: request.GetDiscardRecords()})
+	first := min(len(discards.Writes), journal.PartWrites)
+	c.Writes = append(c.Writes, discards.Writes[:first]...)
 	if own := request.GetSubscription(); own != nil {
 		reply.Events, err = subscription.Of(st).CommitWithPlatform(c, own)
 	} else {
 		reply.Events, err = st.Commit(c)
+	}
+	if err == nil && !c.Repeated() {
+		_ = st.DeleteInParts(discards.Writes[first:], c.Fences) // The commit stands, and what is left only takes room.
 	}
 	return reply, err
 }

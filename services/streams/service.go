@@ -80,7 +80,7 @@ func New(config Config) (*Service, error) {
 	inFlight := inflight.New(config.Deliveries)
 	subscriptions, err := subscription.NewLoader(&receiver.Client{
 		Guards: guards, Journal: journalClient, Fetch: config.Fetch,
-		Agents:   config.Agents,
+		Agents: config.Agents, Egress: egressv1.NewEgressServiceClient(config.Conn),
 		Registry: registryv1.NewRegistryServiceClient(config.Conn), Vault: egressv1.NewVaultServiceClient(config.Conn),
 	}, inFlight)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/journal"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
@@ -108,5 +110,21 @@ func TestAgeSparesWhatASubscriptionHasYetToDeliver(t *testing.T) {
 		retain(f, "/a", 0)
 		streamstest.Pass(5 * time.Minute)
 		assert.Len(t, f.Events("/a"), 1)
+	})
+}
+
+func TestDiscardedRecordsGoInSmallCommits(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		fill, discard := &streamsv1.CommitRequest{Namespace: streamstest.Project, Path: "/a"}, &streamsv1.CommitRequest{Namespace: streamstest.Project, Path: "/a"}
+		for i := range 2*journal.PartWrites + 1 {
+			fill.Records, discard.DiscardRecords = append(fill.Records, &streamsv1.Record{Key: strconv.Itoa(i)}), append(discard.DiscardRecords, strconv.Itoa(i))
+		}
+		commits := f.Store.Commits.Load()
+		for _, commit := range []*streamsv1.CommitRequest{fill, discard} {
+			_, err := f.Journal.Commit(f.Ctx, commit)
+			require.NoError(t, err)
+		}
+		assert.EqualValues(t, 1+3, f.Store.Commits.Load()-commits)
+		assert.Empty(t, f.StoredKeys())
 	})
 }

@@ -3,14 +3,15 @@ package journal
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/services/streams/storage"
 )
 
-// partWrites is how many deletions go in one commit, where a change has more than a database takes well at once.
-const partWrites = 2048
+// PartWrites is how many deletions go in one commit, where a change has more than a database takes well at once.
+const PartWrites = 2048
 
 // Erase erases events, in commits that are each small and carry the fences, and returns how many it erased.
 func (st *Stream) Erase(ctx context.Context, e storage.Erasure, fences []store.Fence) (erased int64, _ error) {
@@ -58,6 +59,18 @@ func (st *Stream) Shrink(ctx context.Context, keys store.Range, fences []store.F
 	})
 }
 
+// DeleteInParts makes deletions in commits of at most [PartWrites] each.
+func (st *Stream) DeleteInParts(deletions []store.Write, fences []store.Fence) error {
+	for part := range slices.Chunk(deletions, PartWrites) {
+		c := freeing(fences)
+		c.Writes = part
+		if _, err := st.Commit(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // A Dependent adds to the commit that deletes a stream what must go with it.
 type Dependent func(context.Context, *Commit) error
 
@@ -76,13 +89,11 @@ func (st *Stream) Delete(ctx context.Context, keepHead bool, dependents ...Depen
 			return err
 		}
 	}
-	for len(c.Writes) > partWrites {
-		part := freeing(nil)
-		part.Writes, c.Writes = c.Writes[:partWrites:partWrites], c.Writes[partWrites:]
-		if _, err := st.Commit(part); err != nil {
-			return err
-		}
+	early := max(len(c.Writes)-PartWrites, 0)
+	if err := st.DeleteInParts(c.Writes[:early], nil); err != nil {
+		return err
 	}
+	c.Writes = c.Writes[early:]
 	for _, keys := range st.Contents(st.Head()) {
 		if err := st.Shrink(ctx, keys, nil); err != nil {
 			return err

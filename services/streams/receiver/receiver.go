@@ -30,6 +30,7 @@ type Client struct {
 	Registry registryv1.RegistryServiceClient
 	Journal  streamsv1.JournalServiceClient
 	Agents   Agents
+	Egress   egressv1.EgressServiceClient
 	Vault    egressv1.VaultServiceClient
 	// Fetch is the capability that makes HTTP requests, and fills in the placeholders in their headers.
 	Fetch string

@@ -11,7 +11,9 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/text/placeholder"
+	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/apijson"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/streams/storage"
@@ -79,4 +81,24 @@ func (c *Client) DropSecret(ctx context.Context, namespace string, before, after
 	}
 	_, err := c.Vault.DeleteSigningSecret(ctx, &egressv1.DeleteSigningSecretRequest{Namespace: namespace, Path: path})
 	return err
+}
+
+// AwaitsApproval is the reason of an attempt whose request waits for a person to decide.
+const AwaitsApproval errs.Reason = "awaits-approval"
+
+// Held returns an error with the reason [AwaitsApproval] if a request to a subscription's webhook is pending, and else nil.
+func (c *Client) Held(ctx context.Context, record *streamsv1.SubscriptionRecord) error {
+	installer, to := record.GetInstaller(), record.GetSubscription().GetReceiver()
+	webhook, err := weburl.Parse(to.GetWebhook())
+	if err != nil {
+		return nil //nolint:nilerr // The receiver is no webhook.
+	}
+	request := &egressv1.ListApprovalsRequest{Ref: installer.GetOrigin().GetContext(), State: "pending"}
+	pending, _ := c.Egress.ListApprovals(auth.With(ctx, installer), request) // Without the list, the attempt has only timed out.
+	for _, approval := range pending.GetApprovals() {
+		if approval.GetCall().GetUrl() == webhook.String() && approval.GetContext() == request.GetRef() {
+			return errs.Unavailable.Errorf("the request waits for the approval %s", approval.GetId()).Because(AwaitsApproval)
+		}
+	}
+	return nil
 }

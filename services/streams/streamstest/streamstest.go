@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -38,6 +39,8 @@ type Node struct {
 	Deliveries *budget.Pool
 	Quota      int64
 	Owners     []streams.Owner
+	// Pending is what egress lists as the pending approvals.
+	Pending []*egressv1.Approval
 
 	t       testing.TB
 	service *streams.Service
@@ -78,6 +81,8 @@ func (n *Node) start() {
 	channel.Serve(
 		rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true, Route: anywhere},
 		rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: registry{node: n}, Route: anywhere},
+		rpc.Service{Desc: &egressv1.EgressService_ServiceDesc, Impl: egress{node: n}, Route: anywhere},
+		rpc.Service{Desc: &egressv1.VaultService_ServiceDesc, Impl: vault{}, Internal: true, Route: anywhere},
 	)
 	require.NoError(n.t, n.Shards.Start(context.Background()))
 }
@@ -117,6 +122,23 @@ type registry struct {
 
 func (r registry) Invoke(ctx context.Context, request *registryv1.InvokeRequest) (*registryv1.InvokeResponse, error) {
 	return &registryv1.InvokeResponse{}, (*r.node.invoke.Load())(ctx, request)
+}
+
+type egress struct {
+	egressv1.UnimplementedEgressServiceServer
+	node *Node
+}
+
+func (e egress) ListApprovals(context.Context, *egressv1.ListApprovalsRequest) (*egressv1.ListApprovalsResponse, error) {
+	return &egressv1.ListApprovalsResponse{Approvals: e.node.Pending}, nil
+}
+
+type vault struct {
+	egressv1.UnimplementedVaultServiceServer
+}
+
+func (vault) CreateSigningSecret(context.Context, *egressv1.CreateSigningSecretRequest) (*egressv1.CreateSigningSecretResponse, error) {
+	return &egressv1.CreateSigningSecretResponse{Path: "/secrets/signing"}, nil
 }
 
 // A Store counts its use, and lets a test stand between the service and a commit.

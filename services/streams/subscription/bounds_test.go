@@ -6,11 +6,15 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/budget"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
@@ -86,5 +90,20 @@ func TestAnAppendWakesOnlyTheSubscriptionsOfItsType(t *testing.T) {
 		assert.Zero(t, f.Subscription("/a").GetLag())
 		f.Add("/a", "c", "a/b", "b")
 		assert.ElementsMatch(t, []string{"a/b", "a/b", "b"}, batches())
+	})
+}
+
+func TestAWebhookThatAwaitsApprovalUsesNoAttempts(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		f.OnInvoke(func(ctx context.Context, _ *registryv1.InvokeRequest) error { return wait.For(ctx, time.Hour) })
+		f.Pending = []*egressv1.Approval{{Id: "apr_1", Context: streamstest.Project, Call: &egressv1.Call{Url: "https://held.example/"}}}
+		for _, name := range []string{"held", "slow"} {
+			f.MustSubscribe("/"+name, `{"maxAttempts": 1, "receiver": {"webhook": "https://`+name+`.example/"}}`)
+			f.Add("/"+name, "t")
+		}
+		streamstest.Pass(2 * time.Minute)
+		assert.Equal(t, "halted", f.Subscription("/slow").GetState())
+		assert.Equal(t, "waiting", f.Subscription("/held").GetState())
+		assert.Contains(t, f.Subscription("/held").GetLastError(), "apr_1")
 	})
 }

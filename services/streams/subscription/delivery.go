@@ -1,11 +1,13 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/cespare/xxhash/v2"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -16,11 +18,14 @@ import (
 	"github.com/itx/itx/internal/wire/peerconn"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/inflight"
+	"github.com/itx/itx/services/streams/receiver"
 	"github.com/itx/itx/services/streams/storage"
 )
 
 const (
 	attemptTimeout = 30 * time.Second
+	// noRoomDelay is the wait after a delivery was refused for lack of room, which lasts until someone deletes something.
+	noRoomDelay = 15 * time.Second
 	// maxRounds is how many of a subscription's own deliveries may lead to one event, and maxTrail how many of any.
 	maxRounds = 16
 	maxTrail  = 256
@@ -64,7 +69,7 @@ type delivery struct {
 type retry struct {
 	upTo          int64 // the batch's end
 	attempts      int32
-	delays, polls interface{ NextBackOff() time.Duration }
+	delays, polls backoff.BackOff
 }
 
 // run delivers until the subscription has caught up or halted, or ctx ends.
@@ -146,8 +151,8 @@ func (d *delivery) failed(b batch, trail []uint32, cause error) (time.Duration, 
 	if !isOutage(config.GetReceiver(), cause) {
 		d.retry.attempts++
 		last.state, last.attempts, delays = retrying, d.retry.attempts, d.retry.delays
-	} else if errs.NoRoom(cause) { // That lasts until someone deletes something.
-		delays = d.retry.delays
+	} else if errs.NoRoom(cause) {
+		delays = backoff.NewConstantBackOff(noRoomDelay)
 	}
 	if config.GetSkipPoison() && len(b.Events) > 1 && last.attempts >= min(2, config.GetMaxAttempts()) {
 		d.singlyUpTo, d.retry = b.Cursor, nil
@@ -165,19 +170,21 @@ func (d *delivery) failed(b batch, trail []uint32, cause error) (time.Duration, 
 	return delays.NextBackOff(), nil
 }
 
-// isOutage reports whether an attempt failed because its receiver is offline, or itx itself is unavailable or full.
+// isOutage reports whether an attempt failed because its receiver is offline or awaits approval, or itx itself is
+// unavailable or full.
 // Such an attempt does not count towards the subscription's maximum.
 func isOutage(to *streamsv1.Receiver, err error) bool {
 	reason := errs.ReasonOf(err)
-	return errs.NoRoom(err) || reason == fair.Overloaded || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")
+	return errs.NoRoom(err) || reason == fair.Overloaded || reason == receiver.AwaitsApproval || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")
 }
 
 func (d *delivery) attempt(ctx context.Context, b batch, trail []uint32) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, attemptTimeout, errs.Timeout.Errorf("the receiver did not answer within %v", attemptTimeout))
+	limited, cancel := context.WithTimeoutCause(ctx, attemptTimeout, errs.Timeout.Errorf("the receiver did not answer within %v", attemptTimeout))
 	defer cancel()
-	err := d.set.loader.receivers.Send(ctx, &d.set.stream.Ref, b.record, b.Events, trail)
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
+	receivers := d.set.loader.receivers
+	err := receivers.Send(limited, &d.set.stream.Ref, b.record, b.Events, trail)
+	if err != nil && limited.Err() != nil {
+		return cmp.Or(receivers.Held(ctx, b.record), context.Cause(limited))
 	}
 	return err
 }

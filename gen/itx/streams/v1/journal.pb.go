@@ -249,8 +249,11 @@ type CommitRequest struct {
 	Essential bool `protobuf:"varint,12,opt,name=essential,proto3" json:"essential,omitempty"`
 	// The commit is a CONFLICT unless the stream has come this far, as it has not if it was deleted meanwhile.
 	MinHeadOffset int64 `protobuf:"varint,13,opt,name=min_head_offset,json=minHeadOffset,proto3" json:"min_head_offset,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Records that nothing reads once this commit is stored. There may be very many: most are then deleted in commits of
+	// their own before the call returns, and a failure can leave some.
+	DiscardRecords []string `protobuf:"bytes,14,rep,name=discard_records,json=discardRecords,proto3" json:"discard_records,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *CommitRequest) Reset() {
@@ -372,6 +375,13 @@ func (x *CommitRequest) GetMinHeadOffset() int64 {
 		return x.MinHeadOffset
 	}
 	return 0
+}
+
+func (x *CommitRequest) GetDiscardRecords() []string {
+	if x != nil {
+		return x.DiscardRecords
+	}
+	return nil
 }
 
 // Selects the events for which every condition that is set holds. With none, it selects all.
@@ -1942,7 +1952,7 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\x05Fence\x12\x18\n" +
 	"\aservice\x18\x01 \x01(\tR\aservice\x12\x14\n" +
 	"\x05shard\x18\x02 \x01(\rR\x05shard\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xbd\x04\n" +
+	"\x05epoch\x18\x03 \x01(\x03R\x05epoch\"\xe6\x04\n" +
 	"\rCommitRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
@@ -1957,7 +1967,8 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	" \x03(\v2\x15.itx.streams.v1.FenceR\x06fences\x12@\n" +
 	"\fsubscription\x18\v \x01(\v2\x1c.itx.streams.v1.SubscriptionR\fsubscription\x12\x1c\n" +
 	"\tessential\x18\f \x01(\bR\tessential\x12&\n" +
-	"\x0fmin_head_offset\x18\r \x01(\x03R\rminHeadOffset\"\x8a\x04\n" +
+	"\x0fmin_head_offset\x18\r \x01(\x03R\rminHeadOffset\x12'\n" +
+	"\x0fdiscard_records\x18\x0e \x03(\tR\x0ediscardRecords\"\x8a\x04\n" +
 	"\fEraseRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12(\n" +
