@@ -92,7 +92,7 @@ func (s *storage) Commit(pages map[int]string, to sandbox.State) error {
 		commit.Records = append(commit.Records, &streamsv1.Record{Key: s.pageKey(number), Value: []byte(page)})
 	}
 	for number := to.Pages; number < int(before.GetPages()); number++ {
-		commit.DeleteRecords = append(commit.DeleteRecords, s.pageKey(number))
+		commit.DiscardRecords = append(commit.DiscardRecords, s.pageKey(number))
 	}
 	if before.GetAlarm() != after.GetAlarm() {
 		commit.Done, commit.Due = s.alarmDue(before.GetAlarm()), s.alarmDue(after.GetAlarm())
