@@ -55,5 +55,11 @@ export default async (itx) => {
   const secrets = { botToken: "1:example-token", secretToken: "example-secret" };
   await itx.channels.connect({ kind: "telegram", name: "t", secrets, allowSenders: ["1"], agent: { allow: [] } });
   await itx.admin.configure({ usageEvents: false });
+
+  // From here on, the contexts' state is in checkpoints, and the orders have a gap.
+  for (const journal of ["/itx", `/itx/${(await child.describe()).context}`]) {
+    await itx.streams.get(journal).trim({ beforeOffset: Number.MAX_SAFE_INTEGER });
+  }
+  await itx.streams.get("/orders").trim({ beforeOffset: 2 });
   return (await itx.tokens.create({ name: "kept", context: "child" })).token;
 };

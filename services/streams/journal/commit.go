@@ -1,8 +1,6 @@
 package journal
 
 import (
-	"cmp"
-
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/store"
@@ -73,7 +71,7 @@ func (c *Commit) Admit() error {
 	if c.Writer == nil {
 		return nil
 	}
-	base := shareBase(c.Writer)
+	base := storage.ShareBase(c.Writer)
 	if base == "/" || !streampath.Under(c.Stream.Path, base) {
 		return nil
 	}
@@ -89,9 +87,6 @@ func (c *Commit) Admit() error {
 
 // eventOverhead is about what the keys and the source add to a stored event.
 const eventOverhead = 128
-
-// shareBase returns the base of the context whose share of the quota a confined root uses.
-func shareBase(root *itxv1.Scope) string { return cmp.Or(root.GetShareBase(), root.GetBase()) }
 
 // byMember reports whether the commit's events are known to be those of a member or an admin.
 func (c *Commit) byMember() bool {

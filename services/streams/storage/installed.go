@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/wire/auth"
 )
 
 // Installed is the record of a subscription or a schedule.
@@ -37,13 +39,16 @@ func (b *Batch) PutInstalled(stream *Ref, name string, record Installed) {
 	}
 }
 
-// DeleteInstalled undoes [Batch.PutInstalled].
+// DeleteInstalled undoes [Batch.PutInstalled] and [Batch.PutWeight].
 func (b *Batch) DeleteInstalled(stream *Ref, name string, record Installed) {
 	installer := record.GetInstaller()
 	if installer == nil {
 		return
 	}
 	b.Delete(stream.ownKey(name))
+	if grant := installer.GetGrant(); auth.IsConfined(grant) {
+		b.Delete(stream.weightKey(name, grant.GetRoot()))
+	}
 	b.Delete(stream.holdKey(name, stream.Path))
 	b.Delete(stream.holdKey(name, installer.GetOrigin().GetBase()))
 	for _, entry := range stream.tokenKeys(name, installer) {
@@ -77,4 +82,29 @@ func (r *Ref) tokenKeys(name string, installer *itxv1.Envelope) (keys [][]byte) 
 func (r Reader) InstalledBy(ctx context.Context, namespace, tokenID string) (all []*streamsv1.Installation, err error) {
 	err = eachRecord(ctx, r, RecordRange(namespace, tokenPrefix(tokenID)), func(one *streamsv1.Installation) { all = append(all, one) })
 	return all, err
+}
+
+// ShareBase returns the base of the context whose share of its project a confined root uses.
+func ShareBase(root *itxv1.Scope) string { return cmp.Or(root.GetShareBase(), root.GetBase()) }
+
+func weightPrefix(root *itxv1.Scope) string { return "weight" + ShareBase(root) + "#" }
+
+func (r *Ref) weightKey(name string, root *itxv1.Scope) []byte {
+	return recordKey(r.Namespace, weightPrefix(root)+r.holderID(name))
+}
+
+// PutWeight counts one of a stream's own records against the share of its installer, if that is confined.
+func (b *Batch) PutWeight(stream *Ref, name string, record Installed, weight int64) {
+	if grant := record.GetInstaller().GetGrant(); auth.IsConfined(grant) {
+		b.Put(stream.weightKey(name, grant.GetRoot()), appendNumber(nil, weight))
+	}
+}
+
+// Weight returns the sum of what [Batch.PutWeight] has counted against a confined root's share.
+func (r Reader) Weight(ctx context.Context, namespace string, root *itxv1.Scope) (sum int64, err error) {
+	err = r.Store.Scan(ctx, RecordRange(namespace, weightPrefix(root)), func(_, weight []byte) bool {
+		sum += lastNumber(weight)
+		return true
+	})
+	return sum, err
 }

@@ -4,17 +4,23 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/auth"
+	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/streams/storage"
 	"github.com/itx/itx/services/streams/streamstest"
 )
 
@@ -105,5 +111,31 @@ func TestAWebhookThatAwaitsApprovalUsesNoAttempts(t *testing.T) {
 		assert.Equal(t, "halted", f.Subscription("/slow").GetState())
 		assert.Equal(t, "waiting", f.Subscription("/held").GetState())
 		assert.Contains(t, f.Subscription("/held").GetLastError(), "apr_1")
+	})
+}
+
+func TestAConfinedRootsSubscriptionsAreBoundedOverAllItsStreams(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		subscribe := func(base string, i int) error {
+			root := &itxv1.Scope{Project: streamstest.Project, Context: streamstest.Project, Base: base}
+			_, err := f.Subscribe(auth.With(f.Ctx, &itxv1.Envelope{Grant: auth.ConfinedTo(root)}), &streamsv1.SubscribeRequest{
+				Namespace: streamstest.Project, Path: fmt.Sprint(base, "/", i), Key: "k", Receiver: &streamsv1.Receiver{Run: strings.Repeat("x", 60<<10)},
+			})
+			return err
+		}
+		// One record stands for the root's other subscriptions, which leave it room for four of these.
+		var others storage.Batch
+		installer := &itxv1.Envelope{Grant: auth.ConfinedTo(&itxv1.Scope{Base: "/t"})}
+		others.PutWeight(new(storage.RefOf(streamstest.Project, "/t/others")), "", &streamsv1.SubscriptionRecord{Installer: installer}, 48<<20-300<<10)
+		require.NoError(t, f.Store.Commit(f.Ctx, &others.Batch))
+		taken := 0
+		for taken < 10 && subscribe("/t", taken) == nil {
+			taken++
+		}
+		assert.Equal(t, 4, taken)
+		streamstest.RequireCode(t, errs.LimitExceeded, subscribe("/t", taken))
+		require.NoError(t, subscribe("/neighbour", 0))
+		require.NoError(t, f.Deleting("/t/0")())
+		require.NoError(t, subscribe("/t", taken))
 	})
 }

@@ -139,6 +139,7 @@ func (s *Set) update(key string, decide func(*streamsv1.SubscriptionRecord) (*ch
 	} else {
 		c.DeleteInstalled(&s.stream.Ref, recordPrefix+key, before)
 		c.PutInstalled(&s.stream.Ref, recordPrefix+key, next.record)
+		c.PutWeight(&s.stream.Ref, recordPrefix+key, next.record, weightOf(next.record))
 	}
 	_, err = s.commit(c, sub, next.record)
 	return nil, err

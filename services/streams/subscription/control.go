@@ -55,6 +55,11 @@ func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 				return handOver(current, next), nil
 			}
 		}
+		if current == nil || proto.Size(next) > proto.Size(current) {
+			if err := s.admit(ctx, next); err != nil {
+				return nil, err
+			}
+		}
 		if reply.SigningSecret, err = s.loader.receivers.MakeSecret(ctx, s.stream.Namespace, next); err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -43,13 +44,14 @@ type Loader struct {
 	receivers  *receiver.Client
 	inFlight   *inflight.Limit
 	conditions *condition.Language
+	allowances *resident.Cache[string, allowance]
 	loops      sync.WaitGroup
 }
 
 // NewLoader returns a loader whose sets send to receivers.
 func NewLoader(receivers *receiver.Client, inFlight *inflight.Limit) (*Loader, error) {
 	conditions, err := condition.NewLanguage("event", "payload", "metadata")
-	return &Loader{receivers: receivers, inFlight: inFlight, conditions: conditions}, err
+	return &Loader{receivers: receivers, inFlight: inFlight, conditions: conditions, allowances: resident.NewCache[string, allowance](idleAllowances)}, err
 }
 
 // Load reads the subscriptions of a stream that is coming into memory. [Of] returns them from then on.
