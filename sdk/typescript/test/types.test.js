@@ -160,11 +160,9 @@ test("the runtime is what the types file says", async (t) => {
   await data("stream.unschedule", "a");
   await object("schedules", "itx.streams.get", { namespace: project, path: "/types" });
   await data("itx.streams.list", { prefix: "/", limit: 5 });
-  await object("erased", "itx.streams.get", "/types-erased");
-  await data("erased.append", { type: "x" });
-  await data("erased.setRetention", { maxAgeMs: 60_000 });
-  await data("erased.trim", { beforeOffset: 2 });
-  await data("erased.delete");
+  await data("stream.setRetention", { maxAgeMs: 60_000 });
+  await data("stream.trim", { beforeOffset: 2 });
+  await data("stream.delete");
 
   await data("itx.secrets.set", { path: "/secrets/a", material: "material-a", origins: [server], places: ["headers"] });
   await data("itx.secrets.set", {

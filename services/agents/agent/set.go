@@ -65,6 +65,7 @@ func (s *Set) Load(ctx context.Context, project, path string) (*Agent, error) {
 		if err != nil {
 			return nil, err
 		}
+		a.fold.OnResize(func(bytes int) { s.cache.Weigh(shard.Key{Name: project + path, Epoch: tenure.Epoch}, bytes) })
 		a.LoadedAt = a.offset()
 		a.life, a.end = context.WithCancelCause(context.Background())
 		return a, nil
