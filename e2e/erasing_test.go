@@ -141,9 +141,11 @@ func TestAnAppendUnderADeletedAgentOutlastsItsSweep(t *testing.T) {
 		p.expect(t, `
 			await itx.agents.get("a").create();
 			await itx.streams.get("/agents/a/before").append({ type: "t" });
+			await itx.streams.get("/agents/a/before").setRetention({ maxAgeMs: 1e9 });
+			const own = await code(() => itx.streams.get("/agents/a").delete());
 			await itx.agents.get("a").delete();
 			await itx.streams.get("/agents/a/after").append({ type: "t" });
 			await itx.agents.get("a").create();
-			return [await itx.streams.get("/agents/a/before").headOffset(), await itx.streams.get("/agents/a/after").headOffset()];`, "[0, 1]")
+			return [own, await itx.streams.get("/agents/a/before").headOffset(), await itx.streams.get("/agents/a/after").headOffset()];`, `["FORBIDDEN", 0, 1]`)
 	})
 }

@@ -28,8 +28,8 @@ func keepers(authority registryv1.AuthorityServiceClient) []streams.Keeper {
 			},
 		},
 		{
-			Keeps:  func(path string) bool { return path == agentpath.Collection || agentpath.Is(path) },
-			Advice: "deleting an agent erases its events",
+			Keeps:  func(path string) bool { return path == agentpath.Collection },
+			Advice: "deleting an agent erases its rows",
 		},
 	}
 }

@@ -52,6 +52,9 @@ func (e *Eraser) EraseByAge(ctx context.Context, _ *shard.Tenure, work *streamsv
 	if err != nil || st.State().GetEraseAt() != work.GetAt() {
 		return err // The commit that changed the time took this work off the index.
 	}
+	if e.keeperOf(st) != nil { // It has become one's since its retention was set.
+		return change(st, func(state *streamsv1.StreamState, _ int64) { state.MaxAgeMs, state.EraseAt = 0, 0 })
+	}
 	if err := subscription.Of(st).Prune(ctx); err != nil {
 		return err
 	}
@@ -67,7 +70,7 @@ func (e *Eraser) EraseByAge(ctx context.Context, _ *shard.Tenure, work *streamsv
 	if len(oldest.Events) > 0 {
 		next = max(next, oldest.Events[0].GetCreatedAt().AsTime().Add(age).UnixMilli()+1)
 	}
-	c := &journal.Commit{Change: func(state *streamsv1.StreamState, headNow int64) {
+	return change(st, func(state *streamsv1.StreamState, headNow int64) {
 		switch {
 		case state.GetEraseAt() != work.GetAt():
 		case len(oldest.Events) == 0 && headNow == head:
@@ -75,8 +78,12 @@ func (e *Eraser) EraseByAge(ctx context.Context, _ *shard.Tenure, work *streamsv
 		default:
 			state.EraseAt = next
 		}
-	}}
+	})
+}
+
+func change(st *journal.Stream, apply func(state *streamsv1.StreamState, head int64)) error {
+	c := &journal.Commit{Change: apply}
 	c.Essential = true
-	_, err = st.Commit(c)
+	_, err := st.Commit(c)
 	return err
 }

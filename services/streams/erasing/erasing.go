@@ -48,12 +48,26 @@ func (e *Eraser) open(ctx context.Context, path string) (*journal.Stream, *Keepe
 	if subscription.Of(st).HasWider(author) {
 		return nil, nil, errWider(st, "subscribes to")
 	}
-	for i := range e.Keepers {
-		if e.Keepers[i].Keeps(st.Path) {
-			return st, &e.Keepers[i], nil
-		}
+	if keeper := e.keeperOf(st); keeper != nil {
+		return st, keeper, nil
 	}
 	return st, nil, streampath.CheckWritable(st.Path)
+}
+
+// subscriber stands for whichever service has a subscription of the platform's own on a stream that it folds.
+var subscriber = &Keeper{Advice: "its events are erased with what it belongs to, such as its agent"}
+
+// keeperOf returns the keeper of a stream, or nil.
+func (e *Eraser) keeperOf(st *journal.Stream) *Keeper {
+	for i := range e.Keepers {
+		if e.Keepers[i].Keeps(st.Path) {
+			return &e.Keepers[i]
+		}
+	}
+	if subscription.Of(st).HasPlatform() {
+		return subscriber
+	}
+	return nil
 }
 
 // openPlain is open for what a keeper's stream does not allow.
@@ -106,7 +120,16 @@ func (e *Eraser) Delete(ctx context.Context, request *streamsv1.DeleteRequest) (
 	if st.State().GetMaxAgeMs() > 0 && isWider(st.State().GetRetainer(), author) {
 		return nil, errWider(st, "set the retention of")
 	}
-	return &streamsv1.DeleteResponse{}, st.Delete(ctx, true, schedule.RemoveAllAs(author), subscription.Of(st).RemoveAll)
+	stillPlain := func(_ context.Context, c *journal.Commit) error {
+		c.Check = func() error {
+			if keeper := e.keeperOf(st); keeper != nil {
+				return keeper.refusal(st)
+			}
+			return nil
+		}
+		return nil
+	}
+	return &streamsv1.DeleteResponse{}, st.Delete(ctx, true, stillPlain, schedule.RemoveAllAs(author), subscription.Of(st).RemoveAll)
 }
 
 // Erase serves another service's request.

@@ -128,3 +128,21 @@ func TestDiscardedRecordsGoInSmallCommits(t *testing.T) {
 		assert.Empty(t, f.StoredKeys())
 	})
 }
+
+func TestAStreamThatThePlatformTakesOverKeepsItsEvents(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		f.Receive(streamstest.Accept)
+		retain(f, "/a", time.Second)
+		_, err := f.Journal.Commit(f.Ctx, &streamsv1.CommitRequest{
+			Namespace: streamstest.Project, Path: "/a", Events: streamstest.Inputs("created"),
+			Subscription: &streamsv1.Subscription{Key: "own", Receiver: &streamsv1.Receiver{Capability: []string{"r"}}},
+		})
+		require.NoError(t, err)
+		streamstest.Pass(time.Minute)
+		_, err = f.Trim(f.Ctx, &streamsv1.TrimRequest{Namespace: streamstest.Project, Path: "/a", BeforeOffset: new(int64(2))})
+		streamstest.RequireCode(t, errs.Forbidden, err)
+		_, err = f.Delete(f.Ctx, &streamsv1.DeleteRequest{Namespace: streamstest.Project, Path: "/a"})
+		streamstest.RequireCode(t, errs.Forbidden, err)
+		assert.Len(t, f.Events("/a"), 1)
+	})
+}

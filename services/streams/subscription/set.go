@@ -209,6 +209,9 @@ func (s *Set) HasWider(g *itxv1.Grant) bool {
 	return slices.ContainsFunc(s.records(), func(r *streamsv1.SubscriptionRecord) bool { return !auth.Overrules(g, r.GetInstaller().GetGrant()) })
 }
 
+// HasPlatform reports whether a subscription is the platform's own.
+func (s *Set) HasPlatform() bool { return slices.ContainsFunc(s.records(), isPlatform) }
+
 func (s *Set) records() (records []*streamsv1.SubscriptionRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
