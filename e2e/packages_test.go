@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 func TestPackagesAndAPIsAgreeWithNode(t *testing.T) {
@@ -56,5 +57,21 @@ func TestDeployedMethodsAreMembersAndTransactionsAreAtomic(t *testing.T) {
 			const [[piggy], [okapi]] = await Promise.all(["piggy", "okapi"].map((query) => itx.search(query)));
 			return [await itx.bank.total(), piggy.member, piggy.instructions, okapi.types, await itx.bank.sockets().catch((e) => e.message)];`,
 			`[7, "addCents", "Credits the piggy, in cents.", "(): number", "the sandbox does not support ctx.getWebSockets"]`)
+	})
+}
+
+func TestTheStandardLibraryReplays(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		run := p.confinedChild(t, "tenant").CLI(t, "run", "--enqueue", "-e", `
+			const algorithm = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" }, form = new FormData();
+			const { privateKey } = await crypto.subtle.generateKey(algorithm, false, ["sign"]);
+			form.set("at", new Date().toLocaleString("de", { timeZone: "Asia/Tokyo" }));
+			const packed = await new Response(new Response(form).body.pipeThrough(new CompressionStream("gzip"))).bytes();
+			const signature = await crypto.subtle.sign(algorithm, privateKey, packed);
+			const { randomBytes } = (await import("node:crypto")).default;
+			await itx.streams.get("signed").append({ type: "t", payload: Buffer.concat([packed, signature, randomBytes(8)]).toString("hex") });`).OK(t)
+		id := gjson.Get(run, "executionId").String()
+		p.expect(t, `await itx.runs.wait(vars.id); return (await itx.runs.get(vars.id)).state`, `"succeeded"`, Object{"id": id})
+		p.CLI(t, "runs", "replay", id).OK(t)
 	})
 }

@@ -13,8 +13,8 @@ import { env } from "./helpers.js";
 const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 const corpus = JSON.parse(readFileSync(inRepository("internal/wire/value/testdata/corpus.json"), "utf8"));
 
-/** Returns the cases that JavaScript can spell, but for those with some traits. */
-const without = (...traits) => corpus.filter((c) => c.js && !c.traits?.some((trait) => traits.includes(trait)));
+/** The cases that JavaScript can spell. */
+const spelt = corpus.filter((c) => c.js);
 const evaluate = (c) => runInThisContext(`(${c.js})`);
 
 /** Returns a value in a form that deepEqual can compare. */
@@ -55,8 +55,7 @@ describe("the corpus of values", () => {
       return [reply];
     });
     const invoke = (args) => post(`/v1/contexts/${context}:invoke`, `{"path":["corpus"],"args":${args}}`);
-    // The npm package capnweb refuses a value that nests more than 256 deep.
-    for (const c of without("deep")) {
+    for (const c of spelt) {
       await t.test(c.name, async () => {
         reply = evaluate(c);
         const answer = await invoke(`[${c.wire}]`);
@@ -68,12 +67,14 @@ describe("the corpus of values", () => {
     }
   });
 
-  // The console follows only states that are plain JSON.
+  // The console follows only states that are plain JSON. A batch has the protocol's own limit on depth.
   test("is read by the console, if it is JSON", async (t) => {
     const entryPoints = [inRepository("gateway/console/src/api/capnweb.ts")];
     const { outputFiles } = await build({ entryPoints, bundle: true, format: "esm", write: false });
     const { decode } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
-    const cases = without("deep").filter((c) => isDeepStrictEqual(JSON.parse(c.plain), evaluate(c)));
+    const cases = spelt.filter(
+      (c) => !c.traits?.includes("deep") && isDeepStrictEqual(JSON.parse(c.plain), evaluate(c)),
+    );
     assert.ok(cases.length > 20);
     const context = await provide(t, (i) => evaluate(cases[i]));
     for (const [i, c] of cases.entries()) {

@@ -49,7 +49,7 @@ const (
 	LongNumber    Trait = "long-number"    // a number with more digits than a float64 keeps
 	LongFraction  Trait = "long-fraction"  // a long number that is no integer, so JavaScript has no type for it
 	LoneSurrogate Trait = "lone-surrogate" // UTF-8 cannot hold it
-	Deep          Trait = "deep"           // nested past the limit of Cap'n Web
+	Deep          Trait = "deep"           // nested past the limit of stock Cap'n Web
 	OddDate       Trait = "odd-date"       // invalid, or outside the years of RFC 3339
 	UncodedError  Trait = "uncoded-error"  // an error with a name and no code
 	Body          Trait = "body"           // a request or a response with a body, which a codec may stream
