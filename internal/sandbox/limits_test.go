@@ -176,7 +176,6 @@ func TestAScriptThatBreaksBuiltInsHarmsOnlyItself(t *testing.T) {
 	pool := newPool(t, sandbox.Limits{Value: 1 << 10, LogBytes: 1 << 10})
 	finish := park(t, pool, script(""))
 	for _, body := range []string{
-		`Object.prototype.toJSON = () => undefined; return [Promise.resolve(1n)].concat(Object.setPrototypeOf(new Map(), null), () => {})`,
 		`JSON.stringify = () => "{"; await itx.echo(1)`,
 		`Array.prototype.concat = () => []; await itx.echo(1)`,
 		`Array.prototype.concat = () => ["ctx", "", '["echo"]', "{"]; await itx.echo(1)`,

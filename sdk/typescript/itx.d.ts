@@ -112,6 +112,7 @@ export interface Listing {
   instructions?: string;
   /** TypeScript declarations. */
   types?: string;
+  /** Its `instructions` and `types` count as the entry's own, if those are not given. */
   meta?: object;
 }
 

@@ -41,7 +41,7 @@ func TestTheCorpusKeepsItsMeaning(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				arrived, err := across(t, c.Wire)
-				if c.Invalid != "" || c.Has(valuetest.Deep) {
+				if c.Invalid != "" {
 					require.Error(t, err, "it arrived as %s", arrived)
 					assert.Contains(t, []errs.Code{errs.BadRequest, errs.LimitExceeded}, errs.From(err).Code)
 					return

@@ -180,7 +180,7 @@ func (d *decoder) convert(x expression, f func(value.Value) (value.Value, error)
 
 func (d *decoder) expression() {
 	d.depth++
-	if d.depth > limits.CapnWebDepth && d.broken == nil {
+	if d.depth > ownDepth && d.broken == nil {
 		d.broken = errTooDeep
 	}
 	switch d.peek() {

@@ -75,7 +75,7 @@ func (w *encoder) copy(v value.Value, tags []int64) {
 	done := 0
 	for at := 0; at < len(text) && w.err == nil; {
 		c := text[at]
-		if c > ' ' && c != ']' && c != '}' && w.depth >= limits.CapnWebDepth {
+		if c > ' ' && c != ']' && c != '}' && w.depth >= w.session.maxDepth() {
 			w.fail(errTooDeep)
 		}
 		switch {

@@ -10,6 +10,17 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 )
 
+// ownDepth has room for any stored JSON and what wraps it. It is taken from any peer, and sent only to itx's own clients.
+const ownDepth = limits.JSONDepth + 32
+
+// maxDepth returns the deepest that the peer can read.
+func (s *Session) maxDepth() int {
+	if s.config.SendNames {
+		return ownDepth
+	}
+	return limits.CapnWebDepth
+}
+
 var errTooDeep error = errs.LimitExceeded.Errorf("the value is nested more than %d deep, which is the limit of Cap'n Web", limits.CapnWebDepth)
 
 // An errorValue is a value of the kind error.

@@ -10,12 +10,18 @@ const MASKED_IN_TEXT = new RegExp(`([{,]")~(${ANY}":)`, "g");
 /** @param {string} message */
 export const maskKeys = (message) => message.replace(IN_TEXT, "$1~$2");
 
-/** Stands for -0, which capnweb would write as 0. No data can guess it. */
-export const NEGATIVE_ZERO = `~0${crypto.getRandomValues(new Uint32Array(4)).join("")}`;
+/** Starts a string that stands for other text in a message. No data can guess it. */
+const SPLICE = `~0${crypto.getRandomValues(new Uint32Array(4)).join("")}:`;
+const SPLICED = new RegExp(`"${SPLICE}([^"]*)"`, "g");
+
+/** @param {string} text Returns what stands for a part of a message that capnweb cannot write. */
+export const splice = (text) => SPLICE + encodeURIComponent(text);
 
 /** @param {string} message */
 export const unmaskKeys = (message) =>
-  message.includes("~") ? message.replace(MASKED_IN_TEXT, "$1$2").replaceAll(`"${NEGATIVE_ZERO}"`, "-0") : message;
+  message.includes("~")
+    ? message.replace(MASKED_IN_TEXT, "$1$2").replace(SPLICED, (_, text) => decodeURIComponent(text))
+    : message;
 
 /** @param {string} key */
 const isMasked = (key) => key[0] === "~" && KEY.test(key);

@@ -3,7 +3,7 @@
 import { RpcSession } from "capnweb";
 import { itxError } from "./errors.js";
 import { transportOf } from "./transport.js";
-import { isPlainObject } from "./values.js";
+import { isPlainObject, MAX_DEPTH } from "./values.js";
 
 /** @typedef {import("../itx.js").ItxError} ItxError */
 /**
@@ -88,7 +88,7 @@ export class Link {
     const heard = () => {
       this.#unanswered = 0;
     };
-    this.#main = new RpcSession(transportOf(socket, heard)).getRemoteMain();
+    this.#main = new RpcSession(transportOf(socket, heard), undefined, { limits: { maxDepth: MAX_DEPTH } }).getRemoteMain();
 
     let unsent = 0;
     const probing = setInterval(() => {

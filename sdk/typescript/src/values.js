@@ -2,14 +2,16 @@
 
 import { RpcPromise, RpcTarget } from "capnweb";
 import { handlerOf, Pending, Remote } from "./handles.js";
-import { maskKey, NEGATIVE_ZERO, unmaskKey } from "./keys.js";
+import { maskKey, splice, unmaskKey } from "./keys.js";
 import { fitting, hrefOf } from "./link.js";
 import { membersOf } from "./serve.js";
 
 /** @typedef {import("./connection.js").Connection} Connection */
 
-/** capnweb's own limit, which is also how a cycle shows. */
-const MAX_DEPTH = 256;
+/** The server's limit, which is also how a cycle shows. */
+export const MAX_DEPTH = 532;
+/** capnweb writes nothing deeper than 256, so what lies below this is written here, and must be JSON. */
+const SPLICE_DEPTH = 240;
 /** What capnweb carries as it is. */
 const CARRIED = [Date, Error, ArrayBuffer, Headers, Request, Blob, WritableStream];
 
@@ -30,7 +32,7 @@ export function isPlainObject(value) {
  */
 export function isPlain(value, depth = 0) {
   if (Object(value) !== value) return typeof value !== "symbol";
-  if (depth > MAX_DEPTH / 4 || !(Array.isArray(value) || isPlainObject(value))) return false;
+  if (depth > SPLICE_DEPTH / 4 || !(Array.isArray(value) || isPlainObject(value))) return false;
   return Object.values(value).every((member) => isPlain(member, depth + 1));
 }
 
@@ -58,6 +60,20 @@ export function lend(connection, target, released) {
   return released ? Object.assign(lent, { [Symbol.dispose]: released }) : lent;
 }
 
+/** @type {(value: unknown, depth: number) => string} Returns JSON as Cap'n Web spells it. */
+function deepText(value, depth) {
+  if (depth < MAX_DEPTH) {
+    if (Array.isArray(value)) return `[[${Array.from(value, (item) => deepText(item, depth + 1))}]]`;
+    if (isPlainObject(value)) {
+      return `{${Object.keys(value).map((key) => `${JSON.stringify(key)}:${deepText(value[key], depth + 1)}`)}}`;
+    }
+    if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) {
+      return JSON.stringify(value);
+    }
+  }
+  throw new TypeError("a value that contains itself, or nests too deeply, cannot be sent");
+}
+
 /**
  * Returns a copy of a value that capnweb can send.
  * @param {Connection} connection
@@ -67,10 +83,9 @@ export function lend(connection, target, released) {
  */
 export function lower(connection, value, holder, depth = 0) {
   if (typeof value === "symbol") return undefined;
-  if (Object.is(value, -0)) return NEGATIVE_ZERO;
+  if (Object.is(value, -0)) return splice("-0");
   if (value === null || (typeof value !== "object" && typeof value !== "function")) return value;
-  if (depth >= MAX_DEPTH)
-    throw new TypeError(`a value that contains itself, or nests ${MAX_DEPTH} deep, cannot be sent`);
+  if (depth >= SPLICE_DEPTH) return splice(deepText(value, depth));
   if (Array.isArray(value)) {
     const items = new Array(value.length);
     for (let i = 0; i < value.length; i++) items[i] = lower(connection, value[i], value, depth + 1);
