@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,9 +36,44 @@ func unfenced(text string) string {
 	return text[:len(text)-len(trimmed)] + code
 }
 
+// importStatement has the groups: type, the default's name, the namespace's name, the list of names, and the module.
+var importStatement = regexp.MustCompile(`^import\s+(type\s+)?(?:([\w$]+)\s*,?\s*)?(?:\*\s*as\s+([\w$]+)|(\{[^}]*\}))?\s*from\s*["']([\w:]+)["'];?`)
+
+var (
+	renaming   = regexp.MustCompile(`\s+as\s+`)
+	typeInList = regexp.MustCompile(`\btype\s+[\w$]+(?:\s+as\s+[\w$]+)?\s*,?`)
+)
+
+// withoutImports makes declarations of the imports that a source starts with, as far as they are of types or of
+// built-in modules. What follows need then not be a module, and keeps its line numbers.
+func withoutImports(text string) string {
+	var done strings.Builder
+	for {
+		rest := skipTrivia(text)
+		match := importStatement.FindStringSubmatch(rest)
+		if match == nil {
+			return done.String() + text
+		}
+		module := "node:" + strings.TrimPrefix(match[5], "node:")
+		if match[1] == "" && Builtins()[module] == "" {
+			return done.String() + text
+		}
+		done.WriteString(text[:len(text)-len(rest)])
+		names := strings.Join(strings.Fields(renaming.ReplaceAllString(typeInList.ReplaceAllString(match[4], ""), ": ")), " ")
+		for _, binding := range []string{match[2], match[3], names} {
+			if binding != "" && match[1] == "" {
+				fmt.Fprintf(&done, "const %s = globalThis.process.getBuiltinModule(%q);", binding, module)
+			}
+		}
+		done.WriteString(strings.Repeat("\n", strings.Count(match[0], "\n")))
+		text = rest[len(match[0]):]
+	}
+}
+
 // transform returns the code of s, or its source map.
 func (s Source) transform(sourceMap bool) (string, *errs.Error) {
 	options := s.options(sourceMap)
+	s.text = withoutImports(s.text)
 	result := api.Transform(s.text+"\n;"+awaitProbe, options)
 	if len(result.Errors) > 0 {
 		first := result.Errors[0]
