@@ -15,7 +15,7 @@ const ownDepth = limits.JSONDepth + 32
 
 // maxDepth returns the deepest that the peer can read.
 func (s *Session) maxDepth() int {
-	if s.config.SendNames {
+	if s != nil && s.config.SendNames { // An error is written with no session.
 		return ownDepth
 	}
 	return limits.CapnWebDepth
