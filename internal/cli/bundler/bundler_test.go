@@ -70,7 +70,9 @@ func TestAClassThatAnswersMoreListsNothing(t *testing.T) {
 	} {
 		assert.Equal(t, Class{Types: "a();\n"}, describe(t, "A", map[string]string{"main.ts": source}), source)
 	}
-	assert.Equal(t, Class{}, describe(t, "default", map[string]string{"main.ts": "export default { a() {} }"}))
+	for _, source := range []string{"export default { a() {} }", "export default class { a(n) { return n++ / (2 / n) } b() {} }"} {
+		assert.Equal(t, Class{}, describe(t, "default", map[string]string{"main.ts": source}), source)
+	}
 }
 
 func TestMissingModulesAreNamed(t *testing.T) {

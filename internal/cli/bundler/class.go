@@ -24,7 +24,7 @@ type Class struct {
 
 const maxText = 16 << 10 // of a member's instructions or types
 
-// A file is a source and its tokens.
+// A file is a source and its tokens. One that may have been misread is empty.
 type file struct {
 	text   string
 	tokens []token
@@ -32,7 +32,11 @@ type file struct {
 
 func (b *Bundle) file(path string) file {
 	text := b.sources[path]
-	return file{text, (&lexer{text: text}).group()}
+	l := lexer{text: text}
+	if tokens := l.group(0); !l.lost && !strings.HasSuffix(path, "sx") {
+		return file{text, tokens}
+	}
+	return file{}
 }
 
 // Describe returns the class that is exported under a name, or the zero Class if the source shows none.

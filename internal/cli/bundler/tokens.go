@@ -28,13 +28,16 @@ var (
 type lexer struct {
 	text string
 	at   int
+	// lost says that brackets did not match, so something was misread, as JSX or a division after ++ can be.
+	lost bool
 }
 
-// group returns the tokens up to a closing bracket, which it passes, or up to the end.
-func (l *lexer) group() (tokens []token) {
+// group returns the tokens up to a closing bracket, which it passes, or with 0 up to the end.
+func (l *lexer) group(closing byte) (tokens []token) {
 	for {
 		t := l.skipTrivia(len(tokens) == 0)
 		if l.at == len(l.text) {
+			l.lost = l.lost || closing != 0
 			return tokens
 		}
 		t.start, t.kind = l.at, lexeme.FindString(l.text[l.at:])
@@ -44,9 +47,10 @@ func (l *lexer) group() (tokens []token) {
 		l.at += len(t.kind)
 		switch first := t.kind[0]; {
 		case strings.IndexByte(")]}", first) >= 0:
+			l.lost = l.lost || first != closing
 			return tokens
 		case strings.IndexByte("([{", first) >= 0:
-			t.inner = l.group()
+			t.inner = l.group(")]}"[strings.IndexByte("([{", first)])
 		case first == '`':
 			l.template()
 			t.kind = `"`
@@ -86,7 +90,7 @@ func (l *lexer) template() {
 			l.at = min(l.at+1, len(l.text))
 		case strings.HasPrefix(rest, "${"):
 			l.at++
-			l.group()
+			l.group('}')
 		}
 	}
 }

@@ -46,8 +46,16 @@ func (vm *VM) tripped(tls *libc.TLS, _ uintptr, _ lib.TJSValue) {
 	}
 	call, throw := frames.Index(top-1-framesAboveCall), frames.Index(top-framesAboveCall)
 	if throw.Field(1).Uint() >= uint64(len(message)) && string(bytesAt(uintptr(throw.Field(0).Uint()), len(message))) == message && thrownByCall() {
-		vm.uncallable = append(vm.uncallable[:0], vm.keep(*at[lib.TJSValue](uintptr(call.Field(0).Uint()) + calleeOffset)))
+		vm.forgetUncallable()
+		vm.uncallable = append(vm.uncallable, vm.keep(*at[lib.TJSValue](uintptr(call.Field(0).Uint()) + calleeOffset)))
 	}
+}
+
+func (vm *VM) forgetUncallable() {
+	for _, v := range vm.uncallable {
+		vm.release(v.raw)
+	}
+	vm.uncallable = nil
 }
 
 // thrownByCall reports whether the interpreter itself is throwing a TypeError, and not a built-in that it called.

@@ -157,6 +157,7 @@ func (vm *VM) Do(f func() error) (err error) {
 	}()
 	vm.checkStopped()
 	vm.heap.unpack()
+	vm.forgetUncallable()
 	return f()
 }
 

@@ -83,7 +83,7 @@ func newDateFormat(o *options) formatter {
 }
 
 func (f *dateFormat) readHourCycle(o *options) {
-	f.hourCycle = cmp.Or(o.choice("hourCycle", "", "h11", "h12", "h23", "h24"), o.requested.TypeForKey("hc"))
+	f.hourCycle = o.only("hourCycle", "hc", "", "h11", "h12", "h23", "h24")
 	switch hour12 := o.Values["hour12"]; {
 	case hour12 == "true" || hour12 == "" && f.hourCycle == "" && f.twelveHours:
 		f.hourCycle = cmp.Or(f.cycle12, "h12")

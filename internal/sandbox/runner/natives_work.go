@@ -23,13 +23,19 @@ type namedError interface {
 
 // work does one job for the standard library, and returns the name of its error, which is empty if there is none,
 // and its result or that error's message. A recorded job is an input of the run, and is not done again in a replay.
+// A job must not use the VM.
 func (m *machine) work(recorded bool, job func() ([]byte, error)) (name, result string, err error) {
 	// A loop of jobs takes few steps, so the engine would not poll for a long time.
 	if err := m.poll(); err != nil {
 		m.vm.Stop(err)
 		return "", "", err
 	}
-	compute := func() string {
+	compute := func() (outcome string) {
+		defer func() { // The process is shared, so a library's fault on one script's input must not end it.
+			if fault := recover(); fault != nil {
+				outcome = fmt.Sprintf("OperationError:the operation failed: %v", fault)
+			}
+		}()
 		output, err := job()
 		if named, ok := errors.AsType[namedError](err); ok {
 			return named.ErrorName() + ":" + err.Error()
@@ -72,12 +78,12 @@ func (m *machine) workNatives(config Config) map[string]engine.Native {
 			return binary(m.work(request.Varies(), request.Do))
 		},
 		"compress": func(args engine.Args) (any, error) {
-			format := args.Text(0)
-			return binary(m.work(true, func() ([]byte, error) { return compress(format, args.Bytes(1)) }))
+			format, data := args.Text(0), args.Bytes(1)
+			return binary(m.work(true, func() ([]byte, error) { return compress(format, data) }))
 		},
 		"decompress": func(args engine.Args) (any, error) {
-			format := args.Text(0)
-			return binary(m.work(false, func() ([]byte, error) { return decompress(format, args.Bytes(1), config.Memory/4) }))
+			format, data := args.Text(0), args.Bytes(1)
+			return binary(m.work(false, func() ([]byte, error) { return decompress(format, data, config.Memory/4) }))
 		},
 	}
 }

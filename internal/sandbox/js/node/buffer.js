@@ -126,7 +126,7 @@ function search(bytes, method, value, args) {
 /** @type {Record<string | symbol, (this: Uint8Array & Record<string, any>, ...args: any[]) => any>} */
 const methods = {
   /** @type {(this: Uint8Array, encoding?: string, start?: number, end?: number) => string} */
-  toString(encoding, start = 0, end = this.length) {
+  toString(encoding, start = 0, end = Infinity) {
     return codecOf(encoding).decode(bytesOf(this).subarray(Math.max(start, 0), Math.max(end, 0)));
   },
   toJSON() {
@@ -148,7 +148,7 @@ const methods = {
     return compare(this.subarray(start, end), other.subarray(otherStart, otherEnd));
   },
   /** @type {(this: Uint8Array, target: Uint8Array, at?: number, start?: number, end?: number) => number} */
-  copy(target, at = 0, start = 0, end = this.length) {
+  copy(target, at = 0, start = 0, end = Infinity) {
     const copied = this.subarray(start, end).subarray(0, Math.max(target.length - at, 0));
     if (copied.length > 0) target.set(copied, at);
     return copied.length;
