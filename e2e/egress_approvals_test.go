@@ -130,7 +130,7 @@ func TestTheGoSDKWaitsForAnApprovalAndARevokedTokenReleasesNothing(t *testing.T)
 		p.Invoke(t, []string{"tokens", "revoke"}, made.Get("id").String()).OK(t)
 		assert.Zero(t, receive(t, statuses))
 		p.decide(t, id, "approve")
-		assert.Equal(t, "grant-ended", p.outcomeOfApproval(t, id).Get("error.details.reason").String())
+		assert.Equal(t, "withdrawn", p.awaitField(t, "/approvals/"+id, "approval.state").String())
 		assert.Len(t, api.received("Accept"), 1)
 	})
 }

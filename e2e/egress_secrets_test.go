@@ -130,7 +130,7 @@ func TestConfinedCodeUsesOnlyTheSecretsThatAreItsToName(t *testing.T) {
 		api := newUpstream(t, echoAuthorization)
 		agent, sibling := p.confinedChild(t, "agent"), p.confinedChild(t, "sibling")
 		p.setSecret(t, Object{"path": "/secrets/key", "material": "shared-key", "origins": []string{api.URL}, "sharedWith": []string{agent.Ref}})
-		p.At(agent.Ref).setSecret(t, Object{"path": "~/token", "material": "own-token", "origins": []string{api.URL}})
+		p.At(agent.Ref).setSecret(t, Object{"path": "~/token", "material": "own-token", "origins": []string{api.URL}, "sharedWith": []string{agent.Ref}})
 		for _, secret := range []string{"/secrets/key", "~/token"} {
 			agent.Run(t, fetchWithKey, Object{"url": api.URL, "secret": secret})
 			sibling.TryRun(t, fetchWithKey, Object{"url": api.URL, "secret": secret}).refused(t, "unknown-secret")

@@ -5,6 +5,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/approvals"
@@ -114,12 +115,21 @@ func (s egressServer) GetApproval(ctx context.Context, request *egressv1.GetAppr
 
 func (s egressServer) DecideApproval(ctx context.Context, request *egressv1.DecideApprovalRequest) (*egressv1.DecideApprovalResponse, error) {
 	a, err := s.queue.Decide(ctx, auth.From(ctx), request)
-	return &egressv1.DecideApprovalResponse{Approval: a}, err
+	return &egressv1.DecideApprovalResponse{Approval: a}, routedAgain(err)
+}
+
+// routedAgain has a decision tried again if a service that it needs was unavailable, as while a replica's shards move.
+// Only the first decision counts, so that is safe even if this one was stored.
+func routedAgain(err error) error {
+	if errs.Is(err, errs.Unavailable) {
+		return shard.ErrMoved
+	}
+	return err
 }
 
 func (s egressServer) WithdrawApproval(ctx context.Context, request *egressv1.WithdrawApprovalRequest) (*egressv1.WithdrawApprovalResponse, error) {
 	a, err := s.queue.Withdraw(ctx, auth.From(ctx), request.GetId())
-	return &egressv1.WithdrawApprovalResponse{Approval: a}, err
+	return &egressv1.WithdrawApprovalResponse{Approval: a}, routedAgain(err)
 }
 
 func (s egressServer) ResumeApprovals(ctx context.Context, request *egressv1.ResumeApprovalsRequest) (*egressv1.ResumeApprovalsResponse, error) {

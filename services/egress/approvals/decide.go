@@ -10,7 +10,6 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/permissions"
@@ -75,9 +74,6 @@ func (q *Queue) Decide(ctx context.Context, caller *itxv1.Envelope, request *egr
 	// This is done for a repeated approval too, so that a caller who lost the reply can ask again.
 	permission, err := q.Permit(ctx, caller, permissions.Remembered(record.GetCaller(), record.GetNeed(), request.GetScope()))
 	if err != nil {
-		if errs.ReasonOf(err) == shard.Moved {
-			return nil, err
-		}
 		return nil, errs.From(err).Prefixf("the call is approved, and was not remembered")
 	}
 	a.Decision = proto.CloneOf(a.GetDecision())
