@@ -287,7 +287,7 @@ func TestRule9ASecretIsCheckedBeforeAnyShadowOrAlias(t *testing.T) {
 		agent := p.confinedChild(t, "agent")
 		everywhere := []string{"headers", "query", "body"}
 		p.setSecret(t, Object{"path": "/secrets/closed", "material": "closed-material", "origins": []string{server.URL}, "places": everywhere})
-		p.At(agent.Ref).setSecret(t, Object{"path": "~/own", "material": "own-material", "origins": []string{server.URL}})
+		p.At(agent.Ref).setSecret(t, Object{"path": "~/own", "material": "own-material", "origins": []string{server.URL}, "sharedWith": []string{agent.Ref}})
 
 		// A member's middleware sends on whatever it gets, under its own grant and from the project.
 		p.runInBackground(t.Context(), `async (itx) => {

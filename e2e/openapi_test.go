@@ -157,7 +157,7 @@ func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
 			_, _ = io.WriteString(w, files[r.URL.Path])
 		})
 		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/docs/api.json"}).Fails(t, errs.CapabilityError, "401")
-		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/docs/api.json", "headers": Object{"x-key": "open"}}).OK(t)
+		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/docs/api.json", "headers": Object{"x-mode": "open"}}).OK(t)
 		assert.Equal(t, "/api/n?n=1", p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": 1}}).OK(t).Get("result").String())
 		p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": "x"}}).Fails(t, errs.BadRequest, "query.n")
 

@@ -86,7 +86,10 @@ func (p *Project) Resolve(ctx context.Context, caller *itxv1.Envelope, path stri
 	if r.confined && (errs.ReasonOf(err) == Unknown || err == nil && !r.mayUse(found.Info())) {
 		return nil, errNotShared(path)
 	}
-	return found, err
+	if err != nil {
+		return nil, err
+	}
+	return p.accountAt(ctx, r.at, found)
 }
 
 func errNotShared(path string) error {
@@ -102,7 +105,7 @@ func (p *Project) nearest(ctx context.Context, r requester, path string) (*Secre
 			return nil, err
 		}
 		if found != nil && r.within(found.Info().GetContext()) && !found.awaitsOwnAccount() {
-			return p.accountAt(ctx, r.at, found)
+			return found, nil
 		}
 		if len(base) <= len("/") {
 			return nil, errs.Forbidden.Errorf("neither this context nor one above it has the secret %q; an owner can set it on the context", path).Because(Unknown)

@@ -96,8 +96,10 @@ func TestAContextsSecretIsTheNearestOneAndGoesWithIt(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		customer, other := child(owner), child(owner)
 		f.set(owner, `"material": "m"`)
-		f.set(owner, `"path": "~/token", "material": "of-project"`)
+		f.set(owner, `"path": "~/token", "material": "of-project", "sharedWith": ["`+project+`"]`)
 		f.set(customer, `"path": "~/token", "material": "of-customer"`)
+		egresstest.RequireRefused(t, f.refusal(confined(customer), "~/token"), "unknown-secret")
+		f.set(customer, `"path": "~/token", "material": "of-customer", "sharedWith": ["`+customer.GetOrigin().GetContext()+`"]`)
 		assert.Equal(t, "of-customer", f.text(child(confined(customer)), "~/token"))
 		assert.Equal(t, "of-project", f.text(confined(other), "~/token"))
 		assert.Equal(t, []string{"/secrets/key", "~/token"}, pathsOf(f.list(customer)))

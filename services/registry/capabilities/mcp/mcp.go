@@ -12,6 +12,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/mcpclient"
@@ -132,7 +133,7 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		return "", err
 	}
 	headers, err := upstream.ParseHeaders(o.Headers, mcpclient.OwnHeaders...)
-	if err != nil {
+	if err := cmp.Or(err, pastedkey.CheckURL("url", o.URL), pastedkey.CheckHeaders(headers)); err != nil {
 		return "", err
 	}
 	s := server{o.URL, headers}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -160,7 +161,8 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		}
 		location.RawQuery, location.Fragment = "", ""
 	}
-	if p.Headers, err = upstream.ParseHeaders(o.Headers, p.IdempotencyHeader); err != nil {
+	p.Headers, err = upstream.ParseHeaders(o.Headers, p.IdempotencyHeader)
+	if err := cmp.Or(err, pastedkey.CheckURL("baseUrl", o.BaseURL), pastedkey.CheckHeaders(p.Headers)); err != nil {
 		return "", err
 	}
 

@@ -5,11 +5,13 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/wire/capnweb"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -31,7 +33,7 @@ type options struct {
 // NewDefault returns the default `remote`.
 func NewDefault(mounter capability.Mounter) capability.Capability {
 	return upstream.NewDefault("{ name, url, headers? }", func(ctx context.Context, call capability.Call, o options) (value.Value, error) {
-		if _, err := o.request(); err != nil {
+		if err := o.check(); err != nil {
 			return "", err
 		}
 		return mounter.Mount(ctx, call, o.Provision, capability.RemoteParent, func(*capability.Mount) (capability.Loaded, error) {
@@ -50,8 +52,13 @@ func (*entrypoint) CheckProps(_ context.Context, props value.Value) error {
 	if err := props.Decode(&s); err != nil {
 		return err
 	}
-	_, err := s.request()
-	return err
+	return s.check()
+}
+
+// check returns an error unless s may be stored.
+func (s server) check() error {
+	request, err := s.request()
+	return cmp.Or(err, pastedkey.CheckURL("url", s.URL), pastedkey.CheckHeaders(request.Headers))
 }
 
 // schemes gives the scheme of the request for each that a URL may have.
