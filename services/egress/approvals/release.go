@@ -117,12 +117,10 @@ func (q *Queue) judgeAgain(ctx context.Context, record *egressv1.ApprovalRecord)
 	}
 	// With no path, this only passes the guards that stand now on the way that the request came.
 	_, err := q.config.Authority.Release(ctx, &registryv1.ReleaseRequest{Caller: record.GetCaller()})
-	if hasEnded(err) {
-		return err, nil
-	} else if errs.IsTransient(err) {
+	if errs.IsTransient(err) {
 		return nil, err
 	}
-	return nil, nil
+	return err, nil
 }
 
 // send makes a call that is marked as released, journals its outcome at whichever replica then holds the project,
