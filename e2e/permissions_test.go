@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,8 @@ func (c Caller) permitLoopback(t *testing.T) {
 	t.Helper()
 	c.Invoke(t, []string{"approvals", "permit"}, Object{"host": "127.0.0.1", "methods": []string{"*"}}).OK(t)
 }
+
+const refundSpec = `{ openapi: "3.0.0", info: { title: "shop", version: "1" }, paths: { "/refunds": { post: { operationId: "refund", responses: {} } } } }`
 
 const fetchStatus = `async () => (await fetch(vars.url, { method: vars.method })).status`
 
@@ -72,8 +75,7 @@ func TestAConfinedSubscribersWebhookIsHeldAndThenSentOnce(t *testing.T) {
 
 func TestAMountsHeldRequestNamesItsAskerAndEndsWithTheMountOrTheContext(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
-		const mount = `return itx.openapi.mount({ name: "shop", ask: "never", baseUrl: vars.url, headers: vars.headers,
-			spec: { openapi: "3.0.0", info: { title: "shop", version: "1" }, paths: { "/refunds": { post: { operationId: "refund", responses: {} } } } } }).then(() => true);`
+		const mount = `await itx.openapi.mount({ name: "shop", ask: "never", baseUrl: vars.url, headers: vars.headers, spec: ` + refundSpec + ` });`
 		vars := Object{"url": unreachedServer(t), "headers": Object{"authorization": "Bearer pasted"}}
 		p.TryRun(t, "async (itx) => {"+mount+"}", vars).Fails(t, errs.BadRequest, "itx secrets set")
 		delete(vars, "headers")
@@ -113,5 +115,56 @@ func TestAStopRecordsTheAnswerToAnApprovedRequest(t *testing.T) {
 		require.NoError(t, p.Gateway.Terminate())
 		require.NoError(t, p.Gateway.Start(bounded(t)))
 		assert.JSONEq(t, `["completed", 200]`, p.outcomeOfApproval(t, id).Get("[kind,status]").Raw)
+	})
+}
+
+func TestAPostThatAGateReleasesIsHeldAgainForAnotherOrigin(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		other := newUpstream(t, echoAuthorization)
+		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
+		})
+		p.eval(t, `await itx.gate({ path: ["fetch"], verdict: "hold", condition: 'args[0].url.endsWith("/pay")' });`)
+		agent := p.confinedChild(t, "support")
+		replied := agent.runInBackground(t.Context(), fetchStatus, Object{"url": api.URL + "/pay", "method": "POST"})
+		p.decide(t, p.pendingApproval(t).Get("id").String(), "approve")
+		second := p.pendingApproval(t)
+		assert.Equal(t, other.URL+"/", second.Get("call.url").String())
+		assert.Empty(t, other.received("Accept"))
+		p.decide(t, second.Get("id").String(), "approve")
+		assert.EqualValues(t, http.StatusOK, receive(t, replied).OK(t).Get("result").Int())
+	})
+}
+
+func TestARememberedOperationIsNotHeldAgain(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		api := newUpstream(t, echoAuthorization)
+		p.eval(t, `await itx.openapi.mount({ name: "shop", baseUrl: vars.url, spec: `+refundSpec+` });`, Object{"url": api.URL})
+		agent := p.confinedChild(t, "support")
+		const refund = `async (itx) => { await itx.shop.refund({}); }`
+		replied := agent.runInBackground(t.Context(), refund, Object{})
+		p.Invoke(t, []string{"approvals", "decide"}, Object{"id": p.pendingApproval(t).Get("id").String(), "verdict": "approve", "remember": true}).OK(t)
+		receive(t, replied).OK(t)
+		agent.Run(t, refund)
+		assert.Len(t, api.received("Accept"), 2)
+	})
+}
+
+func TestADecisionSucceedsAsSoonAsARestartedReplicaIsReady(t *testing.T) {
+	if os.Getenv("ITX_TEST_FULL") == "" {
+		t.Skip("it restarts every replica of a cluster; set ITX_TEST_FULL=1")
+	}
+	t.Parallel()
+	isolated(t, []topology.Shape{topology.Cluster}, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
+		api := newUpstream(t, echoAuthorization)
+		p.holdPosts(t)
+		for i, process := range p.Deployment.Processes {
+			p.invokeInBackground(t, []string{"fetch"}, api.URL, Object{"method": "POST"})
+			id := p.pendingApproval(t).Get("id").String()
+			require.NoError(t, process.Restart(bounded(t)))
+			p.decide(t, id, "approve")
+			assert.Equal(t, "completed", p.outcomeOfApproval(t, id).Get("kind").String())
+			assert.Len(t, api.received("Accept"), i+1)
+		}
 	})
 }
