@@ -151,7 +151,7 @@ func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
 				"/docs/api.json":   `{"openapi": "3.1.0", "servers": [{"url": "../api"}], "paths": {"/n": {"get": {"parameters": [{"$ref": "parts.yaml#/n"}]}}}}`,
 				"/docs/parts.yaml": "n: { name: n, in: query, schema: { type: integer } }", "/api/n": r.RequestURI,
 			}
-			if r.Header.Get("X-Key") != "open" {
+			if r.Header.Get("X-Mode") != "open" {
 				w.WriteHeader(http.StatusUnauthorized)
 			}
 			_, _ = io.WriteString(w, files[r.URL.Path])

@@ -80,6 +80,7 @@ func TestReposWorkspacesAndMountsGoWithTheirContext(t *testing.T) {
 		case <-r.Context().Done():
 		}
 	})
+	p.permitLoopback(t)
 	ended := child.invokeInBackground(t, []string{"workspace", "gitClone"}, Object{"url": remote.URL + "/late.git"})
 	receive(t, asked)
 	p.Invoke(t, []string{"contexts", "delete"}, child.Ref).OK(t)
