@@ -107,7 +107,7 @@ func TestAWebhookThatAwaitsApprovalUsesNoAttempts(t *testing.T) {
 			f.MustSubscribe("/"+name, `{"maxAttempts": 1, "receiver": {"webhook": "https://`+name+`.example/"}}`)
 			f.Add("/"+name, "t")
 		}
-		streamstest.Pass(2 * time.Minute)
+		streamstest.Pass(70 * time.Second)
 		assert.Equal(t, "halted", f.Subscription("/slow").GetState())
 		assert.Equal(t, "waiting", f.Subscription("/held").GetState())
 		assert.Contains(t, f.Subscription("/held").GetLastError(), "apr_1")
