@@ -55,7 +55,8 @@ func TestAFullDiskOrProjectRefusesWritesAndLosesNothing(t *testing.T) {
 	server.Args = append(slices.Clip(args), "--disk-reserve", fmt.Sprint(1<<30))
 	require.NoError(t, server.Restart(t.Context()))
 	write().Fails(t, errs.LimitExceeded, "disk is full")
-	p.TryRun(t, `async () => 1`).Fails(t, errs.LimitExceeded, "disk is full")
+	p.Run(t, `async () => 1`) // An owner's script may be what makes room.
+	p.Post(t, "/v1/contexts/"+p.ID+":run", Object{"code": `async () => 1`, "enqueued": true}).Fails(t, errs.LimitExceeded, "disk is full")
 	assert.EqualValues(t, 1, p.Get(t, p.streamURL("/s")).OK(t).Get("headOffset").Int())
 	p.Invoke(t, []string{"contexts", "delete"}, "spare").OK(t)
 	p.Invoke(t, []string{"tokens", "revoke"}, token.Get("id").String()).OK(t)
