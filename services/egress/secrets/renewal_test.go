@@ -169,3 +169,28 @@ func TestAFullProjectStillRenewsALargeToken(t *testing.T) {
 		assert.Equal(t, "access-token-1", f.text(owner, "/secrets/key"))
 	})
 }
+
+func TestASlowRenewalKeepsItsLeaseAndOutlastsADrain(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		e := f.connect(`"refreshToken": "refresh-token-0"`)
+		e.resume = make(chan struct{})
+		stopping, first := f.store, f.startRenewal(e)
+		f.restart(1)
+		second := f.startRenewal(e)
+		time.AfterFunc(3*renewalLease, func() { close(e.resume) })
+		stopping.DrainRenewals(t.Context())
+		assert.Equal(t, "access-token-1", f.text(owner, "/secrets/key"))
+		require.NoError(t, errors.Join(<-first, <-second))
+		assert.EqualValues(t, 1, e.requests.Load())
+	})
+}
+
+func TestAFirstTokenIsTrustedOnlyIfItsExpiryIsKnown(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.connect(`"scopes": []`)
+		for fields, want := range map[string]bool{`"scopes": []`: true, `"expiresIn": 3600`: false} {
+			f.set(owner, `"material": "first", `+oauthSecret, fields)
+			assert.Equal(t, want, f.resolve("/secrets/key").NeedsToken(), fields)
+		}
+	})
+}

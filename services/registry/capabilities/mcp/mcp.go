@@ -118,7 +118,7 @@ func grow(ctx context.Context, call capability.Call, client mcpclient.Client, of
 		known.Members = append(known.Members, member.Member)
 	}
 	now, err := client.Extend(ctx, &known)
-	if err != nil || len(now.Members) == len(known.Members) || call.Mount.SetCatalog == nil {
+	if err != nil || len(now.Members) == len(known.Members) {
 		return false, err
 	}
 	return true, call.Mount.SetCatalog(ctx, catalogOf(now))

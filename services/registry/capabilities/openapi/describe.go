@@ -85,7 +85,7 @@ func (d declared) instructions() string {
 	}
 	route := d.method + " " + d.path
 	if d.method == http.MethodGet && collection.MatchString(d.path) { // People ask for it in these words, which documents often lack.
-		route += " (list all)"
+		route += "\nLists all of them."
 	}
 	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(route, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
 	return strings.TrimSpace(strings.Join(lines, "\n"))

@@ -119,6 +119,12 @@ func (mounts) Validate(ctx context.Context, call capability.Call) error {
 	return err
 }
 
+// Deduplicates implements [capability.Deduplicator].
+func (mounts) Deduplicates(given value.Value) bool {
+	var p props
+	return given.Decode(&p) == nil && p.IdempotencyHeader != ""
+}
+
 // Argument implements [capability.Typed].
 func (mounts) Argument(call capability.Call) (schema.Table, schema.ID, error) {
 	compiled, err := catalog.Data[api](call.Catalog)
