@@ -120,7 +120,7 @@ func (s *Server) read(given gjson.Result, path string) error {
 	case e.EnvFile != "":
 		return errors.New("it has an envFile; put those variables in env, or in the environment")
 	case e.Command != "":
-		s.Argv, s.Dir = []string{v.expand(e.Command)}, v.expand(e.Cwd)
+		s.Argv, s.Dir = []string{v.expand(strings.TrimSpace(e.Command))}, v.expand(e.Cwd)
 		for _, arg := range e.Args {
 			s.Argv = append(s.Argv, v.expand(string(arg)))
 		}
@@ -135,7 +135,7 @@ func (s *Server) read(given gjson.Result, path string) error {
 	case e.HTTPURL+e.URL+e.ServerURL == "":
 		return errors.New("it has neither a command nor a url")
 	default:
-		s.URL, s.Headers = v.expand(cmp.Or(e.HTTPURL, e.URL, e.ServerURL)), map[string]string{}
+		s.URL, s.Headers = v.expand(strings.TrimSpace(cmp.Or(e.HTTPURL, e.URL, e.ServerURL))), map[string]string{}
 		for name, text := range e.Headers {
 			s.Headers[strings.ToLower(name)] = strings.TrimSpace(v.expand(string(text)))
 		}

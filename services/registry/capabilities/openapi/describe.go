@@ -79,14 +79,14 @@ func (d declared) instructions() string {
 	if title == "" {
 		title = firstSentence.FindString(description)
 		title, description = strings.TrimSpace(title), strings.TrimSpace(description[len(title):])
+		// People ask for it in these words, which a summary would have had.
+		if title != "" && d.method == http.MethodGet && collection.MatchString(d.path) {
+			title += " (list all)"
+		}
 	}
 	if d.Deprecated {
 		title = strings.TrimSpace(title + " (deprecated)")
 	}
-	route := d.method + " " + d.path
-	if d.method == http.MethodGet && collection.MatchString(d.path) { // People ask for it in these words, which documents often lack.
-		route += "\nLists all of them."
-	}
-	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(route, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
+	lines := []string{naming.Clip(title, maxDescriptionBytes), naming.Clip(d.method+" "+d.path, maxDescriptionBytes), naming.Clip(description, maxDescriptionBytes)}
 	return strings.TrimSpace(strings.Join(lines, "\n"))
 }
