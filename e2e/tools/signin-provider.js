@@ -16,9 +16,16 @@ const provider = new Provider(issuer, {
       application_type: "native",
       redirect_uris: ["http://localhost/console/oidc/callback"],
     },
+    {
+      client_id: "app",
+      client_secret: "the-app-secret",
+      application_type: "native",
+      grant_types: ["authorization_code", "refresh_token"],
+      redirect_uris: ["http://127.0.0.1/connect/callback"],
+    },
   ],
   claims: { email: ["email", "email_verified"], groups: ["groups"] },
-  features: { devInteractions: { enabled: false } },
+  features: { devInteractions: { enabled: false }, revocation: { enabled: true } },
   findAccount: (_, email) => ({
     accountId: email,
     claims: () => ({
@@ -30,9 +37,14 @@ const provider = new Provider(issuer, {
   }),
 });
 const serve = provider.callback();
+/** The tokens that it has given, which a test looks for where they must not be. @type {string[]} */
+const issued = [];
+provider.on("access_token.saved", (token) => issued.push(token.jti));
+provider.on("refresh_token.saved", (token) => issued.push(token.jti));
 
 server.on("request", async (request, response) => {
   const { pathname, searchParams } = new URL(request.url, issuer);
+  if (pathname === "/issued") return response.end(JSON.stringify(issued));
   if (!pathname.startsWith("/interaction/")) return serve(request, response);
   const accountId = searchParams.get("email");
   if (!accountId) return response.setHeader("content-type", "text/html").end('<form><input name="email"></form>');
