@@ -88,7 +88,9 @@ export class Link {
     const heard = () => {
       this.#unanswered = 0;
     };
-    this.#main = new RpcSession(transportOf(socket, heard), undefined, { limits: { maxDepth: MAX_DEPTH } }).getRemoteMain();
+    this.#main = new RpcSession(transportOf(socket, heard), undefined, {
+      limits: { maxDepth: MAX_DEPTH },
+    }).getRemoteMain();
 
     let unsent = 0;
     const probing = setInterval(() => {
