@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -122,5 +123,24 @@ func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
 		agent.expect(t, `return [await code(() => itx.inbox.getEvents()), await code(() => itx.mock0()), (await itx.describe()).capabilities[0].name];`,
 			`["FORBIDDEN", "NOT_FOUND", "inbox"]`)
 		assert.EqualValues(t, 17, p.Get(t, "/v1/streams/"+p.ID+"/inbox").OK(t).Get("headOffset").Int(), "nothing ran twice")
+	})
+}
+
+func TestAnIDPast2To53GoesBackWithItsDigits(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		api := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = fmt.Fprintf(w, `{"id": 9007199254740993, "asked": %q}`, r.Method+" "+r.URL.Path)
+		})
+		reply := p.eval(t, `
+			const responses = { 200: { description: "" } }, parameters = [{ name: "id", in: "path", required: true, schema: { type: "integer" } }];
+			const paths = { "/notes": { get: { operationId: "first", responses } }, "/notes/{id}": { delete: { operationId: "drop", parameters, responses } } };
+			await itx.openapi.mount({ name: "notes", spec: { openapi: "3.0.0", info: { title: "", version: "1" }, servers: [{ url: vars.url }], paths } });
+			const note = await itx.notes.first(), stream = itx.streams.get("/notes");
+			await stream.append({ type: "seen", payload: note });
+			await stream.append({ type: "copied", payload: (await stream.getEvents()).at(-1).payload });
+			return [(await itx.notes.drop({ path: { id: note.id } })).asked, JSON.stringify((await stream.getEvents()).at(-1).payload)];`, Object{"url": api.URL})
+		assert.Equal(t, "DELETE /notes/9007199254740993", reply.Get("0").String())
+		assert.Contains(t, reply.Get("1").String(), `"id":9007199254740993`)
 	})
 }
