@@ -206,7 +206,8 @@ func TestTheGoSDKManagesContextsTokensAndSecrets(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, project.RevokeToken(ctx, token.ID))
 		receive(t, provision.Done())
-		requireCode(t, provision.Err(), client.Unauthenticated)
+		// The revocation both removes the entry and ends the session. Either may be heard of first.
+		assert.Contains(t, []client.Code{client.NotFound, client.Unauthenticated}, client.CodeOf(provision.Err()))
 		_, err = client.Connect(ctx, p.Gateway.URL(), "wrong")
 		requireCode(t, err, client.Unauthenticated, p.Gateway.URL())
 	})
