@@ -85,7 +85,7 @@ describe("the SDK", { concurrency: true }, () => {
     assert.equal(await itx.shop.geo.map("y"), "map of y");
     assert.equal(await itx.twice(itx.twice(1)), 4);
     await rejects(itx.shop.fail(), { code: "CONFLICT", message: "sold out", details: { left: 0 } });
-    await rejects(itx.shop.give(), { code: "NOT_FOUND", message: /no member "give"; it has geo, take/ });
+    await rejects(itx.shop.give(), { code: "NOT_FOUND", message: /no member "give"; it has geo\.map, take/ });
     await rejects(itx.invoke({ path: ["twice", "call"], args: [] }), { code: "NOT_FOUND" });
     const large = "x".repeat(33 << 20);
     await itx.provideCapability({ name: "large", capability: () => large });
