@@ -119,7 +119,8 @@ func TestReposAreWithinTheGrant(t *testing.T) {
 			outsider.commitFile(t, p.ID+"/plans", "a", "x").Fails(t, errs.NotFound, "no repo")
 		}
 		assert.Equal(t, "[]", confined.Invoke(t, []string{"repos", "list"}).OK(t).Get("result").Raw)
-		assert.Equal(t, "the project's", stranger.Admin().Run(t, `async (itx) => itx.repos.get({ namespace: vars.slug, slug: "plans" }).readFile({ path: "a" })`, Object{"slug": p.Slug}).String())
+		stranger.Admin().Invoke(t, []string{"repos", "get"}, Object{"namespace": p.Slug, "slug": "plans"}).Fails(t, errs.NotFound, "no repo")
+		assert.Equal(t, "the project's", stranger.Admin().At("global").Run(t, `async (itx) => itx.repos.get({ namespace: vars.slug, slug: "plans" }).readFile({ path: "a" })`, Object{"slug": p.Slug}).String())
 		for _, token := range []string{"", "wrong"} {
 			refused := p.As(token).gitDoor(t, "plans", "upload")
 			assert.Equal(t, http.StatusUnauthorized, refused.Status)

@@ -90,7 +90,7 @@ func TestTheGlobalNamespaceIsTheAdmins(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
 		admin, path := p.Admin(), "/notices/"+p.Slug
 		admin.Post(t, "/v1/streams/global"+path+":append", `{"events":[{"type":"rest"}]}`).OK(t)
-		admin.Run(t, `async (itx) => itx.streams.get({ namespace: "global", path: vars.path }).append({ type: "script" })`, Object{"path": path})
+		admin.At("global").Run(t, `async (itx) => itx.streams.get({ namespace: "global", path: vars.path }).append({ type: "script" })`, Object{"path": path})
 		stream := admin.goSDK(t).Stream("global:" + path)
 		appendTypes(t, stream, "sdk")
 

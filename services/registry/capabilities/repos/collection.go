@@ -49,6 +49,10 @@ func (c collection) getElsewhere(ctx context.Context, named ref) (value.Value, e
 	if ident.Parse(named.Namespace).Kind == ident.KindSelf {
 		return "", errs.BadRequest.Errorf(`a repo's namespace is "global", a project's id or slug, or a context's id`)
 	}
+	// A handle can be passed on, so it must reach no more than its project, whatever the token does.
+	if auth.From(ctx).GetOrigin().GetProject() != ident.Global {
+		return "", notFound(idOf(named.Namespace, named.Slug))
+	}
 	reply, err := c.registry.Invoke(ctx, &registryv1.InvokeRequest{Ref: named.Namespace, Path: []string{Name, "get"}, Args: string(value.Array(value.Of(named)))})
 	if errs.Is(err, errs.NotFound) {
 		return "", notFound(idOf(named.Namespace, named.Slug))
