@@ -16,6 +16,7 @@ import (
 
 	"github.com/itx/itx/client"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -175,7 +176,7 @@ func TestTheQuickStartsGateSeesEachMethodAndRedirect(t *testing.T) {
 
 func TestAGateOnAMountedItxCoversItsInvokeAndItsParent(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
-		far, shop := p.Deployment.NewProject(t), new(refunds)
+		far, shop := deploy(t, topology.Config{Shape: topology.Single}).NewProject(t), new(refunds)
 		far.tools(t, Object{"shop": shop})
 		p.Invoke(t, []string{"secrets", "set"}, Object{"path": "/secrets/far", "material": far.confinedChild(t, "guest").Token, "origins": []string{far.Gateway.URL()}}).OK(t)
 		p.mount(t, "far", far.At("self").doorURL(), Object{"authorization": `Bearer getSecret("/secrets/far")`})
