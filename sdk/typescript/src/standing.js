@@ -95,7 +95,8 @@ export async function provide(remote, [provision, ...rest], barrier) {
   const declared = options.members ? [] : functionsOf(capability);
   if (declared.length > 0) options.members = declared.map((name) => ({ name }));
   // The server gives a member's dotted name as one segment.
-  const split = (/** @type {string[]} */ path) => (declared.length > 0 ? path.flatMap((name) => name.split(".")) : path);
+  const split = (/** @type {string[]} */ path) =>
+    declared.length > 0 ? path.flatMap((name) => name.split(".")) : path;
   const standing = new Standing(connection, async (link, released) => {
     const call = lend(connection, ({ path, args }) => serve(capability, split(path), args), released);
     const made = { ...lower(connection, options), capability: { call } };

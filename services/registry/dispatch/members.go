@@ -100,15 +100,15 @@ const maxNamed = 20
 
 // miss returns the error of a path that names no member. It suggests only what the caller can see.
 func (ms *members) miss() *errs.Error {
-	var names, spelled []string
+	var names, own []string
 	for _, m := range ms.visible() {
-		names, spelled = append(names, m.Spelled, m.GetName()), append(spelled, m.Spelled)
+		names, own = append(names, m.Spelled, m.GetName()), append(own, m.GetName())
 	}
 	name, remedy := strings.Join(ms.rest, "."), "search() finds those that it had when it was provided"
 	if nearest := capability.Nearest(names, name); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
-	} else if len(spelled) > 0 && len(spelled) <= maxNamed {
-		remedy = fmt.Sprintf("it has %.1000s", strings.Join(spelled, ", "))
+	} else if len(own) > 0 && len(own) <= maxNamed {
+		remedy = fmt.Sprintf("it has %.1000s", strings.Join(own, ", "))
 	}
 	return errs.NotFound.Errorf("%q has no member %.200q; %s", Dotted(ms.entry), name, remedy)
 }

@@ -220,7 +220,7 @@ func (w *walk) write() {
 		e.mount, e.asks = true, w.IntN(2) == 0 && w.inner != nil
 		w.agree(c.provide(path, e), w.system.Mount(h, path, e.name, e.asks), h, "mounts", e.name, "at", path, "asks:", e.asks)
 	default:
-		path := w.path(1, 3)
+		path := w.path(1, longestEntry)
 		w.agree(c.provide(path, e), w.system.Provide(h, path, e.name), h, "provides", e.name, "at", path)
 	}
 }

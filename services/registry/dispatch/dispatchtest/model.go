@@ -31,6 +31,9 @@ const (
 	ended     = "a grant that ended with an alias"
 )
 
+// longestEntry is the most segments that a walk gives an entry's path.
+const longestEntry = 3
+
 var writeSpellings = [][]string{{WriteMember}, {"doIt"}, {"do", "it"}}
 
 // A modelContext is also a grant: the one that is confined to it, or for the project, a member.
@@ -141,7 +144,7 @@ func (c *modelContext) lift(grant *modelContext, i int) string {
 // lookup returns the entry that answers a path, which is nil for a default.
 func (c *modelContext) lookup(grant *modelContext, path []string, skipped int) (entry *modelEntry, rest []string, found bool) {
 	for i, at := range c.chain() {
-		for length := len(path); length > 0 && i >= skipped; length-- {
+		for length := min(len(path), longestEntry); length > 0 && i >= skipped; length-- {
 			switch e := at.entries[strings.Join(path[:length], ".")]; {
 			case e == nil:
 			case e.installer.reaches(grant):
