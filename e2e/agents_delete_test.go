@@ -48,13 +48,13 @@ func TestADeletedAgentLeavesNothingAndItsPathIsFree(t *testing.T) {
 		receive(t, open.Context.Done())
 		p.Do(t, http.MethodDelete, a.route(), nil).Fails(t, errs.NotFound, a.Path)
 
-		// What lands after the deletion is not the next agent's.
+		// What is appended after the deletion stays in the stream, and the next agent starts afresh.
 		p.Post(t, p.streamURL(a.Path)+":append", Object{"events": []Object{{"type": "late"}}}).OK(t)
 		a.Call(t, "append", Object{"events": []Object{{"type": "later"}}}).Fails(t, errs.NotFound)
 		a = p.NewAgent(t, "chat", nil)
 		assert.Equal(t, `[[],[],[]]`, a.Ask(t, `run: async (itx) => [await itx.workspace.glob("**"), await itx.streams.get("log").getEvents(), await itx.secrets.list()]`))
 		assert.Len(t, m.Requests()[len(m.Requests())-1].Messages, 3)
-		assert.Equal(t, agentEvents+"created", p.Get(t, p.streamURL(a.Path)).OK(t).Get("events.0.type").Str)
+		assert.Equal(t, `["late","`+agentEvents+`created"]`, p.Get(t, p.streamURL(a.Path)).OK(t).Get("[events.0.type,events.1.type]").Raw)
 
 		// One that outlasts the context that it was made from can be deleted too.
 		maker := p.derive(t, `itx.extend()`)

@@ -180,7 +180,7 @@ func TestAnAgentStaysResponsiveWhileACallIsHeld(t *testing.T) {
 		awaitState := func(approval, state string) {
 			eventually(t, func(c *assert.CollectT) {
 				assert.Equal(c, state, p.Invoke(t, []string{"approvals", "get"}, approval).OK(c).Get("result.state").Str)
-				assert.False(c, a.Info(t).Get("summary.approvals").Exists())
+				assert.False(c, a.Get(t, a.route()).OK(c).Get("agent.summary.approvals").Exists())
 			})
 		}
 

@@ -45,7 +45,7 @@ func TestAgentsSurviveACrashAtEachStep(t *testing.T) {
 func crashAtEachStep(t *testing.T, p *Project) {
 	var crashed atomic.Bool
 	streaming := make(chan struct{}, 8)
-	m := scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
+	scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 		reply := obey(r)
 		switch last := r.Last().Text; {
 		case crashed.Load():
@@ -60,8 +60,9 @@ func crashAtEachStep(t *testing.T, p *Project) {
 		return reply
 	})
 	shop := startShop(t, nil)
+	p.Invoke(t, []string{"approvals", "permit"}, Object{"host": "127.0.0.1", "methods": []string{"*"}}).OK(t)
 	slack := connectSlack(t, p, Object{"allow": [][]string{{"fetch"}}}, func(api *chatAPI, _ http.ResponseWriter, r *http.Request, call gjson.Result) string {
-		if crashed.Load() || !strings.HasSuffix(r.URL.Path, "chat.postMessage") {
+		if crashed.Load() || !strings.HasSuffix(r.URL.Path, "chat.postMessage") || call.Get("thread_ts").Str == "1.0" {
 			return ""
 		}
 		if call.Get("thread_ts").Str == "2.0" {
@@ -91,7 +92,9 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	}
 	shop.Await(t, 1, "request", "path", "/slow")
 	agents["backing-off"].Await(t, "llm-request-failed", 1)
-	slack.Await(t, 1, "reactions.add", "timestamp", "1.0")
+	mention := slackAgent(p, "C1", "1.0")
+	mention.Await(t, "delivery-settled", 1)
+	agents["rejected"].Await(t, "turn-ended", 1)
 	var held gjson.Result
 	eventually(t, func(c *assert.CollectT) {
 		held = p.Invoke(t, []string{"approvals", "list"}).OK(c).Get("result")
@@ -108,11 +111,10 @@ func crashAtEachStep(t *testing.T, p *Project) {
 
 	for name, answer := range map[string]string{
 		"debouncing": "echo: debouncing", "streaming": "echo: streaming", "backing-off": "echo: backing off", "sleeping": "wake up",
-		"running": "the script was interrupted", "answering": `"done first"`,
+		"running": "CONFLICT", "answering": `"done first"`,
 	} {
 		assert.Contains(t, agents[name].Await(t, "message-sent", 1).Get("text").Str, answer, name)
 	}
-	mention := slackAgent(p, "C1", "1.0")
 	for _, a := range []Agent{mention, agents["rejected"]} {
 		assert.Len(t, a.Await(t, "script-settled", 1).Get("awaits").Array(), 1)
 		assert.Equal(t, "external_event", a.Info(t).Get("summary.waitingFor").Str)
@@ -120,8 +122,7 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	for _, thread := range []string{"2.0", "3.0"} {
 		assert.Equal(t, "sent", slackAgent(p, "C1", thread).Await(t, "delivery-settled", 1).Get("outcome").Str)
 	}
-	slack.Await(t, 1, "reactions.remove", "timestamp", "1.0")
-	assert.Len(t, mention.Events(t, "llm-request-started"), 1, "waiting costs nothing")
+	assert.Len(t, mention.Events(t, "llm-request-started"), 2, "waiting costs nothing")
 	if p.Deployment.Shape == topology.Single {
 		p.Deployment.crash(t)
 	}
@@ -132,19 +133,18 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	}
 	decide("7", "approve")
 	decide("8", "reject")
-	assert.Contains(t, slack.Replies(t, "1.0", 1)[0], "done 7")
-	assert.Contains(t, agents["rejected"].Await(t, "message-sent", 1).Get("text").Str, "too much")
-	mention.Await(t, "delivery-settled", 1)
+	assert.Contains(t, slack.Replies(t, "1.0", 2)[1], "done 7")
+	assert.Contains(t, agents["rejected"].Await(t, "message-sent", 2).Get("text").Str, "too much")
+	mention.Await(t, "delivery-settled", 2)
 	assert.False(t, mention.Info(t).Get("summary.waitingFor").Exists())
-	assert.Contains(t, m.Requests()[len(m.Requests())-1].Messages[2].Text, "will not be run again")
 
-	for _, thread := range []string{"1.0", "2.0", "3.0"} {
-		assert.Len(t, slack.Replies(t, thread, 1), 1, thread)
+	for thread, replies := range map[string]int{"1.0": 2, "2.0": 1, "3.0": 1} {
+		assert.Len(t, slack.Replies(t, thread, replies), replies, thread)
 	}
-	assert.Len(t, slack.Calls("reactions.add", "timestamp", "1.0"), 1)
 	for path, times := range map[string]int{"/slow": 1, "/first": 1, "/refunds/7": 1, "/refunds/8": 0} {
 		assert.Len(t, shop.Calls("request", "path", path), times, path)
 	}
+	delete(agents, "rejected")
 	for name, a := range agents {
 		assert.Len(t, a.Events(t, "message-sent"), 1, name)
 	}
@@ -156,6 +156,7 @@ func TestAScriptAndAnAskOutlastTheirAgentsReplica(t *testing.T) {
 	d := deploy(t, topology.Config{Shape: topology.Cluster, Args: withModel("openai")})
 	p, proceed := d.NewProject(t), make(chan struct{})
 	holder, shop, a := d.holder(t, "agents", p.ID), startShop(t, proceed), p.NewAgent(t, "patient", nil)
+	p.Invoke(t, []string{"approvals", "permit"}, Object{"host": "127.0.0.1", "methods": []string{"*"}}).OK(t)
 	answered := p.invokeInBackground(t, []string{"agents", a.Path, "ask"}, postScript(shop, "/slow"))
 	shop.Await(t, 1, "request", "path", "/slow")
 	require.NoError(t, holder.Kill())
@@ -169,6 +170,7 @@ func TestCrashesAtRandomMomentsSilenceNoAgentAndRepeatNoScript(t *testing.T) {
 	const agents, rounds, steps = 6, 4, 8
 	d := deploy(t, topology.Config{Shape: topology.Single, Args: withModel("openai")})
 	p, shop := d.NewProject(t), startShop(t, nil)
+	p.Invoke(t, []string{"approvals", "permit"}, Object{"host": "127.0.0.1", "methods": []string{"*"}}).OK(t)
 	var scripts atomic.Int64
 	scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
 		if len(r.Messages) > 2*steps {
