@@ -89,14 +89,14 @@ func (a *Agent) As(ctx context.Context) context.Context {
 
 // CheckSource returns an error once a token, an alias or a mount that the agent was made through has been revoked.
 func (a *Agent) CheckSource(ctx context.Context) error {
-	err := a.checkGrant(ctx, a.Grant())
+	err := checkGrant(ctx, a, a.Grant())
 	if errs.ReasonOf(err) == errs.Revoked {
 		return errs.Forbidden.Errorf("the agent %q has ended with the token, alias or mount that it was made through; its data stays until it is deleted", a.Path).Because(errs.Revoked)
 	}
 	return err
 }
 
-func (a *Agent) checkGrant(ctx context.Context, grant *itxv1.Grant) error {
+func checkGrant(ctx context.Context, a *Agent, grant *itxv1.Grant) error {
 	if !auth.Revocable(grant) {
 		return nil
 	}

@@ -36,10 +36,10 @@ func (a *Agent) AwaitAnswer(ctx context.Context, message int64) (*agentsv1.Await
 	case pause != nil:
 		return nil, errs.LimitExceeded.Errorf("the agent is paused: %s", pause.GetMessage()).Because(errs.Reason(pause.GetReason()))
 	}
-	return a.readAnswer(ctx, message)
+	return readAnswer(ctx, a, message)
 }
 
-func (a *Agent) readAnswer(ctx context.Context, message int64) (*agentsv1.AwaitAnswerResponse, error) {
+func readAnswer(ctx context.Context, a *Agent, message int64) (*agentsv1.AwaitAnswerResponse, error) {
 	var said *streamsv1.Event
 	for after := message; ; {
 		page, err := a.config.Journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: a.Project, Path: a.Path, AfterOffset: after})

@@ -29,7 +29,7 @@ func following(t *agentsv1.Template, own *agentsv1.AgentConfig) *agentsv1.Config
 }
 
 // resolve completes an agent's own configuration from the template that it names, at or above a context.
-func (a *Agent) resolve(ctx context.Context, context string, own *agentsv1.AgentConfig) (*agentsv1.Configured, error) {
+func resolve(ctx context.Context, a *Agent, context string, own *agentsv1.AgentConfig) (*agentsv1.Configured, error) {
 	if own.GetTemplate() == "" {
 		return &agentsv1.Configured{Config: own}, nil
 	}
@@ -53,7 +53,7 @@ func (a *Agent) Configure(ctx context.Context, change *agentsv1.AgentConfig) err
 	next, err := &agentsv1.Configured{Config: template.Merge(state.GetConfig(), change)}, error(nil)
 	switch link := proto.CloneOf(state.GetTemplate()); {
 	case change.GetTemplate() != "":
-		next, err = a.resolve(ctx, a.Scope().GetContext(), own)
+		next, err = resolve(ctx, a, a.Scope().GetContext(), own)
 	case change.Template != nil: // It leaves its template, and keeps what that gave it.
 		next.Config.Template = nil
 	case link != nil:
@@ -73,7 +73,7 @@ func (a *Agent) Follow(ctx context.Context, config *agentsv1.AgentConfig, connec
 	if state := a.State(); state.GetRoute().GetVersion() == connectionVersion || proto.Equal(OwnConfig(state), config) {
 		return nil
 	}
-	next, err := a.resolve(ctx, a.Scope().GetContext(), config)
+	next, err := resolve(ctx, a, a.Scope().GetContext(), config)
 	if err != nil {
 		return err
 	}

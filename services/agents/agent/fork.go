@@ -18,7 +18,7 @@ import (
 // Fork makes the agent to, with the conversation that from had at an offset, or for zero has now. It is made from
 // the same context, with the same configuration apart from a change. The caller of ctx must manage from.
 func (s *Set) Fork(ctx context.Context, from, to *Agent, offset int64, change *agentsv1.AgentConfig) error {
-	state, offset, err := from.stateAt(ctx, offset)
+	state, offset, err := stateAt(ctx, from, offset)
 	if err != nil {
 		return err
 	}
@@ -27,14 +27,14 @@ func (s *Set) Fork(ctx context.Context, from, to *Agent, offset int64, change *a
 	if lineage := from.Scope().GetLineage(); len(lineage) > 1 && auth.ReachesContext(auth.From(ctx).GetGrant(), &itxv1.Scope{Project: from.Project, Lineage: lineage[:len(lineage)-1]}) {
 		spec.Parent = lineage[len(lineage)-2] // So that it stays under the same guards.
 	}
-	if spec.Start.Records, err = from.copyAttachments(ctx, forked.GetHistory(), to.Path); err != nil {
+	if spec.Start.Records, err = copyAttachments(ctx, from, forked.GetHistory(), to.Path); err != nil {
 		return err
 	}
 	return s.Create(ctx, to, spec)
 }
 
 // stateAt returns the agent's state as it was after the event at an offset, or for zero as it is, with its offset.
-func (a *Agent) stateAt(ctx context.Context, offset int64) (*agentsv1.AgentState, int64, error) {
+func stateAt(ctx context.Context, a *Agent, offset int64) (*agentsv1.AgentState, int64, error) {
 	if offset == 0 {
 		return a.State(), a.offset(), nil
 	}
@@ -60,7 +60,7 @@ func (a *Agent) stateAt(ctx context.Context, offset int64) (*agentsv1.AgentState
 }
 
 // copyAttachments returns the records that give the agent at a path the latest attachments of a history, as many as one commit takes.
-func (a *Agent) copyAttachments(ctx context.Context, history []*agentsv1.Entry, path string) (records []*streamsv1.Record, _ error) {
+func copyAttachments(ctx context.Context, a *Agent, history []*agentsv1.Entry, path string) (records []*streamsv1.Record, _ error) {
 	room, copied := int64(attachment.MaxTotalBytes), map[string]bool{}
 	for _, entry := range slices.Backward(history) {
 		for _, ref := range entry.GetAttachments() {

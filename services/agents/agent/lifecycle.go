@@ -128,7 +128,7 @@ func (s *Set) Create(ctx context.Context, a *Agent, spec Spec) error {
 // newBirth returns the payload of an agent's creation, but for what its context adds.
 func (s *Set) newBirth(ctx context.Context, a *Agent, parent string, spec Spec) (*agentsv1.Created, error) {
 	caller := auth.From(ctx)
-	configured, err := a.resolve(ctx, parent, cmp.Or(spec.Config, new(agentsv1.AgentConfig)))
+	configured, err := resolve(ctx, a, parent, cmp.Or(spec.Config, new(agentsv1.AgentConfig)))
 	if err != nil {
 		return nil, err
 	}
@@ -173,9 +173,9 @@ func (s *Set) Erase(ctx context.Context, project, path, deletedContext string) e
 	a.end(errDeleted)
 	cleanup := &streamsv1.CommitRequest{Done: []*streamsv1.Due{a.turnDue()}}
 	for _, t := range state.GetTimers() {
-		cleanup.Done = append(cleanup.Done, a.timerDue(t))
+		cleanup.Done = append(cleanup.Done, timerDue(a, t))
 	}
-	cleanup.DeleteRecords = []string{a.timerHold()}
+	cleanup.DeleteRecords = []string{timerHold(a)}
 	for _, id := range state.GetAwaits() {
 		cleanup.DeleteRecords = append(cleanup.DeleteRecords, journal.AwaitKey(id))
 	}

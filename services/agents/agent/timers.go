@@ -25,12 +25,12 @@ import (
 // space and the timer's id.
 const timerWork = "agent-timer"
 
-func (a *Agent) timerDue(t *agentsv1.MessageScheduled) *streamsv1.Due {
+func timerDue(a *Agent, t *agentsv1.MessageScheduled) *streamsv1.Due {
 	return a.Tenure().Due(t.GetAt().AsTime(), timerWork, a.Project, a.Path+" "+t.GetId())
 }
 
 // timerHold returns the key of the record that keeps the contexts above the agent from expiring while it has timers.
-func (a *Agent) timerHold() string { return streampath.Hold(a.Path, "timers") }
+func timerHold(a *Agent) string { return streampath.Hold(a.Path, "timers") }
 
 func (a *Agent) schedule(ctx context.Context, message *agentsv1.MessageReceived, key string, at time.Time, attachments []*agentsv1.Attachment) (int64, error) {
 	refs, records, err := attachment.Pack(a.Path, attachments)
@@ -45,8 +45,8 @@ func (a *Agent) schedule(ctx context.Context, message *agentsv1.MessageReceived,
 		if own {
 			commit.Events = append(commit.Events, journal.WaitFor(journal.Timer))
 		}
-		commit.Sources, commit.Due = []*streamsv1.Source{factSource(ctx)}, []*streamsv1.Due{a.timerDue(scheduled)}
-		commit.Records = append(slices.Clip(records), &streamsv1.Record{Key: a.timerHold()})
+		commit.Sources, commit.Due = []*streamsv1.Source{factSource(ctx)}, []*streamsv1.Due{timerDue(a, scheduled)}
+		commit.Records = append(slices.Clip(records), &streamsv1.Record{Key: timerHold(a)})
 		return commit, checkRoom(state.GetTimers(), "scheduled")
 	})
 }
@@ -59,10 +59,10 @@ func timerOf(state *agentsv1.AgentState, id string) *agentsv1.MessageScheduled {
 }
 
 // endTimer returns the commit that ends one of a state's timers, and with deliver gives the agent its message.
-func (a *Agent) endTimer(state *agentsv1.AgentState, t *agentsv1.MessageScheduled, deliver bool) *streamsv1.CommitRequest {
-	commit, last := &streamsv1.CommitRequest{Done: []*streamsv1.Due{a.timerDue(t)}}, len(state.GetTimers()) == 1
+func endTimer(a *Agent, state *agentsv1.AgentState, t *agentsv1.MessageScheduled, deliver bool) *streamsv1.CommitRequest {
+	commit, last := &streamsv1.CommitRequest{Done: []*streamsv1.Due{timerDue(a, t)}}, len(state.GetTimers()) == 1
 	if last {
-		commit.DeleteRecords = []string{a.timerHold()}
+		commit.DeleteRecords = []string{timerHold(a)}
 	}
 	if deliver {
 		commit.Events = append(commit.Events, processor.Event(journal.MessageReceived, t.GetMessage()))
@@ -84,7 +84,7 @@ func (s *Set) fireTimer(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 	}
 	var refused error
 	if t := timerOf(a.State(), id); t != nil {
-		refused = cmp.Or(a.CheckSource(ctx), a.checkGrant(ctx, t.GetGrant()))
+		refused = cmp.Or(a.CheckSource(ctx), checkGrant(ctx, a, t.GetGrant()))
 	}
 	if errs.IsTransient(refused) {
 		return refused
@@ -92,7 +92,7 @@ func (s *Set) fireTimer(ctx context.Context, _ *shard.Tenure, work *streamsv1.Du
 	return s.decideAt(ctx, a.Project, path, func(state *agentsv1.AgentState) *streamsv1.CommitRequest {
 		commit := new(streamsv1.CommitRequest)
 		if t := timerOf(state, id); t != nil {
-			commit = a.endTimer(state, t, refused == nil)
+			commit = endTimer(a, state, t, refused == nil)
 		}
 		commit.Done = []*streamsv1.Due{work}
 		return commit
@@ -118,7 +118,7 @@ func (a *Agent) CancelTimer(ctx context.Context, id string) error {
 		if t == nil {
 			return nil, errs.NotFound.Errorf("the agent has no timer %.100q; it may have fired, and timers() lists those that are left", id)
 		}
-		commit := a.endTimer(state, t, false)
+		commit := endTimer(a, state, t, false)
 		commit.Sources = []*streamsv1.Source{factSource(ctx)}
 		return commit, nil
 	})
