@@ -39,7 +39,7 @@ func requireCatalogIsTheFoldOfTheJournals(t *testing.T, p *Project) {
 				times["summaryUpdatedAt"] = at
 				for key, v := range update.Map() {
 					summary[key] = v.Value()
-					if v.Value() == nil || key == "clearWaitingForThroughOffset" {
+					if v.Value() == nil || v.Raw == "[]" || key == "clearWaitingForThroughOffset" {
 						delete(summary, key)
 					}
 					if key == "activity" {
