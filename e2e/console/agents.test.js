@@ -77,13 +77,13 @@ test("an agent is made, streams, runs scripts, is interrupted, and is found by w
 
   await project.api(":gate", { name: "search", verdict: "hold" });
   await say('run: async (itx) => (await itx.search("streams"), "went through")');
-  await shows(page, "Running a script…", "Waiting for your approval: search");
+  await shows(page, "Waiting for your approval: search");
   await looksRight(page);
   await page.getByRole("link", { name: "Review" }).click();
   await press(page, "Approve");
   await shows(page, "The call was made.");
   await page.goBack();
-  await shows(messages.getByRole("group"), "succeeded");
+  await shows(page, "has ended: succeeded");
 
   await press(page, "Delete");
   await answer(page, {}, "Delete");

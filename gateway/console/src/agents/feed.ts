@@ -12,7 +12,12 @@ export const AGENT_EVENTS = "events.iterate.com/agent/";
 type Settled = { callId: string; state: string; output?: string; file?: string; awaits?: string[] };
 
 const TONES: Record<string, Tone> = { succeeded: "good", failed: "bad", interrupted: "warn" };
-const SENDERS: Record<string, string> = { agent: "An agent", timer: "A timer", approval: "An approval" };
+const SENDERS: Record<string, string> = {
+  agent: "An agent",
+  timer: "A timer",
+  run: "A script",
+  approval: "An approval",
+};
 
 /** A model's text. Code between fences or backquotes is set apart, and nothing else is read as markup. */
 const prose = (text: string): Child =>
