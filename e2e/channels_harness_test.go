@@ -101,7 +101,7 @@ func connectSlack(t *testing.T, p *Project, agent Object, intercept func(api *ch
 			}
 		}
 		api.record(method, body)
-		return `{"ok":true}`
+		return `{"ok":true,"channel":"D` + gjson.Get(body, "channel").Str + `","ts":"9.0"}`
 	})
 	connected := p.Invoke(t, []string{"channels", "connect"}, slackConnection(api.URL, agent)).OK(t)
 	return slackApp{api, connected.Get("result.hookUrl").Str}

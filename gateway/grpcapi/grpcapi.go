@@ -26,6 +26,7 @@ func Services() []*grpc.ServiceDesc {
 		&egressv1.AccountService_ServiceDesc,
 		&egressv1.HookService_ServiceDesc,
 		&agentsv1.AgentsService_ServiceDesc,
+		&agentsv1.NotifyService_ServiceDesc,
 	}
 }
 

@@ -63,6 +63,7 @@ func New(env door.Env, sessions door.Sessions) (http.Handler, error) {
 		registryv1.RegisterIdentityServiceHandlerClient(ctx, a.mux, registryv1.NewIdentityServiceClient(a)),
 		registryv1.RegisterRunsServiceHandlerClient(ctx, a.mux, registryv1.NewRunsServiceClient(a)),
 		streamsv1.RegisterStreamsServiceHandlerClient(ctx, a.mux, streamsv1.NewStreamsServiceClient(a)),
+		agentsv1.RegisterNotifyServiceHandlerClient(ctx, a.mux, agentsv1.NewNotifyServiceClient(a)),
 		agentsv1.RegisterAgentsServiceHandlerClient(ctx, a.mux, agentsv1.NewAgentsServiceClient(a)),
 		egressv1.RegisterEgressServiceHandlerClient(ctx, a.mux, egressv1.NewEgressServiceClient(a)),
 		egressv1.RegisterAccountServiceHandlerClient(ctx, a.mux, egressv1.NewAccountServiceClient(a)),

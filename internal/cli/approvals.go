@@ -29,7 +29,7 @@ func approvalsCommand(a *app) *cobra.Command {
 	})
 	return group("approvals", "See and decide the calls that wait for a person",
 		approvalsList(a), show, decideCommand(a, "approve", "approved"), decideCommand(a, "reject", "rejected"), approvalsWithdraw(a), approvalsWatch(a),
-		approvalsPermit(a), approvalsPermissions(a), approvalsForget(a), approvalsResume(a))
+		approvalsPermit(a), approvalsPermissions(a), approvalsForget(a), approvalsResume(a), approvalsNotify(a), approvalsNotifiers(a), approvalsUnnotify(a))
 }
 
 func approvalsList(a *app) *cobra.Command {

@@ -62,7 +62,7 @@ var descs = map[string][]*grpc.ServiceDesc{
 		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
 		&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
 	},
-	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
+	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.NotifyService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
 }
 
 // A builder puts a service on the channel, and returns what closes it.

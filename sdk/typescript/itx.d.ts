@@ -1021,6 +1021,20 @@ export interface Approvals {
   ): Promise<Permission>;
   permissions(): Promise<Permission[]>;
   forget(id: string): Promise<void>;
+  /** Sends each held call through one of the `channels`. The same key replaces a notifier. */
+  notify(notifier: Omit<Notifier, "context"> & { context?: string }): Promise<Notifier>;
+  notifiers(): Promise<Notifier[]>;
+  unnotify(key: string): Promise<void>;
+}
+
+export interface Notifier {
+  key: string;
+  /** The connection's name. */
+  connection: string;
+  /** A Slack channel's or user's id, a Telegram chat's id, or an email. Without it, each person who may decide. */
+  to?: string;
+  /** The context whose calls it sends, with those of its descendants. By default, the handle's. */
+  context: string;
 }
 
 export interface Permission {

@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
 	"github.com/itx/itx/services/agents/collection"
+	"github.com/itx/itx/services/agents/notify"
 	"github.com/itx/itx/services/agents/relay"
 	"github.com/itx/itx/services/agents/scripts"
 	"github.com/itx/itx/services/agents/spending"
@@ -28,6 +29,7 @@ type inlet struct {
 	collections *collection.Collections
 	scripts     *scripts.Runner
 	relay       *relay.Relay
+	notices     *notify.Service
 	books       *spending.Books
 	templates   *template.Store
 	authority   registryv1.AuthorityServiceClient
@@ -39,7 +41,8 @@ func (s *inlet) ProcessEvents(ctx context.Context, request *agentsv1.ProcessEven
 	switch {
 	case len(events) == 0:
 	case events[0].GetPath() == scripts.ApprovalsPath:
-		err = s.scripts.ApprovalsSettled(ctx, request.GetProject(), events)
+		// Each has a subscription of its own, and passes over the other's types.
+		err = cmp.Or(s.scripts.ApprovalsSettled(ctx, request.GetProject(), events), s.notices.Receive(ctx, request.GetProject(), events))
 	default:
 		err = s.collections.Receive(ctx, request.GetProject(), events)
 	}
@@ -83,7 +86,7 @@ func (s *inlet) Erase(ctx context.Context, request *agentsv1.EraseRequest) (*age
 
 func (s *inlet) Forget(ctx context.Context, request *agentsv1.ForgetRequest) (*agentsv1.ForgetResponse, error) {
 	project, contexts := request.GetProject(), request.GetContexts()
-	err := cmp.Or(s.books.Forget(ctx, project, contexts, request.GetKeepHistory()), s.templates.Forget(ctx, project, contexts))
+	err := cmp.Or(s.books.Forget(ctx, project, contexts, request.GetKeepHistory()), s.templates.Forget(ctx, project, contexts), s.notices.Forget(ctx, project, contexts))
 	if err == nil && !request.GetKeepHistory() && !agentpath.Is(request.GetBase()) {
 		err = s.collections.Forget(ctx, project, contexts)
 	}

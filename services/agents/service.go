@@ -32,6 +32,7 @@ import (
 	"github.com/itx/itx/services/agents/collection"
 	"github.com/itx/itx/services/agents/connections"
 	"github.com/itx/itx/services/agents/loop"
+	"github.com/itx/itx/services/agents/notify"
 	"github.com/itx/itx/services/agents/relay"
 	"github.com/itx/itx/services/agents/scripts"
 	"github.com/itx/itx/services/agents/spending"
@@ -64,6 +65,7 @@ type Service struct {
 	background sync.WaitGroup
 	api        *api
 	inlet      *inlet
+	notices    *notify.Service
 }
 
 // New returns a service that serves the shards that its holder takes.
@@ -96,7 +98,8 @@ func New(config Config) (*Service, error) {
 		CheckBinding: models.CheckBinding, Kinds: config.Channels, PublicURL: config.PublicURL,
 	})
 	turns = &loop.Loop{Agents: set, Models: models, Tools: runner, Registry: registry, Journal: client}
-	relays = &relay.Relay{Agents: set, Connections: connected, Log: config.Log}
+	s.notices = notify.New(notify.Config{Shards: config.Shards, Journal: streams, Conn: config.Conn, Connections: connected, Log: config.Log})
+	relays = &relay.Relay{Agents: set, Connections: connected, Press: s.notices.Press, Log: config.Log}
 
 	s.api = &api{
 		agents: set, Collections: collections, Store: connected, Models: models, authority: authority,
@@ -106,7 +109,7 @@ func New(config Config) (*Service, error) {
 		}},
 		routed: agentsv1.NewAgentsServiceClient(config.Conn), inlet: agentsv1.NewInletServiceClient(config.Conn),
 	}
-	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, books: books, templates: templates, authority: authority}
+	s.inlet = &inlet{agents: set, collections: collections, scripts: runner, relay: relays, notices: s.notices, books: books, templates: templates, authority: authority}
 	if !config.Brief {
 		config.Shards.OnTaken(s.due.Take)
 	}
@@ -117,6 +120,7 @@ func New(config Config) (*Service, error) {
 func (s *Service) RPC() []rpc.Service {
 	return []rpc.Service{
 		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s.api, Door: door, Route: s.route, Shards: s.shards},
+		{Desc: &agentsv1.NotifyService_ServiceDesc, Impl: s.notices, Door: door, Route: s.route, Shards: s.shards},
 		{Desc: &agentsv1.InletService_ServiceDesc, Impl: s.inlet, Internal: true, Route: s.route, Shards: s.shards},
 	}
 }
@@ -146,6 +150,7 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 		"ConnectChannelRequest": {"channels", "connect"}, "ListChannelsRequest": {"channels", "list"}, "DisconnectChannelRequest": {"channels", "disconnect"},
 		"SetTemplateRequest": {"agents", "setTemplate"}, "ListTemplatesRequest": {"agents", "templates"}, "DeleteTemplateRequest": {"agents", "deleteTemplate"},
 		"SetBudgetRequest": {"budgets", "set"}, "ListBudgetsRequest": {"budgets", "list"}, "RemoveBudgetRequest": {"budgets", "remove"}, "GetCostRequest": {"budgets", "cost"},
+		"SetNotifierRequest": {"approvals", "notify"}, "ListNotifiersRequest": {"approvals", "notifiers"}, "RemoveNotifierRequest": {"approvals", "unnotify"},
 		"CheckModelsRequest": {ai.DefaultBinding, "chat"},
 	}[name]
 	switch r := request.(type) {

@@ -291,6 +291,9 @@ test("the runtime is what the types file says", async (t) => {
     apiUrl: server,
   });
   await data("itx.channels.list", { limit: 5 });
+  await data("itx.approvals.notify", { key: "team", connection: "typed" });
+  await data("itx.approvals.notifiers");
+  await data("itx.approvals.unnotify", "team");
   await data("itx.channels.disconnect", "typed");
 
   const defaults = capabilities.filter((entry) => entry.from === "defaults").map((entry) => entry.name);

@@ -86,6 +86,8 @@ type Inbound struct {
 	// ID is the same each time that the message is delivered.
 	ID, Text string
 	Files    []File
+	// Press is set, alone, if someone pressed the button of a notice.
+	Press *Press
 	// Refused says why a genuine request's message is not passed on, if its owner would want to know.
 	Refused string
 	// Sender is how the model is told who wrote, and Names are the entries of an allow list that admit them.

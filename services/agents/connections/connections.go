@@ -118,9 +118,19 @@ type Connection struct {
 }
 
 // Find returns the connection that has a kind and a name, or nil.
-func (s *Store) Find(ctx context.Context, project, kind, name string) (found *Connection, _ error) {
+func (s *Store) Find(ctx context.Context, project, kind, name string) (*Connection, error) {
+	found, err := s.Named(ctx, project, name)
+	if found != nil && found.Link.GetKind() != kind {
+		return nil, err
+	}
+	return found, err
+}
+
+// Named returns the connection that has a name, or nil.
+func (s *Store) Named(ctx context.Context, project, name string) (found *Connection, _ error) {
 	err := s.view(ctx, project, func(state *agentsv1.ChannelsState) {
-		if c := state.GetConnections()[name]; c.GetChannel().GetKind() == kind && s.config.Kinds[kind] != nil {
+		c := state.GetConnections()[name]
+		if kind := c.GetChannel().GetKind(); s.config.Kinds[kind] != nil {
 			link := channels.Link{Channel: c.GetChannel(), Egress: egress{s.config.Conn, project}}
 			found = &Connection{Kind: s.config.Kinds[kind], Link: link, Version: c.GetVersion()}
 		}

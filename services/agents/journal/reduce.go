@@ -143,6 +143,11 @@ func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {
 	case ChannelCleared:
 		through := processor.Payload[agentsv1.ChannelCleared](e).GetThroughOffset()
 		state.Marks = without(state.GetMarks(), func(mark *agentsv1.AgentState_Mark) bool { return mark.GetOffset() <= through })
+	case RunWaiting:
+		// The thread hears that there is a wait. What the call is goes only to those who may decide it.
+		if len(processor.Payload[agentsv1.WaitingRun](e).GetApprovals()) > 0 && state.GetRoute() != nil {
+			state.Outbox = append(state.Outbox, &agentsv1.AgentState_Outgoing{Offset: e.GetOffset(), Text: "This is waiting for a person's approval.", Route: state.GetRoute()})
+		}
 	case MessageSent:
 		if state.GetRoute() != nil {
 			text := processor.Payload[agentsv1.MessageSent](e).GetText()

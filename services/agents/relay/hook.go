@@ -32,7 +32,9 @@ type Connections interface {
 type Relay struct {
 	Agents      *agent.Set
 	Connections Connections
-	Log         *slog.Logger
+	// Press takes the press of a button. It returns only an error that may pass.
+	Press func(ctx context.Context, project string, connection *connections.Connection, press *channels.Press) error
+	Log   *slog.Logger
 }
 
 // Hook takes a request to a connection's hook, and returns once the message that it carries is journaled.
@@ -49,6 +51,12 @@ func (r *Relay) Hook(ctx context.Context, project string, request *agentsv1.Hook
 		header.Add(h.GetName(), h.GetValue())
 	}
 	inbound, err := connection.Kind.Receive(ctx, connection.Link, header, request.GetBody())
+	if inbound.Press != nil {
+		return &agentsv1.HookResponse{}, r.Press(ctx, project, connection, inbound.Press)
+	}
+	if errs.Is(err, errs.Unauthenticated) {
+		r.Log.Warn("a request to a channel's hook was refused", "project", project, "connection", c.GetName(), "error", err)
+	}
 	if inbound.Refused != "" {
 		r.Log.Info("a channel's message was refused", "project", project, "connection", c.GetName(), "sender", inbound.Sender, "why", inbound.Refused)
 	}

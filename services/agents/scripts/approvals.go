@@ -144,6 +144,9 @@ func (r *Runner) CheckApproval(ctx context.Context, a *agent.Agent, id string) e
 // ApprovalsSettled passes settled approvals to the agents that wait for them.
 func (r *Runner) ApprovalsSettled(ctx context.Context, project string, settled []*streamsv1.Event) error {
 	for _, e := range settled {
+		if e.GetType() != approvalSettled {
+			continue
+		}
 		id, path := gjson.Get(e.GetPayload(), "id").Str, new(wrapperspb.StringValue)
 		found, err := r.Journal.ReadRecord(ctx, project, journal.AwaitKey(id), path)
 		if err != nil {

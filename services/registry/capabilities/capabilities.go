@@ -37,6 +37,7 @@ func All(parts registry.Parts) capability.Set {
 	identities := registryv1.NewIdentityServiceClient(conn)
 	git, sources, gitService := repos.New(conn, parts.Contexts)
 	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
+	notices := agentsv1.NewNotifyServiceClient(conn)
 	mountMCP, callMCP := mcp.New(conn, parts.Entries, parts.Calls)
 	mountAPI, callAPI := openapi.New(parts.Entries, parts.Calls)
 	projectWorker := &registryv1.Address{Type: stored.Worker, Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: stored.Latest, Path: "worker"}}
@@ -145,7 +146,7 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "approvals", OwnerVerbs: true, ForApprovers: true,
-			Instructions: "Calls that wait for a person: list({ state? }), get(id), withdraw(id) and decide({ id, verdict, remember? }). permit({ host } or { path }), permissions() and forget(id) are for what need not wait.",
+			Instructions: "Calls that wait for a person: list({ state? }), get(id), withdraw(id) and decide({ id, verdict, remember? }). permit({ host } or { path }), permissions() and forget(id) are for what need not wait. notify({ key, connection, to? }) sends them to Slack, Telegram or email.",
 			Capability: capability.Methods{
 				"list":        capability.Bind(egress.ListApprovals, "approvals", options),
 				"get":         capability.Bind(egress.GetApproval, "approval", "id"),
@@ -155,6 +156,9 @@ func All(parts registry.Parts) capability.Set {
 				"permit":      capability.Bind(egress.Permit, "permission", options),
 				"permissions": capability.Bind(egress.ListPermissions, "permissions"),
 				"forget":      capability.Bind(egress.ForgetPermission, nothing, "id"),
+				"notify":      capability.Bind(notices.SetNotifier, "notifier", options),
+				"notifiers":   capability.Bind(notices.ListNotifiers, "notifiers"),
+				"unnotify":    capability.Bind(notices.RemoveNotifier, nothing, "key"),
 			},
 		},
 		{

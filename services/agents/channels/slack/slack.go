@@ -2,6 +2,7 @@
 package slack
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net/http"
@@ -48,6 +49,9 @@ func (Kind) Receive(ctx context.Context, link channels.Link, header http.Header,
 		Secret: link.GetSecrets().GetSigningSecret(), Scheme: "hmac", Proofs: []string{signature}, Body: slices.Concat([]byte("v0:"+timestamp+":"), body),
 	}); err != nil {
 		return channels.Inbound{}, err
+	}
+	if bytes.HasPrefix(body, []byte("payload=")) {
+		return channels.Inbound{Press: readPress(body)}, nil
 	}
 	envelope := gjson.ParseBytes(body)
 	if envelope.Get("type").Str == "url_verification" {

@@ -16,6 +16,9 @@ import (
 
 // read returns what an update has for an agent. A chat is one thread, and so is each topic of a forum.
 func read(update gjson.Result) channels.Inbound {
+	if query := update.Get("callback_query"); query.Exists() {
+		return channels.Inbound{Press: readPress(query)}
+	}
 	message, note := update.Get("message"), ""
 	if edited := update.Get("edited_message"); edited.Exists() && !edited.Get("location").Exists() { // A live location is edited all the time.
 		message, note = edited, "[An earlier message was edited, and now says:]\n"
