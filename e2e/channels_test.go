@@ -54,7 +54,7 @@ func TestSlackRoutesAThreadToAnAgent(t *testing.T) {
 		assert.Equal(t, []string{"echo: [From U1, by slack]\n" + `&lt;@UBOT&gt; tell &lt;!channel&gt; &amp; getSecret("/secrets/channels/work/botToken")`}, slack.Replies(t, "1.0", 1))
 		slack.Send(t, p, "1.1", "its own reply", Object{"type": "message", "thread_ts": "1.0", "user": slackBot})
 		slack.Send(t, p, "1.2", `run: async (itx) => (await itx.describe()).capabilities.map((c) => c.name).join()`, Object{"type": "message", "thread_ts": "1.0"})
-		assert.Equal(t, `"agent,sendMessage,stream,streams,search,workspace"`, slack.Replies(t, "1.0", 2)[1])
+		assert.Equal(t, `"agent,sendMessage,stream,streams,runs,search,workspace,approvals"`, slack.Replies(t, "1.0", 2)[1])
 		awaitAgents(t, p, `["/agents/slack/work/C1/1.0"]`)
 		assert.Len(t, slackAgent(p, "C1", "1.0").Events(t, "message-received"), 2)
 

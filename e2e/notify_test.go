@@ -25,7 +25,8 @@ const heldRefunds = `async (itx) => {
 }`
 
 func TestAHeldCallIsDecidedInSlackByItsNamedApproverAcrossRestarts(t *testing.T) {
-	isolated(t, []topology.Shape{topology.Single}, topology.Config{}, func(t *testing.T, p *Project) {
+	t.Parallel()
+	isolated(t, singleShape, topology.Config{Args: withModel("openai")}, func(t *testing.T, p *Project) {
 		slack := connectSlack(t, p, Object{"allow": [][]string{{"refund"}}}, nil)
 		p.Run(t, heldRefunds)
 		p.CLI(t, "approvals", "notify", "all", "work").OK(t)
