@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/itx/itx/internal/testing/topology"
+)
+
+func (c Caller) startRun(t *testing.T, code string, vars Object) (id string) {
+	t.Helper()
+	return c.Post(t, "/v1/contexts/"+c.Ref+"/runs", Object{"code": code, "vars": vars, "timeoutMs": 600_000}).OK(t).Get("executionId").String()
+}
+
+func (c Caller) runRoute(id string) string { return "/v1/contexts/" + c.Ref + "/runs/" + id }
+
+func TestATraceHasEachCallAndNoSecret(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		const marker = "the-marker-0123456789"
+		api, model := newUpstream(t, echoAuthorization), p.confinedChild(t, "model")
+		p.eval(t, `
+			await itx.secrets.set({ path: "/secrets/key", material: "`+marker+`", origins: [vars.url], sharedWith: [vars.root] });
+			await itx.egress.setRules([{ key: "all", match: { hosts: ["127.0.0.1"] }, verdict: "allow" }]);
+			await itx.gate({ name: "workspace", verdict: "deny" })`, Object{"url": api.URL, "root": model.Ref})
+		const code = `async (itx) => {
+			const echoed = await (await fetch(vars.url + "/x?q=1", { headers: { authorization: 'getSecret("/secrets/key")' } })).text();
+			const denied = await itx.workspace.readFile("a").catch((error) => error.code);
+			const { signingSecret } = await itx.streams.get("s").subscribe({ key: "k", receiver: { url: vars.url } });
+			return { denied, signingSecret: typeof signingSecret, id: crypto.randomUUID() };
+		}`
+		request := Object{"code": code, "vars": Object{"url": api.URL}, "key": "once"}
+		ran := model.Post(t, "/v1/contexts/"+model.Ref+":run", request).OK(t)
+		assert.Equal(t, ran.Body, model.Post(t, "/v1/contexts/"+model.Ref+":run", request).OK(t).Body)
+		assert.Equal(t, []string{marker}, api.received("Authorization"))
+
+		id := ran.Get("executionId").String()
+		calls := p.Get(t, p.runRoute(id)+"/trace").OK(t).Get("calls")
+		assert.JSONEq(t, `[{"method": "GET", "url": "`+api.URL+`/x?q=1", "status": 200, "secrets": ["/secrets/key"]}]`, calls.Get("0.requests").Raw)
+		assert.Equal(t, "FORBIDDEN", calls.Get("1.error.code").Str)
+		assert.Len(t, calls.Get("1.guards").Array(), 1)
+		assert.NotContains(t, calls.Raw, "whsec_")
+
+		model.Invoke(t, []string{"streams", "list"}).OK(t)
+		listed := model.eval(t, `return itx.runs.list({ since: new Date(Date.now() - 600000), state: "succeeded" })`)
+		assert.JSONEq(t, `["call", "script"]`, listed.Get("#.kind").Raw)
+		assert.Equal(t, 3, strings.Count(p.CLI(t, "runs", "list", "--token-id", listed.Get("0.tokenId").Str, "--since", "1d").OK(t), "run_"))
+
+		file := p.CLI(t, "runs", "export", id).OK(t)
+		all := file + calls.Raw
+		for _, run := range p.eval(t, `return itx.runs.list()`).Array() {
+			all += p.CLI(t, "runs", "show", run.Get("executionId").Str).OK(t)
+		}
+		assert.Contains(t, all, "secrets.set()")
+		assert.Contains(t, all, "200, with /secrets/key")
+		assert.NotContains(t, all, marker)
+		model.CLI(t, "runs", "export", id).Fails(t, "member")
+
+		saved := tempFile(t, "trace.json", file)
+		assert.JSONEq(t, ran.Get("result").Raw, outputOf(t, command(t, nil, "runs", "replay", saved), "").OK(t))
+		p.CLI(t, "runs", "replay", id, "--code", tempFile(t, "changed.ts", strings.Replace(code, "q=1", "q=2", 1))).Fails(t, "call 1 differs", "q=2")
+		assert.Len(t, api.received("Authorization"), 1)
+	})
+}
+
+func TestCancellingARunWithdrawsItsHeldCall(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		p.holdPosts(t)
+		waiting := inBackground(t, p.confinedChild(t, "model").Command(t, "run", "-e", `() => fetch("`+unreachedServer(t)+`", { method: "POST" })`))
+		approval := p.pendingApproval(t)
+		waiting.says(t, approval.Get("url").Str)
+		id := p.awaitField(t, "/runs?state=waiting", "runs.0.executionId").Str
+		assert.Contains(t, p.CLI(t, "runs", "cancel", id).OK(t), "cancelled")
+		assert.Equal(t, 1, waiting.exitCode(t))
+		assert.Equal(t, "withdrawn", p.Get(t, "/v1/contexts/"+p.Ref+"/approvals/"+approval.Get("id").Str).OK(t).Get("approval.state").Str)
+	})
+}
+
+func TestASleepingScriptFinishesInAClusterOnceItsBackupIsReleased(t *testing.T) {
+	t.Parallel()
+	p, file := deploy(t, topology.Config{Shape: topology.Single}).NewProject(t), t.TempDir()+"/itx.backup"
+	id := p.startRun(t, `async (itx) => {
+		const [before] = await itx.streams.get("/log").append({ type: "before", payload: crypto.randomUUID() });
+		await itx.runs.sleep(3000);
+		await itx.streams.get("/log").append({ type: "after", payload: before.payload });
+		return (await itx.streams.get("/log").getEvents()).map((event) => event.payload === before.payload && event.type);
+	}`, nil)
+	until := p.awaitRun(t, p.runRoute(id), "waiting").Get("waitingFor.until").Time()
+	require.NoError(t, p.Gateway.Terminate())
+	outputOf(t, command(t, []string{"ITX_MASTER_KEY=" + p.Deployment.MasterKey}, "backup", file, "--data", p.Deployment.Data()), "").OK(t)
+
+	c := p.restoredInto(t, topology.Replicas, file)
+	paused := c.Get(t, c.runRoute(id)+fmt.Sprint(":wait?timeoutMs=", max(time.Until(until).Milliseconds(), 0)+300)).OK(t)
+	assert.Equal(t, "release", paused.Get("run.waitingFor.kind").Str, paused.Body)
+	c.CLI(t, "runs", "release").OK(t)
+	assert.JSONEq(t, `["before", "after"]`, c.awaitRun(t, c.runRoute(id), "succeeded").Get("result").Raw)
+}
