@@ -21,7 +21,7 @@ var steps string
 // Rules are the egress rules that the scripts need, as the arguments of egress.setRules.
 const Rules = `[{"key":"held","match":{"pathPrefix":"/held"},"verdict":"hold"},{"key":"rest","match":{"hosts":["127.0.0.1"]},"verdict":"allow"}]`
 
-var kinds = []string{"post", "held", "get", "stream", "append", "gated", "timer", "sleep", "caught"}
+var kinds = []string{"post", "held", "get", "stream", "append", "gated", "edit", "timer", "sleep", "caught"}
 
 // Script returns the script of a seed, which has a step of every kind. Its vars are `url`, that of a [Server]; `name`,
 // which no other run has; and `sleepMs`. It appends to "effects/NAME" and to "gated/NAME", which a gate may hold.

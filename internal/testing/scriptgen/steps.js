@@ -14,6 +14,13 @@ const acts = {
   stream: async (label, id) => (await fetch(url("stream", label), { headers: { "x-id": id } })).text(),
   append: (label, id) => append("effects", label, id),
   gated: (label, id) => append("gated", label, id),
+  edit: async (label, id) => {
+    await itx.workspace.writeFile(vars.name + label, "|");
+    const { replacements } = await itx.workspace.edit({ path: vars.name + label, oldString: "|", newString: `${id}|` });
+    const edited = await itx.workspace.readFile(vars.name + label);
+    await itx.workspace.deleteFile(vars.name + label);
+    return edited.slice(0, -replacements);
+  },
   timer: (_, id) => new Promise((resolve) => setTimeout(resolve, 1 + Math.random() * 5, id)),
   sleep: (_, id) => itx.runs.sleep(vars.sleepMs).then(() => id),
   caught: (_, id) => itx.nothing(id).catch((error) => (error.code === "NOT_FOUND" ? id : Promise.reject(error))),

@@ -7,8 +7,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/runs/ledger"
 	"github.com/itx/itx/services/registry/runs/trace"
 	"github.com/itx/itx/services/registry/runs/waker"
 )
@@ -26,6 +28,9 @@ type call struct {
 	// recorded, if set, gets the position of its outcome.
 	recorded func(position int)
 	issues   bool // its result may hold a credential
+
+	// concluded is the result that it stored with its effect, in an earlier VM's time.
+	concluded *string
 
 	// These are set as it is sent.
 	path    []string
@@ -112,6 +117,16 @@ func (c *call) Waiting(wait *registryv1.RunWait) *registryv1.RunWait {
 		r.update(r.idle)
 	}
 	return open.Wait
+}
+
+// Conclude is for [capability.Conclude].
+func (c *call) Conclude(commit *streamsv1.CommitRequest, result value.Value) {
+	r := c.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.targets == 1 && !r.state.Cut() {
+		ledger.Conclude(commit, r.writer.id, c.made.GetNumber(), string(result))
+	}
 }
 
 // Unresumable says why the call's run cannot be resumed, or returns "".

@@ -136,6 +136,9 @@ func (r *run) repeat(ctx context.Context, c *call, send func() (value.Value, err
 	r.recorder.mu.Lock()
 	open := *r.recorder.state.Calls[c.made.GetNumber()]
 	r.recorder.mu.Unlock()
+	if c.concluded != nil {
+		return value.Value(*c.concluded), nil
+	}
 	if open.GetLive() != "" {
 		return "", errOutcomeUnknown
 	}

@@ -168,7 +168,7 @@ func (r *Runner) revive(ctx context.Context, n *tree.Node, stored *registryv1.Ru
 		}
 	}
 	r.waker.Remove(tenure, stored)
-	run.restore(state, past.Late.GetUnsent())
+	run.restore(state, past)
 	run.launchDurable(key, script, past.Used)
 	return run, nil
 }
@@ -193,13 +193,16 @@ func checkRevival(record *registryv1.RunRecord, past *ledger.Trace) error {
 }
 
 // restore gives a new VM's recorder the calls that have no outcome.
-func (r *run) restore(state *trace.State, unsent []int32) {
+func (r *run) restore(state *trace.State, past *ledger.Trace) {
 	rec := r.recorder
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.state = *state
 	for number, open := range state.Calls {
-		rec.flight[number] = &call{recorder: rec, made: open.TraceCall, position: rec.writer.last(), unsent: slices.Contains(unsent, number)}
+		rec.flight[number] = &call{recorder: rec, made: open.TraceCall, position: rec.writer.last(), unsent: slices.Contains(past.Late.GetUnsent(), number)}
+		if result, ok := past.Concluded[number]; ok {
+			rec.flight[number].concluded = &result
+		}
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 )
 
 // repeatable has, for each of the handle's verbs and each default, the methods that can be made again. Each changes
-// nothing, sets something to what its arguments say, or takes effect once under the envelope's call key. "" is a call
-// of the name itself.
+// nothing, sets something to what its arguments say, takes effect once under the envelope's call key, or stores its
+// result with its effect (see [capability.Conclude]). "" is a call of the name itself.
 var repeatable = map[string][]string{
 	"describe": {""}, "capability": {""}, "search": {""},
 	"extend": {""}, "narrow": {""}, "provideCapability": {""}, "revokeCapability": {"", "revoke", "dispose"}, "gate": {"", "revoke", "dispose"},
@@ -22,8 +22,8 @@ var repeatable = map[string][]string{
 		"get", "list", "info", "create", "configure", "message", "ask", "append", "sendMessage", "timers", "snapshot", "waitUntilProcessed",
 		"getEvents", "headOffset", "waitForEvent",
 	},
-	"workspace": {"readFile", "writeFile", "glob", "gitStatus", "gitAdd"},
-	"repos":     {"get", "list", "readFile", "listFiles", "log", "info"},
+	"workspace": {"readFile", "writeFile", "edit", "deleteFile", "glob", "gitStatus", "gitAdd", "gitCommit"},
+	"repos":     {"get", "list", "readFile", "listFiles", "log", "info", "commitFiles"},
 	"approvals": {"get", "list", "withdraw"},
 	"budgets":   {"list"},
 	Name:        {"start", "get", "wait", "cancel", "list", "trace", "sleep"},

@@ -4,6 +4,7 @@
 //	runs/r/ID                     its RunRecord
 //	runs/t/ID/N                   the Nth TraceSegment
 //	runs/t/ID/late/EPOCH/N        what a replica learnt after it had lost the run
+//	runs/t/ID/done/N              the result of call N, stored by the commit that had its effect
 //	runs/e/ID/                    its ScriptRunSettled
 //	runs/i/INDEX \n TIME ID       a row of an index, newest first
 //	runs/a/TIME ID                it settled then, and still has its values
@@ -29,7 +30,10 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/names/streampath"
+	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/runs/trace"
 )
 
 // The states of a run.
@@ -155,6 +159,12 @@ func AppendLate(commit *streamsv1.CommitRequest, record *registryv1.RunRecord, n
 	put(commit, latePrefix(record.GetId(), record.GetEpoch())+hex(int64(n), 8), segment)
 }
 
+// Conclude adds the result of a run's call.
+func Conclude(commit *streamsv1.CommitRequest, id string, number int32, result string) {
+	outcome := trace.OfInput(sandbox.Input{Call: int(number), Result: value.Value(result)})
+	put(commit, tracePrefix(id)+"done/"+hex(int64(number), 8), &registryv1.TraceSegment{Entries: []*registryv1.TraceEntry{outcome}})
+}
+
 // Record returns a run's record, or nil.
 func (l Ledger) Record(ctx context.Context, project, id string) (*registryv1.RunRecord, error) {
 	record := new(registryv1.RunRecord)
@@ -221,6 +231,8 @@ type Trace struct {
 	Used     time.Duration
 	// Late is what the run's last replica learnt after it had lost the run. It is nil until that is whole.
 	Late *registryv1.TraceSegment
+	// Concluded has the results that calls stored with their effects, by number.
+	Concluded map[int32]string
 
 	keys []string
 }
@@ -237,7 +249,7 @@ func (t *Trace) DropLate(commit *streamsv1.CommitRequest, id string) {
 // Trace reads a run's trace.
 func (l Ledger) Trace(ctx context.Context, record *registryv1.RunRecord) (*Trace, error) {
 	messages, keys, err := l.messages(ctx, ProjectOf(record), tracePrefix(record.GetId()))
-	t, late := &Trace{keys: keys}, new(registryv1.TraceSegment)
+	t, late := &Trace{keys: keys, Concluded: map[int32]string{}}, new(registryv1.TraceSegment)
 	anyLate, ownLate := tracePrefix(record.GetId())+"late/", latePrefix(record.GetId(), record.GetEpoch())
 	for _, message := range messages {
 		segment := new(registryv1.TraceSegment)
@@ -247,6 +259,10 @@ func (l Ledger) Trace(ctx context.Context, record *registryv1.RunRecord) (*Trace
 		switch {
 		case strings.HasPrefix(message.GetKey(), ownLate):
 			proto.Merge(late, segment)
+		case strings.HasPrefix(message.GetKey(), tracePrefix(record.GetId())+"done/"):
+			for _, entry := range segment.GetEntries() {
+				t.Concluded[entry.GetOutcome().GetNumber()] = entry.GetOutcome().GetResult()
+			}
 		case !strings.HasPrefix(message.GetKey(), anyLate):
 			t.Entries, t.Segments = append(t.Entries, segment.GetEntries()...), t.Segments+1
 			t.Used = max(t.Used, time.Duration(segment.GetUsedMs())*time.Millisecond)
