@@ -90,7 +90,10 @@ cluster: services ## Run two replicas of each service on loopback, on throwaway 
 	go build -o bin/cluster ./e2e/cmd/cluster
 	bin/cluster $(ARGS)
 
-bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) ## Measure itx beside its peers
+bench/peers/restate/$(NODE_TOOLS): bench/peers/restate/package-lock.json
+	npm ci --no-audit --no-fund --ignore-scripts --prefix bench/peers/restate
+
+bench: services $(NODE_TOOLS) bench/peers/$(NODE_TOOLS) bench/peers/restate/$(NODE_TOOLS) ## Measure itx beside its peers
 	go run ./bench $(ARGS)
 
 .PHONY: eval

@@ -39,6 +39,9 @@ var rows = []row{
 	{key: "live", peerName: "Cap'n Web relay on Node", itx: liveSDK(1), peer: liveCapnWeb},
 	{key: "live-nats", peerName: "NATS request and reply", itx: liveSDK(1), peer: liveNATS},
 	{key: "dispatch", peerName: "itx with 10 entries, against 10,000", itx: liveSDK(10_000), peer: liveSDK(10)},
+	{key: "durable-64", peerName: "Restate, ten ctx.run steps", itx: durableREST(callers, tenSteps), peer: durableRestate(callers)},
+	{key: "durable-1", peerName: "Restate, ten ctx.run steps", itx: durableREST(1, tenSteps), peer: durableRestate(1)},
+	{key: "durable-workerd", peerName: "workerd Worker Loader", itx: durableREST(callers, tenSteps), peer: scriptWorkerd(callers, tenSteps)},
 	{key: "script-1", peerName: "workerd Worker Loader", itx: scriptREST(1, callBack), peer: scriptWorkerd(1, callBack)},
 	{key: "script-64", peerName: "workerd Worker Loader", itx: scriptREST(callers, callBack), peer: scriptWorkerd(callers, callBack)},
 	{key: "script-ts", peerName: "workerd, given JavaScript", itx: scriptREST(callers, "const n: number = 1; "+callBack), peer: scriptWorkerd(callers, "const n = 1; "+callBack)},
@@ -57,11 +60,11 @@ var rows = []row{
 }
 
 // reports have no peer, and print tables of their own.
-var reports = map[string]func(*stage){"agents": reportAgents, "doors": reportDoors, "idle": reportIdle, "overload": reportOverload, "soak": reportSoak}
+var reports = map[string]func(*stage){"agents": reportAgents, "doors": reportDoors, "idle": reportIdle, "overload": reportOverload, "runs": reportRuns, "soak": reportSoak}
 
 func main() {
 	only := flag.String("rows", "", "the rows to measure, with commas between; all by default")
-	report := flag.String("report", "", "in place of the rows: agents, doors, idle, overload or soak")
+	report := flag.String("report", "", "in place of the rows: agents, doors, idle, overload, runs or soak")
 	length := flag.Duration("time", 3*time.Second, "the length of each measurement")
 	runs := flag.Int("runs", 3, "the measurements of each side, whose median counts")
 	binaries := flag.String("binaries", "", "builds of itx to compare with each other, with commas between")

@@ -23,10 +23,14 @@ const (
 
 // runHTTP runs scripts of which no two have the same source.
 func (s *stage) runHTTP(base, token string, callers int, body string) func() float64 {
+	return s.runHTTPAt(base, "default", token, callers, body)
+}
+
+func (s *stage) runHTTPAt(base, ref, token string, callers int, body string) func() float64 {
 	transport := newTransport()
 	return s.rate(callers, func(caller, n int) {
 		code, vars := fmt.Sprintf("async (itx) => { const id = [%d, %d]; %s }", caller, n, body), payload(caller, n)
-		reply := s.exchange(transport, http.MethodPost, base+"/v1/contexts/default:run", "Bearer "+token, `{"code":`+strconv.Quote(code)+`,"vars":`+vars+`}`)
+		reply := s.exchange(transport, http.MethodPost, base+"/v1/contexts/"+ref+":run", "Bearer "+token, `{"code":`+strconv.Quote(code)+`,"vars":`+vars+`}`)
 		expect(strings.Contains(reply, vars), true)
 	})
 }

@@ -95,7 +95,8 @@ func (r *repo) commitFiles(ctx context.Context, o commitOptions) (any, error) {
 		return nil, errs.LimitExceeded.Errorf("the commit has %d changes, and the limit is %d; make several", len(o.Changes), maxChanges)
 	}
 	var update git.Update
-	err = r.write(ctx, func(refs git.Refs, objects *git.Store) (_ []git.Update, err error) {
+	result := func() any { return map[string]string{"commit": update.After.String()} }
+	err = r.write(capability.Concluding(ctx, result), func(refs git.Refs, objects *git.Store) (_ []git.Update, err error) {
 		changes := git.Files{}
 		for i, c := range o.Changes {
 			if err := c.stage(objects, changes); err != nil {
@@ -129,7 +130,7 @@ func (r *repo) commitFiles(ctx context.Context, o commitOptions) (any, error) {
 		update.After, err = objects.Add(commit)
 		return []git.Update{update}, err
 	})
-	return map[string]string{"commit": update.After.String()}, err
+	return result(), err
 }
 
 type atCommit struct {

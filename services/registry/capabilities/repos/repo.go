@@ -136,7 +136,7 @@ func (r *repo) write(ctx context.Context, prepare func(git.Refs, *git.Store) ([]
 		}
 	}
 	updated.AddedBytes = last.Bytes
-	return r.journal.Commit(ctx, repoUpdated, updated, &streamsv1.CommitRequest{Records: last.Records})
+	return r.journal.Commit(ctx, repoUpdated, updated, capability.Conclude(ctx, &streamsv1.CommitRequest{Records: last.Records}))
 }
 
 // plan returns the event for some updates, or why they cannot be made.

@@ -81,7 +81,7 @@ func (w *workspace) writeFile(ctx context.Context, _ capability.Target, args []v
 	if err != nil {
 		return "", err
 	}
-	return "", w.write(ctx, path, before, content)
+	return "", w.write(capability.Concluding(ctx, nothing), path, before, content)
 }
 
 // checkNoCheckout returns an error if a path is the folder of a checkout, or above one, even one that has no files.
@@ -146,8 +146,11 @@ func (w *workspace) edit(ctx context.Context, o editOptions) (any, error) {
 	if err := checkFileSize(len(content) + count*(len(to)-len(from))); err != nil {
 		return nil, err
 	}
-	return map[string]int{"replacements": count}, w.write(ctx, path, f, bytes.ReplaceAll(content, from, to))
+	result := map[string]int{"replacements": count}
+	return result, w.write(capability.Concluding(ctx, func() any { return result }), path, f, bytes.ReplaceAll(content, from, to))
 }
+
+func nothing() any { return nil }
 
 func (w *workspace) deleteFile(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
 	var options struct {
@@ -164,7 +167,7 @@ func (w *workspace) deleteFile(ctx context.Context, _ capability.Target, args []
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := new(change)
-	c.event.Path = displayDir(dir)
+	c.event.Path, ctx = displayDir(dir), capability.Concluding(ctx, nothing)
 	if f, err := w.stat(ctx, displayDir(dir)); err != nil {
 		return "", err
 	} else if f != nil {

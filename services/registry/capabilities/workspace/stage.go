@@ -11,6 +11,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capabilities/repos/git"
+	"github.com/itx/itx/services/registry/capability"
 )
 
 type addOptions struct {
@@ -130,5 +131,6 @@ func (w *workspace) gitCommit(ctx context.Context, o commitOptions) (any, error)
 		return nil, err
 	}
 	c.Head, c.Ahead = hash.String(), c.GetAhead()+1
-	return map[string]string{"commit": c.GetHead()}, w.apply(ctx, gitCommitted, c.change())
+	result := map[string]string{"commit": c.GetHead()}
+	return result, w.apply(capability.Concluding(ctx, func() any { return result }), gitCommitted, c.change())
 }

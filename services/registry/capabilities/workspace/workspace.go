@@ -151,7 +151,7 @@ func (w *workspace) apply(ctx context.Context, eventType string, c *change) (err
 	last := batches[len(batches)-1]
 	c.event.AddedBytes, c.commit.Records = last.Bytes, append(c.commit.Records, last.Records...)
 	c.commit.Essential = eventType == fileDeleted
-	return w.journal.Commit(ctx, eventType, &c.event, &c.commit)
+	return w.journal.Commit(ctx, eventType, &c.event, capability.Conclude(ctx, &c.commit))
 }
 
 // checkRoom returns an error unless the workspace may grow by some files and bytes.
