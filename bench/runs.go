@@ -44,7 +44,12 @@ func durableREST(callers int, body string) side {
 func durableRestate(callers int) side {
 	return func(s *stage) func() float64 {
 		service := s.program("node", func(addr, _ string) []string { return []string{peerFile("restate/service.js"), addr} })
-		admin, node := must(testenv.FreeAddr()), must(testenv.FreeAddr())
+		reserve := func() string {
+			port := must(testenv.ReservePort())
+			s.later(func() error { port.Release(); return nil })
+			return port.Addr()
+		}
+		admin, node := reserve(), reserve()
 		ingress := s.program("env", func(addr, dir string) []string {
 			return []string{
 				"RESTATE_DISABLE_TELEMETRY=true", "RESTATE_DEFAULT_NUM_PARTITIONS=2", "RESTATE_LOG_FILTER=error", "RESTATE_BASE_DIR=" + dir,
