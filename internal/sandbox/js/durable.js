@@ -13,7 +13,7 @@ Object.defineProperties(ClockedDate, Object.getOwnPropertyDescriptors(EngineDate
 define(ClockedDate, "now", () => host.date());
 
 /** When a target is collected depends on the heap, so this one never lets go of it. */
-class WeakRef {
+class StrongRef {
   #target;
 
   /** @param {unknown} target */
@@ -27,7 +27,7 @@ class WeakRef {
   }
 }
 
-class FinalizationRegistry {
+class IdleRegistry {
   register() {}
 
   unregister() {
@@ -42,7 +42,7 @@ export function makeDurable() {
   /** @type {any} */
   const global = globalThis;
   global.Date = EngineDate.prototype.constructor = ClockedDate;
-  global.WeakRef = WeakRef;
-  global.FinalizationRegistry = FinalizationRegistry;
+  global.WeakRef = StrongRef;
+  global.FinalizationRegistry = IdleRegistry;
   Math.random = random;
 }
