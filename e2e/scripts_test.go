@@ -102,7 +102,7 @@ func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
 		p.eval(t, `
 			await itx.provideCapability({ name: "inbox", capability: itx.streams.get("/inbox") });
 			await itx.gate({ name: "inbox.getEvents", verdict: "deny" });`)
-		// Sixteen fill the project's places, so the one after them has not started.
+		// Sixteen fill the members' places, so the one after them has not started.
 		var started []string
 		for i := range 16 {
 			started = append(started, p.enqueue(t, fmt.Sprintf(`async (itx) => {
@@ -112,11 +112,11 @@ func TestContextsAndQueuedRunsOutlastACrash(t *testing.T) {
 			}`, i)))
 		}
 		p.eval(t, `await itx.streams.get("/inbox").waitForEvent({ afterOffset: 15, timeoutMs: 50_000 });`)
-		waiting := agent.enqueue(t, `async (itx) => (await itx.inbox.append({ type: "late" }))[0].offset`)
-		agent.awaitRun(t, waiting, "queued")
+		waiting := p.enqueue(t, `async (itx) => (await itx.inbox.append({ type: "late" }))[0].offset`)
+		p.awaitRun(t, waiting, "queued")
 
 		p.Deployment.crashService(t, "registry")
-		assert.EqualValues(t, 17, agent.awaitRun(t, waiting, "succeeded").Get("result").Int())
+		assert.EqualValues(t, 17, p.awaitRun(t, waiting, "succeeded").Get("result").Int())
 		for _, run := range started {
 			assert.Contains(t, p.awaitRun(t, run, "failed").Get("error.message").String(), "may have run")
 		}
