@@ -2,7 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -77,6 +80,58 @@ func TestCancellingARunWithdrawsItsHeldCall(t *testing.T) {
 		assert.Contains(t, p.CLI(t, "runs", "cancel", id).OK(t), "cancelled")
 		assert.Equal(t, 1, waiting.exitCode(t))
 		assert.Equal(t, "withdrawn", p.Get(t, "/v1/contexts/"+p.Ref+"/approvals/"+approval.Get("id").Str).OK(t).Get("approval.state").Str)
+	})
+}
+
+func TestAnMCPClientsWaitOutlastsACrashAndSpansHaveNoValues(t *testing.T) {
+	t.Parallel()
+	var mu sync.Mutex
+	var spans []byte
+	collector := newUpstream(t, func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		body, _ := io.ReadAll(r.Body)
+		spans = append(spans, body...)
+	})
+	p := deploy(t, topology.Config{
+		Shape: topology.Single, Args: allowLoopback, Env: []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=50"},
+	}).NewProject(t)
+	api := newUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-Receipt", "the-marker")
+		_, _ = io.WriteString(w, strings.Repeat("x", 1<<20))
+	})
+	held := p.mcpExec(t, `async (itx) => {
+		const paid = await fetch("`+api.URL+`", { method: "POST", body: "the-marker" });
+		await itx.streams.get("paid").append({ type: "paid", payload: "the-marker" });
+		return [paid.headers.get("x-receipt"), (await paid.text()).length];
+	}`)
+	assert.Contains(t, held.Get("approvalUrls.0").Str, held.Get("approvalIds.0").Str, held.Raw)
+	p.Deployment.crash(t)
+	p.decide(t, held.Get("approvalIds.0").Str, "approve")
+	assert.JSONEq(t, `["the-marker", 1048576]`, p.mcpTool(t, "wait", Object{"executionId": held.Get("executionId").Str}).Get("result").Raw)
+	assert.Len(t, api.received("Accept"), 1)
+	eventually(t, func(c *assert.CollectT) {
+		mu.Lock()
+		defer mu.Unlock()
+		assert.Regexp(c, `(?s)itx\.call\.path.*itx\.run\.id`, string(spans))
+		assert.NotContains(t, string(spans), "the-marker")
+	})
+}
+
+func TestAContextThatIsOwedAnAlarmDoesNotExpire(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		p.expect(t, `
+			const idle = await itx.extend({ idleTtlMs: 400 });
+			await idle.provideCapability({ name: "clock", capability: {
+				type: "dynamic-durable-object", className: "Clock", source: { type: "inline", mainModule: "main.js", modules: { "main.js": vars.code } },
+			} });
+			await idle.clock.set();
+			return (await itx.streams.get("/rang").waitForEvent({ afterOffset: 0, timeoutMs: 20000 })).type`, `"rang"`, Object{"code": `
+			import { DurableObject } from "cloudflare:workers";
+			export class Clock extends DurableObject {
+				set() { return this.ctx.storage.setAlarm(Date.now() + 1500); }
+				async alarm() { await (await this.env.ITX.get()).streams.get("/rang").append({ type: "rang" }); }
+			}`})
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/runs/trace"
+	"github.com/itx/itx/services/registry/runs/waker"
 )
 
 // outcomeUnknown is the reason of the error of a call that was cut short, and could not be made again.
@@ -149,8 +151,10 @@ func (r *run) repeat(ctx context.Context, c *call, send func() (value.Value, err
 			return "", err
 		}
 	}
+	// A gate may also hold the request that a mount makes, whose outcome only the mount can make a result of.
+	inMount := held.GetGated() && r.isMountsRequest(ctx, c, held.GetApprovalId())
 	switch {
-	case held.GetGated():
+	case held.GetGated() && !inMount:
 		return r.awaitApproval(ctx, held.GetApprovalId())
 	case open.Spent:
 		return "", errOutcomeUnknown
@@ -158,7 +162,9 @@ func (r *run) repeat(ctx context.Context, c *call, send func() (value.Value, err
 	var safe atomic.Bool
 	c.vet = func(ctx context.Context, step capability.Step, effect capability.Effect) error {
 		repeatable := effect == capability.Repeatable || effect == capability.Issues
-		if effect == capability.Sends {
+		if inMount {
+			repeatable = effect == capability.Sends && len(step.Guards) > 0
+		} else if effect == capability.Sends {
 			repeatable = held.GetApprovalId() != "" || r.mayResend(ctx, step, time.UnixMicro(open.GetAt()))
 		}
 		if safe.Store(repeatable); !repeatable {
@@ -171,6 +177,19 @@ func (r *run) repeat(ctx context.Context, c *call, send func() (value.Value, err
 		return "", errOutcomeUnknown // Whatever refuses it now, it may have gone before.
 	}
 	return result, err
+}
+
+// isMountsRequest reports whether an approval is of a request, and the call that it was held for is not one.
+func (r *run) isMountsRequest(ctx context.Context, c *call, approvalID string) bool {
+	if slices.Contains(c.path, capability.Fetch) {
+		return false
+	}
+	var found *egressv1.GetApprovalResponse
+	_ = wait.Retry(ctx, func() (_ bool, err error) { // If it cannot be read, waiting for it fails too.
+		found, err = r.runner.egress.GetApproval(waker.AsProject(ctx, r.project()), &egressv1.GetApprovalRequest{Ref: r.project(), Id: approvalID})
+		return errs.IsTransient(err), err
+	})
+	return slices.Equal(found.GetApproval().GetCall().GetPath(), []string{capability.Fetch})
 }
 
 // mayResend reports whether a request that was first sent at a time can be sent again.
