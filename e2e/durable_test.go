@@ -52,9 +52,9 @@ func newScriptLoad(t *testing.T, p *Project, delay time.Duration) *scriptLoad {
 
 // start starts some scripts, and returns once the last has made a call.
 func (l *scriptLoad) start(count int) {
-	for range count {
-		name := fmt.Sprint("run", len(l.ids))
-		l.p.At(l.model.Ref).eval(l.t, `await itx.gate({ path: ["streams", "gated/`+name+`", "append"], verdict: "hold" })`)
+	for i := range count {
+		name := fmt.Sprint("run", len(l.ids)+i)
+		l.p.At(l.model.Ref).eval(l.t, `await itx.gate({ path: ["streams", "get", "gated/`+name+`", "append"], verdict: "hold" })`)
 	}
 	for range count {
 		seed := len(l.ids)

@@ -71,7 +71,7 @@ func TestAScriptThatIsCutOffAtAnyCommitDoesNothingTwice(t *testing.T) {
 // cutOff runs a seed's script with a crash after one of its commits, and reports whether it had as many.
 func (w *world) cutOff(server *scriptgen.Server, url string, seed uint64, commit int) (cut bool) {
 	t, name := w.t, fmt.Sprint("cut", commit)
-	w.run(w.owner, `async (itx) => { await itx.gate({ path: ["streams", "gated/`+name+`", "append"], verdict: "hold" }) }`)
+	w.run(w.owner, `async (itx) => { await itx.gate({ path: ["streams", "get", "gated/`+name+`", "append"], verdict: "hold" }) }`)
 	id := w.start(scriptgen.Script(seed), string(value.Of(map[string]any{"url": url, "name": name, "sleepMs": 25})))
 	blown, stopApproving := w.store.after(commit), w.approveAll()
 	waiting, stopWaiting := context.WithCancel(w.owner)
