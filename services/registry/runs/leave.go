@@ -71,6 +71,9 @@ func (r *run) moved() {
 
 // leaveToWait drops the VM of a run that still rests.
 func (r *run) leaveToWait() {
+	if waits, _ := r.recorder.status(); r.runner.waker.Ending(r.node.Tenure(), r.record, waits) {
+		return
+	}
 	r.bodies.readAhead(r.ctx, false)
 	r.recorder.leaveToWait(func(waits []*registryv1.RunWait, until time.Time) {
 		parked := proto.CloneOf(r.record)

@@ -28,6 +28,7 @@ const (
 	Sleep    = "sleep"
 	Approval = "approval"
 	Run      = "run"
+	Agent    = "agent"
 )
 
 const (
@@ -109,6 +110,19 @@ func (w *Waker) Add(tenure *shard.Tenure, record *registryv1.RunRecord) {
 			return
 		}
 	}
+}
+
+// Ending reports whether one of a run's waits is known to be over, so that its call is about to return. An agent's
+// stream moves many times before the agent answers, so it tells nothing.
+func (w *Waker) Ending(tenure *shard.Tenure, record *registryv1.RunRecord, waits []*registryv1.RunWait) bool {
+	return slices.ContainsFunc(waits, func(wait *registryv1.RunWait) bool {
+		if wait.GetKind() == Sleep || wait.GetKind() == Agent {
+			return false
+		}
+		s := sourceOf(tenure, record, wait)
+		over, err := w.isOver(AsProject(tenure.Context(), s.project), s, wait)
+		return over && err == nil
+	})
 }
 
 // Remove undoes Add.
