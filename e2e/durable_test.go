@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -85,7 +86,7 @@ func TestScriptsGoOnAfterTheirServerIsKilledOrStopped(t *testing.T) {
 				if l.start(3); killed {
 					p.Deployment.crash(t)
 				} else {
-					require.NoError(t, p.Gateway.Restart(t.Context()))
+					require.NoError(t, errors.Join(p.Gateway.Terminate(), p.Gateway.Start(t.Context())))
 				}
 			}
 			l.check(killed)
@@ -103,7 +104,7 @@ func TestARollingRestartEndsNoScriptAndLosesNoOutcome(t *testing.T) {
 	l := newScriptLoad(t, p, 150*time.Millisecond)
 	for _, process := range p.Deployment.Processes {
 		l.start(4)
-		require.NoError(t, process.Restart(t.Context()))
+		require.NoError(t, errors.Join(process.Terminate(), process.Start(t.Context())))
 	}
 	l.check(false)
 }

@@ -33,7 +33,7 @@ func TestATraceHasEachCallAndNoSecret(t *testing.T) {
 		const code = `async (itx) => {
 			const echoed = await (await fetch(vars.url + "/x?q=1", { headers: { authorization: 'getSecret("/secrets/key")' } })).text();
 			const denied = await itx.workspace.readFile("a").catch((error) => error.code);
-			const { signingSecret } = await itx.streams.get("s").subscribe({ key: "k", receiver: { url: vars.url } });
+			const { signingSecret } = await itx.streams.get("s").subscribe({ key: "k", receiver: { webhook: vars.url } });
 			return { denied, signingSecret: typeof signingSecret, id: crypto.randomUUID() };
 		}`
 		request := Object{"code": code, "vars": Object{"url": api.URL}, "key": "once"}

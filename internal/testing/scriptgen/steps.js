@@ -23,7 +23,8 @@ const acts = {
   },
   timer: (_, id) => new Promise((resolve) => setTimeout(resolve, 1 + Math.random() * 5, id)),
   sleep: (_, id) => itx.runs.sleep(vars.sleepMs).then(() => id),
-  caught: (_, id) => itx.nothing(id).catch((error) => (error.code === "NOT_FOUND" ? id : Promise.reject(error))),
+  caught: (label, id) =>
+    itx.nothing(id, `label=${label}`).catch((error) => (error.code === "NOT_FOUND" ? id : Promise.reject(error))),
 };
 globalThis.step = (kind, label) => {
   const entry = { kind, label, id: [crypto.randomUUID(), Math.random(), Date.now(), performance.now(), order].join() };
