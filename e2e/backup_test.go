@@ -106,7 +106,6 @@ func TestDoctorNamesWhatIsWrong(t *testing.T) {
 
 	p := sharedProject(t, topology.Cluster)
 	d := p.Deployment
-	// Its model only echoes, which fails the check of that.
-	assert.Regexp(t, `(?s)ok +store.*ok +redis.*ok +server.*fail +model`, p.CLI(t, "doctor", "--store", d.StoreURL, "--redis", d.Redis.URL()).Stdout)
+	assert.Regexp(t, `(?s)ok +store.*ok +redis.*ok +server.*ok +model`, p.CLI(t, "doctor", "--store", d.StoreURL, "--redis", d.Redis.URL()).OK(t))
 	d.Admin().As("wrong").CLI(t, "doctor").Fails(t, "server")
 }
