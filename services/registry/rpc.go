@@ -104,6 +104,8 @@ func (s *Service) route(ctx context.Context, request proto.Message) (project str
 	case *registryv1.CallLiveRequest, *registryv1.BindLiveRequest: // These are sent to the replica that has the session.
 	case *registryv1.AdmitRequest:
 		_, project, err = s.tree.Identify(ctx, r.GetGrant(), r.GetRef())
+	case *registryv1.ReleaseRequest: // That of a held request names no context.
+		project = cmp.Or(ident.Parse(r.GetContext()).Project(), r.GetCaller().GetOrigin().GetProject())
 	case *registryv1.SettleProjectRequest:
 		project = r.GetProject().GetId()
 	case interface{ GetRef() string }:
