@@ -45,7 +45,7 @@ func TestATraceHasEachCallAndNoSecret(t *testing.T) {
 		calls := p.Get(t, p.runRoute(id)+"/trace").OK(t).Get("calls")
 		assert.JSONEq(t, `[{"method": "GET", "url": "`+api.URL+`/x?q=1", "status": 200, "secrets": ["/secrets/key"]}]`, calls.Get("0.requests").Raw)
 		assert.Equal(t, "FORBIDDEN", calls.Get("1.error.code").Str)
-		assert.Len(t, calls.Get("1.guards").Array(), 1)
+		assert.NotEmpty(t, calls.Get("1.error.details.guardId").Str)
 		assert.NotContains(t, calls.Raw, "whsec_")
 
 		model.Invoke(t, []string{"streams", "list"}).OK(t)

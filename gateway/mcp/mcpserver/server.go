@@ -56,12 +56,6 @@ func New(conn grpc.ClientConnInterface, version string, ref func(context.Context
 	return s
 }
 
-// Check returns an error unless the caller of ctx reaches its ref.
-func (s *Server) Check(ctx context.Context) error {
-	_, err := s.registry.InvokeConfined(ctx, &registryv1.InvokeConfinedRequest{Ref: s.ref(ctx)})
-	return err
-}
-
 // A handler returns a tool's result, which is sent as a JSON object. A [report] with an error counts as a failure.
 type handler func(ctx context.Context, args arguments) (any, error)
 
