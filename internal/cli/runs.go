@@ -129,6 +129,9 @@ func timeline(run *client.RunState, calls []*client.TracedCall) string {
 		if met := slices.Concat(call.GetGuards(), call.GetApprovals()); len(met) > 0 {
 			line(nil, "   met %s", strings.Join(met, ", "))
 		}
+		for _, decision := range call.GetDecisions() {
+			line(nil, "   %s decided: %s", cmp.Or(decision.GetPerson(), decision.GetTokenId(), "the server"), decision.GetVerdict())
+		}
 		for _, request := range call.GetRequests() {
 			text := fmt.Sprintf("   %s %s: %s", request.GetMethod(), request.GetUrl(), cmp.Or(strings.TrimPrefix(strconv.Itoa(int(request.GetStatus())), "0"), "no response"))
 			if len(request.GetSecrets()) > 0 {

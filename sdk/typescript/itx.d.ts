@@ -1258,6 +1258,8 @@ export interface TracedCall {
   error?: { code: string; message: string; details?: Record<string, any> };
   guards?: string[];
   approvals?: string[];
+  /** Who decided them. Only members see it. */
+  decisions?: { approvalId: string; verdict: "approve" | "reject" | "withdraw"; person?: string; tokenId?: string }[];
   requests?: { method: string; url: string; status?: number; secrets: string[]; indirect?: boolean }[];
   omitted?: boolean;
 }

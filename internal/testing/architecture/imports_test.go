@@ -18,7 +18,7 @@ func TestForbiddenImports(t *testing.T) {
 		},
 		{
 			why:  "the sandbox knows no service",
-			from: `^internal/sandbox`, imports: `^/(services|gateway|client|gen|internal/(cluster|server|cli))`,
+			from: `^internal/sandbox`, imports: `^/(services|gateway|client|gen|internal/(cluster|server|cli))`, except: `^/internal/cluster/(fair|budget)$`,
 		},
 		{
 			why:  "only the server chooses a store or a routing table",

@@ -144,9 +144,10 @@ func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {
 		through := processor.Payload[agentsv1.ChannelCleared](e).GetThroughOffset()
 		state.Marks = without(state.GetMarks(), func(mark *agentsv1.AgentState_Mark) bool { return mark.GetOffset() <= through })
 	case RunWaiting:
-		// The thread hears that there is a wait. What the call is goes only to those who may decide it.
-		if len(processor.Payload[agentsv1.WaitingRun](e).GetApprovals()) > 0 && state.GetRoute() != nil {
-			state.Outbox = append(state.Outbox, &agentsv1.AgentState_Outgoing{Offset: e.GetOffset(), Text: "This is waiting for a person's approval.", Route: state.GetRoute()})
+		announce(state, e, processor.Payload[agentsv1.WaitingRun](e).GetApprovals())
+	case ScriptSettled:
+		if result := processor.Payload[agentsv1.ScriptSettled](e); result.GetState() == Waiting {
+			announce(state, e, result.GetAwaits())
 		}
 	case MessageSent:
 		if state.GetRoute() != nil {
@@ -157,6 +158,13 @@ func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {
 		if len(state.GetOutbox()) > 0 {
 			state.Outbox = slices.Concat(afterDelivery(state.GetOutbox()[0], processor.Payload[agentsv1.Delivery](e)), state.GetOutbox()[1:])
 		}
+	}
+}
+
+// announce tells an agent's thread that a call is held. What the call is goes only to those who may decide it.
+func announce(state *agentsv1.AgentState, e *streamsv1.Event, approvals []string) {
+	if len(approvals) > 0 && state.GetRoute() != nil {
+		state.Outbox = append(state.Outbox, &agentsv1.AgentState_Outgoing{Offset: e.GetOffset(), Text: "This is waiting for a person's approval.", Route: state.GetRoute()})
 	}
 }
 

@@ -142,7 +142,8 @@ func (s Service) TraceRun(ctx context.Context, request *registryv1.TraceRunReque
 	if err != nil {
 		return nil, err
 	}
-	calls := trace.Calls(past.Entries, !auth.IsConfined(grant) && !auth.IsConfined(auth.Author(auth.From(ctx)).GetGrant()))
+	member := !auth.IsConfined(grant) && !auth.IsConfined(auth.Author(auth.From(ctx)).GetGrant())
+	calls := trace.Calls(past.Entries, member)
 	calls = slices.DeleteFunc(calls, func(call *registryv1.TracedCall) bool { return call.GetNumber() <= request.GetAfter() })
 	slices.SortFunc(calls, func(a, b *registryv1.TracedCall) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
 	if record.GetValueless() {
@@ -152,7 +153,10 @@ func (s Service) TraceRun(ctx context.Context, request *registryv1.TraceRunReque
 	}
 	reply := new(registryv1.TraceRunResponse)
 	reply.Calls, reply.More = page(calls)
-	return reply, nil
+	if member {
+		err = s.Runner.addDecisions(ctx, n.Scope().GetProject(), reply.GetCalls())
+	}
+	return reply, err
 }
 
 // page returns as many of the first items as one reply has.

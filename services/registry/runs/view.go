@@ -160,6 +160,24 @@ func (r *Runner) addURLs(ctx context.Context, n *tree.Node, view *registryv1.Get
 	return view
 }
 
+// addDecisions adds to some calls who decided the approvals that they waited for.
+func (r *Runner) addDecisions(ctx context.Context, project string, calls []*registryv1.TracedCall) error {
+	for _, call := range calls {
+		for _, id := range call.GetApprovals() {
+			found, err := r.egress.GetApproval(waker.AsProject(ctx, project), &egressv1.GetApprovalRequest{Ref: project, Id: id})
+			if err != nil && !errs.Is(err, errs.NotFound) {
+				return err
+			}
+			if decision := found.GetApproval().GetDecision(); decision != nil {
+				call.Decisions = append(call.Decisions, &registryv1.TracedDecision{
+					ApprovalId: id, Verdict: decision.GetVerdict(), Person: decision.GetBy().GetPerson(), TokenId: decision.GetBy().GetTokenId(),
+				})
+			}
+		}
+	}
+	return nil
+}
+
 // await returns a run once it has settled, once enough says so if that is not nil, or when timeout fires. It returns
 // [shard.ErrMoved] if the project moves meanwhile.
 func (r *Runner) await(ctx context.Context, n *tree.Node, id string, timeout <-chan time.Time, enough func(*registryv1.GetRunResponse) bool) (*registryv1.GetRunResponse, error) {

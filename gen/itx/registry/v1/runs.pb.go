@@ -638,7 +638,9 @@ type TracedCall struct {
 	Approvals []string         `protobuf:"bytes,11,rep,name=approvals,proto3" json:"approvals,omitempty"`
 	Requests  []*TracedRequest `protobuf:"bytes,12,rep,name=requests,proto3" json:"requests,omitempty"`
 	// Some of its values are left out, because they are credentials or too large to show.
-	Omitted       bool `protobuf:"varint,13,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	Omitted bool `protobuf:"varint,13,opt,name=omitted,proto3" json:"omitted,omitempty"`
+	// How its approvals were decided, for as long as they are kept. Only members see them.
+	Decisions     []*TracedDecision `protobuf:"bytes,14,rep,name=decisions,proto3" json:"decisions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -764,6 +766,83 @@ func (x *TracedCall) GetOmitted() bool {
 	return false
 }
 
+func (x *TracedCall) GetDecisions() []*TracedDecision {
+	if x != nil {
+		return x.Decisions
+	}
+	return nil
+}
+
+type TracedDecision struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ApprovalId string                 `protobuf:"bytes,1,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
+	// "approve", "reject" or "withdraw".
+	Verdict string `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// Who decided: the person, if it was one, and their token.
+	Person        string `protobuf:"bytes,3,opt,name=person,proto3" json:"person,omitempty"`
+	TokenId       string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TracedDecision) Reset() {
+	*x = TracedDecision{}
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TracedDecision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TracedDecision) ProtoMessage() {}
+
+func (x *TracedDecision) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TracedDecision.ProtoReflect.Descriptor instead.
+func (*TracedDecision) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TracedDecision) GetApprovalId() string {
+	if x != nil {
+		return x.ApprovalId
+	}
+	return ""
+}
+
+func (x *TracedDecision) GetVerdict() string {
+	if x != nil {
+		return x.Verdict
+	}
+	return ""
+}
+
+func (x *TracedDecision) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *TracedDecision) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
 type ExportRunRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Ref         string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -776,7 +855,7 @@ type ExportRunRequest struct {
 
 func (x *ExportRunRequest) Reset() {
 	*x = ExportRunRequest{}
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +867,7 @@ func (x *ExportRunRequest) String() string {
 func (*ExportRunRequest) ProtoMessage() {}
 
 func (x *ExportRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[11]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +880,7 @@ func (x *ExportRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRunRequest.ProtoReflect.Descriptor instead.
 func (*ExportRunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{11}
+	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExportRunRequest) GetRef() string {
@@ -836,7 +915,7 @@ type ExportRunResponse struct {
 
 func (x *ExportRunResponse) Reset() {
 	*x = ExportRunResponse{}
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +927,7 @@ func (x *ExportRunResponse) String() string {
 func (*ExportRunResponse) ProtoMessage() {}
 
 func (x *ExportRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +940,7 @@ func (x *ExportRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRunResponse.ProtoReflect.Descriptor instead.
 func (*ExportRunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExportRunResponse) GetTrace() *TraceFile {
@@ -889,7 +968,7 @@ type ReleaseRunsRequest struct {
 
 func (x *ReleaseRunsRequest) Reset() {
 	*x = ReleaseRunsRequest{}
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -901,7 +980,7 @@ func (x *ReleaseRunsRequest) String() string {
 func (*ReleaseRunsRequest) ProtoMessage() {}
 
 func (x *ReleaseRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -914,7 +993,7 @@ func (x *ReleaseRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRunsRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRunsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReleaseRunsRequest) GetRef() string {
@@ -939,7 +1018,7 @@ type ReleaseRunsResponse struct {
 
 func (x *ReleaseRunsResponse) Reset() {
 	*x = ReleaseRunsResponse{}
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1030,7 @@ func (x *ReleaseRunsResponse) String() string {
 func (*ReleaseRunsResponse) ProtoMessage() {}
 
 func (x *ReleaseRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_runs_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_runs_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1043,7 @@ func (x *ReleaseRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRunsResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseRunsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_runs_proto_rawDescGZIP(), []int{15}
 }
 
 var File_itx_registry_v1_runs_proto protoreflect.FileDescriptor
@@ -1012,7 +1091,7 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\x05after\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05after\"_\n" +
 	"\x10TraceRunResponse\x121\n" +
 	"\x05calls\x18\x01 \x03(\v2\x1b.itx.registry.v1.TracedCallR\x05calls\x12\x18\n" +
-	"\x04more\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x04more\"\xc6\x03\n" +
+	"\x04more\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x04more\"\x8b\x04\n" +
 	"\n" +
 	"TracedCall\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12*\n" +
@@ -1029,8 +1108,15 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	" \x03(\tB\x04\xb8\x97$\x01R\x06guards\x12\"\n" +
 	"\tapprovals\x18\v \x03(\tB\x04\xb8\x97$\x01R\tapprovals\x12@\n" +
 	"\brequests\x18\f \x03(\v2\x1e.itx.registry.v1.TracedRequestB\x04\xb8\x97$\x01R\brequests\x12\x1e\n" +
-	"\aomitted\x18\r \x01(\bB\x04\xb8\x97$\x01R\aomittedB\x0e\n" +
-	"\f_duration_ms\"y\n" +
+	"\aomitted\x18\r \x01(\bB\x04\xb8\x97$\x01R\aomitted\x12C\n" +
+	"\tdecisions\x18\x0e \x03(\v2\x1f.itx.registry.v1.TracedDecisionB\x04\xb8\x97$\x01R\tdecisionsB\x0e\n" +
+	"\f_duration_ms\"~\n" +
+	"\x0eTracedDecision\x12\x1f\n" +
+	"\vapproval_id\x18\x01 \x01(\tR\n" +
+	"approvalId\x12\x18\n" +
+	"\averdict\x18\x02 \x01(\tR\averdict\x12\x16\n" +
+	"\x06person\x18\x03 \x01(\tR\x06person\x12\x19\n" +
+	"\btoken_id\x18\x04 \x01(\tR\atokenId\"y\n" +
 	"\x10ExportRunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
 	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\x12\x1d\n" +
@@ -1064,7 +1150,7 @@ func file_itx_registry_v1_runs_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_runs_proto_rawDescData
 }
 
-var file_itx_registry_v1_runs_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_itx_registry_v1_runs_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_itx_registry_v1_runs_proto_goTypes = []any{
 	(*StartRunRequest)(nil),       // 0: itx.registry.v1.StartRunRequest
 	(*StartRunResponse)(nil),      // 1: itx.registry.v1.StartRunResponse
@@ -1077,43 +1163,45 @@ var file_itx_registry_v1_runs_proto_goTypes = []any{
 	(*TraceRunRequest)(nil),       // 8: itx.registry.v1.TraceRunRequest
 	(*TraceRunResponse)(nil),      // 9: itx.registry.v1.TraceRunResponse
 	(*TracedCall)(nil),            // 10: itx.registry.v1.TracedCall
-	(*ExportRunRequest)(nil),      // 11: itx.registry.v1.ExportRunRequest
-	(*ExportRunResponse)(nil),     // 12: itx.registry.v1.ExportRunResponse
-	(*ReleaseRunsRequest)(nil),    // 13: itx.registry.v1.ReleaseRunsRequest
-	(*ReleaseRunsResponse)(nil),   // 14: itx.registry.v1.ReleaseRunsResponse
-	(*GetRunResponse)(nil),        // 15: itx.registry.v1.GetRunResponse
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*TracedRequest)(nil),         // 17: itx.registry.v1.TracedRequest
-	(*TraceFile)(nil),             // 18: itx.registry.v1.TraceFile
+	(*TracedDecision)(nil),        // 11: itx.registry.v1.TracedDecision
+	(*ExportRunRequest)(nil),      // 12: itx.registry.v1.ExportRunRequest
+	(*ExportRunResponse)(nil),     // 13: itx.registry.v1.ExportRunResponse
+	(*ReleaseRunsRequest)(nil),    // 14: itx.registry.v1.ReleaseRunsRequest
+	(*ReleaseRunsResponse)(nil),   // 15: itx.registry.v1.ReleaseRunsResponse
+	(*GetRunResponse)(nil),        // 16: itx.registry.v1.GetRunResponse
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*TracedRequest)(nil),         // 18: itx.registry.v1.TracedRequest
+	(*TraceFile)(nil),             // 19: itx.registry.v1.TraceFile
 }
 var file_itx_registry_v1_runs_proto_depIdxs = []int32{
-	15, // 0: itx.registry.v1.WaitRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	15, // 1: itx.registry.v1.CancelRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	16, // 2: itx.registry.v1.ListRunsRequest.since:type_name -> google.protobuf.Timestamp
-	15, // 3: itx.registry.v1.ListRunsResponse.runs:type_name -> itx.registry.v1.GetRunResponse
+	16, // 0: itx.registry.v1.WaitRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	16, // 1: itx.registry.v1.CancelRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	17, // 2: itx.registry.v1.ListRunsRequest.since:type_name -> google.protobuf.Timestamp
+	16, // 3: itx.registry.v1.ListRunsResponse.runs:type_name -> itx.registry.v1.GetRunResponse
 	10, // 4: itx.registry.v1.TraceRunResponse.calls:type_name -> itx.registry.v1.TracedCall
-	16, // 5: itx.registry.v1.TracedCall.at:type_name -> google.protobuf.Timestamp
-	17, // 6: itx.registry.v1.TracedCall.requests:type_name -> itx.registry.v1.TracedRequest
-	18, // 7: itx.registry.v1.ExportRunResponse.trace:type_name -> itx.registry.v1.TraceFile
-	0,  // 8: itx.registry.v1.RunsService.StartRun:input_type -> itx.registry.v1.StartRunRequest
-	2,  // 9: itx.registry.v1.RunsService.WaitRun:input_type -> itx.registry.v1.WaitRunRequest
-	4,  // 10: itx.registry.v1.RunsService.CancelRun:input_type -> itx.registry.v1.CancelRunRequest
-	6,  // 11: itx.registry.v1.RunsService.ListRuns:input_type -> itx.registry.v1.ListRunsRequest
-	8,  // 12: itx.registry.v1.RunsService.TraceRun:input_type -> itx.registry.v1.TraceRunRequest
-	11, // 13: itx.registry.v1.RunsService.ExportRun:input_type -> itx.registry.v1.ExportRunRequest
-	13, // 14: itx.registry.v1.RunsService.ReleaseRuns:input_type -> itx.registry.v1.ReleaseRunsRequest
-	1,  // 15: itx.registry.v1.RunsService.StartRun:output_type -> itx.registry.v1.StartRunResponse
-	3,  // 16: itx.registry.v1.RunsService.WaitRun:output_type -> itx.registry.v1.WaitRunResponse
-	5,  // 17: itx.registry.v1.RunsService.CancelRun:output_type -> itx.registry.v1.CancelRunResponse
-	7,  // 18: itx.registry.v1.RunsService.ListRuns:output_type -> itx.registry.v1.ListRunsResponse
-	9,  // 19: itx.registry.v1.RunsService.TraceRun:output_type -> itx.registry.v1.TraceRunResponse
-	12, // 20: itx.registry.v1.RunsService.ExportRun:output_type -> itx.registry.v1.ExportRunResponse
-	14, // 21: itx.registry.v1.RunsService.ReleaseRuns:output_type -> itx.registry.v1.ReleaseRunsResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	17, // 5: itx.registry.v1.TracedCall.at:type_name -> google.protobuf.Timestamp
+	18, // 6: itx.registry.v1.TracedCall.requests:type_name -> itx.registry.v1.TracedRequest
+	11, // 7: itx.registry.v1.TracedCall.decisions:type_name -> itx.registry.v1.TracedDecision
+	19, // 8: itx.registry.v1.ExportRunResponse.trace:type_name -> itx.registry.v1.TraceFile
+	0,  // 9: itx.registry.v1.RunsService.StartRun:input_type -> itx.registry.v1.StartRunRequest
+	2,  // 10: itx.registry.v1.RunsService.WaitRun:input_type -> itx.registry.v1.WaitRunRequest
+	4,  // 11: itx.registry.v1.RunsService.CancelRun:input_type -> itx.registry.v1.CancelRunRequest
+	6,  // 12: itx.registry.v1.RunsService.ListRuns:input_type -> itx.registry.v1.ListRunsRequest
+	8,  // 13: itx.registry.v1.RunsService.TraceRun:input_type -> itx.registry.v1.TraceRunRequest
+	12, // 14: itx.registry.v1.RunsService.ExportRun:input_type -> itx.registry.v1.ExportRunRequest
+	14, // 15: itx.registry.v1.RunsService.ReleaseRuns:input_type -> itx.registry.v1.ReleaseRunsRequest
+	1,  // 16: itx.registry.v1.RunsService.StartRun:output_type -> itx.registry.v1.StartRunResponse
+	3,  // 17: itx.registry.v1.RunsService.WaitRun:output_type -> itx.registry.v1.WaitRunResponse
+	5,  // 18: itx.registry.v1.RunsService.CancelRun:output_type -> itx.registry.v1.CancelRunResponse
+	7,  // 19: itx.registry.v1.RunsService.ListRuns:output_type -> itx.registry.v1.ListRunsResponse
+	9,  // 20: itx.registry.v1.RunsService.TraceRun:output_type -> itx.registry.v1.TraceRunResponse
+	13, // 21: itx.registry.v1.RunsService.ExportRun:output_type -> itx.registry.v1.ExportRunResponse
+	15, // 22: itx.registry.v1.RunsService.ReleaseRuns:output_type -> itx.registry.v1.ReleaseRunsResponse
+	16, // [16:23] is the sub-list for method output_type
+	9,  // [9:16] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_runs_proto_init() }
@@ -1130,7 +1218,7 @@ func file_itx_registry_v1_runs_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_runs_proto_rawDesc), len(file_itx_registry_v1_runs_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
