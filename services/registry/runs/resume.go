@@ -164,6 +164,7 @@ func (r *Runner) revive(ctx context.Context, n *tree.Node, stored *registryv1.Ru
 	if script.Began != 0 {
 		if err := run.recorder.writer.sync(1); err != nil {
 			run.recorder.writer.stop()
+			run.cancel(err)
 			return nil, errLater
 		}
 	}

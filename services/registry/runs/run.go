@@ -34,8 +34,10 @@ type run struct {
 	// fresh says that the store has nothing of the run until its first commit, and attached that a caller waits for it.
 	fresh, attached bool
 
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// launched is closed once script and session are set.
+	launched chan struct{}
 	script   *sandbox.Run
 	session  *live.Session
 	recorder *recorder
@@ -59,7 +61,7 @@ func (s stopped) Unwrap() error { return s.error }
 
 // newRun returns a run whose first commit has first, and whose trace goes on from past. Unless it is durable, it ends with ctx.
 func (r *Runner) newRun(ctx context.Context, n *tree.Node, record *registryv1.RunRecord, first *streamsv1.CommitRequest, past *ledger.Trace) *run {
-	run := &run{runner: r, id: record.GetId(), node: n, record: record, durable: isDurable(record), done: make(chan struct{})}
+	run := &run{runner: r, id: record.GetId(), node: n, record: record, durable: isDurable(record), launched: make(chan struct{}), done: make(chan struct{})}
 	if run.durable {
 		ctx = context.WithoutCancel(ctx)
 	}
@@ -98,6 +100,13 @@ func (r *run) commit(commit *streamsv1.CommitRequest) error {
 }
 
 func (r *run) commitFailed(err error) {
+	if r.durable {
+		select {
+		case <-r.launched:
+		case <-r.ctx.Done():
+			return
+		}
+	}
 	if r.durable && errs.IsTransient(err) && r.opened() && !r.recorder.stay() {
 		r.handOver()
 	} else {
@@ -118,6 +127,7 @@ func (r *run) launch(s *trace.Script, durable *sandbox.Durable) {
 	r.recorder.mu.Unlock()
 	r.session = config.Sessions.Open(context.WithoutCancel(r.ctx), r.id, live.Owner{Call: r.answer, Hold: r.hold, Sandboxed: true})
 	r.runner.Active.add(r)
+	close(r.launched)
 	go r.watch()
 }
 
