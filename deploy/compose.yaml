@@ -8,16 +8,19 @@ x-itx: &itx
     dockerfile: deploy/Dockerfile
   restart: unless-stopped
   stop_grace_period: 30s
+  # A quarter more than ITX_MEMORY.
+  mem_limit: 1280m
   read_only: true
   tmpfs: [/tmp, "/data:uid=65532,gid=65532"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
-x-token: &token
+x-common: &common
+  ITX_MEMORY: "1024"
   ITX_CLUSTER_TOKEN: ${ITX_CLUSTER_TOKEN:?set it in deploy/.env}
 
 x-store: &store
-  <<: *token
+  <<: *common
   ITX_STORE: postgres://root@cockroach:26257/defaultdb?sslmode=disable
 
 x-database: &database
@@ -28,7 +31,7 @@ services:
   gateway:
     <<: *itx
     environment:
-      <<: *token
+      <<: *common
       ITX_SERVICES: gateway
       ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412,egress=dns:///egress:7412,agents=dns:///agents:7412
     ports: ["127.0.0.1:7410:7410", "127.0.0.1:7411:7411"]
@@ -64,6 +67,7 @@ services:
       <<: *store
       ITX_SERVICES: egress
       ITX_ADVERTISE: egress:7412
+      ITX_PUBLIC_URL: http://127.0.0.1:7410
       ITX_PEER: registry=dns:///registry:7412,streams=dns:///streams:7412
       ITX_MASTER_KEY: ${ITX_MASTER_KEY:?set it in deploy/.env}
     depends_on: *database

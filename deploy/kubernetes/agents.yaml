@@ -19,14 +19,20 @@ spec:
           env:
             - name: ITX_SERVICES
               value: agents
+            # In MiB. The memory limit below must be a quarter more.
+            - name: ITX_MEMORY
+              value: "1024"
             - name: ITX_PEER
               value: registry=dns:///itx-registry:7412,streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412
-          # ITX_AI_PROVIDER, ITX_AI_MODEL, ITX_AI_API_KEY and, for the URLs of hooks, ITX_PUBLIC_URL.
+            - name: ITX_PUBLIC_URL
+              valueFrom:
+                configMapKeyRef: {name: itx-public-url, key: url}
+          # ITX_AI_PROVIDER, ITX_AI_MODEL and ITX_AI_API_KEY.
           envFrom:
             - secretRef: {name: itx-agents, optional: true}
           resources:
-            requests: {cpu: 250m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 250m, memory: 1024Mi}
+            limits: {memory: 1280Mi}
 ---
 apiVersion: v1
 kind: Service

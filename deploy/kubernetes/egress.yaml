@@ -19,14 +19,20 @@ spec:
           env:
             - name: ITX_SERVICES
               value: egress
+            # In MiB. The memory limit below must be a quarter more.
+            - name: ITX_MEMORY
+              value: "1024"
             - name: ITX_PEER
               value: registry=dns:///itx-registry:7412,streams=dns:///itx-streams:7412
+            - name: ITX_PUBLIC_URL
+              valueFrom:
+                configMapKeyRef: {name: itx-public-url, key: url}
             - name: ITX_MASTER_KEY
               valueFrom:
                 secretKeyRef: {name: itx-master-key, key: key}
           resources:
-            requests: {cpu: 250m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 250m, memory: 1024Mi}
+            limits: {memory: 1280Mi}
 ---
 apiVersion: v1
 kind: Service

@@ -19,13 +19,16 @@ spec:
           env:
             - name: ITX_SERVICES
               value: gateway
+            # In MiB. The memory limit below must be a quarter more.
+            - name: ITX_MEMORY
+              value: "1024"
             - name: ITX_PEER
               value: registry=dns:///itx-registry:7412,streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
           ports:
             - {name: grpc, containerPort: 7411}
           resources:
-            requests: {cpu: 250m, memory: 128Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 250m, memory: 1024Mi}
+            limits: {memory: 1280Mi}
 ---
 apiVersion: v1
 kind: Service

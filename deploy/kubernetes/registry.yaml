@@ -19,6 +19,9 @@ spec:
           env:
             - name: ITX_SERVICES
               value: registry
+            # In MiB. The memory limit below must be a quarter more.
+            - name: ITX_MEMORY
+              value: "4096"
             - name: ITX_PEER
               value: streams=dns:///itx-streams:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
             - name: ITX_REDIS
@@ -28,8 +31,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: itx-admin-token, key: token}
           resources:
-            requests: {cpu: 250m, memory: 1Gi}
-            limits: {memory: 4Gi}
+            requests: {cpu: 250m, memory: 4096Mi}
+            limits: {memory: 5120Mi}
 ---
 apiVersion: v1
 kind: Service

@@ -19,11 +19,14 @@ spec:
           env:
             - name: ITX_SERVICES
               value: streams
+            # In MiB. The memory limit below must be a quarter more.
+            - name: ITX_MEMORY
+              value: "2048"
             - name: ITX_PEER
               value: registry=dns:///itx-registry:7412,egress=dns:///itx-egress:7412,agents=dns:///itx-agents:7412
           resources:
-            requests: {cpu: 250m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: 250m, memory: 2048Mi}
+            limits: {memory: 2560Mi}
 ---
 apiVersion: v1
 kind: Service

@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/wire/errs"
 )
@@ -13,7 +15,9 @@ import (
 type child struct {
 	*process
 	pool   *Pool
-	tenant *tenant // nil until its first run
+	tenant *tenant        // nil until its first run
+	payer  fair.Share     // whose memory the process itself counts against
+	roots  map[string]int // how many slots each confined root has
 
 	lastRun   uint64
 	slots     map[uint64]*slot // by run id; a child knows no other child's ids
@@ -37,7 +41,7 @@ func (p *Pool) startChild() (*child, error) {
 	if err != nil {
 		return nil, startError(p.logger, err)
 	}
-	c := &child{process: proc, pool: p, slots: map[uint64]*slot{}}
+	c := &child{process: proc, pool: p, slots: map[uint64]*slot{}, roots: map[string]int{}}
 	p.readers.Go(c.serve)
 	return c, nil
 }
@@ -57,6 +61,7 @@ func (c *child) assign(e *execution) {
 	c.lastRun++
 	e.child, e.id = c, c.lastRun
 	c.slots[e.id] = &slot{execution: e}
+	c.roots[e.lease.share.Root]++
 }
 
 // retire takes c out of service and kills it. Its runs fail with reason.
@@ -80,7 +85,7 @@ func (c *child) serve() {
 	}
 
 	c.pool.mu.Lock()
-	expected := c.retired != nil
+	retired := c.retired
 	c.retire(errs.Unavailable.Errorf("the script was interrupted because its sandbox process ended; the server's log has the cause"))
 	slots := c.slots
 	c.slots = nil
@@ -89,10 +94,15 @@ func (c *child) serve() {
 	}
 	c.pool.mu.Unlock()
 
-	if state := c.reap(); !expected {
-		c.pool.logger.Error("a sandbox process ended", "error", err, "state", state, "runs", len(slots))
+	state, log := c.reap(), c.pool.logger.With("project", c.payer.Project, "root", c.payer.Root, "runs", len(slots))
+	switch {
+	case retired == nil:
+		log.Error("a sandbox process ended", "why", c.whyEnded(err), "state", state)
+	case errors.Is(retired, errHung):
+		log.Warn("a sandbox process was ended", "why", "a script in it was out of time and could not be stopped")
 	}
 	for _, s := range slots {
+		s.execution.lease.end(c.pool)
 		s.execution.cancel(processEnded{c.retired})
 	}
 }
@@ -116,6 +126,9 @@ func (c *child) receive(f frame.Frame) error {
 	c.pool.mu.Unlock()
 	if s == nil {
 		return fmt.Errorf("%w: the child has no run %d", frame.ErrMalformed, f.Run)
+	}
+	if f.Kind == frame.Need {
+		return s.execution.serveNeed(f)
 	}
 	return s.execution.receive(f)
 }
@@ -149,7 +162,11 @@ func (c *child) markHung(s *slot) {
 		c.drain = time.AfterFunc(drainTime, func() {
 			c.pool.mu.Lock()
 			defer c.pool.mu.Unlock()
-			if c.hung > 0 {
+			switch {
+			case c.hung == 0 || c.retired != nil:
+			case c.hasBystander():
+				c.drain.Reset(drainTime)
+			default:
 				c.retireHung()
 			}
 		})
@@ -157,8 +174,27 @@ func (c *child) markHung(s *slot) {
 	c.retireIfDrained()
 }
 
+// hasBystander reports whether a confined root that has no hung run has work under way in c.
+func (c *child) hasBystander() bool {
+	hung := map[fair.Share]bool{}
+	for _, s := range c.slots {
+		hung[s.execution.lease.share] = hung[s.execution.lease.share] || s.hung
+	}
+	for _, s := range c.slots {
+		if !hung[s.execution.lease.share] && !s.execution.evictable() {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *child) vacate(id uint64, s *slot) {
 	delete(c.slots, id)
+	l := &s.execution.lease
+	l.end(c.pool)
+	if c.roots[l.share.Root]--; c.roots[l.share.Root] == 0 {
+		delete(c.roots, l.share.Root)
+	}
 	if s.overdue != nil {
 		s.overdue.Stop()
 	}
@@ -180,6 +216,6 @@ func (c *child) retireIfDrained() {
 	}
 }
 
-func (c *child) retireHung() {
-	c.retire(errs.Unavailable.Errorf("the script was interrupted because another in its sandbox process could not be stopped"))
-}
+var errHung = errs.Unavailable.Errorf("the script was interrupted because another in its sandbox process could not be stopped")
+
+func (c *child) retireHung() { c.retire(errHung) }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/sandbox/runner"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
@@ -14,6 +15,8 @@ import (
 type Config struct {
 	Limits Limits
 	Logger *slog.Logger // slog.Default() if nil
+	// Results bounds the arguments and results of the scripts' calls. It may be nil.
+	Results *budget.Results
 }
 
 // Limits bound scripts and the processes that run them. A zero field takes its default. Sizes are in bytes.
@@ -33,7 +36,9 @@ type Limits struct {
 	Calls int
 
 	Runs        int           // at once; 4,096
-	Children    int           // processes that run scripts; 256
+	AllMemory   int           // of the processes that run scripts, together; no limit
+	MemoryWait  time.Duration // for a share of AllMemory; 5 s
+	Children    int           // processes that run scripts; 256, or as many as AllMemory has room for
 	ChildRuns   int           // at once in one child; 128
 	ChildMemory int           // of the runs in one child together; 8 times Memory
 	Idle        time.Duration // after which a child with no work is retired; 1 minute
@@ -60,7 +65,9 @@ func (l Limits) withDefaults() Limits {
 	l.LogLines = cmp.Or(l.LogLines, 1000)
 	l.Calls = cmp.Or(l.Calls, 256)
 	l.Runs = cmp.Or(l.Runs, 4096)
-	l.Children = cmp.Or(l.Children, 256)
+	l.AllMemory = cmp.Or(l.AllMemory, 1<<50)
+	l.MemoryWait = cmp.Or(l.MemoryWait, 5*time.Second)
+	l.Children = cmp.Or(l.Children, min(256, max(l.AllMemory/processBytes, 1)))
 	l.ChildRuns = cmp.Or(l.ChildRuns, 128)
 	l.ChildMemory = cmp.Or(l.ChildMemory, 8*l.Memory)
 	l.Idle = cmp.Or(l.Idle, time.Minute)

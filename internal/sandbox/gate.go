@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -24,6 +25,8 @@ type State struct {
 type Storage interface {
 	// Read returns count pages from the first, with zeros for one that was never written.
 	Read(ctx context.Context, first, count int) ([]byte, error)
+	// Stage adds pages to the next Commit. They have no effect without it.
+	Stage(pages map[int]string) error
 	// Commit stores pages and a state, all or nothing, and returns once that is synced.
 	Commit(pages map[int]string, state State) error
 }
@@ -34,6 +37,7 @@ type outputGate struct {
 	execution *execution
 	storage   Storage
 	working   sync.WaitGroup
+	staged    int // pages since the last commit; only the goroutine that drains the queue uses it
 
 	mu       sync.Mutex
 	queue    []frame.Frame
@@ -46,7 +50,7 @@ type outputGate struct {
 func (g *outputGate) hold(f frame.Frame) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.holding && f.Kind != frame.Write && f.Kind != frame.Read {
+	if !g.holding && f.Kind != frame.Write && f.Kind != frame.Read && f.Kind != frame.Stage {
 		return false
 	}
 	g.bytes += f.Size()
@@ -100,6 +104,7 @@ func (g *outputGate) release(frames []frame.Frame) error {
 	}
 	if state != nil {
 		maps.DeleteFunc(pages, func(number int, _ string) bool { return number >= state.Pages })
+		g.staged = 0
 		if err := g.storage.Commit(pages, *state); err != nil {
 			return err
 		}
@@ -108,6 +113,8 @@ func (g *outputGate) release(frames []frame.Frame) error {
 		var err error
 		switch f.Kind {
 		case frame.Write:
+		case frame.Stage:
+			err = g.stage(f)
 		case frame.Read:
 			var data []byte
 			if data, err = g.storage.Read(e.ctx, int(min(f.ID, frame.MaxPages)), int(min(f.Ref, frame.MaxReadPages))); err == nil { //nolint:gosec // Bounded.
@@ -121,6 +128,22 @@ func (g *outputGate) release(frames []frame.Frame) error {
 		}
 	}
 	return nil
+}
+
+// stage stores a part of a large change, and tells the child to send the next.
+func (g *outputGate) stage(f frame.Frame) error {
+	pages := map[int]string{}
+	if err := f.SplitPages(pages); err != nil {
+		return err
+	}
+	if g.staged += len(pages); g.staged > frame.MaxPages {
+		return fmt.Errorf("%w: more pages than a database has", frame.ErrMalformed)
+	}
+	if err := g.storage.Stage(pages); err != nil {
+		return err
+	}
+	e := g.execution
+	return e.child.Send(e.ctx, frame.Frame{Kind: frame.Pages, Run: e.id, Fields: []string{""}})
 }
 
 // finish returns once no commit is under way, and none can begin. The execution must have ended.

@@ -23,6 +23,7 @@ const (
 // A Worker is stored code to load.
 type Worker struct {
 	Project string
+	Root    string // as in [Script]
 	Class   Class
 	Bundle  *Bundle
 	Export  string
@@ -49,7 +50,7 @@ type Instance struct {
 // Load starts an instance that lasts until ctx ends. An error in its code fails its first calls.
 func (p *Pool) Load(ctx context.Context, w Worker, host Host) (*Instance, error) {
 	config := frame.Worker{Export: w.Export, Props: string(w.Props), Object: w.ObjectID, Pages: w.State.Pages, Alarm: w.State.Alarm}
-	r := p.NewRun(Script{Project: w.Project, Class: w.Class, Context: w.Context, Session: w.Session, Vars: value.Of(config), Console: w.Log}, host)
+	r := p.NewRun(Script{Project: w.Project, Root: w.Root, Class: w.Class, Context: w.Context, Session: w.Session, Vars: value.Of(config), Console: w.Log}, host)
 	r.worker = &w
 	e, err := r.launch(ctx, frame.Load, w.Bundle.Code, false)
 	if err != nil {

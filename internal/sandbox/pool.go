@@ -10,20 +10,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/itx/itx/internal/cluster/budget"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-const (
-	spareChildren = 2
-	// busyRuns is the load of a tenant's children at which it gets another, up to one for each processor.
-	busyRuns = 8
-)
+const spareChildren = 2
 
 // A Pool runs scripts in child processes, which it starts when they are needed and retires when idle.
 type Pool struct {
 	limits    Limits
 	logger    *slog.Logger
 	compilers *compilers
+	memory    *memory
+	cores     *fair.Turns
+	results   *budget.Results
 	ctx       context.Context // ends when the pool closes
 	cancel    context.CancelCauseFunc
 	closeOnce sync.Once
@@ -31,6 +32,7 @@ type Pool struct {
 
 	mu       sync.Mutex // also guards the children's bookkeeping
 	tenants  map[tenant][]*child
+	seized   map[tenant]bool // those whose first run has a place, and no child yet
 	spare    []*child
 	children int // in tenants
 	runs     int
@@ -46,7 +48,8 @@ type tenant struct {
 
 // NewPool returns a pool. It starts no process.
 func NewPool(config Config) *Pool {
-	p := &Pool{limits: config.Limits.withDefaults(), logger: cmp.Or(config.Logger, slog.Default()), tenants: map[tenant][]*child{}}
+	p := &Pool{limits: config.Limits.withDefaults(), logger: cmp.Or(config.Logger, slog.Default()), tenants: map[tenant][]*child{}, seized: map[tenant]bool{}}
+	p.memory, p.cores, p.results = newMemory(p.limits), fair.NewTurns(runtime.GOMAXPROCS(0)), config.Results
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.compilers = newCompilers(p.ctx, p.limits, p.logger)
 	return p
@@ -119,55 +122,6 @@ func (p *Pool) leave() {
 	p.scheduleSweep()
 }
 
-// place gives e a slot in one of t's children.
-func (p *Pool) place(t tenant, e *execution) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ctx.Err() != nil {
-		return causeOf(p.ctx)
-	}
-	// The first child that is not busy keeps a light load in one process, and lets the others retire.
-	var best *child
-	usable := 0
-	for _, c := range p.tenants[t] {
-		if c.hung > 0 || len(c.slots) >= p.limits.ChildRuns {
-			continue
-		}
-		usable++
-		if best == nil || len(best.slots) >= busyRuns && len(c.slots) < len(best.slots) {
-			best = c
-		}
-	}
-	if best == nil || len(best.slots) >= busyRuns && usable < runtime.GOMAXPROCS(0) && p.children < p.limits.Children {
-		c, err := p.addChild(t)
-		if err == nil {
-			best = c
-		} else if best == nil {
-			return err
-		}
-	}
-	best.assign(e)
-	return nil
-}
-
-func (p *Pool) addChild(t tenant) (c *child, err error) {
-	if p.children >= p.limits.Children && !p.evict() {
-		return nil, errs.LimitExceeded.Errorf("all %d sandbox processes are in use; try again when some scripts have ended", p.children)
-	}
-	if len(p.spare) > 0 {
-		c, p.spare = p.spare[0], p.spare[1:]
-	} else if c, err = p.startChild(); err != nil {
-		return nil, err
-	}
-	if p.warm {
-		go p.refill()
-	}
-	c.tenant = &t
-	p.tenants[t] = append(p.tenants[t], c)
-	p.children++
-	return c, nil
-}
-
 // evict retires the child that has been idle longest, or else one that has only stored code with no call in flight.
 func (p *Pool) evict() bool {
 	var oldest *child
@@ -198,6 +152,7 @@ func (p *Pool) remove(c *child) {
 		return
 	}
 	p.children--
+	p.memory.vacate(c.payer, processBytes)
 	p.tenants[*c.tenant] = slices.DeleteFunc(p.tenants[*c.tenant], is)
 	if len(p.tenants[*c.tenant]) == 0 {
 		delete(p.tenants, *c.tenant)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"github.com/itx/itx/internal/sandbox/compiler"
@@ -69,6 +70,15 @@ type process struct {
 	*frame.Conn
 	cmd    *exec.Cmd
 	exited chan struct{}
+	stderr head // where the Go runtime says why it gave up
+}
+
+// A head keeps the first bytes that are written to it.
+type head []byte
+
+func (h *head) Write(text []byte) (int, error) {
+	*h = append(*h, text[:min(len(text), 400-len(*h))]...)
+	return len(text), nil
 }
 
 // spawn starts a child whose frames may have maxSize bytes. Frames can be sent to it at once.
@@ -87,11 +97,12 @@ func spawn(role string, config runner.Config, maxSize int) (*process, error) {
 		Args: []string{childName, role, string(value.Of(config))},
 		// Work scales by children, since every JavaScript call takes a lock that is the process's.
 		// Without containermaxprocs=0 the runtime holds the cgroup's files open.
-		Env:         []string{"GOMAXPROCS=1", "GOGC=400", "GOMEMLIMIT=512MiB", "GODEBUG=containermaxprocs=0"},
+		Env:         []string{"GOMAXPROCS=1", "GOGC=400", "GOMEMLIMIT=64MiB", "GODEBUG=containermaxprocs=0"},
 		Dir:         "/",
 		ExtraFiles:  []*os.File{theirs},
 		SysProcAttr: jail.Attributes(),
 	}}
+	p.cmd.Stderr = &p.stderr
 	started := make(chan error)
 	go func() {
 		// The child is killed when the thread that started it ends, so no other goroutine may have it.
@@ -148,4 +159,19 @@ func (p *process) reap() string {
 	p.kill()
 	<-p.exited
 	return p.cmd.ProcessState.String()
+}
+
+// whyEnded explains the end of a child that has been reaped, whose last read failed with err.
+func (p *process) whyEnded(err error) string {
+	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	switch {
+	case errors.As(err, new(fatalError)) || errors.Is(err, frame.ErrMalformed):
+		return err.Error()
+	case len(p.stderr) > 0:
+		said, _, _ := strings.Cut(string(p.stderr), "\n\n")
+		return said
+	case status.Signal() == syscall.SIGKILL:
+		return "it was killed, as the kernel does when the machine or the container runs out of memory; see --memory"
+	}
+	return err.Error()
 }

@@ -22,7 +22,7 @@ type Budget struct {
 	// Total is the whole budget in bytes. Sandboxes is the part for the child processes, and Heap is for the Go heap.
 	Total, Sandboxes, Heap int64
 	// Results are the arguments and results of calls and scripts that are in flight.
-	Results *Pool
+	Results *Results
 	// Deliveries are the events that subscriptions and schedules are sending.
 	Deliveries *Pool
 	// Folds are the events and snapshots that are being read, folded or written.
@@ -33,7 +33,7 @@ type Budget struct {
 func New(total int64) *Budget {
 	return &Budget{
 		Total: total, Sandboxes: total * 2 / 5, Heap: total / 2,
-		Results:    newPool("the KiB of calls and results in flight", total/8),
+		Results:    NewResults(total / 8),
 		Deliveries: newPool("the KiB of events that are being delivered", total/16),
 		Folds:      newPool("the KiB of state that is being loaded or saved", total/16),
 	}

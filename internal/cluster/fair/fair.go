@@ -2,6 +2,7 @@
 package fair
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -25,6 +26,8 @@ type Gate struct {
 	Total, PerKey int
 	// MaxWait is how long a request may wait for its turn. Without it, none does.
 	MaxWait time.Duration
+	// MaxWaiting is how many of one share's requests may wait: 1,024 by default.
+	MaxWaiting int
 
 	mu      sync.Mutex
 	used    int
@@ -57,7 +60,7 @@ func (g *Gate) EnterShare(ctx context.Context, key Share, units int) error {
 		g.mu.Unlock()
 		return nil
 	}
-	if g.MaxWait == 0 || len(g.waiting[key]) >= maxWaiting {
+	if g.MaxWait == 0 || len(g.waiting[key]) >= cmp.Or(g.MaxWaiting, maxWaiting) {
 		g.mu.Unlock()
 		return g.refusal(key)
 	}
@@ -91,6 +94,13 @@ func (g *Gate) TryEnterShare(key Share, units int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return len(g.waiting[key]) == 0 && g.take(key, units)
+}
+
+// Charge counts units against a share whether or not it has room. Give them back with LeaveShare.
+func (g *Gate) Charge(key Share, units int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.add(key, g.held[key.Project], units)
 }
 
 // LeaveShare gives back what EnterShare took.

@@ -3,7 +3,6 @@
 package database
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,15 +27,19 @@ const (
 )
 
 var settings = fmt.Sprintf(`
-PRAGMA page_size = %d; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;
-PRAGMA temp_store = MEMORY; PRAGMA max_page_count = %d; PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF;`, pageSize, frame.MaxPages)
+PRAGMA page_size = %d; PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = OFF;
+PRAGMA temp_store = FILE; PRAGMA max_page_count = %d; PRAGMA foreign_keys = ON; PRAGMA trusted_schema = OFF;`, pageSize, frame.MaxPages)
+
+// connectionPragmas change how a connection behaves.
+var connectionPragmas = []string{
+	"defer_foreign_keys", "case_sensitive_like", "recursive_triggers", "ignore_check_constraints", "legacy_alter_table", "reverse_unordered_selects",
+}
 
 // pragmas are those that the object's own SQL may use.
-var pragmas = []string{
+var pragmas = append([]string{
 	"table_list", "table_info", "table_xinfo", "index_list", "index_info", "index_xinfo", "foreign_key_list", "foreign_key_check",
-	"foreign_keys", "defer_foreign_keys", "case_sensitive_like", "recursive_triggers", "ignore_check_constraints", "legacy_alter_table",
-	"reverse_unordered_selects", "quick_check", "optimize", "data_version", "user_version",
-}
+	"foreign_keys", "quick_check", "optimize", "data_version", "user_version",
+}, connectionPragmas...)
 
 // Config describes a database.
 type Config struct {
@@ -45,8 +48,10 @@ type Config struct {
 	// Pages is how many it has, and Read returns some of them.
 	Pages int
 	Read  func(first, count int) (string, error)
-	// MaxBytes bounds a result, and what changes between two commits.
+	// MaxBytes bounds a result.
 	MaxBytes int
+	// Reserve is told how many bytes the database is about to hold in all, and says whether it may.
+	Reserve func(bytes int) bool
 	// Interrupt's Err is called now and then while a statement runs.
 	Interrupt context.Context
 }
@@ -64,7 +69,9 @@ type DB struct {
 	conn    *sqlite3.Conn // nil until it is needed
 	queries *simplelru.LRU[query, *sqlite3.Stmt]
 	trusted bool // of the statement that is running
-	begun   bool
+	transaction
+	// customized says that the connection has temporary tables or settings of the object's, which a new one would lack.
+	customized bool
 }
 
 type query struct {
@@ -74,7 +81,8 @@ type query struct {
 
 // New returns a database that is opened by its first statement.
 func New(config Config) *DB {
-	db := &DB{config: config, file: &file{read: config.Read, pages: config.Pages, changed: map[int][]byte{}, maxBytes: config.MaxBytes}}
+	db := &DB{config: config, file: &file{read: config.Read, pages: config.Pages, keptPages: config.Pages, kept: map[int][]byte{}, changed: map[int][]byte{}}}
+	db.file.room.reserve = config.Reserve
 	db.queries, _ = simplelru.NewLRU(keptQueries, func(_ query, s *sqlite3.Stmt) { _ = s.Close() }) // Its error was reported.
 	return db
 }
@@ -92,7 +100,7 @@ func (db *DB) open() (err error) {
 	return errors.Join(err, fts5.Register(db.conn), db.conn.Exec(settings), db.conn.SetAuthorizer(db.authorize))
 }
 
-func (db *DB) authorize(action sqlite3.AuthorizerActionCode, first, second, _, _ string) sqlite3.AuthorizerReturnCode {
+func (db *DB) authorize(action sqlite3.AuthorizerActionCode, first, second, schema, _ string) sqlite3.AuthorizerReturnCode {
 	own := func(name string) bool {
 		return len(name) >= len(ownPrefix) && strings.EqualFold(name[:len(ownPrefix)], ownPrefix)
 	}
@@ -102,6 +110,9 @@ func (db *DB) authorize(action sqlite3.AuthorizerActionCode, first, second, _, _
 		allowed = false
 	case sqlite3.AUTH_PRAGMA:
 		allowed = slices.Contains(pragmas, strings.ToLower(first)) || first == "page_size" && second == ""
+		db.customized = db.customized || !db.trusted && second != "" && slices.Contains(connectionPragmas, strings.ToLower(first))
+	case sqlite3.AUTH_INSERT:
+		db.customized = db.customized || schema == "temp"
 	}
 	if allowed || db.trusted {
 		return sqlite3.AUTH_OK
@@ -116,38 +127,6 @@ type Result struct {
 	Written int
 }
 
-// Exec runs the statements of a query, and returns what the last gives for the parameters. Only a trusted
-// query can use savepoints and the tables of key-value storage.
-func (db *DB) Exec(trusted bool, text string, parameters []any) (result Result, err error) {
-	defer db.recoverMemory(&err)
-	if db.conn == nil {
-		err = db.open()
-	}
-	if err == nil && !db.begun {
-		_, err = db.run(query{"BEGIN", true}, nil)
-		db.begun = true
-	}
-	if err != nil {
-		return result, db.broken(err)
-	}
-	result, err = db.run(query{text, trusted}, parameters)
-	if db.file.failed != nil || db.conn.GetAutocommit() {
-		return result, db.broken(err)
-	}
-	return result, err
-}
-
-func (db *DB) broken(err error) error {
-	return BrokenError{fmt.Errorf("%w", cmp.Or(db.file.failed, err))}
-}
-
-// recoverMemory turns the panic of a connection that is out of memory into an error.
-func (db *DB) recoverMemory(err *error) {
-	if fault := recover(); fault != nil {
-		*err = BrokenError{fmt.Errorf("%v", fault)}
-	}
-}
-
 func (db *DB) run(q query, parameters []any) (Result, error) {
 	db.trusted = q.trusted
 	before := db.conn.TotalChanges()
@@ -160,6 +139,9 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 		if statement == nil {
 			return Result{}, errors.New("the SQL has no statement")
 		}
+		if !q.trusted {
+			db.keepEarlierWrites()
+		}
 		if isBlank(rest) {
 			if first {
 				db.queries.Add(q, statement)
@@ -171,7 +153,7 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 		if statement.BindCount() > 0 {
 			err = errors.New("of several statements, only the last can have parameters")
 		} else {
-			err = statement.Exec()
+			_, err = db.execute(statement, nil)
 		}
 		_ = statement.Close() // It repeats that error.
 		if err != nil {
@@ -179,7 +161,7 @@ func (db *DB) run(q query, parameters []any) (Result, error) {
 		}
 	}
 	defer statement.Reset() //nolint:errcheck // Stepping reports its error.
-	result, err := db.step(statement, parameters)
+	result, err := db.execute(statement, parameters)
 	result.Written = int(db.conn.TotalChanges() - before)
 	return result, err
 }
@@ -244,18 +226,6 @@ func (db *DB) step(statement *sqlite3.Stmt, parameters []any) (result Result, er
 	return result, statement.Err()
 }
 
-// Commit ends the transaction, if there is one, and returns the pages that have changed. Any error is a [BrokenError].
-func (db *DB) Commit() (changed string, err error) {
-	if db.begun {
-		defer db.recoverMemory(&err)
-		db.begun = false
-		if _, err := db.run(query{"COMMIT", true}, nil); err != nil {
-			return "", db.broken(err)
-		}
-	}
-	return db.file.take(), nil
-}
-
 // Pages returns the number of pages, as of the last Commit.
 func (db *DB) Pages() int { return db.file.pages }
 
@@ -263,7 +233,9 @@ func (db *DB) Pages() int { return db.file.pages }
 func (db *DB) Clear() {
 	db.Close()
 	db.file.ahead = ""
-	_ = db.file.Truncate(0) // It never fails.
+	db.file.keptPages = 0
+	clear(db.file.kept)
+	db.file.undo()
 }
 
 // Close drops what has not been committed, and releases the memory.
@@ -271,11 +243,12 @@ func (db *DB) Close() {
 	if db.conn == nil {
 		return
 	}
-	var ignored error
-	defer db.recoverMemory(&ignored)
+	defer db.file.undo()
+	defer func() { db.file.room.scratch = 0 }()
+	defer recoverMemory(new(error))
 	defer vfs.Unregister(db.config.Name)
 	conn := db.conn
-	db.conn, db.begun = nil, false
+	db.conn, db.transaction, db.customized = nil, transaction{}, false
 	db.queries.Purge()
 	for _, statement := range slices.Collect(conn.Stmts()) {
 		_ = statement.Close() // Nothing is kept.

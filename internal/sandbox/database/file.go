@@ -1,7 +1,6 @@
 package database
 
 import (
-	"errors"
 	"io"
 	"maps"
 
@@ -15,41 +14,49 @@ const (
 	pageSize = frame.PageSize
 	// A read fetches the pages after the one that it needs too, and more of them while reads go in order.
 	leastAhead = 8
+	// partPages is how many pages one frame has at most.
+	partPages = 4 << 20 / pageSize
 )
 
-var errTooMuch = errors.New("it changed more than a transaction may")
-
-// A file is a database's only file. Its pages are the parent's, apart from those that have changed since
+// A file is a database's main file. Its pages are the parent's, apart from those that have changed since
 // they were last taken. It is also the VFS that has it.
 type file struct {
-	read     func(first, count int) (string, error)
-	pages    int
-	changed  map[int][]byte
-	maxBytes int
-	failed   error
+	read  func(first, count int) (string, error)
+	pages int
+	// kept has the changes that SQLite has committed, at which point the file had keptPages. changed has those since.
+	kept, changed map[int][]byte
+	keptPages     int
+	failed        error
 
+	unshared
+	room       room
 	ahead      string
 	aheadFirst int
 }
 
 func (f *file) Open(_ string, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
 	if flags&vfs.OPEN_MAIN_DB == 0 {
-		return nil, flags, sqlite3.CANTOPEN
+		return &scratch{room: &f.room}, flags, nil
 	}
 	return f, flags, nil
 }
 
-func (*file) Delete(string, bool) error                       { return nil }
-func (*file) Access(string, vfs.AccessFlag) (bool, error)     { return false, nil }
-func (*file) FullPathname(name string) (string, error)        { return name, nil }
-func (*file) Close() error                                    { return nil }
-func (*file) Sync(vfs.SyncFlag) error                         { return nil }
-func (*file) Lock(vfs.LockLevel) error                        { return nil }
-func (*file) Unlock(vfs.LockLevel) error                      { return nil }
-func (*file) CheckReservedLock() (bool, error)                { return false, nil }
-func (*file) SectorSize() int                                 { return pageSize }
-func (*file) DeviceCharacteristics() vfs.DeviceCharacteristic { return vfs.IOCAP_POWERSAFE_OVERWRITE }
-func (f *file) Size() (int64, error)                          { return int64(f.pages) * pageSize, nil }
+// unshared has the methods of a file that is in memory, and that no other connection has.
+type unshared struct{}
+
+func (*file) Delete(string, bool) error                   { return nil }
+func (*file) Access(string, vfs.AccessFlag) (bool, error) { return false, nil }
+func (*file) FullPathname(name string) (string, error)    { return name, nil }
+func (*file) Close() error                                { return nil }
+func (unshared) Sync(vfs.SyncFlag) error                  { return nil }
+func (unshared) Lock(vfs.LockLevel) error                 { return nil }
+func (unshared) Unlock(vfs.LockLevel) error               { return nil }
+func (unshared) CheckReservedLock() (bool, error)         { return false, nil }
+func (unshared) SectorSize() int                          { return pageSize }
+func (unshared) DeviceCharacteristics() vfs.DeviceCharacteristic {
+	return vfs.IOCAP_POWERSAFE_OVERWRITE
+}
+func (f *file) Size() (int64, error) { return int64(f.pages) * pageSize, nil }
 
 // ReadAt reads within one page, as SQLite does.
 func (f *file) ReadAt(into []byte, offset int64) (int, error) {
@@ -58,6 +65,9 @@ func (f *file) ReadAt(into []byte, offset int64) (int, error) {
 		return 0, io.EOF
 	}
 	if data, ok := f.changed[page]; ok {
+		return copy(into, data[within:]), nil
+	}
+	if data, ok := f.kept[page]; ok {
 		return copy(into, data[within:]), nil
 	}
 	if held := len(f.ahead) / pageSize; page < f.aheadFirst || page >= f.aheadFirst+held {
@@ -80,9 +90,8 @@ func (f *file) WriteAt(data []byte, offset int64) (int, error) {
 	if len(data) != pageSize || offset%pageSize != 0 {
 		return 0, sqlite3.IOERR_WRITE
 	}
-	if f.changed[page] == nil && (len(f.changed)+1)*(pageSize+frame.PageNumberSize) > f.maxBytes {
-		f.failed = errTooMuch
-		return 0, sqlite3.IOERR_WRITE
+	if f.changed[page] == nil && !f.room.take(&f.room.changes, pageSize) {
+		return 0, sqlite3.FULL
 	}
 	f.changed[page], f.pages = append(f.changed[page][:0], data...), max(f.pages, page+1)
 	return len(data), nil
@@ -90,17 +99,44 @@ func (f *file) WriteAt(data []byte, offset int64) (int, error) {
 
 func (f *file) Truncate(size int64) error {
 	f.pages = int(size / pageSize)
-	maps.DeleteFunc(f.changed, func(page int, _ []byte) bool { return page >= f.pages })
 	return nil
 }
 
-// take returns the pages that have changed, in the form of a frame's field.
-func (f *file) take() string {
-	if len(f.changed) == 0 {
-		return ""
-	}
-	field := frame.JoinPages(f.changed)
-	f.ahead = "" // It may hold old copies of those pages.
+// keep makes the changes so far ones that undo leaves.
+func (f *file) keep() {
+	maps.DeleteFunc(f.changed, func(page int, _ []byte) bool { return page >= f.pages })
+	maps.Copy(f.kept, f.changed)
 	clear(f.changed)
-	return field
+	f.room.changes = len(f.kept) * pageSize
+	if f.pages < f.keptPages {
+		maps.DeleteFunc(f.kept, func(page int, _ []byte) bool { return page >= f.pages })
+	}
+	f.keptPages = f.pages
+}
+
+// undo drops the changes since keep. SQLite must have closed its files.
+func (f *file) undo() {
+	f.changed, f.pages = map[int][]byte{}, f.keptPages
+	f.room.changes = len(f.kept) * pageSize
+}
+
+// take returns some of the kept pages in the form of a frame's field, and whether more are left.
+func (f *file) take() (field string, more bool) {
+	if len(f.kept) == 0 {
+		return "", false
+	}
+	f.ahead = "" // It may hold old copies of those pages.
+	if len(f.kept) <= partPages {
+		field = frame.JoinPages(f.kept)
+		clear(f.kept)
+		return field, false
+	}
+	part := make(map[int][]byte, partPages)
+	for number, page := range f.kept {
+		delete(f.kept, number)
+		if part[number] = page; len(part) == partPages {
+			break
+		}
+	}
+	return frame.JoinPages(part), true
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -98,7 +99,7 @@ func (c *Conn) queue(f Frame) {
 	if len(c.queued) == 0 {
 		c.signal()
 	}
-	c.queued = f.Append(c.queued)
+	c.queued = f.Append(slices.Grow(c.queued, f.Size()+64))
 }
 
 func (c *Conn) signal() {

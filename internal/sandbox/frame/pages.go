@@ -14,18 +14,18 @@ const (
 	MaxReadPages   = 256
 )
 
-// JoinPages returns the field of a Write frame: each page's number, from 0, and then its bytes.
-func JoinPages(pages map[int][]byte) string {
+// JoinPages returns the field of a Write or a Stage frame: each page's number, from 0, and then its bytes.
+func JoinPages[Page string | []byte](pages map[int]Page) string {
 	var field strings.Builder
 	field.Grow(len(pages) * (PageNumberSize + PageSize))
 	for number, page := range pages {
 		field.Write(binary.LittleEndian.AppendUint32(make([]byte, 0, PageNumberSize), uint32(number))) //nolint:gosec // Below MaxPages.
-		field.Write(page)
+		field.Write([]byte(page))
 	}
 	return field.String()
 }
 
-// SplitPages adds the pages of a Write frame to a map.
+// SplitPages adds the pages of a Write or a Stage frame to a map.
 func (f Frame) SplitPages(into map[int]string) error {
 	const size = PageNumberSize + PageSize
 	field := f.Fields[0]

@@ -7,11 +7,17 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/itx/itx/internal/sandbox/frame"
 )
 
 var errCPU = errors.New("out of CPU time")
 
-const longTurn = 2 * time.Millisecond
+const (
+	longTurn = 2 * time.Millisecond
+	// freeTime is the CPU time that a turn may use before it needs one of the parent's cores.
+	freeTime = 10 * time.Millisecond
+)
 
 // A cpuBudget counts a run's CPU time. A short turn is counted by the wall clock, which is cheap. A long one
 // is pinned to its thread and counted by that thread's clock, so that it does not pay for its neighbours.
@@ -20,6 +26,11 @@ type cpuBudget struct {
 	left, spent time.Duration
 	hung        func() // called once, from another goroutine, if the time runs out between two polls
 	watchdog    *watchdog
+	// pace, if set, waits until the turn may go on for a [frame.Slice]. With false, it says that the turn has ended.
+	pace func(more bool)
+
+	spentAtBegin time.Duration
+	paced        atomic.Bool // the turn has a core
 
 	began          time.Time
 	processAtBegin time.Duration // the process's CPU time, as of the watchdog's last check before began
@@ -33,6 +44,7 @@ type cpuBudget struct {
 
 func (b *cpuBudget) begin() {
 	b.began, b.processAtBegin, b.last = time.Now(), b.watchdog.recentProcessTime(), 0
+	b.spentAtBegin = b.spent
 	b.setDeadlines(0)
 	b.watchdog.watch(b)
 }
@@ -45,6 +57,10 @@ func (b *cpuBudget) setDeadlines(elapsed time.Duration) {
 func (b *cpuBudget) poll() error {
 	err := b.charge()
 	elapsed := time.Since(b.began)
+	if paced := b.paced.Load(); err == nil && b.pace != nil && (paced && elapsed > frame.Slice || !paced && b.spent-b.spentAtBegin > freeTime) {
+		b.paced.Store(true)
+		return b.excluding(func() { b.pace(true) })
+	}
 	b.setDeadlines(elapsed)
 	if !b.pinned && elapsed > longTurn {
 		runtime.LockOSThread()
@@ -53,7 +69,23 @@ func (b *cpuBudget) poll() error {
 	return err
 }
 
+// excluding calls wait in the middle of a turn, and does not count the time that it takes.
+func (b *cpuBudget) excluding(wait func()) error {
+	err := b.pause()
+	wait()
+	b.begin()
+	return err
+}
+
 func (b *cpuBudget) end() error {
+	if b.paced.Load() {
+		b.paced.Store(false)
+		b.pace(false)
+	}
+	return b.pause()
+}
+
+func (b *cpuBudget) pause() error {
 	b.watchdog.forget(b)
 	err := b.charge()
 	if b.pinned {

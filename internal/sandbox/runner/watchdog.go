@@ -66,7 +66,7 @@ func (w *watchdog) check() (awake bool) {
 	w.processTime.Store(int64(used))
 	for b := range w.turns {
 		elapsed := time.Since(b.began)
-		if elapsed > watchInterval {
+		if elapsed > watchInterval || b.paced.Load() {
 			long++
 		}
 		if !b.reported && elapsed > time.Duration(b.deadline.Load())+hangGrace && used > time.Duration(b.processDeadline.Load())+hangGrace {

@@ -37,11 +37,12 @@ func NewLimiter(perSecond int) *Limiter {
 
 // ShareOf returns the key by which a grant's load is counted. A project's confined tokens are counted apart from its
 // members, so that a runaway script cannot lock out the people who would stop it.
-func ShareOf(grant *itxv1.Grant) string {
+// Within that, each confined root has a share.
+func ShareOf(grant *itxv1.Grant) fair.Share {
 	if projects := grant.GetProjects(); len(projects) > 0 {
-		return projects[0] + grant.GetKind()
+		return fair.ShareOf(projects[0]+grant.GetKind(), grant)
 	}
-	return grant.GetKind()
+	return fair.Share{Project: grant.GetKind()}
 }
 
 // Run calls next once the grant's share has room, or fails with LIMIT_EXCEEDED. A lasting call is a session or a tail.
@@ -50,16 +51,16 @@ func (l *Limiter) Run(ctx context.Context, grant *itxv1.Grant, lasting bool, nex
 	if lasting {
 		gate = &l.lasting
 	}
-	bucket, err := l.rates.Get(key, func() (*rate.Limiter, error) { return rate.NewLimiter(rate.Limit(l.rate), l.rate), nil })
+	bucket, err := l.rates.Get(key.Project, func() (*rate.Limiter, error) { return rate.NewLimiter(rate.Limit(l.rate), l.rate), nil })
 	if err == nil && !bucket.Allow() {
 		err = errs.LimitExceeded.Errorf("the project is over the limit of %d requests a second; slow down, or use an SDK, whose calls share a session", l.rate).Because("rate")
 	}
 	if err == nil {
-		err = gate.Enter(ctx, key, 1)
+		err = gate.EnterShare(ctx, key, 1)
 	}
 	if err != nil {
 		return err
 	}
-	defer gate.Leave(key, 1)
+	defer gate.LeaveShare(key, 1)
 	return next()
 }

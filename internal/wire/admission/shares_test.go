@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/mem"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 )
 
 func TestAFloodOfLargeRequestsIsMostlyLeftUnread(t *testing.T) {
@@ -21,7 +22,7 @@ func TestAFloodOfLargeRequestsIsMostlyLeftUnread(t *testing.T) {
 		shares, code := NewShares(), strings.Repeat("x", 31<<20)
 		var read atomic.Int32
 		receive := func(share string) error {
-			_, err := shares.Receive(ctx, share, new(registryv1.RunRequest), func(request any) error {
+			_, err := shares.Receive(ctx, fair.Share{Project: share}, new(registryv1.RunRequest), func(request any) error {
 				read.Add(1)
 				request.(*registryv1.RunRequest).Code = code
 				return nil
@@ -45,7 +46,7 @@ func TestALargeReplyWaitsForRoomAndHoldsItUntilItIsWritten(t *testing.T) {
 		for range cap(queued) {
 			go func() {
 				reply := new(registryv1.RunResponse)
-				done, err := shares.Read(t.Context(), func() string { return "loud" }, reply, func() error {
+				done, err := shares.Call(t.Context(), func() fair.Share { return fair.Share{Project: "loud"} }, true, reply, func() error {
 					reply.Result = strings.Repeat("x", 1<<20-100)
 					return nil
 				})
@@ -62,5 +63,18 @@ func TestALargeReplyWaitsForRoomAndHoldsItUntilItIsWritten(t *testing.T) {
 			assert.Greater(t, data.Len(), 1<<20-100)
 			data.Free()
 		}
+	})
+}
+
+func TestRootsShareADoorThatFollowsTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shares := newShares(512 << 20)
+		reserve := func(root string, size int64) error {
+			_, err := shares.Reserve(t.Context(), fair.Share{Project: "p", Root: root}, size)
+			return err
+		}
+		require.NoError(t, reserve("loud", 32<<20), "the largest request can go")
+		require.ErrorContains(t, reserve("loud", 1<<20), "the context has its share")
+		require.NoError(t, reserve("quiet", 1<<20))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wait"
@@ -134,7 +135,7 @@ func (i *instance) run(owner *itxv1.Envelope) {
 		Export: exportOf(i.code.Address), Props: value.Value(i.code.Address.GetProps()), Log: log.add,
 	}
 	if auth.IsConfined(i.code.Installer) {
-		worker.Class = sandbox.Confined
+		worker.Class, worker.Root = sandbox.Confined, fair.ShareOf(worker.Project, i.code.Installer).Root
 	}
 	err := i.prepare(&worker)
 	if err == nil {
@@ -155,6 +156,9 @@ func (i *instance) prepare(worker *sandbox.Worker) (err error) {
 		return err
 	}
 	s, err := i.runtime.openStorage(i.ctx, i.code)
+	if err == nil {
+		err = s.recover(i.ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,7 @@ type storage struct {
 	stream  string
 	state   *registryv1.ObjectState // nil until the first commit
 	saved   bool                    // this instance has written the state, with its owner
+	staged  int                     // the parts of the redo log
 }
 
 // openStorage reads an object's state, if the code's installer may have it.
@@ -77,11 +78,25 @@ func (s *storage) Read(ctx context.Context, first, count int) ([]byte, error) {
 }
 
 func (s *storage) Commit(pages map[int]string, to sandbox.State) error {
+	if s.staged == 0 {
+		return s.commit(pages, to)
+	}
+	if err := s.Stage(pages); err != nil {
+		return err
+	}
+	if err := s.commit(nil, to, s.redoHead(true)); err != nil {
+		return err
+	}
+	return s.redo(context.Background())
+}
+
+// commit writes pages, a state and more records in one step.
+func (s *storage) commit(pages map[int]string, to sandbox.State, more ...*streamsv1.Record) error {
 	before, home := s.state, s.code.Home
 	after := &registryv1.ObjectState{
 		Place: &registryv1.ObjectCreated{Context: home.GetContext(), Path: s.code.Path}, Owner: s.code.Installer, Pages: int64(to.Pages), Alarm: to.Alarm,
 	}
-	commit := &streamsv1.CommitRequest{Namespace: home.GetProject(), Path: s.stream}
+	commit := &streamsv1.CommitRequest{Namespace: home.GetProject(), Path: s.stream, Records: more}
 	if before == nil {
 		commit.Events = append(commit.Events, processor.Event(objectCreated, after.GetPlace()))
 	}
