@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/errs"
@@ -32,14 +33,16 @@ func NewBudget(conn grpc.ClientConnInterface) *Budget {
 }
 
 // A Share returns the key that a large body counts against, or an error that refuses the body unread.
-type Share func() (string, error)
+type Share func() (fair.Share, error)
 
 // Named returns the share with a key, for a door that takes no token.
-func Named(key string) Share { return func() (string, error) { return key, nil } }
+func Named(key string) Share {
+	return func() (fair.Share, error) { return fair.Share{Project: key}, nil }
+}
 
 // Caller returns the share of the token in ctx.
 func (b *Budget) Caller(ctx context.Context) Share {
-	return func() (string, error) {
+	return func() (fair.Share, error) {
 		grant, err := b.authenticate(ctx)
 		return admission.ShareOf(grant), err
 	}
@@ -97,13 +100,13 @@ func (b *Budget) ReadText(ctx context.Context, w http.ResponseWriter, r *http.Re
 	return textfile.Decode(text), done, err
 }
 
-// Download makes a call that may be repeated, and counts a large reply against the token in ctx until release, if
+// Download makes a call, perhaps twice if it is idempotent, and counts a large reply against the token in ctx until release, if
 // it is not nil, is called.
-func (b *Budget) Download(ctx context.Context, reply proto.Message, call func() error) (release func(), err error) {
-	return b.shares.Read(ctx, func() string {
+func (b *Budget) Download(ctx context.Context, idempotent bool, reply proto.Message, call func() error) (release func(), err error) {
+	return b.shares.Call(ctx, func() fair.Share {
 		key, _ := b.Caller(ctx)() // The call has just been authenticated.
 		return key
-	}, reply, call)
+	}, idempotent, reply, call)
 }
 
 // LimitReadTime makes reads of a request's body fail after a time, until lift is called.

@@ -106,11 +106,8 @@ func (a *api) Invoke(ctx context.Context, method string, request, reply any, _ .
 		return err
 	}
 	invoke := func() error { return a.Conn.Invoke(ctx, method, request, reply) }
-	if x.r.Method != http.MethodGet {
-		return invoke()
-	}
 	var err error
-	x.written, err = a.Budget.Download(ctx, reply.(proto.Message), invoke)
+	x.written, err = a.Budget.Download(ctx, x.r.Method == http.MethodGet, reply.(proto.Message), invoke)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/wire/errs"
@@ -42,7 +43,7 @@ func (p *Pool) Bundle(ctx context.Context, project string, modules Modules) (*Bu
 		return bundle, nil
 	}
 	finder := &finder{read: modules.Read, files: map[string]string{}}
-	text, err := p.compilers.produce(ctx, frame.Frame{Kind: frame.Bundle, Fields: []string{options}}, finder.answer)
+	text, err := p.compilers.produce(ctx, fair.Share{Project: project}, frame.Frame{Kind: frame.Bundle, Fields: []string{options}}, finder.answer)
 	if err = cmp.Or(finder.failed, err); err != nil {
 		return nil, err
 	}

@@ -130,8 +130,17 @@ func (e *execution) receiveAbort(id uint64) {
 // gets its reply, which is what frees its slot in the VM.
 func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall, err error) {
 	var result value.Value
+	results, release := e.run.pool.results, func() {}
+	if err == nil {
+		release, err = results.KeepArguments(ctx, e.lease.share, out.size)
+	}
 	if err == nil {
 		result, err = e.callHost(ctx, out.call)
+		release()
+	}
+	if err == nil {
+		release, err = results.KeepResult(ctx, e.lease.share, len(result))
+		defer release()
 	}
 	reply := Input{Call: int(id), Result: result} //nolint:gosec // It only names the call.
 	shown := errs.From(err)

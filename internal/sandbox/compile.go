@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/sandbox/compiler"
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/runner"
@@ -20,6 +21,7 @@ import (
 
 const (
 	compileTime    = 10 * time.Second
+	compilerShare  = 256 << 20 // of Limits.AllMemory, for each compiler that may be at work
 	cacheBytes     = 64 << 20
 	cacheEntryCost = 256 // bytes that an entry takes beyond its text
 )
@@ -29,7 +31,8 @@ type compilers struct {
 	limits Limits
 	logger *slog.Logger
 	ctx    context.Context // ends when the pool closes
-	slots  chan struct{}   // holds a token for each child at work
+	turns  *fair.Turns     // has a place for each child at work
+	places int
 
 	mu     sync.Mutex
 	idle   []idleCompiler                    // the longest idle first
@@ -52,7 +55,8 @@ type cacheKey struct {
 func cost(b *Bundle) int { return cacheEntryCost + len(b.Code) + len(b.SourceMap) }
 
 func newCompilers(ctx context.Context, limits Limits, logger *slog.Logger) *compilers {
-	c := &compilers{limits: limits, logger: logger, ctx: ctx, slots: make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 4), 16))}
+	c := &compilers{limits: limits, logger: logger, ctx: ctx, places: min(max(runtime.GOMAXPROCS(0), 4), 16, max(limits.AllMemory/compilerShare, 2))}
+	c.turns = fair.NewTurns(c.places)
 	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, b *Bundle) { c.cached -= cost(b) }) // It fails only for a size of 0.
 	return c
 }
@@ -78,12 +82,12 @@ func (c *compilers) store(key cacheKey, b *Bundle) {
 }
 
 // transform returns the code of source, or its source map.
-func (c *compilers) transform(ctx context.Context, project string, source compiler.Source, sourceMap bool) (string, error) {
-	key := keyOf(project, source, sourceMap)
+func (c *compilers) transform(ctx context.Context, share fair.Share, source compiler.Source, sourceMap bool) (string, error) {
+	key := keyOf(share.Project, source, sourceMap)
 	if b, ok := c.lookup(key); ok {
 		return b.Code, nil
 	}
-	text, err := c.produce(ctx, source.Request(sourceMap), nil)
+	text, err := c.produce(ctx, share, source.Request(sourceMap), nil)
 	if err == nil {
 		c.store(key, &Bundle{Code: text})
 	}
@@ -91,13 +95,12 @@ func (c *compilers) transform(ctx context.Context, project string, source compil
 }
 
 // produce returns what a compiler makes of a request. find answers its questions for files.
-func (c *compilers) produce(ctx context.Context, request frame.Frame, find func(frame.Frame) frame.Frame) (string, error) {
-	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
-	case <-ctx.Done():
+func (c *compilers) produce(ctx context.Context, share fair.Share, request frame.Frame, find func(frame.Frame) frame.Frame) (string, error) {
+	if c.turns.Take(ctx, share) != nil {
 		return "", causeOf(ctx)
-	case <-c.ctx.Done():
+	}
+	defer c.turns.Give()
+	if c.ctx.Err() != nil {
 		return "", causeOf(c.ctx)
 	}
 	reply, err := c.ask(ctx, request, find)
@@ -187,8 +190,9 @@ func (c *compilers) retire(before time.Time, keep int) int {
 
 // close returns when every child has ended. c.ctx must be done.
 func (c *compilers) close() {
-	for range cap(c.slots) {
-		c.slots <- struct{}{}
+	for range c.places {
+		_ = c.turns.Take(context.Background(), fair.Share{}) // It fails only if its context ends.
+		defer c.turns.Give()
 	}
 	c.retire(time.Now(), 0)
 }

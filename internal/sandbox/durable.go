@@ -151,7 +151,7 @@ func (t *tape) start(e *execution, start frame.Frame) {
 	e.run.current.Store(e)
 	e.child.Post(start)
 	for _, in := range t.Past.Inputs {
-		if e.child.Send(e.ctx, in.frame(e.id)) != nil {
+		if e.send(e.ctx, in.frame(e.id)) != nil {
 			return
 		}
 	}
@@ -173,7 +173,7 @@ func (e *execution) feed(ctx context.Context, in Input) error {
 	if err := e.ctx.Err(); err != nil {
 		return err
 	}
-	return e.child.Send(ctx, in.frame(e.id))
+	return e.send(ctx, in.frame(e.id))
 }
 
 // receive takes a frame about calls, time or the replay, and reports whether it did.

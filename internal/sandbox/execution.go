@@ -22,6 +22,7 @@ type execution struct {
 	direct bool // the source was not compiled
 	child  *child
 	id     uint64
+	lease  lease
 	gate   *outputGate // of a stateful object
 	tape   *tape       // of a durable script
 
@@ -66,7 +67,7 @@ func (r *Run) launch(ctx context.Context, kind frame.Kind, code string, direct b
 	if r.worker != nil && r.worker.Storage != nil {
 		e.gate = &outputGate{execution: e, storage: r.worker.Storage}
 	}
-	if err := r.pool.place(tenant{script.Project, script.Class}, e); err != nil {
+	if err := r.pool.place(tenant{script.Project, script.Class}, e, len(code)+len(script.Vars)); err != nil {
 		e.cancel(err)
 		return nil, err
 	}

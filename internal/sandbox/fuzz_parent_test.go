@@ -29,6 +29,10 @@ func (s checkedStorage) Read(_ context.Context, first, count int) ([]byte, error
 	return nil, nil
 }
 
+func (s checkedStorage) Stage(pages map[int]string) error {
+	return s.Commit(pages, State{Pages: frame.MaxPages})
+}
+
 func (s checkedStorage) Commit(pages map[int]string, state State) error {
 	assert.True(s.t, state.Pages >= 0 && state.Pages <= frame.MaxPages && state.Alarm >= 0, "%v", state)
 	for number, page := range pages {

@@ -28,6 +28,8 @@ func (s *memoryStorage) Read(_ context.Context, first, count int) ([]byte, error
 	return data, nil
 }
 
+func (s *memoryStorage) Stage(pages map[int]string) error { return s.Commit(pages, s.state) }
+
 func (s *memoryStorage) Commit(pages map[int]string, state sandbox.State) error {
 	maps.Copy(s.pages, pages)
 	s.state = state

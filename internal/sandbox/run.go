@@ -124,7 +124,7 @@ func (r *Run) execute(ctx context.Context, direct bool) ending {
 	code := r.source.Text()
 	if !direct {
 		var err error
-		if code, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, false); err != nil {
+		if code, err = r.pool.compilers.transform(ctx, r.share(), r.source, false); err != nil {
 			return ending{err: err}
 		}
 	}
@@ -198,7 +198,7 @@ func (r *Run) newMapper(ctx context.Context) (_ *compiler.Mapper, err error) {
 	if !r.current.Load().direct {
 		ctx, cancel := context.WithTimeout(ctx, mapTime)
 		defer cancel()
-		if sourceMap, err = r.pool.compilers.transform(ctx, r.script.Project, r.source, true); err != nil {
+		if sourceMap, err = r.pool.compilers.transform(ctx, r.share(), r.source, true); err != nil {
 			return nil, err
 		}
 	}

@@ -21,6 +21,8 @@ const (
 // A Script is one run's input.
 type Script struct {
 	Project  string
+	Root     string // the confined root whose share of memory and CPU time it uses, if any
+	Patient  bool   // it waits for room to start for as long as that takes
 	Class    Class
 	Code     string
 	Filename string        // what errors call the source; "script.ts" if empty

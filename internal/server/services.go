@@ -187,7 +187,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 		}
 		s.health.needRedis(sessions)
 	}
-	pool := sandbox.NewPool(sandbox.Config{Logger: s.config.Log})
+	pool := sandbox.NewPool(sandbox.Config{Limits: sandbox.Limits{AllMemory: int(s.budget.Sandboxes)}, Results: s.budget.Results, Logger: s.config.Log})
 	s.onClose(func(context.Context) {
 		pool.Close()
 		if err := sessions.Close(); err != nil {
@@ -198,7 +198,7 @@ func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ fun
 		pool.Warm()
 	}
 	s.registry, err = registry.New(registry.Config{
-		Folds:  s.budget.Folds,
+		Folds: s.budget.Folds, Results: s.budget.Results,
 		Shards: holder, Conn: tail.Resuming(s.channel), Peers: s.peers, Sessions: sessions, Address: s.advertised, Sandbox: pool,
 		Runs:         runs.Options{Effects: runscapability.Effects, Untraced: runscapability.Untraced, Sole: s.config.Data != nil, Tracer: s.telemetry.Tracer()},
 		Capabilities: s.capabilities, Apps: s.apps, AdminToken: s.keys.admin, Version: s.config.Version, Metrics: s.telemetry.Metrics, Log: s.config.Log,

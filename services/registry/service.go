@@ -54,6 +54,8 @@ type Config struct {
 	Log        *slog.Logger
 	// Folds bounds the events and snapshots that folds have in flight.
 	Folds *budget.Pool
+	// Results bounds the large results that are in flight.
+	Results *budget.Results
 }
 
 // Parts are what first-party capabilities are built from. Each takes the few methods that it needs.

@@ -33,7 +33,7 @@ import (
 func (s *Service) wire() error {
 	ctx, conn, log := s.ctx, s.config.Conn, s.config.Log
 	self, authority, streams := registryv1.NewRegistryServiceClient(conn), registryv1.NewAuthorityServiceClient(conn), streamsv1.NewStreamsServiceClient(conn)
-	journal := processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(conn), Memory: s.config.Folds}
+	journal := processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(conn), Memory: s.config.Folds, Results: s.config.Results}
 	journal.Due = due.NewRunner(journal, log)
 	language, err := condition.NewLanguage("args")
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *Service) wire() error {
 	runner := runs.New(runs.Config{
 		Tree: contexts, Sandbox: s.config.Sandbox, Sessions: sessions, Conn: conn, Serve: router.Serve, CheckToken: keyrings.CheckToken, Options: s.config.Runs, Log: log,
 	})
-	sessions.Trace = runner.Traced
+	sessions.Trace, sessions.Results = runner.Traced, s.config.Results
 	retention := &tree.Retention{Tree: contexts, Log: log, Dependents: dependents{runner.Active, router.Code, keyrings, sessions, agentsv1.NewInletServiceClient(conn)}}
 	retention.Histories = []tree.History{history.Journals{Tree: contexts}, history.Approvals{Holds: router.Holds}, runs.History{Runner: runner}, modelsHistory{agentsv1.NewInletServiceClient(conn)}, recorder}
 	eraser := history.Eraser{Tree: contexts, Retention: retention}

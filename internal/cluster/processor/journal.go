@@ -22,6 +22,8 @@ type Journal struct {
 	Due *due.Runner
 	// Memory bounds the events and snapshots that folds are reading or writing. It may be nil.
 	Memory *budget.Pool
+	// Results bounds what is read from records for callers. It may be nil.
+	Results *budget.Results
 }
 
 const commitTimeout = 30 * time.Second

@@ -39,6 +39,7 @@ type heap struct {
 	spilled int                // bytes taken from budget
 	limit   int
 	budget  *Budget
+	grow    func(bytes int) bool
 
 	image      []byte
 	imageState heapState
@@ -84,7 +85,7 @@ func (h *heap) alloc(size int) (uintptr, error) {
 		h.top += headerSize + rounded
 		return p + headerSize, nil
 	}
-	if int64(size) > h.budget.left.Load() {
+	if int64(size) > h.budget.left.Load() || h.grow != nil && !h.grow(size) {
 		return 0, ErrBudget
 	}
 	p, err := h.allocOutside(size)

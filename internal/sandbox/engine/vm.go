@@ -25,8 +25,10 @@ var (
 
 // Config describes a VM.
 type Config struct {
-	Memory  int // bytes
-	Budget  *Budget
+	Memory int // bytes
+	Budget *Budget
+	// Grow, if set, is asked before the VM takes bytes from the Budget. If it refuses, the VM stops with ErrBudget.
+	Grow    func(bytes int) bool
 	Stack   int // frames; a call takes one, and a call through a built-in several
 	Library *Library
 	// Poll is called every few thousand steps of a running script. If it returns an error, the VM stops.
@@ -53,6 +55,7 @@ func New(config Config) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.grow = config.Grow
 	vm := &VM{config: config, heap: h}
 	vm.loader = loader{vm: vm, library: config.Library, modules: map[string]uintptr{}}
 	if err := vm.Do(vm.create); err != nil {
@@ -61,6 +64,9 @@ func New(config Config) (*VM, error) {
 	}
 	return vm, nil
 }
+
+// Spilled returns the bytes that the VM has from its Budget.
+func (vm *VM) Spilled() int { return vm.heap.spilled }
 
 func (vm *VM) create() error {
 	allocator := vm.tls.Alloc(int(2 * valueSize))

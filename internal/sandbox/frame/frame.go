@@ -24,6 +24,7 @@ const (
 	Pages                     // Run; the bytes that a Read asked for
 	Tick                      // Run: a durable run's next timer may be due
 	Resume                    // Run: the past has been sent
+	Grant                     // Run; Ref: 1 if it may have the memory that it asked for
 )
 
 // SeedField is the field that a Start frame has if its run is durable. Its ID then has the run's clock, in Unix
@@ -53,14 +54,16 @@ const (
 	Idle                      // Run; ID: how many inputs a durable run has taken; Ref: when its next timer is due, or 0
 	Computed                  // Run; the result of a built-in that the seed does not fix
 	Replayed                  // Run; ID: the first call of the past that was not made again, or 0
+	Need                      // Run; ID: what, such as NeedMemory; Ref: how much
+	Stage                     // as Write, for a part of the next Write; an empty Pages answers it
 )
 
 // fieldCounts returns the least and the most fields that a frame of kind k has.
 func (k Kind) fieldCounts() (least, most int, known bool) {
 	switch k {
-	case Stop, Abort, LogsCut, Hung, Done, Read, Tick, Resume, Idle, Replayed:
+	case Stop, Abort, LogsCut, Hung, Done, Read, Tick, Resume, Idle, Replayed, Need, Grant:
 		return 0, 0, true
-	case Return, Throw, Fatal, Bundle, Pages, Write, Computed:
+	case Return, Throw, Fatal, Bundle, Pages, Write, Stage, Computed:
 		return 1, 1, true
 	case Transform, Log, Find:
 		return 2, 2, true

@@ -25,6 +25,7 @@ func newMachine(s *server, reusable bool) (*machine, error) {
 	m.vm, err = engine.New(engine.Config{
 		Memory:  s.config.Memory,
 		Budget:  s.budget,
+		Grow:    m.grow,
 		Stack:   s.config.Stack,
 		Library: s.library,
 		Poll:    m.poll,

@@ -37,6 +37,7 @@ type run struct {
 	code    string
 	program engine.Program
 	cpu     cpuBudget
+	lease   lease
 	logs    logBudget
 	// stored says that the code is a worker's, whose CPU time and log are renewed by each call.
 	stored  bool
@@ -58,7 +59,7 @@ type run struct {
 func newRun(s *server, start frame.Frame) *run {
 	r := &run{server: s, id: start.Run, code: start.Fields[0], wake: make(chan struct{}, 1), compactAfter: minCompactAfter}
 	r.cpu.left = time.Duration(start.Ref) //nolint:gosec // The parent sent a Duration.
-	r.cpu.watchdog = s.watchdog
+	r.cpu.watchdog, r.cpu.pace, r.lease.answer = s.watchdog, r.pace, make(chan bool, 1)
 	r.cpu.hung = func() { r.post(frame.Frame{Kind: frame.Hung}) }
 	r.logs = logBudget{lines: s.config.LogLines, bytes: s.config.LogBytes, post: r.post}
 	r.ctx, r.cancel = context.WithCancelCause(context.Background())
@@ -90,7 +91,7 @@ func (r *run) emit(f frame.Frame) {
 		r.stop(errStopped)
 	case r.durable != nil && (f.Kind == frame.Call || f.Kind == frame.Abort) && !r.durable.number(&f):
 	// An abort can be sent in the middle of a transaction, since it reveals none of its changes.
-	case f.Kind == frame.Abort || r.commit() == nil:
+	case f.Kind == frame.Abort || r.commit() == nil && r.reserveOutput(f):
 		r.send(f)
 	}
 }
@@ -145,6 +146,7 @@ func (r *run) execute(m *machine) {
 	m.run = r
 	r.hold(m.vm)
 	defer r.hold(nil)
+	defer r.setGranted(0)
 	if r.storage != nil {
 		defer r.storage.db.Close()
 	}
@@ -195,7 +197,8 @@ func (r *run) sleep(m *machine, until time.Time) {
 		// The delay doubles, so that code which is called at intervals is not compacted between each two calls.
 		r.compactAfter = min(2*r.compactAfter, maxCompactAfter)
 		m.vm.Compact()
-		r.server.trim.Reset(trimAfter)
+		r.spare(0)
+		r.server.shrink()
 	}
 	r.wait(until)
 }
@@ -233,6 +236,7 @@ func (r *run) turn(m *machine, f frame.Frame) (delay int, err error) {
 		err = stopped
 	}
 	r.logs.report()
+	r.endTurn(f)
 	if spent := r.cpu.end(); err == nil {
 		err = spent
 	}
@@ -248,8 +252,7 @@ func (r *run) explain(err error) *errs.Error {
 	case errors.Is(err, engine.ErrMemory):
 		return errs.LimitExceeded.Errorf("the script ran out of memory: its limit is %s", Bytes(r.server.config.Memory))
 	case errors.Is(err, engine.ErrBudget):
-		return errs.LimitExceeded.Errorf("the script ran out of memory: with the scripts beside it, it reached their limit of %s",
-			Bytes(r.server.config.ChildMemory))
+		return errs.LimitExceeded.Errorf("the script ran out of memory: with the scripts beside it, it reached their share of the server's; run fewer at once, or hold less").Because(OutOfMemory)
 	}
 	return errs.CapabilityError.Errorf("the script broke a built-in that the sandbox relies on: %.200s", err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/itx/itx/internal/sandbox/compiler"
@@ -42,11 +43,14 @@ type server struct {
 	budget   *engine.Budget
 	watchdog *watchdog
 	fatal    func(error)
-	trim     *time.Timer
+	// granted is the bytes of all the runs' leases, and shrunk says that some memory was freed since the last trim.
+	granted          atomic.Int64
+	trimming, shrunk atomic.Bool
 
-	mu   sync.Mutex
-	runs map[uint64]*run
-	idle []*machine
+	mu        sync.Mutex
+	runs      map[uint64]*run
+	idle      []*machine
+	leastIdle int // since the last trim
 }
 
 // Serve runs the scripts that arrive on conn until it breaks. It calls fatal, which must end the process,
@@ -59,7 +63,6 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 		budget:   engine.NewBudget(config.ChildMemory),
 		watchdog: newWatchdog(),
 		fatal:    fatal,
-		trim:     time.AfterFunc(trimAfter, debug.FreeOSMemory),
 		runs:     map[uint64]*run{},
 	}
 	// The first machine compiles the prelude, and the second is ready for the first script.
@@ -70,6 +73,8 @@ func Serve(conn *frame.Conn, config Config, fatal func(error)) error {
 		}
 		s.recycle(m)
 	}
+	debug.SetMemoryLimit(goHeap)
+	s.shrink()
 	for {
 		f, err := conn.Read()
 		if err != nil {
@@ -93,6 +98,8 @@ func (s *server) dispatch(f frame.Frame) {
 	case r == nil: // It ended while f was on its way.
 	case f.Kind == frame.Stop:
 		r.stop(errStopped)
+	case f.Kind == frame.Grant:
+		r.lease.answer <- f.Ref == 1
 	case f.Kind == frame.Pages:
 		r.storage.answer <- f.Fields[0]
 	default:
@@ -130,7 +137,7 @@ func (s *server) machine(stored bool) (*machine, error) {
 	}
 	defer s.mu.Unlock()
 	m := s.idle[last]
-	s.idle = s.idle[:last]
+	s.idle, s.leastIdle = s.idle[:last], min(s.leastIdle, last)
 	return m, nil
 }
 
@@ -140,7 +147,9 @@ func (s *server) recycle(m *machine) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if reusable && len(s.idle) < maxIdleMachines {
-		s.idle = append(s.idle, m)
+		if s.idle = append(s.idle, m); len(s.idle) > keptMachines {
+			s.trimSoon()
+		}
 	} else {
 		m.vm.Close()
 	}

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -28,17 +29,29 @@ func newStorage(r *run, worker frame.Worker) *storage {
 	s := &storage{alarm: worker.Alarm, answer: make(chan string, 1), sentPages: worker.Pages, sentAlarm: worker.Alarm}
 	s.db = database.New(database.Config{
 		Name: "run-" + strconv.FormatUint(r.id, 10), Pages: worker.Pages, MaxBytes: r.server.config.Value, Interrupt: chargingContext{r.ctx, r},
+		Reserve: r.reserveDatabase,
 		Read: func(first, count int) (string, error) {
 			r.post(frame.Frame{Kind: frame.Read, ID: uint64(first), Ref: uint64(count)}) //nolint:gosec // Not negative.
-			select {
-			case pages := <-s.answer:
-				return pages, nil
-			case <-r.ctx.Done():
-				return "", context.Cause(r.ctx)
-			}
+			return r.awaitPages()
 		},
 	})
 	return s
+}
+
+func (r *run) awaitPages() (string, error) {
+	select {
+	case pages := <-r.storage.answer:
+		return pages, nil
+	case <-r.ctx.Done():
+		return "", context.Cause(r.ctx)
+	}
+}
+
+// stage sends a part of a large change, and waits until it is stored.
+func (r *run) stage(part string) (err error) {
+	r.send(frame.Frame{Kind: frame.Stage, ID: uint64(r.storage.db.Pages()), Fields: []string{part}}) //nolint:gosec // Not negative.
+	spent := r.cpu.excluding(func() { _, err = r.awaitPages() })
+	return cmp.Or(err, spent)
 }
 
 // A chargingContext is a run's context whose Err also charges the run for its CPU time. SQLite polls Err.
@@ -60,7 +73,7 @@ func (r *run) commit() error {
 	if s == nil || s.held || r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
-	changed, err := s.db.Commit()
+	changed, err := s.db.Commit(r.stage)
 	if err != nil {
 		r.stop(err)
 		return context.Cause(r.ctx)

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/dial"
@@ -68,7 +69,7 @@ type accepted struct {
 	conn    grpc.ClientConnInterface
 	options []grpc.CallOption
 	user    bool
-	share   string // that a user's call counts against
+	share   fair.Share // that a user's call counts against
 }
 
 func (p port) accept(ctx context.Context, public bool) (context.Context, accepted, error) {
@@ -157,10 +158,10 @@ func (p port) unary(m *method, public bool) grpc.MethodHandler {
 		}
 		defer done()
 		invoke := func() error { return call.conn.Invoke(ctx, m.name, request, reply, call.options...) }
-		if !call.user || !m.idempotent {
+		if !call.user {
 			return reply, invoke()
 		}
-		written, err := p.shares.Read(ctx, func() string { return call.share }, reply, invoke)
+		written, err := p.shares.Call(ctx, func() fair.Share { return call.share }, m.idempotent, reply, invoke)
 		if written != nil {
 			return admission.ReservedReply{Message: reply, Release: written}, nil
 		}

@@ -7,7 +7,9 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/bulk"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
@@ -20,13 +22,19 @@ type Journal[S proto.Message] struct {
 	Path     string
 	Records  bulk.Reader
 	contexts Contexts
+	results  *budget.Results
+}
+
+// Expect waits until the caller's share has room for a result of a size. Call release once it has been made.
+func (j *Journal[S]) Expect(ctx context.Context, bytes int) (release func(), err error) {
+	return j.results.Expect(ctx, fair.ShareOf(j.Scope.GetProject(), auth.From(ctx).GetGrant()), bytes)
 }
 
 // LoadJournal folds the stream with a name under the base of a storage that contexts gave.
 func LoadJournal[S proto.Message](ctx context.Context, contexts Contexts, storage Storage, p processor.Processor[S], name string) (Journal[S], error) {
 	project, path := storage.Scope.GetProject(), streampath.Join(storage.Scope.GetBase(), name)
 	fold, err := processor.Load(ctx, p, storage.Journal, storage.Tenure, project, path)
-	return Journal[S]{fold, storage.Scope, path, bulk.Reader{Journal: storage.Journal, Namespace: project}, contexts}, err
+	return Journal[S]{fold, storage.Scope, path, bulk.Reader{Journal: storage.Journal, Namespace: project}, contexts, storage.Journal.Results}, err
 }
 
 // Commit appends one event in the caller's name, atomically with the changes to records that commit has.

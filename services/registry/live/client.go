@@ -15,6 +15,8 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/budget"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/duplex"
@@ -48,6 +50,8 @@ type client struct {
 	key      []byte
 	peer     *duplex.Peer
 	dispatch Dispatch
+	results  *budget.Results
+	share    fair.Share
 	adapter  atomic.Value // the client's id for its adapter, if it has named one
 }
 
@@ -60,6 +64,11 @@ func (t *Table) Accept(stream stream, dispatch Dispatch) error {
 		c.dispatch = func(ctx context.Context, call Call) (value.Value, error) {
 			return t.Trace(auth.With(ctx, caller), call, func(ctx context.Context) (value.Value, error) { return dispatch(ctx, call) })
 		}
+	}
+	grant := auth.From(stream.Context()).GetGrant()
+	c.results, c.share = t.Results, fair.ShareOf(grant.GetKind(), grant)
+	if projects := grant.GetProjects(); len(projects) > 0 {
+		c.share.Project = projects[0]
 	}
 	c.peer = duplex.NewPeer(stream.Context(), c.serve)
 	session := t.Open(c.peer.Context(), c.id, Owner{Own: c.unseal, Call: c.call, Released: c.peer.Release})
@@ -141,6 +150,9 @@ func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value,
 	result, err := dispatch(ctx, Call{
 		Session: c.id, Ref: call.GetRef(), Live: call.GetLiveId(), Path: call.GetPath(), Args: args, Cause: c.peer.Cause(call.GetCause()),
 	})
+	if err == nil {
+		err = c.keep(ctx, result)
+	}
 	if err != nil {
 		return "", err
 	}

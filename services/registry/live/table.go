@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/routing"
 	"github.com/itx/itx/internal/wait"
@@ -41,6 +42,8 @@ type Config struct {
 type Table struct {
 	// Trace, if it is set before the first session, makes each call of a confined client's, and records it.
 	Trace func(ctx context.Context, call Call, send func(context.Context) (value.Value, error)) (value.Value, error)
+	// Results, if set, bounds the large results that clients have yet to be sent.
+	Results *budget.Results
 
 	config    Config
 	sessions  sync.Map                       // id to *Session

@@ -48,11 +48,19 @@ func (r *Runner) Traced(ctx context.Context, made live.Call, call func(context.C
 	run.fresh = true
 	run.recorder.pin(outsideCall)
 	run.recorder.key = trace.Key{Root: r.keys.root, Run: run.id}
-	sent := false
+	sent, release := false, func() {}
+	defer func() { release() }()
 	result, err := run.serveUnrecorded(ctx, sandbox.Call{Number: 1, Context: n.ID(), Path: made.Path, Args: made.Args},
 		func(ctx context.Context, _ *itxv1.Envelope, _ sandbox.Call) (value.Value, error) {
 			sent = true
-			return call(ctx)
+			result, err := call(ctx)
+			if err == nil {
+				release, err = r.config.Tree.Journal.Results.KeepResult(ctx, shareOf(record), len(result))
+			}
+			if err != nil {
+				return "", err
+			}
+			return result, nil
 		})
 	run.recorder.enter(ended)
 	// The trace has the result, and keeps it sealed if it is a credential.

@@ -122,6 +122,7 @@ func (r *run) launch(s *trace.Script, durable *sandbox.Durable) {
 	config := r.runner.config
 	script := s.ForSandbox(r.id, r.node.ID(), durable)
 	script.Project, script.Class = r.project(), classOf(r.record.GetCaller().GetGrant())
+	script.Root, script.Patient = shareOf(r.record).Root, !r.fresh || !r.attached
 	r.recorder.mu.Lock()
 	r.script = config.Sandbox.NewRun(script, r.host)
 	r.recorder.mu.Unlock()
@@ -154,7 +155,12 @@ func (r *run) watch() {
 	}
 	outcome, err := r.script.Wait(ctx)
 	forget()
+	release, refusal := config.Tree.Journal.Results.KeepResult(context.WithoutCancel(ctx), shareOf(r.record), len(outcome.Result))
+	if refusal != nil {
+		outcome.Result, err = "", refusal
+	}
 	then := r.finish(outcome, err)
+	release()
 	r.cancel(nil)
 	r.session.Close()
 	config.Tree.Touch(r.node)

@@ -161,7 +161,13 @@ func (r *repo) readFile(ctx context.Context, o readOptions) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := r.objects().ReadFile(ctx, tree, path)
+	objects, release := r.objects(), func() {}
+	defer func() { release() }()
+	objects.Expect = func(bytes int) (err error) {
+		release, err = r.journal.Expect(ctx, bytes)
+		return err
+	}
+	content, err := objects.ReadFile(ctx, tree, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errs.NotFound.Errorf("the repo %q has no file %q at %s; listFiles() shows those that it has", r.slug, path, cmp.Or(o.Commit, latest))
 	}

@@ -31,15 +31,21 @@ func arguments(usage string, args []value.Value, second any) (first string, err 
 }
 
 // read returns a file that must exist. The caller holds w.mu.
-func (w *workspace) read(ctx context.Context, given string) (path string, f file, content []byte, err error) {
+// The content counts against the caller's share until release is called, which is needed only if there is no error.
+func (w *workspace) read(ctx context.Context, given string) (path string, f file, content []byte, release func(), err error) {
 	if path, err = cleanPath(given); err != nil {
-		return "", nil, nil, err
+		return "", nil, nil, nil, err
 	}
 	if f, err = w.stat(ctx, path); f == nil || err != nil {
-		return "", nil, nil, cmp.Or(err, errNoFile(given))
+		return "", nil, nil, nil, cmp.Or(err, errNoFile(given))
 	}
-	content, err = w.content(ctx, path, f)
-	return path, f, content, cmp.Or(w.journal.Tenure().Check(), err)
+	if release, err = w.journal.Expect(ctx, int(f.GetSize())); err == nil {
+		content, err = w.content(ctx, path, f)
+	}
+	if err = cmp.Or(w.journal.Tenure().Check(), err); err != nil {
+		release()
+	}
+	return path, f, content, release, err
 }
 
 func (w *workspace) readFile(ctx context.Context, _ capability.Target, args []value.Value) (value.Value, error) {
@@ -52,10 +58,11 @@ func (w *workspace) readFile(ctx context.Context, _ capability.Target, args []va
 	}
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	_, _, content, err := w.read(ctx, given)
+	_, _, content, release, err := w.read(ctx, given)
 	if err != nil {
 		return "", err
 	}
+	defer release()
 	return capability.Encoded(given, content, options.Encoding)
 }
 
@@ -126,10 +133,11 @@ func (w *workspace) edit(ctx context.Context, o editOptions) (any, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	path, f, content, err := w.read(ctx, o.Path)
+	path, f, content, release, err := w.read(ctx, o.Path)
 	if err != nil {
 		return nil, err
 	}
+	defer release()
 	from, to := []byte(o.OldString), []byte(*o.NewString)
 	// A file whose lines all end in CRLF is edited as if they did not, and stays as it is.
 	if lines := bytes.Count(content, []byte("\n")); lines > 0 && lines == bytes.Count(content, []byte("\r\n")) {

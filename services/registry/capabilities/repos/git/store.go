@@ -38,6 +38,9 @@ type Store struct {
 	// planned has the added objects that are in a batch, in the form in which they will be stored.
 	planned map[Hash]entry
 	deltas  deltas
+	// Expect, if set, is told how large a file may be before [Store.ReadFile] reads it, unless it is small.
+	Expect    func(bytes int) error
+	expecting func(bytes int) error
 }
 
 // NewStore returns the objects whose records are under a prefix.
@@ -129,6 +132,9 @@ func (s *Store) eachStored(ctx context.Context, hashes []Hash, visit func(entry)
 	var refs []bulk.Ref
 	err := s.stored(ctx, asked, func(e entry, size int64) error {
 		delete(missing, e.hash)
+		if err := s.expect(max(size, int64(len(e.packed)))); err != nil {
+			return err
+		}
 		if len(e.packed) > 0 {
 			return visit(e)
 		}

@@ -81,6 +81,7 @@ func (s *Store) ReadFile(ctx context.Context, tree Hash, path string) ([]byte, e
 	if at.Hash.IsZero() || !isFile(at.Mode) {
 		return nil, fs.ErrNotExist
 	}
+	s.expecting = s.Expect
 	return s.Blob(ctx, at.Hash)
 }
 
