@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"flag"
 	"fmt"
+	"log"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -10,138 +14,189 @@ import (
 	"time"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-const (
-	floodTime = 10 * time.Second
-	// history is a stream of the flooding project's, which has 10 MB.
-	history = "/history"
-)
+const floodTime = 10 * time.Second
 
-// A flood is what the callers of one project do over and over, spread over some connections.
-type flood struct {
-	name                 string
-	callers, connections int
-	do                   func(ctx context.Context, project client.Handle, caller, n int) error
-}
+var onlyFloods = flag.String("floods", "", "with -report overload, a regular expression for the names of the floods; all by default")
 
-func eventsOf(count, size int) []client.EventInput {
-	var text strings.Builder
-	for n := 0; text.Len() < size; n++ {
-		text.WriteString(payload(0, n) + ",")
-	}
-	return slices.Repeat([]client.EventInput{{Type: "t", Payload: client.JSON("[" + text.String() + "0]")}}, count)
-}
-
-func floods() []flood {
-	appending := func(count, size int) func(context.Context, client.Handle, int, int) error {
-		events := eventsOf(count, size)
-		return func(ctx context.Context, project client.Handle, caller, _ int) error {
-			_, err := project.Stream(fmt.Sprint("/s", caller%64)).Append(ctx, events...)
-			return err
-		}
-	}
-	running := func(body string, enqueued bool) func(context.Context, client.Handle, int, int) error {
-		return func(ctx context.Context, project client.Handle, caller, n int) error {
-			code := fmt.Sprintf("async () => { const id = [%d, %d]; %s }", caller, n, body)
-			_, err := project.Run(ctx, client.Script{Code: code, Enqueued: enqueued})
-			return err
-		}
-	}
-	return []flood{
-		{"None", 0, 0, nil},
-		{"3,000 scripts that loop for ever", 3000, 8, running("for (;;);", false)},
-		{"200 scripts of 500 kB of TypeScript", 200, 4, running(strings.Repeat("{ const n: number = 1; }", 20_000), false)},
-		{"Queued scripts that sleep", 64, 1, running("await new Promise((r) => setTimeout(r, 20000));", true)},
-		{"20,000 small appends", 20_000, 16, appending(1, payloadBytes)},
-		{"2,000 appends of 200 kB, on 100 sessions", 2000, 100, appending(1, 200_000)},
-		{"200 appends of 8 MB", 200, 4, appending(16, 500_000)},
-		{"1,000 reads of 2 MiB", 1000, 8, func(ctx context.Context, project client.Handle, _, _ int) error {
-			_, err := project.Stream(history).Read(ctx, client.Selector{}, 0)
-			return err
-		}},
-		{"1,000 replays of 10 MB", 1000, 8, func(ctx context.Context, project client.Handle, _, _ int) (err error) {
-			for _, err = range project.Stream(history).Events(ctx, client.Selector{}) { //nolint:revive // Reading is the work.
-			}
-			return err
-		}},
-	}
-}
-
-// reportOverload has one project flood a server, and prints what another's calls take meanwhile.
+// reportOverload has a confined token flood a server, and prints what its neighbours' calls take meanwhile.
 func reportOverload(*stage) {
-	fmt.Println("| flood | done | shed | append | script | schedule | memory |\n|---|---|---|---|---|---|---|")
+	fmt.Println("| flood | done | shed | append | script | schedule | alarm | queued | failed | delete | memory |\n|---|---|---|---|---|---|---|---|---|---|---|")
+	chosen := regexp.MustCompile(*onlyFloods)
 	for _, f := range floods() {
-		fmt.Println(f.measure())
+		if chosen.MatchString(f.name) {
+			s := newStage(floodTime, 5*time.Minute)
+			fmt.Println((&overload{flood: f, stage: s}).measure())
+			s.clear()
+		}
 	}
 }
 
-func (f flood) measure() string {
-	s := newStage(floodTime, 5*time.Minute)
-	defer s.clear()
-	itx := s.itx(topology.Single)
-	admin := must(client.Connect(s.ctx, itx.Gateway(0).GRPC, itx.AdminToken))
-	s.later(admin.Close)
-	must(admin.CreateProject(s.ctx, "quiet"))
-	member := must(client.Connect(s.ctx, itx.Gateway(0).GRPC, must(admin.Context("quiet").CreateToken(s.ctx, client.TokenOptions{})).Text))
-	s.later(member.Close)
-	quiet := member.Context("quiet")
+// An overload is one flood on a server of its own.
+type overload struct {
+	flood
+	stage *stage
+	itx   instance
 
-	must(itx.connect().Stream(history).Append(s.ctx, eventsOf(2000, 5000)...))
-	var loud []client.Handle
-	for range f.connections {
-		loud = append(loud, itx.connect())
+	done, shed, failed atomic.Int64
+	memory             float64 // MiB
+
+	mu    sync.Mutex
+	times [len(probes)][]float64 // milliseconds
+}
+
+// probes are what a neighbour does for the nth time.
+var probes = [...]func(ctx context.Context, h client.Handle, n int64) error{
+	func(ctx context.Context, h client.Handle, n int64) error {
+		_, err := h.Stream("s").Append(ctx, eventOf(0, int(n)))
+		return err
+	},
+	func(ctx context.Context, h client.Handle, n int64) error {
+		_, err := h.Run(ctx, client.Script{Code: fmt.Sprintf("async (): Promise<number> => %d", n)})
+		return err
+	},
+	func(ctx context.Context, h client.Handle, n int64) error {
+		stream := h.Stream(fmt.Sprint("timer", n))
+		_, err := stream.Schedule(ctx, client.Schedule{Key: "k", Event: client.EventInput{Type: "due"}, At: time.Now()})
+		return awaitDue(ctx, stream, err)
+	},
+	func(ctx context.Context, h client.Handle, n int64) error {
+		name := fmt.Sprint("alarm", n)
+		_, err := h.Invoke(ctx, "o.set", 1, name)
+		return awaitDue(ctx, h.Stream(name), err)
+	},
+	func(ctx context.Context, h client.Handle, _ int64) error {
+		id, err := h.Runs().Start(ctx, client.Script{Code: "() => 1"})
+		if err != nil {
+			return err
+		}
+		run, err := h.Runs().Wait(ctx, id)
+		if run.GetError() != "" {
+			return errs.Parse(run.GetError())
+		}
+		return err
+	},
+}
+
+// awaitDue waits for a stream's event, unless asking for it has failed.
+func awaitDue(ctx context.Context, stream *client.Stream, err error) error {
+	if err == nil {
+		_, err = stream.WaitFor(ctx, client.Selector{Types: []string{"due"}})
 	}
-	flooding, stop := context.WithTimeout(s.ctx, floodTime)
-	defer stop()
+	return err
+}
+
+func (o *overload) connect(token string) *client.Client {
+	c := must(client.Connect(o.stage.ctx, o.itx.Gateway(0).GRPC, token))
+	o.stage.later(c.Close)
+	return c
+}
+
+// tenant returns the confined token of a new context in a project, which has run a script.
+func (o *overload) tenant(project client.Handle, name, script string) string {
+	ctx := o.stage.ctx
+	token := must(project.CreateToken(ctx, client.TokenOptions{Context: must(project.Extend(ctx, client.Child{Name: name})).Ref()})).Text
+	if script != "" {
+		must(o.connect(token).Self().Run(ctx, client.Script{Code: "async (itx) => { " + script + " }", Timeout: time.Minute}))
+	}
+	return token
+}
+
+func (o *overload) measure() string {
+	ctx := o.stage.ctx
+	o.itx = o.stage.itx(topology.Single, "--memory", "1024")
+	admin := o.connect(o.itx.AdminToken)
+	project, ring := admin.Context(ident.DefaultSlug), providing(`await itx.streams.get(this.note).append({ type: "due" });`)
+	loud := []string{o.tenant(project, "loud", o.prepare)}
+	for i := range o.projects {
+		loud = append(loud, o.tenant(must(admin.CreateProject(ctx, fmt.Sprint("loud", i))), "loud", o.prepare))
+	}
+	quiet := []string{o.tenant(project, "neighbour", ring), o.tenant(must(admin.CreateProject(ctx, "quiet")), "neighbour", ring)}
+
+	if o.restart {
+		o.watch(loud, quiet, func() {})
+		check(o.itx.Gateway(0).Kill())
+		check(o.itx.Gateway(0).Start(ctx))
+		loud = nil
+	}
+	var deleted string
+	o.watch(loud, quiet, func() {
+		owner, began := o.connect(o.itx.AdminToken).Context(ident.DefaultSlug), time.Now()
+		_, err := owner.Run(ctx, client.Script{Code: "() => 1"})
+		err = cmp.Or(err, owner.DeleteContext(ctx, "loud"))
+		if deleted = fmt.Sprintf("%.1f s", time.Since(began).Seconds()); err != nil {
+			deleted = err.Error()
+		}
+	})
+	var figures []string
+	for _, times := range o.times {
+		figures = append(figures, fmt.Sprintf("%.0f, %.0f", median(times), slices.Max(times)))
+	}
+	return fmt.Sprintf("| %s | %d | %d | %s | %d | %s | %.0f MiB |", o.name, o.done.Load(), o.shed.Load(), strings.Join(figures, " | "), o.failed.Load(), deleted, o.memory)
+}
+
+// watch has the loud tokens flood and the quiet ones probe for floodTime, and for as long as last then takes.
+func (o *overload) watch(loud, quiet []string, last func()) {
+	flooding, stop := context.WithCancel(o.stage.ctx)
 	var all sync.WaitGroup
-	var done, shed atomic.Int64
-	for caller := range f.callers {
-		all.Go(func() {
-			for n := 0; flooding.Err() == nil; n++ {
-				switch err := f.do(flooding, loud[caller%len(loud)], caller, n); {
-				case err == nil:
-					done.Add(1)
-				case errs.Is(err, errs.LimitExceeded):
-					shed.Add(1)
-					time.Sleep(time.Second)
-				case !errs.Is(err, errs.Timeout) && flooding.Err() == nil:
-					panic(err)
-				}
-			}
-		})
+	var tenants []client.Handle
+	for _, token := range slices.Repeat(loud, o.connections) {
+		tenants = append(tenants, o.connect(token).Self())
 	}
-
-	probes := []func(n int){
-		func(n int) { must(quiet.Stream("/s").Append(s.ctx, eventOf(0, n))) },
-		func(n int) {
-			must(quiet.Run(s.ctx, client.Script{Code: fmt.Sprintf("async (): Promise<number> => %d", n)}))
-		},
-		func(n int) {
-			stream := quiet.Stream(fmt.Sprint("/timer", n))
-			must(stream.Schedule(s.ctx, client.Schedule{Key: "k", Event: client.EventInput{Type: "due"}, At: time.Now()}))
-			must(stream.WaitFor(s.ctx, client.Selector{Types: []string{"due"}}))
-		},
+	for _, token := range quiet {
+		neighbour := o.connect(token).Self()
+		for i := range probes {
+			all.Go(func() { o.probe(flooding, neighbour, i) })
+		}
 	}
-	figures := make([]string, len(probes))
-	for i, probe := range probes {
-		all.Go(func() {
-			var times []float64
-			for n := 0; flooding.Err() == nil; n++ {
-				time.Sleep(100 * time.Millisecond)
-				began := time.Now()
-				probe(n)
-				times = append(times, time.Since(began).Seconds()*1000)
-			}
-			figures[i] = fmt.Sprintf("%.1f, %.0f", median(times), slices.Max(times))
-		})
+	measuring, measured := context.WithTimeout(flooding, floodTime)
+	defer measured()
+	for caller := 0; caller < o.callers && tenants != nil; caller++ {
+		all.Go(func() { o.call(flooding, measuring, tenants[caller%len(tenants)], caller) })
 	}
-	var memory float64
-	for ; flooding.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		memory = max(memory, memoryOf(itx.Gateway(0).PID()))
-	}
+	all.Go(func() {
+		for wait.For(flooding, 100*time.Millisecond) == nil {
+			o.memory = max(o.memory, memoryOf(o.itx.Gateway(0).PID()))
+		}
+	})
+	<-measuring.Done()
+	last()
+	stop()
 	all.Wait()
-	return fmt.Sprintf("| %s | %d | %d | %s | %.0f MiB |", f.name, done.Load(), shed.Load(), strings.Join(figures, " | "), memory)
+}
+
+// call is one caller of the flood. What it has begun when measuring ends goes on until ctx does.
+func (o *overload) call(ctx, measuring context.Context, tenant client.Handle, caller int) {
+	for n := 0; measuring.Err() == nil; n++ {
+		switch err := o.do(ctx, tenant, caller, n); {
+		case err == nil:
+			o.done.Add(1)
+		case errs.Is(err, errs.LimitExceeded):
+			o.shed.Add(1)
+			_ = wait.For(measuring, time.Second) // The loop looks.
+		case !errs.Is(err, errs.Timeout) && measuring.Err() == nil:
+			panic(err)
+		}
+	}
+}
+
+// probe makes a neighbour's calls of one kind until ctx ends. One that takes longer than the flood has failed.
+func (o *overload) probe(ctx context.Context, neighbour client.Handle, kind int) {
+	for wait.For(ctx, 100*time.Millisecond) == nil {
+		limited, cancel := context.WithTimeout(o.stage.ctx, floodTime)
+		began := time.Now()
+		if err := probes[kind](limited, neighbour, began.UnixMicro()); err != nil {
+			o.failed.Add(1)
+			log.Printf("%s: a neighbour's call failed: %v", o.name, err)
+		}
+		cancel()
+		o.mu.Lock()
+		o.times[kind] = append(o.times[kind], time.Since(began).Seconds()*1000)
+		o.mu.Unlock()
+	}
 }
