@@ -41,7 +41,7 @@ func (p *Pool) startChild() (*child, error) {
 	if err != nil {
 		return nil, startError(p.logger, err)
 	}
-	c := &child{process: proc, pool: p, slots: map[uint64]*slot{}, roots: map[string]int{}}
+	c := &child{process: proc, pool: p, slots: map[uint64]*slot{}}
 	p.readers.Go(c.serve)
 	return c, nil
 }
@@ -61,6 +61,9 @@ func (c *child) assign(e *execution) {
 	c.lastRun++
 	e.child, e.id = c, c.lastRun
 	c.slots[e.id] = &slot{execution: e}
+	if c.roots == nil {
+		c.roots = map[string]int{}
+	}
 	c.roots[e.lease.share.Root]++
 }
 

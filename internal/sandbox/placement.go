@@ -88,7 +88,7 @@ func (p *Pool) choose(t tenant, share fair.Share) (*child, error) {
 	for _, c := range p.tenants[t] {
 		switch {
 		case c.hung > 0 || len(c.slots) >= p.limits.ChildRuns:
-		case c.idle():
+		case len(c.slots) == 0:
 			idle = cmp.Or(idle, c)
 		case c.roots[share.Root] > 0:
 			owned++

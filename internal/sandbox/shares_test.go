@@ -23,7 +23,7 @@ func in(root, code string) sandbox.Script {
 func TestTheScriptThatIsOverItsRootsShareFailsAndNoOther(t *testing.T) {
 	t.Parallel()
 	pool := newPool(t, sandbox.Limits{AllMemory: 256 << 20, MemoryWait: time.Millisecond})
-	const hog = `async (itx) => { const kept = new ArrayBuffer(40 << 20); await itx.next(); return kept.byteLength }`
+	const hog = `async (itx) => { const kept = new ArrayBuffer(60 << 20); await itx.next(); return kept.byteLength }`
 	for range 2 { // The second round has room only if the first gave all back.
 		w := newWorld(pool, in("loud", hog))
 		w.more["next"] = func(ctx context.Context, _ sandbox.Call) (value.Value, error) {
