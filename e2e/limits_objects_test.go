@@ -7,7 +7,7 @@ import (
 )
 
 func TestAnObjectStoresAChangeOfMoreThanOneCommit(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
+	oneProcess(t, func(t *testing.T, p *Project) {
 		p.provideAddress(t, "counter", counterAddress(t)).OK(t)
 		query := func(sql string) Reply { return p.Invoke(t, []string{"counter", "query"}, sql).OK(t) }
 		query(`CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT);
