@@ -5,11 +5,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -172,10 +172,17 @@ func TestTheSchemaIsNotChangedUnderReplicasOfTheLastRelease(t *testing.T) {
 	admin := connect(t, database)
 	exec(t, admin, `DELETE FROM itx_migrations WHERE version_id > 1; DROP TABLE itx_pieces; ALTER TABLE itx_records DROP COLUMN generation;
 		INSERT INTO itx_replicas VALUES ('streams', 'old', '', false, now() + INTERVAL '1 hour')`)
-	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Open(ctx, database, testLog(t))
+	_, err := Open(ctx, database, slog.New(slog.NewTextHandler(onWrite(cancel), nil))) // It logs before it waits.
 	require.ErrorIs(t, err, errOldReplicas)
 	exec(t, admin, "UPDATE itx_replicas SET expires = now()")
 	assert.Equal(t, "v", read(t, open(t, database), "k"))
+}
+
+type onWrite func()
+
+func (f onWrite) Write(data []byte) (int, error) {
+	f()
+	return len(data), nil
 }

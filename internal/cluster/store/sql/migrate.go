@@ -78,7 +78,11 @@ func migrate(ctx context.Context, config *pgx.ConnConfig, log *slog.Logger) erro
 	for delays := wait.Backoff(100*time.Millisecond, time.Second); ; {
 		err := tryMigrating(ctx, db, provider, log)
 		_, newer := errors.AsType[newerSchemaError](err)
-		if err == nil || newer || sqlState(err) == insufficientPrivilege || time.Now().After(deadline) || wait.For(ctx, delays.NextBackOff()) != nil {
+		if err == nil || newer || sqlState(err) == insufficientPrivilege || time.Now().After(deadline) {
+			return err
+		}
+		log.InfoContext(ctx, "waiting to migrate the database's schema", "error", err)
+		if wait.For(ctx, delays.NextBackOff()) != nil {
 			return err
 		}
 	}
