@@ -114,7 +114,7 @@ func TestMCPMountSpeaksBothRevisionsThroughEgress(t *testing.T) {
 				handler.ServeHTTP(w, r)
 			})
 			p.setSecret(t, Object{"path": "/secrets/key", "material": "k-123456789", "origins": []string{server.URL}})
-			options := Object{"name": "far", "url": server.URL, "headers": Object{"Authorization": `Bearer getSecret("/secrets/key")`}}
+			options := Object{"name": "far", "url": server.URL, "ask": "never", "headers": Object{"Authorization": `Bearer getSecret("/secrets/key")`}}
 			p.Invoke(t, []string{"mcp", "mount"}, options).OK(t)
 
 			const data = `{"region":"getSecret(\"/secrets/key\")","id":9007199254740993}`

@@ -163,7 +163,8 @@ func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
 
 		closed := p.derive(t, `itx.narrow({ allow: [["openapi"], ["api"]] })`)
 		closed.Invoke(t, []string{"api", "getN"}).OK(t)
-		closed.Invoke(t, []string{"openapi", "mount"}, Object{"name": "own", "specUrl": server.URL}).Fails(t, errs.NotFound, "fetch")
+		// An owner mounts there without lending it fetch, so the request is sent.
+		closed.Invoke(t, []string{"openapi", "mount"}, Object{"name": "own", "specUrl": server.URL}).Fails(t, errs.CapabilityError, "401")
 	})
 }
 
