@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -16,7 +17,6 @@ type child struct {
 	*process
 	pool   *Pool
 	tenant *tenant        // nil until its first run
-	payer  fair.Share     // whose memory the process itself counts against
 	roots  map[string]int // how many slots each confined root has
 
 	lastRun   uint64
@@ -92,12 +92,16 @@ func (c *child) serve() {
 	c.retire(errs.Unavailable.Errorf("the script was interrupted because its sandbox process ended; the server's log has the cause"))
 	slots := c.slots
 	c.slots = nil
+	for _, s := range slots {
+		s.execution.release()
+	}
+	owner := *cmp.Or(c.tenant, &tenant{})
 	if c.drain != nil {
 		c.drain.Stop()
 	}
 	c.pool.mu.Unlock()
 
-	state, log := c.reap(), c.pool.logger.With("project", c.payer.Project, "root", c.payer.Root, "runs", len(slots))
+	state, log := c.reap(), c.pool.logger.With("project", owner.project, "class", owner.class, "runs", len(slots))
 	switch {
 	case retired == nil:
 		log.Error("a sandbox process ended", "why", c.whyEnded(err), "state", state)
@@ -105,7 +109,6 @@ func (c *child) serve() {
 		log.Warn("a sandbox process was ended", "why", "a script in it was out of time and could not be stopped")
 	}
 	for _, s := range slots {
-		s.execution.lease.end(c.pool)
 		s.execution.cancel(processEnded{c.retired})
 	}
 }
@@ -194,7 +197,7 @@ func (c *child) hasBystander() bool {
 func (c *child) vacate(id uint64, s *slot) {
 	delete(c.slots, id)
 	l := &s.execution.lease
-	l.end(c.pool)
+	s.execution.release()
 	if c.roots[l.share.Root]--; c.roots[l.share.Root] == 0 {
 		delete(c.roots, l.share.Root)
 	}

@@ -21,6 +21,7 @@ const inputWindow = 4 << 10
 // uses more, so the script that is over its share is the one that waits or fails, and no process is ended for it.
 type lease struct {
 	share fair.Share
+	lent  bool         // its place is from [Pool.lend]
 	place int          // bytes
 	used  atomic.Int64 // when it was started or last called, in Unix nanoseconds
 
@@ -120,8 +121,9 @@ func (l *lease) dropCore(p *Pool) {
 	}
 }
 
-// end gives back all that the lease has.
-func (l *lease) end(p *Pool) {
+// release gives back all that e's lease has. The caller holds the pool's mutex.
+func (e *execution) release() {
+	l, p := &e.lease, e.run.pool
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ended = true
@@ -130,7 +132,7 @@ func (l *lease) end(p *Pool) {
 		p.memory.all.LeaveShare(l.share, held)
 	}
 	l.grown, l.inputs = 0, nil
-	p.memory.vacate(l.share, l.place)
+	p.vacate(e)
 }
 
 func (l *lease) inputUnits() (units int) {

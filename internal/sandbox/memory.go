@@ -7,7 +7,11 @@ import (
 	"github.com/itx/itx/internal/cluster/fair"
 )
 
-// What counts against a share before a script asks for more, in bytes.
+// processPart says that a quarter of [Limits.AllMemory] is for the processes themselves. Past that, only a tenant that has
+// none gets one.
+const processPart = 4
+
+// What a process takes, and what counts against a share before a script asks for more, in bytes.
 const (
 	processBytes = 10 << 20
 	scriptBytes  = 1 << 20
@@ -18,13 +22,13 @@ const (
 // A memory shares [Limits.AllMemory] among projects, and the confined roots in each. Its methods take bytes.
 type memory struct {
 	all fair.Gate
-	// places has the processes and the VMs as they start, which are in all too. It is smaller, so that the scripts that have
+	// places has the VMs as they start, which are in all too. It is smaller, so that the scripts that have
 	// started have room to grow however many wait to start.
 	places fair.Gate
 }
 
 func newMemory(limits Limits) *memory {
-	all := kib(limits.AllMemory)
+	all := kib(limits.AllMemory - limits.AllMemory/processPart)
 	return &memory{
 		all:    fair.Gate{What: "the KiB of memory for scripts", Total: all, PerKey: all / 2, MaxWait: limits.MemoryWait},
 		places: fair.Gate{What: "the KiB of memory for starting scripts", Total: all * 2 / 3, PerKey: all / 3, MaxWait: limits.MemoryWait},
@@ -51,12 +55,6 @@ func (m *memory) occupy(ctx context.Context, share fair.Share, bytes int) error 
 	return nil
 }
 
-// seize takes a place whether or not there is room.
-func (m *memory) seize(share fair.Share, bytes int) {
-	m.places.Charge(share, kib(bytes))
-	m.all.Charge(share, kib(bytes))
-}
-
 // vacate gives back a place.
 func (m *memory) vacate(share fair.Share, bytes int) {
 	m.all.LeaveShare(share, kib(bytes))
@@ -72,7 +70,7 @@ func (p *Pool) grow(ctx context.Context, share fair.Share, units int) error {
 	return p.memory.all.EnterShare(ctx, share, units)
 }
 
-// unusedFor is how long a process or an instance has had no work before its memory goes to a script that needs it.
+// unusedFor is how long an instance has had no work before its memory goes to a script that needs it.
 const unusedFor = 2 * time.Second
 
 // reclaiming reclaims memory for a share that waits: now, and again when what was in use just now may no longer be.
@@ -81,20 +79,18 @@ func (p *Pool) reclaiming(share fair.Share) (stop func() bool) {
 	return time.AfterFunc(unusedFor, func() { p.reclaim(share) }).Stop
 }
 
-// reclaim ends the processes that are not in use, and unloads the stored code of a share's project that is not.
+// reclaim unloads the stored code of a share's project that is not in use.
 func (p *Pool) reclaim(share fair.Share) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := time.Now().Add(-unusedFor)
 	for _, c := range p.allChildren() {
-		switch {
-		case c.idle() && c.idleSince.Before(before):
-			c.retire(errIdle)
-		case c.tenant != nil && c.tenant.project == share.Project:
-			for _, s := range c.slots {
-				if e := s.execution; e.lease.used.Load() < before.UnixNano() && e.evictable() {
-					e.cancel(errIdle)
-				}
+		if c.tenant == nil || c.tenant.project != share.Project {
+			continue
+		}
+		for _, s := range c.slots {
+			if e := s.execution; e.lease.used.Load() < before.UnixNano() && e.evictable() {
+				e.cancel(errIdle)
 			}
 		}
 	}

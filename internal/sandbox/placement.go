@@ -3,7 +3,6 @@ package sandbox
 import (
 	"cmp"
 	"runtime"
-	"slices"
 
 	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/wait"
@@ -15,6 +14,8 @@ const (
 	busyRuns = 8
 	// apartChildren is how many children a tenant may have before its confined roots must share them.
 	apartChildren = 16
+	// fewRuns is how many runs a share can have however full the pool is.
+	fewRuns = 4
 )
 
 // place gives e a slot in one of t's children, once its share has room for a VM and for the bytes that it starts with.
@@ -31,7 +32,7 @@ func (p *Pool) place(t tenant, e *execution, bytes int) error {
 	defer p.mu.Unlock()
 	c, err := p.choose(t, l.share)
 	if err != nil {
-		p.memory.vacate(l.share, l.place)
+		p.vacate(e)
 		return err
 	}
 	l.use()
@@ -47,7 +48,7 @@ func (p *Pool) awaitPlace(t tenant, e *execution) error {
 		return nil
 	}
 	defer e.run.Pause()()
-	for !p.seizeFirst(t, l) {
+	for !p.lend(t, l) {
 		stop := p.reclaiming(l.share)
 		err := p.memory.occupy(e.ctx, l.share, l.place)
 		stop()
@@ -62,23 +63,38 @@ func (p *Pool) awaitPlace(t tenant, e *execution) error {
 	return nil
 }
 
-// seizeFirst gives a place to a tenant that has no run, so that no load keeps a project or its owner from running one
-// script. The number of children bounds what that can take.
-func (p *Pool) seizeFirst(t tenant, l *lease) bool {
+// lend gives a place from outside the gates to a share that has few runs, so that no load keeps a project, a neighbour or
+// an owner from running a script.
+func (p *Pool) lend(t tenant, l *lease) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.seized[t] || slices.ContainsFunc(p.tenants[t], func(c *child) bool { return !c.idle() }) {
+	runs := 0
+	for _, c := range p.tenants[t] {
+		runs += c.roots[l.share.Root]
+	}
+	if runs >= fewRuns || p.lent[t] >= 2*fewRuns || l.place > 2*scriptBytes {
 		return false
 	}
-	p.seized[t] = true
-	p.memory.seize(l.share, l.place)
+	p.lent[t]++
+	l.lent = true
 	return true
+}
+
+// vacate gives back an execution's place. The caller holds the pool's mutex.
+func (p *Pool) vacate(e *execution) {
+	if l := &e.lease; !l.lent {
+		p.memory.vacate(l.share, l.place)
+		return
+	}
+	t := tenant{e.run.script.Project, e.run.script.Class}
+	if p.lent[t]--; p.lent[t] == 0 {
+		delete(p.lent, t)
+	}
 }
 
 // choose returns the child for a share's next run. A share has children of its own as far as there is room for them, so
 // that a script which cannot be stopped, or a crash, costs no other share anything.
 func (p *Pool) choose(t tenant, share fair.Share) (*child, error) {
-	delete(p.seized, t)
 	if p.ctx.Err() != nil {
 		return nil, causeOf(p.ctx)
 	}
@@ -103,11 +119,6 @@ func (p *Pool) choose(t tenant, share fair.Share) (*child, error) {
 		return own, nil
 	}
 	if idle != nil {
-		if idle.payer != share {
-			p.memory.seize(share, processBytes)
-			p.memory.vacate(idle.payer, processBytes)
-			idle.payer = share
-		}
 		return idle, nil
 	}
 	fallback := cmp.Or(own, others)
@@ -115,30 +126,26 @@ func (p *Pool) choose(t tenant, share fair.Share) (*child, error) {
 		if p.children >= p.limits.Children && !p.evict() {
 			return nil, errs.LimitExceeded.Errorf("all %d sandbox processes are in use; try again when some scripts have ended", p.children)
 		}
-		p.memory.seize(share, processBytes)
-		return p.addChild(t, share)
+		return p.addChild(t)
 	}
-	// Half of the children are kept for tenants that have none.
-	if p.children < p.limits.Children/2 && (own != nil || len(p.tenants[t]) < apartChildren) && p.memory.tryOccupy(share, processBytes) {
-		if c, err := p.addChild(t, share); err == nil {
+	if p.children < p.limits.Children/processPart && (own != nil || len(p.tenants[t]) < apartChildren) {
+		if c, err := p.addChild(t); err == nil {
 			return c, nil
 		}
 	}
 	return fallback, nil
 }
 
-// addChild gives t a child, for which payer has taken a place.
-func (p *Pool) addChild(t tenant, payer fair.Share) (c *child, err error) {
+func (p *Pool) addChild(t tenant) (c *child, err error) {
 	if len(p.spare) > 0 {
 		c, p.spare = p.spare[0], p.spare[1:]
 	} else if c, err = p.startChild(); err != nil {
-		p.memory.vacate(payer, processBytes)
 		return nil, err
 	}
 	if p.warm {
 		go p.refill()
 	}
-	c.tenant, c.payer = &t, payer
+	c.tenant = &t
 	p.tenants[t] = append(p.tenants[t], c)
 	p.children++
 	return c, nil

@@ -32,7 +32,7 @@ type Pool struct {
 
 	mu       sync.Mutex // also guards the children's bookkeeping
 	tenants  map[tenant][]*child
-	seized   map[tenant]bool // those whose first run has a place, and no child yet
+	lent     map[tenant]int // the places that each has from [Pool.lend]
 	spare    []*child
 	children int // in tenants
 	runs     int
@@ -48,7 +48,7 @@ type tenant struct {
 
 // NewPool returns a pool. It starts no process.
 func NewPool(config Config) *Pool {
-	p := &Pool{limits: config.Limits.withDefaults(), logger: cmp.Or(config.Logger, slog.Default()), tenants: map[tenant][]*child{}, seized: map[tenant]bool{}}
+	p := &Pool{limits: config.Limits.withDefaults(), logger: cmp.Or(config.Logger, slog.Default()), tenants: map[tenant][]*child{}, lent: map[tenant]int{}}
 	p.memory, p.cores, p.results = newMemory(p.limits), fair.NewTurns(runtime.GOMAXPROCS(0)), config.Results
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.compilers = newCompilers(p.ctx, p.limits, p.logger)
@@ -152,7 +152,6 @@ func (p *Pool) remove(c *child) {
 		return
 	}
 	p.children--
-	p.memory.vacate(c.payer, processBytes)
 	p.tenants[*c.tenant] = slices.DeleteFunc(p.tenants[*c.tenant], is)
 	if len(p.tenants[*c.tenant]) == 0 {
 		delete(p.tenants, *c.tenant)

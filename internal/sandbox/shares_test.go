@@ -40,9 +40,13 @@ func TestTheScriptThatIsOverItsRootsShareFailsAndNoOther(t *testing.T) {
 
 func TestAPatientScriptWaitsForRoomToStart(t *testing.T) {
 	t.Parallel()
-	pool := newPool(t, sandbox.Limits{AllMemory: 32 << 20, MemoryWait: time.Millisecond})
-	finish := park(t, pool, in("loud", `() => 1`))
+	pool := newPool(t, sandbox.Limits{AllMemory: 1 << 20, Children: 2, MemoryWait: time.Millisecond})
+	var finishers []func() error
+	for range 4 { // A share can always have so many.
+		finishers = append(finishers, park(t, pool, in("loud", `() => 1`)))
+	}
 	assert.Equal(t, fair.Overloaded, errs.ReasonOf(newWorld(pool, in("loud", `() => 1`)).fail(t, errs.LimitExceeded)))
+	newWorld(pool, in("quiet", `() => 1`)).succeed(t)
 	newWorld(pool, of(script("").Project, sandbox.Owner)).succeed(t)
 
 	patient, ended := in("loud", `() => 1`), make(chan error)
@@ -51,6 +55,8 @@ func TestAPatientScriptWaitsForRoomToStart(t *testing.T) {
 		_, err := newWorld(pool, patient).run.Wait(t.Context())
 		ended <- err
 	}()
-	require.NoError(t, finish())
+	for _, finish := range finishers {
+		require.NoError(t, finish())
+	}
 	require.NoError(t, await(t, ended))
 }
