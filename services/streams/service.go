@@ -5,6 +5,7 @@ package streams
 import (
 	"context"
 	"log/slog"
+	"runtime"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
@@ -14,6 +15,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/budget"
 	"github.com/itx/itx/internal/cluster/due"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/wire/rpc"
@@ -103,7 +105,7 @@ func New(config Config) (*Service, error) {
 
 	public := &streamsServer{
 		Appender:  appends.New(s.journal, config.Owners, guards, streamsClient),
-		Server:    &tails.Server{Journal: s.journal, Guards: guards, Cluster: streamsClient},
+		Server:    &tails.Server{Journal: s.journal, Guards: guards, Cluster: streamsClient, Reads: fair.NewTurns(2 * runtime.GOMAXPROCS(0))},
 		API:       &subscription.API{Journal: s.journal},
 		Scheduler: scheduler, Eraser: eraser,
 		journal: s.journal, reader: reader,

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
@@ -31,6 +32,9 @@ type Server struct {
 	Guards  access.Guards
 	// Cluster routes a call to the stream's holder.
 	Cluster streamsv1.StreamsServiceClient
+
+	// Reads has a place for each page of history that is being read, so that many replays do not delay other work.
+	Reads *fair.Turns
 
 	replaying atomic.Int64 // the tails that are reading history
 }
@@ -93,9 +97,15 @@ func (s *Server) replay(ctx context.Context, st *journal.Stream, request *stream
 	s.replaying.Add(1)
 	defer s.replaying.Add(-1)
 	query := storage.Query{After: cursor, UpTo: head, Limit: pageEvents, Selector: storage.ByType(request.GetEventTypes())}
+	caller := auth.From(ctx)
+	share := fair.ShareOf(caller.GetOrigin().GetProject(), caller.GetGrant())
 	for query.After < head {
 		query.MaxBytes = min(replayBytes/int(s.replaying.Load()), storage.MaxPageBytes)
+		if err := s.Reads.Take(ctx, share); err != nil {
+			return err
+		}
 		page, err := st.Read(ctx, query)
+		s.Reads.Give()
 		if err != nil {
 			return err
 		}
