@@ -59,7 +59,7 @@ func (s *streamsServer) Read(ctx context.Context, request *streamsv1.ReadRequest
 	if request.BeforeOffset != nil {
 		query.UpTo = min(head, request.GetBeforeOffset()-1)
 	}
-	page, err := st.Read(ctx, query)
+	page, err := s.ReadPage(ctx, st, query)
 	return &streamsv1.ReadResponse{Events: page.Events, HeadOffset: head}, err
 }
 

@@ -105,7 +105,7 @@ func New(config Config) (*Service, error) {
 
 	public := &streamsServer{
 		Appender:  appends.New(s.journal, config.Owners, guards, streamsClient),
-		Server:    &tails.Server{Journal: s.journal, Guards: guards, Cluster: streamsClient, Reads: fair.NewTurns(2 * runtime.GOMAXPROCS(0))},
+		Server:    &tails.Server{Journal: s.journal, Guards: guards, Cluster: streamsClient, Reads: fair.NewTurns(max(2*runtime.GOMAXPROCS(0), 8))},
 		API:       &subscription.API{Journal: s.journal},
 		Scheduler: scheduler, Eraser: eraser,
 		journal: s.journal, reader: reader,

@@ -33,7 +33,7 @@ type Server struct {
 	// Cluster routes a call to the stream's holder.
 	Cluster streamsv1.StreamsServiceClient
 
-	// Reads has a place for each page of history that is being read, so that many replays do not delay other work.
+	// Reads has a place for each page of history that is being read, so that many readers do not delay other work.
 	Reads *fair.Turns
 
 	replaying atomic.Int64 // the tails that are reading history
@@ -97,15 +97,9 @@ func (s *Server) replay(ctx context.Context, st *journal.Stream, request *stream
 	s.replaying.Add(1)
 	defer s.replaying.Add(-1)
 	query := storage.Query{After: cursor, UpTo: head, Limit: pageEvents, Selector: storage.ByType(request.GetEventTypes())}
-	caller := auth.From(ctx)
-	share := fair.ShareOf(caller.GetOrigin().GetProject(), caller.GetGrant())
 	for query.After < head {
 		query.MaxBytes = min(replayBytes/int(s.replaying.Load()), storage.MaxPageBytes)
-		if err := s.Reads.Take(ctx, share); err != nil {
-			return err
-		}
-		page, err := st.Read(ctx, query)
-		s.Reads.Give()
+		page, err := s.ReadPage(ctx, st, query)
 		if err != nil {
 			return err
 		}
@@ -118,6 +112,16 @@ func (s *Server) replay(ctx context.Context, st *journal.Stream, request *stream
 		query.After = page.Cursor
 	}
 	return nil
+}
+
+// ReadPage reads a page of history when it is the caller's turn.
+func (s *Server) ReadPage(ctx context.Context, st *journal.Stream, query storage.Query) (storage.Page, error) {
+	caller := auth.From(ctx)
+	if err := s.Reads.Take(ctx, fair.ShareOf(caller.GetOrigin().GetProject(), caller.GetGrant())); err != nil {
+		return storage.Page{}, err
+	}
+	defer s.Reads.Give()
+	return st.Read(ctx, query)
 }
 
 // selected returns what a tail that stands at cursor is to get of an arrival.
