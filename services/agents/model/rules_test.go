@@ -49,7 +49,7 @@ func TestEachProviderGetsBackWhatItNeeds(t *testing.T) {
 		assert.Contains(t, asked.Last().Media, "image/png", name)
 
 		// The server does enforce the rules.
-		if name == "gemini" || name == "deepseek" || name == "openrouter" {
+		if name == "gemini" || name == "openrouter" {
 			for i := range request.Messages {
 				request.Messages[i].Reasoning = ""
 			}

@@ -89,7 +89,7 @@ func TestAnApprovalThatOutlastsItsRunIsReportedOnce(t *testing.T) {
 
 		approval.State = "expired"
 		for range 2 {
-			require.NoError(t, r.ApprovalsSettled(t.Context(), agenttest.Project, []*streamsv1.Event{{Payload: `{"id":"apr_f"}`}}))
+			require.NoError(t, r.ApprovalsSettled(t.Context(), agenttest.Project, []*streamsv1.Event{{Type: approvalSettled, Payload: `{"id":"apr_f"}`}}))
 		}
 		require.Len(t, a.State().GetInbox(), 1)
 		assert.Equal(t, "The approval apr_f expired, and its call was not made.", a.State().GetInbox()[0].GetMessage().GetText())
