@@ -133,12 +133,12 @@ func crashAtEachStep(t *testing.T, p *Project) {
 	}
 	decide("7", "approve")
 	decide("8", "reject")
-	assert.Contains(t, slack.Replies(t, "1.0", 2)[1], "done 7")
+	assert.Contains(t, slack.Replies(t, "1.0", 3)[2], "done 7", "after the announcement of the wait, and the agent's own word of it")
 	assert.Contains(t, agents["rejected"].Await(t, "message-sent", 2).Get("text").Str, "too much")
-	mention.Await(t, "delivery-settled", 2)
+	mention.Await(t, "delivery-settled", 3)
 	assert.False(t, mention.Info(t).Get("summary.waitingFor").Exists())
 
-	for thread, replies := range map[string]int{"1.0": 2, "2.0": 1, "3.0": 1} {
+	for thread, replies := range map[string]int{"1.0": 3, "2.0": 1, "3.0": 1} {
 		assert.Len(t, slack.Replies(t, thread, replies), replies, thread)
 	}
 	for path, times := range map[string]int{"/slow": 1, "/first": 1, "/refunds/7": 1, "/refunds/8": 0} {

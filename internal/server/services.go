@@ -56,11 +56,14 @@ type services struct {
 
 // descs are the gRPC services by which each service is reached when it runs elsewhere.
 var descs = map[string][]*grpc.ServiceDesc{
-	Registry: {&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc, &registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc, &registryv1.RunsService_ServiceDesc},
-	Streams:  {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
+	Registry: {
+		&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc,
+		&registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc, &registryv1.RunsService_ServiceDesc,
+	},
+	Streams: {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 	Egress: {
 		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
-		&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
+		&egressv1.AccountService_ServiceDesc, &egressv1.HookService_ServiceDesc, &egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
 	},
 	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.NotifyService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
 }
