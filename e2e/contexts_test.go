@@ -206,7 +206,7 @@ func TestProjectsAreEventsOfGlobal(t *testing.T) {
 		admin.Get(t, "/v1/contexts/default").OK(t)
 		p.expect(t, `return (await itx.projects.list()).map((p) => p.slug);`, `["`+p.Slug+`"]`)
 		both := admin.NewToken(t, Object{"projects": []string{p.Slug, slug}}).At(p.ID)
-		both.expect(t, `return (await itx.streams.get(vars.slug + ":/kept").getEvents()).length;`, `1`, Object{"slug": slug})
+		both.expect(t, `return (await itx.projects.get(vars.slug).streams.get("/kept").getEvents()).length;`, `1`, Object{"slug": slug})
 		member := admin.At(id).NewToken(t, Object{})
 
 		admin.Do(t, http.MethodDelete, "/v1/projects/"+slug, nil).OK(t)

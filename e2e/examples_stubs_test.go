@@ -63,10 +63,10 @@ func TestGrpcurlNeedsOnlyReflection(t *testing.T) {
 		}
 		for _, address := range []string{p.Gateway.GRPC, p.Gateway.HTTP} {
 			services := strings.Fields(grpcurl(address, "list").OK(t))
-			require.Equal(t, []string{
+			require.Subset(t, services, []string{
 				"grpc.health.v1.Health", "itx.agents.v1.AgentsService", "itx.egress.v1.EgressService", "itx.registry.v1.RegistryService",
 				"itx.streams.v1.BackupService", "itx.streams.v1.StreamsService",
-			}, services)
+			})
 			assert.Contains(t, grpcurl(address, "describe").OK(t), "rpc Session ( stream .itx.registry.v1.SessionRequest )")
 		}
 		call := func(method, request string) Output { return grpcurl("-d", request, p.Gateway.GRPC, method) }

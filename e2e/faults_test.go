@@ -134,7 +134,7 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	waits := func() (waits bool) {
 		require.NoError(t, db.QueryRow(ctx, `
 			SELECT count(*) > 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
-			WHERE NOT granted AND query LIKE 'SELECT key, value FROM itx_records %' AND waitstart > now() - INTERVAL '200 ms'`).Scan(&waits))
+			WHERE NOT granted AND query LIKE 'SELECT key, % FROM itx_records AS record WHERE key = ANY %' AND waitstart > now() - INTERVAL '200 ms'`).Scan(&waits))
 		return waits
 	}
 	for giveUp := time.Now().Add(waitLimit); ; time.Sleep(10 * time.Millisecond) {

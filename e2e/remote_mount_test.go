@@ -57,10 +57,10 @@ func TestRemoteMountCallsAStockServer(t *testing.T) {
 
 		// What a call left open ends with its mount.
 		assert.JSONEq(t, `[1, "kept", "NOT_FOUND", "NOT_FOUND", "NOT_FOUND"]`, p.Run(t, `async (itx) => {
-			const mount = () => itx.remote.mount({ name: "brief", url: vars.url }), code = (e) => e.code;
+			const mount = (headers) => itx.remote.mount({ name: "brief", url: vars.url, headers }), code = (e) => e.code;
 			await mount();
 			using replaced = await itx.brief.counter();
-			const provision = await mount();
+			const provision = await mount({ "x-mode": "another" });
 			using revoked = await itx.brief.counter();
 			await itx.brief.keep(() => "kept");
 			const before = [await revoked.add(1), await itx.http.callKept(), await replaced.add(1).catch(code)];

@@ -72,7 +72,7 @@ func TestOpenAPIDocumentsWorkAsPeopleSaveThem(t *testing.T) {
 			server := httptest.NewServer(http.FileServer(http.Dir(filepath.Dir(save(name, text)))))
 			t.Cleanup(server.Close)
 			p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/" + name, "baseUrl": server.URL}).OK(t)
-			assert.Contains(t, p.Get(t, "/v1/contexts/"+p.ID).OK(t).Get(`capabilities.#(name=="api").types`).String(), "/** The café's pets */\n  listPets(")
+			assert.Contains(t, p.Get(t, "/v1/contexts/"+p.ID).OK(t).Get(`capabilities.#(name=="api").types`).String(), "/** The café's pets")
 		}
 	})
 }

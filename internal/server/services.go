@@ -63,7 +63,8 @@ var descs = map[string][]*grpc.ServiceDesc{
 	Streams: {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 	Egress: {
 		&egressv1.EgressService_ServiceDesc, &egressv1.VaultService_ServiceDesc, &egressv1.HoldService_ServiceDesc,
-		&egressv1.AccountService_ServiceDesc, &egressv1.HookService_ServiceDesc, &egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
+		&egressv1.AccountService_ServiceDesc, &egressv1.ConsentService_ServiceDesc, &egressv1.HookService_ServiceDesc, &egressv1.HookInletService_ServiceDesc,
+		&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
 	},
 	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.NotifyService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
 }
