@@ -33,7 +33,7 @@ type Router struct {
 	Rules     *dispatch.Rules
 	Verbs     map[string]Verb
 	Sessions  *live.Table
-	Editor *entries.Editor
+	Editor    *entries.Editor
 	Providers *entries.Providers
 	Code      *stored.Runtime
 	// CheckToken returns FORBIDDEN if the token that a grant came from, or any of its bases, has ended.

@@ -11,13 +11,16 @@ import (
 	"github.com/itx/itx/services/registry/catalog"
 )
 
+// coverage works out what a new gate would cover.
+type coverage struct{ rules *Rules }
+
 // spell returns the paths that a gate on a call's path keeps covering, whatever is provided there later. Unless
 // beforeProvided is set, it refuses a gate that would cover nothing, or whose expressions read a field that no call has.
-func (r *Rules) spell(ctx context.Context, c *Call, fields []condition.Field, beforeProvided bool) (paths []*registryv1.Path, err error) {
+func (cv coverage) spell(ctx context.Context, c *Call, fields []condition.Field, beforeProvided bool) (paths []*registryv1.Path, err error) {
 	// A mount's requests meet the gates on fetch even where that is not inherited.
 	c.Mounted = c.Path[0] == capability.Fetch
 	steps := 1 // So that aliases are followed, though nothing is guarded yet.
-	route, err := r.route(ctx, c, &steps)
+	route, err := cv.rules.route(ctx, c, &steps)
 	if errs.Is(err, errs.LimitExceeded) && beforeProvided {
 		return []*registryv1.Path{{Items: c.Path}}, nil // Its aliases go round in a circle, for now.
 	}
@@ -30,25 +33,25 @@ func (r *Rules) spell(ctx context.Context, c *Call, fields []condition.Field, be
 	if beforeProvided {
 		return paths, nil
 	}
-	if err := r.checkCovers(ctx, &route); err != nil {
+	if err := cv.checkCovers(ctx, &route); err != nil {
 		return nil, errs.From(err).Prefixf("the gate would cover nothing")
 	}
-	if err := r.checkFields(ctx, route.last(), fields); err != nil {
+	if err := cv.checkFields(ctx, route.last(), fields); err != nil {
 		return nil, errs.From(err).Prefixf("the gate reads what no call of %q has", Dotted(c.Path))
 	}
 	return paths, nil
 }
 
 // checkCovers returns an error that has the nearest name, unless something answers at or under a route's path.
-func (r *Rules) checkCovers(ctx context.Context, route *Route) error {
+func (cv coverage) checkCovers(ctx context.Context, route *Route) error {
 	var miss error
 	for at := route; at != nil && miss == nil; at = at.next {
-		if miss = r.missAt(ctx, route, at); miss == nil {
+		if miss = cv.missAt(ctx, route, at); miss == nil {
 			continue
 		}
 		// An entry may lie below the path, here or on the way.
 		for before := route; before != at.next; before = before.next {
-			if slices.ContainsFunc(r.List(before.call).Matches, func(m Match) bool { return hasPrefix(m.Path(), before.call.Path) }) {
+			if slices.ContainsFunc(cv.rules.List(before.call).Matches, func(m Match) bool { return hasPrefix(m.Path(), before.call.Path) }) {
 				return nil
 			}
 		}
@@ -57,54 +60,54 @@ func (r *Rules) checkCovers(ctx context.Context, route *Route) error {
 }
 
 // missAt returns the error of a gate's path that has come as far as one of its route's steps, and is not answered there.
-func (r *Rules) missAt(ctx context.Context, route, at *Route) error {
+func (cv coverage) missAt(ctx context.Context, route, at *Route) error {
 	c := at.call
 	switch {
 	case !at.Found():
-		return errs.NotFound.Errorf("%s (to gate what is yet to be provided, set beforeProvided)", errs.From(r.missForGate(c, *at)).Message)
+		return errs.NotFound.Errorf("%s (to gate what is yet to be provided, set beforeProvided)", errs.From(cv.missForGate(c, *at)).Message)
 	case at.Entry.GetProvided().GetCatalog() != "" && at.Member == nil:
 		// The members are those that the gate's own context sees.
-		members, err := r.membersOf(ctx, route.call, route.Match)
+		members, err := cv.rules.membersOf(ctx, route.call, route.Match)
 		if err == nil && members == nil {
-			members, err = r.membersOf(ctx, c, at.Match)
+			members, err = cv.rules.membersOf(ctx, c, at.Match)
 		}
 		if err != nil || members == nil || members.anyUnderPath() {
 			return err
 		}
 		return members.miss()
 	}
-	return r.checkMethod(c, at.Match, true)
+	return cv.rules.checkMethod(c, at.Match, true)
 }
 
 // missForGate is [Rules.Miss], but suggests the whole path that was meant.
-func (r *Rules) missForGate(c *Call, route Route) error {
+func (cv coverage) missForGate(c *Call, route Route) error {
 	var meant []string
-	if without := (&Call{Grant: c.Grant, Origin: c.Origin, Path: c.Path[1:]}); len(without.Path) > 0 && r.Answerer(without).Found() {
+	if without := (&Call{Grant: c.Grant, Origin: c.Origin, Path: c.Path[1:]}); len(without.Path) > 0 && cv.rules.Answerer(without).Found() {
 		meant = without.Path // A gate's path does not start with the handle's name.
-	} else if nearest, length := r.nearest(c); nearest != "" {
+	} else if nearest, length := cv.rules.nearest(c); nearest != "" {
 		meant = append([]string{nearest}, c.Path[length:]...)
 	}
 	if meant == nil {
-		return r.Miss(c, route)
+		return cv.rules.Miss(c, route)
 	}
 	return errMeant(c.Path, Dotted(meant))
 }
 
 // checkFields returns an error if the schemas of all that lies at or under a route's path lack a field.
-func (r *Rules) checkFields(ctx context.Context, route *Route, fields []condition.Field) (err error) {
+func (cv coverage) checkFields(ctx context.Context, route *Route, fields []condition.Field) (err error) {
 	if len(fields) == 0 || !route.Found() {
 		return nil
 	}
 	members, call := []*catalog.Member{route.Member}, capability.Call{}
 	if route.Entry.GetProvided().GetCatalog() != "" {
-		if call.Catalog, err = r.Catalog(ctx, route.Home, route.Entry); err != nil {
+		if call.Catalog, err = cv.rules.Catalog(ctx, route.Home, route.Entry); err != nil {
 			return err
 		}
 		if rest := route.call.Path[route.Length:]; route.Member == nil {
 			members = slices.DeleteFunc(slices.Clone(call.Catalog.Members), func(m *catalog.Member) bool { return !anyHasPrefix(m.Spellings(), rest) })
 		}
 	}
-	typed, _ := r.targetOf(route.Match, &call).(capability.Typed)
+	typed, _ := cv.rules.targetOf(route.Match, &call).(capability.Typed)
 	check := func(member *catalog.Member, field condition.Field) error {
 		table, id, err := member.Argument()
 		if typed != nil && id == 0 {

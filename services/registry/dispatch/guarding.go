@@ -57,7 +57,7 @@ func (r *Rules) NewGate(ctx context.Context, id string, at Context, grant *itxv1
 		installed.History = id
 	}
 	spell := func(path []string, fields []condition.Field) ([]*registryv1.Path, error) {
-		return r.spell(ctx, &Call{Grant: grant, Origin: at, Path: path}, fields, request.GetBeforeProvided())
+		return coverage{r}.spell(ctx, &Call{Grant: grant, Origin: at, Path: path}, fields, request.GetBeforeProvided())
 	}
 	if installed.Canonical, err = spell(path, fields); err != nil {
 		return nil, err

@@ -1,15 +1,12 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	itxv1 "github.com/itx/itx/gen/itx/v1"
-	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -47,7 +44,7 @@ func (r *Rules) Judge(ctx context.Context, c *Call, route *Route) (held *Held, e
 	if route.navigates || !asks && len(route.Gates)+len(route.triggers) == 0 {
 		return nil, nil // The gates see each call that is made on a handle.
 	}
-	gates, claims, err := r.claims(ctx, c, route)
+	gates, claims, err := examiner{r}.claims(ctx, c, route)
 	if err != nil {
 		return nil, err
 	}
@@ -129,85 +126,6 @@ func (cl claim) applies(gate *registryv1.Guard, history History, key string) (_ 
 	}
 	return true, strings.Join(reasons, ", and ")
 }
-
-// claims returns the gates whose conditions select a call, with what each makes of it. It leaves out a gate that has
-// dealt with the call already, and returns the error of one that denies it whatever went before.
-func (r *Rules) claims(ctx context.Context, c *Call, route *Route) (gates []Gate, claims []claim, err error) {
-	var readings []value.Value
-	if len(route.Gates) > 0 {
-		if readings, err = r.read(ctx, c, route); err != nil {
-			return nil, nil, err
-		}
-	}
-	for _, gate := range route.Gates {
-		guard := gate.GetGuard()
-		if slices.Contains(c.Counted, guard.GetId()) || slices.ContainsFunc(auth.From(ctx).GetHops(), func(hop *itxv1.Hop) bool {
-			return slices.Equal(hop.GetPath(), c.Path) && (slices.Contains(hop.GetCounted(), guard.GetId()) || slices.Contains(hop.GetApproved(), guard.GetId()))
-		}) {
-			continue
-		}
-		switch cl, selected := r.claim(guard, readings); {
-		case !selected:
-		case guard.GetVerdict() == Deny && !Remembers(guard):
-			return nil, nil, errDenied(guard, c.Path, cl.doubt)
-		default:
-			gates, claims = append(gates, gate), append(claims, cl)
-		}
-	}
-	return gates, claims, nil
-}
-
-// read puts a call's arguments in their canonical form, and returns each way in which the target may read them.
-func (r *Rules) read(ctx context.Context, c *Call, route *Route) (readings []value.Value, err error) {
-	for at := route; at != nil; at = at.next {
-		if reader, ok := r.defaultAt(at.call.Path).(capability.Reader); ok && len(at.call.Path) == 1 {
-			c.Args, readings, err = reader.Read(ctx, c.Args)
-			return readings, err
-		}
-	}
-	if !slices.ContainsFunc(route.Gates, func(g Gate) bool { return g.GetGuard().GetCondition()+g.GetGuard().GetLimit().GetSum() != "" }) {
-		return nil, nil
-	}
-	data, err := value.Array(c.Args...).RewriteLive(func(value.Live) (value.Value, error) { return value.Null, nil })
-	if err == nil {
-		data, err = data.Plain()
-	}
-	return []value.Value{data}, err
-}
-
-// claim fails closed: a call is left out only if the gate's condition is false of every reading.
-func (r *Rules) claim(gate *registryv1.Guard, readings []value.Value) (cl claim, selected bool) {
-	selected = gate.GetCondition() == ""
-	for i := 0; i < len(readings) && !selected; i++ {
-		holds, err := evaluate(r.Compile, gate.GetCondition(), readings[i], (*condition.Condition).Test)
-		if selected = holds || err != nil; err != nil {
-			cl.doubt = "its condition failed to evaluate: " + errs.From(err).Message
-		}
-	}
-	for i := 0; i < len(readings) && selected && gate.GetLimit().GetSum() != ""; i++ {
-		amount, err := evaluate(r.CompileSum, gate.GetLimit().GetSum(), readings[i], (*condition.Condition).Amount)
-		if cl.amount = max(cl.amount, amount); err != nil {
-			cl.boundless, cl.doubt = true, "its limit's sum failed to evaluate: "+errs.From(err).Message
-		}
-	}
-	return cl, selected
-}
-
-// evaluate returns an error if the target might read the arguments otherwise than the expression does, and with it what
-// the expression gave.
-func evaluate[T any](
-	compile func(string) (*condition.Condition, error), source string, args value.Value,
-	run func(*condition.Condition, map[string]func() value.Value) (T, error),
-) (result T, err error) {
-	compiled, err := compile(source)
-	if err != nil {
-		return result, err
-	}
-	result, err = run(compiled, map[string]func() value.Value{argsVariable: func() value.Value { return args }})
-	return result, cmp.Or(compiled.Misread(argsVariable, args), err)
-}
-
-const argsVariable = "args"
 
 // validate returns the error that a call is sure to meet on its way, or at its target.
 func (r *Rules) validate(ctx context.Context, route *Route) error {

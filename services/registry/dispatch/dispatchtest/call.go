@@ -15,7 +15,7 @@ type modelCall struct {
 	result, failure string
 	asks            bool
 	counted         []history
-	seenBy map[*modelGate][][]string
+	seenBy          map[*modelGate][][]string
 }
 
 // A modelStep is the call as it passes the guards of one context.
