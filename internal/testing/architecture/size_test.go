@@ -17,6 +17,7 @@ const (
 
 // largeTypes are past a limit, each for a reason.
 var largeTypes = map[string]string{
+	"client.Handle":               "it is the Go SDK's handle, with a method that only sends the request for each operation on a context",
 	"internal/sandbox/engine.VM":  "it wraps the API of one QuickJS context, a call or two in each method",
 	"internal/wire/schema.Schema": "it is data, with a field for each keyword of JSON Schema that is checked",
 }
