@@ -20,6 +20,9 @@ import (
 // SmallMessage is the size of the largest request or reply that counts against no share.
 const SmallMessage = budget.Small
 
+// A Share says whose load a request is.
+type Share = fair.Share
+
 // Shares bound the memory that the requests and replies of each project, and of each confined root in it, take at one door.
 type Shares struct {
 	requests, reading, replies fair.Gate
