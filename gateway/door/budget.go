@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/wire/admission"
 	"github.com/itx/itx/internal/wire/errs"
@@ -33,16 +32,16 @@ func NewBudget(conn grpc.ClientConnInterface) *Budget {
 }
 
 // A Share returns the key that a large body counts against, or an error that refuses the body unread.
-type Share func() (fair.Share, error)
+type Share func() (admission.Share, error)
 
 // Named returns the share with a key, for a door that takes no token.
 func Named(key string) Share {
-	return func() (fair.Share, error) { return fair.Share{Project: key}, nil }
+	return func() (admission.Share, error) { return admission.Share{Project: key}, nil }
 }
 
 // Caller returns the share of the token in ctx.
 func (b *Budget) Caller(ctx context.Context) Share {
-	return func() (fair.Share, error) {
+	return func() (admission.Share, error) {
 		grant, err := b.authenticate(ctx)
 		return admission.ShareOf(grant), err
 	}
@@ -103,7 +102,7 @@ func (b *Budget) ReadText(ctx context.Context, w http.ResponseWriter, r *http.Re
 // Download makes a call, perhaps twice if it is idempotent, and counts a large reply against the token in ctx until release, if
 // it is not nil, is called.
 func (b *Budget) Download(ctx context.Context, idempotent bool, reply proto.Message, call func() error) (release func(), err error) {
-	return b.shares.Call(ctx, func() fair.Share {
+	return b.shares.Call(ctx, func() admission.Share {
 		key, _ := b.Caller(ctx)() // The call has just been authenticated.
 		return key
 	}, idempotent, reply, call)
