@@ -62,7 +62,7 @@ func (q *Queue) Decide(ctx context.Context, caller *itxv1.Envelope, request *egr
 			return nil, err
 		}
 		asked := &item{entryOf(record), sourcesOf(record.GetCaller(), record.GetEntries())}
-		if err := q.withdrawEnded(ctx, v.project, []*item{asked}); err != nil {
+		if err := q.reviewer.withdrawEnded(ctx, v.project, []*item{asked}); err != nil {
 			return nil, err
 		}
 	}
@@ -140,7 +140,7 @@ func (q *Queue) Permit(ctx context.Context, caller *itxv1.Envelope, wanted *egre
 	if err != nil {
 		return nil, err
 	}
-	return permission, q.releasePermitted(ctx, p)
+	return permission, q.reviewer.releasePermitted(ctx, p)
 }
 
 // CheckDeciders says which of some grants may approve a call. None may if there is no such approval.

@@ -80,18 +80,24 @@ func (q *Queue) Recall(ctx context.Context, caller *itxv1.Envelope) (*egressv1.A
 	if err != nil {
 		return nil, err
 	}
-	var ids []string
-	for record, err := range p.records().Scan(ctx, repeatsPrefix(caller.GetCallKey())) {
+	ids, err := p.approvalsOf(ctx, caller.GetCallKey())
+	if len(ids) == 0 {
+		return nil, err
+	}
+	record, err := p.read(ctx, ids[0])
+	return record.GetApproval(), err
+}
+
+// approvalsOf returns the ids of the approvals of a durable run's call, oldest first.
+func (p *project) approvalsOf(ctx context.Context, callKey string) (ids []string, _ error) {
+	for record, err := range p.records().Scan(ctx, repeatsPrefix(callKey)) {
 		if err != nil {
 			return nil, err
 		}
 		ids = append(ids, string(record.GetValue()))
 	}
-	if len(ids) == 0 {
-		return nil, p.fold.Tenure().Check()
-	}
-	record, err := p.read(ctx, slices.Min(ids))
-	return record.GetApproval(), err
+	slices.Sort(ids)
+	return ids, p.fold.Tenure().Check()
 }
 
 func keptKey(record *egressv1.ApprovalRecord) string {

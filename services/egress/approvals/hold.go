@@ -116,7 +116,7 @@ func (q *Queue) add(ctx context.Context, record *egressv1.ApprovalRecord) (_ *pr
 	}
 	record.Approval.Url = fmt.Sprintf("%s/#/%s/approvals/%s", strings.TrimRight(q.config.ConsoleURL, "/"), origin.GetSlug(), record.GetApproval().GetId())
 	id, err = p.add(ctx, record)
-	q.startReview(p)
+	q.reviewer.start(p)
 	return p, id, err
 }
 

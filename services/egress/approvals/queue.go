@@ -62,6 +62,7 @@ type Queue struct {
 	life     context.Context
 	projects *resident.Cache[shard.Key, project]
 	waiters  *waiters
+	reviewer reviewer
 	// releases counts the approved calls that are out, so that [Queue.Drain] can wait for none.
 	releases *semaphore.Weighted
 	draining atomic.Bool
@@ -70,6 +71,7 @@ type Queue struct {
 // NewQueue returns a queue. Its approved calls outlast their callers and tenures, and stop only when life ends.
 func NewQueue(life context.Context, config Config) *Queue {
 	q := &Queue{config: config, life: life, projects: resident.NewCache[shard.Key, project](idleProjects), waiters: newWaiters(), releases: semaphore.NewWeighted(math.MaxInt64)}
+	q.reviewer = reviewer{life, config.Authority, config.Permissions}
 	config.Journal.Due.Handle(reviewWork, 1, q.resumeReview)
 	config.Journal.Due.Handle(expiryWork, 64, q.onDue(expire))
 	config.Journal.Due.Handle(releaseWork, maxReleases, q.onDue(q.release))
@@ -91,7 +93,7 @@ func (q *Queue) project(ctx context.Context, id string) (*project, error) {
 		if err := p.loadInbox(ctx); err != nil {
 			return nil, err
 		}
-		q.startReview(p)
+		q.reviewer.start(p)
 		return p, nil
 	})
 }

@@ -40,6 +40,7 @@ const (
 var (
 	errOutcomeUnknown = errs.Conflict.Errorf("the server stopped while it made the approved call, which may or may not have taken effect; it will not be made again").Because("outcome-unknown")
 	errStillOut       = errors.New("the call is still out, from an earlier tenure")
+	errInterrupted    = errors.New("the call was cut short while it may have waited for another approval")
 	errDraining       = errors.New("the replica is stopping, and leaves the call to the next holder")
 )
 
@@ -56,16 +57,17 @@ func (q *Queue) Drain(ctx context.Context) {
 // release makes an approved call at most once: it commits the Released flag before the call goes out.
 func (q *Queue) release(ctx context.Context, p *project, record *egressv1.ApprovalRecord) error {
 	id := record.GetApproval().GetId()
-	abandon := func(outcome *egressv1.Outcome) error {
-		return p.settle(ctx, &egressv1.SettleRequest{ApprovalId: id, Outcome: outcome})
-	}
 	switch {
 	case isSettled(record.GetApproval()):
 		return nil
 	case record.GetReleased() && q.isOut(record):
 		return errStillOut
 	case record.GetReleased():
-		return abandon(failure(unknown, errOutcomeUnknown))
+		if again, err := p.recoverRelease(ctx, record); err != nil || !again {
+			return err
+		}
+		record.Released = false
+		return q.release(ctx, p, record)
 	case q.draining.Load() || !q.releases.TryAcquire(1):
 		return errDraining
 	}
@@ -78,7 +80,7 @@ func (q *Queue) release(ctx context.Context, p *project, record *egressv1.Approv
 	if refusal, err := q.judgeAgain(ctx, record); err != nil {
 		return err
 	} else if refusal != nil {
-		return abandon(failure(failed, refusal))
+		return p.settle(ctx, &egressv1.SettleRequest{ApprovalId: id, Outcome: failure(failed, refusal)})
 	}
 	mine := false
 	_, err := p.change(ctx, id, func(current *egressv1.ApprovalRecord) *streamsv1.CommitRequest {
@@ -92,7 +94,7 @@ func (q *Queue) release(ctx context.Context, p *project, record *egressv1.Approv
 	if err != nil || !mine {
 		return err
 	}
-	return q.send(record)
+	return q.send(p, record)
 }
 
 // isOut reports whether a replica is still making a released call, and will journal its outcome.
@@ -125,7 +127,7 @@ func (q *Queue) judgeAgain(ctx context.Context, record *egressv1.ApprovalRecord)
 
 // send makes a call that is marked as released, journals its outcome at whichever replica then holds the project,
 // and tells those who wait here.
-func (q *Queue) send(record *egressv1.ApprovalRecord) (err error) {
+func (q *Queue) send(p *project, record *egressv1.ApprovalRecord) (err error) {
 	a := record.GetApproval()
 	q.waiters.beginRelease(a.GetId())
 	end := delivery{record: record, whole: new(egressv1.KeptOutcome)}
@@ -134,6 +136,12 @@ func (q *Queue) send(record *egressv1.ApprovalRecord) (err error) {
 		a.Outcome = q.sendRequest(record, &end, settled)
 	} else {
 		a.Outcome = q.sendCall(record, &end, settled)
+	}
+	if a.GetOutcome().GetKind() == unknown {
+		if next, err := p.heldAgain(q.life, record); err != nil || canRejoin(record, next) {
+			q.waiters.abortRelease(a.GetId())
+			return errInterrupted
+		}
 	}
 	settled.Outcome, settled.Next = a.GetOutcome(), record.GetNext()
 	if record.GetCaller().GetCallKey() == "" {

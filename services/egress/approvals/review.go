@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/services/egress/permissions"
 )
 
 const (
@@ -23,19 +24,27 @@ const (
 	reviewsAtOnce = 16
 )
 
-// startReview has a project's pending approvals reviewed for as long as it has any. A source can end at any
+// A reviewer ends the pending approvals that no person need decide: those whose source has ended, and those that a
+// permission covers.
+type reviewer struct {
+	life        context.Context
+	authority   Authority
+	permissions *permissions.Store
+}
+
+// start has a project's pending approvals reviewed for as long as it has any. A source can end at any
 // replica, and in any project, so it is asked and not waited for. Calls that have a source in common share one check.
-func (q *Queue) startReview(p *project) {
+func (r reviewer) start(p *project) {
 	if !p.inbox.beginReview() {
 		return
 	}
 	go func() {
-		ctx, stop := wait.Either(q.life, p.fold.Tenure().Context())
+		ctx, stop := wait.Either(r.life, p.fold.Tenure().Context())
 		defer stop()
 		for wait.For(ctx, reviewEvery) == nil && p.inbox.keepReviewing() {
 			// Whatever fails is tried again in the next round.
-			_ = q.withdrawEnded(ctx, p, p.inbox.all())
-			_ = q.releasePermitted(ctx, p)
+			_ = r.withdrawEnded(ctx, p, p.inbox.all())
+			_ = r.releasePermitted(ctx, p)
 		}
 	}()
 }
@@ -60,7 +69,7 @@ func hasEnded(err error) bool {
 }
 
 // checkSources returns the error of each source that could not be shown to stand, by its key.
-func (q *Queue) checkSources(ctx context.Context, items []*item) map[string]error {
+func (r reviewer) checkSources(ctx context.Context, items []*item) map[string]error {
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(reviewsAtOnce)
@@ -72,7 +81,7 @@ func (q *Queue) checkSources(ctx context.Context, items []*item) map[string]erro
 			}
 			asked[s.key] = true
 			group.Go(func() error {
-				if _, err := q.config.Authority.Admit(ctx, s.check); err != nil {
+				if _, err := r.authority.Admit(ctx, s.check); err != nil {
 					mu.Lock()
 					defer mu.Unlock()
 					failed[s.key] = err
@@ -86,8 +95,8 @@ func (q *Queue) checkSources(ctx context.Context, items []*item) map[string]erro
 }
 
 // withdrawEnded withdraws those of some approvals whose token, alias, mount or context has ended.
-func (q *Queue) withdrawEnded(ctx context.Context, p *project, items []*item) error {
-	failed := q.checkSources(ctx, items)
+func (r reviewer) withdrawEnded(ctx context.Context, p *project, items []*item) error {
+	failed := r.checkSources(ctx, items)
 	for _, item := range items {
 		at := slices.IndexFunc(item.sources, func(s source) bool { return hasEnded(failed[s.key]) })
 		if at < 0 {
@@ -108,12 +117,12 @@ func (q *Queue) withdrawEnded(ctx context.Context, p *project, items []*item) er
 const contextDeleted = "the context that asked has been deleted"
 
 // releasePermitted approves the pending calls that a permission now covers, in the name of whoever made it.
-func (q *Queue) releasePermitted(ctx context.Context, p *project) error {
+func (r reviewer) releasePermitted(ctx context.Context, p *project) error {
 	items := slices.DeleteFunc(p.inbox.all(), func(item *item) bool { return item.GetNeed() == nil })
 	if len(items) == 0 {
 		return nil
 	}
-	permitted, err := q.config.Permissions.Project(ctx, p.id)
+	permitted, err := r.permissions.Project(ctx, p.id)
 	if err != nil {
 		return err
 	}

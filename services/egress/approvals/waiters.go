@@ -72,6 +72,13 @@ func (ws *waiters) beginRelease(id string) {
 	ws.releasing[id] = true
 }
 
+// abortRelease undoes beginRelease for a call that has no outcome yet. Its waiters go on waiting.
+func (ws *waiters) abortRelease(id string) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	delete(ws.releasing, id)
+}
+
 func (ws *waiters) isReleasing(id string) bool {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()

@@ -20,7 +20,8 @@ import (
 const anyMethod = "*"
 
 // Subject returns the confined grant that must ask before a call is made, and where it calls from. Both are nil if
-// neither the caller nor, through an alias, whoever chose the arguments is confined.
+// neither the caller nor, through an alias, whoever chose the arguments is confined. A request that a shadow of fetch
+// sends on has the subject of the request that it was given.
 func Subject(caller *itxv1.Envelope) (*itxv1.Grant, *itxv1.Scope) {
 	for _, e := range [...]*itxv1.Envelope{auth.Author(caller), caller} {
 		switch grant := e.GetGrant(); {
@@ -29,6 +30,11 @@ func Subject(caller *itxv1.Envelope) (*itxv1.Grant, *itxv1.Scope) {
 			return grant, e.GetOrigin()
 		default:
 			return grant, grant.GetRoot()
+		}
+	}
+	for e := caller.GetAsker(); e != nil; e = e.GetAsker() {
+		if e.GetGrant() == nil { // The registry puts an asker with no grant between a shadow and its caller.
+			return Subject(e.GetAsker())
 		}
 	}
 	return nil, nil
