@@ -3,6 +3,7 @@
 package duplex
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -44,7 +45,10 @@ type Peer struct {
 
 type sentCall struct {
 	ctx    context.Context
+	call   *registryv1.Call
 	result chan *registryv1.Result
+	// picked counts the times that [Peer.LikeliestCause] chose it.
+	picked int
 }
 
 // NewPeer returns an end that lasts until ctx ends or it is closed.
@@ -71,7 +75,7 @@ func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, er
 		return "", context.Cause(ctx)
 	}
 	size := sizeOf(call)
-	sent := &sentCall{ctx: ctx, result: make(chan *registryv1.Result, 1)}
+	sent := &sentCall{ctx: ctx, call: call, result: make(chan *registryv1.Result, 1)}
 	p.mu.Lock()
 	if len(p.sent) >= maxCalls || p.sentSize+size > maxBytes || p.out.full() {
 		p.mu.Unlock()
@@ -79,6 +83,7 @@ func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, er
 	}
 	p.lastID++
 	id := p.lastID
+	call.Id = id
 	p.sent[id], p.sentSize = sent, p.sentSize+size
 	p.mu.Unlock()
 	defer func() {
@@ -88,7 +93,6 @@ func (p *Peer) Call(ctx context.Context, call *registryv1.Call) (value.Value, er
 		p.sentSize -= size
 	}()
 
-	call.Id = id
 	p.out.add(size, func(b *Batch) { b.Calls = append(b.Calls, call) })
 	select {
 	case result := <-sent.result:
@@ -122,6 +126,26 @@ func (p *Peer) Cause(id uint64) context.Context {
 		return sent.ctx
 	}
 	return nil
+}
+
+// LikeliestCause is [Peer.Cause] for the call in flight that has the highest score, or nil if all score 0. Among
+// equals it takes each in turn, oldest first.
+func (p *Peer) LikeliestCause(score func(*registryv1.Call) int) context.Context {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var best *sentCall
+	most := 0
+	for id, sent := range p.sent {
+		n := score(sent.call)
+		if n > most || n > 0 && n == most && cmp.Or(cmp.Compare(sent.picked, best.picked), cmp.Compare(id, best.call.GetId())) < 0 {
+			best, most = sent, n
+		}
+	}
+	if best == nil {
+		return nil
+	}
+	best.picked++
+	return best.ctx
 }
 
 // A Frame has the items that travel in both directions.

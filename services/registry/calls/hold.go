@@ -119,7 +119,7 @@ func (r *Router) Release(ctx context.Context, request *registryv1.ReleaseRequest
 		return &registryv1.ReleaseResponse{}, nil
 	}
 	c := &dispatch.Call{Path: request.GetPath(), Args: args, Released: request}
-	if caller.GetAsker() != nil && len(caller.GetHops()) == 0 && slices.Equal(c.Path, []string{capability.Fetch}) {
+	if caller.GetAsker().GetGrant() != nil && len(caller.GetHops()) == 0 && slices.Equal(c.Path, []string{capability.Fetch}) {
 		c.Mounted = true
 		if c.Home, err = r.Tree.Context(ctx, caller.GetGrant(), request.GetContext()); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,6 +62,7 @@ func callerOf(owner *itxv1.Envelope, call live.Call) *itxv1.Envelope {
 	caller.Session, caller.Hops = call.Session, nil
 	if call.Cause != nil {
 		cause := auth.From(call.Cause)
+		caller.Asker = cmp.Or(forwardedFor(owner.GetGrant(), call), caller.GetAsker())
 		caller.Depth, caller.Trail = max(caller.GetDepth(), cause.GetDepth()), cause.GetTrail()
 		waiting := slices.DeleteFunc(slices.Clone(cause.GetRuns()), func(run string) bool { return slices.Contains(owner.GetRuns(), run) })
 		caller.Runs, caller.AgentWaits = append(waiting, owner.GetRuns()...), owner.GetAgentWaits() || cause.GetAgentWaits()

@@ -44,13 +44,13 @@ func (r *Router) deliver(ctx context.Context, c *dispatch.Call, route *dispatch.
 	case *registryv1.CapabilityProvided_Alias:
 		return r.callAlias(ctx, c, route)
 	case *registryv1.CapabilityProvided_Address:
-		return r.callCode(ctx, entries.CodeOf(home, provided), call.Path, call.Args)
+		return r.callCode(toProvider(ctx, c, route), entries.CodeOf(home, provided), call.Path, call.Args)
 	case *registryv1.CapabilityProvided_DurableObject:
 		return r.callObject(ctx, target.DurableObject, call)
 	case *registryv1.CapabilityProvided_Loopback:
 		return r.callMount(dispatch.WithHop(ctx, c, route), home, m.Entry, provided.GetInstaller(), target.Loopback, call)
 	}
-	return r.Providers.Deliver(ctx, home, m.Entry, call.Path, call.Args)
+	return r.Providers.Deliver(toProvider(ctx, c, route), home, m.Entry, call.Path, call.Args)
 }
 
 func (r *Router) callAlias(ctx context.Context, c *dispatch.Call, route *dispatch.Route) (value.Value, error) {

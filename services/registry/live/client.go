@@ -148,7 +148,7 @@ func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value,
 		dispatch = c.provideAdapted
 	}
 	result, err := dispatch(ctx, Call{
-		Session: c.id, Ref: call.GetRef(), Live: call.GetLiveId(), Path: call.GetPath(), Args: args, Cause: c.peer.Cause(call.GetCause()),
+		Session: c.id, Ref: call.GetRef(), Live: call.GetLiveId(), Path: call.GetPath(), Args: args, Cause: c.causeOf(call),
 	})
 	if err == nil {
 		err = c.keep(ctx, result)
