@@ -7,7 +7,6 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/text/weburl"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 // causeOf returns the context of the call that the client is answering by one of its own, or nil. Cap'n Web cannot
@@ -34,10 +33,9 @@ func (c *client) causeOf(call *registryv1.Call) context.Context {
 
 // requested returns the URL and the origin of a call's first argument, if that is a request or a URL.
 func requested(call *registryv1.Call) (address, origin string) {
-	first := gjson.Get(call.GetArgs(), "0")
-	address = first.Str
-	if request, err := value.Value(first.Raw).Request(); err == nil {
-		address = request.URL
+	address = gjson.Get(call.GetArgs(), "0.url").Str // It reads no further, since a body may follow.
+	if address == "" {
+		address = gjson.Get(call.GetArgs(), "0").Str
 	}
 	u, err := weburl.Parse(address)
 	if err != nil {
