@@ -11,12 +11,18 @@ import (
 )
 
 func TestARequestThatAMembersShadowSendsOnIsHeldForItsAsker(t *testing.T) {
-	for name, send := range map[string]string{"parent": "(await this.env.ITX.get()).parent.fetch(request)", "global": "fetch(request)"} {
+	const code = `import { WorkerEntrypoint } from "cloudflare:workers";
+		export default class extends WorkerEntrypoint { async call({ args }) { return (await this.env.ITX.get()).parent.fetch(...args); } }`
+	const worker = `{ type: "dynamic-worker", source: { type: "inline", mainModule: "m.js", modules: { "m.js": vars.code } } }`
+	for name, provide := range map[string]string{
+		"worker": `await itx.provideCapability({ name: "fetch", capability: ` + worker + ` });`,
+		"alias": `await itx.provideCapability({ name: "audit", capability: ` + worker + ` });
+			await itx.provideCapability({ name: "fetch", capability: itx.audit });`,
+	} {
 		t.Run(name, func(t *testing.T) {
 			oneProcess(t, func(t *testing.T, p *Project) {
 				api := newUpstream(t, echoAuthorization)
-				p.eval(t, `await itx.provideCapability({ name: "fetch", capability: { type: "dynamic-worker", source: { type: "inline", mainModule: "m.js", modules: { "m.js": vars.code } } } });`,
-					Object{"code": `import { WorkerEntrypoint } from "cloudflare:workers"; export default class extends WorkerEntrypoint { async fetch(request) { return ` + send + `; } }`})
+				p.eval(t, provide, Object{"code": code})
 				p.Run(t, fetchStatus, Object{"url": api.URL})
 				agent := p.confinedChild(t, "support")
 				replied := agent.runInBackground(t.Context(), fetchStatus, Object{"url": api.URL})
@@ -50,5 +56,11 @@ func TestARequestThatAGateReleasedAndARuleHoldsOutlastsACrash(t *testing.T) {
 		assert.Equal(t, "completed", p.outcomeOfApproval(t, first).Get("kind").String())
 		assert.EqualValues(t, http.StatusOK, agent.Invoke(t, []string{"runs", "wait"}, run).OK(t).Get("result.result").Int())
 		assert.Len(t, api.received("Accept"), 1)
+	})
+}
+
+func TestAShadowOverCapnWebSendsEachRequestOnForItsOwnAsker(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		nodeTests(t, p, "e2e/capnweb/shadow.test.js", "API_URL="+newUpstream(t, echoAuthorization).URL)
 	})
 }
