@@ -30,7 +30,7 @@ func TestUserCodeCanDoWhatTheMountsDo(t *testing.T) {
 		for _, own := range []bool{false, true} {
 			here := p.derive(t, `itx.extend()`)
 			for kind, options := range map[string]Object{
-				"mcp": {"name": "tools", "url": tools.URL, "headers": headers}, "openapi": {"name": "tea", "specUrl": document.URL, "baseUrl": api.URL, "headers": headers},
+				"mcp": {"name": "tools", "url": tools.URL, "headers": headers, "ask": "never"}, "openapi": {"name": "tea", "specUrl": document.URL, "baseUrl": api.URL, "headers": headers},
 			} {
 				if own {
 					here.Run(t, script, options)
@@ -43,6 +43,8 @@ func TestUserCodeCanDoWhatTheMountsDo(t *testing.T) {
 				const text = 'getSecret("/secrets/key")', tea = await itx.tea.teasGet({ path: { id: 1 }, query: { q: text } });
 				return [await itx.tools.whoAmI(), await itx.tools.data.mirror({ a: text }), tea.keyed, decodeURIComponent(tea.uri), (await itx.search("get a tea"))[0].name];
 			}`).Raw, "user code: %t", own)
+			described := here.Invoke(t, []string{"describe"}).OK(t)
+			assert.Equal(t, "writes", described.Get(`result.capabilities.#(name=="tea").ask`).String(), "user code: %t", own)
 			model.Invoke(t, []string{"tools", "fail"}).Fails(t, errs.CapabilityError, "out of tea")
 			here.Invoke(t, []string{"gate"}, Object{"name": "tea.teaGet", "verdict": "deny"}).Fails(t, errs.NotFound, "teasGet")
 			here.Invoke(t, []string{"gate"}, Object{"name": "tea.teasGet", "verdict": "deny"}).OK(t)

@@ -15,6 +15,13 @@ interface Message<Result> {
   error?: { message: string };
 }
 
+interface Tool {
+  name: string;
+  description?: string;
+  inputSchema: Schema;
+  annotations?: { readOnlyHint?: boolean };
+}
+
 interface ToolResult {
   content: { type: string; text?: string }[];
   structuredContent?: unknown;
@@ -39,13 +46,14 @@ export class McpClient extends WorkerEntrypoint<Props> {
   }
 
   async #members(): Promise<Member[]> {
-    type Page = { tools: { name: string; description?: string; inputSchema: Schema }[]; nextCursor?: string };
+    type Page = { tools: Tool[]; nextCursor?: string };
     const members: Member[] = [];
     let cursor: string | undefined;
     do {
       const page: Page = await this.#request("tools/list", { cursor });
-      for (const { name, description, inputSchema } of page.tools) {
-        members.push({ name, instructions: description, types: `(args: ${typeOf(inputSchema)}): Promise<any>` });
+      for (const { name, description, inputSchema, annotations } of page.tools) {
+        const types = `(args: ${typeOf(inputSchema)}): Promise<any>`;
+        members.push({ name, instructions: description, types, readOnly: annotations?.readOnlyHint === true });
       }
       cursor = page.nextCursor;
     } while (cursor);

@@ -6,10 +6,10 @@
 
 import type { Address, Itx, Member } from "itx";
 
-declare const vars: { name: string; url?: string };
+declare const vars: { name: string; url?: string; ask?: "writes" | "never" };
 
 export default async (itx: Itx) => {
-  const { name, ...props } = vars;
+  const { name, ask = "writes", ...props } = vars;
   const capability: Address = {
     type: "dynamic-worker",
     source: { type: "repo", repo: "config", commit: "latest", path: "worker.ts" },
@@ -18,10 +18,10 @@ export default async (itx: Itx) => {
   };
   const first = await itx.provideCapability({ name, capability });
   try {
-    // With its members listed, the entry is searched, spelled and gated as the built-in mounts are.
+    // With its members listed, the entry is searched, spelled, gated and held as the built-in mounts are.
     const offered: Member[] = await itx.capability(name)();
     const members = offered.filter((member) => !(member.name in Promise.prototype)); // A handle cannot have a "then".
-    await itx.provideCapability({ name, capability, members });
+    await itx.provideCapability({ name, capability, members, ask });
     return `${name} has ${members.length} members`;
   } finally {
     await first.revoke(); // This does nothing once it has been replaced.

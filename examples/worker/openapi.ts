@@ -75,7 +75,7 @@ export class OpenApiClient extends WorkerEntrypoint<Props> {
   }
 }
 
-function memberOf([name, { summary, parameters = [], requestBody }]: [string, Operation]): Member {
+function memberOf([name, { method, summary, parameters = [], requestBody }]: [string, Operation]): Member {
   const properties: Record<string, Schema> = requestBody ? { body: {} } : {};
   for (const place of ["path", "query"]) {
     const here = parameters.filter((parameter) => parameter.in === place);
@@ -85,5 +85,6 @@ function memberOf([name, { summary, parameters = [], requestBody }]: [string, Op
       required: here.filter((parameter) => parameter.required).map((parameter) => parameter.name),
     };
   }
-  return { name, instructions: summary, types: `(args: ${typeOf({ properties, required: ["path"] })}): Promise<any>` };
+  const types = `(args: ${typeOf({ properties, required: ["path"] })}): Promise<any>`;
+  return { name, instructions: summary, types, readOnly: ["GET", "HEAD"].includes(method) };
 }

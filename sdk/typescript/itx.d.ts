@@ -802,7 +802,13 @@ export interface Ai {
     value?: Any;
     finishReason: "stop" | "length" | "refusal" | "content_filter" | "empty";
     model: string;
-    usage: { inputTokens: number; outputTokens: number; cachedTokens?: number; cacheWriteTokens?: number; usd?: number };
+    usage: {
+      inputTokens: number;
+      outputTokens: number;
+      cachedTokens?: number;
+      cacheWriteTokens?: number;
+      usd?: number;
+    };
   }>;
 }
 
@@ -1015,7 +1021,7 @@ export interface Approvals {
   /** Lets confined code in a context, this one by default, do something without asking. It overrides no gate or rule. */
   permit(
     permission: { context?: string; channel?: string; template?: string } & (
-      | { host: string; /** Beside GET and HEAD. "*" is all. */ methods?: string[] }
+      | { host: string /** Beside GET and HEAD. "*" is all. */; methods?: string[] }
       | { path: string[] }
     ),
   ): Promise<Permission>;
@@ -1219,8 +1225,8 @@ export interface Settings {
 export interface Run {
   executionId: string;
   state: RunState;
-  result?: any;
-  error?: { code: string; message: string; details?: Record<string, any> };
+  result?: Any;
+  error?: { code: string; message: string; details?: Record<string, Any> };
   logs: { level: string; message: string }[];
   waitingFor?: {
     /** "release" means that a restored backup has paused it. */
@@ -1252,10 +1258,10 @@ export interface TracedCall {
   durationMs?: number;
   context?: string;
   path: string[];
-  args?: any[];
+  args?: Any[];
   outcome?: "succeeded" | "failed";
-  result?: any;
-  error?: { code: string; message: string; details?: Record<string, any> };
+  result?: Any;
+  error?: { code: string; message: string; details?: Record<string, Any> };
   guards?: string[];
   approvals?: string[];
   /** Who decided them. Only members see it. */
@@ -1267,7 +1273,13 @@ export interface TracedCall {
 /** Scripts that outlive restarts, and the record of their calls. */
 export interface Runs {
   /** Queues a script, which runs without the owner verbs. The same key gives the same run. */
-  start(options: { code: string; vars?: object; key?: string; timeoutMs?: number; filename?: string }): Promise<{ executionId: string }>;
+  start(options: {
+    code: string;
+    vars?: object;
+    key?: string;
+    timeoutMs?: number;
+    filename?: string;
+  }): Promise<{ executionId: string }>;
   get(id: string): Promise<Run>;
   /** Gives the run once it has settled, or as it is after `timeoutMs`. */
   wait(id: string, options?: { timeoutMs?: number }): Promise<Run>;

@@ -29,7 +29,8 @@ type Methods<T> = { [K in keyof T & string]: T[K] extends Function ? K : \`\${K}
 declare function returns<T>(call: Promise<T>): (result: NoInfer<T>) => void;
 `;
 
-const literal = (value) => JSON.stringify(value) ?? "undefined";
+const literal = (value) =>
+  value instanceof Uint8Array ? `new Uint8Array([${[...value]}])` : (JSON.stringify(value) ?? "undefined");
 const names = (list) => literal(Object.fromEntries(list.map((name) => [name, true])));
 
 /** Returns the methods that the server says something has. */
@@ -94,7 +95,9 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.guards.list");
   await data("itx.guards.reset", "y");
   await data("itx.guards.lift", "y");
-  await itx.contexts.get("narrow").guards.setAllow([["search"]]);
+  const narrowed = await itx.contexts.get("narrow").guards.setAllow([["search"]]);
+  called.add("itx.guards.setAllow");
+  lines.push(`returns(itx.guards.setAllow([["search"]]))(${literal(narrowed)});`);
   const mcp = await upstream(t, async (request, response) => {
     const { id } = await json(request);
     const result = { supportedVersions: ["2026-07-28"], capabilities: { tools: {} }, tools: [{ name: "a" }] };
@@ -117,7 +120,7 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.runs.list", { state: "succeeded", since: 1, limit: 1 });
   await data("itx.runs.cancel", executionId);
   await data("itx.runs.release", executionId);
-  await assert.rejects(start("itx.runs.sleep", 1)[1], { code: "CONFLICT" });
+  await assert.rejects(async () => await start("itx.runs.sleep", 1)[1], { code: "CONFLICT" });
   await data("itx.contexts.list", { limit: 5 });
   await data("itx.contexts.liveState.get");
   await data("itx.contexts.processor.snapshot");
