@@ -104,8 +104,17 @@ func (r *Retention) delete(ctx context.Context, n *Node, reason string, byOwner 
 	return nil
 }
 
+// sweep purges a deleted context for the last time. If its project has been deleted since, that is left to the project's
+// own sweep: the histories went with the project, and to erase from them would write to its streams again.
 func (r *Retention) sweep(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {
 	base := work.GetSubject()
+	project, err := r.Tree.Find(ctx, work.GetNamespace())
+	if err != nil {
+		return err
+	}
+	if project == nil && base != "/" {
+		return r.Tree.Finish(ctx, tenure, work)
+	}
 	if err := r.purge(ctx, tenure, work.GetNamespace(), path.Base(base), base, true); err != nil {
 		return err
 	}
