@@ -84,6 +84,7 @@ test("an agent is made, streams, runs scripts, is interrupted, and is found by w
   await shows(page, "The call was made.");
   await page.goBack();
   await shows(page, "has ended: succeeded");
+  await page.locator("details.script summary").getByText("ended", { exact: true }).waitFor();
 
   await press(page, "Delete");
   await answer(page, {}, "Delete");

@@ -48,6 +48,23 @@ test("a held request appears as it is asked, exactly, and goes out once it is ap
   await shows(detail, "The server answered 200.");
 });
 
+test("a withdrawn call says so, also once its context is deleted", async (t) => {
+  const project = await newProject();
+  await project.api(":gate", { name: "search", verdict: "hold" });
+  const page = await visit(t, project, "approvals");
+  const refused = assert.rejects(project.run((itx) => itx.extend({ name: "brief" }).search("streams")));
+  const detail = page.getByRole("article");
+  await shows(detail, 'itx.search("streams")');
+
+  await project.run(async (itx) => void (await itx.approvals.withdraw((await itx.approvals.list())[0].id)));
+  await refused;
+  await shows(detail, "Withdrawn by", "the call was not made", 'itx.search("streams")');
+
+  await project.run((itx) => itx.contexts.delete("brief"));
+  await page.reload();
+  await shows(detail, "An erased call", "the call was not made");
+});
+
 test("an approver rejects a gated call, through a connection that is lost and comes back", async (t) => {
   const project = await newProject();
   await project.api(":gate", { name: "streams", verdict: "hold" });

@@ -6,7 +6,7 @@ test("the forms mount an MCP server and an OpenAPI document", async (t) => {
   const project = await newProject();
   const site = await upstream(t, async (request, response) => {
     const reply = (body) => response.setHeader("content-type", "application/json").end(JSON.stringify(body));
-    if (request.url !== "/mcp") return reply({ key: request.headers["x-key"] });
+    if (request.url !== "/mcp") return reply({ note: request.headers["x-note"] });
     if (request.method !== "POST") return response.writeHead(405).end();
     const { id, method } = JSON.parse(Buffer.concat(await request.toArray()));
     if (id === undefined) return response.writeHead(202).end();
@@ -40,8 +40,10 @@ test("the forms mount an MCP server and an OpenAPI document", async (t) => {
     buffer: Buffer.from(`\ufeff${JSON.stringify(spec)}`, "utf16le"),
   };
   await answer(page, { Name: "pets", "Or its file": file, "Base URL": site, Headers: "X-Key: a: b" }, "Mount");
+  await shows(page.getByRole("dialog"), "getSecret"); // A pasted key is refused, and the form keeps the rest.
+  await answer(page, { Headers: "X-Note: a: b" }, "Mount");
   await page.getByRole("button", { name: "Revoke pets" }).waitFor();
-  assert.deepEqual(await project.run((itx) => itx.pets.listPets()), { key: "a: b" });
+  assert.deepEqual(await project.run((itx) => itx.pets.listPets()), { note: "a: b" });
 
   await page.getByRole("link", { name: "Open in the REPL" }).click();
   for (const [typed, method] of [

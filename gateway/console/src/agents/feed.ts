@@ -9,7 +9,14 @@ import { badge, muted, strong, type Tone } from "../ui/parts.ts";
 
 export const AGENT_EVENTS = "events.iterate.com/agent/";
 
-type Settled = { callId: string; state: string; output?: string; file?: string; awaits?: string[] };
+type Settled = {
+  callId: string;
+  state: string;
+  output?: string;
+  file?: string;
+  awaits?: string[];
+  executionId?: string;
+};
 
 const TONES: Record<string, Tone> = { succeeded: "good", failed: "bad", interrupted: "warn" };
 const SENDERS: Record<string, string> = {
@@ -55,6 +62,8 @@ export class Feed {
   readonly element = el("div.feed", this.#items, this.#drafted, this.#work);
   /** The scripts that have no result yet, by their calls' ids. */
   readonly #scripts = new Map<string, { card: HTMLDetailsElement; state: Element }>();
+  /** Where the states of the scripts that wait for a person are shown, by their runs' ids. */
+  readonly #waiting = new Map<string, Element>();
   #draft = { request: 0, text: "", code: "" };
   #lastText?: string;
 
@@ -102,6 +111,7 @@ export class Feed {
     const remark = (tone: Tone, ...children: Child[]) => h("p.remark", { "data-tone": tone }, children);
     switch (type) {
       case "message-received": {
+        if (payload.kind === "run") this.#endWait(payload.from, "ended");
         const sender = [SENDERS[payload.kind], payload.from].filter(Boolean).join(" ");
         const about = el(
           "p.about.muted",
@@ -130,6 +140,9 @@ export class Feed {
         return payload.error && remark("bad", "The turn ended with no answer: ", payload.error.message);
       case "history-compacted":
         return remark("plain", "From here the model sees a summary of what came before.");
+      case "stopped":
+        for (const run of this.#waiting.keys()) this.#endWait(run, "stopped");
+        return null;
       case "resumed":
         return remark("plain", "Resumed.");
       default:
@@ -147,11 +160,18 @@ export class Feed {
     return card;
   }
 
-  #settle({ callId, state, output, file, awaits = [] }: Settled) {
+  #endWait(run: string, state: string) {
+    const shown = this.#waiting.get(run);
+    if (shown) fill(shown, badge(state, "plain"));
+    this.#waiting.delete(run);
+  }
+
+  #settle({ callId, state, output, file, awaits = [], executionId }: Settled) {
     const script = this.#scripts.get(callId);
     if (!script) return null;
     this.#scripts.delete(callId);
     fill(script.state, badge(state, TONES[state]));
+    if (state === "waiting" && executionId) this.#waiting.set(executionId, script.state);
     script.card.append(
       el(
         "div.result",

@@ -11,10 +11,21 @@ import { icon } from "../ui/icons.ts";
 import { acting, badge, facts, muted, strong, type Tone } from "../ui/parts.ts";
 import { describeMatch } from "./rules.ts";
 
-export const summaryOf = ({ call }: Approval) =>
-  clip("url" in call ? `${call.method} ${call.url.replace(/^https:\/\//, "")}` : call.path.join("."), 200);
+/** What a deleted context had asked for is withdrawn, and only its id and its state are kept. */
+const isErased = (call: Approval["call"]) => !("url" in call || call.path?.length);
 
-const TONES: Record<Approval["state"], Tone> = { pending: "warn", approved: "good", rejected: "bad", expired: "plain" };
+export function summaryOf({ call }: Approval) {
+  if (isErased(call)) return "An erased call";
+  return clip("url" in call ? `${call.method} ${call.url.replace(/^https:\/\//, "")}` : call.path.join("."), 200);
+}
+
+const TONES: Record<Approval["state"], Tone> = {
+  pending: "warn",
+  approved: "good",
+  rejected: "bad",
+  expired: "plain",
+  withdrawn: "plain",
+};
 
 export const stateBadge = ({ state }: Approval) => badge(state, TONES[state]);
 
@@ -53,13 +64,14 @@ export const describeGate = ({ path, condition }: Guard) => [
   condition && [" when ", mono(condition)],
 ];
 
-function why(scope: Scope, { rule, gates = [], context }: Approval) {
+function why(scope: Scope, { rule, gates = [], reasons = [], context }: Approval) {
   if (rule) {
     return lookedUp(scope, ["The rule ", strong(rule)], async () => {
       const found = (await get<{ rules: Rule[] }>(`${scope.url}/rules`)).rules.find(({ key }) => key === rule);
       return found && ["The rule ", h("a", { href: scope.link("rules") }, rule), ", for ", describeMatch(found.match)];
     });
   }
+  if (gates.length === 0) return reasons.length > 0 && reasons.map((reason) => el("div", reason));
   return gates.map((id) => {
     const named = lookedUp(scope, ["The gate ", mono(id)], async () => {
       const gate = (await get<Description>(contextUrl(context))).guards.find((guard) => guard.id === id);
@@ -99,6 +111,7 @@ function theCall(call: Approval["call"]) {
 }
 
 function theOutcome({ state, outcome }: Approval) {
+  if (state === "withdrawn") return section("Outcome", el("p.muted", "It was withdrawn, so the call was not made."));
   if (state !== "approved") return null;
   if (!outcome) return section("Outcome", el("p.muted", "The call is being made…"));
   const [tone, text] = {
@@ -136,20 +149,23 @@ function decider(scope: Scope, { id }: Approval) {
 }
 
 export function approvalDetail(scope: Scope, approval: Approval) {
-  const { call, decision, requestedBy, state } = approval;
+  const { call, context, decision, requestedBy, state } = approval;
   return [
     el("header.title.spread", el("h2", exact(summaryOf(approval))), stateBadge(approval)),
     facts(
       ["Asked by", who(scope, requestedBy)],
-      ["From", where(scope, approval.context)],
+      ["From", context && where(scope, context)],
       ["Script run", requestedBy.executionId && mono(requestedBy.executionId)],
       ["Held by", why(scope, approval)],
       ["Secrets", "url" in call && call.secrets?.map((path) => el("div", mono(path)))],
       ["Asked", [when(approval.createdAt), state === "pending" && muted(" · expires ", when(approval.expiresAt))]],
-      ["Decided by", decision && [who(scope, decision.by), muted(" · ", when(decision.at))]],
+      [
+        state === "withdrawn" ? "Withdrawn by" : "Decided by",
+        decision && [decision.by ? who(scope, decision.by) : "The platform", muted(" · ", when(decision.at))],
+      ],
       ["Reason", decision?.reason],
     ),
-    theCall(call),
+    !isErased(call) && theCall(call),
     theOutcome(approval),
     state === "pending" && decider(scope, approval),
   ];

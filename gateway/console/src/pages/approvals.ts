@@ -28,7 +28,8 @@ export function approvalsPage(place: Place) {
     keyOf: ({ id }) => id,
     draw(approval, current) {
       const { id, call, rule, state, createdAt } = approval;
-      const gist = "url" in call ? (call.body ?? `rule ${rule}`) : JSON.stringify(call.args ?? []).slice(1, -1);
+      const cause = rule ? `rule ${rule}` : "";
+      const gist = "url" in call ? (call.body ?? cause) : JSON.stringify(call.args ?? []).slice(1, -1);
       const name = line(strong(exact(summaryOf(approval))), state !== "pending" && stateBadge(approval));
       return linkRow(link("approvals", id), current, name, line(muted(clip(gist, 100)), muted(when(createdAt))));
     },
