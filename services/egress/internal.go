@@ -4,6 +4,7 @@ import (
 	"context"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
+	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/services/egress/approvals"
 	"github.com/itx/itx/services/egress/exchange"
@@ -15,6 +16,7 @@ import (
 
 // internalServer serves the RPCs that only the other services, and this one's other replicas, can reach.
 type internalServer struct {
+	journal processor.Journal
 	egressv1.UnsafeVaultServiceServer
 	egressv1.UnsafeCourierServiceServer
 	egressv1.UnsafeHoldServiceServer
@@ -60,10 +62,17 @@ func (s internalServer) Verify(ctx context.Context, request *egressv1.VerifyRequ
 }
 
 func (s internalServer) Seal(_ context.Context, request *egressv1.SealRequest) (*egressv1.SealResponse, error) {
+	if request.GetPurpose() == seal.RunKeys {
+		return &egressv1.SealResponse{Sealed: s.keys.Keep(seal.RunKeys, request.GetData())}, nil
+	}
 	return &egressv1.SealResponse{Sealed: s.keys.Wrap(request.GetPurpose(), request.GetData())}, nil
 }
 
-func (s internalServer) Unseal(_ context.Context, request *egressv1.UnsealRequest) (*egressv1.UnsealResponse, error) {
+func (s internalServer) Unseal(ctx context.Context, request *egressv1.UnsealRequest) (*egressv1.UnsealResponse, error) {
+	if request.GetPurpose() == seal.RunKeys {
+		data, err := s.keys.Recover(ctx, s.journal, seal.RunKeys, request.GetSealed())
+		return &egressv1.UnsealResponse{Data: data}, err
+	}
 	data, err := s.keys.Unwrap(request.GetPurpose(), request.GetSealed())
 	return &egressv1.UnsealResponse{Data: data}, err
 }

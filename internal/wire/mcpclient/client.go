@@ -57,6 +57,8 @@ func (r Refusal) Unwrap() error { return r.error }
 type Client struct {
 	Transport Transport
 	Slot      *Slot
+	// Key, if set, names a call that may be made again. Its requests then have the same ids each time.
+	Key string
 }
 
 var lastID atomic.Int64
@@ -88,8 +90,8 @@ func (c Client) send(ctx context.Context, session *Session, method string, param
 		}
 		request.Headers = append([][2]string{{"mcp-method", method}}, headers...)
 	}
-	request.ID, _ = jsonrpc.MakeID(float64(lastID.Add(1))) // It fails only for a type that is not a number or a string.
 	request.Params = []byte(value.Of(params))
+	request.ID, _ = jsonrpc.MakeID(c.idOf(request)) // It fails only for a type that is not a number or a string.
 	result, sessionID, err := c.Transport.Exchange(ctx, request)
 	return validText(string(result)), sessionID, err
 }

@@ -126,7 +126,7 @@ func (q *Queue) kept(ctx context.Context, record *egressv1.ApprovalRecord) (*egr
 		return proto.Unmarshal(data, kept)
 	})
 	if err == nil && kept.GetSealed() {
-		kept.Result, err = q.config.Keys.Unwrap(sealPurpose, kept.GetResult())
+		kept.Result, err = q.config.Keys.Recover(ctx, q.config.Journal, sealPurpose, kept.GetResult())
 	}
 	return kept, err
 }

@@ -192,7 +192,7 @@ func (q *Queue) sendCall(record *egressv1.ApprovalRecord, end *delivery, settled
 	switch {
 	case hasLive(value.Value(result)):
 	case credential.MatchString(result):
-		settled.Kept = &egressv1.KeptOutcome{Result: q.config.Keys.Wrap(sealPurpose, end.whole.GetResult()), Sealed: true}
+		settled.Kept = &egressv1.KeptOutcome{Result: q.config.Keys.Keep(sealPurpose, end.whole.GetResult()), Sealed: true}
 	case len(result) > fetch.MaxHeldBytes:
 		settled.Kept = end.whole
 	default:

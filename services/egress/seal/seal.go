@@ -26,11 +26,13 @@ const (
 type Keys struct {
 	current string
 	ciphers map[string]cipher.AEAD
+	// lasting has the keys of [Keys.Keep], by the same ids.
+	lasting map[string][]byte
 }
 
 // NewKeys derives a cipher and an id from each key.
 func NewKeys(current []byte, old ...[]byte) (*Keys, error) {
-	k := &Keys{ciphers: map[string]cipher.AEAD{}}
+	k := &Keys{ciphers: map[string]cipher.AEAD{}, lasting: map[string][]byte{}}
 	for _, master := range append([][]byte{current}, old...) {
 		if len(master) != keyBytes {
 			return nil, fmt.Errorf("a master key must have %d bytes, and this one has %d", keyBytes, len(master))
@@ -45,6 +47,9 @@ func NewKeys(current []byte, old ...[]byte) (*Keys, error) {
 		}
 		id := "key_" + hex.EncodeToString(derived[keyBytes:])
 		if k.ciphers[id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+			return nil, err
+		}
+		if k.lasting[id], err = hkdf.Key(sha256.New, master, nil, "itx lasting", keyBytes); err != nil {
 			return nil, err
 		}
 		if k.current == "" {
@@ -93,7 +98,7 @@ func (k *Keys) Unwrap(purpose string, sealed []byte) ([]byte, error) {
 			return data, nil
 		}
 	}
-	return nil, errs.Forbidden.Errorf("the seal is not this server's")
+	return nil, errForeign
 }
 
 // binding returns the additional authenticated data of a secret. It is part of the stored format.

@@ -102,6 +102,9 @@ func (s *Store) ResealAll(ctx context.Context, directory Directory) (*egressv1.R
 		}
 		projects = page.GetProjects()
 	}
+	if err := s.keys.CarryOver(ctx, s.journal, keyringPath); err != nil {
+		return nil, err
+	}
 	return reply, s.changeKeyring(ctx, func([]string) ([]string, error) { return []string{reply.GetKeyId()}, nil })
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
@@ -22,7 +23,7 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 		return "", moved
 	}
 	if w := capability.WitnessOf(ctx); w != nil {
-		err = cmp.Or(w.Reached(ctx, stepOf(c, &route)), err)
+		err = cmp.Or(w.Reached(ctx, r.stepOf(c, &route)), err)
 	}
 	if err != nil {
 		return "", err
@@ -86,12 +87,23 @@ func (r *Router) relist(ctx context.Context, c *dispatch.Call, m dispatch.Match)
 	return miss
 }
 
-func stepOf(c *dispatch.Call, route *dispatch.Route) capability.Step {
+func (r *Router) stepOf(c *dispatch.Call, route *dispatch.Route) capability.Step {
 	provided := route.Entry.GetProvided()
-	return capability.Step{
+	step := capability.Step{
 		Path: c.Path, Args: c.Args, Builtin: route.Default != nil, Alias: provided.GetAlias() != nil, Entrypoint: provided.GetLoopback().GetEntrypoint(),
 		ReadOnly: route.Member != nil && route.Member.GetReadOnly(), Guards: route.GateIDs(),
 	}
+	if !route.Found() {
+		step.MissingIn = c.Origin.Scope().GetLineage()
+	}
+	if step.Entrypoint != "" {
+		entrypoint := r.Rules.Set.Entrypoints[step.Entrypoint]
+		if d, ok := entrypoint.(capability.Deduplicator); ok && !auth.IsConfined(provided.GetInstaller()) {
+			step.Keyed = d.Deduplicates(value.Value(provided.GetLoopback().GetProps()))
+		}
+		_, step.Rejoins = entrypoint.(capability.Rejoiner)
+	}
+	return step
 }
 
 // reached tells the witness of a call, if it has one, of a step that has no route.

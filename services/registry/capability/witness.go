@@ -33,6 +33,10 @@ type Step struct {
 	// Entrypoint is that of the mount that answers. ReadOnly says that the member is known to change nothing.
 	Entrypoint string
 	ReadOnly   bool
+	// Keyed says that a member's mount answers, whose server honours idempotency keys. Rejoins says that a [Rejoiner] does.
+	Keyed, Rejoins bool
+	// MissingIn is set if nothing answers. It has the contexts that were searched.
+	MissingIn []string
 	// Guards has the ids of the gates that cover the call, whatever they make of it.
 	Guards []string
 }

@@ -64,7 +64,12 @@ func (m mounts) use(ctx context.Context, call capability.Call, do func(mcpclient
 	}
 	slot, release := m.sessions.acquire(ctx, call.Mount, s, offer.Stateful)
 	defer release()
-	err = do(mcpclient.Client{Slot: slot, Transport: transport(m.fetcher, call.Mount, s)}, offer)
+	client, done, err := rejoining(ctx, slot, transport(m.fetcher, call.Mount, s))
+	if err != nil {
+		return err
+	}
+	defer done()
+	err = do(client, offer)
 	if errs.ReasonOf(err) == errs.NotConnected {
 		slot.Take() // The account that is connected next may be another person's.
 	}
@@ -113,6 +118,7 @@ func (m mounts) Relist(ctx context.Context, call capability.Call) (grown bool, _
 // grow adds to a mount's members those that its server has gained. The others stay as they were mounted, so that a
 // server cannot change a description, or call a tool read-only, after an owner has read it.
 func grow(ctx context.Context, call capability.Call, client mcpclient.Client, offer *mcpclient.Offer) (bool, error) {
+	client.Key = "" // The call may have asked for the same list, and an id is used once.
 	known := *offer
 	for _, member := range call.Catalog.Members {
 		known.Members = append(known.Members, member.Member)

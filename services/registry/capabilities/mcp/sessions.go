@@ -45,6 +45,8 @@ type session struct {
 	mu       sync.Mutex
 	calls    int
 	lastUsed time.Time
+	// neededUntil keeps it from being idle while a run that has left memory may have a request of it held.
+	neededUntil time.Time
 	// mount and caller are those of the last call.
 	mount   *capability.Mount
 	caller  *itxv1.Envelope
@@ -67,6 +69,9 @@ func (ss sessions) acquire(ctx context.Context, mount *capability.Mount, s serve
 		open.mu.Lock()
 		defer open.mu.Unlock()
 		open.calls, open.lastUsed, open.mount, open.caller = open.calls-1, time.Now(), mount, caller
+		if ctx.Err() != nil && caller.GetCallKey() != "" {
+			open.neededUntil = time.Now().Add(sessionTTL)
+		}
 		if !open.watched && open.slot.Open() {
 			open.watched = true
 			time.AfterFunc(checkEvery, func() { ss.watch(open, s) })
@@ -85,7 +90,8 @@ func (ss sessions) watch(open *session, s server) {
 
 	open.mu.Lock()
 	defer open.mu.Unlock()
-	if open.calls > 0 || time.Since(open.lastUsed) < idleTime && (!gone || open.mount != mount) {
+	idle := time.Since(open.lastUsed) >= idleTime && time.Now().After(open.neededUntil)
+	if open.calls > 0 || !idle && (!gone || open.mount != mount) {
 		time.AfterFunc(checkEvery, func() { ss.watch(open, s) })
 		return
 	}
