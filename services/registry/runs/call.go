@@ -39,6 +39,13 @@ type call struct {
 	// vet, if set, says whether a step that has an effect may be taken. The call is then one that is made again.
 	vet func(context.Context, capability.Step, capability.Effect) error
 
+	// held is the request of a [capability.Rejoiner] that an earlier VM left waiting, and rejoins says that the
+	// request which is out now can be found again so.
+	held    *value.Request
+	rejoins bool
+	// keyed says that its mount's server honours idempotency keys.
+	keyed bool
+
 	steps int
 	// targets counts the steps that did more than pass it on, and direct says that the first was a request.
 	targets int
@@ -53,6 +60,10 @@ func (c *call) Reached(ctx context.Context, step capability.Step) error {
 	}
 	r := c.recorder
 	r.mu.Lock()
+	if r.phase == left && effect == capability.Sends { // Such as a mount's notice that the call is cancelled, which it is not.
+		r.mu.Unlock()
+		return errLeft
+	}
 	note := &registryv1.TraceNote{Guards: step.Guards}
 	if c.steps++; c.steps == 1 && len(step.Path) > 0 {
 		c.direct = effect == capability.Sends
@@ -66,7 +77,7 @@ func (c *call) Reached(ctx context.Context, step capability.Step) error {
 	if len(note.GetGuards())+len(note.GetPath())+len(note.GetArgs()) > 0 {
 		c.note(note)
 	}
-	c.issues = c.issues || effect == capability.Issues
+	c.issues, c.keyed = c.issues || effect == capability.Issues, c.keyed || step.Keyed
 	vet := c.vet
 	if effect != capability.Forwards {
 		c.targets, c.vet = c.targets+1, nil
@@ -129,6 +140,27 @@ func (c *call) Conclude(commit *streamsv1.CommitRequest, result value.Value) {
 	}
 }
 
+// HeldRequest is for [capability.HeldRequest].
+func (c *call) HeldRequest() *value.Request { return c.held }
+
+// Sending is for [capability.Sending].
+func (c *call) Sending(rejoins, acts bool) error {
+	r, position := c.recorder, 0
+	r.mu.Lock()
+	c.rejoins = rejoins
+	if open := r.state.Calls[c.made.GetNumber()]; acts && open != nil && open.Held != "" && !r.state.Cut() {
+		if position = c.note(new(registryv1.TraceNote)); position == 0 {
+			r.mu.Unlock()
+			return errLeft
+		}
+	}
+	r.mu.Unlock()
+	if position == 0 {
+		return nil
+	}
+	return r.writer.sync(position)
+}
+
 // Unresumable says why the call's run cannot be resumed, or returns "".
 func (c *call) Unresumable() string {
 	_, why := c.recorder.status()
@@ -164,10 +196,13 @@ func (r *recorder) hold(c *call, id string, recorded func(int)) (resume func(), 
 		if r.phase <= leaving {
 			r.add(trace.OfNote(&registryv1.TraceNote{Approval: id}))
 		}
-	} else if c.note(&registryv1.TraceNote{Approval: id}) > 0 {
+	} else if position := c.note(&registryv1.TraceNote{Approval: id}); position > 0 {
 		c.recorded = recorded
-		// A mount that has several requests to make would not find the approval of this one again.
-		if open := r.state.Calls[c.made.GetNumber()]; c.targets <= 1 && !open.Spent {
+		if c.rejoins {
+			go r.writer.sync(position) //nolint:errcheck // The writer reports its failure.
+		}
+		// Any other mount that has several requests to make would not find the approval of this one again.
+		if open := r.state.Calls[c.made.GetNumber()]; c.rejoins || c.targets <= 1 && !open.Spent {
 			c.wait = &registryv1.RunWait{Kind: waker.Approval, Id: id}
 		}
 	}

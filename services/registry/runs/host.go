@@ -1,14 +1,11 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	oteltrace "go.opentelemetry.io/otel/trace"
@@ -22,17 +19,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
-	"github.com/itx/itx/services/registry/runs/trace"
-	"github.com/itx/itx/services/registry/runs/waker"
 )
-
-// outcomeUnknown is the reason of the error of a call that was cut short, and could not be made again.
-const outcomeUnknown errs.Reason = "outcome-unknown"
-
-var errOutcomeUnknown = errs.Conflict.Errorf("the server stopped while the call was in flight, so it may or may not have taken effect; check before you make it again").Because(outcomeUnknown)
-
-// keyLifetime is how long a server is trusted to remember a request's idempotency key.
-const keyLifetime = 24 * time.Hour
 
 // host is the [sandbox.Host] of a run.
 func (r *run) host(ctx context.Context, made sandbox.Call) (value.Value, error) {
@@ -131,93 +118,6 @@ func (r *run) synced(c *call) bool {
 		return false
 	}
 	return true
-}
-
-// repeat answers a call that an earlier VM made and got no outcome of. It makes the call again only if that is safe.
-func (r *run) repeat(ctx context.Context, c *call, send func() (value.Value, error)) (value.Value, error) {
-	r.recorder.mu.Lock()
-	open := *r.recorder.state.Calls[c.made.GetNumber()]
-	r.recorder.mu.Unlock()
-	if c.concluded != nil {
-		return value.Value(*c.concluded), nil
-	}
-	if open.GetLive() != "" {
-		return "", errOutcomeUnknown
-	}
-	var held *egressv1.RecallResponse
-	if open.Wait == nil {
-		var err error
-		if held, err = r.recall(ctx, nil); err != nil {
-			return "", err
-		}
-	}
-	// A gate may also hold the request that a mount makes, whose outcome only the mount can make a result of.
-	inMount := held.GetGated() && r.isMountsRequest(ctx, c, held.GetApprovalId())
-	switch {
-	case held.GetGated() && !inMount:
-		return r.awaitApproval(ctx, held.GetApprovalId())
-	case open.Spent:
-		return "", errOutcomeUnknown
-	}
-	var safe atomic.Bool
-	c.vet = func(ctx context.Context, step capability.Step, effect capability.Effect) error {
-		repeatable := effect == capability.Repeatable || effect == capability.Issues
-		if inMount {
-			repeatable = effect == capability.Sends && len(step.Guards) > 0
-		} else if effect == capability.Sends {
-			repeatable = held.GetApprovalId() != "" || r.mayResend(ctx, step, time.UnixMicro(open.GetAt()))
-		}
-		if safe.Store(repeatable); !repeatable {
-			return errOutcomeUnknown
-		}
-		return nil
-	}
-	result, err := send()
-	if err != nil && !safe.Load() && ctx.Err() == nil {
-		return "", errOutcomeUnknown // Whatever refuses it now, it may have gone before.
-	}
-	return result, err
-}
-
-// isMountsRequest reports whether an approval is of a request, and the call that it was held for is not one.
-func (r *run) isMountsRequest(ctx context.Context, c *call, approvalID string) bool {
-	if slices.Contains(c.path, capability.Fetch) {
-		return false
-	}
-	var found *egressv1.GetApprovalResponse
-	_ = wait.Retry(ctx, func() (_ bool, err error) { // If it cannot be read, waiting for it fails too.
-		found, err = r.runner.egress.GetApproval(waker.AsProject(ctx, r.project()), &egressv1.GetApprovalRequest{Ref: r.project(), Id: approvalID})
-		return errs.IsTransient(err), err
-	})
-	return slices.Equal(found.GetApproval().GetCall().GetPath(), []string{capability.Fetch})
-}
-
-// mayResend reports whether a request that was first sent at a time can be sent again.
-func (r *run) mayResend(ctx context.Context, step capability.Step, sent time.Time) bool {
-	request, err := capability.Arg(step.Args, 0).Request()
-	if err != nil || len(step.Args) > 1 {
-		return false
-	}
-	head := &egressv1.FetchRequest{Ref: r.node.ID(), Method: request.Method, Url: request.URL}
-	for _, header := range request.Headers {
-		head.Headers = append(head.Headers, &egressv1.Header{Name: header[0], Value: header[1]})
-	}
-	known, _ := r.recall(ctx, head) // Then it is not repeatable.
-	return known.GetRepeatable() && (trace.SafeMethod(request.Method) || time.Since(sent) < keyLifetime)
-}
-
-// recall asks egress what it knows of the call in ctx, for as long as that takes.
-func (r *run) recall(ctx context.Context, request *egressv1.FetchRequest) (*egressv1.RecallResponse, error) {
-	caller := auth.At(auth.From(ctx), cmp.Or(auth.From(ctx).GetOrigin(), r.node.Scope()))
-	for delays := wait.Backoff(20*time.Millisecond, 2*time.Second); ; {
-		known, err := r.runner.holds.Recall(ctx, &egressv1.RecallRequest{Caller: caller, Request: request})
-		if !errs.IsTransient(err) {
-			return known, nil
-		}
-		if err := wait.For(ctx, delays.NextBackOff()); err != nil {
-			return nil, err
-		}
-	}
 }
 
 // awaitApproval returns the outcome of a call that a gate held.

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// keyPurpose is the one whose seals egress can open after the master key has been rotated.
 	keyPurpose = "run keys"
 	// sealWithin bounds the wait for egress, and sealAgainAfter is how long runs then go without it.
 	sealWithin     = 5 * time.Second

@@ -90,12 +90,15 @@ type world struct {
 	// owner and confined are the contexts of the admin's calls, and of those of a token that is confined to root.
 	owner, confined context.Context
 	tokenID         string
+	// masterKeys are those of the next boot. The first is the current one.
+	masterKeys [][]byte
 }
 
 func newWorld(t *testing.T) *world {
 	db, err := pebble.Open(t.TempDir(), quiet)
 	require.NoError(t, err)
 	w := &world{t: t, store: &fuse{Store: db, left: -1}, pool: sandbox.NewPool(sandbox.Config{Logger: quiet})}
+	w.masterKeys = [][]byte{make([]byte, 32)}
 	w.boot(func() {})
 	t.Cleanup(func() {
 		w.stop()
@@ -126,7 +129,8 @@ func (w *world) boot(inspect func()) {
 	holders := []*shard.Holder{holder("streams"), holder("egress"), holder("registry")}
 	journals := must(streams.New(streams.Config{Store: w.store, Shards: holders[0], Conn: conn, Lanes: 1, Log: quiet}))(t)
 	exit := must(egress.New(egress.Config{
-		Shards: holders[1], Conn: conn, MasterKey: make([]byte, 32), Allow: []egress.Allowance{must(address.ParseAllowance("127.0.0.0/8"))(t)}, Log: quiet,
+		Shards: holders[1], Conn: conn, MasterKey: w.masterKeys[0], OldMasterKeys: w.masterKeys[1:], Log: quiet,
+		Allow: []egress.Allowance{must(address.ParseAllowance("127.0.0.0/8"))(t)},
 	}))(t)
 	w.service = must(registry.New(registry.Config{
 		Shards: holders[2], Conn: conn, Peers: peers, Sessions: new(memory.Table), Sandbox: w.pool, AdminToken: "admin",

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -41,6 +43,9 @@ type Call struct {
 	// Spent says that it cannot be made again whatever its target is: it carries something live, or it was held after
 	// it had sent a request that may have had an effect.
 	Spent bool
+	// Held is the approval that it last waited for. WentOn says that it may have had an effect since.
+	Held   string
+	WentOn bool
 
 	wrote bool
 }
@@ -117,7 +122,10 @@ func (c *Call) note(note *registryv1.TraceNote) {
 		c.wrote = c.wrote || !SafeMethod(request.GetMethod())
 	}
 	if note.GetApproval() != "" {
-		c.Spent = c.Spent || c.wrote
+		c.Spent, c.Held, c.WentOn = c.Spent || c.wrote, note.GetApproval(), false
+	}
+	if c.Held != "" && proto.Equal(note, &registryv1.TraceNote{Number: note.GetNumber()}) { // A note that has nothing else says so.
+		c.WentOn = true
 	}
 	if note.GetWait() != nil {
 		c.Wait = note.GetWait()
