@@ -70,9 +70,9 @@ func (d *deaf) Exchange(ctx context.Context, request Request) (value.Value, stri
 func TestAServerThatIgnoresTheProbeIsWaitedForOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		transport, began := &deaf{server{answer: func(Request) value.Value { return `{"tools": []}` }}}, time.Now()
-		offer, err := Client{transport, NewSlot(false)}.Discover(t.Context())
+		offer, err := Client{Transport: transport, Slot: NewSlot(false)}.Discover(t.Context())
 		require.NoError(t, err)
-		_, err = Client{transport, NewSlot(offer.Stateful)}.Discover(t.Context())
+		_, err = Client{Transport: transport, Slot: NewSlot(offer.Stateful)}.Discover(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, probeTime, time.Since(began))
 	})
