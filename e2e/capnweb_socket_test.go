@@ -71,7 +71,7 @@ func TestCapnwebBadMessagesEndOnlyTheirSession(t *testing.T) {
 		}{
 			{"hello", errs.BadRequest, "malformed JSON"},
 			{`["push",["pipeline",7,["describe"],[]]]`, errs.BadRequest, "id 7"},
-			{`["push",` + strings.Repeat(`{"a":`, 300) + "1" + strings.Repeat("}", 300) + "]", errs.LimitExceeded, "nested"},
+			{`["push",` + strings.Repeat(`{"a":`, 600) + "1" + strings.Repeat("}", 600) + "]", errs.LimitExceeded, "nested"},
 			{`["push","` + strings.Repeat("x", capnweb.MaxMessageBytes-8) + `"]`, errs.LimitExceeded, "32 MiB"},
 		} {
 			abort := p.openDoor(t, c.message).await("abort")
