@@ -30,7 +30,7 @@ func TestForbiddenImports(t *testing.T) {
 		},
 		{
 			why:  "the gateway has no state, and reaches the services through their generated clients",
-			from: `^gateway`, imports: `^/(services|internal/(cluster|sandbox|server))`, except: `^/internal/cluster/fair$`,
+			from: `^gateway`, imports: `^/(services|internal/(cluster|sandbox|server))`,
 		},
 		{
 			why:  "streams is told who owns a path, and knows nothing of agents",
