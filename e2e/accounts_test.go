@@ -129,7 +129,7 @@ func TestSecretsSignRequestsAndGoInMessages(t *testing.T) {
 		require.NoError(t, err)
 		keyText := string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
 		claimsOf := func(assertion string) gjson.Result {
-			signed, err := jose.ParseSigned(assertion, []jose.SignatureAlgorithm{jose.RS256})
+			signed, err := jose.ParseSignedCompact(assertion, []jose.SignatureAlgorithm{jose.RS256})
 			require.NoError(t, err)
 			claims, err := signed.Verify(&key.PublicKey)
 			assert.NoError(t, err)

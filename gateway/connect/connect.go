@@ -72,7 +72,7 @@ func (p pages) browser(r *http.Request) string {
 
 // open shows what a link would connect. It changes nothing, since chat apps fetch the links that they show.
 func (p pages) open(w http.ResponseWriter, r *http.Request) error {
-	cookie := p.cookie()
+	cookie := p.cookie() //nolint:gosec // That sets its attributes.
 	cookie.Value = cmp.Or(p.browser(r), rand.Text())
 	reply, err := p.consent.OpenLink(r.Context(), &egressv1.OpenLinkRequest{Link: valid(r.PathValue("link")), Browser: cookie.Value})
 	if err != nil {

@@ -63,7 +63,7 @@ func (p *provider) page(step func(http.ResponseWriter, *http.Request, *url.URL) 
 
 // attemptCookie returns the cookie that ties an attempt to a browser. The provider's redirect must bring it along.
 func attemptCookie(origin *url.URL, state, text string, life time.Duration) *http.Cookie {
-	cookie := cookieAt(origin, "itx-oidc-"+state, text, life)
+	cookie := cookieAt(origin, "itx-oidc-"+state, text, life) //nolint:gosec // That sets its attributes.
 	cookie.SameSite = http.SameSiteLaxMode
 	return cookie
 }

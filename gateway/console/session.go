@@ -66,7 +66,7 @@ func (s *Sessions) Origin(r *http.Request) (string, error) {
 func (s *Sessions) origin(r *http.Request) (*url.URL, error) {
 	origin, err := s.consoleOrigin(r)
 	if s.public != nil && (err != nil || r.Header.Get("X-Forwarded-For")+r.Header.Get("X-Forwarded-Proto")+r.Header.Get("Forwarded") != "") {
-		return s.public, nil
+		return s.public, nil //nolint:nilerr // The public URL stands in for a Host that is not the console's.
 	}
 	return origin, err
 }

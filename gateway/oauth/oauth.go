@@ -14,11 +14,12 @@ import (
 const (
 	// LoginScope asks for a token with the person's own role, in place of one that is confined to an MCP URL.
 	LoginScope = "itx:login"
-	// The paths of the endpoints.
+	// AuthorizePath is where a person consents.
 	AuthorizePath = "/oauth/authorize"
-	TokenPath     = "/oauth/token" //nolint:gosec // It is no credential.
-	RegisterPath  = "/oauth/register"
-	RevokePath    = "/oauth/revoke"
+	// TokenPath is where a client trades a code or a refresh token.
+	TokenPath    = "/oauth/token" //nolint:gosec // It is no credential.
+	RegisterPath = "/oauth/register"
+	RevokePath   = "/oauth/revoke"
 
 	// maxBytes bounds a request, and a client's metadata.
 	maxBytes = 16 << 10

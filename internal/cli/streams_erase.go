@@ -89,5 +89,5 @@ func parseAge(text string) (time.Duration, error) {
 	if err != nil || age < 0 || age > math.MaxInt64/scale {
 		return 0, client.BadRequest.Errorf("%.40q is not an age such as 30d, 12h or 90s", text)
 	}
-	return age * scale, nil
+	return age * scale, nil //nolint:durationcheck // The scale is a count.
 }

@@ -5,7 +5,7 @@ package intl
 
 import (
 	"fmt"
-	_ "time/tzdata"
+	_ "time/tzdata" // The jail has no files.
 
 	"github.com/go-json-experiment/json"
 	lru "github.com/hashicorp/golang-lru/v2"

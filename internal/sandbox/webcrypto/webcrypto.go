@@ -7,7 +7,7 @@ import (
 	"crypto"
 	"crypto/hkdf"
 	"crypto/pbkdf2"
-	_ "crypto/sha512"
+	_ "crypto/sha512" // It registers SHA-384 and SHA-512.
 	"errors"
 	"fmt"
 	"strings"

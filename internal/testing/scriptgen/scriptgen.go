@@ -108,7 +108,7 @@ func (s *Server) Check(name, result, events string, cut func(kind, label string)
 			fault("took effect %d times", len(effects))
 		case len(effects) == 1 && effects[0] != id:
 			fault("sent %s, and ended believing that it had sent %s", effects[0], id)
-		case failed && !(slices.Contains([]string{"post", "held", "gated", "stream", "caught"}, kind) && cut(kind, label)):
+		case failed && (!slices.Contains([]string{"post", "held", "gated", "stream", "caught"}, kind) || !cut(kind, label)):
 			fault("failed with %s", step.Get("error").Str)
 		case !failed && (step.Get("got").Str != id || writes && len(effects) == 0):
 			fault("got %s after %d effects, and expected %s", step.Get("got").Raw, len(effects), id)

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestAURLHasOneSpelling(t *testing.T) {

@@ -116,7 +116,7 @@ func TestNewToolsChangeNoEarlierOne(t *testing.T) {
 func TestAProgramsStrayAndOverlongLinesFailAtMostOneCall(t *testing.T) {
 	requests, input := io.Pipe()
 	output, replies := io.Pipe()
-	defer replies.Close()
+	defer func() { _ = replies.Close() }()
 	huge := strings.Repeat("x", limits.MountReplyBytes)
 	go func() {
 		lines := bufio.NewScanner(requests)

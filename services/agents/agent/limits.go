@@ -26,7 +26,7 @@ const (
 )
 
 // notices are what a paused agent says. An end user reads them, so they name no path or setting.
-var notices = map[string]string{
+var notices = map[string]string{ //nolint:gosec // They are sentences.
 	outOfTurns:              "I have paused, because I have worked for a long time with no word from anyone. Send me a message and I will go on.",
 	outOfTokens:             "I have paused, because I have reached my spending limit. I can go on once whoever runs me raises it.",
 	string(spending.Reason): "I have paused, because I have reached my spending limit for now. I will go on later, or once whoever runs me raises it.",

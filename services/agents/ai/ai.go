@@ -172,7 +172,7 @@ func (m *Models) CheckModels(ctx context.Context, _ *agentsv1.CheckModelsRequest
 	if err := auth.RequireOwner(auth.From(ctx).GetGrant(), "checking the models"); err != nil {
 		return nil, err
 	}
-	return &agentsv1.CheckModelsResponse{Checks: m.Settings.Check(ctx)}, nil
+	return &agentsv1.CheckModelsResponse{Checks: m.Check(ctx)}, nil
 }
 
 // Check has each binding's own model make one tool call, and returns what came of it, in the order of their names.

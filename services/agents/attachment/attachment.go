@@ -29,7 +29,8 @@ import (
 const (
 	MaxCount = 20
 	// MaxBytes bounds each, and MaxTotalBytes all together.
-	MaxBytes, MaxTotalBytes = 10 << 20, 16 << 20
+	MaxBytes      = 10 << 20
+	MaxTotalBytes = 16 << 20
 	// maxShownBytes is how much of a text file is in the prompt.
 	maxShownBytes = 64 << 10
 )

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"net/mail"
 	"slices"
 	"strings"
 
@@ -142,10 +143,15 @@ func (s *Service) check(ctx context.Context, project string, n *agentsv1.Notifie
 	switch {
 	case connection == nil:
 		return cmp.Or(err, error(errs.NotFound.Errorf("there is no connection %.80q; channels.list() shows those that there are", n.GetConnection())))
-	case n.GetTo() == "" || strings.Contains(n.GetTo(), "@") && kind.CheckAddress(n.GetTo()) != nil: // A person's email.
+	case n.GetTo() == "" || isEmail(n.GetTo()): // Any kind can look a person up by that.
 		return nil
 	}
 	return kind.CheckAddress(n.GetTo())
+}
+
+func isEmail(text string) bool {
+	address, err := mail.ParseAddress(text)
+	return err == nil && address.Address == text
 }
 
 // connection returns nil unless a connection has the name and can send notices.

@@ -15,9 +15,9 @@ import (
 // logIn returns the mechanism and the decoded answers that a server which offers some mechanisms is sent.
 func logIn(t *testing.T, offered string, l *login) (heard []string, _ error) {
 	ours, theirs := net.Pipe()
-	defer ours.Close()
+	defer func() { _ = ours.Close() }()
 	go func() {
-		defer theirs.Close()
+		defer func() { _ = theirs.Close() }()
 		server := textproto.NewConn(theirs)
 		ask := func(prompt string) string {
 			_ = server.PrintfLine("%s", prompt)

@@ -42,7 +42,7 @@ func unescape(to, text []byte, layers int) ([]byte, int) {
 			break
 		}
 		if decoded, n := unescape(to, inner, layers-1); n > 0 && peeled {
-			return decoded, ends[n-1]
+			return decoded, ends[n-1] //nolint:gosec // n is within inner, which ends covers.
 		} else if n != partial {
 			break
 		}

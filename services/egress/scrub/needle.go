@@ -50,7 +50,7 @@ func (s *Secret) addEncodings(text string) {
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(text)))
 	encoded := []string{hex.EncodeToString([]byte(text)), string(bytes.TrimSuffix(wide, []byte{0}))}
 	if len(text) > longestWord {
-		encoded = append(encoded, strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(text)), "[]"), " ", ","))
+		encoded = append(encoded, strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", []byte(text)), "[]"), " ", ","))
 	}
 	// A server may encode the request as it got it, with the text escaped for a query or for JSON.
 	quoted, _ := jsontext.AppendQuote(nil, strings.ToValidUTF8(text, "")) // It fails only for invalid UTF-8.

@@ -50,7 +50,7 @@ func TestEachEncodingIsFoundAcrossEachBorder(t *testing.T) {
 		html.EscapeString(secret), `sk_L1ve&#x2F;+ &quot;&lt;&eacute;&#128512;&gt;&quot;&amp;\=9`,
 		encoded, url.QueryEscape(encoded), base64.URLEncoding.EncodeToString([]byte(secret)),
 		inJSON(html.EscapeString(secret)), html.EscapeString(inJSON(secret)), html.EscapeString(html.EscapeString(secret)), url.QueryEscape(html.EscapeString(secret)),
-		url.QueryEscape(inJSON(secret)), inJSON(inJSON(html.EscapeString(secret))), strings.ReplaceAll(strings.Trim(fmt.Sprint([]byte(secret)), "[]"), " ", ", "),
+		url.QueryEscape(inJSON(secret)), inJSON(inJSON(html.EscapeString(secret))), strings.ReplaceAll(strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]"), " ", ", "),
 		encoded[:9] + "\n" + encoded[9:], encoded[:9] + `\r\n  ` + encoded[9:], encoded[:9] + "=\r\n" + encoded[9:], encoded[:9] + "&#10;" + encoded[9:],
 		base64.StdEncoding.EncodeToString([]byte(url.QueryEscape(secret))),
 		hex.EncodeToString([]byte(secret)), strings.ToUpper(hex.EncodeToString([]byte(secret))),

@@ -145,7 +145,7 @@ func (s *Secret) awaitsOwnAccount() bool {
 // each context connects for itself, it is the context's own copy, which is made when it is first needed.
 func (p *Project) accountAt(ctx context.Context, at *itxv1.Scope, found *Secret) (*Secret, error) {
 	if !found.Info().GetAccount().GetPerContext() || found.Info().GetContext() == at.GetContext() || found.openErr != nil {
-		return found, nil
+		return found, nil //nolint:nilerr // Its use reports that it cannot be opened.
 	}
 	path := absolute(found.Info().GetPath(), at.GetBase())
 	return p.update(ctx, path, func(current *Secret) (*change, error) {

@@ -170,7 +170,7 @@ func (r *Rules) follow(ctx context.Context, route *Route, steps *int) (err error
 	route.undecided = next.undecided && !auth.IsConfined(inner.Grant)
 	aliased := inner.Path[:len(inner.Path)-len(rest)]
 	canonical, _ := r.canonical(inner.Origin.Scope(), aliased, nil)
-	route.names = next.names.under(c.Path[:route.Length], len(rest), aliased, canonical)
+	route.names = next.under(c.Path[:route.Length], len(rest), aliased, canonical)
 	return nil
 }
 

@@ -49,7 +49,7 @@ func fates(r *registryv1.Revocation, sets ...map[string]*registryv1.TokenCreated
 			seen[id] = true
 		}
 	}
-	for i := 0; i < len(ending); i++ {
+	for i := 0; i < len(ending); i++ { //nolint:intrange // It grows meanwhile.
 		add(held[ending[i]], nil)
 		if r.Heir == nil {
 			add(made[ending[i]], nil)

@@ -2,10 +2,10 @@ package email
 
 import (
 	"bytes"
-	"github.com/emersion/go-message/mail"
 	"strings"
 	"testing"
 
+	"github.com/emersion/go-message/mail"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 

@@ -35,13 +35,13 @@ type (
 		Content    any                    `json:"content"`
 		ToolCalls  []toolCall             `json:"tool_calls,omitzero"`
 		ToolCallID string                 `json:"tool_call_id,omitzero"`
-		Kept       map[string]value.Value `json:",embed"`
+		Kept       map[string]value.Value `json:",embed"` //nolint:staticcheck // This JSON library has the option.
 	}
 	toolCall struct {
 		ID       string                 `json:"id"`
 		Type     string                 `json:"type"`
 		Function function               `json:"function"`
-		Kept     map[string]value.Value `json:",embed"`
+		Kept     map[string]value.Value `json:",embed"` //nolint:staticcheck // This JSON library has the option.
 	}
 	function struct {
 		Name      string `json:"name"`

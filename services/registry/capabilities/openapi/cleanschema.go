@@ -192,7 +192,7 @@ const maxChain = 200_000
 // hoistedSchemas copies all the schemas that references lead to, each under its name.
 func (c *cleaner) hoistedSchemas() (*yaml.Node, error) {
 	all, chain := objectNode(), 0
-	for i := 0; i < len(c.pending); i++ {
+	for i := 0; i < len(c.pending); i++ { //nolint:intrange // It grows meanwhile.
 		c.operation = c.pending[i].operation
 		clean := c.schema(c.pending[i].spot)
 		c.put(all, "s"+strconv.Itoa(i), clean)

@@ -78,7 +78,7 @@ func (q Query) index() string {
 func (q Query) matches(record *registryv1.RunRecord) bool {
 	indexes := indexesOf(record)
 	return !slices.ContainsFunc(append(q.askers(), "in/"+q.Within), func(index string) bool { return !slices.Contains(indexes, index) }) &&
-		!(q.Open && Settled(record.GetState())) && (q.State == "" || q.State == record.GetState())
+		(!q.Open || !Settled(record.GetState())) && (q.State == "" || q.State == record.GetState())
 }
 
 // Runs yields the runs that a query selects, newest first. It reads only one index, and only the times asked for.
