@@ -71,14 +71,16 @@ lint-js: examples $(NODE_TOOLS)
 	npx biome ci --error-on-warnings --colors=off
 	for config in $$(git ls-files '*tsconfig.json'); do npx tsc --noEmit --project $$config || exit; done
 
-lint-python: examples
+lint-python: examples $(PYTHON_CLIENTS) $(NODE_TOOLS) $(PROTO_IMPORTS)
+	PATH="$(PYTHON_PREFIX)/bin:$$PATH" sdk/python/check.sh $(CURDIR)/.tools/clients/bin/python
 	cd examples/python && export PATH="$(PYTHON_PREFIX)/bin:$$PATH" && ruff format --diff && ruff check && mypy
 
 examples: build $(GRPCURL) $(PYTHON_TOOLS) $(NODE_EXAMPLES) ## Install what the examples need, and generate their stubs
 	PATH="$(CURDIR)/$(BIN):$(PYTHON_PREFIX)/bin:$$PATH" examples/python/generate.sh
 	PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent --prefix examples/node generate >/dev/null
 
-generate: $(NODE_TOOLS) $(PROTO_IMPORTS) ## Write gen/ from proto/
+generate: $(NODE_TOOLS) $(PROTO_IMPORTS) $(PYTHON_TOOLS) ## Write gen/ and the Python SDK's stubs from proto/
+	$(PYTHON_PREFIX)/bin/python sdk/python/generate.py sdk/python/src/itx
 	npx buf format --write proto
 	npx buf generate
 

@@ -1,6 +1,6 @@
 /// <reference lib="esnext.disposable" />
 
-import type { Itx, ItxError } from "./itx.js";
+import type { Any, Itx, ItxError } from "./itx.js";
 
 export * from "./itx.js";
 
@@ -37,3 +37,17 @@ export interface ConnectOptions {
  * UNAVAILABLE, and are never sent again.
  */
 export function connectItx(options?: ConnectOptions): Itx & Disposable & AsyncDisposable;
+
+/** A tool as the AI SDK takes it. Other loops can use its `name`, `parameters` and `execute`. */
+export interface Tool {
+  name: string;
+  description: string;
+  /** The JSON Schema of the arguments. */
+  parameters: object;
+  /** The same, as a Standard JSON Schema. */
+  inputSchema: Any;
+  execute(args: Any, options?: { abortSignal?: AbortSignal }): Promise<Any>;
+}
+
+/** Returns the tools by which a model finds and calls all of a context, confined to it whatever the token. */
+export function toolsOf(itx: Itx): Promise<Record<string, Tool>>;

@@ -49,6 +49,12 @@ export class Connection {
     this.#run();
   }
 
+  /** Returns the socket's URL and a token, for a request to another door of the same server. */
+  async credentials() {
+    this.#closing.signal.throwIfAborted();
+    return { url: this.#url, token: typeof this.#token === "function" ? await this.#token() : this.#token };
+  }
+
   /**
    * Returns the link, once there is one.
    * @param {Promise<unknown>} [barrier] What to wait for first.

@@ -3,6 +3,7 @@ import { itxError } from "./errors.js";
 import { Remote } from "./handles.js";
 
 export { RpcTarget } from "capnweb";
+export { toolsOf } from "./tools.js";
 
 /** @type {typeof import("../index.js").connectItx} */
 export function connectItx(options = {}) {
