@@ -13,7 +13,12 @@ test("the AI SDK calls a gated tool", async (t) => {
   await support.provideCapability({ name: "refund", capability: (amount) => refunds.push(amount) });
   await support.gate({ name: "refund", verdict: "hold" });
 
-  const use = (toolName, input) => ({ type: "tool-call", toolCallId: toolName, toolName, input: JSON.stringify(input) });
+  const use = (toolName, input) => ({
+    type: "tool-call",
+    toolCallId: toolName,
+    toolName,
+    input: JSON.stringify(input),
+  });
   async function next({ prompt, tools }) {
     assert.deepEqual(tools.find(({ name }) => name === "exec_typescript").inputSchema.required, ["code"]);
     const report = prompt.at(-1).content[0].output?.value;

@@ -55,6 +55,8 @@ class Providing(Case):
 
         provision = await self.itx.provide("f", {"twice": twice, "crash": lambda: 1 / 0})
         self.assertEqual(await self.itx.f.twice(lambda n: n * 3), 9)
+        async with connect(context=(await self.itx.describe())["context"]) as other:
+            self.assertEqual(await other.f.twice(lambda n: n + 1), 3)
         with self.assertLogs("itx"):
             await self.fails("CAPABILITY_ERROR", self.itx.f.crash())
         await provision.revoke()
@@ -85,7 +87,7 @@ class Defaults(Case):
         self.assertEqual(await stream.head_offset(), 2)
         self.assertEqual([e["payload"] for e in await stream.get_events(event_types=["a"])], [{"$itx": "undefined"}])
         await self.fails("TIMEOUT", stream.wait_for_event(timeout_ms=1))
-        self.assertEqual(len(await self.itx.streams.list()), len(await self.itx.streams.list(limit=1000)))
+        self.assertIn((await stream.get_events())[0]["path"], [s["path"] for s in await self.project.streams.list()])
 
     async def test_a_failed_run_raises(self) -> None:
         run = await self.itx.runs.start("async (itx) => itx.missing()", key="once")

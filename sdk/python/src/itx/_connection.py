@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from . import _wire_pb2 as wire
 from ._capability import Capability, Target
 from ._errors import Closed, ItxError, from_rpc
-from ._session import MAX_MESSAGE_BYTES, Session, check_size
+from ._session import MAX_MESSAGE_BYTES, Session, check_size, value_of
 from ._values import TAG, decode, encode
 
 log = logging.getLogger("itx")
@@ -130,7 +130,11 @@ class Connection:
         try:
             text = self._encode(args, lent)
             call = wire.Call(ref=target.ref, live_id=target.live, path=target.path, args=text)
-            result = self.decode(await (session or await self.session()).call(call))
+            # This program's own live values come back under their own ids, which have no dot.
+            if target.live and "." not in target.live:
+                result = self.decode(value_of(await self._serve(call)))
+            else:
+                result = self.decode(await (session or await self.session()).call(call))
             if isinstance(result, Capability) and result._target.disposable:
                 lent.clear()
             return result

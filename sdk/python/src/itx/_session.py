@@ -27,6 +27,13 @@ def check_size(item: wire.Call | wire.Result) -> None:
         raise ItxError("LIMIT_EXCEEDED", f"the value has {size} bytes, and the limit is {limit}; split it")
 
 
+def value_of(result: wire.Result) -> str:
+    if result.HasField("error"):
+        error = result.error
+        raise ItxError(error.code or "CAPABILITY_ERROR", error.message, json.loads(error.details or "{}"))
+    return result.value
+
+
 class Session:
     def __init__(
         self, stream: Any, serve: Callable[[wire.Call], Awaitable[wire.Result]], released: Callable[[str], None]
@@ -54,9 +61,7 @@ class Session:
             result = None if self.ended.is_set() else await self._exchange(call)
         if result is None:
             raise ItxError("UNAVAILABLE", f"{self._why}; the call may or may not have taken effect")
-        if result.HasField("error"):
-            raise ItxError(result.error.code, result.error.message, json.loads(result.error.details or "{}"))
-        return result.value
+        return value_of(result)
 
     async def _exchange(self, call: wire.Call) -> wire.Result | None:
         self._waiting[call.id] = asyncio.get_running_loop().create_future()

@@ -7,6 +7,7 @@ from typing import Any, NotRequired, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from ._capability import options
@@ -22,6 +23,16 @@ class _Lenient(GenerateJsonSchema):
         return {}
 
 
+def _json(value: Any) -> str | None:
+    """Returns a value's JSON, if it has any that Pydantic reads: not too deep, and with no lone surrogate."""
+    try:
+        text = json.dumps(value, allow_nan=False)
+        from_json(text)
+    except (TypeError, ValueError):
+        return None
+    return text
+
+
 class _Parameter:
     def __init__(self, name: str, hint: Any, optional: bool = False, config: ConfigDict | None = None) -> None:
         self.name, self.optional = name, optional
@@ -35,11 +46,10 @@ class _Parameter:
     def check(self, value: Any) -> Any:
         """Converts no scalar, since the function must get the value that the guards and the approver saw."""
         try:
-            try:
-                text = json.dumps([value], allow_nan=False)
-            except (TypeError, ValueError):
-                return self._adapter.validate_python((value,), strict=True)[0]
-            return self._adapter.validate_json(text, strict=True)[0]
+            # Strictly, Pydantic builds a dataclass from an object only in JSON.
+            if (text := _json([value])) is not None:
+                return self._adapter.validate_json(text, strict=True)[0]
+            return self._adapter.validate_python((value,), strict=True)[0]
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, (self.name, *e['loc'][1:])))}: {e['msg']}" for e in error.errors()[:5]]
             raise ItxError("BAD_REQUEST", "; ".join(faults)) from None
