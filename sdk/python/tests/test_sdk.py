@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from support import Case, Network
 
-from itx import ItxError, connect
+from itx import ItxError, Request, Response, connect
 
 
 @dataclasses.dataclass
@@ -62,6 +62,14 @@ class Providing(Case):
         await provision.revoke()
         await self.fails("NOT_FOUND", self.itx.f.crash())
         self.assertEqual(self.itx._connection._exports, {})
+
+    async def test_a_function_takes_a_request(self) -> None:
+        @self.itx.function
+        def web(request: Request) -> Response:
+            return Response(body=request.url)
+
+        self.assertEqual(await (await self.itx.web(Request("http://a.test/"))).read(), b"http://a.test/")
+        self.assertEqual((await self.itx.describe())["capabilities"][0]["types"], "web(request: any): Promise<any>;")
 
     async def test_cancelling_reaches_the_provider(self) -> None:
         started, cancelled = asyncio.Event(), asyncio.Event()

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from pydantic import BaseModel
+from pydantic_core import core_schema
 
 from ._errors import ItxError
 
@@ -32,6 +33,11 @@ class _Message:
     headers: list[tuple[str, str]] = dataclasses.field(default_factory=list)
     # None, text, bytes, or the capability that streams it.
     body: Any = None
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        """Keeps a signature from listing these fields, which JavaScript's classes do not have."""
+        return core_schema.is_instance_schema(cls)
 
     async def chunks(self) -> AsyncIterator[bytes]:
         """Yields the body as it comes. A streamed one can be read once."""
