@@ -65,8 +65,18 @@ async function request({ connection, name }, method, params, signal) {
   }).catch((error) => {
     throw signal?.aborted ? error : itxError("UNAVAILABLE", `itx cannot be reached at ${door.origin}`);
   });
-  const reply = await response.json().catch(() => ({}));
+  const reply = await replyOf(response).catch(() => ({}));
   if (reply.result) return reply.result;
   if (reply.error?.message) throw itxError("BAD_REQUEST", reply.error.message);
   throw itxError(reply.code ?? "UNAVAILABLE", reply.message ?? `the server answered ${response.status}`);
+}
+
+/**
+ * Returns a response's JSON. Of an event stream, that is the last message.
+ * @param {Response} response
+ */
+async function replyOf(response) {
+  if (!response.headers.get("content-type")?.startsWith("text/event-stream")) return response.json();
+  const last = (await response.text()).split("\n").findLast((line) => line.startsWith("data:"));
+  return JSON.parse(last?.slice("data:".length) ?? "{}");
 }
