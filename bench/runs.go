@@ -32,14 +32,6 @@ func confinedShop(s *stage) instance {
 	return itx
 }
 
-// durableREST runs scripts as a model's are run: confined, and so traced and durable.
-func durableREST(callers int, body string) side {
-	return func(s *stage) func() float64 {
-		itx := confinedShop(s)
-		return s.runHTTPAt(itx.Gateway(0).URL(), "self", itx.token, callers, body)
-	}
-}
-
 // durableRestate calls a handler that has ten `ctx.run` steps.
 func durableRestate(callers int) side {
 	return func(s *stage) func() float64 {

@@ -3,14 +3,13 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 )
 
 // The bodies of the scripts, which both engines get.
 const (
-	callBack = `await itx.admin.info(); return vars;`
+	callBack = `await itx.shop.echo(0); return vars;`
 	compute  = `const sieve = new Uint8Array(1e6); for (let i = 2; i < 1e6; i++) if (!sieve[i]) for (let j = 2 * i; j < 1e6; j += i) sieve[j] = 1; return vars;`
 	fanOut   = `await Promise.all(Array.from({ length: 200 }, (_, i) => itx.shop.echo(i))); return vars;`
 	csv      = `const text = Array.from({ length: 20000 }, (_, i) => [i, "item " + i, i % 97].join(",")).join("\n");
@@ -22,11 +21,7 @@ const (
 )
 
 // runHTTP runs scripts of which no two have the same source.
-func (s *stage) runHTTP(base, token string, callers int, body string) func() float64 {
-	return s.runHTTPAt(base, "default", token, callers, body)
-}
-
-func (s *stage) runHTTPAt(base, ref, token string, callers int, body string) func() float64 {
+func (s *stage) runHTTP(base, ref, token string, callers int, body string) func() float64 {
 	transport := newTransport()
 	return s.rate(callers, func(caller, n int) {
 		code, vars := fmt.Sprintf("async (itx) => { const id = [%d, %d]; %s }", caller, n, body), payload(caller, n)
@@ -35,14 +30,14 @@ func (s *stage) runHTTPAt(base, ref, token string, callers int, body string) fun
 	})
 }
 
+// scriptREST runs scripts as a model's are run: confined, and so traced and durable.
 func scriptREST(callers int, body string) side {
 	return func(s *stage) func() float64 {
-		host := itxHost(s)
-		host.provideCode("shop", worker, string(must(os.ReadFile(peerFile("shop.js")))))
-		return s.runHTTP(host.url, host.token, callers, body)
+		itx := confinedShop(s)
+		return s.runHTTP(itx.Gateway(0).URL(), "self", itx.token, callers, body)
 	}
 }
 
 func scriptWorkerd(callers int, body string) side {
-	return func(s *stage) func() float64 { return s.runHTTP(s.workerd(), "none", callers, body) }
+	return fasterMode(func(s *stage) func() float64 { return s.runHTTP(s.workerd(), "default", "none", callers, body) })
 }

@@ -40,8 +40,10 @@ func peerFile(name string) string { return filepath.Join(root(), "bench", "peers
 type stage struct {
 	ctx    context.Context
 	cancel func()
-	length time.Duration
-	stops  []func() error
+	// workerdFlags are given to each workerd that starts from now on.
+	workerdFlags []string
+	length       time.Duration
+	stops        []func() error
 
 	binary          string              // of itx; if empty, it is built from this checkout
 	servers         []*topology.Process // of itx
@@ -125,6 +127,16 @@ func (s *stage) workerd() string { return "http://" + s.workerdProgram().Addr() 
 
 func (s *stage) workerdProgram() *testenv.Program {
 	return s.start(peerFile("node_modules/workerd/bin/workerd"), func(addr, dir string) []string {
-		return []string{"serve", "--experimental", peerFile("workerd.capnp"), "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}
+		return append([]string{"serve", "--experimental", peerFile("workerd.capnp"), "--socket-addr", "http=" + addr, "--directory-path", "disk=" + dir}, s.workerdFlags...)
 	})
+}
+
+// fasterMode measures a rate of workerd's on one thread and on several, and takes the higher.
+func fasterMode(workerd side) side {
+	return func(s *stage) func() float64 {
+		one := workerd(s)
+		s.workerdFlags = []string{"--multithreaded"}
+		several := workerd(s)
+		return func() float64 { return max(one(), several()) }
+	}
 }
