@@ -16,7 +16,7 @@ func TestTheQueuedRunsOfTheFirstFormatAreRunOnce(t *testing.T) {
 	t.Parallel()
 	archive, err := zip.OpenReader("testdata/queued-runs.zip")
 	require.NoError(t, err)
-	defer archive.Close()
+	defer func() { _ = archive.Close() }()
 	f, script := newFolder(t), filepath.Join(t.TempDir(), "go.js")
 	require.NoError(t, os.CopyFS(string(f), archive))
 	require.NoError(t, os.WriteFile(script, []byte(`async (itx) => {

@@ -67,7 +67,7 @@ export default {
         "script.js": `import { WorkerEntrypoint } from "cloudflare:workers";
           export default class extends WorkerEntrypoint { run(vars) { return (${code})(this.env); } }`,
       },
-      env: { admin: ctx.exports.Admin({}), shop: ctx.exports.Shop({}) },
+      env: { shop: ctx.exports.Shop({}) },
       globalOutbound: null,
     });
     return Response.json({ result: await worker.getEntrypoint().run(vars) });

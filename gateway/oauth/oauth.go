@@ -17,9 +17,11 @@ const (
 	// AuthorizePath is where a person consents.
 	AuthorizePath = "/oauth/authorize"
 	// TokenPath is where a client trades a code or a refresh token.
-	TokenPath    = "/oauth/token" //nolint:gosec // It is no credential.
+	TokenPath = "/oauth/token" //nolint:gosec // It is no credential.
+	// RegisterPath is where a client registers itself.
 	RegisterPath = "/oauth/register"
-	RevokePath   = "/oauth/revoke"
+	// RevokePath is where a client gives up a token.
+	RevokePath = "/oauth/revoke"
 
 	// maxBytes bounds a request, and a client's metadata.
 	maxBytes = 16 << 10

@@ -117,8 +117,8 @@ func TestAnAgentThatABudgetPausedGoesOnAfterItsWindow(t *testing.T) {
 		second := f.message("b", false)
 		_, err = f.agent.AwaitAnswer(t.Context(), second)
 		assert.Equal(t, spending.Reason, errs.ReasonOf(err))
-		assert.Len(t, f.prompts, 1)
 		time.Sleep(time.Hour + time.Minute)
 		assert.Equal(t, "done", f.answer(second).GetText())
+		assert.Len(t, f.prompts, 2, "the refused request was not sent")
 	})
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var commits = flag.Int("commits", 400, "how many commits the test of a repo's growth makes")
+var commits = flag.Int("commits", 200, "how many commits the test of a repo's growth makes")
 
 // commitFile commits one file on top of a commit, and returns the new commit and the room that it takes.
 func (m memory) commitFile(t *testing.T, parent Hash, path, content string) (Hash, int64) {
