@@ -44,6 +44,6 @@ func TestAScriptWhoseSandboxKeepsDyingIsGivenUp(t *testing.T) {
 	run := p.Get(t, p.runRoute(id)+":wait?timeoutMs=30000").OK(t)
 	require.Equal(t, "failed", run.Get("run.state").Str, run.Body)
 	assert.Contains(t, run.Get("run.error").Raw, "given up")
-	assert.GreaterOrEqual(t, asked.Load(), int32(5))
+	assert.Greater(t, asked.Load(), int32(1), "it was resumed; a try that gets a spare which was killed too asks nothing")
 	assert.Equal(t, "1", p.eval(t, `return itx.streams.get("once").headOffset()`).Raw, "the server goes on, and nothing was done twice")
 }

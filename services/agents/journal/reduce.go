@@ -161,9 +161,10 @@ func reduceChannel(state *agentsv1.AgentState, e *streamsv1.Event) {
 	}
 }
 
-// announce tells an agent's thread that a call is held. What the call is goes only to those who may decide it.
+// announce tells an agent's thread that a call is held, once. What the call is goes only to those who may decide it.
 func announce(state *agentsv1.AgentState, e *streamsv1.Event, approvals []string) {
-	if len(approvals) > 0 && state.GetRoute() != nil {
+	if len(approvals) > 0 && slices.Max(approvals) > state.GetAnnounced() && state.GetRoute() != nil {
+		state.Announced = slices.Max(approvals)
 		state.Outbox = append(state.Outbox, &agentsv1.AgentState_Outgoing{Offset: e.GetOffset(), Text: "This is waiting for a person's approval.", Route: state.GetRoute()})
 	}
 }

@@ -1939,6 +1939,8 @@ type AgentState struct {
 	// The agents that its limits have paused.
 	PausedSpawned []string      `protobuf:"bytes,29,rep,name=paused_spawned,json=pausedSpawned,proto3" json:"paused_spawned,omitempty"`
 	WaitingRuns   []*WaitingRun `protobuf:"bytes,30,rep,name=waiting_runs,json=waitingRuns,proto3" json:"waiting_runs,omitempty"`
+	// The greatest id of an approval that its thread has been told of. Ids sort by time.
+	Announced string `protobuf:"bytes,40,opt,name=announced,proto3" json:"announced,omitempty"`
 	// The offset of a `stop` that has yet to take effect.
 	StopOffset    int64                 `protobuf:"varint,31,opt,name=stop_offset,json=stopOffset,proto3" json:"stop_offset,omitempty"`
 	Answering     *AgentState_Answering `protobuf:"bytes,32,opt,name=answering,proto3" json:"answering,omitempty"`
@@ -2184,6 +2186,13 @@ func (x *AgentState) GetWaitingRuns() []*WaitingRun {
 		return x.WaitingRuns
 	}
 	return nil
+}
+
+func (x *AgentState) GetAnnounced() string {
+	if x != nil {
+		return x.Announced
+	}
+	return ""
 }
 
 func (x *AgentState) GetStopOffset() int64 {
@@ -3190,7 +3199,7 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\treasoning\x18\x06 \x01(\tB\x04\xa8\x97$\x01R\treasoning\x12F\n" +
 	"\x0freasoning_scope\x18\a \x01(\v2\x1d.itx.agents.v1.ReasoningScopeR\x0ereasoningScope\x12D\n" +
 	"\vattachments\x18\b \x03(\v2\x1c.itx.agents.v1.AttachmentRefB\x04\xb8\x97$\x01R\vattachments\x12\x18\n" +
-	"\x04note\x18\t \x01(\bB\x04\xb8\x97$\x01R\x04note\"\xe1\x11\n" +
+	"\x04note\x18\t \x01(\bB\x04\xb8\x97$\x01R\x04note\"\xff\x11\n" +
 	"\n" +
 	"AgentState\x12C\n" +
 	"\x11birth_certificate\x18\x01 \x01(\v2\x16.itx.agents.v1.CreatedR\x10birthCertificate\x122\n" +
@@ -3224,7 +3233,8 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x04date\x18\x1b \x01(\tR\x04date\x12)\n" +
 	"\x05total\x18\x1c \x01(\v2\x13.itx.agents.v1.CostR\x05total\x12+\n" +
 	"\x0epaused_spawned\x18\x1d \x03(\tB\x04\xb8\x97$\x01R\rpausedSpawned\x12B\n" +
-	"\fwaiting_runs\x18\x1e \x03(\v2\x19.itx.agents.v1.WaitingRunB\x04\xb8\x97$\x01R\vwaitingRuns\x12%\n" +
+	"\fwaiting_runs\x18\x1e \x03(\v2\x19.itx.agents.v1.WaitingRunB\x04\xb8\x97$\x01R\vwaitingRuns\x12\x1c\n" +
+	"\tannounced\x18( \x01(\tR\tannounced\x12%\n" +
 	"\vstop_offset\x18\x1f \x01(\x03B\x04\xb8\x97$\x01R\n" +
 	"stopOffset\x12A\n" +
 	"\tanswering\x18  \x01(\v2#.itx.agents.v1.AgentState.AnsweringR\tanswering\x1a\x85\x01\n" +
