@@ -154,3 +154,28 @@ func TestASleepingScriptFinishesInAClusterOnceItsBackupIsReleased(t *testing.T) 
 	c.CLI(t, "runs", "release").OK(t)
 	assert.JSONEq(t, `["before", "after"]`, c.awaitRun(t, c.runRoute(id), "succeeded").Get("result").Raw)
 }
+
+func TestAConfinedTokensOwnRequestsAreTracedAtEachDoor(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		api, model := newUpstream(t, echoAuthorization), p.confinedChild(t, "model")
+		p.eval(t, `await itx.secrets.set({ path: "/secrets/key", material: "the-marker-0123456789", origins: [vars.url], sharedWith: [vars.root] })`, Object{"url": api.URL, "root": model.Ref})
+		const authorization = `getSecret("/secrets/key")`
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, api.URL+"/x", nil)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", authorization)
+		response, err := model.goSDK(t).HTTPClient().Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		model.Invoke(t, []string{"fetch"}, api.URL+"/x", Object{"headers": Object{"authorization": authorization}}).OK(t)
+
+		eventually(t, func(c *assert.CollectT) {
+			runs := p.Get(t, "/v1/contexts/"+model.Ref+"/runs").OK(c).Get("runs").Array()
+			assert.Len(c, runs, 2)
+			for _, run := range runs {
+				calls := p.Get(t, p.runRoute(run.Get("executionId").Str)+"/trace").OK(c).Get("calls")
+				assert.JSONEq(c, `[{"method": "GET", "url": "`+api.URL+`/x", "status": 200, "secrets": ["/secrets/key"]}]`, calls.Get("0.requests").Raw)
+				assert.NotContains(c, calls.Raw, "the-marker")
+			}
+		})
+	})
+}

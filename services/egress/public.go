@@ -21,6 +21,7 @@ type egressServer struct {
 	projects    *exchange.Projects
 	secrets     *secrets.Store
 	queue       *approvals.Queue
+	authority   registryv1.AuthorityServiceClient
 	permissions *permissions.Store
 	registry    registryv1.RegistryServiceClient
 }
@@ -38,6 +39,10 @@ func (s egressServer) ownedProject(ctx context.Context, action string) (*exchang
 }
 
 func (s egressServer) Fetch(stream egressv1.EgressService_FetchServer) error {
+	if caller := auth.From(stream.Context()); caller.GetDirect() && auth.IsConfined(caller.GetGrant()) {
+		traced := &tracedFetch{EgressService_FetchServer: stream, authority: s.authority}
+		return traced.end(serveFetch(s.queue, traced, nil))
+	}
 	return serveFetch(s.queue, stream, nil)
 }
 

@@ -95,6 +95,7 @@ func New(config Config) (*Service, error) {
 func (s *Service) RPC() []rpc.Service {
 	shards := s.config.Shards
 	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, permissions: s.fetcher.Permissions, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
+	public.authority = registryv1.NewAuthorityServiceClient(s.config.Conn)
 	internal := internalServer{journal: processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(s.config.Conn)}, projects: s.projects, keys: s.keys, fetcher: s.fetcher, queue: s.queue}
 	return append(s.connectors(), []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},

@@ -538,6 +538,8 @@ type Envelope struct {
 	CallKey string `protobuf:"bytes,11,opt,name=call_key,json=callKey,proto3" json:"call_key,omitempty"`
 	// Set on a request that a mount makes: who called the mount.
 	Asker *Envelope `protobuf:"bytes,12,opt,name=asker,proto3" json:"asker,omitempty"`
+	// The request came straight from its token's holder. No call that follows from it has this.
+	Direct bool `protobuf:"varint,13,opt,name=direct,proto3" json:"direct,omitempty"`
 	// The aliases that the call has passed through, and last a mount if it has reached one.
 	Hops          []*Hop `protobuf:"bytes,20,rep,name=hops,proto3" json:"hops,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -658,6 +660,13 @@ func (x *Envelope) GetAsker() *Envelope {
 	return nil
 }
 
+func (x *Envelope) GetDirect() bool {
+	if x != nil {
+		return x.Direct
+	}
+	return false
+}
+
 func (x *Envelope) GetHops() []*Hop {
 	if x != nil {
 		return x.Hops
@@ -713,7 +722,7 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\vAgentSource\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x1a\n" +
-	"\btemplate\x18\x03 \x01(\tR\btemplate\"\xc3\x03\n" +
+	"\btemplate\x18\x03 \x01(\tR\btemplate\"\xe1\x03\n" +
 	"\bEnvelope\x12#\n" +
 	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12%\n" +
 	"\x06origin\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x06origin\x12\x1a\n" +
@@ -728,7 +737,8 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\tagent_run\x18\n" +
 	" \x01(\bB\x04\xb8\x97$\x01R\bagentRun\x12\x19\n" +
 	"\bcall_key\x18\v \x01(\tR\acallKey\x12&\n" +
-	"\x05asker\x18\f \x01(\v2\x10.itx.v1.EnvelopeR\x05asker\x12%\n" +
+	"\x05asker\x18\f \x01(\v2\x10.itx.v1.EnvelopeR\x05asker\x12\x1c\n" +
+	"\x06direct\x18\r \x01(\bB\x04\xb8\x97$\x01R\x06direct\x12%\n" +
 	"\x04hops\x18\x14 \x03(\v2\v.itx.v1.HopB\x04\xb8\x97$\x01R\x04hopsB\x83\x01\n" +
 	"\n" +
 	"com.itx.v1B\rEnvelopeProtoP\x01Z-github.com/itx/itx/gen/itx/v1;itxv1\xa2\x02\x03IXX\xaa\x02\x06Itx.V1\xca\x02\x06Itx\\V1\xe2\x02\x12Itx\\V1\\GPBMetadata\xea\x02\aItx::V1b\x06proto3"

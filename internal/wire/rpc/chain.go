@@ -72,7 +72,7 @@ func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (
 		return ctx, err
 	}
 	entered := auth.At(envelope, admitted.GetOrigin())
-	entered.Grant = cmp.Or(admitted.GetShared(), entered.GetGrant())
+	entered.Grant, entered.Direct = cmp.Or(admitted.GetShared(), entered.GetGrant()), envelope.GetDirect()
 	return auth.With(ctx, entered), nil
 }
 
@@ -144,7 +144,7 @@ func (c *Channel) withToken(ctx context.Context, m *method, next func(context.Co
 		}
 	}).Stop()
 	err = c.limiter.Run(watched, grant, m.lasting, func() error {
-		return next(auth.With(watched, &itxv1.Envelope{Grant: grant, Depth: uint32(auth.Depth(ctx))}))
+		return next(auth.With(watched, &itxv1.Envelope{Grant: grant, Depth: uint32(auth.Depth(ctx)), Direct: true}))
 	})
 	if cause := context.Cause(watched); err != nil && errs.Is(cause, errs.Unauthenticated) {
 		return cause

@@ -17,6 +17,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/text/weburl"
+	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/outbound"
@@ -228,9 +229,9 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 	return answer, out.URL, h.checkAccount(t.Exchange, answer)
 }
 
-// report notes a hop that was sent, for the trace of a script. answer is nil if none came.
+// report notes a hop that was sent, for the trace of a script or of a confined token's call. answer is nil if none came.
 func (t *transfer) report(h *hop, answer *http.Response) {
-	if t.caller.GetCallKey() == "" && t.caller.GetExecutionId() == "" {
+	if t.caller.GetCallKey() == "" && t.caller.GetExecutionId() == "" && !auth.IsConfined(auth.Asker(t.caller).GetGrant()) {
 		return
 	}
 	sent := &egressv1.SentRequest{Method: h.method, Url: t.clean(h.shown), Secrets: h.secretPaths()}

@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
+	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/live"
 	"github.com/itx/itx/services/registry/runs/ledger"
 	"github.com/itx/itx/services/registry/runs/trace"
@@ -84,6 +85,38 @@ func (r *Runner) Invoke(ctx context.Context, request *registryv1.InvokeRequest, 
 		return value.Value(reply.GetResult()), err
 	})
 	return &registryv1.InvokeResponse{Result: string(result)}, err
+}
+
+// TraceCall implements [registryv1.AuthorityServiceServer].
+func (r *Runner) TraceCall(stream registryv1.AuthorityService_TraceCallServer) error {
+	head, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	made, began := live.Call{Ref: head.GetContext(), Path: head.GetPath(), Args: []value.Value{value.Value(head.GetArgument())}}, false
+	_, err = r.Traced(auth.With(stream.Context(), &itxv1.Envelope{Grant: head.GetGrant()}), made, func(ctx context.Context) (value.Value, error) {
+		witness := capability.WitnessOf(ctx)
+		if witness == nil { // The project has moved, and nothing was recorded.
+			return "", shard.ErrMoved
+		}
+		began = true
+		if err := stream.Send(&registryv1.TraceCallResponse{}); err != nil {
+			return "", err
+		}
+		end, err := stream.Recv()
+		if err != nil {
+			return "", errs.Unavailable.Errorf("the call was cut off, and may have taken effect")
+		}
+		witness.Requested(ctx, end.GetRequests()...)
+		if end.GetError() != "" {
+			return "", errs.Parse(end.GetError())
+		}
+		return value.Value(end.GetResult()), nil
+	})
+	if began {
+		return nil
+	}
+	return err
 }
 
 // An Invoker handles the RPC Invoke.

@@ -725,6 +725,136 @@ func (*DisconnectResponse) Descriptor() ([]byte, []int) {
 	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{11}
 }
 
+type TraceCallRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Grant   *v1.Grant              `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	Context string                 `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	Path    []string               `protobuf:"bytes,3,rep,name=path,proto3" json:"path,omitempty"`
+	// The call's one argument.
+	Argument string `protobuf:"bytes,4,opt,name=argument,proto3" json:"argument,omitempty"`
+	Result   string `protobuf:"bytes,5,opt,name=result,proto3" json:"result,omitempty"`
+	// As {"code", "message", "details"}.
+	Error         string           `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	Requests      []*TracedRequest `protobuf:"bytes,7,rep,name=requests,proto3" json:"requests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceCallRequest) Reset() {
+	*x = TraceCallRequest{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceCallRequest) ProtoMessage() {}
+
+func (x *TraceCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceCallRequest.ProtoReflect.Descriptor instead.
+func (*TraceCallRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *TraceCallRequest) GetGrant() *v1.Grant {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *TraceCallRequest) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
+func (x *TraceCallRequest) GetPath() []string {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *TraceCallRequest) GetArgument() string {
+	if x != nil {
+		return x.Argument
+	}
+	return ""
+}
+
+func (x *TraceCallRequest) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *TraceCallRequest) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *TraceCallRequest) GetRequests() []*TracedRequest {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+type TraceCallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TraceCallResponse) Reset() {
+	*x = TraceCallResponse{}
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TraceCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TraceCallResponse) ProtoMessage() {}
+
+func (x *TraceCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TraceCallResponse.ProtoReflect.Descriptor instead.
+func (*TraceCallResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{13}
+}
+
 type CallLiveRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -741,7 +871,7 @@ type CallLiveRequest struct {
 
 func (x *CallLiveRequest) Reset() {
 	*x = CallLiveRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +883,7 @@ func (x *CallLiveRequest) String() string {
 func (*CallLiveRequest) ProtoMessage() {}
 
 func (x *CallLiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[12]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +896,7 @@ func (x *CallLiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallLiveRequest.ProtoReflect.Descriptor instead.
 func (*CallLiveRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{12}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CallLiveRequest) GetSession() string {
@@ -822,7 +952,7 @@ type CallLiveResponse struct {
 
 func (x *CallLiveResponse) Reset() {
 	*x = CallLiveResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +964,7 @@ func (x *CallLiveResponse) String() string {
 func (*CallLiveResponse) ProtoMessage() {}
 
 func (x *CallLiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[13]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +977,7 @@ func (x *CallLiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallLiveResponse.ProtoReflect.Descriptor instead.
 func (*CallLiveResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{13}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CallLiveResponse) GetResult() string {
@@ -882,7 +1012,7 @@ type HostRequest struct {
 
 func (x *HostRequest) Reset() {
 	*x = HostRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +1024,7 @@ func (x *HostRequest) String() string {
 func (*HostRequest) ProtoMessage() {}
 
 func (x *HostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[14]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +1037,7 @@ func (x *HostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostRequest.ProtoReflect.Descriptor instead.
 func (*HostRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{14}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *HostRequest) GetContext() string {
@@ -963,7 +1093,7 @@ type HostResponse struct {
 
 func (x *HostResponse) Reset() {
 	*x = HostResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1105,7 @@ func (x *HostResponse) String() string {
 func (*HostResponse) ProtoMessage() {}
 
 func (x *HostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[15]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1118,7 @@ func (x *HostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostResponse.ProtoReflect.Descriptor instead.
 func (*HostResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{15}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *HostResponse) GetScope() *v1.Scope {
@@ -1017,7 +1147,7 @@ type UnhostRequest struct {
 
 func (x *UnhostRequest) Reset() {
 	*x = UnhostRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1159,7 @@ func (x *UnhostRequest) String() string {
 func (*UnhostRequest) ProtoMessage() {}
 
 func (x *UnhostRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[16]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1172,7 @@ func (x *UnhostRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhostRequest.ProtoReflect.Descriptor instead.
 func (*UnhostRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{16}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *UnhostRequest) GetContext() string {
@@ -1074,7 +1204,7 @@ type UnhostResponse struct {
 
 func (x *UnhostResponse) Reset() {
 	*x = UnhostResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1216,7 @@ func (x *UnhostResponse) String() string {
 func (*UnhostResponse) ProtoMessage() {}
 
 func (x *UnhostResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1229,7 @@ func (x *UnhostResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhostResponse.ProtoReflect.Descriptor instead.
 func (*UnhostResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{19}
 }
 
 type RenarrowRequest struct {
@@ -1116,7 +1246,7 @@ type RenarrowRequest struct {
 
 func (x *RenarrowRequest) Reset() {
 	*x = RenarrowRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1258,7 @@ func (x *RenarrowRequest) String() string {
 func (*RenarrowRequest) ProtoMessage() {}
 
 func (x *RenarrowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1271,7 @@ func (x *RenarrowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenarrowRequest.ProtoReflect.Descriptor instead.
 func (*RenarrowRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RenarrowRequest) GetContext() string {
@@ -1180,7 +1310,7 @@ type RenarrowResponse struct {
 
 func (x *RenarrowResponse) Reset() {
 	*x = RenarrowResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1322,7 @@ func (x *RenarrowResponse) String() string {
 func (*RenarrowResponse) ProtoMessage() {}
 
 func (x *RenarrowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1335,7 @@ func (x *RenarrowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenarrowResponse.ProtoReflect.Descriptor instead.
 func (*RenarrowResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{21}
 }
 
 type RunOnceRequest struct {
@@ -1229,7 +1359,7 @@ type RunOnceRequest struct {
 
 func (x *RunOnceRequest) Reset() {
 	*x = RunOnceRequest{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1371,7 @@ func (x *RunOnceRequest) String() string {
 func (*RunOnceRequest) ProtoMessage() {}
 
 func (x *RunOnceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1384,7 @@ func (x *RunOnceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOnceRequest.ProtoReflect.Descriptor instead.
 func (*RunOnceRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RunOnceRequest) GetContext() string {
@@ -1325,7 +1455,7 @@ type RunOnceResponse struct {
 
 func (x *RunOnceResponse) Reset() {
 	*x = RunOnceResponse{}
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1467,7 @@ func (x *RunOnceResponse) String() string {
 func (*RunOnceResponse) ProtoMessage() {}
 
 func (x *RunOnceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_authority_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_authority_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1480,7 @@ func (x *RunOnceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunOnceResponse.ProtoReflect.Descriptor instead.
 func (*RunOnceResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_authority_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RunOnceResponse) GetRun() *GetRunResponse {
@@ -1371,7 +1501,7 @@ var File_itx_registry_v1_authority_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\n" +
-	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x15itx/v1/envelope.proto\"G\n" +
+	"\x1fitx/registry/v1/authority.proto\x12\x0fitx.registry.v1\x1a\x1citx/registry/v1/events.proto\x1a\x1ditx/registry/v1/history.proto\x1a\x1eitx/registry/v1/registry.proto\x1a\x1citx/registry/v1/signin.proto\x1a\x1bitx/registry/v1/trace.proto\x1a\x15itx/v1/envelope.proto\"G\n" +
 	"\x13AuthenticateRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\";\n" +
@@ -1417,7 +1547,16 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12!\n" +
 	"\fprovision_id\x18\x03 \x01(\tR\vprovisionId\x12\x18\n" +
 	"\adispose\x18\x04 \x01(\bR\adispose\"\x14\n" +
-	"\x12DisconnectResponse\"\xb0\x01\n" +
+	"\x12DisconnectResponse\"\xeb\x01\n" +
+	"\x10TraceCallRequest\x12#\n" +
+	"\x05grant\x18\x01 \x01(\v2\r.itx.v1.GrantR\x05grant\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
+	"\x04path\x18\x03 \x03(\tR\x04path\x12\x1a\n" +
+	"\bargument\x18\x04 \x01(\tR\bargument\x12\x16\n" +
+	"\x06result\x18\x05 \x01(\tR\x06result\x12\x14\n" +
+	"\x05error\x18\x06 \x01(\tR\x05error\x12:\n" +
+	"\brequests\x18\a \x03(\v2\x1e.itx.registry.v1.TracedRequestR\brequests\"\x13\n" +
+	"\x11TraceCallResponse\"\xb0\x01\n" +
 	"\x0fCallLiveRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x17\n" +
 	"\alive_id\x18\x02 \x01(\tR\x06liveId\x12!\n" +
@@ -1464,7 +1603,8 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x04peek\x18\b \x01(\bR\x04peek\"r\n" +
 	"\x0fRunOnceResponse\x121\n" +
 	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\x12,\n" +
-	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xd0\t\n" +
+	"\x12failed_on_approval\x18\x02 \x01(\bR\x10failedOnApproval2\xa8\n" +
+	"\n" +
 	"\x10AuthorityService\x12`\n" +
 	"\fAuthenticate\x12$.itx.registry.v1.AuthenticateRequest\x1a%.itx.registry.v1.AuthenticateResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\vOpenSession\x12#.itx.registry.v1.OpenSessionRequest\x1a$.itx.registry.v1.OpenSessionResponse\x12`\n" +
@@ -1476,7 +1616,8 @@ const file_itx_registry_v1_authority_proto_rawDesc = "" +
 	"\x06Unhost\x12\x1e.itx.registry.v1.UnhostRequest\x1a\x1f.itx.registry.v1.UnhostResponse\"\x03\x90\x02\x02\x12T\n" +
 	"\bRenarrow\x12 .itx.registry.v1.RenarrowRequest\x1a!.itx.registry.v1.RenarrowResponse\"\x03\x90\x02\x02\x12Q\n" +
 	"\aRunOnce\x12\x1f.itx.registry.v1.RunOnceRequest\x1a .itx.registry.v1.RunOnceResponse\"\x03\x90\x02\x02\x12]\n" +
-	"\vTrimJournal\x12#.itx.registry.v1.TrimJournalRequest\x1a$.itx.registry.v1.TrimJournalResponse\"\x03\x90\x02\x02\x12O\n" +
+	"\vTrimJournal\x12#.itx.registry.v1.TrimJournalRequest\x1a$.itx.registry.v1.TrimJournalResponse\"\x03\x90\x02\x02\x12V\n" +
+	"\tTraceCall\x12!.itx.registry.v1.TraceCallRequest\x1a\".itx.registry.v1.TraceCallResponse(\x010\x01\x12O\n" +
 	"\bCallLive\x12 .itx.registry.v1.CallLiveRequest\x1a!.itx.registry.v1.CallLiveResponse\x12T\n" +
 	"\bBindLive\x12 .itx.registry.v1.BindLiveRequest\x1a!.itx.registry.v1.BindLiveResponse\"\x03\x90\x02\x02\x12Z\n" +
 	"\n" +
@@ -1495,7 +1636,7 @@ func file_itx_registry_v1_authority_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_authority_proto_rawDescData
 }
 
-var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_itx_registry_v1_authority_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*AuthenticateRequest)(nil),   // 0: itx.registry.v1.AuthenticateRequest
 	(*AuthenticateResponse)(nil),  // 1: itx.registry.v1.AuthenticateResponse
@@ -1509,81 +1650,88 @@ var file_itx_registry_v1_authority_proto_goTypes = []any{
 	(*BindLiveResponse)(nil),      // 9: itx.registry.v1.BindLiveResponse
 	(*DisconnectRequest)(nil),     // 10: itx.registry.v1.DisconnectRequest
 	(*DisconnectResponse)(nil),    // 11: itx.registry.v1.DisconnectResponse
-	(*CallLiveRequest)(nil),       // 12: itx.registry.v1.CallLiveRequest
-	(*CallLiveResponse)(nil),      // 13: itx.registry.v1.CallLiveResponse
-	(*HostRequest)(nil),           // 14: itx.registry.v1.HostRequest
-	(*HostResponse)(nil),          // 15: itx.registry.v1.HostResponse
-	(*UnhostRequest)(nil),         // 16: itx.registry.v1.UnhostRequest
-	(*UnhostResponse)(nil),        // 17: itx.registry.v1.UnhostResponse
-	(*RenarrowRequest)(nil),       // 18: itx.registry.v1.RenarrowRequest
-	(*RenarrowResponse)(nil),      // 19: itx.registry.v1.RenarrowResponse
-	(*RunOnceRequest)(nil),        // 20: itx.registry.v1.RunOnceRequest
-	(*RunOnceResponse)(nil),       // 21: itx.registry.v1.RunOnceResponse
-	(*v1.Grant)(nil),              // 22: itx.v1.Grant
-	(*v1.Scope)(nil),              // 23: itx.v1.Scope
-	(*Project)(nil),               // 24: itx.registry.v1.Project
-	(*v1.Envelope)(nil),           // 25: itx.v1.Envelope
-	(*CapabilityProvided)(nil),    // 26: itx.registry.v1.CapabilityProvided
-	(*Guard)(nil),                 // 27: itx.registry.v1.Guard
-	(*v1.AgentSource)(nil),        // 28: itx.v1.AgentSource
-	(*GetRunResponse)(nil),        // 29: itx.registry.v1.GetRunResponse
-	(*OpenSessionRequest)(nil),    // 30: itx.registry.v1.OpenSessionRequest
-	(*CloseSessionRequest)(nil),   // 31: itx.registry.v1.CloseSessionRequest
-	(*TrimJournalRequest)(nil),    // 32: itx.registry.v1.TrimJournalRequest
-	(*OpenSessionResponse)(nil),   // 33: itx.registry.v1.OpenSessionResponse
-	(*CloseSessionResponse)(nil),  // 34: itx.registry.v1.CloseSessionResponse
-	(*TrimJournalResponse)(nil),   // 35: itx.registry.v1.TrimJournalResponse
+	(*TraceCallRequest)(nil),      // 12: itx.registry.v1.TraceCallRequest
+	(*TraceCallResponse)(nil),     // 13: itx.registry.v1.TraceCallResponse
+	(*CallLiveRequest)(nil),       // 14: itx.registry.v1.CallLiveRequest
+	(*CallLiveResponse)(nil),      // 15: itx.registry.v1.CallLiveResponse
+	(*HostRequest)(nil),           // 16: itx.registry.v1.HostRequest
+	(*HostResponse)(nil),          // 17: itx.registry.v1.HostResponse
+	(*UnhostRequest)(nil),         // 18: itx.registry.v1.UnhostRequest
+	(*UnhostResponse)(nil),        // 19: itx.registry.v1.UnhostResponse
+	(*RenarrowRequest)(nil),       // 20: itx.registry.v1.RenarrowRequest
+	(*RenarrowResponse)(nil),      // 21: itx.registry.v1.RenarrowResponse
+	(*RunOnceRequest)(nil),        // 22: itx.registry.v1.RunOnceRequest
+	(*RunOnceResponse)(nil),       // 23: itx.registry.v1.RunOnceResponse
+	(*v1.Grant)(nil),              // 24: itx.v1.Grant
+	(*v1.Scope)(nil),              // 25: itx.v1.Scope
+	(*Project)(nil),               // 26: itx.registry.v1.Project
+	(*v1.Envelope)(nil),           // 27: itx.v1.Envelope
+	(*TracedRequest)(nil),         // 28: itx.registry.v1.TracedRequest
+	(*CapabilityProvided)(nil),    // 29: itx.registry.v1.CapabilityProvided
+	(*Guard)(nil),                 // 30: itx.registry.v1.Guard
+	(*v1.AgentSource)(nil),        // 31: itx.v1.AgentSource
+	(*GetRunResponse)(nil),        // 32: itx.registry.v1.GetRunResponse
+	(*OpenSessionRequest)(nil),    // 33: itx.registry.v1.OpenSessionRequest
+	(*CloseSessionRequest)(nil),   // 34: itx.registry.v1.CloseSessionRequest
+	(*TrimJournalRequest)(nil),    // 35: itx.registry.v1.TrimJournalRequest
+	(*OpenSessionResponse)(nil),   // 36: itx.registry.v1.OpenSessionResponse
+	(*CloseSessionResponse)(nil),  // 37: itx.registry.v1.CloseSessionResponse
+	(*TrimJournalResponse)(nil),   // 38: itx.registry.v1.TrimJournalResponse
 }
 var file_itx_registry_v1_authority_proto_depIdxs = []int32{
-	22, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
-	22, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
-	23, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
-	22, // 3: itx.registry.v1.AdmitResponse.shared:type_name -> itx.v1.Grant
-	24, // 4: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
-	25, // 5: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
-	22, // 6: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
-	26, // 7: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
-	27, // 8: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
-	28, // 9: itx.registry.v1.HostRequest.agent_source:type_name -> itx.v1.AgentSource
-	23, // 10: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
-	22, // 11: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
-	27, // 12: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
-	22, // 13: itx.registry.v1.RenarrowRequest.author:type_name -> itx.v1.Grant
-	22, // 14: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
-	29, // 15: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	0,  // 16: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
-	30, // 17: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
-	31, // 18: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
-	2,  // 19: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
-	4,  // 20: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
-	6,  // 21: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
-	14, // 22: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
-	16, // 23: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
-	18, // 24: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
-	20, // 25: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
-	32, // 26: itx.registry.v1.AuthorityService.TrimJournal:input_type -> itx.registry.v1.TrimJournalRequest
-	12, // 27: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
-	8,  // 28: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
-	10, // 29: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
-	1,  // 30: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
-	33, // 31: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
-	34, // 32: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
-	3,  // 33: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
-	5,  // 34: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
-	7,  // 35: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
-	15, // 36: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
-	17, // 37: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
-	19, // 38: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
-	21, // 39: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
-	35, // 40: itx.registry.v1.AuthorityService.TrimJournal:output_type -> itx.registry.v1.TrimJournalResponse
-	13, // 41: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
-	9,  // 42: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
-	11, // 43: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
-	30, // [30:44] is the sub-list for method output_type
-	16, // [16:30] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	24, // 0: itx.registry.v1.AuthenticateResponse.grant:type_name -> itx.v1.Grant
+	24, // 1: itx.registry.v1.AdmitRequest.grant:type_name -> itx.v1.Grant
+	25, // 2: itx.registry.v1.AdmitResponse.origin:type_name -> itx.v1.Scope
+	24, // 3: itx.registry.v1.AdmitResponse.shared:type_name -> itx.v1.Grant
+	26, // 4: itx.registry.v1.SettleProjectRequest.project:type_name -> itx.registry.v1.Project
+	27, // 5: itx.registry.v1.ReleaseRequest.caller:type_name -> itx.v1.Envelope
+	24, // 6: itx.registry.v1.TraceCallRequest.grant:type_name -> itx.v1.Grant
+	28, // 7: itx.registry.v1.TraceCallRequest.requests:type_name -> itx.registry.v1.TracedRequest
+	24, // 8: itx.registry.v1.HostRequest.creator:type_name -> itx.v1.Grant
+	29, // 9: itx.registry.v1.HostRequest.entries:type_name -> itx.registry.v1.CapabilityProvided
+	30, // 10: itx.registry.v1.HostRequest.narrow:type_name -> itx.registry.v1.Guard
+	31, // 11: itx.registry.v1.HostRequest.agent_source:type_name -> itx.v1.AgentSource
+	25, // 12: itx.registry.v1.HostResponse.scope:type_name -> itx.v1.Scope
+	24, // 13: itx.registry.v1.UnhostRequest.grant:type_name -> itx.v1.Grant
+	30, // 14: itx.registry.v1.RenarrowRequest.narrow:type_name -> itx.registry.v1.Guard
+	24, // 15: itx.registry.v1.RenarrowRequest.author:type_name -> itx.v1.Grant
+	24, // 16: itx.registry.v1.RunOnceRequest.grant:type_name -> itx.v1.Grant
+	32, // 17: itx.registry.v1.RunOnceResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	0,  // 18: itx.registry.v1.AuthorityService.Authenticate:input_type -> itx.registry.v1.AuthenticateRequest
+	33, // 19: itx.registry.v1.AuthorityService.OpenSession:input_type -> itx.registry.v1.OpenSessionRequest
+	34, // 20: itx.registry.v1.AuthorityService.CloseSession:input_type -> itx.registry.v1.CloseSessionRequest
+	2,  // 21: itx.registry.v1.AuthorityService.Admit:input_type -> itx.registry.v1.AdmitRequest
+	4,  // 22: itx.registry.v1.AuthorityService.SettleProject:input_type -> itx.registry.v1.SettleProjectRequest
+	6,  // 23: itx.registry.v1.AuthorityService.Release:input_type -> itx.registry.v1.ReleaseRequest
+	16, // 24: itx.registry.v1.AuthorityService.Host:input_type -> itx.registry.v1.HostRequest
+	18, // 25: itx.registry.v1.AuthorityService.Unhost:input_type -> itx.registry.v1.UnhostRequest
+	20, // 26: itx.registry.v1.AuthorityService.Renarrow:input_type -> itx.registry.v1.RenarrowRequest
+	22, // 27: itx.registry.v1.AuthorityService.RunOnce:input_type -> itx.registry.v1.RunOnceRequest
+	35, // 28: itx.registry.v1.AuthorityService.TrimJournal:input_type -> itx.registry.v1.TrimJournalRequest
+	12, // 29: itx.registry.v1.AuthorityService.TraceCall:input_type -> itx.registry.v1.TraceCallRequest
+	14, // 30: itx.registry.v1.AuthorityService.CallLive:input_type -> itx.registry.v1.CallLiveRequest
+	8,  // 31: itx.registry.v1.AuthorityService.BindLive:input_type -> itx.registry.v1.BindLiveRequest
+	10, // 32: itx.registry.v1.AuthorityService.Disconnect:input_type -> itx.registry.v1.DisconnectRequest
+	1,  // 33: itx.registry.v1.AuthorityService.Authenticate:output_type -> itx.registry.v1.AuthenticateResponse
+	36, // 34: itx.registry.v1.AuthorityService.OpenSession:output_type -> itx.registry.v1.OpenSessionResponse
+	37, // 35: itx.registry.v1.AuthorityService.CloseSession:output_type -> itx.registry.v1.CloseSessionResponse
+	3,  // 36: itx.registry.v1.AuthorityService.Admit:output_type -> itx.registry.v1.AdmitResponse
+	5,  // 37: itx.registry.v1.AuthorityService.SettleProject:output_type -> itx.registry.v1.SettleProjectResponse
+	7,  // 38: itx.registry.v1.AuthorityService.Release:output_type -> itx.registry.v1.ReleaseResponse
+	17, // 39: itx.registry.v1.AuthorityService.Host:output_type -> itx.registry.v1.HostResponse
+	19, // 40: itx.registry.v1.AuthorityService.Unhost:output_type -> itx.registry.v1.UnhostResponse
+	21, // 41: itx.registry.v1.AuthorityService.Renarrow:output_type -> itx.registry.v1.RenarrowResponse
+	23, // 42: itx.registry.v1.AuthorityService.RunOnce:output_type -> itx.registry.v1.RunOnceResponse
+	38, // 43: itx.registry.v1.AuthorityService.TrimJournal:output_type -> itx.registry.v1.TrimJournalResponse
+	13, // 44: itx.registry.v1.AuthorityService.TraceCall:output_type -> itx.registry.v1.TraceCallResponse
+	15, // 45: itx.registry.v1.AuthorityService.CallLive:output_type -> itx.registry.v1.CallLiveResponse
+	9,  // 46: itx.registry.v1.AuthorityService.BindLive:output_type -> itx.registry.v1.BindLiveResponse
+	11, // 47: itx.registry.v1.AuthorityService.Disconnect:output_type -> itx.registry.v1.DisconnectResponse
+	33, // [33:48] is the sub-list for method output_type
+	18, // [18:33] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_authority_proto_init() }
@@ -1595,13 +1743,14 @@ func file_itx_registry_v1_authority_proto_init() {
 	file_itx_registry_v1_history_proto_init()
 	file_itx_registry_v1_registry_proto_init()
 	file_itx_registry_v1_signin_proto_init()
+	file_itx_registry_v1_trace_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_authority_proto_rawDesc), len(file_itx_registry_v1_authority_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

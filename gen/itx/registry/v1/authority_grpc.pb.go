@@ -30,6 +30,7 @@ const (
 	AuthorityService_Renarrow_FullMethodName      = "/itx.registry.v1.AuthorityService/Renarrow"
 	AuthorityService_RunOnce_FullMethodName       = "/itx.registry.v1.AuthorityService/RunOnce"
 	AuthorityService_TrimJournal_FullMethodName   = "/itx.registry.v1.AuthorityService/TrimJournal"
+	AuthorityService_TraceCall_FullMethodName     = "/itx.registry.v1.AuthorityService/TraceCall"
 	AuthorityService_CallLive_FullMethodName      = "/itx.registry.v1.AuthorityService/CallLive"
 	AuthorityService_BindLive_FullMethodName      = "/itx.registry.v1.AuthorityService/BindLive"
 	AuthorityService_Disconnect_FullMethodName    = "/itx.registry.v1.AuthorityService/Disconnect"
@@ -64,6 +65,9 @@ type AuthorityServiceClient interface {
 	RunOnce(ctx context.Context, in *RunOnceRequest, opts ...grpc.CallOption) (*RunOnceResponse, error)
 	// Erases the first events of one of the platform's own streams, for a caller of StreamsService.Trim.
 	TrimJournal(ctx context.Context, in *TrimJournalRequest, opts ...grpc.CallOption) (*TrimJournalResponse, error)
+	// Records a confined token's call that another service makes. The first message has the call, and is answered once
+	// that is synced. The second has the outcome, and the RPC ends once that is synced too.
+	TraceCall(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TraceCallRequest, TraceCallResponse], error)
 	// Calls a live value, at the replica that has its session.
 	CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -190,6 +194,19 @@ func (c *authorityServiceClient) TrimJournal(ctx context.Context, in *TrimJourna
 	return out, nil
 }
 
+func (c *authorityServiceClient) TraceCall(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TraceCallRequest, TraceCallResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AuthorityService_ServiceDesc.Streams[0], AuthorityService_TraceCall_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TraceCallRequest, TraceCallResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AuthorityService_TraceCallClient = grpc.BidiStreamingClient[TraceCallRequest, TraceCallResponse]
+
 func (c *authorityServiceClient) CallLive(ctx context.Context, in *CallLiveRequest, opts ...grpc.CallOption) (*CallLiveResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CallLiveResponse)
@@ -249,6 +266,9 @@ type AuthorityServiceServer interface {
 	RunOnce(context.Context, *RunOnceRequest) (*RunOnceResponse, error)
 	// Erases the first events of one of the platform's own streams, for a caller of StreamsService.Trim.
 	TrimJournal(context.Context, *TrimJournalRequest) (*TrimJournalResponse, error)
+	// Records a confined token's call that another service makes. The first message has the call, and is answered once
+	// that is synced. The second has the outcome, and the RPC ends once that is synced too.
+	TraceCall(grpc.BidiStreamingServer[TraceCallRequest, TraceCallResponse]) error
 	// Calls a live value, at the replica that has its session.
 	CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error)
 	// Tells a session which of its live values a provision stands for, or that it stands no more.
@@ -297,6 +317,9 @@ func (UnimplementedAuthorityServiceServer) RunOnce(context.Context, *RunOnceRequ
 }
 func (UnimplementedAuthorityServiceServer) TrimJournal(context.Context, *TrimJournalRequest) (*TrimJournalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method TrimJournal not implemented")
+}
+func (UnimplementedAuthorityServiceServer) TraceCall(grpc.BidiStreamingServer[TraceCallRequest, TraceCallResponse]) error {
+	return status.Error(codes.Unimplemented, "method TraceCall not implemented")
 }
 func (UnimplementedAuthorityServiceServer) CallLive(context.Context, *CallLiveRequest) (*CallLiveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallLive not implemented")
@@ -526,6 +549,13 @@ func _AuthorityService_TrimJournal_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthorityService_TraceCall_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(AuthorityServiceServer).TraceCall(&grpc.GenericServerStream[TraceCallRequest, TraceCallResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AuthorityService_TraceCallServer = grpc.BidiStreamingServer[TraceCallRequest, TraceCallResponse]
+
 func _AuthorityService_CallLive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CallLiveRequest)
 	if err := dec(in); err != nil {
@@ -644,6 +674,13 @@ var AuthorityService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AuthorityService_Disconnect_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "TraceCall",
+			Handler:       _AuthorityService_TraceCall_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+	},
 	Metadata: "itx/registry/v1/authority.proto",
 }
