@@ -99,6 +99,9 @@ func (r *Runner) TraceCall(stream registryv1.AuthorityService_TraceCallServer) e
 		if witness == nil { // The project has moved, and nothing was recorded.
 			return "", shard.ErrMoved
 		}
+		if err := witness.Reached(ctx, capability.Step{Path: made.Path, Args: made.Args, Builtin: true}); err != nil {
+			return "", err
+		}
 		began = true
 		if err := stream.Send(&registryv1.TraceCallResponse{}); err != nil {
 			return "", err
