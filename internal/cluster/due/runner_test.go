@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -95,7 +96,7 @@ func (s *service) after(d time.Duration) map[string][]time.Duration {
 	synctest.Wait()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.finished
+	return maps.Clone(s.finished)
 }
 
 func TestWorkRunsOnTimeAndWaitingCostsNoReads(t *testing.T) {

@@ -77,13 +77,14 @@ func TestAnEnvelope(t *testing.T) {
 	author := &itxv1.Envelope{Grant: confinedTo(child), Origin: child}
 	e := &itxv1.Envelope{Grant: member, Origin: project, Author: author, Depth: 2, Trail: []uint32{7}, ExecutionId: "run", Runs: []string{"run"}, Session: "s"}
 	e.AgentWaits, e.AgentRun, e.CallKey, e.Asker = true, true, "k", author
-	e.Hops = []*itxv1.Hop{{}}
+	e.Hops, e.Direct = []*itxv1.Hop{{}}, true
 	assert.Nil(t, auth.From(t.Context()))
 	assert.Same(t, e, auth.From(auth.With(t.Context(), e)))
 
 	fields := 0
 	auth.At(e, child).ProtoReflect().Range(func(protoreflect.FieldDescriptor, protoreflect.Value) bool { fields++; return true })
-	assert.Equal(t, e.ProtoReflect().Descriptor().Fields().Len(), fields, "At must carry every field")
+	assert.Equal(t, e.ProtoReflect().Descriptor().Fields().Len()-1, fields, "At must carry every field but one")
+	assert.False(t, auth.At(e, child).GetDirect(), "a call that follows from a direct one is not direct")
 	assert.Same(t, project, e.GetOrigin())
 
 	assert.JSONEq(t, `{"kind":"confined","tokenId":"tok_c","context":"a","executionId":"run","trail":[7]}`, string(apijson.Marshal(auth.Source(e))),
