@@ -13,34 +13,28 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 )
 
-// browse runs the tests of some of the console's pages in Chromium.
-func browse(t *testing.T, p *Project, pages ...string) {
+// browse runs a file of browser tests in Chromium.
+func browse(t *testing.T, p *Project, file string, env ...string) {
 	t.Helper()
 	repoPath(t, "e2e/console/node_modules")
-	nodeTests(t, p, "e2e/console/run.js", "ITX_ADMIN_TOKEN="+p.Deployment.AdminToken, "ITX_TEST_PAGES="+strings.Join(pages, ","),
-		"ITX_TEST_BROWSER="+os.Getenv("ITX_TEST_BROWSER"))
-}
-
-func TestConsoleFollowsApprovalsAndAgents(t *testing.T) {
-	eachShape(t, func(t *testing.T, p *Project) {
-		scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
-			if strings.HasSuffix(r.Last().Text, "stall: now") {
-				return fakemodel.Reply{Text: "So far, so good", Before: func() { <-r.Context.Done() }}
-			}
-			return obey(r)
-		})
-		browse(t, p, "approvals", "agents")
-	})
+	for _, name := range []string{"ITX_TEST_BROWSER", "ITX_TEST_PAGES", "ITX_TEST_PATIENCE_MS", "ITX_TEST_SCREENSHOTS"} {
+		if value := os.Getenv(name); value != "" {
+			env = append(env, name+"="+value)
+		}
+	}
+	nodeTests(t, p, "e2e/console/"+file, append(env, "ITX_ADMIN_TOKEN="+p.Deployment.AdminToken)...)
 }
 
 func TestConsolePages(t *testing.T) {
 	t.Parallel()
-	for _, pages := range [][]string{{"contexts", "mounts", "repl", "navigation"}, {"signin", "streams", "settings"}} {
-		t.Run(strings.Join(pages, "+"), func(t *testing.T) {
-			t.Parallel()
-			browse(t, sharedProject(t, topology.Single), pages...)
-		})
-	}
+	p := sharedProject(t, topology.Single)
+	scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
+		if strings.HasSuffix(r.Last().Text, "stall: now") {
+			return fakemodel.Reply{Text: "So far, so good", Before: func() { <-r.Context.Done() }}
+		}
+		return obey(r)
+	})
+	browse(t, p, "run.js")
 }
 
 func TestExplainAgreesWithDispatch(t *testing.T) {

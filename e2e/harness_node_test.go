@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -23,10 +25,10 @@ func nodeCommand(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// nodeTests runs a file of node:test as the member of a project.
+// nodeTests runs a file of node:test as the member of a project. ITX_TEST_NAME is a pattern for the tests to run.
 func nodeTests(t *testing.T, p *Project, file string, env ...string) {
 	t.Helper()
-	cmd := nodeCommand(t, "--test-reporter=spec", file)
+	cmd := nodeCommand(t, "--test-reporter=spec", "--test-name-pattern="+cmp.Or(os.Getenv("ITX_TEST_NAME"), "."), file)
 	cmd.Env = append(cmd.Env, "ITX_URL="+p.Gateway.URL(), "ITX_OTHER_URL="+p.Via(1).Gateway.URL(), "ITX_TOKEN="+p.Token, "ITX_CONTEXT="+p.ID)
 	cmd.Env = append(cmd.Env, env...)
 	require.Regexp(t, `pass [1-9]`, outputOf(t, cmd, "").OK(t))

@@ -119,7 +119,7 @@ export async function press(scope, name) {
 
 /** Fills in the dialog that is open, by its fields' labels, presses a button of it, and waits for the reply. */
 export async function answer(page, fields, verb) {
-  const dialog = page.getByRole("dialog");
+  const dialog = page.getByRole("dialog").last();
   for (const [label, value] of Object.entries(fields)) {
     const field = dialog.getByLabel(label, { exact: true });
     if (value.buffer) await field.setInputFiles(value);
@@ -127,7 +127,39 @@ export async function answer(page, fields, verb) {
     else await field.fill(value);
   }
   const button = await press(dialog, verb);
-  await eventually(async () => assert.equal(await button.evaluate(({ ariaDisabled }) => ariaDisabled), null));
+  // A form also waits while another dialog asks a question for it.
+  const waits = (button) => button.ariaDisabled && !button.closest("dialog").matches(":has(~ dialog)");
+  await eventually(async () => assert.ok(!(await button.evaluate(waits))));
+}
+
+/** Lets the next request to a URL reach the server, and loses its reply. */
+export const loseReply = (page, url) =>
+  page.route(
+    url,
+    async (route) => {
+      await route.fetch({ headers: { ...(await route.request().allHeaders()), "sec-fetch-site": "same-origin" } });
+      await route.abort("connectionreset");
+    },
+    { times: 1 },
+  );
+
+/** Keeps the next request to a URL from the server. `sent` resolves to a function that lets it go on. */
+export async function holdRequest(page, url) {
+  let arrived;
+  const sent = new Promise((resolve) => {
+    arrived = resolve;
+  });
+  await page.route(url, (route) => arrived(() => route.continue()), { times: 1 });
+  return { sent };
+}
+
+let screenshots = 0;
+
+/** Saves a picture of the page, if ITX_TEST_SCREENSHOTS names a folder. */
+async function screenshot(page, size) {
+  const folder = process.env.ITX_TEST_SCREENSHOTS;
+  const name = new URL(page.url()).hash.split("/")[2] ?? "door";
+  if (folder) await page.screenshot({ path: `${folder}/${++screenshots}-${name}-${size}.png` });
 }
 
 async function violations(page, options) {
@@ -145,6 +177,7 @@ export async function looksRight(page) {
   if (!(await page.evaluate(() => "axe" in window))) await page.evaluate(axe.source);
   // A check takes many frames, and an update in the middle of one can fail it.
   const findsNone = (find) => eventually(async () => assert.deepEqual(await find(), []));
+  await screenshot(page, "desktop");
   await findsNone(() => violations(page));
   await page.emulateMedia({ colorScheme: "dark" });
   await findsNone(() => violations(page, { runOnly: ["color-contrast"] }));
@@ -152,6 +185,7 @@ export async function looksRight(page) {
 
   const size = page.viewportSize();
   await page.setViewportSize(PHONE);
+  await screenshot(page, "phone");
   await findsNone(() =>
     page.evaluate(() =>
       [...document.querySelectorAll("html, main, dialog, .side, .detail, .scroller")]

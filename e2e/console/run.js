@@ -1,3 +1,10 @@
-// Runs the tests of the pages that ITX_TEST_PAGES names, in one browser.
+// Runs the pages' tests in one browser: all of them, or the files that ITX_TEST_PAGES names, such as "agents,repl".
 
-await Promise.all(process.env.ITX_TEST_PAGES.split(",").map((name) => import(`./${name}.test.js`)));
+import { readdirSync } from "node:fs";
+
+/** These need a deployment of their own, and the Go test that starts it runs them. */
+const APART = ["accounts", "people", "tls"];
+
+const all = readdirSync(import.meta.dirname).flatMap((file) => file.match(/.+(?=\.test\.js$)/) ?? []);
+const names = process.env.ITX_TEST_PAGES?.split(",") ?? all.filter((name) => !APART.includes(name));
+await Promise.all(names.map((name) => import(`./${name}.test.js`)));

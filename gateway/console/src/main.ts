@@ -1,6 +1,7 @@
 import type { Project } from "itx";
 import { hasCode } from "itx/src/errors.js";
 import { sleep } from "itx/src/sleep.js";
+import { keepFor } from "./api/kept.ts";
 import { get, list, refusals } from "./api/rest.ts";
 import { onSessionChange } from "./api/session.ts";
 import { consentPage, oauthRequest } from "./consent.ts";
@@ -47,6 +48,7 @@ async function start(problem?: unknown, code?: string) {
     const projects = caller && (await list<Project>("/v1/projects", "projects"));
     if (signal.aborted) return;
     if (!caller || !projects) return show(await signInPage(problem, start));
+    keepFor(caller.person ?? caller.tokenId ?? caller.kind);
     const request = oauthRequest();
     show(request ? await consentPage(request, caller, projects) : shell(caller, projects, signal, start));
     if (code) confirmLink(code, caller, start);

@@ -3,13 +3,13 @@
 import type { Project } from "itx";
 import { Catalog } from "./agents/catalog.ts";
 import { Inbox } from "./api/inbox.ts";
-import { lost } from "./api/live.ts";
 import { contextUrl, list } from "./api/rest.ts";
 import { pagesFor } from "./pages/pages.ts";
 import { noProjects } from "./pages/projects.ts";
 import { openPalette } from "./palette.ts";
 import { type Caller, linkTo, readLocation, type Scope } from "./place.ts";
 import { closeSession, logo, nameOf } from "./signin.ts";
+import { connectionBanner } from "./ui/connection.ts";
 import { el, fill, h } from "./ui/dom.ts";
 import { icon } from "./ui/icons.ts";
 import { acting, iconButton, strong, toast } from "./ui/parts.ts";
@@ -24,7 +24,6 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
 
   const main = h("main", { tabindex: -1 });
   const links = h("div.links");
-  const banner = h("div.banner", { role: "status" });
   const picker: HTMLSelectElement = h("select", {
     "aria-label": "Project",
     onchange: () => location.assign(linkTo(picker.value, pageName.value)),
@@ -59,7 +58,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   const element = el(
     "div.shell",
     el("header.rail.stack", skip, el("div.brand.spread", logo(), menu), nav),
-    el("div.body.stack", banner, main),
+    el("div.body.stack", connectionBanner(signal), main),
   );
 
   function showMenu(open: boolean) {
@@ -138,9 +137,6 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     scope = undefined;
     fill(links);
     fill(main, noProjects(caller, reloadProjects));
-  });
-  lost.watch(signal, (count) => {
-    if (count > 0 !== banner.hasChildNodes()) fill(banner, count > 0 && el("p", "Connection lost. Reconnecting…"));
   });
   const navigated = () => {
     route();

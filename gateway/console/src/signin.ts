@@ -1,7 +1,7 @@
+import { keepFor } from "./api/kept.ts";
 import { get, remove, send, withQuery } from "./api/rest.ts";
 import { forgetSessionKey, keepSessionKey } from "./api/session.ts";
 import { type Caller, readLocation } from "./place.ts";
-import { forgetHistory } from "./repl/history.ts";
 import { code as codeBlock } from "./ui/code.ts";
 import { ask, form } from "./ui/dialog.ts";
 import { type Child, el, h } from "./ui/dom.ts";
@@ -39,7 +39,7 @@ export async function openSession(code: string) {
 export async function closeSession() {
   await remove("/console/session");
   forgetSessionKey();
-  forgetHistory();
+  keepFor("");
 }
 
 export function confirmLink(code: string, caller: Caller, done: () => void) {

@@ -7,6 +7,15 @@ export const isItxError = (error: unknown): error is ItxError => typeof (error a
 
 export const unreachable = () => itxError("UNAVAILABLE", "The server cannot be reached.");
 
+const unanswered = () =>
+  itxError("UNAVAILABLE", "The server cannot be reached, or its reply was lost. This may have been done even so.");
+
+/** Returns why a request has no reply. */
+function noReply({ method, signal }: RequestInit) {
+  if (signal?.aborted) return signal.reason;
+  return method ? unanswered() : unreachable();
+}
+
 /** Counts the replies that say that the browser is not signed in. */
 export const refusals = new Store(0);
 
@@ -32,17 +41,17 @@ export async function send(path: string, init: RequestInit = {}) {
   try {
     response = await fetch(path, { ...init, headers: { ...init.headers, "itx-session-key": sessionKey() } });
   } catch {
-    throw init.signal?.aborted ? init.signal.reason : unreachable();
+    throw noReply(init);
   }
   if (response.ok) return response;
   // An error that is not itx's is a proxy's.
   const reply = await response.json().catch(() => undefined);
-  throw reply?.code ? fromServer(reply) : unreachable();
+  throw reply?.code ? fromServer(reply) : noReply(init);
 }
 
 async function call<T>(path: string, init: RequestInit): Promise<T> {
   const response = await send(path, init);
-  return parse(await response.text().catch(() => Promise.reject(unreachable())));
+  return parse(await response.text().catch(() => Promise.reject(noReply(init))));
 }
 
 type Query = Record<string, string | number | boolean | string[] | undefined>;
@@ -60,7 +69,7 @@ export const get = <T>(path: string, query: Query = {}) =>
 export const post = <T>(path: string, body: object, signal?: AbortSignal) =>
   call<T>(path, { method: "POST", body: JSON.stringify(body), signal });
 
-export const remove = (path: string) => send(path, { method: "DELETE" });
+export const remove = (path: string, signal?: AbortSignal) => send(path, { method: "DELETE", signal });
 
 /** The most items of a list that the console shows. */
 export const MOST = 10_000;

@@ -1,5 +1,7 @@
+import { isTransient } from "itx/src/errors.js";
+import { type Attempt, attemptAt } from "../api/attempt.ts";
 import { type Child, el, fill, h, newId } from "./dom.ts";
-import { failure } from "./parts.ts";
+import { failure, toast } from "./parts.ts";
 
 export interface Field {
   label: string;
@@ -55,15 +57,34 @@ export function showDialog(title: string, ...children: Child[]) {
   return dialog;
 }
 
+/** What a form's `submit` is given besides the values. */
+export interface Submission<Name extends string> {
+  /** The values that differ from those that the form opened with. Saving only these undoes nobody else's change. */
+  changed: Partial<Record<Name, string>>;
+  /** An idempotency key. It stays the same while the same values are sent again. */
+  key: string;
+  /** Aborts on Cancel. Every request of `submit` takes it. */
+  signal: AbortSignal;
+}
+
+/** Thrown by a `submit` that did nothing because the person said no. */
+export class Declined extends Error {}
+
 interface Form<Name extends string> {
+  /** What comes before the fields. */
+  preface?: Child;
   fields?: Record<Name, Field>;
   verb: string;
   danger?: boolean;
   /** If it throws, the form stays as it is, with the error. */
-  submit(values: Record<Name, string>): Promise<unknown>;
+  submit(values: Record<Name, string>, submission: Submission<Name>): Promise<unknown>;
 }
 
-export function form<Name extends string>({ fields, verb, danger, submit }: Form<Name>, ...buttons: Child[]) {
+export function form<Name extends string>(
+  { preface, fields, verb, danger, submit }: Form<Name>,
+  otherButton?: Child,
+  signal = new AbortController().signal,
+) {
   const controls = new Map<string, Control>();
   const rows = Object.entries<Field>(fields ?? {}).map(([name, field]) => {
     const control = controlOf(field);
@@ -72,8 +93,10 @@ export function form<Name extends string>({ fields, verb, danger, submit }: Form
     if (hint) control.setAttribute("aria-describedby", hint.id);
     return el("div.field", h("label", { for: control.id }, field.label), control, hint);
   });
+  const opened = new Map([...controls].map(([name, { value }]) => [name, value]));
   const problem = h("div.contents");
   const button = h(danger ? "button.danger" : "button.primary", { type: "submit" }, verb);
+  let attempt: Attempt | undefined;
   async function onsubmit(event: Event) {
     event.preventDefault();
     if (button.ariaDisabled) return;
@@ -81,20 +104,49 @@ export function form<Name extends string>({ fields, verb, danger, submit }: Form
     fill(problem);
     try {
       const values = await Promise.all([...controls].map(async ([name, control]) => [name, await textOf(control)]));
-      await submit(Object.fromEntries(values));
+      const changed = Object.fromEntries(values.filter(([name]) => controls.get(name)?.value !== opened.get(name)));
+      attempt = attemptAt(JSON.stringify(values), attempt);
+      signal.throwIfAborted();
+      await submit(Object.fromEntries(values), { changed, key: attempt.key, signal });
+      attempt = undefined;
     } catch (error) {
-      fill(problem, failure(error));
+      if (!(error instanceof Declined)) fill(problem, failure(error));
     }
     button.ariaDisabled = null;
   }
-  return h("form", { onsubmit }, rows, problem, el("div.actions", buttons, button));
+  return h("form", { onsubmit }, preface, rows, problem, el("div.actions", otherButton, button));
 }
 
-/** Asks for a form in a dialog. */
+/** Asks for a form in a dialog. Cancel stops what is under way, and says so if that was or may have been too late. */
 export function ask<Name extends string>(title: string, about: Child, spec: Form<Name>) {
-  const cancel = h("button", { onclick: () => dialog.close() }, "Cancel");
-  const submit = (values: Record<Name, string>) => spec.submit(values).then(() => dialog.close());
-  const dialog = showDialog(title, about && el("p.muted", about), form({ ...spec, submit }, cancel));
+  const cancelled = new AbortController();
+  const warn = (outcome: string) => toast(`${title.replace(/\?$/, "")}: ${outcome}`, "warn");
+  const warnOfUnknown = () => warn("this was sent before you cancelled, and may have been done.");
+  let unanswered = false;
+  async function submit(values: Record<Name, string>, submission: Submission<Name>) {
+    unanswered = false;
+    try {
+      await spec.submit(values, submission);
+    } catch (error) {
+      unanswered = isTransient(error) || error === cancelled.signal.reason;
+      if (cancelled.signal.aborted && unanswered) warnOfUnknown();
+      // The page was left, and the form with it.
+      else if (!dialog.open && !(error instanceof Declined)) toast((error as Error).message, "bad");
+      throw error;
+    }
+    if (cancelled.signal.aborted) warn("this was done before you cancelled.");
+    dialog.close();
+  }
+  function cancel() {
+    if (unanswered) warnOfUnknown();
+    cancelled.abort();
+    dialog.close();
+  }
+  const button = h("button", { onclick: cancel }, "Cancel");
+  const content = form({ ...spec, submit }, button, cancelled.signal);
+  const dialog = showDialog(title, about && el("p.muted", about), content);
+  dialog.oncancel = ({ target }) => target === dialog && cancel(); // A file chooser's cancel comes here too.
+  return dialog;
 }
 
 /** Asks before doing what cannot be undone. */

@@ -58,7 +58,7 @@ export const toasts = h("div.toasts", { role: "status" });
 
 export function toast(text: string, tone: Tone = "plain") {
   const element = toasts.appendChild(h("p", { "data-tone": tone }, text));
-  setTimeout(() => element.remove(), tone === "bad" ? 10_000 : 4000);
+  setTimeout(() => element.remove(), tone === "bad" || tone === "warn" ? 10_000 : 4000);
 }
 
 /** Returns a handler that does a piece of work once at a time, and shows why if it fails. */
