@@ -109,8 +109,7 @@ func (s egressServer) GetRules(ctx context.Context, _ *egressv1.GetRulesRequest)
 }
 
 func (s egressServer) ListApprovals(ctx context.Context, request *egressv1.ListApprovalsRequest) (*egressv1.ListApprovalsResponse, error) {
-	list, err := s.queue.List(ctx, auth.From(ctx), request)
-	return &egressv1.ListApprovalsResponse{Approvals: list}, err
+	return s.queue.List(ctx, auth.From(ctx), request)
 }
 
 func (s egressServer) GetApproval(ctx context.Context, request *egressv1.GetApprovalRequest) (*egressv1.GetApprovalResponse, error) {

@@ -80,6 +80,26 @@ func TestARevocationReachesTheProjectsOfAGlobalTokenAndSpansCommits(t *testing.T
 	})
 }
 
+func TestAProjectListsTheGlobalTokensThatReachItAndNotTheirOtherProjects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, nil)
+		other := must(f.CreateProject(f.as(adminToken), &registryv1.CreateProjectRequest{Slug: "other"}))(t).GetProject().GetId()
+		both := f.issue(adminToken, &registryv1.CreateTokenRequest{Ref: ident.Global, Projects: []string{f.project, other}})
+		f.issue(adminToken, &registryv1.CreateTokenRequest{Ref: ident.Global, Projects: []string{other}})
+		member := f.issue(adminToken, &registryv1.CreateTokenRequest{}).GetToken()
+		for _, c := range []struct {
+			as   string
+			sees []string
+		}{{member, []string{f.project}}, {adminToken, []string{f.project, other}}} {
+			listed := must(f.ListTokens(f.as(c.as), &registryv1.ListTokensRequest{Ref: f.project, Global: true}))(t).GetTokens()
+			if assert.Len(t, listed, 1) {
+				assert.Equal(t, both.GetId(), listed[0].GetId())
+				assert.Equal(t, c.sees, listed[0].GetProjects())
+			}
+		}
+	})
+}
+
 func TestASuccessorTakesOverItsMakersTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, nil)

@@ -43,6 +43,8 @@ type Grant struct {
 	Groups []string `protobuf:"bytes,9,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The path of the agent that a confined grant belongs to, or whose conversation a chat grant reaches.
 	Agent string `protobuf:"bytes,10,opt,name=agent,proto3" json:"agent,omitempty"`
+	// True for the requests of a console session.
+	Console bool `protobuf:"varint,12,opt,name=console,proto3" json:"console,omitempty"`
 	// The path of a stream outside a confined grant's base that a narrowing shares with it.
 	SharedPath    string `protobuf:"bytes,20,opt,name=shared_path,json=sharedPath,proto3" json:"shared_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -147,6 +149,13 @@ func (x *Grant) GetAgent() string {
 		return x.Agent
 	}
 	return ""
+}
+
+func (x *Grant) GetConsole() bool {
+	if x != nil {
+		return x.Console
+	}
+	return false
 }
 
 func (x *Grant) GetSharedPath() string {
@@ -352,7 +361,9 @@ type Scope struct {
 	// Set for an agent's context and its descendants, if the agent came from a channel or a template.
 	AgentSource *AgentSource `protobuf:"bytes,10,opt,name=agent_source,json=agentSource,proto3" json:"agent_source,omitempty"`
 	// The context's name, unless it is a project or has none.
-	Name          string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	// The names of the contexts between the project and this one, outermost first. Agents' contexts are left out.
+	AncestorNames []string `protobuf:"bytes,12,rep,name=ancestor_names,json=ancestorNames,proto3" json:"ancestor_names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +459,13 @@ func (x *Scope) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Scope) GetAncestorNames() []string {
+	if x != nil {
+		return x.AncestorNames
+	}
+	return nil
 }
 
 // The channel or the template that an agent came from, and the context that has it.
@@ -678,7 +696,7 @@ var File_itx_v1_envelope_proto protoreflect.FileDescriptor
 
 const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\n" +
-	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xd1\x02\n" +
+	"\x15itx/v1/envelope.proto\x12\x06itx.v1\x1a\x14itx/v1/options.proto\"\xf1\x02\n" +
 	"\x05Grant\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12 \n" +
 	"\bprojects\x18\x02 \x03(\tB\x04\xb8\x97$\x01R\bprojects\x12!\n" +
@@ -690,7 +708,8 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\x06person\x18\b \x01(\tR\x06person\x12\x1c\n" +
 	"\x06groups\x18\t \x03(\tB\x04\xb8\x97$\x01R\x06groups\x12\x14\n" +
 	"\x05agent\x18\n" +
-	" \x01(\tR\x05agent\x12\x1f\n" +
+	" \x01(\tR\x05agent\x12\x1e\n" +
+	"\aconsole\x18\f \x01(\bB\x04\xb8\x97$\x01R\aconsole\x12\x1f\n" +
 	"\vshared_path\x18\x14 \x01(\tR\n" +
 	"sharedPath\"\x93\x01\n" +
 	"\x05Basis\x12\x19\n" +
@@ -706,7 +725,7 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"\bapproved\x18\x04 \x03(\tB\x04\xb8\x97$\x01R\bapproved\x12\x1e\n" +
 	"\acounted\x18\x05 \x03(\tB\x04\xb8\x97$\x01R\acounted\x12\x1a\n" +
 	"\x05gated\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x05gated\x12\x1c\n" +
-	"\x06partly\x18\a \x01(\bB\x04\xb8\x97$\x01R\x06partly\"\xfe\x01\n" +
+	"\x06partly\x18\a \x01(\bB\x04\xb8\x97$\x01R\x06partly\"\xab\x02\n" +
 	"\x05Scope\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12\x12\n" +
@@ -718,7 +737,8 @@ const file_itx_v1_envelope_proto_rawDesc = "" +
 	"share_base\x18\a \x01(\tR\tshareBase\x126\n" +
 	"\fagent_source\x18\n" +
 	" \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\x12\x12\n" +
-	"\x04name\x18\v \x01(\tR\x04name\"]\n" +
+	"\x04name\x18\v \x01(\tR\x04name\x12+\n" +
+	"\x0eancestor_names\x18\f \x03(\tB\x04\xb8\x97$\x01R\rancestorNames\"]\n" +
 	"\vAgentSource\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x18\n" +
 	"\achannel\x18\x02 \x01(\tR\achannel\x12\x1a\n" +

@@ -219,7 +219,7 @@ func (f *fixture) get(by *itxv1.Envelope, id string) *egressv1.Approval {
 func (f *fixture) list(by *itxv1.Envelope, request *egressv1.ListApprovalsRequest) (ids []string) {
 	list, err := f.queue.List(f.t.Context(), by, request)
 	require.NoError(f.t, err)
-	for _, a := range list {
+	for _, a := range list.GetApprovals() {
 		ids = append(ids, a.GetId())
 	}
 	return ids

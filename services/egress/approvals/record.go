@@ -83,8 +83,8 @@ func newApproval(caller *itxv1.Envelope, call *egressv1.Call, timeoutMs int64) *
 	by.ExecutionId, by.Trail = cmp.Or(caller.GetExecutionId(), by.GetExecutionId()), caller.GetTrail()
 	return &egressv1.ApprovalRecord{Caller: caller, Approval: &egressv1.Approval{
 		Id:    ident.New(fmt.Sprintf("apr_%014x", time.Now().UnixMicro())),
-		State: pending, Call: call, Context: from.GetContext(), ContextName: from.GetName(), RequestedBy: by,
-		CreatedAt: created, ExpiresAt: timestamppb.New(created.AsTime().Add(timeout)),
+		State: pending, Call: call, Context: from.GetContext(), ContextName: from.GetName(), AncestorNames: from.GetAncestorNames(),
+		RequestedBy: by, CreatedAt: created, ExpiresAt: timestamppb.New(created.AsTime().Add(timeout)),
 	}}
 }
 

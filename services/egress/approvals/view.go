@@ -14,6 +14,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/services/egress/permissions"
 	"github.com/itx/itx/services/egress/records"
 )
 
@@ -42,7 +43,10 @@ func (v viewer) show(record *egressv1.ApprovalRecord) *egressv1.Approval {
 	}
 	a := proto.CloneOf(record.GetApproval())
 	if auth.IsConfined(v.grant) {
-		a.Approvers = nil
+		a.Approvers, a.AncestorNames = nil, nil
+	}
+	if v.grant.GetOwner() && a.GetState() == pending && record.GetNeed() != nil {
+		a.RememberAs = permissions.Remembered(record.GetCaller(), record.GetNeed(), "")
 	}
 	if !auth.Overrules(v.grant, record.GetCaller().GetGrant()) {
 		a.Call, a.Reasons = &egressv1.Call{Method: a.GetCall().GetMethod(), Context: a.GetCall().GetContext(), Path: a.GetCall().GetPath()}, nil
@@ -125,6 +129,22 @@ func (p *project) eachEntry(ctx context.Context, after string, onlyPending bool,
 // recordsAtOnce is how many whole approvals are read together. Each may have megabytes.
 const recordsAtOnce = 8
 
+// showEach calls visit with those of some approvals that v may see, until it returns false.
+func (v viewer) showEach(ctx context.Context, ids []string, visit func(*egressv1.Approval) bool) (more bool, _ error) {
+	for some := range slices.Chunk(ids, recordsAtOnce) {
+		stored, err := records.Read[egressv1.ApprovalRecord](ctx, v.journal, v.id, some, approvalKey)
+		if err != nil {
+			return false, err
+		}
+		for _, id := range some {
+			if a := v.show(stored[id]); a != nil && !visit(a) {
+				return false, nil
+			}
+		}
+	}
+	return true, nil
+}
+
 // each calls visit with the approvals after an id, in a state if one is given, until it returns false.
 func (v viewer) each(ctx context.Context, state, after string, visit func(*egressv1.Approval) bool) error {
 	return v.eachEntry(ctx, after, state == pending, func(page []*egressv1.ApprovalEntry) (bool, error) {
@@ -134,33 +154,40 @@ func (v viewer) each(ctx context.Context, state, after string, visit func(*egres
 				ids = append(ids, entry.GetId())
 			}
 		}
-		for some := range slices.Chunk(ids, recordsAtOnce) {
-			stored, err := records.Read[egressv1.ApprovalRecord](ctx, v.journal, v.id, some, approvalKey)
-			if err != nil {
-				return false, err
-			}
-			for _, id := range some {
-				if a := v.show(stored[id]); a != nil && (state == "" || a.GetState() == state) && !visit(a) {
-					return false, nil
-				}
-			}
-		}
-		return true, nil
+		return v.showEach(ctx, ids, func(a *egressv1.Approval) bool { return state != "" && a.GetState() != state || visit(a) })
 	})
 }
 
-// List returns a page of the approvals that a caller may see, oldest first.
-func (q *Queue) List(ctx context.Context, caller *itxv1.Envelope, request *egressv1.ListApprovalsRequest) (list []*egressv1.Approval, _ error) {
+// List returns a page of the approvals that a caller may see: oldest first, or those that were decided last.
+func (q *Queue) List(ctx context.Context, caller *itxv1.Envelope, request *egressv1.ListApprovalsRequest) (*egressv1.ListApprovalsResponse, error) {
+	if request.GetRecentlyDecided() && request.GetState()+request.GetAfter() != "" {
+		return nil, errs.BadRequest.Errorf("recentlyDecided lists the latest decisions of every kind; leave out state and after")
+	}
 	v, err := q.viewer(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
-	size := 0
-	err = v.each(ctx, request.GetState(), request.GetAfter(), func(a *egressv1.Approval) bool {
-		list, size = append(list, a), size+proto.Size(a)
-		return len(list) < paging.Limit(request.GetLimit()) && size < records.MaxListBytes
-	})
-	return list, err
+	page, size := new(egressv1.ListApprovalsResponse), 0
+	add := func(a *egressv1.Approval) bool {
+		page.Approvals, size = append(page.Approvals, a), size+proto.Size(a)
+		return len(page.GetApprovals()) < paging.Limit(request.GetLimit()) && size < records.MaxListBytes
+	}
+	if request.GetRecentlyDecided() {
+		return page, v.eachDecided(ctx, add)
+	}
+	if request.GetState() == pending {
+		page.Total = v.countPending()
+	}
+	return page, v.each(ctx, request.GetState(), request.GetAfter(), add)
+}
+
+func (v viewer) countPending() (n int32) {
+	for _, item := range v.inbox.all() {
+		if v.sees(item.GetLineage()) {
+			n++
+		}
+	}
+	return n
 }
 
 // Get returns an approval, or NOT_FOUND if the caller may not see it.

@@ -60,6 +60,7 @@ func Remembered(caller *itxv1.Envelope, need *egressv1.Need, scope string) *egre
 	if paths := need.GetPaths(); len(paths) > 0 {
 		p.Path = paths[0].GetItems()
 	}
+	_ = normalize(p) // Granting it reports what is wrong.
 	return p
 }
 

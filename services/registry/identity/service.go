@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -42,12 +43,24 @@ func (s *server) FindToken(ctx context.Context, request *registryv1.FindTokenReq
 	return reply, err
 }
 
+// ListGlobalTokens implements [registryv1.KeyringServiceServer].
+func (s *server) ListGlobalTokens(ctx context.Context, request *registryv1.ListGlobalTokensRequest) (*registryv1.ListGlobalTokensResponse, error) {
+	ring, err := s.of(ctx, ident.Global)
+	if err != nil {
+		return nil, err
+	}
+	found := ring.filter(func(created *registryv1.TokenCreated) bool {
+		return isLiveToken(created) && slices.Contains(created.GetToken().GetProjects(), request.GetProject())
+	})
+	return &registryv1.ListGlobalTokensResponse{Tokens: pageOf(found, request.GetAfter(), request.GetLimit())}, ring.Tenure().Check()
+}
+
 // Route returns the project whose holder must serve one of this package's requests that has no ref. The project is ""
 // if any replica may, and ok is false for any other request.
 func Route(request proto.Message) (project string, ok bool) {
 	switch request.(type) {
 	case *registryv1.CreateSignInRequest, *registryv1.EndSignInsRequest, *registryv1.OpenSessionRequest, *registryv1.CloseSessionRequest,
-		*registryv1.SignInPersonRequest:
+		*registryv1.SignInPersonRequest, *registryv1.ListGlobalTokensRequest:
 		return ident.Global, true
 	case *registryv1.AuthenticateRequest, *registryv1.AdmitChatRequest, *registryv1.RedeemRequest, *registryv1.SurrenderRequest:
 		project, _, _ = ident.ParseToken(request.(interface{ GetToken() string }).GetToken())

@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -33,6 +35,10 @@ func isToken(created *registryv1.TokenCreated) bool {
 	return created.GetStandsFor() == nil && created.GetPerson() == nil && created.GetToken().GetKind() != sharedKind
 }
 
+func isLiveToken(created *registryv1.TokenCreated) bool {
+	return isToken(created) && !expired(created.GetToken())
+}
+
 // ListTokens implements [registryv1.RegistryServiceServer].
 func (t Tokens) ListTokens(ctx context.Context, request *registryv1.ListTokensRequest) (*registryv1.ListTokensResponse, error) {
 	_, ring, err := t.Keyrings.enter(ctx, request.GetRef(), "listing tokens", "tokens", "list")
@@ -40,16 +46,37 @@ func (t Tokens) ListTokens(ctx context.Context, request *registryv1.ListTokensRe
 		return nil, err
 	}
 	var found []*registryv1.TokenCreated
-	if request.GetExpired() {
+	switch {
+	case request.GetGlobal():
+		return t.listGlobal(ctx, ring.project, request)
+	case request.GetExpired():
 		found, err = ring.expiredAfter(ctx, request.GetAfter(), request.GetLimit())
-	} else {
-		found = ring.filter(func(created *registryv1.TokenCreated) bool { return isToken(created) && !expired(created.GetToken()) })
+	default:
+		found = ring.filter(isLiveToken)
 	}
-	var tokens []*registryv1.Token
+	return &registryv1.ListTokensResponse{Tokens: pageOf(found, request.GetAfter(), request.GetLimit())}, cmp.Or(err, ring.Tenure().Check())
+}
+
+// listGlobal lists the tokens of "global" that reach a project. Each names only the projects that the caller is in.
+func (t Tokens) listGlobal(ctx context.Context, project string, request *registryv1.ListTokensRequest) (*registryv1.ListTokensResponse, error) {
+	if request.GetExpired() {
+		return nil, errs.BadRequest.Errorf(`give global or expired, and not both; the admin lists the expired tokens of several projects at "global"`)
+	}
+	found, err := t.Keyrings.holders.ListGlobalTokens(ctx, &registryv1.ListGlobalTokensRequest{Project: project, After: request.GetAfter(), Limit: request.GetLimit()})
+	reply, grant := new(registryv1.ListTokensResponse), auth.From(ctx).GetGrant()
+	for _, token := range found.GetTokens() {
+		token = proto.CloneOf(token)
+		token.Projects = slices.DeleteFunc(token.Projects, func(id string) bool { return !auth.InProject(grant, id) })
+		reply.Tokens = append(reply.Tokens, token)
+	}
+	return reply, err
+}
+
+func pageOf(found []*registryv1.TokenCreated, after string, limit int32) (tokens []*registryv1.Token) {
 	for _, created := range found {
 		tokens = append(tokens, created.GetToken())
 	}
-	return &registryv1.ListTokensResponse{Tokens: paging.Of(tokens, (*registryv1.Token).GetId, request.GetAfter(), request.GetLimit())}, cmp.Or(err, ring.Tenure().Check())
+	return paging.Of(tokens, (*registryv1.Token).GetId, after, limit)
 }
 
 // RevokeToken implements [registryv1.RegistryServiceServer].

@@ -114,6 +114,10 @@ func (t *Tree) load(ctx context.Context, tenure *shard.Tenure, project, id strin
 			Project: project, Context: id, Base: n.created.GetBase(), Lineage: append(slices.Clip(above.GetLineage()), id), Slug: above.GetSlug(),
 			Share: id, ShareBase: n.created.GetBase(), Name: n.created.GetName(), AgentSource: cmp.Or(n.created.GetAgentSource(), above.GetAgentSource()),
 		}
+		n.scope.AncestorNames = above.GetAncestorNames()
+		if above.GetName() != "" && !n.parent.created.GetHosted() {
+			n.scope.AncestorNames = append(slices.Clip(above.GetAncestorNames()), above.GetName())
+		}
 		if auth.IsConfined(n.created.GetCreator()) {
 			n.scope.Share, n.scope.ShareBase = cmp.Or(above.GetShare(), id), cmp.Or(above.GetShareBase(), n.created.GetBase())
 		}

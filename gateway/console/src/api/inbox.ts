@@ -39,6 +39,12 @@ export class Inbox {
     return [...(this.approvals.value?.values() ?? [])].filter(({ state }) => state === "pending");
   }
 
+  /** The calls that wait, oldest first, by the path of the agent that asked. */
+  get waitingByAgent() {
+    const ofAgents = this.pending.filter(({ requestedBy }) => requestedBy.agent);
+    return Map.groupBy(ofAgents, ({ requestedBy }) => requestedBy.agent as string);
+  }
+
   #watch(signal: AbortSignal, reached: () => void) {
     let first: Approval[] | undefined = [];
     return readEvents(`${this.#url}:watch`, signal, (messages) => {

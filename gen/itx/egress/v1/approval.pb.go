@@ -109,7 +109,11 @@ type Approval struct {
 	// Set only in the reply to a decision that came too late, and changed nothing.
 	AlreadyDecided bool `protobuf:"varint,17,opt,name=already_decided,json=alreadyDecided,proto3" json:"already_decided,omitempty"`
 	// It was approved before a backup was restored, and waits for an owner to resume it.
-	Paused        bool `protobuf:"varint,18,opt,name=paused,proto3" json:"paused,omitempty"`
+	Paused bool `protobuf:"varint,18,opt,name=paused,proto3" json:"paused,omitempty"`
+	// The names of the contexts above the one that asked, such as a customer's, outermost first. Confined code sees none.
+	AncestorNames []string `protobuf:"bytes,19,rep,name=ancestor_names,json=ancestorNames,proto3" json:"ancestor_names,omitempty"`
+	// The permission that `remember` would make, while the call waits. Only owners see it.
+	RememberAs    *Permission `protobuf:"bytes,20,opt,name=remember_as,json=rememberAs,proto3" json:"remember_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -268,6 +272,20 @@ func (x *Approval) GetPaused() bool {
 		return x.Paused
 	}
 	return false
+}
+
+func (x *Approval) GetAncestorNames() []string {
+	if x != nil {
+		return x.AncestorNames
+	}
+	return nil
+}
+
+func (x *Approval) GetRememberAs() *Permission {
+	if x != nil {
+		return x.RememberAs
+	}
+	return nil
 }
 
 // Exactly what an approval releases, with its placeholders unresolved.
@@ -554,10 +572,10 @@ var File_itx_egress_v1_approval_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_approval_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/egress/v1/approval.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"2\n" +
+	"\x1citx/egress/v1/approval.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1eitx/egress/v1/permission.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"2\n" +
 	"\x06Header\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xa6\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\x8f\x06\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12'\n" +
@@ -580,7 +598,10 @@ const file_itx_egress_v1_approval_proto_rawDesc = "" +
 	"\tapprovers\x18\x0f \x03(\tB\x04\xb8\x97$\x01R\tapprovers\x12\x10\n" +
 	"\x03url\x18\x10 \x01(\tR\x03url\x12-\n" +
 	"\x0falready_decided\x18\x11 \x01(\bB\x04\xb8\x97$\x01R\x0ealreadyDecided\x12\x1c\n" +
-	"\x06paused\x18\x12 \x01(\bB\x04\xb8\x97$\x01R\x06paused\"\x9f\x02\n" +
+	"\x06paused\x18\x12 \x01(\bB\x04\xb8\x97$\x01R\x06paused\x12+\n" +
+	"\x0eancestor_names\x18\x13 \x03(\tB\x04\xb8\x97$\x01R\rancestorNames\x12:\n" +
+	"\vremember_as\x18\x14 \x01(\v2\x19.itx.egress.v1.PermissionR\n" +
+	"rememberAs\"\x9f\x02\n" +
 	"\x04Call\x12\x16\n" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x125\n" +
@@ -629,22 +650,24 @@ var file_itx_egress_v1_approval_proto_goTypes = []any{
 	(*Outcome)(nil),               // 4: itx.egress.v1.Outcome
 	(*v1.Source)(nil),             // 5: itx.streams.v1.Source
 	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Permission)(nil),            // 7: itx.egress.v1.Permission
 }
 var file_itx_egress_v1_approval_proto_depIdxs = []int32{
-	2, // 0: itx.egress.v1.Approval.call:type_name -> itx.egress.v1.Call
-	4, // 1: itx.egress.v1.Approval.outcome:type_name -> itx.egress.v1.Outcome
-	5, // 2: itx.egress.v1.Approval.requested_by:type_name -> itx.streams.v1.Source
-	6, // 3: itx.egress.v1.Approval.created_at:type_name -> google.protobuf.Timestamp
-	6, // 4: itx.egress.v1.Approval.expires_at:type_name -> google.protobuf.Timestamp
-	3, // 5: itx.egress.v1.Approval.decision:type_name -> itx.egress.v1.Decision
-	0, // 6: itx.egress.v1.Call.headers:type_name -> itx.egress.v1.Header
-	5, // 7: itx.egress.v1.Decision.by:type_name -> itx.streams.v1.Source
-	6, // 8: itx.egress.v1.Decision.at:type_name -> google.protobuf.Timestamp
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	2,  // 0: itx.egress.v1.Approval.call:type_name -> itx.egress.v1.Call
+	4,  // 1: itx.egress.v1.Approval.outcome:type_name -> itx.egress.v1.Outcome
+	5,  // 2: itx.egress.v1.Approval.requested_by:type_name -> itx.streams.v1.Source
+	6,  // 3: itx.egress.v1.Approval.created_at:type_name -> google.protobuf.Timestamp
+	6,  // 4: itx.egress.v1.Approval.expires_at:type_name -> google.protobuf.Timestamp
+	3,  // 5: itx.egress.v1.Approval.decision:type_name -> itx.egress.v1.Decision
+	7,  // 6: itx.egress.v1.Approval.remember_as:type_name -> itx.egress.v1.Permission
+	0,  // 7: itx.egress.v1.Call.headers:type_name -> itx.egress.v1.Header
+	5,  // 8: itx.egress.v1.Decision.by:type_name -> itx.streams.v1.Source
+	6,  // 9: itx.egress.v1.Decision.at:type_name -> google.protobuf.Timestamp
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_approval_proto_init() }
@@ -652,6 +675,7 @@ func file_itx_egress_v1_approval_proto_init() {
 	if File_itx_egress_v1_approval_proto != nil {
 		return
 	}
+	file_itx_egress_v1_permission_proto_init()
 	file_itx_egress_v1_approval_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

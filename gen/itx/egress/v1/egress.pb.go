@@ -973,10 +973,12 @@ type ListApprovalsRequest struct {
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	State string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Only those after the approval with this id.
-	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	After string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	Limit int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Lists those that wait no longer, by when they were decided, latest first. It takes no `state` and no `after`.
+	RecentlyDecided bool `protobuf:"varint,5,opt,name=recently_decided,json=recentlyDecided,proto3" json:"recently_decided,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListApprovalsRequest) Reset() {
@@ -1037,9 +1039,18 @@ func (x *ListApprovalsRequest) GetLimit() int32 {
 	return 0
 }
 
+func (x *ListApprovalsRequest) GetRecentlyDecided() bool {
+	if x != nil {
+		return x.RecentlyDecided
+	}
+	return false
+}
+
 type ListApprovalsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Approvals     []*Approval            `protobuf:"bytes,1,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Approvals []*Approval            `protobuf:"bytes,1,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	// With the state "pending": how many wait, on all pages.
+	Total         int32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1079,6 +1090,13 @@ func (x *ListApprovalsResponse) GetApprovals() []*Approval {
 		return x.Approvals
 	}
 	return nil
+}
+
+func (x *ListApprovalsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
 }
 
 type GetApprovalRequest struct {
@@ -1983,14 +2001,16 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x0fGetRulesRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"=\n" +
 	"\x10GetRulesResponse\x12)\n" +
-	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xb5\x01\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xe0\x01\n" +
 	"\x14ListApprovalsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12N\n" +
 	"\x05state\x18\x02 \x01(\tB8\xbaH5r3R\x00R\apendingR\bapprovedR\brejectedR\aexpiredR\twithdrawnR\x05state\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\tR\x05after\x12\x1d\n" +
-	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"N\n" +
+	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12)\n" +
+	"\x10recently_decided\x18\x05 \x01(\bR\x0frecentlyDecided\"j\n" +
 	"\x15ListApprovalsResponse\x125\n" +
-	"\tapprovals\x18\x01 \x03(\v2\x17.itx.egress.v1.ApprovalR\tapprovals\"J\n" +
+	"\tapprovals\x18\x01 \x03(\v2\x17.itx.egress.v1.ApprovalR\tapprovals\x12\x1a\n" +
+	"\x05total\x18\x02 \x01(\x05B\x04\xb8\x97$\x01R\x05total\"J\n" +
 	"\x12GetApprovalRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x02id\x18\x02 \x01(\tB\n" +

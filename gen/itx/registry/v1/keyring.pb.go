@@ -914,6 +914,110 @@ func (x *FindTokenResponse) GetToken() *Token {
 	return nil
 }
 
+type ListGlobalTokensRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	After         string                 `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         int32                  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGlobalTokensRequest) Reset() {
+	*x = ListGlobalTokensRequest{}
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGlobalTokensRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGlobalTokensRequest) ProtoMessage() {}
+
+func (x *ListGlobalTokensRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGlobalTokensRequest.ProtoReflect.Descriptor instead.
+func (*ListGlobalTokensRequest) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListGlobalTokensRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *ListGlobalTokensRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListGlobalTokensRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListGlobalTokensResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tokens        []*Token               `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGlobalTokensResponse) Reset() {
+	*x = ListGlobalTokensResponse{}
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGlobalTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGlobalTokensResponse) ProtoMessage() {}
+
+func (x *ListGlobalTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGlobalTokensResponse.ProtoReflect.Descriptor instead.
+func (*ListGlobalTokensResponse) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListGlobalTokensResponse) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
 type ListDerivedRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Project string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -926,7 +1030,7 @@ type ListDerivedRequest struct {
 
 func (x *ListDerivedRequest) Reset() {
 	*x = ListDerivedRequest{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1042,7 @@ func (x *ListDerivedRequest) String() string {
 func (*ListDerivedRequest) ProtoMessage() {}
 
 func (x *ListDerivedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[17]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1055,7 @@ func (x *ListDerivedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDerivedRequest.ProtoReflect.Descriptor instead.
 func (*ListDerivedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{17}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListDerivedRequest) GetProject() string {
@@ -985,7 +1089,7 @@ type ListDerivedResponse struct {
 
 func (x *ListDerivedResponse) Reset() {
 	*x = ListDerivedResponse{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1101,7 @@ func (x *ListDerivedResponse) String() string {
 func (*ListDerivedResponse) ProtoMessage() {}
 
 func (x *ListDerivedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[18]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1114,7 @@ func (x *ListDerivedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDerivedResponse.ProtoReflect.Descriptor instead.
 func (*ListDerivedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{18}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListDerivedResponse) GetMade() *Made {
@@ -1037,7 +1141,7 @@ type SettleRevocationRequest struct {
 
 func (x *SettleRevocationRequest) Reset() {
 	*x = SettleRevocationRequest{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1153,7 @@ func (x *SettleRevocationRequest) String() string {
 func (*SettleRevocationRequest) ProtoMessage() {}
 
 func (x *SettleRevocationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[19]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1166,7 @@ func (x *SettleRevocationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRevocationRequest.ProtoReflect.Descriptor instead.
 func (*SettleRevocationRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{19}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SettleRevocationRequest) GetProject() string {
@@ -1088,7 +1192,7 @@ type SettleRevocationResponse struct {
 
 func (x *SettleRevocationResponse) Reset() {
 	*x = SettleRevocationResponse{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1204,7 @@ func (x *SettleRevocationResponse) String() string {
 func (*SettleRevocationResponse) ProtoMessage() {}
 
 func (x *SettleRevocationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[20]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1217,7 @@ func (x *SettleRevocationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SettleRevocationResponse.ProtoReflect.Descriptor instead.
 func (*SettleRevocationResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{20}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SettleRevocationResponse) GetEnded() *Made {
@@ -1142,7 +1246,7 @@ type Revocation struct {
 
 func (x *Revocation) Reset() {
 	*x = Revocation{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1258,7 @@ func (x *Revocation) String() string {
 func (*Revocation) ProtoMessage() {}
 
 func (x *Revocation) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1271,7 @@ func (x *Revocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revocation.ProtoReflect.Descriptor instead.
 func (*Revocation) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Revocation) GetId() string {
@@ -1235,7 +1339,7 @@ type TokenCreated struct {
 
 func (x *TokenCreated) Reset() {
 	*x = TokenCreated{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1351,7 @@ func (x *TokenCreated) String() string {
 func (*TokenCreated) ProtoMessage() {}
 
 func (x *TokenCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1364,7 @@ func (x *TokenCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenCreated.ProtoReflect.Descriptor instead.
 func (*TokenCreated) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{22}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *TokenCreated) GetToken() *Token {
@@ -1336,7 +1440,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1452,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1465,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{23}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Consent) GetClientSha256() string {
@@ -1412,7 +1516,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1528,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1541,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{24}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TokenRevoked) GetId() string {
@@ -1471,7 +1575,7 @@ type TokensState struct {
 
 func (x *TokensState) Reset() {
 	*x = TokensState{}
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1587,7 @@ func (x *TokensState) String() string {
 func (*TokensState) ProtoMessage() {}
 
 func (x *TokensState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_keyring_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_keyring_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1600,7 @@ func (x *TokensState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokensState.ProtoReflect.Descriptor instead.
 func (*TokensState) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{25}
+	return file_itx_registry_v1_keyring_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TokensState) GetTokens() map[string]*TokenCreated {
@@ -1563,7 +1667,13 @@ const file_itx_registry_v1_keyring_proto_rawDesc = "" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"A\n" +
 	"\x11FindTokenResponse\x12,\n" +
-	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\"V\n" +
+	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\"_\n" +
+	"\x17ListGlobalTokensRequest\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\x05R\x05limit\"J\n" +
+	"\x18ListGlobalTokensResponse\x12.\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x16.itx.registry.v1.TokenR\x06tokens\"V\n" +
 	"\x12ListDerivedRequest\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x16\n" +
@@ -1612,7 +1722,7 @@ const file_itx_registry_v1_keyring_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2(.itx.registry.v1.TokensState.TokensEntryR\x06tokens\x1aX\n" +
 	"\vTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x123\n" +
-	"\x05value\x18\x02 \x01(\v2\x1d.itx.registry.v1.TokenCreatedR\x05value:\x028\x012\xa8\a\n" +
+	"\x05value\x18\x02 \x01(\v2\x1d.itx.registry.v1.TokenCreatedR\x05value:\x028\x012\x96\b\n" +
 	"\x0eKeyringService\x12Z\n" +
 	"\n" +
 	"FindPerson\x12\".itx.registry.v1.FindPersonRequest\x1a#.itx.registry.v1.FindPersonResponse\"\x03\x90\x02\x01\x12`\n" +
@@ -1622,7 +1732,8 @@ const file_itx_registry_v1_keyring_proto_rawDesc = "" +
 	"\x06Redeem\x12\x1e.itx.registry.v1.RedeemRequest\x1a\x1f.itx.registry.v1.RedeemResponse\x12W\n" +
 	"\tSurrender\x12!.itx.registry.v1.SurrenderRequest\x1a\".itx.registry.v1.SurrenderResponse\"\x03\x90\x02\x02\x12]\n" +
 	"\vAdmitPerson\x12#.itx.registry.v1.AdmitPersonRequest\x1a$.itx.registry.v1.AdmitPersonResponse\"\x03\x90\x02\x02\x12W\n" +
-	"\tFindToken\x12!.itx.registry.v1.FindTokenRequest\x1a\".itx.registry.v1.FindTokenResponse\"\x03\x90\x02\x01\x12]\n" +
+	"\tFindToken\x12!.itx.registry.v1.FindTokenRequest\x1a\".itx.registry.v1.FindTokenResponse\"\x03\x90\x02\x01\x12l\n" +
+	"\x10ListGlobalTokens\x12(.itx.registry.v1.ListGlobalTokensRequest\x1a).itx.registry.v1.ListGlobalTokensResponse\"\x03\x90\x02\x01\x12]\n" +
 	"\vListDerived\x12#.itx.registry.v1.ListDerivedRequest\x1a$.itx.registry.v1.ListDerivedResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x10SettleRevocation\x12(.itx.registry.v1.SettleRevocationRequest\x1a).itx.registry.v1.SettleRevocationResponse\"\x03\x90\x02\x02B\xbe\x01\n" +
 	"\x13com.itx.registry.v1B\fKeyringProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
@@ -1639,7 +1750,7 @@ func file_itx_registry_v1_keyring_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_keyring_proto_rawDescData
 }
 
-var file_itx_registry_v1_keyring_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_itx_registry_v1_keyring_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_itx_registry_v1_keyring_proto_goTypes = []any{
 	(*FindPersonRequest)(nil),        // 0: itx.registry.v1.FindPersonRequest
 	(*FindPersonResponse)(nil),       // 1: itx.registry.v1.FindPersonResponse
@@ -1658,70 +1769,75 @@ var file_itx_registry_v1_keyring_proto_goTypes = []any{
 	(*SurrenderResponse)(nil),        // 14: itx.registry.v1.SurrenderResponse
 	(*FindTokenRequest)(nil),         // 15: itx.registry.v1.FindTokenRequest
 	(*FindTokenResponse)(nil),        // 16: itx.registry.v1.FindTokenResponse
-	(*ListDerivedRequest)(nil),       // 17: itx.registry.v1.ListDerivedRequest
-	(*ListDerivedResponse)(nil),      // 18: itx.registry.v1.ListDerivedResponse
-	(*SettleRevocationRequest)(nil),  // 19: itx.registry.v1.SettleRevocationRequest
-	(*SettleRevocationResponse)(nil), // 20: itx.registry.v1.SettleRevocationResponse
-	(*Revocation)(nil),               // 21: itx.registry.v1.Revocation
-	(*TokenCreated)(nil),             // 22: itx.registry.v1.TokenCreated
-	(*Consent)(nil),                  // 23: itx.registry.v1.Consent
-	(*TokenRevoked)(nil),             // 24: itx.registry.v1.TokenRevoked
-	(*TokensState)(nil),              // 25: itx.registry.v1.TokensState
-	nil,                              // 26: itx.registry.v1.TokensState.TokensEntry
-	(*v1.Grant)(nil),                 // 27: itx.v1.Grant
-	(*Person)(nil),                   // 28: itx.registry.v1.Person
-	(*timestamppb.Timestamp)(nil),    // 29: google.protobuf.Timestamp
-	(*Token)(nil),                    // 30: itx.registry.v1.Token
-	(*Made)(nil),                     // 31: itx.registry.v1.Made
-	(*Installation)(nil),             // 32: itx.registry.v1.Installation
-	(*v1.Scope)(nil),                 // 33: itx.v1.Scope
+	(*ListGlobalTokensRequest)(nil),  // 17: itx.registry.v1.ListGlobalTokensRequest
+	(*ListGlobalTokensResponse)(nil), // 18: itx.registry.v1.ListGlobalTokensResponse
+	(*ListDerivedRequest)(nil),       // 19: itx.registry.v1.ListDerivedRequest
+	(*ListDerivedResponse)(nil),      // 20: itx.registry.v1.ListDerivedResponse
+	(*SettleRevocationRequest)(nil),  // 21: itx.registry.v1.SettleRevocationRequest
+	(*SettleRevocationResponse)(nil), // 22: itx.registry.v1.SettleRevocationResponse
+	(*Revocation)(nil),               // 23: itx.registry.v1.Revocation
+	(*TokenCreated)(nil),             // 24: itx.registry.v1.TokenCreated
+	(*Consent)(nil),                  // 25: itx.registry.v1.Consent
+	(*TokenRevoked)(nil),             // 26: itx.registry.v1.TokenRevoked
+	(*TokensState)(nil),              // 27: itx.registry.v1.TokensState
+	nil,                              // 28: itx.registry.v1.TokensState.TokensEntry
+	(*v1.Grant)(nil),                 // 29: itx.v1.Grant
+	(*Person)(nil),                   // 30: itx.registry.v1.Person
+	(*timestamppb.Timestamp)(nil),    // 31: google.protobuf.Timestamp
+	(*Token)(nil),                    // 32: itx.registry.v1.Token
+	(*Made)(nil),                     // 33: itx.registry.v1.Made
+	(*Installation)(nil),             // 34: itx.registry.v1.Installation
+	(*v1.Scope)(nil),                 // 35: itx.v1.Scope
 }
 var file_itx_registry_v1_keyring_proto_depIdxs = []int32{
-	27, // 0: itx.registry.v1.FindPersonResponse.grant:type_name -> itx.v1.Grant
+	29, // 0: itx.registry.v1.FindPersonResponse.grant:type_name -> itx.v1.Grant
 	4,  // 1: itx.registry.v1.ListDecidersResponse.deciders:type_name -> itx.registry.v1.Decider
-	28, // 2: itx.registry.v1.Decider.person:type_name -> itx.registry.v1.Person
-	27, // 3: itx.registry.v1.Decider.grant:type_name -> itx.v1.Grant
-	27, // 4: itx.registry.v1.AdmitChatResponse.grant:type_name -> itx.v1.Grant
-	27, // 5: itx.registry.v1.AdmitPersonResponse.grant:type_name -> itx.v1.Grant
-	29, // 6: itx.registry.v1.RedeemResponse.expires_at:type_name -> google.protobuf.Timestamp
-	30, // 7: itx.registry.v1.FindTokenResponse.token:type_name -> itx.registry.v1.Token
-	31, // 8: itx.registry.v1.ListDerivedResponse.made:type_name -> itx.registry.v1.Made
-	32, // 9: itx.registry.v1.ListDerivedResponse.installed:type_name -> itx.registry.v1.Installation
-	21, // 10: itx.registry.v1.SettleRevocationRequest.revocation:type_name -> itx.registry.v1.Revocation
-	31, // 11: itx.registry.v1.SettleRevocationResponse.ended:type_name -> itx.registry.v1.Made
-	30, // 12: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
-	33, // 13: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
-	27, // 14: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
-	28, // 15: itx.registry.v1.TokenCreated.person:type_name -> itx.registry.v1.Person
-	23, // 16: itx.registry.v1.TokenCreated.consent:type_name -> itx.registry.v1.Consent
-	29, // 17: itx.registry.v1.Consent.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 18: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
-	22, // 19: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
-	0,  // 20: itx.registry.v1.KeyringService.FindPerson:input_type -> itx.registry.v1.FindPersonRequest
-	2,  // 21: itx.registry.v1.KeyringService.ListDeciders:input_type -> itx.registry.v1.ListDecidersRequest
-	5,  // 22: itx.registry.v1.KeyringService.AdmitChat:input_type -> itx.registry.v1.AdmitChatRequest
-	7,  // 23: itx.registry.v1.KeyringService.SignInPerson:input_type -> itx.registry.v1.SignInPersonRequest
-	11, // 24: itx.registry.v1.KeyringService.Redeem:input_type -> itx.registry.v1.RedeemRequest
-	13, // 25: itx.registry.v1.KeyringService.Surrender:input_type -> itx.registry.v1.SurrenderRequest
-	9,  // 26: itx.registry.v1.KeyringService.AdmitPerson:input_type -> itx.registry.v1.AdmitPersonRequest
-	15, // 27: itx.registry.v1.KeyringService.FindToken:input_type -> itx.registry.v1.FindTokenRequest
-	17, // 28: itx.registry.v1.KeyringService.ListDerived:input_type -> itx.registry.v1.ListDerivedRequest
-	19, // 29: itx.registry.v1.KeyringService.SettleRevocation:input_type -> itx.registry.v1.SettleRevocationRequest
-	1,  // 30: itx.registry.v1.KeyringService.FindPerson:output_type -> itx.registry.v1.FindPersonResponse
-	3,  // 31: itx.registry.v1.KeyringService.ListDeciders:output_type -> itx.registry.v1.ListDecidersResponse
-	6,  // 32: itx.registry.v1.KeyringService.AdmitChat:output_type -> itx.registry.v1.AdmitChatResponse
-	8,  // 33: itx.registry.v1.KeyringService.SignInPerson:output_type -> itx.registry.v1.SignInPersonResponse
-	12, // 34: itx.registry.v1.KeyringService.Redeem:output_type -> itx.registry.v1.RedeemResponse
-	14, // 35: itx.registry.v1.KeyringService.Surrender:output_type -> itx.registry.v1.SurrenderResponse
-	10, // 36: itx.registry.v1.KeyringService.AdmitPerson:output_type -> itx.registry.v1.AdmitPersonResponse
-	16, // 37: itx.registry.v1.KeyringService.FindToken:output_type -> itx.registry.v1.FindTokenResponse
-	18, // 38: itx.registry.v1.KeyringService.ListDerived:output_type -> itx.registry.v1.ListDerivedResponse
-	20, // 39: itx.registry.v1.KeyringService.SettleRevocation:output_type -> itx.registry.v1.SettleRevocationResponse
-	30, // [30:40] is the sub-list for method output_type
-	20, // [20:30] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	30, // 2: itx.registry.v1.Decider.person:type_name -> itx.registry.v1.Person
+	29, // 3: itx.registry.v1.Decider.grant:type_name -> itx.v1.Grant
+	29, // 4: itx.registry.v1.AdmitChatResponse.grant:type_name -> itx.v1.Grant
+	29, // 5: itx.registry.v1.AdmitPersonResponse.grant:type_name -> itx.v1.Grant
+	31, // 6: itx.registry.v1.RedeemResponse.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 7: itx.registry.v1.FindTokenResponse.token:type_name -> itx.registry.v1.Token
+	32, // 8: itx.registry.v1.ListGlobalTokensResponse.tokens:type_name -> itx.registry.v1.Token
+	33, // 9: itx.registry.v1.ListDerivedResponse.made:type_name -> itx.registry.v1.Made
+	34, // 10: itx.registry.v1.ListDerivedResponse.installed:type_name -> itx.registry.v1.Installation
+	23, // 11: itx.registry.v1.SettleRevocationRequest.revocation:type_name -> itx.registry.v1.Revocation
+	33, // 12: itx.registry.v1.SettleRevocationResponse.ended:type_name -> itx.registry.v1.Made
+	32, // 13: itx.registry.v1.TokenCreated.token:type_name -> itx.registry.v1.Token
+	35, // 14: itx.registry.v1.TokenCreated.root:type_name -> itx.v1.Scope
+	29, // 15: itx.registry.v1.TokenCreated.stands_for:type_name -> itx.v1.Grant
+	30, // 16: itx.registry.v1.TokenCreated.person:type_name -> itx.registry.v1.Person
+	25, // 17: itx.registry.v1.TokenCreated.consent:type_name -> itx.registry.v1.Consent
+	31, // 18: itx.registry.v1.Consent.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 19: itx.registry.v1.TokensState.tokens:type_name -> itx.registry.v1.TokensState.TokensEntry
+	24, // 20: itx.registry.v1.TokensState.TokensEntry.value:type_name -> itx.registry.v1.TokenCreated
+	0,  // 21: itx.registry.v1.KeyringService.FindPerson:input_type -> itx.registry.v1.FindPersonRequest
+	2,  // 22: itx.registry.v1.KeyringService.ListDeciders:input_type -> itx.registry.v1.ListDecidersRequest
+	5,  // 23: itx.registry.v1.KeyringService.AdmitChat:input_type -> itx.registry.v1.AdmitChatRequest
+	7,  // 24: itx.registry.v1.KeyringService.SignInPerson:input_type -> itx.registry.v1.SignInPersonRequest
+	11, // 25: itx.registry.v1.KeyringService.Redeem:input_type -> itx.registry.v1.RedeemRequest
+	13, // 26: itx.registry.v1.KeyringService.Surrender:input_type -> itx.registry.v1.SurrenderRequest
+	9,  // 27: itx.registry.v1.KeyringService.AdmitPerson:input_type -> itx.registry.v1.AdmitPersonRequest
+	15, // 28: itx.registry.v1.KeyringService.FindToken:input_type -> itx.registry.v1.FindTokenRequest
+	17, // 29: itx.registry.v1.KeyringService.ListGlobalTokens:input_type -> itx.registry.v1.ListGlobalTokensRequest
+	19, // 30: itx.registry.v1.KeyringService.ListDerived:input_type -> itx.registry.v1.ListDerivedRequest
+	21, // 31: itx.registry.v1.KeyringService.SettleRevocation:input_type -> itx.registry.v1.SettleRevocationRequest
+	1,  // 32: itx.registry.v1.KeyringService.FindPerson:output_type -> itx.registry.v1.FindPersonResponse
+	3,  // 33: itx.registry.v1.KeyringService.ListDeciders:output_type -> itx.registry.v1.ListDecidersResponse
+	6,  // 34: itx.registry.v1.KeyringService.AdmitChat:output_type -> itx.registry.v1.AdmitChatResponse
+	8,  // 35: itx.registry.v1.KeyringService.SignInPerson:output_type -> itx.registry.v1.SignInPersonResponse
+	12, // 36: itx.registry.v1.KeyringService.Redeem:output_type -> itx.registry.v1.RedeemResponse
+	14, // 37: itx.registry.v1.KeyringService.Surrender:output_type -> itx.registry.v1.SurrenderResponse
+	10, // 38: itx.registry.v1.KeyringService.AdmitPerson:output_type -> itx.registry.v1.AdmitPersonResponse
+	16, // 39: itx.registry.v1.KeyringService.FindToken:output_type -> itx.registry.v1.FindTokenResponse
+	18, // 40: itx.registry.v1.KeyringService.ListGlobalTokens:output_type -> itx.registry.v1.ListGlobalTokensResponse
+	20, // 41: itx.registry.v1.KeyringService.ListDerived:output_type -> itx.registry.v1.ListDerivedResponse
+	22, // 42: itx.registry.v1.KeyringService.SettleRevocation:output_type -> itx.registry.v1.SettleRevocationResponse
+	32, // [32:43] is the sub-list for method output_type
+	21, // [21:32] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_keyring_proto_init() }
@@ -1731,14 +1847,14 @@ func file_itx_registry_v1_keyring_proto_init() {
 	}
 	file_itx_registry_v1_identity_proto_init()
 	file_itx_registry_v1_tokens_proto_init()
-	file_itx_registry_v1_keyring_proto_msgTypes[21].OneofWrappers = []any{}
+	file_itx_registry_v1_keyring_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_keyring_proto_rawDesc), len(file_itx_registry_v1_keyring_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,7 @@ const (
 	KeyringService_Surrender_FullMethodName        = "/itx.registry.v1.KeyringService/Surrender"
 	KeyringService_AdmitPerson_FullMethodName      = "/itx.registry.v1.KeyringService/AdmitPerson"
 	KeyringService_FindToken_FullMethodName        = "/itx.registry.v1.KeyringService/FindToken"
+	KeyringService_ListGlobalTokens_FullMethodName = "/itx.registry.v1.KeyringService/ListGlobalTokens"
 	KeyringService_ListDerived_FullMethodName      = "/itx.registry.v1.KeyringService/ListDerived"
 	KeyringService_SettleRevocation_FullMethodName = "/itx.registry.v1.KeyringService/SettleRevocation"
 )
@@ -53,6 +54,8 @@ type KeyringServiceClient interface {
 	AdmitPerson(ctx context.Context, in *AdmitPersonRequest, opts ...grpc.CallOption) (*AdmitPersonResponse, error)
 	// Returns a token or a person that has not ended, or no token.
 	FindToken(ctx context.Context, in *FindTokenRequest, opts ...grpc.CallOption) (*FindTokenResponse, error)
+	// Returns a page of the live tokens of "global" that reach a project.
+	ListGlobalTokens(ctx context.Context, in *ListGlobalTokensRequest, opts ...grpc.CallOption) (*ListGlobalTokensResponse, error)
 	// Returns what a token made and installed in one project.
 	ListDerived(ctx context.Context, in *ListDerivedRequest, opts ...grpc.CallOption) (*ListDerivedResponse, error)
 	// Ends, in one project, what came from a token that has been revoked.
@@ -147,6 +150,16 @@ func (c *keyringServiceClient) FindToken(ctx context.Context, in *FindTokenReque
 	return out, nil
 }
 
+func (c *keyringServiceClient) ListGlobalTokens(ctx context.Context, in *ListGlobalTokensRequest, opts ...grpc.CallOption) (*ListGlobalTokensResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListGlobalTokensResponse)
+	err := c.cc.Invoke(ctx, KeyringService_ListGlobalTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *keyringServiceClient) ListDerived(ctx context.Context, in *ListDerivedRequest, opts ...grpc.CallOption) (*ListDerivedResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListDerivedResponse)
@@ -189,6 +202,8 @@ type KeyringServiceServer interface {
 	AdmitPerson(context.Context, *AdmitPersonRequest) (*AdmitPersonResponse, error)
 	// Returns a token or a person that has not ended, or no token.
 	FindToken(context.Context, *FindTokenRequest) (*FindTokenResponse, error)
+	// Returns a page of the live tokens of "global" that reach a project.
+	ListGlobalTokens(context.Context, *ListGlobalTokensRequest) (*ListGlobalTokensResponse, error)
 	// Returns what a token made and installed in one project.
 	ListDerived(context.Context, *ListDerivedRequest) (*ListDerivedResponse, error)
 	// Ends, in one project, what came from a token that has been revoked.
@@ -226,6 +241,9 @@ func (UnimplementedKeyringServiceServer) AdmitPerson(context.Context, *AdmitPers
 }
 func (UnimplementedKeyringServiceServer) FindToken(context.Context, *FindTokenRequest) (*FindTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method FindToken not implemented")
+}
+func (UnimplementedKeyringServiceServer) ListGlobalTokens(context.Context, *ListGlobalTokensRequest) (*ListGlobalTokensResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListGlobalTokens not implemented")
 }
 func (UnimplementedKeyringServiceServer) ListDerived(context.Context, *ListDerivedRequest) (*ListDerivedResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListDerived not implemented")
@@ -398,6 +416,24 @@ func _KeyringService_FindToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _KeyringService_ListGlobalTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListGlobalTokensRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(KeyringServiceServer).ListGlobalTokens(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: KeyringService_ListGlobalTokens_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(KeyringServiceServer).ListGlobalTokens(ctx, req.(*ListGlobalTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _KeyringService_ListDerived_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListDerivedRequest)
 	if err := dec(in); err != nil {
@@ -472,6 +508,10 @@ var KeyringService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "FindToken",
 			Handler:    _KeyringService_FindToken_Handler,
+		},
+		{
+			MethodName: "ListGlobalTokens",
+			Handler:    _KeyringService_ListGlobalTokens_Handler,
 		},
 		{
 			MethodName: "ListDerived",

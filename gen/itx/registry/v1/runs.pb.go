@@ -369,7 +369,9 @@ type ListRunsRequest struct {
 	// Only those that are older than the run with this id.
 	After string `protobuf:"bytes,7,opt,name=after,proto3" json:"after,omitempty"`
 	// 1,000 by default, and 10,000 at most.
-	Limit         int32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit int32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Only those that were requested at this time or earlier.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +460,13 @@ func (x *ListRunsRequest) GetLimit() int32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListRunsRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
 }
 
 type ListRunsResponse struct {
@@ -569,7 +578,9 @@ type TraceRunResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Calls []*TracedCall          `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
 	// A page ends at 12 MiB. This says that calls follow it.
-	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// The script's source, on the first page, for as long as the run has its values. Only members see it.
+	Code          string `protobuf:"bytes,3,opt,name=code,proto3" json:"code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -616,6 +627,13 @@ func (x *TraceRunResponse) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *TraceRunResponse) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
 }
 
 type TracedCall struct {
@@ -1073,7 +1091,7 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
 	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\"F\n" +
 	"\x11CancelRunResponse\x121\n" +
-	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\"\xd9\x02\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\"\x8b\x03\n" +
 	"\x0fListRunsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12V\n" +
 	"\x05state\x18\x02 \x01(\tB@\xbaH=\xd8\x01\x01r8R\x06queuedR\arunningR\awaitingR\tsucceededR\x06failedR\tcancelledR\x05state\x12\"\n" +
@@ -1082,16 +1100,18 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\x06person\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\xc0\x02R\x06person\x120\n" +
 	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1d\n" +
 	"\x05after\x18\a \x01(\tB\a\xbaH\x04r\x02(@R\x05after\x12\x1d\n" +
-	"\x05limit\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"G\n" +
+	"\x05limit\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x120\n" +
+	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"G\n" +
 	"\x10ListRunsResponse\x123\n" +
 	"\x04runs\x18\x01 \x03(\v2\x1f.itx.registry.v1.GetRunResponseR\x04runs\"x\n" +
 	"\x0fTraceRunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
 	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\x12\x1d\n" +
-	"\x05after\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05after\"_\n" +
+	"\x05after\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05after\"s\n" +
 	"\x10TraceRunResponse\x121\n" +
 	"\x05calls\x18\x01 \x03(\v2\x1b.itx.registry.v1.TracedCallR\x05calls\x12\x18\n" +
-	"\x04more\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x04more\"\x8b\x04\n" +
+	"\x04more\x18\x02 \x01(\bB\x04\xb8\x97$\x01R\x04more\x12\x12\n" +
+	"\x04code\x18\x03 \x01(\tR\x04code\"\x8b\x04\n" +
 	"\n" +
 	"TracedCall\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x12*\n" +
@@ -1177,31 +1197,32 @@ var file_itx_registry_v1_runs_proto_depIdxs = []int32{
 	16, // 0: itx.registry.v1.WaitRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
 	16, // 1: itx.registry.v1.CancelRunResponse.run:type_name -> itx.registry.v1.GetRunResponse
 	17, // 2: itx.registry.v1.ListRunsRequest.since:type_name -> google.protobuf.Timestamp
-	16, // 3: itx.registry.v1.ListRunsResponse.runs:type_name -> itx.registry.v1.GetRunResponse
-	10, // 4: itx.registry.v1.TraceRunResponse.calls:type_name -> itx.registry.v1.TracedCall
-	17, // 5: itx.registry.v1.TracedCall.at:type_name -> google.protobuf.Timestamp
-	18, // 6: itx.registry.v1.TracedCall.requests:type_name -> itx.registry.v1.TracedRequest
-	11, // 7: itx.registry.v1.TracedCall.decisions:type_name -> itx.registry.v1.TracedDecision
-	19, // 8: itx.registry.v1.ExportRunResponse.trace:type_name -> itx.registry.v1.TraceFile
-	0,  // 9: itx.registry.v1.RunsService.StartRun:input_type -> itx.registry.v1.StartRunRequest
-	2,  // 10: itx.registry.v1.RunsService.WaitRun:input_type -> itx.registry.v1.WaitRunRequest
-	4,  // 11: itx.registry.v1.RunsService.CancelRun:input_type -> itx.registry.v1.CancelRunRequest
-	6,  // 12: itx.registry.v1.RunsService.ListRuns:input_type -> itx.registry.v1.ListRunsRequest
-	8,  // 13: itx.registry.v1.RunsService.TraceRun:input_type -> itx.registry.v1.TraceRunRequest
-	12, // 14: itx.registry.v1.RunsService.ExportRun:input_type -> itx.registry.v1.ExportRunRequest
-	14, // 15: itx.registry.v1.RunsService.ReleaseRuns:input_type -> itx.registry.v1.ReleaseRunsRequest
-	1,  // 16: itx.registry.v1.RunsService.StartRun:output_type -> itx.registry.v1.StartRunResponse
-	3,  // 17: itx.registry.v1.RunsService.WaitRun:output_type -> itx.registry.v1.WaitRunResponse
-	5,  // 18: itx.registry.v1.RunsService.CancelRun:output_type -> itx.registry.v1.CancelRunResponse
-	7,  // 19: itx.registry.v1.RunsService.ListRuns:output_type -> itx.registry.v1.ListRunsResponse
-	9,  // 20: itx.registry.v1.RunsService.TraceRun:output_type -> itx.registry.v1.TraceRunResponse
-	13, // 21: itx.registry.v1.RunsService.ExportRun:output_type -> itx.registry.v1.ExportRunResponse
-	15, // 22: itx.registry.v1.RunsService.ReleaseRuns:output_type -> itx.registry.v1.ReleaseRunsResponse
-	16, // [16:23] is the sub-list for method output_type
-	9,  // [9:16] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	17, // 3: itx.registry.v1.ListRunsRequest.until:type_name -> google.protobuf.Timestamp
+	16, // 4: itx.registry.v1.ListRunsResponse.runs:type_name -> itx.registry.v1.GetRunResponse
+	10, // 5: itx.registry.v1.TraceRunResponse.calls:type_name -> itx.registry.v1.TracedCall
+	17, // 6: itx.registry.v1.TracedCall.at:type_name -> google.protobuf.Timestamp
+	18, // 7: itx.registry.v1.TracedCall.requests:type_name -> itx.registry.v1.TracedRequest
+	11, // 8: itx.registry.v1.TracedCall.decisions:type_name -> itx.registry.v1.TracedDecision
+	19, // 9: itx.registry.v1.ExportRunResponse.trace:type_name -> itx.registry.v1.TraceFile
+	0,  // 10: itx.registry.v1.RunsService.StartRun:input_type -> itx.registry.v1.StartRunRequest
+	2,  // 11: itx.registry.v1.RunsService.WaitRun:input_type -> itx.registry.v1.WaitRunRequest
+	4,  // 12: itx.registry.v1.RunsService.CancelRun:input_type -> itx.registry.v1.CancelRunRequest
+	6,  // 13: itx.registry.v1.RunsService.ListRuns:input_type -> itx.registry.v1.ListRunsRequest
+	8,  // 14: itx.registry.v1.RunsService.TraceRun:input_type -> itx.registry.v1.TraceRunRequest
+	12, // 15: itx.registry.v1.RunsService.ExportRun:input_type -> itx.registry.v1.ExportRunRequest
+	14, // 16: itx.registry.v1.RunsService.ReleaseRuns:input_type -> itx.registry.v1.ReleaseRunsRequest
+	1,  // 17: itx.registry.v1.RunsService.StartRun:output_type -> itx.registry.v1.StartRunResponse
+	3,  // 18: itx.registry.v1.RunsService.WaitRun:output_type -> itx.registry.v1.WaitRunResponse
+	5,  // 19: itx.registry.v1.RunsService.CancelRun:output_type -> itx.registry.v1.CancelRunResponse
+	7,  // 20: itx.registry.v1.RunsService.ListRuns:output_type -> itx.registry.v1.ListRunsResponse
+	9,  // 21: itx.registry.v1.RunsService.TraceRun:output_type -> itx.registry.v1.TraceRunResponse
+	13, // 22: itx.registry.v1.RunsService.ExportRun:output_type -> itx.registry.v1.ExportRunResponse
+	15, // 23: itx.registry.v1.RunsService.ReleaseRuns:output_type -> itx.registry.v1.ReleaseRunsResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_runs_proto_init() }

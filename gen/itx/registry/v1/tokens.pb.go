@@ -371,7 +371,9 @@ type ListTokensRequest struct {
 	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
 	Limit int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Lists, in place of the live ones, the members' and confined tokens that have expired and can still be revoked.
-	Expired       bool `protobuf:"varint,4,opt,name=expired,proto3" json:"expired,omitempty"`
+	Expired bool `protobuf:"varint,4,opt,name=expired,proto3" json:"expired,omitempty"`
+	// Lists, in place of the project's own, the tokens that were made at "global" and reach it. Only the admin can revoke those.
+	Global        bool `protobuf:"varint,5,opt,name=global,proto3" json:"global,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +432,13 @@ func (x *ListTokensRequest) GetLimit() int32 {
 func (x *ListTokensRequest) GetExpired() bool {
 	if x != nil {
 		return x.Expired
+	}
+	return false
+}
+
+func (x *ListTokensRequest) GetGlobal() bool {
+	if x != nil {
+		return x.Global
 	}
 	return false
 }
@@ -874,12 +883,13 @@ const file_itx_registry_v1_tokens_proto_rawDesc = "" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +
 	"\acontext\x18\x03 \x01(\tR\acontext\x129\n" +
 	"\n" +
-	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"|\n" +
+	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\x94\x01\n" +
 	"\x11ListTokensRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
 	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12\x18\n" +
-	"\aexpired\x18\x04 \x01(\bR\aexpired\"D\n" +
+	"\aexpired\x18\x04 \x01(\bR\aexpired\x12\x16\n" +
+	"\x06global\x18\x05 \x01(\bR\x06global\"D\n" +
 	"\x12ListTokensResponse\x12.\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x16.itx.registry.v1.TokenR\x06tokens\"C\n" +
 	"\x0fGetTokenRequest\x12\x18\n" +

@@ -41,7 +41,7 @@ func New(conn grpc.ClientConnInterface) capability.Capability {
 		"get":     byID(capability.Bind(registryv1.NewRegistryServiceClient(conn).GetRun, whole, id)),
 		"wait":    byID(capability.Bind(r.wait, "run", id, options)),
 		"cancel":  byID(capability.Bind(c.CancelRun, "run", id)),
-		"list":    withSince(capability.Bind(c.ListRuns, "runs", options)),
+		"list":    withTime("since", withTime("until", capability.Bind(c.ListRuns, "runs", options))),
 		"trace":   byID(capability.Bind(c.TraceRun, "calls", id, options)),
 		"release": byID(capability.Bind(c.ReleaseRuns, nothing, id)),
 		"sleep":   sleep,
@@ -58,13 +58,13 @@ func byID(method capability.Method) capability.Method {
 	}
 }
 
-// withSince lets `list` take a time as the number that Date.now gives.
-func withSince(list capability.Method) capability.Method {
+// withTime lets `list` take the option of a name as the number that Date.now gives.
+func withTime(name string, list capability.Method) capability.Method {
 	return func(ctx context.Context, on capability.Target, args []value.Value) (value.Value, error) {
 		var options map[string]value.Value
 		var ms float64
-		if capability.Arg(args, 0).Decode(&options) == nil && options["since"].Decode(&ms) == nil && ms != 0 {
-			options["since"] = value.Of(time.UnixMilli(int64(ms)).UTC())
+		if capability.Arg(args, 0).Decode(&options) == nil && options[name].Decode(&ms) == nil && ms != 0 {
+			options[name] = value.Of(time.UnixMilli(int64(ms)).UTC())
 			args = slices.Concat([]value.Value{value.Of(options)}, args[1:])
 		}
 		return list(ctx, on, args)
