@@ -9,7 +9,7 @@ import (
 // HTML returns a text as a fragment of HTML that loads nothing, and whose links show their targets.
 func HTML(nodes []Node) string {
 	var out strings.Builder
-	writeHTML(&out, nodes)
+	writeHTML(&out, ShowTargets(nodes))
 	return out.String()
 }
 
@@ -24,12 +24,7 @@ func writeHTML(out *strings.Builder, nodes []Node) {
 			out.WriteString("<hr>")
 			continue
 		case Link:
-			format := `<a href="%[1]s">%[1]s</a>`
-			if node.HidesTarget() {
-				writeHTML(out, node.Children)
-				format = " (" + format + ")"
-			}
-			fmt.Fprintf(out, format, html.EscapeString(node.URL))
+			fmt.Fprintf(out, `<a href="%[1]s">%[1]s</a>`, html.EscapeString(node.URL))
 			continue
 		case Heading:
 			tag = fmt.Sprint(tag, node.Number)

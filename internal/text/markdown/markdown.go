@@ -45,6 +45,8 @@ const (
 	maxDepth = 24
 	// maxMarks bounds the characters that open something in one text, since the parser's time can grow with their square.
 	maxMarks = 20_000
+	// maxCells bounds the cells of one text's tables. Short rows are filled up, so a small text could have very many.
+	maxCells = 50_000
 )
 
 // A Node is a part of a text. Text, Block and Code have text, and the others have children.
@@ -54,17 +56,15 @@ type Node struct {
 	// URL is where a link leads.
 	URL string `json:"url,omitempty"`
 	// Number is a heading's level, or the first number of a list.
-	Number   int    `json:"number,omitzero"`
+	Number int `json:"number,omitzero"`
+	// Align is "left", "center" or "right" for a cell whose column asks for it.
+	Align    string `json:"align,omitempty"`
 	Children []Node `json:"children,omitempty"`
 }
 
 // Parse reads GitHub's Markdown. A line break stays one.
 func Parse(source string) []Node {
-	marks := 0
-	for _, mark := range []string{"[", "*", "_", "~", ">", "<"} {
-		marks += strings.Count(source, mark)
-	}
-	if marks <= maxMarks {
+	if affordable(source) {
 		c := converter{source: []byte(source)}
 		parser := goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough, extension.Linkify)).Parser()
 		if nodes := c.children(parser.Parse(text.NewReader(c.source)), 0); !c.tooDeep {
@@ -72,6 +72,22 @@ func Parse(source string) []Node {
 		}
 	}
 	return []Node{{Kind: Paragraph, Children: []Node{{Kind: Text, Text: source}}}}
+}
+
+// affordable reports whether a text is within maxMarks and maxCells.
+func affordable(source string) bool {
+	marks, cells, columns := 0, 0, 0
+	for _, mark := range []string{"[", "*", "_", "~", ">", "<"} {
+		marks += strings.Count(source, mark)
+	}
+	for line := range strings.Lines(source) {
+		if strings.Trim(line, " \t\r\n") == "" { // It ends a table.
+			columns = 0
+		}
+		columns = max(columns, strings.Count(line, "|"))
+		cells += columns
+	}
+	return marks <= maxMarks && cells <= maxCells
 }
 
 type converter struct {
@@ -125,6 +141,9 @@ func (c *converter) convert(from ast.Node, depth int) []Node {
 		node.Kind = Cell
 		if n.Parent().Kind() == east.KindTableHeader {
 			node.Kind = Head
+		}
+		if n.Alignment != east.AlignNone {
+			node.Align = n.Alignment.String()
 		}
 	default:
 		node.Kind = containers[from.Kind()]
@@ -186,6 +205,23 @@ func Plain(nodes []Node) string {
 		text.WriteString(Plain(node.Children))
 	}
 	return text.String()
+}
+
+// ShowTargets returns nodes in which each link has no children, and is to be shown as its URL. Any other text that
+// a link had comes before it.
+func ShowTargets(nodes []Node) (shown []Node) {
+	for _, node := range nodes {
+		switch target := (Node{Kind: Link, URL: node.URL}); {
+		case node.Kind != Link:
+			node.Children = ShowTargets(node.Children)
+			shown = append(shown, node)
+		case node.HidesTarget():
+			shown = append(append(shown, ShowTargets(node.Children)...), Node{Kind: Text, Text: " ("}, target, Node{Kind: Text, Text: ")"})
+		default:
+			shown = append(shown, target)
+		}
+	}
+	return shown
 }
 
 // HidesTarget reports whether a link's text is not its target, which must then be shown too.

@@ -24,6 +24,11 @@ func TestHTML(t *testing.T) {
 	}
 }
 
+func TestAColumnKeepsItsAlignment(t *testing.T) {
+	row := Parse("a | b | c\n--|--:|:-:\n1 | 2 | 3")[0].Children[1].Children
+	assert.Equal(t, []string{"", "right", "center"}, []string{row[0].Align, row[1].Align, row[2].Align})
+}
+
 func TestSpans(t *testing.T) {
 	assert.Equal(t, []Span{
 		{Style{Strong: true}, "Order"},
@@ -35,7 +40,8 @@ func TestSpans(t *testing.T) {
 }
 
 func TestWhatIsTooIntricateIsShownAsWritten(t *testing.T) {
-	for _, source := range []string{strings.Repeat("> ", 100) + "a", strings.Repeat("[a](", 30_000)} {
+	wide := strings.Repeat("a|", 1000) + "\n" + strings.Repeat("-|", 1000) + strings.Repeat("\nb", 1000)
+	for _, source := range []string{strings.Repeat("> ", 100) + "a", strings.Repeat("[a](", 30_000), wide} {
 		assert.Equal(t, source, Unstyled(Spans(Parse(source))))
 	}
 }
