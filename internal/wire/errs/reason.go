@@ -20,6 +20,8 @@ const (
 	Interrupted Reason = "interrupted"
 	// Revoked says that a token, an alias or a mount that the grant was obtained through has ended.
 	Revoked Reason = "revoked"
+	// Rejected says that a person has rejected the call.
+	Rejected Reason = "rejected"
 	// DiskFull and OverQuota refuse a write for lack of room.
 	DiskFull  Reason = "disk-full"
 	OverQuota Reason = "over-quota"

@@ -152,7 +152,7 @@ func (q *Queue) sendOutcome(ctx context.Context, project string, end delivery, s
 	case a.GetState() == expired:
 		err = errs.Forbidden.Errorf("no one decided the approval %s in time, and the call was not made", a.GetId()).Because(expired)
 	case a.GetState() == rejected:
-		err = errs.Forbidden.Errorf("the approval %s was rejected: %s", a.GetId(), cmp.Or(a.GetDecision().GetReason(), "no reason was given")).Because(rejected)
+		err = errs.Forbidden.Errorf("the approval %s was rejected: %s", a.GetId(), cmp.Or(a.GetDecision().GetReason(), "no reason was given")).Because(errs.Rejected)
 	case outcome.GetError() != "":
 		err = errs.Parse(outcome.GetError())
 	case whole.GetResponse() != nil:

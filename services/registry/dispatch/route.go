@@ -207,6 +207,9 @@ func (route *Route) Bases() (bases []*itxv1.Basis) {
 	return bases
 }
 
+// Hidden reports whether nothing answers because a narrowing does not inherit the path.
+func (route *Route) Hidden() bool { return route.ceiling > 0 && !route.Found() }
+
 // Spellings returns the other paths that name the same operation.
 func (route *Route) Spellings() [][]string { return route.spellings }
 

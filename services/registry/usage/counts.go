@@ -31,13 +31,13 @@ type row struct {
 
 func (r row) at() time.Time { return time.Unix(r.start, 0) }
 
-type totals struct{ calls, errors, micros int64 }
+type totals struct{ calls, errors, denied, micros int64 }
 
 // add counts calls in the period of a length that a time falls in.
 func (c counts) add(at time.Time, length time.Duration, name string, more totals) {
 	key := row{at.Truncate(length).Unix(), name}
 	sum := c[key]
-	c[key] = totals{sum.calls + more.calls, sum.errors + more.errors, sum.micros + more.micros}
+	c[key] = totals{sum.calls + more.calls, sum.errors + more.errors, sum.denied + more.denied, sum.micros + more.micros}
 }
 
 // addBounded is add for the counts of about an hour, whose names users choose.
@@ -52,7 +52,7 @@ func (c counts) addBounded(at time.Time, name string, more totals) {
 
 func (c counts) addRecord(record *registryv1.UsageRecord, length time.Duration) {
 	for _, u := range record.GetUsage() {
-		c.add(u.GetAt().AsTime(), length, u.GetCapability(), totals{u.GetCalls(), u.GetErrors(), u.GetDurationUs()})
+		c.add(u.GetAt().AsTime(), length, u.GetCapability(), totals{u.GetCalls(), u.GetErrors(), u.GetDenied(), u.GetDurationUs()})
 	}
 }
 
@@ -61,7 +61,7 @@ func (c counts) sorted() (rows []*registryv1.Usage) {
 	for _, key := range slices.SortedFunc(maps.Keys(c), func(a, b row) int { return cmp.Or(cmp.Compare(a.start, b.start), strings.Compare(a.name, b.name)) }) {
 		sum := c[key]
 		rows = append(rows, &registryv1.Usage{
-			At: &timestamppb.Timestamp{Seconds: key.start}, Capability: key.name, Calls: sum.calls, Errors: sum.errors, DurationUs: sum.micros,
+			At: &timestamppb.Timestamp{Seconds: key.start}, Capability: key.name, Calls: sum.calls, Errors: sum.errors, Denied: sum.denied, DurationUs: sum.micros,
 		})
 	}
 	return rows

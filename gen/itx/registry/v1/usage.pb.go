@@ -147,7 +147,7 @@ func (x *GetUsageResponse) GetUsage() []*Usage {
 	return nil
 }
 
-// The calls that reached one capability in one period.
+// The calls of one capability in one period.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	At    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
@@ -155,8 +155,10 @@ type Usage struct {
 	Capability string `protobuf:"bytes,2,opt,name=capability,proto3" json:"capability,omitempty"`
 	Calls      int64  `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
 	Errors     int64  `protobuf:"varint,4,opt,name=errors,proto3" json:"errors,omitempty"`
-	// The time that they took together.
-	DurationUs    int64 `protobuf:"varint,5,opt,name=duration_us,json=durationUs,proto3" json:"duration_us,omitempty"`
+	// The time that they took together, without those that were denied.
+	DurationUs int64 `protobuf:"varint,5,opt,name=duration_us,json=durationUs,proto3" json:"duration_us,omitempty"`
+	// Those of the errors that are refusals: by a gate, a narrowing, a rule or an approver, or for want of rights.
+	Denied        int64 `protobuf:"varint,6,opt,name=denied,proto3" json:"denied,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +228,13 @@ func (x *Usage) GetDurationUs() int64 {
 	return 0
 }
 
+func (x *Usage) GetDenied() int64 {
+	if x != nil {
+		return x.Denied
+	}
+	return 0
+}
+
 // An hour's usage as it is stored.
 type UsageRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -284,7 +293,7 @@ const file_itx_registry_v1_usage_proto_rawDesc = "" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1b\n" +
 	"\tperiod_ms\x18\x03 \x01(\x03R\bperiodMs\x12,\n" +
-	"\x05usage\x18\x04 \x03(\v2\x16.itx.registry.v1.UsageR\x05usage\"\xa2\x01\n" +
+	"\x05usage\x18\x04 \x03(\v2\x16.itx.registry.v1.UsageR\x05usage\"\xba\x01\n" +
 	"\x05Usage\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x1e\n" +
 	"\n" +
@@ -293,7 +302,8 @@ const file_itx_registry_v1_usage_proto_rawDesc = "" +
 	"\x05calls\x18\x03 \x01(\x03R\x05calls\x12\x16\n" +
 	"\x06errors\x18\x04 \x01(\x03R\x06errors\x12\x1f\n" +
 	"\vduration_us\x18\x05 \x01(\x03R\n" +
-	"durationUs\";\n" +
+	"durationUs\x12\x16\n" +
+	"\x06denied\x18\x06 \x01(\x03R\x06denied\";\n" +
 	"\vUsageRecord\x12,\n" +
 	"\x05usage\x18\x01 \x03(\v2\x16.itx.registry.v1.UsageR\x05usageB\xbc\x01\n" +
 	"\x13com.itx.registry.v1B\n" +
