@@ -143,7 +143,7 @@ func door(request proto.Message) (*registryv1.AdmitRequest, error) {
 		"CreateRequest": "create", "ConfigureRequest": "configure", "DeleteRequest": "delete", "GetRequest": "info",
 		"MessageRequest": "message", "AskRequest": "ask", "AppendRequest": "append", "SendMessageRequest": "sendMessage", "ResumeRequest": "resume",
 		"SnapshotRequest": "processor", "WatchRequest": "liveState",
-		"ListRequest": "list", "SnapshotCollectionRequest": "processor", "WatchCollectionRequest": "liveState",
+		"ListRequest": "list", "ListLastMessagesRequest": "list", "SnapshotCollectionRequest": "processor", "WatchCollectionRequest": "liveState",
 		"StopRequest": "stop", "ListTimersRequest": "timers", "CancelTimerRequest": "cancelTimer", "ForkRequest": "fork", "GetAttachmentRequest": "attachment",
 	}[name]
 	onContext := map[string][]string{

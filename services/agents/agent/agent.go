@@ -128,6 +128,9 @@ func (a *Agent) commit(ctx context.Context, decide decision) ([]*streamsv1.Event
 			return nil, err
 		}
 		commit.Essential = slices.ContainsFunc(commit.GetEvents(), journal.IsEssential)
+		if slices.ContainsFunc(commit.GetEvents(), isMessage) {
+			commit.Records = append(slices.Clip(commit.GetRecords()), lastMessage(a.Path))
+		}
 		wakes = !a.awake && slices.ContainsFunc(commit.GetEvents(), journal.GivesWork)
 		if wakes {
 			commit.Due = append(commit.Due, a.turnDue())

@@ -175,7 +175,7 @@ func (s *Set) Erase(ctx context.Context, project, path, deletedContext string) e
 	for _, t := range state.GetTimers() {
 		cleanup.Done = append(cleanup.Done, timerDue(a, t))
 	}
-	cleanup.DeleteRecords = []string{timerHold(a)}
+	cleanup.DeleteRecords = []string{timerHold(a), lastMessagePrefix + path}
 	for _, id := range state.GetAwaits() {
 		cleanup.DeleteRecords = append(cleanup.DeleteRecords, journal.AwaitKey(id))
 	}

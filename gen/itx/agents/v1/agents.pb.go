@@ -13,6 +13,7 @@ import (
 	_ "google.golang.org/genproto/googleapis/api/annotations"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -2830,6 +2831,164 @@ func (x *ListResponse) GetAgents() []*AgentCatalogRecord {
 	return nil
 }
 
+type ListLastMessagesRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Only those after the one with this path.
+	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit         int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLastMessagesRequest) Reset() {
+	*x = ListLastMessagesRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLastMessagesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLastMessagesRequest) ProtoMessage() {}
+
+func (x *ListLastMessagesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLastMessagesRequest.ProtoReflect.Descriptor instead.
+func (*ListLastMessagesRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *ListLastMessagesRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ListLastMessagesRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListLastMessagesRequest) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListLastMessagesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Agents        []*LastMessage         `protobuf:"bytes,1,rep,name=agents,proto3" json:"agents,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLastMessagesResponse) Reset() {
+	*x = ListLastMessagesResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLastMessagesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLastMessagesResponse) ProtoMessage() {}
+
+func (x *ListLastMessagesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLastMessagesResponse.ProtoReflect.Descriptor instead.
+func (*ListLastMessagesResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *ListLastMessagesResponse) GetAgents() []*LastMessage {
+	if x != nil {
+		return x.Agents
+	}
+	return nil
+}
+
+type LastMessage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The agent's.
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LastMessage) Reset() {
+	*x = LastMessage{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LastMessage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LastMessage) ProtoMessage() {}
+
+func (x *LastMessage) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LastMessage.ProtoReflect.Descriptor instead.
+func (*LastMessage) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *LastMessage) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *LastMessage) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
 type SnapshotCollectionRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -2841,7 +3000,7 @@ type SnapshotCollectionRequest struct {
 
 func (x *SnapshotCollectionRequest) Reset() {
 	*x = SnapshotCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2853,7 +3012,7 @@ func (x *SnapshotCollectionRequest) String() string {
 func (*SnapshotCollectionRequest) ProtoMessage() {}
 
 func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[52]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2866,7 +3025,7 @@ func (x *SnapshotCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionRequest.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{52}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SnapshotCollectionRequest) GetNamespace() string {
@@ -2893,7 +3052,7 @@ type SnapshotCollectionResponse struct {
 
 func (x *SnapshotCollectionResponse) Reset() {
 	*x = SnapshotCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2905,7 +3064,7 @@ func (x *SnapshotCollectionResponse) String() string {
 func (*SnapshotCollectionResponse) ProtoMessage() {}
 
 func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[53]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2918,7 +3077,7 @@ func (x *SnapshotCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotCollectionResponse.ProtoReflect.Descriptor instead.
 func (*SnapshotCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{53}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *SnapshotCollectionResponse) GetOffset() int64 {
@@ -2944,7 +3103,7 @@ type WatchCollectionRequest struct {
 
 func (x *WatchCollectionRequest) Reset() {
 	*x = WatchCollectionRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2956,7 +3115,7 @@ func (x *WatchCollectionRequest) String() string {
 func (*WatchCollectionRequest) ProtoMessage() {}
 
 func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[54]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2969,7 +3128,7 @@ func (x *WatchCollectionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionRequest.ProtoReflect.Descriptor instead.
 func (*WatchCollectionRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{54}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *WatchCollectionRequest) GetNamespace() string {
@@ -2992,7 +3151,7 @@ type WatchCollectionResponse struct {
 
 func (x *WatchCollectionResponse) Reset() {
 	*x = WatchCollectionResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3004,7 +3163,7 @@ func (x *WatchCollectionResponse) String() string {
 func (*WatchCollectionResponse) ProtoMessage() {}
 
 func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[55]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3017,7 +3176,7 @@ func (x *WatchCollectionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCollectionResponse.ProtoReflect.Descriptor instead.
 func (*WatchCollectionResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{55}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *WatchCollectionResponse) GetOffset() int64 {
@@ -3058,7 +3217,7 @@ type ChatRequest struct {
 
 func (x *ChatRequest) Reset() {
 	*x = ChatRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3070,7 +3229,7 @@ func (x *ChatRequest) String() string {
 func (*ChatRequest) ProtoMessage() {}
 
 func (x *ChatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[56]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3083,7 +3242,7 @@ func (x *ChatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatRequest.ProtoReflect.Descriptor instead.
 func (*ChatRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{56}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ChatRequest) GetRef() string {
@@ -3150,7 +3309,7 @@ type ChatResponse struct {
 
 func (x *ChatResponse) Reset() {
 	*x = ChatResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3162,7 +3321,7 @@ func (x *ChatResponse) String() string {
 func (*ChatResponse) ProtoMessage() {}
 
 func (x *ChatResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[57]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3175,7 +3334,7 @@ func (x *ChatResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChatResponse.ProtoReflect.Descriptor instead.
 func (*ChatResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{57}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ChatResponse) GetText() string {
@@ -3213,6 +3372,105 @@ func (x *ChatResponse) GetValue() string {
 	return ""
 }
 
+type ParseMarkdownRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Up to 1 MiB together.
+	Texts         []string `protobuf:"bytes,2,rep,name=texts,proto3" json:"texts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParseMarkdownRequest) Reset() {
+	*x = ParseMarkdownRequest{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParseMarkdownRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParseMarkdownRequest) ProtoMessage() {}
+
+func (x *ParseMarkdownRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParseMarkdownRequest.ProtoReflect.Descriptor instead.
+func (*ParseMarkdownRequest) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *ParseMarkdownRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ParseMarkdownRequest) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
+type ParseMarkdownResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each text, a list of `{ kind, text?, url?, number?, align?, children? }`. A kind is "text", "h" or the name
+	// of an HTML element. A link has only its `url`, which is also what to show.
+	Trees         string `protobuf:"bytes,1,opt,name=trees,proto3" json:"trees,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParseMarkdownResponse) Reset() {
+	*x = ParseMarkdownResponse{}
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParseMarkdownResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParseMarkdownResponse) ProtoMessage() {}
+
+func (x *ParseMarkdownResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParseMarkdownResponse.ProtoReflect.Descriptor instead.
+func (*ParseMarkdownResponse) Descriptor() ([]byte, []int) {
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *ParseMarkdownResponse) GetTrees() string {
+	if x != nil {
+		return x.Trees
+	}
+	return ""
+}
+
 type ConnectChannelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
@@ -3233,7 +3491,7 @@ type ConnectChannelRequest struct {
 
 func (x *ConnectChannelRequest) Reset() {
 	*x = ConnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3245,7 +3503,7 @@ func (x *ConnectChannelRequest) String() string {
 func (*ConnectChannelRequest) ProtoMessage() {}
 
 func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[58]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3258,7 +3516,7 @@ func (x *ConnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*ConnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{58}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ConnectChannelRequest) GetRef() string {
@@ -3326,7 +3584,7 @@ type ConnectChannelResponse struct {
 
 func (x *ConnectChannelResponse) Reset() {
 	*x = ConnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3338,7 +3596,7 @@ func (x *ConnectChannelResponse) String() string {
 func (*ConnectChannelResponse) ProtoMessage() {}
 
 func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[59]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3351,7 +3609,7 @@ func (x *ConnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*ConnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{59}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *ConnectChannelResponse) GetChannel() *Channel {
@@ -3373,7 +3631,7 @@ type ListChannelsRequest struct {
 
 func (x *ListChannelsRequest) Reset() {
 	*x = ListChannelsRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3385,7 +3643,7 @@ func (x *ListChannelsRequest) String() string {
 func (*ListChannelsRequest) ProtoMessage() {}
 
 func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[60]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3398,7 +3656,7 @@ func (x *ListChannelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsRequest.ProtoReflect.Descriptor instead.
 func (*ListChannelsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{60}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ListChannelsRequest) GetRef() string {
@@ -3431,7 +3689,7 @@ type ListChannelsResponse struct {
 
 func (x *ListChannelsResponse) Reset() {
 	*x = ListChannelsResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3443,7 +3701,7 @@ func (x *ListChannelsResponse) String() string {
 func (*ListChannelsResponse) ProtoMessage() {}
 
 func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[61]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3456,7 +3714,7 @@ func (x *ListChannelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListChannelsResponse.ProtoReflect.Descriptor instead.
 func (*ListChannelsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{61}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListChannelsResponse) GetChannels() []*Channel {
@@ -3476,7 +3734,7 @@ type DisconnectChannelRequest struct {
 
 func (x *DisconnectChannelRequest) Reset() {
 	*x = DisconnectChannelRequest{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3488,7 +3746,7 @@ func (x *DisconnectChannelRequest) String() string {
 func (*DisconnectChannelRequest) ProtoMessage() {}
 
 func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[62]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3501,7 +3759,7 @@ func (x *DisconnectChannelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelRequest.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelRequest) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{62}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *DisconnectChannelRequest) GetRef() string {
@@ -3526,7 +3784,7 @@ type DisconnectChannelResponse struct {
 
 func (x *DisconnectChannelResponse) Reset() {
 	*x = DisconnectChannelResponse{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3538,7 +3796,7 @@ func (x *DisconnectChannelResponse) String() string {
 func (*DisconnectChannelResponse) ProtoMessage() {}
 
 func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[63]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3551,7 +3809,7 @@ func (x *DisconnectChannelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisconnectChannelResponse.ProtoReflect.Descriptor instead.
 func (*DisconnectChannelResponse) Descriptor() ([]byte, []int) {
-	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{63}
+	return file_itx_agents_v1_agents_proto_rawDescGZIP(), []int{68}
 }
 
 type CheckModelsResponse_Check struct {
@@ -3566,7 +3824,7 @@ type CheckModelsResponse_Check struct {
 
 func (x *CheckModelsResponse_Check) Reset() {
 	*x = CheckModelsResponse_Check{}
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3836,7 @@ func (x *CheckModelsResponse_Check) String() string {
 func (*CheckModelsResponse_Check) ProtoMessage() {}
 
 func (x *CheckModelsResponse_Check) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_agents_v1_agents_proto_msgTypes[64]
+	mi := &file_itx_agents_v1_agents_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +3877,7 @@ var File_itx_agents_v1_agents_proto protoreflect.FileDescriptor
 
 const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/agents/v1/agents.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x1aitx/agents/v1/events.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"\x9c\x03\n" +
+	"\x1aitx/agents/v1/agents.proto\x12\ritx.agents.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/agents/v1/agent.proto\x1a\x1aitx/agents/v1/events.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x14itx/v1/options.proto\"\x9c\x03\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x122\n" +
@@ -3796,7 +4054,16 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12\x16\n" +
 	"\x06prefix\x18\x04 \x01(\tR\x06prefix\"I\n" +
 	"\fListResponse\x129\n" +
-	"\x06agents\x18\x01 \x03(\v2!.itx.agents.v1.AgentCatalogRecordR\x06agents\"b\n" +
+	"\x06agents\x18\x01 \x03(\v2!.itx.agents.v1.AgentCatalogRecordR\x06agents\"t\n" +
+	"\x17ListLastMessagesRequest\x12$\n" +
+	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
+	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"N\n" +
+	"\x18ListLastMessagesResponse\x122\n" +
+	"\x06agents\x18\x01 \x03(\v2\x1a.itx.agents.v1.LastMessageR\x06agents\"M\n" +
+	"\vLastMessage\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12*\n" +
+	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"b\n" +
 	"\x19SnapshotCollectionRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x1f\n" +
 	"\x06offset\x18\x02 \x01(\x03B\a\xbaH\x04\"\x02(\x00R\x06offset\"P\n" +
@@ -3824,7 +4091,12 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x05usage\x18\x02 \x01(\v2\x14.itx.agents.v1.UsageR\x05usage\x12\x14\n" +
 	"\x05model\x18\x03 \x01(\tR\x05model\x12#\n" +
 	"\rfinish_reason\x18\x04 \x01(\tR\ffinishReason\x12\x1a\n" +
-	"\x05value\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\x05value\"\x8a\x03\n" +
+	"\x05value\x18\x05 \x01(\tB\x04\xa8\x97$\x01R\x05value\"Q\n" +
+	"\x14ParseMarkdownRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1f\n" +
+	"\x05texts\x18\x02 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05texts\"3\n" +
+	"\x15ParseMarkdownResponse\x12\x1a\n" +
+	"\x05trees\x18\x01 \x01(\tB\x04\xa8\x97$\x01R\x05trees\"\x8a\x03\n" +
 	"\x15ConnectChannelRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04kind\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04kind\x12;\n" +
@@ -3845,7 +4117,7 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x18DisconnectChannelRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04name\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"\x1b\n" +
-	"\x19DisconnectChannelResponse2\xfb\x1e\n" +
+	"\x19DisconnectChannelResponse2\x9f!\n" +
 	"\rAgentsService\x12y\n" +
 	"\x06Create\x12\x1c.itx.agents.v1.CreateRequest\x1a\x1d.itx.agents.v1.CreateResponse\"2\x82\xd3\xe4\x93\x02,:\x01*\"'/v1/agents/{namespace}/{path=**}:create\x12\x85\x01\n" +
 	"\tConfigure\x12\x1f.itx.agents.v1.ConfigureRequest\x1a .itx.agents.v1.ConfigureResponse\"5\x82\xd3\xe4\x93\x02/:\x01*\"*/v1/agents/{namespace}/{path=**}:configure\x12o\n" +
@@ -3872,10 +4144,12 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\vCheckModels\x12!.itx.agents.v1.CheckModelsRequest\x1a\".itx.agents.v1.CheckModelsResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}/ai:check\x12\x81\x01\n" +
 	"\bSnapshot\x12\x1e.itx.agents.v1.SnapshotRequest\x1a\x1f.itx.agents.v1.SnapshotResponse\"4\x82\xd3\xe4\x93\x02+\x12)/v1/agents/{namespace}/{path=**}:snapshot\x90\x02\x01\x12x\n" +
 	"\x05Watch\x12\x1b.itx.agents.v1.WatchRequest\x1a\x1c.itx.agents.v1.WatchResponse\"2\xa8\x97$\x01\x82\xd3\xe4\x93\x02(\x12&/v1/agents/{namespace}/{path=**}:watch0\x01\x12b\n" +
-	"\x04List\x12\x1a.itx.agents.v1.ListRequest\x1a\x1b.itx.agents.v1.ListResponse\"!\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/agents/{namespace}\x90\x02\x01\x12\x95\x01\n" +
+	"\x04List\x12\x1a.itx.agents.v1.ListRequest\x1a\x1b.itx.agents.v1.ListResponse\"!\x82\xd3\xe4\x93\x02\x18\x12\x16/v1/agents/{namespace}\x90\x02\x01\x12\x93\x01\n" +
+	"\x10ListLastMessages\x12&.itx.agents.v1.ListLastMessagesRequest\x1a'.itx.agents.v1.ListLastMessagesResponse\".\x82\xd3\xe4\x93\x02%\x12#/v1/agents/{namespace}:lastMessages\x90\x02\x01\x12\x95\x01\n" +
 	"\x12SnapshotCollection\x12(.itx.agents.v1.SnapshotCollectionRequest\x1a).itx.agents.v1.SnapshotCollectionResponse\"*\x82\xd3\xe4\x93\x02!\x12\x1f/v1/agents/{namespace}:snapshot\x90\x02\x01\x12\x8c\x01\n" +
 	"\x0fWatchCollection\x12%.itx.agents.v1.WatchCollectionRequest\x1a&.itx.agents.v1.WatchCollectionResponse\"(\xa8\x97$\x01\x82\xd3\xe4\x93\x02\x1e\x12\x1c/v1/agents/{namespace}:watch0\x01\x12f\n" +
-	"\x04Chat\x12\x1a.itx.agents.v1.ChatRequest\x1a\x1b.itx.agents.v1.ChatResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/ai:chat\x12\x85\x01\n" +
+	"\x04Chat\x12\x1a.itx.agents.v1.ChatRequest\x1a\x1b.itx.agents.v1.ChatResponse\"%\x82\xd3\xe4\x93\x02\x1f:\x01*\"\x1a/v1/contexts/{ref}/ai:chat\x12\x8b\x01\n" +
+	"\rParseMarkdown\x12#.itx.agents.v1.ParseMarkdownRequest\x1a$.itx.agents.v1.ParseMarkdownResponse\"/\x82\xd3\xe4\x93\x02&:\x01*\"!/v1/contexts/{ref}/markdown:parse\x90\x02\x01\x12\x85\x01\n" +
 	"\x0eConnectChannel\x12$.itx.agents.v1.ConnectChannelRequest\x1a%.itx.agents.v1.ConnectChannelResponse\"&\x82\xd3\xe4\x93\x02 :\x01*\"\x1b/v1/contexts/{ref}/channels\x12\x7f\n" +
 	"\fListChannels\x12\".itx.agents.v1.ListChannelsRequest\x1a#.itx.agents.v1.ListChannelsResponse\"&\x82\xd3\xe4\x93\x02\x1d\x12\x1b/v1/contexts/{ref}/channels\x90\x02\x01\x12\x92\x01\n" +
 	"\x11DisconnectChannel\x12'.itx.agents.v1.DisconnectChannelRequest\x1a(.itx.agents.v1.DisconnectChannelResponse\"*\x82\xd3\xe4\x93\x02$*\"/v1/contexts/{ref}/channels/{name}B\xaf\x01\n" +
@@ -3893,7 +4167,7 @@ func file_itx_agents_v1_agents_proto_rawDescGZIP() []byte {
 	return file_itx_agents_v1_agents_proto_rawDescData
 }
 
-var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
+var file_itx_agents_v1_agents_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
 var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*Agent)(nil),                      // 0: itx.agents.v1.Agent
 	(*ChatMessage)(nil),                // 1: itx.agents.v1.ChatMessage
@@ -3947,141 +4221,153 @@ var file_itx_agents_v1_agents_proto_goTypes = []any{
 	(*WatchResponse)(nil),              // 49: itx.agents.v1.WatchResponse
 	(*ListRequest)(nil),                // 50: itx.agents.v1.ListRequest
 	(*ListResponse)(nil),               // 51: itx.agents.v1.ListResponse
-	(*SnapshotCollectionRequest)(nil),  // 52: itx.agents.v1.SnapshotCollectionRequest
-	(*SnapshotCollectionResponse)(nil), // 53: itx.agents.v1.SnapshotCollectionResponse
-	(*WatchCollectionRequest)(nil),     // 54: itx.agents.v1.WatchCollectionRequest
-	(*WatchCollectionResponse)(nil),    // 55: itx.agents.v1.WatchCollectionResponse
-	(*ChatRequest)(nil),                // 56: itx.agents.v1.ChatRequest
-	(*ChatResponse)(nil),               // 57: itx.agents.v1.ChatResponse
-	(*ConnectChannelRequest)(nil),      // 58: itx.agents.v1.ConnectChannelRequest
-	(*ConnectChannelResponse)(nil),     // 59: itx.agents.v1.ConnectChannelResponse
-	(*ListChannelsRequest)(nil),        // 60: itx.agents.v1.ListChannelsRequest
-	(*ListChannelsResponse)(nil),       // 61: itx.agents.v1.ListChannelsResponse
-	(*DisconnectChannelRequest)(nil),   // 62: itx.agents.v1.DisconnectChannelRequest
-	(*DisconnectChannelResponse)(nil),  // 63: itx.agents.v1.DisconnectChannelResponse
-	(*CheckModelsResponse_Check)(nil),  // 64: itx.agents.v1.CheckModelsResponse.Check
-	(*AgentConfig)(nil),                // 65: itx.agents.v1.AgentConfig
-	(*Summary)(nil),                    // 66: itx.agents.v1.Summary
-	(*AgentRuntime)(nil),               // 67: itx.agents.v1.AgentRuntime
-	(*Spent)(nil),                      // 68: itx.agents.v1.Spent
-	(*Paused)(nil),                     // 69: itx.agents.v1.Paused
-	(*Cost)(nil),                       // 70: itx.agents.v1.Cost
-	(*WaitingRun)(nil),                 // 71: itx.agents.v1.WaitingRun
-	(*Attachment)(nil),                 // 72: itx.agents.v1.Attachment
-	(*Timer)(nil),                      // 73: itx.agents.v1.Timer
-	(*Template)(nil),                   // 74: itx.agents.v1.Template
-	(*Budget)(nil),                     // 75: itx.agents.v1.Budget
-	(*v1.EventInput)(nil),              // 76: itx.streams.v1.EventInput
-	(*v1.Event)(nil),                   // 77: itx.streams.v1.Event
-	(*AgentCatalogRecord)(nil),         // 78: itx.agents.v1.AgentCatalogRecord
-	(*Usage)(nil),                      // 79: itx.agents.v1.Usage
-	(*ChannelSecrets)(nil),             // 80: itx.agents.v1.ChannelSecrets
-	(*Smtp)(nil),                       // 81: itx.agents.v1.Smtp
-	(*Channel)(nil),                    // 82: itx.agents.v1.Channel
+	(*ListLastMessagesRequest)(nil),    // 52: itx.agents.v1.ListLastMessagesRequest
+	(*ListLastMessagesResponse)(nil),   // 53: itx.agents.v1.ListLastMessagesResponse
+	(*LastMessage)(nil),                // 54: itx.agents.v1.LastMessage
+	(*SnapshotCollectionRequest)(nil),  // 55: itx.agents.v1.SnapshotCollectionRequest
+	(*SnapshotCollectionResponse)(nil), // 56: itx.agents.v1.SnapshotCollectionResponse
+	(*WatchCollectionRequest)(nil),     // 57: itx.agents.v1.WatchCollectionRequest
+	(*WatchCollectionResponse)(nil),    // 58: itx.agents.v1.WatchCollectionResponse
+	(*ChatRequest)(nil),                // 59: itx.agents.v1.ChatRequest
+	(*ChatResponse)(nil),               // 60: itx.agents.v1.ChatResponse
+	(*ParseMarkdownRequest)(nil),       // 61: itx.agents.v1.ParseMarkdownRequest
+	(*ParseMarkdownResponse)(nil),      // 62: itx.agents.v1.ParseMarkdownResponse
+	(*ConnectChannelRequest)(nil),      // 63: itx.agents.v1.ConnectChannelRequest
+	(*ConnectChannelResponse)(nil),     // 64: itx.agents.v1.ConnectChannelResponse
+	(*ListChannelsRequest)(nil),        // 65: itx.agents.v1.ListChannelsRequest
+	(*ListChannelsResponse)(nil),       // 66: itx.agents.v1.ListChannelsResponse
+	(*DisconnectChannelRequest)(nil),   // 67: itx.agents.v1.DisconnectChannelRequest
+	(*DisconnectChannelResponse)(nil),  // 68: itx.agents.v1.DisconnectChannelResponse
+	(*CheckModelsResponse_Check)(nil),  // 69: itx.agents.v1.CheckModelsResponse.Check
+	(*AgentConfig)(nil),                // 70: itx.agents.v1.AgentConfig
+	(*Summary)(nil),                    // 71: itx.agents.v1.Summary
+	(*AgentRuntime)(nil),               // 72: itx.agents.v1.AgentRuntime
+	(*Spent)(nil),                      // 73: itx.agents.v1.Spent
+	(*Paused)(nil),                     // 74: itx.agents.v1.Paused
+	(*Cost)(nil),                       // 75: itx.agents.v1.Cost
+	(*WaitingRun)(nil),                 // 76: itx.agents.v1.WaitingRun
+	(*Attachment)(nil),                 // 77: itx.agents.v1.Attachment
+	(*Timer)(nil),                      // 78: itx.agents.v1.Timer
+	(*Template)(nil),                   // 79: itx.agents.v1.Template
+	(*Budget)(nil),                     // 80: itx.agents.v1.Budget
+	(*v1.EventInput)(nil),              // 81: itx.streams.v1.EventInput
+	(*v1.Event)(nil),                   // 82: itx.streams.v1.Event
+	(*AgentCatalogRecord)(nil),         // 83: itx.agents.v1.AgentCatalogRecord
+	(*timestamppb.Timestamp)(nil),      // 84: google.protobuf.Timestamp
+	(*Usage)(nil),                      // 85: itx.agents.v1.Usage
+	(*ChannelSecrets)(nil),             // 86: itx.agents.v1.ChannelSecrets
+	(*Smtp)(nil),                       // 87: itx.agents.v1.Smtp
+	(*Channel)(nil),                    // 88: itx.agents.v1.Channel
 }
 var file_itx_agents_v1_agents_proto_depIdxs = []int32{
-	65, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
-	66, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
-	67, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
-	68, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
-	69, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
-	70, // 5: itx.agents.v1.Agent.total:type_name -> itx.agents.v1.Cost
-	71, // 6: itx.agents.v1.Agent.waiting_runs:type_name -> itx.agents.v1.WaitingRun
-	72, // 7: itx.agents.v1.ChatMessage.attachments:type_name -> itx.agents.v1.Attachment
-	65, // 8: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	70, // 0: itx.agents.v1.Agent.config:type_name -> itx.agents.v1.AgentConfig
+	71, // 1: itx.agents.v1.Agent.summary:type_name -> itx.agents.v1.Summary
+	72, // 2: itx.agents.v1.Agent.runtime:type_name -> itx.agents.v1.AgentRuntime
+	73, // 3: itx.agents.v1.Agent.spent:type_name -> itx.agents.v1.Spent
+	74, // 4: itx.agents.v1.Agent.paused:type_name -> itx.agents.v1.Paused
+	75, // 5: itx.agents.v1.Agent.total:type_name -> itx.agents.v1.Cost
+	76, // 6: itx.agents.v1.Agent.waiting_runs:type_name -> itx.agents.v1.WaitingRun
+	77, // 7: itx.agents.v1.ChatMessage.attachments:type_name -> itx.agents.v1.Attachment
+	70, // 8: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 9: itx.agents.v1.CreateResponse.agent:type_name -> itx.agents.v1.Agent
-	65, // 10: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
+	70, // 10: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 11: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
 	0,  // 12: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
-	72, // 13: itx.agents.v1.MessageRequest.attachments:type_name -> itx.agents.v1.Attachment
-	72, // 14: itx.agents.v1.AskRequest.attachments:type_name -> itx.agents.v1.Attachment
-	73, // 15: itx.agents.v1.ListTimersResponse.timers:type_name -> itx.agents.v1.Timer
-	65, // 16: itx.agents.v1.ForkRequest.config:type_name -> itx.agents.v1.AgentConfig
+	77, // 13: itx.agents.v1.MessageRequest.attachments:type_name -> itx.agents.v1.Attachment
+	77, // 14: itx.agents.v1.AskRequest.attachments:type_name -> itx.agents.v1.Attachment
+	78, // 15: itx.agents.v1.ListTimersResponse.timers:type_name -> itx.agents.v1.Timer
+	70, // 16: itx.agents.v1.ForkRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 17: itx.agents.v1.ForkResponse.agent:type_name -> itx.agents.v1.Agent
-	65, // 18: itx.agents.v1.SetTemplateRequest.config:type_name -> itx.agents.v1.AgentConfig
-	74, // 19: itx.agents.v1.SetTemplateResponse.template:type_name -> itx.agents.v1.Template
-	74, // 20: itx.agents.v1.ListTemplatesResponse.templates:type_name -> itx.agents.v1.Template
-	75, // 21: itx.agents.v1.SetBudgetResponse.budget:type_name -> itx.agents.v1.Budget
-	75, // 22: itx.agents.v1.ListBudgetsResponse.budgets:type_name -> itx.agents.v1.Budget
-	70, // 23: itx.agents.v1.GetCostResponse.total:type_name -> itx.agents.v1.Cost
-	64, // 24: itx.agents.v1.CheckModelsResponse.checks:type_name -> itx.agents.v1.CheckModelsResponse.Check
-	76, // 25: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
-	77, // 26: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
-	78, // 27: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
-	1,  // 28: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
-	79, // 29: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
-	80, // 30: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
-	65, // 31: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
-	81, // 32: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
-	82, // 33: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
-	82, // 34: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
-	2,  // 35: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
-	4,  // 36: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
-	6,  // 37: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
-	8,  // 38: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
-	10, // 39: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
-	12, // 40: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
-	40, // 41: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
-	42, // 42: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
-	44, // 43: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
-	14, // 44: itx.agents.v1.AgentsService.Stop:input_type -> itx.agents.v1.StopRequest
-	16, // 45: itx.agents.v1.AgentsService.ListTimers:input_type -> itx.agents.v1.ListTimersRequest
-	18, // 46: itx.agents.v1.AgentsService.CancelTimer:input_type -> itx.agents.v1.CancelTimerRequest
-	20, // 47: itx.agents.v1.AgentsService.Fork:input_type -> itx.agents.v1.ForkRequest
-	22, // 48: itx.agents.v1.AgentsService.GetAttachment:input_type -> itx.agents.v1.GetAttachmentRequest
-	24, // 49: itx.agents.v1.AgentsService.SetTemplate:input_type -> itx.agents.v1.SetTemplateRequest
-	26, // 50: itx.agents.v1.AgentsService.ListTemplates:input_type -> itx.agents.v1.ListTemplatesRequest
-	28, // 51: itx.agents.v1.AgentsService.DeleteTemplate:input_type -> itx.agents.v1.DeleteTemplateRequest
-	30, // 52: itx.agents.v1.AgentsService.SetBudget:input_type -> itx.agents.v1.SetBudgetRequest
-	32, // 53: itx.agents.v1.AgentsService.ListBudgets:input_type -> itx.agents.v1.ListBudgetsRequest
-	34, // 54: itx.agents.v1.AgentsService.RemoveBudget:input_type -> itx.agents.v1.RemoveBudgetRequest
-	36, // 55: itx.agents.v1.AgentsService.GetCost:input_type -> itx.agents.v1.GetCostRequest
-	38, // 56: itx.agents.v1.AgentsService.CheckModels:input_type -> itx.agents.v1.CheckModelsRequest
-	46, // 57: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
-	48, // 58: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
-	50, // 59: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
-	52, // 60: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
-	54, // 61: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
-	56, // 62: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
-	58, // 63: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
-	60, // 64: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
-	62, // 65: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
-	3,  // 66: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
-	5,  // 67: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
-	7,  // 68: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
-	9,  // 69: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
-	11, // 70: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
-	13, // 71: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
-	41, // 72: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
-	43, // 73: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
-	45, // 74: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
-	15, // 75: itx.agents.v1.AgentsService.Stop:output_type -> itx.agents.v1.StopResponse
-	17, // 76: itx.agents.v1.AgentsService.ListTimers:output_type -> itx.agents.v1.ListTimersResponse
-	19, // 77: itx.agents.v1.AgentsService.CancelTimer:output_type -> itx.agents.v1.CancelTimerResponse
-	21, // 78: itx.agents.v1.AgentsService.Fork:output_type -> itx.agents.v1.ForkResponse
-	23, // 79: itx.agents.v1.AgentsService.GetAttachment:output_type -> itx.agents.v1.GetAttachmentResponse
-	25, // 80: itx.agents.v1.AgentsService.SetTemplate:output_type -> itx.agents.v1.SetTemplateResponse
-	27, // 81: itx.agents.v1.AgentsService.ListTemplates:output_type -> itx.agents.v1.ListTemplatesResponse
-	29, // 82: itx.agents.v1.AgentsService.DeleteTemplate:output_type -> itx.agents.v1.DeleteTemplateResponse
-	31, // 83: itx.agents.v1.AgentsService.SetBudget:output_type -> itx.agents.v1.SetBudgetResponse
-	33, // 84: itx.agents.v1.AgentsService.ListBudgets:output_type -> itx.agents.v1.ListBudgetsResponse
-	35, // 85: itx.agents.v1.AgentsService.RemoveBudget:output_type -> itx.agents.v1.RemoveBudgetResponse
-	37, // 86: itx.agents.v1.AgentsService.GetCost:output_type -> itx.agents.v1.GetCostResponse
-	39, // 87: itx.agents.v1.AgentsService.CheckModels:output_type -> itx.agents.v1.CheckModelsResponse
-	47, // 88: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
-	49, // 89: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
-	51, // 90: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
-	53, // 91: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
-	55, // 92: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
-	57, // 93: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
-	59, // 94: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
-	61, // 95: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
-	63, // 96: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
-	66, // [66:97] is the sub-list for method output_type
-	35, // [35:66] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	70, // 18: itx.agents.v1.SetTemplateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	79, // 19: itx.agents.v1.SetTemplateResponse.template:type_name -> itx.agents.v1.Template
+	79, // 20: itx.agents.v1.ListTemplatesResponse.templates:type_name -> itx.agents.v1.Template
+	80, // 21: itx.agents.v1.SetBudgetResponse.budget:type_name -> itx.agents.v1.Budget
+	80, // 22: itx.agents.v1.ListBudgetsResponse.budgets:type_name -> itx.agents.v1.Budget
+	75, // 23: itx.agents.v1.GetCostResponse.total:type_name -> itx.agents.v1.Cost
+	69, // 24: itx.agents.v1.CheckModelsResponse.checks:type_name -> itx.agents.v1.CheckModelsResponse.Check
+	81, // 25: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
+	82, // 26: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
+	83, // 27: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
+	54, // 28: itx.agents.v1.ListLastMessagesResponse.agents:type_name -> itx.agents.v1.LastMessage
+	84, // 29: itx.agents.v1.LastMessage.at:type_name -> google.protobuf.Timestamp
+	1,  // 30: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
+	85, // 31: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
+	86, // 32: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
+	70, // 33: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
+	87, // 34: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
+	88, // 35: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
+	88, // 36: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
+	2,  // 37: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
+	4,  // 38: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
+	6,  // 39: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
+	8,  // 40: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
+	10, // 41: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
+	12, // 42: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
+	40, // 43: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
+	42, // 44: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
+	44, // 45: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
+	14, // 46: itx.agents.v1.AgentsService.Stop:input_type -> itx.agents.v1.StopRequest
+	16, // 47: itx.agents.v1.AgentsService.ListTimers:input_type -> itx.agents.v1.ListTimersRequest
+	18, // 48: itx.agents.v1.AgentsService.CancelTimer:input_type -> itx.agents.v1.CancelTimerRequest
+	20, // 49: itx.agents.v1.AgentsService.Fork:input_type -> itx.agents.v1.ForkRequest
+	22, // 50: itx.agents.v1.AgentsService.GetAttachment:input_type -> itx.agents.v1.GetAttachmentRequest
+	24, // 51: itx.agents.v1.AgentsService.SetTemplate:input_type -> itx.agents.v1.SetTemplateRequest
+	26, // 52: itx.agents.v1.AgentsService.ListTemplates:input_type -> itx.agents.v1.ListTemplatesRequest
+	28, // 53: itx.agents.v1.AgentsService.DeleteTemplate:input_type -> itx.agents.v1.DeleteTemplateRequest
+	30, // 54: itx.agents.v1.AgentsService.SetBudget:input_type -> itx.agents.v1.SetBudgetRequest
+	32, // 55: itx.agents.v1.AgentsService.ListBudgets:input_type -> itx.agents.v1.ListBudgetsRequest
+	34, // 56: itx.agents.v1.AgentsService.RemoveBudget:input_type -> itx.agents.v1.RemoveBudgetRequest
+	36, // 57: itx.agents.v1.AgentsService.GetCost:input_type -> itx.agents.v1.GetCostRequest
+	38, // 58: itx.agents.v1.AgentsService.CheckModels:input_type -> itx.agents.v1.CheckModelsRequest
+	46, // 59: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
+	48, // 60: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
+	50, // 61: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
+	52, // 62: itx.agents.v1.AgentsService.ListLastMessages:input_type -> itx.agents.v1.ListLastMessagesRequest
+	55, // 63: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
+	57, // 64: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
+	59, // 65: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
+	61, // 66: itx.agents.v1.AgentsService.ParseMarkdown:input_type -> itx.agents.v1.ParseMarkdownRequest
+	63, // 67: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
+	65, // 68: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
+	67, // 69: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
+	3,  // 70: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
+	5,  // 71: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
+	7,  // 72: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
+	9,  // 73: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
+	11, // 74: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
+	13, // 75: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
+	41, // 76: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
+	43, // 77: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
+	45, // 78: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
+	15, // 79: itx.agents.v1.AgentsService.Stop:output_type -> itx.agents.v1.StopResponse
+	17, // 80: itx.agents.v1.AgentsService.ListTimers:output_type -> itx.agents.v1.ListTimersResponse
+	19, // 81: itx.agents.v1.AgentsService.CancelTimer:output_type -> itx.agents.v1.CancelTimerResponse
+	21, // 82: itx.agents.v1.AgentsService.Fork:output_type -> itx.agents.v1.ForkResponse
+	23, // 83: itx.agents.v1.AgentsService.GetAttachment:output_type -> itx.agents.v1.GetAttachmentResponse
+	25, // 84: itx.agents.v1.AgentsService.SetTemplate:output_type -> itx.agents.v1.SetTemplateResponse
+	27, // 85: itx.agents.v1.AgentsService.ListTemplates:output_type -> itx.agents.v1.ListTemplatesResponse
+	29, // 86: itx.agents.v1.AgentsService.DeleteTemplate:output_type -> itx.agents.v1.DeleteTemplateResponse
+	31, // 87: itx.agents.v1.AgentsService.SetBudget:output_type -> itx.agents.v1.SetBudgetResponse
+	33, // 88: itx.agents.v1.AgentsService.ListBudgets:output_type -> itx.agents.v1.ListBudgetsResponse
+	35, // 89: itx.agents.v1.AgentsService.RemoveBudget:output_type -> itx.agents.v1.RemoveBudgetResponse
+	37, // 90: itx.agents.v1.AgentsService.GetCost:output_type -> itx.agents.v1.GetCostResponse
+	39, // 91: itx.agents.v1.AgentsService.CheckModels:output_type -> itx.agents.v1.CheckModelsResponse
+	47, // 92: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
+	49, // 93: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
+	51, // 94: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
+	53, // 95: itx.agents.v1.AgentsService.ListLastMessages:output_type -> itx.agents.v1.ListLastMessagesResponse
+	56, // 96: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
+	58, // 97: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
+	60, // 98: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
+	62, // 99: itx.agents.v1.AgentsService.ParseMarkdown:output_type -> itx.agents.v1.ParseMarkdownResponse
+	64, // 100: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
+	66, // 101: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
+	68, // 102: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
+	70, // [70:103] is the sub-list for method output_type
+	37, // [37:70] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_agents_proto_init() }
@@ -4093,14 +4379,14 @@ func file_itx_agents_v1_agents_proto_init() {
 	file_itx_agents_v1_events_proto_init()
 	file_itx_agents_v1_agents_proto_msgTypes[20].OneofWrappers = []any{}
 	file_itx_agents_v1_agents_proto_msgTypes[30].OneofWrappers = []any{}
-	file_itx_agents_v1_agents_proto_msgTypes[56].OneofWrappers = []any{}
+	file_itx_agents_v1_agents_proto_msgTypes[59].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_agents_v1_agents_proto_rawDesc), len(file_itx_agents_v1_agents_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   65,
+			NumMessages:   70,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -44,9 +44,11 @@ const (
 	AgentsService_Snapshot_FullMethodName           = "/itx.agents.v1.AgentsService/Snapshot"
 	AgentsService_Watch_FullMethodName              = "/itx.agents.v1.AgentsService/Watch"
 	AgentsService_List_FullMethodName               = "/itx.agents.v1.AgentsService/List"
+	AgentsService_ListLastMessages_FullMethodName   = "/itx.agents.v1.AgentsService/ListLastMessages"
 	AgentsService_SnapshotCollection_FullMethodName = "/itx.agents.v1.AgentsService/SnapshotCollection"
 	AgentsService_WatchCollection_FullMethodName    = "/itx.agents.v1.AgentsService/WatchCollection"
 	AgentsService_Chat_FullMethodName               = "/itx.agents.v1.AgentsService/Chat"
+	AgentsService_ParseMarkdown_FullMethodName      = "/itx.agents.v1.AgentsService/ParseMarkdown"
 	AgentsService_ConnectChannel_FullMethodName     = "/itx.agents.v1.AgentsService/ConnectChannel"
 	AgentsService_ListChannels_FullMethodName       = "/itx.agents.v1.AgentsService/ListChannels"
 	AgentsService_DisconnectChannel_FullMethodName  = "/itx.agents.v1.AgentsService/DisconnectChannel"
@@ -112,12 +114,16 @@ type AgentsServiceClient interface {
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Returns the agents that the caller reaches, by path.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
+	// Returns when each agent that the caller reaches last received or sent a message, by path.
+	ListLastMessages(ctx context.Context, in *ListLastMessagesRequest, opts ...grpc.CallOption) (*ListLastMessagesResponse, error)
 	// Returns the state of the collection's processor, with the agents that the caller reaches.
 	SnapshotCollection(ctx context.Context, in *SnapshotCollectionRequest, opts ...grpc.CallOption) (*SnapshotCollectionResponse, error)
 	// Sends that state, and then a patch for each change.
 	WatchCollection(ctx context.Context, in *WatchCollectionRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchCollectionResponse], error)
 	// Asks one of the operator's models, and accounts for the tokens.
 	Chat(ctx context.Context, in *ChatRequest, opts ...grpc.CallOption) (*ChatResponse, error)
+	// Parses what models write, as the channels do, for a client that shows it. It is for admins and members.
+	ParseMarkdown(ctx context.Context, in *ParseMarkdownRequest, opts ...grpc.CallOption) (*ParseMarkdownResponse, error)
 	// Connects Slack, Telegram or email, in place of any connection with that name. It is an owner verb.
 	ConnectChannel(ctx context.Context, in *ConnectChannelRequest, opts ...grpc.CallOption) (*ConnectChannelResponse, error)
 	// Returns a project's connections, by name.
@@ -393,6 +399,16 @@ func (c *agentsServiceClient) List(ctx context.Context, in *ListRequest, opts ..
 	return out, nil
 }
 
+func (c *agentsServiceClient) ListLastMessages(ctx context.Context, in *ListLastMessagesRequest, opts ...grpc.CallOption) (*ListLastMessagesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListLastMessagesResponse)
+	err := c.cc.Invoke(ctx, AgentsService_ListLastMessages_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentsServiceClient) SnapshotCollection(ctx context.Context, in *SnapshotCollectionRequest, opts ...grpc.CallOption) (*SnapshotCollectionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SnapshotCollectionResponse)
@@ -426,6 +442,16 @@ func (c *agentsServiceClient) Chat(ctx context.Context, in *ChatRequest, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ChatResponse)
 	err := c.cc.Invoke(ctx, AgentsService_Chat_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentsServiceClient) ParseMarkdown(ctx context.Context, in *ParseMarkdownRequest, opts ...grpc.CallOption) (*ParseMarkdownResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ParseMarkdownResponse)
+	err := c.cc.Invoke(ctx, AgentsService_ParseMarkdown_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -522,12 +548,16 @@ type AgentsServiceServer interface {
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Returns the agents that the caller reaches, by path.
 	List(context.Context, *ListRequest) (*ListResponse, error)
+	// Returns when each agent that the caller reaches last received or sent a message, by path.
+	ListLastMessages(context.Context, *ListLastMessagesRequest) (*ListLastMessagesResponse, error)
 	// Returns the state of the collection's processor, with the agents that the caller reaches.
 	SnapshotCollection(context.Context, *SnapshotCollectionRequest) (*SnapshotCollectionResponse, error)
 	// Sends that state, and then a patch for each change.
 	WatchCollection(*WatchCollectionRequest, grpc.ServerStreamingServer[WatchCollectionResponse]) error
 	// Asks one of the operator's models, and accounts for the tokens.
 	Chat(context.Context, *ChatRequest) (*ChatResponse, error)
+	// Parses what models write, as the channels do, for a client that shows it. It is for admins and members.
+	ParseMarkdown(context.Context, *ParseMarkdownRequest) (*ParseMarkdownResponse, error)
 	// Connects Slack, Telegram or email, in place of any connection with that name. It is an owner verb.
 	ConnectChannel(context.Context, *ConnectChannelRequest) (*ConnectChannelResponse, error)
 	// Returns a project's connections, by name.
@@ -619,6 +649,9 @@ func (UnimplementedAgentsServiceServer) Watch(*WatchRequest, grpc.ServerStreamin
 func (UnimplementedAgentsServiceServer) List(context.Context, *ListRequest) (*ListResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method List not implemented")
 }
+func (UnimplementedAgentsServiceServer) ListLastMessages(context.Context, *ListLastMessagesRequest) (*ListLastMessagesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListLastMessages not implemented")
+}
 func (UnimplementedAgentsServiceServer) SnapshotCollection(context.Context, *SnapshotCollectionRequest) (*SnapshotCollectionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SnapshotCollection not implemented")
 }
@@ -627,6 +660,9 @@ func (UnimplementedAgentsServiceServer) WatchCollection(*WatchCollectionRequest,
 }
 func (UnimplementedAgentsServiceServer) Chat(context.Context, *ChatRequest) (*ChatResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Chat not implemented")
+}
+func (UnimplementedAgentsServiceServer) ParseMarkdown(context.Context, *ParseMarkdownRequest) (*ParseMarkdownResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ParseMarkdown not implemented")
 }
 func (UnimplementedAgentsServiceServer) ConnectChannel(context.Context, *ConnectChannelRequest) (*ConnectChannelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ConnectChannel not implemented")
@@ -1101,6 +1137,24 @@ func _AgentsService_List_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentsService_ListLastMessages_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLastMessagesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentsServiceServer).ListLastMessages(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentsService_ListLastMessages_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentsServiceServer).ListLastMessages(ctx, req.(*ListLastMessagesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AgentsService_SnapshotCollection_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SnapshotCollectionRequest)
 	if err := dec(in); err != nil {
@@ -1144,6 +1198,24 @@ func _AgentsService_Chat_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentsServiceServer).Chat(ctx, req.(*ChatRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentsService_ParseMarkdown_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ParseMarkdownRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentsServiceServer).ParseMarkdown(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentsService_ParseMarkdown_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentsServiceServer).ParseMarkdown(ctx, req.(*ParseMarkdownRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1306,12 +1378,20 @@ var AgentsService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AgentsService_List_Handler,
 		},
 		{
+			MethodName: "ListLastMessages",
+			Handler:    _AgentsService_ListLastMessages_Handler,
+		},
+		{
 			MethodName: "SnapshotCollection",
 			Handler:    _AgentsService_SnapshotCollection_Handler,
 		},
 		{
 			MethodName: "Chat",
 			Handler:    _AgentsService_Chat_Handler,
+		},
+		{
+			MethodName: "ParseMarkdown",
+			Handler:    _AgentsService_ParseMarkdown_Handler,
 		},
 		{
 			MethodName: "ConnectChannel",
