@@ -2,6 +2,8 @@ package rules
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +13,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/egress/secrets"
@@ -53,6 +56,11 @@ func Load(ctx context.Context, journal processor.Journal, tenure *shard.Tenure, 
 func (p *Project) Get() (sources []*egressv1.Rule, _ error) {
 	p.fold.View(func(state *egressv1.RuleSet) { sources = state.GetRules() })
 	return sources, p.fold.Tenure().Check()
+}
+
+// Revision returns a text that differs for each list of rules.
+func Revision(sources []*egressv1.Rule) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(apijson.Marshal(&egressv1.RuleSet{Rules: sources}))))
 }
 
 // Compiled returns the current rules. It compiles them only when they have changed.
