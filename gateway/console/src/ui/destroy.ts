@@ -1,6 +1,6 @@
 // Asking before something is destroyed or replaced.
 
-import { ask, Declined, type Submission } from "./dialog.ts";
+import { ask, Declined, type Field, type Submission } from "./dialog.ts";
 import { type Child, el } from "./dom.ts";
 import { number } from "./format.ts";
 import { toast } from "./parts.ts";
@@ -14,19 +14,21 @@ interface Loss {
   about?: Child;
   /** Each thing that goes with it. The dialog opens once they are known. */
   losses?: Child[] | (() => Promise<Child[]>);
+  /** Choices of what else goes. `submit` gets those that were changed. */
+  fields?: Record<string, Field>;
   /** The name must be typed first. */
   typed?: boolean;
 }
 
 const LISTED = 50;
 
-async function askAbout({ verb, kind, name, about, losses = [], typed }: Loss, submit: Destroy) {
+async function askAbout({ verb, kind, name, about, losses = [], fields, typed }: Loss, submit: Destroy) {
   const all = (Array.isArray(losses) ? losses : await losses()).filter(Boolean);
   const shown = [...all.slice(0, LISTED), all.length > LISTED && `and ${number(all.length - LISTED)} more`];
   const items = shown.map((loss) => loss && el("li", loss));
   return ask<string>(`${verb} the ${kind} ${name}?`, about, {
     preface: all.length > 0 && el("div.losses", el("p", "With it go:"), el("ul", items)),
-    fields: typed ? { typed: { label: "Type its name", required: true } } : {},
+    fields: { ...fields, ...(typed && { typed: { label: "Type its name", required: true } }) },
     verb,
     danger: true,
     async submit(values, submission) {
