@@ -116,7 +116,7 @@ func (s *api) Configure(ctx context.Context, request *agentsv1.ConfigureRequest)
 	if err := s.checkConfig(ctx, request.GetConfig()); err != nil {
 		return nil, err
 	}
-	err = a.Configure(ctx, request.GetConfig())
+	err = a.Configure(ctx, request.GetConfig(), request.GetExpected())
 	return &agentsv1.ConfigureResponse{Agent: info(a)}, err
 }
 

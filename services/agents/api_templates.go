@@ -52,7 +52,7 @@ func (s *templatesAPI) SetTemplate(ctx context.Context, request *agentsv1.SetTem
 	if err := cmp.Or(err, missing, s.checkBinding(ctx, config)); err != nil {
 		return nil, err
 	}
-	if err := s.templates.Set(ctx, at, request.GetName(), config); err != nil {
+	if err := s.templates.Set(ctx, at, request.GetName(), config, request.ExpectedVersion); err != nil {
 		return nil, err
 	}
 	// An agent takes any other change before it next acts. This one must also reach the code that it has left running.

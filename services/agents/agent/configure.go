@@ -44,11 +44,25 @@ func resolve(ctx context.Context, a *Agent, context string, own *agentsv1.AgentC
 	return following(t, own), err
 }
 
-// Configure sets the fields that a change has, for the caller of ctx, and ends any pause.
-func (a *Agent) Configure(ctx context.Context, change *agentsv1.AgentConfig) error {
+// checkUnchanged returns a CONFLICT if a change would overwrite a field that is no longer as its sender expects.
+func checkUnchanged(current, change, expected *agentsv1.AgentConfig) error {
+	for field, next := range change.ProtoReflect().Range {
+		if now := current.ProtoReflect().Get(field); !now.Equal(next) && !now.Equal(expected.ProtoReflect().Get(field)) {
+			return errs.Conflict.Errorf("someone has changed the agent's %s meanwhile, so nothing was saved; read it again", field.JSONName())
+		}
+	}
+	return nil
+}
+
+// Configure sets the fields that a change has, for the caller of ctx, and ends any pause. If expected is not nil,
+// those fields must still be as it has them.
+func (a *Agent) Configure(ctx context.Context, change, expected *agentsv1.AgentConfig) error {
 	a.setup.Lock()
 	defer a.setup.Unlock()
 	state := a.State()
+	if err := checkUnchanged(state.GetConfig(), change, expected); expected != nil && err != nil {
+		return err
+	}
 	own := template.Merge(OwnConfig(state), change)
 	next, err := &agentsv1.Configured{Config: template.Merge(state.GetConfig(), change)}, error(nil)
 	switch link := proto.CloneOf(state.GetTemplate()); {

@@ -3,6 +3,7 @@
 package spending
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wait"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 const (
@@ -151,13 +153,26 @@ func (s *Books) with(ctx context.Context, project string, use func(*book)) error
 // Set gives a context a budget, or for nil removes the one that it has. It returns the budget that then applies, and
 // the agents that the old one had paused.
 func (s *Books) Set(ctx context.Context, at *itxv1.Scope, limits *agentsv1.Budget) (applies *agentsv1.Budget, paused []string, _ error) {
+	return s.Replace(ctx, at, limits, nil)
+}
+
+// Replace is [Books.Set], but a CONFLICT unless the context has the expected limits, or expected is nil.
+func (s *Books) Replace(ctx context.Context, at *itxv1.Scope, limits, expected *agentsv1.Budget) (applies *agentsv1.Budget, paused []string, conflict error) {
 	err := s.with(ctx, at.GetProject(), func(b *book) {
 		a := b.open(at.GetLineage())
+		if expected != nil && !sameLimits(a.GetBudget(), expected) && !sameLimits(a.GetBudget(), limits) {
+			conflict = errs.Conflict.Errorf("someone has set or removed the context's budget meanwhile, so nothing was saved; read it again")
+			return
+		}
 		paused, a.Paused, a.Budget, b.unsaved[a.context()] = a.GetPaused(), nil, limits, true
 		applies = a.budget(b.defaultTokens, time.Now())
 		b.released.Ring()
 	})
-	return applies, paused, err
+	return applies, paused, cmp.Or(err, conflict)
+}
+
+func sameLimits(a, b *agentsv1.Budget) bool {
+	return a.GetTokens() == b.GetTokens() && a.GetUsd() == b.GetUsd() && a.GetWindowMs() == b.GetWindowMs()
 }
 
 // NotePaused records that a context's budget has paused an agent, for [Books.Set] to return.

@@ -37,31 +37,33 @@ func (s *Service) scopeOf(ctx context.Context, context string) (*itxv1.Scope, er
 	return admitted.GetOrigin(), err
 }
 
-func (s *Service) set(ctx context.Context, context string, limits *agentsv1.Budget) (*agentsv1.Budget, error) {
-	at, err := s.scopeOf(ctx, context)
-	if err != nil {
-		return nil, err
-	}
-	applies, paused, err := s.Books.Set(ctx, at, limits)
-	if err != nil {
-		return nil, err
-	}
-	return applies, s.Unpause(ctx, at.GetProject(), paused...)
-}
-
 // SetBudget implements [agentsv1.AgentsServiceServer].
 func (s *Service) SetBudget(ctx context.Context, request *agentsv1.SetBudgetRequest) (*agentsv1.SetBudgetResponse, error) {
 	if request.Tokens == nil && request.Usd == nil {
 		return nil, errs.BadRequest.Errorf("a budget needs tokens, usd or both; budgets.remove takes one away")
 	}
-	applies, err := s.set(ctx, request.GetContext(), &agentsv1.Budget{Tokens: request.Tokens, Usd: request.Usd, WindowMs: request.GetWindowMs()})
-	return &agentsv1.SetBudgetResponse{Budget: applies}, err
+	at, err := s.scopeOf(ctx, request.GetContext())
+	if err != nil {
+		return nil, err
+	}
+	applies, paused, err := s.Books.Replace(ctx, at, &agentsv1.Budget{Tokens: request.Tokens, Usd: request.Usd, WindowMs: request.GetWindowMs()}, request.GetExpected())
+	if err != nil {
+		return nil, err
+	}
+	return &agentsv1.SetBudgetResponse{Budget: applies}, s.Unpause(ctx, at.GetProject(), paused...)
 }
 
 // RemoveBudget implements [agentsv1.AgentsServiceServer].
 func (s *Service) RemoveBudget(ctx context.Context, request *agentsv1.RemoveBudgetRequest) (*agentsv1.RemoveBudgetResponse, error) {
-	_, err := s.set(ctx, request.GetContext(), nil)
-	return &agentsv1.RemoveBudgetResponse{}, err
+	at, err := s.scopeOf(ctx, request.GetContext())
+	if err != nil {
+		return nil, err
+	}
+	_, paused, err := s.Books.Set(ctx, at, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &agentsv1.RemoveBudgetResponse{}, s.Unpause(ctx, at.GetProject(), paused...)
 }
 
 // ListBudgets implements [agentsv1.AgentsServiceServer].

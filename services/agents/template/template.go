@@ -107,7 +107,8 @@ func (s *Store) List(ctx context.Context, at *itxv1.Scope) ([]*agentsv1.Template
 }
 
 // Set stores a context's template, for the caller of ctx. Setting the same configuration again changes nothing.
-func (s *Store) Set(ctx context.Context, at *itxv1.Scope, name string, config *agentsv1.AgentConfig) error {
+// If expected is not nil, it is the version that the template must have, or zero if there must be none.
+func (s *Store) Set(ctx context.Context, at *itxv1.Scope, name string, config *agentsv1.AgentConfig, expected *int64) error {
 	f, err := s.load(ctx, at.GetProject())
 	if err != nil {
 		return err
@@ -116,6 +117,10 @@ func (s *Store) Set(ctx context.Context, at *itxv1.Scope, name string, config *a
 		switch before := state.GetTemplates()[keyOf(at.GetContext(), name)]; {
 		case before != nil && proto.Equal(before.GetConfig(), config):
 			return nil, nil
+		case expected != nil && *expected == 0 && before != nil:
+			return nil, errs.Conflict.Errorf("there is a template %q already; edit that one, or choose another name", name)
+		case expected != nil && *expected != before.GetVersion():
+			return nil, errs.Conflict.Errorf("someone has changed or deleted the template %q meanwhile, so nothing was saved; read it again", name)
 		case before == nil && len(state.GetTemplates()) >= maxTemplates:
 			return nil, errs.LimitExceeded.Errorf("the project has %d templates, which is the limit; delete one first", maxTemplates)
 		}

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/ident"
@@ -132,7 +134,9 @@ func (k *Keyrings) grantOfSession(ctx context.Context, created *registryv1.Token
 	if err := k.checkStandsFor(ctx, created.GetStandsFor(), errBadSession); err != nil {
 		return nil, err
 	}
-	return created.GetStandsFor(), nil
+	grant := proto.CloneOf(created.GetStandsFor())
+	grant.Console = true
+	return grant, nil
 }
 
 // checkStandsFor returns ended if what a link or a session stands for has ended, or all its projects are deleted.

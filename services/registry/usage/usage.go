@@ -86,6 +86,9 @@ func (r *Recorder) Denied(ctx context.Context, c *dispatch.Call, m dispatch.Matc
 // count waits for the store only if the project has asked for an event for each call.
 func (r *Recorder) count(ctx context.Context, c *dispatch.Call, m dispatch.Match, key seriesKey, one totals, took time.Duration, err error) {
 	caller := auth.From(ctx)
+	if c.Grant.GetConsole() && caller.GetExecutionId() == "" {
+		return // The console's own call. Those of a script in its REPL count.
+	}
 	if err != nil {
 		key.code = errs.From(err).Code
 	}

@@ -302,10 +302,12 @@ func (x *CreateResponse) GetAgent() *Agent {
 }
 
 type ConfigureRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Config        *AgentConfig           `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Path      string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Config    *AgentConfig           `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	// The configuration as the caller read it. If a field of `config` has changed since, the call is a CONFLICT.
+	Expected      *AgentConfig `protobuf:"bytes,4,opt,name=expected,proto3" json:"expected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +359,13 @@ func (x *ConfigureRequest) GetPath() string {
 func (x *ConfigureRequest) GetConfig() *AgentConfig {
 	if x != nil {
 		return x.Config
+	}
+	return nil
+}
+
+func (x *ConfigureRequest) GetExpected() *AgentConfig {
+	if x != nil {
+		return x.Expected
 	}
 	return nil
 }
@@ -1405,12 +1414,14 @@ func (x *GetAttachmentResponse) GetData() []byte {
 }
 
 type SetTemplateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Config        *AgentConfig           `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ref    string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Config *AgentConfig           `protobuf:"bytes,3,opt,name=config,proto3" json:"config,omitempty"`
+	// The version that it is to replace, or 0 for none. If there is another, the call is a CONFLICT.
+	ExpectedVersion *int64 `protobuf:"varint,4,opt,name=expected_version,json=expectedVersion,proto3,oneof" json:"expected_version,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *SetTemplateRequest) Reset() {
@@ -1462,6 +1473,13 @@ func (x *SetTemplateRequest) GetConfig() *AgentConfig {
 		return x.Config
 	}
 	return nil
+}
+
+func (x *SetTemplateRequest) GetExpectedVersion() int64 {
+	if x != nil && x.ExpectedVersion != nil {
+		return *x.ExpectedVersion
+	}
+	return 0
 }
 
 type SetTemplateResponse struct {
@@ -1709,7 +1727,9 @@ type SetBudgetRequest struct {
 	Tokens  *int64   `protobuf:"varint,3,opt,name=tokens,proto3,oneof" json:"tokens,omitempty"`
 	Usd     *float64 `protobuf:"fixed64,4,opt,name=usd,proto3,oneof" json:"usd,omitempty"`
 	// Up to ten years.
-	WindowMs      int64 `protobuf:"varint,5,opt,name=window_ms,json=windowMs,proto3" json:"window_ms,omitempty"`
+	WindowMs int64 `protobuf:"varint,5,opt,name=window_ms,json=windowMs,proto3" json:"window_ms,omitempty"`
+	// The limits that it is to replace, or `{}` for none that anyone set. If there are others, the call is a CONFLICT.
+	Expected      *Budget `protobuf:"bytes,6,opt,name=expected,proto3" json:"expected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1777,6 +1797,13 @@ func (x *SetBudgetRequest) GetWindowMs() int64 {
 		return x.WindowMs
 	}
 	return 0
+}
+
+func (x *SetBudgetRequest) GetExpected() *Budget {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
 }
 
 type SetBudgetResponse struct {
@@ -3897,11 +3924,12 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x122\n" +
 	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\x06config\"<\n" +
 	"\x0eCreateResponse\x12*\n" +
-	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"\x88\x01\n" +
+	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"\xc0\x01\n" +
 	"\x10ConfigureRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12:\n" +
-	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\"?\n" +
+	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\x126\n" +
+	"\bexpected\x18\x04 \x01(\v2\x1a.itx.agents.v1.AgentConfigR\bexpected\"?\n" +
 	"\x11ConfigureResponse\x12*\n" +
 	"\x05agent\x18\x01 \x01(\v2\x14.itx.agents.v1.AgentR\x05agent\"I\n" +
 	"\rDeleteRequest\x12$\n" +
@@ -3969,11 +3997,13 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12%\n" +
 	"\x02id\x18\x03 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{64}$R\x02id\"+\n" +
 	"\x15GetAttachmentResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\xa8\x01\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xed\x01\n" +
 	"\x12SetTemplateRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12<\n" +
 	"\x04name\x18\x02 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$R\x04name\x12:\n" +
-	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\"J\n" +
+	"\x06config\x18\x03 \x01(\v2\x1a.itx.agents.v1.AgentConfigB\x06\xbaH\x03\xc8\x01\x01R\x06config\x12.\n" +
+	"\x10expected_version\x18\x04 \x01(\x03H\x00R\x0fexpectedVersion\x88\x01\x01B\x13\n" +
+	"\x11_expected_version\"J\n" +
 	"\x13SetTemplateResponse\x123\n" +
 	"\btemplate\x18\x01 \x01(\v2\x17.itx.agents.v1.TemplateR\btemplate\"e\n" +
 	"\x14ListTemplatesRequest\x12\x18\n" +
@@ -3985,13 +4015,14 @@ const file_itx_agents_v1_agents_proto_rawDesc = "" +
 	"\x15DeleteTemplateRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04name\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04name\"\x18\n" +
-	"\x16DeleteTemplateResponse\"\xd5\x01\n" +
+	"\x16DeleteTemplateResponse\"\x88\x02\n" +
 	"\x10SetBudgetRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x18\n" +
 	"\acontext\x18\x02 \x01(\tR\acontext\x12$\n" +
 	"\x06tokens\x18\x03 \x01(\x03B\a\xbaH\x04\"\x02(\x00H\x00R\x06tokens\x88\x01\x01\x12'\n" +
 	"\x03usd\x18\x04 \x01(\x01B\x10\xbaH\r\x12\v@\x01)\x00\x00\x00\x00\x00\x00\x00\x00H\x01R\x03usd\x88\x01\x01\x12+\n" +
-	"\twindow_ms\x18\x05 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xa0\xad\x83\x9a\t(\x01R\bwindowMsB\t\n" +
+	"\twindow_ms\x18\x05 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xa0\xad\x83\x9a\t(\x01R\bwindowMs\x121\n" +
+	"\bexpected\x18\x06 \x01(\v2\x15.itx.agents.v1.BudgetR\bexpectedB\t\n" +
 	"\a_tokensB\x06\n" +
 	"\x04_usd\"B\n" +
 	"\x11SetBudgetResponse\x12-\n" +
@@ -4271,103 +4302,105 @@ var file_itx_agents_v1_agents_proto_depIdxs = []int32{
 	70, // 8: itx.agents.v1.CreateRequest.config:type_name -> itx.agents.v1.AgentConfig
 	0,  // 9: itx.agents.v1.CreateResponse.agent:type_name -> itx.agents.v1.Agent
 	70, // 10: itx.agents.v1.ConfigureRequest.config:type_name -> itx.agents.v1.AgentConfig
-	0,  // 11: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
-	0,  // 12: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
-	77, // 13: itx.agents.v1.MessageRequest.attachments:type_name -> itx.agents.v1.Attachment
-	77, // 14: itx.agents.v1.AskRequest.attachments:type_name -> itx.agents.v1.Attachment
-	78, // 15: itx.agents.v1.ListTimersResponse.timers:type_name -> itx.agents.v1.Timer
-	70, // 16: itx.agents.v1.ForkRequest.config:type_name -> itx.agents.v1.AgentConfig
-	0,  // 17: itx.agents.v1.ForkResponse.agent:type_name -> itx.agents.v1.Agent
-	70, // 18: itx.agents.v1.SetTemplateRequest.config:type_name -> itx.agents.v1.AgentConfig
-	79, // 19: itx.agents.v1.SetTemplateResponse.template:type_name -> itx.agents.v1.Template
-	79, // 20: itx.agents.v1.ListTemplatesResponse.templates:type_name -> itx.agents.v1.Template
-	80, // 21: itx.agents.v1.SetBudgetResponse.budget:type_name -> itx.agents.v1.Budget
-	80, // 22: itx.agents.v1.ListBudgetsResponse.budgets:type_name -> itx.agents.v1.Budget
-	75, // 23: itx.agents.v1.GetCostResponse.total:type_name -> itx.agents.v1.Cost
-	69, // 24: itx.agents.v1.CheckModelsResponse.checks:type_name -> itx.agents.v1.CheckModelsResponse.Check
-	81, // 25: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
-	82, // 26: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
-	83, // 27: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
-	54, // 28: itx.agents.v1.ListLastMessagesResponse.agents:type_name -> itx.agents.v1.LastMessage
-	84, // 29: itx.agents.v1.LastMessage.at:type_name -> google.protobuf.Timestamp
-	1,  // 30: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
-	85, // 31: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
-	86, // 32: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
-	70, // 33: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
-	87, // 34: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
-	88, // 35: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
-	88, // 36: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
-	2,  // 37: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
-	4,  // 38: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
-	6,  // 39: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
-	8,  // 40: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
-	10, // 41: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
-	12, // 42: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
-	40, // 43: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
-	42, // 44: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
-	44, // 45: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
-	14, // 46: itx.agents.v1.AgentsService.Stop:input_type -> itx.agents.v1.StopRequest
-	16, // 47: itx.agents.v1.AgentsService.ListTimers:input_type -> itx.agents.v1.ListTimersRequest
-	18, // 48: itx.agents.v1.AgentsService.CancelTimer:input_type -> itx.agents.v1.CancelTimerRequest
-	20, // 49: itx.agents.v1.AgentsService.Fork:input_type -> itx.agents.v1.ForkRequest
-	22, // 50: itx.agents.v1.AgentsService.GetAttachment:input_type -> itx.agents.v1.GetAttachmentRequest
-	24, // 51: itx.agents.v1.AgentsService.SetTemplate:input_type -> itx.agents.v1.SetTemplateRequest
-	26, // 52: itx.agents.v1.AgentsService.ListTemplates:input_type -> itx.agents.v1.ListTemplatesRequest
-	28, // 53: itx.agents.v1.AgentsService.DeleteTemplate:input_type -> itx.agents.v1.DeleteTemplateRequest
-	30, // 54: itx.agents.v1.AgentsService.SetBudget:input_type -> itx.agents.v1.SetBudgetRequest
-	32, // 55: itx.agents.v1.AgentsService.ListBudgets:input_type -> itx.agents.v1.ListBudgetsRequest
-	34, // 56: itx.agents.v1.AgentsService.RemoveBudget:input_type -> itx.agents.v1.RemoveBudgetRequest
-	36, // 57: itx.agents.v1.AgentsService.GetCost:input_type -> itx.agents.v1.GetCostRequest
-	38, // 58: itx.agents.v1.AgentsService.CheckModels:input_type -> itx.agents.v1.CheckModelsRequest
-	46, // 59: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
-	48, // 60: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
-	50, // 61: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
-	52, // 62: itx.agents.v1.AgentsService.ListLastMessages:input_type -> itx.agents.v1.ListLastMessagesRequest
-	55, // 63: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
-	57, // 64: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
-	59, // 65: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
-	61, // 66: itx.agents.v1.AgentsService.ParseMarkdown:input_type -> itx.agents.v1.ParseMarkdownRequest
-	63, // 67: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
-	65, // 68: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
-	67, // 69: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
-	3,  // 70: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
-	5,  // 71: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
-	7,  // 72: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
-	9,  // 73: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
-	11, // 74: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
-	13, // 75: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
-	41, // 76: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
-	43, // 77: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
-	45, // 78: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
-	15, // 79: itx.agents.v1.AgentsService.Stop:output_type -> itx.agents.v1.StopResponse
-	17, // 80: itx.agents.v1.AgentsService.ListTimers:output_type -> itx.agents.v1.ListTimersResponse
-	19, // 81: itx.agents.v1.AgentsService.CancelTimer:output_type -> itx.agents.v1.CancelTimerResponse
-	21, // 82: itx.agents.v1.AgentsService.Fork:output_type -> itx.agents.v1.ForkResponse
-	23, // 83: itx.agents.v1.AgentsService.GetAttachment:output_type -> itx.agents.v1.GetAttachmentResponse
-	25, // 84: itx.agents.v1.AgentsService.SetTemplate:output_type -> itx.agents.v1.SetTemplateResponse
-	27, // 85: itx.agents.v1.AgentsService.ListTemplates:output_type -> itx.agents.v1.ListTemplatesResponse
-	29, // 86: itx.agents.v1.AgentsService.DeleteTemplate:output_type -> itx.agents.v1.DeleteTemplateResponse
-	31, // 87: itx.agents.v1.AgentsService.SetBudget:output_type -> itx.agents.v1.SetBudgetResponse
-	33, // 88: itx.agents.v1.AgentsService.ListBudgets:output_type -> itx.agents.v1.ListBudgetsResponse
-	35, // 89: itx.agents.v1.AgentsService.RemoveBudget:output_type -> itx.agents.v1.RemoveBudgetResponse
-	37, // 90: itx.agents.v1.AgentsService.GetCost:output_type -> itx.agents.v1.GetCostResponse
-	39, // 91: itx.agents.v1.AgentsService.CheckModels:output_type -> itx.agents.v1.CheckModelsResponse
-	47, // 92: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
-	49, // 93: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
-	51, // 94: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
-	53, // 95: itx.agents.v1.AgentsService.ListLastMessages:output_type -> itx.agents.v1.ListLastMessagesResponse
-	56, // 96: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
-	58, // 97: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
-	60, // 98: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
-	62, // 99: itx.agents.v1.AgentsService.ParseMarkdown:output_type -> itx.agents.v1.ParseMarkdownResponse
-	64, // 100: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
-	66, // 101: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
-	68, // 102: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
-	70, // [70:103] is the sub-list for method output_type
-	37, // [37:70] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	70, // 11: itx.agents.v1.ConfigureRequest.expected:type_name -> itx.agents.v1.AgentConfig
+	0,  // 12: itx.agents.v1.ConfigureResponse.agent:type_name -> itx.agents.v1.Agent
+	0,  // 13: itx.agents.v1.GetResponse.agent:type_name -> itx.agents.v1.Agent
+	77, // 14: itx.agents.v1.MessageRequest.attachments:type_name -> itx.agents.v1.Attachment
+	77, // 15: itx.agents.v1.AskRequest.attachments:type_name -> itx.agents.v1.Attachment
+	78, // 16: itx.agents.v1.ListTimersResponse.timers:type_name -> itx.agents.v1.Timer
+	70, // 17: itx.agents.v1.ForkRequest.config:type_name -> itx.agents.v1.AgentConfig
+	0,  // 18: itx.agents.v1.ForkResponse.agent:type_name -> itx.agents.v1.Agent
+	70, // 19: itx.agents.v1.SetTemplateRequest.config:type_name -> itx.agents.v1.AgentConfig
+	79, // 20: itx.agents.v1.SetTemplateResponse.template:type_name -> itx.agents.v1.Template
+	79, // 21: itx.agents.v1.ListTemplatesResponse.templates:type_name -> itx.agents.v1.Template
+	80, // 22: itx.agents.v1.SetBudgetRequest.expected:type_name -> itx.agents.v1.Budget
+	80, // 23: itx.agents.v1.SetBudgetResponse.budget:type_name -> itx.agents.v1.Budget
+	80, // 24: itx.agents.v1.ListBudgetsResponse.budgets:type_name -> itx.agents.v1.Budget
+	75, // 25: itx.agents.v1.GetCostResponse.total:type_name -> itx.agents.v1.Cost
+	69, // 26: itx.agents.v1.CheckModelsResponse.checks:type_name -> itx.agents.v1.CheckModelsResponse.Check
+	81, // 27: itx.agents.v1.AppendRequest.events:type_name -> itx.streams.v1.EventInput
+	82, // 28: itx.agents.v1.AppendResponse.events:type_name -> itx.streams.v1.Event
+	83, // 29: itx.agents.v1.ListResponse.agents:type_name -> itx.agents.v1.AgentCatalogRecord
+	54, // 30: itx.agents.v1.ListLastMessagesResponse.agents:type_name -> itx.agents.v1.LastMessage
+	84, // 31: itx.agents.v1.LastMessage.at:type_name -> google.protobuf.Timestamp
+	1,  // 32: itx.agents.v1.ChatRequest.messages:type_name -> itx.agents.v1.ChatMessage
+	85, // 33: itx.agents.v1.ChatResponse.usage:type_name -> itx.agents.v1.Usage
+	86, // 34: itx.agents.v1.ConnectChannelRequest.secrets:type_name -> itx.agents.v1.ChannelSecrets
+	70, // 35: itx.agents.v1.ConnectChannelRequest.agent:type_name -> itx.agents.v1.AgentConfig
+	87, // 36: itx.agents.v1.ConnectChannelRequest.smtp:type_name -> itx.agents.v1.Smtp
+	88, // 37: itx.agents.v1.ConnectChannelResponse.channel:type_name -> itx.agents.v1.Channel
+	88, // 38: itx.agents.v1.ListChannelsResponse.channels:type_name -> itx.agents.v1.Channel
+	2,  // 39: itx.agents.v1.AgentsService.Create:input_type -> itx.agents.v1.CreateRequest
+	4,  // 40: itx.agents.v1.AgentsService.Configure:input_type -> itx.agents.v1.ConfigureRequest
+	6,  // 41: itx.agents.v1.AgentsService.Delete:input_type -> itx.agents.v1.DeleteRequest
+	8,  // 42: itx.agents.v1.AgentsService.Get:input_type -> itx.agents.v1.GetRequest
+	10, // 43: itx.agents.v1.AgentsService.Message:input_type -> itx.agents.v1.MessageRequest
+	12, // 44: itx.agents.v1.AgentsService.Ask:input_type -> itx.agents.v1.AskRequest
+	40, // 45: itx.agents.v1.AgentsService.Append:input_type -> itx.agents.v1.AppendRequest
+	42, // 46: itx.agents.v1.AgentsService.SendMessage:input_type -> itx.agents.v1.SendMessageRequest
+	44, // 47: itx.agents.v1.AgentsService.Resume:input_type -> itx.agents.v1.ResumeRequest
+	14, // 48: itx.agents.v1.AgentsService.Stop:input_type -> itx.agents.v1.StopRequest
+	16, // 49: itx.agents.v1.AgentsService.ListTimers:input_type -> itx.agents.v1.ListTimersRequest
+	18, // 50: itx.agents.v1.AgentsService.CancelTimer:input_type -> itx.agents.v1.CancelTimerRequest
+	20, // 51: itx.agents.v1.AgentsService.Fork:input_type -> itx.agents.v1.ForkRequest
+	22, // 52: itx.agents.v1.AgentsService.GetAttachment:input_type -> itx.agents.v1.GetAttachmentRequest
+	24, // 53: itx.agents.v1.AgentsService.SetTemplate:input_type -> itx.agents.v1.SetTemplateRequest
+	26, // 54: itx.agents.v1.AgentsService.ListTemplates:input_type -> itx.agents.v1.ListTemplatesRequest
+	28, // 55: itx.agents.v1.AgentsService.DeleteTemplate:input_type -> itx.agents.v1.DeleteTemplateRequest
+	30, // 56: itx.agents.v1.AgentsService.SetBudget:input_type -> itx.agents.v1.SetBudgetRequest
+	32, // 57: itx.agents.v1.AgentsService.ListBudgets:input_type -> itx.agents.v1.ListBudgetsRequest
+	34, // 58: itx.agents.v1.AgentsService.RemoveBudget:input_type -> itx.agents.v1.RemoveBudgetRequest
+	36, // 59: itx.agents.v1.AgentsService.GetCost:input_type -> itx.agents.v1.GetCostRequest
+	38, // 60: itx.agents.v1.AgentsService.CheckModels:input_type -> itx.agents.v1.CheckModelsRequest
+	46, // 61: itx.agents.v1.AgentsService.Snapshot:input_type -> itx.agents.v1.SnapshotRequest
+	48, // 62: itx.agents.v1.AgentsService.Watch:input_type -> itx.agents.v1.WatchRequest
+	50, // 63: itx.agents.v1.AgentsService.List:input_type -> itx.agents.v1.ListRequest
+	52, // 64: itx.agents.v1.AgentsService.ListLastMessages:input_type -> itx.agents.v1.ListLastMessagesRequest
+	55, // 65: itx.agents.v1.AgentsService.SnapshotCollection:input_type -> itx.agents.v1.SnapshotCollectionRequest
+	57, // 66: itx.agents.v1.AgentsService.WatchCollection:input_type -> itx.agents.v1.WatchCollectionRequest
+	59, // 67: itx.agents.v1.AgentsService.Chat:input_type -> itx.agents.v1.ChatRequest
+	61, // 68: itx.agents.v1.AgentsService.ParseMarkdown:input_type -> itx.agents.v1.ParseMarkdownRequest
+	63, // 69: itx.agents.v1.AgentsService.ConnectChannel:input_type -> itx.agents.v1.ConnectChannelRequest
+	65, // 70: itx.agents.v1.AgentsService.ListChannels:input_type -> itx.agents.v1.ListChannelsRequest
+	67, // 71: itx.agents.v1.AgentsService.DisconnectChannel:input_type -> itx.agents.v1.DisconnectChannelRequest
+	3,  // 72: itx.agents.v1.AgentsService.Create:output_type -> itx.agents.v1.CreateResponse
+	5,  // 73: itx.agents.v1.AgentsService.Configure:output_type -> itx.agents.v1.ConfigureResponse
+	7,  // 74: itx.agents.v1.AgentsService.Delete:output_type -> itx.agents.v1.DeleteResponse
+	9,  // 75: itx.agents.v1.AgentsService.Get:output_type -> itx.agents.v1.GetResponse
+	11, // 76: itx.agents.v1.AgentsService.Message:output_type -> itx.agents.v1.MessageResponse
+	13, // 77: itx.agents.v1.AgentsService.Ask:output_type -> itx.agents.v1.AskResponse
+	41, // 78: itx.agents.v1.AgentsService.Append:output_type -> itx.agents.v1.AppendResponse
+	43, // 79: itx.agents.v1.AgentsService.SendMessage:output_type -> itx.agents.v1.SendMessageResponse
+	45, // 80: itx.agents.v1.AgentsService.Resume:output_type -> itx.agents.v1.ResumeResponse
+	15, // 81: itx.agents.v1.AgentsService.Stop:output_type -> itx.agents.v1.StopResponse
+	17, // 82: itx.agents.v1.AgentsService.ListTimers:output_type -> itx.agents.v1.ListTimersResponse
+	19, // 83: itx.agents.v1.AgentsService.CancelTimer:output_type -> itx.agents.v1.CancelTimerResponse
+	21, // 84: itx.agents.v1.AgentsService.Fork:output_type -> itx.agents.v1.ForkResponse
+	23, // 85: itx.agents.v1.AgentsService.GetAttachment:output_type -> itx.agents.v1.GetAttachmentResponse
+	25, // 86: itx.agents.v1.AgentsService.SetTemplate:output_type -> itx.agents.v1.SetTemplateResponse
+	27, // 87: itx.agents.v1.AgentsService.ListTemplates:output_type -> itx.agents.v1.ListTemplatesResponse
+	29, // 88: itx.agents.v1.AgentsService.DeleteTemplate:output_type -> itx.agents.v1.DeleteTemplateResponse
+	31, // 89: itx.agents.v1.AgentsService.SetBudget:output_type -> itx.agents.v1.SetBudgetResponse
+	33, // 90: itx.agents.v1.AgentsService.ListBudgets:output_type -> itx.agents.v1.ListBudgetsResponse
+	35, // 91: itx.agents.v1.AgentsService.RemoveBudget:output_type -> itx.agents.v1.RemoveBudgetResponse
+	37, // 92: itx.agents.v1.AgentsService.GetCost:output_type -> itx.agents.v1.GetCostResponse
+	39, // 93: itx.agents.v1.AgentsService.CheckModels:output_type -> itx.agents.v1.CheckModelsResponse
+	47, // 94: itx.agents.v1.AgentsService.Snapshot:output_type -> itx.agents.v1.SnapshotResponse
+	49, // 95: itx.agents.v1.AgentsService.Watch:output_type -> itx.agents.v1.WatchResponse
+	51, // 96: itx.agents.v1.AgentsService.List:output_type -> itx.agents.v1.ListResponse
+	53, // 97: itx.agents.v1.AgentsService.ListLastMessages:output_type -> itx.agents.v1.ListLastMessagesResponse
+	56, // 98: itx.agents.v1.AgentsService.SnapshotCollection:output_type -> itx.agents.v1.SnapshotCollectionResponse
+	58, // 99: itx.agents.v1.AgentsService.WatchCollection:output_type -> itx.agents.v1.WatchCollectionResponse
+	60, // 100: itx.agents.v1.AgentsService.Chat:output_type -> itx.agents.v1.ChatResponse
+	62, // 101: itx.agents.v1.AgentsService.ParseMarkdown:output_type -> itx.agents.v1.ParseMarkdownResponse
+	64, // 102: itx.agents.v1.AgentsService.ConnectChannel:output_type -> itx.agents.v1.ConnectChannelResponse
+	66, // 103: itx.agents.v1.AgentsService.ListChannels:output_type -> itx.agents.v1.ListChannelsResponse
+	68, // 104: itx.agents.v1.AgentsService.DisconnectChannel:output_type -> itx.agents.v1.DisconnectChannelResponse
+	72, // [72:105] is the sub-list for method output_type
+	39, // [39:72] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_itx_agents_v1_agents_proto_init() }
@@ -4378,6 +4411,7 @@ func file_itx_agents_v1_agents_proto_init() {
 	file_itx_agents_v1_agent_proto_init()
 	file_itx_agents_v1_events_proto_init()
 	file_itx_agents_v1_agents_proto_msgTypes[20].OneofWrappers = []any{}
+	file_itx_agents_v1_agents_proto_msgTypes[24].OneofWrappers = []any{}
 	file_itx_agents_v1_agents_proto_msgTypes[30].OneofWrappers = []any{}
 	file_itx_agents_v1_agents_proto_msgTypes[59].OneofWrappers = []any{}
 	type x struct{}
