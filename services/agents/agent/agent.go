@@ -32,6 +32,8 @@ type Agent struct {
 	Project, Path string
 	// LoadedAt is the offset of the last event that an earlier holder may have acted on.
 	LoadedAt int64
+	// Draft is what the model is saying now.
+	Draft Draft
 
 	config  *Config
 	fold    *processor.Fold[*agentsv1.AgentState]

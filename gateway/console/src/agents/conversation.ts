@@ -1,30 +1,34 @@
-import type { AgentCatalogRecord, AgentInfo, AgentRuntime } from "itx";
+import type { AgentInfo, AgentRuntime } from "itx";
+import { hasCode } from "itx/src/errors.js";
 import { subscribe } from "../api/capnweb.ts";
-import { keep, readEvents } from "../api/live.ts";
-import { get, parse, post, remove, streamUrl, withQuery } from "../api/rest.ts";
-import { summaryOf } from "../pages/approval.ts";
+import { keep, lost, poll, readEvents } from "../api/live.ts";
+import { get, parse, streamUrl, withQuery } from "../api/rest.ts";
 import type { Place } from "../place.ts";
-import { mono } from "../ui/code.ts";
-import { ask, confirmFirst } from "../ui/dialog.ts";
-import { type Child, eachFrame, el, fill, h, stickToEnd, view } from "../ui/dom.ts";
-import { count } from "../ui/format.ts";
-import { icon } from "../ui/icons.ts";
-import { acting, button, failure, linkButton, muted, quietButton, scrollingRegion } from "../ui/parts.ts";
+import { eachFrame, el, fill, h, stickToEnd, view } from "../ui/dom.ts";
+import { acting, empty, failure, linkButton, scrollingRegion } from "../ui/parts.ts";
 import { Store } from "../ui/store.ts";
-import { agentState, titleOf } from "./catalog.ts";
-import { AGENT_EVENTS, Feed, workOf } from "./feed.ts";
+import { agentUrl } from "./api.ts";
+import { composer } from "./composer.ts";
+import { infoOf, stopAgent } from "./dialogs.ts";
+import { Feed } from "./feed.ts";
+import { type Identity, identity, type Timer, type Waits, waits } from "./status.ts";
 
 /** How many events a conversation starts with, and goes back by. */
 const WINDOW = 1000;
+/** The events after which an agent's cost, pause, waiting scripts or timers may be different. */
+const CHANGES =
+  /\/(turn-ended|(un)?paused|resumed|configured|charged|script-settled|run-waiting|message-(received|scheduled)|timer-cancelled)$/;
 
 type LiveState = { runtimeChange: { runtime: AgentRuntime } };
+type Status = { info: AgentInfo; timers: Timer[] };
 
-export const agentUrl = (project: string, path: string) => streamUrl(project, path).replace("/streams/", "/agents/");
-
-export const CONFIG_FIELDS = {
-  instructions: { label: "Instructions", kind: "lines", placeholder: "You answer questions about orders." },
-  model: { label: "Model", hint: "By default, the server's own." },
-} as const;
+/** Says what a runtime is doing, or returns undefined if it is at rest. */
+function workOf({ triggers, llmRequests, runningScripts }: AgentRuntime) {
+  if (runningScripts > 0) return "Running a script…";
+  if (llmRequests.started > 0) return "Thinking…";
+  if (llmRequests.requested > 0) return "Waiting to ask the model again…";
+  return llmRequests.scheduled > 0 || triggers.runnable > 0 ? "Starting…" : undefined;
+}
 
 /** Follows an agent's journal into a feed, from some events before its end. */
 function followJournal(
@@ -32,9 +36,9 @@ function followJournal(
   feed: Feed,
   back: number,
   outer: AbortSignal,
-  on: { start(offset: number): void; turn(): void; fail(error: unknown): void },
+  on: { start(offset: number): void; change(): void; fail(error: unknown): void },
 ) {
-  const drawDraft = eachFrame(() => feed.drawDraft());
+  const drawStreamed = eachFrame(() => feed.drawStreamed());
   let cursor: number | undefined;
   async function attempt(signal: AbortSignal, reached: () => void) {
     const { headOffset } = await get<{ headOffset: number }>(url, { beforeOffset: 1 });
@@ -42,9 +46,10 @@ function followJournal(
       cursor = Math.max(0, headOffset - back);
       on.start(cursor);
     }
-    if (cursor === headOffset) feed.interrupted();
+    if (cursor === headOffset) feed.caughtUp();
     await readEvents(withQuery(url, { afterOffset: cursor }), signal, (messages) => {
       reached();
+      let changed = false;
       for (const { name, data } of messages) {
         const item = parse(data);
         if (name === "signal") {
@@ -53,139 +58,99 @@ function followJournal(
         }
         feed.add(item);
         cursor = item.offset;
-        if (cursor === headOffset) feed.interrupted();
-        if (item.offset > headOffset && /\/(turn-ended|paused|resumed|configured)$/.test(item.type)) on.turn();
+        if (cursor === headOffset) feed.caughtUp();
+        changed ||= cursor === headOffset || (item.offset > headOffset && CHANGES.test(item.type));
       }
-      drawDraft();
+      if (changed) on.change();
+      drawStreamed();
     });
   }
   keep(outer, attempt, on.fail);
 }
 
-function composer(url: string, runtime: Store<AgentRuntime | undefined>, signal: AbortSignal, sent: () => void) {
-  const field = h("textarea", { "aria-label": "Message", rows: 1, placeholder: "Write to the agent" });
-  const send = (interrupt: boolean) =>
-    acting(async () => {
-      const typed = field.value;
-      const text = typed.trim() || (interrupt ? "Stop, and wait for my next message." : "");
-      if (!text) return;
-      await post(`${url}:message`, { text, interrupt });
-      if (field.value.startsWith(typed)) field.value = field.value.slice(typed.length);
-      field.focus();
-      sent();
+/** Shows what an agent is doing, and returns whether it has work under way. Neither is known with the server away. */
+function followWork(project: string, path: string, shown: Element, outer: AbortSignal, fail: (error: unknown) => void) {
+  const [work, working] = [new Store<string | undefined>(undefined), new Store(false)];
+  const attempt = (signal: AbortSignal, reached: () => void) =>
+    subscribe<LiveState>(project, ["agents", path, "liveState"], signal, ({ runtimeChange }) => {
+      reached();
+      work.value = workOf(runtimeChange.runtime);
     });
-  const submit = send(false);
-  const interrupt = h(
-    "button",
-    { onclick: send(true), title: "Stops the work under way, and sends what you have written" },
-    icon("stop"),
-    "Interrupt",
+  keep(outer, attempt, fail);
+  work.watch(outer, (text, turn) =>
+    lost.watch(turn, (count) => {
+      working.value = count === 0 && text !== undefined;
+      fill(shown, working.value && [h("span.spinner"), text]);
+    }),
   );
-  field.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit();
-  };
-  runtime.watch(signal, (now) => {
-    interrupt.hidden = !now || !workOf({ ...now, triggers: { pending: 0, runnable: now.triggers.runnable } });
-  });
-  return el("div.composer.line", field, interrupt, h("button.primary", { onclick: submit }, "Send"));
+  return working;
 }
 
-export function conversation(place: Place, path: string, signal: AbortSignal) {
-  const { project, catalog, inbox, link } = place;
-  const url = agentUrl(project.id, path);
-  const runtime = new Store<AgentRuntime | undefined>(undefined);
-  const info = new Store<AgentInfo | undefined>(undefined);
-  const back = new Store(WINDOW);
+function talk(place: Place, status: Store<Status>, signal: AbortSignal, changed: () => void) {
+  const { project, catalog, inbox } = place;
+  const { path } = status.value.info;
   const [header, notices, problem, content] = [h("header.title.spread"), h("div.notices"), h("div.contents"), h("div")];
+  const work = h("p.work.line.muted", { role: "status" });
   const fail = (error: unknown) => fill(problem, failure(error));
-  const loadInfo = () =>
-    get<{ agent: AgentInfo }>(url).then(
-      ({ agent }) => {
-        info.value = agent;
-      },
-      () => {}, // The live state says why.
-    );
+  const working = followWork(project.id, path, work, signal, fail);
 
-  function followRuntime(signal: AbortSignal, reached: () => void) {
-    loadInfo();
-    return subscribe<LiveState>(project.id, ["agents", path, "liveState"], signal, ({ runtimeChange }) => {
-      reached();
-      runtime.value = runtimeChange.runtime;
-    });
-  }
-  keep(signal, followRuntime, fail);
+  const back = new Store(WINDOW);
   back.watch(signal, (events, turn) => {
-    const feed = new Feed(place);
+    const feed = new Feed(place, path, turn);
     const goBack = () => Object.assign(back, { value: events + WINDOW });
     const earlier = h("button.earlier", { onclick: goBack }, "Show earlier messages");
     const start = (offset: number) =>
-      fill(content, offset > 0 && earlier, feed.element, el("p.note.first", "Say what you want done."));
-    followJournal(streamUrl(project.id, path), feed, events, turn, { start, turn: loadInfo, fail });
-    runtime.watch(turn, (now) => now && feed.present(now));
+      fill(
+        content,
+        offset > 0 && earlier,
+        el("div.feed", feed.element, work),
+        el("p.note.first", "Say what you want done."),
+      );
+    followJournal(streamUrl(project.id, path), feed, events, turn, { start, change: changed, fail });
   });
 
-  const pin = (pinned: boolean) =>
-    acting(() => post(`${url}:append`, { events: [{ type: `${AGENT_EVENTS}summary-updated`, payload: { pinned } }] }));
-  const configure = (config: AgentInfo["config"]) =>
-    ask("Configure the agent", "", {
-      fields: {
-        instructions: { ...CONFIG_FIELDS.instructions, value: config.instructions },
-        model: { ...CONFIG_FIELDS.model, value: config.model },
-      },
-      verb: "Save",
-      submit: (config) => post(`${url}:configure`, { config }),
-    });
-  const loss = "Its conversation, its data and the agents below it go with it, for good.";
-  const drop = () => confirmFirst("Delete the agent?", loss, "Delete", () => remove(url));
   const agents = catalog.follow();
-  const state = () => ({ record: agents.value?.[path], ancestors: catalog.ancestorsOf(path), info: info.value });
-  const crumb = (agent: AgentCatalogRecord) => [h("a", { href: link("agents", agent.path) }, titleOf(agent)), " / "];
-  const showHeader = view<ReturnType<typeof state>>(header, ({ record, ancestors, info }) => [
-    el(
-      "div",
-      ancestors.length > 0 && el("p.muted", ancestors.map(crumb)),
-      el("div.toolbar", el("h2", record ? titleOf(record) : path), record && agentState(record)),
-      el(
-        "p.muted",
-        record?.summary.activity ?? record?.summary.description ?? mono(path),
-        info?.spent?.tokens ? muted(` · ${count(info.spent.tokens, "token")}`) : null,
-      ),
-    ),
-    el(
-      "div.actions",
-      record && quietButton(record.summary.pinned ? "Unpin" : "Pin", pin(!record.summary.pinned)),
-      info && quietButton("Configure", () => configure(info.config)),
-      info && h("a.button.quiet", { href: link("contexts", info.context) }, "Context"),
-      h("a.button.quiet", { href: link("streams", path) }, "Journal"),
-      record && quietButton("Delete", drop),
-    ),
-  ]);
-  const waits = () => ({
-    paused: info.value?.paused,
-    held: inbox.pending.filter(({ context }) => context === info.value?.context).slice(0, 3),
-  });
-  const resume = acting(() => post(`${url}:resume`, {}));
-  const notice = (text: Child, action: Child) => h("p.notice.line", { "data-tone": "warn" }, el("span", text), action);
-  const review = (id: string) => linkButton("Review", link("approvals", id));
-  const showNotices = view<ReturnType<typeof waits>>(notices, ({ paused, held }) => [
-    paused && notice(paused.message, button("Resume", resume)),
-    held.map((approval) => notice(["Waiting for your approval: ", mono(summaryOf(approval))], review(approval.id))),
-  ]);
-  info.watch(signal, (_, turn) => {
-    agents.watch(turn, () => showHeader(state()));
-    inbox.approvals.watch(turn, () => showNotices(waits()));
-  });
+  const showHeader = view<Identity>(header, (state) => identity(place, state));
+  const showNotices = view<Waits>(notices, (state) => waits(place, state));
+  function draw() {
+    const { info, timers } = status.value;
+    const held = inbox.waitingByAgent.get(path) ?? [];
+    showHeader({ info, record: agents.value?.[path], ancestors: catalog.ancestorsOf(path), held: held.length });
+    showNotices({ path, paused: info.paused, held, runs: info.waitingRuns?.length ?? 0, timers });
+  }
+  for (const store of [status, agents, inbox.approvals]) store.watch(signal, draw);
 
   const scroller = scrollingRegion("Messages", content);
-  const toEnd = stickToEnd(scroller, content, signal);
-  return el(
-    "article.full.stack.conversation",
-    header,
-    problem,
-    scroller,
-    notices,
-    composer(url, runtime, signal, toEnd),
-  );
+  const options = { working, stop: acting(() => stopAgent(place, path)), sent: stickToEnd(scroller, content, signal) };
+  const field = composer(place, agentUrl(project.id, path), signal, options);
+  return el("article.full.stack.conversation", header, problem, scroller, notices, field);
+}
+
+/** The conversation with the agent that a path or a name means. `changed` is called when it has had news. */
+export function conversation(place: Place, ref: string, signal: AbortSignal, changed: () => void) {
+  const { project, link } = place;
+  const element = h("div.contents");
+  let status: Store<Status> | undefined;
+  const readTimers = () => get<{ timers: Timer[] }>(`${agentUrl(project.id, ref)}:timers`);
+  const refresh = poll(signal, {
+    everyMs: 30_000,
+    read: () => Promise.all([infoOf(place, ref), readTimers()]),
+    show([info, { timers }]) {
+      if (info.path !== ref) return location.replace(link("agents", info.path));
+      if (status) status.value = { info, timers };
+      else {
+        status = new Store({ info, timers });
+        fill(
+          element,
+          talk(place, status, signal, () => [refresh(), changed()]),
+        );
+      }
+    },
+    fail(error) {
+      const missing = hasCode(error, "NOT_FOUND") || hasCode(error, "BAD_REQUEST");
+      const title = missing ? `There is no agent ${ref}` : "The agent cannot be shown";
+      fill(element, empty("agents", title, (error as Error).message, linkButton("All agents", link("agents"))));
+    },
+  });
+  return element;
 }

@@ -1,187 +1,188 @@
-// An agent's journal as a conversation, and its runtime as the work that is under way.
+// An agent's journal as a conversation.
 
-import type { AgentRuntime, Event, Signal } from "itx";
+import type { Event, Signal } from "itx";
 import type { Scope } from "../place.ts";
-import { code } from "../ui/code.ts";
-import { type Child, el, fill, h } from "../ui/dom.ts";
-import { clip, when } from "../ui/format.ts";
-import { badge, muted, strong, type Tone } from "../ui/parts.ts";
+import { type Child, el, h } from "../ui/dom.ts";
+import { when } from "../ui/format.ts";
+import { acting, copyButton, iconButton, type Tone } from "../ui/parts.ts";
+import { AGENT_EVENTS, type AttachmentRef, agentUrl } from "./api.ts";
+import { attached } from "./attachments.ts";
+import { forkAgent } from "./dialogs.ts";
+import { Markdown } from "./markdown.ts";
+import { Reply } from "./reply.ts";
+import { type Call, Scripts } from "./scripts.ts";
 
-export const AGENT_EVENTS = "events.iterate.com/agent/";
+type Message = { text?: string; kind?: string; from?: string; interrupt?: boolean; attachments?: AttachmentRef[] };
+/** An entry of the history that a fork begins with. */
+type Entry = Message & { role: string; note?: boolean; calls?: Call[]; callId: string; isError?: boolean };
 
-type Settled = {
-  callId: string;
-  state: string;
-  output?: string;
-  file?: string;
-  awaits?: string[];
-  executionId?: string;
-};
-
-const TONES: Record<string, Tone> = { succeeded: "good", failed: "bad", interrupted: "warn" };
 const SENDERS: Record<string, string> = {
   agent: "An agent",
   timer: "A timer",
   run: "A script",
   approval: "An approval",
 };
+const PAUSES: Record<string, string> = {
+  "autonomous-turns": "Paused at its limit of turns.",
+  "token-budget": "Paused at its token budget.",
+  budget: "Paused at a context's budget.",
+};
+const DELTAS: Record<string, "text" | "code"> = {
+  [`${AGENT_EVENTS}text-delta`]: "text",
+  [`${AGENT_EVENTS}code-delta`]: "code",
+};
 
-/** A model's text. Code between fences or backquotes is set apart, and nothing else is read as markup. */
-const prose = (text: string): Child =>
-  text.split(/^```.*\n?/m).map((part, i) => {
-    if (i % 2 === 1) return code(part.trimEnd());
-    const spans = part.trim().split(/`([^`\n]+)`/);
-    const marked = spans.map((span, j) => (j % 2 === 1 ? el("code", span) : span));
-    return part.trim() && el("p.prose", marked);
-  });
-
-/** Returns the script in a tool's arguments, of which only the start has come. */
-function codeSoFar(json: string) {
-  const literal = json.match(/"code"\s*:\s*("(?:[^"\\\n]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*)/)?.[1];
-  try {
-    return literal ? (JSON.parse(`${literal}"`) as string) : "";
-  } catch {
-    return json;
-  }
-}
-
-/** Says what a runtime is doing, or returns undefined if it is at rest. */
-export function workOf({ triggers, llmRequests, runningScripts }: AgentRuntime) {
-  if (runningScripts > 0) return "Running a script…";
-  if (llmRequests.started > 0) return "Thinking…";
-  if (llmRequests.requested > 0) return "Waiting to ask the model again…";
-  if (llmRequests.scheduled > 0 || triggers.runnable > 0) return "Starting…";
-  return triggers.pending > 0 ? "Paused, with input waiting" : undefined;
-}
+const remark = (tone: Tone, ...children: Child[]) => h("p.remark", { "data-tone": tone }, children);
 
 export class Feed {
+  readonly element = h("div.items", { role: "log", "aria-label": "Conversation" });
   readonly #scope: Scope;
-  readonly #items = h("div.items", { role: "log", "aria-label": "Conversation" });
-  readonly #drafted = h("div.said.draft", { hidden: true });
-  readonly #work = h("p.work.line.muted", { role: "status" });
-  readonly element = el("div.feed", this.#items, this.#drafted, this.#work);
-  /** The scripts that have no result yet, by their calls' ids. */
-  readonly #scripts = new Map<string, { card: HTMLDetailsElement; state: Element }>();
-  /** Where the states of the scripts that wait for a person are shown, by their runs' ids. */
-  readonly #waiting = new Map<string, Element>();
-  #draft = { request: 0, text: "", code: "" };
-  #lastText?: string;
+  readonly #path: string;
+  readonly #url: string;
+  readonly #markdown: Markdown;
+  readonly #scripts: Scripts;
+  /** The latest reply, and the offset of its request while that is open. */
+  #reply?: Reply;
+  #request = 0;
+  /** The latest reply was cut off, and the next goes on with it. */
+  #continues = false;
+  /** The one remark about what is going wrong in this turn. Each later account of it takes its place. */
+  #trouble?: Element;
+  #lastType = "";
+  #live = false;
 
-  constructor(scope: Scope) {
-    this.#scope = scope;
+  constructor(scope: Scope, path: string, signal: AbortSignal) {
+    [this.#scope, this.#path, this.#url] = [scope, path, agentUrl(scope.project.id, path)];
+    this.#markdown = new Markdown(scope.url, signal);
+    this.#scripts = new Scripts(scope, this.#url);
   }
 
-  /** Shows a runtime at once. It alone decides whether there is work to show. */
-  present(runtime: AgentRuntime) {
-    const work = workOf(runtime);
-    fill(this.#work, work && [!work.startsWith("Paused") && h("span.spinner"), work]);
-    this.#drafted.hidden = runtime.llmRequests.started === 0;
-  }
-
-  /** Marks that signals may have been missed, so that a draft does not pass for the whole of its text. */
-  interrupted() {
-    if (this.#draft.request > 0) this.#draft.text += "… ";
+  /** Says that what follows is news. Signals have been missed, so an open reply must not pass for all of its text. */
+  caughtUp() {
+    this.#live = true;
+    if (this.#reply && this.#request > 0) this.#reply.streamed.text += "… ";
   }
 
   signal({ type, payload }: Signal) {
-    const field = ({ "text-delta": "text", "code-delta": "code" } as const)[
-      type.slice(AGENT_EVENTS.length) as "text-delta"
-    ];
-    if (!field || !type.startsWith(AGENT_EVENTS) || !(payload?.requestOffset >= this.#draft.request)) return;
-    if (payload.requestOffset > this.#draft.request)
-      this.#draft = { request: payload.requestOffset, text: "", code: "" };
-    this.#draft[field] += payload.text ?? "";
+    if (this.#reply && type in DELTAS && payload?.requestOffset === this.#request)
+      this.#reply.streamed[DELTAS[type]] += payload.text ?? "";
   }
 
-  drawDraft() {
-    const script = codeSoFar(this.#draft.code);
-    fill(this.#drafted, prose(this.#draft.text), script && code(script));
+  drawStreamed() {
+    if (this.#request > 0) this.#reply?.draw();
   }
 
   add(event: Event) {
     if (event.source.copiedFrom || !event.type.startsWith(AGENT_EVENTS)) return;
     const type = event.type.slice(AGENT_EVENTS.length);
-    if (type.startsWith("llm-request-") && event.offset > this.#draft.request) {
-      this.#draft = { request: type === "llm-request-started" ? event.offset : 0, text: "", code: "" };
+    const drawn = type.startsWith("llm-request-") ? this.#drawRequest(type, event) : this.#draw(type, event);
+    this.element.append(...el("div", drawn).childNodes);
+    this.#lastType = type;
+  }
+
+  #drawRequest(type: string, { payload = {}, offset, createdAt }: Event): Child {
+    if (type === "llm-request-started") {
+      if (this.#request > 0) this.#reply?.end("Broken off"); // The server stopped during it.
+      this.#request = offset;
+      return void this.#openReply();
     }
-    this.#items.append(...el("div", this.#draw(type, event)).childNodes);
+    // A conversation may be shown from the middle of a request.
+    const reply = (this.#request > 0 && this.#reply) || this.#openReply();
+    this.#request = 0;
+    if (type === "llm-request-failed") {
+      reply.end("Broken off");
+      return this.#report("warn", "The model's request failed, and is tried again: ", payload.error?.message);
+    }
+    if (type === "llm-request-cancelled") {
+      if (payload.text) Object.assign(reply.streamed, { text: payload.text });
+      return void reply.end("Interrupted");
+    }
+    this.#report();
+    reply.settle(payload.text);
+    const calls: Call[] = payload.calls ?? [];
+    const fork = acting(() => forkAgent(this.#scope, this.#path, offset));
+    if (calls.length > 0 || payload.finishReason === "length") reply.end();
+    else reply.end(when(createdAt), copyButton(reply.text), iconButton("fork", "Fork from here", fork));
+    return calls.map((call) => this.#scripts.start(call));
+  }
+
+  #openReply() {
+    if (!this.#reply || !this.#continues) {
+      this.#reply = new Reply(this.#markdown);
+      this.element.append(this.#reply.element);
+    }
+    this.#continues = false;
+    return this.#reply;
+  }
+
+  /** Replaces the remark about this turn's trouble, or with no arguments removes it. */
+  #report(tone?: Tone, ...children: Child[]) {
+    this.#trouble?.remove();
+    this.#trouble = tone && remark(tone, children);
+    return this.#trouble;
   }
 
   #draw(type: string, { payload = {}, createdAt }: Event): Child {
-    const remark = (tone: Tone, ...children: Child[]) => h("p.remark", { "data-tone": tone }, children);
     switch (type) {
-      case "message-received": {
-        if (payload.kind === "run") this.#endWait(payload.from, "ended");
-        const sender = [SENDERS[payload.kind], payload.from].filter(Boolean).join(" ");
-        const about = el(
-          "p.about.muted",
-          sender && `${sender} · `,
-          payload.interrupt && "interrupted · ",
-          when(createdAt),
-        );
-        return h("div.heard", { "data-kind": payload.kind }, el("p.prose", payload.text), about);
-      }
-      case "llm-request-completed":
-        this.#lastText = payload.text;
-        return [payload.text && el("div.said", prose(payload.text)), (payload.calls ?? []).map(this.#script, this)];
+      case "message-received":
+        if (payload.kind === "run") this.#scripts.endWait("ended", payload.from);
+        return this.#heard(payload, when(createdAt));
       case "message-sent":
-        if (payload.kind === "notice") return remark("warn", payload.text);
-        return (
-          !(payload.kind === "answer" && payload.text?.trim() === this.#lastText?.trim()) &&
-          el("div.said", prose(payload.text ?? ""))
-        );
+        // A notice tells an end user of a pause or a failure, which is shown here with its cause.
+        if (payload.kind === "notice") return this.#lastType !== "paused" && this.#report("warn", payload.text);
+        // An answer repeats the reply that was committed with it.
+        return this.#lastType !== "llm-request-completed" && this.#said(payload.text);
       case "script-settled":
-        return this.#settle(payload);
-      case "llm-request-failed":
-        return (
-          payload.retryAt && remark("warn", "The model's request failed, and is tried again: ", payload.error?.message)
-        );
+        return void this.#scripts.settle(payload, !this.#live);
+      case "reprompted":
+        this.#continues = payload.reason === "length";
+        return !this.#continues && remark("plain", "That does not fit the schema, so the model is asked again.");
       case "turn-ended":
-        return payload.error && remark("bad", "The turn ended with no answer: ", payload.error.message);
+        return this.#endTurn(payload);
+      case "forked":
+        return [
+          ((payload.history ?? []) as Entry[]).map((entry) => this.#inherited(entry)),
+          remark(
+            "plain",
+            "Forked here from ",
+            h("a", { href: this.#scope.link("agents", payload.from) }, payload.from),
+          ),
+        ];
       case "history-compacted":
         return remark("plain", "From here the model sees a summary of what came before.");
-      case "stopped":
-        for (const run of this.#waiting.keys()) this.#endWait(run, "stopped");
-        return null;
+      case "paused":
+        return remark("plain", PAUSES[payload.reason]);
       case "resumed":
+      case "unpaused":
         return remark("plain", "Resumed.");
       default:
         return null;
     }
   }
 
-  #script(call: { id: string; code?: string; arguments?: string }) {
-    const source = call.code ?? call.arguments ?? "";
-    const gist = source.replace(/^\s*async\s*\(itx\)\s*=>\s*\{?/, "").replace(/\s+/g, " ");
-    const state = el("span", badge("running", "info"));
-    const summary = el("summary.line", strong("Script"), muted(el("code", clip(gist, 120))), state);
-    const card = h("details.script.framed", { open: true }, summary, code(source, { bare: true }));
-    this.#scripts.set(call.id, { card, state });
-    return card;
+  #endTurn({ error, stopped }: { error?: Error; stopped?: boolean }) {
+    if (stopped) this.#scripts.endWait("stopped");
+    const cause = error && this.#report("bad", "The turn ended with no answer: ", error.message);
+    const shown = stopped ? this.#report("plain", "Stopped.") : cause;
+    [this.#trouble, this.#continues] = [undefined, false];
+    return shown;
   }
 
-  #endWait(run: string, state: string) {
-    const shown = this.#waiting.get(run);
-    if (shown) fill(shown, badge(state, "plain"));
-    this.#waiting.delete(run);
+  #heard({ text, kind = "user", from, interrupt, attachments }: Message, time?: Child) {
+    const sender = [SENDERS[kind], from].filter(Boolean).join(" ");
+    const about = time && el("p.about.muted", sender && `${sender} · `, interrupt && "interrupted · ", time);
+    return h("div.heard", { "data-kind": kind }, text && el("p.prose", text), attached(this.#url, attachments), about);
   }
 
-  #settle({ callId, state, output, file, awaits = [], executionId }: Settled) {
-    const script = this.#scripts.get(callId);
-    if (!script) return null;
-    this.#scripts.delete(callId);
-    fill(script.state, badge(state, TONES[state]));
-    if (state === "waiting" && executionId) this.#waiting.set(executionId, script.state);
-    script.card.append(
-      el(
-        "div.result",
-        output && code(output, { bare: true, plain: state !== "succeeded" }),
-        file && el("p.note", "All of it is in the workspace's ", el("code", file)),
-        awaits.map((id) =>
-          el("p.note", h("a", { href: this.#scope.link("approvals", id) }, "It asked for an approval")),
-        ),
-      ),
-    );
+  #said(text?: string) {
+    return text && el("div.said", this.#markdown.show(h("div.markdown"), text));
+  }
+
+  #inherited(entry: Entry): Child {
+    const { role, text, note, calls = [], callId, isError, attachments } = entry;
+    if (role === "assistant") return [this.#said(text), calls.map((call) => this.#scripts.start(call))];
+    if (role !== "tool") return this.#heard({ ...entry, kind: note ? "note" : "user" });
+    this.#scripts.settle({ callId, state: isError ? "failed" : "succeeded", output: text, attachments }, true);
     return null;
   }
 }

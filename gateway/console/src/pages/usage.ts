@@ -16,11 +16,15 @@ const RANGES = { 3: "3 hours", 24: "Day", 168: "Week", 720: "30 days" };
 const SERIES = 5;
 
 function sum(capability: string, rows: Total[]): Total {
-  const of = (field: "calls" | "errors" | "durationUs") => rows.reduce((total, row) => total + row[field], 0);
-  return { capability, calls: of("calls"), errors: of("errors"), durationUs: of("durationUs") };
+  const of = (field: "calls" | "errors" | "denied" | "durationUs") =>
+    rows.reduce((total, row) => total + row[field], 0);
+  return { capability, calls: of("calls"), errors: of("errors"), denied: of("denied"), durationUs: of("durationUs") };
 }
 
-const meanTime = ({ calls, durationUs }: Total) => duration(durationUs / calls / 1000);
+const meanTime = ({ calls, denied, durationUs }: Total) =>
+  calls > denied ? duration(durationUs / (calls - denied) / 1000) : "–";
+
+const unlessZero = (n: number) => (n > 0 ? number(n) : muted(0));
 
 /** Returns the least round number that is at least n, and whose half is whole. */
 function ceiling(n: number) {
@@ -65,8 +69,8 @@ function chart({ since, until, periodMs, usage }: Report, seriesOf: (capability:
   return h("div.chart.muted", { role: "img", "aria-label": `Calls over time. ${gist}` }, parts);
 }
 
-function figures(all: Total) {
-  const values = { Calls: number(all.calls), Errors: number(all.errors), "Mean time": meanTime(all) };
+/** A few large numbers, by their names. */
+export function figures(values: Record<string, string>) {
   const pairs = Object.entries(values).map(([name, value]) => el("div", el("dt.hint", name), el("dd", value)));
   return el("dl.figures", pairs);
 }
@@ -79,7 +83,8 @@ export function usagePage({ url, signal, link }: Place) {
     columns: {
       Capability: ({ capability, series }) => line(h("span.swatch", { "data-series": series }), mono(capability)),
       Calls: ({ calls }) => number(calls),
-      Errors: ({ errors }) => (errors > 0 ? number(errors) : muted(0)),
+      Errors: ({ errors }) => unlessZero(errors),
+      "Of those, denied": ({ denied }) => unlessZero(denied),
       "Mean time": meanTime,
     },
     whenEmpty: h("div"),
@@ -96,7 +101,9 @@ export function usagePage({ url, signal, link }: Place) {
     }
     const series = new Map(ranked.map(({ capability, series }) => [capability, series]));
     const seriesOf = (capability: string) => series.get(capability) as number;
-    return el("div.card", figures(sum("", ranked)), chart(report, seriesOf));
+    const all = sum("", ranked);
+    const counts = { Calls: number(all.calls), Errors: number(all.errors), "Of those, denied": number(all.denied) };
+    return el("div.card", figures({ ...counts, "Mean time": meanTime(all) }), chart(report, seriesOf));
   });
   const read = () => get<Report>(`${url}/usage`, { hours });
   const refresh = poll(signal, { read, show, fail: (error) => fill(overview, failure(error)), everyMs: 10_000 });
@@ -104,5 +111,5 @@ export function usagePage({ url, signal, link }: Place) {
     hours = chosen;
     refresh();
   });
-  return page("Usage", "The calls that reached each capability.", range, overview, totals.element);
+  return page("Usage", "The calls of each capability, without the console's own.", range, overview, totals.element);
 }
