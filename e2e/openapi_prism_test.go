@@ -41,6 +41,8 @@ func TestOpenAPIRequestsPassPrism(t *testing.T) {
 		if len(document.Get("calls").Array()) == 0 || !assert.Equal(t, http.StatusOK, mounted.Status, "%s: %s", name, mounted.Body) {
 			continue
 		}
+		// A member's instructions have its route as a line, and one search finds many members.
+		members := map[string]string{}
 		for _, call := range document.Get("calls").Array() {
 			route := call.Get("route").String()
 			if !call.Get("args").Exists() {
@@ -51,14 +53,15 @@ func TestOpenAPIRequestsPassPrism(t *testing.T) {
 				unjudged++
 				continue
 			}
-			var path []string
-			for _, hit := range p.Invoke(t, []string{"search"}, route, Object{"limit": 100}).OK(t).Get("result").Array() {
-				if strings.Contains("\n"+hit.Get("instructions").String()+"\n", "\n"+route+"\n") {
-					path = []string{"api", hit.Get("member").String()}
+			if members[route] == "" {
+				for _, hit := range p.Invoke(t, []string{"search"}, route, Object{"limit": 100}).OK(t).Get("result").Array() {
+					for line := range strings.SplitSeq(hit.Get("instructions").String(), "\n") {
+						members[line] = hit.Get("member").String()
+					}
 				}
 			}
-			require.NotNil(t, path, "%s: %s", name, route)
-			reply := p.Invoke(t, path, json.RawMessage(call.Get("args").Raw))
+			require.NotEmpty(t, members[route], "%s: %s", name, route)
+			reply := p.Invoke(t, []string{"api", members[route]}, json.RawMessage(call.Get("args").Raw))
 			if assert.Equal(t, "[]", reply.Get("result.errors").Raw, "%s %s: %.600s", name, route, reply.Body) {
 				passed++
 			}

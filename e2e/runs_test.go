@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/itx/itx/client"
 	"github.com/itx/itx/internal/testing/topology"
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func (c Caller) startRun(t *testing.T, code string, vars Object) (id string) {
@@ -177,5 +179,24 @@ func TestAConfinedTokensOwnRequestsAreTracedAtEachDoor(t *testing.T) {
 				assert.NotContains(c, calls.Raw, "the-marker")
 			}
 		})
+	})
+}
+
+func TestAConfinedTokensCallsOfTypedRoutesAreTraced(t *testing.T) {
+	eachShape(t, func(t *testing.T, p *Project) {
+		model := p.confinedChild(t, "model")
+		p.At(model.Ref).Run(t, `async (itx) => void await itx.gate({ path: ["streams", (await itx.describe()).base + "/notes", "trim"], verdict: "deny" })`)
+		notes := "/v1/streams/" + p.ID + p.Get(t, "/v1/contexts/"+model.Ref).OK(t).Get("base").Str + "/notes"
+		model.Post(t, notes+":append", Object{"events": []Object{{"type": "by-rest"}}}).OK(t)
+		_, err := model.goSDK(t).Stream("notes").Append(t.Context(), client.EventInput{Type: "by-session"})
+		require.NoError(t, err)
+		model.Post(t, notes+":trim", Object{"beforeOffset": 2}).Fails(t, errs.Forbidden)
+
+		var calls []string
+		for _, run := range p.Get(t, "/v1/contexts/"+model.Ref+"/runs").OK(t).Get(`runs.#(kind=="call")#`).Array() {
+			call := p.Get(t, p.runRoute(run.Get("executionId").Str)+"/trace").OK(t).Get("calls.0")
+			calls = append(calls, call.Get("[path.2,args.0.events.0.type,result.events.0.offset,error.code]").Raw)
+		}
+		assert.ElementsMatch(t, []string{`["append","by-rest",1]`, `["append","by-session",2]`, `["trim","FORBIDDEN"]`}, calls)
 	})
 }

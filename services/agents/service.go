@@ -119,7 +119,7 @@ func New(config Config) (*Service, error) {
 // RPC returns the gRPC services that s implements.
 func (s *Service) RPC() []rpc.Service {
 	return []rpc.Service{
-		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s.api, Door: door, Route: s.route, Shards: s.shards},
+		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s.api, Door: door, Traced: true, Route: s.route, Shards: s.shards},
 		{Desc: &agentsv1.NotifyService_ServiceDesc, Impl: s.notices, Door: door, Route: s.route, Shards: s.shards},
 		{Desc: &agentsv1.InletService_ServiceDesc, Impl: s.inlet, Internal: true, Route: s.route, Shards: s.shards},
 	}

@@ -39,9 +39,10 @@ func (s egressServer) ownedProject(ctx context.Context, action string) (*exchang
 }
 
 func (s egressServer) Fetch(stream egressv1.EgressService_FetchServer) error {
-	if caller := auth.From(stream.Context()); caller.GetDirect() && auth.IsConfined(caller.GetGrant()) {
+	if auth.IsConfinedTokensOwn(auth.From(stream.Context())) {
 		traced := &tracedFetch{EgressService_FetchServer: stream, authority: s.authority}
-		return traced.end(serveFetch(s.queue, traced, nil))
+		err := serveFetch(s.queue, traced, nil)
+		return traced.trace.End(err)
 	}
 	return serveFetch(s.queue, stream, nil)
 }

@@ -1,13 +1,10 @@
 package egress
 
 import (
-	"context"
-
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wire/auth"
-	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/rpc"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -16,10 +13,7 @@ import (
 type tracedFetch struct {
 	egressv1.EgressService_FetchServer
 	authority registryv1.AuthorityServiceClient
-
-	trace   registryv1.AuthorityService_TraceCallClient
-	cancel  context.CancelFunc
-	outcome registryv1.TraceCallRequest
+	trace     *rpc.Trace
 }
 
 func (f *tracedFetch) Recv() (*egressv1.FetchRequest, error) {
@@ -34,19 +28,12 @@ func (f *tracedFetch) Recv() (*egressv1.FetchRequest, error) {
 	if len(head.GetBody()) > 0 {
 		request.Body = value.OfBody(head.GetBody())
 	}
-	// The outcome is recorded even if the caller leaves.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(f.Context()))
-	trace, err := f.authority.TraceCall(ctx)
-	if err == nil {
-		// If that fails, Recv says why.
-		_ = trace.Send(&registryv1.TraceCallRequest{Grant: caller.GetGrant(), Context: caller.GetOrigin().GetContext(), Path: []string{"fetch"}, Argument: string(request.Value())})
-		_, err = trace.Recv()
-	}
+	f.trace, err = rpc.BeginTrace(f.Context(), f.authority, &registryv1.TraceCallRequest{
+		Grant: caller.GetGrant(), Context: caller.GetOrigin().GetContext(), Path: []string{"fetch"}, Argument: string(request.Value()),
+	})
 	if err != nil {
-		cancel()
-		return nil, shard.Unmoved(err)
+		return nil, err
 	}
-	f.trace, f.cancel = trace, cancel
 	return head, nil
 }
 
@@ -54,27 +41,12 @@ func (f *tracedFetch) Recv() (*egressv1.FetchRequest, error) {
 func (f *tracedFetch) Send(part *egressv1.FetchResponse) error {
 	hops := part.GetRequests()
 	for _, hop := range hops {
-		f.outcome.Requests = append(f.outcome.Requests, &registryv1.TracedRequest{Method: hop.GetMethod(), Url: hop.GetUrl(), Status: hop.GetStatus(), Secrets: hop.GetSecrets()})
+		f.trace.Outcome.Requests = append(f.trace.Outcome.Requests, &registryv1.TracedRequest{Method: hop.GetMethod(), Url: hop.GetUrl(), Status: hop.GetStatus(), Secrets: hop.GetSecrets()})
 	}
 	if part.GetStatus() != 0 {
-		f.outcome.Result = string(value.Of(map[string]int32{"status": part.GetStatus()}))
+		f.trace.Outcome.Result = string(value.Of(map[string]int32{"status": part.GetStatus()}))
 	} else if len(hops) > 0 && part.GetApprovalId() == "" {
 		return nil
 	}
 	return f.EgressService_FetchServer.Send(part)
-}
-
-// end records how the call ended, and returns its error.
-func (f *tracedFetch) end(err error) error {
-	if f.trace == nil {
-		return err
-	}
-	defer f.cancel()
-	if err != nil {
-		f.outcome.Error = string(errs.From(err).JSON())
-	}
-	if f.trace.Send(&f.outcome) == nil {
-		_, _ = f.trace.Recv() // It ends once the outcome is stored. The request has been sent either way.
-	}
-	return err
 }

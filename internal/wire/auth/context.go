@@ -33,6 +33,9 @@ func At(e *itxv1.Envelope, origin *itxv1.Scope) *itxv1.Envelope {
 	}
 }
 
+// IsConfinedTokensOwn reports whether a request came straight from the holder of a confined token.
+func IsConfinedTokensOwn(e *itxv1.Envelope) bool { return e.GetDirect() && IsConfined(e.GetGrant()) }
+
 // Author returns the envelope of whoever chose a call's arguments. A call through an alias has the installer's
 // grant for the alias's target only. What the arguments name, such as a secret or a receiver, is checked against the author.
 func Author(e *itxv1.Envelope) *itxv1.Envelope {

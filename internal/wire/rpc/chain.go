@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/wait"
@@ -54,35 +55,44 @@ func (c *Channel) visible(m *method, err error, forwarded bool) error {
 }
 
 // enter validates a request and checks its guards. It returns a context whose envelope has the request's origin.
-func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (context.Context, error) {
+// If it returns a trace, with or without an error, the caller must end it.
+func (c *Channel) enter(ctx context.Context, m *method, request proto.Message) (context.Context, *Trace, error) {
 	if m.service.Internal {
-		return ctx, nil
+		return ctx, nil, nil
 	}
 	if err := validate.Request(request); err != nil || m.service.Door == nil {
-		return ctx, err
+		return ctx, nil, err
 	}
 	admit, err := m.service.Door(request)
 	envelope := auth.From(ctx)
 	if origin := envelope.GetOrigin(); err != nil || origin != nil && origin.GetContext() == admit.GetRef() {
-		return ctx, err // Dispatch, or the replica that forwarded the call, has admitted it.
+		return ctx, nil, err // Dispatch, or the replica that forwarded the call, has admitted it.
 	}
 	admit.Grant = envelope.GetGrant()
-	admitted, err := c.authority.Admit(ctx, admit)
-	if err != nil {
-		return ctx, err
+	admitted, refusal := c.authority.Admit(ctx, admit)
+	var trace *Trace
+	if m.service.Traced && auth.IsConfinedTokensOwn(envelope) && envelope.GetOrigin() == nil && len(admit.GetPath()) > 0 {
+		trace, err = BeginTrace(ctx, c.authority, &registryv1.TraceCallRequest{
+			Grant: admit.GetGrant(), Context: cmp.Or(admitted.GetOrigin(), admit.GetGrant().GetRoot()).GetContext(), Path: admit.GetPath(), Argument: forTrace(request),
+		})
+	}
+	if err := cmp.Or(refusal, err); err != nil {
+		return ctx, trace, err
 	}
 	entered := auth.At(envelope, admitted.GetOrigin())
 	entered.Grant, entered.Direct = cmp.Or(admitted.GetShared(), entered.GetGrant()), envelope.GetDirect()
-	return auth.With(ctx, entered), nil
+	return auth.With(ctx, entered), trace, nil
 }
 
 func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Message, forwarded bool) (reply any, err error) {
 	err = c.chain(ctx, m, forwarded, func(ctx context.Context) (err error) {
+		var trace *Trace
 		if !forwarded {
-			if ctx, err = c.enter(ctx, m, request); err != nil {
-				return err
+			if ctx, trace, err = c.enter(ctx, m, request); err != nil {
+				return trace.End(err)
 			}
 		}
+		defer func() { _ = trace.End(err) }()
 		here := func() (err error) {
 			reply, err = m.unary(m.service.Impl, ctx, func(any) error { return nil },
 				func(ctx context.Context, _ any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
@@ -90,10 +100,14 @@ func (c *Channel) serveUnary(ctx context.Context, m *method, request proto.Messa
 				})
 			return err
 		}
-		return c.route(ctx, m, request, forwarded, here, func(ctx context.Context, peer grpc.ClientConnInterface) error {
+		err = c.route(ctx, m, request, forwarded, here, func(ctx context.Context, peer grpc.ClientConnInterface) error {
 			reply = m.output.New().Interface()
 			return peer.Invoke(ctx, m.name, request, reply)
 		})
+		if err == nil && trace != nil {
+			trace.Outcome.Result = forTrace(reply.(proto.Message))
+		}
+		return err
 	})
 	return reply, err
 }
@@ -112,7 +126,9 @@ func (c *Channel) serveStream(stream *serverEnd, m *method, forwarded bool) erro
 			return err
 		}
 		if !forwarded {
-			if ctx, err = c.enter(ctx, m, first); err != nil {
+			// A trace has a stream's opening, and not what it goes on to carry.
+			var trace *Trace
+			if ctx, trace, err = c.enter(ctx, m, first); trace.End(err) != nil {
 				return err
 			}
 		}

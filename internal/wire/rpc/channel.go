@@ -30,6 +30,8 @@ type Service struct {
 	// Door, if set, returns the context that a request names and the path of the equivalent capability call. The
 	// request must then pass the guards on that path, and the handler finds that context as its envelope's origin.
 	Door func(request proto.Message) (*registryv1.AdmitRequest, error)
+	// Traced says that a confined token's own call is recorded as the call that Door returns would be.
+	Traced bool
 	// Route returns the key whose holder must serve a request, or "" if any replica may.
 	// A handler that returns shard.ErrMoved must have done nothing: the request is routed again.
 	Route  func(ctx context.Context, request proto.Message) (string, error)

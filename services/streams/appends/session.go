@@ -169,22 +169,27 @@ func (ss *session) admit(ctx context.Context, request *streamsv1.AppendRequest, 
 
 // start returns the commit that answers a call, or nil if it is answered otherwise.
 func (ss *session) start(ctx context.Context, request *streamsv1.AppendRequest, last *verdict, answer func([]*streamsv1.Event, error)) *journal.Commit {
+	// routed sends an append as a call of its own.
+	routed := func(ctx context.Context, request *streamsv1.AppendRequest) {
+		appended, err := ss.appender.cluster.Append(ctx, request)
+		answer(appended.GetEvents(), err)
+	}
+	if request != nil && auth.IsConfinedTokensOwn(auth.From(ctx)) {
+		go routed(ctx, request) // So that it is traced.
+		return nil
+	}
 	if err := ss.admit(ctx, request, last); err != nil {
 		answer(nil, err)
 		return nil
 	}
 	caller := last.caller
-	// An append that another replica must take is sent there as a call of its own.
 	done := func(events []*streamsv1.Event, err error) {
 		if !errors.Is(err, shard.ErrMoved) {
 			answer(events, err)
 			return
 		}
-		go func() {
-			routed := &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: request.GetPath(), Events: request.GetEvents()}
-			appended, err := ss.appender.cluster.Append(auth.With(ctx, caller), routed)
-			answer(appended.GetEvents(), err)
-		}()
+		// Another replica must take it.
+		go routed(auth.With(ctx, caller), &streamsv1.AppendRequest{Namespace: caller.GetOrigin().GetContext(), Path: request.GetPath(), Events: request.GetEvents()})
 	}
 	if ss.appender.ownerOf(request) != nil {
 		done(nil, shard.ErrMoved) // A routed call of Append hands it to its owner.
