@@ -90,6 +90,13 @@ func TestAFailingReceiverHaltsUntilItIsResumed(t *testing.T) {
 		shown := p.Run(t, `async (itx) => itx.streams.get("/jobs").subscriptions()`).Get("0")
 		assert.JSONEq(t, `["halted", 1, 3, 3]`, shown.Get("[state,cursor,lag,attempts]").Raw)
 		assert.Contains(t, shown.Get("lastError").String(), "the disk is full")
+		subscribeTo(t, h.Stream("/idle"), client.Subscription{Key: "k", Receiver: toCapability("worker")})
+		haltedUnder := func(c Caller, query string) string {
+			return c.Get(t, "/v1/streams/"+p.ID+"?halted=true"+query).OK(t).Get("streams.#.[path,halted]").Raw
+		}
+		assert.JSONEq(t, `[["/jobs", 1]]`, haltedUnder(p.Via(1), ""))
+		assert.JSONEq(t, `[]`, haltedUnder(p.Caller, "&prefix=/idle"))
+		assert.JSONEq(t, `[]`, haltedUnder(p.Caller, "&after=/jobs"))
 
 		appendTypes(t, stream, "c")
 		assert.EqualValues(t, 3, attempts.Load())

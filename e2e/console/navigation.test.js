@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { go, looksRight, newProject, PHONE, press, shows, visit } from "./browser.js";
+import { ADMIN, answer, go, lacks, looksRight, newProject, PHONE, press, rest, shows, visit } from "./browser.js";
 
 test("the keyboard and a phone's menu reach every page, and each empty one says what to do", async (t) => {
   const project = await newProject();
@@ -36,4 +36,40 @@ test("the keyboard and a phone's menu reach every page, and each empty one says 
   await page.reload();
   await shows(page, "No secrets yet");
   assert.equal(await page.evaluate(() => getComputedStyle(document.documentElement).colorScheme), "dark");
+});
+
+test("a link opens its own project or none, as projects come and go", async (t) => {
+  const first = await newProject();
+  const page = await visit(t, first, "projects", { token: ADMIN });
+  const picker = page.getByLabel("Project", { exact: true });
+  const later = await newProject();
+  await go(page, later, "streams/orders");
+  await page.getByRole("heading", { name: "/orders" }).waitFor();
+  assert.equal(await picker.inputValue(), later.slug);
+
+  await rest(ADMIN, `/v1/projects/${later.id}`, undefined, "DELETE");
+  await shows(page, "No such project");
+  await lacks(picker, later.slug);
+  assert.match(page.url(), new RegExp(later.id));
+  await looksRight(page);
+
+  await picker.selectOption(first.slug);
+  await page.getByRole("link", { name: "Projects" }).click();
+  const slug = `${first.slug}-b`;
+  await press(page, "Make a project");
+  await answer(page, { Slug: "Not a slug" }, "Make the project");
+  await shows(page.getByRole("dialog"), "lower-case letters");
+  await answer(page, { Slug: slug }, "Make the project");
+  await page.getByRole("link", { name: slug }).waitFor();
+
+  await first.stream("/invoices:append", { events: [{ type: "sent" }] });
+  await press(page.getByRole("row", { name: first.id }), "Delete");
+  await shows(page.getByRole("dialog"), `Delete the project ${first.slug}?`, "1 token: tester", "/invoices");
+  await lacks(page, "cannot be listed");
+  await looksRight(page);
+  await answer(page, { "Type its name": "no" }, "Delete");
+  await shows(page, `That is not ${first.slug}.`);
+  await answer(page, { "Type its name": first.slug }, "Delete");
+  await page.waitForURL((url) => !url.hash.includes(`/${first.slug}/`));
+  await assert.rejects(rest(ADMIN, `/v1/contexts/${first.slug}`), { code: "NOT_FOUND" });
 });

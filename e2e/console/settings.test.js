@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
-  ADMIN,
   answer,
   eventually,
   go,
@@ -66,19 +65,9 @@ test("a secret is written and never shown, rules judge its use, and usage counts
   await shows(page, "No secrets yet");
 });
 
-test("the admin makes a project and a token, and ends both", async (t) => {
+test("a token is made, shown once, and revoked", async (t) => {
   const project = await newProject();
-  const page = await visit(t, project, "projects", { token: ADMIN });
-  const slug = `${project.slug}-b`;
-  await press(page, "Make a project");
-  await answer(page, { Slug: HOSTILE }, "Make the project");
-  await shows(page.getByRole("dialog"), "lower-case letters");
-  await answer(page, { Slug: slug }, "Make the project");
-  await page.getByRole("link", { name: slug }).waitFor();
-  await page.getByLabel("Project", { exact: true }).selectOption(slug);
-
-  await page.locator(`a[href="#/${slug}/tokens"]`).click();
-  await shows(page, "No tokens yet");
+  const page = await visit(t, project, "tokens");
   await press(page, "Make a token");
   await answer(page, { Name: HOSTILE }, "Make the token");
   const token = await page.getByRole("dialog").getByText(/^itx_/).textContent();
@@ -86,15 +75,7 @@ test("the admin makes a project and a token, and ends both", async (t) => {
   await press(page, "Done");
   await shows(page.getByRole("table"), HOSTILE, "in 30 days");
   await looksRight(page);
-  await press(page, "Revoke");
+  await press(page.getByRole("row", { name: HOSTILE }), "Revoke");
   await answer(page, {}, "Revoke");
   await eventually(() => assert.rejects(rest(token, "/v1/caller"), { code: "UNAUTHENTICATED" }));
-
-  await page.getByRole("link", { name: "Projects" }).click();
-  await press(page.getByRole("row", { name: slug }), "Delete");
-  await answer(page, { "Type its slug": "no" }, "Delete");
-  await shows(page, `That is not ${slug}.`);
-  await answer(page, { "Type its slug": slug }, "Delete");
-  await page.waitForURL((url) => !url.hash.includes(slug));
-  await assert.rejects(rest(ADMIN, `/v1/contexts/${slug}`), { code: "NOT_FOUND" });
 });

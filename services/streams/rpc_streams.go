@@ -71,17 +71,31 @@ func (s *streamsServer) List(ctx context.Context, request *streamsv1.ListRequest
 	} else if !strings.HasPrefix(prefix, root) {
 		return reply, nil
 	}
-	for listed, err := range s.reader.Streams(ctx, namespace, prefix, request.GetAfter(), limit) {
-		if state := listed.State; err == nil && !state.GetDeleted() && auth.ReachesPath(grant, listed.Path) {
-			info := &streamsv1.StreamInfo{Path: listed.Path, CreatedAt: timestamppb.New(time.UnixMilli(state.GetCreatedAt())), MaxAgeMs: state.GetMaxAgeMs()}
-			info.HeadOffset, err = s.reader.Head(ctx, new(storage.RefOf(namespace, info.GetPath())))
-			reply.Streams = append(reply.Streams, info)
+	candidates := s.reader.Streams(ctx, namespace, prefix, request.GetAfter(), limit)
+	if request.GetHalted() {
+		candidates = s.reader.HeldStreams(ctx, namespace, prefix, request.GetAfter())
+	}
+	for listed, err := range candidates {
+		if err == nil && !listed.State.GetDeleted() && auth.ReachesPath(grant, listed.Path) {
+			var info *streamsv1.StreamInfo
+			if info, err = s.describe(ctx, namespace, listed, request.GetHalted()); !request.GetHalted() || info.GetHalted() > 0 {
+				reply.Streams = append(reply.Streams, info)
+			}
 		}
 		if err != nil || len(reply.GetStreams()) == limit {
 			return reply, err
 		}
 	}
 	return reply, nil
+}
+
+func (s *streamsServer) describe(ctx context.Context, namespace string, listed storage.Listed, countHalted bool) (info *streamsv1.StreamInfo, err error) {
+	stream, state := storage.RefOf(namespace, listed.Path), listed.State
+	info = &streamsv1.StreamInfo{Path: listed.Path, CreatedAt: timestamppb.New(time.UnixMilli(state.GetCreatedAt())), MaxAgeMs: state.GetMaxAgeMs()}
+	if info.HeadOffset, err = s.reader.Head(ctx, &stream); err == nil && countHalted {
+		info.Halted, err = subscription.CountHalted(ctx, s.reader, &stream)
+	}
+	return info, err
 }
 
 func (s *streamsServer) Signal(ctx context.Context, request *streamsv1.SignalRequest) (*streamsv1.SignalResponse, error) {

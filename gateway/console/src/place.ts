@@ -1,6 +1,7 @@
 import type { Project } from "itx";
 import type { Catalog } from "./agents/catalog.ts";
 import type { Inbox } from "./api/inbox.ts";
+import type { Halted } from "./streams/halted.ts";
 import type { Store } from "./ui/store.ts";
 
 export interface Caller {
@@ -20,9 +21,12 @@ export interface Scope {
   url: string;
   inbox: Inbox;
   catalog: Catalog;
+  halted: Halted;
   /** Returns the link to a page of the project, or to an item on it. */
   link(page: string, item?: string): string;
-  reloadProjects(): Promise<void>;
+  /** All that the caller can see, kept up to date. */
+  projects: Store<Project[]>;
+  reloadProjects(): void;
 }
 
 /** What a page is given. */

@@ -1,25 +1,26 @@
-// What surrounds each page: the navigation, the state of the connection, and the routing.
+// What surrounds each page: the navigation, with what waits for a person, and the state of the connection.
 
 import type { Project } from "itx";
 import { Catalog } from "./agents/catalog.ts";
 import { Inbox } from "./api/inbox.ts";
-import { contextUrl, list } from "./api/rest.ts";
+import { contextUrl } from "./api/rest.ts";
 import { pagesFor } from "./pages/pages.ts";
-import { noProjects } from "./pages/projects.ts";
+import { missingProject, noProjects } from "./pages/projects.ts";
 import { openPalette } from "./palette.ts";
-import { type Caller, linkTo, readLocation, type Scope } from "./place.ts";
+import { type Caller, linkTo, type Scope } from "./place.ts";
+import { Route } from "./route.ts";
 import { closeSession, logo, nameOf } from "./signin.ts";
+import { Halted } from "./streams/halted.ts";
 import { connectionBanner } from "./ui/connection.ts";
 import { el, fill, h } from "./ui/dom.ts";
 import { icon } from "./ui/icons.ts";
 import { acting, iconButton, strong, toast } from "./ui/parts.ts";
-import { Store } from "./ui/store.ts";
 import { nextTheme, theme } from "./ui/theme.ts";
 
 export function shell(caller: Caller, initial: Project[], signal: AbortSignal, restart: () => void) {
   const pages = pagesFor(caller);
-  const projects = new Store(initial);
-  const [projectId, pageName, item] = [new Store<string | undefined>(undefined), new Store(""), new Store("")];
+  const route = new Route(pages, initial, signal);
+  const { projects, pageName, item } = route;
   let scope: Scope | undefined;
 
   const main = h("main", { tabindex: -1 });
@@ -66,83 +67,75 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     element.toggleAttribute("data-menu", open);
   }
 
-  /** Makes the stores say what the URL does. Each is emptied before the one above it changes. */
-  function route() {
-    const at = readLocation();
-    const all = projects.value;
-    const named = (ref: string | null) => all.find(({ id, slug }) => ref === id || ref === slug);
-    const project = named(at.project) ?? named(localStorage.getItem("project")) ?? named("default") ?? all[0];
-    const page = pages.find(({ name }) => name === at.page) ?? pages[0];
-    if (project && (project !== named(at.project) || page.name !== at.page)) {
-      history.replaceState(null, "", linkTo(project.slug, page.name));
-      at.item = "";
-    }
-    if (project?.id !== projectId.value || page.name !== pageName.value) pageName.value = "";
-    projectId.value = project?.id;
-    item.value = at.item;
-    pageName.value = page.name;
-    picker.value = project?.slug ?? "";
-  }
-
-  let [asked, answered] = [0, 0];
-  async function reloadProjects() {
-    const turn = ++asked;
-    const all = await list<Project>("/v1/projects", "projects");
-    // A reply that was overtaken may lack the project that is open.
-    if (turn > answered) [answered, projects.value] = [turn, all];
+  function show(page: Node | undefined) {
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    fill(main, page);
+    main.scrollTo(0, 0);
+    (main.querySelector<HTMLElement>("[autofocus]") ?? main).focus();
   }
 
   function enter(project: Project, signal: AbortSignal) {
-    localStorage.setItem("project", project.slug);
     const here: Scope = {
       caller,
       project,
       url: contextUrl(project.id),
       inbox: new Inbox(project.id, signal),
       catalog: new Catalog(project.id, signal),
+      halted: new Halted(project.id),
       link: (page, item) => linkTo(project.slug, page, item),
-      reloadProjects,
+      projects,
+      reloadProjects: route.reload,
     };
     scope = here;
-    const waiting = h("span.count");
+    if (caller.kind !== "approver") here.halted.follow(signal);
+    const counts: Record<string, HTMLElement> = { approvals: h("span.count"), streams: h("span.count.alarm") };
     const anchors = pages.map(({ name, title }) =>
-      h("a.line", { href: here.link(name), "data-page": name }, icon(name), title, name === "approvals" && waiting),
+      h("a.line", { href: here.link(name), "data-page": name }, icon(name), title, counts[name]),
     );
     fill(links, anchors);
+    here.halted.streams.watch(signal, () => showCount(counts.streams, here.halted.under(""), "halted"));
+    projects.watch(signal, () => showProjects(project));
     pageName.watch(signal, (name, signal) => {
       const page = pages.find((page) => page.name === name);
       if (!page) return;
       for (const anchor of anchors) anchor.ariaCurrent = anchor.dataset.page === name ? "page" : null;
       here.inbox.approvals.watch(signal, () => {
         const { length } = here.inbox.pending;
-        fill(waiting, length > 0 && [length, el("span.unseen", " waiting")]);
+        showCount(counts.approvals, length, "waiting");
         menu.toggleAttribute("data-waiting", length > 0);
         document.title = `${length > 0 ? `(${length}) ` : ""}${page.title} · ${project.slug} · itx`;
       });
-      for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-      fill(main, page.draw({ ...here, item, signal }));
-      main.scrollTo(0, 0);
-      (main.querySelector<HTMLElement>("[autofocus]") ?? main).focus();
+      show(page.draw({ ...here, item, signal }));
     });
   }
 
-  projects.watch(signal, (all) => {
-    const options = all.map(({ slug }) => h("option", { value: slug }, slug));
-    fill(picker, options);
-    route();
-  });
-  projectId.watch(signal, (id, signal) => {
-    const project = projects.value.find((project) => project.id === id);
-    if (project) return enter(project, signal);
+  /** Shows why no project is open. */
+  function stayOutside(signal: AbortSignal) {
     scope = undefined;
     fill(links);
-    fill(main, noProjects(caller, reloadProjects));
+    menu.toggleAttribute("data-waiting", false);
+    document.title = "Projects · itx";
+    projects.watch(signal, (all, turn) => {
+      showProjects();
+      route.missing.watch(turn, (ref) => {
+        if (all.length === 0) show(noProjects(caller, route.reload));
+        else show(ref ? missingProject(ref, all) : undefined);
+      });
+    });
+  }
+
+  function showProjects(open?: Project) {
+    const options = projects.value.map(({ slug }) => h("option", { value: slug }, slug));
+    fill(picker, !open && h("option", { value: "", disabled: true }, "Choose a project"), options);
+    picker.value = open?.slug ?? "";
+  }
+
+  route.projectId.watch(signal, (id, signal) => {
+    const project = route.named(id);
+    if (project) enter(project, signal);
+    else stayOutside(signal);
   });
-  const navigated = () => {
-    route();
-    showMenu(false);
-  };
-  addEventListener("hashchange", navigated, { signal });
+  addEventListener("hashchange", () => showMenu(false), { signal });
   const onKey = (event: KeyboardEvent) => {
     if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || document.querySelector("dialog[open]")) return;
     event.preventDefault();
@@ -151,5 +144,8 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   addEventListener("keydown", onKey, { signal });
   return element;
 }
+
+const showCount = (element: Element, n: number, what: string) =>
+  fill(element, n > 0 && [n, el("span.unseen", ` ${what}`)]);
 
 const shortcut = () => (/Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘K" : "Ctrl K");

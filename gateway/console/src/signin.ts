@@ -40,6 +40,7 @@ export async function closeSession() {
   await remove("/console/session");
   forgetSessionKey();
   keepFor("");
+  history.replaceState(null, "", "/"); // The next person may not have this project.
 }
 
 export function confirmLink(code: string, caller: Caller, done: () => void) {

@@ -85,6 +85,12 @@ func Record(path, name string) string { return path + "#" + name }
 // Hold returns the key of a record whose presence keeps the contexts that own a path from expiring.
 func Hold(path, holder string) string { return Holds(path) + "#" + holder }
 
+// HeldPath returns the path in a key that [Hold] made.
+func HeldPath(key string) string {
+	path, _, _ := strings.Cut(strings.TrimPrefix(key, "hold"), "/#")
+	return path
+}
+
 // Holds returns the prefix of the keys of all holds on a path and below it.
 func Holds(path string) string { return "hold" + path + "/" }
 

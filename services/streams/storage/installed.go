@@ -5,6 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -65,6 +68,30 @@ func (r *Ref) holderID(name string) string {
 // holdKey returns the key of the hold that one of the stream's own records has on a path.
 func (r *Ref) holdKey(name, path string) []byte {
 	return recordKey(r.Namespace, streampath.Hold(path, r.holderID(name)))
+}
+
+// HeldStreams is [Reader.Streams] for the streams whose paths have a hold. They include each one that has a caller's
+// subscription or schedule, and are usually few.
+func (r Reader) HeldStreams(ctx context.Context, namespace, prefix, after string) iter.Seq2[Listed, error] {
+	return func(yield func(Listed, error) bool) {
+		held := map[string]bool{}
+		err := r.Store.Scan(ctx, RecordRange(namespace, streampath.Holds("")), func(key, _ []byte) bool {
+			if path := streampath.HeldPath(nameIn(namespace, key)); strings.HasPrefix(path, prefix) && path > after {
+				held[path] = true
+			}
+			return true
+		})
+		if err != nil {
+			yield(Listed{}, err)
+			return
+		}
+		for _, path := range slices.Sorted(maps.Keys(held)) {
+			state, err := r.State(ctx, new(RefOf(namespace, path)))
+			if (state != nil || err != nil) && !yield(Listed{Path: path, State: state}, err) {
+				return
+			}
+		}
+	}
 }
 
 func tokenPrefix(tokenID string) string { return "installed-by/" + tokenID + "/" }

@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
+	"github.com/itx/itx/services/streams/storage"
 )
 
 const (
@@ -263,4 +264,14 @@ func (a *API) ListSubscriptions(ctx context.Context, request *streamsv1.ListSubs
 	s.mu.Unlock()
 	slices.SortFunc(list, func(a, b *streamsv1.Subscription) int { return strings.Compare(a.GetKey(), b.GetKey()) })
 	return &streamsv1.ListSubscriptionsResponse{Subscriptions: list}, s.stream.Tenure.Check()
+}
+
+// CountHalted returns how many of a stream's subscriptions have halted. It reads the store, so any replica can call it.
+func CountHalted(ctx context.Context, reader storage.Reader, stream *storage.Ref) (n int32, err error) {
+	err = storage.EachOwn(ctx, reader, stream, recordPrefix, func(record *streamsv1.SubscriptionRecord) {
+		if record.GetSubscription().GetState() == halted {
+			n++
+		}
+	})
+	return n, err
 }

@@ -1,7 +1,10 @@
 import type { ItxError } from "itx";
 import { itxError } from "itx/src/errors.js";
 import { Store } from "../ui/store.ts";
+import { parse, stringify } from "./json.ts";
 import { sessionKey } from "./session.ts";
+
+export { parse };
 
 export const isItxError = (error: unknown): error is ItxError => typeof (error as ItxError)?.code === "string";
 
@@ -23,16 +26,6 @@ export const refusals = new Store(0);
 export function fromServer({ code, message, details }: Pick<ItxError, "code" | "message" | "details">) {
   if (code === "UNAUTHENTICATED") refusals.value++;
   return itxError(code, message, details);
-}
-
-const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
-
-/** Parses JSON so that a number which a double cannot hold is written again as it came. */
-export function parse(text: string) {
-  if (!rawJSON || !/\d{16}|[\d.]{17}|\de[+-]?\d{3}/i.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_, value, { source }: { source?: string } = {}) =>
-    typeof value === "number" && source && String(value) !== source ? rawJSON(source) : value,
-  );
 }
 
 /** Makes a request with the session's cookie and key, and returns a reply that is no error. */
@@ -67,7 +60,7 @@ export const get = <T>(path: string, query: Query = {}) =>
   call<T>(withQuery(path, query), { signal: AbortSignal.timeout(30_000) });
 
 export const post = <T>(path: string, body: object, signal?: AbortSignal) =>
-  call<T>(path, { method: "POST", body: JSON.stringify(body), signal });
+  call<T>(path, { method: "POST", body: stringify(body), signal });
 
 export const remove = (path: string, signal?: AbortSignal) => send(path, { method: "DELETE", signal });
 

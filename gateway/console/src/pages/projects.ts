@@ -1,21 +1,22 @@
 import type { Project } from "itx";
-import { list, post, remove } from "../api/rest.ts";
+import { contextUrl, list, MOST, post, remove } from "../api/rest.ts";
 import { type Caller, linkTo, type Place } from "../place.ts";
 import { mono } from "../ui/code.ts";
+import { confirmDestroy } from "../ui/destroy.ts";
 import { ask } from "../ui/dialog.ts";
 import { type Child, h } from "../ui/dom.ts";
-import { when } from "../ui/format.ts";
-import { addButton, badge, empty, line, muted, page, quietButton, strong } from "../ui/parts.ts";
-import { liveTable } from "../ui/table.ts";
+import { count, when } from "../ui/format.ts";
+import { addButton, badge, empty, line, linkButton, muted, page, quietButton, strong } from "../ui/parts.ts";
+import { table } from "../ui/table.ts";
 
-function creator({ kind }: Caller, made: () => Promise<void>) {
+function creator({ kind }: Caller, made: () => unknown) {
   const create = () =>
     ask("Make a project", "", {
       fields: {
         slug: { label: "Slug", required: true, placeholder: "shop", hint: "Lower-case letters, digits and hyphens." },
       },
       verb: "Make the project",
-      submit: ({ slug }) => post("/v1/projects", { slug }).then(made),
+      submit: ({ slug }, { signal }) => post("/v1/projects", { slug }, signal).then(made),
     });
   return kind === "admin" && addButton("Make a project", create);
 }
@@ -23,35 +24,57 @@ function creator({ kind }: Caller, made: () => Promise<void>) {
 const noneYet = (action?: Child) =>
   empty("projects", "There is no project", "Everything lives in a project, which the admin makes.", action);
 
-export const noProjects = (caller: Caller, reload: () => Promise<void>) =>
+export const noProjects = (caller: Caller, reload: () => unknown) =>
   page("Projects", "", null, noneYet(creator(caller, reload)));
 
-export function projectsPage({ caller, project: current, reloadProjects, signal }: Place) {
-  const changed = () => reloadProjects().then(refresh);
-  function drop({ id, slug }: Project) {
-    const about = ["All the streams, secrets, contexts, agents and tokens of ", mono(slug), " go with it, for good."];
-    ask("Delete the project?", about, {
-      fields: { typed: { label: "Type its slug", required: true } },
+/** What a link shows when its project is not among the caller's. */
+export function missingProject(ref: string, others: Project[]) {
+  const advice = ["The project ", mono(ref), " has been deleted, was never made, or is not yours to see."];
+  const links = others.slice(0, 5).map(({ slug }) => linkButton(`Open ${slug}`, linkTo(slug, "")));
+  return page("Projects", "", null, empty("projects", "No such project", advice, h("div.actions", {}, links)));
+}
+
+const NAMED = 5;
+
+/** Says what a project has of each kind, with the first few names. */
+function contentsOf({ id }: Project) {
+  const url = contextUrl(id);
+  const kinds = {
+    agent: `/v1/agents/${id}`,
+    context: `${url}/contexts`,
+    secret: `${url}/secrets`,
+    token: `${url}/tokens`,
+    stream: `/v1/streams/${id}`,
+  };
+  async function describe([kind, url]: [string, string]): Promise<Child> {
+    const all = await list<{ id?: string; name?: string; path?: string }>(url, `${kind}s`).catch(() => undefined);
+    if (!all) return `its ${kind}s, which cannot be listed now`;
+    const names = all.slice(0, NAMED).map(({ id, name, path }) => path ?? name ?? id);
+    const total = `${all.length === MOST ? "at least " : ""}${count(all.length, kind)}`;
+    return all.length > 0 && [total, muted(`: ${names.join(", ")}${all.length > NAMED ? ", …" : ""}`)];
+  }
+  const rest = "its mounts, rules, approvals, runs and people's roles";
+  return Promise.all([...Object.entries(kinds).map(describe), rest]);
+}
+
+export function projectsPage({ caller, project: current, projects, reloadProjects, signal }: Place) {
+  const drop = (project: Project) =>
+    confirmDestroy({
       verb: "Delete",
-      danger: true,
-      async submit({ typed }) {
-        if (typed !== slug) throw new Error(`That is not ${slug}.`);
-        await remove(`/v1/projects/${id}`);
-        await changed();
+      kind: "project",
+      name: project.slug,
+      about: "This cannot be undone.",
+      losses: () => contentsOf(project),
+      typed: true,
+      async submit({ signal }) {
+        await remove(`/v1/projects/${project.id}`, signal);
+        const other = projects.value.find(({ id }) => id !== project.id);
+        if (project.id === current.id) location.replace(linkTo(other?.slug ?? "", "projects"));
+        reloadProjects();
       },
     });
-  }
 
-  let known = "";
-  /** Reads the projects, and tells the shell when they have changed. */
-  async function read() {
-    const all = await list<Project>("/v1/projects", "projects");
-    if (known !== JSON.stringify(all)) reloadProjects().catch(() => {});
-    known = JSON.stringify(all);
-    return all;
-  }
-  const { element, refresh } = liveTable<Project>(signal, {
-    read,
+  const { element, show } = table<Project>({
     keyOf: ({ id }) => id,
     columns: {
       Project: ({ id, slug }) =>
@@ -62,6 +85,8 @@ export function projectsPage({ caller, project: current, reloadProjects, signal 
     },
     whenEmpty: noneYet(),
   });
+  projects.watch(signal, show);
+  reloadProjects();
   const about = "Each has its own contexts, streams, secrets and tokens, and sees no other's.";
-  return page("Projects", about, creator(caller, changed), element);
+  return page("Projects", about, creator(caller, reloadProjects), element);
 }

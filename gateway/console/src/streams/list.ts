@@ -14,7 +14,9 @@ const clock = new Intl.DateTimeFormat(undefined, {
 });
 const dated = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
-const shortType = (type: string) => type.replace(/^events\.iterate\.com\//, "…/");
+/** Types differ at their ends, so it is the start of a long one that is cut. */
+const typeCell = (type = "") =>
+  h("span.type", { title: type }, el("bdi", type.replace(/^events\.iterate\.com\//, "…/")));
 
 /** The events of a log. It has elements only for the rows in view, and stays at the end until the reader leaves it. */
 export class EventList extends HTMLElement {
@@ -137,7 +139,7 @@ export class EventList extends HTMLElement {
   }
 
   #row({ index, offset, row, chosen }: { index: number; offset: number; row?: Row; chosen: boolean }) {
-    const at = row && new Date(row.createdAt);
+    const at = row?.createdAt ? new Date(row.createdAt) : undefined;
     return h(
       "div",
       {
@@ -152,7 +154,7 @@ export class EventList extends HTMLElement {
       },
       el("span.offset", offset),
       el("span.time", at && (Date.now() - at.getTime() < 86_400_000 ? clock : dated).format(at)),
-      el("span.type", row && shortType(row.type)),
+      typeCell(row?.type),
       el("span.gist", row?.gist),
     );
   }

@@ -1,10 +1,12 @@
 import type { Receiver, Schedule, Subscription } from "itx";
 import { get, post } from "../api/rest.ts";
 import { code, mono } from "../ui/code.ts";
-import { ask, confirmFirst } from "../ui/dialog.ts";
+import { liveBadge } from "../ui/connection.ts";
+import { confirmDestroy } from "../ui/destroy.ts";
+import { ask } from "../ui/dialog.ts";
 import { type Child, el, h } from "../ui/dom.ts";
 import { count, number, when } from "../ui/format.ts";
-import { acting, badge, empty, muted, quietButton, strong, type Tone } from "../ui/parts.ts";
+import { acting, empty, muted, quietButton, strong, type Tone } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 const TONES: Record<Subscription["state"], Tone> = { active: "good", retrying: "warn", waiting: "warn", halted: "bad" };
@@ -12,24 +14,39 @@ const TONES: Record<Subscription["state"], Tone> = { active: "good", retrying: "
 function describeReceiver(receiver: Receiver): Child {
   if ("capability" in receiver) return ["calls ", mono(receiver.capability.join("."))];
   if ("stream" in receiver) return ["copies to ", mono(receiver.stream)];
+  if ("agent" in receiver) return ["writes to the agent ", mono(receiver.agent)];
+  if ("run" in receiver) return "runs a script";
   return "webhook" in receiver ? ["posts to ", mono(receiver.webhook)] : "is pulled by a client";
 }
 
-export function subscriptionsPanel(url: string, path: string, signal: AbortSignal) {
-  const change = (verb: string, body: object): Promise<void> => post(`${url}:${verb}`, body).then(refresh);
+export function subscriptionsPanel(url: string, path: string, signal: AbortSignal, changed: () => void) {
+  async function change(verb: string, body: object, signal?: AbortSignal) {
+    await post(`${url}:${verb}`, body, signal);
+    refresh();
+    changed();
+  }
   function seek({ key, cursor }: Subscription) {
     const about =
       "Delivery goes on after this offset. An earlier one delivers events again, and a later one skips them.";
-    ask("Move the cursor", about, {
+    ask(`Move the cursor of ${key}`, about, {
       fields: { offset: { label: "After offset", kind: "number", required: true, value: String(cursor) } },
       verb: "Move",
-      submit: ({ offset }) => change("seek", { key, afterOffset: Number(offset) }),
+      submit: ({ offset }, { signal }) => change("seek", { key, afterOffset: Number(offset) }, signal),
     });
   }
-  function drop({ key }: Subscription) {
-    const about = [mono(key), " gets no more events, and its cursor is forgotten."];
-    confirmFirst("Remove the subscription?", about, "Remove", () => change("unsubscribe", { key }));
-  }
+  const drop = ({ key, receiver, cursor, lag }: Subscription) =>
+    confirmDestroy({
+      verb: "Remove",
+      kind: "subscription",
+      name: key,
+      about: ["It follows ", mono(path), ", and ", describeReceiver(receiver), "."],
+      losses: [
+        `its place in the stream, at offset ${number(cursor)}`,
+        lag > 0 && `the delivery of up to ${count(lag, "event")} after that`,
+        "webhook" in receiver && "the secret that signs its requests, if itx made one for it",
+      ],
+      submit: ({ signal }) => change("unsubscribe", { key }, signal),
+    });
 
   const { element, refresh } = liveTable<Subscription>(signal, {
     read: async () => (await get<{ subscriptions: Subscription[] }>(`${url}:subscriptions`)).subscriptions,
@@ -45,7 +62,7 @@ export function subscriptionsPanel(url: string, path: string, signal: AbortSigna
         ),
       ],
       State: ({ state, attempts, lastError }) => [
-        badge(state, TONES[state]),
+        liveBadge(state, TONES[state]),
         attempts > 0 && muted(` after ${count(attempts, "attempt")}`),
         lastError && el("p.problem", lastError),
       ],
@@ -73,10 +90,14 @@ export function subscriptionsPanel(url: string, path: string, signal: AbortSigna
 }
 
 export function schedulesPanel(url: string, path: string, signal: AbortSignal) {
-  function drop({ key }: Schedule) {
-    const cancel = () => post(`${url}:unschedule`, { key }).then(refresh);
-    confirmFirst("Cancel the schedule?", [mono(key), " appends no more events."], "Cancel it", cancel);
-  }
+  const drop = ({ key, event }: Schedule) =>
+    confirmDestroy({
+      verb: "Remove",
+      kind: "schedule",
+      name: key,
+      about: ["It will append no more events of the type ", mono(event.type), " to ", mono(path), "."],
+      submit: ({ signal }): Promise<void> => post(`${url}:unschedule`, { key }, signal).then(refresh),
+    });
   const { element, refresh } = liveTable<Schedule>(signal, {
     read: async () => (await get<{ schedules: Schedule[] }>(`${url}:schedules`)).schedules,
     keyOf: ({ key }) => key,
@@ -85,7 +106,7 @@ export function schedulesPanel(url: string, path: string, signal: AbortSignal) {
       Appends: ({ event }) => mono(event.type),
       Repeats: ({ cron }) => (cron ? mono(cron) : muted("no")),
       Next: ({ nextAt }) => when(nextAt),
-      Actions: (schedule) => quietButton("Cancel", () => drop(schedule)),
+      Actions: (schedule) => quietButton("Remove", () => drop(schedule)),
     },
     whenEmpty: empty(
       "streams",

@@ -1,3 +1,4 @@
+import { compact, indent, stringify } from "../api/json.ts";
 import { type Child, el, escaped, fill, h } from "./dom.ts";
 import { number } from "./format.ts";
 import { copyButton } from "./parts.ts";
@@ -43,10 +44,10 @@ export function code(text: string, options: { plain?: boolean; bare?: boolean } 
   return h("div.code.framed", { "data-bare": options.bare }, pre, text.length > LONG && more, copyButton(text));
 }
 
+/** A value as JSON. What came from the server is as it was written there, but for white space. */
 export function json(value: unknown, options?: { bare?: boolean }) {
-  const line = JSON.stringify(value) ?? "undefined";
-  if (line.length > 60) return code(JSON.stringify(value, null, 2), options);
-  return code(JSON.stringify(value, null, 1)?.replace(/\n */g, " ") ?? line, options);
+  const text = stringify(value) ?? "undefined";
+  return code(compact(text).length > 60 ? indent(text) : indent(text).replace(/\n */g, " "), options);
 }
 
 export const mono = (text: string) => el("code", exact(text));

@@ -2293,8 +2293,10 @@ type ListRequest struct {
 	// Only paths that start with this text.
 	Prefix string `protobuf:"bytes,2,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// Only paths after this one.
-	After         string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	After string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	Limit int32  `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Only the streams that have a halted subscription.
+	Halted        bool `protobuf:"varint,5,opt,name=halted,proto3" json:"halted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2357,6 +2359,13 @@ func (x *ListRequest) GetLimit() int32 {
 	return 0
 }
 
+func (x *ListRequest) GetHalted() bool {
+	if x != nil {
+		return x.Halted
+	}
+	return false
+}
+
 type ListResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Streams       []*StreamInfo          `protobuf:"bytes,1,rep,name=streams,proto3" json:"streams,omitempty"`
@@ -2407,7 +2416,9 @@ type StreamInfo struct {
 	HeadOffset int64                  `protobuf:"varint,2,opt,name=head_offset,json=headOffset,proto3" json:"head_offset,omitempty"`
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// The age at which its events are erased, if it has one.
-	MaxAgeMs      int64 `protobuf:"varint,4,opt,name=max_age_ms,json=maxAgeMs,proto3" json:"max_age_ms,omitempty"`
+	MaxAgeMs int64 `protobuf:"varint,4,opt,name=max_age_ms,json=maxAgeMs,proto3" json:"max_age_ms,omitempty"`
+	// How many of its subscriptions have halted, in a list that asks for such streams.
+	Halted        int32 `protobuf:"varint,5,opt,name=halted,proto3" json:"halted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2466,6 +2477,13 @@ func (x *StreamInfo) GetCreatedAt() *timestamppb.Timestamp {
 func (x *StreamInfo) GetMaxAgeMs() int64 {
 	if x != nil {
 		return x.MaxAgeMs
+	}
+	return 0
+}
+
+func (x *StreamInfo) GetHalted() int32 {
+	if x != nil {
+		return x.Halted
 	}
 	return 0
 }
@@ -2647,14 +2665,15 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\n" +
 	"max_age_ms\x18\x03 \x01(\x03B\x11\xbaH\x0e\xc8\x01\x01\"\t\x18\x80\xe0ԉ\xe4[(\x00H\x00R\bmaxAgeMs\x88\x01\x01B\r\n" +
 	"\v_max_age_ms\"\x16\n" +
-	"\x14SetRetentionResponse\"\x94\x01\n" +
+	"\x14SetRetentionResponse\"\xac\x01\n" +
 	"\vListRequest\x12$\n" +
 	"\tnamespace\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\tnamespace\x12 \n" +
 	"\x06prefix\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06prefix\x12\x1e\n" +
 	"\x05after\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x05after\x12\x1d\n" +
-	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"D\n" +
+	"\x05limit\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12\x16\n" +
+	"\x06halted\x18\x05 \x01(\bR\x06halted\"D\n" +
 	"\fListResponse\x124\n" +
-	"\astreams\x18\x01 \x03(\v2\x1a.itx.streams.v1.StreamInfoR\astreams\"\xa0\x01\n" +
+	"\astreams\x18\x01 \x03(\v2\x1a.itx.streams.v1.StreamInfoR\astreams\"\xbe\x01\n" +
 	"\n" +
 	"StreamInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1f\n" +
@@ -2663,7 +2682,8 @@ const file_itx_streams_v1_streams_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\"\n" +
 	"\n" +
-	"max_age_ms\x18\x04 \x01(\x03B\x04\xb8\x97$\x01R\bmaxAgeMs2\x81\x14\n" +
+	"max_age_ms\x18\x04 \x01(\x03B\x04\xb8\x97$\x01R\bmaxAgeMs\x12\x1c\n" +
+	"\x06halted\x18\x05 \x01(\x05B\x04\xb8\x97$\x01R\x06halted2\x81\x14\n" +
 	"\x0eStreamsService\x12|\n" +
 	"\x06Append\x12\x1d.itx.streams.v1.AppendRequest\x1a\x1e.itx.streams.v1.AppendResponse\"3\x82\xd3\xe4\x93\x02-:\x01*\"(/v1/streams/{namespace}/{path=**}:append\x12o\n" +
 	"\x04Read\x12\x1b.itx.streams.v1.ReadRequest\x1a\x1c.itx.streams.v1.ReadResponse\",\x82\xd3\xe4\x93\x02#\x12!/v1/streams/{namespace}/{path=**}\x90\x02\x01\x12I\n" +
