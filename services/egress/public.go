@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/services/egress/exchange"
 	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/permissions"
+	"github.com/itx/itx/services/egress/rules"
 	"github.com/itx/itx/services/egress/secrets"
 )
 
@@ -106,7 +107,7 @@ func (s egressServer) GetRules(ctx context.Context, _ *egressv1.GetRulesRequest)
 		return nil, err
 	}
 	list, err := p.Rules.Get()
-	return &egressv1.GetRulesResponse{Rules: list}, err
+	return &egressv1.GetRulesResponse{Rules: list, Revision: rules.Revision(list)}, err
 }
 
 func (s egressServer) ListApprovals(ctx context.Context, request *egressv1.ListApprovalsRequest) (*egressv1.ListApprovalsResponse, error) {

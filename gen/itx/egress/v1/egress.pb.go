@@ -352,7 +352,9 @@ type SetSecretRequest struct {
 	// Any of "headers", "path", "query" and "body". The default is headers only.
 	Places []string `protobuf:"bytes,7,rep,name=places,proto3" json:"places,omitempty"`
 	// The fields of the material that are no secret, such as a user's name. They are not scrubbed from replies.
-	PublicFields  []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
+	PublicFields []string `protobuf:"bytes,20,rep,name=public_fields,json=publicFields,proto3" json:"public_fields,omitempty"`
+	// Fails with CONFLICT unless this is the `revision` of the secret at the path, or "none" and there is no secret.
+	IfMatch       string `protobuf:"bytes,21,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -457,6 +459,13 @@ func (x *SetSecretRequest) GetPublicFields() []string {
 	return nil
 }
 
+func (x *SetSecretRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
+}
+
 type SetSecretResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Secret        *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
@@ -505,8 +514,10 @@ type ListSecretsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// Only paths after this one.
-	After         string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
-	Limit         int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
+	Limit int32  `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Lists all of the project's secrets and its contexts', by `absolute_path`, which `after` then is. It is for admins and members.
+	All           bool `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +571,13 @@ func (x *ListSecretsRequest) GetLimit() int32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListSecretsRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
 }
 
 type ListSecretsResponse struct {
@@ -785,9 +803,11 @@ func (x *ResealSecretsResponse) GetResealed() int64 {
 }
 
 type SetRulesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Rules         []*Rule                `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Rules []*Rule                `protobuf:"bytes,2,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Fails with CONFLICT unless this is the `revision` of the rules that stand.
+	IfMatch       string `protobuf:"bytes,3,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -834,6 +854,13 @@ func (x *SetRulesRequest) GetRules() []*Rule {
 		return x.Rules
 	}
 	return nil
+}
+
+func (x *SetRulesRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
 }
 
 type SetRulesResponse struct {
@@ -925,8 +952,10 @@ func (x *GetRulesRequest) GetRef() string {
 }
 
 type GetRulesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Rules         []*Rule                `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rules []*Rule                `protobuf:"bytes,1,rep,name=rules,proto3" json:"rules,omitempty"`
+	// Changes when the rules do.
+	Revision      string `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -966,6 +995,13 @@ func (x *GetRulesResponse) GetRules() []*Rule {
 		return x.Rules
 	}
 	return nil
+}
+
+func (x *GetRulesResponse) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
 }
 
 type ListApprovalsRequest struct {
@@ -1963,7 +1999,7 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x06method\x18\x01 \x01(\tR\x06method\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
 	"\x06status\x18\x03 \x01(\x05R\x06status\x12\x18\n" +
-	"\asecrets\x18\x04 \x03(\tR\asecrets\"\xaa\x03\n" +
+	"\asecrets\x18\x04 \x03(\tR\asecrets\"\xce\x03\n" +
 	"\x10SetSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12 \n" +
@@ -1976,13 +2012,15 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"sharedWith\x120\n" +
 	"\arefresh\x18\x06 \x01(\v2\x16.itx.egress.v1.RefreshR\arefresh\x12>\n" +
 	"\x06places\x18\a \x03(\tB&\xbaH#\x92\x01 \"\x1er\x1cR\aheadersR\x04pathR\x05queryR\x04bodyR\x06places\x12.\n" +
-	"\rpublic_fields\x18\x14 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\fpublicFields\"B\n" +
+	"\rpublic_fields\x18\x14 \x03(\tB\t\xbaH\x06\x92\x01\x03\x10\x80\x02R\fpublicFields\x12\"\n" +
+	"\bif_match\x18\x15 \x01(\tB\a\xbaH\x04r\x02(@R\aifMatch\"B\n" +
 	"\x11SetSecretResponse\x12-\n" +
-	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\"c\n" +
+	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\"u\n" +
 	"\x12ListSecretsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12\x1d\n" +
-	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\"F\n" +
+	"\x05limit\x18\x03 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x12\x10\n" +
+	"\x03all\x18\x04 \x01(\bR\x03all\"F\n" +
 	"\x13ListSecretsResponse\x12/\n" +
 	"\asecrets\x18\x01 \x03(\v2\x15.itx.egress.v1.SecretR\asecrets\"K\n" +
 	"\x13DeleteSecretRequest\x12\x18\n" +
@@ -1992,16 +2030,18 @@ const file_itx_egress_v1_egress_proto_rawDesc = "" +
 	"\x14ResealSecretsRequest\"J\n" +
 	"\x15ResealSecretsResponse\x12\x15\n" +
 	"\x06key_id\x18\x01 \x01(\tR\x05keyId\x12\x1a\n" +
-	"\bresealed\x18\x02 \x01(\x03R\bresealed\"a\n" +
+	"\bresealed\x18\x02 \x01(\x03R\bresealed\"\x85\x01\n" +
 	"\x0fSetRulesRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x124\n" +
-	"\x05rules\x18\x02 \x03(\v2\x13.itx.egress.v1.RuleB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05rules\"=\n" +
+	"\x05rules\x18\x02 \x03(\v2\x13.itx.egress.v1.RuleB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05rules\x12\"\n" +
+	"\bif_match\x18\x03 \x01(\tB\a\xbaH\x04r\x02(@R\aifMatch\"=\n" +
 	"\x10SetRulesResponse\x12)\n" +
 	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"+\n" +
 	"\x0fGetRulesRequest\x12\x18\n" +
-	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"=\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\"Y\n" +
 	"\x10GetRulesResponse\x12)\n" +
-	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\"\xe0\x01\n" +
+	"\x05rules\x18\x01 \x03(\v2\x13.itx.egress.v1.RuleR\x05rules\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\tR\brevision\"\xe0\x01\n" +
 	"\x14ListApprovalsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12N\n" +
 	"\x05state\x18\x02 \x01(\tB8\xbaH5r3R\x00R\apendingR\bapprovedR\brejectedR\aexpiredR\twithdrawnR\x05state\x12\x14\n" +
