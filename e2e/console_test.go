@@ -2,13 +2,11 @@ package e2e
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/itx/itx/internal/testing/fakemodel"
 	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/errs"
 )
@@ -28,12 +26,7 @@ func browse(t *testing.T, p *Project, file string, env ...string) {
 func TestConsolePages(t *testing.T) {
 	t.Parallel()
 	p := sharedProject(t, topology.Single)
-	scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {
-		if strings.HasSuffix(r.Last().Text, "stall: now") {
-			return fakemodel.Reply{Text: "So far, so good", Before: func() { <-r.Context.Done() }}
-		}
-		return obey(r)
-	})
+	scriptModel(t, p, consoleModel)
 	browse(t, p, "run.js")
 }
 

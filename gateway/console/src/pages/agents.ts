@@ -25,10 +25,15 @@ export function agentsPage(place: Place) {
 
   const filter = filterField("agents", drawList);
   const counts = { all: h("span"), needy: h("span") };
-  const kinds = choices<string>("Show", { all: ["All ", counts.all], needy: ["Need you ", counts.needy] }, "all", (kind) => {
-    onlyNeedy = kind === "needy";
-    drawList();
-  });
+  const kinds = choices<string>(
+    "Show",
+    { all: ["All ", counts.all], needy: ["Need you ", counts.needy] },
+    "all",
+    (kind) => {
+      onlyNeedy = kind === "needy";
+      drawList();
+    },
+  );
   const templates = h("a.button.quiet", { href: link("agents", TEMPLATES) }, "Templates");
   const { element, detail, open, show, fail } = split<Row>({
     title: "Agents",

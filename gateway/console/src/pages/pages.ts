@@ -2,6 +2,7 @@ import type { Caller, Place } from "../place.ts";
 import type { IconName } from "../ui/icons.ts";
 import { agentsPage } from "./agents.ts";
 import { approvalsPage } from "./approvals.ts";
+import { budgetsPage } from "./budgets.ts";
 import { contextsPage } from "./contexts.ts";
 import { projectsPage } from "./projects.ts";
 import { replPage } from "./repl.ts";
@@ -27,6 +28,7 @@ const PAGES: Page[] = [
   { name: "secrets", title: "Secrets", draw: secretsPage },
   { name: "rules", title: "Rules", draw: rulesPage },
   { name: "tokens", title: "Tokens", draw: tokensPage },
+  { name: "budgets", title: "Budgets", draw: budgetsPage },
   { name: "usage", title: "Usage", draw: usagePage },
   { name: "projects", title: "Projects", draw: projectsPage },
 ];
