@@ -390,6 +390,10 @@ export interface Source {
   tokenId?: string;
   context?: string;
   executionId?: string;
+  /** The email of the person whose token it was. */
+  person?: string;
+  /** The path of the agent whose script it was. */
+  agent?: string;
   trail?: number[];
   copiedFrom?: { namespace: string; path: string; offset: number; type: string; createdAt: string; via?: string[] };
 }
@@ -1211,6 +1215,8 @@ export interface Usage {
   capability: string;
   calls: number;
   errors: number;
+  /** Those of the errors that are refusals: by a gate, a narrowing, a rule or an approver, or for want of rights. */
+  denied: number;
   durationUs: number;
 }
 
