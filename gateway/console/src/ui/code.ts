@@ -44,10 +44,11 @@ export function code(text: string, options: { plain?: boolean; bare?: boolean } 
   return h("div.code.framed", { "data-bare": options.bare }, pre, text.length > LONG && more, copyButton(text));
 }
 
+/** JSON text, on one line if it is short, and otherwise with a line for each member. */
+export const laidOut = (text: string, options?: { bare?: boolean }) =>
+  code(compact(text).length > 60 ? indent(text) : indent(text).replace(/\n */g, " "), options);
+
 /** A value as JSON. What came from the server is as it was written there, but for white space. */
-export function json(value: unknown, options?: { bare?: boolean }) {
-  const text = stringify(value) ?? "undefined";
-  return code(compact(text).length > 60 ? indent(text) : indent(text).replace(/\n */g, " "), options);
-}
+export const json = (value: unknown, options?: { bare?: boolean }) => laidOut(stringify(value) ?? "undefined", options);
 
 export const mono = (text: string) => el("code", exact(text));
