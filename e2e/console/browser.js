@@ -132,16 +132,16 @@ export async function answer(page, fields, verb) {
   await eventually(async () => assert.ok(!(await button.evaluate(waits))));
 }
 
-/** Lets the next request to a URL reach the server, and loses its reply. */
-export const loseReply = (page, url) =>
-  page.route(
-    url,
-    async (route) => {
-      await route.fetch({ headers: { ...(await route.request().allHeaders()), "sec-fetch-site": "same-origin" } });
-      await route.abort("connectionreset");
-    },
-    { times: 1 },
-  );
+/** Lets the next write to a URL reach the server, and loses its reply. */
+export function loseReply(page, url) {
+  let lost = false;
+  return page.route(url, async (route) => {
+    if (lost || route.request().method() === "GET") return route.fallback();
+    lost = true;
+    await route.fetch({ headers: { ...(await route.request().allHeaders()), "sec-fetch-site": "same-origin" } });
+    await route.abort("connectionreset");
+  });
+}
 
 /** Keeps the next request to a URL from the server. `sent` resolves to a function that lets it go on. */
 export async function holdRequest(page, url) {
