@@ -67,7 +67,8 @@ type RunFilter struct {
 	State string
 	// TokenID, Agent and Person say who asked: a token's id, an agent's path, or an email.
 	TokenID, Agent, Person string
-	Since                  time.Time
+	// Since and Until bound when they were requested.
+	Since, Until time.Time
 }
 
 // List iterates over runs, newest first. They have no results or logs.
@@ -75,6 +76,9 @@ func (r Runs) List(ctx context.Context, f RunFilter) iter.Seq2[*RunState, error]
 	request := &registryv1.ListRunsRequest{Ref: r.ref, State: f.State, TokenId: f.TokenID, Agent: f.Agent, Person: f.Person, Limit: pageSize}
 	if !f.Since.IsZero() {
 		request.Since = timestamppb.New(f.Since)
+	}
+	if !f.Until.IsZero() {
+		request.Until = timestamppb.New(f.Until)
 	}
 	return pages((*RunState).GetExecutionId, func(after string) ([]*RunState, error) {
 		page := proto.CloneOf(request)

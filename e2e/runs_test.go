@@ -54,11 +54,19 @@ func TestATraceHasEachCallAndNoSecret(t *testing.T) {
 		listed := model.eval(t, `return itx.runs.list({ since: new Date(Date.now() - 600000), state: "succeeded" })`)
 		assert.JSONEq(t, `["call", "script"]`, listed.Get("#.kind").Raw)
 		assert.Equal(t, 3, strings.Count(p.CLI(t, "runs", "list", "--token-id", listed.Get("0.tokenId").Str, "--since", "1d").OK(t), "run_"))
+		assert.Equal(t, id, model.eval(t, `return itx.runs.list({ until: vars.at })`, Object{"at": listed.Get("1.createdAt").Str}).Get("0.executionId").Str)
+		assert.NotContains(t, p.CLI(t, "runs", "list", "--until", "1d").OK(t), "run_")
+		byKey := "/v1/contexts/" + model.Ref + "/runs?key=once"
+		assert.JSONEq(t, `["`+id+`"]`, model.Get(t, byKey).OK(t).Get("runs.#.executionId").Raw)
+		assert.Empty(t, p.Get(t, byKey).OK(t).Get("runs").Array(), "a key is its caller's own")
+		assert.Equal(t, code, p.Get(t, p.runRoute(id)+"/trace").OK(t).Get("code").Str)
+		assert.Empty(t, model.Get(t, model.runRoute(id)+"/trace").OK(t).Get("code").Str)
 
 		file := p.CLI(t, "runs", "export", id).OK(t)
 		all := file + calls.Raw
 		for _, run := range p.eval(t, `return itx.runs.list()`).Array() {
 			all += p.CLI(t, "runs", "show", run.Get("executionId").Str).OK(t)
+			all += p.Get(t, p.runRoute(run.Get("executionId").Str)+"/trace").OK(t).Body
 		}
 		assert.Contains(t, all, "secrets.set()")
 		assert.Contains(t, all, "200, with /secrets/key")

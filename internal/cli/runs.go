@@ -82,6 +82,10 @@ func runsList(a *app) *cobra.Command {
 		filter.Since, err = parseSince(text)
 		return err
 	})
+	flags.Func("until", "only those up to a `time`, written as for --since", func(text string) (err error) {
+		filter.Until, err = parseSince(text)
+		return err
+	})
 	return cmd
 }
 

@@ -51,6 +51,24 @@ func TestRemovingOrDemotingAPersonEndsTheirSessionsAndTokens(t *testing.T) {
 	})
 }
 
+func TestSavingAPersonUndoesNoOneElsesChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, nil)
+		save := func(seen *registryv1.Person, role, slackID string) (*registryv1.AddPersonResponse, error) {
+			return f.identities().AddPerson(f.as(adminToken), &registryv1.AddPersonRequest{Ref: f.project, Email: ada, Role: role, SlackId: slackID, Replaces: seen})
+		}
+		noOne := new(registryv1.Person)
+		first := must(save(noOne, auth.Member, ""))(t).GetPerson()
+		assert.Equal(t, first.GetId(), must(save(noOne, auth.Member, ""))(t).GetPerson().GetId(), "a repeat")
+		assert.Equal(t, errs.Conflict, codeOf(save(noOne, auth.Approver, "")))
+
+		demoted := must(save(first, auth.Approver, ""))(t).GetPerson()
+		assert.Equal(t, errs.Conflict, codeOf(save(first, auth.Member, "U1")))
+		must(f.identities().RemovePerson(f.as(adminToken), &registryv1.RemovePersonRequest{Ref: f.project, Name: ada}))(t)
+		assert.Equal(t, errs.Conflict, codeOf(save(demoted, auth.Approver, "U1")))
+	})
+}
+
 func TestAGroupLetsInItsPeopleWhileTheyAreInIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, nil)

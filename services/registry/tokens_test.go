@@ -100,6 +100,19 @@ func TestAProjectListsTheGlobalTokensThatReachItAndNotTheirOtherProjects(t *test
 	})
 }
 
+func TestARepeatedRequestForATokenLeavesOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := start(t, nil)
+		member := f.issue(adminToken, &registryv1.CreateTokenRequest{})
+		keyed := func(maker string) *registryv1.CreateTokenResponse {
+			return f.issue(maker, &registryv1.CreateTokenRequest{Key: "k"})
+		}
+		lost, anothers := keyed(member.GetToken()), keyed(adminToken)
+		f.restart()
+		assert.Equal(t, []int{0, 2, 3}, f.opens(member, lost, anothers, keyed(member.GetToken())))
+	})
+}
+
 func TestASuccessorTakesOverItsMakersTokens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := start(t, nil)

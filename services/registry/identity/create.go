@@ -34,9 +34,29 @@ func (t Tokens) CreateToken(ctx context.Context, request *registryv1.CreateToken
 	if err := t.setRole(ctx, n, ring, created, request); err != nil {
 		return nil, err
 	}
-	created.Sha256 = hashOf(text)
+	created.Sha256, created.Key = hashOf(text), request.GetKey()
+	if err := t.Keyrings.revokeEarlier(ctx, ring, request.GetKey()); err != nil {
+		return nil, err
+	}
 	err = t.Keyrings.issue(ctx, ring, created)
 	return &registryv1.CreateTokenResponse{Id: token.GetId(), Token: text, Context: token.GetContext(), ExpiresAt: token.GetExpiresAt()}, err
+}
+
+// revokeEarlier revokes what the caller made under a key. A token's text is not kept, so it cannot be given again.
+func (k *Keyrings) revokeEarlier(ctx context.Context, ring *keyring, key string) error {
+	if key == "" {
+		return nil
+	}
+	maker := ring.idOf(auth.From(ctx).GetGrant())
+	for _, earlier := range ring.filter(func(created *registryv1.TokenCreated) bool {
+		return created.GetKey() == key && created.GetToken().GetMaker() == maker
+	}) {
+		_, err := revocations{k}.revoke(ctx, ring, earlier.GetToken().GetId(), new(registryv1.RevokeTokenRequest))
+		if err != nil && !errs.Is(err, errs.NotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 // newToken returns a token of the keyring's project that no text opens yet, and a text that names it.

@@ -137,7 +137,7 @@ func (p people) AdmitPerson(ctx context.Context, request *registryv1.AdmitPerson
 		created.Holder = group.GetToken().GetId()
 		// The email is listed so that a sign-in with none of the groups still finds the project.
 		if err = ring.list(ctx, email); err == nil {
-			err = p.keep(ctx, ring, created)
+			err = p.keep(ctx, ring, created, nil)
 		}
 	case known != nil:
 		_, err = revocations{p.keyrings}.revoke(ctx, ring, known.GetToken().GetId(), new(registryv1.RemovePersonRequest))

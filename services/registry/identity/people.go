@@ -3,6 +3,7 @@ package identity
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/mail"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/internal/wire/validate"
 )
 
 // maxPeople bounds the people and groups of a project.
@@ -133,17 +135,18 @@ func (p people) AddPerson(ctx context.Context, request *registryv1.AddPersonRequ
 	if err := ring.list(ctx, nameOf(person)); err != nil {
 		return nil, err
 	}
-	return &registryv1.AddPersonResponse{Person: person}, p.keep(ctx, ring, created)
+	return &registryv1.AddPersonResponse{Person: person}, p.keep(ctx, ring, created, request.GetReplaces())
 }
 
 // keep stores a person or a group in place of any with the name. If the role differs, the old one is removed first.
-func (p people) keep(ctx context.Context, ring *keyring, created *registryv1.TokenCreated) error {
+// replaces is as in [registryv1.AddPersonRequest].
+func (p people) keep(ctx context.Context, ring *keyring, created *registryv1.TokenCreated, replaces *registryv1.Person) error {
 	person := created.GetPerson()
 	for {
 		var other *registryv1.TokenCreated
 		err := ring.commit(ctx, func(tokens map[string]*registryv1.TokenCreated, c *change) error {
 			before := personWhere(tokens, named(nameOf(person)))
-			if err := checkRoom(tokens, before, created); err != nil {
+			if err := cmp.Or(checkUnchanged(replaces, before.GetPerson(), person), checkRoom(tokens, before, created)); err != nil {
 				return err
 			}
 			if before != nil && !sameRole(before.GetPerson(), person) {
@@ -164,7 +167,25 @@ func (p people) keep(ctx context.Context, ring *keyring, created *registryv1.Tok
 		if _, err := (revocations{p.keyrings}).revoke(ctx, ring, other.GetToken().GetId(), new(registryv1.RemovePersonRequest)); err != nil && !errs.Is(err, errs.NotFound) {
 			return err
 		}
+		replaces = nil // It stood, and has now been removed.
 	}
+}
+
+// revisionOf returns a text that differs with each thing that AddPerson sets, or "" for no one.
+func revisionOf(person *registryv1.Person) string {
+	if person.GetRole() == "" {
+		return ""
+	}
+	return fmt.Sprintf("%q", []string{person.GetRole(), person.GetContext(), person.GetSlackId(), person.GetTelegramId()})
+}
+
+// checkUnchanged returns a CONFLICT if a caller saw one thing, and another stands. Asking for what stands is no
+// conflict, so a request whose reply was lost can be repeated.
+func checkUnchanged(seen, stands, wanted *registryv1.Person) error {
+	if seen == nil || revisionOf(stands) == revisionOf(wanted) {
+		return nil
+	}
+	return validate.IfMatch(cmp.Or(revisionOf(seen), validate.None), revisionOf(stands), nameOf(wanted))
 }
 
 // checkRoom returns an error unless a person can take the place of before, which may be nil.

@@ -80,12 +80,19 @@ func (s Service) ListRuns(ctx context.Context, request *registryv1.ListRunsReque
 	if err != nil {
 		return nil, err
 	}
+	if key := request.GetKey(); key != "" {
+		return r.listOne(ctx, n, idOf(n, grant, key))
+	}
 	q := ledger.Query{Project: n.Scope().GetProject(), Within: n.ID(), TokenID: request.GetTokenId(), Person: request.GetPerson()}
 	if q.Open = state != "" && !ledger.Settled(state); !q.Open {
 		q.State = state
 	}
 	if request.GetSince() != nil {
 		q.Since = request.GetSince().AsTime().UnixMicro()
+	}
+	if request.GetUntil() != nil {
+		// A run's time is shown in milliseconds, so all of the last one counts.
+		q.Before = max((request.GetUntil().AsTime().UnixMilli()+1)*1000-1, 1)
 	}
 	if request.GetAgent() != "" {
 		q.Agent, err = agentpath.Resolve(request.GetAgent(), n.Scope().GetBase())
@@ -116,6 +123,18 @@ func (s Service) ListRuns(ctx context.Context, request *registryv1.ListRunsReque
 		}
 	}
 	return reply, nil
+}
+
+// listOne lists the run with an id, if the caller may know of one.
+func (r *Runner) listOne(ctx context.Context, n *tree.Node, id string) (*registryv1.ListRunsResponse, error) {
+	record, err := r.visible(ctx, n, id)
+	if errs.Is(err, errs.NotFound) {
+		return new(registryv1.ListRunsResponse), nil
+	} else if err != nil {
+		return nil, err
+	}
+	view, err := r.summary(ctx, n.Tenure(), record)
+	return &registryv1.ListRunsResponse{Runs: []*registryv1.GetRunResponse{view}}, err
 }
 
 // traceOf returns all that a run has recorded so far.
@@ -153,6 +172,9 @@ func (s Service) TraceRun(ctx context.Context, request *registryv1.TraceRunReque
 	}
 	reply := new(registryv1.TraceRunResponse)
 	reply.Calls, reply.More = page(calls)
+	if member && request.GetAfter() == 0 && !record.GetValueless() && len(past.Entries) > 0 {
+		reply.Code = past.Entries[0].GetBegin().GetCode()
+	}
 	if member {
 		err = s.Runner.addDecisions(ctx, n.Scope().GetProject(), reply.GetCalls())
 	}

@@ -155,9 +155,12 @@ type AddPersonRequest struct {
 	Group string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
 	Role  string `protobuf:"bytes,4,opt,name=role,proto3" json:"role,omitempty"`
 	// For an approver: the context to whose subtree they are limited, by id or name. By default it is the ref.
-	Context       string `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
-	SlackId       string `protobuf:"bytes,6,opt,name=slack_id,json=slackId,proto3" json:"slack_id,omitempty"`
-	TelegramId    string `protobuf:"bytes,7,opt,name=telegram_id,json=telegramId,proto3" json:"telegram_id,omitempty"`
+	Context    string `protobuf:"bytes,5,opt,name=context,proto3" json:"context,omitempty"`
+	SlackId    string `protobuf:"bytes,6,opt,name=slack_id,json=slackId,proto3" json:"slack_id,omitempty"`
+	TelegramId string `protobuf:"bytes,7,opt,name=telegram_id,json=telegramId,proto3" json:"telegram_id,omitempty"`
+	// The person as the caller last saw them, or an empty one if there was none. If they have been added, changed or
+	// removed since, the call fails with CONFLICT.
+	Replaces      *Person `protobuf:"bytes,8,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +242,13 @@ func (x *AddPersonRequest) GetTelegramId() string {
 		return x.TelegramId
 	}
 	return ""
+}
+
+func (x *AddPersonRequest) GetReplaces() *Person {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
 }
 
 type AddPersonResponse struct {
@@ -767,7 +777,7 @@ const file_itx_registry_v1_identity_proto_rawDesc = "" +
 	"\x06groups\x18\b \x03(\tR\x06groups\x12\x10\n" +
 	"\x03via\x18\t \x01(\tR\x03via\x125\n" +
 	"\badded_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\aaddedAt\"\x81\x02\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\aaddedAt\"\xb6\x02\n" +
 	"\x10AddPersonRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1e\n" +
 	"\x05email\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xc0\x02R\x05email\x12\x1e\n" +
@@ -776,7 +786,8 @@ const file_itx_registry_v1_identity_proto_rawDesc = "" +
 	"\acontext\x18\x05 \x01(\tR\acontext\x12\"\n" +
 	"\bslack_id\x18\x06 \x01(\tB\a\xbaH\x04r\x02(@R\aslackId\x12(\n" +
 	"\vtelegram_id\x18\a \x01(\tB\a\xbaH\x04r\x02(@R\n" +
-	"telegramId\"D\n" +
+	"telegramId\x123\n" +
+	"\breplaces\x18\b \x01(\v2\x17.itx.registry.v1.PersonR\breplaces\"D\n" +
 	"\x11AddPersonResponse\x12/\n" +
 	"\x06person\x18\x01 \x01(\v2\x17.itx.registry.v1.PersonR\x06person\"b\n" +
 	"\x11ListPeopleRequest\x12\x18\n" +
@@ -851,26 +862,27 @@ var file_itx_registry_v1_identity_proto_goTypes = []any{
 }
 var file_itx_registry_v1_identity_proto_depIdxs = []int32{
 	11, // 0: itx.registry.v1.Person.added_at:type_name -> google.protobuf.Timestamp
-	0,  // 1: itx.registry.v1.AddPersonResponse.person:type_name -> itx.registry.v1.Person
-	0,  // 2: itx.registry.v1.ListPeopleResponse.people:type_name -> itx.registry.v1.Person
-	12, // 3: itx.registry.v1.RemovePersonResponse.ended:type_name -> itx.registry.v1.Made
-	13, // 4: itx.registry.v1.IdentityService.GetToken:input_type -> itx.registry.v1.GetTokenRequest
-	1,  // 5: itx.registry.v1.IdentityService.AddPerson:input_type -> itx.registry.v1.AddPersonRequest
-	3,  // 6: itx.registry.v1.IdentityService.ListPeople:input_type -> itx.registry.v1.ListPeopleRequest
-	5,  // 7: itx.registry.v1.IdentityService.RemovePerson:input_type -> itx.registry.v1.RemovePersonRequest
-	7,  // 8: itx.registry.v1.IdentityService.AuthorizeClient:input_type -> itx.registry.v1.AuthorizeClientRequest
-	9,  // 9: itx.registry.v1.IdentityService.GetClientContext:input_type -> itx.registry.v1.GetClientContextRequest
-	14, // 10: itx.registry.v1.IdentityService.GetToken:output_type -> itx.registry.v1.GetTokenResponse
-	2,  // 11: itx.registry.v1.IdentityService.AddPerson:output_type -> itx.registry.v1.AddPersonResponse
-	4,  // 12: itx.registry.v1.IdentityService.ListPeople:output_type -> itx.registry.v1.ListPeopleResponse
-	6,  // 13: itx.registry.v1.IdentityService.RemovePerson:output_type -> itx.registry.v1.RemovePersonResponse
-	8,  // 14: itx.registry.v1.IdentityService.AuthorizeClient:output_type -> itx.registry.v1.AuthorizeClientResponse
-	10, // 15: itx.registry.v1.IdentityService.GetClientContext:output_type -> itx.registry.v1.GetClientContextResponse
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	0,  // 1: itx.registry.v1.AddPersonRequest.replaces:type_name -> itx.registry.v1.Person
+	0,  // 2: itx.registry.v1.AddPersonResponse.person:type_name -> itx.registry.v1.Person
+	0,  // 3: itx.registry.v1.ListPeopleResponse.people:type_name -> itx.registry.v1.Person
+	12, // 4: itx.registry.v1.RemovePersonResponse.ended:type_name -> itx.registry.v1.Made
+	13, // 5: itx.registry.v1.IdentityService.GetToken:input_type -> itx.registry.v1.GetTokenRequest
+	1,  // 6: itx.registry.v1.IdentityService.AddPerson:input_type -> itx.registry.v1.AddPersonRequest
+	3,  // 7: itx.registry.v1.IdentityService.ListPeople:input_type -> itx.registry.v1.ListPeopleRequest
+	5,  // 8: itx.registry.v1.IdentityService.RemovePerson:input_type -> itx.registry.v1.RemovePersonRequest
+	7,  // 9: itx.registry.v1.IdentityService.AuthorizeClient:input_type -> itx.registry.v1.AuthorizeClientRequest
+	9,  // 10: itx.registry.v1.IdentityService.GetClientContext:input_type -> itx.registry.v1.GetClientContextRequest
+	14, // 11: itx.registry.v1.IdentityService.GetToken:output_type -> itx.registry.v1.GetTokenResponse
+	2,  // 12: itx.registry.v1.IdentityService.AddPerson:output_type -> itx.registry.v1.AddPersonResponse
+	4,  // 13: itx.registry.v1.IdentityService.ListPeople:output_type -> itx.registry.v1.ListPeopleResponse
+	6,  // 14: itx.registry.v1.IdentityService.RemovePerson:output_type -> itx.registry.v1.RemovePersonResponse
+	8,  // 15: itx.registry.v1.IdentityService.AuthorizeClient:output_type -> itx.registry.v1.AuthorizeClientResponse
+	10, // 16: itx.registry.v1.IdentityService.GetClientContext:output_type -> itx.registry.v1.GetClientContextResponse
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_identity_proto_init() }

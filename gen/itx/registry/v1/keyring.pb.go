@@ -1331,8 +1331,10 @@ type TokenCreated struct {
 	// The id of the person whom a token stands for, or of the group that let a person in. It ends with that one.
 	Holder string `protobuf:"bytes,6,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Set on a person or a group: the token that added them.
-	AddedBy       string   `protobuf:"bytes,7,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
-	Consent       *Consent `protobuf:"bytes,8,opt,name=consent,proto3" json:"consent,omitempty"`
+	AddedBy string   `protobuf:"bytes,7,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
+	Consent *Consent `protobuf:"bytes,8,opt,name=consent,proto3" json:"consent,omitempty"`
+	// The key of the request that made it.
+	Key           string `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1421,6 +1423,13 @@ func (x *TokenCreated) GetConsent() *Consent {
 		return x.Consent
 	}
 	return nil
+}
+
+func (x *TokenCreated) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 // What an OAuth client must show to get a token's text.
@@ -1696,7 +1705,7 @@ const file_itx_registry_v1_keyring_proto_rawDesc = "" +
 	"\x05maker\x18\x04 \x01(\tR\x05maker\x12\x16\n" +
 	"\x06within\x18\x05 \x01(\tR\x06within\x12\x1a\n" +
 	"\bprojects\x18\x06 \x03(\tR\bprojectsB\a\n" +
-	"\x05_heir\"\xbd\x02\n" +
+	"\x05_heir\"\xcf\x02\n" +
 	"\fTokenCreated\x12,\n" +
 	"\x05token\x18\x01 \x01(\v2\x16.itx.registry.v1.TokenR\x05token\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12!\n" +
@@ -1706,7 +1715,8 @@ const file_itx_registry_v1_keyring_proto_rawDesc = "" +
 	"\x06person\x18\x05 \x01(\v2\x17.itx.registry.v1.PersonR\x06person\x12\x16\n" +
 	"\x06holder\x18\x06 \x01(\tR\x06holder\x12\x19\n" +
 	"\badded_by\x18\a \x01(\tR\aaddedBy\x122\n" +
-	"\aconsent\x18\b \x01(\v2\x18.itx.registry.v1.ConsentR\aconsent\"\xc2\x01\n" +
+	"\aconsent\x18\b \x01(\v2\x18.itx.registry.v1.ConsentR\aconsent\x12\x10\n" +
+	"\x03key\x18\t \x01(\tR\x03key\"\xc2\x01\n" +
 	"\aConsent\x12#\n" +
 	"\rclient_sha256\x18\x01 \x01(\tR\fclientSha256\x12!\n" +
 	"\fredirect_uri\x18\x02 \x01(\tR\vredirectUri\x12\x1c\n" +

@@ -371,7 +371,9 @@ type ListRunsRequest struct {
 	// 1,000 by default, and 10,000 at most.
 	Limit int32 `protobuf:"varint,8,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Only those that were requested at this time or earlier.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
+	// Only the run that the caller gave this key in this context. The other fields are then ignored.
+	Key           string `protobuf:"bytes,10,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +469,13 @@ func (x *ListRunsRequest) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *ListRunsRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type ListRunsResponse struct {
@@ -1091,7 +1100,7 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
 	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\"F\n" +
 	"\x11CancelRunResponse\x121\n" +
-	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\"\x8b\x03\n" +
+	"\x03run\x18\x01 \x01(\v2\x1f.itx.registry.v1.GetRunResponseR\x03run\"\xa7\x03\n" +
 	"\x0fListRunsRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12V\n" +
 	"\x05state\x18\x02 \x01(\tB@\xbaH=\xd8\x01\x01r8R\x06queuedR\arunningR\awaitingR\tsucceededR\x06failedR\tcancelledR\x05state\x12\"\n" +
@@ -1101,7 +1110,9 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1d\n" +
 	"\x05after\x18\a \x01(\tB\a\xbaH\x04r\x02(@R\x05after\x12\x1d\n" +
 	"\x05limit\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x05limit\x120\n" +
-	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"G\n" +
+	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1a\n" +
+	"\x03key\x18\n" +
+	" \x01(\tB\b\xbaH\x05r\x03(\x80\x04R\x03key\"G\n" +
 	"\x10ListRunsResponse\x123\n" +
 	"\x04runs\x18\x01 \x03(\v2\x1f.itx.registry.v1.GetRunResponseR\x04runs\"x\n" +
 	"\x0fTraceRunRequest\x12\x18\n" +

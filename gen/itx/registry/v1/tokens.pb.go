@@ -191,6 +191,8 @@ type CreateTokenRequest struct {
 	Origins []string `protobuf:"bytes,9,rep,name=origins,proto3" json:"origins,omitempty"`
 	// For a chat token: how many messages it may send in a minute. The default is 20.
 	RatePerMinute int32 `protobuf:"varint,10,opt,name=rate_per_minute,json=ratePerMinute,proto3" json:"rate_per_minute,omitempty"`
+	// Revokes the token that the caller made with the same key, so that a request whose reply was lost can be repeated.
+	Key           string `protobuf:"bytes,11,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -293,6 +295,13 @@ func (x *CreateTokenRequest) GetRatePerMinute() int32 {
 		return x.RatePerMinute
 	}
 	return 0
+}
+
+func (x *CreateTokenRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
 }
 
 type CreateTokenResponse struct {
@@ -862,7 +871,7 @@ const file_itx_registry_v1_tokens_proto_rawDesc = "" +
 	" \x01(\tR\bresource\x12\x14\n" +
 	"\x05agent\x18\v \x01(\tR\x05agent\x12\x1e\n" +
 	"\aorigins\x18\f \x03(\tB\x04\xb8\x97$\x01R\aorigins\x12,\n" +
-	"\x0frate_per_minute\x18\r \x01(\x05B\x04\xb8\x97$\x01R\rratePerMinute\"\xf0\x02\n" +
+	"\x0frate_per_minute\x18\r \x01(\x05B\x04\xb8\x97$\x01R\rratePerMinute\"\x8c\x03\n" +
 	"\x12CreateTokenRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x04name\x12\x18\n" +
@@ -877,7 +886,8 @@ const file_itx_registry_v1_tokens_proto_rawDesc = "" +
 	"\aorigins\x18\t \x03(\tB\b\xbaH\x05\x92\x01\x02\x10dR\aorigins\x122\n" +
 	"\x0frate_per_minute\x18\n" +
 	" \x01(\x05B\n" +
-	"\xbaH\a\x1a\x05\x18\xf0.(\x00R\rratePerMinute\"\x90\x01\n" +
+	"\xbaH\a\x1a\x05\x18\xf0.(\x00R\rratePerMinute\x12\x1a\n" +
+	"\x03key\x18\v \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x03key\"\x90\x01\n" +
 	"\x13CreateTokenResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12\x18\n" +

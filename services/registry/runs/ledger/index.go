@@ -85,10 +85,11 @@ func (q Query) matches(record *registryv1.RunRecord) bool {
 func (l Ledger) Runs(ctx context.Context, q Query) iter.Seq2[*registryv1.RunRecord, error] {
 	prefix := indexPrefix(q.index())
 	after, end := "", prefix+hex(lastTime-min(max(q.Since, 0), lastTime), timeDigits)+"~"
+	if q.Before > 0 {
+		after = prefix + hex(lastTime-min(q.Before, lastTime), timeDigits)
+	}
 	if q.After != nil {
-		after = rowKey(q.index(), q.After)
-	} else if q.Before > 0 {
-		after = prefix + hex(lastTime-q.Before, timeDigits)
+		after = max(after, rowKey(q.index(), q.After))
 	}
 	return func(yield func(*registryv1.RunRecord, error) bool) {
 		for record, err := range l.scan(ctx, q.Project, prefix, after, end, timeDigits) {
