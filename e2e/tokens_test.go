@@ -2,13 +2,18 @@ package e2e
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
 
-	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/gateway/grpcapi"
+	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	"github.com/itx/itx/internal/wire/errs"
 )
 
@@ -92,15 +97,40 @@ func TestAChatTokenOpensNoOtherDoor(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
 		p.eval(t, `await itx.agents.get("support").create({})`)
 		chat := p.As(strings.TrimSpace(p.CLI(t, "tokens", "create", "--chat", "support", "--origin", "https://shop.example").OK(t)))
-		for _, route := range []string{"/v1/caller", "/v1/projects", "/v1/contexts/self", "/v1/streams/" + p.ID + "/agents/support", "/mcp/self"} {
-			chat.Get(t, route).Fails(t, errs.Forbidden, "chat token")
+		chat.Get(t, "/chat").OK(t)
+
+		routes := p.Get(t, "/openapi.json").OK(t).Get("paths").Map()
+		require.NotEmpty(t, routes)
+		parameter := regexp.MustCompile(`\{.*?\}`)
+		for route, methods := range routes {
+			for method := range methods.Map() {
+				reply := chat.Do(t, strings.ToUpper(method), parameter.ReplaceAllString(route, p.ID), nil)
+				assert.Contains(t, reply.Get("message").Str, "chat token", "%s %s", method, route)
+			}
 		}
-		for _, route := range []string{"/api/itx/self", "/v1/sign-ins"} {
+		for _, service := range grpcapi.Services() {
+			for _, method := range service.Methods {
+				err := chat.Conn().Invoke(t.Context(), "/"+service.ServiceName+"/"+method.MethodName, new(emptypb.Empty), new(emptypb.Empty))
+				requireCode(t, err, errs.Forbidden, "chat token")
+			}
+			for _, method := range service.Streams {
+				stream, err := chat.Conn().NewStream(t.Context(), &method, "/"+service.ServiceName+"/"+method.StreamName)
+				require.NoError(t, err)
+				_ = stream.SendMsg(new(emptypb.Empty)) // RecvMsg has the error.
+				requireCode(t, stream.RecvMsg(new(emptypb.Empty)), errs.Forbidden, "chat token")
+			}
+		}
+		_, err := agentsv1.NewConversationServiceClient(chat.Conn()).ReadChat(t.Context(), &agentsv1.ReadChatRequest{Caller: &agentsv1.ChatCaller{Token: chat.Token}})
+		assert.Equal(t, codes.Unimplemented, status.Code(err), "the chat door's own service is not public")
+
+		for _, route := range []string{"/api/itx/self", "/mcp/self"} {
 			chat.Post(t, route, Object{}).Fails(t, errs.Forbidden, "chat token")
 		}
 		assert.Equal(t, http.StatusForbidden, chat.Get(t, "/git/"+p.ID+"/config.git/info/refs?service=git-upload-pack").Status)
-		_, err := chat.Registry().Describe(bounded(t), &registryv1.DescribeRequest{Ref: p.ID})
-		requireCode(t, err, errs.Forbidden, "chat token")
+		tabAt(chat).open(t, chat.Token).Fails(t, errs.Unauthenticated)
+		p.provideAddress(t, "site", workerWith(site)).OK(t)
+		app := p.Invoke(t, []string{"expose"}, Object{"name": "site"}).OK(t).Get("result.url").Str
+		p.visit(t, "GET", app, "", "Authorization", "Bearer "+chat.Token).Fails(t, errs.Unauthenticated)
 
 		p.eval(t, `await itx.agents.get("support").delete()`)
 		eventually(t, func(c *assert.CollectT) { assert.Equal(c, http.StatusUnauthorized, chat.Get(t, "/v1/caller").Status) })

@@ -15,6 +15,7 @@ import (
 
 	"github.com/itx/itx/gateway/apps"
 	"github.com/itx/itx/gateway/capnweb"
+	"github.com/itx/itx/gateway/chat"
 	"github.com/itx/itx/gateway/connect"
 	"github.com/itx/itx/gateway/console"
 	"github.com/itx/itx/gateway/door"
@@ -66,6 +67,7 @@ func New(c Config) (http.Handler, error) {
 	mux.Handle("DELETE /console/session", door.Handler(sessions.SignOut))
 	console.HandleProvider(mux, sessions, c.OIDC, c.Log)
 	oauth.Handle(mux, env, sessions)
+	chat.Handle(mux, env)
 	mux.Handle("GET /itx.d.ts", file("text/plain; charset=utf-8", []byte(typescript.Types)))
 	mux.Handle("GET /openapi.json", file("application/json", gen.OpenAPI))
 	mux.Handle("/api/itx/{ref}", capnweb.New(env, sessions))

@@ -1,7 +1,7 @@
 package rest
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,136 +9,30 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/itx/itx/gateway/door"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/wait"
-	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/rpc"
-)
-
-const (
-	eventStreamType = "text/event-stream"
-	// heartbeat is how often a comment keeps a quiet stream from being closed by a proxy.
-	heartbeat = 10 * time.Second
 )
 
 func wantsEvents(r *http.Request) bool {
-	return slices.ContainsFunc(r.Header["Accept"], func(accept string) bool { return strings.Contains(accept, eventStreamType) })
-}
-
-// An eventWriter writes server-sent events. The reply begins with its first flush.
-type eventWriter struct {
-	w       http.ResponseWriter
-	pending []byte
-	scratch []byte
-
-	mu    sync.Mutex // shared with the heartbeat
-	beat  *time.Timer
-	ended bool
+	return slices.ContainsFunc(r.Header["Accept"], func(accept string) bool { return strings.Contains(accept, door.EventStreamType) })
 }
 
 // serveEvents answers a request with the events that produce writes. An error from before its first
 // flush is returned, for a plain reply. A later one is the last event.
-func (a *api) serveEvents(ctx context.Context, w http.ResponseWriter, produce func(context.Context, *eventWriter) error) error {
-	ctx, release := wait.Either(ctx, a.Draining)
-	defer release()
-	out := &eventWriter{w: w}
-	defer out.end()
-	// A client that has stopped reading must not hold up a server that is stopping.
-	defer context.AfterFunc(a.Draining, func() {
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) // Without it, closing the server ends the write.
-	})()
-
-	err := produce(ctx, out)
-	if a.Draining.Err() != nil {
-		err = rpc.ErrDraining
-	}
-	switch {
-	case err == nil || errors.Is(err, io.EOF):
-	case out.beat == nil:
-		return err
-	case errs.Is(err, errs.Unavailable):
-		// End with no error event, so that the client connects again.
-	default:
-		out.add("error", errs.From(err).JSON())
-	}
-	_ = out.flush() // A client that has gone needs no answer.
-	return errAnswered
-}
-
-// id gives the next event an id.
-func (e *eventWriter) id(n int64) {
-	e.pending = append(strconv.AppendInt(append(e.pending, "id: "...), n, 10), '\n')
-}
-
-func (e *eventWriter) addMessage(name string, m proto.Message) {
-	e.scratch = apijson.Codec{}.Append(e.scratch[:0], m)
-	e.add(name, e.scratch)
-}
-
-// add adds an event. JSON has line breaks only between its tokens, where any kind of them means the same.
-func (e *eventWriter) add(name string, json []byte) {
-	if name != "" {
-		e.pending = append(e.pending, "event: "+name+"\n"...)
-	}
-	if bytes.IndexByte(json, '\r') >= 0 {
-		json = bytes.ReplaceAll(bytes.ReplaceAll(json, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	for line := range bytes.Lines(json) {
-		e.pending = append(append(e.pending, "data: "...), line...)
-	}
-	e.pending = append(e.pending, "\n\n"...)
-}
-
-func (e *eventWriter) flush() error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.beat == nil {
-		e.w.Header().Set("Content-Type", eventStreamType)
-		e.w.Header().Set("Cache-Control", "no-store")
-		e.w.Header().Set("X-Accel-Buffering", "no")
-		e.beat = time.AfterFunc(heartbeat, e.sendHeartbeat)
-		e.pending = append([]byte(": open\n\n"), e.pending...)
-	}
-	err := e.write(e.pending)
-	// A long replay must not leave its buffers with a tail that then sits idle.
-	e.pending = e.pending[:0]
-	if cap(e.pending) > 64<<10 {
-		e.pending, e.scratch = nil, nil
-	}
-	return err
-}
-
-func (e *eventWriter) write(text []byte) error {
-	if _, err := e.w.Write(text); err != nil {
-		return err
-	}
-	return http.NewResponseController(e.w).Flush()
-}
-
-func (e *eventWriter) sendHeartbeat() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if !e.ended && e.write([]byte(": heartbeat\n\n")) == nil {
-		e.beat.Reset(heartbeat)
-	}
-}
-
-func (e *eventWriter) end() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.ended = true
-	if e.beat != nil {
-		e.beat.Stop()
-	}
+func (a *api) serveEvents(ctx context.Context, w http.ResponseWriter, produce func(context.Context, *door.Events) error) error {
+	err := a.ServeEvents(ctx, w, produce, func(out *door.Events, err error) {
+		if !errs.Is(err, errs.Unavailable) { // With no error event, the client connects again.
+			out.Add("error", errs.From(err).JSON())
+		}
+	})
+	return cmp.Or(err, errAnswered)
 }
 
 // tail answers a read that asks for server-sent events. The id of each is its offset.
@@ -155,7 +49,7 @@ func (a *api) tail(ctx context.Context, x *exchange, read *streamsv1.ReadRequest
 		}
 		request.AfterOffset, request.FromNow = offset, false
 	}
-	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
+	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *door.Events) error {
 		tail, err := streamsv1.NewStreamsServiceClient(a.Conn).Tail(ctx, request)
 		for first := true; err == nil; first = false {
 			var news *streamsv1.TailResponse
@@ -164,17 +58,17 @@ func (a *api) tail(ctx context.Context, x *exchange, read *streamsv1.ReadRequest
 			}
 			if first && request.GetFromNow() {
 				// An id with no data is no event, but it tells the client where "now" was.
-				out.id(news.GetCursor() - int64(len(news.GetEvents())))
-				out.pending = append(out.pending, '\n')
+				out.ID(news.GetCursor() - int64(len(news.GetEvents())))
+				out.Add("", nil)
 			}
 			for _, event := range news.GetEvents() {
-				out.id(event.GetOffset())
-				out.addMessage("", event)
+				out.ID(event.GetOffset())
+				out.AddMessage("", event)
 			}
 			for _, signal := range news.GetSignals() {
-				out.addMessage("signal", signal)
+				out.AddMessage("signal", signal)
 			}
-			err = out.flush()
+			err = out.Flush()
 		}
 		return err
 	})
@@ -190,7 +84,7 @@ func (a *api) watch(ctx context.Context, desc *grpc.StreamDesc, method string, r
 	if err != nil {
 		return err
 	}
-	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *eventWriter) error {
+	return a.serveEvents(ctx, x.w, func(ctx context.Context, out *door.Events) error {
 		stream, err := a.Conn.NewStream(ctx, desc, method)
 		if err != nil {
 			return err
@@ -202,8 +96,8 @@ func (a *api) watch(ctx context.Context, desc *grpc.StreamDesc, method string, r
 		for err = stream.CloseSend(); err == nil; {
 			reply := replies.New().Interface()
 			if err = stream.RecvMsg(reply); err == nil {
-				out.addMessage("", reply)
-				err = out.flush()
+				out.AddMessage("", reply)
+				err = out.Flush()
 			}
 		}
 		return err

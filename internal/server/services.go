@@ -66,7 +66,7 @@ var descs = map[string][]*grpc.ServiceDesc{
 		&egressv1.AccountService_ServiceDesc, &egressv1.ConsentService_ServiceDesc, &egressv1.HookService_ServiceDesc, &egressv1.HookInletService_ServiceDesc,
 		&egressv1.CourierService_ServiceDesc, &itxv1.PortsService_ServiceDesc,
 	},
-	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.NotifyService_ServiceDesc, &agentsv1.InletService_ServiceDesc},
+	Agents: {&agentsv1.AgentsService_ServiceDesc, &agentsv1.NotifyService_ServiceDesc, &agentsv1.InletService_ServiceDesc, &agentsv1.ConversationService_ServiceDesc},
 }
 
 // A builder puts a service on the channel, and returns what closes it.

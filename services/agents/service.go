@@ -31,6 +31,7 @@ import (
 	"github.com/itx/itx/services/agents/channels"
 	"github.com/itx/itx/services/agents/collection"
 	"github.com/itx/itx/services/agents/connections"
+	"github.com/itx/itx/services/agents/conversation"
 	"github.com/itx/itx/services/agents/loop"
 	"github.com/itx/itx/services/agents/notify"
 	"github.com/itx/itx/services/agents/relay"
@@ -66,6 +67,7 @@ type Service struct {
 	api        *api
 	inlet      *inlet
 	notices    *notify.Service
+	chats      *conversation.Service
 }
 
 // New returns a service that serves the shards that its holder takes.
@@ -101,6 +103,7 @@ func New(config Config) (*Service, error) {
 	s.notices = notify.New(notify.Config{Shards: config.Shards, Journal: streams, Conn: config.Conn, Connections: connected, Log: config.Log})
 	relays = &relay.Relay{Agents: set, Connections: connected, Press: s.notices.Press, Log: config.Log}
 
+	s.chats = conversation.New(set, config.Conn)
 	s.api = &api{
 		agents: set, Collections: collections, Store: connected, Models: models, authority: authority,
 		Service: &spending.Service{Books: books, Registry: registry, Authority: authority, Unpause: set.Unpause},
@@ -122,6 +125,7 @@ func (s *Service) RPC() []rpc.Service {
 		{Desc: &agentsv1.AgentsService_ServiceDesc, Impl: s.api, Door: door, Traced: true, Route: s.route, Shards: s.shards},
 		{Desc: &agentsv1.NotifyService_ServiceDesc, Impl: s.notices, Door: door, Route: s.route, Shards: s.shards},
 		{Desc: &agentsv1.InletService_ServiceDesc, Impl: s.inlet, Internal: true, Route: s.route, Shards: s.shards},
+		s.chats.RPC(s.shards),
 	}
 }
 

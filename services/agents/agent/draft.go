@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"strings"
 	"sync"
 
@@ -41,4 +42,27 @@ func (d *Draft) Of(request int64) string {
 		return ""
 	}
 	return d.text.String()
+}
+
+// Observe calls look with the offset of the agent's last event: at once, after each commit, and with drafts also
+// when the draft grows. It returns when look is done or fails, ctx or the tenure ends, or the agent is deleted.
+func (a *Agent) Observe(ctx context.Context, drafts bool, look func(offset int64) (done bool, _ error)) error {
+	ctx, release := a.during(ctx)
+	defer release()
+	for {
+		var grown <-chan struct{}
+		if drafts {
+			grown = a.Draft.grown.Next()
+		}
+		committed := a.changed.Next()
+		if done, err := look(a.offset()); done || err != nil {
+			return err
+		}
+		select {
+		case <-committed:
+		case <-grown:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }

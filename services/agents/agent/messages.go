@@ -38,6 +38,14 @@ func checkText(text string) error {
 	return nil
 }
 
+// CheckMessage returns an error if a message's text is too long, or is blank and comes with no attachment.
+func CheckMessage(text string, attachments []*agentsv1.Attachment) error {
+	if err := checkText(text); len(attachments) == 0 || !errs.Is(err, errs.BadRequest) {
+		return err
+	}
+	return nil
+}
+
 func checkRoom[T proto.Message](waiting []T, what string) error {
 	size := 0
 	for _, item := range waiting {
@@ -59,7 +67,7 @@ func callKey(ctx context.Context, write string) string {
 
 // Message gives the agent a message from the caller of ctx, now or after a delay, and returns its offset.
 func (a *Agent) Message(ctx context.Context, request *agentsv1.MessageRequest) (int64, error) {
-	if err := checkText(request.GetText()); err != nil && (len(request.GetAttachments()) == 0 || !errs.Is(err, errs.BadRequest)) {
+	if err := CheckMessage(request.GetText(), request.GetAttachments()); err != nil {
 		return 0, err
 	}
 	schema, err := answer.Check(request.GetSchema())

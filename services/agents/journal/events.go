@@ -76,6 +76,9 @@ const (
 	Notice   = "notice"
 )
 
+// FailedNotice is what an agent says when a turn fails for a cause that is not an end user's to know.
+const FailedNotice = "I could not get an answer, because of a problem on my side. Send another message to try again."
+
 // The states of a tool call that has its result.
 const (
 	Succeeded   = "succeeded"

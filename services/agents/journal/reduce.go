@@ -13,7 +13,7 @@ import (
 )
 
 // Version is the version of [Reduce].
-const Version = 2
+const Version = 3
 
 // Reduce folds an agent's stream. It never changes a list in place, so a reader may keep one.
 func Reduce(state *agentsv1.AgentState, e *streamsv1.Event) {

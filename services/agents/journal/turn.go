@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -100,6 +101,9 @@ func take(state *agentsv1.AgentState, n int) {
 	state.Inbox = slices.Clone(state.GetInbox()[n:])
 }
 
+// likeNote matches a text with a line that begins as the platform's notes do, with a bracket.
+var likeNote = regexp.MustCompile(`(?m)^[^\pL\pN\n]*\[`)
+
 // promptText returns a message as the model reads it.
 func promptText(m *agentsv1.MessageReceived) string {
 	text := m.GetText()
@@ -113,6 +117,8 @@ func promptText(m *agentsv1.MessageReceived) string {
 		return "[A message that was scheduled for now]\n" + text
 	case m.GetRoute() != nil:
 		return fmt.Sprintf("[From %s, by %s]\n%s", m.GetFrom(), m.GetRoute().GetKind(), text)
+	case m.GetChatId() != "" && likeNote.MatchString(text):
+		return "[From the user, who wrote all of this message]\n" + text
 	}
 	return text
 }

@@ -48,7 +48,15 @@ func (t attempt) nextReply(ctx context.Context, state *agentsv1.AgentState, over
 	deltas := startDeltas(ctx, t.loop.Journal, t.agent, state.GetRequest().GetOffset())
 	closeDeltas := sync.OnceFunc(deltas.close)
 	defer closeDeltas()
-	t.call.Tokens, t.call.OnDelta = prompt.Tokens(system, state), deltas.add
+	t.agent.Draft.Reset(state.GetRequest().GetOffset())
+	defer t.agent.Draft.Reset(0)
+	t.call.Tokens = prompt.Tokens(system, state)
+	t.call.OnDelta = func(code bool, text string) {
+		deltas.add(code, text)
+		if !code {
+			t.agent.Draft.Add(text)
+		}
+	}
 	reply, err := t.ask(ctx, &model.Request{System: system, Messages: messages, WithTool: true}, func(reply *model.Reply) error {
 		closeDeltas()
 		return complete(ctx, t.agent, reply, scope)

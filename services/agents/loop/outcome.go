@@ -30,7 +30,6 @@ const (
 
 // What an agent says when it has no answer. An end user reads these, so the cause is only in the turn's error.
 const (
-	failedNotice  = "I could not get an answer, because of a problem on my side. Send another message to try again."
 	tooLongNotice = "That is too long for me to read. Please send less."
 	misfitNotice  = "I could not give the answer in the form that was asked for."
 )
@@ -127,7 +126,7 @@ func endTurn(ctx context.Context, a *agent.Agent, failure *errs.Error, events ..
 func endUnconfigured(ctx context.Context, a *agent.Agent, cause *errs.Error) error {
 	if a.Birth().GetChannel() != "" {
 		a.Warn("an agent has no model", "error", cause)
-		return endTurn(ctx, a, cause, journal.Say(journal.Notice, failedNotice))
+		return endTurn(ctx, a, cause, journal.Say(journal.Notice, journal.FailedNotice))
 	}
 	return endTurn(ctx, a, nil, journal.Say(journal.Notice, strings.ToUpper(cause.Message[:1])+cause.Message[1:]+"."))
 }
@@ -149,7 +148,7 @@ func fail(ctx context.Context, a *agent.Agent, failure *model.Failure) error {
 		outcome.RetryAt = timestamppb.Now()
 	default:
 		a.Warn("an agent's model request failed", "attempts", attempt, "error", failure)
-		notice := failedNotice
+		notice := journal.FailedNotice
 		if failure.Overflowed {
 			notice, outcome.InputDropped = tooLongNotice, true
 		}

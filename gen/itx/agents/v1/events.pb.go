@@ -321,7 +321,9 @@ type MessageReceived struct {
 	Route       *Route           `protobuf:"bytes,5,opt,name=route,proto3" json:"route,omitempty"`
 	Attachments []*AttachmentRef `protobuf:"bytes,6,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	// The JSON Schema that the answer must fit.
-	Schema        string `protobuf:"bytes,7,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema string `protobuf:"bytes,7,opt,name=schema,proto3" json:"schema,omitempty"`
+	// Set on what came by a chat token: the client's name for the message.
+	ChatId        string `protobuf:"bytes,8,opt,name=chat_id,json=chatId,proto3" json:"chat_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +403,13 @@ func (x *MessageReceived) GetAttachments() []*AttachmentRef {
 func (x *MessageReceived) GetSchema() string {
 	if x != nil {
 		return x.Schema
+	}
+	return ""
+}
+
+func (x *MessageReceived) GetChatId() string {
+	if x != nil {
+		return x.ChatId
 	}
 	return ""
 }
@@ -3077,7 +3086,7 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\x06Forked\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12.\n" +
-	"\ahistory\x18\x03 \x03(\v2\x14.itx.agents.v1.EntryR\ahistory\"\x81\x02\n" +
+	"\ahistory\x18\x03 \x03(\v2\x14.itx.agents.v1.EntryR\ahistory\"\x9a\x02\n" +
 	"\x0fMessageReceived\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -3085,7 +3094,8 @@ const file_itx_agents_v1_events_proto_rawDesc = "" +
 	"\tinterrupt\x18\x04 \x01(\bB\x04\xb8\x97$\x01R\tinterrupt\x12*\n" +
 	"\x05route\x18\x05 \x01(\v2\x14.itx.agents.v1.RouteR\x05route\x12D\n" +
 	"\vattachments\x18\x06 \x03(\v2\x1c.itx.agents.v1.AttachmentRefB\x04\xb8\x97$\x01R\vattachments\x12\x1c\n" +
-	"\x06schema\x18\a \x01(\tB\x04\xa8\x97$\x01R\x06schema\"\x9f\x02\n" +
+	"\x06schema\x18\a \x01(\tB\x04\xa8\x97$\x01R\x06schema\x12\x17\n" +
+	"\achat_id\x18\b \x01(\tR\x06chatId\"\x9f\x02\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x1e\n" +
 	"\n" +
