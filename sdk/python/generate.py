@@ -51,6 +51,9 @@ def main(out: str) -> None:
         Path(descriptors.name).write_bytes(extract(source).SerializeToString())
         flags = [f"--descriptor_set_in={descriptors.name}", f"--python_out={out}", f"--pyi_out={out}"]
         subprocess.check_call([sys.executable, "-m", "grpc_tools.protoc", *flags, "_wire.proto"])
+    # Some builds of protoc leave out that a bool may be None, and the file must be the same from all.
+    types = Path(out, "_wire_pb2.pyi")
+    types.write_text(types.read_text().replace(": bool = ...", ": _Optional[bool] = ..."))
     shutil.copyfile(ROOT / "gateway/mcp/mcpserver/tools.json", Path(out, "_tools.json"))
 
 
