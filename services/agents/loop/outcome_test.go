@@ -97,7 +97,7 @@ func TestStopEndsTheTurnAndAnswersNothingThatWaited(t *testing.T) {
 func TestAMessageThatCanNeverFitFailsAndLeavesTheHistory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, says("done"))
-		require.NoError(t, f.agent.Configure(t.Context(), &agentsv1.AgentConfig{ContextTokens: new(int32(4096))}))
+		require.NoError(t, f.agent.Configure(t.Context(), &agentsv1.AgentConfig{ContextTokens: new(int32(4096))}, nil))
 		assert.Contains(t, f.answer(f.message(strings.Repeat("long ", 4000), false)).GetError(), "context window holds 4096")
 		assert.Equal(t, "done", f.answer(f.message("short", false)).GetText())
 		assert.Equal(t, []string{"[This was too long for you to read, and is left out.]|short"}, f.prompts)
