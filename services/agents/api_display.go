@@ -18,7 +18,9 @@ const maxMarkdownBytes = 1 << 20
 
 func (s *api) ListLastMessages(ctx context.Context, request *agentsv1.ListLastMessagesRequest) (*agentsv1.ListLastMessagesResponse, error) {
 	all, err := s.agents.LastMessages(ctx, agent.ProjectOf(ctx))
-	all = slices.DeleteFunc(all, func(last *agentsv1.LastMessage) bool { return !auth.ReachesPath(auth.From(ctx).GetGrant(), last.GetPath()) })
+	all = slices.DeleteFunc(all, func(last *agentsv1.LastMessage) bool {
+		return !auth.ReachesPath(auth.From(ctx).GetGrant(), last.GetPath())
+	})
 	return &agentsv1.ListLastMessagesResponse{Agents: paging.Of(all, (*agentsv1.LastMessage).GetPath, request.GetAfter(), request.GetLimit())}, err
 }
 
