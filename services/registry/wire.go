@@ -58,7 +58,7 @@ func (s *Service) wire() error {
 	sessions := live.NewTable(ctx, live.Config{Routes: s.config.Sessions, Address: s.config.Address, Dial: s.config.Peers.Conn, Authority: authority, Log: log})
 
 	router := &calls.Router{
-		Tree: contexts, Rules: rules, Sessions: sessions, CheckToken: keyrings.CheckToken, Observe: recorder.Observe,
+		Tree: contexts, Rules: rules, Sessions: sessions, CheckToken: keyrings.CheckToken, Usage: recorder,
 		Registry: self, Streams: streams, Holds: egressv1.NewHoldServiceClient(conn), Log: log,
 	}
 	router.Code = stored.New(ctx, stored.Config{Sandbox: s.config.Sandbox, Journal: journal, Sessions: sessions, Sources: set, Serve: router.ServeCode, CheckToken: keyrings.CheckToken, Log: log})

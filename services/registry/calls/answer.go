@@ -25,11 +25,11 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 	if w := capability.WitnessOf(ctx); w != nil {
 		err = cmp.Or(w.Reached(ctx, r.stepOf(c, &route)), err)
 	}
-	if err != nil {
-		return "", err
+	if err == nil && !route.Found() {
+		err = r.Rules.Miss(c, route)
 	}
-	if !route.Found() {
-		return "", r.Rules.Miss(c, route)
+	if err != nil {
+		return "", r.refuse(ctx, c, &route, err)
 	}
 	// A new member is learnt of here, before any alias is followed, so that the guards of each hop see it as one.
 	if inner, m, ok := route.Unlisted(); ok {
@@ -47,10 +47,13 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 	}
 	held, err := r.Rules.Judge(ctx, c, &route)
 	if err != nil {
-		return "", err
+		return "", r.refuse(ctx, c, &route, err)
 	}
 	if held != nil {
 		result, err := r.hold(ctx, c, &route, held)
+		if errs.ReasonOf(err) == errs.Rejected { // An approved call is counted when it is released.
+			r.Usage.Denied(ctx, c, route.Match, err)
+		}
 		if !errors.Is(err, errPermitted) {
 			return result, err
 		}
@@ -63,12 +66,20 @@ func (r *Router) answer(ctx context.Context, c *dispatch.Call) (value.Value, err
 	if errors.Is(err, entries.ErrStale) {
 		return r.answer(ctx, c)
 	}
-	r.Observe(ctx, c, route.Match, time.Since(began), err)
+	r.Usage.Answered(ctx, c, route.Match, time.Since(began), result, err)
 	if errors.Is(err, shard.ErrMoved) && (route.Default == nil || !route.Default.Repeatable || len(c.Counted) > 0) {
 		// The target has run or the call is counted, so it must not be routed again.
 		return "", errs.Unavailable.Errorf("%s", errs.From(err).Message)
 	}
 	return result, err
+}
+
+// refuse returns the error of a call that goes no further, and counts the call if a guard stopped it.
+func (r *Router) refuse(ctx context.Context, c *dispatch.Call, route *dispatch.Route, err error) error {
+	if route.Hidden() || errs.Is(err, errs.Forbidden) {
+		r.Usage.Denied(ctx, c, route.Match, err)
+	}
+	return err
 }
 
 // relist has a mount ask its server for new members. It returns nil if the members have changed, and otherwise the

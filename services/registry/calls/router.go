@@ -38,13 +38,20 @@ type Router struct {
 	Code      *stored.Runtime
 	// CheckToken returns FORBIDDEN if the token that a grant came from, or any of its bases, has ended.
 	CheckToken func(ctx context.Context, grant *itxv1.Grant, project string) error
-	// Observe sees each call that reached a capability.
-	Observe func(ctx context.Context, c *dispatch.Call, m dispatch.Match, took time.Duration, err error)
+	Usage      Usage
 
 	Registry registryv1.RegistryServiceClient
 	Streams  streamsv1.StreamsServiceClient
 	Holds    egressv1.HoldServiceClient
 	Log      *slog.Logger
+}
+
+// Usage counts calls.
+type Usage interface {
+	// Answered sees each call that reached a capability.
+	Answered(ctx context.Context, c *dispatch.Call, m dispatch.Match, took time.Duration, result value.Value, err error)
+	// Denied sees each call that a gate, a narrowing or an approver kept from its capability.
+	Denied(ctx context.Context, c *dispatch.Call, m dispatch.Match, err error)
 }
 
 // Invoke implements [registryv1.RegistryServiceServer].

@@ -53,11 +53,6 @@ func New(ctx context.Context, contexts *tree.Tree, registerer prometheus.Registe
 // Flush stores the counts that are only in memory.
 func (r *Recorder) Flush(ctx context.Context) { r.unsaved.Flush(ctx) }
 
-// Observe counts a call.
-func (r *Recorder) Observe(ctx context.Context, c *dispatch.Call, m dispatch.Match, took time.Duration, err error) {
-	r.Answered(ctx, c, m, took, "", err)
-}
-
 // Answered counts a call that reached a capability. A `get` that only returns a handle is not counted, since the
 // call on that handle is.
 func (r *Recorder) Answered(ctx context.Context, c *dispatch.Call, m dispatch.Match, took time.Duration, result value.Value, err error) {
