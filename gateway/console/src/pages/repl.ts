@@ -1,120 +1,109 @@
 import type { ContextInfo, Description } from "itx";
+import { keptInTab } from "../api/kept.ts";
 import { poll } from "../api/live.ts";
-import { contextUrl, get, isItxError, list, post, send } from "../api/rest.ts";
-import type { Place } from "../place.ts";
+import { contextUrl, get, list, send } from "../api/rest.ts";
+import type { Caller, Place } from "../place.ts";
 import { CodeEditor } from "../repl/editor.ts";
+import { Entry } from "../repl/entry.ts";
 import { remember } from "../repl/history.ts";
-import { scriptOf } from "../repl/syntax.ts";
 import { Declarations, membersOfHandle } from "../repl/types.ts";
-import { code, json, mono } from "../ui/code.ts";
+import { mono } from "../ui/code.ts";
 import { optionsOf } from "../ui/dialog.ts";
 import { el, fill, h, stickToEnd } from "../ui/dom.ts";
-import { duration } from "../ui/format.ts";
-import { icon } from "../ui/icons.ts";
-import { button, empty, failure, heading, muted, quietButton, scrollingRegion, toast } from "../ui/parts.ts";
-
-interface LogLine {
-  level: string;
-  message: string;
-}
-
-type Run = { result?: unknown; logs: LogLine[] };
-
-function logLines(logs: LogLine[] = []) {
-  const lines = logs.map(({ level, message }) => h("pre", { "data-level": level }, message));
-  return lines.length > 0 && el("div.logs", lines);
-}
+import { button, empty, failure, heading, scrollingRegion } from "../ui/parts.ts";
 
 const EXAMPLES = [
   "(await itx.describe()).capabilities.map((entry) => entry.name)",
   'await itx.streams.get("/notes").append({ type: "hello" })',
 ];
 const KEYS = { Enter: "runs", "Shift Enter": "adds a line", Tab: "completes", "↑": "recalls" };
-const TIMEOUT_MS = 300_000;
-/** A larger result is not sent back as `_`. */
-const CARRIED = 100_000;
+
+interface Transcript {
+  element: HTMLElement;
+  /** The latest result, and what has been typed since. Either may hold a secret, so both are only in memory. */
+  last?: unknown;
+  unsent: string;
+}
 
 let types: Declarations | undefined;
-/** Each project's entries, which outlast a visit to another page, such as to approve what one is waiting for. */
-const transcripts = new Map<string, { element: HTMLElement; last?: unknown }>();
+/** By project. They outlast a visit to another page, such as to approve a call, and end with the sign-in. */
+const transcripts = new WeakMap<Caller, Record<string, Transcript>>();
 
-export function replPage({ project, url, item, link, signal, inbox }: Place) {
-  const context = () => item.value || project.id;
-  const transcript = transcripts.get(project.id) ?? {
-    element: h("div.transcript", { role: "log", "aria-label": "Entries" }),
-  };
-  transcripts.set(project.id, transcript);
-  signal.addEventListener("abort", () => queueMicrotask(() => document.querySelector(".shell") || transcripts.clear()));
-  const editor = new CodeEditor();
-  const picker: HTMLSelectElement = h("select", {
+function transcriptOf({ caller, project }: Place) {
+  const all = transcripts.get(caller) ?? {};
+  transcripts.set(caller, all);
+  all[project.id] ??= { element: h("div.transcript", { role: "log", "aria-label": "Entries" }), unsent: "" };
+  return all[project.id];
+}
+
+/** Chooses where entries run. Only the person changes that: a URL that names no context means the one chosen last. */
+function contextPicker({ project, item, link, signal }: Place) {
+  const chosen = keptInTab(`repl/context/${project.id}`, project.id);
+  const element: HTMLSelectElement = h("select", {
     "aria-label": "Context",
-    onchange: () => location.assign(link("repl", picker.value)),
+    onchange: () => choose(element.value),
   });
+  let [id, listed] = [chosen.value, ""];
+  let names: Record<string, string> = {};
+  function draw() {
+    const options = { [project.id]: project.slug, ...names, ...(id !== project.id && { [id]: names[id] ?? id }) };
+    if (listed !== JSON.stringify(options)) fill(element, optionsOf(options));
+    listed = JSON.stringify(options);
+    element.value = id;
+  }
+  function choose(context: string) {
+    chosen.value = id = context;
+    draw();
+    if (item.value !== id && (item.value || id !== project.id)) location.replace(link("repl", id));
+  }
+  item.watch(signal, (named) => choose(named || id));
+  return {
+    element,
+    current: () => ({ id, name: element.selectedOptions[0].text }),
+    offer(contexts: ContextInfo[]) {
+      names = Object.fromEntries(contexts.map(({ id, name }) => [id, name ?? `unnamed ${id.slice(-6)}`]));
+      draw();
+    },
+  };
+}
+
+export function replPage(place: Place) {
+  const { url, item, signal } = place;
+  const transcript = transcriptOf(place);
+  const picker = contextPicker(place);
+  const problem = h("div.contents");
+  const editor = new CodeEditor();
+  editor.value = transcript.unsent;
+  signal.addEventListener("abort", () => Object.assign(transcript, { unsent: editor.value }));
 
   async function run() {
-    const entry = editor.value.trim();
-    if (!entry) return;
+    const text = editor.value.trim();
+    if (!text) return;
     editor.value = "";
-    remember(entry);
-    const stop = new AbortController();
-    const held = h("a", { href: link("approvals"), hidden: true }, "A call is waiting for approval");
-    const stopButton = quietButton([icon("stop"), "Stop"], () => stop.abort());
-    const outcome = el("div.outcome", el("p.line", h("span.spinner"), muted("Running…"), held, stopButton));
-    const footer = h("p.muted.took");
-    transcript.element.append(el("div.entry.framed", code(entry, { bare: true }), outcome, footer));
+    remember(text);
+    const entry = new Entry(place, text, picker.current());
+    transcript.element.append(entry.element);
     toEnd();
-    const waiting = inbox.pending.length;
-    inbox.approvals.watch(stop.signal, () => {
-      held.hidden = inbox.pending.length <= waiting;
-    });
-    const [began, name] = [performance.now(), picker.selectedOptions[0]?.text];
-    try {
-      const request = {
-        code: scriptOf(entry),
-        vars: { _: transcript.last },
-        timeoutMs: TIMEOUT_MS,
-        filename: "entry.ts",
-      };
-      const { result, logs } = await post<Run>(`${contextUrl(context())}:run`, request, stop.signal);
-      if (result !== undefined) transcript.last = JSON.stringify(result).length < CARRIED ? result : undefined;
-      fill(outcome, logLines(logs), result === undefined ? muted(mono("undefined")) : json(result, { bare: true }));
-    } catch (error) {
-      // A column counts what the entry was wrapped in.
-      if (isItxError(error)) error.message = error.message.replace(/entry\.ts:(\d+):\d+/g, "line $1");
-      if (stop.signal.aborted) fill(outcome, muted("Stopped. What it had done by then stays done."));
-      else fill(outcome, isItxError(error) && logLines(error.details?.logs as LogLine[]), failure(error));
-    }
-    stop.abort();
-    fill(footer, duration(performance.now() - began), name && ` in ${name}`);
+    const result = await entry.run(transcript.last);
+    if (result !== undefined) transcript.last = result;
     describeAgain();
   }
   editor.onrun = run;
 
-  async function read() {
-    types ??= new Declarations(await (await send("/itx.d.ts")).text());
-    const [{ capabilities }, contexts] = await Promise.all([
-      get<Description>(contextUrl(context())),
-      list<ContextInfo>(`${url}/contexts`, "contexts").catch(() => []),
-    ]);
-    return { members: membersOfHandle(types, capabilities), contexts };
-  }
-  let listed = "";
   const describeAgain = poll(signal, {
-    read,
+    async read() {
+      types ??= new Declarations(await (await send("/itx.d.ts")).text());
+      picker.offer(await list<ContextInfo>(`${url}/contexts`, "contexts").catch(() => []));
+      return membersOfHandle(types, (await get<Description>(contextUrl(picker.current().id))).capabilities);
+    },
     everyMs: 15_000,
-    fail: (error) => toast((error as Error).message, "bad"),
-    show({ members, contexts }) {
+    fail: (error) => fill(problem, failure(error)),
+    show(members) {
       editor.members = members;
-      const options = Object.fromEntries([
-        ["", project.slug],
-        ...contexts.map(({ id, name }) => [id, name ?? `unnamed ${id.slice(-6)}`]),
-      ]);
-      if (listed !== JSON.stringify(options)) fill(picker, optionsOf(options));
-      listed = JSON.stringify(options);
-      picker.value = item.value;
+      fill(problem);
     },
   });
-  item.watch(signal, () => listed && describeAgain());
+  item.watch(signal, (_, turn) => turn.addEventListener("abort", () => queueMicrotask(describeAgain)));
 
   const tips = ["Type ", mono("itx."), " to see what there is, and ", mono("_"), " for the last result."];
   const advice = empty(
@@ -131,7 +120,8 @@ export function replPage({ project, url, item, link, signal, inbox }: Place) {
   const keys = Object.entries(KEYS).map(([key, effect]) => [el("kbd", key), ` ${effect} `]);
   return el(
     "div.page.stack.full.repl",
-    heading("REPL", "TypeScript against a context's handle, in the sandbox.", picker, clear),
+    heading("REPL", "TypeScript against a context's handle, in the sandbox.", picker.element, clear),
+    problem,
     scroller,
     el("div.composer.line", editor, h("button.primary", { onclick: run }, "Run")),
     el("p.hint.keys", keys),

@@ -1,12 +1,20 @@
-const KEY = "repl-history";
+import { keptInBrowser } from "../api/kept.ts";
+
 const LENGTH = 200;
 
-export const readHistory = (): string[] => JSON.parse(localStorage.getItem(KEY) ?? "[]");
+const history = keptInBrowser<string[]>("repl/history", []);
 
-/** Keeps an entry in this browser, unless it may hold a secret. */
+// The first release kept entries here, for whoever signed in next.
+localStorage.removeItem("repl-history");
+
+export const readHistory = () => history.value;
+
+/** Keeps an entry for the person who is signed in, unless it may hold a secret. */
 export function remember(entry: string) {
-  if (entry.length > 10_000 || /\bsecrets\W+set\b|\bchannels\W+connect\b|\bitx_\w{20}/.test(entry)) return;
-  localStorage.setItem(KEY, JSON.stringify([...readHistory().filter((old) => old !== entry), entry].slice(-LENGTH)));
+  if (
+    entry.length > 10_000 ||
+    /\bsecrets\W+(set|connect)\b|\bchannels\W+connect\b|\bclientSecret\b|\bitx_\w{20}/.test(entry)
+  )
+    return;
+  history.value = [...history.value.filter((old) => old !== entry), entry].slice(-LENGTH);
 }
-
-export const forgetHistory = () => localStorage.removeItem(KEY);

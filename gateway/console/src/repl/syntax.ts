@@ -1,5 +1,7 @@
 // Just enough reading of TypeScript to find brackets and statements.
 
+import { revive } from "./revive.ts";
+
 const LITERAL =
   /\/\/.*|\/\*[\s\S]*?(?:\*\/|$)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|`(?:[^`\\]|\\[\s\S])*`?|(?<=(?:^|[(,=:[!&|?{;]|=>|\breturn)\s{0,8})\/(?:[^/\\\n[]|\\.|\[(?:[^\]\\\n]|\\.)*\])+\//g;
 
@@ -29,10 +31,13 @@ const STATEMENT =
 const BORDER =
   /;|(?<=(?:[\w$")\]}]|\+\+|--) *)\n(?!\s*[-+*/%.?:&|,=<>^])|(?<=\}) +(?=(?!as\b|satisfies\b|in\b|instanceof\b|of\b)[\w$"])/g;
 
-/** Returns the script that an entry stands for: itself if it is one, and else one that returns its last expression. */
-export function scriptOf(entry: string) {
+/**
+ * Returns the script that an entry stands for: itself if it is one, and else one that returns its last expression.
+ * In that one, `_` is the result before.
+ */
+export function scriptOf(entry: string, before: unknown, context: string) {
   const masked = mask(entry);
-  if (SCRIPT.test(masked)) return entry;
+  if (SCRIPT.test(masked)) return { code: entry };
   const top = outline(masked).text.replace(/[\s;]+$/, "");
   const starts = [0, ...[...top.matchAll(BORDER)].map(({ index }) => index + 1)];
   const start = starts.at(-1) as number;
@@ -43,5 +48,7 @@ export function scriptOf(entry: string) {
       ? entry
       : `${entry.slice(0, start)};return (${entry.slice(start, top.length)});`;
   // It starts on the first line, so that an error's line is the entry's.
-  return `async (itx) => { const _ = vars._; { ${body}\n}}`;
+  if (!/(?<![\w$])_(?![\w$])/.test(entry)) return { code: `async (itx) => { ${body}\n}` };
+  const reviver = `function last$() { return (${revive})(vars._, itx, vars.context) }`;
+  return { code: `async (itx) => { const _ = last$(); { ${body}\n} ${reviver} }`, vars: { _: before, context } };
 }
