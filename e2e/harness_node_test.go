@@ -31,7 +31,9 @@ func nodeTests(t *testing.T, p *Project, file string, env ...string) {
 	cmd := nodeCommand(t, "--test-reporter=spec", "--test-name-pattern="+cmp.Or(os.Getenv("ITX_TEST_NAME"), "."), file)
 	cmd.Env = append(cmd.Env, "ITX_URL="+p.Gateway.URL(), "ITX_OTHER_URL="+p.Via(1).Gateway.URL(), "ITX_TOKEN="+p.Token, "ITX_CONTEXT="+p.ID)
 	cmd.Env = append(cmd.Env, env...)
-	require.Regexp(t, `pass [1-9]`, outputOf(t, cmd, "").OK(t))
+	report := outputOf(t, cmd, "").OK(t)
+	require.Regexp(t, `pass [1-9]`, report)
+	t.Log(report)
 }
 
 // nodeServer starts a program that prints its URL and serves until its input closes, and returns that URL.

@@ -124,10 +124,12 @@ test("a paused agent keeps its cost, has its limits raised, and a save undoes no
   await shows(page, "have taken 1 turns");
   await press(page, "Resume");
   await eventually(async () => {
-    const { spent, total, paused } = await infoOf(project, "clerk");
-    assert.ok(paused && spent.tokens > 0 && spent.tokens < total.tokens);
+    const { spent, total } = await infoOf(project, "clerk");
+    assert.ok(spent.tokens > 0 && spent.tokens < total.tokens);
     assert.match(await page.locator(".conversation > header").textContent(), RegExp(total.tokens.toLocaleString("en")));
   });
+  await say(page, work);
+  await shows(page, "have taken 1 turns");
   await press(page, "Raise the limits");
   await page.getByRole("dialog").waitFor();
   await project.run(async (itx) => itx.agents.get("clerk").configure({ tokenBudget: 900_000 }));

@@ -126,6 +126,7 @@ test("a draft and its files outlast the page, arrive once, and go with a fork", 
   await shows(page, "may have been done");
   await press(page, "Send");
   await page.getByRole("list", { name: "Files to send" }).waitFor({ state: "hidden" });
+  assert.equal(await page.getByText("may have been done").count(), 0);
   await say("say:and more");
   await shows(replies, "and more");
   await counts(messages.locator(".heard"), 2);
@@ -145,7 +146,7 @@ test("a draft and its files outlast the page, arrive once, and go with a fork", 
   );
 
   await project.run(async (itx) => itx.agents.get("trial").message("Look at order 7", { afterMs: 3_600_000 }));
-  await shows(page, /A timer, .*Look at order 7/);
+  await shows(page, /A timer .*Look at order 7/);
   await looksRight(page);
   await press(page, "Cancel the timer");
   await lacks(page, "Look at order 7");

@@ -105,7 +105,7 @@ test("a payload is stored and shown as written, arrives once, and is found by wh
     shown.includes('"total": 19.90,\n    "n": 1e3,\n    "lines": {\n      "20": "b",\n      "3": "a"\n    },'),
     shown,
   );
-  assert.ok(shown.includes(String.raw`"say": "caf\u00e9 \"x\", {y}",` + '\n    "none": []\n'), shown);
+  assert.ok(shown.includes('"say": "caf\\u00e9 \\"x\\", {y}",\n    "none": []\n'), shown);
 
   const [{ source }] = JSON.parse(await stored()).events;
   const matches = [

@@ -48,7 +48,7 @@ export async function configureAgent(scope: Scope, path: string) {
   const agent = await infoOf(scope, path);
   const { config } = agent;
   change(scope, agent, "Configure the agent", "", {
-    ...templateField(await templatesAt(agent.context), config.template),
+    ...templateField(await templatesAt(scope.project.id, agent.context), config.template),
     ...modelFields(config),
     ...limitFields(config),
     ...allowField(config, config.allow && "it has only its own workspace and stream"),

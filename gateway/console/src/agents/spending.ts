@@ -50,10 +50,7 @@ export function spending({ project, link, signal }: Place, nameOf: (context: str
   const { element } = liveTable<Spender & { name: string }>(signal, {
     async read() {
       await readLedger();
-      fill(
-        span,
-        latest[0] && [`The latest ${count(latest.length, "request")}, from `, when(latest[0].createdAt), " on."],
-      );
+      fill(span, latest[0] && [`Over ${count(latest.length, "request")}. The oldest: `, when(latest[0].createdAt)]);
       return [...Map.groupBy(latest, ({ payload }) => keyOf(payload)).values()]
         .map(sumOf)
         .sort((a, b) => b.usd - a.usd || b.tokens - a.tokens)

@@ -77,7 +77,7 @@ function pause(scope: Scope, { agent, message }: NonNullable<AgentInfo["paused"]
 function timerLines(scope: Scope, path: string, timers: Timer[]) {
   const lines = timers.map(({ id, at, text = "" }) => {
     const cancel = acting(() => post(`${agentUrl(scope.project.id, path)}:cancelTimer`, { id }));
-    return notice("plain", ["A timer, ", when(at), ": ", clip(text, 120)], button("Cancel the timer", cancel));
+    return notice("plain", ["A timer (", when(at), "): ", clip(text, 120)], button("Cancel the timer", cancel));
   });
   if (timers.length <= LINES) return lines;
   const summary = el("summary", `${count(timers.length, "timer")}. The next is `, when(timers[0].at));

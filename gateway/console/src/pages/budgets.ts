@@ -70,7 +70,8 @@ export function budgetsPage(place: Place) {
         if (!context) throw new Error("Every context has a budget. Edit one of those.");
         if (!limits.tokens && !limits.usd) throw new Error("Give a limit in tokens, in dollars or in both.");
         const numbers = Object.entries(limits).flatMap(([name, text]) => (text ? [[name, Number(text)]] : []));
-        const expected = budget && !budget.default ? budget : {};
+        const { tokens, usd, windowMs } = budget && !budget.default ? budget : ({} as Partial<Budget>);
+        const expected = { tokens, usd, windowMs };
         await post(`${url}/budgets`, { context, ...Object.fromEntries(numbers), expected }, signal).finally(refresh);
       },
     });

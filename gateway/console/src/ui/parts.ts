@@ -59,15 +59,20 @@ export const toasts = h("div.toasts", { role: "status" });
 export function toast(text: string, tone: Tone = "plain") {
   const element = toasts.appendChild(h("p", { "data-tone": tone }, text));
   setTimeout(() => element.remove(), tone === "bad" || tone === "warn" ? 10_000 : 4000);
+  return element;
 }
 
-/** Returns a handler that does a piece of work once at a time, and shows why if it fails. */
+/** Returns a handler that does a piece of work once at a time, and shows why it failed until it is tried again. */
 export function acting(work: () => Promise<unknown>) {
   let busy = false;
+  let complaint: Element | undefined;
   return async () => {
     if (busy) return;
     busy = true;
-    await work().catch((error) => toast(error.message, "bad"));
+    complaint?.remove();
+    await work().catch((error) => {
+      complaint = toast(error.message, "bad");
+    });
     busy = false;
   };
 }
