@@ -95,7 +95,7 @@ export interface Kernel {
    * Denies the calls under a path, here and in all descendants, or holds each until a person approves it.
    * A path that nothing answers is refused, unless `beforeProvided` is set. `revoke()` or `guards.lift` lifts a gate.
    */
-  gate(options: At & Gate & { beforeProvided?: boolean }): Chain<Provision>;
+  gate(options: At & Gate & Expecting & { beforeProvided?: boolean }): Chain<Provision>;
 
   /** Starts lookup one level up. It is how a shadow reaches what it hides: `itx.parent.fetch(request)`. */
   parent: Itx;
@@ -105,6 +105,11 @@ export interface Kernel {
 
 /** A path, dotted or as a list. */
 export type At = { name: string } | { path: string[] };
+
+export interface Expecting {
+  /** Throws CONFLICT unless this is the id of what is replaced, or "none" and nothing is. */
+  ifMatch?: string;
+}
 
 /** What `describe` shows of an entry. */
 export interface Listing {
@@ -386,7 +391,7 @@ export interface Signal {
 
 /** Who did something. Only the platform writes it. */
 export interface Source {
-  kind: "platform" | "admin" | "member" | "confined" | "approver";
+  kind: "platform" | "admin" | "member" | "confined" | "approver" | "chat";
   tokenId?: string;
   context?: string;
   executionId?: string;
@@ -488,7 +493,7 @@ export interface Mcp {
    * its text as a string, even if that is JSON, or else `{ content }`. It throws if it fails. There are also listTools,
    * listResources, listResourceTemplates, readResource, listPrompts and getPrompt. Headers may name secrets.
    */
-  mount(options: At & Listing & McpOptions): Chain<Provision>;
+  mount(options: At & Listing & Expecting & McpOptions): Chain<Provision>;
 }
 
 export interface McpOptions {
@@ -506,7 +511,9 @@ export interface OpenApi {
    * operationId as written or in camelCase. It returns the decoded body, and throws on a status of 400 or more,
    * with `details.status`. A second argument `{ response: true }` gives the Response instead.
    */
-  mount(options: At & Listing & ({ spec: object | string } | { specUrl: string }) & ApiOptions): Chain<Provision>;
+  mount(
+    options: At & Listing & Expecting & ({ spec: object | string } | { specUrl: string }) & ApiOptions,
+  ): Chain<Provision>;
 }
 
 export interface ApiOptions {
@@ -890,6 +897,8 @@ export interface Secrets {
     /** Only headers by default. */
     places?: Secret["places"];
     refresh?: Refresh;
+    /** Throws CONFLICT unless this is the `revision` of the secret at the path, or "none" and there is none. */
+    ifMatch?: string;
   }): Promise<Secret>;
   /**
    * Gives a link at which a person signs in to an OAuth provider, whose tokens become the secret. Until then, a call
@@ -903,8 +912,10 @@ export interface Secrets {
     places?: Secret["places"];
     /** How long the link lasts: an hour by default. */
     ttlSeconds?: number;
+    ifMatch?: string;
   }): Promise<{ url: string; expiresAt: string; redirectUri: string }>;
-  list(page?: Page): Promise<Secret[]>;
+  /** With `all`, those of every context too, and `after` is an `absolutePath`. */
+  list(page?: Page & { all?: boolean }): Promise<Secret[]>;
   delete(path: string): Promise<void>;
 }
 
@@ -930,6 +941,9 @@ export interface Secret {
   context?: string;
   absolutePath?: string;
   publicFields?: string[];
+  /** In `list`. The revision changes when it is set or connected. `hasFields` says that the material is an object. */
+  revision?: string;
+  hasFields?: boolean;
   updatedAt: string;
   useCount: number;
   lastUsedAt?: string;

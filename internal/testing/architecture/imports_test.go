@@ -39,8 +39,8 @@ func TestForbiddenImports(t *testing.T) {
 		{
 			why:  "dispatch is pure: it has no I/O, clock, lock or randomness",
 			from: `^services/registry/dispatch$`, imports: `.`,
-			except: `^(cmp|context|fmt|maps|slices|strings|unicode|google.golang.org/protobuf/proto)$|` +
-				`^/(gen/|internal/(wire/(auth|errs|value)|names/naming|text/condition)$|services/registry/(capability|catalog)$)`,
+			except: `^(cmp|context|fmt|iter|maps|slices|strings|unicode|google.golang.org/protobuf/proto)$|` +
+				`^/(gen/|internal/(wire/(auth|errs|schema|value)|names/naming|text/condition)$|services/registry/(capability|catalog)$)`,
 		},
 		{
 			why:  "a capability sees the registry only through package capability",

@@ -48,7 +48,11 @@ type Server struct {
 func Services(config Config) []rpc.Service {
 	s := &Server{config: config, authority: registryv1.NewAuthorityServiceClient(config.Conn), registry: registryv1.NewRegistryServiceClient(config.Conn)}
 	door := func(request proto.Message) (*registryv1.AdmitRequest, error) {
-		return &registryv1.AdmitRequest{Ref: request.(*egressv1.ConnectSecretRequest).GetRef(), Path: []string{"secrets", "connect"}}, nil
+		verb := "connect"
+		if _, forgets := request.(*egressv1.DisconnectSecretRequest); forgets {
+			verb = "delete"
+		}
+		return &registryv1.AdmitRequest{Ref: request.(interface{ GetRef() string }).GetRef(), Path: []string{"secrets", verb}}, nil
 	}
 	return []rpc.Service{
 		{Desc: &egressv1.AccountService_ServiceDesc, Impl: s, Door: door, Route: s.route, Shards: config.Shards},
@@ -77,15 +81,38 @@ func (s *Server) transport(at *itxv1.Scope) http.RoundTripper {
 
 // begin checks that a caller may store an account, and returns its project and the secret as far as a request gives it.
 func (s *Server) begin(ctx context.Context, caller *itxv1.Envelope, request *egressv1.SetSecretRequest) (*secrets.Project, secrets.Draft, error) {
-	if err := auth.RequireOwner(caller.GetGrant(), "connecting an account"); err != nil {
-		return nil, secrets.Draft{}, err
-	}
-	info, err := secrets.Describe(request, caller.GetOrigin())
+	p, err := s.ownedProject(ctx, caller, "connecting an account")
 	if err != nil {
 		return nil, secrets.Draft{}, err
 	}
-	p, err := s.config.Project(ctx, caller.GetOrigin().GetProject())
+	info, err := secrets.Describe(request, caller.GetOrigin())
 	return p, secrets.Draft{Info: info, Material: new(egressv1.Material)}, err
+}
+
+// ownedProject returns a caller's project, for an action that needs an owner in person.
+func (s *Server) ownedProject(ctx context.Context, caller *itxv1.Envelope, action string) (*secrets.Project, error) {
+	if err := auth.RequireOwner(caller.GetGrant(), action); err != nil {
+		return nil, err
+	}
+	return s.config.Project(ctx, caller.GetOrigin().GetProject())
+}
+
+// ReconnectSecret implements [egressv1.AccountServiceServer].
+func (s *Server) ReconnectSecret(ctx context.Context, request *egressv1.ReconnectSecretRequest) (*egressv1.ReconnectSecretResponse, error) {
+	p, err := s.ownedProject(ctx, auth.From(ctx), "connecting an account")
+	if err != nil {
+		return nil, err
+	}
+	return p.Reconnect(ctx, auth.From(ctx), request.GetPath())
+}
+
+// DisconnectSecret implements [egressv1.AccountServiceServer].
+func (s *Server) DisconnectSecret(ctx context.Context, request *egressv1.DisconnectSecretRequest) (*egressv1.DisconnectSecretResponse, error) {
+	p, err := s.ownedProject(ctx, auth.From(ctx), "disconnecting an account")
+	if err != nil {
+		return nil, err
+	}
+	return &egressv1.DisconnectSecretResponse{}, p.Disconnect(ctx, auth.From(ctx), request.GetPath())
 }
 
 // ConnectSecret implements [egressv1.AccountServiceServer].
@@ -111,6 +138,7 @@ func (s *Server) ConnectSecret(ctx context.Context, request *egressv1.ConnectSec
 	if err != nil {
 		return nil, errs.From(err).Prefixf("oauth")
 	}
+	d.IfMatch = request.GetIfMatch()
 	return p.Connect(ctx, caller, d, time.Duration(request.GetTtlSeconds())*time.Second)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/services/egress/secrets"
 )
 
@@ -60,7 +61,7 @@ func (p *Project) Get() (sources []*egressv1.Rule, _ error) {
 
 // Revision returns a text that differs for each list of rules.
 func Revision(sources []*egressv1.Rule) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(apijson.Marshal(&egressv1.RuleSet{Rules: sources}))))
+	return fmt.Sprintf("%.12x", sha256.Sum256(apijson.Marshal(&egressv1.RuleSet{Rules: sources})))
 }
 
 // Compiled returns the current rules. It compiles them only when they have changed.
@@ -92,7 +93,10 @@ func (p *Project) Replace(ctx context.Context, caller *itxv1.Envelope, request *
 			}
 		}
 	}
-	return p.fold.Decide(ctx, func(*egressv1.RuleSet) (*streamsv1.CommitRequest, error) {
+	return p.fold.Decide(ctx, func(state *egressv1.RuleSet) (*streamsv1.CommitRequest, error) {
+		if err := validate.IfMatch(request.GetIfMatch(), Revision(state.GetRules()), "the list of rules"); err != nil {
+			return nil, err
+		}
 		return &streamsv1.CommitRequest{
 			Events:  []*streamsv1.EventInput{processor.Event(rulesSet, &egressv1.RuleSet{Rules: request.GetRules()})},
 			Sources: []*streamsv1.Source{auth.Source(caller)}, Essential: true,

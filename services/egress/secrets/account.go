@@ -93,6 +93,9 @@ func (p *Project) Connect(ctx context.Context, caller *itxv1.Envelope, d Draft, 
 		return nil, err
 	}
 	_, err = p.update(ctx, d.Info.GetAbsolutePath(), func(current *Secret) (_ *change, err error) {
+		if err := d.checkReplaces(current); err != nil {
+			return nil, err
+		}
 		if current == nil || current.Info().GetAccount() != nil && !current.Info().GetAccount().GetConnected() {
 			record.Links = current.links()
 			return &change{record: withLink(record, link), event: processor.Event(secretSet, d.Info), by: caller}, nil
@@ -101,6 +104,56 @@ func (p *Project) Connect(ctx context.Context, caller *itxv1.Envelope, d Draft, 
 		return &change{record: withLink(current.record, link)}, err
 	})
 	return &egressv1.ConnectSecretResponse{Url: address, ExpiresAt: link.GetExpiresAt(), RedirectUri: p.store.PublicURL + connecturl.Callback}, err
+}
+
+// Reconnect returns a new link for the account at a path. For one that each context connects for itself, it is the
+// link of the caller's context.
+func (p *Project) Reconnect(ctx context.Context, caller *itxv1.Envelope, path string) (*egressv1.ReconnectSecretResponse, error) {
+	if err := CheckPath(path); err != nil {
+		return nil, err
+	}
+	// This makes a context's copy of such an account's settings, or brings it up to date.
+	if _, err := p.Resolve(ctx, caller, path); err != nil && errs.ReasonOf(err) != Unknown {
+		return nil, err
+	}
+	link, at := newLink(caller, defaultLinkLife), absolute(path, caller.GetOrigin().GetBase())
+	address, err := p.linkURL(at, link)
+	if err != nil {
+		return nil, err
+	}
+	_, err = p.update(ctx, at, func(current *Secret) (*change, error) {
+		if err := checkAccount(current, path); err != nil {
+			return nil, err
+		}
+		link.Scopes = current.Info().GetAccount().GetScopes()
+		return &change{record: withLink(current.record, link)}, nil
+	})
+	return &egressv1.ReconnectSecretResponse{Url: address, ExpiresAt: link.GetExpiresAt()}, err
+}
+
+// Disconnect forgets the tokens and the links of the account at a path, and keeps its settings.
+func (p *Project) Disconnect(ctx context.Context, caller *itxv1.Envelope, path string) error {
+	if err := CheckPath(path); err != nil {
+		return err
+	}
+	_, err := p.update(ctx, absolute(path, caller.GetOrigin().GetBase()), func(current *Secret) (*change, error) {
+		if err := checkAccount(current, path); err != nil {
+			return nil, err
+		}
+		d := Draft{Info: proto.CloneOf(current.Info()), Material: withoutTokens(current.material)}
+		d.Info.Account.Connected = false
+		record, err := p.newRecord(d)
+		return &change{record: record, event: processor.Event(secretDisconnected, &egressv1.SecretNotice{Path: d.Info.GetPath()}), by: caller, essential: true}, err
+	})
+	return err
+}
+
+// checkAccount returns an error unless a secret, which may be nil, is an account that can be opened.
+func checkAccount(s *Secret, path string) error {
+	if s.Info().GetAccount() == nil {
+		return errs.NotFound.Errorf("there is no account %q here; `secrets.connect` sets one up", path)
+	}
+	return s.openErr
 }
 
 // Stored returns a copy of the secret at an absolute path. Its fields are nil if there is none, or it cannot be opened.
@@ -152,7 +205,7 @@ func (p *Project) accountAt(ctx context.Context, at *itxv1.Scope, found *Secret)
 		if current != nil && (!current.awaitsOwnAccount() || current.Info().GetAccount().GetCopiedFrom() == found.record.GetRevision()) {
 			return nil, nil
 		}
-		d := Draft{proto.CloneOf(found.Info()), withoutTokens(found.material)}
+		d := Draft{Info: proto.CloneOf(found.Info()), Material: withoutTokens(found.material)}
 		d.Info.Context, d.Info.AbsolutePath = at.GetContext(), path
 		d.Info.Account.PerContext, d.Info.Account.Connected, d.Info.Account.CopiedFrom = false, false, found.record.GetRevision()
 		record, err := p.newRecord(d)

@@ -156,7 +156,7 @@ func (p *Project) invitation(current *Secret, t Ticket, browser string) (*Invita
 		return nil, err
 	}
 	record.Secret.Account.Scopes = link.GetScopes()
-	return &Invitation{Draft{record.GetSecret(), withoutTokens(material)}, link, link.GetDraft() != nil || current.Info().GetAccount().GetConnected()}, nil
+	return &Invitation{Draft{Info: record.GetSecret(), Material: withoutTokens(material)}, link, link.GetDraft() != nil || current.Info().GetAccount().GetConnected()}, nil
 }
 
 func hashOf(text string) []byte {

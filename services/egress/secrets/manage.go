@@ -18,6 +18,7 @@ import (
 	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/egress/records"
 )
@@ -28,13 +29,26 @@ const maxMaterialBytes = 64 << 10
 type Draft struct {
 	Info     *egressv1.Secret
 	Material *egressv1.Material
+	// IfMatch is as in [egressv1.SetSecretRequest].
+	IfMatch string
 }
 
-func (s *Secret) draft() Draft { return Draft{proto.CloneOf(s.Info()), proto.CloneOf(s.material)} }
+func (s *Secret) draft() Draft {
+	return Draft{Info: proto.CloneOf(s.Info()), Material: proto.CloneOf(s.material)}
+}
+
+// checkReplaces returns an error unless the secret at the draft's path, which may be nil, is the one that it expects.
+func (d Draft) checkReplaces(current *Secret) error {
+	var revision string
+	if current != nil {
+		revision = current.record.GetRevision()
+	}
+	return validate.IfMatch(d.IfMatch, revision, "the secret "+d.Info.GetPath())
+}
 
 // Set stores a secret, or replaces it, and returns what can be read of it.
 func (p *Project) Set(ctx context.Context, caller *itxv1.Envelope, request *egressv1.SetSecretRequest) (_ *egressv1.Secret, err error) {
-	var d Draft
+	d := Draft{IfMatch: request.GetIfMatch()}
 	if d.Info, err = Describe(request, caller.GetOrigin()); err != nil {
 		return nil, err
 	}
@@ -113,9 +127,9 @@ func (p *Project) newRecord(d Draft) (*egressv1.SecretRecord, error) {
 }
 
 func (p *Project) put(ctx context.Context, by *itxv1.Envelope, d Draft) error {
-	_, err := p.update(ctx, d.Info.GetAbsolutePath(), func(*Secret) (*change, error) {
+	_, err := p.update(ctx, d.Info.GetAbsolutePath(), func(current *Secret) (*change, error) {
 		record, err := p.newRecord(d)
-		return &change{record: record, event: processor.Event(secretSet, d.Info), by: by}, err
+		return &change{record: record, event: processor.Event(secretSet, d.Info), by: by}, cmp.Or(err, d.checkReplaces(current))
 	})
 	return err
 }
@@ -143,12 +157,19 @@ func (p *Project) remove(ctx context.Context, by *itxv1.Envelope, path string) (
 	return found, err
 }
 
-// List returns a page of the secrets that a caller may use: the project's, then its own context's.
+// List returns a page of the secrets that a caller may use: the project's, then its own context's, or else all.
 func (p *Project) List(ctx context.Context, caller *itxv1.Envelope, request *egressv1.ListSecretsRequest) ([]*egressv1.Secret, error) {
 	var list []*egressv1.Secret
 	r, limit, size := requesterOf(caller), paging.Limit(request.GetLimit()), 0
 	full := func() bool { return len(list) >= limit || size >= records.MaxListBytes }
-	for _, prefix := range []string{projectSecrets, contextPrefix} {
+	prefixes := []string{projectSecrets, contextPrefix}
+	if request.GetAll() {
+		if r.confined {
+			return nil, errs.Forbidden.Errorf("confined code cannot list the secrets of other contexts")
+		}
+		prefixes = []string{"/"}
+	}
+	for _, prefix := range prefixes {
 		after := max(prefix, request.GetAfter())
 		if !strings.HasPrefix(after, prefix) {
 			continue
@@ -165,6 +186,7 @@ func (p *Project) List(ctx context.Context, caller *itxv1.Envelope, request *egr
 			}
 			for _, after = range paths {
 				if info := stored[after].GetSecret(); info != nil && r.mayUse(info) && !full() {
+					info.Revision, info.HasFields = stored[after].GetRevision(), p.hasFields(stored[after])
 					if r.confined { // Confined code does not learn the ids of other contexts.
 						info.SharedWith = slices.DeleteFunc(info.SharedWith, func(id string) bool { return !r.within(id) })
 					}
@@ -175,4 +197,10 @@ func (p *Project) List(ctx context.Context, caller *itxv1.Envelope, request *egr
 		}
 	}
 	return list, p.store.usage.fill(ctx, p.id, list)
+}
+
+// hasFields reports whether a record can be opened, and its material is an object.
+func (p *Project) hasFields(record *egressv1.SecretRecord) bool {
+	material, err := p.store.keys.Open(p.id, record)
+	return err == nil && value.Value(material.GetJson()).IsObject()
 }

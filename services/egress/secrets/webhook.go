@@ -101,7 +101,7 @@ func (p *Project) CreateSigningSecret(ctx context.Context, request *egressv1.Cre
 		Path: made.GetPath(), AbsolutePath: made.GetPath(), Origins: []string{weburl.Origin(to)},
 		Places: []string{placeholder.Headers}, SharedWith: strings.Fields(request.GetSharedWith()),
 	}
-	return made, p.put(ctx, nil, Draft{info, &egressv1.Material{Json: string(value.Of(made.GetMaterial()))}})
+	return made, p.put(ctx, nil, Draft{Info: info, Material: &egressv1.Material{Json: string(value.Of(made.GetMaterial()))}})
 }
 
 // DeleteSigningSecret removes a secret that [Project.CreateSigningSecret] made, if it is still there.

@@ -122,6 +122,8 @@ type Provision struct {
 	Meta         value.Value `json:"meta"`
 	// Ask is [AskWrites] or [AskNever]. By default, a mount that lists its members has AskWrites.
 	Ask string `json:"ask"`
+	// IfMatch, if set, is the id of the provision that the mount replaces, or "none" if it must replace none.
+	IfMatch string `json:"ifMatch"`
 }
 
 // What is held when confined code calls an entry and no member has decided.

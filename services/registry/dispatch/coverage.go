@@ -2,11 +2,13 @@ package dispatch
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"
 )
@@ -61,12 +63,17 @@ func (cv coverage) checkCovers(ctx context.Context, route *Route) error {
 
 // missAt returns the error of a gate's path that has come as far as one of its route's steps, and is not answered there.
 func (cv coverage) missAt(ctx context.Context, route, at *Route) error {
+	if !at.Found() {
+		return errs.NotFound.Errorf("%s (to gate what is yet to be provided, set beforeProvided)", errs.From(cv.missForGate(at.call, *at)).Message)
+	}
+	return cv.checkHas(ctx, route, at)
+}
+
+// checkHas returns an error if what answers one of a route's steps is known to have nothing at or under the path.
+func (cv coverage) checkHas(ctx context.Context, route, at *Route) error {
 	c := at.call
-	switch {
-	case !at.Found():
-		return errs.NotFound.Errorf("%s (to gate what is yet to be provided, set beforeProvided)", errs.From(cv.missForGate(c, *at)).Message)
-	case at.Entry.GetProvided().GetCatalog() != "" && at.Member == nil:
-		// The members are those that the gate's own context sees.
+	if at.Entry.GetProvided().GetCatalog() != "" && at.Member == nil {
+		// The members are those that the route's own context sees.
 		members, err := cv.rules.membersOf(ctx, route.call, route.Match)
 		if err == nil && members == nil {
 			members, err = cv.rules.membersOf(ctx, c, at.Match)
@@ -94,39 +101,17 @@ func (cv coverage) missForGate(c *Call, route Route) error {
 }
 
 // checkFields returns an error if the schemas of all that lies at or under a route's path lack a field.
-func (cv coverage) checkFields(ctx context.Context, route *Route, fields []condition.Field) (err error) {
+func (cv coverage) checkFields(ctx context.Context, route *Route, fields []condition.Field) error {
 	if len(fields) == 0 || !route.Found() {
 		return nil
 	}
-	members, call := []*catalog.Member{route.Member}, capability.Call{}
-	if route.Entry.GetProvided().GetCatalog() != "" {
-		if call.Catalog, err = cv.rules.Catalog(ctx, route.Home, route.Entry); err != nil {
-			return err
-		}
-		if rest := route.call.Path[route.Length:]; route.Member == nil {
-			members = slices.DeleteFunc(slices.Clone(call.Catalog.Members), func(m *catalog.Member) bool { return !anyHasPrefix(m.Spellings(), rest) })
-		}
-	}
-	typed, _ := cv.rules.targetOf(route.Match, &call).(capability.Typed)
-	check := func(member *catalog.Member, field condition.Field) error {
-		table, id, err := member.Argument()
-		if typed != nil && id == 0 {
-			if member != nil {
-				call.Path = []string{member.GetName()}
-			}
-			table, id, err = typed.Argument(call)
-		}
-		switch {
-		case err != nil || id == 0 || len(field.In) == 0:
-			return nil //nolint:nilerr // Nothing is known of the argument, or of where the field is.
-		case len(field.In) == 1 || field.In[1] != "0":
-			return errs.BadRequest.Errorf("it takes one argument, which is args[0]")
-		}
-		return capability.CheckField(table, id, append(slices.Clone(field.In[2:]), field.Name))
+	arguments, err := cv.arguments(ctx, route)
+	if err != nil {
+		return err
 	}
 	for _, field := range fields {
-		for _, member := range members {
-			if err = check(member, field); err == nil {
+		for table, id := range arguments {
+			if err = checkField(table, id, field); err == nil {
 				break
 			}
 		}
@@ -135,4 +120,51 @@ func (cv coverage) checkFields(ctx context.Context, route *Route, fields []condi
 		}
 	}
 	return nil
+}
+
+func checkField(table schema.Table, id schema.ID, field condition.Field) error {
+	switch {
+	case id == 0 || len(field.In) == 0:
+		return nil // Nothing is known of the argument, or of where the field is.
+	case len(field.In) == 1 || field.In[1] != "0":
+		return errs.BadRequest.Errorf("it takes one argument, which is args[0]")
+	}
+	return capability.CheckField(table, id, append(slices.Clone(field.In[2:]), field.Name))
+}
+
+// arguments yields the schema of the one argument of each operation at or under a route's path. The id is zero if
+// it is not known.
+func (cv coverage) arguments(ctx context.Context, route *Route) (_ iter.Seq2[schema.Table, schema.ID], err error) {
+	members, call := []*catalog.Member{route.Member}, capability.Call{}
+	if route.Entry.GetProvided().GetCatalog() != "" {
+		if call.Catalog, err = cv.rules.Catalog(ctx, route.Home, route.Entry); err != nil {
+			return nil, err
+		}
+		if route.Member == nil {
+			members = under(call.Catalog.Members, route.call.Path[route.Length:])
+		}
+	}
+	typed, _ := cv.rules.targetOf(route.Match, &call).(capability.Typed)
+	return func(yield func(schema.Table, schema.ID) bool) {
+		for _, member := range members {
+			table, id, err := member.Argument()
+			if typed != nil && id == 0 {
+				if member != nil {
+					call.Path = []string{member.GetName()}
+				}
+				table, id, err = typed.Argument(call)
+			}
+			if err != nil {
+				id = 0
+			}
+			if !yield(table, id) {
+				return
+			}
+		}
+	}, nil
+}
+
+// under returns the members that have a spelling at or under a path.
+func under(members []*catalog.Member, path []string) []*catalog.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *catalog.Member) bool { return !anyHasPrefix(m.Spellings(), path) })
 }

@@ -5,6 +5,7 @@ package entries
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -15,6 +16,7 @@ import (
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/dispatch"
@@ -45,6 +47,13 @@ type draft struct {
 	home *tree.Node
 	// records have its catalogs.
 	records []*streamsv1.Record
+	// ifMatch is as in [capability.Provision].
+	ifMatch string
+}
+
+// checkReplaces returns an error unless the entry at the draft's path, which may be nil, is the one that it expects.
+func (d *draft) checkReplaces(entry *registryv1.Provision) error {
+	return validate.IfMatch(d.ifMatch, entry.GetProvided().GetProvisionId(), fmt.Sprintf("the entry %q", dispatch.Dotted(d.GetPath())))
 }
 
 // ProvideCapability implements [registryv1.RegistryServiceServer].
@@ -154,7 +163,7 @@ func (e *Editor) provide(ctx context.Context, d *draft) error {
 			d.Resumes = before.GetId() // What was obtained through the entry goes on.
 		}
 		after := tree.AfterProviding(before, d.CapabilityProvided)
-		switch err := dispatch.CheckOverrules(d.GetInstaller(), "replace", before); {
+		switch err := cmp.Or(dispatch.CheckOverrules(d.GetInstaller(), "replace", before), d.checkReplaces(before)); {
 		case err != nil:
 			return nil, nil, err
 		case d.GetResumes() != "" && after.GetId() != before.GetId():

@@ -41,8 +41,12 @@ func (e *Editor) Mount(
 	if err != nil {
 		return "", err
 	}
+	d.ifMatch = p.IfMatch
+	if err := d.checkReplaces(d.home.Entry(d.GetPath())); err != nil { // Loading has effects, such as a sign-in's account.
+		return "", err
+	}
 	loaded, err := load(&capability.Mount{Home: d.home.Scope(), Installer: d.GetInstaller(), Provided: true})
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return "", errs.From(err).Prefixf("mounting %q", dispatch.Dotted(d.GetPath()))
 	}
 	if loaded.Catalog != nil {

@@ -41,14 +41,19 @@ func (in *Inspector) Explain(ctx context.Context, request *registryv1.ExplainReq
 	if len(c.Path) == 0 || dispatch.IsKernel(c.Path[0]) {
 		return &registryv1.ExplainResponse{Outcome: "kernel"}, tenure.Check()
 	}
-	route, err := in.Rules.Route(ctx, c)
+	route, err := dispatch.Previewer{Rules: in.Rules}.Preview(ctx, c)
 	switch {
+	case errs.Is(err, errs.NotFound):
+		return &registryv1.ExplainResponse{Outcome: "missing", Message: errs.From(err).Message}, tenure.Check()
+	case errs.IsTransient(err):
+		return nil, err
 	case err != nil:
 		return &registryv1.ExplainResponse{Outcome: "denied", Message: errs.From(err).Message}, tenure.Check()
-	case !route.Found():
-		return &registryv1.ExplainResponse{Outcome: "missing", Message: errs.From(in.Rules.Miss(c, route)).Message}, tenure.Check()
 	}
-	reply := &registryv1.ExplainResponse{Outcome: "answered", Answerer: answererOf(route.Match), Rest: c.Path[route.Length:], Asks: route.Asks}
+	reply := &registryv1.ExplainResponse{
+		Outcome: "answered", Answerer: answererOf(route.Match), Rest: c.Path[route.Length:], Asks: route.Asks,
+		Unchecked: route.Unchecked, Members: route.Members[:min(len(route.Members), maxOffered)], Fields: fieldsOf(route.Arguments),
+	}
 	for _, gate := range route.Gates {
 		reply.Gates = append(reply.Gates, gate.GetGuard())
 	}
@@ -61,17 +66,13 @@ func (in *Inspector) GetChain(ctx context.Context, request *registryv1.GetChainR
 	if err != nil {
 		return nil, err
 	}
-	reachable, ended := map[string]bool{}, map[string]bool{}
-	for _, m := range in.Rules.List(c).Matches {
-		reachable[m.ID()] = true
-	}
+	ended := map[string]bool{}
 	linkEntry := func(m dispatch.Match) *registryv1.LinkEntry {
-		listed := &registryv1.LinkEntry{Entry: entryOf(m, c.From(m.Home), ended)}
+		shadow, hidden := dispatch.Previewer{Rules: in.Rules}.Obstacles(c, m)
+		listed := &registryv1.LinkEntry{Entry: entryOf(m, c.From(m.Home), ended), Hidden: hidden, ProvisionId: m.Entry.GetProvided().GetProvisionId()}
 		listed.Entry.Types = "" // They may be large, and Describe has them.
-		if answerer := in.Rules.Answerer(&dispatch.Call{Grant: c.Grant, Origin: c.Origin, Path: m.Path()}); !answerer.Found() {
-			listed.Hidden = !reachable[m.ID()] // A narrowed context may still inherit a path under the entry's.
-		} else if answerer.ID() != m.ID() {
-			listed.ShadowedBy = answererOf(answerer)
+		if shadow.Found() {
+			listed.ShadowedBy = answererOf(shadow)
 		}
 		return listed
 	}

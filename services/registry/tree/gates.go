@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -11,6 +13,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/validate"
 	"github.com/itx/itx/services/registry/dispatch"
 )
 
@@ -37,6 +40,9 @@ func (g Gates) Gate(ctx context.Context, request *registryv1.GateRequest) (*regi
 			gate = same
 			return nil, nil
 		}
+		if err := validate.IfMatch(request.GetIfMatch(), firstID(replaced), fmt.Sprintf("the gate %q", request.GetKey())); err != nil {
+			return nil, err
+		}
 		alike := 0
 		for _, other := range state.GetGuards() {
 			if auth.IsConfined(other.GetInstaller()) == auth.IsConfined(grant) {
@@ -49,6 +55,14 @@ func (g Gates) Gate(ctx context.Context, request *registryv1.GateRequest) (*regi
 		return g.Tree.swapGuards(ctx, n, gate, replaced...), nil
 	})
 	return &registryv1.GateResponse{GuardId: gate.GetGuard().GetId()}, err
+}
+
+// firstID returns the id of the first of some guards, or "".
+func firstID(guards []*registryv1.GuardInstalled) string {
+	if len(guards) == 0 {
+		return ""
+	}
+	return guards[0].GetGuard().GetId()
 }
 
 // swapGuards returns the commit that installs a guard, unless that is nil, and lifts others. There is no moment
@@ -108,7 +122,7 @@ func (g Gates) SetAllow(ctx context.Context, request *registryv1.SetAllowRequest
 			next = current[0]
 			return nil, nil
 		}
-		return g.Tree.swapGuards(ctx, n, next, current...), err
+		return g.Tree.swapGuards(ctx, n, next, current...), cmp.Or(err, validate.IfMatch(request.GetIfMatch(), firstID(current), "the list of what the context inherits"))
 	})
 	return &registryv1.SetAllowResponse{GuardId: next.GetGuard().GetId()}, err
 }

@@ -37,7 +37,9 @@ type ConnectSecretRequest struct {
 	SharedWith []string `protobuf:"bytes,5,rep,name=shared_with,json=sharedWith,proto3" json:"shared_with,omitempty"`
 	Places     []string `protobuf:"bytes,6,rep,name=places,proto3" json:"places,omitempty"`
 	// How long the link lasts: an hour by default, and a week at most.
-	TtlSeconds    int32 `protobuf:"varint,7,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
+	TtlSeconds int32 `protobuf:"varint,7,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
+	// As for SetSecret.
+	IfMatch       string `protobuf:"bytes,8,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,6 +123,206 @@ func (x *ConnectSecretRequest) GetTtlSeconds() int32 {
 	return 0
 }
 
+func (x *ConnectSecretRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
+}
+
+type ReconnectSecretRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Of the project's account, of the context's own, or of one above that each context connects for itself.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReconnectSecretRequest) Reset() {
+	*x = ReconnectSecretRequest{}
+	mi := &file_itx_egress_v1_account_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReconnectSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReconnectSecretRequest) ProtoMessage() {}
+
+func (x *ReconnectSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_account_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReconnectSecretRequest.ProtoReflect.Descriptor instead.
+func (*ReconnectSecretRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReconnectSecretRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *ReconnectSecretRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type ReconnectSecretResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Url           string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReconnectSecretResponse) Reset() {
+	*x = ReconnectSecretResponse{}
+	mi := &file_itx_egress_v1_account_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReconnectSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReconnectSecretResponse) ProtoMessage() {}
+
+func (x *ReconnectSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_account_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReconnectSecretResponse.ProtoReflect.Descriptor instead.
+func (*ReconnectSecretResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ReconnectSecretResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *ReconnectSecretResponse) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+type DisconnectSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisconnectSecretRequest) Reset() {
+	*x = DisconnectSecretRequest{}
+	mi := &file_itx_egress_v1_account_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisconnectSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisconnectSecretRequest) ProtoMessage() {}
+
+func (x *DisconnectSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_account_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisconnectSecretRequest.ProtoReflect.Descriptor instead.
+func (*DisconnectSecretRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DisconnectSecretRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *DisconnectSecretRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type DisconnectSecretResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisconnectSecretResponse) Reset() {
+	*x = DisconnectSecretResponse{}
+	mi := &file_itx_egress_v1_account_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisconnectSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisconnectSecretResponse) ProtoMessage() {}
+
+func (x *DisconnectSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_account_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisconnectSecretResponse.ProtoReflect.Descriptor instead.
+func (*DisconnectSecretResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{4}
+}
+
 // A client of an OAuth provider.
 type OAuthClient struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -148,7 +350,7 @@ type OAuthClient struct {
 
 func (x *OAuthClient) Reset() {
 	*x = OAuthClient{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -160,7 +362,7 @@ func (x *OAuthClient) String() string {
 func (*OAuthClient) ProtoMessage() {}
 
 func (x *OAuthClient) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[1]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -173,7 +375,7 @@ func (x *OAuthClient) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OAuthClient.ProtoReflect.Descriptor instead.
 func (*OAuthClient) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{1}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *OAuthClient) GetAuthorizeUrl() string {
@@ -265,7 +467,7 @@ type ConnectSecretResponse struct {
 
 func (x *ConnectSecretResponse) Reset() {
 	*x = ConnectSecretResponse{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -277,7 +479,7 @@ func (x *ConnectSecretResponse) String() string {
 func (*ConnectSecretResponse) ProtoMessage() {}
 
 func (x *ConnectSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[2]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -290,7 +492,7 @@ func (x *ConnectSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConnectSecretResponse.ProtoReflect.Descriptor instead.
 func (*ConnectSecretResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{2}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ConnectSecretResponse) GetUrl() string {
@@ -332,7 +534,7 @@ type RegisterResourceRequest struct {
 
 func (x *RegisterResourceRequest) Reset() {
 	*x = RegisterResourceRequest{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +546,7 @@ func (x *RegisterResourceRequest) String() string {
 func (*RegisterResourceRequest) ProtoMessage() {}
 
 func (x *RegisterResourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[3]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +559,7 @@ func (x *RegisterResourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResourceRequest.ProtoReflect.Descriptor instead.
 func (*RegisterResourceRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{3}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RegisterResourceRequest) GetCaller() *v1.Envelope {
@@ -411,7 +613,7 @@ type RegisterResourceResponse struct {
 
 func (x *RegisterResourceResponse) Reset() {
 	*x = RegisterResourceResponse{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[4]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +625,7 @@ func (x *RegisterResourceResponse) String() string {
 func (*RegisterResourceResponse) ProtoMessage() {}
 
 func (x *RegisterResourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[4]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +638,7 @@ func (x *RegisterResourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResourceResponse.ProtoReflect.Descriptor instead.
 func (*RegisterResourceResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{4}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RegisterResourceResponse) GetSecret() *Secret {
@@ -457,7 +659,7 @@ type OpenLinkRequest struct {
 
 func (x *OpenLinkRequest) Reset() {
 	*x = OpenLinkRequest{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -469,7 +671,7 @@ func (x *OpenLinkRequest) String() string {
 func (*OpenLinkRequest) ProtoMessage() {}
 
 func (x *OpenLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[5]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -482,7 +684,7 @@ func (x *OpenLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenLinkRequest.ProtoReflect.Descriptor instead.
 func (*OpenLinkRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{5}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OpenLinkRequest) GetLink() string {
@@ -508,7 +710,7 @@ type OpenLinkResponse struct {
 
 func (x *OpenLinkResponse) Reset() {
 	*x = OpenLinkResponse{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +722,7 @@ func (x *OpenLinkResponse) String() string {
 func (*OpenLinkResponse) ProtoMessage() {}
 
 func (x *OpenLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[6]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +735,7 @@ func (x *OpenLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenLinkResponse.ProtoReflect.Descriptor instead.
 func (*OpenLinkResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{6}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenLinkResponse) GetConsent() *Consent {
@@ -562,7 +764,7 @@ type Consent struct {
 
 func (x *Consent) Reset() {
 	*x = Consent{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +776,7 @@ func (x *Consent) String() string {
 func (*Consent) ProtoMessage() {}
 
 func (x *Consent) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[7]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +789,7 @@ func (x *Consent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Consent.ProtoReflect.Descriptor instead.
 func (*Consent) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{7}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Consent) GetProvider() string {
@@ -649,7 +851,7 @@ type BeginConsentRequest struct {
 
 func (x *BeginConsentRequest) Reset() {
 	*x = BeginConsentRequest{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -661,7 +863,7 @@ func (x *BeginConsentRequest) String() string {
 func (*BeginConsentRequest) ProtoMessage() {}
 
 func (x *BeginConsentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[8]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -674,7 +876,7 @@ func (x *BeginConsentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginConsentRequest.ProtoReflect.Descriptor instead.
 func (*BeginConsentRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{8}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BeginConsentRequest) GetLink() string {
@@ -700,7 +902,7 @@ type BeginConsentResponse struct {
 
 func (x *BeginConsentResponse) Reset() {
 	*x = BeginConsentResponse{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +914,7 @@ func (x *BeginConsentResponse) String() string {
 func (*BeginConsentResponse) ProtoMessage() {}
 
 func (x *BeginConsentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[9]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +927,7 @@ func (x *BeginConsentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeginConsentResponse.ProtoReflect.Descriptor instead.
 func (*BeginConsentResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{9}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BeginConsentResponse) GetAuthorizeUrl() string {
@@ -749,7 +951,7 @@ type FinishConsentRequest struct {
 
 func (x *FinishConsentRequest) Reset() {
 	*x = FinishConsentRequest{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +963,7 @@ func (x *FinishConsentRequest) String() string {
 func (*FinishConsentRequest) ProtoMessage() {}
 
 func (x *FinishConsentRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[10]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +976,7 @@ func (x *FinishConsentRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishConsentRequest.ProtoReflect.Descriptor instead.
 func (*FinishConsentRequest) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{10}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FinishConsentRequest) GetBrowser() string {
@@ -821,7 +1023,7 @@ type FinishConsentResponse struct {
 
 func (x *FinishConsentResponse) Reset() {
 	*x = FinishConsentResponse{}
-	mi := &file_itx_egress_v1_account_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -833,7 +1035,7 @@ func (x *FinishConsentResponse) String() string {
 func (*FinishConsentResponse) ProtoMessage() {}
 
 func (x *FinishConsentResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_egress_v1_account_proto_msgTypes[11]
+	mi := &file_itx_egress_v1_account_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -846,7 +1048,7 @@ func (x *FinishConsentResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishConsentResponse.ProtoReflect.Descriptor instead.
 func (*FinishConsentResponse) Descriptor() ([]byte, []int) {
-	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{11}
+	return file_itx_egress_v1_account_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FinishConsentResponse) GetConsent() *Consent {
@@ -860,7 +1062,7 @@ var File_itx_egress_v1_account_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_account_proto_rawDesc = "" +
 	"\n" +
-	"\x1bitx/egress/v1/account.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xc6\x02\n" +
+	"\x1bitx/egress/v1/account.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1cgoogle/api/annotations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xea\x02\n" +
 	"\x14ConnectSecretRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
 	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\x12$\n" +
@@ -871,7 +1073,19 @@ const file_itx_egress_v1_account_proto_rawDesc = "" +
 	"sharedWith\x12>\n" +
 	"\x06places\x18\x06 \x03(\tB&\xbaH#\x92\x01 \"\x1er\x1cR\aheadersR\x04pathR\x05queryR\x04bodyR\x06places\x12,\n" +
 	"\vttl_seconds\x18\a \x01(\x05B\v\xbaH\b\x1a\x06\x18\x80\xf5$(\x00R\n" +
-	"ttlSeconds\"\xc9\x03\n" +
+	"ttlSeconds\x12\"\n" +
+	"\bif_match\x18\b \x01(\tB\a\xbaH\x04r\x02(@R\aifMatch\"N\n" +
+	"\x16ReconnectSecretRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\"f\n" +
+	"\x17ReconnectSecretResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x129\n" +
+	"\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"O\n" +
+	"\x17DisconnectSecretRequest\x12\x18\n" +
+	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1a\n" +
+	"\x04path\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x04path\"\x1a\n" +
+	"\x18DisconnectSecretResponse\"\xc9\x03\n" +
 	"\vOAuthClient\x12-\n" +
 	"\rauthorize_url\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\fauthorizeUrl\x12%\n" +
 	"\ttoken_url\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\btokenUrl\x12 \n" +
@@ -930,9 +1144,11 @@ const file_itx_egress_v1_account_proto_rawDesc = "" +
 	"\x06issuer\x18\x04 \x01(\tR\x06issuer\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\"I\n" +
 	"\x15FinishConsentResponse\x120\n" +
-	"\aconsent\x18\x01 \x01(\v2\x16.itx.egress.v1.ConsentR\aconsent2\x9c\x01\n" +
+	"\aconsent\x18\x01 \x01(\v2\x16.itx.egress.v1.ConsentR\aconsent2\xc8\x03\n" +
 	"\x0eAccountService\x12\x89\x01\n" +
-	"\rConnectSecret\x12#.itx.egress.v1.ConnectSecretRequest\x1a$.itx.egress.v1.ConnectSecretResponse\"-\x82\xd3\xe4\x93\x02':\x01*\"\"/v1/contexts/{ref}/secrets:connect2\xfc\x02\n" +
+	"\rConnectSecret\x12#.itx.egress.v1.ConnectSecretRequest\x1a$.itx.egress.v1.ConnectSecretResponse\"-\x82\xd3\xe4\x93\x02':\x01*\"\"/v1/contexts/{ref}/secrets:connect\x12\x91\x01\n" +
+	"\x0fReconnectSecret\x12%.itx.egress.v1.ReconnectSecretRequest\x1a&.itx.egress.v1.ReconnectSecretResponse\"/\x82\xd3\xe4\x93\x02):\x01*\"$/v1/contexts/{ref}/secrets:reconnect\x12\x95\x01\n" +
+	"\x10DisconnectSecret\x12&.itx.egress.v1.DisconnectSecretRequest\x1a'.itx.egress.v1.DisconnectSecretResponse\"0\x82\xd3\xe4\x93\x02*:\x01*\"%/v1/contexts/{ref}/secrets:disconnect2\xfc\x02\n" +
 	"\x0eConsentService\x12c\n" +
 	"\x10RegisterResource\x12&.itx.egress.v1.RegisterResourceRequest\x1a'.itx.egress.v1.RegisterResourceResponse\x12P\n" +
 	"\bOpenLink\x12\x1e.itx.egress.v1.OpenLinkRequest\x1a\x1f.itx.egress.v1.OpenLinkResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -952,47 +1168,56 @@ func file_itx_egress_v1_account_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_account_proto_rawDescData
 }
 
-var file_itx_egress_v1_account_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_itx_egress_v1_account_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_itx_egress_v1_account_proto_goTypes = []any{
 	(*ConnectSecretRequest)(nil),     // 0: itx.egress.v1.ConnectSecretRequest
-	(*OAuthClient)(nil),              // 1: itx.egress.v1.OAuthClient
-	(*ConnectSecretResponse)(nil),    // 2: itx.egress.v1.ConnectSecretResponse
-	(*RegisterResourceRequest)(nil),  // 3: itx.egress.v1.RegisterResourceRequest
-	(*RegisterResourceResponse)(nil), // 4: itx.egress.v1.RegisterResourceResponse
-	(*OpenLinkRequest)(nil),          // 5: itx.egress.v1.OpenLinkRequest
-	(*OpenLinkResponse)(nil),         // 6: itx.egress.v1.OpenLinkResponse
-	(*Consent)(nil),                  // 7: itx.egress.v1.Consent
-	(*BeginConsentRequest)(nil),      // 8: itx.egress.v1.BeginConsentRequest
-	(*BeginConsentResponse)(nil),     // 9: itx.egress.v1.BeginConsentResponse
-	(*FinishConsentRequest)(nil),     // 10: itx.egress.v1.FinishConsentRequest
-	(*FinishConsentResponse)(nil),    // 11: itx.egress.v1.FinishConsentResponse
-	(*timestamppb.Timestamp)(nil),    // 12: google.protobuf.Timestamp
-	(*v1.Envelope)(nil),              // 13: itx.v1.Envelope
-	(*Secret)(nil),                   // 14: itx.egress.v1.Secret
+	(*ReconnectSecretRequest)(nil),   // 1: itx.egress.v1.ReconnectSecretRequest
+	(*ReconnectSecretResponse)(nil),  // 2: itx.egress.v1.ReconnectSecretResponse
+	(*DisconnectSecretRequest)(nil),  // 3: itx.egress.v1.DisconnectSecretRequest
+	(*DisconnectSecretResponse)(nil), // 4: itx.egress.v1.DisconnectSecretResponse
+	(*OAuthClient)(nil),              // 5: itx.egress.v1.OAuthClient
+	(*ConnectSecretResponse)(nil),    // 6: itx.egress.v1.ConnectSecretResponse
+	(*RegisterResourceRequest)(nil),  // 7: itx.egress.v1.RegisterResourceRequest
+	(*RegisterResourceResponse)(nil), // 8: itx.egress.v1.RegisterResourceResponse
+	(*OpenLinkRequest)(nil),          // 9: itx.egress.v1.OpenLinkRequest
+	(*OpenLinkResponse)(nil),         // 10: itx.egress.v1.OpenLinkResponse
+	(*Consent)(nil),                  // 11: itx.egress.v1.Consent
+	(*BeginConsentRequest)(nil),      // 12: itx.egress.v1.BeginConsentRequest
+	(*BeginConsentResponse)(nil),     // 13: itx.egress.v1.BeginConsentResponse
+	(*FinishConsentRequest)(nil),     // 14: itx.egress.v1.FinishConsentRequest
+	(*FinishConsentResponse)(nil),    // 15: itx.egress.v1.FinishConsentResponse
+	(*timestamppb.Timestamp)(nil),    // 16: google.protobuf.Timestamp
+	(*v1.Envelope)(nil),              // 17: itx.v1.Envelope
+	(*Secret)(nil),                   // 18: itx.egress.v1.Secret
 }
 var file_itx_egress_v1_account_proto_depIdxs = []int32{
-	1,  // 0: itx.egress.v1.ConnectSecretRequest.oauth:type_name -> itx.egress.v1.OAuthClient
-	12, // 1: itx.egress.v1.ConnectSecretResponse.expires_at:type_name -> google.protobuf.Timestamp
-	13, // 2: itx.egress.v1.RegisterResourceRequest.caller:type_name -> itx.v1.Envelope
-	1,  // 3: itx.egress.v1.RegisterResourceRequest.oauth:type_name -> itx.egress.v1.OAuthClient
-	14, // 4: itx.egress.v1.RegisterResourceResponse.secret:type_name -> itx.egress.v1.Secret
-	7,  // 5: itx.egress.v1.OpenLinkResponse.consent:type_name -> itx.egress.v1.Consent
-	7,  // 6: itx.egress.v1.FinishConsentResponse.consent:type_name -> itx.egress.v1.Consent
-	0,  // 7: itx.egress.v1.AccountService.ConnectSecret:input_type -> itx.egress.v1.ConnectSecretRequest
-	3,  // 8: itx.egress.v1.ConsentService.RegisterResource:input_type -> itx.egress.v1.RegisterResourceRequest
-	5,  // 9: itx.egress.v1.ConsentService.OpenLink:input_type -> itx.egress.v1.OpenLinkRequest
-	8,  // 10: itx.egress.v1.ConsentService.BeginConsent:input_type -> itx.egress.v1.BeginConsentRequest
-	10, // 11: itx.egress.v1.ConsentService.FinishConsent:input_type -> itx.egress.v1.FinishConsentRequest
-	2,  // 12: itx.egress.v1.AccountService.ConnectSecret:output_type -> itx.egress.v1.ConnectSecretResponse
-	4,  // 13: itx.egress.v1.ConsentService.RegisterResource:output_type -> itx.egress.v1.RegisterResourceResponse
-	6,  // 14: itx.egress.v1.ConsentService.OpenLink:output_type -> itx.egress.v1.OpenLinkResponse
-	9,  // 15: itx.egress.v1.ConsentService.BeginConsent:output_type -> itx.egress.v1.BeginConsentResponse
-	11, // 16: itx.egress.v1.ConsentService.FinishConsent:output_type -> itx.egress.v1.FinishConsentResponse
-	12, // [12:17] is the sub-list for method output_type
-	7,  // [7:12] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	5,  // 0: itx.egress.v1.ConnectSecretRequest.oauth:type_name -> itx.egress.v1.OAuthClient
+	16, // 1: itx.egress.v1.ReconnectSecretResponse.expires_at:type_name -> google.protobuf.Timestamp
+	16, // 2: itx.egress.v1.ConnectSecretResponse.expires_at:type_name -> google.protobuf.Timestamp
+	17, // 3: itx.egress.v1.RegisterResourceRequest.caller:type_name -> itx.v1.Envelope
+	5,  // 4: itx.egress.v1.RegisterResourceRequest.oauth:type_name -> itx.egress.v1.OAuthClient
+	18, // 5: itx.egress.v1.RegisterResourceResponse.secret:type_name -> itx.egress.v1.Secret
+	11, // 6: itx.egress.v1.OpenLinkResponse.consent:type_name -> itx.egress.v1.Consent
+	11, // 7: itx.egress.v1.FinishConsentResponse.consent:type_name -> itx.egress.v1.Consent
+	0,  // 8: itx.egress.v1.AccountService.ConnectSecret:input_type -> itx.egress.v1.ConnectSecretRequest
+	1,  // 9: itx.egress.v1.AccountService.ReconnectSecret:input_type -> itx.egress.v1.ReconnectSecretRequest
+	3,  // 10: itx.egress.v1.AccountService.DisconnectSecret:input_type -> itx.egress.v1.DisconnectSecretRequest
+	7,  // 11: itx.egress.v1.ConsentService.RegisterResource:input_type -> itx.egress.v1.RegisterResourceRequest
+	9,  // 12: itx.egress.v1.ConsentService.OpenLink:input_type -> itx.egress.v1.OpenLinkRequest
+	12, // 13: itx.egress.v1.ConsentService.BeginConsent:input_type -> itx.egress.v1.BeginConsentRequest
+	14, // 14: itx.egress.v1.ConsentService.FinishConsent:input_type -> itx.egress.v1.FinishConsentRequest
+	6,  // 15: itx.egress.v1.AccountService.ConnectSecret:output_type -> itx.egress.v1.ConnectSecretResponse
+	2,  // 16: itx.egress.v1.AccountService.ReconnectSecret:output_type -> itx.egress.v1.ReconnectSecretResponse
+	4,  // 17: itx.egress.v1.AccountService.DisconnectSecret:output_type -> itx.egress.v1.DisconnectSecretResponse
+	8,  // 18: itx.egress.v1.ConsentService.RegisterResource:output_type -> itx.egress.v1.RegisterResourceResponse
+	10, // 19: itx.egress.v1.ConsentService.OpenLink:output_type -> itx.egress.v1.OpenLinkResponse
+	13, // 20: itx.egress.v1.ConsentService.BeginConsent:output_type -> itx.egress.v1.BeginConsentResponse
+	15, // 21: itx.egress.v1.ConsentService.FinishConsent:output_type -> itx.egress.v1.FinishConsentResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_account_proto_init() }
@@ -1007,7 +1232,7 @@ func file_itx_egress_v1_account_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_account_proto_rawDesc), len(file_itx_egress_v1_account_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

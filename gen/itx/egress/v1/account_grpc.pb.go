@@ -19,7 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AccountService_ConnectSecret_FullMethodName = "/itx.egress.v1.AccountService/ConnectSecret"
+	AccountService_ConnectSecret_FullMethodName    = "/itx.egress.v1.AccountService/ConnectSecret"
+	AccountService_ReconnectSecret_FullMethodName  = "/itx.egress.v1.AccountService/ReconnectSecret"
+	AccountService_DisconnectSecret_FullMethodName = "/itx.egress.v1.AccountService/DisconnectSecret"
 )
 
 // AccountServiceClient is the client API for AccountService service.
@@ -30,6 +32,10 @@ const (
 type AccountServiceClient interface {
 	// Returns a link at which a person signs in to a provider. The tokens become the secret at `path`.
 	ConnectSecret(ctx context.Context, in *ConnectSecretRequest, opts ...grpc.CallOption) (*ConnectSecretResponse, error)
+	// Returns a new link for an account that has been set up. If it is connected, it works until the link is used.
+	ReconnectSecret(ctx context.Context, in *ReconnectSecretRequest, opts ...grpc.CallOption) (*ReconnectSecretResponse, error)
+	// Forgets an account's tokens, and ends its links. Its settings stay, so that it can be connected again.
+	DisconnectSecret(ctx context.Context, in *DisconnectSecretRequest, opts ...grpc.CallOption) (*DisconnectSecretResponse, error)
 }
 
 type accountServiceClient struct {
@@ -50,6 +56,26 @@ func (c *accountServiceClient) ConnectSecret(ctx context.Context, in *ConnectSec
 	return out, nil
 }
 
+func (c *accountServiceClient) ReconnectSecret(ctx context.Context, in *ReconnectSecretRequest, opts ...grpc.CallOption) (*ReconnectSecretResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReconnectSecretResponse)
+	err := c.cc.Invoke(ctx, AccountService_ReconnectSecret_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *accountServiceClient) DisconnectSecret(ctx context.Context, in *DisconnectSecretRequest, opts ...grpc.CallOption) (*DisconnectSecretResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DisconnectSecretResponse)
+	err := c.cc.Invoke(ctx, AccountService_DisconnectSecret_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AccountServiceServer is the server API for AccountService service.
 // All implementations must embed UnimplementedAccountServiceServer
 // for forward compatibility.
@@ -58,6 +84,10 @@ func (c *accountServiceClient) ConnectSecret(ctx context.Context, in *ConnectSec
 type AccountServiceServer interface {
 	// Returns a link at which a person signs in to a provider. The tokens become the secret at `path`.
 	ConnectSecret(context.Context, *ConnectSecretRequest) (*ConnectSecretResponse, error)
+	// Returns a new link for an account that has been set up. If it is connected, it works until the link is used.
+	ReconnectSecret(context.Context, *ReconnectSecretRequest) (*ReconnectSecretResponse, error)
+	// Forgets an account's tokens, and ends its links. Its settings stay, so that it can be connected again.
+	DisconnectSecret(context.Context, *DisconnectSecretRequest) (*DisconnectSecretResponse, error)
 	mustEmbedUnimplementedAccountServiceServer()
 }
 
@@ -70,6 +100,12 @@ type UnimplementedAccountServiceServer struct{}
 
 func (UnimplementedAccountServiceServer) ConnectSecret(context.Context, *ConnectSecretRequest) (*ConnectSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ConnectSecret not implemented")
+}
+func (UnimplementedAccountServiceServer) ReconnectSecret(context.Context, *ReconnectSecretRequest) (*ReconnectSecretResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReconnectSecret not implemented")
+}
+func (UnimplementedAccountServiceServer) DisconnectSecret(context.Context, *DisconnectSecretRequest) (*DisconnectSecretResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DisconnectSecret not implemented")
 }
 func (UnimplementedAccountServiceServer) mustEmbedUnimplementedAccountServiceServer() {}
 func (UnimplementedAccountServiceServer) testEmbeddedByValue()                        {}
@@ -110,6 +146,42 @@ func _AccountService_ConnectSecret_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AccountService_ReconnectSecret_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReconnectSecretRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountServiceServer).ReconnectSecret(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountService_ReconnectSecret_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountServiceServer).ReconnectSecret(ctx, req.(*ReconnectSecretRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AccountService_DisconnectSecret_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DisconnectSecretRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AccountServiceServer).DisconnectSecret(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AccountService_DisconnectSecret_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AccountServiceServer).DisconnectSecret(ctx, req.(*DisconnectSecretRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AccountService_ServiceDesc is the grpc.ServiceDesc for AccountService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -120,6 +192,14 @@ var AccountService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ConnectSecret",
 			Handler:    _AccountService_ConnectSecret_Handler,
+		},
+		{
+			MethodName: "ReconnectSecret",
+			Handler:    _AccountService_ReconnectSecret_Handler,
+		},
+		{
+			MethodName: "DisconnectSecret",
+			Handler:    _AccountService_DisconnectSecret_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -49,7 +49,11 @@ type Secret struct {
 	// Set if a person connects it, by a link.
 	Account *Account `protobuf:"bytes,30,opt,name=account,proto3" json:"account,omitempty"`
 	// Set if it signs requests to AWS.
-	Aws           *AwsSigning `protobuf:"bytes,31,opt,name=aws,proto3" json:"aws,omitempty"`
+	Aws *AwsSigning `protobuf:"bytes,31,opt,name=aws,proto3" json:"aws,omitempty"`
+	// These two are set only by ListSecrets. The revision changes each time that the secret is set or connected.
+	Revision string `protobuf:"bytes,32,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The material is an object of fields, and not a text.
+	HasFields     bool `protobuf:"varint,33,opt,name=has_fields,json=hasFields,proto3" json:"has_fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +177,20 @@ func (x *Secret) GetAws() *AwsSigning {
 		return x.Aws
 	}
 	return nil
+}
+
+func (x *Secret) GetRevision() string {
+	if x != nil {
+		return x.Revision
+	}
+	return ""
+}
+
+func (x *Secret) GetHasFields() bool {
+	if x != nil {
+		return x.HasFields
+	}
+	return false
 }
 
 // How a person's consent is asked for. The secret's Refresh has the client and the token endpoint.
@@ -567,7 +585,7 @@ var File_itx_egress_v1_secret_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"\n" +
-	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\x80\x04\n" +
+	"\x1aitx/egress/v1/secret.proto\x12\ritx.egress.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15itx/v1/envelope.proto\x1a\x14itx/v1/options.proto\"\xc1\x04\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aorigins\x18\x02 \x03(\tR\aorigins\x12\x1f\n" +
@@ -585,7 +603,10 @@ const file_itx_egress_v1_secret_proto_rawDesc = "" +
 	"lastUsedAt\x12)\n" +
 	"\rpublic_fields\x18\x14 \x03(\tB\x04\xb8\x97$\x01R\fpublicFields\x120\n" +
 	"\aaccount\x18\x1e \x01(\v2\x16.itx.egress.v1.AccountR\aaccount\x12+\n" +
-	"\x03aws\x18\x1f \x01(\v2\x19.itx.egress.v1.AwsSigningR\x03aws\"\x98\x02\n" +
+	"\x03aws\x18\x1f \x01(\v2\x19.itx.egress.v1.AwsSigningR\x03aws\x12\x1a\n" +
+	"\brevision\x18  \x01(\tR\brevision\x12#\n" +
+	"\n" +
+	"has_fields\x18! \x01(\bB\x04\xb8\x97$\x01R\thasFields\"\x98\x02\n" +
 	"\aAccount\x12#\n" +
 	"\rauthorize_url\x18\x01 \x01(\tR\fauthorizeUrl\x12'\n" +
 	"\fnames_issuer\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\vnamesIssuer\x12\x16\n" +

@@ -938,9 +938,11 @@ func (*ResetGuardResponse) Descriptor() ([]byte, []int) {
 }
 
 type SetAllowRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ref           string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
-	Allow         []*Path                `protobuf:"bytes,2,rep,name=allow,proto3" json:"allow,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ref   string                 `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	Allow []*Path                `protobuf:"bytes,2,rep,name=allow,proto3" json:"allow,omitempty"`
+	// Fails with CONFLICT unless this is the id of the context's narrowing, or "none" and it has none.
+	IfMatch       string `protobuf:"bytes,3,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -987,6 +989,13 @@ func (x *SetAllowRequest) GetAllow() []*Path {
 		return x.Allow
 	}
 	return nil
+}
+
+func (x *SetAllowRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
 }
 
 type SetAllowResponse struct {
@@ -1213,10 +1222,12 @@ func (x *Link) GetGuards() []*Guard {
 type LinkEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Entry *Entry                 `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
-	// Set if something else answers a call of the entry's own path.
+	// Set if something else answers a call of the entry's own path, or of each part of it that is inherited.
 	ShadowedBy *Answerer `protobuf:"bytes,2,opt,name=shadowed_by,json=shadowedBy,proto3" json:"shadowed_by,omitempty"`
-	// Nothing answers that call, since a context is narrowed.
-	Hidden        bool `protobuf:"varint,3,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// A narrowed context inherits no part of it, so no call would reach it even if it had no shadow.
+	Hidden bool `protobuf:"varint,3,opt,name=hidden,proto3" json:"hidden,omitempty"`
+	// The latest provision at its path, which a mount's `ifMatch` and RevokeCapability take. Absent on a default.
+	ProvisionId   string `protobuf:"bytes,4,opt,name=provision_id,json=provisionId,proto3" json:"provision_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1270,6 +1281,13 @@ func (x *LinkEntry) GetHidden() bool {
 		return x.Hidden
 	}
 	return false
+}
+
+func (x *LinkEntry) GetProvisionId() string {
+	if x != nil {
+		return x.ProvisionId
+	}
+	return ""
 }
 
 // What answers a call.
@@ -1400,7 +1418,13 @@ type ExplainResponse struct {
 	// The error's message, if it is denied or missing.
 	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	// It is held by default, unless a permission covers it.
-	Asks          bool `protobuf:"varint,6,opt,name=asks,proto3" json:"asks,omitempty"`
+	Asks bool `protobuf:"varint,6,opt,name=asks,proto3" json:"asks,omitempty"`
+	// What answers lists no members, so only a call can tell whether it has the rest of the path.
+	Unchecked bool `protobuf:"varint,7,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// The dotted paths of the first 200 members that lie under the path.
+	Members []string `protobuf:"bytes,8,rep,name=members,proto3" json:"members,omitempty"`
+	// The first 200 fields that a gate on the path can read, as far as they are declared.
+	Fields        []*ArgumentField `protobuf:"bytes,9,rep,name=fields,proto3" json:"fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1477,6 +1501,82 @@ func (x *ExplainResponse) GetAsks() bool {
 	return false
 }
 
+func (x *ExplainResponse) GetUnchecked() bool {
+	if x != nil {
+		return x.Unchecked
+	}
+	return false
+}
+
+func (x *ExplainResponse) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetFields() []*ArgumentField {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+// A field of a call's argument.
+type ArgumentField struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In CEL, such as "args[0].body.amount".
+	Expression string `protobuf:"bytes,1,opt,name=expression,proto3" json:"expression,omitempty"`
+	// As in JSON Schema. Absent if it is not declared.
+	Type          string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ArgumentField) Reset() {
+	*x = ArgumentField{}
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ArgumentField) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ArgumentField) ProtoMessage() {}
+
+func (x *ArgumentField) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ArgumentField.ProtoReflect.Descriptor instead.
+func (*ArgumentField) Descriptor() ([]byte, []int) {
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ArgumentField) GetExpression() string {
+	if x != nil {
+		return x.Expression
+	}
+	return ""
+}
+
+func (x *ArgumentField) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
 // In JSON, an array of strings.
 type Path struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1487,7 +1587,7 @@ type Path struct {
 
 func (x *Path) Reset() {
 	*x = Path{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1599,7 @@ func (x *Path) String() string {
 func (*Path) ProtoMessage() {}
 
 func (x *Path) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[21]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1612,7 @@ func (x *Path) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Path.ProtoReflect.Descriptor instead.
 func (*Path) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{21}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Path) GetItems() []string {
@@ -1550,7 +1650,7 @@ type ProvideCapabilityRequest struct {
 
 func (x *ProvideCapabilityRequest) Reset() {
 	*x = ProvideCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1562,7 +1662,7 @@ func (x *ProvideCapabilityRequest) String() string {
 func (*ProvideCapabilityRequest) ProtoMessage() {}
 
 func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[22]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1575,7 +1675,7 @@ func (x *ProvideCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{22}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ProvideCapabilityRequest) GetRef() string {
@@ -1664,7 +1764,7 @@ type ProvideCapabilityResponse struct {
 
 func (x *ProvideCapabilityResponse) Reset() {
 	*x = ProvideCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1776,7 @@ func (x *ProvideCapabilityResponse) String() string {
 func (*ProvideCapabilityResponse) ProtoMessage() {}
 
 func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[23]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1789,7 @@ func (x *ProvideCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvideCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*ProvideCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{23}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ProvideCapabilityResponse) GetProvisionId() string {
@@ -1713,7 +1813,7 @@ type RevokeCapabilityRequest struct {
 
 func (x *RevokeCapabilityRequest) Reset() {
 	*x = RevokeCapabilityRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1825,7 @@ func (x *RevokeCapabilityRequest) String() string {
 func (*RevokeCapabilityRequest) ProtoMessage() {}
 
 func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[24]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1838,7 @@ func (x *RevokeCapabilityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityRequest.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{24}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RevokeCapabilityRequest) GetRef() string {
@@ -1777,7 +1877,7 @@ type RevokeCapabilityResponse struct {
 
 func (x *RevokeCapabilityResponse) Reset() {
 	*x = RevokeCapabilityResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1889,7 @@ func (x *RevokeCapabilityResponse) String() string {
 func (*RevokeCapabilityResponse) ProtoMessage() {}
 
 func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[25]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1902,7 @@ func (x *RevokeCapabilityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCapabilityResponse.ProtoReflect.Descriptor instead.
 func (*RevokeCapabilityResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{25}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
 }
 
 type ContextInfo struct {
@@ -1819,7 +1919,7 @@ type ContextInfo struct {
 
 func (x *ContextInfo) Reset() {
 	*x = ContextInfo{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1831,7 +1931,7 @@ func (x *ContextInfo) String() string {
 func (*ContextInfo) ProtoMessage() {}
 
 func (x *ContextInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[26]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1844,7 +1944,7 @@ func (x *ContextInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextInfo.ProtoReflect.Descriptor instead.
 func (*ContextInfo) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{26}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ContextInfo) GetId() string {
@@ -1906,7 +2006,7 @@ type ExtendRequest struct {
 
 func (x *ExtendRequest) Reset() {
 	*x = ExtendRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1918,7 +2018,7 @@ func (x *ExtendRequest) String() string {
 func (*ExtendRequest) ProtoMessage() {}
 
 func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[27]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1931,7 +2031,7 @@ func (x *ExtendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendRequest.ProtoReflect.Descriptor instead.
 func (*ExtendRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{27}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ExtendRequest) GetRef() string {
@@ -1971,7 +2071,7 @@ type ExtendResponse struct {
 
 func (x *ExtendResponse) Reset() {
 	*x = ExtendResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2083,7 @@ func (x *ExtendResponse) String() string {
 func (*ExtendResponse) ProtoMessage() {}
 
 func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[28]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2096,7 @@ func (x *ExtendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExtendResponse.ProtoReflect.Descriptor instead.
 func (*ExtendResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{28}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ExtendResponse) GetContext() *ContextInfo {
@@ -2021,7 +2121,7 @@ type NarrowRequest struct {
 
 func (x *NarrowRequest) Reset() {
 	*x = NarrowRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2133,7 @@ func (x *NarrowRequest) String() string {
 func (*NarrowRequest) ProtoMessage() {}
 
 func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[29]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2146,7 @@ func (x *NarrowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowRequest.ProtoReflect.Descriptor instead.
 func (*NarrowRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{29}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NarrowRequest) GetRef() string {
@@ -2086,7 +2186,7 @@ type NarrowResponse struct {
 
 func (x *NarrowResponse) Reset() {
 	*x = NarrowResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2198,7 @@ func (x *NarrowResponse) String() string {
 func (*NarrowResponse) ProtoMessage() {}
 
 func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[30]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2211,7 @@ func (x *NarrowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NarrowResponse.ProtoReflect.Descriptor instead.
 func (*NarrowResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{30}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NarrowResponse) GetContext() *ContextInfo {
@@ -2143,14 +2243,16 @@ type GateRequest struct {
 	// The verdict applies only once one of these paths has been called.
 	After []*Path `protobuf:"bytes,11,rep,name=after,proto3" json:"after,omitempty"`
 	// "child" keeps a history for each child of the context. By default there is one for all.
-	Per           string `protobuf:"bytes,12,opt,name=per,proto3" json:"per,omitempty"`
+	Per string `protobuf:"bytes,12,opt,name=per,proto3" json:"per,omitempty"`
+	// Fails with CONFLICT unless this is the id of the gate that it replaces, or "none" and it replaces none.
+	IfMatch       string `protobuf:"bytes,13,opt,name=if_match,json=ifMatch,proto3" json:"if_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GateRequest) Reset() {
 	*x = GateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2162,7 +2264,7 @@ func (x *GateRequest) String() string {
 func (*GateRequest) ProtoMessage() {}
 
 func (x *GateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[31]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2175,7 +2277,7 @@ func (x *GateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateRequest.ProtoReflect.Descriptor instead.
 func (*GateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{31}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GateRequest) GetRef() string {
@@ -2262,6 +2364,13 @@ func (x *GateRequest) GetPer() string {
 	return ""
 }
 
+func (x *GateRequest) GetIfMatch() string {
+	if x != nil {
+		return x.IfMatch
+	}
+	return ""
+}
+
 type GateResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	GuardId       string                 `protobuf:"bytes,1,opt,name=guard_id,json=guardId,proto3" json:"guard_id,omitempty"`
@@ -2271,7 +2380,7 @@ type GateResponse struct {
 
 func (x *GateResponse) Reset() {
 	*x = GateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2392,7 @@ func (x *GateResponse) String() string {
 func (*GateResponse) ProtoMessage() {}
 
 func (x *GateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[32]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2405,7 @@ func (x *GateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GateResponse.ProtoReflect.Descriptor instead.
 func (*GateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{32}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GateResponse) GetGuardId() string {
@@ -2317,7 +2426,7 @@ type LiftGuardRequest struct {
 
 func (x *LiftGuardRequest) Reset() {
 	*x = LiftGuardRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2438,7 @@ func (x *LiftGuardRequest) String() string {
 func (*LiftGuardRequest) ProtoMessage() {}
 
 func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[33]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2451,7 @@ func (x *LiftGuardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardRequest.ProtoReflect.Descriptor instead.
 func (*LiftGuardRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{33}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *LiftGuardRequest) GetRef() string {
@@ -2369,7 +2478,7 @@ type LiftGuardResponse struct {
 
 func (x *LiftGuardResponse) Reset() {
 	*x = LiftGuardResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2381,7 +2490,7 @@ func (x *LiftGuardResponse) String() string {
 func (*LiftGuardResponse) ProtoMessage() {}
 
 func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[34]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2394,7 +2503,7 @@ func (x *LiftGuardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LiftGuardResponse.ProtoReflect.Descriptor instead.
 func (*LiftGuardResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{34}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *LiftGuardResponse) GetLifted() bool {
@@ -2425,7 +2534,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2437,7 +2546,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[35]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2450,7 +2559,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{35}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *RunRequest) GetRef() string {
@@ -2514,7 +2623,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2526,7 +2635,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[36]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2539,7 +2648,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{36}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *RunResponse) GetExecutionId() string {
@@ -2573,7 +2682,7 @@ type Log struct {
 
 func (x *Log) Reset() {
 	*x = Log{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2585,7 +2694,7 @@ func (x *Log) String() string {
 func (*Log) ProtoMessage() {}
 
 func (x *Log) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[37]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2598,7 +2707,7 @@ func (x *Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Log.ProtoReflect.Descriptor instead.
 func (*Log) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{37}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Log) GetLevel() string {
@@ -2628,7 +2737,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2640,7 +2749,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[38]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2653,7 +2762,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{38}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetRunRequest) GetRef() string {
@@ -2695,7 +2804,7 @@ type WaitingFor struct {
 
 func (x *WaitingFor) Reset() {
 	*x = WaitingFor{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +2816,7 @@ func (x *WaitingFor) String() string {
 func (*WaitingFor) ProtoMessage() {}
 
 func (x *WaitingFor) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[39]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +2829,7 @@ func (x *WaitingFor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitingFor.ProtoReflect.Descriptor instead.
 func (*WaitingFor) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{39}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WaitingFor) GetKind() string {
@@ -2790,7 +2899,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2802,7 +2911,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[40]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2815,7 +2924,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{40}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetRunResponse) GetExecutionId() string {
@@ -2949,7 +3058,7 @@ type InvokeConfinedRequest struct {
 
 func (x *InvokeConfinedRequest) Reset() {
 	*x = InvokeConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2961,7 +3070,7 @@ func (x *InvokeConfinedRequest) String() string {
 func (*InvokeConfinedRequest) ProtoMessage() {}
 
 func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[41]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2974,7 +3083,7 @@ func (x *InvokeConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedRequest.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{41}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *InvokeConfinedRequest) GetRef() string {
@@ -3007,7 +3116,7 @@ type InvokeConfinedResponse struct {
 
 func (x *InvokeConfinedResponse) Reset() {
 	*x = InvokeConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3019,7 +3128,7 @@ func (x *InvokeConfinedResponse) String() string {
 func (*InvokeConfinedResponse) ProtoMessage() {}
 
 func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[42]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3032,7 +3141,7 @@ func (x *InvokeConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeConfinedResponse.ProtoReflect.Descriptor instead.
 func (*InvokeConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{42}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *InvokeConfinedResponse) GetResult() string {
@@ -3057,7 +3166,7 @@ type RunConfinedRequest struct {
 
 func (x *RunConfinedRequest) Reset() {
 	*x = RunConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3069,7 +3178,7 @@ func (x *RunConfinedRequest) String() string {
 func (*RunConfinedRequest) ProtoMessage() {}
 
 func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[43]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3082,7 +3191,7 @@ func (x *RunConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedRequest.ProtoReflect.Descriptor instead.
 func (*RunConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{43}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *RunConfinedRequest) GetRef() string {
@@ -3131,7 +3240,7 @@ type RunConfinedResponse struct {
 
 func (x *RunConfinedResponse) Reset() {
 	*x = RunConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3143,7 +3252,7 @@ func (x *RunConfinedResponse) String() string {
 func (*RunConfinedResponse) ProtoMessage() {}
 
 func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[44]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3156,7 +3265,7 @@ func (x *RunConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunConfinedResponse.ProtoReflect.Descriptor instead.
 func (*RunConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{44}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RunConfinedResponse) GetRun() *GetRunResponse {
@@ -3185,7 +3294,7 @@ type AwaitConfinedRequest struct {
 
 func (x *AwaitConfinedRequest) Reset() {
 	*x = AwaitConfinedRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3197,7 +3306,7 @@ func (x *AwaitConfinedRequest) String() string {
 func (*AwaitConfinedRequest) ProtoMessage() {}
 
 func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[45]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3210,7 +3319,7 @@ func (x *AwaitConfinedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedRequest.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{45}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *AwaitConfinedRequest) GetRef() string {
@@ -3245,7 +3354,7 @@ type AwaitConfinedResponse struct {
 
 func (x *AwaitConfinedResponse) Reset() {
 	*x = AwaitConfinedResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3257,7 +3366,7 @@ func (x *AwaitConfinedResponse) String() string {
 func (*AwaitConfinedResponse) ProtoMessage() {}
 
 func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[46]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3270,7 +3379,7 @@ func (x *AwaitConfinedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitConfinedResponse.ProtoReflect.Descriptor instead.
 func (*AwaitConfinedResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{46}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *AwaitConfinedResponse) GetRun() *GetRunResponse {
@@ -3298,7 +3407,7 @@ type WatchContextRequest struct {
 
 func (x *WatchContextRequest) Reset() {
 	*x = WatchContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3310,7 +3419,7 @@ func (x *WatchContextRequest) String() string {
 func (*WatchContextRequest) ProtoMessage() {}
 
 func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[47]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3323,7 +3432,7 @@ func (x *WatchContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextRequest.ProtoReflect.Descriptor instead.
 func (*WatchContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{47}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *WatchContextRequest) GetRef() string {
@@ -3354,7 +3463,7 @@ type WatchContextResponse struct {
 
 func (x *WatchContextResponse) Reset() {
 	*x = WatchContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3366,7 +3475,7 @@ func (x *WatchContextResponse) String() string {
 func (*WatchContextResponse) ProtoMessage() {}
 
 func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[48]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3379,7 +3488,7 @@ func (x *WatchContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchContextResponse.ProtoReflect.Descriptor instead.
 func (*WatchContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{48}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *WatchContextResponse) GetOffset() int64 {
@@ -3415,7 +3524,7 @@ type Settings struct {
 
 func (x *Settings) Reset() {
 	*x = Settings{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3427,7 +3536,7 @@ func (x *Settings) String() string {
 func (*Settings) ProtoMessage() {}
 
 func (x *Settings) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[49]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3440,7 +3549,7 @@ func (x *Settings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settings.ProtoReflect.Descriptor instead.
 func (*Settings) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{49}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Settings) GetUsageEvents() bool {
@@ -3468,7 +3577,7 @@ type ConfigureRequest struct {
 
 func (x *ConfigureRequest) Reset() {
 	*x = ConfigureRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3480,7 +3589,7 @@ func (x *ConfigureRequest) String() string {
 func (*ConfigureRequest) ProtoMessage() {}
 
 func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[50]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3493,7 +3602,7 @@ func (x *ConfigureRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureRequest.ProtoReflect.Descriptor instead.
 func (*ConfigureRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{50}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ConfigureRequest) GetRef() string {
@@ -3519,7 +3628,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3531,7 +3640,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[51]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3544,7 +3653,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{51}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ConfigureResponse) GetSettings() *Settings {
@@ -3566,7 +3675,7 @@ type DeleteObjectStateRequest struct {
 
 func (x *DeleteObjectStateRequest) Reset() {
 	*x = DeleteObjectStateRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3687,7 @@ func (x *DeleteObjectStateRequest) String() string {
 func (*DeleteObjectStateRequest) ProtoMessage() {}
 
 func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[52]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3591,7 +3700,7 @@ func (x *DeleteObjectStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateRequest.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{52}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *DeleteObjectStateRequest) GetRef() string {
@@ -3623,7 +3732,7 @@ type DeleteObjectStateResponse struct {
 
 func (x *DeleteObjectStateResponse) Reset() {
 	*x = DeleteObjectStateResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3635,7 +3744,7 @@ func (x *DeleteObjectStateResponse) String() string {
 func (*DeleteObjectStateResponse) ProtoMessage() {}
 
 func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[53]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3648,7 +3757,7 @@ func (x *DeleteObjectStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteObjectStateResponse.ProtoReflect.Descriptor instead.
 func (*DeleteObjectStateResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{53}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
 }
 
 type GetInfoRequest struct {
@@ -3660,7 +3769,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3672,7 +3781,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[54]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3685,7 +3794,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{54}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *GetInfoRequest) GetRef() string {
@@ -3706,7 +3815,7 @@ type GetInfoResponse struct {
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3718,7 +3827,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[55]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3731,7 +3840,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{55}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *GetInfoResponse) GetProject() *Project {
@@ -3766,7 +3875,7 @@ type GetContextRequest struct {
 
 func (x *GetContextRequest) Reset() {
 	*x = GetContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3778,7 +3887,7 @@ func (x *GetContextRequest) String() string {
 func (*GetContextRequest) ProtoMessage() {}
 
 func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[56]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3791,7 +3900,7 @@ func (x *GetContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextRequest.ProtoReflect.Descriptor instead.
 func (*GetContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{56}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *GetContextRequest) GetRef() string {
@@ -3817,7 +3926,7 @@ type GetContextResponse struct {
 
 func (x *GetContextResponse) Reset() {
 	*x = GetContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3829,7 +3938,7 @@ func (x *GetContextResponse) String() string {
 func (*GetContextResponse) ProtoMessage() {}
 
 func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[57]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3842,7 +3951,7 @@ func (x *GetContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContextResponse.ProtoReflect.Descriptor instead.
 func (*GetContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{57}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *GetContextResponse) GetContext() *ContextInfo {
@@ -3864,7 +3973,7 @@ type ListContextsRequest struct {
 
 func (x *ListContextsRequest) Reset() {
 	*x = ListContextsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3876,7 +3985,7 @@ func (x *ListContextsRequest) String() string {
 func (*ListContextsRequest) ProtoMessage() {}
 
 func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[58]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3889,7 +3998,7 @@ func (x *ListContextsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsRequest.ProtoReflect.Descriptor instead.
 func (*ListContextsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{58}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListContextsRequest) GetRef() string {
@@ -3922,7 +4031,7 @@ type ListContextsResponse struct {
 
 func (x *ListContextsResponse) Reset() {
 	*x = ListContextsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3934,7 +4043,7 @@ func (x *ListContextsResponse) String() string {
 func (*ListContextsResponse) ProtoMessage() {}
 
 func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[59]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3947,7 +4056,7 @@ func (x *ListContextsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListContextsResponse.ProtoReflect.Descriptor instead.
 func (*ListContextsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{59}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ListContextsResponse) GetContexts() []*ContextInfo {
@@ -3968,7 +4077,7 @@ type DeleteContextRequest struct {
 
 func (x *DeleteContextRequest) Reset() {
 	*x = DeleteContextRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3980,7 +4089,7 @@ func (x *DeleteContextRequest) String() string {
 func (*DeleteContextRequest) ProtoMessage() {}
 
 func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[60]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3993,7 +4102,7 @@ func (x *DeleteContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextRequest.ProtoReflect.Descriptor instead.
 func (*DeleteContextRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{60}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DeleteContextRequest) GetRef() string {
@@ -4018,7 +4127,7 @@ type DeleteContextResponse struct {
 
 func (x *DeleteContextResponse) Reset() {
 	*x = DeleteContextResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4030,7 +4139,7 @@ func (x *DeleteContextResponse) String() string {
 func (*DeleteContextResponse) ProtoMessage() {}
 
 func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[61]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4043,7 +4152,7 @@ func (x *DeleteContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteContextResponse.ProtoReflect.Descriptor instead.
 func (*DeleteContextResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{61}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
 }
 
 type Project struct {
@@ -4057,7 +4166,7 @@ type Project struct {
 
 func (x *Project) Reset() {
 	*x = Project{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4069,7 +4178,7 @@ func (x *Project) String() string {
 func (*Project) ProtoMessage() {}
 
 func (x *Project) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[62]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4082,7 +4191,7 @@ func (x *Project) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Project.ProtoReflect.Descriptor instead.
 func (*Project) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{62}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *Project) GetId() string {
@@ -4116,7 +4225,7 @@ type CreateProjectRequest struct {
 
 func (x *CreateProjectRequest) Reset() {
 	*x = CreateProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4128,7 +4237,7 @@ func (x *CreateProjectRequest) String() string {
 func (*CreateProjectRequest) ProtoMessage() {}
 
 func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[63]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4141,7 +4250,7 @@ func (x *CreateProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectRequest.ProtoReflect.Descriptor instead.
 func (*CreateProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{63}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *CreateProjectRequest) GetSlug() string {
@@ -4160,7 +4269,7 @@ type CreateProjectResponse struct {
 
 func (x *CreateProjectResponse) Reset() {
 	*x = CreateProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4172,7 +4281,7 @@ func (x *CreateProjectResponse) String() string {
 func (*CreateProjectResponse) ProtoMessage() {}
 
 func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[64]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4185,7 +4294,7 @@ func (x *CreateProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateProjectResponse.ProtoReflect.Descriptor instead.
 func (*CreateProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{64}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *CreateProjectResponse) GetProject() *Project {
@@ -4206,7 +4315,7 @@ type ListProjectsRequest struct {
 
 func (x *ListProjectsRequest) Reset() {
 	*x = ListProjectsRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4218,7 +4327,7 @@ func (x *ListProjectsRequest) String() string {
 func (*ListProjectsRequest) ProtoMessage() {}
 
 func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[65]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4231,7 +4340,7 @@ func (x *ListProjectsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsRequest.ProtoReflect.Descriptor instead.
 func (*ListProjectsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{65}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ListProjectsRequest) GetAfter() string {
@@ -4257,7 +4366,7 @@ type ListProjectsResponse struct {
 
 func (x *ListProjectsResponse) Reset() {
 	*x = ListProjectsResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4269,7 +4378,7 @@ func (x *ListProjectsResponse) String() string {
 func (*ListProjectsResponse) ProtoMessage() {}
 
 func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[66]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4282,7 +4391,7 @@ func (x *ListProjectsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProjectsResponse.ProtoReflect.Descriptor instead.
 func (*ListProjectsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{66}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ListProjectsResponse) GetProjects() []*Project {
@@ -4302,7 +4411,7 @@ type DeleteProjectRequest struct {
 
 func (x *DeleteProjectRequest) Reset() {
 	*x = DeleteProjectRequest{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4314,7 +4423,7 @@ func (x *DeleteProjectRequest) String() string {
 func (*DeleteProjectRequest) ProtoMessage() {}
 
 func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[67]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4327,7 +4436,7 @@ func (x *DeleteProjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectRequest.ProtoReflect.Descriptor instead.
 func (*DeleteProjectRequest) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{67}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *DeleteProjectRequest) GetId() string {
@@ -4345,7 +4454,7 @@ type DeleteProjectResponse struct {
 
 func (x *DeleteProjectResponse) Reset() {
 	*x = DeleteProjectResponse{}
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4357,7 +4466,7 @@ func (x *DeleteProjectResponse) String() string {
 func (*DeleteProjectResponse) ProtoMessage() {}
 
 func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_registry_v1_registry_proto_msgTypes[68]
+	mi := &file_itx_registry_v1_registry_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4370,7 +4479,7 @@ func (x *DeleteProjectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteProjectResponse.ProtoReflect.Descriptor instead.
 func (*DeleteProjectResponse) Descriptor() ([]byte, []int) {
-	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{68}
+	return file_itx_registry_v1_registry_proto_rawDescGZIP(), []int{69}
 }
 
 var File_itx_registry_v1_registry_proto protoreflect.FileDescriptor
@@ -4457,10 +4566,11 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12!\n" +
 	"\bguard_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\aguardId\x12\x1e\n" +
 	"\x05child\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x05child\"\x14\n" +
-	"\x12ResetGuardResponse\"c\n" +
+	"\x12ResetGuardResponse\"\x87\x01\n" +
 	"\x0fSetAllowRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x126\n" +
-	"\x05allow\x18\x02 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\"-\n" +
+	"\x05allow\x18\x02 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\x12\"\n" +
+	"\bif_match\x18\x03 \x01(\tB\a\xbaH\x04r\x02(@R\aifMatch\"-\n" +
 	"\x10SetAllowResponse\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"G\n" +
 	"\x0fGetChainRequest\x12\x18\n" +
@@ -4473,26 +4583,35 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12)\n" +
 	"\rremote_parent\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\fremoteParent\x124\n" +
 	"\aentries\x18\x04 \x03(\v2\x1a.itx.registry.v1.LinkEntryR\aentries\x12.\n" +
-	"\x06guards\x18\x05 \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\x93\x01\n" +
+	"\x06guards\x18\x05 \x03(\v2\x16.itx.registry.v1.GuardR\x06guards\"\xb6\x01\n" +
 	"\tLinkEntry\x12,\n" +
 	"\x05entry\x18\x01 \x01(\v2\x16.itx.registry.v1.EntryR\x05entry\x12:\n" +
 	"\vshadowed_by\x18\x02 \x01(\v2\x19.itx.registry.v1.AnswererR\n" +
 	"shadowedBy\x12\x1c\n" +
-	"\x06hidden\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\x06hidden\"8\n" +
+	"\x06hidden\x18\x03 \x01(\bB\x04\xb8\x97$\x01R\x06hidden\x12!\n" +
+	"\fprovision_id\x18\x04 \x01(\tR\vprovisionId\"8\n" +
 	"\bAnswerer\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"d\n" +
 	"\x0eExplainRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x1c\n" +
 	"\x04path\x18\x02 \x03(\tB\b\xbaH\x05\x92\x01\x02\b\x01R\x04path\x12\x1a\n" +
-	"\bconfined\x18\x03 \x01(\bR\bconfined\"\xe4\x01\n" +
+	"\bconfined\x18\x03 \x01(\bR\bconfined\"\xe6\x02\n" +
 	"\x0fExplainResponse\x12\x18\n" +
 	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x125\n" +
 	"\banswerer\x18\x02 \x01(\v2\x19.itx.registry.v1.AnswererR\banswerer\x12\x18\n" +
 	"\x04rest\x18\x03 \x03(\tB\x04\xb8\x97$\x01R\x04rest\x122\n" +
 	"\x05gates\x18\x04 \x03(\v2\x16.itx.registry.v1.GuardB\x04\xb8\x97$\x01R\x05gates\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x12\x18\n" +
-	"\x04asks\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x04asks\"\x1c\n" +
+	"\x04asks\x18\x06 \x01(\bB\x04\xb8\x97$\x01R\x04asks\x12\"\n" +
+	"\tunchecked\x18\a \x01(\bB\x04\xb8\x97$\x01R\tunchecked\x12\x1e\n" +
+	"\amembers\x18\b \x03(\tB\x04\xb8\x97$\x01R\amembers\x12<\n" +
+	"\x06fields\x18\t \x03(\v2\x1e.itx.registry.v1.ArgumentFieldB\x04\xb8\x97$\x01R\x06fields\"C\n" +
+	"\rArgumentField\x12\x1e\n" +
+	"\n" +
+	"expression\x18\x01 \x01(\tR\n" +
+	"expression\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\"\x1c\n" +
 	"\x04Path\x12\x14\n" +
 	"\x05items\x18\x01 \x03(\tR\x05items\"\xa8\x03\n" +
 	"\x18ProvideCapabilityRequest\x12\x18\n" +
@@ -4541,7 +4660,7 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\vidle_ttl_ms\x18\x03 \x01(\x03B\x0e\xbaH\v\"\t\x18\x80\xe0ԉ\xe4[(\x00R\tidleTtlMs\x126\n" +
 	"\x05allow\x18\x04 \x03(\v2\x15.itx.registry.v1.PathB\t\xbaH\x06\x92\x01\x03\x10\xe8\aR\x05allow\"H\n" +
 	"\x0eNarrowResponse\x126\n" +
-	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xd0\x03\n" +
+	"\acontext\x18\x01 \x01(\v2\x1c.itx.registry.v1.ContextInfoR\acontext\"\xf4\x03\n" +
 	"\vGateRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -4557,7 +4676,8 @@ const file_itx_registry_v1_registry_proto_rawDesc = "" +
 	"\x05limit\x18\n" +
 	" \x01(\v2\x16.itx.registry.v1.LimitR\x05limit\x125\n" +
 	"\x05after\x18\v \x03(\v2\x15.itx.registry.v1.PathB\b\xbaH\x05\x92\x01\x02\x10dR\x05after\x12!\n" +
-	"\x03per\x18\f \x01(\tB\x0f\xbaH\f\xd8\x01\x01r\aR\x05childR\x03per\")\n" +
+	"\x03per\x18\f \x01(\tB\x0f\xbaH\f\xd8\x01\x01r\aR\x05childR\x03per\x12\"\n" +
+	"\bif_match\x18\r \x01(\tB\a\xbaH\x04r\x02(@R\aifMatch\")\n" +
 	"\fGateResponse\x12\x19\n" +
 	"\bguard_id\x18\x01 \x01(\tR\aguardId\"O\n" +
 	"\x10LiftGuardRequest\x12\x18\n" +
@@ -4760,7 +4880,7 @@ func file_itx_registry_v1_registry_proto_rawDescGZIP() []byte {
 	return file_itx_registry_v1_registry_proto_rawDescData
 }
 
-var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
+var file_itx_registry_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
 var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*InvokeRequest)(nil),             // 0: itx.registry.v1.InvokeRequest
 	(*InvokeResponse)(nil),            // 1: itx.registry.v1.InvokeResponse
@@ -4783,92 +4903,93 @@ var file_itx_registry_v1_registry_proto_goTypes = []any{
 	(*Answerer)(nil),                  // 18: itx.registry.v1.Answerer
 	(*ExplainRequest)(nil),            // 19: itx.registry.v1.ExplainRequest
 	(*ExplainResponse)(nil),           // 20: itx.registry.v1.ExplainResponse
-	(*Path)(nil),                      // 21: itx.registry.v1.Path
-	(*ProvideCapabilityRequest)(nil),  // 22: itx.registry.v1.ProvideCapabilityRequest
-	(*ProvideCapabilityResponse)(nil), // 23: itx.registry.v1.ProvideCapabilityResponse
-	(*RevokeCapabilityRequest)(nil),   // 24: itx.registry.v1.RevokeCapabilityRequest
-	(*RevokeCapabilityResponse)(nil),  // 25: itx.registry.v1.RevokeCapabilityResponse
-	(*ContextInfo)(nil),               // 26: itx.registry.v1.ContextInfo
-	(*ExtendRequest)(nil),             // 27: itx.registry.v1.ExtendRequest
-	(*ExtendResponse)(nil),            // 28: itx.registry.v1.ExtendResponse
-	(*NarrowRequest)(nil),             // 29: itx.registry.v1.NarrowRequest
-	(*NarrowResponse)(nil),            // 30: itx.registry.v1.NarrowResponse
-	(*GateRequest)(nil),               // 31: itx.registry.v1.GateRequest
-	(*GateResponse)(nil),              // 32: itx.registry.v1.GateResponse
-	(*LiftGuardRequest)(nil),          // 33: itx.registry.v1.LiftGuardRequest
-	(*LiftGuardResponse)(nil),         // 34: itx.registry.v1.LiftGuardResponse
-	(*RunRequest)(nil),                // 35: itx.registry.v1.RunRequest
-	(*RunResponse)(nil),               // 36: itx.registry.v1.RunResponse
-	(*Log)(nil),                       // 37: itx.registry.v1.Log
-	(*GetRunRequest)(nil),             // 38: itx.registry.v1.GetRunRequest
-	(*WaitingFor)(nil),                // 39: itx.registry.v1.WaitingFor
-	(*GetRunResponse)(nil),            // 40: itx.registry.v1.GetRunResponse
-	(*InvokeConfinedRequest)(nil),     // 41: itx.registry.v1.InvokeConfinedRequest
-	(*InvokeConfinedResponse)(nil),    // 42: itx.registry.v1.InvokeConfinedResponse
-	(*RunConfinedRequest)(nil),        // 43: itx.registry.v1.RunConfinedRequest
-	(*RunConfinedResponse)(nil),       // 44: itx.registry.v1.RunConfinedResponse
-	(*AwaitConfinedRequest)(nil),      // 45: itx.registry.v1.AwaitConfinedRequest
-	(*AwaitConfinedResponse)(nil),     // 46: itx.registry.v1.AwaitConfinedResponse
-	(*WatchContextRequest)(nil),       // 47: itx.registry.v1.WatchContextRequest
-	(*WatchContextResponse)(nil),      // 48: itx.registry.v1.WatchContextResponse
-	(*Settings)(nil),                  // 49: itx.registry.v1.Settings
-	(*ConfigureRequest)(nil),          // 50: itx.registry.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),         // 51: itx.registry.v1.ConfigureResponse
-	(*DeleteObjectStateRequest)(nil),  // 52: itx.registry.v1.DeleteObjectStateRequest
-	(*DeleteObjectStateResponse)(nil), // 53: itx.registry.v1.DeleteObjectStateResponse
-	(*GetInfoRequest)(nil),            // 54: itx.registry.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),           // 55: itx.registry.v1.GetInfoResponse
-	(*GetContextRequest)(nil),         // 56: itx.registry.v1.GetContextRequest
-	(*GetContextResponse)(nil),        // 57: itx.registry.v1.GetContextResponse
-	(*ListContextsRequest)(nil),       // 58: itx.registry.v1.ListContextsRequest
-	(*ListContextsResponse)(nil),      // 59: itx.registry.v1.ListContextsResponse
-	(*DeleteContextRequest)(nil),      // 60: itx.registry.v1.DeleteContextRequest
-	(*DeleteContextResponse)(nil),     // 61: itx.registry.v1.DeleteContextResponse
-	(*Project)(nil),                   // 62: itx.registry.v1.Project
-	(*CreateProjectRequest)(nil),      // 63: itx.registry.v1.CreateProjectRequest
-	(*CreateProjectResponse)(nil),     // 64: itx.registry.v1.CreateProjectResponse
-	(*ListProjectsRequest)(nil),       // 65: itx.registry.v1.ListProjectsRequest
-	(*ListProjectsResponse)(nil),      // 66: itx.registry.v1.ListProjectsResponse
-	(*DeleteProjectRequest)(nil),      // 67: itx.registry.v1.DeleteProjectRequest
-	(*DeleteProjectResponse)(nil),     // 68: itx.registry.v1.DeleteProjectResponse
-	(*Member)(nil),                    // 69: itx.registry.v1.Member
-	(*timestamppb.Timestamp)(nil),     // 70: google.protobuf.Timestamp
-	(*SessionRequest)(nil),            // 71: itx.registry.v1.SessionRequest
-	(*EraseHistoryRequest)(nil),       // 72: itx.registry.v1.EraseHistoryRequest
-	(*ExposeRequest)(nil),             // 73: itx.registry.v1.ExposeRequest
-	(*UnexposeRequest)(nil),           // 74: itx.registry.v1.UnexposeRequest
-	(*ListExposuresRequest)(nil),      // 75: itx.registry.v1.ListExposuresRequest
-	(*ShareUrlRequest)(nil),           // 76: itx.registry.v1.ShareUrlRequest
-	(*GetUsageRequest)(nil),           // 77: itx.registry.v1.GetUsageRequest
-	(*CreateTokenRequest)(nil),        // 78: itx.registry.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),         // 79: itx.registry.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),        // 80: itx.registry.v1.RevokeTokenRequest
-	(*GetCallerRequest)(nil),          // 81: itx.registry.v1.GetCallerRequest
-	(*CreateSignInRequest)(nil),       // 82: itx.registry.v1.CreateSignInRequest
-	(*EndSignInsRequest)(nil),         // 83: itx.registry.v1.EndSignInsRequest
-	(*SessionResponse)(nil),           // 84: itx.registry.v1.SessionResponse
-	(*EraseHistoryResponse)(nil),      // 85: itx.registry.v1.EraseHistoryResponse
-	(*ExposeResponse)(nil),            // 86: itx.registry.v1.ExposeResponse
-	(*UnexposeResponse)(nil),          // 87: itx.registry.v1.UnexposeResponse
-	(*ListExposuresResponse)(nil),     // 88: itx.registry.v1.ListExposuresResponse
-	(*ShareUrlResponse)(nil),          // 89: itx.registry.v1.ShareUrlResponse
-	(*GetUsageResponse)(nil),          // 90: itx.registry.v1.GetUsageResponse
-	(*CreateTokenResponse)(nil),       // 91: itx.registry.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),        // 92: itx.registry.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),       // 93: itx.registry.v1.RevokeTokenResponse
-	(*GetCallerResponse)(nil),         // 94: itx.registry.v1.GetCallerResponse
-	(*CreateSignInResponse)(nil),      // 95: itx.registry.v1.CreateSignInResponse
-	(*EndSignInsResponse)(nil),        // 96: itx.registry.v1.EndSignInsResponse
+	(*ArgumentField)(nil),             // 21: itx.registry.v1.ArgumentField
+	(*Path)(nil),                      // 22: itx.registry.v1.Path
+	(*ProvideCapabilityRequest)(nil),  // 23: itx.registry.v1.ProvideCapabilityRequest
+	(*ProvideCapabilityResponse)(nil), // 24: itx.registry.v1.ProvideCapabilityResponse
+	(*RevokeCapabilityRequest)(nil),   // 25: itx.registry.v1.RevokeCapabilityRequest
+	(*RevokeCapabilityResponse)(nil),  // 26: itx.registry.v1.RevokeCapabilityResponse
+	(*ContextInfo)(nil),               // 27: itx.registry.v1.ContextInfo
+	(*ExtendRequest)(nil),             // 28: itx.registry.v1.ExtendRequest
+	(*ExtendResponse)(nil),            // 29: itx.registry.v1.ExtendResponse
+	(*NarrowRequest)(nil),             // 30: itx.registry.v1.NarrowRequest
+	(*NarrowResponse)(nil),            // 31: itx.registry.v1.NarrowResponse
+	(*GateRequest)(nil),               // 32: itx.registry.v1.GateRequest
+	(*GateResponse)(nil),              // 33: itx.registry.v1.GateResponse
+	(*LiftGuardRequest)(nil),          // 34: itx.registry.v1.LiftGuardRequest
+	(*LiftGuardResponse)(nil),         // 35: itx.registry.v1.LiftGuardResponse
+	(*RunRequest)(nil),                // 36: itx.registry.v1.RunRequest
+	(*RunResponse)(nil),               // 37: itx.registry.v1.RunResponse
+	(*Log)(nil),                       // 38: itx.registry.v1.Log
+	(*GetRunRequest)(nil),             // 39: itx.registry.v1.GetRunRequest
+	(*WaitingFor)(nil),                // 40: itx.registry.v1.WaitingFor
+	(*GetRunResponse)(nil),            // 41: itx.registry.v1.GetRunResponse
+	(*InvokeConfinedRequest)(nil),     // 42: itx.registry.v1.InvokeConfinedRequest
+	(*InvokeConfinedResponse)(nil),    // 43: itx.registry.v1.InvokeConfinedResponse
+	(*RunConfinedRequest)(nil),        // 44: itx.registry.v1.RunConfinedRequest
+	(*RunConfinedResponse)(nil),       // 45: itx.registry.v1.RunConfinedResponse
+	(*AwaitConfinedRequest)(nil),      // 46: itx.registry.v1.AwaitConfinedRequest
+	(*AwaitConfinedResponse)(nil),     // 47: itx.registry.v1.AwaitConfinedResponse
+	(*WatchContextRequest)(nil),       // 48: itx.registry.v1.WatchContextRequest
+	(*WatchContextResponse)(nil),      // 49: itx.registry.v1.WatchContextResponse
+	(*Settings)(nil),                  // 50: itx.registry.v1.Settings
+	(*ConfigureRequest)(nil),          // 51: itx.registry.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),         // 52: itx.registry.v1.ConfigureResponse
+	(*DeleteObjectStateRequest)(nil),  // 53: itx.registry.v1.DeleteObjectStateRequest
+	(*DeleteObjectStateResponse)(nil), // 54: itx.registry.v1.DeleteObjectStateResponse
+	(*GetInfoRequest)(nil),            // 55: itx.registry.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),           // 56: itx.registry.v1.GetInfoResponse
+	(*GetContextRequest)(nil),         // 57: itx.registry.v1.GetContextRequest
+	(*GetContextResponse)(nil),        // 58: itx.registry.v1.GetContextResponse
+	(*ListContextsRequest)(nil),       // 59: itx.registry.v1.ListContextsRequest
+	(*ListContextsResponse)(nil),      // 60: itx.registry.v1.ListContextsResponse
+	(*DeleteContextRequest)(nil),      // 61: itx.registry.v1.DeleteContextRequest
+	(*DeleteContextResponse)(nil),     // 62: itx.registry.v1.DeleteContextResponse
+	(*Project)(nil),                   // 63: itx.registry.v1.Project
+	(*CreateProjectRequest)(nil),      // 64: itx.registry.v1.CreateProjectRequest
+	(*CreateProjectResponse)(nil),     // 65: itx.registry.v1.CreateProjectResponse
+	(*ListProjectsRequest)(nil),       // 66: itx.registry.v1.ListProjectsRequest
+	(*ListProjectsResponse)(nil),      // 67: itx.registry.v1.ListProjectsResponse
+	(*DeleteProjectRequest)(nil),      // 68: itx.registry.v1.DeleteProjectRequest
+	(*DeleteProjectResponse)(nil),     // 69: itx.registry.v1.DeleteProjectResponse
+	(*Member)(nil),                    // 70: itx.registry.v1.Member
+	(*timestamppb.Timestamp)(nil),     // 71: google.protobuf.Timestamp
+	(*SessionRequest)(nil),            // 72: itx.registry.v1.SessionRequest
+	(*EraseHistoryRequest)(nil),       // 73: itx.registry.v1.EraseHistoryRequest
+	(*ExposeRequest)(nil),             // 74: itx.registry.v1.ExposeRequest
+	(*UnexposeRequest)(nil),           // 75: itx.registry.v1.UnexposeRequest
+	(*ListExposuresRequest)(nil),      // 76: itx.registry.v1.ListExposuresRequest
+	(*ShareUrlRequest)(nil),           // 77: itx.registry.v1.ShareUrlRequest
+	(*GetUsageRequest)(nil),           // 78: itx.registry.v1.GetUsageRequest
+	(*CreateTokenRequest)(nil),        // 79: itx.registry.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),         // 80: itx.registry.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),        // 81: itx.registry.v1.RevokeTokenRequest
+	(*GetCallerRequest)(nil),          // 82: itx.registry.v1.GetCallerRequest
+	(*CreateSignInRequest)(nil),       // 83: itx.registry.v1.CreateSignInRequest
+	(*EndSignInsRequest)(nil),         // 84: itx.registry.v1.EndSignInsRequest
+	(*SessionResponse)(nil),           // 85: itx.registry.v1.SessionResponse
+	(*EraseHistoryResponse)(nil),      // 86: itx.registry.v1.EraseHistoryResponse
+	(*ExposeResponse)(nil),            // 87: itx.registry.v1.ExposeResponse
+	(*UnexposeResponse)(nil),          // 88: itx.registry.v1.UnexposeResponse
+	(*ListExposuresResponse)(nil),     // 89: itx.registry.v1.ListExposuresResponse
+	(*ShareUrlResponse)(nil),          // 90: itx.registry.v1.ShareUrlResponse
+	(*GetUsageResponse)(nil),          // 91: itx.registry.v1.GetUsageResponse
+	(*CreateTokenResponse)(nil),       // 92: itx.registry.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),        // 93: itx.registry.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),       // 94: itx.registry.v1.RevokeTokenResponse
+	(*GetCallerResponse)(nil),         // 95: itx.registry.v1.GetCallerResponse
+	(*CreateSignInResponse)(nil),      // 96: itx.registry.v1.CreateSignInResponse
+	(*EndSignInsResponse)(nil),        // 97: itx.registry.v1.EndSignInsResponse
 }
 var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	4,  // 0: itx.registry.v1.DescribeResponse.capabilities:type_name -> itx.registry.v1.Entry
 	5,  // 1: itx.registry.v1.DescribeResponse.guards:type_name -> itx.registry.v1.Guard
-	21, // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
+	22, // 2: itx.registry.v1.Guard.allow:type_name -> itx.registry.v1.Path
 	6,  // 3: itx.registry.v1.Guard.limit:type_name -> itx.registry.v1.Limit
-	21, // 4: itx.registry.v1.Guard.after:type_name -> itx.registry.v1.Path
+	22, // 4: itx.registry.v1.Guard.after:type_name -> itx.registry.v1.Path
 	7,  // 5: itx.registry.v1.Guard.children:type_name -> itx.registry.v1.GateHistory
 	5,  // 6: itx.registry.v1.ListGuardsResponse.guards:type_name -> itx.registry.v1.Guard
-	21, // 7: itx.registry.v1.SetAllowRequest.allow:type_name -> itx.registry.v1.Path
+	22, // 7: itx.registry.v1.SetAllowRequest.allow:type_name -> itx.registry.v1.Path
 	16, // 8: itx.registry.v1.GetChainResponse.chain:type_name -> itx.registry.v1.Link
 	17, // 9: itx.registry.v1.Link.entries:type_name -> itx.registry.v1.LinkEntry
 	5,  // 10: itx.registry.v1.Link.guards:type_name -> itx.registry.v1.Guard
@@ -4876,117 +4997,118 @@ var file_itx_registry_v1_registry_proto_depIdxs = []int32{
 	18, // 12: itx.registry.v1.LinkEntry.shadowed_by:type_name -> itx.registry.v1.Answerer
 	18, // 13: itx.registry.v1.ExplainResponse.answerer:type_name -> itx.registry.v1.Answerer
 	5,  // 14: itx.registry.v1.ExplainResponse.gates:type_name -> itx.registry.v1.Guard
-	69, // 15: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
-	70, // 16: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
-	26, // 17: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
-	21, // 18: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
-	26, // 19: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
-	6,  // 20: itx.registry.v1.GateRequest.limit:type_name -> itx.registry.v1.Limit
-	21, // 21: itx.registry.v1.GateRequest.after:type_name -> itx.registry.v1.Path
-	37, // 22: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
-	70, // 23: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
-	37, // 24: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
-	39, // 25: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
-	70, // 26: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
-	70, // 27: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
-	40, // 28: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	40, // 29: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
-	49, // 30: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
-	49, // 31: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
-	62, // 32: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
-	49, // 33: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
-	26, // 34: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
-	26, // 35: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
-	70, // 36: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
-	62, // 37: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
-	62, // 38: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
-	0,  // 39: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
-	2,  // 40: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
-	14, // 41: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
-	19, // 42: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
-	22, // 43: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
-	24, // 44: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
-	27, // 45: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
-	29, // 46: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
-	31, // 47: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
-	33, // 48: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
-	8,  // 49: itx.registry.v1.RegistryService.ListGuards:input_type -> itx.registry.v1.ListGuardsRequest
-	10, // 50: itx.registry.v1.RegistryService.ResetGuard:input_type -> itx.registry.v1.ResetGuardRequest
-	12, // 51: itx.registry.v1.RegistryService.SetAllow:input_type -> itx.registry.v1.SetAllowRequest
-	35, // 52: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
-	71, // 53: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
-	38, // 54: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
-	41, // 55: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
-	43, // 56: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
-	45, // 57: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
-	47, // 58: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
-	50, // 59: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
-	72, // 60: itx.registry.v1.RegistryService.EraseHistory:input_type -> itx.registry.v1.EraseHistoryRequest
-	52, // 61: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
-	73, // 62: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
-	74, // 63: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
-	75, // 64: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
-	76, // 65: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
-	54, // 66: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
-	77, // 67: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
-	56, // 68: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
-	58, // 69: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
-	60, // 70: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
-	78, // 71: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
-	79, // 72: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
-	80, // 73: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
-	81, // 74: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
-	82, // 75: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
-	83, // 76: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
-	63, // 77: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
-	65, // 78: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
-	67, // 79: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
-	1,  // 80: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
-	3,  // 81: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
-	15, // 82: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
-	20, // 83: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
-	23, // 84: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
-	25, // 85: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
-	28, // 86: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
-	30, // 87: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
-	32, // 88: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
-	34, // 89: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
-	9,  // 90: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
-	11, // 91: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
-	13, // 92: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
-	36, // 93: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
-	84, // 94: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
-	40, // 95: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
-	42, // 96: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
-	44, // 97: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
-	46, // 98: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
-	48, // 99: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
-	51, // 100: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
-	85, // 101: itx.registry.v1.RegistryService.EraseHistory:output_type -> itx.registry.v1.EraseHistoryResponse
-	53, // 102: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
-	86, // 103: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
-	87, // 104: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
-	88, // 105: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
-	89, // 106: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
-	55, // 107: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
-	90, // 108: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
-	57, // 109: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
-	59, // 110: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
-	61, // 111: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
-	91, // 112: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
-	92, // 113: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
-	93, // 114: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
-	94, // 115: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
-	95, // 116: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
-	96, // 117: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
-	64, // 118: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
-	66, // 119: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
-	68, // 120: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
-	80, // [80:121] is the sub-list for method output_type
-	39, // [39:80] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	21, // 15: itx.registry.v1.ExplainResponse.fields:type_name -> itx.registry.v1.ArgumentField
+	70, // 16: itx.registry.v1.ProvideCapabilityRequest.members:type_name -> itx.registry.v1.Member
+	71, // 17: itx.registry.v1.ContextInfo.created_at:type_name -> google.protobuf.Timestamp
+	27, // 18: itx.registry.v1.ExtendResponse.context:type_name -> itx.registry.v1.ContextInfo
+	22, // 19: itx.registry.v1.NarrowRequest.allow:type_name -> itx.registry.v1.Path
+	27, // 20: itx.registry.v1.NarrowResponse.context:type_name -> itx.registry.v1.ContextInfo
+	6,  // 21: itx.registry.v1.GateRequest.limit:type_name -> itx.registry.v1.Limit
+	22, // 22: itx.registry.v1.GateRequest.after:type_name -> itx.registry.v1.Path
+	38, // 23: itx.registry.v1.RunResponse.logs:type_name -> itx.registry.v1.Log
+	71, // 24: itx.registry.v1.WaitingFor.until:type_name -> google.protobuf.Timestamp
+	38, // 25: itx.registry.v1.GetRunResponse.logs:type_name -> itx.registry.v1.Log
+	40, // 26: itx.registry.v1.GetRunResponse.waiting_for:type_name -> itx.registry.v1.WaitingFor
+	71, // 27: itx.registry.v1.GetRunResponse.created_at:type_name -> google.protobuf.Timestamp
+	71, // 28: itx.registry.v1.GetRunResponse.settled_at:type_name -> google.protobuf.Timestamp
+	41, // 29: itx.registry.v1.RunConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	41, // 30: itx.registry.v1.AwaitConfinedResponse.run:type_name -> itx.registry.v1.GetRunResponse
+	50, // 31: itx.registry.v1.ConfigureRequest.settings:type_name -> itx.registry.v1.Settings
+	50, // 32: itx.registry.v1.ConfigureResponse.settings:type_name -> itx.registry.v1.Settings
+	63, // 33: itx.registry.v1.GetInfoResponse.project:type_name -> itx.registry.v1.Project
+	50, // 34: itx.registry.v1.GetInfoResponse.settings:type_name -> itx.registry.v1.Settings
+	27, // 35: itx.registry.v1.GetContextResponse.context:type_name -> itx.registry.v1.ContextInfo
+	27, // 36: itx.registry.v1.ListContextsResponse.contexts:type_name -> itx.registry.v1.ContextInfo
+	71, // 37: itx.registry.v1.Project.created_at:type_name -> google.protobuf.Timestamp
+	63, // 38: itx.registry.v1.CreateProjectResponse.project:type_name -> itx.registry.v1.Project
+	63, // 39: itx.registry.v1.ListProjectsResponse.projects:type_name -> itx.registry.v1.Project
+	0,  // 40: itx.registry.v1.RegistryService.Invoke:input_type -> itx.registry.v1.InvokeRequest
+	2,  // 41: itx.registry.v1.RegistryService.Describe:input_type -> itx.registry.v1.DescribeRequest
+	14, // 42: itx.registry.v1.RegistryService.GetChain:input_type -> itx.registry.v1.GetChainRequest
+	19, // 43: itx.registry.v1.RegistryService.Explain:input_type -> itx.registry.v1.ExplainRequest
+	23, // 44: itx.registry.v1.RegistryService.ProvideCapability:input_type -> itx.registry.v1.ProvideCapabilityRequest
+	25, // 45: itx.registry.v1.RegistryService.RevokeCapability:input_type -> itx.registry.v1.RevokeCapabilityRequest
+	28, // 46: itx.registry.v1.RegistryService.Extend:input_type -> itx.registry.v1.ExtendRequest
+	30, // 47: itx.registry.v1.RegistryService.Narrow:input_type -> itx.registry.v1.NarrowRequest
+	32, // 48: itx.registry.v1.RegistryService.Gate:input_type -> itx.registry.v1.GateRequest
+	34, // 49: itx.registry.v1.RegistryService.LiftGuard:input_type -> itx.registry.v1.LiftGuardRequest
+	8,  // 50: itx.registry.v1.RegistryService.ListGuards:input_type -> itx.registry.v1.ListGuardsRequest
+	10, // 51: itx.registry.v1.RegistryService.ResetGuard:input_type -> itx.registry.v1.ResetGuardRequest
+	12, // 52: itx.registry.v1.RegistryService.SetAllow:input_type -> itx.registry.v1.SetAllowRequest
+	36, // 53: itx.registry.v1.RegistryService.Run:input_type -> itx.registry.v1.RunRequest
+	72, // 54: itx.registry.v1.RegistryService.Session:input_type -> itx.registry.v1.SessionRequest
+	39, // 55: itx.registry.v1.RegistryService.GetRun:input_type -> itx.registry.v1.GetRunRequest
+	42, // 56: itx.registry.v1.RegistryService.InvokeConfined:input_type -> itx.registry.v1.InvokeConfinedRequest
+	44, // 57: itx.registry.v1.RegistryService.RunConfined:input_type -> itx.registry.v1.RunConfinedRequest
+	46, // 58: itx.registry.v1.RegistryService.AwaitConfined:input_type -> itx.registry.v1.AwaitConfinedRequest
+	48, // 59: itx.registry.v1.RegistryService.WatchContext:input_type -> itx.registry.v1.WatchContextRequest
+	51, // 60: itx.registry.v1.RegistryService.Configure:input_type -> itx.registry.v1.ConfigureRequest
+	73, // 61: itx.registry.v1.RegistryService.EraseHistory:input_type -> itx.registry.v1.EraseHistoryRequest
+	53, // 62: itx.registry.v1.RegistryService.DeleteObjectState:input_type -> itx.registry.v1.DeleteObjectStateRequest
+	74, // 63: itx.registry.v1.RegistryService.Expose:input_type -> itx.registry.v1.ExposeRequest
+	75, // 64: itx.registry.v1.RegistryService.Unexpose:input_type -> itx.registry.v1.UnexposeRequest
+	76, // 65: itx.registry.v1.RegistryService.ListExposures:input_type -> itx.registry.v1.ListExposuresRequest
+	77, // 66: itx.registry.v1.RegistryService.ShareUrl:input_type -> itx.registry.v1.ShareUrlRequest
+	55, // 67: itx.registry.v1.RegistryService.GetInfo:input_type -> itx.registry.v1.GetInfoRequest
+	78, // 68: itx.registry.v1.RegistryService.GetUsage:input_type -> itx.registry.v1.GetUsageRequest
+	57, // 69: itx.registry.v1.RegistryService.GetContext:input_type -> itx.registry.v1.GetContextRequest
+	59, // 70: itx.registry.v1.RegistryService.ListContexts:input_type -> itx.registry.v1.ListContextsRequest
+	61, // 71: itx.registry.v1.RegistryService.DeleteContext:input_type -> itx.registry.v1.DeleteContextRequest
+	79, // 72: itx.registry.v1.RegistryService.CreateToken:input_type -> itx.registry.v1.CreateTokenRequest
+	80, // 73: itx.registry.v1.RegistryService.ListTokens:input_type -> itx.registry.v1.ListTokensRequest
+	81, // 74: itx.registry.v1.RegistryService.RevokeToken:input_type -> itx.registry.v1.RevokeTokenRequest
+	82, // 75: itx.registry.v1.RegistryService.GetCaller:input_type -> itx.registry.v1.GetCallerRequest
+	83, // 76: itx.registry.v1.RegistryService.CreateSignIn:input_type -> itx.registry.v1.CreateSignInRequest
+	84, // 77: itx.registry.v1.RegistryService.EndSignIns:input_type -> itx.registry.v1.EndSignInsRequest
+	64, // 78: itx.registry.v1.RegistryService.CreateProject:input_type -> itx.registry.v1.CreateProjectRequest
+	66, // 79: itx.registry.v1.RegistryService.ListProjects:input_type -> itx.registry.v1.ListProjectsRequest
+	68, // 80: itx.registry.v1.RegistryService.DeleteProject:input_type -> itx.registry.v1.DeleteProjectRequest
+	1,  // 81: itx.registry.v1.RegistryService.Invoke:output_type -> itx.registry.v1.InvokeResponse
+	3,  // 82: itx.registry.v1.RegistryService.Describe:output_type -> itx.registry.v1.DescribeResponse
+	15, // 83: itx.registry.v1.RegistryService.GetChain:output_type -> itx.registry.v1.GetChainResponse
+	20, // 84: itx.registry.v1.RegistryService.Explain:output_type -> itx.registry.v1.ExplainResponse
+	24, // 85: itx.registry.v1.RegistryService.ProvideCapability:output_type -> itx.registry.v1.ProvideCapabilityResponse
+	26, // 86: itx.registry.v1.RegistryService.RevokeCapability:output_type -> itx.registry.v1.RevokeCapabilityResponse
+	29, // 87: itx.registry.v1.RegistryService.Extend:output_type -> itx.registry.v1.ExtendResponse
+	31, // 88: itx.registry.v1.RegistryService.Narrow:output_type -> itx.registry.v1.NarrowResponse
+	33, // 89: itx.registry.v1.RegistryService.Gate:output_type -> itx.registry.v1.GateResponse
+	35, // 90: itx.registry.v1.RegistryService.LiftGuard:output_type -> itx.registry.v1.LiftGuardResponse
+	9,  // 91: itx.registry.v1.RegistryService.ListGuards:output_type -> itx.registry.v1.ListGuardsResponse
+	11, // 92: itx.registry.v1.RegistryService.ResetGuard:output_type -> itx.registry.v1.ResetGuardResponse
+	13, // 93: itx.registry.v1.RegistryService.SetAllow:output_type -> itx.registry.v1.SetAllowResponse
+	37, // 94: itx.registry.v1.RegistryService.Run:output_type -> itx.registry.v1.RunResponse
+	85, // 95: itx.registry.v1.RegistryService.Session:output_type -> itx.registry.v1.SessionResponse
+	41, // 96: itx.registry.v1.RegistryService.GetRun:output_type -> itx.registry.v1.GetRunResponse
+	43, // 97: itx.registry.v1.RegistryService.InvokeConfined:output_type -> itx.registry.v1.InvokeConfinedResponse
+	45, // 98: itx.registry.v1.RegistryService.RunConfined:output_type -> itx.registry.v1.RunConfinedResponse
+	47, // 99: itx.registry.v1.RegistryService.AwaitConfined:output_type -> itx.registry.v1.AwaitConfinedResponse
+	49, // 100: itx.registry.v1.RegistryService.WatchContext:output_type -> itx.registry.v1.WatchContextResponse
+	52, // 101: itx.registry.v1.RegistryService.Configure:output_type -> itx.registry.v1.ConfigureResponse
+	86, // 102: itx.registry.v1.RegistryService.EraseHistory:output_type -> itx.registry.v1.EraseHistoryResponse
+	54, // 103: itx.registry.v1.RegistryService.DeleteObjectState:output_type -> itx.registry.v1.DeleteObjectStateResponse
+	87, // 104: itx.registry.v1.RegistryService.Expose:output_type -> itx.registry.v1.ExposeResponse
+	88, // 105: itx.registry.v1.RegistryService.Unexpose:output_type -> itx.registry.v1.UnexposeResponse
+	89, // 106: itx.registry.v1.RegistryService.ListExposures:output_type -> itx.registry.v1.ListExposuresResponse
+	90, // 107: itx.registry.v1.RegistryService.ShareUrl:output_type -> itx.registry.v1.ShareUrlResponse
+	56, // 108: itx.registry.v1.RegistryService.GetInfo:output_type -> itx.registry.v1.GetInfoResponse
+	91, // 109: itx.registry.v1.RegistryService.GetUsage:output_type -> itx.registry.v1.GetUsageResponse
+	58, // 110: itx.registry.v1.RegistryService.GetContext:output_type -> itx.registry.v1.GetContextResponse
+	60, // 111: itx.registry.v1.RegistryService.ListContexts:output_type -> itx.registry.v1.ListContextsResponse
+	62, // 112: itx.registry.v1.RegistryService.DeleteContext:output_type -> itx.registry.v1.DeleteContextResponse
+	92, // 113: itx.registry.v1.RegistryService.CreateToken:output_type -> itx.registry.v1.CreateTokenResponse
+	93, // 114: itx.registry.v1.RegistryService.ListTokens:output_type -> itx.registry.v1.ListTokensResponse
+	94, // 115: itx.registry.v1.RegistryService.RevokeToken:output_type -> itx.registry.v1.RevokeTokenResponse
+	95, // 116: itx.registry.v1.RegistryService.GetCaller:output_type -> itx.registry.v1.GetCallerResponse
+	96, // 117: itx.registry.v1.RegistryService.CreateSignIn:output_type -> itx.registry.v1.CreateSignInResponse
+	97, // 118: itx.registry.v1.RegistryService.EndSignIns:output_type -> itx.registry.v1.EndSignInsResponse
+	65, // 119: itx.registry.v1.RegistryService.CreateProject:output_type -> itx.registry.v1.CreateProjectResponse
+	67, // 120: itx.registry.v1.RegistryService.ListProjects:output_type -> itx.registry.v1.ListProjectsResponse
+	69, // 121: itx.registry.v1.RegistryService.DeleteProject:output_type -> itx.registry.v1.DeleteProjectResponse
+	81, // [81:122] is the sub-list for method output_type
+	40, // [40:81] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_itx_registry_v1_registry_proto_init() }
@@ -5004,14 +5126,14 @@ func file_itx_registry_v1_registry_proto_init() {
 	file_itx_registry_v1_registry_proto_msgTypes[4].OneofWrappers = []any{}
 	file_itx_registry_v1_registry_proto_msgTypes[5].OneofWrappers = []any{}
 	file_itx_registry_v1_registry_proto_msgTypes[7].OneofWrappers = []any{}
-	file_itx_registry_v1_registry_proto_msgTypes[49].OneofWrappers = []any{}
+	file_itx_registry_v1_registry_proto_msgTypes[50].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_registry_v1_registry_proto_rawDesc), len(file_itx_registry_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   69,
+			NumMessages:   70,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
