@@ -28,8 +28,7 @@ import (
 
 func TestACustomerConnectsAnAccountInABrowser(t *testing.T) {
 	eachShape(t, func(t *testing.T, p *Project) {
-		repoPath(t, "e2e/console/node_modules")
-		nodeTests(t, p, "e2e/console/accounts.test.js", "ITX_TEST_ISSUER="+nodeServer(t, "e2e/tools/signin-provider.js"), "ITX_TEST_BROWSER="+os.Getenv("ITX_TEST_BROWSER"))
+		browse(t, p, "accounts.test.js", "ITX_TEST_ISSUER="+nodeServer(t, "e2e/tools/signin-provider.js"))
 	})
 }
 

@@ -132,26 +132,36 @@ export async function answer(page, fields, verb) {
   await eventually(async () => assert.ok(!(await button.evaluate(waits))));
 }
 
-/** Lets the next write to a URL reach the server, and loses its reply. */
-export function loseReply(page, url) {
-  let lost = false;
-  return page.route(url, async (route) => {
-    if (lost || route.request().method() === "GET") return route.fallback();
-    lost = true;
-    await route.fetch({ headers: { ...(await route.request().allHeaders()), "sec-fetch-site": "same-origin" } });
-    await route.abort("connectionreset");
+function routeNextWrite(page, url, handle) {
+  let handled = false;
+  return page.route(url, (route) => {
+    if (handled || route.request().method() === "GET") return route.fallback();
+    handled = true;
+    return handle(route);
   });
 }
 
-/** Keeps the next request to a URL from the server. `sent` resolves to a function that lets it go on. */
-export async function holdRequest(page, url) {
+/** Lets the next write to a URL reach the server, and loses its reply. */
+export const loseReply = (page, url) =>
+  routeNextWrite(page, url, async (route) => {
+    await route.fetch({ headers: { ...(await route.request().allHeaders()), "sec-fetch-site": "same-origin" } });
+    await route.abort("connectionreset");
+  });
+
+async function hold(routeNext) {
   let arrived;
   const sent = new Promise((resolve) => {
     arrived = resolve;
   });
-  await page.route(url, (route) => arrived(() => route.continue()), { times: 1 });
+  await routeNext((route) => arrived(() => route.continue()));
   return { sent };
 }
+
+/** Keeps the next request to a URL from the server. `sent` resolves to a function that lets it go on. */
+export const holdRequest = (page, url) => hold((handle) => page.route(url, handle, { times: 1 }));
+
+/** Is [holdRequest] for a URL that the page also reads. */
+export const holdWrite = (page, url) => hold((handle) => routeNextWrite(page, url, handle));
 
 let screenshots = 0;
 

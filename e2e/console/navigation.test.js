@@ -11,7 +11,7 @@ test("the keyboard and a phone's menu reach every page, and each empty one says 
     Streams: "Choose a stream",
     REPL: "Try something",
     Secrets: "No secrets yet",
-    Rules: "Every request is allowed",
+    Rules: "No rules yet",
     Tokens: "Make a token",
     Usage: /No calls in this time|Mean time/,
     Projects: project.id,

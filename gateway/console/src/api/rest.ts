@@ -1,5 +1,5 @@
 import type { ItxError } from "itx";
-import { itxError } from "itx/src/errors.js";
+import { hasCode, itxError } from "itx/src/errors.js";
 import { Store } from "../ui/store.ts";
 import { parse, stringify } from "./json.ts";
 import { sessionKey } from "./session.ts";
@@ -63,6 +63,11 @@ export const post = <T>(path: string, body: object, signal?: AbortSignal) =>
   call<T>(path, { method: "POST", body: stringify(body), signal });
 
 export const remove = (path: string, signal?: AbortSignal) => send(path, { method: "DELETE", signal });
+
+/** Catches the error of removing what has gone already, as when the reply to the first try was lost. */
+export function ignoreGone(error: unknown) {
+  if (!hasCode(error, "NOT_FOUND")) throw error;
+}
 
 /** The most items of a list that the console shows. */
 export const MOST = 10_000;

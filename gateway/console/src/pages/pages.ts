@@ -1,5 +1,6 @@
 import type { Caller, Place } from "../place.ts";
 import type { IconName } from "../ui/icons.ts";
+import { accountsPage } from "./accounts.ts";
 import { agentsPage } from "./agents.ts";
 import { approvalsPage } from "./approvals.ts";
 import { budgetsPage } from "./budgets.ts";
@@ -26,6 +27,7 @@ const PAGES: Page[] = [
   { name: "streams", title: "Streams", draw: streamsPage },
   { name: "repl", title: "REPL", draw: replPage },
   { name: "secrets", title: "Secrets", draw: secretsPage },
+  { name: "accounts", title: "Accounts", draw: accountsPage },
   { name: "rules", title: "Rules", draw: rulesPage },
   { name: "tokens", title: "Tokens", draw: tokensPage },
   { name: "budgets", title: "Budgets", draw: budgetsPage },

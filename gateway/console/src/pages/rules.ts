@@ -1,9 +1,12 @@
 import type { Rule } from "itx";
-import { get, post } from "../api/rest.ts";
+import { holdFields, holdOf } from "../contexts/hold.ts";
 import type { Place } from "../place.ts";
+import { changeRules, deleting, moving, readRules, saving } from "../rules/edits.ts";
+import { eclipsing } from "../rules/order.ts";
 import { mono } from "../ui/code.ts";
-import { ask, confirmFirst } from "../ui/dialog.ts";
-import type { Child } from "../ui/dom.ts";
+import { confirmDestroy } from "../ui/destroy.ts";
+import { ask } from "../ui/dialog.ts";
+import { type Child, el } from "../ui/dom.ts";
 import { duration, words } from "../ui/format.ts";
 import { acting, addButton, badge, empty, iconButton, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
@@ -20,88 +23,108 @@ export const describeMatch = ({ hosts, methods, pathPrefix, secrets }: Rule["mat
   secrets && [" with ", anyOf(secrets)],
 ];
 
-export const HOLD_MINUTES = { label: "Minutes to wait for a decision", kind: "number", placeholder: "1440" } as const;
+interface Row {
+  rule: Rule;
+  position: number;
+  /** The keys of its neighbours, and of the rule that keeps it from being reached. */
+  previous?: string;
+  next?: string;
+  eclipsedBy?: string;
+}
 
-export const msOfMinutes = (text: string) => (text ? Math.round(Number(text) * 60_000) : undefined);
+const editRule = (url: string, rule: Rule | undefined, done: () => void) =>
+  ask(rule ? `Edit the rule ${rule.key}` : "Add a rule", "A request must meet every field that you fill in.", {
+    fields: {
+      key: { label: "Name", required: true, placeholder: "refunds", value: rule?.key },
+      verdict: {
+        label: "Verdict",
+        options: { hold: "Hold for approval", deny: "Deny", allow: "Allow" },
+        value: rule?.verdict,
+      },
+      hosts: { label: "Hosts", placeholder: "api.stripe.com, *.example.com", value: rule?.match.hosts?.join(", ") },
+      methods: { label: "Methods", placeholder: "POST, DELETE", value: rule?.match.methods?.join(", ") },
+      pathPrefix: { label: "Path prefix", placeholder: "/v1/refunds", value: rule?.match.pathPrefix },
+      secrets: {
+        label: "Secrets that it names",
+        placeholder: "/secrets/stripe",
+        value: rule?.match.secrets?.join(", "),
+      },
+      ...holdFields(rule),
+      idempotencyHeader: {
+        section: "More",
+        label: "Idempotency header",
+        placeholder: "Idempotency-Key",
+        hint: "A resumed run may repeat a request that has this header.",
+        value: rule?.idempotencyHeader,
+      },
+    },
+    verb: "Save",
+    submit(values, { signal }) {
+      const { key, verdict, hosts, methods, pathPrefix, secrets, idempotencyHeader } = values;
+      const match = { hosts: words(hosts), methods: words(methods), pathPrefix, secrets: words(secrets) };
+      const saved = { key, verdict, match, idempotencyHeader, ...holdOf(values) } as Rule;
+      return changeRules(url, saving(saved, rule), signal).finally(done);
+    },
+  });
+
+const deleteRule = (url: string, { rule, eclipsedBy }: Row, done: () => void) =>
+  confirmDestroy({
+    verb: "Delete",
+    kind: "rule",
+    name: rule.key,
+    about: [
+      [verdictBadge(rule.verdict), " for ", describeMatch(rule.match), ". "],
+      eclipsedBy ? "No request reaches it now." : "They will be judged by the rules after it, or by none.",
+    ],
+    submit: ({ signal }) => changeRules(url, deleting(rule), signal).finally(done),
+  });
 
 export function rulesPage({ url, signal }: Place) {
-  const read = async () => (await get<{ rules: Rule[] }>(`${url}/rules`)).rules;
-
-  /** Changes the list as it is now, so that what another person has saved meanwhile stays. */
-  async function change(key: string | undefined, edit: (rules: Rule[], index: number) => unknown) {
-    const rules = await read();
-    const index = rules.findIndex((rule) => rule.key === key);
-    if (key !== undefined && index < 0) throw new Error(`The rule ${key} has been removed meanwhile.`);
-    edit(rules, index);
-    await post(`${url}/rules`, { rules });
-    refresh();
+  function moveButton(way: "up" | "down", key: string, neighbour = "") {
+    const edit = moving(key, way === "up" ? "before" : "after", neighbour);
+    const move = acting(() => changeRules(url, edit).finally(refresh));
+    const button = iconButton(way, `Move ${key} ${way}`, move);
+    button.disabled = !neighbour;
+    return button;
   }
 
-  const edit = (rule?: Rule) =>
-    ask(rule ? "Edit the rule" : "Add a rule", "A request must meet every field that you fill in.", {
-      fields: {
-        key: { label: "Name", required: true, placeholder: "refunds", value: rule?.key },
-        verdict: {
-          label: "Verdict",
-          options: { hold: "Hold for approval", deny: "Deny", allow: "Allow" },
-          value: rule?.verdict,
-        },
-        hosts: { label: "Hosts", placeholder: "api.stripe.com, *.example.com", value: rule?.match.hosts?.join(", ") },
-        methods: { label: "Methods", placeholder: "POST, DELETE", value: rule?.match.methods?.join(", ") },
-        pathPrefix: { label: "Path prefix", placeholder: "/v1/refunds", value: rule?.match.pathPrefix },
-        secrets: {
-          label: "Secrets that it names",
-          placeholder: "/secrets/stripe",
-          value: rule?.match.secrets?.join(", "),
-        },
-        minutes: { ...HOLD_MINUTES, value: rule?.timeoutMs ? String(rule.timeoutMs / 60_000) : undefined },
-      },
-      verb: "Save",
-      submit({ key, verdict, hosts, methods, pathPrefix, secrets, minutes }) {
-        const match = { hosts: words(hosts), methods: words(methods), pathPrefix, secrets: words(secrets) };
-        const saved = { key, verdict, match, timeoutMs: verdict === "hold" ? msOfMinutes(minutes) : undefined } as Rule;
-        // A new rule goes before one for every request, after which it would never be reached.
-        const place = (rules: Rule[]) =>
-          [...rules, { match: {} }].findIndex(({ match }) => Object.keys(match).length === 0);
-        return change(rule?.key, (rules, index) =>
-          rule ? rules.splice(index, 1, saved) : rules.splice(place(rules), 0, saved),
-        );
-      },
-    });
-
-  const move = (key: string, by: number) =>
-    acting(() => change(key, (rules, index) => rules.splice(Math.max(0, index + by), 0, ...rules.splice(index, 1))));
-
-  function drop(key: string) {
-    const about = ["The requests that ", mono(key), " matches will be judged by the rules after it, and else allowed."];
-    confirmFirst("Delete the rule?", about, "Delete", () => change(key, (rules, index) => rules.splice(index, 1)));
-  }
-
-  const { element, refresh } = liveTable<Rule & { position: number }>(signal, {
-    read: async () => (await read()).map((rule, i) => ({ ...rule, position: i + 1 })),
-    keyOf: ({ key }) => key,
+  const { element, refresh } = liveTable<Row>(signal, {
+    read: async () =>
+      (await readRules(url)).rules.map((rule, i, rules) => ({
+        rule,
+        position: i + 1,
+        previous: rules[i - 1]?.key,
+        next: rules[i + 1]?.key,
+        eclipsedBy: eclipsing(rules, i)?.key,
+      })),
+    keyOf: ({ rule }) => rule.key,
     columns: {
       Order: ({ position }) => muted(position),
-      Name: ({ key }) => strong(key),
-      Verdict: ({ verdict, timeoutMs }) => [
+      Name: ({ rule }) => strong(rule.key),
+      Verdict: ({ rule: { verdict, timeoutMs, approvers } }) => [
         verdictBadge(verdict),
         timeoutMs ? muted(` for ${duration(timeoutMs)}`) : null,
+        approvers && el("p.hint", `Decided by ${approvers.join(" or ")}`),
       ],
-      Matches: ({ match }) => describeMatch(match),
-      Actions: (rule) => [
-        iconButton("up", `Move ${rule.key} up`, move(rule.key, -1)),
-        iconButton("down", `Move ${rule.key} down`, move(rule.key, 1)),
-        quietButton("Edit", () => edit(rule)),
-        quietButton("Delete", () => drop(rule.key)),
+      Matches: ({ rule, eclipsedBy }) => [
+        describeMatch(rule.match),
+        eclipsedBy && el("p.problem", "Never reached: ", strong(eclipsedBy), " comes first, and matches all of these."),
+      ],
+      Actions: (row): Child => [
+        moveButton("up", row.rule.key, row.previous),
+        moveButton("down", row.rule.key, row.next),
+        quietButton("Edit", () => editRule(url, row.rule, refresh)),
+        quietButton("Delete", () => deleteRule(url, row, refresh)),
       ],
     },
     whenEmpty: empty(
       "rules",
-      "Every request is allowed",
-      "Add a rule that holds the risky ones for approval. To confine the project, allow what it needs and deny the rest.",
+      "No rules yet",
+      "Add a rule that holds the risky requests for approval. To confine the project, allow what it needs and deny the rest.",
     ),
   });
-  const add = addButton("Add a rule", () => edit());
-  const about = "The first rule that matches an outgoing request decides. One that matches none is allowed.";
+  const add = addButton("Add a rule", () => editRule(url, undefined, refresh));
+  const about =
+    "The first rule that matches a request decides. If none does, a member's goes, and confined code asks first.";
   return page("Rules", about, add, element);
 }

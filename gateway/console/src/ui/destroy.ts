@@ -50,6 +50,9 @@ export async function confirmDestroy({ submit, ...loss }: Loss & { submit: Destr
   opening = false;
 }
 
+/** What a question about replacing adds if the form is sent again after a lost reply. */
+export const MAY_BE_YOURS = "It may be the one that you just sent, whose reply was lost.";
+
 /** Asks from within a form's `submit`. If the answer is no, it throws, and the form stays as it is, with no error. */
 export async function confirmReplace(loss: Omit<Loss, "verb">) {
   let agreed = false;

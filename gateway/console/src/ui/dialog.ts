@@ -13,12 +13,14 @@ export interface Field {
   kind?: "lines" | "secret" | "number" | "file";
   /** Makes it a choice, of values and their labels. */
   options?: Record<string, string>;
+  /** The heading under which it is folded away, with the others that have it, unless one of them has a value. */
+  section?: string;
 }
 
 /** The attributes of a field whose text the browser must not complete or correct. */
 export const VERBATIM = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
 
-type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
+export type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
 
 function controlOf({ kind, options, required, placeholder, value }: Field): Control {
   const common = { id: newId(), required, placeholder, ...VERBATIM };
@@ -63,6 +65,8 @@ export interface Submission<Name extends string> {
   changed: Partial<Record<Name, string>>;
   /** An idempotency key. It stays the same while the same values are sent again. */
   key: string;
+  /** The same values were sent before and got no reply, so this may have been done already. */
+  resent: boolean;
   /** Aborts on Cancel. Every request of `submit` takes it. */
   signal: AbortSignal;
 }
@@ -76,27 +80,37 @@ interface Form<Name extends string> {
   fields?: Record<Name, Field>;
   verb: string;
   danger?: boolean;
+  /** Is given the fields' controls before they are shown, so that one can follow another. */
+  wire?(controls: Record<Name, Control>): void;
   /** If it throws, the form stays as it is, with the error. */
   submit(values: Record<Name, string>, submission: Submission<Name>): Promise<unknown>;
 }
 
 export function form<Name extends string>(
-  { preface, fields, verb, danger, submit }: Form<Name>,
+  { preface, fields, verb, danger, wire, submit }: Form<Name>,
   otherButton?: Child,
   signal = new AbortController().signal,
 ) {
   const controls = new Map<string, Control>();
-  const rows = Object.entries<Field>(fields ?? {}).map(([name, field]) => {
+  function rowOf([name, field]: [string, Field]) {
     const control = controlOf(field);
     controls.set(name, control);
     const hint = field.hint && h("p.hint", { id: newId() }, field.hint);
     if (hint) control.setAttribute("aria-describedby", hint.id);
     return el("div.field", h("label", { for: control.id }, field.label), control, hint);
+  }
+  const sections = Map.groupBy(Object.entries<Field>(fields ?? {}), ([, { section }]) => section);
+  const rows = [...sections].map(([title, members]) => {
+    if (!title) return members.map(rowOf);
+    const open = members.some(([, { value }]) => value);
+    return h("details.section", { open }, el("summary", title), el("div.items", members.map(rowOf)));
   });
+  wire?.(Object.fromEntries(controls) as Record<Name, Control>);
   const opened = new Map([...controls].map(([name, { value }]) => [name, value]));
   const problem = h("div.contents");
   const button = h(danger ? "button.danger" : "button.primary", { type: "submit" }, verb);
   let attempt: Attempt | undefined;
+  let lost: Attempt | undefined;
   async function onsubmit(event: Event) {
     event.preventDefault();
     if (button.ariaDisabled) return;
@@ -107,9 +121,10 @@ export function form<Name extends string>(
       const changed = Object.fromEntries(values.filter(([name]) => controls.get(name)?.value !== opened.get(name)));
       attempt = attemptAt(JSON.stringify(values), attempt);
       signal.throwIfAborted();
-      await submit(Object.fromEntries(values), { changed, key: attempt.key, signal });
+      await submit(Object.fromEntries(values), { changed, key: attempt.key, resent: attempt === lost, signal });
       attempt = undefined;
     } catch (error) {
+      if (isTransient(error)) lost = attempt;
       if (!(error instanceof Declined)) fill(problem, failure(error));
     }
     button.ariaDisabled = null;

@@ -39,3 +39,6 @@ export const clip = (text: string, length: number) => (text.length > length ? `$
 
 /** Returns the items of a text that has commas or white space between them. */
 export const words = (text: string) => text.split(/[\s,]+/).filter(Boolean);
+
+/** Returns the items of a text that has commas between them. An item may have spaces. */
+export const commaSeparated = (text: string) => text.split(",").flatMap((item) => item.trim() || []);
