@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/itx/itx/internal/wire/errs"
 )
 
 func TestExplainKnowsAMountsMembersAndTheirFields(t *testing.T) {
@@ -28,5 +30,24 @@ func TestExplainKnowsAMountsMembersAndTheirFields(t *testing.T) {
 		assert.Equal(t, "missing", explain("path=secrets&path=read").OK(t).Get("outcome").String())
 		assert.False(t, explain("path=secrets&path=set").OK(t).Get("unchecked").Bool())
 		assert.True(t, explain("path=worker&path=anything").OK(t).Get("unchecked").Bool())
+	})
+}
+
+func TestOnlyMembersSeeAndManageOtherContextsSecrets(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		narrowed := p.Post(t, "/v1/contexts/self:narrow", Object{"name": "narrowed"}).OK(t).Get("context.id").String()
+		open := p.Post(t, "/v1/contexts/self:extend", Object{"name": "open"}).OK(t).Get("context.id").String()
+		secret := Object{"path": "~/token", "material": "the-material", "origins": []string{"https://api.test"}, "ifMatch": "none"}
+		p.Post(t, "/v1/contexts/"+narrowed+"/secrets", secret).OK(t)
+		p.Post(t, "/v1/contexts/"+narrowed+"/secrets", secret).Fails(t, errs.Conflict, "exists already")
+		p.Post(t, "/v1/contexts/"+narrowed+"/secrets:reconnect", Object{"path": "~/token"}).Fails(t, errs.NotFound, "no account")
+		assert.Equal(t, `["`+narrowed+`"]`, p.Get(t, "/v1/contexts/self/secrets?all=true").OK(t).Get("secrets.#.context").Raw)
+
+		p.NewToken(t, Object{"context": narrowed}).Get(t, "/v1/contexts/self/secrets").Fails(t, errs.NotFound, "narrowed")
+		confined := p.NewToken(t, Object{"context": open})
+		confined.Get(t, "/v1/contexts/self/secrets?all=true").Fails(t, errs.Forbidden, "confined")
+		for _, verb := range []string{"reconnect", "disconnect"} {
+			confined.Post(t, "/v1/contexts/self/secrets:"+verb, Object{"path": "~/token"}).Fails(t, errs.Forbidden, "in person")
+		}
 	})
 }

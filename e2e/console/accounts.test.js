@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { newPage, projectOf, rest } from "./browser.js";
+import { answer, looksRight, newPage, newProject, press, projectOf, rest, shows, visit } from "./browser.js";
 
 test("a customer connects an account by the link in an error", async (t) => {
   const issuer = process.env.ITX_TEST_ISSUER;
@@ -72,4 +72,66 @@ test("a customer connects an account by the link in an error", async (t) => {
     body: new URLSearchParams({ token: tokens[1] }),
   });
   assert.match(JSON.stringify(await whoAmI(acme)), /"connectUrl":"http[^"]+\/connect\//);
+});
+
+test("an owner sets up an account for each customer, connects one and disconnects it", async (t) => {
+  const issuer = process.env.ITX_TEST_ISSUER;
+  const project = await newProject();
+  const { id } = (await project.api(":narrow", { name: "acme", allow: [["fetch"]] })).context;
+  const whoAmI = () =>
+    project.run(
+      async () =>
+        fetch(`${vars.issuer}/me`, { headers: { authorization: 'Bearer getSecret("~/crm")' } }).then(
+          async (response) => (await response.json()).email,
+          (error) => error.details.reason,
+        ),
+      { issuer },
+      project.token,
+      id,
+    );
+  const page = await visit(t, project, "accounts");
+  const dialog = page.getByRole("dialog").last();
+  const row = page.getByRole("row").filter({ has: page.getByRole("link", { name: "acme" }) });
+
+  await press(page, "Connect an account");
+  const client = {
+    Issuer: issuer,
+    "Client id": "app",
+    "Client secret": "the-app-secret",
+    Scopes: "openid email offline_access",
+  };
+  await answer(page, { Path: "crm", "Who signs in": "each", Origins: issuer, ...client }, "Get the link");
+  await shows(dialog, "/connect/callback");
+  await press(dialog, "Done");
+  await press(page, "Get a link");
+  await answer(page, { Context: "acme" }, "Get the link");
+  await shows(dialog, "Connect ~/crm of acme");
+  await shows(row, "not connected");
+  await looksRight(page);
+
+  const [tab] = await Promise.all([
+    page.context().waitForEvent("page"),
+    dialog.getByRole("link", { name: "Open the link" }).click(),
+  ]);
+  await tab.getByRole("button").click();
+  await tab.locator("[name=email]").fill("ada@acme.example");
+  await tab.keyboard.press("Enter");
+  await tab.getByRole("heading", { name: "Connected", exact: true }).waitFor();
+  await tab.close();
+  await press(dialog, "Done");
+  await page.reload();
+  await shows(row, /^connected$/);
+  assert.equal(await whoAmI(), "ada@acme.example");
+  await looksRight(page);
+
+  await press(row, "Reconnect");
+  const unused = await dialog.getByRole("link", { name: "Open the link" }).getAttribute("href");
+  await press(dialog, "Done");
+  assert.equal(await whoAmI(), "ada@acme.example");
+  await press(row, "Disconnect");
+  await shows(dialog, "Disconnect the account ~/crm of acme?");
+  await answer(page, {}, "Disconnect");
+  await shows(row, "not connected");
+  assert.equal(await whoAmI(), "not-connected");
+  assert.equal((await fetch(unused)).status, 404);
 });
