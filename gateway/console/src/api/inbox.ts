@@ -1,26 +1,32 @@
-import type { Approval, Event } from "itx";
+import type { Approval, Project } from "itx";
 import { sleep } from "itx/src/sleep.js";
 import { Store } from "../ui/store.ts";
 import { keep, readEvents, visible } from "./live.ts";
-import { contextUrl, get, list, parse, streamUrl } from "./rest.ts";
+import { contextUrl, get, list, parse } from "./rest.ts";
 
 /** How many decided approvals are shown. */
-export const HISTORY = 200;
+const HISTORY = 200;
 
-const progress = (approval?: Approval) => (!approval ? 0 : approval.state === "pending" ? 1 : approval.outcome ? 3 : 2);
+const isPending = ({ state }: Approval) => state === "pending";
+const isSettled = ({ state, outcome }: Approval) => state !== "pending" && (state !== "approved" || !!outcome);
+const progress = (approval: Approval) => Number(!isPending(approval)) + Number(isSettled(approval));
+
+export const decidedAt = ({ decision, expiresAt }: Approval) => decision?.at ?? expiresAt;
 
 /** A project's approvals, kept up to date. */
 export class Inbox {
   /** Undefined until the pending ones are known. */
   readonly approvals = new Store<Map<string, Approval> | undefined>(undefined);
+  /** Counts the times that it began to follow. What was decided before the latest may be missing. */
+  readonly connections = new Store(0);
+  /** The caller's other projects in which calls wait. */
+  readonly elsewhere = new Store<{ project: Project; count: number }[]>([]);
   readonly error = new Store<unknown>(undefined);
-  readonly #project: string;
   readonly #url: string;
   /** What came before the pending ones were known. */
   readonly #early: Approval[] = [];
 
   constructor(project: string, signal: AbortSignal) {
-    this.#project = project;
     this.#url = `${contextUrl(project)}/approvals`;
     keep(signal, this.#watch.bind(this), (error) => {
       this.error.value = error;
@@ -33,10 +39,19 @@ export class Inbox {
         if (pending && !turn.aborted) this.#restart(pending);
       }
     });
+    visible.watch(signal, (inSight, turn) => this.#countElsewhere(project, inSight ? 5000 : 20_000, turn));
   }
 
   get pending() {
-    return [...(this.approvals.value?.values() ?? [])].filter(({ state }) => state === "pending");
+    return [...(this.approvals.value?.values() ?? [])].filter(isPending);
+  }
+
+  /** Latest decision first. */
+  get decided() {
+    return [...(this.approvals.value?.values() ?? [])]
+      .filter((approval) => !isPending(approval))
+      .sort((a, b) => Date.parse(decidedAt(b)) - Date.parse(decidedAt(a)))
+      .slice(0, HISTORY);
   }
 
   /** The calls that wait, oldest first, by the path of the agent that asked. */
@@ -53,21 +68,38 @@ export class Inbox {
       for (const { data } of messages) {
         const { approval } = parse(data);
         if (approval) (first ?? news).push(approval);
-        else if (first) this.#restart(first);
-        if (!approval) first = undefined;
+        else if (first) {
+          this.#restart(first);
+          this.connections.value++;
+          first = undefined;
+        }
       }
       if (news.length > 0) this.put(...news);
     });
   }
 
-  /** Takes all that is pending. What else was pending has been decided meanwhile, and is read again if it is shown. */
+  /** Takes all that is pending. Whatever else had not ended may have since, and is read again if it is shown. */
   #restart(pending: Approval[]) {
-    const decided = [...(this.approvals.value?.values() ?? [])].filter(({ state }) => state !== "pending");
-    this.approvals.value = new Map([...pending, ...decided.slice(-HISTORY)].map((approval) => [approval.id, approval]));
+    const known = [...pending, ...this.decided.filter(isSettled)];
+    this.approvals.value = new Map(known.map((approval) => [approval.id, approval]));
     if (this.#early.length > 0) this.put(...this.#early.splice(0));
   }
 
-  /** Takes approvals from anywhere, and keeps whichever account of each is further on. */
+  /** Asks one project at a time, since a browser has too few connections to follow them all. */
+  async #countElsewhere(here: string, everyMs: number, signal: AbortSignal) {
+    while (!signal.aborted) {
+      const projects = await list<Project>("/v1/projects", "projects").catch(() => undefined);
+      const waiting = [];
+      for (const project of projects ?? []) {
+        const count = project.id !== here && !signal.aborted && (await countWaiting(project).catch(() => 0));
+        if (count) waiting.push({ project, count });
+      }
+      if (projects && !signal.aborted) this.elsewhere.value = waiting;
+      await sleep(Math.max(everyMs, 200 * (projects?.length ?? 0)), signal);
+    }
+  }
+
+  /** Takes approvals from anywhere, unless what it has of one is further on. */
   put(...news: Approval[]) {
     if (!this.approvals.value) {
       this.#early.push(...news);
@@ -75,7 +107,7 @@ export class Inbox {
     }
     const all = new Map(this.approvals.value);
     for (const approval of news)
-      if (progress(approval) > progress(all.get(approval.id))) all.set(approval.id, approval);
+      if (progress(approval) >= progress(all.get(approval.id) ?? approval)) all.set(approval.id, approval);
     this.approvals.value = all;
   }
 
@@ -83,25 +115,14 @@ export class Inbox {
     this.put((await get<{ approval: Approval }>(`${this.#url}/${encodeURIComponent(id)}`)).approval);
   }
 
-  /** Loads the latest approvals. The list starts at the oldest, so the journal says where to begin, if it may be read. */
-  async loadHistory(mayReadJournal: boolean) {
-    let after: string | undefined;
-    if (mayReadJournal) {
-      const journal = streamUrl(this.#project, "/approvals");
-      const { headOffset } = await get<{ headOffset: number }>(journal, { beforeOffset: 1 });
-      const query = {
-        afterOffset: headOffset - 3 * HISTORY,
-        limit: 1,
-        eventTypes: "events.iterate.com/approval/requested",
-      };
-      if (query.afterOffset > 0) after = (await get<{ events: Event[] }>(journal, query)).events[0]?.payload.id;
-    }
-    let latest: Approval[] = [];
-    for (;;) {
-      const { approvals } = await get<{ approvals: Approval[] }>(this.#url, { after });
-      if (approvals.length === 0) return this.put(...latest);
-      latest = [...latest, ...approvals.filter(({ state }) => state !== "pending")].slice(-HISTORY);
-      after = approvals.at(-1)?.id;
-    }
+  async loadDecided() {
+    const query = { recentlyDecided: true, limit: HISTORY };
+    this.put(...(await get<{ approvals: Approval[] }>(this.#url, query)).approvals);
   }
+}
+
+async function countWaiting({ id }: Project) {
+  // No id sorts after "~", so the page is empty, and only its total is sent.
+  const { total } = await get<{ total?: number }>(`${contextUrl(id)}/approvals`, { state: "pending", after: "~" });
+  return total ?? 0;
 }
