@@ -19,7 +19,7 @@ test("a link signs one browser in, once, and signing out ends that", async (t) =
   const link = await signInLink(project.token);
   const page = await newPage(t);
   await page.goto(link);
-  await shows(page, "Signed in as a member", "Nothing is waiting for you");
+  await shows(page, "Signed in as a member", "Three steps to one approved call");
   assert.doesNotMatch(page.url(), /sign-in/);
   assert.equal(await page.evaluate(() => document.cookie), "");
 

@@ -16,6 +16,8 @@ export class Route {
   readonly missing = new Store("");
   readonly pageName = new Store("");
   readonly item = new Store("");
+  /** Whether the URL named no page when the project was opened. */
+  landed = false;
   /** Reads the projects again at once. */
   readonly reload: () => void;
   readonly #pages: Page[];
@@ -54,6 +56,7 @@ export class Route {
       history.replaceState(null, "", linkTo(project.slug, page.name, at.item));
     }
     const moved = (project?.id ?? "") !== this.projectId.value;
+    if (moved) this.landed = at.page === "";
     if (moved && project) this.#last.value = project.slug;
     if (moved || page.name !== this.pageName.value) this.pageName.value = "";
     this.missing.value = fresh && !project ? at.project : "";

@@ -6,6 +6,7 @@ import { Inbox } from "./api/inbox.ts";
 import { contextUrl } from "./api/rest.ts";
 import { pagesFor } from "./pages/pages.ts";
 import { missingProject, noProjects } from "./pages/projects.ts";
+import { isFirstVisit } from "./pages/start.ts";
 import { openPalette } from "./palette.ts";
 import { type Caller, linkTo, type Scope } from "./place.ts";
 import { Route } from "./route.ts";
@@ -87,6 +88,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
       reloadProjects: route.reload,
     };
     scope = here;
+    if (route.landed) welcome(here);
     if (caller.kind !== "approver") here.halted.follow(signal);
     const counts: Record<string, HTMLElement> = { approvals: h("span.count"), streams: h("span.count.alarm") };
     const anchors = pages.map(({ name, title }) =>
@@ -143,6 +145,12 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   };
   addEventListener("keydown", onKey, { signal });
   return element;
+}
+
+/** Opens the first steps on a first visit, unless the person has gone elsewhere meanwhile. */
+async function welcome(scope: Scope) {
+  const { hash } = location;
+  if ((await isFirstVisit(scope).catch(() => false)) && location.hash === hash) location.replace(scope.link("start"));
 }
 
 const showCount = (element: Element, n: number, what: string) =>
