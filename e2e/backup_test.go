@@ -18,20 +18,11 @@ import (
 func (c Caller) restoredInto(t *testing.T, shape topology.Shape, file string) Caller {
 	t.Helper()
 	d := deploy(t, topology.Config{Shape: shape, Replicas: 1, Args: allowLoopback})
-	process, target := d.Processes[0], []string{"--data", t.TempDir()}
-	require.NoError(t, process.Terminate())
-	if shape != topology.Single {
-		database, err := d.Postgres.NewDatabase(t.Context())
-		require.NoError(t, err)
-		target = []string{"--store", database}
-	}
-	restore := append([]string{"restore", file}, target...)
-	outputOf(t, command(t, nil, restore...), "").OK(t)
-	outputOf(t, command(t, nil, restore...), "").Fails(t, "has data already")
-	d.MasterKey = c.Deployment.MasterKey
-	process.Args, process.Env = append(process.Args, target...), append(process.Env, "ITX_MASTER_KEY="+d.MasterKey)
-	require.NoError(t, process.Start(t.Context()))
-	c.Deployment, c.Gateway = d, process
+	d.replaceStore(t, c.Deployment.MasterKey, func(flag, store string) {
+		outputOf(t, command(t, nil, "restore", file, flag, store), "").OK(t)
+		outputOf(t, command(t, nil, "restore", file, flag, store), "").Fails(t, "has data already")
+	})
+	c.Deployment, c.Gateway = d, d.Processes[0]
 	return c
 }
 

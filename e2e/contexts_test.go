@@ -13,12 +13,12 @@ import (
 func TestTheTourRunsWithNothingElse(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
-	for offset := 1; offset <= 2; offset++ {
+	for i, held := range []string{"waiting", "refunded order 42", "waiting"} {
 		assert.JSONEq(t, fmt.Sprintf(`{
 			"shadowed": {"price": {"item": "tea", "cents": 1200}, "refund": "would refund 500 cents", "refundInParent": "refunded 500 cents"},
-			"gated": "FORBIDDEN", "offset": %d,
+			"gated": "FORBIDDEN", "offset": %d, "held": %q,
 			"seen": {"url": "https://shop.example/orders", "authorization": "Bearer getSecret(\"/secrets/tour\")"}
-		}`, offset), f.cli(t, "run", "examples/tour.ts").OK(t))
+		}`, i+1, held), f.cli(t, "run", "examples/tour.ts").OK(t))
 	}
 }
 

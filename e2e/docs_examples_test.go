@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -8,92 +9,99 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/itx/itx/internal/testing/manual"
 	"github.com/itx/itx/internal/testing/topology"
 )
 
-// Each `ts` block of the manual is type-checked. One that is a script or a script's body is also run, in a new project
-// with what docs/given.js provides, and one that is stored code is deployed. A block is not run if it has a URL,
-// other than as a secret's origin, or if the line above it is a comment such as <!-- not run: it needs a model -->.
-const notRun = "<!-- not run"
+// A docExample is a `ts` block of the manual. Each is type-checked. One that is a script or a script's body is also
+// run, in a new project with what docs/given.js provides, and one that is stored code is deployed. A block is not run
+// if it has a URL, other than as a secret's origin, or if it is marked as not run.
+type docExample struct{ manual.Block }
 
-func (b docBlock) matches(pattern string) bool {
-	return regexp.MustCompile(pattern).MatchString(b.code)
+func (e docExample) matches(pattern string) bool {
+	return regexp.MustCompile(pattern).MatchString(e.Code)
 }
 
-func (b docBlock) isModule() bool { return b.matches(`(?m)^(import|export|declare) `) }
+func (e docExample) isModule() bool { return e.matches(`(?m)^(import|export|declare) `) }
 
-func (b docBlock) isFunction() bool { return b.matches(`^(//.*\n)*async \(`) }
+func (e docExample) isStoredCode() bool { return e.matches(`(?m)^import .*"cloudflare:workers"`) }
 
-func (b docBlock) runs() bool {
-	return !strings.HasPrefix(b.before, notRun) && !strings.Contains(without(`origins: \[.*?\]|(?m:^|\s)//.*`, b.code), "://")
+func (e docExample) runs() bool {
+	hasURL := strings.Contains(without(`origins: \[.*?\]|(?m:^|\s)//.*`, e.Code), "://")
+	return !e.NotRun() && !hasURL && (!e.isModule() || e.isStoredCode())
 }
 
 // function returns a script or a body as an expression.
-func (b docBlock) function() string {
-	if b.isFunction() {
-		return strings.TrimRight(b.code, ";\n")
+func (e docExample) function() string {
+	if e.matches(`^(//.*\n)*async \(`) {
+		return strings.TrimRight(e.Code, ";\n")
 	}
-	return "async (itx) => {\n" + b.code + "}"
+	return "async (itx) => {\n" + e.Code + "}"
 }
 
-func examples(t *testing.T) (blocks []docBlock) {
-	for _, page := range manual(t) {
-		for _, block := range page.blocks {
-			if block.language == "ts" {
-				blocks = append(blocks, block)
+// run returns the JSON of a script's result, or of the results of stored code's methods that take no arguments.
+func (e docExample) run(t *testing.T) string {
+	p := sharedProject(t, topology.Single)
+	p.Invoke(t, []string{"egress", "setRules"}, []Object{{"key": "offline", "match": Object{}, "verdict": "deny"}}).OK(t)
+	if e.isStoredCode() {
+		args := []string{"deploy", "example", tempFile(t, "example.ts", e.Code)}
+		for _, class := range captures(`export class (\w+) extends DurableObject`, e.Code) {
+			args = append(args, "--class", class)
+		}
+		p.CLI(t, args...).OK(t)
+		var results []string
+		for _, method := range captures(`(?m)^  (?:async )?(\w+)\(\)`, e.Code) {
+			results = append(results, cmp.Or(p.Invoke(t, []string{"example", method}).OK(t).Get("result").Raw, "null"))
+		}
+		return "[" + strings.Join(results, ",") + "]"
+	}
+	vars := Object{"example": e.Code}
+	for _, name := range captures(`\bvars\.(\w+)`, e.Code) {
+		vars[name] = "the value of " + name
+	}
+	call := "return (async (child, stream) => JSON.stringify(await (" + e.function() + "\n)(itx)))("
+	return p.Run(t, strings.Replace(repoFile(t, "e2e/docs/given.js"), "return example(", call, 1), vars).String()
+}
+
+func examplesOf(pages ...manual.Page) (examples []docExample) {
+	for _, page := range pages {
+		for _, block := range page.Blocks {
+			if block.Language == "ts" {
+				examples = append(examples, docExample{block})
 			}
 		}
 	}
-	require.NotEmpty(t, blocks)
-	return blocks
+	return examples
 }
 
 func TestTheManualsExamplesRun(t *testing.T) {
 	t.Parallel()
-	for _, block := range examples(t) {
-		stored := block.matches(`(?m)^import .*"cloudflare:workers"`)
-		if !block.runs() || block.isModule() && !stored {
-			continue
+	examples := examplesOf(manual.Pages(t, repoPath(t, "."))...)
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		// A guide's scripts need its earlier steps, and run when the guide is followed.
+		if example.runs() && !strings.HasPrefix(example.Place, "docs/guides/") {
+			t.Run(example.Place, func(t *testing.T) { example.run(t) })
 		}
-		t.Run(block.place, func(t *testing.T) {
-			p := sharedProject(t, topology.Single)
-			p.Invoke(t, []string{"egress", "setRules"}, []Object{{"key": "offline", "match": Object{}, "verdict": "deny"}}).OK(t)
-			if stored {
-				args := []string{"deploy", "example", tempFile(t, "example.ts", block.code)}
-				for _, class := range captures(`export class (\w+) extends DurableObject`, block.code) {
-					args = append(args, "--class", class)
-				}
-				p.CLI(t, args...).OK(t)
-				for _, method := range captures(`(?m)^  (?:async )?(\w+)\(\)`, block.code) {
-					p.Invoke(t, []string{"example", method}).OK(t)
-				}
-				return
-			}
-			vars := Object{"example": block.code}
-			for _, name := range captures(`\bvars\.(\w+)`, block.code) {
-				vars[name] = "the value of " + name
-			}
-			p.Run(t, strings.Replace(repoFile(t, "e2e/docs/given.js"), "return example(", "return (async (child, stream) => { await ("+block.function()+"\n)(itx); })(", 1), vars)
-		})
 	}
 }
 
 func TestTheManualsExamplesTypeCheck(t *testing.T) {
 	t.Parallel()
-	app := newNpmProject(t)
+	app, pages := newNpmProject(t), manual.Pages(t, repoPath(t, "."))
 	app.write(t, "given.d.ts", repoFile(t, "e2e/docs/given.d.ts"))
 	provided := `"shop" | "slack"`
-	for _, block := range examples(t) {
-		code := block.code
-		if !block.isModule() {
-			code = `export const script: (handle: typeof itx) => unknown = ` + block.function()
+	for _, example := range examplesOf(pages...) {
+		code := example.Code
+		if !example.isModule() {
+			code = `export const script: (handle: typeof itx) => unknown = ` + example.function()
 		}
-		app.write(t, strings.NewReplacer("/", "_", ":", "_").Replace(block.place)+".ts", code)
+		app.write(t, strings.NewReplacer("/", "_", ":", "_").Replace(example.Place)+".ts", code)
 	}
 	// A name that the manual provides somewhere may be called with anything.
-	for _, page := range manual(t) {
-		for _, block := range page.blocks {
-			for _, name := range captures(`(?:name: "|path: \["|itx (?:deploy|provide) )(\w+)`, block.code) {
+	for _, page := range pages {
+		for _, block := range page.Blocks {
+			for _, name := range captures(`(?:name: "|path: \["|itx (?:deploy|provide) )(\w+)`, block.Code) {
 				provided += fmt.Sprintf(" | %q", name)
 			}
 		}

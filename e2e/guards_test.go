@@ -249,3 +249,18 @@ func TestADescriptionIsPagedAndAlwaysAnswers(t *testing.T) {
 		p.expect(t, `return (await itx.extend({ parent: vars }).describe()).warnings.length`, `1`, Object{"url": down.URL})
 	})
 }
+
+func TestAnOwnerSetsANarrowedContextUpAndItsCodeCannot(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		owner := p.derive(t, `itx.narrow({ name: "acme", allow: [] })`)
+		const script = `return Promise.all([
+			() => itx.secrets.set({ path: "~/key", material: "example", origins: ["https://api.example"] }),
+			() => itx.approvals.permit({ host: "docs.example" }),
+			() => itx.people.list(),
+			() => itx.tokens.list(),
+			() => itx.streams.list(),
+		].map((call) => call().then(() => "ok", (error) => error.code)))`
+		owner.expect(t, script, `["ok", "ok", "ok", "ok", "NOT_FOUND"]`)
+		owner.NewToken(t, Object{"context": owner.Ref}).expect(t, script, `["NOT_FOUND", "NOT_FOUND", "NOT_FOUND", "NOT_FOUND", "NOT_FOUND"]`)
+	})
+}

@@ -202,6 +202,20 @@ func dialPort(t *testing.T, d *Deployment, address string) *grpc.ClientConn {
 	return conn
 }
 
+// replaceStore restarts the only process on a new store, once fill has put data in it. flag is the one that names it.
+func (d *Deployment) replaceStore(t *testing.T, masterKey string, fill func(flag, store string)) {
+	t.Helper()
+	process, flag, store := d.Processes[0], "--data", t.TempDir()
+	require.NoError(t, process.Terminate())
+	if d.Shape != topology.Single {
+		flag, store = "--store", d.Postgres.Database(t)
+	}
+	fill(flag, store)
+	d.MasterKey = masterKey
+	process.Args, process.Env = append(process.Args, flag, store), append(process.Env, "ITX_MASTER_KEY="+masterKey)
+	require.NoError(t, process.Start(t.Context()))
+}
+
 // Admin returns a caller with the admin's token, at the global context.
 func (d *Deployment) Admin() Caller {
 	return Caller{Deployment: d, Gateway: d.Gateway(0), Token: d.AdminToken, Ref: "global"}

@@ -1,4 +1,4 @@
-// A tour of itx. It needs no network and no key: go run ./cmd/itx run examples/tour.ts
+// A tour of itx. It needs no network and no key. Run it twice: go run ./cmd/itx run examples/tour.ts
 
 interface Seen {
   url: string;
@@ -7,6 +7,33 @@ interface Seen {
 
 // biome-ignore lint/suspicious/noExplicitAny: a handle has whatever is provided on it.
 type Handle = any;
+
+// A gate can hold a call for a person. The script that made it waits, even while no server runs.
+// The first tour starts such a script and exits, and the next approves its call.
+async function holdOrApprove(itx: Handle): Promise<string> {
+  const desk = await itx.extend({ name: "tour" });
+  const [held] = await desk.approvals.list({ state: "pending" });
+  if (held) {
+    await desk.approvals.decide({ id: held.id, verdict: "approve" });
+    const { result } = await desk.runs.wait(held.requestedBy.executionId);
+    console.log("approved the call that the last tour left waiting, and its script went on:", result);
+    return result;
+  }
+
+  await desk.gate({ path: ["streams", "/refunds", "append"], verdict: "hold" });
+  const approvals = itx.streams.get("/approvals");
+  const afterOffset = await approvals.headOffset();
+  await desk.runs.start({
+    code: `async (itx) => {
+      const order = 42;
+      await itx.streams.get("/refunds").append({ type: "refund", payload: { order } });
+      return "refunded order " + order;
+    }`,
+  });
+  await approvals.waitForEvent({ afterOffset, timeoutMs: 20_000 });
+  console.log("a script now waits for approval. Run the tour again to approve it.");
+  return "waiting";
+}
 
 export default async (itx: Handle) => {
   // A context is a table of capabilities with a parent. Any function or object can be one.
@@ -53,5 +80,5 @@ export default async (itx: Handle) => {
   const seen: Seen = await response.json();
   console.log("the shadow of fetch saw:", seen.authorization);
 
-  return { shadowed, gated, offset: event.offset, seen };
+  return { shadowed, gated, offset: event.offset, seen, held: await holdOrApprove(itx) };
 };

@@ -98,7 +98,7 @@ func printEvent(a *app, e client.Event) error {
 
 func subscribeCommand(a *app) *cobra.Command {
 	sub := client.Subscription{Receiver: new(client.Receiver)}
-	var capability, start string
+	var capability, start, scriptFile string
 	cmd := command("subscribe STREAM KEY", "Set a durable subscription")
 	cmd.Example = `  itx streams subscribe /orders big --stream /orders/big --condition 'payload.total > 100' --start beginning
   itx streams subscribe /orders crm --webhook https://crm.example.com/hooks/itx`
@@ -107,7 +107,7 @@ func subscribeCommand(a *app) *cobra.Command {
 	flags.StringVar(&sub.Receiver.Stream, "stream", "", "copy the events to this `stream`, exactly once")
 	flags.StringVar(&sub.Receiver.Webhook, "webhook", "", "post { events } to this `URL`, signed")
 	flags.BoolVar(&sub.Receiver.Pull, "pull", false, "keep the events for a client that pulls")
-	flags.StringVar(&sub.Receiver.Run, "run", "", "run this `script` once for each event, which it gets as vars.event")
+	flags.StringVar(&scriptFile, "run", "", "run the script in this `file` once for each event, which it gets as vars.event")
 	flags.StringVar(&sub.Receiver.Agent, "agent", "", "give each event as a message to the agent at this `path`")
 	flags.StringVar(&sub.Receiver.Secret, "secret", "", "the `path` of the secret that signs a webhook; by default one is made")
 	flags.StringArrayVar(&sub.Types, "type", nil, "only events of this `type`, or with this prefix if it ends in *; repeat it for each")
@@ -126,6 +126,13 @@ func subscribeCommand(a *app) *cobra.Command {
 			if sub.Receiver.Capability, err = parsePath(capability); err != nil {
 				return err
 			}
+		}
+		if scriptFile != "" {
+			var script client.Script
+			if err := readScript(ctx, a, scriptFile, &script); err != nil {
+				return err
+			}
+			sub.Receiver.Run = script.Code
 		}
 		if start != "" {
 			after, err := parseOffset(ctx, stream, start)

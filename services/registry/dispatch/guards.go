@@ -66,7 +66,7 @@ func (r *Rules) narrows(c *Call, g *registryv1.GuardInstalled) bool {
 		return false
 	}
 	d := r.Set.Default(c.Path[0])
-	return d == nil || !d.Manages || !c.Grant.GetOwner()
+	return d == nil || !d.Manages && !d.OwnerVerbs || !c.Grant.GetOwner()
 }
 
 func (r *Rules) passNarrowing(c *Call, route *Route, at Context, installed *registryv1.GuardInstalled) {
