@@ -39,7 +39,7 @@ func TestProcessesShowTheirHealthAndMetrics(t *testing.T) {
 			assert.ElementsMatch(t, []protoreflect.FullName{
 				"grpc.health.v1.Health", "itx.egress.v1.EgressService", "itx.registry.v1.RegistryService", "itx.streams.v1.StreamsService",
 				"itx.streams.v1.BackupService", "itx.agents.v1.AgentsService", "itx.agents.v1.NotifyService", "itx.egress.v1.AccountService",
-				"itx.egress.v1.HookService", "itx.registry.v1.IdentityService", "itx.registry.v1.RunsService",
+				"itx.egress.v1.HookService", "itx.registry.v1.IdentityService", "itx.registry.v1.RunsService", "itx.registry.v1.SetupService",
 			}, services)
 		}
 

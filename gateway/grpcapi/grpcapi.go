@@ -20,6 +20,7 @@ func Services() []*grpc.ServiceDesc {
 		&registryv1.RegistryService_ServiceDesc,
 		&registryv1.IdentityService_ServiceDesc,
 		&registryv1.RunsService_ServiceDesc,
+		&registryv1.SetupService_ServiceDesc,
 		&streamsv1.StreamsService_ServiceDesc,
 		&streamsv1.BackupService_ServiceDesc,
 		&egressv1.EgressService_ServiceDesc,

@@ -62,6 +62,7 @@ func New(env door.Env, sessions door.Sessions) (http.Handler, error) {
 		registryv1.RegisterRegistryServiceHandlerClient(ctx, a.mux, registryv1.NewRegistryServiceClient(a)),
 		registryv1.RegisterIdentityServiceHandlerClient(ctx, a.mux, registryv1.NewIdentityServiceClient(a)),
 		registryv1.RegisterRunsServiceHandlerClient(ctx, a.mux, registryv1.NewRunsServiceClient(a)),
+		registryv1.RegisterSetupServiceHandlerClient(ctx, a.mux, registryv1.NewSetupServiceClient(a)),
 		streamsv1.RegisterStreamsServiceHandlerClient(ctx, a.mux, streamsv1.NewStreamsServiceClient(a)),
 		agentsv1.RegisterNotifyServiceHandlerClient(ctx, a.mux, agentsv1.NewNotifyServiceClient(a)),
 		agentsv1.RegisterAgentsServiceHandlerClient(ctx, a.mux, agentsv1.NewAgentsServiceClient(a)),

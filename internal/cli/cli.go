@@ -92,6 +92,10 @@ open the data folder themselves. A flag's variable is shown beside it.`,
 	withVariables(flags)
 	root.AddCommand(
 		serveCommand(a),
+		initCommand(a),
+		applyCommand(a),
+		exportCommand(a),
+		schemaCommand(a),
 		runCommand(a),
 		runsCommand(a),
 		describeCommand(a),

@@ -29,15 +29,21 @@ func createContextCommand(a *app) *cobra.Command {
 	var child client.Child
 	var allow []string
 	var narrow bool
+	var from *instantiation
 	cmd := a.client("create NAME", "Make a child context, and print its id", func(ctx context.Context, s session, args []string) error {
 		paths, err := parsePaths(allow)
 		if err != nil {
 			return err
 		}
 		var made client.Handle
-		if child.Name = args[0]; narrow || len(paths) > 0 {
+		switch child.Name = args[0]; {
+		case from.given():
+			var id string
+			id, err = from.create(ctx, a, s, child.Name)
+			made = s.Context(id)
+		case narrow || len(paths) > 0:
 			made, err = s.here.Narrow(ctx, child, paths...)
-		} else {
+		default:
 			made, err = s.here.Extend(ctx, child)
 		}
 		if err != nil {
@@ -45,10 +51,14 @@ func createContextCommand(a *app) *cobra.Command {
 		}
 		return a.io.PrintEither(map[string]string{"id": made.Ref(), "name": child.Name}, made.Ref())
 	})
-	cmd.Example = "  itx contexts create support --allow shop --allow streams./tickets"
+	cmd.Example = "  itx contexts create support --allow shop --allow streams./tickets\n  itx contexts create acme --template customer --secret '~/billing=ACME_KEY'"
+	from = templateFlags(cmd)
 	cmd.Flags().StringArrayVar(&allow, "allow", nil, "inherit only this `path`, and any others that are given; by default, everything")
 	cmd.Flags().BoolVar(&narrow, "narrow", false, "inherit nothing but what --allow lists")
 	cmd.Flags().DurationVar(&child.IdleTTL, "idle-ttl", 0, "delete it once it has been idle for this long")
+	for _, flag := range []string{"allow", "narrow", "idle-ttl"} {
+		cmd.MarkFlagsMutuallyExclusive("template", flag)
+	}
 	return cmd
 }
 

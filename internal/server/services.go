@@ -58,7 +58,7 @@ type services struct {
 var descs = map[string][]*grpc.ServiceDesc{
 	Registry: {
 		&registryv1.RegistryService_ServiceDesc, &registryv1.AuthorityService_ServiceDesc, &registryv1.IdentityService_ServiceDesc, &registryv1.KeyringService_ServiceDesc,
-		&registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc, &registryv1.RunsService_ServiceDesc,
+		&registryv1.IngressService_ServiceDesc, &registryv1.GitService_ServiceDesc, &registryv1.RunsService_ServiceDesc, &registryv1.SetupService_ServiceDesc,
 	},
 	Streams: {&streamsv1.StreamsService_ServiceDesc, &streamsv1.JournalService_ServiceDesc, &streamsv1.BackupService_ServiceDesc},
 	Egress: {

@@ -24,10 +24,11 @@ import (
 type journalServer struct {
 	streamsv1.UnsafeJournalServiceServer
 	*erasing.Eraser
-	schedules *schedule.Scheduler
-	journal   *journal.Journal
-	reader    storage.Reader
-	cluster   streamsv1.JournalServiceClient // routes a call to the stream's holder
+	schedules     *schedule.Scheduler
+	subscriptions *subscription.Loader
+	journal       *journal.Journal
+	reader        storage.Reader
+	cluster       streamsv1.JournalServiceClient // routes a call to the stream's holder
 }
 
 // pageSize is the most events that one call reads, and the most streams that DeleteTree lists at a time.

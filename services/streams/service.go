@@ -110,7 +110,7 @@ func New(config Config) (*Service, error) {
 		Scheduler: scheduler, Eraser: eraser,
 		journal: s.journal, reader: reader,
 	}
-	internal := &journalServer{Eraser: eraser, schedules: scheduler, journal: s.journal, reader: reader, cluster: journalClient}
+	internal := &journalServer{Eraser: eraser, schedules: scheduler, subscriptions: subscriptions, journal: s.journal, reader: reader, cluster: journalClient}
 	s.rpc = []rpc.Service{
 		{Desc: &streamsv1.StreamsService_ServiceDesc, Impl: public, Door: access.Door, Traced: true, Route: public.route, Shards: config.Shards},
 		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backupServer{store: config.Store}, Route: func(context.Context, proto.Message) (string, error) { return "", nil }},

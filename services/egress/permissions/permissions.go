@@ -102,6 +102,12 @@ func (p *Project) Grant(ctx context.Context, by *itxv1.Envelope, wanted *egressv
 	return wanted, err
 }
 
+// Preview validates a permission, and returns it as [Project.Grant] would store it.
+func Preview(wanted *egressv1.Permission) (*egressv1.Permission, error) {
+	wanted = proto.CloneOf(wanted)
+	return wanted, normalize(wanted)
+}
+
 func same(a, b *egressv1.Permission) bool {
 	return a.GetContext() == b.GetContext() && a.GetChannel() == b.GetChannel() && a.GetTemplate() == b.GetTemplate() &&
 		a.GetHost() == b.GetHost() && slices.Equal(a.GetMethods(), b.GetMethods()) && slices.Equal(a.GetPath(), b.GetPath())

@@ -26,6 +26,7 @@ import (
 	"github.com/itx/itx/services/registry/capabilities/streams"
 	"github.com/itx/itx/services/registry/capabilities/workspace"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/setup"
 	"github.com/itx/itx/services/registry/stored"
 )
 
@@ -40,6 +41,7 @@ func All(parts registry.Parts) capability.Set {
 	notices := agentsv1.NewNotifyServiceClient(conn)
 	mountMCP, callMCP := mcp.New(conn, parts.Entries, parts.Calls)
 	mountAPI, callAPI := openapi.New(parts.Entries, parts.Calls)
+	setups := registryv1.NewSetupServiceClient(conn)
 	projectWorker := &registryv1.Address{Type: stored.Worker, Source: &registryv1.Source{Type: "repo", Repo: "config", Commit: stored.Latest, Path: "worker"}}
 	defaults := []capability.Default{
 		{
@@ -51,7 +53,7 @@ func All(parts registry.Parts) capability.Set {
 			Instructions: `Journals of events. get(ref) has append, getEvents, waitForEvent, tail, subscribe, schedule and signal. A ref with no first slash lies under this context's base.`,
 		},
 		{
-			Name:         "contexts",
+			Name: "contexts", Manages: true,
 			Instructions: "This context's descendants: get(idOrName), list() and delete(idOrName). liveState follows its own entries.",
 			Capability: capability.Methods{
 				"get": capability.Adapt(self.GetContext, func(reply *registryv1.GetContextResponse) value.Value {
@@ -105,7 +107,7 @@ func All(parts registry.Parts) capability.Set {
 			}),
 		},
 		{
-			Name: "agents", Capability: collection,
+			Name: "agents", Capability: collection, Manages: true,
 			Instructions: `list(), and get(path), which has create({ instructions?, model?, allow? }), message(text) and ask(text). A name with no first slash lies under this context.`,
 		},
 		{
@@ -118,7 +120,7 @@ func All(parts registry.Parts) capability.Set {
 			},
 		},
 		{
-			Name: "secrets", OwnerVerbs: true,
+			Name: "secrets", OwnerVerbs: true, Manages: true,
 			Instructions: "Write-only credentials for fetch: set({ path, material, origins }), list() and delete(path). connect({ path, origins, oauth }) gives a link at which a person connects an account.",
 			Capability: capability.Methods{
 				"connect": capability.Bind(egressv1.NewAccountServiceClient(conn).ConnectSecret, whole, options),
@@ -196,18 +198,23 @@ func All(parts registry.Parts) capability.Set {
 		},
 		{
 			Name: "admin", OwnerVerbs: true,
-			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents?, historyDays? }), eraseHistory({ olderThanMs }) and deleteObjectState({ name }).",
+			Instructions: "The project's own settings and use: info(), usage({ hours? }), configure({ usageEvents?, historyDays? }), eraseHistory({ olderThanMs }) and deleteObjectState({ name }). apply({ setup }) and export() are for its whole set-up, and createContext({ name, template, vars?, secrets? }) makes a child from a template.",
 			Capability: capability.Methods{
 				"info":              capability.Bind(self.GetInfo, whole),
 				"deleteObjectState": capability.Bind(self.DeleteObjectState, nothing, options),
 				"usage":             capability.Bind(self.GetUsage, whole, options),
 				"configure":         capability.Bind(self.Configure, "settings", "settings"),
 				"eraseHistory":      capability.Bind(self.EraseHistory, nothing, options),
+				"apply":             capability.Bind(setups.Apply, whole, options),
+				"export":            capability.Bind(setups.Export, whole),
+				"createContext": capability.Adapt(setups.CreateContext, func(reply *registryv1.CreateContextResponse) value.Value {
+					return capability.HandleOf(reply.GetContext().GetId())
+				}, options),
 			},
 		},
 	}
 	set := capability.Set{
-		Defaults: defaults, Sources: sources, Services: []rpc.Service{gitService},
+		Defaults: defaults, Sources: sources, Services: []rpc.Service{gitService, setup.New(conn, parts.Entries)},
 		Entrypoints: map[string]capability.Capability{mcp.Name: callMCP, openapi.Name: callAPI, capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)},
 		Objects:     map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object},
 	}

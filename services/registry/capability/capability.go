@@ -30,6 +30,8 @@ type Call struct {
 	Catalog *catalog.Catalog
 	// Partly says that a guard covers only a part of the entry, so a result must not lend the whole by another way.
 	Partly bool
+	// Mounter, if it is set, takes a mount that the call makes, in place of the registry's own.
+	Mounter Mounter
 
 	// These are set only for the default [Fetch]. Approved says that a person has approved the request. Again, if set,
 	// makes another from the same caller, past the same guards.

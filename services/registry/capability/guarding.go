@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/schema"
 	"github.com/itx/itx/internal/wire/value"
@@ -82,7 +83,7 @@ func CheckField(table schema.Table, id schema.ID, path []string) error {
 		if at = next; len(next) > 0 || len(names) == 0 {
 			continue
 		}
-		if nearest := Nearest(names, key); nearest != "" {
+		if nearest := naming.Nearest(names, key); nearest != "" {
 			return errs.BadRequest.Errorf("the argument has no field %.80q; did you mean %q?", key, nearest)
 		}
 		return errs.BadRequest.Errorf("the argument has no field %.80q; it has %.300s", key, strings.Join(names, ", "))

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -46,7 +47,7 @@ func (m Methods) On(ctx context.Context, target Target, call Call) (value.Value,
 	if name == "" {
 		return "", errs.BadRequest.Errorf("%q is not a function; call one of its methods: %s", self, strings.Join(names, ", "))
 	}
-	if nearest := Nearest(names, name); nearest != "" {
+	if nearest := naming.Nearest(names, name); nearest != "" {
 		return "", errs.NotFound.Errorf("%q has no method %.200q; did you mean %q?", self, name, nearest)
 	}
 	return "", errs.NotFound.Errorf("%q has no method %.200q; it has %s", self, name, strings.Join(names, ", "))

@@ -6,6 +6,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capability"
@@ -119,7 +120,7 @@ func (r *Rules) nearest(c *Call) (_ string, length int) {
 	for length := len(c.Path); length > 0; length-- {
 		prefixes = append(prefixes, Dotted(c.Path[:length]))
 	}
-	nearest := capability.Nearest(names, prefixes...)
+	nearest := naming.Nearest(names, prefixes...)
 	return nearest, min(strings.Count(nearest, ".")+1, len(c.Path))
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/registry/capability"
 	"github.com/itx/itx/services/registry/catalog"
@@ -105,7 +106,7 @@ func (ms *members) miss() *errs.Error {
 		names, own = append(names, m.Spelled, m.GetName()), append(own, m.GetName())
 	}
 	name, remedy := strings.Join(ms.rest, "."), "search() finds those that it had when it was provided"
-	if nearest := capability.Nearest(names, name); nearest != "" {
+	if nearest := naming.Nearest(names, name); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
 	} else if len(own) > 0 && len(own) <= maxNamed {
 		remedy = fmt.Sprintf("it has %.1000s", strings.Join(own, ", "))

@@ -2,6 +2,7 @@ package entries
 
 import (
 	"context"
+	"slices"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -9,6 +10,7 @@ import (
 	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/catalog"
 	"github.com/itx/itx/services/registry/dispatch"
 	"github.com/itx/itx/services/registry/tree"
@@ -54,6 +56,15 @@ func (c *Catalogs) Details(ctx context.Context, home dispatch.Context, entry *re
 	return c.read(ctx, home, entry, entry.GetProvided().GetDetails())
 }
 
+// Options returns the options that a mount was made with, or "" if they were not kept.
+func (c *Catalogs) Options(ctx context.Context, home dispatch.Context, entry *registryv1.Provision) (value.Value, error) {
+	if entry.GetProvided().GetOptions() == "" {
+		return "", nil
+	}
+	stored, err := c.read(ctx, home, entry, entry.GetProvided().GetOptions())
+	return value.Value(stored.GetOptions()), err
+}
+
 func (c *Catalogs) read(ctx context.Context, home dispatch.Context, entry *registryv1.Provision, hash string) (*registryv1.Catalog, error) {
 	found, err := c.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: home.Scope().GetProject(), Keys: []string{catalogKey(home, hash)}})
 	if err != nil {
@@ -65,8 +76,13 @@ func (c *Catalogs) read(ctx context.Context, home dispatch.Context, entry *regis
 	return catalog.Unpack(found.GetRecords()[0].GetValue())
 }
 
-// attach checks a list of members, and makes a draft list them.
+// attach checks a list of members, and makes a draft list them. A mount's options are stored apart, since no call needs them.
 func (c *Catalogs) attach(ctx context.Context, d *draft, listed *registryv1.Catalog) (err error) {
+	if options := listed.GetOptions(); options != "" {
+		// Options that are too large to keep cost the mount only its place in an export.
+		d.Options, _ = d.store(&registryv1.Catalog{Options: options})
+		listed = &registryv1.Catalog{Members: listed.GetMembers(), Data: listed.GetData()}
+	}
 	if len(listed.GetMembers()) == 0 {
 		return nil
 	}
@@ -81,7 +97,9 @@ func (c *Catalogs) attach(ctx context.Context, d *draft, listed *registryv1.Cata
 // store adds a catalog to the records that a draft is committed with, and returns its hash.
 func (d *draft) store(stored *registryv1.Catalog) (string, error) {
 	packed, hash, err := catalog.Pack(stored)
-	d.records = append(d.records, &streamsv1.Record{Key: catalogKey(d.home, hash), Value: packed})
+	if err == nil {
+		d.records = append(d.records, &streamsv1.Record{Key: catalogKey(d.home, hash), Value: packed})
+	}
 	return hash, err
 }
 
@@ -100,10 +118,11 @@ func (d *draft) detach() (err error) {
 
 // dropCatalogs makes the commit that changes an entry delete its old catalogs, unless it or another entry still has them.
 func dropCatalogs(commit *streamsv1.CommitRequest, home *tree.Node, state *registryv1.ContextState, before, after *registryv1.Provision) {
-	has := func(entry *registryv1.Provision, hash string) bool {
-		return entry.GetProvided().GetCatalog() == hash || entry.GetProvided().GetDetails() == hash
+	hashes := func(entry *registryv1.Provision) []string {
+		return []string{entry.GetProvided().GetCatalog(), entry.GetProvided().GetDetails(), entry.GetProvided().GetOptions()}
 	}
-	for _, hash := range []string{before.GetProvided().GetCatalog(), before.GetProvided().GetDetails()} {
+	has := func(entry *registryv1.Provision, hash string) bool { return slices.Contains(hashes(entry), hash) }
+	for _, hash := range hashes(before) {
 		if hash == "" || has(after, hash) {
 			continue
 		}

@@ -28,21 +28,26 @@ func ParentCode(home *tree.Node, child *registryv1.ContextCreated, creator *itxv
 	}
 }
 
-func (e *Editor) provideCode(ctx context.Context, d *draft, target value.Value) error {
+// setAddress makes stored code the target of a draft.
+func (d *draft) setAddress(target value.Value) (*stored.Code, error) {
 	plain, err := target.Plain()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	address, err := stored.ParseAddress(plain)
+	d.Target = &registryv1.CapabilityProvided_Address{Address: address}
+	return CodeOf(d.home, d.CapabilityProvided), err
+}
+
+func (e *Editor) provideCode(ctx context.Context, d *draft, target value.Value) error {
+	code, err := d.setAddress(target)
 	if err != nil {
 		return err
 	}
-	d.Target = &registryv1.CapabilityProvided_Address{Address: address}
-	code := CodeOf(d.home, d.CapabilityProvided)
 	if err := e.Code.Check(ctx, code); err != nil {
 		return err
 	}
-	if err := e.provide(ctx, d); err != nil || address.GetType() != stored.Object {
+	if err := e.provide(ctx, d); err != nil || code.Address.GetType() != stored.Object {
 		return err
 	}
 	return e.Code.Resume(ctx, code)

@@ -58,16 +58,11 @@ func (d *draft) checkReplaces(entry *registryv1.Provision) error {
 
 // ProvideCapability implements [registryv1.RegistryServiceServer].
 func (e *Editor) ProvideCapability(ctx context.Context, request *registryv1.ProvideCapabilityRequest) (*registryv1.ProvideCapabilityResponse, error) {
-	d, err := e.newDraft(ctx, request)
-	if err == nil {
-		err = e.Catalogs.attach(ctx, d, &registryv1.Catalog{Members: request.GetMembers()})
-	}
+	d, err := e.draftListing(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	switch target := value.Value(request.GetCapability()); {
-	case d.GetAsk() == capability.AskWrites && d.GetCatalog() == "":
-		err = errAskNeedsMembers
 	case target.Kind() == value.KindLive:
 		err = e.provideLive(ctx, d, target)
 	case d.GetGroup() != "" || d.GetResumes() != "":
@@ -80,6 +75,18 @@ func (e *Editor) ProvideCapability(ctx context.Context, request *registryv1.Prov
 		err = errs.BadRequest.Errorf("capability must be a function or an object of a script or a session, a handle, or an address")
 	}
 	return &registryv1.ProvideCapabilityResponse{ProvisionId: d.GetProvisionId()}, err
+}
+
+// draftListing is newDraft with the members that the request lists.
+func (e *Editor) draftListing(ctx context.Context, request *registryv1.ProvideCapabilityRequest) (*draft, error) {
+	d, err := e.newDraft(ctx, request)
+	if err == nil {
+		err = e.Catalogs.attach(ctx, d, &registryv1.Catalog{Members: request.GetMembers()})
+	}
+	if err == nil && d.GetAsk() == capability.AskWrites && d.GetCatalog() == "" {
+		err = errAskNeedsMembers
+	}
+	return d, err
 }
 
 // newDraft returns a provision that has all but its target.

@@ -23,44 +23,57 @@ import (
 func (e *Editor) Mount(
 	ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, load func(*capability.Mount) (capability.Loaded, error),
 ) (value.Value, error) {
-	if err := dispatch.CheckWritable(ctx, call.Self, "mount"); err != nil {
+	if call.Mounter != nil {
+		return call.Mounter.Mount(ctx, call, p, entrypoint, load)
+	}
+	d, err := e.draftMount(ctx, call, p, entrypoint, load)
+	if err != nil {
 		return "", err
+	}
+	return Handle(d.home.ID(), d.GetPath(), d.GetProvisionId()), e.provide(ctx, d)
+}
+
+func (e *Editor) draftMount(
+	ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, load func(*capability.Mount) (capability.Loaded, error),
+) (*draft, error) {
+	if err := dispatch.CheckWritable(ctx, call.Self, "mount"); err != nil {
+		return nil, err
 	}
 	meta, err := p.Meta.Plain()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	request := &registryv1.ProvideCapabilityRequest{
 		Ref: call.Self.Context, Name: p.Name, Path: p.Path, Capability: string(value.Null), Instructions: p.Instructions, Types: p.Types, Meta: string(meta),
 		Ask: p.Ask,
 	}
 	if err := validate.Request(request); err != nil {
-		return "", err
+		return nil, err
 	}
 	d, err := e.newDraft(ctx, request)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	d.ifMatch = p.IfMatch
 	if err := d.checkReplaces(d.home.Entry(d.GetPath())); err != nil { // Loading has effects, such as a sign-in's account.
-		return "", err
+		return nil, err
 	}
 	loaded, err := load(&capability.Mount{Home: d.home.Scope(), Installer: d.GetInstaller(), Provided: true})
 	if err := cmp.Or(err, ctx.Err()); err != nil {
-		return "", errs.From(err).Prefixf("mounting %q", dispatch.Dotted(d.GetPath()))
+		return nil, errs.From(err).Prefixf("mounting %q", dispatch.Dotted(d.GetPath()))
 	}
 	if loaded.Catalog != nil {
 		d.Ask = cmp.Or(d.GetAsk(), capability.AskWrites)
 	} else if d.GetAsk() == capability.AskWrites {
-		return "", errAskNeedsMembers
+		return nil, errAskNeedsMembers
 	}
 	if err := e.Catalogs.attach(ctx, d, loaded.Catalog); err != nil {
-		return "", err
+		return nil, err
 	}
 	d.warn(loaded.Warnings)
 	d.Instructions = cmp.Or(d.GetInstructions(), loaded.Instructions)
 	d.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(loaded.Props)}}
-	return Handle(d.home.ID(), d.GetPath(), d.GetProvisionId()), e.provide(ctx, d)
+	return d, nil
 }
 
 // Handle returns the handle whose "revoke" ends one provision, and no newer one at its path.

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -33,11 +34,12 @@ func NewProvisionID() string { return ident.New("prv_") }
 
 func newGuardID() string { return ident.New("grd_") }
 
-// Child returns the child that has the wanted name, or else makes one. It takes over wanted.
-func (t *Tree) Child(ctx context.Context, parent *Node, grant *itxv1.Grant, wanted *registryv1.ContextCreated) (*Node, error) {
+// Child returns the child that has the wanted name, or else makes one. It takes over wanted. A new child has the gates from its
+// first moment.
+func (t *Tree) Child(ctx context.Context, parent *Node, grant *itxv1.Grant, wanted *registryv1.ContextCreated, gates ...*registryv1.GuardInstalled) (*Node, error) {
 	if name := wanted.GetName(); name != "" {
-		if kind := ident.Parse(name).Kind; kind == ident.KindProject || kind == ident.KindChild || strings.ContainsFunc(name, unicode.IsControl) {
-			return nil, errs.BadRequest.Errorf("the name %q looks like an id or has a control character; choose another", name)
+		if err := CheckName(name); err != nil {
+			return nil, err
 		}
 		defer t.names.Lock(parent.ID() + name)()
 		existing, err := t.childNamed(ctx, parent, name)
@@ -56,26 +58,48 @@ func (t *Tree) Child(ctx context.Context, parent *Node, grant *itxv1.Grant, want
 			return existing, err
 		}
 	}
-	return t.create(ctx, parent, grant, wanted)
+	return t.createWith(ctx, parent, grant, wanted, eventsOf(GuardInstalled, gates))
+}
+
+// CheckName returns an error unless a context may have a name.
+func CheckName(name string) error {
+	if kind := ident.Parse(name).Kind; kind == ident.KindProject || kind == ident.KindChild || strings.ContainsFunc(name, unicode.IsControl) {
+		return errs.BadRequest.Errorf("the name %q looks like an id or has a control character; choose another", name)
+	}
+	return nil
+}
+
+// BaseOfChild returns the base that a new child of a context gets.
+func BaseOfChild(parent *itxv1.Scope, id string) string {
+	return childrenOf(parent.GetBase()) + "contexts/" + id
+}
+
+func eventsOf[P proto.Message](eventType string, payloads []P) (events []*streamsv1.EventInput) {
+	for _, payload := range payloads {
+		events = append(events, processor.Event(eventType, payload))
+	}
+	return events
 }
 
 // create makes a context, with the entries that it has from the start.
 func (t *Tree) create(ctx context.Context, parent *Node, grant *itxv1.Grant, created *registryv1.ContextCreated, entries ...*registryv1.CapabilityProvided) (*Node, error) {
+	return t.createWith(ctx, parent, grant, created, eventsOf(CapabilityProvided, entries))
+}
+
+func (t *Tree) createWith(ctx context.Context, parent *Node, grant *itxv1.Grant, created *registryv1.ContextCreated, events []*streamsv1.EventInput) (*Node, error) {
 	if len(parent.scope.GetLineage()) >= maxChain {
 		return nil, errs.LimitExceeded.Errorf("the chain of contexts is %d deep, which is the limit; extend one nearer the project", maxChain)
 	}
 	project, tenure, now := parent.scope.GetProject(), parent.Tenure(), time.Now()
 	created.Id, created.Parent, created.Creator = cmp.Or(created.GetId(), ident.NewContext(project)), parent.ID(), auth.Installed(grant, project)
 	if !created.GetHosted() {
-		created.Base = childrenOf(parent.scope.GetBase()) + "contexts/" + created.GetId()
+		created.Base = BaseOfChild(parent.scope, created.GetId())
 	}
 
 	commit := firstCommit(ctx, project, created)
 	info := infoOf(created, timestamppb.New(now))
 	commit.Records = append(commit.Records, processor.Record(baseKey(created.GetBase()), info))
-	for _, entry := range entries {
-		commit.Events = append(commit.Events, processor.Event(CapabilityProvided, entry))
-	}
+	commit.Events = append(commit.Events, events...)
 	if parent.expires && !streampath.Under(created.GetBase(), parent.scope.GetBase()) {
 		// Its data would outlast a parent that expired, so it keeps the parent from expiring.
 		commit.Records = append(commit.Records, &streamsv1.Record{Key: streampath.Hold(parent.scope.GetBase(), created.GetId())})

@@ -79,6 +79,18 @@ func newRecord(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) (*str
 	return record, nil
 }
 
+// Check returns an error if a request is wrong whoever makes it.
+func Check(caller *itxv1.Envelope, request *streamsv1.ScheduleRequest) error {
+	_, err := newRecord(caller, request)
+	return err
+}
+
+// Stored returns the records of a stream's schedules.
+func Stored(ctx context.Context, reader storage.Reader, stream *storage.Ref) (all []*streamsv1.ScheduleRecord, err error) {
+	err = storage.EachOwn(ctx, reader, stream, recordPrefix, func(record *streamsv1.ScheduleRecord) { all = append(all, record) })
+	return all, err
+}
+
 // Schedule sets the schedule with the request's key.
 func (s *Scheduler) Schedule(ctx context.Context, request *streamsv1.ScheduleRequest) (*streamsv1.ScheduleResponse, error) {
 	record, err := newRecord(auth.From(ctx), request)

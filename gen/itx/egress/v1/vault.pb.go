@@ -744,11 +744,150 @@ func (x *ResealProjectResponse) GetNext() string {
 	return ""
 }
 
+type PreviewRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The context that would have the secret. It need not exist.
+	At *v1.Scope `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	// Its material may be left out, and its client's secret need not exist.
+	Secret        *SetSecretRequest `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Rule          *Rule             `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	Permission    *Permission       `protobuf:"bytes,5,opt,name=permission,proto3" json:"permission,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewRequest) Reset() {
+	*x = PreviewRequest{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewRequest) ProtoMessage() {}
+
+func (x *PreviewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewRequest.ProtoReflect.Descriptor instead.
+func (*PreviewRequest) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *PreviewRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *PreviewRequest) GetAt() *v1.Scope {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *PreviewRequest) GetSecret() *SetSecretRequest {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *PreviewRequest) GetRule() *Rule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+func (x *PreviewRequest) GetPermission() *Permission {
+	if x != nil {
+		return x.Permission
+	}
+	return nil
+}
+
+type PreviewResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The request has material, and that is not the stored secret's. Tokens that itx renews are not compared.
+	OtherMaterial bool        `protobuf:"varint,2,opt,name=other_material,json=otherMaterial,proto3" json:"other_material,omitempty"`
+	Permission    *Permission `protobuf:"bytes,3,opt,name=permission,proto3" json:"permission,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreviewResponse) Reset() {
+	*x = PreviewResponse{}
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreviewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreviewResponse) ProtoMessage() {}
+
+func (x *PreviewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_egress_v1_vault_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreviewResponse.ProtoReflect.Descriptor instead.
+func (*PreviewResponse) Descriptor() ([]byte, []int) {
+	return file_itx_egress_v1_vault_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *PreviewResponse) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *PreviewResponse) GetOtherMaterial() bool {
+	if x != nil {
+		return x.OtherMaterial
+	}
+	return false
+}
+
+func (x *PreviewResponse) GetPermission() *Permission {
+	if x != nil {
+		return x.Permission
+	}
+	return nil
+}
+
 var File_itx_egress_v1_vault_proto protoreflect.FileDescriptor
 
 const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\n" +
-	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"s\n" +
+	"\x19itx/egress/v1/vault.proto\x12\ritx.egress.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/egress/v1/egress.proto\x1a\x1eitx/egress/v1/permission.proto\x1a\x18itx/egress/v1/rule.proto\x1a\x1aitx/egress/v1/secret.proto\x1a\x19itx/egress/v1/state.proto\x1a\x15itx/v1/envelope.proto\"s\n" +
 	"\x13CheckSecretsRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12(\n" +
 	"\x06caller\x18\x02 \x01(\v2\x10.itx.v1.EnvelopeR\x06caller\x12\x14\n" +
@@ -789,9 +928,24 @@ const file_itx_egress_v1_vault_proto_rawDesc = "" +
 	"\x05after\x18\x03 \x01(\tR\x05after\"G\n" +
 	"\x15ResealProjectResponse\x12\x1a\n" +
 	"\bresealed\x18\x01 \x01(\x03R\bresealed\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\tR\x04next2\xa1\x05\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"\xea\x01\n" +
+	"\x0ePreviewRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x1d\n" +
+	"\x02at\x18\x02 \x01(\v2\r.itx.v1.ScopeR\x02at\x127\n" +
+	"\x06secret\x18\x03 \x01(\v2\x1f.itx.egress.v1.SetSecretRequestR\x06secret\x12'\n" +
+	"\x04rule\x18\x04 \x01(\v2\x13.itx.egress.v1.RuleR\x04rule\x129\n" +
+	"\n" +
+	"permission\x18\x05 \x01(\v2\x19.itx.egress.v1.PermissionR\n" +
+	"permission\"\xa2\x01\n" +
+	"\x0fPreviewResponse\x12-\n" +
+	"\x06secret\x18\x01 \x01(\v2\x15.itx.egress.v1.SecretR\x06secret\x12%\n" +
+	"\x0eother_material\x18\x02 \x01(\bR\rotherMaterial\x129\n" +
+	"\n" +
+	"permission\x18\x03 \x01(\v2\x19.itx.egress.v1.PermissionR\n" +
+	"permission2\xf0\x05\n" +
 	"\fVaultService\x12\\\n" +
-	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12l\n" +
+	"\fCheckSecrets\x12\".itx.egress.v1.CheckSecretsRequest\x1a#.itx.egress.v1.CheckSecretsResponse\"\x03\x90\x02\x01\x12M\n" +
+	"\aPreview\x12\x1d.itx.egress.v1.PreviewRequest\x1a\x1e.itx.egress.v1.PreviewResponse\"\x03\x90\x02\x01\x12l\n" +
 	"\x13CreateSigningSecret\x12).itx.egress.v1.CreateSigningSecretRequest\x1a*.itx.egress.v1.CreateSigningSecretResponse\x12q\n" +
 	"\x13DeleteSigningSecret\x12).itx.egress.v1.DeleteSigningSecretRequest\x1a*.itx.egress.v1.DeleteSigningSecretResponse\"\x03\x90\x02\x02\x12D\n" +
 	"\x04Seal\x12\x1a.itx.egress.v1.SealRequest\x1a\x1b.itx.egress.v1.SealResponse\"\x03\x90\x02\x01\x12J\n" +
@@ -813,7 +967,7 @@ func file_itx_egress_v1_vault_proto_rawDescGZIP() []byte {
 	return file_itx_egress_v1_vault_proto_rawDescData
 }
 
-var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_itx_egress_v1_vault_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*CheckSecretsRequest)(nil),         // 0: itx.egress.v1.CheckSecretsRequest
 	(*CheckSecretsResponse)(nil),        // 1: itx.egress.v1.CheckSecretsResponse
@@ -829,33 +983,48 @@ var file_itx_egress_v1_vault_proto_goTypes = []any{
 	(*FinishRenewalResponse)(nil),       // 11: itx.egress.v1.FinishRenewalResponse
 	(*ResealProjectRequest)(nil),        // 12: itx.egress.v1.ResealProjectRequest
 	(*ResealProjectResponse)(nil),       // 13: itx.egress.v1.ResealProjectResponse
-	(*v1.Envelope)(nil),                 // 14: itx.v1.Envelope
-	(*SecretRecord)(nil),                // 15: itx.egress.v1.SecretRecord
-	(*timestamppb.Timestamp)(nil),       // 16: google.protobuf.Timestamp
+	(*PreviewRequest)(nil),              // 14: itx.egress.v1.PreviewRequest
+	(*PreviewResponse)(nil),             // 15: itx.egress.v1.PreviewResponse
+	(*v1.Envelope)(nil),                 // 16: itx.v1.Envelope
+	(*SecretRecord)(nil),                // 17: itx.egress.v1.SecretRecord
+	(*timestamppb.Timestamp)(nil),       // 18: google.protobuf.Timestamp
+	(*v1.Scope)(nil),                    // 19: itx.v1.Scope
+	(*SetSecretRequest)(nil),            // 20: itx.egress.v1.SetSecretRequest
+	(*Rule)(nil),                        // 21: itx.egress.v1.Rule
+	(*Permission)(nil),                  // 22: itx.egress.v1.Permission
+	(*Secret)(nil),                      // 23: itx.egress.v1.Secret
 }
 var file_itx_egress_v1_vault_proto_depIdxs = []int32{
-	14, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
-	15, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
-	16, // 2: itx.egress.v1.FinishRenewalRequest.extend_until:type_name -> google.protobuf.Timestamp
-	0,  // 3: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
-	2,  // 4: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
-	4,  // 5: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
-	6,  // 6: itx.egress.v1.VaultService.Seal:input_type -> itx.egress.v1.SealRequest
-	8,  // 7: itx.egress.v1.VaultService.Unseal:input_type -> itx.egress.v1.UnsealRequest
-	10, // 8: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
-	12, // 9: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
-	1,  // 10: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
-	3,  // 11: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
-	5,  // 12: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
-	7,  // 13: itx.egress.v1.VaultService.Seal:output_type -> itx.egress.v1.SealResponse
-	9,  // 14: itx.egress.v1.VaultService.Unseal:output_type -> itx.egress.v1.UnsealResponse
-	11, // 15: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
-	13, // 16: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
-	10, // [10:17] is the sub-list for method output_type
-	3,  // [3:10] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	16, // 0: itx.egress.v1.CheckSecretsRequest.caller:type_name -> itx.v1.Envelope
+	17, // 1: itx.egress.v1.FinishRenewalRequest.record:type_name -> itx.egress.v1.SecretRecord
+	18, // 2: itx.egress.v1.FinishRenewalRequest.extend_until:type_name -> google.protobuf.Timestamp
+	19, // 3: itx.egress.v1.PreviewRequest.at:type_name -> itx.v1.Scope
+	20, // 4: itx.egress.v1.PreviewRequest.secret:type_name -> itx.egress.v1.SetSecretRequest
+	21, // 5: itx.egress.v1.PreviewRequest.rule:type_name -> itx.egress.v1.Rule
+	22, // 6: itx.egress.v1.PreviewRequest.permission:type_name -> itx.egress.v1.Permission
+	23, // 7: itx.egress.v1.PreviewResponse.secret:type_name -> itx.egress.v1.Secret
+	22, // 8: itx.egress.v1.PreviewResponse.permission:type_name -> itx.egress.v1.Permission
+	0,  // 9: itx.egress.v1.VaultService.CheckSecrets:input_type -> itx.egress.v1.CheckSecretsRequest
+	14, // 10: itx.egress.v1.VaultService.Preview:input_type -> itx.egress.v1.PreviewRequest
+	2,  // 11: itx.egress.v1.VaultService.CreateSigningSecret:input_type -> itx.egress.v1.CreateSigningSecretRequest
+	4,  // 12: itx.egress.v1.VaultService.DeleteSigningSecret:input_type -> itx.egress.v1.DeleteSigningSecretRequest
+	6,  // 13: itx.egress.v1.VaultService.Seal:input_type -> itx.egress.v1.SealRequest
+	8,  // 14: itx.egress.v1.VaultService.Unseal:input_type -> itx.egress.v1.UnsealRequest
+	10, // 15: itx.egress.v1.VaultService.FinishRenewal:input_type -> itx.egress.v1.FinishRenewalRequest
+	12, // 16: itx.egress.v1.VaultService.ResealProject:input_type -> itx.egress.v1.ResealProjectRequest
+	1,  // 17: itx.egress.v1.VaultService.CheckSecrets:output_type -> itx.egress.v1.CheckSecretsResponse
+	15, // 18: itx.egress.v1.VaultService.Preview:output_type -> itx.egress.v1.PreviewResponse
+	3,  // 19: itx.egress.v1.VaultService.CreateSigningSecret:output_type -> itx.egress.v1.CreateSigningSecretResponse
+	5,  // 20: itx.egress.v1.VaultService.DeleteSigningSecret:output_type -> itx.egress.v1.DeleteSigningSecretResponse
+	7,  // 21: itx.egress.v1.VaultService.Seal:output_type -> itx.egress.v1.SealResponse
+	9,  // 22: itx.egress.v1.VaultService.Unseal:output_type -> itx.egress.v1.UnsealResponse
+	11, // 23: itx.egress.v1.VaultService.FinishRenewal:output_type -> itx.egress.v1.FinishRenewalResponse
+	13, // 24: itx.egress.v1.VaultService.ResealProject:output_type -> itx.egress.v1.ResealProjectResponse
+	17, // [17:25] is the sub-list for method output_type
+	9,  // [9:17] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_itx_egress_v1_vault_proto_init() }
@@ -863,6 +1032,10 @@ func file_itx_egress_v1_vault_proto_init() {
 	if File_itx_egress_v1_vault_proto != nil {
 		return
 	}
+	file_itx_egress_v1_egress_proto_init()
+	file_itx_egress_v1_permission_proto_init()
+	file_itx_egress_v1_rule_proto_init()
+	file_itx_egress_v1_secret_proto_init()
 	file_itx_egress_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -870,7 +1043,7 @@ func file_itx_egress_v1_vault_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_egress_v1_vault_proto_rawDesc), len(file_itx_egress_v1_vault_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

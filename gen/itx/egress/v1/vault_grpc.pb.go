@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	VaultService_CheckSecrets_FullMethodName        = "/itx.egress.v1.VaultService/CheckSecrets"
+	VaultService_Preview_FullMethodName             = "/itx.egress.v1.VaultService/Preview"
 	VaultService_CreateSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/CreateSigningSecret"
 	VaultService_DeleteSigningSecret_FullMethodName = "/itx.egress.v1.VaultService/DeleteSigningSecret"
 	VaultService_Seal_FullMethodName                = "/itx.egress.v1.VaultService/Seal"
@@ -37,6 +38,8 @@ type VaultServiceClient interface {
 	// Fails with FORBIDDEN unless the caller may name each of the secrets. The caller is the envelope's
 	// author, if it has one, and "~/x" is looked for from that one's origin upward.
 	CheckSecrets(ctx context.Context, in *CheckSecretsRequest, opts ...grpc.CallOption) (*CheckSecretsResponse, error)
+	// Checks a secret, a rule or a permission, and returns it as it would be stored. It changes nothing.
+	Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*PreviewResponse, error)
 	// Makes a secret that signs webhooks to one URL's origin, shared with the subscriber's context.
 	CreateSigningSecret(ctx context.Context, in *CreateSigningSecretRequest, opts ...grpc.CallOption) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
@@ -64,6 +67,16 @@ func (c *vaultServiceClient) CheckSecrets(ctx context.Context, in *CheckSecretsR
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CheckSecretsResponse)
 	err := c.cc.Invoke(ctx, VaultService_CheckSecrets_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *vaultServiceClient) Preview(ctx context.Context, in *PreviewRequest, opts ...grpc.CallOption) (*PreviewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PreviewResponse)
+	err := c.cc.Invoke(ctx, VaultService_Preview_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -139,6 +152,8 @@ type VaultServiceServer interface {
 	// Fails with FORBIDDEN unless the caller may name each of the secrets. The caller is the envelope's
 	// author, if it has one, and "~/x" is looked for from that one's origin upward.
 	CheckSecrets(context.Context, *CheckSecretsRequest) (*CheckSecretsResponse, error)
+	// Checks a secret, a rule or a permission, and returns it as it would be stored. It changes nothing.
+	Preview(context.Context, *PreviewRequest) (*PreviewResponse, error)
 	// Makes a secret that signs webhooks to one URL's origin, shared with the subscriber's context.
 	CreateSigningSecret(context.Context, *CreateSigningSecretRequest) (*CreateSigningSecretResponse, error)
 	// Removes a secret that CreateSigningSecret made, if it is still there.
@@ -164,6 +179,9 @@ type UnimplementedVaultServiceServer struct{}
 
 func (UnimplementedVaultServiceServer) CheckSecrets(context.Context, *CheckSecretsRequest) (*CheckSecretsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CheckSecrets not implemented")
+}
+func (UnimplementedVaultServiceServer) Preview(context.Context, *PreviewRequest) (*PreviewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Preview not implemented")
 }
 func (UnimplementedVaultServiceServer) CreateSigningSecret(context.Context, *CreateSigningSecretRequest) (*CreateSigningSecretResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateSigningSecret not implemented")
@@ -218,6 +236,24 @@ func _VaultService_CheckSecrets_Handler(srv interface{}, ctx context.Context, de
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(VaultServiceServer).CheckSecrets(ctx, req.(*CheckSecretsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _VaultService_Preview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PreviewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(VaultServiceServer).Preview(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: VaultService_Preview_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(VaultServiceServer).Preview(ctx, req.(*PreviewRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -340,6 +376,10 @@ var VaultService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CheckSecrets",
 			Handler:    _VaultService_CheckSecrets_Handler,
+		},
+		{
+			MethodName: "Preview",
+			Handler:    _VaultService_Preview_Handler,
 		},
 		{
 			MethodName: "CreateSigningSecret",

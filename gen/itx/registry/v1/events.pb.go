@@ -231,7 +231,9 @@ type CapabilityProvided struct {
 	// "writes", "never", or unset where nothing is asked.
 	Ask string `protobuf:"bytes,22,opt,name=ask,proto3" json:"ask,omitempty"`
 	// Set if the instructions, types and meta are long: the hash of a `Catalog` that has them. This message has only their start.
-	Details       string `protobuf:"bytes,23,opt,name=details,proto3" json:"details,omitempty"`
+	Details string `protobuf:"bytes,23,opt,name=details,proto3" json:"details,omitempty"`
+	// Set on a mount whose props do not say how it was made: the hash of a `Catalog` that has its options.
+	Options       string `protobuf:"bytes,24,opt,name=options,proto3" json:"options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +400,13 @@ func (x *CapabilityProvided) GetAsk() string {
 func (x *CapabilityProvided) GetDetails() string {
 	if x != nil {
 		return x.Details
+	}
+	return ""
+}
+
+func (x *CapabilityProvided) GetOptions() string {
+	if x != nil {
+		return x.Options
 	}
 	return ""
 }
@@ -1660,7 +1669,7 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\fagent_source\x18\x14 \x01(\v2\x13.itx.v1.AgentSourceR\vagentSource\x125\n" +
 	"\bsettings\x18\x0f \x01(\v2\x19.itx.registry.v1.SettingsR\bsettings\"(\n" +
 	"\x0eContextDeleted\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x81\x05\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x9b\x05\n" +
 	"\x12CapabilityProvided\x12!\n" +
 	"\fprovision_id\x18\x01 \x01(\tR\vprovisionId\x12\x12\n" +
 	"\x04path\x18\x02 \x03(\tR\x04path\x12+\n" +
@@ -1679,7 +1688,8 @@ const file_itx_registry_v1_events_proto_rawDesc = "" +
 	"\acatalog\x18\x14 \x01(\tR\acatalog\x12\x1e\n" +
 	"\amembers\x18\x15 \x01(\x05B\x04\xb8\x97$\x01R\amembers\x12\x10\n" +
 	"\x03ask\x18\x16 \x01(\tR\x03ask\x12\x18\n" +
-	"\adetails\x18\x17 \x01(\tR\adetailsB\b\n" +
+	"\adetails\x18\x17 \x01(\tR\adetails\x12\x18\n" +
+	"\aoptions\x18\x18 \x01(\tR\aoptionsB\b\n" +
 	"\x06target\"F\n" +
 	"\bLoopback\x12\x1e\n" +
 	"\n" +

@@ -120,9 +120,11 @@ type Catalog struct {
 	// What a first-party entrypoint needs in order to call them.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// What describes the entry as a whole, if that is long.
-	Instructions  string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
-	Types         string `protobuf:"bytes,4,opt,name=types,proto3" json:"types,omitempty"`
-	Meta          string `protobuf:"bytes,5,opt,name=meta,proto3" json:"meta,omitempty"`
+	Instructions string `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	Types        string `protobuf:"bytes,4,opt,name=types,proto3" json:"types,omitempty"`
+	Meta         string `protobuf:"bytes,5,opt,name=meta,proto3" json:"meta,omitempty"`
+	// The JSON of the options that a mount was made with, less any secret. It is kept in a catalog of its own.
+	Options       string `protobuf:"bytes,6,opt,name=options,proto3" json:"options,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +194,13 @@ func (x *Catalog) GetMeta() string {
 	return ""
 }
 
+func (x *Catalog) GetOptions() string {
+	if x != nil {
+		return x.Options
+	}
+	return ""
+}
+
 var File_itx_registry_v1_members_proto protoreflect.FileDescriptor
 
 const file_itx_registry_v1_members_proto_rawDesc = "" +
@@ -204,13 +213,14 @@ const file_itx_registry_v1_members_proto_rawDesc = "" +
 	"\x05types\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\x05types\x12\x1b\n" +
 	"\tread_only\x18\x04 \x01(\bR\breadOnly\x12%\n" +
 	"\x06schema\x18\x05 \x01(\tB\r\xbaH\x06r\x04(\x80\x80\x10\xa8\x97$\x01R\x06schema\x12/\n" +
-	"\tspellings\x18\x06 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x04R\tspellings\"\x9e\x01\n" +
+	"\tspellings\x18\x06 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05 \x01(\x80\x04R\tspellings\"\xb8\x01\n" +
 	"\aCatalog\x121\n" +
 	"\amembers\x18\x01 \x03(\v2\x17.itx.registry.v1.MemberR\amembers\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\"\n" +
 	"\finstructions\x18\x03 \x01(\tR\finstructions\x12\x14\n" +
 	"\x05types\x18\x04 \x01(\tR\x05types\x12\x12\n" +
-	"\x04meta\x18\x05 \x01(\tR\x04metaB\xbe\x01\n" +
+	"\x04meta\x18\x05 \x01(\tR\x04meta\x12\x18\n" +
+	"\aoptions\x18\x06 \x01(\tR\aoptionsB\xbe\x01\n" +
 	"\x13com.itx.registry.v1B\fMembersProtoP\x01Z;github.com/itx/itx/gen/itx/registry/v1;registryv1\xa2\x02\x03IRX\xaa\x02\x0fItx.Registry.V1\xca\x02\x0fItx\\Registry\\V1\xe2\x02\x1bItx\\Registry\\V1\\GPBMetadata\xea\x02\x11Itx::Registry::V1b\x06proto3"
 
 var (

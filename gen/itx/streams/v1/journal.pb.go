@@ -753,6 +753,200 @@ func (x *Installation) GetKey() string {
 	return ""
 }
 
+type ReadInstalledRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Without any, the reply has a page of all the namespace's, after a path. Only an empty page is the last.
+	Paths         []string `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	After         string   `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadInstalledRequest) Reset() {
+	*x = ReadInstalledRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadInstalledRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadInstalledRequest) ProtoMessage() {}
+
+func (x *ReadInstalledRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadInstalledRequest.ProtoReflect.Descriptor instead.
+func (*ReadInstalledRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReadInstalledRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ReadInstalledRequest) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *ReadInstalledRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+type ReadInstalledResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that have any.
+	Streams       []*ReadInstalledResponse_Stream `protobuf:"bytes,1,rep,name=streams,proto3" json:"streams,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadInstalledResponse) Reset() {
+	*x = ReadInstalledResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadInstalledResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadInstalledResponse) ProtoMessage() {}
+
+func (x *ReadInstalledResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadInstalledResponse.ProtoReflect.Descriptor instead.
+func (*ReadInstalledResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReadInstalledResponse) GetStreams() []*ReadInstalledResponse_Stream {
+	if x != nil {
+		return x.Streams
+	}
+	return nil
+}
+
+type CheckInstallRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Subscription  *SubscribeRequest      `protobuf:"bytes,1,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Schedule      *ScheduleRequest       `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckInstallRequest) Reset() {
+	*x = CheckInstallRequest{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckInstallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckInstallRequest) ProtoMessage() {}
+
+func (x *CheckInstallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckInstallRequest.ProtoReflect.Descriptor instead.
+func (*CheckInstallRequest) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckInstallRequest) GetSubscription() *SubscribeRequest {
+	if x != nil {
+		return x.Subscription
+	}
+	return nil
+}
+
+func (x *CheckInstallRequest) GetSchedule() *ScheduleRequest {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+type CheckInstallResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckInstallResponse) Reset() {
+	*x = CheckInstallResponse{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckInstallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckInstallResponse) ProtoMessage() {}
+
+func (x *CheckInstallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckInstallResponse.ProtoReflect.Descriptor instead.
+func (*CheckInstallResponse) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
+}
+
 type UninstallRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Namespace     string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -766,7 +960,7 @@ type UninstallRequest struct {
 
 func (x *UninstallRequest) Reset() {
 	*x = UninstallRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +972,7 @@ func (x *UninstallRequest) String() string {
 func (*UninstallRequest) ProtoMessage() {}
 
 func (x *UninstallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[9]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +985,7 @@ func (x *UninstallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UninstallRequest.ProtoReflect.Descriptor instead.
 func (*UninstallRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{9}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UninstallRequest) GetNamespace() string {
@@ -837,7 +1031,7 @@ type UninstallResponse struct {
 
 func (x *UninstallResponse) Reset() {
 	*x = UninstallResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -849,7 +1043,7 @@ func (x *UninstallResponse) String() string {
 func (*UninstallResponse) ProtoMessage() {}
 
 func (x *UninstallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[10]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -862,7 +1056,7 @@ func (x *UninstallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UninstallResponse.ProtoReflect.Descriptor instead.
 func (*UninstallResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
 }
 
 type ListStreamsRequest struct {
@@ -876,7 +1070,7 @@ type ListStreamsRequest struct {
 
 func (x *ListStreamsRequest) Reset() {
 	*x = ListStreamsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1082,7 @@ func (x *ListStreamsRequest) String() string {
 func (*ListStreamsRequest) ProtoMessage() {}
 
 func (x *ListStreamsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[11]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1095,7 @@ func (x *ListStreamsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStreamsRequest.ProtoReflect.Descriptor instead.
 func (*ListStreamsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{11}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListStreamsRequest) GetNamespace() string {
@@ -934,7 +1128,7 @@ type ListStreamsResponse struct {
 
 func (x *ListStreamsResponse) Reset() {
 	*x = ListStreamsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1140,7 @@ func (x *ListStreamsResponse) String() string {
 func (*ListStreamsResponse) ProtoMessage() {}
 
 func (x *ListStreamsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[12]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1153,7 @@ func (x *ListStreamsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListStreamsResponse.ProtoReflect.Descriptor instead.
 func (*ListStreamsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{12}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListStreamsResponse) GetPaths() []string {
@@ -993,7 +1187,7 @@ type StreamState struct {
 
 func (x *StreamState) Reset() {
 	*x = StreamState{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1199,7 @@ func (x *StreamState) String() string {
 func (*StreamState) ProtoMessage() {}
 
 func (x *StreamState) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[13]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1212,7 @@ func (x *StreamState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamState.ProtoReflect.Descriptor instead.
 func (*StreamState) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{13}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StreamState) GetMaker() string {
@@ -1088,7 +1282,7 @@ type BroadcastRequest struct {
 
 func (x *BroadcastRequest) Reset() {
 	*x = BroadcastRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1294,7 @@ func (x *BroadcastRequest) String() string {
 func (*BroadcastRequest) ProtoMessage() {}
 
 func (x *BroadcastRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[14]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1307,7 @@ func (x *BroadcastRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BroadcastRequest.ProtoReflect.Descriptor instead.
 func (*BroadcastRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{14}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *BroadcastRequest) GetNamespace() string {
@@ -1145,7 +1339,7 @@ type BroadcastResponse struct {
 
 func (x *BroadcastResponse) Reset() {
 	*x = BroadcastResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1351,7 @@ func (x *BroadcastResponse) String() string {
 func (*BroadcastResponse) ProtoMessage() {}
 
 func (x *BroadcastResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[15]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1364,7 @@ func (x *BroadcastResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BroadcastResponse.ProtoReflect.Descriptor instead.
 func (*BroadcastResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{15}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{19}
 }
 
 type CommitResponse struct {
@@ -1182,7 +1376,7 @@ type CommitResponse struct {
 
 func (x *CommitResponse) Reset() {
 	*x = CommitResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1388,7 @@ func (x *CommitResponse) String() string {
 func (*CommitResponse) ProtoMessage() {}
 
 func (x *CommitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[16]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1401,7 @@ func (x *CommitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitResponse.ProtoReflect.Descriptor instead.
 func (*CommitResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{16}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CommitResponse) GetEvents() []*Event {
@@ -1230,7 +1424,7 @@ type ReadEventsRequest struct {
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1436,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[17]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1449,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{17}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadEventsRequest) GetNamespace() string {
@@ -1298,7 +1492,7 @@ type ReadEventsResponse struct {
 
 func (x *ReadEventsResponse) Reset() {
 	*x = ReadEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1504,7 @@ func (x *ReadEventsResponse) String() string {
 func (*ReadEventsResponse) ProtoMessage() {}
 
 func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[18]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1517,7 @@ func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReadEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{18}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReadEventsResponse) GetEvents() []*Event {
@@ -1358,7 +1552,7 @@ type FindEventsRequest struct {
 
 func (x *FindEventsRequest) Reset() {
 	*x = FindEventsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1564,7 @@ func (x *FindEventsRequest) String() string {
 func (*FindEventsRequest) ProtoMessage() {}
 
 func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[19]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1577,7 @@ func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsRequest.ProtoReflect.Descriptor instead.
 func (*FindEventsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{19}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FindEventsRequest) GetNamespace() string {
@@ -1417,7 +1611,7 @@ type FindEventsResponse struct {
 
 func (x *FindEventsResponse) Reset() {
 	*x = FindEventsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1623,7 @@ func (x *FindEventsResponse) String() string {
 func (*FindEventsResponse) ProtoMessage() {}
 
 func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[20]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1636,7 @@ func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindEventsResponse.ProtoReflect.Descriptor instead.
 func (*FindEventsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{20}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FindEventsResponse) GetEvents() []*Event {
@@ -1466,7 +1660,7 @@ type ReadRecordsRequest struct {
 
 func (x *ReadRecordsRequest) Reset() {
 	*x = ReadRecordsRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1478,7 +1672,7 @@ func (x *ReadRecordsRequest) String() string {
 func (*ReadRecordsRequest) ProtoMessage() {}
 
 func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[21]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1491,7 +1685,7 @@ func (x *ReadRecordsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsRequest.ProtoReflect.Descriptor instead.
 func (*ReadRecordsRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{21}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadRecordsRequest) GetNamespace() string {
@@ -1539,7 +1733,7 @@ type ReadRecordsResponse struct {
 
 func (x *ReadRecordsResponse) Reset() {
 	*x = ReadRecordsResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1551,7 +1745,7 @@ func (x *ReadRecordsResponse) String() string {
 func (*ReadRecordsResponse) ProtoMessage() {}
 
 func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[22]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1564,7 +1758,7 @@ func (x *ReadRecordsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRecordsResponse.ProtoReflect.Descriptor instead.
 func (*ReadRecordsResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{22}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadRecordsResponse) GetRecords() []*Record {
@@ -1587,7 +1781,7 @@ type ReadDueRequest struct {
 
 func (x *ReadDueRequest) Reset() {
 	*x = ReadDueRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1599,7 +1793,7 @@ func (x *ReadDueRequest) String() string {
 func (*ReadDueRequest) ProtoMessage() {}
 
 func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[23]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1612,7 +1806,7 @@ func (x *ReadDueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueRequest.ProtoReflect.Descriptor instead.
 func (*ReadDueRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{23}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReadDueRequest) GetService() string {
@@ -1652,7 +1846,7 @@ type ReadDueResponse struct {
 
 func (x *ReadDueResponse) Reset() {
 	*x = ReadDueResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1858,7 @@ func (x *ReadDueResponse) String() string {
 func (*ReadDueResponse) ProtoMessage() {}
 
 func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[24]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1871,7 @@ func (x *ReadDueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadDueResponse.ProtoReflect.Descriptor instead.
 func (*ReadDueResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{24}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReadDueResponse) GetDue() []*Due {
@@ -1697,7 +1891,7 @@ type DeleteStreamRequest struct {
 
 func (x *DeleteStreamRequest) Reset() {
 	*x = DeleteStreamRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +1903,7 @@ func (x *DeleteStreamRequest) String() string {
 func (*DeleteStreamRequest) ProtoMessage() {}
 
 func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[25]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +1916,7 @@ func (x *DeleteStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamRequest.ProtoReflect.Descriptor instead.
 func (*DeleteStreamRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{25}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DeleteStreamRequest) GetNamespace() string {
@@ -1747,7 +1941,7 @@ type DeleteStreamResponse struct {
 
 func (x *DeleteStreamResponse) Reset() {
 	*x = DeleteStreamResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1953,7 @@ func (x *DeleteStreamResponse) String() string {
 func (*DeleteStreamResponse) ProtoMessage() {}
 
 func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[26]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1966,7 @@ func (x *DeleteStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteStreamResponse.ProtoReflect.Descriptor instead.
 func (*DeleteStreamResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{26}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{30}
 }
 
 type DeleteTreeRequest struct {
@@ -1787,7 +1981,7 @@ type DeleteTreeRequest struct {
 
 func (x *DeleteTreeRequest) Reset() {
 	*x = DeleteTreeRequest{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1799,7 +1993,7 @@ func (x *DeleteTreeRequest) String() string {
 func (*DeleteTreeRequest) ProtoMessage() {}
 
 func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[27]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1812,7 +2006,7 @@ func (x *DeleteTreeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTreeRequest) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{27}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *DeleteTreeRequest) GetNamespace() string {
@@ -1844,7 +2038,7 @@ type DeleteTreeResponse struct {
 
 func (x *DeleteTreeResponse) Reset() {
 	*x = DeleteTreeResponse{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2050,7 @@ func (x *DeleteTreeResponse) String() string {
 func (*DeleteTreeResponse) ProtoMessage() {}
 
 func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[28]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2063,7 @@ func (x *DeleteTreeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTreeResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTreeResponse) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{28}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{32}
 }
 
 // A processor's state at an offset. A snapshot is a cache, and one of another version is ignored. A checkpoint stands
@@ -1885,7 +2079,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +2091,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_itx_streams_v1_journal_proto_msgTypes[29]
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2104,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{29}
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Snapshot) GetVersion() int32 {
@@ -1934,11 +2128,71 @@ func (x *Snapshot) GetState() []byte {
 	return nil
 }
 
+type ReadInstalledResponse_Stream struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Subscriptions []*SubscriptionRecord  `protobuf:"bytes,2,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Schedules     []*ScheduleRecord      `protobuf:"bytes,3,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadInstalledResponse_Stream) Reset() {
+	*x = ReadInstalledResponse_Stream{}
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadInstalledResponse_Stream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadInstalledResponse_Stream) ProtoMessage() {}
+
+func (x *ReadInstalledResponse_Stream) ProtoReflect() protoreflect.Message {
+	mi := &file_itx_streams_v1_journal_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadInstalledResponse_Stream.ProtoReflect.Descriptor instead.
+func (*ReadInstalledResponse_Stream) Descriptor() ([]byte, []int) {
+	return file_itx_streams_v1_journal_proto_rawDescGZIP(), []int{10, 0}
+}
+
+func (x *ReadInstalledResponse_Stream) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ReadInstalledResponse_Stream) GetSubscriptions() []*SubscriptionRecord {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return nil
+}
+
+func (x *ReadInstalledResponse_Stream) GetSchedules() []*ScheduleRecord {
+	if x != nil {
+		return x.Schedules
+	}
+	return nil
+}
+
 var File_itx_streams_v1_journal_proto protoreflect.FileDescriptor
 
 const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\n" +
-	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a!itx/streams/v1/subscription.proto\"0\n" +
+	"\x1citx/streams/v1/journal.proto\x12\x0eitx.streams.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1aitx/streams/v1/event.proto\x1a\x1citx/streams/v1/streams.proto\x1a!itx/streams/v1/subscription.proto\"0\n" +
 	"\x06Record\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"\x91\x01\n" +
@@ -2001,7 +2255,21 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\fInstallation\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\tR\x03key\"\x85\x01\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"`\n" +
+	"\x14ReadInstalledRequest\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x14\n" +
+	"\x05paths\x18\x02 \x03(\tR\x05paths\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\"\x86\x02\n" +
+	"\x15ReadInstalledResponse\x12F\n" +
+	"\astreams\x18\x01 \x03(\v2,.itx.streams.v1.ReadInstalledResponse.StreamR\astreams\x1a\xa4\x01\n" +
+	"\x06Stream\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12H\n" +
+	"\rsubscriptions\x18\x02 \x03(\v2\".itx.streams.v1.SubscriptionRecordR\rsubscriptions\x12<\n" +
+	"\tschedules\x18\x03 \x03(\v2\x1e.itx.streams.v1.ScheduleRecordR\tschedules\"\x98\x01\n" +
+	"\x13CheckInstallRequest\x12D\n" +
+	"\fsubscription\x18\x01 \x01(\v2 .itx.streams.v1.SubscribeRequestR\fsubscription\x12;\n" +
+	"\bschedule\x18\x02 \x01(\v2\x1f.itx.streams.v1.ScheduleRequestR\bschedule\"\x16\n" +
+	"\x14CheckInstallResponse\"\x85\x01\n" +
 	"\x10UninstallRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
@@ -2079,12 +2347,14 @@ const file_itx_streams_v1_journal_proto_rawDesc = "" +
 	"\bSnapshot\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
-	"\x05state\x18\x03 \x01(\fR\x05state2\x9d\b\n" +
+	"\x05state\x18\x03 \x01(\fR\x05state2\xe0\t\n" +
 	"\x0eJournalService\x12G\n" +
 	"\x06Commit\x12\x1d.itx.streams.v1.CommitRequest\x1a\x1e.itx.streams.v1.CommitResponse\x12P\n" +
 	"\tBroadcast\x12 .itx.streams.v1.BroadcastRequest\x1a!.itx.streams.v1.BroadcastResponse\x12I\n" +
 	"\x05Erase\x12\x1c.itx.streams.v1.EraseRequest\x1a\x1d.itx.streams.v1.EraseResponse\"\x03\x90\x02\x02\x12U\n" +
-	"\tInstalled\x12 .itx.streams.v1.InstalledRequest\x1a!.itx.streams.v1.InstalledResponse\"\x03\x90\x02\x02\x12U\n" +
+	"\tInstalled\x12 .itx.streams.v1.InstalledRequest\x1a!.itx.streams.v1.InstalledResponse\"\x03\x90\x02\x02\x12a\n" +
+	"\rReadInstalled\x12$.itx.streams.v1.ReadInstalledRequest\x1a%.itx.streams.v1.ReadInstalledResponse\"\x03\x90\x02\x01\x12^\n" +
+	"\fCheckInstall\x12#.itx.streams.v1.CheckInstallRequest\x1a$.itx.streams.v1.CheckInstallResponse\"\x03\x90\x02\x01\x12U\n" +
 	"\tUninstall\x12 .itx.streams.v1.UninstallRequest\x1a!.itx.streams.v1.UninstallResponse\"\x03\x90\x02\x02\x12[\n" +
 	"\vListStreams\x12\".itx.streams.v1.ListStreamsRequest\x1a#.itx.streams.v1.ListStreamsResponse\"\x03\x90\x02\x01\x12X\n" +
 	"\n" +
@@ -2110,93 +2380,111 @@ func file_itx_streams_v1_journal_proto_rawDescGZIP() []byte {
 	return file_itx_streams_v1_journal_proto_rawDescData
 }
 
-var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_itx_streams_v1_journal_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_itx_streams_v1_journal_proto_goTypes = []any{
-	(*Record)(nil),                // 0: itx.streams.v1.Record
-	(*Due)(nil),                   // 1: itx.streams.v1.Due
-	(*Fence)(nil),                 // 2: itx.streams.v1.Fence
-	(*CommitRequest)(nil),         // 3: itx.streams.v1.CommitRequest
-	(*EraseRequest)(nil),          // 4: itx.streams.v1.EraseRequest
-	(*EraseResponse)(nil),         // 5: itx.streams.v1.EraseResponse
-	(*InstalledRequest)(nil),      // 6: itx.streams.v1.InstalledRequest
-	(*InstalledResponse)(nil),     // 7: itx.streams.v1.InstalledResponse
-	(*Installation)(nil),          // 8: itx.streams.v1.Installation
-	(*UninstallRequest)(nil),      // 9: itx.streams.v1.UninstallRequest
-	(*UninstallResponse)(nil),     // 10: itx.streams.v1.UninstallResponse
-	(*ListStreamsRequest)(nil),    // 11: itx.streams.v1.ListStreamsRequest
-	(*ListStreamsResponse)(nil),   // 12: itx.streams.v1.ListStreamsResponse
-	(*StreamState)(nil),           // 13: itx.streams.v1.StreamState
-	(*BroadcastRequest)(nil),      // 14: itx.streams.v1.BroadcastRequest
-	(*BroadcastResponse)(nil),     // 15: itx.streams.v1.BroadcastResponse
-	(*CommitResponse)(nil),        // 16: itx.streams.v1.CommitResponse
-	(*ReadEventsRequest)(nil),     // 17: itx.streams.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),    // 18: itx.streams.v1.ReadEventsResponse
-	(*FindEventsRequest)(nil),     // 19: itx.streams.v1.FindEventsRequest
-	(*FindEventsResponse)(nil),    // 20: itx.streams.v1.FindEventsResponse
-	(*ReadRecordsRequest)(nil),    // 21: itx.streams.v1.ReadRecordsRequest
-	(*ReadRecordsResponse)(nil),   // 22: itx.streams.v1.ReadRecordsResponse
-	(*ReadDueRequest)(nil),        // 23: itx.streams.v1.ReadDueRequest
-	(*ReadDueResponse)(nil),       // 24: itx.streams.v1.ReadDueResponse
-	(*DeleteStreamRequest)(nil),   // 25: itx.streams.v1.DeleteStreamRequest
-	(*DeleteStreamResponse)(nil),  // 26: itx.streams.v1.DeleteStreamResponse
-	(*DeleteTreeRequest)(nil),     // 27: itx.streams.v1.DeleteTreeRequest
-	(*DeleteTreeResponse)(nil),    // 28: itx.streams.v1.DeleteTreeResponse
-	(*Snapshot)(nil),              // 29: itx.streams.v1.Snapshot
-	(*EventInput)(nil),            // 30: itx.streams.v1.EventInput
-	(*Source)(nil),                // 31: itx.streams.v1.Source
-	(*Subscription)(nil),          // 32: itx.streams.v1.Subscription
-	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
-	(*Signal)(nil),                // 34: itx.streams.v1.Signal
-	(*Event)(nil),                 // 35: itx.streams.v1.Event
+	(*Record)(nil),                       // 0: itx.streams.v1.Record
+	(*Due)(nil),                          // 1: itx.streams.v1.Due
+	(*Fence)(nil),                        // 2: itx.streams.v1.Fence
+	(*CommitRequest)(nil),                // 3: itx.streams.v1.CommitRequest
+	(*EraseRequest)(nil),                 // 4: itx.streams.v1.EraseRequest
+	(*EraseResponse)(nil),                // 5: itx.streams.v1.EraseResponse
+	(*InstalledRequest)(nil),             // 6: itx.streams.v1.InstalledRequest
+	(*InstalledResponse)(nil),            // 7: itx.streams.v1.InstalledResponse
+	(*Installation)(nil),                 // 8: itx.streams.v1.Installation
+	(*ReadInstalledRequest)(nil),         // 9: itx.streams.v1.ReadInstalledRequest
+	(*ReadInstalledResponse)(nil),        // 10: itx.streams.v1.ReadInstalledResponse
+	(*CheckInstallRequest)(nil),          // 11: itx.streams.v1.CheckInstallRequest
+	(*CheckInstallResponse)(nil),         // 12: itx.streams.v1.CheckInstallResponse
+	(*UninstallRequest)(nil),             // 13: itx.streams.v1.UninstallRequest
+	(*UninstallResponse)(nil),            // 14: itx.streams.v1.UninstallResponse
+	(*ListStreamsRequest)(nil),           // 15: itx.streams.v1.ListStreamsRequest
+	(*ListStreamsResponse)(nil),          // 16: itx.streams.v1.ListStreamsResponse
+	(*StreamState)(nil),                  // 17: itx.streams.v1.StreamState
+	(*BroadcastRequest)(nil),             // 18: itx.streams.v1.BroadcastRequest
+	(*BroadcastResponse)(nil),            // 19: itx.streams.v1.BroadcastResponse
+	(*CommitResponse)(nil),               // 20: itx.streams.v1.CommitResponse
+	(*ReadEventsRequest)(nil),            // 21: itx.streams.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),           // 22: itx.streams.v1.ReadEventsResponse
+	(*FindEventsRequest)(nil),            // 23: itx.streams.v1.FindEventsRequest
+	(*FindEventsResponse)(nil),           // 24: itx.streams.v1.FindEventsResponse
+	(*ReadRecordsRequest)(nil),           // 25: itx.streams.v1.ReadRecordsRequest
+	(*ReadRecordsResponse)(nil),          // 26: itx.streams.v1.ReadRecordsResponse
+	(*ReadDueRequest)(nil),               // 27: itx.streams.v1.ReadDueRequest
+	(*ReadDueResponse)(nil),              // 28: itx.streams.v1.ReadDueResponse
+	(*DeleteStreamRequest)(nil),          // 29: itx.streams.v1.DeleteStreamRequest
+	(*DeleteStreamResponse)(nil),         // 30: itx.streams.v1.DeleteStreamResponse
+	(*DeleteTreeRequest)(nil),            // 31: itx.streams.v1.DeleteTreeRequest
+	(*DeleteTreeResponse)(nil),           // 32: itx.streams.v1.DeleteTreeResponse
+	(*Snapshot)(nil),                     // 33: itx.streams.v1.Snapshot
+	(*ReadInstalledResponse_Stream)(nil), // 34: itx.streams.v1.ReadInstalledResponse.Stream
+	(*EventInput)(nil),                   // 35: itx.streams.v1.EventInput
+	(*Source)(nil),                       // 36: itx.streams.v1.Source
+	(*Subscription)(nil),                 // 37: itx.streams.v1.Subscription
+	(*timestamppb.Timestamp)(nil),        // 38: google.protobuf.Timestamp
+	(*SubscribeRequest)(nil),             // 39: itx.streams.v1.SubscribeRequest
+	(*ScheduleRequest)(nil),              // 40: itx.streams.v1.ScheduleRequest
+	(*Signal)(nil),                       // 41: itx.streams.v1.Signal
+	(*Event)(nil),                        // 42: itx.streams.v1.Event
+	(*SubscriptionRecord)(nil),           // 43: itx.streams.v1.SubscriptionRecord
+	(*ScheduleRecord)(nil),               // 44: itx.streams.v1.ScheduleRecord
 }
 var file_itx_streams_v1_journal_proto_depIdxs = []int32{
-	30, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
-	31, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
+	35, // 0: itx.streams.v1.CommitRequest.events:type_name -> itx.streams.v1.EventInput
+	36, // 1: itx.streams.v1.CommitRequest.sources:type_name -> itx.streams.v1.Source
 	0,  // 2: itx.streams.v1.CommitRequest.records:type_name -> itx.streams.v1.Record
 	1,  // 3: itx.streams.v1.CommitRequest.due:type_name -> itx.streams.v1.Due
 	1,  // 4: itx.streams.v1.CommitRequest.done:type_name -> itx.streams.v1.Due
 	2,  // 5: itx.streams.v1.CommitRequest.fences:type_name -> itx.streams.v1.Fence
-	32, // 6: itx.streams.v1.CommitRequest.subscription:type_name -> itx.streams.v1.Subscription
-	33, // 7: itx.streams.v1.EraseRequest.before_time:type_name -> google.protobuf.Timestamp
+	37, // 6: itx.streams.v1.CommitRequest.subscription:type_name -> itx.streams.v1.Subscription
+	38, // 7: itx.streams.v1.EraseRequest.before_time:type_name -> google.protobuf.Timestamp
 	2,  // 8: itx.streams.v1.EraseRequest.fences:type_name -> itx.streams.v1.Fence
 	8,  // 9: itx.streams.v1.InstalledResponse.installed:type_name -> itx.streams.v1.Installation
-	34, // 10: itx.streams.v1.BroadcastRequest.signals:type_name -> itx.streams.v1.Signal
-	35, // 11: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
-	35, // 12: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
-	35, // 13: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
-	0,  // 14: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
-	1,  // 15: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
-	1,  // 16: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
-	33, // 17: itx.streams.v1.DeleteTreeRequest.spare_since:type_name -> google.protobuf.Timestamp
-	3,  // 18: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
-	14, // 19: itx.streams.v1.JournalService.Broadcast:input_type -> itx.streams.v1.BroadcastRequest
-	4,  // 20: itx.streams.v1.JournalService.Erase:input_type -> itx.streams.v1.EraseRequest
-	6,  // 21: itx.streams.v1.JournalService.Installed:input_type -> itx.streams.v1.InstalledRequest
-	9,  // 22: itx.streams.v1.JournalService.Uninstall:input_type -> itx.streams.v1.UninstallRequest
-	11, // 23: itx.streams.v1.JournalService.ListStreams:input_type -> itx.streams.v1.ListStreamsRequest
-	17, // 24: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
-	19, // 25: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
-	21, // 26: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
-	23, // 27: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
-	25, // 28: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
-	27, // 29: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
-	16, // 30: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
-	15, // 31: itx.streams.v1.JournalService.Broadcast:output_type -> itx.streams.v1.BroadcastResponse
-	5,  // 32: itx.streams.v1.JournalService.Erase:output_type -> itx.streams.v1.EraseResponse
-	7,  // 33: itx.streams.v1.JournalService.Installed:output_type -> itx.streams.v1.InstalledResponse
-	10, // 34: itx.streams.v1.JournalService.Uninstall:output_type -> itx.streams.v1.UninstallResponse
-	12, // 35: itx.streams.v1.JournalService.ListStreams:output_type -> itx.streams.v1.ListStreamsResponse
-	18, // 36: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
-	20, // 37: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
-	22, // 38: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
-	24, // 39: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
-	26, // 40: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
-	28, // 41: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
-	30, // [30:42] is the sub-list for method output_type
-	18, // [18:30] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	34, // 10: itx.streams.v1.ReadInstalledResponse.streams:type_name -> itx.streams.v1.ReadInstalledResponse.Stream
+	39, // 11: itx.streams.v1.CheckInstallRequest.subscription:type_name -> itx.streams.v1.SubscribeRequest
+	40, // 12: itx.streams.v1.CheckInstallRequest.schedule:type_name -> itx.streams.v1.ScheduleRequest
+	41, // 13: itx.streams.v1.BroadcastRequest.signals:type_name -> itx.streams.v1.Signal
+	42, // 14: itx.streams.v1.CommitResponse.events:type_name -> itx.streams.v1.Event
+	42, // 15: itx.streams.v1.ReadEventsResponse.events:type_name -> itx.streams.v1.Event
+	42, // 16: itx.streams.v1.FindEventsResponse.events:type_name -> itx.streams.v1.Event
+	0,  // 17: itx.streams.v1.ReadRecordsResponse.records:type_name -> itx.streams.v1.Record
+	1,  // 18: itx.streams.v1.ReadDueRequest.after:type_name -> itx.streams.v1.Due
+	1,  // 19: itx.streams.v1.ReadDueResponse.due:type_name -> itx.streams.v1.Due
+	38, // 20: itx.streams.v1.DeleteTreeRequest.spare_since:type_name -> google.protobuf.Timestamp
+	43, // 21: itx.streams.v1.ReadInstalledResponse.Stream.subscriptions:type_name -> itx.streams.v1.SubscriptionRecord
+	44, // 22: itx.streams.v1.ReadInstalledResponse.Stream.schedules:type_name -> itx.streams.v1.ScheduleRecord
+	3,  // 23: itx.streams.v1.JournalService.Commit:input_type -> itx.streams.v1.CommitRequest
+	18, // 24: itx.streams.v1.JournalService.Broadcast:input_type -> itx.streams.v1.BroadcastRequest
+	4,  // 25: itx.streams.v1.JournalService.Erase:input_type -> itx.streams.v1.EraseRequest
+	6,  // 26: itx.streams.v1.JournalService.Installed:input_type -> itx.streams.v1.InstalledRequest
+	9,  // 27: itx.streams.v1.JournalService.ReadInstalled:input_type -> itx.streams.v1.ReadInstalledRequest
+	11, // 28: itx.streams.v1.JournalService.CheckInstall:input_type -> itx.streams.v1.CheckInstallRequest
+	13, // 29: itx.streams.v1.JournalService.Uninstall:input_type -> itx.streams.v1.UninstallRequest
+	15, // 30: itx.streams.v1.JournalService.ListStreams:input_type -> itx.streams.v1.ListStreamsRequest
+	21, // 31: itx.streams.v1.JournalService.ReadEvents:input_type -> itx.streams.v1.ReadEventsRequest
+	23, // 32: itx.streams.v1.JournalService.FindEvents:input_type -> itx.streams.v1.FindEventsRequest
+	25, // 33: itx.streams.v1.JournalService.ReadRecords:input_type -> itx.streams.v1.ReadRecordsRequest
+	27, // 34: itx.streams.v1.JournalService.ReadDue:input_type -> itx.streams.v1.ReadDueRequest
+	29, // 35: itx.streams.v1.JournalService.DeleteStream:input_type -> itx.streams.v1.DeleteStreamRequest
+	31, // 36: itx.streams.v1.JournalService.DeleteTree:input_type -> itx.streams.v1.DeleteTreeRequest
+	20, // 37: itx.streams.v1.JournalService.Commit:output_type -> itx.streams.v1.CommitResponse
+	19, // 38: itx.streams.v1.JournalService.Broadcast:output_type -> itx.streams.v1.BroadcastResponse
+	5,  // 39: itx.streams.v1.JournalService.Erase:output_type -> itx.streams.v1.EraseResponse
+	7,  // 40: itx.streams.v1.JournalService.Installed:output_type -> itx.streams.v1.InstalledResponse
+	10, // 41: itx.streams.v1.JournalService.ReadInstalled:output_type -> itx.streams.v1.ReadInstalledResponse
+	12, // 42: itx.streams.v1.JournalService.CheckInstall:output_type -> itx.streams.v1.CheckInstallResponse
+	14, // 43: itx.streams.v1.JournalService.Uninstall:output_type -> itx.streams.v1.UninstallResponse
+	16, // 44: itx.streams.v1.JournalService.ListStreams:output_type -> itx.streams.v1.ListStreamsResponse
+	22, // 45: itx.streams.v1.JournalService.ReadEvents:output_type -> itx.streams.v1.ReadEventsResponse
+	24, // 46: itx.streams.v1.JournalService.FindEvents:output_type -> itx.streams.v1.FindEventsResponse
+	26, // 47: itx.streams.v1.JournalService.ReadRecords:output_type -> itx.streams.v1.ReadRecordsResponse
+	28, // 48: itx.streams.v1.JournalService.ReadDue:output_type -> itx.streams.v1.ReadDueResponse
+	30, // 49: itx.streams.v1.JournalService.DeleteStream:output_type -> itx.streams.v1.DeleteStreamResponse
+	32, // 50: itx.streams.v1.JournalService.DeleteTree:output_type -> itx.streams.v1.DeleteTreeResponse
+	37, // [37:51] is the sub-list for method output_type
+	23, // [23:37] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_itx_streams_v1_journal_proto_init() }
@@ -2205,6 +2493,7 @@ func file_itx_streams_v1_journal_proto_init() {
 		return
 	}
 	file_itx_streams_v1_event_proto_init()
+	file_itx_streams_v1_streams_proto_init()
 	file_itx_streams_v1_subscription_proto_init()
 	file_itx_streams_v1_journal_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
@@ -2213,7 +2502,7 @@ func file_itx_streams_v1_journal_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_itx_streams_v1_journal_proto_rawDesc), len(file_itx_streams_v1_journal_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,18 +19,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JournalService_Commit_FullMethodName       = "/itx.streams.v1.JournalService/Commit"
-	JournalService_Broadcast_FullMethodName    = "/itx.streams.v1.JournalService/Broadcast"
-	JournalService_Erase_FullMethodName        = "/itx.streams.v1.JournalService/Erase"
-	JournalService_Installed_FullMethodName    = "/itx.streams.v1.JournalService/Installed"
-	JournalService_Uninstall_FullMethodName    = "/itx.streams.v1.JournalService/Uninstall"
-	JournalService_ListStreams_FullMethodName  = "/itx.streams.v1.JournalService/ListStreams"
-	JournalService_ReadEvents_FullMethodName   = "/itx.streams.v1.JournalService/ReadEvents"
-	JournalService_FindEvents_FullMethodName   = "/itx.streams.v1.JournalService/FindEvents"
-	JournalService_ReadRecords_FullMethodName  = "/itx.streams.v1.JournalService/ReadRecords"
-	JournalService_ReadDue_FullMethodName      = "/itx.streams.v1.JournalService/ReadDue"
-	JournalService_DeleteStream_FullMethodName = "/itx.streams.v1.JournalService/DeleteStream"
-	JournalService_DeleteTree_FullMethodName   = "/itx.streams.v1.JournalService/DeleteTree"
+	JournalService_Commit_FullMethodName        = "/itx.streams.v1.JournalService/Commit"
+	JournalService_Broadcast_FullMethodName     = "/itx.streams.v1.JournalService/Broadcast"
+	JournalService_Erase_FullMethodName         = "/itx.streams.v1.JournalService/Erase"
+	JournalService_Installed_FullMethodName     = "/itx.streams.v1.JournalService/Installed"
+	JournalService_ReadInstalled_FullMethodName = "/itx.streams.v1.JournalService/ReadInstalled"
+	JournalService_CheckInstall_FullMethodName  = "/itx.streams.v1.JournalService/CheckInstall"
+	JournalService_Uninstall_FullMethodName     = "/itx.streams.v1.JournalService/Uninstall"
+	JournalService_ListStreams_FullMethodName   = "/itx.streams.v1.JournalService/ListStreams"
+	JournalService_ReadEvents_FullMethodName    = "/itx.streams.v1.JournalService/ReadEvents"
+	JournalService_FindEvents_FullMethodName    = "/itx.streams.v1.JournalService/FindEvents"
+	JournalService_ReadRecords_FullMethodName   = "/itx.streams.v1.JournalService/ReadRecords"
+	JournalService_ReadDue_FullMethodName       = "/itx.streams.v1.JournalService/ReadDue"
+	JournalService_DeleteStream_FullMethodName  = "/itx.streams.v1.JournalService/DeleteStream"
+	JournalService_DeleteTree_FullMethodName    = "/itx.streams.v1.JournalService/DeleteTree"
 )
 
 // JournalServiceClient is the client API for JournalService service.
@@ -49,6 +51,10 @@ type JournalServiceClient interface {
 	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
 	// Returns the subscriptions and schedules that a token installed, and removes them if asked.
 	Installed(ctx context.Context, in *InstalledRequest, opts ...grpc.CallOption) (*InstalledResponse, error)
+	// Returns the subscriptions and schedules of some streams, with their installers.
+	ReadInstalled(ctx context.Context, in *ReadInstalledRequest, opts ...grpc.CallOption) (*ReadInstalledResponse, error)
+	// Checks what of a subscription or a schedule does not depend on who installs it, and changes nothing.
+	CheckInstall(ctx context.Context, in *CheckInstallRequest, opts ...grpc.CallOption) (*CheckInstallResponse, error)
 	// Removes one subscription or schedule, if the token installed it.
 	Uninstall(ctx context.Context, in *UninstallRequest, opts ...grpc.CallOption) (*UninstallResponse, error)
 	// Returns a page of the streams under a path, without their heads.
@@ -109,6 +115,26 @@ func (c *journalServiceClient) Installed(ctx context.Context, in *InstalledReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(InstalledResponse)
 	err := c.cc.Invoke(ctx, JournalService_Installed_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) ReadInstalled(ctx context.Context, in *ReadInstalledRequest, opts ...grpc.CallOption) (*ReadInstalledResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadInstalledResponse)
+	err := c.cc.Invoke(ctx, JournalService_ReadInstalled_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *journalServiceClient) CheckInstall(ctx context.Context, in *CheckInstallRequest, opts ...grpc.CallOption) (*CheckInstallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckInstallResponse)
+	err := c.cc.Invoke(ctx, JournalService_CheckInstall_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -211,6 +237,10 @@ type JournalServiceServer interface {
 	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
 	// Returns the subscriptions and schedules that a token installed, and removes them if asked.
 	Installed(context.Context, *InstalledRequest) (*InstalledResponse, error)
+	// Returns the subscriptions and schedules of some streams, with their installers.
+	ReadInstalled(context.Context, *ReadInstalledRequest) (*ReadInstalledResponse, error)
+	// Checks what of a subscription or a schedule does not depend on who installs it, and changes nothing.
+	CheckInstall(context.Context, *CheckInstallRequest) (*CheckInstallResponse, error)
 	// Removes one subscription or schedule, if the token installed it.
 	Uninstall(context.Context, *UninstallRequest) (*UninstallResponse, error)
 	// Returns a page of the streams under a path, without their heads.
@@ -248,6 +278,12 @@ func (UnimplementedJournalServiceServer) Erase(context.Context, *EraseRequest) (
 }
 func (UnimplementedJournalServiceServer) Installed(context.Context, *InstalledRequest) (*InstalledResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Installed not implemented")
+}
+func (UnimplementedJournalServiceServer) ReadInstalled(context.Context, *ReadInstalledRequest) (*ReadInstalledResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadInstalled not implemented")
+}
+func (UnimplementedJournalServiceServer) CheckInstall(context.Context, *CheckInstallRequest) (*CheckInstallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckInstall not implemented")
 }
 func (UnimplementedJournalServiceServer) Uninstall(context.Context, *UninstallRequest) (*UninstallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Uninstall not implemented")
@@ -362,6 +398,42 @@ func _JournalService_Installed_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JournalServiceServer).Installed(ctx, req.(*InstalledRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_ReadInstalled_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadInstalledRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).ReadInstalled(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_ReadInstalled_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).ReadInstalled(ctx, req.(*ReadInstalledRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JournalService_CheckInstall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckInstallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JournalServiceServer).CheckInstall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JournalService_CheckInstall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JournalServiceServer).CheckInstall(ctx, req.(*CheckInstallRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -532,6 +604,14 @@ var JournalService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Installed",
 			Handler:    _JournalService_Installed_Handler,
+		},
+		{
+			MethodName: "ReadInstalled",
+			Handler:    _JournalService_ReadInstalled_Handler,
+		},
+		{
+			MethodName: "CheckInstall",
+			Handler:    _JournalService_CheckInstall_Handler,
 		},
 		{
 			MethodName: "Uninstall",

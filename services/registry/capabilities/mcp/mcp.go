@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/text/pastedkey"
+	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/mcpclient"
@@ -157,8 +159,23 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		if err != nil {
 			return capability.Loaded{}, err
 		}
-		return capability.Loaded{Props: value.Of(s), Instructions: offer.Instructions, Catalog: catalogOf(offer)}, nil
+		listed := catalogOf(offer)
+		listed.Options = upstream.Options(call, headers, map[string]any{"oauth": withoutKeys(client)})
+		return capability.Loaded{Props: value.Of(s), Instructions: offer.Instructions, Catalog: listed}, nil
 	})
+}
+
+// withoutKeys returns the JSON of what is no secret of an OAuth client, or nil if there is none.
+func withoutKeys(client *egressv1.OAuthClient) any {
+	if client == nil {
+		return nil
+	}
+	client = proto.CloneOf(client)
+	client.PrivateKey = ""
+	if secret := client.GetClientSecret(); !strings.HasPrefix(secret, "/secrets/") && !strings.HasPrefix(secret, "~/") {
+		client.ClientSecret = ""
+	}
+	return value.Value(apijson.Marshal(client))
 }
 
 // discover lists what a server offers, in a session of its own. If the server asks for credentials, it returns the

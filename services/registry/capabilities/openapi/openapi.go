@@ -17,6 +17,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/text/pastedkey"
+	"github.com/itx/itx/internal/text/textfile"
 	"github.com/itx/itx/internal/text/weburl"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -198,9 +199,18 @@ func (m mounts) mount(ctx context.Context, call capability.Call, o options) (val
 		if err := c.compile(ctx); err != nil {
 			return loaded, err
 		}
-		listed := &registryv1.Catalog{Members: c.members, Data: []byte(value.Of(c.api))}
+		listed := &registryv1.Catalog{Members: c.members, Data: []byte(value.Of(c.api)), Options: o.kept(call, p, text)}
 		return capability.Loaded{Props: value.Of(p), Instructions: c.instructions(), Warnings: doc.warnings.texts(), Catalog: listed}, nil
 	})
+}
+
+// kept returns the options as they are kept for an export. A document whose URL has a key is kept in place of that URL.
+func (o options) kept(call capability.Call, p props, document []byte) string {
+	changed := map[string]any{}
+	if o.Spec.Kind() == value.KindBytes || o.SpecURL != "" && pastedkey.CheckURL("specUrl", o.SpecURL) != nil {
+		changed["specUrl"], changed["spec"] = nil, string(textfile.Decode(document))
+	}
+	return upstream.Options(call, p.Headers, changed)
 }
 
 func textOf(spec value.Value) ([]byte, error) {

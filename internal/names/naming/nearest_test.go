@@ -1,4 +1,4 @@
-package capability_test
+package naming_test
 
 import (
 	"fmt"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/internal/names/naming"
 )
 
 func TestASuggestionThatWouldCostTooMuchIsSkipped(t *testing.T) {
@@ -16,6 +16,6 @@ func TestASuggestionThatWouldCostTooMuchIsSkipped(t *testing.T) {
 	for i := range 5000 {
 		names = append(names, fmt.Sprintf("%s%05d", long, i))
 	}
-	assert.Equal(t, long+"00001", capability.Nearest(names[:100], long+"x0001", "refnd"))
-	assert.Equal(t, "refund", capability.Nearest(names, long+"x0001", "refnd"))
+	assert.Equal(t, long+"00001", naming.Nearest(names[:100], long+"x0001", "refnd"))
+	assert.Equal(t, "refund", naming.Nearest(names, long+"x0001", "refnd"))
 }
