@@ -11,6 +11,7 @@ PYTHON_CLIENTS   := .tools/clients/installed
 # The linter's cache names files by path, so one that another checkout has filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 NODE_EXAMPLES    := examples/node/node_modules/.package-lock.json
+SUPPORT_DESK     := examples/support-desk/node_modules/.package-lock.json
 NODE_TOOLS       := node_modules/.package-lock.json
 PROTO_IMPORTS    := third_party/proto/buf/validate/validate.proto
 
@@ -75,7 +76,7 @@ lint-python: examples $(PYTHON_CLIENTS) $(NODE_TOOLS) $(PROTO_IMPORTS)
 	PATH="$(PYTHON_PREFIX)/bin:$$PATH" sdk/python/check.sh $(CURDIR)/.tools/clients/bin/python
 	cd examples/python && export PATH="$(PYTHON_PREFIX)/bin:$$PATH" && ruff format --diff && ruff check && mypy
 
-examples: build $(GRPCURL) $(PYTHON_TOOLS) $(NODE_EXAMPLES) ## Install what the examples need, and generate their stubs
+examples: build $(GRPCURL) $(PYTHON_TOOLS) $(NODE_EXAMPLES) $(SUPPORT_DESK) ## Install what the examples need, and generate their stubs
 	PATH="$(CURDIR)/$(BIN):$(PYTHON_PREFIX)/bin:$$PATH" examples/python/generate.sh
 	PATH="$(CURDIR)/$(BIN):$$PATH" npm run --silent --prefix examples/node generate >/dev/null
 
@@ -121,7 +122,7 @@ browser:
 	tools/install-browser.sh
 
 clean: ## Remove what was built and installed here
-	rm -rf bin dist .tools third_party node_modules examples/node/node_modules e2e/console/node_modules
+	rm -rf bin dist .tools third_party node_modules examples/*/node_modules e2e/console/node_modules
 
 $(NODE_TOOLS): package-lock.json
 	npm ci --no-audit --no-fund
@@ -146,3 +147,7 @@ $(PYTHON_CLIENTS): e2e/tools/requirements.txt | $(PYTHON_TOOLS)
 
 $(NODE_EXAMPLES): examples/node/package-lock.json
 	npm ci --no-audit --no-fund --prefix examples/node
+
+# It has a copy of the SDK.
+$(SUPPORT_DESK): examples/support-desk/package-lock.json $(wildcard sdk/typescript/*.d.ts sdk/typescript/src/*)
+	npm ci --no-audit --no-fund --ignore-scripts --prefix examples/support-desk

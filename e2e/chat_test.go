@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"iter"
 	"net/http"
 	"strings"
@@ -184,6 +186,13 @@ func TestAChatShowsOnlyWhatIsSaid(t *testing.T) {
 		all := user.Get(t, "/chat")
 		assert.Equal(t, file["url"], all.Get("4.parts.0.url").Str)
 		assert.NotRegexp(t, `SECRET|apr_|run_|shop|/agents`, seen+all.Body)
+
+		// A large file is listed by such a link, which a client may send back.
+		link := fmt.Sprintf("/chat/file?id=%x", sha256.Sum256([]byte("a receipt")))
+		assert.Equal(t, "a receipt", user.Get(t, link).OK(t).Body)
+		user.openChat(t, "POST", "/chat", userSays("4", "", Object{"type": "file", "url": link})).ends(t, "answered", "Done.")
+		assert.Contains(t, model.Requests()[len(model.Requests())-1].Last().Text, "a receipt")
+		user.Post(t, "/chat", userSays("5", "", Object{"type": "file", "url": link + "0"})).Fails(t, errs.NotFound, "no file")
 	})
 }
 

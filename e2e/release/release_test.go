@@ -120,6 +120,14 @@ func TestArchives(t *testing.T) {
 	}
 }
 
+func TestPipInstallsTheSDKFromAGitURL(t *testing.T) {
+	dir := t.TempDir()
+	run(t, dir, nil, "python3", "-m", "venv", ".")
+	python := filepath.Join(dir, "bin", "python")
+	run(t, dir, nil, python, "-m", "pip", "install", "git+file://"+clone(t)+"#subdirectory=sdk/python")
+	assert.Equal(t, "True", run(t, dir, nil, python, "-c", "import itx; print(callable(itx.connect))"))
+}
+
 func TestNpmInstallsThePackedSDK(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "package.json"), []byte("{}"), 0o600))

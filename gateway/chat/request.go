@@ -107,7 +107,8 @@ func requestOf(id string, parts []uiPart) (*agentsv1.SendChatRequest, error) {
 			texts = append(texts, part.Text)
 		case part.Type != "file":
 			return nil, errs.BadRequest.Errorf(`parts[%d] has the type %.40q, and a user's message has only "text" and "file" parts`, i, part.Type)
-		case strings.HasPrefix(part.URL, fileRoute): // The message is a repeat of one that this door gave.
+		case strings.HasPrefix(part.URL, fileRoute):
+			request.FileIds = append(request.FileIds, strings.TrimPrefix(part.URL, fileRoute))
 		default:
 			mediaType, data, ok := parseDataURL(part.URL)
 			if !ok {

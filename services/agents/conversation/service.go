@@ -68,11 +68,15 @@ func (s *Service) SendChat(ctx context.Context, request *agentsv1.SendChatReques
 		if len(id) > maxIDBytes || strings.HasPrefix(id, replyPrefix) {
 			return errs.BadRequest.Errorf("a message's id may have %d bytes, and may not begin with %q", maxIDBytes, replyPrefix)
 		}
-		if err := cmp.Or(agent.CheckMessage(request.GetText(), request.GetAttachments()), v.agent.CheckSource(ctx)); err != nil {
+		files, err := v.withFiles(ctx, request.GetAttachments(), request.GetFileIds())
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(agent.CheckMessage(request.GetText(), files), v.agent.CheckSource(ctx)); err != nil {
 			return err
 		}
 		given := &agentsv1.MessageReceived{Kind: journal.FromUser, Text: request.GetText(), ChatId: id}
-		offset, err := v.agent.Receive(ctx, given, "itx:chat:"+id, request.GetAttachments()...)
+		offset, err := v.agent.Receive(ctx, given, "itx:chat:"+id, files...)
 		if err != nil {
 			return err
 		}
@@ -177,22 +181,8 @@ func (s *Service) StopChat(ctx context.Context, request *agentsv1.StopChatReques
 // GetChatFile implements [agentsv1.ConversationServiceServer].
 func (s *Service) GetChatFile(ctx context.Context, request *agentsv1.GetChatFileRequest) (*agentsv1.GetChatFileResponse, error) {
 	response := new(agentsv1.GetChatFileResponse)
-	return response, s.visits.run(ctx, request.GetCaller(), false, func(ctx context.Context, v visit) error {
-		// The files that scripts returned are stored beside the user's, so only the transcript can say which this is.
-		var file *agentsv1.AttachmentRef
-		err := v.agent.Observe(ctx, false, func(offset int64) (bool, error) {
-			return true, v.read(ctx, offset, func(c *conversation) error {
-				if file = c.file(request.GetId()); file == nil {
-					return errs.NotFound.Errorf("the conversation has no file with the id %.128q", request.GetId())
-				}
-				return nil
-			})
-		})
-		if err != nil {
-			return err
-		}
-		response.File = &agentsv1.Attachment{Name: file.GetName(), MediaType: file.GetMediaType()}
-		response.File.Data, _, err = v.agent.Attachment(ctx, file.GetId())
+	return response, s.visits.run(ctx, request.GetCaller(), false, func(ctx context.Context, v visit) (err error) {
+		response.File, err = v.file(ctx, request.GetId())
 		return err
 	})
 }

@@ -167,10 +167,10 @@ func TestAReplyThatEndsDuringAReloadIsStillSent(t *testing.T) {
 	assert.Len(t, c.unfinished, 1)
 }
 
-func TestARepeatMayLeaveOutItsFilesAndChangeNothing(t *testing.T) {
+func TestARepeatHasTheSameTextAndFiles(t *testing.T) {
 	m := after(t, step{journal.MessageReceived, `{"chatId":"a","text":"x","attachments":[{"id":"f"}]}`}).byID["a"]
-	assert.True(t, m.repeats(&agentsv1.MessageReceived{Text: "x"}))
+	assert.False(t, m.repeats(&agentsv1.MessageReceived{Text: "x"}))
 	assert.True(t, m.repeats(&agentsv1.MessageReceived{Text: "x", Attachments: []*agentsv1.AttachmentRef{{Id: "f"}}}))
 	assert.False(t, m.repeats(&agentsv1.MessageReceived{Text: "x", Attachments: []*agentsv1.AttachmentRef{{Id: "g"}}}))
-	assert.False(t, m.repeats(&agentsv1.MessageReceived{Text: "y"}))
+	assert.False(t, m.repeats(&agentsv1.MessageReceived{Text: "y", Attachments: []*agentsv1.AttachmentRef{{Id: "f"}}}))
 }

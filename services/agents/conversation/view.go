@@ -66,10 +66,13 @@ func (m *message) file(id string) *agentsv1.AttachmentRef {
 	return nil
 }
 
-// repeats reports whether a message says nothing that a user's message did not. A client that has only a link to a
-// file leaves it out.
+// repeats reports whether a message has the text and the files of a user's message.
 func (m *message) repeats(given *agentsv1.MessageReceived) bool {
-	return m.parts[len(m.parts)-1].text == given.GetText() &&
+	files := m.parts
+	if given.GetText() != "" {
+		files = files[:len(files)-1]
+	}
+	return m.parts[len(m.parts)-1].text == given.GetText() && len(files) == len(given.GetAttachments()) &&
 		!slices.ContainsFunc(given.GetAttachments(), func(file *agentsv1.AttachmentRef) bool { return m.file(file.GetId()) == nil })
 }
 

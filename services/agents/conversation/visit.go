@@ -3,6 +3,7 @@ package conversation
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
@@ -14,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
+	"github.com/itx/itx/services/agents/attachment"
 )
 
 const (
@@ -110,6 +112,39 @@ func (v visit) read(ctx context.Context, offset int64, look func(*conversation) 
 		return err
 	}
 	return look(v.conversation)
+}
+
+// file returns a file that the user sent. Those that scripts returned are stored beside them, so only the
+// transcript can say which an id is.
+func (v visit) file(ctx context.Context, id string) (*agentsv1.Attachment, error) {
+	var ref *agentsv1.AttachmentRef
+	err := v.agent.Observe(ctx, false, func(offset int64) (bool, error) {
+		return true, v.read(ctx, offset, func(c *conversation) error {
+			if ref = c.file(id); ref == nil {
+				return errs.NotFound.Errorf("the conversation has no file with the id %.128q", id)
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	data, _, err := v.agent.Attachment(ctx, id)
+	return &agentsv1.Attachment{Name: ref.GetName(), MediaType: ref.GetMediaType(), Data: data}, err
+}
+
+// withFiles adds the user's files with some ids to a message's attachments. It reads no more once those are too many.
+func (v visit) withFiles(ctx context.Context, attachments []*agentsv1.Attachment, ids []string) ([]*agentsv1.Attachment, error) {
+	for _, id := range ids {
+		file, err := v.file(ctx, id)
+		if err == nil {
+			attachments, err = attachment.Check(append(slices.Clip(attachments), file))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return attachments, nil
 }
 
 // finished notes that the token needs no more of a reply, or for nil of any.

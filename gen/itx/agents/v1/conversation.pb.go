@@ -300,9 +300,11 @@ type SendChatRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *ChatCaller            `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	// The client's name for the message. Without one, the message is given one.
-	Id            string        `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Text          string        `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
-	Attachments   []*Attachment `protobuf:"bytes,4,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	Id          string        `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Text        string        `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,4,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The ids of more attachments, which the conversation has already.
+	FileIds       []string `protobuf:"bytes,5,rep,name=file_ids,json=fileIds,proto3" json:"file_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +363,13 @@ func (x *SendChatRequest) GetText() string {
 func (x *SendChatRequest) GetAttachments() []*Attachment {
 	if x != nil {
 		return x.Attachments
+	}
+	return nil
+}
+
+func (x *SendChatRequest) GetFileIds() []string {
+	if x != nil {
+		return x.FileIds
 	}
 	return nil
 }
@@ -908,12 +917,13 @@ const file_itx_agents_v1_conversation_proto_rawDesc = "" +
 	"\bapproval\x18\x03 \x01(\tR\bapproval\x120\n" +
 	"\x04file\x18\x04 \x01(\v2\x1c.itx.agents.v1.AttachmentRefR\x04file\x12\x17\n" +
 	"\x04data\x18\x05 \x01(\fH\x00R\x04data\x88\x01\x01B\a\n" +
-	"\x05_data\"\xa5\x01\n" +
+	"\x05_data\"\xc0\x01\n" +
 	"\x0fSendChatRequest\x121\n" +
 	"\x06caller\x18\x01 \x01(\v2\x19.itx.agents.v1.ChatCallerR\x06caller\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12;\n" +
-	"\vattachments\x18\x04 \x03(\v2\x19.itx.agents.v1.AttachmentR\vattachments\"(\n" +
+	"\vattachments\x18\x04 \x03(\v2\x19.itx.agents.v1.AttachmentR\vattachments\x12\x19\n" +
+	"\bfile_ids\x18\x05 \x03(\tR\afileIds\"(\n" +
 	"\x10SendChatResponse\x12\x14\n" +
 	"\x05reply\x18\x01 \x01(\tR\x05reply\"\x8a\x01\n" +
 	"\x0fReadChatRequest\x121\n" +
