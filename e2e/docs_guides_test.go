@@ -25,6 +25,12 @@ func TestTheGuideToALongWorkflow(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(g.sh("itx streams read /receipts"), "refunded $80 of order 42"))
 }
 
+func TestThePageOnSetupsStartsWithAFileThatApplies(t *testing.T) {
+	t.Parallel()
+	g := followGuide(t, "docs/setup.md")
+	assert.Equal(t, "no changes", g.sh("itx apply"))
+}
+
 func TestTheGuideToProduction(t *testing.T) {
 	t.Parallel()
 	g := followGuide(t, "docs/guides/production.md")

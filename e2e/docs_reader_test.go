@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -78,7 +79,7 @@ func openShell(t *testing.T, env []string) *guide {
 	g := &guide{t: t, dir: t.TempDir(), lines: lines, ports: map[string]string{}}
 	g.url = g.onFreePorts("http://127.0.0.1:7410")
 	require.NoError(t, os.Symlink(binary, filepath.Join(home, "itx")))
-	copyExamples(t, filepath.Join(g.dir, "examples"))
+	g.copyExamples()
 
 	output, toOutput, err := os.Pipe()
 	require.NoError(t, err)
@@ -111,9 +112,10 @@ func openShell(t *testing.T, env []string) *guide {
 	return g
 }
 
-// copyExamples copies the folder examples, but for the clients whose packages the build installs in it.
-func copyExamples(t *testing.T, to string) {
-	from := repoPath(t, "examples")
+// copyExamples copies the folder examples, on free ports. It leaves out the generated clients, and links to packages.
+func (g *guide) copyExamples() {
+	t := g.t
+	from, to := repoPath(t, "examples"), filepath.Join(g.dir, "examples")
 	require.NoError(t, filepath.WalkDir(from, func(path string, entry os.DirEntry, err error) error {
 		name := strings.TrimPrefix(path, from)
 		switch {
@@ -121,10 +123,12 @@ func copyExamples(t *testing.T, to string) {
 			return err
 		case name == "/node" || name == "/python":
 			return filepath.SkipDir
+		case entry.Name() == "node_modules":
+			return cmp.Or(os.Symlink(path, to+name), filepath.SkipDir)
 		case entry.IsDir():
 			return os.Mkdir(to+name, 0o700)
 		case entry.Type().IsRegular():
-			return os.WriteFile(to+name, []byte(readFile(t, path)), 0o700) //nolint:gosec // Some are programs.
+			return os.WriteFile(to+name, []byte(g.onFreePorts(readFile(t, path))), 0o700) //nolint:gosec // Some are programs.
 		}
 		return nil
 	}))
@@ -175,7 +179,7 @@ func (g *guide) sh(commands string) string {
 // await returns the index of the first line from an index on that matches, and waits for it if need be.
 func (g *guide) await(from int, pattern *regexp.Regexp) int {
 	g.t.Helper()
-	deadline := time.After(2 * waitLimit)
+	deadline := time.After(waitLimit)
 	for i := from; ; i++ {
 		if i == len(g.printed) {
 			line := shellEnded

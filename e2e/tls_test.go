@@ -6,8 +6,13 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -36,13 +41,25 @@ func selfSigned(t *testing.T, template x509.Certificate) (certFile, keyFile stri
 	return tempFile(t, "cert.pem", string(certText)), tempFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))), trust
 }
 
-var forLoopback = x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+var forLoopback = x509.Certificate{Subject: pkix.Name{CommonName: "loopback"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 
 func TestEveryPortServesTLS(t *testing.T) {
 	t.Parallel()
 	cert, key, trust := selfSigned(t, forLoopback)
 	stranger, _, _ := selfSigned(t, forLoopback)
-	config := topology.Config{TLS: trust, Args: []string{"--tls-cert", cert, "--tls-key", key, "--tls-ca", cert}}
+	api := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer sk-over-tls-1234" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	t.Cleanup(api.Close)
+	reference, err := url.Parse(nodeServer(t, "e2e/tools/everything.js"))
+	require.NoError(t, err)
+	tools := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(reference))
+	t.Cleanup(tools.Close)
+	config := topology.Config{
+		TLS: trust, Args: append([]string{"--tls-cert", cert, "--tls-key", key, "--tls-ca", cert}, allowLoopback...), Env: []string{trustVariable(t, api)},
+	}
 	isolated(t, bothShapes, config, func(t *testing.T, p *Project) {
 		p.CLI(t, "--tls-ca", cert, "run", "-e", `async (itx) => itx.streams.get("/tls").append({ type: "t" })`).OK(t)
 		read, err := p.Via(1).Streams().Read(bounded(t), &streamsv1.ReadRequest{Namespace: p.ID, Path: "/tls"})
@@ -58,6 +75,9 @@ func TestEveryPortServesTLS(t *testing.T) {
 				require.NoError(t, conn.Close())
 			}
 		}
+		if p.Deployment.Shape == topology.Cluster {
+			browse(t, p, "tls.test.js", "NODE_EXTRA_CA_CERTS="+cert, "API_URL="+api.URL, "MCP_URL="+tools.URL)
+		}
 	})
 }
 
@@ -65,14 +85,14 @@ func TestAFoldersServerRenewsItsCertificate(t *testing.T) {
 	t.Parallel()
 	cert, key, _ := selfSigned(t, x509.Certificate{DNSNames: []string{"*.example.com"}})
 	f := newFolder(t)
-	_, url := f.serve(t, "--tls-cert", cert, "--tls-key", key)
+	_, address := f.serve(t, "--tls-cert", cert, "--tls-key", key)
 	f.cli(t, "describe").OK(t)
 
 	newCert, newKey, trust := selfSigned(t, forLoopback)
 	require.NoError(t, os.Rename(newCert, cert))
 	require.NoError(t, os.Rename(newKey, key))
 	eventually(t, func(c *assert.CollectT) {
-		conn, err := tls.Dial("tcp", strings.TrimPrefix(url, "https://"), trust)
+		conn, err := tls.Dial("tcp", strings.TrimPrefix(address, "https://"), trust)
 		require.NoError(c, err)
 		require.NoError(c, conn.Close())
 	})

@@ -59,7 +59,11 @@ export const signInLink = async (token, url = env.url) =>
 
 /** Opens a browser that has no session. The test fails if a page throws, breaks its policy or runs hostile text. */
 export async function newPage(t) {
-  const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, locale: "en-US" });
+  const context = await browser.newContext({
+    viewport: { width: 1280, height: 800 },
+    locale: "en-US",
+    ignoreHTTPSErrors: true, // The test signs its own certificate.
+  });
   context.setDefaultTimeout(Number(process.env.ITX_TEST_PATIENCE_MS ?? 40_000));
   const page = await context.newPage();
   const faults = [];
@@ -130,6 +134,18 @@ export async function answer(page, fields, verb) {
   // A form also waits while another dialog asks a question for it.
   const waits = (button) => button.ariaDisabled && !button.closest("dialog").matches(":has(~ dialog)");
   await eventually(async () => assert.ok(!(await button.evaluate(waits))));
+}
+
+/** Returns the parts of the REPL, and a way to run an entry and wait for its outcome. */
+export function replOf(page) {
+  const field = page.getByLabel("Code");
+  const last = page.locator(".entry").last();
+  async function enter(code, ...texts) {
+    await field.fill(code);
+    await field.press("Control+Enter");
+    await shows(last.locator(".outcome"), ...texts);
+  }
+  return { field, last, enter };
 }
 
 function routeNextWrite(page, url, handle) {

@@ -7,23 +7,13 @@ import {
   looksRight,
   newProject,
   press,
+  replOf,
   rest,
   shows,
   signInLink,
   upstream,
   visit,
 } from "./browser.js";
-
-function replOf(page) {
-  const field = page.getByLabel("Code");
-  const last = page.locator(".entry").last();
-  async function enter(code, ...texts) {
-    await field.fill(code);
-    await field.press("Control+Enter");
-    await shows(last.locator(".outcome"), ...texts);
-  }
-  return { field, last, enter };
-}
 
 test("the REPL completes, runs, logs and remembers", async (t) => {
   const project = await newProject();
@@ -107,7 +97,7 @@ test("the REPL keeps its context and its values' types, and Stop withdraws a hel
   };
 
   await picker.selectOption({ label: "acme" });
-  await field.fill("await itx.secrets.list()");
+  await field.fill("await itx.repos.list()");
   await comeBack();
   await field.press("Enter");
   await shows(last, "NOT_FOUND");
@@ -142,5 +132,5 @@ test("the REPL keeps its context and its values' types, and Stop withdraws a hel
   await enter("1 + 1", "NOT_FOUND");
   await picker.selectOption({ label: project.slug });
   await comeBack();
-  await enter("await itx.secrets.list()", "[]");
+  await enter("Array.isArray(await itx.repos.list())", "true");
 });

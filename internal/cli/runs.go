@@ -134,7 +134,7 @@ func timeline(run *client.RunState, calls []*client.TracedCall) string {
 			line(nil, "   met %s", strings.Join(met, ", "))
 		}
 		for _, decision := range call.GetDecisions() {
-			line(nil, "   %s decided: %s", cmp.Or(decision.GetPerson(), decision.GetTokenId(), "the server"), decision.GetVerdict())
+			line(nil, "   %s decided: %s", cmp.Or(decision.GetPerson(), decision.GetTokenId(), "the "+cmp.Or(decision.GetKind(), "platform")), decision.GetVerdict())
 		}
 		for _, request := range call.GetRequests() {
 			text := fmt.Sprintf("   %s %s: %s", request.GetMethod(), request.GetUrl(), cmp.Or(strings.TrimPrefix(strconv.Itoa(int(request.GetStatus())), "0"), "no response"))

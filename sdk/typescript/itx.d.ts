@@ -1221,6 +1221,38 @@ export interface Admin {
   deleteObjectState(at: At): Promise<void>;
   /** Counts the calls of each capability, by period, over 24 hours by default. */
   usage(options?: { hours?: number }): Promise<{ since: string; until: string; periodMs: number; usage: Usage[] }>;
+  /** Makes the project match a set-up: an itx.yaml as JSON, with no variables and no names of files. */
+  apply(options: {
+    setup: Record<string, Any>;
+    /** The material of the set-up's secrets, by the names in their `env`. */
+    environment?: Record<string, string>;
+    dryRun?: boolean;
+    /** Also removes what an earlier apply made and the set-up no longer has. */
+    prune?: boolean;
+    /** The `at` of each change that may delete data. */
+    confirm?: string[];
+  }): Promise<{ changes: SetupChange[]; notes: string[] }>;
+  /** Returns a set-up that applies with no change. `notes` name what it leaves out. */
+  export(): Promise<{ setup: Record<string, Any>; notes: string[] }>;
+  /** Makes a child of the project from one of the set-up's `contextTemplates`, which it then follows. */
+  createContext(options: {
+    name: string;
+    template: string;
+    vars?: Record<string, string | number | boolean>;
+    /** The material of the template's secrets, by names such as "~/billing". */
+    secrets?: Record<string, string | Record<string, string>>;
+  }): Chain<Itx>;
+}
+
+export interface SetupChange {
+  action: "create" | "update" | "remove";
+  /** Such as "contexts.acme.gates.refunds". */
+  at: string;
+  /** What an update changes, as JSON. A secret's material has neither `from` nor `to`. */
+  fields?: { name: string; from?: string; to?: string }[];
+  deletesData?: boolean;
+  /** Where a hook or a channel receives. */
+  url?: string;
 }
 
 export interface Usage {
@@ -1285,7 +1317,9 @@ export interface TracedCall {
   guards?: string[];
   approvals?: string[];
   /** Who decided them. Only members see it. */
-  decisions?: { approvalId: string; verdict: "approve" | "reject" | "withdraw"; person?: string; tokenId?: string }[];
+  decisions?: ({ approvalId: string; verdict: "approve" | "reject" | "withdraw" } & Partial<
+    Pick<Source, "kind" | "person" | "tokenId">
+  >)[];
   requests?: { method: string; url: string; status?: number; secrets: string[]; indirect?: boolean }[];
   omitted?: boolean;
 }

@@ -147,10 +147,11 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
   return element;
 }
 
-/** Opens the first steps on a first visit, unless the person has gone elsewhere meanwhile. */
+/** Opens the first steps on a first visit, unless the person has gone elsewhere or has been asked something meanwhile. */
 async function welcome(scope: Scope) {
   const { hash } = location;
-  if ((await isFirstVisit(scope).catch(() => false)) && location.hash === hash) location.replace(scope.link("start"));
+  const first = await isFirstVisit(scope).catch(() => false);
+  if (first && location.hash === hash && !document.querySelector("dialog[open]")) location.replace(scope.link("start"));
 }
 
 const showCount = (element: Element, n: number, what: string) =>

@@ -211,6 +211,9 @@ test("the runtime is what the types file says", async (t) => {
   await data("itx.admin.configure", { usageEvents: false, historyDays: 30 });
   await data("itx.admin.eraseHistory", { olderThanMs: 86_400_000 });
   await data("itx.admin.info");
+  await data("itx.admin.apply", { setup: { contextTemplates: { plain: {} } } });
+  await object("describe", "itx.admin.createContext", { name: "templated", template: "plain" });
+  await data("itx.admin.export");
   await data("itx.admin.usage", { hours: 1 });
 
   await object("listFiles", "itx.repos.create", { slug: "typed" });

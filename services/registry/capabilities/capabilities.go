@@ -120,7 +120,7 @@ func All(parts registry.Parts) capability.Set {
 			},
 		},
 		{
-			Name: "secrets", OwnerVerbs: true, Manages: true,
+			Name: "secrets", OwnerVerbs: true,
 			Instructions: "Write-only credentials for fetch: set({ path, material, origins }), list() and delete(path). connect({ path, origins, oauth }) gives a link at which a person connects an account.",
 			Capability: capability.Methods{
 				"connect": capability.Bind(egressv1.NewAccountServiceClient(conn).ConnectSecret, whole, options),

@@ -169,8 +169,9 @@ func (r *Runner) addDecisions(ctx context.Context, project string, calls []*regi
 				return err
 			}
 			if decision := found.GetApproval().GetDecision(); decision != nil {
+				by := decision.GetBy()
 				call.Decisions = append(call.Decisions, &registryv1.TracedDecision{
-					ApprovalId: id, Verdict: decision.GetVerdict(), Person: decision.GetBy().GetPerson(), TokenId: decision.GetBy().GetTokenId(),
+					ApprovalId: id, Verdict: decision.GetVerdict(), Person: by.GetPerson(), TokenId: by.GetTokenId(), Kind: by.GetKind(),
 				})
 			}
 		}

@@ -4,7 +4,6 @@ import type { Run, TracedCall } from "itx";
 import { agentLink, contextLink, pageLink } from "../access/names.ts";
 import { poll } from "../api/live.ts";
 import { get, post } from "../api/rest.ts";
-import { section } from "../approvals/call.ts";
 import type { Place } from "../place.ts";
 import { code, exact, mono } from "../ui/code.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
@@ -15,6 +14,8 @@ import { acting, button, facts, failure, line, muted, toast } from "../ui/parts.
 import { valueBlock } from "../ui/value.ts";
 import { askerOf, runBadge, titleOf, took } from "./state.ts";
 import { timeline } from "./timeline.ts";
+
+const section = (title: string, content: Child) => el("section", el("h2", title), content);
 
 interface Trace {
   calls: TracedCall[];

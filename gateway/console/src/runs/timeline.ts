@@ -2,7 +2,7 @@
 
 import type { Run, TracedCall } from "itx";
 import { holderName, pageLink } from "../access/names.ts";
-import { accessorOf, argumentsOf } from "../approvals/call.ts";
+import { accessorOf } from "../approvals/call.ts";
 import { toneOfStatus } from "../approvals/outcome.ts";
 import type { Scope } from "../place.ts";
 import { mono } from "../ui/code.ts";
@@ -10,7 +10,7 @@ import { liveBadge } from "../ui/connection.ts";
 import { type Child, el, fill, h, sync } from "../ui/dom.ts";
 import { clip, count, duration } from "../ui/format.ts";
 import { badge, button, facts, muted, strong, type Tone } from "../ui/parts.ts";
-import { valueBlock } from "../ui/value.ts";
+import { spell, valueBlock } from "../ui/value.ts";
 
 const PAGE = 200;
 const DECIDED = { approve: "Approved", reject: "Rejected", withdraw: "Withdrawn" };
@@ -28,8 +28,8 @@ function requestLine({ method, url, status, secrets }: NonNullable<TracedCall["r
 }
 
 function approvalLine(scope: Scope, id: string, { decisions }: TracedCall) {
-  const { verdict, person, tokenId } = decisions?.find(({ approvalId }) => approvalId === id) ?? {};
-  const by = person ? strong(person) : tokenId && holderName(scope, tokenId);
+  const { verdict, kind, person, tokenId } = decisions?.find(({ approvalId }) => approvalId === id) ?? {};
+  const by = person ? strong(person) : tokenId ? holderName(scope, tokenId) : kind === "admin" && "the admin";
   return [
     pageLink(scope, "approvals", id, "Held for approval"),
     verdict && [` · ${DECIDED[verdict]}`, by && [" by ", by]],
@@ -49,7 +49,7 @@ function callRow(scope: Scope, call: TracedCall, began: number, ended: boolean) 
   const { path, args, durationMs, error } = call;
   const [label, tone] = outcomeOf(call, ended);
   const start = Math.max(Date.parse(call.at) - began, 0);
-  const gist = args ? clip(argumentsOf(args), 160) : "…";
+  const gist = args ? clip(args.map(spell).join(", "), 160) : "…";
   const bar = el("span.bar", el("span"));
   bar.style.setProperty("--start", String(start));
   bar.style.setProperty("--length", durationMs === undefined ? "var(--whole)" : String(durationMs));

@@ -93,7 +93,7 @@ function spellTagged(tag: Tagged) {
 }
 
 /** Returns JSON in which each tagged object is named for what it stands for. The rest stays as it was written. */
-function spell(value: unknown): string {
+export function spell(value: unknown): string {
   const text = stringify(value) ?? "undefined";
   if (typeof value !== "object" || value === null || !text.includes('"$itx"')) return text;
   if (Array.isArray(value)) return `[${value.map(spell)}]`;

@@ -806,8 +806,10 @@ type TracedDecision struct {
 	// "approve", "reject" or "withdraw".
 	Verdict string `protobuf:"bytes,2,opt,name=verdict,proto3" json:"verdict,omitempty"`
 	// Who decided: the person, if it was one, and their token.
-	Person        string `protobuf:"bytes,3,opt,name=person,proto3" json:"person,omitempty"`
-	TokenId       string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	Person  string `protobuf:"bytes,3,opt,name=person,proto3" json:"person,omitempty"`
+	TokenId string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// The kind of their grant, such as "admin", or "platform".
+	Kind          string `protobuf:"bytes,5,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -866,6 +868,13 @@ func (x *TracedDecision) GetPerson() string {
 func (x *TracedDecision) GetTokenId() string {
 	if x != nil {
 		return x.TokenId
+	}
+	return ""
+}
+
+func (x *TracedDecision) GetKind() string {
+	if x != nil {
+		return x.Kind
 	}
 	return ""
 }
@@ -1141,13 +1150,14 @@ const file_itx_registry_v1_runs_proto_rawDesc = "" +
 	"\brequests\x18\f \x03(\v2\x1e.itx.registry.v1.TracedRequestB\x04\xb8\x97$\x01R\brequests\x12\x1e\n" +
 	"\aomitted\x18\r \x01(\bB\x04\xb8\x97$\x01R\aomitted\x12C\n" +
 	"\tdecisions\x18\x0e \x03(\v2\x1f.itx.registry.v1.TracedDecisionB\x04\xb8\x97$\x01R\tdecisionsB\x0e\n" +
-	"\f_duration_ms\"~\n" +
+	"\f_duration_ms\"\x92\x01\n" +
 	"\x0eTracedDecision\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12\x18\n" +
 	"\averdict\x18\x02 \x01(\tR\averdict\x12\x16\n" +
 	"\x06person\x18\x03 \x01(\tR\x06person\x12\x19\n" +
-	"\btoken_id\x18\x04 \x01(\tR\atokenId\"y\n" +
+	"\btoken_id\x18\x04 \x01(\tR\atokenId\x12\x12\n" +
+	"\x04kind\x18\x05 \x01(\tR\x04kind\"y\n" +
 	"\x10ExportRunRequest\x12\x18\n" +
 	"\x03ref\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x03ref\x12,\n" +
 	"\fexecution_id\x18\x02 \x01(\tB\t\xbaH\x06r\x04 \x01(@R\vexecutionId\x12\x1d\n" +
