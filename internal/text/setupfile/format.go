@@ -12,7 +12,7 @@ import (
 )
 
 // The shapes of a whole file, of a context and of a template for one.
-var Project, Context, Template = format()
+var Project, Context, Template = format() //nolint:revive // They refer to each other.
 
 func format() (project, context, template *Shape) {
 	context = &Shape{form: objectForm, def: "context", doc: "A child context."}

@@ -95,12 +95,19 @@ func fromYAML(text string) (*node, *Problem) {
 	return new(expander).expand(document.Content[0], nil)
 }
 
+// noBreak matches a no-break space where YAML needs a space, as text from a web page has it.
+var noBreak = regexp.MustCompile(`(^ *|:|^ *-)\x{a0}`)
+
+const noBreakHint = "the line has a no-break space (U+00A0); replace it with a space"
+
 // hints explain the commonest syntax errors, by what the line looks like.
 var hints = []struct {
 	line *regexp.Regexp
 	hint string
 }{
 	{regexp.MustCompile(`^ *\t`), "indent with spaces, and not with tabs"},
+	{regexp.MustCompile("^```"), "remove the code fence"},
+	{noBreak, noBreakHint},
 	{regexp.MustCompile(`[{\[,:]\s*\*[.@,\]\s]|- \*([.@]|\s*$)`), "put quotes around a value that starts with *"},
 	{regexp.MustCompile(`(: |- )[{\[].*(\$\{|\w\[)`), "within { } or [ ], put quotes around a value that has ${…} or brackets"},
 	{regexp.MustCompile(`: [^{"'].*: `), `put quotes around a value that has ": "`},
@@ -141,6 +148,8 @@ func (e *expander) expand(y *yaml.Node, at Place) (*node, *Problem) {
 	switch {
 	case !strings.HasPrefix(tag, "!!") || tag == "!!binary":
 		return refuse("YAML reads a value that starts with ! as a tag; put quotes around it")
+	case y.Style == 0 && noBreak.MatchString(y.Value):
+		return refuse(noBreakHint)
 	case y.Kind == yaml.MappingNode:
 		n.kind = mapping
 		return n, e.entries(y, n, at)
