@@ -1088,10 +1088,14 @@ export interface Approval {
     | { context: string; path: string[]; args: Any[] };
   context: string;
   contextName?: string;
+  /** The names of the contexts above that one, such as a customer's, outermost first. Confined code sees none. */
+  ancestorNames?: string[];
   /** Who first asked, whatever mount carried the call. */
   requestedBy: Source;
   /** No one has decided about such calls by confined code. `remember` can. */
   byDefault?: boolean;
+  /** The permission that `remember` would make. Only owners see it. */
+  rememberAs?: Omit<Permission, "id" | "createdAt" | "createdBy">;
   reasons?: string[];
   /** The emails and groups that may decide it, if its rule or gates name any. */
   approvers?: string[];
