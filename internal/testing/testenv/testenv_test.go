@@ -99,8 +99,8 @@ func TestRedis(t *testing.T) {
 	}
 }
 
+// It is not parallel: a child that another test has forked holds this one's sockets until it executes.
 func TestAPortIsReservedUntilItIsReleased(t *testing.T) {
-	t.Parallel()
 	port, err := ReservePort()
 	require.NoError(t, err)
 	defer port.Release()

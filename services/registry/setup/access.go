@@ -68,8 +68,8 @@ func permissionName(p *egressv1.Permission) string {
 	return name
 }
 
-// permissions returns the context's own, by name.
-func (s *scope) permissions(ctx context.Context) (map[string][]*egressv1.Permission, error) {
+// permissionsOf returns the context's own, by name.
+func permissionsOf(ctx context.Context, s *scope) (map[string][]*egressv1.Permission, error) {
 	root := s.plan.root
 	all, err := shared(s, permissionsSection, func() ([]*egressv1.Permission, error) {
 		reply, err := s.plan.egress.ListPermissions(root.enter(ctx), &egressv1.ListPermissionsRequest{Ref: root.id()})
@@ -86,7 +86,7 @@ func (s *scope) permissions(ctx context.Context) (map[string][]*egressv1.Permiss
 
 // forget removes the permissions that had an item's name when it was planned, but for one.
 func forget(ctx context.Context, it *item, kept string) error {
-	named, err := it.in.permissions(ctx)
+	named, err := permissionsOf(ctx, it.in)
 	for _, p := range named[it.name] {
 		if err == nil && p.GetId() != kept {
 			_, err = it.in.plan.egress.ForgetPermission(ctx, &egressv1.ForgetPermissionRequest{Ref: it.in.id(), Id: p.GetId()})
@@ -111,7 +111,7 @@ func permissionsKind() *kind {
 			return permissionName(preview.GetPermission()), nil
 		},
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			named, err := s.permissions(ctx)
+			named, err := permissionsOf(ctx, s)
 			current := map[string]object{}
 			for name, alike := range named {
 				merged := proto.CloneOf(alike[0])

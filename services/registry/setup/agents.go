@@ -48,8 +48,8 @@ func budgetKind() *kind {
 	}
 }
 
-// agentTemplates returns those that agents of the context can use.
-func (s *scope) agentTemplates(ctx context.Context) ([]*agentsv1.Template, error) {
+// agentTemplatesOf returns those that agents of the context can use.
+func agentTemplatesOf(ctx context.Context, s *scope) ([]*agentsv1.Template, error) {
 	return pages((*agentsv1.Template).GetName, func(after string) ([]*agentsv1.Template, error) {
 		page, err := s.plan.agents.ListTemplates(s.enter(ctx), &agentsv1.ListTemplatesRequest{Ref: s.id(), After: after})
 		return page.GetTemplates(), err
@@ -60,7 +60,7 @@ func agentTemplatesKind() *kind {
 	return &kind{
 		sections: []string{agentTemplatesSection}, step: confining,
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			all, err := s.agentTemplates(ctx)
+			all, err := agentTemplatesOf(ctx, s)
 			current := map[string]object{}
 			for _, template := range all {
 				if template.GetContext() == s.id() {
@@ -75,7 +75,7 @@ func agentTemplatesKind() *kind {
 				return err
 			}
 			_, err = putBy(it, it.in.plan.agents.SetTemplate, object{"ref": it.in.id(), "name": it.name, "config": it.fields(nil)})
-			return cmp.Or(err, it.in.checkAgent(config))
+			return cmp.Or(err, checkAgent(it.in, config))
 		},
 		remove: func(ctx context.Context, it *item) error {
 			return errOf(it.in.plan.agents.DeleteTemplate(ctx, &agentsv1.DeleteTemplateRequest{Ref: it.in.id(), Name: it.name}))
@@ -84,7 +84,7 @@ func agentTemplatesKind() *kind {
 }
 
 // checkAgent checks what the registry can tell of an agent's configuration.
-func (s *scope) checkAgent(config *agentsv1.AgentConfig) error {
+func checkAgent(s *scope, config *agentsv1.AgentConfig) error {
 	rules := s.plan.editor.Rules
 	if name := config.GetBinding(); name != "" && rules.Set.Bindings[name] == nil {
 		return errs.NotFound.Errorf("binding: the server has no such provider%s", setupfile.Suggest(name, slices.Collect(maps.Keys(rules.Set.Bindings))))
@@ -142,18 +142,18 @@ func checkChannel(ctx context.Context, it *item) error {
 	}
 	secrets := it.wanted.Object("secrets")
 	for _, field := range slices.Sorted(maps.Keys(secrets)) {
-		if err := s.checkSecret(ctx, secrets.Text(field)); err != nil {
+		if err := checkSecret(ctx, s, secrets.Text(field)); err != nil {
 			return inField("secrets."+field, err)
 		}
 	}
 	config := request.GetAgent()
 	if name := config.GetTemplate(); name != "" {
-		return inField("agent.template", s.checkAgentTemplate(ctx, name))
+		return inField("agent.template", checkAgentTemplate(ctx, s, name))
 	}
 	if config.GetAllow() == nil {
 		return errs.BadRequest.Errorf("agent: allow must list all that the channel's agents may use, or be [] for nothing")
 	}
-	return inField("agent", s.checkAgent(config))
+	return inField("agent", checkAgent(s, config))
 }
 
 func (s *scope) removes(section, name string) bool {
@@ -161,13 +161,13 @@ func (s *scope) removes(section, name string) bool {
 	return it != nil && it.action == remove
 }
 
-func (s *scope) checkAgentTemplate(ctx context.Context, name string) error {
+func checkAgentTemplate(ctx context.Context, s *scope, name string) error {
 	for at := s; at != nil; at = at.parent {
 		if at.declares(agentTemplatesSection, name) || s.trial {
 			return nil
 		}
 	}
-	all, err := s.existing().agentTemplates(ctx)
+	all, err := agentTemplatesOf(ctx, s.existing())
 	if err != nil || slices.ContainsFunc(all, func(t *agentsv1.Template) bool { return t.GetName() == name }) {
 		return err
 	}

@@ -34,7 +34,7 @@ func entriesKind() *kind {
 			for _, entry := range s.node.Entries() {
 				if name := strings.Join(entry.GetProvided().GetPath(), "."); s.needs(mountsSection, name) {
 					var err error
-					if current[name], err = s.readEntry(ctx, entry); err != nil {
+					if current[name], err = readEntry(ctx, s, entry); err != nil {
 						return nil, err
 					}
 				}
@@ -66,7 +66,7 @@ func prepareEntry(ctx context.Context, it *item) (err error) {
 	if ref := it.wanted.Text("context"); ref != "" {
 		id, err := it.in.resolve(ctx, ref)
 		if err == nil {
-			err = it.in.setAliased(ctx, it.wanted, id)
+			err = setAliased(ctx, it.in, it.wanted, id)
 		}
 		return inField("context", err)
 	}
@@ -74,7 +74,7 @@ func prepareEntry(ctx context.Context, it *item) (err error) {
 }
 
 // setAliased says which context an alias leads to.
-func (s *scope) setAliased(ctx context.Context, alias object, id string) error {
+func setAliased(ctx context.Context, s *scope, alias object, id string) error {
 	ref, err := s.refOf(ctx, id)
 	if alias["context"] = cmp.Or(ref, id); ref == "." {
 		delete(alias, "context")
@@ -83,7 +83,7 @@ func (s *scope) setAliased(ctx context.Context, alias object, id string) error {
 }
 
 // readEntry returns an entry as a set-up would declare it.
-func (s *scope) readEntry(ctx context.Context, entry *registryv1.Provision) (object, error) {
+func readEntry(ctx context.Context, s *scope, entry *registryv1.Provision) (object, error) {
 	provided, catalogs := entry.GetProvided(), s.plan.editor.Catalogs
 	mount := provided.GetLoopback()
 	switch {
@@ -99,7 +99,7 @@ func (s *scope) readEntry(ctx context.Context, entry *registryv1.Provision) (obj
 	case mount != nil && !gjson.Get(mount.GetProps(), "url").Exists():
 		return object{"type": mount.GetEntrypoint(), undeclarable: "its document was not kept; declare it, or mount it again"}, nil
 	}
-	listing, err := s.listingOf(ctx, entry)
+	listing, err := listingOf(ctx, s, entry)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ func (s *scope) readEntry(ctx context.Context, entry *registryv1.Provision) (obj
 	if alias := provided.GetAlias(); alias != nil {
 		listing["type"], listing["path"] = aliasType, alias.GetPath()
 		current := shapeOf(mountsSection).FromAPI(value.Of(listing))
-		return current, s.setAliased(ctx, current, alias.GetContext())
+		return current, setAliased(ctx, s, current, alias.GetContext())
 	}
 	address := provided.GetAddress()
 	listing["class"] = address.GetClassName()
@@ -121,7 +121,7 @@ func (s *scope) readEntry(ctx context.Context, entry *registryv1.Provision) (obj
 }
 
 // listingOf returns what an entry says of itself, as the API has it.
-func (s *scope) listingOf(ctx context.Context, entry *registryv1.Provision) (object, error) {
+func listingOf(ctx context.Context, s *scope, entry *registryv1.Provision) (object, error) {
 	provided, catalogs := entry.GetProvided(), s.plan.editor.Catalogs
 	texts := &registryv1.Catalog{Instructions: provided.GetInstructions(), Types: provided.GetTypes(), Meta: provided.GetMeta()}
 	if provided.GetDetails() != "" {
@@ -177,7 +177,7 @@ func checkEntry(ctx context.Context, it *item) error {
 		p.note("%s is checked against its server, and so are its gates, only when it is applied", it.label())
 	}
 	for _, path := range named {
-		if strings.HasPrefix(path, projectSecrets) && s.checkSecret(ctx, path) != nil {
+		if strings.HasPrefix(path, projectSecrets) && checkSecret(ctx, s, path) != nil {
 			p.note("%s names the secret %s, which is neither declared nor in the vault", it.label(), path)
 		}
 	}

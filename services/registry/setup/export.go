@@ -61,7 +61,7 @@ func (s *scope) readAll(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, name := range s.namesInOrder(ctx, k, current) {
+		for _, name := range namesInOrder(ctx, s, k, current) {
 			it := &item{kind: k, in: s, section: k.sections[0], name: name, current: current[name]}
 			if why := it.describe(); why == "" {
 				s.items = append(s.items, it)
@@ -73,7 +73,7 @@ func (s *scope) readAll(ctx context.Context) error {
 	return nil
 }
 
-func (s *scope) namesInOrder(ctx context.Context, k *kind, current map[string]object) (names []string) {
+func namesInOrder(ctx context.Context, s *scope, k *kind, current map[string]object) (names []string) {
 	if k.sections[0] != rulesSection || len(current) == 0 {
 		return slices.Sorted(maps.Keys(current))
 	}
@@ -110,7 +110,7 @@ func (it *item) describe() (why string) {
 
 // export returns the context with its descendants.
 func (s *scope) export(ctx context.Context) object {
-	body, items := s.underTemplate(ctx)
+	body, items := underTemplate(ctx, s)
 	if ttl := s.node.Created().GetIdleTtlMs(); ttl > 0 {
 		maps.Copy(body, setupfile.Context.FromAPI(value.Of(object{"idleTtlMs": ttl})))
 	}
@@ -121,7 +121,7 @@ func (s *scope) export(ctx context.Context) object {
 		body.Object(section)[name] = v
 	}
 	for _, it := range items {
-		if it.is(gatesSection) && errOf(s.newGate(ctx, it.name, it.current, false)) != nil {
+		if it.is(gatesSection) && errOf(newGate(ctx, s, it.name, it.current, false)) != nil {
 			it.given["beforeProvided"] = true // What it covers is not in the set-up.
 		}
 		switch shape := sectionShape(it.section); {
@@ -143,7 +143,7 @@ func (s *scope) export(ctx context.Context) object {
 
 // underTemplate names the template that the context came from, and returns the items that must be laid over it. If the
 // template would change the context even so, it names none and returns them all.
-func (s *scope) underTemplate(ctx context.Context) (body object, items []*item) {
+func underTemplate(ctx context.Context, s *scope) (body object, items []*item) {
 	if s.parent == nil || s.parent.records[contextsSection+"/"+s.where.GetName()].GetContext() != s.id() {
 		return object{}, s.items
 	}

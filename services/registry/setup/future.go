@@ -39,7 +39,7 @@ func (f future) Guards() []*registryv1.GuardInstalled {
 	case it != nil && it.action != "":
 		return nil
 	}
-	return f.of.guards(dispatch.NarrowKind)
+	return guardsOf(f.of, dispatch.NarrowKind)
 }
 
 func (f future) entries() map[string]*registryv1.Provision {

@@ -26,8 +26,8 @@ func isStandIn(section, name string) bool {
 	return (section == gatesSection || section == rulesSection) && strings.HasSuffix(name, standIn)
 }
 
-// guards returns the context's own guards of a kind, but for those that confined code has set.
-func (s *scope) guards(kind string) []*registryv1.GuardInstalled {
+// guardsOf returns the context's own guards of a kind, but for those that confined code has set.
+func guardsOf(s *scope, kind string) []*registryv1.GuardInstalled {
 	if s.node == nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (s *scope) guards(kind string) []*registryv1.GuardInstalled {
 
 func allowKind() *kind {
 	return &kind{sections: []string{allowSection}, step: guarding, read: func(_ context.Context, s *scope) (map[string]object, error) {
-		narrowings := s.guards(dispatch.NarrowKind)
+		narrowings := guardsOf(s, dispatch.NarrowKind)
 		if len(narrowings) == 0 {
 			return nil, nil
 		}
@@ -55,7 +55,7 @@ func allowKind() *kind {
 }
 
 // checkNarrowing makes the guard of an allow list that is to change.
-func (s *scope) checkNarrowing() {
+func checkNarrowing(s *scope) {
 	it := s.item(allowSection, "")
 	if it == nil || !it.puts() {
 		return
@@ -79,7 +79,7 @@ func gatesKind() *kind {
 		},
 		read: func(_ context.Context, s *scope) (map[string]object, error) {
 			current := map[string]object{}
-			for name, gate := range s.gates() {
+			for name, gate := range gatesOf(s) {
 				current[name] = gateOf(gate)
 			}
 			return current, nil
@@ -98,10 +98,10 @@ func gateOf(g *registryv1.GuardInstalled) object {
 	return without(fromAPI(gatesSection, g.GetGuard()), "key")
 }
 
-// gates returns the context's gates by name. One with no key was set by hand. It is named for its path, and counts only if
+// gatesOf returns the context's gates by name. One with no key was set by hand. It is named for its path, and counts only if
 // it is the very gate that is or was declared under that name, so that a set-up never takes its place by chance.
-func (s *scope) gates() map[string]*registryv1.GuardInstalled {
-	named, all := map[string]*registryv1.GuardInstalled{}, s.guards(dispatch.GateKind)
+func gatesOf(s *scope) map[string]*registryv1.GuardInstalled {
+	named, all := map[string]*registryv1.GuardInstalled{}, guardsOf(s, dispatch.GateKind)
 	for _, g := range slices.Backward(all) {
 		if key := g.GetGuard().GetKey(); key != "" {
 			named[key] = g
@@ -137,8 +137,8 @@ func (p *plan) checkGates(ctx context.Context, scopes []*scope) {
 	for _, s := range scopes {
 		for _, it := range s.items {
 			if it.is(gatesSection) && it.wanted != nil && (it.puts() || entriesChange) {
-				guard, err := s.newGate(ctx, it.name, it.wanted, it.extra["beforeProvided"] == true || s.partial)
-				if p.blame(it, s.explain(ctx, it, err)); it.guard == nil {
+				guard, err := newGate(ctx, s, it.name, it.wanted, it.extra["beforeProvided"] == true || s.partial)
+				if p.blame(it, explainGate(ctx, s, it, err)); it.guard == nil {
 					it.guard = guard
 				}
 			}
@@ -146,7 +146,7 @@ func (p *plan) checkGates(ctx context.Context, scopes []*scope) {
 	}
 }
 
-func (s *scope) newGate(ctx context.Context, key string, gate object, beforeProvided bool) (*registryv1.GuardInstalled, error) {
+func newGate(ctx context.Context, s *scope, key string, gate object, beforeProvided bool) (*registryv1.GuardInstalled, error) {
 	fields := shapeOf(gatesSection).ToAPI(gate)
 	fields["ref"], fields["key"], fields["beforeProvided"] = s.id(), key, beforeProvided
 	request, err := requestOf[registryv1.GateRequest](fields)
@@ -156,8 +156,8 @@ func (s *scope) newGate(ctx context.Context, key string, gate object, beforeProv
 	return s.plan.futureRules().NewGate(s.enter(ctx), tree.NewGuardID(), future{s}, s.plan.grant, request)
 }
 
-// explain gives the error of a gate the field that causes it: the one without which the gate is good, or else the path.
-func (s *scope) explain(ctx context.Context, it *item, err error) error {
+// explainGate gives the error of a gate the field that causes it: the one without which the gate is good, or else the path.
+func explainGate(ctx context.Context, s *scope, it *item, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (s *scope) explain(ctx context.Context, it *item, err error) error {
 		return err
 	}
 	for _, field := range []string{"condition", "limit"} {
-		if _, still := s.newGate(ctx, it.name, without(it.wanted, field, "per"), it.extra["beforeProvided"] == true); still == nil && it.wanted[field] != nil {
+		if _, still := newGate(ctx, s, it.name, without(it.wanted, field, "per"), it.extra["beforeProvided"] == true); still == nil && it.wanted[field] != nil {
 			return inField(field, err)
 		}
 	}
@@ -240,12 +240,12 @@ func (p *plan) settleGuards(ctx context.Context) error {
 		for _, it := range changed {
 			switch {
 			case it.is(allowSection):
-				for _, g := range s.guards(dispatch.NarrowKind) {
+				for _, g := range guardsOf(s, dispatch.NarrowKind) {
 					ids[g.GetGuard().GetId()] = g.GetGuard().GetId() != it.guard.GetGuard().GetId()
 				}
 			case it.action == create:
 			default:
-				old := s.gateNamed(it)
+				old := gateNamed(s, it)
 				if ids[old.GetGuard().GetId()], keys[it.name] = true, true; it.action == remove {
 					continue
 				}
@@ -269,8 +269,8 @@ func (p *plan) settleGuards(ctx context.Context) error {
 }
 
 // gateNamed returns the gate that an item found when it was planned, or nil.
-func (s *scope) gateNamed(it *item) *registryv1.GuardInstalled {
-	for _, g := range s.guards(dispatch.GateKind) {
+func gateNamed(s *scope, it *item) *registryv1.GuardInstalled {
+	for _, g := range guardsOf(s, dispatch.GateKind) {
 		if key := g.GetGuard().GetKey(); key == it.name || key == "" && setupfile.Same(gateOf(g), it.current) {
 			return g
 		}

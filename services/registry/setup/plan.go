@@ -197,7 +197,7 @@ func (p *plan) work(ctx context.Context, scopes []*scope) error {
 	}
 	check(true) // The others are checked against the entries that there will be.
 	for _, s := range scopes {
-		s.checkNarrowing()
+		checkNarrowing(s)
 	}
 	check(false)
 	p.checkGates(ctx, scopes)

@@ -81,11 +81,11 @@ func secretsKind() *kind {
 			return strings.TrimPrefix(it.name, projectSecrets), nil
 		},
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			all, err := s.secrets(ctx)
+			all, err := secretsOf(ctx, s)
 			current := map[string]object{}
 			for _, secret := range all {
 				if name := strings.TrimPrefix(secret.GetPath(), projectSecrets); err == nil && s.needs(secretsSection, name) {
-					current[name], err = s.secretOf(ctx, secret)
+					current[name], err = declaredSecret(ctx, s, secret)
 				}
 			}
 			return current, err
@@ -103,8 +103,8 @@ func secretPath(name string) string {
 	return projectSecrets + name
 }
 
-// secrets returns the context's own secrets, which for the project include those under /secrets.
-func (s *scope) secrets(ctx context.Context) ([]*egressv1.Secret, error) {
+// secretsOf returns the context's own secrets, which for the project include those under /secrets.
+func secretsOf(ctx context.Context, s *scope) ([]*egressv1.Secret, error) {
 	return shared(s, secretsSection+s.id(), func() ([]*egressv1.Secret, error) {
 		return pages((*egressv1.Secret).GetPath, func(after string) ([]*egressv1.Secret, error) {
 			if s.parent != nil {
@@ -116,8 +116,8 @@ func (s *scope) secrets(ctx context.Context) ([]*egressv1.Secret, error) {
 	})
 }
 
-// secretOf returns a secret as a set-up would declare it.
-func (s *scope) secretOf(ctx context.Context, secret *egressv1.Secret) (object, error) {
+// declaredSecret returns a secret as a set-up would declare it.
+func declaredSecret(ctx context.Context, s *scope, secret *egressv1.Secret) (object, error) {
 	o := without(fromAPI(secretsSection, secret), "sharedWith")
 	if len(secret.GetOrigins()) == 0 {
 		o["verifyOnly"] = true
@@ -125,7 +125,7 @@ func (s *scope) secretOf(ctx context.Context, secret *egressv1.Secret) (object, 
 	if secret.GetAccount() != nil {
 		o[undeclarable] = "a person connects it"
 	}
-	s.localize(o.Object("refresh"), "clientSecret")
+	localize(s, o.Object("refresh"), "clientSecret")
 	var refs []string
 	for _, id := range secret.GetSharedWith() {
 		ref, err := s.refOf(ctx, id)
@@ -143,7 +143,7 @@ func (s *scope) secretOf(ctx context.Context, secret *egressv1.Secret) (object, 
 }
 
 // localize writes a field that has the absolute path of a secret of s or of an ancestor as "~/NAME".
-func (s *scope) localize(o object, field string) {
+func localize(s *scope, o object, field string) {
 	for ; s != nil; s = s.parent {
 		if name, ok := strings.CutPrefix(o.Text(field), strings.TrimSuffix(s.where.GetBase(), "/")+underBase); ok {
 			o[field] = ownSecrets + name
@@ -183,25 +183,25 @@ func prepareSecret(ctx context.Context, it *item) error {
 	// Client credentials are all in another secret.
 	refresh := it.given.Object("refresh")
 	needsNone := refresh["clientSecret"] != nil && refresh["refreshTokenEnv"] == nil && it.given["env"] == nil
-	if given == "" && refreshToken == "" && (!needsNone || s.hasForeignToken(ctx, it)) {
+	if given == "" && refreshToken == "" && (!needsNone || hasForeignToken(ctx, s, it)) {
 		it.put = nil
 	}
 	it.otherMaterial = preview.GetOtherMaterial()
-	it.wanted, err = s.secretOf(ctx, preview.GetSecret())
+	it.wanted, err = declaredSecret(ctx, s, preview.GetSecret())
 	return err
 }
 
 // hasForeignToken reports whether a secret exists that no apply made, so that it may have a refresh token which setting
 // it again would lose.
-func (s *scope) hasForeignToken(ctx context.Context, it *item) bool {
-	return !s.records[it.key()].GetMade() && s.inVault(ctx, secretPath(it.name))
+func hasForeignToken(ctx context.Context, s *scope, it *item) bool {
+	return !s.records[it.key()].GetMade() && inVault(ctx, s, secretPath(it.name))
 }
 
 // checkMaterial refuses a change of a secret whose material is not at hand. A context that follows a template keeps what it has.
 func checkMaterial(ctx context.Context, it *item) error {
 	s := it.in
 	if client := it.wanted.Object("refresh").Text("clientSecret"); client != "" {
-		if err := s.checkSecret(ctx, client); err != nil {
+		if err := checkSecret(ctx, s, client); err != nil {
 			return inField("refresh.clientSecret", err)
 		}
 	}
@@ -225,24 +225,24 @@ func checkMaterial(ctx context.Context, it *item) error {
 	return errs.BadRequest.Errorf("%s %s; name the environment variable that has it with env, or use `itx secrets set`", it.label(), why)
 }
 
-func (s *scope) inVault(ctx context.Context, path string) bool {
+func inVault(ctx context.Context, s *scope, path string) bool {
 	if s.node == nil {
 		return false
 	}
-	all, err := s.secrets(ctx)
+	all, err := secretsOf(ctx, s)
 	s.plan.failure = cmp.Or(s.plan.failure, err)
 	return slices.ContainsFunc(all, func(secret *egressv1.Secret) bool { return secret.GetPath() == path })
 }
 
 // checkSecret returns an error unless the context will have a secret that something names.
-func (s *scope) checkSecret(ctx context.Context, path string) error {
+func checkSecret(ctx context.Context, s *scope, path string) error {
 	name := strings.TrimPrefix(path, projectSecrets)
 	if s.trial || strings.HasPrefix(name, "/") { // An absolute path is checked when it is used.
 		return nil
 	}
 	for at := s; at != nil; at = at.parent {
 		it := at.item(secretsSection, name)
-		if it != nil && it.given != nil || (it == nil || it.action != remove) && at.inVault(ctx, path) {
+		if it != nil && it.given != nil || (it == nil || it.action != remove) && inVault(ctx, at, path) {
 			return nil
 		}
 	}

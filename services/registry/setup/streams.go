@@ -36,22 +36,22 @@ func onStream(section string, k *kind) *kind {
 	return k
 }
 
-// target returns the path of the stream of a subscription or a schedule, and its key.
-func (s *scope) target(name string) (path, key string) {
+// streamAndKey returns the path of the stream of a subscription or a schedule, and its key.
+func streamAndKey(s *scope, name string) (path, key string) {
 	stream, key, _ := strings.Cut(name, "#")
 	return streampath.Join(s.where.GetBase(), stream), key
 }
 
 // streamFields returns the fields of the request that puts a subscription or a schedule.
 func (it *item) streamFields() object {
-	path, _ := it.in.target(it.name)
+	path, _ := streamAndKey(it.in, it.name)
 	return without(it.fields(object{"namespace": it.in.id(), "path": path}), "stream")
 }
 
 type installedStream = streamsv1.ReadInstalledResponse_Stream
 
-// installed returns the streams on which the context may have what the plan needs of a section.
-func (s *scope) installed(ctx context.Context, section string) ([]*installedStream, error) {
+// installedStreams returns the streams on which the context may have what the plan needs of a section.
+func installedStreams(ctx context.Context, s *scope, section string) ([]*installedStream, error) {
 	read := func(paths []string, after string) ([]*installedStream, error) {
 		reply, err := s.plan.tree.Journal.ReadInstalled(ctx, &streamsv1.ReadInstalledRequest{Namespace: s.plan.root.id(), Paths: paths, After: after})
 		return reply.GetStreams(), err
@@ -68,13 +68,13 @@ func (s *scope) installed(ctx context.Context, section string) ([]*installedStre
 		}
 	}
 	for i, name := range names {
-		names[i], _ = s.target(name)
+		names[i], _ = streamAndKey(s, name)
 	}
 	return read(slices.Compact(slices.Sorted(slices.Values(names))), "")
 }
 
 // addInstalled adds a subscription or a schedule to what the context has, if it is the context's or the set-up names it.
-func (s *scope) addInstalled(current map[string]object, section, path string, installer *itxv1.Envelope, o object) {
+func addInstalled(s *scope, current map[string]object, section, path string, installer *itxv1.Envelope, o object) {
 	o["stream"] = s.relative(path)
 	name := o.Text("stream") + "#" + o.Text("key")
 	switch own := installer.GetOrigin().GetContext() == s.id(); {
@@ -93,7 +93,7 @@ func subscriptionsKind() *kind {
 	return onStream(subscriptionsSection, &kind{
 		prepare: prepareSubscription, check: checkSubscription,
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			streams, err := s.installed(ctx, subscriptionsSection)
+			streams, err := installedStreams(ctx, s, subscriptionsSection)
 			current := map[string]object{}
 			for _, stream := range streams {
 				for _, record := range stream.GetSubscriptions() {
@@ -102,24 +102,24 @@ func subscriptionsKind() *kind {
 					}
 					o := fromAPI(subscriptionsSection, record.GetSubscription())
 					receiver := o.Object("receiver")
-					if s.localize(receiver, "secret"); record.GetOwnsSecret() {
+					if localize(s, receiver, "secret"); record.GetOwnsSecret() {
 						delete(receiver, "secret")
 					}
-					s.spellReceiver(receiver)
-					s.addInstalled(current, subscriptionsSection, stream.GetPath(), record.GetInstaller(), o)
+					spellReceiver(s, receiver)
+					addInstalled(s, current, subscriptionsSection, stream.GetPath(), record.GetInstaller(), o)
 				}
 			}
 			return current, err
 		},
 		remove: func(ctx context.Context, it *item) error {
-			path, key := it.in.target(it.name)
+			path, key := streamAndKey(it.in, it.name)
 			return errOf(it.in.plan.streams.Unsubscribe(ctx, &streamsv1.UnsubscribeRequest{Namespace: it.in.id(), Path: path, Key: key}))
 		},
 	})
 }
 
 // spellReceiver makes a receiver's absolute paths relative, where they lie under the context.
-func (s *scope) spellReceiver(receiver object) {
+func spellReceiver(s *scope, receiver object) {
 	if path := receiver.Text("stream"); path != "" {
 		receiver["stream"] = s.relative(path)
 	}
@@ -139,7 +139,7 @@ func prepareSubscription(_ context.Context, it *item) (err error) {
 	} else if ref := receiver.Text("agent"); ref != "" {
 		receiver["agent"], err = agentpath.Resolve(ref, s.where.GetBase())
 	}
-	s.spellReceiver(receiver)
+	spellReceiver(s, receiver)
 	return inField("receiver", err)
 }
 
@@ -156,13 +156,13 @@ func checkSubscription(ctx context.Context, it *item) error {
 	case err != nil:
 		return err
 	case to.GetRun() != "":
-		return inField("receiver", s.checkInherits(ctx, "runs", "start"))
+		return inField("receiver", checkInherits(ctx, s, "runs", "start"))
 	case to.GetStream() != "":
-		return inField("receiver.stream", s.checkAppend(ctx, streampath.Join(s.where.GetBase(), to.GetStream())))
+		return inField("receiver.stream", checkAppend(ctx, s, streampath.Join(s.where.GetBase(), to.GetStream())))
 	case to.GetWebhook() == "":
 		return nil
 	case to.GetSecret() != "":
-		return cmp.Or(inField("receiver.secret", s.checkSecret(ctx, to.GetSecret())), inField("receiver.webhook", s.checkInherits(ctx, capability.Fetch)))
+		return cmp.Or(inField("receiver.secret", checkSecret(ctx, s, to.GetSecret())), inField("receiver.webhook", checkInherits(ctx, s, capability.Fetch)))
 	case !setupfile.Same(it.current.Object("receiver"), it.wanted.Object("receiver")):
 		return errs.BadRequest.Errorf("receiver.webhook needs secret, the path of the key that signs it; a key that itx made could be shown to no one")
 	}
@@ -170,12 +170,12 @@ func checkSubscription(ctx context.Context, it *item) error {
 }
 
 // checkInherits returns an error if a narrowing will keep the context from a default.
-func (s *scope) checkInherits(ctx context.Context, path ...string) error {
+func checkInherits(ctx context.Context, s *scope, path ...string) error {
 	return errOf(s.plan.futureRules().Admit(ctx, future{s}, auth.Installed(s.plan.grant, s.plan.root.id()), path))
 }
 
-func (s *scope) checkAppend(ctx context.Context, path string) error {
-	return cmp.Or(streampath.CheckWritable(path), s.checkInherits(ctx, "streams", path, "append"))
+func checkAppend(ctx context.Context, s *scope, path string) error {
+	return cmp.Or(streampath.CheckWritable(path), checkInherits(ctx, s, "streams", path, "append"))
 }
 
 func schedulesKind() *kind {
@@ -192,7 +192,7 @@ func schedulesKind() *kind {
 			return nil
 		},
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			streams, err := s.installed(ctx, schedulesSection)
+			streams, err := installedStreams(ctx, s, schedulesSection)
 			current := map[string]object{}
 			for _, stream := range streams {
 				for _, record := range stream.GetSchedules() {
@@ -203,7 +203,7 @@ func schedulesKind() *kind {
 					if o["cron"] == nil {
 						o["at"] = record.GetSchedule().GetNextAt().AsTime().Format(time.RFC3339Nano)
 					}
-					s.addInstalled(current, schedulesSection, stream.GetPath(), record.GetInstaller(), o)
+					addInstalled(s, current, schedulesSection, stream.GetPath(), record.GetInstaller(), o)
 				}
 			}
 			return current, err
@@ -219,11 +219,11 @@ func schedulesKind() *kind {
 			return cmp.Or(
 				inField("event", check(&streamsv1.ScheduleRequest{Event: request.GetEvent()})),
 				inField("cron", check(request)),
-				inField("stream", it.in.checkAppend(ctx, request.GetPath())),
+				inField("stream", checkAppend(ctx, it.in, request.GetPath())),
 			)
 		},
 		remove: func(ctx context.Context, it *item) error {
-			path, key := it.in.target(it.name)
+			path, key := streamAndKey(it.in, it.name)
 			return errOf(it.in.plan.streams.Unschedule(ctx, &streamsv1.UnscheduleRequest{Namespace: it.in.id(), Path: path, Key: key}))
 		},
 	})
@@ -250,7 +250,7 @@ func hooksKind() *kind {
 			current := map[string]object{}
 			for _, hook := range all {
 				o := fromAPI(hooksSection, hook)
-				s.localize(o.Object("verify"), "secret")
+				localize(s, o.Object("verify"), "secret")
 				o["stream"], current[hook.GetName()] = s.relative(hook.GetStream()), o
 			}
 			return current, err
@@ -263,7 +263,7 @@ func hooksKind() *kind {
 			}
 			return cmp.Or(
 				inField("stream", streampath.CheckWritable(streampath.Join(s.where.GetBase(), request.GetStream()))),
-				inField("verify.secret", s.checkSecret(ctx, request.GetVerify().GetSecret())),
+				inField("verify.secret", checkSecret(ctx, s, request.GetVerify().GetSecret())),
 			)
 		},
 		remove: func(ctx context.Context, it *item) error {
