@@ -47,7 +47,8 @@ func TestLimitsPauseAnAgentAndThoseItSpawned(t *testing.T) {
 		assert.NotContains(t, boss.Await(t, "message-sent", 1).Get("text").Str, "/agents", "an end user reads the notice")
 		boss.Call(t, "resume", Object{}).OK(t)
 		Agent{p.Caller, "/agents/boss/helper"}.Await(t, "llm-request-started", 5)
-		assert.GreaterOrEqual(t, boss.Info(t).Get("total.tokens").Int(), boss.Info(t).Get("spent.tokens").Int()+500)
+		resumed := boss.Info(t) // It is read once, since the helper goes on spending.
+		assert.GreaterOrEqual(t, resumed.Get("total.tokens").Int(), resumed.Get("spent.tokens").Int()+500)
 
 		spender := p.NewAgent(t, "spender", Object{"tokenBudget": 2500})
 		spender.Call(t, "ask", Object{"text": `run: async (itx) => { for (;;) await itx.ai.chat({ messages: [{ role: "user", content: "hi" }] }) }`}).

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
@@ -106,6 +107,17 @@ func TestWhatIsErasedIsInNoLaterBackup(t *testing.T) {
 
 		p.Deployment.crash(t)
 		p.expect(t, `return [await code(() => itx.stays.list()), await code(() => itx.gone.list())]`, `["OK", "NOT_FOUND"]`)
+	})
+}
+
+func TestDeletingAContextErasesACallThatWasInFlight(t *testing.T) {
+	oneProcess(t, func(t *testing.T, p *Project) {
+		called := make(chan struct{})
+		p.tools(t, map[string]any{"slow": func() { close(called); time.Sleep(500 * time.Millisecond) }})
+		p.confinedChild(t, "tenant").invokeInBackground(t, []string{"slow"})
+		receive(t, called)
+		p.Invoke(t, []string{"contexts", "delete"}, "tenant").OK(t)
+		assert.NotContains(t, p.Invoke(t, []string{"runs", "list"}).OK(t).Body, `"slow"`)
 	})
 }
 

@@ -19,7 +19,7 @@ export default async (itx) => {
     repo: [await itx.worker.hello(), await itx.repos.get("config").log()],
     workspace: await itx.workspace.readFile("notes/a.txt"),
     exposed: (await itx.expose.list()).map(({ url, ...exposure }) => exposure),
-    secrets: await itx.secrets.list(),
+    secrets: (await itx.secrets.list()).map(({ revision, ...secret }) => secret),
     rules: await itx.egress.getRules(),
     operations: (await itx.search("listPets")).map((hit) => hit.name),
     approvals: await itx.approvals.list(),

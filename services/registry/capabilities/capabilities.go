@@ -107,7 +107,7 @@ func All(parts registry.Parts) capability.Set {
 			}),
 		},
 		{
-			Name: "agents", Capability: collection, Manages: true,
+			Name: "agents", Capability: collection,
 			Instructions: `list(), and get(path), which has create({ instructions?, model?, allow? }), message(text) and ask(text). A name with no first slash lies under this context.`,
 		},
 		{

@@ -1,7 +1,9 @@
 package runs
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -17,6 +19,8 @@ const (
 	keepValues = 30 * day
 	// erasedAtOnce is how many runs one commit erases.
 	erasedAtOnce = 128
+	// callGrace is how long the deletion of a context waits for the calls that its tokens have in flight.
+	callGrace = 5 * time.Second
 )
 
 // History is the [tree.History] of runs.
@@ -57,9 +61,14 @@ func (h History) Forget(ctx context.Context, deletion *registryv1.Deletion) erro
 	if err != nil {
 		return err
 	}
+	var calls []string
 	for record, err := range r.ledger.Runs(ctx, q) {
-		if err == nil && !ledger.Settled(record.GetState()) && record.GetKind() == scriptKind {
+		switch {
+		case err != nil || ledger.Settled(record.GetState()):
+		case record.GetKind() == scriptKind:
 			err = r.stop(ctx, tenure, q.Project, record.GetId(), errContextDeleted)
+		default:
+			calls = append(calls, record.GetId())
 		}
 		if err != nil {
 			return err
@@ -68,7 +77,32 @@ func (h History) Forget(ctx context.Context, deletion *registryv1.Deletion) erro
 	if deletion.GetHeir() != "" {
 		return nil
 	}
-	return h.erase(ctx, tenure, q, time.Now().Add(day))
+	// A call that is still in flight after that is an error, so that the sweep comes back for it.
+	grace, cancel := context.WithTimeout(ctx, callGrace)
+	defer cancel()
+	var unsettled error
+	for i := 0; i < len(calls) && unsettled == nil; i++ {
+		unsettled = h.awaitCall(grace, q.Project, calls[i])
+	}
+	return cmp.Or(h.erase(ctx, tenure, q, time.Now().Add(day)), unsettled)
+}
+
+// awaitCall returns once a call from outside a script has settled.
+func (h History) awaitCall(ctx context.Context, project, id string) error {
+	bell, release := h.Runner.watchers.use(id)
+	defer release()
+	for {
+		changed := bell.Next()
+		record, err := h.Runner.ledger.Record(ctx, project, id)
+		if err != nil || record == nil || ledger.Settled(record.GetState()) {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return fmt.Errorf("the call %s is still in flight", id)
+		}
+	}
 }
 
 // erase removes the runs that a query selects and that settled before a time.

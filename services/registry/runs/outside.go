@@ -68,6 +68,7 @@ func (r *Runner) Traced(ctx context.Context, made live.Call, call func(context.C
 	if failed := run.settle(sandbox.Outcome{}, err); failed != nil && sent {
 		r.config.Log.Warn("could not store the outcome of a call", "run", run.id, "error", failed)
 	}
+	r.watchers.ring(run.id)
 	return result, err
 }
 
