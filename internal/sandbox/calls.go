@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/itx/itx/internal/sandbox/frame"
@@ -20,12 +21,14 @@ type callTable struct {
 	outboundBytes int
 	inbound       map[uint64]*inboundCall
 	lastInbound   uint64
+	overdue       *time.Timer // set while there may be an inbound call whose time has a limit
 	relayed       []errs.Code // of the Host's errors
 	abandoned     []string    // the paths of the outbound calls that were cancelled when the grace ended
 }
 
 // An outboundCall is one that the script made.
 type outboundCall struct {
+	id      uint64
 	call    Call
 	size    int
 	cancel  context.CancelCauseFunc
@@ -36,6 +39,7 @@ type outboundCall struct {
 type inboundCall struct {
 	ctx      context.Context
 	answered chan answer
+	since    time.Time // when its time began, if it has a limit
 }
 
 // mayFailWith reports whether the script can fail with this code: the sandbox uses it, or the Host returned it.
@@ -59,6 +63,16 @@ func (t *callTable) answer(id uint64, a answer) {
 	if in := t.inbound[id]; in != nil { // Otherwise its caller has stopped waiting.
 		delete(t.inbound, id)
 		in.answered <- a
+	}
+}
+
+// close fails the calls that the script has not answered.
+func (t *callTable) close() {
+	for id := range t.inbound {
+		t.answer(id, answer{err: errProviderEnded})
+	}
+	if t.overdue != nil {
+		t.overdue.Stop()
 	}
 }
 
@@ -87,7 +101,7 @@ func (e *execution) receiveCall(f frame.Frame, repeated bool) {
 		e.cancel(errTooManyCalls)
 		return
 	}
-	out := &outboundCall{call: Call{Context: f.Fields[0], Live: f.Fields[1], Number: int(f.ID), Repeated: repeated}, size: f.Size()} //nolint:gosec // It only names the call.
+	out := &outboundCall{id: f.ID, call: Call{Context: f.Fields[0], Live: f.Fields[1], Number: int(f.ID), Repeated: repeated}, size: f.Size()} //nolint:gosec // It only names the call.
 	for _, arg := range f.Fields[3:] {
 		out.call.Args = append(out.call.Args, value.Value(arg))
 	}
@@ -116,7 +130,7 @@ func (e *execution) receiveCall(f frame.Frame, repeated bool) {
 	}
 	t.outbound[f.ID] = out
 	t.outboundBytes += out.size
-	go e.serveCall(ctx, f.ID, out, invalid)
+	go e.serveCall(ctx, out, invalid)
 }
 
 func (e *execution) receiveAbort(id uint64) {
@@ -128,7 +142,7 @@ func (e *execution) receiveAbort(id uint64) {
 
 // serveCall replies to a call with err, or if that is nil with what the Host says. Even an aborted call
 // gets its reply, which is what frees its slot in the VM.
-func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall, err error) {
+func (e *execution) serveCall(ctx context.Context, out *outboundCall, err error) {
 	var result value.Value
 	results, release := e.run.pool.results, func() {}
 	if err == nil {
@@ -142,7 +156,7 @@ func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall,
 		release, err = results.KeepResult(ctx, e.lease.share, len(result))
 		defer release()
 	}
-	reply := Input{Call: int(id), Result: result} //nolint:gosec // It only names the call.
+	reply := Input{Call: int(out.id), Result: result} //nolint:gosec // It only names the call.
 	shown := errs.From(err)
 	if shown != nil {
 		reply.Result, reply.Error = "", string(shown.JSON())
@@ -150,7 +164,7 @@ func (e *execution) serveCall(ctx context.Context, id uint64, out *outboundCall,
 
 	e.mu.Lock()
 	t := &e.calls
-	delete(t.outbound, id)
+	delete(t.outbound, out.id)
 	t.outboundBytes -= out.size
 	if shown != nil {
 		t.relay(shown.Code)
@@ -189,23 +203,20 @@ func (e *execution) invoke(ctx context.Context, liveID string, path []string, ar
 	if err != nil {
 		return answer{}, err
 	}
-	defer func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		delete(e.calls.inbound, id)
-	}()
-
 	if e.feed(ctx, Input{Invoke: int(id), Live: liveID, Path: string(value.Of(path)), Args: string(list)}) == nil { //nolint:gosec // Ids are consecutive.
 		select {
 		case a := <-in.answered:
-			return a, nil
+			return a, a.err
 		case <-ctx.Done():
-		case <-e.ctx.Done():
 		}
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.calls.inbound, id)
 	switch {
 	case len(in.answered) > 0: // A script may answer and end in one turn.
-		return <-in.answered, nil
+		a := <-in.answered
+		return a, a.err
 	case e.ctx.Err() != nil:
 		return answer{}, errProviderEnded
 	}
@@ -239,5 +250,30 @@ func (e *execution) admitInbound(in *inboundCall) (uint64, error) {
 	}
 	t.lastInbound++
 	t.inbound[t.lastInbound] = in
+	if w := e.run.worker; w != nil && w.CallTime > 0 {
+		if in.since = time.Now(); t.overdue == nil {
+			t.overdue = time.AfterFunc(w.CallTime, e.failOverdue)
+		}
+	}
 	return t.lastInbound, nil
+}
+
+// failOverdue fails the calls to stored code that have had their time. One timer serves them all.
+func (e *execution) failOverdue() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	t, w, now := &e.calls, e.run.worker, time.Now()
+	next := w.CallTime
+	for id, in := range t.inbound {
+		if left := w.CallTime - now.Sub(in.since); left > 0 {
+			next = min(next, left)
+		} else if err := w.Overdue(in.since); err != nil {
+			t.answer(id, answer{err: err})
+		} else {
+			in.since = now
+		}
+	}
+	if t.overdue = nil; len(t.inbound) > 0 {
+		t.overdue = time.AfterFunc(next, e.failOverdue)
+	}
 }

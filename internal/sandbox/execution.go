@@ -37,8 +37,9 @@ type execution struct {
 	calls   callTable
 }
 
-// An answer is a result or a failure from the child.
+// An answer is a result or a failure from the child, or why there will be neither.
 type answer struct {
+	err     error
 	result  value.Value
 	failure *frame.Failure
 }
@@ -96,6 +97,7 @@ func (e *execution) wait() ending {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.over = true
+	e.calls.close()
 	logs := e.logs.close()
 	crashed := e.settled == nil && errors.As(context.Cause(e.ctx), new(processEnded))
 	parsed, replayed := e.settled == nil || e.settled.failure == nil || !e.settled.failure.Unparsed, false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/wire/value"
@@ -32,6 +33,10 @@ type Worker struct {
 	Session string
 	// Log gets each line of its console, and must not block.
 	Log func(Log)
+	// Overdue is asked about each call that has not been answered for CallTime, if that is set. It returns the call's
+	// error, or nil to give it that time again. It must not block.
+	CallTime time.Duration
+	Overdue  func(since time.Time) error
 
 	// These are set for a stateful object.
 	ObjectID string

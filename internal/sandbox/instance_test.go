@@ -6,11 +6,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/itx/itx/internal/sandbox"
+	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
 
@@ -153,4 +155,26 @@ func BenchmarkInstance(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAnOverdueCallFailsUnlessItIsGivenMoreTime(t *testing.T) {
+	t.Parallel()
+	pool := newPool(t, sandbox.Limits{})
+	worker := workerOf(t, pool, `never() { return new Promise(() => {}); }`, nil)
+	var asked []time.Time
+	late := errs.Timeout.Errorf("late")
+	worker.CallTime, worker.Overdue = 10*time.Millisecond, func(since time.Time) error {
+		if asked = append(asked, since); len(asked)%3 > 0 {
+			return nil
+		}
+		return late
+	}
+	instance, err := pool.Load(t.Context(), worker, echo)
+	require.NoError(t, err)
+	for range 2 {
+		_, err = instance.Call(t.Context(), sandbox.Main, []string{"never"}, nil)
+		require.ErrorIs(t, err, late)
+	}
+	require.Len(t, asked, 6)
+	assert.True(t, asked[1].After(asked[0]))
 }

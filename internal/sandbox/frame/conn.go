@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 	"unsafe"
@@ -113,6 +114,7 @@ func (c *Conn) write() {
 	defer close(c.closed)
 	var batch []byte
 	for range c.wake {
+		runtime.Gosched() // The goroutines that are ready may have frames for the same write.
 		c.mu.Lock()
 		batch, c.queued = c.queued, batch[:0]
 		last := c.closing

@@ -130,7 +130,7 @@ func (r *run) durableLoop(m *machine) error {
 	if d.replaying {
 		r.cpu.left *= replayFactor
 	}
-	delay := noTimer
+	delay, told := noTimer, uint64(0)
 	for r.ctx.Err() == nil {
 		f, arrived := r.next()
 		var err error
@@ -161,7 +161,10 @@ func (r *run) durableLoop(m *machine) error {
 			if delay != noTimer {
 				idle.Ref = d.clock + uint64(delay)*1000 //nolint:gosec // A delay is not negative.
 			}
-			r.post(idle)
+			if idle.Ref != 0 || told != 0 || !r.hasNext() { // Otherwise the parent would learn nothing from it.
+				told = idle.Ref
+				r.post(idle)
+			}
 		}
 	}
 	return context.Cause(r.ctx)

@@ -126,6 +126,12 @@ func (r *run) next() (f frame.Frame, ok bool) {
 	return f, true
 }
 
+func (r *run) hasNext() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.inbox) > 0
+}
+
 func (r *run) stop(reason error) {
 	r.cancel(reason)
 	r.mu.Lock()

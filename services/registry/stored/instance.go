@@ -10,7 +10,6 @@ import (
 	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
-	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -41,8 +40,9 @@ type instance struct {
 	session *live.Session
 	ready   chan struct{}
 	gone    chan struct{}
-	// holds counts the waits for approval that it has begun, and those that have ended.
-	holds struct{ begun, ended atomic.Int64 }
+	// holds counts its waits for approval, and heldUntil is when one last ended.
+	holds     atomic.Int64
+	heldUntil atomic.Pointer[time.Time]
 
 	// The runtime's mutex guards these.
 	busy    int
@@ -132,7 +132,7 @@ func (i *instance) run(owner *itxv1.Envelope) {
 	log := &logWriter{instance: i, source: auth.Source(&itxv1.Envelope{Grant: owner.GetGrant(), Origin: owner.GetOrigin()})}
 	worker := sandbox.Worker{
 		Project: i.code.Home.GetProject(), Class: sandbox.Member, Context: i.code.Home.GetContext(), Session: id,
-		Export: exportOf(i.code.Address), Props: value.Value(i.code.Address.GetProps()), Log: log.add,
+		Export: exportOf(i.code.Address), Props: value.Value(i.code.Address.GetProps()), Log: log.add, CallTime: callTime, Overdue: i.overdue,
 	}
 	if auth.IsConfined(i.code.Installer) {
 		worker.Class, worker.Root = sandbox.Confined, fair.ShareOf(worker.Project, i.code.Installer).Root
@@ -179,27 +179,26 @@ func (i *instance) callLive(ctx context.Context, liveID string, path []string, a
 
 func (i *instance) hold(_, _ string) (resume func(), err error) {
 	i.use()
-	i.holds.begun.Add(1)
+	i.holds.Add(1)
 	return func() {
-		i.holds.ended.Add(1)
+		i.heldUntil.Store(new(time.Now()))
+		i.holds.Add(-1)
 		i.release()
 	}, nil
 }
 
+// overdue is [sandbox.Worker.Overdue]. A call's time starts again if the instance has waited for a person during it.
+func (i *instance) overdue(since time.Time) error {
+	if i.holds.Load() > 0 {
+		return nil
+	}
+	if until := i.heldUntil.Load(); until != nil && until.After(since) {
+		return nil
+	}
+	return errs.Timeout.Errorf("the code at %q did not answer within %v", strings.Join(i.code.Path, "."), callTime)
+}
+
 func (i *instance) invoke(ctx context.Context, target string, path []string, args []value.Value) (value.Value, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	ended := i.holds.ended.Load()
-	defer time.AfterFunc(callTime, func() {
-		// A call's time starts again for as long as the instance has waited for a person during it.
-		for i.holds.begun.Load() > ended {
-			ended = i.holds.ended.Load()
-			if wait.For(ctx, callTime) != nil {
-				return
-			}
-		}
-		cancel(errs.Timeout.Errorf("the code at %q did not answer within %v", strings.Join(i.code.Path, "."), callTime))
-	}).Stop()
 	result, err := i.loaded.Call(ctx, target, path, args)
 	if result.MayHaveLive() {
 		i.session.Announce()
