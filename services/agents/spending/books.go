@@ -189,7 +189,10 @@ func (s *Books) NotePaused(ctx context.Context, project, context, agent string) 
 func (s *Books) List(ctx context.Context, at *itxv1.Scope) (budgets []*agentsv1.Budget, _ error) {
 	err := s.with(ctx, at.GetProject(), func(b *book) {
 		for _, a := range b.accounts {
-			if applies := a.budget(b.defaultTokens, time.Now()); applies != nil && slices.Contains(a.GetLineage(), at.GetContext()) {
+			if !slices.Contains(a.GetLineage(), at.GetContext()) {
+				continue
+			}
+			if applies := a.budget(b.defaultTokens, time.Now()); applies != nil {
 				budgets = append(budgets, applies)
 			}
 		}

@@ -24,9 +24,12 @@ func budgetKind() *kind {
 	return &kind{
 		sections: []string{budgetSection}, step: supplying,
 		read: func(ctx context.Context, s *scope) (map[string]object, error) {
-			all, err := pages((*agentsv1.Budget).GetContext, func(after string) ([]*agentsv1.Budget, error) {
-				page, err := s.plan.agents.ListBudgets(ctx, &agentsv1.ListBudgetsRequest{Ref: s.id(), After: after})
-				return page.GetBudgets(), err
+			root := s.plan.root
+			all, err := shared(s, budgetSection, func() ([]*agentsv1.Budget, error) {
+				return pages((*agentsv1.Budget).GetContext, func(after string) ([]*agentsv1.Budget, error) {
+					page, err := s.plan.agents.ListBudgets(root.enter(ctx), &agentsv1.ListBudgetsRequest{Ref: root.id(), After: after})
+					return page.GetBudgets(), err
+				})
 			})
 			current := map[string]object{}
 			for _, budget := range all {
