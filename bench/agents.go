@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	manyTurns, manyAgents = 1000, 10_000
+	manyTurns, manyAgents, manyEntries = 1000, 10_000, 20_000
 	// samples is how many turns or updates each median is of.
 	samples = 101
 )
@@ -106,11 +106,22 @@ func reportAgents(s *stage) {
 	each(manyAgents, func(n int) { s.newAgent(project, fmt.Sprint("idle", n), "instant") })
 	time.Sleep(3 * time.Second) // Their streams come to rest.
 	updates := inTurn(10*samples, summarize(s.newAgent(lonely, "only", "instant")), summarize(s.newAgent(project, "last", "instant")))
+	among := func(entries int) func(int) {
+		in := start()
+		each(entries, func(n int) {
+			must(in.Provide(s.ctx, fmt.Sprint("tool", n), func() int { return n }))
+		})
+		agent := s.newAgent(in, "equipped", "instant")
+		return func(int) { ask(agent) }
+	}
+	equipped := inTurn(samples, among(10), among(manyEntries))
 
 	fmt.Println("| work | median | against the first |\n|---|---|---|")
 	fmt.Printf("| An agent's first turn, with a prompt of %d KB | %.2f ms | |\n", firstKB, turns[0])
 	fmt.Printf("| Its 1,000th, with a prompt of %d KB | %.2f ms | %.2fx |\n", lateKB, turns[1], turns[1]/turns[0])
 	fmt.Printf("| A first turn with a script, and so two model requests | %.2f ms | |\n", scripted[0])
+	fmt.Printf("| A turn among 10 entries | %.2f ms | |\n", equipped[0])
+	fmt.Printf("| The same among 20,000 | %.2f ms | %.2fx |\n", equipped[1], equipped[1]/equipped[0])
 	fmt.Printf("| A summary update of the only agent, until the catalog has it | %.2f ms | |\n", updates[0])
 	fmt.Printf("| The same among 10,000 agents | %.2f ms | %.2fx |\n", updates[1], updates[1]/updates[0])
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/testing/topology"
 )
 
@@ -41,9 +43,24 @@ func reportSoak(s *stage) {
 	post := func(verb, body string) {
 		s.exchange(transport, http.MethodPost, server.URL()+"/v1/contexts/default:"+verb, "Bearer "+itx.token, body)
 	}
+	must(project.At("streams", "/tailed", "setRetention").Call(s.ctx, map[string]any{"maxAgeMs": 60_000}))
 	veteran := s.newAgent(project, "veteran", "scripting")
 	must(project.Invoke(s.ctx, "mcp.mount", map[string]any{"name": "tools", "url": tools.URL}))
+	codeHost{s, server.URL(), itx.token, 0, transport}.provideCode("shop", worker, string(must(os.ReadFile(peerFile("shop.js")))))
+	confined := must(project.CreateToken(s.ctx, client.TokenOptions{Context: ident.DefaultSlug})).Text
+	durable := func(body string) func(int) {
+		return func(n int) {
+			request := asJSON(map[string]any{"code": body, "vars": map[string]int{"n": n}})
+			s.exchange(transport, http.MethodPost, server.URL()+"/v1/contexts/self:run", "Bearer "+confined, request)
+		}
+	}
 	work := []func(n int){
+		durable(tenSteps),
+		durable("await itx.runs.sleep(3000); " + tenSteps), // It leaves memory, and is resumed.
+		func(int) { // What is a minute old is erased.
+			must(project.Invoke(s.ctx, "admin.eraseHistory", map[string]any{"olderThanMs": 60_000}))
+			time.Sleep(10 * time.Second)
+		},
 		func(n int) { s.ask(veteran, payload(0, n)) },
 		func(n int) { // An agent's whole life, with a turn that runs a script.
 			agent := s.newAgent(project, fmt.Sprint("passing", n), "scripting")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -117,6 +118,9 @@ const (
 	historyLines = 1000
 )
 
+// takesKeys matches the calls whose arguments may have a key.
+var takesKeys = regexp.MustCompile(`\b(secrets\W+(set|connect)|channels\W+connect|admin\W+(apply|createContext)|clientSecret)\b`)
+
 // A history is the REPL's lines, oldest first. It is a convenience, so a file that cannot be read or written
 // is no error.
 type history struct {
@@ -139,7 +143,7 @@ func (h *history) Add(line string) {
 		return
 	}
 	h.lines = append(h.lines[max(0, h.Len()+1-historyLines):], line)
-	h.private = h.private || strings.Contains(line, "secrets.set")
+	h.private = h.private || takesKeys.MatchString(line)
 	if !h.private && os.MkdirAll(string(h.dir), 0o700) == nil {
 		_ = os.WriteFile(h.dir.Path(historyFile), []byte(strings.Join(h.lines, "\n")+"\n"), 0o600)
 	}
