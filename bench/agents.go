@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,10 @@ func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
 	answer := reply(`{"content":"ok"}`, "stop")
 	script := reply(`{"tool_calls":[{"index":0,"id":"call","function":{"name":"exec_typescript","arguments":"{\"code\":\"async (itx) => itx.stream.headOffset()\"}"}}]}`, "tool_calls")
 	return func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "/chat/completions") { // Such as a request for a local server's window.
+			http.NotFound(w, r)
+			return
+		}
 		var body bytes.Buffer
 		body.Grow(int(r.ContentLength) + bytes.MinRead)
 		lastPrompt.Store(must(io.Copy(&body, r.Body)))
