@@ -90,13 +90,15 @@ func reportRuns(s *stage) {
 	}
 	fmt.Printf("A run of %d calls resumes in %.0f ms.\n\n", longRun, median(times))
 
-	fmt.Println("| runs that wait | for | memory | CPU |\n|---|---|---|---|")
+	fmt.Println("| runs that wait | for | Go heap | all memory | CPU |\n|---|---|---|---|---|")
 	measure := func(count int, what string) {
 		const idle, window = 100 * time.Second, 10 * time.Second // Idle sandbox processes are retired first.
 		time.Sleep(idle)
 		before := cpuOf(pid)
 		time.Sleep(window)
-		fmt.Printf("| %d | %s | %.0f MiB | %.2f%% of a core |\n", count, what, memoryOf(pid), 100*(cpuOf(pid)-before)/window.Seconds())
+		share := 100 * (cpuOf(pid) - before) / window.Seconds()
+		heap := must(itx.Gateway(0).Metric(s.ctx, "go_memstats_next_gc_bytes")) / (1 << 20)
+		fmt.Printf("| %d | %s | %.0f MiB | %.0f MiB | %.2f%% of a core |\n", count, what, heap, memoryOf(pid), share)
 	}
 	measure(0, "")
 	each(waitingRuns, func(int) { must(runs.Start(s.ctx, client.Script{Code: `(itx) => itx.runs.sleep(864e5)`})) })
