@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/oauth2"
 	"google.golang.org/protobuf/proto"
@@ -210,11 +211,11 @@ func (c clients) GetClientContext(ctx context.Context, request *registryv1.GetCl
 	return &registryv1.GetClientContextResponse{Context: n.ID()}, nil
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN ._@/()-]{0,64}$`)
+var plainName = regexp.MustCompile(`^[\pL\pN ._@/()-]*$`)
 
 // clientName returns what a client calls itself, or a hash of that if it would not do in a context's name.
 func clientName(name string) string {
-	if plainName.MatchString(name) {
+	if utf8.RuneCountInString(name) <= 64 && plainName.MatchString(name) {
 		return name
 	}
 	return hashOf(name)[:16]

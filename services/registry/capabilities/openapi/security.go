@@ -88,7 +88,7 @@ func (s security) require(route string, op spot) {
 // secretsByScheme has the path of a secret for each scheme's name. The name "" stands for any.
 type secretsByScheme map[string]string
 
-var secretPath = regexp.MustCompile(`^(/|~/)[^"'\s\\]{1,1000}$`)
+var secretPath = regexp.MustCompile(`^(/|~/)[^"'\s\\]+$`)
 
 // readSecrets reads the option `secret`. Its errors quote no value, which may be a key.
 func readSecrets(option value.Value) (secrets secretsByScheme, err error) {
@@ -97,7 +97,7 @@ func readSecrets(option value.Value) (secrets secretsByScheme, err error) {
 	}
 	err = option.Decode(&secrets)
 	for _, path := range secrets {
-		if !secretPath.MatchString(path) {
+		if len(path) > 1000 || !secretPath.MatchString(path) {
 			err = errors.ErrUnsupported
 		}
 	}
