@@ -45,7 +45,7 @@ func reportSoak(s *stage) {
 	}
 	must(project.At("streams", "/tailed", "setRetention").Call(s.ctx, map[string]any{"maxAgeMs": 60_000}))
 	veteran := s.newAgent(project, "veteran", "scripting")
-	must(project.Invoke(s.ctx, "mcp.mount", map[string]any{"name": "tools", "url": tools.URL}))
+	must(project.Invoke(s.ctx, "mcp.mount", map[string]any{"name": "tools", "url": tools.URL, "ask": "never"}))
 	codeHost{s, server.URL(), itx.token, 0, transport}.provideCode("shop", worker, string(must(os.ReadFile(peerFile("shop.js")))))
 	confined := must(project.CreateToken(s.ctx, client.TokenOptions{Context: ident.DefaultSlug})).Text
 	durable := func(body string) func(int) {

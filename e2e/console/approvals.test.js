@@ -211,7 +211,7 @@ test("a call names its agent and customer, and shows from another project and af
   await shows(list, "acme · support");
   await looksRight(page);
   await detail.getByRole("link", { name: "Open the conversation" }).click();
-  await shows(page, "Waiting for your approval: search");
+  await shows(page, "Waiting for your approval: search", "acme / support");
   await page.goBack();
 
   await press(page, "Decided");

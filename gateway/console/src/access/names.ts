@@ -89,6 +89,16 @@ export function contextLink(scope: Scope, id: string) {
   });
 }
 
+/** An agent's path, with the name of the context that it lies under in place of that context's base. */
+export function agentPlace(scope: Scope, path: string) {
+  const id = path.match(/^(?:\/contexts\/([^/]+))+\//)?.[1];
+  if (!id) return path;
+  return lookedUp(scope, path, async () => {
+    const all = await contexts(scope, id);
+    return all.has(id) && `${labelOf(all, id)} / ${agentName(path)}`;
+  });
+}
+
 /** Returns the project's contexts that have a name, as the options of a field. */
 export async function contextOptions({ url }: Scope) {
   const all = new Map((await list<ContextInfo>(`${url}/contexts`, "contexts")).map((info) => [info.id, info]));

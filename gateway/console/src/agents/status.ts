@@ -1,6 +1,7 @@
 // What surrounds a conversation: who the agent is, above it, and what it waits for, below.
 
 import type { AgentCatalogRecord, AgentInfo, Approval } from "itx";
+import { agentPlace } from "../access/names.ts";
 import { post } from "../api/rest.ts";
 import { summaryOf } from "../pages/approval.ts";
 import type { Scope } from "../place.ts";
@@ -32,7 +33,7 @@ export function identity(scope: Scope, { info: { path, context, config, total },
   const action = (label: string, work: () => Promise<unknown>) => quietButton(label, acting(work));
   const crumb = (agent: AgentCatalogRecord) => [h("a", { href: link("agents", agent.path) }, titleOf(agent)), " / "];
   const about = [
-    record?.summary.activity ?? record?.summary.description ?? mono(path),
+    record?.summary.activity ?? record?.summary.description ?? h("span", { title: path }, agentPlace(scope, path)),
     config.template && ` · follows ${config.template}`,
     total.tokens > 0 && [" · ", h("span.whole", { title: "Ever, with the agents that it spawned" }, costOf(total))],
   ];

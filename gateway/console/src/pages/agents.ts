@@ -1,3 +1,4 @@
+import { agentPlace } from "../access/names.ts";
 import { agentState, titleOf } from "../agents/catalog.ts";
 import { conversation } from "../agents/conversation.ts";
 import { createAgent } from "../agents/dialogs.ts";
@@ -43,7 +44,7 @@ export function agentsPage(place: Place) {
     draw({ agent, depth, held, at }, current) {
       const { path, summary } = agent;
       const name = line(strong(titleOf(agent)), agentState(agent, held));
-      const about = line(muted(summary.activity ?? summary.description ?? path), muted(when(at)));
+      const about = line(muted(summary.activity ?? summary.description ?? agentPlace(place, path)), muted(when(at)));
       return indented(depth, linkRow(link("agents", path), current, name, about));
     },
   });
