@@ -27,7 +27,12 @@ export class Admin extends WorkerEntrypoint {
   }
 }
 
+// Each thread has an isolate of its own, so the addresses are kept in an object, and this is a cache of them.
 const addresses = new Map();
+
+async function learn(env, name) {
+  addresses.set(name, await env.HOSTS.getByName("addresses").address(name));
+}
 
 function load(env, ctx, name) {
   return env.LOADER.get(name, () => ({
@@ -40,7 +45,16 @@ function load(env, ctx, name) {
 }
 
 export class Host extends DurableObject {
-  call(name, method, args) {
+  provide(name, address) {
+    this.ctx.storage.kv.put(name, address);
+  }
+
+  address(name) {
+    return this.ctx.storage.kv.get(name);
+  }
+
+  async call(name, method, args) {
+    if (!addresses.has(name)) await learn(this.env, name);
     const facet = this.ctx.facets.get(name, () => ({
       class: load(this.env, this.ctx, name).getDurableObjectClass(addresses.get(name).className),
     }));
@@ -48,8 +62,9 @@ export class Host extends DurableObject {
   }
 }
 
-function invoke(env, ctx, [name, method], args) {
-  if (name === "provideCapability") return void addresses.set(args[0].name, args[0].capability);
+async function invoke(env, ctx, [name, method], args) {
+  if (name === "provideCapability") return env.HOSTS.getByName("addresses").provide(args[0].name, args[0].capability);
+  if (!addresses.has(name)) await learn(env, name);
   if (addresses.get(name).className) return env.HOSTS.getByName(name).call(name, method, args);
   const entrypoint = load(env, ctx, name).getEntrypoint();
   return entrypoint[method](...args);
