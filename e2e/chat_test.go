@@ -219,9 +219,6 @@ func TestAChatTokenHasItsOriginsRateAndBudget(t *testing.T) {
 
 func TestAChatsStreamOutlastsItsAgentsReplica(t *testing.T) {
 	t.Parallel()
-	if !full {
-		t.Skip("it waits for a lease to lapse; the door's own test loses a replica too")
-	}
 	isolated(t, []topology.Shape{topology.Cluster}, topology.Config{Replicas: 1, Args: withModel("openai")}, func(t *testing.T, p *Project) {
 		var asked atomic.Int32
 		scriptModel(t, p, func(r fakemodel.Request) fakemodel.Reply {

@@ -110,9 +110,6 @@ func TestARollingRestartEndsNoScriptAndLosesNoOutcome(t *testing.T) {
 }
 
 func TestAFrozenHolderThatWakesRepeatsNothing(t *testing.T) {
-	if !full {
-		t.Skip("it waits for leases to lapse; set ITX_TEST_FULL=1")
-	}
 	t.Parallel()
 	p := deploy(t, topology.Config{Shape: topology.Cluster, Args: allowLoopback}).NewProject(t)
 	l, holder := newScriptLoad(t, p, 150*time.Millisecond), p.Deployment.holder(t, "registry", p.ID)

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -151,9 +150,6 @@ func TestARememberedOperationIsNotHeldAgain(t *testing.T) {
 }
 
 func TestADecisionSucceedsAsSoonAsARestartedReplicaIsReady(t *testing.T) {
-	if os.Getenv("ITX_TEST_FULL") == "" {
-		t.Skip("it restarts every replica of a cluster; set ITX_TEST_FULL=1")
-	}
 	t.Parallel()
 	isolated(t, []topology.Shape{topology.Cluster}, topology.Config{Args: allowLoopback}, func(t *testing.T, p *Project) {
 		api := newUpstream(t, echoAuthorization)
