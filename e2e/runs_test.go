@@ -131,15 +131,19 @@ func TestAnMCPClientsWaitOutlastsACrashAndSpansHaveNoValues(t *testing.T) {
 func TestAContextThatIsOwedAnAlarmDoesNotExpire(t *testing.T) {
 	oneProcess(t, func(t *testing.T, p *Project) {
 		p.expect(t, `
-			const idle = await itx.extend({ idleTtlMs: 400 });
-			await idle.provideCapability({ name: "clock", capability: {
-				type: "dynamic-durable-object", className: "Clock", source: { type: "inline", mainModule: "main.js", modules: { "main.js": vars.code } },
-			} });
-			await idle.clock.set();
+			async function setAlarm(idleTtlMs) {
+				const idle = await itx.extend({ idleTtlMs });
+				await idle.provideCapability({ name: "clock", capability: {
+					type: "dynamic-durable-object", className: "Clock", source: { type: "inline", mainModule: "main.js", modules: { "main.js": vars.code } },
+				} });
+				await idle.clock.set(idleTtlMs + 1500);
+			}
+			// On a busy machine the context can expire before it is owed anything.
+			for (let ms = 400; await code(() => setAlarm(ms)) !== "OK" && ms < 5000; ms *= 3);
 			return (await itx.streams.get("/rang").waitForEvent({ afterOffset: 0, timeoutMs: 20000 })).type`, `"rang"`, Object{"code": `
 			import { DurableObject } from "cloudflare:workers";
 			export class Clock extends DurableObject {
-				set() { return this.ctx.storage.setAlarm(Date.now() + 1500); }
+				set(ms) { return this.ctx.storage.setAlarm(Date.now() + ms); }
 				async alarm() { await (await this.env.ITX.get()).streams.get("/rang").append({ type: "rang" }); }
 			}`})
 	})
