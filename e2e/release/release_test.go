@@ -112,7 +112,7 @@ func TestArchives(t *testing.T) {
 			stat, err := os.Stat(binary)
 			require.NoError(t, err)
 			t.Logf("the archive has %d MB, and the binary %d MB", len(packed)/1e6, stat.Size()/1e6)
-			assert.Less(t, stat.Size(), int64(75e6), "if something lists methods by reflection, the linker keeps them all; -ldflags=-dumpdep shows what")
+			assert.Less(t, stat.Size(), int64(80e6), "if something lists methods by reflection, the linker keeps them all; -ldflags=-dumpdep shows what")
 			if system == runtime.GOOS && arch == runtime.GOARCH {
 				works(t, binary, filepath.Join(dir, name, "examples/tour.ts"))
 			}

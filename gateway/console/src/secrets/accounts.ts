@@ -24,7 +24,7 @@ function showLink(name: string, { url, expiresAt, redirectUri }: ConnectLink) {
     `Connect ${name}`,
     el("p", "Whoever opens this link decides whose account is connected. Open it, or send it only to that person."),
     code(url, { plain: true }),
-    el("p.muted", "It works once, and ends ", when(expiresAt), "."),
+    el("p.muted", "It works once, and ends ", when(expiresAt)),
     redirectUri && el("p.muted", "The provider must know ", mono(redirectUri), " as the client's redirect URI."),
     el(
       "div.actions",
