@@ -119,6 +119,17 @@ func TestARollingRestartFailsNoAppendReadOrTail(t *testing.T) {
 // The test is not parallel, since the holder must keep its lease until then.
 func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	d := deploy(t, topology.Config{Shape: topology.Replicas})
+	for range 5 {
+		if freezeBeforeCommit(t, d) {
+			return
+		}
+	}
+	t.Fatal("the holder was never frozen before its commit")
+}
+
+// freezeBeforeCommit reports false if the append was committed before any lease lapsed, as it is when its shard has
+// just moved to the other replica.
+func freezeBeforeCommit(t *testing.T, d *Deployment) bool {
 	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
 	url, stale := p.streamURL("/fenced"), d.holder(t, "streams", p.ID+"/fenced")
 	atStale, atOther := p.Via(slices.Index(d.Processes, stale)), p.Via(slices.Index(d.Processes, stale)+1)
@@ -147,13 +158,18 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	}
 	require.NoError(t, lock.Rollback(ctx))
 
-	assert.EqualValues(t, 2, atOther.Post(t, url+":append", `{"events": [{"type": "second", "idempotencyKey": "second"}]}`).OK(t).Get("events.0.offset").Int())
+	second := atOther.Post(t, url+":append", `{"events": [{"type": "second", "idempotencyKey": "second"}]}`).OK(t).Get("events.0.offset").Int()
 	require.NoError(t, stale.Thaw())
-	assert.EqualValues(t, 3, receive(t, late).OK(t).Get("events.1.offset").Int())
+	require.ElementsMatch(t, []int64{2, 3}, []int64{second, receive(t, late).OK(t).Get("events.1.offset").Int()})
+	if second == 3 {
+		assert.JSONEq(t, `["first", "late", "second"]`, atStale.Get(t, url).OK(t).Get("events.#.type").Raw)
+		return false
+	}
 	assert.JSONEq(t, `["first", "second", "late"]`, atStale.Get(t, url).OK(t).Get("events.#.type").Raw)
 	refused, err := stale.Metric(ctx, "itx_store_commit_failures_total")
 	require.NoError(t, err)
 	assert.Positive(t, refused, "the store did not have to refuse the stale commit")
+	return true
 }
 
 func TestLiveProvidersAreReachedAfterRedisIsFlushed(t *testing.T) {
