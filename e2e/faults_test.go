@@ -127,8 +127,7 @@ func TestAHolderThatWakesPastItsLeaseWritesNothing(t *testing.T) {
 	t.Fatal("the holder was never frozen before its commit")
 }
 
-// freezeBeforeCommit reports false if the append was committed before any lease lapsed, as it is when its shard has
-// just moved to the other replica.
+// freezeBeforeCommit reports false if the append was committed before the other replica took over.
 func freezeBeforeCommit(t *testing.T, d *Deployment) bool {
 	p, db, ctx := d.NewProject(t), d.database(t), t.Context()
 	url, stale := p.streamURL("/fenced"), d.holder(t, "streams", p.ID+"/fenced")
