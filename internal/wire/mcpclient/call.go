@@ -23,7 +23,7 @@ func (o *Offer) Validate(path []string, args []value.Value) error {
 func (o *Offer) read(name string, args []value.Value) (target, *schema.Datum, error) {
 	t, ok := o.Targets[name]
 	if !ok {
-		return t, nil, errs.BadRequest.Errorf("an MCP server is not a function; call one of its tools, which search() finds")
+		return t, nil, errs.BadRequest.Errorf("an MCP server is not a function; call one of its tools, which itx.search finds")
 	}
 	argument, err := schema.OneObject(args)
 	if err == nil {

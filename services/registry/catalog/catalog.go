@@ -173,9 +173,29 @@ func (m *Member) Check(args []value.Value) error {
 		err = table.Check(id, given)
 	}
 	if err != nil {
-		return errs.From(err).Prefixf("%s", m.GetName())
+		return m.Refusal(err)
 	}
 	return nil
+}
+
+// Refusal returns the error of a call whose arguments have a fault.
+func (m *Member) Refusal(fault error) error {
+	refusal := errs.From(fault).Prefixf("%s", m.GetName())
+	if refusal.Code == errs.BadRequest {
+		refusal.Message += m.Usage()
+	}
+	return refusal
+}
+
+const maxUsageBytes = 400
+
+// Usage returns a line to end an error with: the member's signature and summary. It is "" if no types were given.
+func (m *Member) Usage() string {
+	if m.GetTypes() == "" {
+		return ""
+	}
+	summary, _, _ := strings.Cut(m.GetInstructions(), "\n")
+	return "\n  " + naming.Clip(strings.Join(strings.Fields(strings.TrimSuffix(m.Signature()+" // "+summary, " // ")), " "), maxUsageBytes)
 }
 
 // Signature returns a member as a method in TypeScript.

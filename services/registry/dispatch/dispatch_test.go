@@ -87,7 +87,7 @@ func TestAMissNamesNothingThatTheCallerCannotSee(t *testing.T) {
 	require.NoError(t, m.Provide(project, split("salaries"), ""))
 	require.NoError(t, m.Extend(project, [][]string{{"contexts"}}))
 	assert.Contains(t, m.outcome(project, "salarie"), `"salaries"`)
-	assert.Equal(t, `no capability at "salarie"; this context is narrowed, and describe() lists what it has`, m.outcome(confined, "salarie"))
+	assert.Equal(t, `no capability at "salarie"; this context is narrowed, and itx.search("a few words") finds what it has`, m.outcome(confined, "salarie"))
 }
 
 func TestAGateOnOneSpellingOfAMemberCoversThemAll(t *testing.T) {

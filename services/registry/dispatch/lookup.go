@@ -101,7 +101,7 @@ func (r *Rules) Miss(c *Call, route Route) error {
 	if route.ceiling > 0 {
 		return errNarrowed(c.Path)
 	}
-	return errs.NotFound.Errorf("no capability at %q; describe() lists what there is", Dotted(c.Path))
+	return errs.NotFound.Errorf("no capability at %q; itx.search(\"a few words\") finds what there is", Dotted(c.Path))
 }
 
 // nearest returns the dotted name that a call which nothing answers most likely meant, or "", and how many of the
@@ -129,5 +129,5 @@ func errMeant(path []string, meant string) error {
 }
 
 func errNarrowed(path []string) error {
-	return errs.NotFound.Errorf("no capability at %q; this context is narrowed, and describe() lists what it has", Dotted(path))
+	return errs.NotFound.Errorf("no capability at %q; this context is narrowed, and itx.search(\"a few words\") finds what it has", Dotted(path))
 }

@@ -96,20 +96,27 @@ func (ms *members) anyUnderPath() bool {
 	return len(ms.rest) == 0 || slices.ContainsFunc(ms.visible(), func(m *catalog.Member) bool { return m == at || anyHasPrefix(m.Spellings(), ms.rest) })
 }
 
-// maxNamed is the most members that an error lists.
-const maxNamed = 20
+// An error lists all the names of up to maxNamed members, and the usage of maxSuggested.
+const maxNamed, maxSuggested = 20, 4
 
 // miss returns the error of a path that names no member. It suggests only what the caller can see.
 func (ms *members) miss() *errs.Error {
 	var names, own []string
+	name := strings.Join(ms.rest, ".")
+	ranking := catalog.NewRanking[*catalog.Member](name)
 	for _, m := range ms.visible() {
 		names, own = append(names, m.Spelled, m.GetName()), append(own, m.GetName())
+		ranking.Add(m, m.Words, catalog.Words{}, false)
 	}
-	name, remedy := strings.Join(ms.rest, "."), "search() finds those that it had when it was provided"
+	remedy := `itx.search("a few words") finds those that it had when it was provided`
 	if nearest := naming.Nearest(names, name); nearest != "" {
 		remedy = fmt.Sprintf("did you mean %q?", nearest)
 	} else if len(own) > 0 && len(own) <= maxNamed {
 		remedy = fmt.Sprintf("it has %.1000s", strings.Join(own, ", "))
+	}
+	// A model that guessed the name has guessed the arguments too.
+	for _, m := range ranking.Best(maxSuggested) {
+		remedy += m.Usage()
 	}
 	return errs.NotFound.Errorf("%q has no member %.200q; %s", Dotted(ms.entry), name, remedy)
 }

@@ -53,7 +53,7 @@ func (c *compiler) instructions() string {
 	if warned := c.doc.warnings.texts(); len(warned) > 0 {
 		about += "\nWarning: " + strings.Join(warned[:min(len(warned), 3)], "\nWarning: ") + "\nThe entry's meta.warnings has all."
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s: %d operations, which search() finds. Each takes { path?, query?, headers?, body? } and returns the decoded body.\n%s",
+	return strings.TrimSpace(fmt.Sprintf("%s: %d operations, which itx.search finds. Each takes { path?, query?, headers?, body? } and returns the decoded body.\n%s",
 		naming.Clip(title, 100), len(c.members), about))
 }
 

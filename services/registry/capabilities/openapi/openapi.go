@@ -89,10 +89,10 @@ func requestOf(ctx context.Context, call capability.Call) (r upstream.Request, w
 	}
 	name := strings.Join(call.Path, ".")
 	if compiled.Operations[name] == nil {
-		return r, false, errs.BadRequest.Errorf("an API is not a function; call one of its operations, which search() finds")
+		return r, false, errs.BadRequest.Errorf("an API is not a function; call one of its operations, which itx.search finds")
 	}
 	if r, whole, err = compiled.request(name, p, call.Args); err != nil {
-		return r, false, errs.From(err).Prefixf("%s", name)
+		return r, false, call.Catalog.Find(call.Path).Refusal(err)
 	}
 	// A resumed run makes the call again under the same key, so the server can tell that it has seen it.
 	key := strings.TrimRight(auth.From(ctx).GetCallKey(), "+")

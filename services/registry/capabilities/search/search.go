@@ -2,9 +2,7 @@
 package search
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strings"
 
@@ -18,11 +16,8 @@ import (
 const (
 	defaultLimit, maxLimit = 8, 100
 	maxQueryBytes          = 1024
-	maxStems               = 16
 	// maxInstructions is how much of its instructions a hit has.
 	maxInstructions = 600
-	// minScoreRatio is the least fraction of the best score that a hit may have.
-	minScoreRatio = 0.2
 )
 
 // A Directory returns what the caller can see from the context that a call was made on, nearest first.
@@ -51,10 +46,6 @@ type hit struct {
 type candidate struct {
 	listed *capability.Listed
 	member *catalog.Member
-	title  int
-	// weights has what each stem of the query counts for here.
-	weights [maxStems]float32
-	score   float64
 }
 
 func (s search) Call(ctx context.Context, call capability.Call) (value.Value, error) {
@@ -78,77 +69,32 @@ func (s search) Call(ctx context.Context, call capability.Call) (value.Value, er
 	if err != nil {
 		return "", err
 	}
-	var stems []string
-	for stem := range catalog.Stems(query) {
-		if len(stems) < maxStems && !slices.Contains(stems, stem) {
-			stems = append(stems, stem)
-		}
-	}
-	query = strings.TrimPrefix(strings.TrimSpace(query), "itx.")
-	found := rank(ctx, visible, query, stems)
+	ranking := rank(ctx, visible, query)
 	hits := []hit{}
-	for _, c := range found[:min(len(found), options.Limit)] {
-		hits = append(hits, c.hit(stems))
+	for _, c := range ranking.Best(options.Limit) {
+		hits = append(hits, c.hit(ranking.Stems))
 	}
 	return value.Of(hits), context.Cause(ctx)
 }
 
-// rank returns what matches a query, best first. An empty query matches each entry. It stops early if ctx ends.
-func rank(ctx context.Context, visible []capability.Listed, query string, stems []string) (found []*candidate) {
-	var having [maxStems]int
-	var total int
-	consider := func(c candidate, words, inherited catalog.Words) {
-		matches := query == "" && c.member == nil || c.isNamed(query)
-		for i, stem := range stems {
-			weight := words.Weight(stem)
-			matches = matches || weight > 0
-			weight = max(weight, inherited.Weight(stem)/4)
-			if weight > 0 {
-				c.weights[i] = float32(weight)
-				having[i]++
-			}
-		}
-		total++
-		if matches {
-			kept := c
-			kept.title = words.Title
-			found = append(found, &kept)
-		}
-	}
+// rank considers each entry and member. An empty query matches each entry. It stops early if ctx ends.
+func rank(ctx context.Context, visible []capability.Listed, query string) *catalog.Ranking[candidate] {
+	ranking := catalog.NewRanking[candidate](query)
+	query = strings.TrimPrefix(strings.TrimSpace(query), "itx.")
 	for i := 0; i < len(visible) && ctx.Err() == nil; i++ {
-		listed := &visible[i]
-		consider(candidate{listed: listed}, wordsOf(listed), catalog.Words{})
-		if len(listed.Members) > 0 {
-			name := catalog.Index(listed.Entry.GetName(), "", "")
-			for _, m := range listed.Members {
-				consider(candidate{listed: listed, member: m}, m.Words, name)
+		c := candidate{listed: &visible[i]}
+		ranking.Add(c, wordsOf(c.listed), catalog.Words{}, query == "" || c.isNamed(query))
+		if len(c.listed.Members) > 0 {
+			name := catalog.Index(c.listed.Entry.GetName(), "", "")
+			for _, c.member = range c.listed.Members {
+				ranking.Add(c, c.member.Words, name, c.isNamed(query))
 			}
 		}
 	}
-
-	var best float64
-	for _, c := range found {
-		var matched float64
-		for i := range stems {
-			if c.weights[i] > 0 {
-				c.score += float64(c.weights[i]) * math.Log(1+float64(total)/float64(having[i]))
-				matched++
-			}
-		}
-		// Having all the words counts most, and then having few others in the title.
-		coverage := matched / float64(max(len(stems), 1))
-		c.score *= coverage * coverage * (1 + matched/(matched+float64(c.title)+1))
-		if c.isNamed(query) {
-			c.score = 2*c.score + 1
-		}
-		best = max(best, c.score)
-	}
-	found = slices.DeleteFunc(found, func(c *candidate) bool { return c.score < best*minScoreRatio })
-	slices.SortStableFunc(found, func(a, b *candidate) int { return cmp.Compare(b.score, a.score) })
-	return found
+	return ranking
 }
 
-func (c *candidate) isNamed(query string) bool {
+func (c candidate) isNamed(query string) bool {
 	entry := c.listed.Entry.GetName()
 	if c.member == nil {
 		return query == entry
@@ -159,7 +105,7 @@ func (c *candidate) isNamed(query string) bool {
 	return query == c.member.Spelled || query == c.member.GetName()
 }
 
-func (c *candidate) hit(stems []string) hit {
+func (c candidate) hit(stems []string) hit {
 	entry := c.listed.Entry
 	h := hit{Path: entry.GetPath(), Kind: entry.GetKind(), From: entry.GetFrom(), Connected: entry.Connected, Instructions: entry.GetInstructions()}
 	if m := c.member; m != nil {
