@@ -24,7 +24,7 @@ type Account struct {
 // ConnectAccount returns the link at which a person connects an account. Only the admin or a member may.
 func (h Handle) ConnectAccount(ctx context.Context, a Account) (link string, _ error) {
 	request := &egressv1.ConnectSecretRequest{Ref: h.ref, Path: a.Path, Origins: a.Origins, SharedWith: a.SharedWith, Oauth: a.OAuth}
-	reply, err := once(ctx, egressv1.NewAccountServiceClient(h.client.Conn()).ConnectSecret, request)
+	reply, err := once(ctx, egressv1.NewAccountServiceClient(h.client.untilClose).ConnectSecret, request)
 	return reply.GetUrl(), err
 }
 
@@ -43,7 +43,7 @@ type Hook = egressv1.Hook
 type Verification = egressv1.Verification
 
 func (h Handle) hooks() egressv1.HookServiceClient {
-	return egressv1.NewHookServiceClient(h.client.Conn())
+	return egressv1.NewHookServiceClient(h.client.untilClose)
 }
 
 // CreateHook makes or replaces a hook that appends to a stream. Only the admin or a member may.

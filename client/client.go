@@ -40,6 +40,9 @@ type Client struct {
 	conn  grpc.ClientConnInterface
 	owned *grpc.ClientConn
 
+	// untilClose is conn as the client's own requests use it.
+	untilClose grpc.ClientConnInterface
+
 	registry registryv1.RegistryServiceClient
 	streams  streamsv1.StreamsServiceClient
 	egress   egressv1.EgressServiceClient
@@ -118,10 +121,10 @@ func (d *dialConfig) target(address string) (string, error) {
 func New(conn grpc.ClientConnInterface) *Client {
 	c := &Client{conn: conn}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
-	untilClose := closingConn{conn, c.ctx}
-	c.registry = registryv1.NewRegistryServiceClient(untilClose)
-	c.streams = streamsv1.NewStreamsServiceClient(tail.Resuming(untilClose))
-	c.egress = egressv1.NewEgressServiceClient(untilClose)
+	c.untilClose = closingConn{conn, c.ctx}
+	c.registry = registryv1.NewRegistryServiceClient(c.untilClose)
+	c.streams = streamsv1.NewStreamsServiceClient(tail.Resuming(c.untilClose))
+	c.egress = egressv1.NewEgressServiceClient(c.untilClose)
 	c.keys.prefix = "sdk-" + rand.Text()[:16] + "-"
 	c.encoders.New = func() any { return newEncoder(c) }
 	c.calls.init(c.ctx, func() (*duplex.Client, error) { return duplex.Dial(c.ctx, conn, c.serve, c.exports.released) })
@@ -186,7 +189,7 @@ func (t tokenConn) Invoke(ctx context.Context, method string, request, reply any
 func (t tokenConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (stream grpc.ClientStream, err error) {
 	err = wait.Retry(ctx, func() (bool, error) {
 		stream, err = t.conn.NewStream(t.authorize(ctx), desc, method, options...)
-		return err != nil && errs.IsTransport(err), err
+		return errs.IsTransport(err), err
 	})
 	return stream, err
 }

@@ -29,7 +29,7 @@ type Runs struct {
 
 // Runs returns the context's runs. It sends nothing.
 func (h Handle) Runs() Runs {
-	return Runs{h.ref, h.client.registry, registryv1.NewRunsServiceClient(h.client.conn)}
+	return Runs{h.ref, h.client.registry, registryv1.NewRunsServiceClient(h.client.untilClose)}
 }
 
 // Start queues a script, which runs without the owner verbs and outlives restarts, and returns the run's id.

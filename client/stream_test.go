@@ -52,6 +52,25 @@ func TestEachRequestOfAStreamNamesIt(t *testing.T) {
 	}
 }
 
+func TestAClosedClientSendsNothing(t *testing.T) {
+	ctx, conn := t.Context(), new(recorder)
+	c := New(conn)
+	require.NoError(t, c.Close())
+	h := c.Self()
+	for service, err := range map[string]error{
+		"registry": errorOf(h.Guards(ctx)),
+		"runs":     errorOf(h.Runs().Wait(ctx, "run")),
+		"identity": errorOf(h.GetToken(ctx, "token")),
+		"streams":  h.Stream("/orders").Delete(ctx),
+		"egress":   errorOf(h.Rules(ctx)),
+		"accounts": errorOf(h.ConnectAccount(ctx, Account{})),
+		"hooks":    h.DeleteHook(ctx, "hook"),
+	} {
+		assert.ErrorIs(t, err, ErrClosed, service)
+	}
+	assert.Empty(t, conn.requests)
+}
+
 func TestTheTargetOfAnAddress(t *testing.T) {
 	for address, want := range map[string]struct {
 		target string

@@ -49,7 +49,7 @@ type Token struct {
 }
 
 func (h Handle) identities() registryv1.IdentityServiceClient {
-	return registryv1.NewIdentityServiceClient(h.client.Conn())
+	return registryv1.NewIdentityServiceClient(h.client.untilClose)
 }
 
 // CreateToken makes a token. Only the admin or a member may.
