@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
@@ -30,11 +31,16 @@ func repeat[Request, Reply any](ctx context.Context, method unary[Request, Reply
 	return reply, withCode(ctx, err)
 }
 
-// pageSize is how many items of a list are asked for at once.
-const pageSize = 1000
+const (
+	// pageSize is how many items of a list are asked for at once.
+	pageSize = 1000
+	// largePageBytes is below the size at which the server ends any page early. A page with fewer items than
+	// were asked for is known to be the last only if it is smaller than this.
+	largePageBytes = 1 << 20
+)
 
 // pages iterates over a list. An error is the last thing that it yields.
-func pages[T any](key func(T) string, page func(after string) ([]T, error)) iter.Seq2[T, error] {
+func pages[T proto.Message](key func(T) string, page func(after string) ([]T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for after := ""; ; {
 			items, err := page(after)
@@ -42,12 +48,14 @@ func pages[T any](key func(T) string, page func(after string) ([]T, error)) iter
 				yield(*new(T), err)
 				return
 			}
+			size := 0
 			for _, item := range items {
+				size += proto.Size(item)
 				if !yield(item, nil) {
 					return
 				}
 			}
-			if len(items) < pageSize {
+			if len(items) < pageSize && size < largePageBytes {
 				return
 			}
 			after = key(items[len(items)-1])
