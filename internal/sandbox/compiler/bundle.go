@@ -135,7 +135,7 @@ func BuildError(message api.Message) *errs.Error {
 	if at == nil {
 		return err
 	}
-	place := Place{fileOf(at.File), at.Line, utf16Len(at.LineText[:min(at.Column, len(at.LineText))]) + 1}
+	place := Place{fileOf(at.File), at.Line, columnOf(at)}
 	return place.Annotate(err).With("file", place.Filename)
 }
 

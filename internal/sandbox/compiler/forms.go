@@ -2,6 +2,7 @@ package compiler
 
 import (
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -68,6 +69,33 @@ func withoutImports(text string) string {
 		done.WriteString(strings.Repeat("\n", strings.Count(match[0], "\n")))
 		text = rest[len(match[0]):]
 	}
+}
+
+func (s Source) options(sourceMap bool) api.TransformOptions {
+	options := api.TransformOptions{
+		Loader:         api.LoaderTS,
+		Target:         api.ES2024,
+		Sourcefile:     "script",
+		SourcesContent: api.SourcesContentExclude,
+		LegalComments:  api.LegalCommentsNone,
+		LogLevel:       api.LogLevelSilent,
+	}
+	if ext := path.Ext(s.Filename); ext == ".js" || ext == ".mjs" {
+		options.Loader = api.LoaderJS
+	}
+	if sourceMap {
+		options.Sourcemap = api.SourceMapExternal
+	}
+	return options
+}
+
+func (s Source) syntaxError(message api.Message) *errs.Error {
+	err := errs.BadRequest.Errorf("SyntaxError: %.500s", message.Text)
+	at := message.Location
+	if at == nil {
+		return err
+	}
+	return s.place(at.Line, columnOf(at)).Annotate(err)
 }
 
 // transform returns the code of s, or its source map.

@@ -95,10 +95,7 @@ func (m *Mapper) withCallee(message, frame string, place Place) string {
 	column, _ := cutNumber(strings.TrimPrefix(position, ":"))
 	code := m.code
 	if code == "" { // The place is that of the name before the parenthesis.
-		code, line = m.source.text, place.Line
-		if m.source.prefixed {
-			code = code[len(functionPrefix):]
-		}
+		code, line = m.source.unprefixed(), place.Line
 		column = parenthesisAfter(code, place)
 	}
 	if expression := callee(code, line, column); expression != "" {
@@ -199,11 +196,4 @@ func startOfCall(line string, at int) int {
 		return len(rest)
 	}
 	return at
-}
-
-func utf16Len(text string) (n int) {
-	for _, r := range text {
-		n += utf16.RuneLen(r)
-	}
-	return n
 }

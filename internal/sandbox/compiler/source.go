@@ -37,6 +37,14 @@ func NewSource(filename, text string) Source {
 // Text returns what esbuild is given. If Direct is true, the engine may be given it instead.
 func (s Source) Text() string { return s.text }
 
+// unprefixed returns the text without a [functionPrefix] that NewSource added.
+func (s Source) unprefixed() string {
+	if s.prefixed {
+		return s.text[len(functionPrefix):]
+	}
+	return s.text
+}
+
 // Direct reports whether esbuild can be skipped: if the text parses as JavaScript, it means what it
 // would as TypeScript. It says nothing of whether the text does parse.
 func (s Source) Direct() bool {
