@@ -62,23 +62,19 @@ func (anthropic) read(body gjson.Result, r *Request) string {
 }
 
 func (f anthropic) write(out *writer, reply Reply) {
-	event := func(kind string, fields object) {
-		fields["type"] = kind
-		out.event(kind, encode(fields))
-	}
 	index, before := 0, prefixOf(out.request)
 	for _, block := range out.request.Get("messages.#.content|@flatten").Array() {
 		before.add(block)
 	}
 	block := func(start object, kind, field, text string, more ...object) {
-		event("content_block_start", object{"index": index, "content_block": start})
+		out.typed("content_block_start", object{"index": index, "content_block": start})
 		for _, piece := range pieces(text) {
-			event("content_block_delta", object{"index": index, "delta": object{"type": kind, field: piece}})
+			out.typed("content_block_delta", object{"index": index, "delta": object{"type": kind, field: piece}})
 		}
 		for _, delta := range more {
-			event("content_block_delta", object{"index": index, "delta": delta})
+			out.typed("content_block_delta", object{"index": index, "delta": delta})
 		}
-		event("content_block_stop", object{"index": index})
+		out.typed("content_block_stop", object{"index": index})
 		start[field] = text
 		before.add(gjson.ParseBytes(encode(start)))
 		index++
@@ -88,8 +84,8 @@ func (f anthropic) write(out *writer, reply Reply) {
 			block(object{"type": "thinking", "thinking": ""}, "thinking_delta", "thinking", reply.Thinking, object{"type": "signature_delta", "signature": before.signature(reply.Thinking)})
 		}
 	}
-	event("message_start", object{"message": object{"id": "msg_1", "role": "assistant", "content": []object{}, "usage": object{"input_tokens": reply.InputTokens, "output_tokens": 1}}})
-	event("ping", object{})
+	out.typed("message_start", object{"message": object{"id": "msg_1", "role": "assistant", "content": []object{}, "usage": object{"input_tokens": reply.InputTokens, "output_tokens": 1}}})
+	out.typed("ping", object{})
 	if reply.Text != "" {
 		think()
 		block(object{"type": "text", "text": ""}, "text_delta", "text", reply.Text)
@@ -104,6 +100,6 @@ func (f anthropic) write(out *writer, reply Reply) {
 		block(object{"type": "tool_use", "id": out.callID(reply), "name": call.Name, "input": object{}}, "input_json_delta", "partial_json", call.Arguments)
 	}
 	stop = cmp.Or(map[string]string{Length: "max_tokens", Refusal: "refusal", Filtered: "refusal"}[reply.Finish], stop)
-	event("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": OutputTokens}})
-	event("message_stop", object{})
+	out.typed("message_delta", object{"delta": object{"stop_reason": stop}, "usage": object{"output_tokens": OutputTokens}})
+	out.typed("message_stop", object{})
 }

@@ -33,6 +33,12 @@ func (out *writer) event(name string, data []byte) {
 	_ = http.NewResponseController(out.w).Flush()
 }
 
+// typed writes an event whose data has its name as "type".
+func (out *writer) typed(name string, fields object) {
+	fields["type"] = name
+	out.event(name, encode(fields))
+}
+
 // broken does what a reply asks for after its text, and reports whether the stream ends there.
 func (out *writer) broken(reply Reply, name string, failure object) bool {
 	if reply.Before != nil {

@@ -53,13 +53,9 @@ func (responses) read(body gjson.Result, r *Request) string {
 }
 
 func (responses) write(out *writer, reply Reply) {
-	event := func(kind string, fields object) {
-		fields["type"] = kind
-		out.event(kind, encode(fields))
-	}
 	var output []object
 	done := func(item object) {
-		event("response.output_item.done", object{"output_index": len(output), "item": item})
+		out.typed("response.output_item.done", object{"output_index": len(output), "item": item})
 		output = append(output, item)
 	}
 	// nextID writes any reasoning, and returns the id of the item that follows.
@@ -75,7 +71,7 @@ func (responses) write(out *writer, reply Reply) {
 		done(item)
 		return reasonedID + id
 	}
-	event("response.created", object{"response": object{"id": "resp_1", "status": "in_progress"}})
+	out.typed("response.created", object{"response": object{"id": "resp_1", "status": "in_progress"}})
 	kind, field := "output_text", "text"
 	if reply.Finish == Refusal {
 		kind, field, reply.Text = "refusal", "refusal", cmp.Or(reply.Text, "No.")
@@ -83,7 +79,7 @@ func (responses) write(out *writer, reply Reply) {
 	if reply.Text != "" {
 		id := nextID()
 		for _, piece := range pieces(reply.Text) {
-			event("response."+kind+".delta", object{"item_id": id, "delta": piece})
+			out.typed("response."+kind+".delta", object{"item_id": id, "delta": piece})
 		}
 		done(object{"type": "message", "id": id, "role": "assistant", "status": "completed", "content": []object{{"type": kind, field: reply.Text}}})
 	}
@@ -93,7 +89,7 @@ func (responses) write(out *writer, reply Reply) {
 	for _, call := range reply.Calls {
 		id := nextID()
 		for _, piece := range pieces(call.Arguments) {
-			event("response.function_call_arguments.delta", object{"item_id": id, "delta": piece})
+			out.typed("response.function_call_arguments.delta", object{"item_id": id, "delta": piece})
 		}
 		done(object{"type": "function_call", "id": id, "call_id": out.callID(reply), "name": call.Name, "arguments": call.Arguments})
 	}
@@ -101,5 +97,5 @@ func (responses) write(out *writer, reply Reply) {
 	if reason := map[string]string{Length: "max_output_tokens", Filtered: "content_filter"}[reply.Finish]; reason != "" {
 		response["status"], response["incomplete_details"] = "incomplete", object{"reason": reason}
 	}
-	event(fmt.Sprint("response.", response["status"]), object{"response": response})
+	out.typed(fmt.Sprint("response.", response["status"]), object{"response": response})
 }

@@ -23,12 +23,15 @@ const Rules = `[{"key":"held","match":{"pathPrefix":"/held"},"verdict":"hold"},{
 
 var kinds = []string{"post", "held", "get", "stream", "append", "gated", "edit", "timer", "sleep", "caught"}
 
+// stepCount is how many steps a script has: one of each kind, and a second of the first three.
+var stepCount = len(kinds) + 3
+
 // Script returns the script of a seed, which has a step of every kind. Its vars are `url`, that of a [Server]; `name`,
 // which no other run has; and `sleepMs`. It appends to "effects/NAME" and to "gated/NAME", which a gate may hold.
 func Script(seed uint64) string {
 	random := rand.New(rand.NewPCG(seed, 17)) //nolint:gosec // It must be repeatable.
 	var parts []string
-	for i, kind := range random.Perm(len(kinds) + 3) {
+	for i, kind := range random.Perm(stepCount) {
 		parts = append(parts, fmt.Sprintf("step(%q, %q)", kinds[kind%len(kinds)], string(rune('a'+i))))
 	}
 	for len(parts) > 1 {
@@ -43,7 +46,7 @@ func Script(seed uint64) string {
 	}
 	// The losers of a race may start more steps, so the script ends only when all of its steps have started.
 	return fmt.Sprintf("async (itx) => {\n%s\nawait %s;\nwhile ((await end()).length < %d) await new Promise((r) => setTimeout(r, 1));\nreturn end();\n}",
-		steps, parts[0], len(kinds)+3)
+		steps, parts[0], stepCount)
 }
 
 // A Server answers the scripts' requests, and keeps what they sent. The zero value is ready.
@@ -88,7 +91,7 @@ func (s *Server) Check(name, result, events string, cut func(kind, label string)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen := gjson.Parse(result).Array()
-	if len(seen) != len(kinds)+3 {
+	if len(seen) != stepCount {
 		return []string{"the run did not end with all of its steps: " + result}
 	}
 	for _, step := range seen {

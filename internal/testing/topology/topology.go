@@ -3,6 +3,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -64,9 +65,7 @@ type Deployment struct {
 
 // Start starts a deployment and waits until all its processes are ready.
 func Start(ctx context.Context, config Config) (*Deployment, error) {
-	if config.Replicas == 0 {
-		config.Replicas = 2
-	}
+	config.Replicas = cmp.Or(config.Replicas, 2)
 	key := make([]byte, 32)
 	_, _ = rand.Read(key) // It never fails.
 	d := &Deployment{Config: config, AdminToken: rand.Text() + rand.Text(), ClusterToken: rand.Text() + rand.Text(), MasterKey: base64.StdEncoding.EncodeToString(key)}
