@@ -7,11 +7,10 @@ import (
 	"slices"
 	"syscall"
 
-	landlockcall "github.com/landlock-lsm/go-landlock/landlock/syscall"
-
 	seccomp "github.com/elastic/go-seccomp-bpf"
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"github.com/landlock-lsm/go-landlock/landlock"
+	landlockcall "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 )
 

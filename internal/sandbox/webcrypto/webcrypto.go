@@ -10,7 +10,6 @@ import (
 	_ "crypto/sha512" // It registers SHA-384 and SHA-512.
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -101,7 +100,7 @@ func (r Request) do(p parameters) ([]byte, error) {
 	case "encryptPublic", "decryptPrivate":
 		return r.oaep(p)
 	}
-	return r.aes(p, strings.HasPrefix(r.Operation, "encrypt"))
+	return r.aes(p, r.Operation == "encrypt")
 }
 
 func (r Request) derive(p parameters) ([]byte, error) {

@@ -1,5 +1,6 @@
 // The calls that are made again on each new link: live provisions, tails and subscriptions to a state.
 
+import { hasCode } from "./errors.js";
 import { DISPOSE, disposers, handlerOf, Pending, Remote } from "./handles.js";
 import { functionsOf } from "./members.js";
 import { serve } from "./serve.js";
@@ -105,8 +106,8 @@ export async function provide(remote, [provision, ...rest], barrier) {
       // The provision's handle has its id. With that, the entry is made again only if it is still this one.
       options.resumes ??= /** @type {Remote} */ (handlerOf(provision)).path[1];
       return provision;
-    } catch (/** @type {any} */ error) {
-      if (!options.resumes || error?.code !== "CONFLICT") throw error;
+    } catch (error) {
+      if (!options.resumes || !hasCode(error, "CONFLICT")) throw error;
       standing.drop();
       return standing.result;
     }

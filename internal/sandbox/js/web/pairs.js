@@ -1,4 +1,4 @@
-// What Headers and URLSearchParams share.
+// What Headers, URLSearchParams and FormData share.
 
 /** @template R @typedef {(name: unknown, value?: unknown) => R} ByPair A method that takes a name and a value. */
 
