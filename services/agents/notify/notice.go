@@ -22,7 +22,7 @@ func isPending(a *egressv1.Approval) bool { return a.GetState() == "pending" }
 // noticeOf returns the message about an approval as it is now. All that a caller chose is in blocks of literal text.
 func noticeOf(a *egressv1.Approval, fits func(text string) bool) channels.Notice {
 	title, link := "**A call waits for approval**\n\n", "\n\nIt is the approval "+a.GetId()+" in the console."
-	if a.GetUrl() != "" {
+	if strings.HasPrefix(a.GetUrl(), "http") { // It is relative if egress has no public URL.
 		link = "\n\n<" + a.GetUrl() + ">"
 	}
 	why := cmp.Or(strings.Join(a.GetReasons(), "; "), "a guard holds it")

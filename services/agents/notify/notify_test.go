@@ -27,6 +27,9 @@ func TestANoticeShowsTheWholeCallAsTextOrOnlyALink(t *testing.T) {
 	notice = noticeOf(a, slack.Kind{}.Fits)
 	assert.False(t, notice.Buttons)
 	assert.Regexp(t, `^[^<]*too long[^<]*<https://itx.example/#/a>$`, notice.Text)
+
+	a.Url = "/#/acme/approvals/apr_1"
+	assert.Regexp(t, `It is the approval apr_1 in the console\.$`, noticeOf(a, slack.Kind{}.Fits).Text)
 }
 
 func TestAPersonIsToldOnlyOfWhatTheyMayDecide(t *testing.T) {
