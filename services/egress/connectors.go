@@ -25,7 +25,3 @@ func (s *Service) connectors() []rpc.Service {
 		hooks.Services(hooks.Config{Shards: shards, Conn: conn, Store: s.secrets, Project: project}),
 	)
 }
-
-// DrainRenewals lets no token renewal begin, and waits for those under way. Call it before the holders close, since a
-// renewal that cannot be stored loses a rotated refresh token.
-func (s *Service) DrainRenewals(ctx context.Context) { s.secrets.DrainRenewals(ctx) }

@@ -59,7 +59,7 @@ type Config struct {
 type Service struct {
 	config   Config
 	keys     *seal.Keys
-	due      *due.Runner
+	journal  processor.Journal
 	network  *outbound.Network
 	secrets  *secrets.Store
 	projects *exchange.Projects
@@ -77,8 +77,8 @@ func New(config Config) (*Service, error) {
 	}
 	life, abort := context.WithCancel(context.Background())
 	streams := streamsv1.NewJournalServiceClient(config.Conn)
-	s := &Service{config: config, keys: keys, due: due.NewRunner(streams, config.Log), network: outbound.NewNetwork(config.Allow, config.IsOwn), abort: abort}
-	journal := processor.Journal{JournalServiceClient: streams, Due: s.due}
+	journal := processor.Journal{JournalServiceClient: streams, Due: due.NewRunner(streams, config.Log)}
+	s := &Service{config: config, keys: keys, journal: journal, network: outbound.NewNetwork(config.Allow, config.IsOwn), abort: abort}
 	s.secrets = secrets.NewStore(life, journal, keys, egressv1.NewVaultServiceClient(config.Conn), config.Log)
 	s.secrets.PublicURL = config.PublicURL
 	s.projects = exchange.NewProjects(config.Shards, journal, s.secrets, s.network)
@@ -87,7 +87,7 @@ func New(config Config) (*Service, error) {
 		Shards: config.Shards, Journal: journal, Fetcher: s.fetcher, Permissions: s.fetcher.Permissions, Keys: keys, ConsoleURL: config.PublicURL,
 		Authority: registryv1.NewAuthorityServiceClient(config.Conn), Holders: egressv1.NewHoldServiceClient(config.Conn),
 	})
-	config.Shards.OnTaken(s.due.Take)
+	config.Shards.OnTaken(journal.Due.Take)
 	return s, nil
 }
 
@@ -96,7 +96,7 @@ func (s *Service) RPC() []rpc.Service {
 	shards := s.config.Shards
 	public := egressServer{projects: s.projects, secrets: s.secrets, queue: s.queue, permissions: s.fetcher.Permissions, registry: registryv1.NewRegistryServiceClient(s.config.Conn)}
 	public.authority = registryv1.NewAuthorityServiceClient(s.config.Conn)
-	internal := internalServer{journal: processor.Journal{JournalServiceClient: streamsv1.NewJournalServiceClient(s.config.Conn)}, projects: s.projects, keys: s.keys, fetcher: s.fetcher, queue: s.queue}
+	internal := internalServer{journal: s.journal, projects: s.projects, keys: s.keys, fetcher: s.fetcher, queue: s.queue}
 	return append(s.connectors(), []rpc.Service{
 		{Desc: &egressv1.EgressService_ServiceDesc, Impl: public, Door: door, Route: route, Shards: shards},
 		{Desc: &egressv1.VaultService_ServiceDesc, Impl: internal, Internal: true, Route: route, Shards: shards},
@@ -114,12 +114,16 @@ func (s *Service) Start(ctx context.Context) error {
 // are still held.
 func (s *Service) Drain(ctx context.Context) { s.queue.Drain(ctx) }
 
+// DrainRenewals lets no token renewal begin, and waits for those under way. Call it before the holders close, since a
+// renewal that cannot be stored loses a rotated refresh token.
+func (s *Service) DrainRenewals(ctx context.Context) { s.secrets.DrainRenewals(ctx) }
+
 // Close waits for approved calls and token renewals, and aborts them when ctx ends. Close the holder first,
 // and streams after.
 func (s *Service) Close(ctx context.Context) {
 	defer context.AfterFunc(ctx, s.abort)()
 	s.secrets.SaveUsage(ctx)
-	s.due.Wait(ctx)
+	s.journal.Due.Wait(ctx)
 	s.DrainRenewals(ctx)
 	s.abort()
 	s.network.Close()

@@ -52,7 +52,7 @@ func (c Client) Do(ctx context.Context, caller *itxv1.Envelope, r *Request, appr
 	if err != nil {
 		return result, err
 	}
-	t := transfer{Exchange: x, caller: caller, permissions: c.Permissions, approved: approved, approvedOrigin: r.approvedOrigin}
+	t := transfer{Exchange: x, permissions: c.Permissions, approved: approved, approvedOrigin: r.approvedOrigin}
 	defer func() {
 		if result.Response == nil {
 			t.discardBody()
@@ -73,7 +73,6 @@ func (c Client) Do(ctx context.Context, caller *itxv1.Envelope, r *Request, appr
 // A transfer is an exchange that is following the hops of a request.
 type transfer struct {
 	*exchange.Exchange
-	caller      *itxv1.Envelope
 	permissions *permissions.Store
 	// approved is set if a person approved the first hop. approvedOrigin is where an approved hop went.
 	approved       *Approved
@@ -231,7 +230,7 @@ func (t *transfer) roundTrip(h *hop) (*http.Response, *url.URL, error) {
 
 // report notes a hop that was sent, for the trace of a script or of a confined token's call. answer is nil if none came.
 func (t *transfer) report(h *hop, answer *http.Response) {
-	if t.caller.GetCallKey() == "" && t.caller.GetExecutionId() == "" && !auth.IsConfined(auth.Asker(t.caller).GetGrant()) {
+	if caller := t.Caller(); caller.GetCallKey() == "" && caller.GetExecutionId() == "" && !auth.IsConfined(auth.Asker(caller).GetGrant()) {
 		return
 	}
 	sent := &egressv1.SentRequest{Method: h.method, Url: t.clean(h.shown), Secrets: h.secretPaths()}

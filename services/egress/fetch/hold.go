@@ -76,11 +76,11 @@ func (t *transfer) judge(set rules.Set, h *hop, secretPaths []string) (*Held, er
 	case t.approved != nil && t.approvedOrigin == origin:
 		return nil, nil
 	}
-	if confined, _ := permissions.Subject(t.caller); confined == nil || set.Covers(request) || h.carriesSharedSecret() {
+	if confined, _ := permissions.Subject(t.Caller()); confined == nil || set.Covers(request) || h.carriesSharedSecret() {
 		return nil, nil
 	}
 	need := &egressv1.Need{Origin: origin, Methods: request.Methods}
-	if permission, err := t.permissions.Find(t.Context, t.caller, need); permission != nil || err != nil {
+	if permission, err := t.permissions.Find(t.Context, t.Caller(), need); permission != nil || err != nil {
 		return nil, err
 	}
 	return &Held{Need: need, Reason: fmt.Sprintf("Confined code asks for %s to %s, which no rule or permission covers.", strings.Join(request.Methods, " and "), t.Used.String(h.to.Host))}, nil
@@ -180,7 +180,7 @@ func (c Client) Repeatable(ctx context.Context, caller *itxv1.Envelope, r *Reque
 // secretNames returns every path by which a rule may name a secret of h.
 func (h *hop) secretNames() (names []string) {
 	for _, s := range h.secrets {
-		names = append(names, s.Path(), s.Info().GetPath())
+		names = append(names, s.Names()...)
 	}
 	return names
 }

@@ -70,7 +70,7 @@ func (m *messageSecrets) secret(p placeholder.Placeholder) (*secrets.Secret, err
 		if err := cmp.Or(err, m.x.Project.Tenure.Check(), s.CheckPlace(p.Place), s.CheckConnected(m.x.Context, m.x.Caller())); err != nil {
 			return nil, err
 		}
-		switch rule := set.Judge(rules.Request{Methods: m.h.methods(), URL: m.h.to, Secrets: []string{s.Path(), s.Info().GetPath()}}); {
+		switch rule := set.Judge(rules.Request{Methods: m.h.methods(), URL: m.h.to, Secrets: s.Names()}); {
 		case rule.GetVerdict() == rules.Deny || rule.GetVerdict() == rules.Hold:
 			return nil, errs.Forbidden.Errorf("the rule %q does not let the secret %s go in this WebSocket's messages", rule.GetKey(), p.Path).Because(rules.Denied).With("rule", rule.GetKey())
 		case renewed || p.Field != "" || !s.Renewable() || !s.NeedsToken():

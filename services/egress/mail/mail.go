@@ -70,7 +70,7 @@ func authorize(x *exchange.Exchange, to *url.URL, mail *egressv1.SendMailRequest
 		x.Used.Add(password.Needle)
 		found.CountUse()
 		credentials = &login{username: mail.GetUsername(), password: password.Plain, oauth: found.Info().GetRefresh() != nil}
-		judged.Secrets = []string{found.Path()}
+		judged.Secrets = found.Names()
 	}
 	set, err := x.Project.Rules.Compiled()
 	if err != nil {

@@ -2,8 +2,6 @@ package seal
 
 import (
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
 	"maps"
 	"strings"
 
@@ -24,12 +22,6 @@ const (
 )
 
 var errForeign error = errs.Forbidden.Errorf("the seal is not this server's")
-
-func cipherOf(key []byte) cipher.AEAD {
-	block, _ := aes.NewCipher(key) // The key has a valid size.
-	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return aead
-}
 
 // Keep seals data that stays in the store, and must outlast the master key. Its key opens no secret and no link.
 func (k *Keys) Keep(purpose string, data []byte) []byte {

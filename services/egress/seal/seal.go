@@ -41,14 +41,8 @@ func NewKeys(current []byte, old ...[]byte) (*Keys, error) {
 		if err != nil {
 			return nil, err
 		}
-		block, err := aes.NewCipher(derived[:keyBytes])
-		if err != nil {
-			return nil, err
-		}
 		id := "key_" + hex.EncodeToString(derived[keyBytes:])
-		if k.ciphers[id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
-			return nil, err
-		}
+		k.ciphers[id] = cipherOf(derived[:keyBytes])
 		if k.lasting[id], err = hkdf.Key(sha256.New, master, nil, "itx lasting", keyBytes); err != nil {
 			return nil, err
 		}
@@ -57,6 +51,12 @@ func NewKeys(current []byte, old ...[]byte) (*Keys, error) {
 		}
 	}
 	return k, nil
+}
+
+func cipherOf(key []byte) cipher.AEAD {
+	block, _ := aes.NewCipher(key) // The key has a valid size.
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
 }
 
 // Current returns the id of the key that seals. An id tells nothing of its key.
@@ -110,7 +110,7 @@ func binding(project string, s *egressv1.Secret) (bound []byte) {
 		{refresh.GetTokenUrl(), refresh.GetClientId(), refresh.GetClientSecret(), refresh.GetClientAuth()},
 		refresh.GetScopes(),
 	}
-	// A secret that has none of these is bound as it was before they existed.
+	// These are left out if all are empty, as they are in stored format 1.
 	more := []string{refresh.GetParams(), refresh.GetGrant(), refresh.GetSubject(), refresh.GetIssuer(), account.GetAuthorizeUrl(), account.GetParams()}
 	if signing := s.GetAws(); signing != nil {
 		more = append(more, "aws", signing.GetRegion(), signing.GetService())

@@ -11,9 +11,6 @@ import (
 	"github.com/itx/itx/services/egress/scrub"
 )
 
-// IsGenerated reports whether itx made s to sign a subscription's webhooks, so that no owner chose its origin.
-func (s *Secret) IsGenerated() bool { return strings.HasPrefix(s.Path(), signingSecrets) }
-
 // needleOf returns what finds the text of a field in a response. It leaves out the fields that are no secret.
 func (s *Secret) needleOf(field, plain string) *scrub.Secret {
 	public := s.Info().GetPublicFields()

@@ -42,6 +42,9 @@ func (s *Secret) Info() *egressv1.Secret {
 // Path returns the absolute path of s.
 func (s *Secret) Path() string { return s.Info().GetAbsolutePath() }
 
+// Names returns the paths by which a rule may name s: the absolute one, and the one that it was set at.
+func (s *Secret) Names() []string { return []string{s.Path(), s.Info().GetPath()} }
+
 // CheckOrigin returns an error unless s is pinned to an origin and could be decrypted.
 func (s *Secret) CheckOrigin(origin string) error {
 	if pins := s.Info().GetOrigins(); !slices.Contains(pins, origin) {

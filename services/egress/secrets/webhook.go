@@ -104,6 +104,9 @@ func (p *Project) CreateSigningSecret(ctx context.Context, request *egressv1.Cre
 	return made, p.put(ctx, nil, Draft{Info: info, Material: &egressv1.Material{Json: string(value.Of(made.GetMaterial()))}})
 }
 
+// IsGenerated reports whether itx made s to sign a subscription's webhooks, so that no owner chose its origin.
+func (s *Secret) IsGenerated() bool { return strings.HasPrefix(s.Path(), signingSecrets) }
+
 // DeleteSigningSecret removes a secret that [Project.CreateSigningSecret] made, if it is still there.
 func (p *Project) DeleteSigningSecret(ctx context.Context, request *egressv1.DeleteSigningSecretRequest) (*egressv1.DeleteSigningSecretResponse, error) {
 	if !strings.HasPrefix(request.GetPath(), signingSecrets) {
