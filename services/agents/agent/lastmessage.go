@@ -8,6 +8,7 @@ import (
 
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/services/agents/journal"
 )
@@ -26,18 +27,15 @@ func lastMessage(path string) *streamsv1.Record {
 
 // LastMessages returns when each of a project's agents last received or sent a message. It loads no agent.
 func (s *Set) LastMessages(ctx context.Context, project string) (all []*agentsv1.LastMessage, _ error) {
-	request := &streamsv1.ReadRecordsRequest{Namespace: project, Prefix: lastMessagePrefix + "/", Limit: 1000}
-	for {
-		page, err := s.config.Journal.ReadRecords(ctx, request)
-		if err != nil || len(page.GetRecords()) == 0 {
-			return all, err
+	for record, err := range (bulk.Reader{Journal: s.config.Journal, Namespace: project}).Scan(ctx, lastMessagePrefix+"/") {
+		if err != nil {
+			return nil, err
 		}
-		for _, record := range page.GetRecords() {
-			last := new(agentsv1.LastMessage)
-			if err := proto.Unmarshal(record.GetValue(), last); err != nil {
-				return nil, err
-			}
-			all, request.After = append(all, last), record.GetKey()
+		last := new(agentsv1.LastMessage)
+		if err := proto.Unmarshal(record.GetValue(), last); err != nil {
+			return nil, err
 		}
+		all = append(all, last)
 	}
+	return all, nil
 }

@@ -86,7 +86,7 @@ func (r *Reply) CheckSize() error {
 // Count adds to the reply's size the bytes that a provider keeps for it, such as reasoning.
 func (r *Reply) Count(bytes int) { r.size += bytes }
 
-// End says that the reply ends for the reason [Length], [Refusal] or [Filtered]. Those two prevail, and "" changes nothing.
+// End says that the reply ends for the reason [Length], [Refusal] or [Filtered]. The last two prevail, and "" changes nothing.
 func (r *Reply) End(reason string) {
 	if !IsDeclined(r.ending) {
 		r.ending = cmp.Or(reason, r.ending)

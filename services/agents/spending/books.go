@@ -16,6 +16,7 @@ import (
 	agentsv1 "github.com/itx/itx/gen/itx/agents/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
@@ -82,23 +83,21 @@ func (s *Books) load(ctx context.Context, project string) (*book, error) {
 }
 
 func (b *book) read(ctx context.Context) error {
-	for after := ""; ; {
-		page, err := b.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: b.project, Prefix: keyOf(""), After: after, Limit: 1000})
-		if err != nil || len(page.GetRecords()) == 0 {
+	for record, err := range (bulk.Reader{Journal: b.journal, Namespace: b.project}).Scan(ctx, keyOf("")) {
+		if err != nil {
 			return err
 		}
-		for _, record := range page.GetRecords() {
-			a := account{new(agentsv1.Account)}
-			if err := proto.Unmarshal(record.GetValue(), a.Account); err != nil {
-				return err
-			}
-			after, b.accounts[a.context()] = record.GetKey(), a
-			if lost := costOf(a.GetReserved()); lost.tokens > 0 { // No one knows what these requests cost.
-				a.spend(lost, time.Now())
-				a.Reserved, b.unsaved[a.context()] = nil, true
-			}
+		a := account{new(agentsv1.Account)}
+		if err := proto.Unmarshal(record.GetValue(), a.Account); err != nil {
+			return err
+		}
+		b.accounts[a.context()] = a
+		if lost := costOf(a.GetReserved()); lost.tokens > 0 { // No one knows what these requests cost.
+			a.spend(lost, time.Now())
+			a.Reserved, b.unsaved[a.context()] = nil, true
 		}
 	}
+	return nil
 }
 
 // open returns the account of the last context of a lineage, which may be new. The caller holds the mutex.
