@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"strconv"
 	"syscall"
 
 	"github.com/dustin/go-humanize"
@@ -80,13 +79,9 @@ func ExamineFolder(dir datadir.Dir) (findings []Finding, used bool) {
 func ExamineCluster(ctx context.Context, config Config) (findings []Finding) {
 	if config.Store != "" {
 		opened, err := OpenStore(ctx, config)
-		var format [][]byte
 		if err == nil {
-			format, err = opened.Get(ctx, [][]byte{[]byte(store.FormatKey)})
+			_, err = store.ReadFormat(ctx, opened)
 			err = errors.Join(err, opened.Close())
-		}
-		if err == nil && format[0] != nil && string(format[0]) != strconv.Itoa(store.Format) {
-			err = store.FormatError(string(format[0]))
 		}
 		findings = append(findings, Found("store", err, "it answers, and this itx reads its format"))
 	}

@@ -28,18 +28,25 @@ func FormatError(format string) error {
 	return fmt.Errorf("the data has format %.20s and this itx reads formats up to %d; use the newer itx that wrote it", format, Format)
 }
 
-// CheckFormat stamps a store that is new or of an earlier format with [Format], and refuses one of a later format.
-func CheckFormat(ctx context.Context, s Store) error {
+// ReadFormat returns the format of a store's data, or "" if the store is new. It fails for a format that this program
+// does not read, and changes nothing.
+func ReadFormat(ctx context.Context, s Store) (string, error) {
 	values, err := s.Get(ctx, [][]byte{[]byte(FormatKey)})
 	if err != nil {
-		return fmt.Errorf("reading the data's format: %w", err)
+		return "", fmt.Errorf("reading the data's format: %w", err)
 	}
-	found, ours := values[0], strconv.Itoa(Format)
-	if found != nil && !Reads(string(found)) {
-		return FormatError(string(found))
+	format := string(values[0])
+	if values[0] != nil && !Reads(format) {
+		return "", FormatError(format)
 	}
-	if string(found) == ours {
-		return nil
+	return format, nil
+}
+
+// CheckFormat stamps a store that is new or of an earlier format with [Format], and refuses one of a later format.
+func CheckFormat(ctx context.Context, s Store) error {
+	ours := strconv.Itoa(Format)
+	if found, err := ReadFormat(ctx, s); err != nil || found == ours {
+		return err
 	}
 	var batch Batch
 	batch.Put([]byte(FormatKey), []byte(ours))

@@ -34,3 +34,21 @@ func TestCheckFormat(t *testing.T) {
 	require.ErrorContains(t, store.CheckFormat(t.Context(), s), "the data has format "+newer)
 	assert.Equal(t, newer, stamp())
 }
+
+func TestReadFormatAcceptsAnEarlierFormatAndLeavesIt(t *testing.T) {
+	s, err := pebble.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, s.Close()) })
+	format, err := store.ReadFormat(t.Context(), s)
+	require.NoError(t, err)
+	assert.Empty(t, format)
+
+	var batch store.Batch
+	batch.Put([]byte(store.FormatKey), []byte("1"))
+	require.NoError(t, s.Commit(t.Context(), &batch))
+	for range 2 {
+		format, err = store.ReadFormat(t.Context(), s)
+		require.NoError(t, err)
+		assert.Equal(t, "1", format)
+	}
+}
