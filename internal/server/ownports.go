@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/names/ident"
@@ -63,8 +61,7 @@ func hostAddresses() (addrs []netip.Addr) {
 // rpc returns the service by which the other processes announce their addresses, and sets where those are kept.
 func (o *ownPorts) rpc(leases store.Leases) rpc.Service {
 	o.leases = leases
-	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
-	return rpc.Service{Desc: &itxv1.PortsService_ServiceDesc, Impl: o, Internal: true, Route: anywhere}
+	return rpc.Service{Desc: &itxv1.PortsService_ServiceDesc, Impl: o, Internal: true, Route: rpc.Anywhere}
 }
 
 // Announce implements [itxv1.PortsServiceServer].

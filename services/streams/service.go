@@ -8,7 +8,6 @@ import (
 	"runtime"
 
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -113,7 +112,7 @@ func New(config Config) (*Service, error) {
 	internal := &journalServer{Eraser: eraser, schedules: scheduler, subscriptions: subscriptions, journal: s.journal, reader: reader, cluster: journalClient}
 	s.rpc = []rpc.Service{
 		{Desc: &streamsv1.StreamsService_ServiceDesc, Impl: public, Door: access.Door, Traced: true, Route: public.route, Shards: config.Shards},
-		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backupServer{store: config.Store}, Route: func(context.Context, proto.Message) (string, error) { return "", nil }},
+		{Desc: &streamsv1.BackupService_ServiceDesc, Impl: backupServer{store: config.Store}, Route: rpc.Anywhere},
 		{Desc: &streamsv1.JournalService_ServiceDesc, Impl: internal, Internal: true, Route: internal.route, Shards: config.Shards},
 	}
 	return s, nil

@@ -31,7 +31,6 @@ var quiet = slog.New(slog.DiscardHandler)
 func unobserved(ctx context.Context, _ string) (context.Context, func(error)) {
 	return ctx, func(error) {}
 }
-func anywhere(context.Context, proto.Message) (string, error) { return "", nil }
 
 // A handler is a streams service that gives each append and read to a function. A tail does so after
 // its first message.
@@ -77,12 +76,12 @@ func newChannel(peers *peerconn.Pool, log *slog.Logger, service rpc.Service) *rp
 	service.Door = func(request proto.Message) (*registryv1.AdmitRequest, error) {
 		return &registryv1.AdmitRequest{Ref: request.(interface{ GetNamespace() string }).GetNamespace()}, nil
 	}
-	c.Serve(service, rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true, Route: anywhere})
+	c.Serve(service, rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true, Route: rpc.Anywhere})
 	return c
 }
 
 func serving(log *slog.Logger, serve func(context.Context) error) *rpc.Channel {
-	return newChannel(nil, log, rpc.Service{Impl: handler{serve: serve}, Route: anywhere})
+	return newChannel(nil, log, rpc.Service{Impl: handler{serve: serve}, Route: rpc.Anywhere})
 }
 
 func asMember(t *testing.T) context.Context {

@@ -38,6 +38,9 @@ type Service struct {
 	Shards *shard.Holder
 }
 
+// Anywhere is the [Service.Route] of a service whose every request any replica may serve.
+func Anywhere(context.Context, proto.Message) (string, error) { return "", nil }
+
 // An Observer is called at the start of each call that this process serves, and its done at the end.
 type Observer func(ctx context.Context, method string) (_ context.Context, done func(error))
 

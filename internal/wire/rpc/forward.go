@@ -103,7 +103,7 @@ func invokeRemote(ctx context.Context, m *method, request proto.Message, reply a
 func streamRemote(ctx context.Context, m *method, desc *grpc.StreamDesc) (stream grpc.ClientStream, err error) {
 	err = wait.Retry(ctx, func() (bool, error) {
 		stream, err = m.remote.NewStream(ctx, desc, m.name)
-		return peerconn.IsUnreachable(err) || errs.IsTransport(err), err
+		return peerconn.IsUnreachable(err), err
 	})
 	return stream, err
 }
