@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
@@ -41,6 +40,8 @@ type Node struct {
 	Owners     []streams.Owner
 	// Pending is what egress lists as the pending approvals.
 	Pending []*egressv1.Approval
+	// SigningSecrets counts those that egress has made and not deleted.
+	SigningSecrets atomic.Int64
 
 	t       testing.TB
 	service *streams.Service
@@ -76,13 +77,12 @@ func (n *Node) start() {
 		Deliveries: n.Deliveries, UseOf: func(path string) streams.Use { return streams.Use{Kind: "a stream", Name: path, Command: "trim NAME"} },
 	})
 	require.NoError(n.t, err)
-	anywhere := func(context.Context, proto.Message) (string, error) { return "", nil }
 	channel.Serve(n.service.RPC()...)
 	channel.Serve(
-		rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true, Route: anywhere},
-		rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: registry{node: n}, Route: anywhere},
-		rpc.Service{Desc: &egressv1.EgressService_ServiceDesc, Impl: egress{node: n}, Route: anywhere},
-		rpc.Service{Desc: &egressv1.VaultService_ServiceDesc, Impl: vault{}, Internal: true, Route: anywhere},
+		rpc.Service{Desc: &registryv1.AuthorityService_ServiceDesc, Impl: authority{}, Internal: true, Route: rpc.Anywhere},
+		rpc.Service{Desc: &registryv1.RegistryService_ServiceDesc, Impl: registry{node: n}, Route: rpc.Anywhere},
+		rpc.Service{Desc: &egressv1.EgressService_ServiceDesc, Impl: egress{node: n}, Route: rpc.Anywhere},
+		rpc.Service{Desc: &egressv1.VaultService_ServiceDesc, Impl: vault{node: n}, Internal: true, Route: rpc.Anywhere},
 	)
 	require.NoError(n.t, n.Shards.Start(context.Background()))
 }
@@ -135,10 +135,17 @@ func (e egress) ListApprovals(context.Context, *egressv1.ListApprovalsRequest) (
 
 type vault struct {
 	egressv1.UnimplementedVaultServiceServer
+	node *Node
 }
 
-func (vault) CreateSigningSecret(context.Context, *egressv1.CreateSigningSecretRequest) (*egressv1.CreateSigningSecretResponse, error) {
-	return &egressv1.CreateSigningSecretResponse{Path: "/secrets/signing"}, nil
+func (v vault) CreateSigningSecret(context.Context, *egressv1.CreateSigningSecretRequest) (*egressv1.CreateSigningSecretResponse, error) {
+	v.node.SigningSecrets.Add(1)
+	return &egressv1.CreateSigningSecretResponse{Path: "/secrets/signing", Material: "material"}, nil
+}
+
+func (v vault) DeleteSigningSecret(context.Context, *egressv1.DeleteSigningSecretRequest) (*egressv1.DeleteSigningSecretResponse, error) {
+	v.node.SigningSecrets.Add(-1)
+	return &egressv1.DeleteSigningSecretResponse{}, nil
 }
 
 // A Store counts its use, and lets a test stand between the service and a commit.

@@ -2,6 +2,7 @@ package subscription_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/cluster/budget"
+	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -111,6 +113,26 @@ func TestAWebhookThatAwaitsApprovalUsesNoAttempts(t *testing.T) {
 		assert.Equal(t, "halted", f.Subscription("/slow").GetState())
 		assert.Equal(t, "waiting", f.Subscription("/held").GetState())
 		assert.Contains(t, f.Subscription("/held").GetLastError(), "apr_1")
+	})
+}
+
+func TestARefusedWebhookLeavesNoSigningSecret(t *testing.T) {
+	streamstest.InBubble(t, func(t *testing.T, f *streamstest.Fixture) {
+		subscribe := func(key string, outcome func(commit func() error) error) error {
+			f.Store.AroundNextCommit(outcome)
+			_, err := f.Subscribe(f.Ctx, &streamsv1.SubscribeRequest{
+				Namespace: streamstest.Project, Path: "/a", Key: key, Receiver: &streamsv1.Receiver{Webhook: "https://hook.example/"},
+			})
+			return err
+		}
+		streamstest.RequireCode(t, errs.LimitExceeded, subscribe("refused", func(func() error) error { return store.ErrFull }))
+		assert.Zero(t, f.SigningSecrets.Load())
+
+		streamstest.RequireCode(t, errs.Unavailable, subscribe("unconfirmed", func(commit func() error) error {
+			return errors.Join(commit(), errors.New("the connection broke"))
+		}))
+		assert.Equal(t, "unconfirmed", f.Subscription("/a").GetKey())
+		assert.EqualValues(t, 1, f.SigningSecrets.Load(), "a subscription that was stored keeps its secret")
 	})
 }
 

@@ -3,6 +3,7 @@ package subscription
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,12 +11,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/streams/access"
 	"github.com/itx/itx/services/streams/journal"
-	"github.com/itx/itx/services/streams/storage"
 )
 
 const (
@@ -76,6 +77,10 @@ func (a *API) Subscribe(ctx context.Context, request *streamsv1.SubscribeRequest
 		return c, nil
 	})
 	if err != nil {
+		// After any other error the subscription may have been stored, and would need its secret.
+		if reply.GetSigningSecret() != "" && (errs.Is(err, errs.LimitExceeded) || errors.Is(err, shard.ErrMoved)) {
+			_ = s.loader.receivers.DropSecret(ctx, s.stream.Namespace, next, nil) // The refusal matters more.
+		}
 		return nil, err
 	}
 	return reply, s.loader.receivers.DropSecret(ctx, s.stream.Namespace, replaced, next)
@@ -96,10 +101,8 @@ func (s *Set) newRecord(ctx context.Context, request *streamsv1.SubscribeRequest
 	if request.GetStart() != "" && request.AfterOffset != nil {
 		return nil, errs.BadRequest.Errorf("give start or afterOffset, not both")
 	}
-	if request.GetCondition() != "" {
-		if _, err := s.loader.conditions.Compile(request.GetCondition()); err != nil {
-			return nil, err
-		}
+	if err := s.loader.CheckCondition(request.GetCondition()); err != nil {
+		return nil, err
 	}
 	installer := access.Installer(auth.From(ctx))
 	to, err := s.loader.receivers.Check(ctx, installer, request.GetReceiver())
@@ -264,14 +267,4 @@ func (a *API) ListSubscriptions(ctx context.Context, request *streamsv1.ListSubs
 	s.mu.Unlock()
 	slices.SortFunc(list, func(a, b *streamsv1.Subscription) int { return strings.Compare(a.GetKey(), b.GetKey()) })
 	return &streamsv1.ListSubscriptionsResponse{Subscriptions: list}, s.stream.Tenure.Check()
-}
-
-// CountHalted returns how many of a stream's subscriptions have halted. It reads the store, so any replica can call it.
-func CountHalted(ctx context.Context, reader storage.Reader, stream *storage.Ref) (n int32, err error) {
-	err = storage.EachOwn(ctx, reader, stream, recordPrefix, func(record *streamsv1.SubscriptionRecord) {
-		if record.GetSubscription().GetState() == halted {
-			n++
-		}
-	})
-	return n, err
 }

@@ -171,8 +171,7 @@ func (d *delivery) failed(b batch, trail []uint32, cause error) (time.Duration, 
 }
 
 // isOutage reports whether an attempt failed because its receiver is offline or awaits approval, or itx itself is
-// unavailable or full.
-// Such an attempt does not count towards the subscription's maximum.
+// unavailable or full. Such an attempt does not count towards the subscription's maximum.
 func isOutage(to *streamsv1.Receiver, err error) bool {
 	reason := errs.ReasonOf(err)
 	return errs.NoRoom(err) || reason == fair.Overloaded || reason == receiver.AwaitsApproval || errs.Is(err, errs.Unavailable) && (reason == errs.Offline || reason == peerconn.ServiceAway || to.GetStream() != "")

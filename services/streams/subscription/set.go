@@ -65,6 +65,14 @@ func (l *Loader) Load(ctx context.Context, st *journal.Stream) (journal.Deliveri
 	})
 }
 
+// CheckCondition returns an error unless a subscription could have a condition.
+func (l *Loader) CheckCondition(source string) (err error) {
+	if source != "" {
+		_, err = l.conditions.Compile(source)
+	}
+	return err
+}
+
 // Wait returns once no delivery is running. Deliveries end with the tenures of their streams.
 func (l *Loader) Wait() { l.loops.Wait() }
 

@@ -17,10 +17,12 @@ func Stored(ctx context.Context, reader storage.Reader, stream *storage.Ref) (al
 	return all, err
 }
 
-// CheckCondition returns an error unless a subscription could have a condition.
-func (l *Loader) CheckCondition(source string) (err error) {
-	if source != "" {
-		_, err = l.conditions.Compile(source)
-	}
-	return err
+// CountHalted returns how many of a stream's subscriptions have halted. It reads the store, so any replica can call it.
+func CountHalted(ctx context.Context, reader storage.Reader, stream *storage.Ref) (n int32, err error) {
+	err = storage.EachOwn(ctx, reader, stream, recordPrefix, func(record *streamsv1.SubscriptionRecord) {
+		if record.GetSubscription().GetState() == halted {
+			n++
+		}
+	})
+	return n, err
 }
