@@ -29,12 +29,7 @@ func (e *Eraser) SetRetention(ctx context.Context, request *streamsv1.SetRetenti
 	caller := auth.Author(auth.From(ctx))
 	c := &journal.Commit{Writer: access.Writer(caller.GetGrant()), Sources: []*streamsv1.Source{auth.Source(caller)}}
 	c.Essential, c.Lists = st.Exists(), true
-	c.Check = func() error {
-		if st.State().GetMaxAgeMs() > 0 && isWider(st.State().GetRetainer(), caller.GetGrant()) {
-			return errWider(st, "set the retention of")
-		}
-		return nil
-	}
+	c.Check = func() error { return checkRetainer(st, caller.GetGrant()) }
 	c.Change = func(state *streamsv1.StreamState, head int64) {
 		state.MaxAgeMs, state.Retainer, state.EraseAt = request.GetMaxAgeMs(), baseOf(caller.GetGrant()), 0
 		if state.GetMaxAgeMs() > 0 && head > 0 {

@@ -89,6 +89,14 @@ func isWider(base string, g *itxv1.Grant) bool { return len(base) < len(baseOf(g
 
 func baseOf(g *itxv1.Grant) string { return access.Writer(g).GetBase() }
 
+// checkRetainer returns an error if a grant with more access than g has set a stream's retention.
+func checkRetainer(st *journal.Stream, g *itxv1.Grant) error {
+	if state := st.State(); state.GetMaxAgeMs() > 0 && isWider(state.GetRetainer(), g) {
+		return errWider(st, "set the retention of")
+	}
+	return nil
+}
+
 func errWider(st *journal.Stream, does string) error {
 	return errs.Forbidden.Errorf("a grant with more access than this one %s the stream %q, so this one cannot erase its events; ask a member of the project", does, st.Path)
 }
@@ -117,8 +125,8 @@ func (e *Eraser) Delete(ctx context.Context, request *streamsv1.DeleteRequest) (
 		return nil, err
 	}
 	author := auth.Author(auth.From(ctx)).GetGrant()
-	if st.State().GetMaxAgeMs() > 0 && isWider(st.State().GetRetainer(), author) {
-		return nil, errWider(st, "set the retention of")
+	if err := checkRetainer(st, author); err != nil {
+		return nil, err
 	}
 	stillPlain := func(_ context.Context, c *journal.Commit) error {
 		c.Check = func() error {

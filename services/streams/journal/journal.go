@@ -91,13 +91,13 @@ func (j *Journal) Open(ctx context.Context, namespace, path string) (*Stream, er
 }
 
 // Release lets a stream leave memory as soon as nothing uses it.
-func (j *Journal) Release(st *Stream) {
-	j.streams.Release(shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch})
-}
+func (j *Journal) Release(st *Stream) { j.streams.Release(st.cacheKey()) }
 
 // Weigh says about how many bytes the stream's deliveries keep in memory.
-func (st *Stream) Weigh(bytes int) {
-	st.journal.streams.Weigh(shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch}, bytes)
+func (st *Stream) Weigh(bytes int) { st.journal.streams.Weigh(st.cacheKey(), bytes) }
+
+func (st *Stream) cacheKey() shard.Key {
+	return shard.Key{Name: ShardKey(st.Namespace, st.Path), Epoch: st.Tenure.Epoch}
 }
 
 // Submit queues commits together, and does not wait. Each must have passed [Commit.Admit].
