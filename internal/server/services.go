@@ -21,7 +21,6 @@ import (
 	"github.com/itx/itx/internal/cluster/store"
 	"github.com/itx/itx/internal/cluster/store/pebble"
 	"github.com/itx/itx/internal/cluster/store/sql"
-	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/admission"
@@ -170,17 +169,6 @@ func (s *Server) buildStreams(_ context.Context, holder *shard.Holder) (func(con
 	}
 	s.channel.Serve(service.RPC()...)
 	return service.Close, nil
-}
-
-// agentStreams has the agents service take what callers append to an agent's stream under the agents' own types.
-func agentStreams(client agentsv1.AgentsServiceClient) streams.Owner {
-	return streams.Owner{
-		Owns: agentpath.Is, TypePrefix: agentpath.Events, Capability: "agents",
-		Append: func(ctx context.Context, request *streamsv1.AppendRequest) ([]*streamsv1.Event, error) {
-			reply, err := client.Append(ctx, &agentsv1.AppendRequest{Namespace: request.GetNamespace(), Path: request.GetPath(), Events: request.GetEvents()})
-			return reply.GetEvents(), err
-		},
-	}
 }
 
 func (s *Server) buildRegistry(ctx context.Context, holder *shard.Holder) (_ func(context.Context), err error) {

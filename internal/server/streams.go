@@ -17,6 +17,17 @@ import (
 	"github.com/itx/itx/services/streams"
 )
 
+// agentStreams has the agents service take what callers append to an agent's stream under the agents' own types.
+func agentStreams(client agentsv1.AgentsServiceClient) streams.Owner {
+	return streams.Owner{
+		Owns: agentpath.Is, TypePrefix: agentpath.Events, Capability: "agents",
+		Append: func(ctx context.Context, request *streamsv1.AppendRequest) ([]*streamsv1.Event, error) {
+			reply, err := client.Append(ctx, &agentsv1.AppendRequest{Namespace: request.GetNamespace(), Path: request.GetPath(), Events: request.GetEvents()})
+			return reply.GetEvents(), err
+		},
+	}
+}
+
 // keepers says which streams the other services fold, and how their events are erased.
 func keepers(authority registryv1.AuthorityServiceClient) []streams.Keeper {
 	return []streams.Keeper{

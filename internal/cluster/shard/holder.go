@@ -50,6 +50,9 @@ func NewHolder(service string, self store.Replica, leases store.Leases, ttl time
 	return h
 }
 
+// ID returns the id of this replica.
+func (h *Holder) ID() string { return h.self.ID }
+
 // OnTaken sets what is called with each new tenure. It must not block. Call it before Start.
 func (h *Holder) OnTaken(f func(*Tenure)) { h.onTaken = f }
 

@@ -72,6 +72,9 @@ func divide(replicas []store.Replica) (share [Count]string) {
 	return share
 }
 
+// IsAlive reports whether the store listed a replica of the service in the last round.
+func (h *Holder) IsAlive(id string) bool { return h.peers.Load().byID[id] != nil }
+
 // Locate returns the replica to forward a key to: the holder of its shard, or else the one that is about
 // to be. It returns nil if that is this replica or is not known.
 func (h *Holder) Locate(key string) *Peer {

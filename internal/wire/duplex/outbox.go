@@ -3,7 +3,6 @@ package duplex
 import (
 	"context"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -106,6 +105,20 @@ func (p *Peer) AwaitRoom(ctx context.Context) error {
 	return nil
 }
 
+// AwaitSent returns once all that is queued now has been sent, or the session has ended.
+func (p *Peer) AwaitSent() {
+	for range 2 { // The frames that are being sent, and then those that wait.
+		drained := p.out.drained.Next()
+		if p.out.bytes.Load() == 0 {
+			return
+		}
+		select {
+		case <-drained:
+		case <-p.ctx.Done():
+		}
+	}
+}
+
 // Finish is called when the other end has sent its last frame. Calls to that end fail with cause. Finish
 // returns once every call from it has been answered and the answer sent, or the session has ended.
 func (p *Peer) Finish(cause error) {
@@ -124,5 +137,3 @@ func (p *Peer) Finish(cause error) {
 		}
 	}
 }
-
-func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -232,6 +233,8 @@ func (p *Peer) reply(id uint64, v value.Value, err error) {
 	size := len(result.GetValue()) + len(result.GetError().GetMessage()) + len(result.GetError().GetDetails())
 	p.out.add(size, func(b *Batch) { b.Results = append(b.Results, result) })
 }
+
+func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // outcome reads a result. It trusts nothing in it, since any client may have written it.
 func outcome(result *registryv1.Result) (value.Value, error) {

@@ -168,6 +168,9 @@ func (d *Datum) Absent() bool { return d == nil || d.Kind == Null }
 // Nests reports whether d is an array or an object.
 func (d *Datum) Nests() bool { return d.Kind == Array || d.Kind == Object }
 
+// IsTrue reports whether d is the boolean true.
+func (d *Datum) IsTrue() bool { return d != nil && d.Kind == Boolean && d.Text == "true" }
+
 // Str returns the text of a string, and "" for anything else.
 func (d *Datum) Str() string {
 	if d == nil || d.Kind != String {

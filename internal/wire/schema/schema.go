@@ -214,9 +214,6 @@ func Pointer(ref string) (tokens []string, ok bool) {
 	return tokens, true
 }
 
-// IsTrue reports whether d is the boolean true.
-func (d *Datum) IsTrue() bool { return d != nil && d.Kind == Boolean && d.Text == "true" }
-
 // strs returns the strings in a list, or a lone string as a list of one.
 func strs(d *Datum) (texts []string) {
 	for _, item := range append(slices.Clip(d.List()), d) {
