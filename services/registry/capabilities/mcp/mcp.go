@@ -13,6 +13,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/text/pastedkey"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/auth"
@@ -172,7 +173,7 @@ func withoutKeys(client *egressv1.OAuthClient) any {
 	}
 	client = proto.CloneOf(client)
 	client.PrivateKey = ""
-	if secret := client.GetClientSecret(); !strings.HasPrefix(secret, "/secrets/") && !strings.HasPrefix(secret, "~/") {
+	if !streampath.IsSecret(client.GetClientSecret()) {
 		client.ClientSecret = ""
 	}
 	return value.Value(apijson.Marshal(client))
