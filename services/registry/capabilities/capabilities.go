@@ -14,7 +14,6 @@ import (
 	"github.com/itx/itx/services/registry"
 	"github.com/itx/itx/services/registry/capabilities/agents"
 	"github.com/itx/itx/services/registry/capabilities/ai"
-	"github.com/itx/itx/services/registry/capabilities/budgets"
 	"github.com/itx/itx/services/registry/capabilities/fetch"
 	"github.com/itx/itx/services/registry/capabilities/guards"
 	"github.com/itx/itx/services/registry/capabilities/mcp"
@@ -37,8 +36,8 @@ func All(parts registry.Parts) capability.Set {
 	egress, self := egressv1.NewEgressServiceClient(conn), registryv1.NewRegistryServiceClient(conn)
 	identities := registryv1.NewIdentityServiceClient(conn)
 	git, sources, gitService := repos.New(conn, parts.Contexts)
-	collection, channels := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
-	notices := agentsv1.NewNotifyServiceClient(conn)
+	collection, agentsClient := agents.New(conn, parts.Sessions), agentsv1.NewAgentsServiceClient(conn)
+	notices, hooks := agentsv1.NewNotifyServiceClient(conn), egressv1.NewHookServiceClient(conn)
 	mountMCP, callMCP := mcp.New(conn, parts.Entries, parts.Calls)
 	mountAPI, callAPI := openapi.New(parts.Entries, parts.Calls)
 	setups := registryv1.NewSetupServiceClient(conn)
@@ -114,9 +113,9 @@ func All(parts registry.Parts) capability.Set {
 			Name: "channels", OwnerVerbs: true,
 			Instructions: "Slack, Telegram and email, with an agent for each thread: connect({ kind, name, secrets, allowSenders, agent }), list() and disconnect(name).",
 			Capability: capability.Methods{
-				"connect":    capability.Bind(channels.ConnectChannel, "channel", options),
-				"list":       capability.Bind(channels.ListChannels, "channels", options),
-				"disconnect": capability.Bind(channels.DisconnectChannel, nothing, "name"),
+				"connect":    capability.Bind(agentsClient.ConnectChannel, "channel", options),
+				"list":       capability.Bind(agentsClient.ListChannels, "channels", options),
+				"disconnect": capability.Bind(agentsClient.DisconnectChannel, nothing, "name"),
 			},
 		},
 		{
@@ -133,9 +132,9 @@ func All(parts registry.Parts) capability.Set {
 			Name: "hooks", OwnerVerbs: true,
 			Instructions: "create({ name, stream, verify: { scheme, secret } }) gives a url that turns Stripe's, GitHub's or another's signed webhooks into events. It has list() and delete(name).",
 			Capability: capability.Methods{
-				"create": capability.Bind(egressv1.NewHookServiceClient(conn).CreateHook, "hook", options),
-				"list":   capability.Bind(egressv1.NewHookServiceClient(conn).ListHooks, "hooks", options),
-				"delete": capability.Bind(egressv1.NewHookServiceClient(conn).DeleteHook, nothing, "name"),
+				"create": capability.Bind(hooks.CreateHook, "hook", options),
+				"list":   capability.Bind(hooks.ListHooks, "hooks", options),
+				"delete": capability.Bind(hooks.DeleteHook, nothing, "name"),
 			},
 		},
 		{
@@ -212,13 +211,22 @@ func All(parts registry.Parts) capability.Set {
 				}, options),
 			},
 		},
+		{
+			Name: "budgets", OwnerVerbs: true,
+			Instructions: "What contexts may spend on models: set({ context?, tokens?, usd?, windowMs }), list(), remove({ context? }) and cost({ context? }).",
+			Capability: capability.Methods{
+				"set":    capability.Bind(agentsClient.SetBudget, "budget", options),
+				"list":   capability.Bind(agentsClient.ListBudgets, "budgets", options),
+				"remove": capability.Bind(agentsClient.RemoveBudget, nothing, options),
+				"cost":   capability.Bind(agentsClient.GetCost, "total", options),
+			},
+		},
 	}
 	set := capability.Set{
 		Defaults: defaults, Sources: sources, Services: []rpc.Service{gitService, setup.New(conn, parts.Entries)},
 		Entrypoints: map[string]capability.Capability{mcp.Name: callMCP, openapi.Name: callAPI, capability.RemoteParent: remote.New(parts.Calls, parts.Sessions)},
 		Objects:     map[string]func(string) capability.Capability{agentpath.Namespace: collection.Object},
 	}
-	set.Defaults = append(set.Defaults, budgets.Default(conn))
 	ai.Bind(&set, conn, ai.Name)
 	return set
 }
