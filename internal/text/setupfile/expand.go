@@ -86,7 +86,7 @@ func (e *expansion) instance(name string, by Layer) Layer {
 		e.problems.Add(by.At.Field("template"), "there is no template %.80q in contextTemplates%s", which, Suggest(which, slices.Collect(maps.Keys(e.templates))))
 		return Layer{}
 	}
-	declared, given, complete := template.Object("vars"), map[string]string{NameVariable: name}, true
+	declared, given := template.Object("vars"), map[string]string{NameVariable: name}
 	for _, key := range slices.Sorted(maps.Keys(vars)) {
 		if _, known := declared[key]; !known {
 			e.problems.Add(by.At.Field("vars", key), "the template has no such variable%s", Suggest(key, slices.Collect(maps.Keys(declared))))
@@ -95,10 +95,9 @@ func (e *expansion) instance(name string, by Layer) Layer {
 	}
 	s := newScope(declared, given)
 	for _, key := range slices.Sorted(slices.Values(s.unset)) {
-		complete = false
 		e.problems.Add(by.At.Field("vars"), "the template's variable %q has no default, and must be given", key)
 	}
-	if !complete {
+	if len(s.unset) > 0 {
 		return Layer{}
 	}
 	c, body := new(checker), maps.Clone(template)

@@ -15,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -37,7 +38,7 @@ func listKey(scope *itxv1.Scope, slug string) string {
 var slugPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
 
 func checkSlug(slug string) error {
-	if !slugPattern.MatchString(slug) || strings.HasSuffix(slug, ".git") || slices.Contains([]string{"constructor", "prototype"}, slug) {
+	if !slugPattern.MatchString(slug) || strings.HasSuffix(slug, ".git") || naming.Unreachable(slug) {
 		return errs.BadRequest.Errorf(`a repo cannot have the slug %.80q; use 1 to 63 lower-case letters, digits, ".", "_" and "-", starting with a letter or a digit and not ending in ".git"`, slug)
 	}
 	return nil

@@ -31,9 +31,8 @@ func (e entry) isDelta() bool { return e.version > 0 }
 
 // deltas makes a store's deltas and applies them. It keeps what it built last, which is often the next one's base.
 type deltas struct {
-	store      *Store
-	built      map[Hash][]byte
-	builtBytes int
+	store *Store
+	built cache
 }
 
 // build returns an entry whose data can be read.
@@ -45,14 +44,14 @@ func (d *deltas) build(ctx context.Context, e entry) (_ entry, err error) {
 }
 
 func (d *deltas) content(ctx context.Context, e entry) ([]byte, error) {
-	if data, ok := d.built[e.hash]; ok {
+	if data, ok := d.built.data[e.hash]; ok {
 		return data, nil
 	}
 	if !e.isDelta() {
 		data, err := e.data()
 		return d.keep(e.hash, data, err)
 	}
-	base, ok := d.built[e.base]
+	base, ok := d.built.data[e.base]
 	if !ok {
 		stored, err := d.store.getStored(ctx, e.base)
 		if err != nil {
@@ -73,12 +72,7 @@ func (d *deltas) keep(hash Hash, data []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.builtBytes += len(data)
-	if d.builtBytes > builtBytes {
-		clear(d.built)
-		d.builtBytes = len(data)
-	}
-	d.built[hash] = data
+	d.built.keep(hash, data)
 	return data, nil
 }
 

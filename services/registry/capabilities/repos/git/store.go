@@ -46,7 +46,7 @@ type Store struct {
 // NewStore returns the objects whose records are under a prefix.
 func NewStore(records bulk.Reader, prefix string) *Store {
 	s := &Store{records: records, prefix: prefix, added: map[Hash]entry{}}
-	s.deltas = deltas{store: s, built: map[Hash][]byte{}}
+	s.deltas = deltas{store: s, built: newCache(builtBytes)}
 	return s
 }
 

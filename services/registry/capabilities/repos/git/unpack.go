@@ -120,9 +120,9 @@ type unpacker struct {
 	// The deltas that wait for a base, by its offset or by its hash.
 	byOffset map[int64][]item
 	byHash   map[Hash][]item
-	inflated map[Hash][]byte
+	inflated cache
 
-	cached, reinflated, repacked int
+	reinflated, repacked int
 }
 
 // unpack returns the objects of a pack. The base of a delta may be in the store.
@@ -131,7 +131,7 @@ func (s *Store) unpack(ctx context.Context, data []byte) (map[Hash]entry, error)
 	if err != nil {
 		return nil, err
 	}
-	u := &unpacker{objects: map[Hash]entry{}, byOffset: map[int64][]item{}, byHash: map[Hash][]item{}, inflated: map[Hash][]byte{}}
+	u := &unpacker{objects: map[Hash]entry{}, byOffset: map[int64][]item{}, byHash: map[Hash][]item{}, inflated: newCache(baseCacheBytes)}
 	for _, it := range items {
 		if h := it.header; h.Type == plumbing.OFSDeltaObject {
 			u.byOffset[h.OffsetReference] = append(u.byOffset[h.OffsetReference], it)
@@ -202,14 +202,14 @@ func (u *unpacker) applyDeltas(ctx context.Context, root entry, offset int64) er
 			return errTooLarge("has deltas that take over %d MiB to store", maxRepackedBytes>>20)
 		}
 		u.objects[built.hash] = built
-		u.keep(built.hash, content)
+		u.inflated.keep(built.hash, content)
 		follow(built, t.delta.header.Offset)
 	}
 	return context.Cause(ctx)
 }
 
 func (u *unpacker) inflate(base entry) (data []byte, err error) {
-	if data, ok := u.inflated[base.hash]; ok {
+	if data, ok := u.inflated.data[base.hash]; ok {
 		return data, nil
 	}
 	if data, err = base.data(); err != nil {
@@ -219,15 +219,6 @@ func (u *unpacker) inflate(base entry) (data []byte, err error) {
 	if u.reinflated > maxExpandedBytes {
 		return nil, errTooLarge("has deltas whose bases expand to over %d MiB", maxExpandedBytes>>20)
 	}
-	u.keep(base.hash, data)
+	u.inflated.keep(base.hash, data)
 	return data, nil
-}
-
-func (u *unpacker) keep(hash Hash, data []byte) {
-	u.cached += len(data)
-	if u.cached > baseCacheBytes {
-		clear(u.inflated)
-		u.cached = len(data)
-	}
-	u.inflated[hash] = data
 }
