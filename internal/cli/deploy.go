@@ -69,16 +69,3 @@ A class's methods become the entry's members, with their types and comments, whi
 func fileReader(ctx context.Context, a *app) bundler.Reader {
 	return func(path string) (string, error) { return a.io.ReadText(ctx, path, limits.MessageBytes) }
 }
-
-// readScript sets a script's code to that of a file, with what the file imports, or to standard input.
-func readScript(ctx context.Context, a *app, file string, script *client.Script) error {
-	read := fileReader(ctx, a)
-	text, err := read(file)
-	if script.Code = text; err != nil || file == "-" {
-		return err
-	}
-	if script.Code, err = bundler.Script(file, text, read); script.Code != text {
-		script.Filename += ".bundle.js" // The lines that errors name are the bundle's.
-	}
-	return err
-}

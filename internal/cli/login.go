@@ -26,7 +26,7 @@ days, unless ITX_TOKEN is set. The token is kept in your configuration folder, w
 		}
 		var credential login.Credential
 		if withToken {
-			credential.Token, err = a.io.ReadSecret(ctx, "Token: ")
+			credential.Token, err = a.io.ReadSecret(ctx, "Token")
 			credential.Token = strings.TrimSpace(credential.Token)
 		} else {
 			credential, err = server.SignIn(ctx, func(link string) {

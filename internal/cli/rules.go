@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/client"
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/cli/stdio"
+	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -20,8 +21,7 @@ import (
 const maxRulesFileBytes = 4 << 20
 
 func rulesCommand(a *app) *cobra.Command {
-	const short = "List the rules, in the order in which they are tried"
-	list := func(ctx context.Context, s session, _ []string) error {
+	list := a.client("list", "List the rules, in the order in which they are tried", func(ctx context.Context, s session, _ []string) error {
 		reply, err := s.egress.GetRules(ctx, &egressv1.GetRulesRequest{Ref: s.here.Ref()})
 		if err != nil {
 			return err
@@ -30,7 +30,7 @@ func rulesCommand(a *app) *cobra.Command {
 			match := rule.GetMatch()
 			return []any{rule.GetKey(), rule.GetVerdict(), match.GetHosts(), match.GetMethods(), match.GetPathPrefix(), match.GetSecrets(), rule.GetApprovers()}
 		})
-	}
+	})
 	set := a.verb("set FILE", "Replace the rules with a JSON list, from a file or - for standard input", "set the rules from", func(ctx context.Context, s session, args []string) error {
 		text, err := a.io.ReadText(ctx, args[0], maxRulesFileBytes)
 		if err != nil {
@@ -54,15 +54,7 @@ func rulesCommand(a *app) *cobra.Command {
 			return slices.Delete(rules, at, at+1), nil
 		})
 	})
-	cmd := group("rules", "Allow, deny or hold the project's HTTP requests", a.client("list", short, list), rulesAdd(a), remove, set)
-	unknown, show := cmd.RunE, a.oneShot(list)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return unknown(cmd, args)
-		}
-		return show(cmd, args)
-	}
-	return cmd
+	return listingGroup("rules", "Allow, deny or hold the project's HTTP requests", list, rulesAdd(a), remove, set)
 }
 
 func rulesAdd(a *app) *cobra.Command {
@@ -107,14 +99,17 @@ func indexOfRule(rules []*egressv1.Rule, key string) (int, error) {
 	return at, nil
 }
 
+// editRules applies an edit to the rules as they are now, and again if someone else saves them in between.
 func editRules(ctx context.Context, s session, edit func([]*egressv1.Rule) ([]*egressv1.Rule, error)) error {
-	current, err := s.egress.GetRules(ctx, &egressv1.GetRulesRequest{Ref: s.here.Ref()})
-	if err != nil {
-		return err
-	}
-	rules, err := edit(slices.Clone(current.GetRules()))
-	if err == nil {
-		_, err = s.egress.SetRules(ctx, &egressv1.SetRulesRequest{Ref: s.here.Ref(), Rules: rules})
-	}
-	return err
+	return wait.Retry(ctx, func() (again bool, _ error) {
+		current, err := s.egress.GetRules(ctx, &egressv1.GetRulesRequest{Ref: s.here.Ref()})
+		if err != nil {
+			return false, err
+		}
+		rules, err := edit(current.GetRules())
+		if err == nil {
+			_, err = s.egress.SetRules(ctx, &egressv1.SetRulesRequest{Ref: s.here.Ref(), Rules: rules, IfMatch: current.GetRevision()})
+		}
+		return errs.Is(err, errs.Conflict), err
+	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/itx/itx/client"
+	"github.com/itx/itx/internal/cli/bundler"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/errs"
@@ -46,9 +47,6 @@ Its result goes to standard output as JSON, and its console to standard error.`
 		case flags.Changed("eval") == (len(args) == 1):
 			return errors.New("give one script: a FILE, -e CODE, or - for standard input")
 		case len(args) == 1:
-			if args[0] != "-" {
-				script.Filename = strings.ToValidUTF8(filepath.Base(args[0]), "?")
-			}
 			if err := readScript(cmd.Context(), a, args[0], &script); err != nil {
 				return err
 			}
@@ -76,6 +74,20 @@ Its result goes to standard output as JSON, and its console to standard error.`
 		return a.io.PrintValue(value.Value(run.Result.String()))
 	})
 	return cmd
+}
+
+// readScript sets a script's code and filename to those of a file, with what the file imports, or its code to standard input.
+func readScript(ctx context.Context, a *app, file string, script *client.Script) error {
+	read := fileReader(ctx, a)
+	text, err := read(file)
+	if script.Code = text; err != nil || file == "-" {
+		return err
+	}
+	script.Filename = strings.ToValidUTF8(filepath.Base(file), "?")
+	if script.Code, err = bundler.Script(file, text, read); script.Code != text {
+		script.Filename += ".bundle.js" // The lines that errors name are the bundle's.
+	}
+	return err
 }
 
 // runAttended runs a script, says what it waits for, and cancels it on Ctrl-C.

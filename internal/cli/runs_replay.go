@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,7 +14,6 @@ import (
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/services/registry/runs/trace"
 )
 
@@ -73,19 +71,19 @@ With a file that "itx runs export" wrote, it needs no server.`
 	return cmd
 }
 
-func replay(ctx context.Context, a *app, file *client.TraceFile, codeFile string) (err error) {
-	var code, filename string
+func replay(ctx context.Context, a *app, file *client.TraceFile, codeFile string) error {
+	var script client.Script
 	if codeFile != "" {
-		if code, err = a.io.ReadText(ctx, codeFile, limits.MessageBytes); err != nil {
+		if err := readScript(ctx, a, codeFile, &script); err != nil {
 			return err
 		}
-		if filename = strings.ToValidUTF8(filepath.Base(codeFile), "?"); strings.TrimSpace(code) == "" {
+		if strings.TrimSpace(script.Code) == "" {
 			return client.BadRequest.Errorf("%s is empty", stdio.NameOf(codeFile))
 		}
 	}
 	pool := sandbox.NewPool(sandbox.Config{Logger: a.warnings()})
 	defer pool.Close()
-	replayed, err := trace.Replay(ctx, pool, file, code, filename)
+	replayed, err := trace.Replay(ctx, pool, file, script.Code, script.Filename)
 	if err != nil {
 		return err
 	}
