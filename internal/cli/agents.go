@@ -77,14 +77,6 @@ func waitText(summary *agentsv1.Summary) string {
 	return summary.GetWaitingFor()
 }
 
-// given returns a flag's value, or nil if it was left out.
-func given[T any](cmd *cobra.Command, flag string, v *T) *T {
-	if cmd.Flags().Changed(flag) {
-		return v
-	}
-	return nil
-}
-
 func agentsWatch(a *app) *cobra.Command {
 	var after int64
 	cmd := command("watch [AGENT]", "Print an agent's conversation and then follow it, or with no AGENT, each row of the catalog as it changes")

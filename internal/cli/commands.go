@@ -70,6 +70,27 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// listingGroup is a group that runs its first command if none is named.
+func listingGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := group(name, short, commands...)
+	unknown := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return commands[0].RunE(cmd, args)
+		}
+		return unknown(cmd, args)
+	}
+	return cmd
+}
+
+// given returns a flag's value, or nil if it was left out.
+func given[T any](cmd *cobra.Command, flag string, v *T) *T {
+	if cmd.Flags().Changed(flag) {
+		return v
+	}
+	return nil
+}
+
 // verb is client for an action that prints nothing. On success it prints done and the arguments.
 func (a *app) verb(use, short, done string, act action) *cobra.Command {
 	return a.client(use, short, func(ctx context.Context, s session, args []string) error {

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	"github.com/itx/itx/internal/cli/stdio"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 func contextsCommand(a *app) *cobra.Command {
@@ -92,4 +94,39 @@ func (s session) find(ctx context.Context, ref string) (client.Handle, error) {
 		return s.Context(ids[0]), nil
 	}
 	return given, client.BadRequest.Errorf("%d contexts have the name %.80q; give one's id: %.400s", len(ids), ref, strings.Join(ids, ", "))
+}
+
+// An instantiation has the flags of `itx contexts create` that name a template.
+type instantiation struct {
+	template      string
+	vars, secrets []string
+}
+
+func templateFlags(cmd *cobra.Command) *instantiation {
+	in := new(instantiation)
+	cmd.Flags().StringVar(&in.template, "template", "", "set it up from this `template` of the project's itx.yaml")
+	cmd.Flags().StringArrayVar(&in.vars, "var", nil, "sets one of the template's variables, as `NAME=VALUE`")
+	cmd.Flags().StringArrayVar(&in.secrets, "secret", nil, "takes one of the template's secrets from the environment, as `SECRET=VARIABLE`")
+	return in
+}
+
+func (in *instantiation) given() bool { return in.template != "" || len(in.vars)+len(in.secrets) > 0 }
+
+// create makes the context, and returns its id.
+func (in *instantiation) create(ctx context.Context, a *app, s session, name string) (string, error) {
+	vars, err := parseAssignments("var", in.vars)
+	secrets, other := parseAssignments("secret", in.secrets)
+	if err = cmp.Or(err, other); err != nil {
+		return "", err
+	}
+	for secret, variable := range secrets {
+		if secrets[secret] = strings.TrimRight(os.Getenv(variable), "\r\n"); secrets[secret] == "" { // It may be the material, so it is not quoted.
+			return "", client.BadRequest.Errorf("--secret %.80s=… must name an environment variable that is set", secret)
+		}
+	}
+	reply, err := registryv1.NewSetupServiceClient(s.Conn()).CreateContext(ctx, &registryv1.CreateContextRequest{
+		Ref: s.here.Ref(), Name: name, Template: in.template, Vars: string(value.Of(vars)), Secrets: string(value.Of(secrets)),
+	})
+	printNotes(a, reply.GetNotes())
+	return reply.GetContext().GetId(), err
 }

@@ -42,19 +42,6 @@ func guardsCommand(a *app) *cobra.Command {
 	return listingGroup("guards", "List, set and lift gates, and narrow a context", list, gateCommand(a), lift, reset, allow)
 }
 
-// listingGroup is a group that runs its first command if none is named.
-func listingGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := group(name, short, commands...)
-	unknown := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return commands[0].RunE(cmd, args)
-		}
-		return unknown(cmd, args)
-	}
-	return cmd
-}
-
 func parsePaths(texts []string) (paths [][]string, _ error) {
 	for _, text := range texts {
 		path, err := parsePath(text)

@@ -43,7 +43,7 @@ secret at --secret, or else comes from standard input or a hidden prompt.`
 	}
 	cmd.RunE = a.oneShot(func(ctx context.Context, s session, args []string) error {
 		hook, err := s.here.CreateHook(ctx, args[0], args[1], verify)
-		return a.printLink(err, hook, hook.GetUrl())
+		return a.finish(err, hook, "%s", hook.GetUrl())
 	})
 	return cmd
 }

@@ -90,7 +90,7 @@ func runsList(a *app) *cobra.Command {
 }
 
 func parseSince(text string) (time.Time, error) {
-	if ago, err := parseLifetime(text); err == nil {
+	if ago, err := parseAge(text); err == nil {
 		return time.Now().Add(-ago), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {

@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"time"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	"github.com/itx/itx/internal/wire/value"
@@ -39,16 +37,7 @@ Register the redirect URI PUBLIC_URL/connect/callback with the provider first.`
 		request.Ref, request.Path, request.TtlSeconds = s.here.Ref(), secretPath(args[0]), int32(min(ttl.Seconds(), math.MaxInt32))
 		oauth.ClientSecret, oauth.Params = secretPath(oauth.GetClientSecret()), string(value.Of(params))
 		reply, err := egressv1.NewAccountServiceClient(s.Conn()).ConnectSecret(ctx, request)
-		return a.printLink(err, reply, reply.GetUrl())
+		return a.finish(err, reply, "%s", reply.GetUrl())
 	})
 	return cmd
-}
-
-// printLink ends a command whose result is a URL: it prints that alone, or with --json the whole reply.
-func (a *app) printLink(err error, reply proto.Message, link string) error {
-	if err != nil || a.io.JSON {
-		return a.finish(err, reply, "")
-	}
-	_, err = fmt.Fprintln(a.io.Out, link)
-	return err
 }

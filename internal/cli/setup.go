@@ -256,10 +256,7 @@ func (b besideSetup) path(name string) string {
 	return name
 }
 
-func (b besideSetup) read(path string) (string, error) {
-	text, err := fileReader(b.ctx, b.app)(path)
-	return strings.ReplaceAll(text, "\r\n", "\n"), err
-}
+func (b besideSetup) read(path string) (string, error) { return b.app.io.ReadProse(b.ctx, path) }
 
 func (b besideSetup) Text(name string) (string, error) { return b.read(b.path(name)) }
 
@@ -280,39 +277,4 @@ func (b besideSetup) Module(name, export string) (setupfile.Object, error) {
 	return setupfile.Project.Field("code").Item().FromAPI(value.Of(map[string]any{
 		"mainModule": main, "modules": map[string]string{main: module.Code}, "instructions": class.Instructions, "types": class.Types, "members": class.Members,
 	})), nil
-}
-
-// An instantiation has the flags of `itx contexts create` that name a template.
-type instantiation struct {
-	template      string
-	vars, secrets []string
-}
-
-func templateFlags(cmd *cobra.Command) *instantiation {
-	in := new(instantiation)
-	cmd.Flags().StringVar(&in.template, "template", "", "set it up from this `template` of the project's itx.yaml")
-	cmd.Flags().StringArrayVar(&in.vars, "var", nil, "sets one of the template's variables, as `NAME=VALUE`")
-	cmd.Flags().StringArrayVar(&in.secrets, "secret", nil, "takes one of the template's secrets from the environment, as `SECRET=VARIABLE`")
-	return in
-}
-
-func (in *instantiation) given() bool { return in.template != "" || len(in.vars)+len(in.secrets) > 0 }
-
-// create makes the context, and returns its id.
-func (in *instantiation) create(ctx context.Context, a *app, s session, name string) (string, error) {
-	vars, err := parseAssignments("var", in.vars)
-	secrets, other := parseAssignments("secret", in.secrets)
-	if err = cmp.Or(err, other); err != nil {
-		return "", err
-	}
-	for secret, variable := range secrets {
-		if secrets[secret] = strings.TrimRight(os.Getenv(variable), "\r\n"); secrets[secret] == "" { // It may be the material, so it is not quoted.
-			return "", client.BadRequest.Errorf("--secret %.80s=… must name an environment variable that is set", secret)
-		}
-	}
-	reply, err := registryv1.NewSetupServiceClient(s.Conn()).CreateContext(ctx, &registryv1.CreateContextRequest{
-		Ref: s.here.Ref(), Name: name, Template: in.template, Vars: string(value.Of(vars)), Secrets: string(value.Of(secrets)),
-	})
-	printNotes(a, reply.GetNotes())
-	return reply.GetContext().GetId(), err
 }

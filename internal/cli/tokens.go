@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -112,7 +110,7 @@ names a child context, the token is confined to that, or with --approver, decide
 	flags.StringSliceVar(&options.Origins, "origin", nil, "with --chat, an `origin` whose pages may use it; by default any may")
 	flags.Int32Var(&options.RatePerMinute, "rate", 0, "with --chat, how many `messages` it may send in a minute; by default 20")
 	flags.Func("ttl", "the `time` that it lasts, such as 12h or 30d; by default for ever", func(text string) (err error) {
-		options.TTL, err = parseLifetime(text)
+		options.TTL, err = parseAge(text)
 		return err
 	})
 	flags.StringSliceVar(&options.Projects, "projects", nil, "make it a member of these `projects`, as only an admin can")
@@ -151,13 +149,4 @@ names a child context, the token is confined to that, or with --approver, decide
 		return a.io.PrintDone(reply, "%s", token.Text)
 	})
 	return cmd
-}
-
-// parseLifetime is [time.ParseDuration], and also reads a whole number of days.
-func parseLifetime(text string) (time.Duration, error) {
-	digits, inDays := strings.CutSuffix(text, "d")
-	if days, err := strconv.ParseUint(digits, 10, 16); inDays && err == nil {
-		return time.Duration(days) * 24 * time.Hour, nil
-	}
-	return time.ParseDuration(text)
 }

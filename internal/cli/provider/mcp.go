@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,10 +53,9 @@ type MCPServer struct {
 	// stateful says that the program is known to want `initialize` first.
 	stateful bool
 
-	mu      sync.Mutex
-	current *process
-	// replaced is closed when current is.
-	replaced chan struct{}
+	current atomic.Pointer[process]
+	// replaced rings when current is.
+	replaced wait.Bell
 }
 
 // A process is one run of the program.
@@ -68,7 +68,7 @@ type process struct {
 
 // StartMCPServer starts the program, and asks it what it offers. Call [MCPServer.Run] next.
 func StartMCPServer(ctx context.Context, command Command, stderr io.Writer) (*MCPServer, error) {
-	s := &MCPServer{command: command, stderr: stderr, changed: make(chan struct{}, 1), replaced: make(chan struct{})}
+	s := &MCPServer{command: command, stderr: stderr, changed: make(chan struct{}, 1)}
 	p, err := s.start(ctx)
 	if errors.Is(err, mcpclient.ErrExited) { // Some older servers exit at a request that they do not know.
 		s.stateful = true
@@ -77,7 +77,8 @@ func StartMCPServer(ctx context.Context, command Command, stderr io.Writer) (*MC
 	if err != nil {
 		return nil, err
 	}
-	s.current, s.stateful = p, p.offer.Stateful
+	s.current.Store(p)
+	s.stateful = p.offer.Stateful
 	return s, nil
 }
 
@@ -129,22 +130,9 @@ func (s *MCPServer) signalChange() {
 	}
 }
 
-func (s *MCPServer) get() (_ *process, replaced <-chan struct{}) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current, s.replaced
-}
-
-func (s *MCPServer) set(p *process) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(s.replaced)
-	s.current, s.replaced = p, make(chan struct{})
-}
-
 // Offer returns what the program says of itself, and its members.
 func (s *MCPServer) Offer() (instructions string, members []client.Member) {
-	p, _ := s.get()
+	p := s.current.Load()
 	for _, m := range p.offer.Members {
 		members = append(members, client.Member{
 			Name: m.GetName(), Instructions: m.GetInstructions(), Types: m.GetTypes(), ReadOnly: m.GetReadOnly(), Schema: client.JSON(p.offer.InputSchemas[m.GetName()]),
@@ -158,7 +146,7 @@ func (s *MCPServer) Offer() (instructions string, members []client.Member) {
 func (s *MCPServer) Run(ctx context.Context, offered chan<- struct{}, note func(string)) {
 	delays, began := wait.Backoff(100*time.Millisecond, 30*time.Second), time.Now()
 	for {
-		before, _ := s.get()
+		before := s.current.Load()
 		var next *process
 		var err error
 		select {
@@ -183,7 +171,8 @@ func (s *MCPServer) Run(ctx context.Context, offered chan<- struct{}, note func(
 			note(err.Error())
 			continue
 		}
-		s.set(next)
+		s.current.Store(next)
+		s.replaced.Ring()
 		if !proto.Equal(&registryv1.Catalog{Members: before.offer.Members}, &registryv1.Catalog{Members: next.offer.Members}) {
 			select {
 			case offered <- struct{}{}:
@@ -194,10 +183,7 @@ func (s *MCPServer) Run(ctx context.Context, offered chan<- struct{}, note func(
 }
 
 // Stop ends the program, and any that it started. [MCPServer.Run] must have returned.
-func (s *MCPServer) Stop() {
-	p, _ := s.get()
-	p.stop()
-}
+func (s *MCPServer) Stop() { s.current.Load().stop() }
 
 // Call implements [client.Handler].
 func (s *MCPServer) Call(ctx context.Context, call client.Invocation) (any, error) {
@@ -208,11 +194,12 @@ func (s *MCPServer) Call(ctx context.Context, call client.Invocation) (any, erro
 	for i, arg := range args {
 		args[i] = value.Escape(arg)
 	}
-	p, replaced := s.get()
+	replaced := s.replaced.Next()
+	p := s.current.Load()
 	if p.ended.Err() != nil {
 		select {
 		case <-replaced:
-			p, _ = s.get()
+			p = s.current.Load()
 		case <-time.After(restartWait):
 			return nil, client.Unavailable.Errorf("the MCP server has exited, and has not started again yet")
 		case <-ctx.Done():

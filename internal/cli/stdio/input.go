@@ -52,7 +52,7 @@ func (s *Streams) ReadText(ctx context.Context, path string, limit int64) (strin
 	return text, nil
 }
 
-// ReadProse is ReadText with CRLF turned into LF, for text that a model will read.
+// ReadProse is ReadText with CRLF turned into LF, for text that must not depend on the system that saved it.
 func (s *Streams) ReadProse(ctx context.Context, path string) (string, error) {
 	text, err := s.ReadText(ctx, path, limits.MessageBytes)
 	return strings.ReplaceAll(text, "\r\n", "\n"), err
