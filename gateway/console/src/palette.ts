@@ -1,4 +1,5 @@
 import type { ContextInfo, Project } from "itx";
+import { isOwner } from "./access/names.ts";
 import { agentState, titleOf } from "./agents/catalog.ts";
 import { list } from "./api/rest.ts";
 import { summaryOf } from "./pages/approval.ts";
@@ -73,7 +74,7 @@ export function openPalette(scope: Scope, pages: Page[], projects: Project[]) {
   const open = new AbortController();
   dialog.addEventListener("close", () => open.abort());
   search();
-  if (scope.caller.kind === "approver") return;
+  if (!isOwner(scope)) return;
 
   catalog.follow().watch(open.signal, search);
   const load = async <T>(

@@ -1,6 +1,7 @@
 // What surrounds each page: the navigation, with what waits for a person, and the state of the connection.
 
 import type { Project } from "itx";
+import { isOwner } from "./access/names.ts";
 import { Catalog } from "./agents/catalog.ts";
 import { Inbox } from "./api/inbox.ts";
 import { contextUrl } from "./api/rest.ts";
@@ -89,7 +90,7 @@ export function shell(caller: Caller, initial: Project[], signal: AbortSignal, r
     };
     scope = here;
     if (route.landed) welcome(here);
-    if (caller.kind !== "approver") here.halted.follow(signal);
+    if (isOwner(here)) here.halted.follow(signal);
     const counts: Record<string, HTMLElement> = { approvals: h("span.count"), streams: h("span.count.alarm") };
     const anchors = pages.map(({ name, title }) =>
       h("a.line", { href: here.link(name), "data-page": name }, icon(name), title, counts[name]),

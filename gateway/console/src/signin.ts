@@ -5,6 +5,7 @@ import { type Caller, readLocation } from "./place.ts";
 import { code as codeBlock } from "./ui/code.ts";
 import { ask, form } from "./ui/dialog.ts";
 import { type Child, el, h } from "./ui/dom.ts";
+import { capitalized } from "./ui/format.ts";
 import { failure } from "./ui/parts.ts";
 
 export const logo = () => el("span.logo.line", h("img", { src: "/console/icon.svg", alt: "" }), "itx");
@@ -69,7 +70,7 @@ export async function signInPage(problem: unknown, done: () => void) {
   }
   return frontDoor(
     "Sign in",
-    problem ? failure(new Error((problem as Error).message.replace(/^./, (first) => first.toUpperCase()))) : null,
+    problem ? failure(new Error(capitalized((problem as Error).message))) : null,
     issuer ? h("button.primary", { onclick: goToProvider }, `Sign in with ${new URL(issuer).host}`) : null,
     el("p.muted", "Open the link that the server printed as it started, or make a new one:"),
     codeBlock("itx console", { plain: true }),

@@ -6,6 +6,7 @@ import type { Scope } from "../place.ts";
 import { roleOf } from "../signin.ts";
 import { mono } from "../ui/code.ts";
 import { type Child, el, fill, h } from "../ui/dom.ts";
+import { capitalized } from "../ui/format.ts";
 import { strong } from "../ui/parts.ts";
 
 export const isOwner = ({ caller }: Scope) => caller.kind !== "approver";
@@ -119,6 +120,6 @@ export function actor(scope: Scope, source: Source): Child {
   if (agent) return ["The agent ", agentLink(scope, agent)];
   if (person) return [strong(person), kind === "confined" && tokenId && [", through ", holderName(scope, tokenId)]];
   if (kind === "confined") return tokenId ? ["The token ", holderName(scope, tokenId)] : "A script";
-  const role = roleOf(source).replace(/^./, (first) => first.toUpperCase());
+  const role = capitalized(roleOf(source));
   return [role, tokenId && [", with the token ", holderName(scope, tokenId)]];
 }

@@ -1,14 +1,13 @@
 // What goes with a token or a person, and asking before either is taken away.
 
 import type { Run, Token, TokenDetails } from "itx";
-import { hasCode } from "itx/src/errors.js";
-import { get, list, remove, withQuery } from "../api/rest.ts";
+import { get, ignoreGone, list, remove, withQuery } from "../api/rest.ts";
 import type { Scope } from "../place.ts";
 import { mono } from "../ui/code.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
 import type { Field } from "../ui/dialog.ts";
 import type { Child } from "../ui/dom.ts";
-import { count, number } from "../ui/format.ts";
+import { count, joined, number } from "../ui/format.ts";
 import { contextLink, tokensOf } from "./names.ts";
 
 /** A token or a person. */
@@ -25,7 +24,7 @@ const NAMED = 8;
 
 /** Some things in a sentence. */
 export const someOf = (items: Child[]): Child => [
-  items.slice(0, NAMED).map((item, i) => [i > 0 && ", ", item]),
+  joined(items.slice(0, NAMED)),
   items.length > NAMED && ` and ${number(items.length - NAMED)} more`,
 ];
 
@@ -91,8 +90,7 @@ export async function confirmRevoke(scope: Scope, holder: Holder, { url, done, l
     losses: [...losses, ...ending, ...(mayKeep ? [] : installed.map((thing) => ["The ", thing]))],
     fields,
     async submit({ changed, signal }) {
-      // It is gone already if the first reply was lost, or someone else was quicker.
-      await remove(withQuery(url, changed), signal).catch((e) => hasCode(e, "NOT_FOUND") || Promise.reject(e));
+      await remove(withQuery(url, changed), signal).catch(ignoreGone);
       done();
     },
   });

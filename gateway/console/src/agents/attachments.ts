@@ -5,6 +5,7 @@ import { el, fill, h } from "../ui/dom.ts";
 import { icon } from "../ui/icons.ts";
 import { acting, iconButton, muted, toast } from "../ui/parts.ts";
 import type { Store } from "../ui/store.ts";
+import { bytesOf } from "../ui/value.ts";
 import type { AttachmentRef } from "./api.ts";
 
 const MIB = 1 << 20;
@@ -64,8 +65,8 @@ export function encode(file: File) {
 
 /** Whatever a file claims to be, the browser gets it as bytes to save, and never as a page. */
 async function load(agentUrl: string, { id }: AttachmentRef) {
-  const { data = "" } = await get<{ data?: string }>(`${agentUrl}:attachment`, { id });
-  return new Blob([Uint8Array.from(atob(data), (byte) => byte.charCodeAt(0))], { type: "application/octet-stream" });
+  const { data } = await get<{ data?: string }>(`${agentUrl}:attachment`, { id });
+  return new Blob([bytesOf(data)], { type: "application/octet-stream" });
 }
 
 /** An image is loaded once it is in view, and painted on a canvas, since the page may load no image. */

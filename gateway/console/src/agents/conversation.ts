@@ -1,8 +1,9 @@
 import type { AgentInfo, AgentRuntime } from "itx";
 import { hasCode } from "itx/src/errors.js";
 import { subscribe } from "../api/capnweb.ts";
+import { parse } from "../api/json.ts";
 import { keep, lost, poll, readEvents } from "../api/live.ts";
-import { get, parse, streamUrl, withQuery } from "../api/rest.ts";
+import { get, streamUrl, withQuery } from "../api/rest.ts";
 import type { Place } from "../place.ts";
 import { eachFrame, el, fill, h, stickToEnd, view } from "../ui/dom.ts";
 import { acting, empty, failure, linkButton, scrollingRegion } from "../ui/parts.ts";

@@ -1,8 +1,9 @@
 import type { Approval, Project } from "itx";
 import { sleep } from "itx/src/sleep.js";
 import { Store } from "../ui/store.ts";
+import { parse } from "./json.ts";
 import { keep, readEvents, visible } from "./live.ts";
-import { contextUrl, get, list, parse } from "./rest.ts";
+import { contextUrl, get, list } from "./rest.ts";
 
 /** How many decided approvals are shown. */
 const HISTORY = 200;

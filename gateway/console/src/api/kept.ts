@@ -3,7 +3,7 @@
 const PREFIX = "kept:";
 const OWNER = `${PREFIX}owner`;
 
-export interface Kept<T> {
+interface Kept<T> {
   value: T;
 }
 

@@ -71,7 +71,7 @@ export function poll<T>(outer: AbortSignal, { read, show, fail, everyMs = 3000 }
   return () => void turn.value++;
 }
 
-export interface Message {
+interface Message {
   /** "" for an event of a stream. */
   name: string;
   data: string;

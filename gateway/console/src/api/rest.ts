@@ -4,8 +4,6 @@ import { Store } from "../ui/store.ts";
 import { parse, stringify } from "./json.ts";
 import { sessionKey } from "./session.ts";
 
-export { parse };
-
 export const isItxError = (error: unknown): error is ItxError => typeof (error as ItxError)?.code === "string";
 
 export const unreachable = () => itxError("UNAVAILABLE", "The server cannot be reached.");
@@ -81,7 +79,3 @@ export const contextUrl = (ref: string) => `/v1/contexts/${encodeURIComponent(re
 /** A path with a dot segment is escaped whole, so that the server refuses it and the browser does not resolve it. */
 export const streamUrl = (project: string, path: string) =>
   `/v1/streams/${project}/${encodeURIComponent(path.slice(1)).replaceAll("%2F", /(^|\/)\.\.?(\/|$)/.test(path) ? "%2F" : "/")}`;
-
-/** Calls a capability as a script would. */
-export const invoke = async <T>(ref: string, path: string[], ...args: unknown[]) =>
-  (await post<{ result: T }>(`${contextUrl(ref)}:invoke`, { path, args })).result;

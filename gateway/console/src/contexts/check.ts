@@ -2,8 +2,9 @@
 
 import { mono } from "../ui/code.ts";
 import { el, h } from "../ui/dom.ts";
+import { joined } from "../ui/format.ts";
 import type { Explanation, Link } from "./api.ts";
-import { describeGate, joined, naming } from "./words.ts";
+import { describeGate, naming } from "./words.ts";
 
 const GATED = { hold: "Held for approval", deny: "Denied" };
 const NAMED = 8;

@@ -42,9 +42,9 @@ export class Directory {
   }
 
   /** Returns the contexts as the options of a field, after the project's. */
-  options(projectLabel?: string): Record<string, string> {
+  options(projectLabel: string): Record<string, string> {
     const contexts = this.below(this.project.id).map(({ id }) => [id, this.label(id)]);
-    return Object.fromEntries(projectLabel ? [[this.project.id, projectLabel], ...contexts] : contexts);
+    return Object.fromEntries([[this.project.id, projectLabel], ...contexts]);
   }
 
   /** Writes contexts so that [idsOf] reads them back: by their labels, where those are plain. */

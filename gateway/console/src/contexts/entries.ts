@@ -8,13 +8,13 @@ import { liveBadge } from "../ui/connection.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
 import { showDialog } from "../ui/dialog.ts";
 import { type Child, el, fill, h } from "../ui/dom.ts";
-import { clip, count } from "../ui/format.ts";
+import { clip, count, joined } from "../ui/format.ts";
 import { badge, button, failure, muted } from "../ui/parts.ts";
 import { type Answerer, type ChainEntry, DEFAULTS, type Link, ownEntry } from "./api.ts";
 import { Directory } from "./directory.ts";
 import { editGate } from "./gates.ts";
 import { rowButton } from "./guards.ts";
-import { joined, nameIn, naming, some } from "./words.ts";
+import { nameIn, naming, some } from "./words.ts";
 
 const KINDS: Record<string, string> = {
   loopback: "mount",

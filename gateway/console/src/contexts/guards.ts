@@ -6,7 +6,7 @@ import { verdictBadge } from "../pages/rules.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
 import { type Child, el, h } from "../ui/dom.ts";
 import { count, number } from "../ui/format.ts";
-import { badge, muted } from "../ui/parts.ts";
+import { badge, meter, muted } from "../ui/parts.ts";
 import { type Link, remembers } from "./api.ts";
 import { editGate, editNarrowing } from "./gates.ts";
 import { spell } from "./paths.ts";
@@ -26,9 +26,8 @@ function describeGuard(guard: Guard): Child {
 }
 
 function historyOf({ limit, after }: Guard, { used = 0, triggered }: History): Child {
-  const share = limit && (limit.max > 0 ? used / limit.max : 1);
   return [
-    limit && h("meter", { value: share, low: 0.75, high: 0.95, optimum: 0, "aria-label": "Share used" }),
+    limit && meter(limit.max > 0 ? used / limit.max : 1),
     limit && el("span", `${number(used)} of ${number(limit.max)} used`),
     after && (triggered ? badge("triggered", "warn") : badge("not triggered")),
   ];

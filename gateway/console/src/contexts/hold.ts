@@ -9,8 +9,9 @@ interface Hold {
 }
 
 const MINUTE = 60_000;
+const section = "Who decides, and how soon";
 
-export const holdFields = ({ timeoutMs, approvers }: Hold = {}, section = "Who decides, and how soon") =>
+export const holdFields = ({ timeoutMs, approvers }: Hold = {}) =>
   ({
     approvers: {
       section,

@@ -3,13 +3,11 @@
 import type { Guard } from "itx";
 import { mono } from "../ui/code.ts";
 import type { Child } from "../ui/dom.ts";
-import { count, duration, number } from "../ui/format.ts";
+import { count, duration, joined, number } from "../ui/format.ts";
 import { strong } from "../ui/parts.ts";
 import { type Answerer, DEFAULTS, type Link } from "./api.ts";
 import { unnamed } from "./directory.ts";
 import { spell } from "./paths.ts";
-
-export const joined = (items: Child[], between = ", "): Child => items.map((item, i) => [i > 0 && between, item]);
 
 const NAMED = 5;
 

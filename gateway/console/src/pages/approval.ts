@@ -43,7 +43,7 @@ function askedBy(scope: Scope, approval: Approval) {
   ];
 }
 
-export const describeGate = ({ path, condition }: Guard) => [
+const describeGate = ({ path, condition }: Guard) => [
   mono(path?.join(".") ?? ""),
   condition && [" when ", mono(condition)],
 ];

@@ -8,7 +8,7 @@ import { confirmDestroy } from "../ui/destroy.ts";
 import { ask, type Field } from "../ui/dialog.ts";
 import { el, h, view } from "../ui/dom.ts";
 import { count, duration, number } from "../ui/format.ts";
-import { addButton, badge, empty, line, muted, page, quietButton } from "../ui/parts.ts";
+import { addButton, badge, empty, line, meter, muted, page, quietButton } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 import { figures } from "./usage.ts";
 
@@ -28,8 +28,7 @@ function use(budget: Budget) {
     tokens !== undefined && `${number(spent.tokens)} of ${count(tokens, "token")}`,
     usd !== undefined && `${dollars(spent.usd)} of ${dollars(usd)}`,
   ];
-  const meter = { value: shareOf(budget), low: 0.75, high: 0.95, optimum: 0, "aria-label": "Share used" };
-  return el("div.use", el("p", amounts.filter(Boolean).join(", ")), h("meter", meter));
+  return el("div.use", el("p", amounts.filter(Boolean).join(", ")), meter(shareOf(budget)));
 }
 
 function limitFields({ tokens, usd, windowMs = DAY }: Partial<Budget> = {}) {

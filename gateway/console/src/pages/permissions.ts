@@ -1,7 +1,6 @@
 import type { Permission } from "itx";
-import { hasCode } from "itx/src/errors.js";
 import { actor, contextOptions } from "../access/names.ts";
-import { get, post } from "../api/rest.ts";
+import { get, ignoreGone, post } from "../api/rest.ts";
 import { agentsOf, type Terms, whatIsAllowed, whoIsAllowed } from "../approvals/permission.ts";
 import type { Place } from "../place.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
@@ -45,7 +44,7 @@ export function permissionsPage(place: Place) {
   const read = async () => (await get<{ permissions: Permission[] }>(`${url}/permissions`)).permissions;
   const permit = (terms: Terms, signal: AbortSignal) => post(`${url}/permissions`, terms, signal);
   const forget = (id: string, signal?: AbortSignal) =>
-    post(`${url}/permissions/${id}:forget`, {}, signal).catch((e) => hasCode(e, "NOT_FOUND") || Promise.reject(e));
+    post(`${url}/permissions/${id}:forget`, {}, signal).catch(ignoreGone);
   const inWords = (terms: Terms) => [el("span", whatIsAllowed(terms)), ". For: ", whoIsAllowed(place, terms), "."];
 
   async function grant() {

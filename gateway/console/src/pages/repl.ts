@@ -2,6 +2,7 @@ import type { ContextInfo, Description } from "itx";
 import { keptInTab } from "../api/kept.ts";
 import { poll } from "../api/live.ts";
 import { contextUrl, get, list, send } from "../api/rest.ts";
+import { unnamed } from "../contexts/directory.ts";
 import type { Caller, Place } from "../place.ts";
 import { CodeEditor } from "../repl/editor.ts";
 import { Entry } from "../repl/entry.ts";
@@ -61,7 +62,7 @@ function contextPicker({ project, item, link, signal }: Place) {
     element,
     current: () => ({ id, name: element.selectedOptions[0].text }),
     offer(contexts: ContextInfo[]) {
-      names = Object.fromEntries(contexts.map(({ id, name }) => [id, name ?? `unnamed ${id.slice(-6)}`]));
+      names = Object.fromEntries(contexts.map(({ id, name }) => [id, name ?? unnamed(id)]));
       draw();
     },
   };

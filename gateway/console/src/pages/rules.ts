@@ -7,14 +7,14 @@ import { mono } from "../ui/code.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
 import { ask } from "../ui/dialog.ts";
 import { type Child, el } from "../ui/dom.ts";
-import { duration, words } from "../ui/format.ts";
+import { duration, joined, words } from "../ui/format.ts";
 import { acting, addButton, badge, empty, iconButton, muted, page, quietButton, strong } from "../ui/parts.ts";
 import { liveTable } from "../ui/table.ts";
 
 export const verdictBadge = (verdict: Rule["verdict"]) =>
   badge(verdict, ({ allow: "good", hold: "warn", deny: "bad" } as const)[verdict]);
 
-const anyOf = (items: string[]) => items.map((item, i) => [i > 0 && " or ", mono(item)]);
+const anyOf = (items: string[]) => joined(items.map(mono), " or ");
 
 export const describeMatch = ({ hosts, methods, pathPrefix, secrets }: Rule["match"]): Child => [
   methods ? [anyOf(methods), " requests"] : "every request",

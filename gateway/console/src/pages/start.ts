@@ -1,6 +1,7 @@
 // A first visit: from an empty project to one approved call. Each step is a script, shown as it is run.
 
 import type { ContextInfo, Run } from "itx";
+import { isOwner } from "../access/names.ts";
 import { keptInBrowser } from "../api/kept.ts";
 import { poll } from "../api/live.ts";
 import { contextUrl, get, list, post, remove } from "../api/rest.ts";
@@ -31,7 +32,7 @@ const skipped = ({ project }: Scope) => keptInBrowser(`start/skipped/${project.i
 
 /** Reports whether a visit to a project should begin here: none of its calls has been held yet. */
 export async function isFirstVisit(scope: Scope) {
-  if (scope.caller.kind === "approver" || skipped(scope).value) return false;
+  if (!isOwner(scope) || skipped(scope).value) return false;
   return (await get<{ approvals: unknown[] }>(`${scope.url}/approvals`, { limit: 1 })).approvals.length === 0;
 }
 

@@ -28,7 +28,7 @@ const prefixCovers = (wide = "/", narrow = "/") =>
   wide === "/" || wide === narrow || (narrow.startsWith(wide) && !/[%\\;]|\/[./]/.test(narrow));
 
 /** Reports whether one match is sure to take every request that another does. */
-export const covers = (wide: Match, narrow: Match) =>
+const covers = (wide: Match, narrow: Match) =>
   listCovers(wide.hosts, narrow.hosts ?? ["*"], hostCovers) &&
   listCovers(wide.methods, narrow.methods, (a, b) => a.toUpperCase() === b.toUpperCase()) &&
   listCovers(wide.secrets, narrow.secrets, (a, b) => a === b) &&

@@ -8,7 +8,7 @@ import type { Place } from "../place.ts";
 import { code, exact, mono } from "../ui/code.ts";
 import { confirmDestroy } from "../ui/destroy.ts";
 import { type Child, el, fill, h, view } from "../ui/dom.ts";
-import { count, when } from "../ui/format.ts";
+import { count, joined, when } from "../ui/format.ts";
 import { icon } from "../ui/icons.ts";
 import { acting, button, facts, failure, line, muted, toast } from "../ui/parts.ts";
 import { valueBlock } from "../ui/value.ts";
@@ -35,7 +35,7 @@ async function readTrace(url: string, known: Trace): Promise<Trace> {
 
 function waitOf(place: Place, { kind, approvalIds = [], on = "", until }: NonNullable<Run["waitingFor"]>): Child {
   const what = {
-    approval: () => approvalIds.map((id, i) => [i > 0 && ", ", pageLink(place, "approvals", id, "An approval")]),
+    approval: () => joined(approvalIds.map((id) => pageLink(place, "approvals", id, "An approval"))),
     sleep: () => "A timer",
     event: () => ["An event on ", pageLink(place, "streams", on, mono(on))],
     agent: () => ["The agent ", agentLink(place, on)],

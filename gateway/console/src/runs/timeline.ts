@@ -86,6 +86,7 @@ export function timeline(scope: Scope) {
       "--whole",
       String(Math.max((ended ? Date.parse(run.settledAt ?? "") : Date.now()) - began, 1)),
     );
+    // With `cut` in its state, a call that has no outcome is drawn again when the run ends.
     const items = calls.slice(0, listed).map((call) => ({ call, cut: ended && !call.outcome }));
     sync(
       rows,

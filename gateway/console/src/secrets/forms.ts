@@ -1,7 +1,8 @@
 // The forms that write and delete a secret.
 
 import type { Hook, Project } from "itx";
-import { contextUrl, ignoreGone, list, parse, post } from "../api/rest.ts";
+import { parse } from "../api/json.ts";
+import { contextUrl, ignoreGone, list, post } from "../api/rest.ts";
 import { type Directory, withDirectory } from "../contexts/directory.ts";
 import { mono } from "../ui/code.ts";
 import { confirmDestroy } from "../ui/destroy.ts";

@@ -8,7 +8,7 @@ import { get, MOST, withQuery } from "../api/rest.ts";
 import { clip } from "../ui/format.ts";
 import { finder } from "./search.ts";
 
-export interface Filter {
+interface Filter {
   eventTypes: string[];
   text: string;
 }

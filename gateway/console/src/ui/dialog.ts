@@ -164,10 +164,6 @@ export function ask<Name extends string>(title: string, about: Child, spec: Form
   return dialog;
 }
 
-/** Asks before doing what cannot be undone. */
-export const confirmFirst = (title: string, about: Child, verb: string, submit: () => Promise<unknown>) =>
-  ask(title, about, { verb, danger: true, submit });
-
 /** Reads JSON from a field, with an error that names it. The text itself may be a secret, and is not repeated. */
 export function jsonOf(label: string, text: string, parse: (text: string) => unknown = JSON.parse) {
   try {

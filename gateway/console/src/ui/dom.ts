@@ -1,4 +1,4 @@
-// All of the console's DOM is made here. A string only ever becomes a text node or an attribute's value.
+// All of the console's HTML is made here. A string only ever becomes a text node or an attribute's value.
 
 export type Child = Node | string | number | false | null | undefined | Child[];
 type Handlers = { [Name in keyof HTMLElementEventMap as `on${Name}`]?: (event: HTMLElementEventMap[Name]) => unknown };

@@ -1,4 +1,4 @@
-import { h } from "./dom.ts";
+import { type Child, h } from "./dom.ts";
 
 const relative = new Intl.RelativeTimeFormat("en", { style: "short" });
 const UNITS = [
@@ -36,6 +36,10 @@ export function duration(ms: number) {
 }
 
 export const clip = (text: string, length: number) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+export const joined = (items: Child[], between = ", "): Child => items.map((item, i) => [i > 0 && between, item]);
+
+export const capitalized = (text: string) => text.replace(/^./, (first) => first.toUpperCase());
 
 /** Returns the items of a text that has commas or white space between them. */
 export const words = (text: string) => text.split(/[\s,]+/).filter(Boolean);

@@ -8,6 +8,10 @@ export type Tone = "good" | "warn" | "bad" | "info" | "plain";
 
 export const badge = (text: string, tone: Tone = "plain") => h("span.badge", { "data-tone": tone }, text);
 
+/** How much of a limit is used, from 0 to 1. */
+export const meter = (share: number) =>
+  h("meter", { value: share, low: 0.75, high: 0.95, optimum: 0, "aria-label": "Share used" });
+
 export const muted = (...children: Child[]) => el("span.muted", children);
 
 export const iconButton = (name: IconName, label: string, onclick: () => unknown) =>

@@ -27,7 +27,7 @@ export interface Tagged {
 const BYTES = 32;
 
 const quoted = (text: unknown) => JSON.stringify(text);
-const bytesOf = (base64 = "") => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
+export const bytesOf = (base64 = "") => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
 
 type Member = [key: string, text?: string];
 
