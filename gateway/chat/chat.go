@@ -75,15 +75,13 @@ func crossOrigin(serve func(context.Context, exchange) error) door.Handler {
 		if auth.Token(ctx) == "" {
 			return auth.ErrNoToken
 		}
-		err := serve(ctx, exchange{w, r, &agentsv1.ChatCaller{Token: validText(auth.Token(ctx)), Origin: validText(origin)}})
+		err := serve(ctx, exchange{w, r, &agentsv1.ChatCaller{Token: door.ValidText(auth.Token(ctx)), Origin: door.ValidText(origin)}})
 		if errs.ReasonOf(err) == "foreign-origin" {
 			w.Header().Del("Access-Control-Allow-Origin")
 		}
 		return err
 	}
 }
-
-func validText(text string) string { return strings.ToValidUTF8(text, "?") }
 
 func (c chat) send(ctx context.Context, x exchange) error {
 	sent, err := c.sendLast(ctx, x)
@@ -127,8 +125,8 @@ func (c chat) read(ctx context.Context, x exchange) error {
 	ctx, release := wait.Either(ctx, c.Draining)
 	defer release()
 	query := x.r.URL.Query()
-	known := validText(strings.Trim(strings.TrimPrefix(x.r.Header.Get("If-None-Match"), "W/"), `"`))
-	page, err := c.conversations.ReadChat(ctx, &agentsv1.ReadChatRequest{Caller: x.caller, Before: validText(query.Get("before")), Version: known, Wait: query.Has("wait")})
+	known := door.ValidText(strings.Trim(strings.TrimPrefix(x.r.Header.Get("If-None-Match"), "W/"), `"`))
+	page, err := c.conversations.ReadChat(ctx, &agentsv1.ReadChatRequest{Caller: x.caller, Before: door.ValidText(query.Get("before")), Version: known, Wait: query.Has("wait")})
 	if err != nil {
 		return err
 	}
@@ -151,7 +149,7 @@ func (c chat) stop(ctx context.Context, x exchange) error {
 }
 
 func (c chat) file(ctx context.Context, x exchange) error {
-	found, err := c.conversations.GetChatFile(ctx, &agentsv1.GetChatFileRequest{Caller: x.caller, Id: validText(x.r.URL.Query().Get("id"))})
+	found, err := c.conversations.GetChatFile(ctx, &agentsv1.GetChatFileRequest{Caller: x.caller, Id: door.ValidText(x.r.URL.Query().Get("id"))})
 	if err != nil {
 		return err
 	}

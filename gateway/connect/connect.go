@@ -52,12 +52,10 @@ func (p pages) document(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, string(value.Of(connecturl.Metadata(p.publicURL)))) // A client that has gone needs no answer.
 }
 
-// valid makes a text from a request fit for a message.
-func valid(text string) string { return strings.ToValidUTF8(text, "?") }
-
 func (p pages) cookie() *http.Cookie {
 	c := &http.Cookie{Name: cookieName, Path: connecturl.Prefix, MaxAge: int(cookieLife.Seconds()), HttpOnly: true, SameSite: http.SameSiteLaxMode} //nolint:gosec // Secure under https.
-	if strings.HasPrefix(p.publicURL, "https://") {                                                                                                 // With this prefix, an app on a subdomain cannot set it.
+	if strings.HasPrefix(p.publicURL, "https://") {
+		// With this prefix, an app on a subdomain cannot set it.
 		c.Name, c.Path, c.Secure = "__Host-"+cookieName, "/", true
 	}
 	return c
@@ -65,7 +63,7 @@ func (p pages) cookie() *http.Cookie {
 
 func (p pages) browser(r *http.Request) string {
 	if c, err := r.Cookie(p.cookie().Name); err == nil {
-		return valid(c.Value)
+		return door.ValidText(c.Value)
 	}
 	return ""
 }
@@ -74,7 +72,7 @@ func (p pages) browser(r *http.Request) string {
 func (p pages) open(w http.ResponseWriter, r *http.Request) error {
 	cookie := p.cookie() //nolint:gosec // That sets its attributes.
 	cookie.Value = cmp.Or(p.browser(r), rand.Text())
-	reply, err := p.consent.OpenLink(r.Context(), &egressv1.OpenLinkRequest{Link: valid(r.PathValue("link")), Browser: cookie.Value})
+	reply, err := p.consent.OpenLink(r.Context(), &egressv1.OpenLinkRequest{Link: door.ValidText(r.PathValue("link")), Browser: cookie.Value})
 	if err != nil {
 		return err
 	}
@@ -93,7 +91,7 @@ func (p pages) begin(w http.ResponseWriter, r *http.Request) error {
 	if p.browser(r) == "" {
 		return errs.Forbidden.Errorf("this browser did not keep the page's cookie; allow cookies, and open the link again")
 	}
-	reply, err := p.consent.BeginConsent(r.Context(), &egressv1.BeginConsentRequest{Link: valid(r.PathValue("link")), Browser: p.browser(r)})
+	reply, err := p.consent.BeginConsent(r.Context(), &egressv1.BeginConsentRequest{Link: door.ValidText(r.PathValue("link")), Browser: p.browser(r)})
 	if err == nil {
 		http.Redirect(w, r, reply.GetAuthorizeUrl(), http.StatusSeeOther)
 	}
@@ -101,7 +99,7 @@ func (p pages) begin(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (p pages) finish(w http.ResponseWriter, r *http.Request) error {
-	get := func(name string) string { return valid(r.URL.Query().Get(name)) }
+	get := func(name string) string { return door.ValidText(r.URL.Query().Get(name)) }
 	reply, err := p.consent.FinishConsent(r.Context(), &egressv1.FinishConsentRequest{
 		Browser: p.browser(r), State: get("state"), Code: get("code"), Issuer: get("iss"), Error: strings.TrimSpace(get("error") + " " + get("error_description")),
 	})

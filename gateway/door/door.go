@@ -4,6 +4,7 @@ package door
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // Env is what the doors that take a token are given.
@@ -42,6 +44,9 @@ func MCPPath(ref string) string { return "/mcp/" + url.PathEscape(ref) }
 func CallContext(r *http.Request, authorization string) context.Context {
 	return auth.WithAuthorization(propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), authorization)
 }
+
+// ValidText returns a part of a request as UTF-8, which the strings of a call must be.
+func ValidText(text string) string { return strings.ToValidUTF8(text, "?") }
 
 // Subprotocols returns those that the handshake of a WebSocket offers.
 func Subprotocols(r *http.Request) []string {
@@ -77,6 +82,15 @@ func WriteError(w http.ResponseWriter, err error) {
 	}
 	w.WriteHeader(visible.Code.HTTPStatus())
 	_, _ = w.Write(visible.JSON()) //nolint:gosec // It is JSON, and says so.
+}
+
+// WriteJSON replies with a value that no cache may keep.
+func WriteJSON(w http.ResponseWriter, status int, reply any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = io.WriteString(w, string(value.Of(reply))) //nolint:gosec // It is JSON, and says so.
 }
 
 // WriteText replies with text that no browser will take for a page.

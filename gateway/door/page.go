@@ -3,21 +3,10 @@ package door
 import (
 	"fmt"
 	"html"
-	"io"
 	"net/http"
 
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
 )
-
-// WriteJSON replies with a value that no cache may keep.
-func WriteJSON(w http.ResponseWriter, status int, reply any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_, _ = io.WriteString(w, string(value.Of(reply))) //nolint:gosec // It is JSON, and says so.
-}
 
 const errorPage = `<!doctype html>
 <html lang="en">

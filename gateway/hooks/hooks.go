@@ -5,7 +5,6 @@ package hooks
 import (
 	"cmp"
 	"net/http"
-	"strings"
 
 	"google.golang.org/grpc"
 
@@ -23,8 +22,7 @@ const maxHookBytes = 25 << 20
 func New(conn grpc.ClientConnInterface) http.Handler {
 	channels, created, budget := agentsv1.NewInletServiceClient(conn), egressv1.NewHookInletServiceClient(conn), door.NewBudget(conn)
 	return door.Handler(func(w http.ResponseWriter, r *http.Request) error {
-		text := func(s string) string { return strings.ToValidUTF8(s, "?") }
-		part := func(name string) string { return text(r.PathValue(name)) }
+		part := func(name string) string { return door.ValidText(r.PathValue(name)) }
 		body, done, err := budget.Read(w, r, maxHookBytes, door.Named(cmp.Or(part("project"), ident.Parse(part("context")).Project())))
 		defer done()
 		if err != nil {
@@ -33,7 +31,7 @@ func New(conn grpc.ClientConnInterface) http.Handler {
 		var headers []*egressv1.Header
 		for name := range r.Header {
 			if name != "Cookie" && name != "Authorization" {
-				headers = append(headers, &egressv1.Header{Name: name, Value: text(r.Header.Get(name))})
+				headers = append(headers, &egressv1.Header{Name: name, Value: door.ValidText(r.Header.Get(name))})
 			}
 		}
 		var reply interface{ GetBody() string }
