@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 
-	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
@@ -65,16 +63,10 @@ func (r *Router) hold(ctx context.Context, c *dispatch.Call, route *dispatch.Rou
 	}
 	defer resume()
 	released, err := stream.Recv()
-	result := released.GetResult()
-	err = capability.Await(ctx, r.Holds, first.GetApprovalId(), err, func(again grpc.ServerStreamingClient[egressv1.AwaitResponse]) error {
-		released, err := again.Recv()
-		result = released.GetResult()
-		return err
-	})
-	if errors.Is(err, io.EOF) {
-		err = nil
+	if err != nil {
+		return capability.AwaitResult(ctx, r.Holds, first.GetApprovalId(), err)
 	}
-	return value.Value(result), err
+	return value.Value(released.GetResult()), nil
 }
 
 func holdRequest(caller *itxv1.Envelope, c *dispatch.Call, args value.Value, route *dispatch.Route, held *dispatch.Held) *egressv1.HoldRequest {

@@ -12,6 +12,7 @@ import (
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/value"
 )
 
 // Await waits again for an approval, if the stream that was waiting for it ended with err and that is UNAVAILABLE.
@@ -33,6 +34,19 @@ func Await(
 		return errs.From(err).With("approvalId", approvalID)
 	}
 	return err
+}
+
+// AwaitResult is [Await] for a held call whose outcome is one value.
+func AwaitResult(ctx context.Context, holds egressv1.HoldServiceClient, approvalID string, err error) (result value.Value, _ error) {
+	err = Await(ctx, holds, approvalID, err, func(outcome grpc.ServerStreamingClient[egressv1.AwaitResponse]) error {
+		part, err := outcome.Recv()
+		result = value.Value(part.GetResult())
+		return err
+	})
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return result, err
 }
 
 // An outcomeStream returns the held call's own error from Recv, and remembers that it did.

@@ -2,16 +2,12 @@ package runs
 
 import (
 	"context"
-	"errors"
-	"io"
 	"strconv"
 	"strings"
 	"time"
 
 	oteltrace "go.opentelemetry.io/otel/trace"
-	"google.golang.org/grpc"
 
-	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/sandbox"
 	"github.com/itx/itx/internal/wait"
@@ -19,6 +15,7 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/capability"
+	"github.com/itx/itx/services/registry/dispatch"
 )
 
 // host is the [sandbox.Host] of a run.
@@ -29,21 +26,21 @@ func (r *run) host(ctx context.Context, made sandbox.Call) (value.Value, error) 
 	return r.serveUnrecorded(ctx, made, r.dispatch)
 }
 
-// A dispatch makes a call as a caller.
-type dispatch func(ctx context.Context, caller *itxv1.Envelope, made sandbox.Call) (value.Value, error)
+// A dispatcher makes a call as a caller.
+type dispatcher func(ctx context.Context, caller *itxv1.Envelope, made sandbox.Call) (value.Value, error)
 
 func (r *run) dispatch(ctx context.Context, caller *itxv1.Envelope, made sandbox.Call) (value.Value, error) {
 	return r.runner.config.Serve(ctx, caller, r.session.CallFrom(made))
 }
 
 // serveUnrecorded is serve for a call that the sandbox does not tell the recorder of.
-func (r *run) serveUnrecorded(ctx context.Context, made sandbox.Call, dispatch dispatch) (value.Value, error) {
+func (r *run) serveUnrecorded(ctx context.Context, made sandbox.Call, deliver dispatcher) (value.Value, error) {
 	raw := sandbox.RawCall{Number: made.Number, Context: made.Context, Live: made.Live, Path: string(value.Of(made.Path))}
 	for _, arg := range made.Args {
 		raw.Args = append(raw.Args, string(arg))
 	}
 	r.recorder.Called(raw)
-	result, err := r.serve(ctx, made, dispatch)
+	result, err := r.serve(ctx, made, deliver)
 	outcome := sandbox.Input{Call: made.Number, At: time.Now().UnixMicro(), Result: result}
 	if err != nil {
 		outcome.Result, outcome.Error = "", string(errs.From(err).JSON())
@@ -53,7 +50,7 @@ func (r *run) serveUnrecorded(ctx context.Context, made sandbox.Call, dispatch d
 }
 
 // serve makes a call once the trace has it. It is the one place where a call's result enters a run.
-func (r *run) serve(ctx context.Context, made sandbox.Call, dispatch dispatch) (result value.Value, err error) {
+func (r *run) serve(ctx context.Context, made sandbox.Call, deliver dispatcher) (result value.Value, err error) {
 	c := r.recorder.find(made.Number)
 	first, ok := false, c != nil && r.synced(c)
 	if ok {
@@ -75,7 +72,7 @@ func (r *run) serve(ctx context.Context, made sandbox.Call, dispatch dispatch) (
 	}
 	c.path, c.args, c.effects = made.Path, made.Args, r.runner.config.Effects
 	ctx = capability.WithWitness(ctx, c)
-	send := func(made sandbox.Call) (value.Value, error) { return dispatch(ctx, caller, made) }
+	send := func(made sandbox.Call) (value.Value, error) { return deliver(ctx, caller, made) }
 	switch {
 	case !r.durable:
 		return send(made)
@@ -128,22 +125,13 @@ func (r *run) awaitApproval(ctx context.Context, id string) (value.Value, error)
 		return "", err
 	}
 	defer resume()
-	var result string
-	err = capability.Await(ctx, r.runner.holds, id, errWriterStopped, func(outcome grpc.ServerStreamingClient[egressv1.AwaitResponse]) error {
-		part, err := outcome.Recv()
-		result = part.GetResult()
-		return err
-	})
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return value.Value(result), err
+	return capability.AwaitResult(ctx, r.runner.holds, id, errWriterStopped) // Any UNAVAILABLE makes it wait.
 }
 
 // hold is the [live.Owner.Hold] of a run.
 func (r *run) hold(approvalID, callKey string) (func(), error) {
 	var c *call
-	if text, own := strings.CutPrefix(strings.TrimRight(callKey, "+"), r.id+"."); own {
+	if text, own := strings.CutPrefix(strings.TrimRight(callKey, dispatch.Again), r.id+"."); own {
 		number, _ := strconv.Atoi(text) // Then there is no such call.
 		c = r.recorder.find(number)
 	}
