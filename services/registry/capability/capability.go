@@ -93,6 +93,19 @@ type PropsChecker interface {
 	CheckProps(ctx context.Context, props value.Value) error
 }
 
+// A Relister is an entrypoint whose server may gain members after it was mounted.
+type Relister interface {
+	// Relist is called in place of Call when the call's path is no member. It gives any new members to
+	// [Mount.SetCatalog], and reports whether there were some. An error is the call's, in place of NOT_FOUND.
+	Relist(ctx context.Context, call Call) (grown bool, err error)
+}
+
+// A Deduplicator is an entrypoint that can send each call under an idempotency key made from the envelope's call key.
+type Deduplicator interface {
+	// Deduplicates reports whether a mount with these props does, so that a call may be made again for a day.
+	Deduplicates(props value.Value) bool
+}
+
 // A Default is an entry of the context that every chain ends in.
 type Default struct {
 	Name         string

@@ -1,7 +1,6 @@
 package capability
 
 import (
-	"context"
 	"unicode/utf8"
 
 	itxv1 "github.com/itx/itx/gen/itx/v1"
@@ -10,25 +9,6 @@ import (
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
-
-// WithOptions returns the method that takes one object, which may be left out. usage says what it takes. The
-// method's result is its JSON, or undefined for nil.
-func WithOptions[T any](usage string, method func(context.Context, T) (any, error)) Method {
-	return func(ctx context.Context, _ Target, args []value.Value) (value.Value, error) {
-		var options T
-		if !Arg(args, 1).IsUndefined() {
-			return "", errs.BadRequest.Errorf("%s, and no more arguments", usage)
-		}
-		if err := Arg(args, 0).Decode(&options); err != nil {
-			return "", errs.From(err).Prefixf("%s", usage)
-		}
-		result, err := method(ctx, options)
-		if v, ok := result.(value.Value); ok || err != nil || result == nil {
-			return v, err
-		}
-		return value.Of(result), nil
-	}
-}
 
 // Content reads the content of a file.
 func Content(v value.Value) ([]byte, error) {

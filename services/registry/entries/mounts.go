@@ -16,10 +16,7 @@ import (
 	"github.com/itx/itx/services/registry/tree"
 )
 
-// Mount provides an entrypoint on the context that call was made on, as the caller, and returns the provision's handle.
-//
-// load is called once the caller is known to be allowed, with the mount as it will be, so that it can ask the
-// mount's server what it has. If it returns a catalog, the entrypoint is called only at its members, or at no path.
+// Mount implements [capability.Mounter]. If the call has a mounter of its own, that takes the mount.
 func (e *Editor) Mount(
 	ctx context.Context, call capability.Call, p capability.Provision, entrypoint string, load func(*capability.Mount) (capability.Loaded, error),
 ) (value.Value, error) {
@@ -74,6 +71,16 @@ func (e *Editor) draftMount(
 	d.Instructions = cmp.Or(d.GetInstructions(), loaded.Instructions)
 	d.Target = &registryv1.CapabilityProvided_Loopback{Loopback: &registryv1.Loopback{Entrypoint: entrypoint, Props: string(loaded.Props)}}
 	return d, nil
+}
+
+// warn puts what a mount had to leave out in a draft's meta, as "warnings", where `describe` shows it.
+func (d *draft) warn(warnings []string) {
+	if len(warnings) > 0 {
+		meta := map[string]value.Value{}
+		_ = value.Value(d.GetMeta()).Decode(&meta) // It is an object, or empty.
+		meta["warnings"] = value.Of(warnings)
+		d.Meta = string(value.Of(meta))
+	}
 }
 
 // Handle returns the handle whose "revoke" ends one provision, and no newer one at its path.

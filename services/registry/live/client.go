@@ -159,6 +159,19 @@ func (c *client) serve(ctx context.Context, call *registryv1.Call) (value.Value,
 	return c.unsealAll(result)
 }
 
+// keep counts a large result against the session's share until the client has been sent it. ctx is that of its call.
+func (c *client) keep(ctx context.Context, result value.Value) error {
+	if len(result) <= budget.Small {
+		return nil
+	}
+	release, err := c.results.KeepResult(ctx, c.share, len(result))
+	context.AfterFunc(ctx, func() {
+		c.peer.AwaitSent()
+		release()
+	})
+	return err
+}
+
 // provideAdapted has the client's adapter make one live value of what a call provides, and releases that value if the
 // call fails. It comes before the dispatch, since the path may lead to another server, which cannot reach the adapter.
 func (c *client) provideAdapted(ctx context.Context, call Call) (value.Value, error) {
