@@ -23,12 +23,18 @@ func (r *Runtime) commitOf(ctx context.Context, code *Code) (string, error) {
 
 // Check returns an error unless code builds, has its export, and may open its state.
 func (r *Runtime) Check(ctx context.Context, code *Code) error {
+	err := r.CheckSource(ctx, code)
+	if err == nil && code.stateful() {
+		_, err = r.openStorage(ctx, code)
+	}
+	return err
+}
+
+// CheckSource is [Runtime.Check] without the check of who may open an object's state.
+func (r *Runtime) CheckSource(ctx context.Context, code *Code) error {
 	commit, err := r.commitOf(ctx, code)
 	if err == nil {
 		_, err = r.build(ctx, code, commit)
-	}
-	if err == nil && code.stateful() {
-		_, err = r.openStorage(ctx, code)
 	}
 	return err
 }

@@ -31,21 +31,6 @@ func (s *storage) redoHead(committed bool) *streamsv1.Record {
 	return &streamsv1.Record{Key: s.redoKey("head"), Value: fmt.Append(nil, s.staged, committed)}
 }
 
-func (s *storage) write(commit *streamsv1.CommitRequest) error {
-	commit.Namespace, commit.Path = s.code.Home.GetProject(), s.stream
-	_, err := s.journal.Write(context.Background(), s.code.Tenure, commit)
-	return err
-}
-
-func (s *storage) read(ctx context.Context, keys ...string) (map[string][]byte, error) {
-	found, err := s.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: s.code.Home.GetProject(), Keys: keys})
-	values := map[string][]byte{}
-	for _, record := range found.GetRecords() {
-		values[record.GetKey()] = record.GetValue()
-	}
-	return values, err
-}
-
 func (s *storage) Stage(pages map[int]string) error {
 	commit := new(streamsv1.CommitRequest)
 	for numbers := range slices.Chunk(slices.Sorted(maps.Keys(pages)), partPages) {
@@ -63,7 +48,7 @@ func (s *storage) Stage(pages map[int]string) error {
 // recover deals with the log of an instance that ended in the middle of a change.
 func (s *storage) recover(ctx context.Context) error {
 	key := s.redoKey("head")
-	found, err := s.read(ctx, key)
+	found, err := s.records.Get(ctx, key)
 	if err != nil || found[key] == nil {
 		return err
 	}
@@ -80,7 +65,7 @@ func (s *storage) recover(ctx context.Context) error {
 // redo copies the pages of a committed log, even in a full project. It may be repeated from the start.
 func (s *storage) redo(ctx context.Context) error {
 	for keys := range slices.Chunk(s.partKeys(), partsAtOnce) {
-		parts, err := s.read(ctx, keys...)
+		parts, err := s.records.Get(ctx, keys...)
 		if err != nil {
 			return err
 		}

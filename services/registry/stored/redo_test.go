@@ -66,7 +66,7 @@ func TestAStagedChangeIsWholeOrAbsentWhereverItStops(t *testing.T) {
 		read, err := s.Read(t.Context(), 0, count)
 		require.NoError(t, err)
 		assert.Equal(t, count*sandbox.PageSize, strings.Count(string(read), want), "after %d commits", commits)
-		left, err := s.read(t.Context(), s.redoKey("head"), s.partKey(0), s.partKey(1))
+		left, err := s.records.Get(t.Context(), s.redoKey("head"), s.partKey(0), s.partKey(1))
 		require.NoError(t, err)
 		assert.Empty(t, left)
 	}

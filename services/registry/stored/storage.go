@@ -10,6 +10,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/sandbox"
@@ -34,6 +35,7 @@ func stateKey(stream string) string { return streampath.Record(stream, "state") 
 // A storage is a stateful object's records. [sandbox.Storage] has the contract.
 type storage struct {
 	journal processor.Journal
+	records bulk.Reader
 	code    *Code
 	stream  string
 	state   *registryv1.ObjectState // nil until the first commit
@@ -43,7 +45,7 @@ type storage struct {
 
 // openStorage reads an object's state, if the code's installer may have it.
 func (r *Runtime) openStorage(ctx context.Context, code *Code) (*storage, error) {
-	s := &storage{journal: r.config.Journal, code: code, stream: streamOf(code)}
+	s := &storage{journal: r.config.Journal, records: bulk.Reader{Journal: r.config.Journal, Namespace: code.Home.GetProject()}, code: code, stream: streamOf(code)}
 	state := new(registryv1.ObjectState)
 	found, err := s.journal.ReadRecord(ctx, code.Home.GetProject(), stateKey(s.stream), state)
 	if err != nil || !found {
@@ -58,6 +60,12 @@ func (r *Runtime) openStorage(ctx context.Context, code *Code) (*storage, error)
 
 func (s *storage) pageKey(number int) string {
 	return streampath.Record(s.stream, fmt.Sprintf("page/%08x", number))
+}
+
+func (s *storage) write(commit *streamsv1.CommitRequest) error {
+	commit.Namespace, commit.Path = s.code.Home.GetProject(), s.stream
+	_, err := s.journal.Write(context.Background(), s.code.Tenure, commit)
+	return err
 }
 
 func (s *storage) Read(ctx context.Context, first, count int) ([]byte, error) {
@@ -96,7 +104,7 @@ func (s *storage) commit(pages map[int]string, to sandbox.State, more ...*stream
 	after := &registryv1.ObjectState{
 		Place: &registryv1.ObjectCreated{Context: home.GetContext(), Path: s.code.Path}, Owner: s.code.Installer, Pages: int64(to.Pages), Alarm: to.Alarm,
 	}
-	commit := &streamsv1.CommitRequest{Namespace: home.GetProject(), Path: s.stream, Records: more}
+	commit := &streamsv1.CommitRequest{Records: more}
 	if before == nil {
 		commit.Events = append(commit.Events, processor.Event(objectCreated, after.GetPlace()))
 	}
@@ -113,7 +121,7 @@ func (s *storage) commit(pages map[int]string, to sandbox.State, more ...*stream
 		commit.Done, commit.Due = s.alarmDue(before.GetAlarm()), s.alarmDue(after.GetAlarm())
 		s.holdFor(commit, after.GetAlarm())
 	}
-	if _, err := s.journal.Write(context.Background(), s.code.Tenure, commit); err != nil {
+	if err := s.write(commit); err != nil {
 		return err
 	}
 	s.state, s.saved = after, true
