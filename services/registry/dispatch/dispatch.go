@@ -24,7 +24,7 @@ type Context interface {
 	Guards() []*registryv1.GuardInstalled
 	// Entries returns the context's own entries, in the order of their paths.
 	Entries() []*registryv1.Provision
-	// Mounts returns those of the entries that are mounts or aliases, or list their members.
+	// Mounts returns those of the entries that [IsMount] accepts.
 	Mounts() []*registryv1.Provision
 	// Prefixes returns what [Prefixes] finds among the context's own entries.
 	Prefixes(key string) []*registryv1.Provision
@@ -41,6 +41,12 @@ type Rules struct {
 	// Compile returns a gate's condition, whose one variable is "args". CompileSum returns the sum of its limit.
 	Compile, CompileSum func(source string) (*condition.Condition, error)
 	Memory              Memory
+}
+
+// IsMount reports whether an entry is a mount or an alias, or lists its members.
+func IsMount(entry *registryv1.Provision) bool {
+	p := entry.GetProvided()
+	return p.GetCatalog() != "" || p.GetLoopback() != nil || p.GetAlias() != nil
 }
 
 // depth is 1 for a project, 2 for its children, and so on.

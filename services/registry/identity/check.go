@@ -106,7 +106,7 @@ func (k *Keyrings) checkEntry(ctx context.Context, basis *itxv1.Basis) error {
 	if err != nil {
 		return err
 	}
-	if n == nil || !n.Stands(basis) {
+	if n == nil || !dispatch.Stands(n, basis) {
 		return errs.Forbidden.Errorf("this was obtained through %q, which has been revoked or replaced", dispatch.Dotted(basis.GetPath())).Because(errs.Revoked)
 	}
 	return nil

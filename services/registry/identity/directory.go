@@ -37,20 +37,12 @@ func (ring *keyring) list(ctx context.Context, name string) error {
 // projectsKnowing returns the ids of the projects that may know any of some names, in order.
 func (p people) projectsKnowing(ctx context.Context, names []string) (ids []string, _ error) {
 	for _, name := range names {
-		for last := ""; ; {
-			page, err := tree.ReadRecords[registryv1.Project](ctx, p.keyrings.tree.Journal, &streamsv1.ReadRecordsRequest{
-				Namespace: ident.Global, Prefix: directoryKey(name), After: directoryKey(name) + last,
-			})
-			if err != nil {
-				return nil, err
-			}
-			if len(page) == 0 {
-				break
-			}
-			for _, project := range page {
-				last = project.GetId()
-				ids = append(ids, last)
-			}
+		projects, err := tree.AllRecords[registryv1.Project](ctx, p.keyrings.tree.Journal, ident.Global, directoryKey(name))
+		if err != nil {
+			return nil, err
+		}
+		for _, project := range projects {
+			ids = append(ids, project.GetId())
 		}
 	}
 	slices.Sort(ids)

@@ -60,17 +60,12 @@ func (ring *keyring) expiredAfter(ctx context.Context, id string, limit int32) (
 }
 
 func (ring *keyring) allExpired(ctx context.Context) (map[string]*registryv1.TokenCreated, error) {
+	found, err := tree.AllRecords[registryv1.TokenCreated](ctx, ring.journal, ring.project, expiredKey(""))
 	all := map[string]*registryv1.TokenCreated{}
-	for last := ""; ; {
-		page, err := ring.expiredAfter(ctx, last, 0)
-		if err != nil || len(page) == 0 {
-			return all, err
-		}
-		for _, created := range page {
-			last = created.GetToken().GetId()
-			all[last] = created
-		}
+	for _, created := range found {
+		all[created.GetToken().GetId()] = created
 	}
+	return all, err
 }
 
 func (k *Keyrings) expire(ctx context.Context, tenure *shard.Tenure, work *streamsv1.Due) error {

@@ -94,7 +94,8 @@ func continues(created, before *registryv1.TokenCreated) {
 	created.Person.Id, created.Person.AddedAt = before.GetPerson().GetId(), before.GetPerson().GetAddedAt()
 }
 
-func checkPerson(request *registryv1.AddPersonRequest) error {
+// CheckPerson returns an error if a request to add someone is wrong in any project.
+func CheckPerson(request *registryv1.AddPersonRequest) error {
 	email, group := cleanEmail(request.GetEmail()), request.GetGroup()
 	address, err := mail.ParseAddress(email)
 	switch {
@@ -115,7 +116,7 @@ func checkPerson(request *registryv1.AddPersonRequest) error {
 // AddPerson implements [registryv1.IdentityServiceServer].
 func (p people) AddPerson(ctx context.Context, request *registryv1.AddPersonRequest) (*registryv1.AddPersonResponse, error) {
 	n, ring, err := p.keyrings.enter(ctx, request.GetRef(), "adding a person", "people", "add")
-	if err = cmp.Or(err, checkPerson(request)); err != nil {
+	if err = cmp.Or(err, CheckPerson(request)); err != nil {
 		return nil, err
 	}
 	root, err := p.keyrings.subtree(ctx, n, request.GetContext())

@@ -55,7 +55,7 @@ func (s *scope) explore(ctx context.Context) error {
 
 // readAll makes an item of each thing of the context's that a set-up can declare, with what that would say as given.
 func (s *scope) readAll(ctx context.Context) error {
-	kept := future{s}.entries()
+	kept := future{s}.entries() // The scope keeps this map, and the exported gates are checked against it.
 	for _, k := range s.plan.kinds {
 		current, err := k.read(ctx, s)
 		if err != nil {

@@ -73,10 +73,7 @@ func (f future) Entries() []*registryv1.Provision {
 }
 
 func (f future) Mounts() []*registryv1.Provision {
-	return slices.DeleteFunc(f.Entries(), func(entry *registryv1.Provision) bool {
-		p := entry.GetProvided()
-		return p.GetCatalog() == "" && p.GetLoopback() == nil && p.GetAlias() == nil
-	})
+	return slices.DeleteFunc(f.Entries(), func(entry *registryv1.Provision) bool { return !dispatch.IsMount(entry) })
 }
 
 func (f future) Prefixes(key string) []*registryv1.Provision {

@@ -53,7 +53,7 @@ func (c Contexts) Narrow(ctx context.Context, request *registryv1.NarrowRequest)
 		return nil, err
 	}
 	wanted := newChild(request.GetName(), request.GetIdleTtlMs())
-	if wanted.Narrow, err = c.Tree.rules.NewNarrowing(newGuardID(), n, grant, request.GetAllow()); err != nil {
+	if wanted.Narrow, err = c.Tree.rules.NewNarrowing(NewGuardID(), n, grant, request.GetAllow()); err != nil {
 		return nil, err
 	}
 	child, err := c.Tree.Child(ctx, n, grant, wanted)

@@ -32,7 +32,8 @@ const (
 // NewProvisionID returns the id for a new provision.
 func NewProvisionID() string { return ident.New("prv_") }
 
-func newGuardID() string { return ident.New("grd_") }
+// NewGuardID returns the id for a new guard.
+func NewGuardID() string { return ident.New("grd_") }
 
 // Child returns the child that has the wanted name, or else makes one. It takes over wanted. A new child has the gates from its
 // first moment.
@@ -58,7 +59,7 @@ func (t *Tree) Child(ctx context.Context, parent *Node, grant *itxv1.Grant, want
 			return existing, err
 		}
 	}
-	return t.createWith(ctx, parent, grant, wanted, eventsOf(GuardInstalled, gates))
+	return t.create(ctx, parent, grant, wanted, eventsOf(GuardInstalled, gates))
 }
 
 // CheckName returns an error unless a context may have a name.
@@ -81,12 +82,8 @@ func eventsOf[P proto.Message](eventType string, payloads []P) (events []*stream
 	return events
 }
 
-// create makes a context, with the entries that it has from the start.
-func (t *Tree) create(ctx context.Context, parent *Node, grant *itxv1.Grant, created *registryv1.ContextCreated, entries ...*registryv1.CapabilityProvided) (*Node, error) {
-	return t.createWith(ctx, parent, grant, created, eventsOf(CapabilityProvided, entries))
-}
-
-func (t *Tree) createWith(ctx context.Context, parent *Node, grant *itxv1.Grant, created *registryv1.ContextCreated, events []*streamsv1.EventInput) (*Node, error) {
+// create makes a context. events follow the first of its journal, in the same commit.
+func (t *Tree) create(ctx context.Context, parent *Node, grant *itxv1.Grant, created *registryv1.ContextCreated, events []*streamsv1.EventInput) (*Node, error) {
 	if len(parent.scope.GetLineage()) >= maxChain {
 		return nil, errs.LimitExceeded.Errorf("the chain of contexts is %d deep, which is the limit; extend one nearer the project", maxChain)
 	}

@@ -30,7 +30,7 @@ func (g Gates) Gate(ctx context.Context, request *registryv1.GateRequest) (*regi
 	if err != nil {
 		return nil, err
 	}
-	gate, err := g.Tree.rules.NewGate(ctx, newGuardID(), n, grant, request)
+	gate, err := g.Tree.rules.NewGate(ctx, NewGuardID(), n, grant, request)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (g Gates) SetAllow(ctx context.Context, request *registryv1.SetAllowRequest
 	case n.created.GetHosted():
 		return nil, errs.BadRequest.Errorf("the context is that of the agent %q; use agents.get(path).configure({ allow })", n.scope.GetBase())
 	}
-	next, err := g.Tree.rules.NewNarrowing(newGuardID(), n.parent, grant, request.GetAllow())
+	next, err := g.Tree.rules.NewNarrowing(NewGuardID(), n.parent, grant, request.GetAllow())
 	if err != nil {
 		return nil, err
 	}
@@ -125,4 +125,34 @@ func (g Gates) SetAllow(ctx context.Context, request *registryv1.SetAllowRequest
 		return g.Tree.swapGuards(ctx, n, next, current...), cmp.Or(err, validate.IfMatch(request.GetIfMatch(), firstID(current), "the list of what the context inherits"))
 	})
 	return &registryv1.SetAllowResponse{GuardId: next.GetGuard().GetId()}, err
+}
+
+// ChangeGuards installs some of an owner's guards in a context and lifts those that lifts accepts, all in one commit.
+// What a lifted gate remembers goes too, unless a new one has its history.
+func (t *Tree) ChangeGuards(ctx context.Context, n *Node, install []*registryv1.GuardInstalled, lifts func(*registryv1.GuardInstalled) bool) error {
+	return n.Decide(ctx, func(state *registryv1.ContextState) (*streamsv1.CommitRequest, error) {
+		var lifted []*registryv1.GuardInstalled
+		staying := len(install)
+		for _, guard := range state.GetGuards() {
+			switch {
+			case lifts(guard):
+				inherited := slices.ContainsFunc(install, func(heir *registryv1.GuardInstalled) bool { return heir.GetHistory() == guard.GetHistory() })
+				if inherited {
+					guard = &registryv1.GuardInstalled{Guard: guard.GetGuard()}
+				}
+				lifted = append(lifted, guard)
+			case !auth.IsConfined(guard.GetInstaller()):
+				staying++
+			}
+		}
+		switch {
+		case len(install)+len(lifted) == 0:
+			return nil, nil
+		case staying > maxGuards && len(install) > len(lifted):
+			return nil, errs.LimitExceeded.Errorf("the context would have more than %d guards, which is the limit; lift some", maxGuards)
+		}
+		commit := t.swapGuards(ctx, n, nil, lifted...)
+		commit.Events = append(eventsOf(GuardInstalled, install), commit.Events...)
+		return commit, nil
+	})
 }

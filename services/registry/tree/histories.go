@@ -8,6 +8,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/errs"
@@ -23,13 +24,13 @@ func (records) Place(home dispatch.Context) (string, int64) {
 }
 
 func (r records) ReadRecords(ctx context.Context, home dispatch.Context, prefix string) (all []*streamsv1.Record, _ error) {
-	for after := ""; ; after = all[len(all)-1].GetKey() {
-		page, err := r.journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: home.Scope().GetProject(), Prefix: prefix, After: after})
-		if err != nil || len(page.GetRecords()) == 0 {
-			return all, err
+	for record, err := range (bulk.Reader{Journal: r.journal, Namespace: home.Scope().GetProject()}).Scan(ctx, prefix) {
+		if err != nil {
+			return nil, err
 		}
-		all = append(all, page.GetRecords()...)
+		all = append(all, record)
 	}
+	return all, nil
 }
 
 func (records) WriteRecords(ctx context.Context, home dispatch.Context, commit *streamsv1.CommitRequest) error {

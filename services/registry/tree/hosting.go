@@ -68,7 +68,7 @@ func (h *Hosting) Host(ctx context.Context, request *registryv1.HostRequest) (*r
 		entry.ProvisionId, entry.Installer = NewProvisionID(), auth.Installed(nil, project)
 		entries = append(entries, entry)
 	}
-	n, err := h.Tree.create(ctx, parent, request.GetCreator(), wanted, entries...)
+	n, err := h.Tree.create(ctx, parent, request.GetCreator(), wanted, eventsOf(CapabilityProvided, entries))
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (h *Hosting) enclosing(ctx context.Context, project *Node, base string) (*N
 
 // narrowing returns the guard of a hosted context whose list a grant chose. If no grant is known, it may have been confined.
 func (h *Hosting) narrowing(parent *Node, narrow *registryv1.Guard, author *itxv1.Grant) (*registryv1.GuardInstalled, error) {
-	installed, err := h.Tree.rules.NewNarrowing(newGuardID(), parent, auth.Installed(nil, parent.scope.GetProject()), narrow.GetAllow())
+	installed, err := h.Tree.rules.NewNarrowing(NewGuardID(), parent, auth.Installed(nil, parent.scope.GetProject()), narrow.GetAllow())
 	if err == nil {
 		installed.ForConfined = author == nil || auth.IsConfined(author)
 	}

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 
 	"golang.org/x/sync/errgroup"
@@ -8,6 +9,7 @@ import (
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/services/registry/capability"
@@ -31,6 +33,21 @@ func (t *Tree) childNamed(ctx context.Context, parent *Node, name string) (*Node
 		return nil, err
 	}
 	return t.Find(ctx, child.GetId())
+}
+
+// Children returns the children of a context that have names, by name. Agents' contexts are not among them.
+func (t *Tree) Children(ctx context.Context, n *Node) (children []*Node, _ error) {
+	named, err := AllRecords[registryv1.ContextInfo](ctx, t.Journal, n.scope.GetProject(), nameKey(n.ID(), ""))
+	for _, info := range named {
+		child, err := t.Find(ctx, info.GetId())
+		if err != nil {
+			return nil, err
+		}
+		if child != nil {
+			children = append(children, child)
+		}
+	}
+	return children, err
 }
 
 // below returns a page of the contexts under a base, starting after the one whose base is after.
@@ -93,4 +110,16 @@ func ReadRecords[T any, P capability.Message[T]](ctx context.Context, journal pr
 		all = append(all, m)
 	}
 	return all, err
+}
+
+// AllRecords returns the messages in all the records under a prefix, in order. They must be small.
+func AllRecords[T any, P capability.Message[T]](ctx context.Context, journal processor.Journal, namespace, prefix string) (all []P, _ error) {
+	for record, err := range (bulk.Reader{Journal: journal, Namespace: namespace}).Scan(ctx, prefix) {
+		m := P(new(T))
+		if err := cmp.Or(err, proto.Unmarshal(record.GetValue(), m)); err != nil {
+			return nil, err
+		}
+		all = append(all, m)
+	}
+	return all, nil
 }

@@ -92,7 +92,7 @@ func (n *Node) sorted() *sorting {
 		return known
 	}
 	for _, entry := range dispatch.SortByPath(next.entries) {
-		if p := entry.GetProvided(); p.GetCatalog() != "" || p.GetLoopback() != nil || p.GetAlias() != nil {
+		if dispatch.IsMount(entry) {
 			next.mounts = append(next.mounts, entry)
 		}
 	}
@@ -111,9 +111,6 @@ func (n *Node) Entry(path []string) (entry *registryv1.Provision) {
 	n.Fold.View(func(state *registryv1.ContextState) { entry = state.GetEntries()[dispatch.Key(path)] })
 	return entry
 }
-
-// Stands reports whether a basis that names this context still stands.
-func (n *Node) Stands(basis *itxv1.Basis) bool { return dispatch.Stands(n, basis) }
 
 // Project returns the root of the context's chain.
 func (n *Node) Project() *Node { return n.project }

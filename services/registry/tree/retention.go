@@ -53,16 +53,7 @@ func (r *Retention) Handle(runner *due.Runner) {
 // deleteAs deletes a context, unless it or a descendant has something that the grant could not remove.
 func (r *Retention) deleteAs(ctx context.Context, grant *itxv1.Grant, n *Node) error {
 	if !grant.GetOwner() {
-		if err := dispatch.CheckDelete(n, grant); err != nil {
-			return err
-		}
-		err := r.Tree.eachBelow(ctx, n.scope.GetProject(), n.scope.GetBase(), func(ctx context.Context, id string) error {
-			below, err := r.Tree.Find(ctx, id)
-			if err != nil || below == nil {
-				return err
-			}
-			return dispatch.CheckDelete(below, grant)
-		})
+		err := r.Tree.Walk(ctx, n, func(_ context.Context, at *Node) error { return dispatch.CheckDelete(at, grant) })
 		if err != nil {
 			return err
 		}

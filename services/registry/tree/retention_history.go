@@ -1,18 +1,15 @@
 package tree
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
-	"github.com/itx/itx/internal/cluster/bulk"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
 )
@@ -61,11 +58,11 @@ func (r *Retention) deletionOf(ctx context.Context, tenure *shard.Tenure, projec
 	if err != nil {
 		return nil, err
 	}
-	for record, err := range (bulk.Reader{Journal: r.Tree.Journal, Namespace: project}).Scan(ctx, heritage(base)) {
-		var earlier registryv1.Deletion
-		if err := cmp.Or(err, proto.Unmarshal(record.GetValue(), &earlier)); err != nil {
-			return nil, err
-		}
+	inherited, err := AllRecords[registryv1.Deletion](ctx, r.Tree.Journal, project, heritage(base))
+	if err != nil {
+		return nil, err
+	}
+	for _, earlier := range inherited {
 		deletion.Contexts = append(deletion.Contexts, earlier.GetContexts()...)
 	}
 	commit := &streamsv1.CommitRequest{Records: []*streamsv1.Record{processor.Record(deletionKey(id), deletion)}, Essential: true}
