@@ -21,8 +21,10 @@ type Store struct {
 	// Reserve is the free space below which commits are refused. Set it before the first.
 	Reserve uint64
 
-	dir string
-	db  *pebble.DB
+	dir    string
+	db     *pebble.DB
+	cache  *pebble.Cache
+	bursts bursts
 	leases
 }
 
@@ -36,11 +38,13 @@ const (
 
 // Open opens the store in dir, and makes it if there is none.
 func Open(dir string, log *slog.Logger) (*Store, error) {
+	cache := pebble.NewCache(cacheBytes)
+	defer cache.Unref() // The database has a reference of its own.
 	options := &pebble.Options{
 		FS:                          logFS{vfs.Default},
 		Logger:                      logger{log},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		CacheSize:                   cacheBytes,
+		Cache:                       cache,
 		MemTableSize:                memTableBytes,
 		MemTableStopWritesThreshold: maxMemTables,
 		L0CompactionThreshold:       4,
@@ -55,7 +59,9 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
 	}
-	return &Store{Reserve: DefaultReserve, dir: dir, db: db, leases: newLeases()}, nil
+	s := &Store{Reserve: DefaultReserve, dir: dir, db: db, cache: cache, leases: newLeases()}
+	s.bursts.ended = s.rest
+	return s, nil
 }
 
 // Commit implements [store.Store].
@@ -92,6 +98,7 @@ func (s *Store) Commit(ctx context.Context, batch *store.Batch) error {
 			return store.ErrExists
 		}
 	}
+	s.bursts.wrote(int64(writes.Len()))
 	return s.fenced(batch.Fences, func() error { return writes.Commit(pebble.Sync) })
 }
 
@@ -157,7 +164,10 @@ func (s *Store) Size(ctx context.Context, prefix []byte) (size int64, _ error) {
 func (*Store) Cut(_ context.Context, r store.Range) ([]byte, error) { return r.End, nil }
 
 // Close implements [store.Store].
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.bursts.stop()
+	return s.db.Close()
+}
 
 type logger struct{ log *slog.Logger }
 
