@@ -31,6 +31,12 @@ func TestThePageOnSetupsStartsWithAFileThatApplies(t *testing.T) {
 	assert.Equal(t, "no changes", g.sh("itx apply"))
 }
 
+func TestThePagesOnSecurityAndLimitsShowWhatTheirExamplesPrint(t *testing.T) {
+	t.Parallel()
+	assert.NotContains(t, followGuide(t, "docs/security.md").sh("itx runs list"), "waiting")
+	assert.NotContains(t, followGuide(t, "docs/limits.md").sh("itx streams list"), "/notes")
+}
+
 func TestTheGuideToProduction(t *testing.T) {
 	t.Parallel()
 	g := followGuide(t, "docs/guides/production.md")
