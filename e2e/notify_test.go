@@ -105,5 +105,13 @@ func TestTelegramsButtonsDecideOnlyForPeopleWhoStillMay(t *testing.T) {
 		button = ask(2)
 		p.Invoke(t, []string{"people", "remove"}, "ann@example.com").OK(t)
 		assert.Contains(t, press("b", button), "decided nothing")
+
+		p.Invoke(t, []string{"approvals", "notify"}, Object{"key": "theirs", "connection": "bot", "to": "-2002", "context": "acme"}).OK(t)
+		journaled := func() string {
+			return p.Invoke(t, []string{"streams", "/itx/notifiers", "getEvents"}).OK(t).Get("result.#.payload.to").Raw
+		}
+		assert.JSONEq(t, `["-100", "-2002"]`, journaled())
+		p.Invoke(t, []string{"contexts", "delete"}, "acme").OK(t)
+		eventually(t, func(c *assert.CollectT) { assert.JSONEq(c, `["-100"]`, journaled()) })
 	})
 }

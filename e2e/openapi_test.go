@@ -159,7 +159,7 @@ func TestOpenAPIMountReadsADocumentByURL(t *testing.T) {
 		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/docs/api.json"}).Fails(t, errs.CapabilityError, "401")
 		p.Invoke(t, []string{"openapi", "mount"}, Object{"name": "api", "specUrl": server.URL + "/docs/api.json", "headers": Object{"x-mode": "open"}}).OK(t)
 		assert.Equal(t, "/api/n?n=1", p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": 1}}).OK(t).Get("result").String())
-		p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": "x"}}).Fails(t, errs.BadRequest, "query.n")
+		p.Invoke(t, []string{"api", "getN"}, Object{"query": Object{"n": "x"}}).Fails(t, errs.BadRequest, "query.n", "\n  getN(args")
 
 		closed := p.derive(t, `itx.narrow({ allow: [["openapi"], ["api"]] })`)
 		closed.Invoke(t, []string{"api", "getN"}).OK(t)

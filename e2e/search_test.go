@@ -43,6 +43,7 @@ func TestSearchFindsEntriesAndMembers(t *testing.T) {
 			"instructions": "Refund an order\nThe money goes back to the card.", "types": "ordersRefund(id: string): Promise<void>;"
 		}`, p.Invoke(t, []string{"search"}, "refunding orders").OK(t).Get("result.0").Raw)
 		assert.Equal(t, []string{"shop.ordersRefund"}, p.search(t, "money"))
+		p.Invoke(t, []string{"shop", "makeAFullRefund"}).Fails(t, errs.NotFound, "itx.search(", "\n  ordersRefund(id: string): Promise<void>; // Refund an order")
 		assert.Equal(t, "shop", p.search(t, "tea")[0])
 		assert.Equal(t, "shop.filler1234", p.search(t, "shop.filler1234")[0])
 		assert.Len(t, p.search(t, "nothing"), 8)
@@ -88,6 +89,7 @@ func TestGuardsCoverEachSpellingOfAMember(t *testing.T) {
 
 		narrowed := p.NewToken(t, Object{"context": p.Run(t, `async (itx) =>
 			(await itx.narrow({ allow: [["shop", "orders/list"], ["shop", "ordersRefun"], ["lent", "ordersList"]] }).describe()).context`).String()})
+		assert.NotContains(t, narrowed.Run(t, `(itx) => itx.shop.ordersRefun().catch((error) => error.message)`).String(), "Refund", "an error shows no hidden member")
 		narrowed.Invoke(t, []string{"shop", "ordersList"}).OK(t)
 		narrowed.Invoke(t, []string{"lent", "orders/list"}).OK(t)
 		assert.ElementsMatch(t, []string{"shop.ordersList", "lent.ordersList"}, narrowed.search(t, "list orders")[:2])

@@ -15,7 +15,6 @@ import (
 
 	"github.com/itx/itx/gateway/door"
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
-	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/limits"
 )
@@ -103,7 +102,7 @@ func (s server) exchange(w http.ResponseWriter, r *http.Request) error {
 	if authorization == "" {
 		return errs.Unauthenticated.Errorf("give an itx token as the password, with any user name")
 	}
-	ctx, cancel := context.WithCancel(auth.WithAuthorization(r.Context(), authorization))
+	ctx, cancel := context.WithCancel(door.CallContext(r, authorization))
 	defer cancel()
 	size := r.ContentLength
 	if isGzipped(r) {

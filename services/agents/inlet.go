@@ -11,6 +11,7 @@ import (
 	itxv1 "github.com/itx/itx/gen/itx/v1"
 	"github.com/itx/itx/internal/names/agentpath"
 	"github.com/itx/itx/internal/names/ident"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
@@ -40,7 +41,7 @@ func (s *inlet) ProcessEvents(ctx context.Context, request *agentsv1.ProcessEven
 	events := slices.DeleteFunc(slices.Clone(request.GetEvents()), func(e *streamsv1.Event) bool { return e.GetSource().GetCopiedFrom() != nil })
 	switch {
 	case len(events) == 0:
-	case events[0].GetPath() == scripts.ApprovalsPath:
+	case events[0].GetPath() == streampath.Approvals:
 		// Each has a subscription of its own, and passes over the other's types.
 		err = cmp.Or(s.scripts.ApprovalsSettled(ctx, request.GetProject(), events), s.notices.Receive(ctx, request.GetProject(), events))
 	default:

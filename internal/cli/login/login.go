@@ -146,7 +146,7 @@ func OpenBrowser(ctx context.Context, link string) {
 func (s *Server) Keep(ctx context.Context, c Credential) (*registryv1.GetCallerResponse, error) {
 	text, err := s.call(ctx, http.MethodGet, "/v1/caller", "", http.Header{"Authorization": {"Bearer " + c.Token}})
 	caller := new(registryv1.GetCallerResponse)
-	if err = cmp.Or(err, apijson.Unmarshal(text, caller)); err != nil {
+	if err = cmp.Or(err, apijson.Codec{SkipUnknown: true}.Unmarshal(text, caller)); err != nil {
 		return nil, err
 	}
 	return caller, save(s.URL, c)

@@ -118,8 +118,8 @@ const (
 	historyLines = 1000
 )
 
-// takesKeys matches the calls whose arguments may have a key.
-var takesKeys = regexp.MustCompile(`\b(secrets\W+(set|connect)|channels\W+connect|admin\W+(apply|createContext)|clientSecret)\b`)
+// takesKeys matches a token, and the calls whose arguments may have a key.
+var takesKeys = regexp.MustCompile(`\b(secrets\W+(set|connect)|channels\W+connect|admin\W+(apply|createContext)|clientSecret)\b|\bitx_\w{20}`)
 
 // A history is the REPL's lines, oldest first. It is a convenience, so a file that cannot be read or written
 // is no error.

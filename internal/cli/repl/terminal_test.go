@@ -2,6 +2,7 @@ package repl
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,7 +12,7 @@ import (
 )
 
 func TestNoLineIsSavedFromOneThatMayHaveAKey(t *testing.T) {
-	for _, call := range []string{"itx.secrets.set({", `itx["channels"].connect({`, "itx.admin.createContext({", "itx.admin.apply({"} {
+	for _, call := range []string{"itx.secrets.set({", `itx["channels"].connect({`, "itx.admin.createContext({", "itx.admin.apply({", `f("itx_` + strings.Repeat("a", 30)} {
 		h := &history{dir: datadir.Dir(t.TempDir())}
 		for _, line := range []string{"1 + 1", call, `material: "hush" })`} {
 			h.Add(line)

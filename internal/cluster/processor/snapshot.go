@@ -3,7 +3,9 @@ package processor
 import (
 	"cmp"
 	"context"
+	"slices"
 
+	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/proto"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
@@ -115,4 +117,25 @@ func (f *Fold[S]) Erase(ctx context.Context, requests ...*streamsv1.EraseRequest
 		erased += reply.GetErased()
 	}
 	return erased, nil
+}
+
+// EraseContexts erases the events, of some types or else of all, whose payload's `context` is one of some contexts.
+// If there are none it saves no checkpoint.
+func (f *Fold[S]) EraseContexts(ctx context.Context, contexts []string, types ...string) error {
+	if len(contexts) == 0 || f.View(func(S) {}) == 0 {
+		return nil
+	}
+	read := &streamsv1.ReadEventsRequest{Namespace: f.namespace, Path: f.path, EventTypes: types}
+	for {
+		page, err := f.journal.ReadEvents(ctx, read)
+		if err != nil || len(page.GetEvents()) == 0 {
+			return err
+		}
+		for _, e := range page.GetEvents() {
+			if read.AfterOffset = e.GetOffset(); slices.Contains(contexts, gjson.Get(e.GetPayload(), "context").Str) {
+				_, err := f.Erase(ctx, &streamsv1.EraseRequest{EventTypes: types, Field: "context", Values: contexts})
+				return err
+			}
+		}
+	}
 }

@@ -65,8 +65,11 @@ func Under(path, base string) bool {
 
 // IsPlatform reports whether only the platform may write the stream at a path.
 func IsPlatform(path string) bool {
-	return strings.HasSuffix(path, "/itx") || strings.Contains(path, "/itx/") || Under(path, "/secrets") || path == "/approvals"
+	return strings.HasSuffix(path, "/itx") || strings.Contains(path, "/itx/") || Under(path, "/secrets") || path == Approvals
 }
+
+// Approvals is the stream of a project's held calls.
+const Approvals = "/approvals"
 
 // IsSecret reports whether a text is a well-formed path of a secret: "/secrets/x", or a context's own, as "~/x" or in full.
 func IsSecret(text string) bool {

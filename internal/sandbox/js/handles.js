@@ -191,7 +191,7 @@ class OneLiveValue {
 }
 
 /** A path under the result of a call. */
-export class Pending extends Chain {
+class Pending extends Chain {
   /**
    * @param {Promise<unknown>} promise
    * @param {string[]} path

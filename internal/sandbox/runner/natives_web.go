@@ -3,8 +3,6 @@ package runner
 import (
 	"bytes"
 	"crypto/hmac"
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,15 +24,6 @@ const maxURL = 2 << 20
 // webNatives returns the heavy parts of the web's globals. js/host.js documents them.
 func webNatives() map[string]engine.Native {
 	return map[string]engine.Native{
-		"randomId": func(engine.Args) (any, error) {
-			var id [16]byte
-			_, err := rand.Read(id[:])
-			return hex.EncodeToString(id[:]), err
-		},
-		"randomFill": func(args engine.Args) (any, error) {
-			_, err := rand.Read(args.Bytes(0))
-			return nil, err
-		},
 		"digest":     digest,
 		"encodeText": func(args engine.Args) (any, error) { return []byte(wellFormed(args.Text(0))), nil },
 		"decodeText": decodeText,

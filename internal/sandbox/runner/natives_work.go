@@ -46,7 +46,7 @@ func (m *machine) work(recorded bool, job func() ([]byte, error)) (name, result 
 	}
 	var outcome string
 	if recorded {
-		outcome, err = m.input(compute)
+		outcome, err = m.recorded(compute)
 	} else {
 		outcome = compute()
 	}

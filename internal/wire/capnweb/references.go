@@ -202,7 +202,7 @@ type mapper struct {
 // apply maps each item of an array, leaves null and undefined alone, and maps any other value once.
 func (m mapper) apply(outer *scope, input, captured value.Value) (value.Value, error) {
 	captures, err := captured.Items()
-	if err != nil || input.IsUndefined() || input == value.Null {
+	if err != nil || input.IsNullish() {
 		return input, err
 	}
 	items, isList, err := itemsOf(input)

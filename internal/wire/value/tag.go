@@ -63,6 +63,9 @@ func (v Value) member(name string) (found Value, offset int) {
 	return found, offset
 }
 
+// IsNullish reports whether v is null or undefined.
+func (v Value) IsNullish() bool { return v == Null || v.IsUndefined() }
+
 // IsUndefined reports whether v is absent or the undefined tag.
 func (v Value) IsUndefined() bool {
 	const spaced = 64 // Room for the tag and any usual white space. Longer values are not scanned.

@@ -164,11 +164,10 @@ func (s *Collections) RemoveRow(ctx context.Context, a *agent.Agent, context str
 // Forget erases the deletions of the agents that had some contexts.
 func (s *Collections) Forget(ctx context.Context, project string, contexts []string) error {
 	c, err := s.load(ctx, project)
-	if err != nil || len(contexts) == 0 || c.fold.View(func(*agentsv1.AgentDatabase) {}) == 0 {
+	if err != nil {
 		return err
 	}
-	_, err = c.fold.Erase(ctx, &streamsv1.EraseRequest{EventTypes: []string{agentDeleted}, Field: "context", Values: contexts})
-	return err
+	return c.fold.EraseContexts(ctx, contexts, agentDeleted)
 }
 
 // Paths returns the paths of all of a project's agents.

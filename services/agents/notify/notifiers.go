@@ -19,6 +19,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
@@ -121,7 +122,7 @@ func (s *Service) SetNotifier(ctx context.Context, request *agentsv1.SetNotifier
 	}
 	if err == nil {
 		_, err = s.config.Journal.Write(ctx, fold.Tenure(), &streamsv1.CommitRequest{
-			Namespace: project, Path: approvalsPath, Subscription: agent.Subscription("notifiers", -1, approvalRequested, approvalDecided),
+			Namespace: project, Path: streampath.Approvals, Subscription: agent.Subscription("notifiers", -1, approvalRequested, approvalDecided),
 		})
 	}
 	if err != nil {
@@ -179,29 +180,32 @@ func (s *Service) RemoveNotifier(ctx context.Context, request *agentsv1.RemoveNo
 	if err := auth.RequireOwner(auth.From(ctx).GetGrant(), "choosing where held calls are sent"); err != nil {
 		return nil, err
 	}
-	removed, err := s.remove(ctx, agent.ProjectOf(ctx), func(n *agentsv1.Notifier) bool { return n.GetKey() == request.GetKey() })
+	_, removed, err := s.remove(ctx, agent.ProjectOf(ctx), func(n *agentsv1.Notifier) bool { return n.GetKey() == request.GetKey() })
 	if err == nil && !removed {
 		err = errs.NotFound.Errorf("there is no notifier %.80q; approvals.notifiers() shows those that there are", request.GetKey())
 	}
 	return &agentsv1.RemoveNotifierResponse{}, err
 }
 
-// Forget removes the notifiers of deleted contexts.
+// Forget removes the notifiers of deleted contexts, and erases their events, which may have people's addresses.
 func (s *Service) Forget(ctx context.Context, project string, contexts []string) error {
-	_, err := s.remove(ctx, project, func(n *agentsv1.Notifier) bool { return slices.Contains(contexts, n.GetContext()) })
-	return err
+	fold, _, err := s.remove(ctx, project, func(n *agentsv1.Notifier) bool { return slices.Contains(contexts, n.GetContext()) })
+	if err != nil {
+		return err
+	}
+	return fold.EraseContexts(ctx, contexts)
 }
 
-func (s *Service) remove(ctx context.Context, project string, selects func(*agentsv1.Notifier) bool) (removed bool, _ error) {
+func (s *Service) remove(ctx context.Context, project string, selects func(*agentsv1.Notifier) bool) (_ *fold, removed bool, _ error) {
 	fold, err := s.load(ctx, project)
 	if err != nil {
-		return false, err
+		return nil, false, err
 	}
 	err = fold.Decide(ctx, func(state *agentsv1.NotifiersState) (*streamsv1.CommitRequest, error) {
 		commit := &streamsv1.CommitRequest{Essential: true}
 		for key, n := range state.GetNotifiers() {
 			if selects(n) {
-				commit.Events = append(commit.Events, processor.Event(notifierRemoved, &agentsv1.Notifier{Key: key}))
+				commit.Events = append(commit.Events, processor.Event(notifierRemoved, &agentsv1.Notifier{Key: key, Context: n.GetContext()}))
 			}
 		}
 		removed = len(commit.GetEvents()) > 0
@@ -210,5 +214,5 @@ func (s *Service) remove(ctx context.Context, project string, selects func(*agen
 		}
 		return commit, nil
 	})
-	return removed, err
+	return fold, removed, err
 }

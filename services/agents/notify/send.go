@@ -24,7 +24,6 @@ import (
 )
 
 const (
-	approvalsPath     = "/approvals"
 	approvalRequested = processor.TypePrefix + "approval/requested"
 	approvalDecided   = processor.TypePrefix + "approval/decided"
 

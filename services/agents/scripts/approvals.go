@@ -15,6 +15,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/services/agents/agent"
@@ -22,8 +23,6 @@ import (
 )
 
 const (
-	// ApprovalsPath is the stream of a project's approvals.
-	ApprovalsPath   = "/approvals"
 	approvalSettled = processor.TypePrefix + "approval/settled"
 	// clockSkew is how far the clocks of two services may differ.
 	clockSkew = time.Minute
@@ -56,7 +55,7 @@ func (r *Runner) reportApprovals(ctx context.Context, a *agent.Agent, state *age
 	}
 	if len(result.GetAwaits()) > 0 {
 		_, err = r.Journal.Write(ctx, a.Tenure(), &streamsv1.CommitRequest{
-			Namespace: a.Project, Path: ApprovalsPath, Subscription: agent.Subscription("waiting-agents", -1, approvalSettled),
+			Namespace: a.Project, Path: streampath.Approvals, Subscription: agent.Subscription("waiting-agents", -1, approvalSettled),
 		})
 	}
 	return err

@@ -139,26 +139,11 @@ func (s *Store) Delete(ctx context.Context, at *itxv1.Scope, name string) (delet
 
 // Forget removes the templates of deleted contexts, and erases their events.
 func (s *Store) Forget(ctx context.Context, project string, contexts []string) error {
-	isTheirs := func(t *agentsv1.Template) bool { return slices.Contains(contexts, t.GetContext()) }
-	f, _, err := s.remove(ctx, project, isTheirs)
-	if err != nil || f.View(func(*agentsv1.TemplatesState) {}) == 0 {
+	f, _, err := s.remove(ctx, project, func(t *agentsv1.Template) bool { return slices.Contains(contexts, t.GetContext()) })
+	if err != nil {
 		return err
 	}
-	// Only the stream has the templates that were deleted earlier, by their owner or by an attempt that failed after that.
-	read := &streamsv1.ReadEventsRequest{Namespace: project, Path: templatesPath, EventTypes: []string{templateDeleted}}
-	for {
-		page, err := s.journal.ReadEvents(ctx, read)
-		if err != nil || len(page.GetEvents()) == 0 {
-			return err
-		}
-		for _, e := range page.GetEvents() {
-			read.AfterOffset = e.GetOffset()
-			if t, _ := processor.Decode[agentsv1.Template](e); isTheirs(t) { // The fold reports a damaged event.
-				_, err := f.Erase(ctx, &streamsv1.EraseRequest{Field: "context", Values: contexts})
-				return err
-			}
-		}
-	}
+	return f.EraseContexts(ctx, contexts)
 }
 
 func (s *Store) remove(ctx context.Context, project string, selects func(*agentsv1.Template) bool) (_ *fold, deleted bool, _ error) {

@@ -30,10 +30,10 @@ const (
 func callName(callKey string) string { return hash(strings.TrimRight(callKey, "+")) + "/" }
 
 func repeatsPrefix(callKey string) string {
-	return streampath.Record(approvalsPath, "repeat/"+callName(callKey))
+	return streampath.Record(streampath.Approvals, "repeat/"+callName(callKey))
 }
 func keptPrefix(callKey string) string {
-	return streampath.Record(approvalsPath, "kept/"+callName(callKey))
+	return streampath.Record(streampath.Approvals, "kept/"+callName(callKey))
 }
 
 // repeatKey returns the key of the record that has an approval's id for when its call is made again, or "" if

@@ -11,6 +11,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/services/egress/records"
 )
 
@@ -119,7 +120,7 @@ func (p *project) eraseSome(ctx context.Context, ids []string, stub func(*egress
 
 // eraseBefore erases the approvals whose last event is from before a time, and has been delivered.
 func (p *project) eraseBefore(ctx context.Context, before time.Time) error {
-	read := &streamsv1.ReadEventsRequest{Namespace: p.id, Path: approvalsPath, EventTypes: []string{approvalSettled}}
+	read := &streamsv1.ReadEventsRequest{Namespace: p.id, Path: streampath.Approvals, EventTypes: []string{approvalSettled}}
 	for {
 		page, err := p.journal.ReadEvents(ctx, read)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/services/egress/records"
 )
 
@@ -44,7 +45,7 @@ func (v viewer) eachDecided(ctx context.Context, visit func(*egressv1.Approval) 
 func (p *project) decidedBetween(ctx context.Context, after, last int64) (ids []string, _ error) {
 	for after < last {
 		page, err := p.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{
-			Namespace: p.id, Path: approvalsPath, AfterOffset: after, EventTypes: []string{approvalDecided},
+			Namespace: p.id, Path: streampath.Approvals, AfterOffset: after, EventTypes: []string{approvalDecided},
 		})
 		if err != nil || len(page.GetEvents()) == 0 {
 			return ids, err

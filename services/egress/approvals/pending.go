@@ -13,7 +13,6 @@ import (
 
 // The stream of a project's approvals, and its events.
 const (
-	approvalsPath     = "/approvals"
 	approvalEvents    = processor.TypePrefix + "approval/*"
 	approvalRequested = processor.TypePrefix + "approval/requested"
 	approvalDecided   = processor.TypePrefix + "approval/decided"

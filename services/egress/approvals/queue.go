@@ -17,6 +17,7 @@ import (
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/resident"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/services/egress/fetch"
 	"github.com/itx/itx/services/egress/permissions"
 	"github.com/itx/itx/services/egress/seal"
@@ -85,7 +86,7 @@ func (q *Queue) project(ctx context.Context, id string) (*project, error) {
 		return nil, err
 	}
 	return q.projects.Get(ctx, shard.Key{Name: id, Epoch: tenure.Epoch}, func() (*project, error) {
-		fold, err := processor.Load(ctx, pendingProcessor, q.config.Journal, tenure, id, approvalsPath)
+		fold, err := processor.Load(ctx, pendingProcessor, q.config.Journal, tenure, id, streampath.Approvals)
 		if err != nil {
 			return nil, err
 		}

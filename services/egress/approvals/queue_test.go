@@ -410,7 +410,7 @@ func TestAWatchHasWhatIsPendingAndThenEachStep(t *testing.T) {
 func TestOneContextCannotFillTheQueue(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		// One commit makes all but the last, which is much faster than a commit for each.
-		agent, commit := confined(child(owner)), &streamsv1.CommitRequest{Namespace: projectID, Path: approvalsPath}
+		agent, commit := confined(child(owner)), &streamsv1.CommitRequest{Namespace: projectID, Path: streampath.Approvals}
 		for range maxPendingOfContext - 1 {
 			record := newApproval(agent, &egressv1.Call{}, 0)
 			commit.Events = append(commit.Events, processor.Event(approvalRequested, record.GetApproval()))
@@ -448,7 +448,7 @@ func TestTheWorkOfADeletedApprovalIsDropped(t *testing.T) {
 		request := refund(owner)
 		request.TimeoutMs = 2000
 		f.hold(request)
-		_, err := f.node.Journal.DeleteStream(t.Context(), &streamsv1.DeleteStreamRequest{Namespace: projectID, Path: approvalsPath})
+		_, err := f.node.Journal.DeleteStream(t.Context(), &streamsv1.DeleteStreamRequest{Namespace: projectID, Path: streampath.Approvals})
 		require.NoError(t, err)
 		f.move()
 		work := func() []*streamsv1.Due {

@@ -45,8 +45,8 @@ const (
 )
 
 // An approval has two records: the whole of it, and a small entry by which lists select it.
-func approvalKey(id string) string { return streampath.Record(approvalsPath, "call/"+id) }
-func entryKey(id string) string    { return streampath.Record(approvalsPath, "entry/"+id) }
+func approvalKey(id string) string { return streampath.Record(streampath.Approvals, "call/"+id) }
+func entryKey(id string) string    { return streampath.Record(streampath.Approvals, "entry/"+id) }
 
 func now() *timestamppb.Timestamp { return timestamppb.New(time.Now().Truncate(time.Millisecond)) }
 

@@ -11,6 +11,7 @@ import (
 	egressv1 "github.com/itx/itx/gen/itx/egress/v1"
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/paging"
@@ -234,7 +235,7 @@ func (q *Queue) Watch(ctx context.Context, caller *itxv1.Envelope, send func(*eg
 			return err
 		}
 		var page *streamsv1.ReadEventsResponse
-		page, err = v.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: v.id, Path: approvalsPath, AfterOffset: offset})
+		page, err = v.journal.ReadEvents(ctx, &streamsv1.ReadEventsRequest{Namespace: v.id, Path: streampath.Approvals, AfterOffset: offset})
 		if err == nil && len(page.GetEvents()) == 0 {
 			if page.GetHeadOffset() <= offset {
 				return errs.NotFound.Errorf("the project has been deleted")

@@ -124,14 +124,10 @@ func (p *Project) Forget(ctx context.Context, by *itxv1.Envelope, id string) err
 
 // Erase removes every trace of the permissions of some contexts.
 func (p *Project) Erase(ctx context.Context, contexts []string) error {
-	if p.fold.View(func(*egressv1.PermissionSet) {}) == 0 {
-		return nil
+	if _, err := p.revoke(ctx, nil, func(permission *egressv1.Permission) bool { return slices.Contains(contexts, permission.GetContext()) }); err != nil {
+		return err
 	}
-	_, err := p.revoke(ctx, nil, func(permission *egressv1.Permission) bool { return slices.Contains(contexts, permission.GetContext()) })
-	if err == nil {
-		_, err = p.fold.Erase(ctx, &streamsv1.EraseRequest{EventTypes: []string{granted}, Field: "context", Values: contexts})
-	}
-	return err
+	return p.fold.EraseContexts(ctx, contexts, granted)
 }
 
 func (p *Project) revoke(ctx context.Context, by []*streamsv1.Source, selects func(*egressv1.Permission) bool) (n int, _ error) {

@@ -66,7 +66,7 @@ func (t *Table) reader(ctx context.Context, source value.Live) io.ReadCloser {
 		if err != nil {
 			return nil, err
 		}
-		if chunk.IsUndefined() || chunk == value.Null {
+		if chunk.IsNullish() {
 			forget()
 			return nil, io.EOF
 		}

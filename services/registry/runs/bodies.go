@@ -103,7 +103,7 @@ func (b *bodies) whole(ctx context.Context, source value.Live) (value.Value, err
 		} else if !b.lost[source.ID] {
 			chunk, err = b.read(ctx, source.ID)
 		}
-		if err != nil || chunk.IsUndefined() || chunk == value.Null {
+		if err != nil || chunk.IsNullish() {
 			return value.OfBody(data), err
 		}
 		bytes, err := chunk.Bytes()

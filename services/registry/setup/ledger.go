@@ -30,10 +30,10 @@ func hashOf(o object) string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(value.Of(o))))
 }
 
-// records returns the project's records under a prefix, by the rest of their keys.
-func (p *plan) records(ctx context.Context, prefix string) (map[string][]byte, error) {
+// records returns the project's records under a prefix, by the rest of their keys. It reads so many at a time.
+func (p *plan) records(ctx context.Context, prefix string, atOnce int32) (map[string][]byte, error) {
 	all, err := pages((*streamsv1.Record).GetKey, func(after string) ([]*streamsv1.Record, error) {
-		page, err := p.tree.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: p.root.id(), Prefix: prefix, After: after, Limit: recordsPerCommit})
+		page, err := p.tree.Journal.ReadRecords(ctx, &streamsv1.ReadRecordsRequest{Namespace: p.root.id(), Prefix: prefix, After: after, Limit: atOnce})
 		return page.GetRecords(), err
 	})
 	found := map[string][]byte{}
@@ -55,7 +55,7 @@ func (s *scope) loadLedger(ctx context.Context, prefix string) error {
 	if s.records = map[string]*registryv1.SetupRecord{}; s.node == nil {
 		return nil
 	}
-	found, err := s.plan.records(ctx, ledgerKey(s.id(), prefix))
+	found, err := s.plan.records(ctx, ledgerKey(s.id(), prefix), recordsPerCommit)
 	for key, stored := range found {
 		s.records[prefix+key] = new(registryv1.SetupRecord)
 		err = cmp.Or(err, proto.Unmarshal(stored, s.records[prefix+key]))

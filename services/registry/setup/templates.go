@@ -11,6 +11,7 @@ import (
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/text/setupfile"
 	"github.com/itx/itx/internal/wire/errs"
+	"github.com/itx/itx/internal/wire/limits"
 	"github.com/itx/itx/internal/wire/value"
 	"github.com/itx/itx/services/registry/tree"
 )
@@ -25,7 +26,7 @@ const maxTemplateBytes = 8 << 20
 
 // storedTemplates returns the project's templates, checked.
 func (p *plan) storedTemplates(ctx context.Context) (object, error) {
-	found, err := p.records(ctx, templateKey(""))
+	found, err := p.records(ctx, templateKey(""), limits.MessageBytes/maxTemplateBytes)
 	templates := object{}
 	for name, text := range found {
 		template, problems := setupfile.Template.Check(value.Value(text), setupfile.Place{templatesSection, name})

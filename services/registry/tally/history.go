@@ -114,6 +114,7 @@ func (h *history) triggered() bool { return h.synced || h.triggering > 0 }
 // stored returns the keys of the history's records, and a function that forgets what they hold.
 func (h *history) stored() (keys []string, forget func()) {
 	gone := map[*call]bool{}
+	keys = slices.Clone(h.expired) // A longer window would count them again.
 	for _, c := range h.calls {
 		if c.synced {
 			keys, gone[c] = append(keys, h.keyOf(c)), true

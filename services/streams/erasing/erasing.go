@@ -8,6 +8,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	itxv1 "github.com/itx/itx/gen/itx/v1"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -164,7 +165,7 @@ func selectorOf(request *streamsv1.EraseRequest) func(*streamsv1.Event) bool {
 	contexts, keys, values := setOf(request.GetContexts()), setOf(request.GetIdempotencyKeys()), setOf(request.GetValues())
 	origins := setOf(request.GetCopiedFrom())
 	return func(event *streamsv1.Event) bool {
-		return storage.HasType(request.GetEventTypes(), event.GetType()) &&
+		return naming.HasType(request.GetEventTypes(), event.GetType()) &&
 			(len(contexts) == 0 || contexts[event.GetSource().GetContext()]) &&
 			(len(origins) == 0 || origins[event.GetSource().GetCopiedFrom().GetPath()]) &&
 			(len(keys) == 0 || keys[event.GetIdempotencyKey()]) &&

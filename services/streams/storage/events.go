@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"slices"
-	"strings"
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/store"
+	"github.com/itx/itx/internal/names/naming"
 )
 
 const (
@@ -35,20 +34,12 @@ func (r Reader) Head(ctx context.Context, stream *Ref) (head int64, err error) {
 // A Selector chooses events. A nil one chooses all.
 type Selector func(*streamsv1.Event) (bool, error)
 
-// ByType returns the selector of the events that [HasType] accepts.
+// ByType returns the selector of the events that [naming.HasType] accepts.
 func ByType(patterns []string) Selector {
 	if len(patterns) == 0 {
 		return nil
 	}
-	return func(e *streamsv1.Event) (bool, error) { return HasType(patterns, e.GetType()), nil }
-}
-
-// HasType reports whether a type matches any pattern: an exact type, or a prefix and "*". No patterns match all.
-func HasType(patterns []string, eventType string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
-		prefix, wild := strings.CutSuffix(pattern, "*")
-		return pattern == eventType || wild && strings.HasPrefix(eventType, prefix)
-	})
+	return func(e *streamsv1.Event) (bool, error) { return naming.HasType(patterns, e.GetType()), nil }
 }
 
 // A Query asks for the selected events after one offset, up to and including another.

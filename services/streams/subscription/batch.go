@@ -8,6 +8,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -110,7 +111,7 @@ func (s *Set) skipUnjudged(sub *slot, b batch) error {
 
 // maySelect reports whether a subscription selects an event, its condition aside. It gets no notice about itself.
 func maySelect(config *streamsv1.Subscription, event *streamsv1.Event) bool {
-	return storage.HasType(config.GetEventTypes(), event.GetType()) && !isNoticeOf(event, config.GetKey())
+	return naming.HasType(config.GetEventTypes(), event.GetType()) && !isNoticeOf(event, config.GetKey())
 }
 
 // isNoticeOf reports whether an event says what happened to its own stream's subscription with a key.

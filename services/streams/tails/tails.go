@@ -11,6 +11,7 @@ import (
 
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/fair"
+	"github.com/itx/itx/internal/names/naming"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/tail"
@@ -132,12 +133,12 @@ func selected(arrival journal.Arrival, types []string, cursor, head int64) *stre
 			continue
 		}
 		reply.Cursor++
-		if storage.HasType(types, event.GetType()) {
+		if naming.HasType(types, event.GetType()) {
 			reply.Events = append(reply.Events, event)
 		}
 	}
 	for _, signal := range arrival.Signals {
-		if storage.HasType(types, signal.GetType()) {
+		if naming.HasType(types, signal.GetType()) {
 			reply.Signals = append(reply.Signals, signal)
 		}
 	}

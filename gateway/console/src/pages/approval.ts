@@ -1,11 +1,12 @@
 // One approval: what came of it, who asked, why it was held, and the exact call.
 
-import type { Approval, Description, Guard, Rule } from "itx";
+import type { Approval, Description, Rule } from "itx";
 import { actor, agentName, isAgentsContext, isOwner, lookedUp, pageLink } from "../access/names.ts";
 import { contextUrl, get } from "../api/rest.ts";
 import { isErased, theCall } from "../approvals/call.ts";
 import { decider, isOvertaken, type Part } from "../approvals/decide.ts";
 import { outcomeNotice, stateBadge, theReply } from "../approvals/outcome.ts";
+import { describeGate } from "../contexts/words.ts";
 import type { Place, Scope } from "../place.ts";
 import { exact, mono } from "../ui/code.ts";
 import { el, h } from "../ui/dom.ts";
@@ -42,11 +43,6 @@ function askedBy(scope: Scope, approval: Approval) {
     isOwner(scope) && more.length > 0 && el("div.actions", more),
   ];
 }
-
-const describeGate = ({ path, condition }: Guard) => [
-  mono(path?.join(".") ?? ""),
-  condition && [" when ", mono(condition)],
-];
 
 function heldBy(scope: Scope, { rule, gates = [], reasons = [], context, call }: Approval) {
   if (rule) {

@@ -215,7 +215,7 @@ func requestOf(args []value.Value) (request value.Request, err error) {
 	if err := cmp.Or(err, capability.Arg(args, 1).Decode(&init)); err != nil {
 		return request, errs.From(err).Prefixf("fetch's options")
 	}
-	if !absent(init.Headers) {
+	if !init.Headers.IsNullish() {
 		if request.Headers, err = capability.Headers(init.Headers); err != nil {
 			return request, err
 		}
@@ -229,15 +229,13 @@ func requestOf(args []value.Value) (request value.Request, err error) {
 		request.Headers[i][0] = strings.ToLower(header[0])
 	}
 	request.Body = cmp.Or(init.Body, request.Body)
-	if absent(request.Body) {
+	if request.Body.IsNullish() {
 		request.Body = ""
 	} else if kind := request.Body.Kind(); !request.Body.IsString() && kind != value.KindBytes && kind != value.KindLive {
 		return request, errs.BadRequest.Errorf("a request's body must be a string or bytes; send JSON as its text")
 	}
 	return request, nil
 }
-
-func absent(v value.Value) bool { return v.IsUndefined() || v == value.Null }
 
 func hasHeader(request value.Request, name string) bool {
 	return slices.ContainsFunc(request.Headers, func(header [2]string) bool { return header[0] == name })

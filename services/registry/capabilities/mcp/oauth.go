@@ -22,7 +22,7 @@ import (
 
 // oauthClient reads a mount's option `oauth`. It returns nil if there is to be no sign-in.
 func oauthClient(ctx context.Context, option value.Value, s server) (*egressv1.OAuthClient, error) {
-	if option.IsUndefined() || option == value.Null || option == "false" {
+	if option.IsNullish() || option == "false" {
 		return nil, nil
 	}
 	if option == "true" {

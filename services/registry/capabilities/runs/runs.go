@@ -165,7 +165,7 @@ func wakeTime(arg value.Value) (until time.Time, err error) {
 	var ms float64
 	plain, err := arg.Plain()
 	switch {
-	case err != nil || plain.IsUndefined() || plain == value.Null:
+	case err != nil || plain.IsNullish():
 		err = errors.ErrUnsupported
 	case plain.IsString():
 		err = plain.Decode(&until)

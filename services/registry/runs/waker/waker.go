@@ -5,7 +5,6 @@ package waker
 import (
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +17,8 @@ import (
 	"github.com/itx/itx/internal/cluster/fair"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/cluster/shard"
+	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/names/streampath"
 	"github.com/itx/itx/internal/wait"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/errs"
@@ -32,7 +33,6 @@ const (
 )
 
 const (
-	approvalsPath   = "/approvals"
 	approvalSettled = processor.TypePrefix + "approval/settled"
 )
 
@@ -90,7 +90,7 @@ func AsProject(ctx context.Context, project string) context.Context {
 func sourceOf(tenure *shard.Tenure, record *registryv1.RunRecord, wait *registryv1.RunWait) source {
 	s := source{tenure, record.GetLineage()[0], wait.GetPath()}
 	if wait.GetKind() == Approval {
-		s.path = approvalsPath
+		s.path = streampath.Approvals
 	}
 	return s
 }
@@ -227,18 +227,10 @@ func (w *Waker) tail(ctx context.Context, s source, opened func()) {
 		}
 		opened()
 		for _, event := range page.GetEvents() {
-			if event.GetType() == approvalSettled && s.path == approvalsPath {
+			if event.GetType() == approvalSettled && s.path == streampath.Approvals {
 				w.fire(s, gjson.Get(event.GetPayload(), "id").Str, everyone, true)
 			}
-			w.fire(s, "", func(who waiter) bool { return selects(who.types, event.GetType()) }, true)
+			w.fire(s, "", func(who waiter) bool { return naming.HasType(who.types, event.GetType()) }, true)
 		}
 	}
-}
-
-// selects reports whether a type is among some types, or prefixes that end in "*". None selects all.
-func selects(types []string, eventType string) bool {
-	return len(types) == 0 || slices.ContainsFunc(types, func(wanted string) bool {
-		prefix, open := strings.CutSuffix(wanted, "*")
-		return wanted == eventType || open && strings.HasPrefix(eventType, prefix)
-	})
 }
