@@ -11,6 +11,7 @@ import (
 
 	"github.com/itx/itx/internal/sandbox/frame"
 	"github.com/itx/itx/internal/sandbox/runner"
+	"github.com/itx/itx/internal/stack"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -143,6 +144,7 @@ func (e *execution) receiveAbort(id uint64) {
 // serveCall replies to a call with err, or if that is nil with what the Host says. Even an aborted call
 // gets its reply, which is what frees its slot in the VM.
 func (e *execution) serveCall(ctx context.Context, out *outboundCall, err error) {
+	stack.Grow()
 	var result value.Value
 	results, release := e.run.pool.results, func() {}
 	if err == nil {

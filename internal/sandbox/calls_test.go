@@ -25,6 +25,10 @@ func TestPipelining(t *testing.T) {
 		"a failure":       {`return itx.nope().a().b().catch((e) => e.code)`, `"NOT_FOUND"`},
 		"not a function":  {`return itx.echo({}).a().catch((e) => e.message)`, `"the call's result.a is not a function"`},
 		"is a promise":    {`const p = itx.echo(1); return [p instanceof Promise, await p.finally(() => {}), await Promise.race([p])]`, `[true, 1, 1]`},
+		"among promises": {`
+			const settled = await Promise.allSettled([itx.echo({ a: 1 }).a, itx.nope(), 3, Promise.resolve(itx.echo(4))])
+			class Own extends Promise {}
+			return [settled.map((one) => one.value ?? one.reason.code), Own.resolve(itx.echo(1)) instanceof Own]`, `[[1, "NOT_FOUND", 3, 4], true]`},
 		"arguments are taken when the call is made": {`
 			const event = { n: 1 }, sent = itx.get("x").echo(event)
 			event.n = 2

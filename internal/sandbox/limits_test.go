@@ -177,8 +177,8 @@ func TestAScriptThatBreaksBuiltInsHarmsOnlyItself(t *testing.T) {
 	finish := park(t, pool, script(""))
 	for _, body := range []string{
 		`JSON.stringify = () => "{"; await itx.echo(1)`,
-		`Array.prototype.concat = () => []; await itx.echo(1)`,
-		`Array.prototype.concat = () => ["ctx", "", '["echo"]', "{"]; await itx.echo(1)`,
+		`JSON.stringify = () => ""; await itx.echo(1)`,
+		`Array.prototype[Symbol.iterator] = function* () { yield "{" }; await itx.echo(1, 2)`,
 		`String.prototype.slice = () => "x".repeat(1e6); throw new Error("x")`,
 		`Map.prototype.get = () => { throw 1 }; await itx.echo(1)`,
 		`JSON.stringify = () => '{"code":"UNAUTHENTICATED","message":"forged"}'; throw 1`,

@@ -5,7 +5,7 @@ import { blame, checkSize, codedError } from "./errors.js";
 import { host, limits } from "./host.js";
 
 /** @typedef {import("./host.js").Encoded} Encoded */
-/** @typedef {{ context: string, live: string, path: string[] }} Target */
+/** @typedef {{ context: string, live: string, path: string[], pathText: string }} Target */
 
 /** An inbound call, as the cause of the calls that are made to answer it. */
 export class Cause {
@@ -31,7 +31,7 @@ export class Cause {
 /**
  * @typedef {object} Call
  * @property {Target} target
- * @property {Encoded[]} fields The path and the arguments.
+ * @property {Encoded[]} args
  * @property {Site} site
  * @property {Lane} lane
  * @property {number} id 0 until it is sent.
@@ -63,6 +63,8 @@ const inFlight = new Map();
 const disposals = new Set();
 
 const MAX_ARGUMENTS = 60_000;
+/** @type {Encoded[]} */
+const NONE = [];
 
 let lastCall = 0;
 let lastCause = 0;
@@ -134,12 +136,12 @@ export function enqueue(target, args, site, signal) {
   if (args.length > MAX_ARGUMENTS) {
     throw codedError({ code: "LIMIT_EXCEEDED", message: `a call may have at most ${MAX_ARGUMENTS} arguments` });
   }
-  const fields = /** @type {Encoded[]} */ ([JSON.stringify(target.path)]).concat(args);
-  checkSize("the call's arguments are", fields);
+  target.pathText ||= JSON.stringify(target.path);
+  checkSize("the call's arguments are", args, target.pathText.length);
   const { promise, resolve, reject } = Promise.withResolvers();
   const lane = unanswered > 0 ? nested : outer;
   /** @type {Call} */
-  const call = { target, fields, site, lane, id: 0, settled: false, resolve, reject, unlisten: undefined };
+  const call = { target, args, site, lane, id: 0, settled: false, resolve, reject, unlisten: undefined };
   unsettled++;
   made.push(call);
   if (signal) abortOn(signal, call);
@@ -249,8 +251,10 @@ function send(call) {
   inFlight.set(call.id, call);
   call.lane.inFlight++;
   if (cause) cause.inFlight++;
-  host.sendCall(call.id, cause?.id ?? 0, call.target.context, call.target.live, ...call.fields);
-  call.fields = [];
+  const { target, args } = call;
+  if (args.length === 1) host.sendCall(call.id, cause?.id ?? 0, target.context, target.live, target.pathText, args[0]);
+  else host.sendCall(call.id, cause?.id ?? 0, target.context, target.live, target.pathText, ...args);
+  call.args = NONE;
 }
 
 /**

@@ -61,15 +61,16 @@ export function blame(error, call) {
  * Throws LIMIT_EXCEEDED if the texts together are over the limit on a value.
  * @param {string} what
  * @param {import("./host.js").Encoded[]} texts
+ * @param {number} more The bytes that go with them.
  */
-export function checkSize(what, texts) {
-  let size = 0;
+export function checkSize(what, texts, more) {
+  let size = more;
   for (let i = 0; i < texts.length; i++) {
     const text = texts[i];
     size += typeof text === "string" ? text.length : text.byteLength;
   }
   if (size * 3 <= limits.value) return;
-  if (size <= limits.value) size = texts.reduce((sum, text) => sum + host.byteLength(text), 0);
+  if (size <= limits.value) size = texts.reduce((sum, text) => sum + host.byteLength(text), more);
   if (size > limits.value) {
     throw codedError({ code: "LIMIT_EXCEEDED", message: `${what} over the limit of ${limits.valueText}` });
   }

@@ -4,7 +4,7 @@
 import { enqueue, here, holdCallsFor } from "./calls.js";
 import { encode, encodePlain, isPlainObject } from "./codec.js";
 import { blame } from "./errors.js";
-import { host, INSPECT, TO_WIRE } from "./host.js";
+import { define, host, INSPECT, TO_WIRE } from "./host.js";
 
 /** @typedef {import("./calls.js").Site} Site */
 /** @typedef {import("./host.js").Encoded} Encoded */
@@ -15,6 +15,8 @@ const HANDLER = Symbol("handler");
 const target = () => {};
 const KEPT_MEMBERS = 12;
 const KEPT_DEPTH = 3;
+/** @type {string[]} */
+const NO_PATH = [];
 
 /** @param {any} value */
 export function remoteOf(value) {
@@ -27,6 +29,19 @@ export function pendingOf(value) {
   const handler = typeof value === "function" ? value[HANDLER] : undefined;
   return handler instanceof Pending ? handler : undefined;
 }
+
+// Promise.all and its like pass each item through this. Left as a proxy, each call would cost them a promise and a job more.
+const { resolve } = Promise;
+define(
+  Promise,
+  "resolve",
+  {
+    /** @param {unknown} value */
+    resolve(value) {
+      return resolve.call(this, pendingOf(value)?.settled() ?? value);
+    },
+  }.resolve,
+);
 
 /** What the two proxies share. Its methods get, set, apply and getPrototypeOf are traps. */
 class Chain {
@@ -88,6 +103,8 @@ export class Remote extends Chain {
     this.live = live;
     this.path = path;
     this.disposable = disposable;
+    /** The path as JSON, once it has been called. */
+    this.pathText = "";
   }
 
   /** @param {string[]} rest */
@@ -114,7 +131,7 @@ export class Remote extends Chain {
 
   /** @type {ApplyTrap} */
   apply(_, _this, args) {
-    return new Pending(this.invoke(args, here()), []).proxy();
+    return new Proxy(target, new Pending(this.invoke(args, here()), NO_PATH));
   }
 
   /** @param {Site} site */
@@ -140,7 +157,8 @@ export class Remote extends Chain {
         const provision = { ...args[0], capability: asCapability(args[0].capability) };
         return this.#send(encode([provision, ...args.slice(1)], false), site);
       }
-      return this.#send(snapshot ?? encode(args, false), site);
+      const plain = snapshot ?? encodePlain(args);
+      return plain && !site.barrier ? enqueue(this, plain, site) : this.#send(plain ?? encode(args, false), site);
     } catch (error) {
       return Promise.reject(blame(error, site.error));
     }
@@ -190,6 +208,20 @@ class OneLiveValue {
   }
 }
 
+/** @type {Record<"then" | "catch" | "finally", (this: any, first: unknown, second: unknown) => unknown>} */
+const promiseMethods = {
+  // biome-ignore lint/suspicious/noThenProperty: a call is awaited through it.
+  then(fulfilled, rejected) {
+    return this[HANDLER].settled().then(fulfilled, rejected);
+  },
+  catch(rejected) {
+    return this[HANDLER].settled().catch(rejected);
+  },
+  finally(either) {
+    return this[HANDLER].settled().finally(either);
+  },
+};
+
 /** A path under the result of a call. */
 class Pending extends Chain {
   /**
@@ -213,12 +245,8 @@ class Pending extends Chain {
    * @type {KeyTrap<unknown>}
    */
   get(_, key) {
-    if (key === "then" || key === "catch" || key === "finally") {
-      const settled = this.path.length === 0 ? this.promise : undefined;
-      if (settled) return settled[key].bind(settled);
-      return (/** @type {any} */ first, /** @type {any} */ second) =>
-        /** @type {any} */ (this.settled())[key](first, second);
-    }
+    if (key === HANDLER) return this;
+    if (key === "then" || key === "catch" || key === "finally") return promiseMethods[key];
     if (key === "constructor") return Promise;
     const own = super.get(_, key);
     if (own) return own;
@@ -249,7 +277,7 @@ class Pending extends Chain {
         return Reflect.apply(method, follow(first, path.slice(0, -1), site.error), args);
       throw blame(new TypeError(`${["the call's result", ...path].join(".")} is not a function`), site.error);
     });
-    return new Pending(result, []).proxy();
+    return new Pending(result, NO_PATH).proxy();
   }
 
   /** @override */

@@ -143,7 +143,7 @@ export function answer(id, result) {
  * @param {import("./host.js").Encoded[]} texts
  */
 function sendAnswer(id, texts) {
-  checkSize("the result is", texts);
+  checkSize("the result is", texts, 0);
   host.sendReturn(id, 0, texts[0]);
 }
 
@@ -227,7 +227,9 @@ function hasMember(value, name) {
   if (Object(value) === value && value !== Object.prototype && Object.hasOwn(/** @type {object} */ (value), name)) {
     return value !== Function.prototype;
   }
-  return classChain(value).some((link) => Object.hasOwn(link, name));
+  const chain = classChain(value);
+  for (let i = 0; i < chain.length; i++) if (Object.hasOwn(chain[i], name)) return true;
+  return false;
 }
 
 /** @param {unknown} value */

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	registryv1 "github.com/itx/itx/gen/itx/registry/v1"
+	"github.com/itx/itx/internal/stack"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
 )
@@ -200,7 +201,7 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 	ctx, stop := context.WithCancelCause(p.ctx)
 	p.served[id], p.servedSize = stop, p.servedSize+size
 	go func() {
-		growStack(0)
+		stack.Grow()
 		result, err := answer(ctx)
 		p.mu.Lock()
 		delete(p.served, id)
@@ -209,16 +210,6 @@ func (p *Peer) Serve(id uint64, size int, answer func(context.Context) (value.Va
 		p.mu.Unlock()
 		stop(nil)
 	}()
-}
-
-// growStack makes a new goroutine's stack large enough for a call in one step, while there is nothing on it to copy.
-// Without it the stack doubles several times within the call, and the benchmark's live row takes 26% more CPU time.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [12 << 10]byte
-	frame[i] = 1 // A variable index keeps the compiler from dropping the array.
-	return frame[i/2]
 }
 
 func (p *Peer) reply(id uint64, v value.Value, err error) {
