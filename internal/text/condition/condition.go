@@ -3,20 +3,15 @@ package condition
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 // costLimit bounds one evaluation, in CEL's units, to some tens of milliseconds.
@@ -69,16 +64,8 @@ func (l *Language) compile(source, what, wanted string, kinds ...*cel.Type) (*Co
 	return &Condition{program, l.fieldsOf(ast.NativeRep().Expr())}, nil
 }
 
-// Holds reports whether the condition is true of the variables, whose JSON is made and parsed only if it
-// is used. A condition that fails to evaluate, as when it names a missing key, is not true. The only error
-// is for one that costs too much.
-func (c *Condition) Holds(variables map[string]func() value.Value) (bool, error) {
-	result, err := c.evaluate(variables)
-	return result == types.True, err
-}
-
-// Test is [Condition.Holds], but it returns an error whenever the result is neither true nor false.
-func (c *Condition) Test(variables map[string]func() value.Value) (bool, error) {
+// Test reports whether the condition is true of the variables. It returns an error if it is neither true nor false.
+func (c *Condition) Test(variables Variables) (bool, error) {
 	result, err := c.evaluate(variables)
 	if holds, ok := result.(types.Bool); ok {
 		return bool(holds), nil
@@ -87,7 +74,7 @@ func (c *Condition) Test(variables map[string]func() value.Value) (bool, error) 
 }
 
 // Amount returns the number that an expression gives, or an error unless that is finite and not negative.
-func (c *Condition) Amount(variables map[string]func() value.Value) (float64, error) {
+func (c *Condition) Amount(variables Variables) (float64, error) {
 	result, err := c.evaluate(variables)
 	switch result.(type) {
 	case types.Int, types.Uint, types.Double:
@@ -105,36 +92,10 @@ func failure(result ref.Val, wanted string) error {
 	return errs.BadRequest.Errorf("it did not give %s", wanted)
 }
 
-func (c *Condition) evaluate(variables map[string]func() value.Value) (ref.Val, error) {
-	bindings := make(map[string]any, len(variables))
-	for name, text := range variables {
-		bindings[name] = func() any { return parse(text()) }
-	}
-	result, details, _ := c.program.Eval(bindings) // The result holds the error.
+func (c *Condition) evaluate(variables Variables) (ref.Val, error) {
+	result, details, _ := c.program.Eval(map[string]any(variables)) // The result holds the error.
 	if cost := details.ActualCost(); cost != nil && *cost > costLimit {
 		return nil, errs.LimitExceeded.Errorf("the condition takes too long to evaluate; simplify it")
 	}
 	return result, nil
-}
-
-// wholeNumbers keeps integers exact.
-var wholeNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, into *any) error {
-	if decoder.PeekKind() != '0' {
-		return errors.ErrUnsupported
-	}
-	text, err := decoder.ReadValue()
-	if whole, notWhole := strconv.ParseInt(string(text), 10, 64); notWhole == nil {
-		*into = whole
-	} else {
-		*into, _ = strconv.ParseFloat(string(text), 64) // Past the range, it is infinite.
-	}
-	return err
-}))
-
-func parse(text value.Value) any {
-	var parsed any
-	if json.Unmarshal([]byte(text), &parsed, value.Lenient, wholeNumbers) != nil || parsed == nil {
-		return types.NullValue
-	}
-	return parsed
 }

@@ -19,46 +19,47 @@ func compile(t *testing.T, source string) (*condition.Condition, error) {
 	return language.Compile(source)
 }
 
-func given(t *testing.T, x value.Value) map[string]func() value.Value {
-	return map[string]func() value.Value{
-		"x":      func() value.Value { return x },
-		"unused": func() value.Value { t.Error("a variable that is not used was made"); return "" },
+func given(t *testing.T, x value.Value) condition.Variables {
+	return condition.Variables{
+		"x":      condition.JSON(func() value.Value { return x }),
+		"unused": condition.JSON(func() value.Value { t.Error("a variable that is not used was made"); return "" }),
 	}
 }
 
 func TestConditions(t *testing.T) {
 	const holds, fails, doesNotApply = "holds", "fails", "does not apply"
-	const x = `{"n": 9007199254740993, "price": 10.5, "whole": 2.0, "huge": 1e400, "tags": ["a"], "none": null, "twice": 1, "twice": 2}`
+	const x = `{"n": 9007199254740993, "price": 10.5, "whole": 2.0, "huge": 1e400, "tags": ["a"], "none": null, "twice": 1, "twice": 2,
+		"deep": [[], {}, {"\u0061": [false, -0, 1E2, 9223372036854775808, "\n"]}]}`
 	for source, want := range map[string]string{
 		`x.n == 9007199254740993`:         holds,
 		`x.n == 9007199254740992`:         fails,
 		`x.price > 10 && x.whole == 2`:    holds,
 		`x.huge > 100`:                    holds,
 		`"a" in x.tags && x.none == null`: holds,
-		`x.twice == 2`:                    holds,
-		`x.?missing.orValue(0) == 0`:      holds,
-		`has(x.missing)`:                  fails,
-		`x.missing > 1`:                   doesNotApply,
-		`x.tags > 1`:                      doesNotApply,
-		`x.price`:                         doesNotApply,
+		`x.deep == [[], {}, {"a": [false, 0, 100.0, 9223372036854775808.0, "\n"]}]`: holds,
+		`x.twice == 2`:               holds,
+		`x.?missing.orValue(0) == 0`: holds,
+		`has(x.missing)`:             fails,
+		`x.missing > 1`:              doesNotApply,
+		`x.tags > 1`:                 doesNotApply,
+		`x.price`:                    doesNotApply,
 	} {
 		c, err := compile(t, source)
 		require.NoError(t, err)
-		got, err := c.Holds(given(t, x))
-		require.NoError(t, err)
-		assert.Equal(t, want == holds, got, source)
-		got, err = c.Test(given(t, x))
+		got, err := c.Test(given(t, x))
 		assert.Equal(t, want == holds, got, source)
 		assert.Equal(t, want == doesNotApply, err != nil, source)
 	}
 }
 
-func TestAnAbsentVariableIsNull(t *testing.T) {
+func TestAnAbsentOrMalformedVariableIsNull(t *testing.T) {
 	c, err := compile(t, "x == null")
 	require.NoError(t, err)
-	holds, err := c.Holds(given(t, ""))
-	require.NoError(t, err)
-	assert.True(t, holds)
+	for _, text := range []value.Value{"", "null", "[1,", "[1}", `{"a":`, `{"a":1,}`, "1 2", "]"} {
+		holds, err := c.Test(given(t, text))
+		require.NoError(t, err)
+		assert.True(t, holds, text)
+	}
 }
 
 func TestWhatIsNoConditionIsRefused(t *testing.T) {
@@ -73,7 +74,7 @@ func TestACostlyConditionIsStopped(t *testing.T) {
 	c, err := compile(t, `x.all(a, x.all(b, x.all(c, x.all(d, a + b + c + d == 0))))`)
 	require.NoError(t, err)
 	zeros := given(t, value.Value("["+strings.Repeat("0,", 200)+"0]"))
-	_, err = c.Holds(zeros)
+	_, err = c.Selects(zeros)
 	assert.True(t, errs.Is(err, errs.LimitExceeded), err)
 	_, err = c.Test(zeros)
 	assert.True(t, errs.Is(err, errs.LimitExceeded), err)

@@ -91,14 +91,15 @@ func (c *Condition) Misread(variable string, data value.Value) error {
 			objects = objects[:len(objects)-1]
 		case kind == '{' && count%2 == 0:
 			key, keys := token.String(), objects[len(objects)-1]
-			other, twice := keys[fold(key)]
+			folded := fold(key)
+			other, twice := keys[folded]
 			if !twice {
 				other, twice = c.otherCase(variable, key, decoder)
 			}
 			if twice {
 				return errs.BadRequest.Errorf("the key %.80q may be read as %.80q", key, other)
 			}
-			keys[fold(key)] = key
+			keys[folded] = key
 		}
 		if decoder.StackDepth() == 0 {
 			return nil

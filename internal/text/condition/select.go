@@ -7,12 +7,11 @@ import (
 	"cel.dev/cel-go/common/types"
 
 	"github.com/itx/itx/internal/wire/errs"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 // Selects reports whether the condition is true of the variables. One that names a key or an item which they lack is
 // not. Any other failure to evaluate, such as comparing a string with a number, is an error.
-func (c *Condition) Selects(variables map[string]func() value.Value) (bool, error) {
+func (c *Condition) Selects(variables Variables) (bool, error) {
 	result, err := c.evaluate(variables)
 	if err != nil || result == types.True || result == types.False {
 		return result == types.True, err

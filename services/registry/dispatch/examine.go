@@ -17,13 +17,23 @@ import (
 // An examiner works out what gates make of a call's arguments.
 type examiner struct{ rules *Rules }
 
+// A reading is one way in which a target may read a call's arguments. It is parsed once for all gates.
+type reading struct {
+	args      value.Value
+	variables condition.Variables
+}
+
 // claims returns the gates whose conditions select a call, with what each makes of it. It leaves out a gate that has
 // dealt with the call already, and returns the error of one that denies it whatever went before.
 func (e examiner) claims(ctx context.Context, c *Call, route *Route) (gates []Gate, claims []claim, err error) {
-	var readings []value.Value
+	var readings []reading
 	if len(route.Gates) > 0 {
-		if readings, err = e.read(ctx, c, route); err != nil {
+		texts, err := e.read(ctx, c, route)
+		if err != nil {
 			return nil, nil, err
+		}
+		for _, args := range texts {
+			readings = append(readings, reading{args, condition.Variables{argsVariable: condition.JSON(func() value.Value { return args })}})
 		}
 	}
 	for _, gate := range route.Gates {
@@ -63,7 +73,7 @@ func (e examiner) read(ctx context.Context, c *Call, route *Route) (readings []v
 }
 
 // claim fails closed: a call is left out only if the gate's condition is false of every reading.
-func (e examiner) claim(gate *registryv1.Guard, readings []value.Value) (cl claim, selected bool) {
+func (e examiner) claim(gate *registryv1.Guard, readings []reading) (cl claim, selected bool) {
 	selected = gate.GetCondition() == ""
 	for i := 0; i < len(readings) && !selected; i++ {
 		holds, err := evaluate(e.rules.Compile, gate.GetCondition(), readings[i], (*condition.Condition).Test)
@@ -83,15 +93,15 @@ func (e examiner) claim(gate *registryv1.Guard, readings []value.Value) (cl clai
 // evaluate returns an error if the target might read the arguments otherwise than the expression does, and with it what
 // the expression gave.
 func evaluate[T any](
-	compile func(string) (*condition.Condition, error), source string, args value.Value,
-	run func(*condition.Condition, map[string]func() value.Value) (T, error),
+	compile func(string) (*condition.Condition, error), source string, of reading,
+	run func(*condition.Condition, condition.Variables) (T, error),
 ) (result T, err error) {
 	compiled, err := compile(source)
 	if err != nil {
 		return result, err
 	}
-	result, err = run(compiled, map[string]func() value.Value{argsVariable: func() value.Value { return args }})
-	return result, cmp.Or(compiled.Misread(argsVariable, args), err)
+	result, err = run(compiled, of.variables)
+	return result, cmp.Or(compiled.Misread(argsVariable, of.args), err)
 }
 
 const argsVariable = "args"

@@ -9,6 +9,7 @@ import (
 	streamsv1 "github.com/itx/itx/gen/itx/streams/v1"
 	"github.com/itx/itx/internal/cluster/processor"
 	"github.com/itx/itx/internal/names/naming"
+	"github.com/itx/itx/internal/text/condition"
 	"github.com/itx/itx/internal/wire/apijson"
 	"github.com/itx/itx/internal/wire/errs"
 	"github.com/itx/itx/internal/wire/value"
@@ -132,10 +133,10 @@ func (s *Set) selectorOf(sub *slot, config *streamsv1.Subscription) (storage.Sel
 		if !maySelect(config, event) {
 			return false, nil
 		}
-		selected, err := compiled.Selects(map[string]func() value.Value{
-			"event":    func() value.Value { return value.Value(apijson.Marshal(event)) },
-			"payload":  func() value.Value { return value.Value(event.GetPayload()) },
-			"metadata": func() value.Value { return value.Value(event.GetMetadata()) },
+		selected, err := compiled.Selects(condition.Variables{
+			"event":    condition.JSON(func() value.Value { return value.Value(apijson.Marshal(event)) }),
+			"payload":  condition.JSON(func() value.Value { return value.Value(event.GetPayload()) }),
+			"metadata": condition.JSON(func() value.Value { return value.Value(event.GetMetadata()) }),
 		})
 		switch {
 		case strings.HasPrefix(event.GetType(), noticePrefix): // A notice of a skip must not cause another.
