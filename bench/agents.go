@@ -21,12 +21,12 @@ const (
 )
 
 // instantModel answers at once, so that nothing need be taken off a turn's time. The model "scripting" runs a
-// script before each answer. lastPrompt gets the size of each request.
+// script before each answer. The model "typed" answers true. lastPrompt gets the size of each request.
 func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
 	reply := func(delta, finish string) string {
 		return `data: {"choices":[{"index":0,"delta":` + delta + `,"finish_reason":"` + finish + `"}],"usage":{"prompt_tokens":%d,"completion_tokens":1}}` + "\n\ndata: [DONE]\n\n"
 	}
-	answer := reply(`{"content":"ok"}`, "stop")
+	answer, typed := reply(`{"content":"ok"}`, "stop"), reply(`{"content":"true"}`, "stop")
 	script := reply(`{"tool_calls":[{"index":0,"id":"call","function":{"name":"exec_typescript","arguments":"{\"code\":\"async (itx) => itx.stream.headOffset()\"}"}}]}`, "tool_calls")
 	return func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/chat/completions") { // Such as a request for a local server's window.
@@ -38,11 +38,13 @@ func instantModel(lastPrompt *atomic.Int64) http.HandlerFunc {
 		lastPrompt.Store(must(io.Copy(&body, r.Body)))
 		w.Header().Set("Content-Type", "text/event-stream")
 		last := body.Bytes()[bytes.LastIndex(body.Bytes(), []byte(`{"role":`)):]
+		events := answer
 		if bytes.HasPrefix(last, []byte(`{"role":"user"`)) && bytes.Contains(last, []byte(`"model":"scripting"`)) {
-			must(fmt.Fprintf(w, script, body.Len()/4))
-		} else {
-			must(fmt.Fprintf(w, answer, body.Len()/4))
+			events = script
+		} else if bytes.Contains(last, []byte(`"model":"typed"`)) {
+			events = typed
 		}
+		must(fmt.Fprintf(w, events, min(body.Len()/4, 50_000)))
 	}
 }
 

@@ -3,14 +3,15 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -19,7 +20,6 @@ import (
 	"github.com/itx/itx/internal/testing/topology"
 	"github.com/itx/itx/internal/wire/auth"
 	"github.com/itx/itx/internal/wire/limits"
-	"github.com/itx/itx/internal/wire/value"
 )
 
 const (
@@ -33,26 +33,29 @@ type door struct {
 	time func(job) float64
 }
 
-// timed returns the door that does a job by one function, with one caller.
-func timed(name string, do func(job)) door {
+// timed returns the door that makes calls one at a time. Only the function that prepare returns is timed.
+func timed(name string, prepare func(call) func()) door {
 	return door{name, func(j job) float64 {
-		do(j)
+		prepare(j.next())()
 		var times []float64
 		for first := time.Now(); len(times) < 3 || len(times) < doorCalls && time.Since(first) < doorTime; {
+			do := prepare(j.next())
 			began := time.Now()
-			do(j)
+			do()
 			times = append(times, time.Since(began).Seconds()*1000)
 		}
 		return median(times)
 	}}
 }
 
+const mcpDoor = "MCP"
+
 func doorsOf(s *stage, itx instance) []door {
 	url, transport, project := itx.Gateway(0).URL(), newTransport(), itx.connect()
 	post := func(route, body string) string {
 		return s.exchange(transport, http.MethodPost, url+route, "Bearer "+itx.token, body)
 	}
-	invocation := func(j job) string { return `{"path":` + asJSON(j.path) + `,"args":` + j.args + `}` }
+	posting := func(route, body string) func() { return func() { post(route, body) } }
 	conn := must(grpc.NewClient(itx.Gateway(0).GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(limits.MessageBytes))))
 	s.later(conn.Close)
 	run := func(stdin, program string, args ...string) string {
@@ -60,67 +63,73 @@ func doorsOf(s *stage, itx instance) []door {
 		cmd.Env, cmd.Stdin, cmd.Stderr = append(topology.Environ(), "ITX_URL="+url, "ITX_TOKEN="+itx.token), strings.NewReader(stdin), os.Stderr
 		return string(must(cmd.Output()))
 	}
-	items := func(j job) (args []string) {
-		for _, item := range must(value.Value(j.args).Items()) {
-			args = append(args, string(item))
-		}
-		return args
-	}
 	// An MCP client is confined, so it is lent each job as an alias.
 	lent := must(project.Extend(s.ctx, client.Child{Name: "mcp"}))
 	return []door{
-		timed("REST", func(j job) { post("/v1/contexts/default:invoke", invocation(j)) }),
-		timed("gRPC", func(j job) {
-			must(registryv1.NewRegistryServiceClient(conn).Invoke(auth.WithAuthorization(s.ctx, "Bearer "+itx.token), &registryv1.InvokeRequest{Ref: "default", Path: j.path, Args: j.args}))
-		}),
-		{"Go SDK", func(j job) float64 {
-			var args []any
-			for _, item := range items(j) {
-				args = append(args, client.JSON(item))
+		timed("REST", func(c call) func() { return posting("/v1/contexts/default:invoke", c.invocation()) }),
+		timed("gRPC", func(c call) func() {
+			request := &registryv1.InvokeRequest{Ref: "default", Path: c.path, Args: c.list()}
+			return func() {
+				must(registryv1.NewRegistryServiceClient(conn).Invoke(auth.WithAuthorization(s.ctx, "Bearer "+itx.token), request))
 			}
-			return timed("", func(j job) { must(project.At(j.path...).Call(s.ctx, args...)) }).time(j)
-		}},
-		{"Cap'n Web", func(j job) float64 {
-			return must(strconv.ParseFloat(strings.TrimSpace(run(invocation(j), "node", peerFile("door-driver.js"), strconv.Itoa(doorCalls))), 64))
-		}},
-		timed("script", func(j job) {
-			post("/v1/contexts/default:run", `{"code":"async (itx) => itx.invoke(vars)","vars":`+invocation(j)+`}`)
 		}),
-		{"MCP", func(j job) float64 {
-			last := len(j.path) - 1
-			must(lent.Invoke(s.ctx, "provideCapability", map[string]any{"name": "job", "capability": project.At(j.path[:max(last, 1)]...)}))
-			code := "async (itx) => itx." + strings.Join(append([]string{"job"}, j.path[max(last, 1):]...), ".") + "(...vars.args)"
-			body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec_typescript","arguments":{"code":` + asJSON(code) + `,"vars":{"args":` + j.args + `}}}}`
-			return timed("", func(job) {
-				reply := post("/mcp/"+lent.Ref(), body)
-				if !strings.Contains(reply, `"content"`) || strings.Contains(reply, `"isError":true`) {
+		timed("Go SDK", func(c call) func() { return func() { c.on(s, project) } }),
+		{"Cap'n Web", func(j job) float64 {
+			var calls []string
+			for range doorCalls + 1 {
+				calls = append(calls, j.next().invocation())
+			}
+			return must(strconv.ParseFloat(strings.TrimSpace(run("["+strings.Join(calls, ",")+"]", "node", peerFile("door-driver.js"))), 64))
+		}},
+		timed("script", func(c call) func() {
+			return posting("/v1/contexts/default:run", `{"code":"async (itx) => itx.invoke(vars)","vars":`+c.invocation()+`}`)
+		}),
+		timed(mcpDoor, func(c call) func() {
+			name := strings.Join(c.path, ".")
+			if target := max(len(c.path)-1, 1); name != "runs.start" { // No alias may start a run, so it starts its own.
+				must(lent.Invoke(s.ctx, "provideCapability", map[string]any{"name": "job", "capability": project.At(c.path[:target]...)}))
+				name = strings.Join(append([]string{"job"}, c.path[target:]...), ".")
+			}
+			code := "async (itx) => itx." + name + "(...vars.args)"
+			body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exec_typescript","arguments":{"code":` + asJSON(code) + `,"vars":{"args":` + c.list() + `}}}}`
+			return func() {
+				if reply := post("/mcp/"+lent.Ref(), body); !strings.Contains(reply, `"content"`) || strings.Contains(reply, `"isError":true`) {
 					panic(reply)
 				}
-			}).time(j)
-		}},
-		{"CLI", func(j job) float64 {
-			args := items(j)
-			stdin := args[len(args)-1]
-			args[len(args)-1] = "-"
-			return timed("", func(j job) { run(stdin, s.binary, append([]string{"invoke", asJSON(j.path)}, args...)...) }).time(j)
-		}},
+			}
+		}),
+		timed("CLI", func(c call) func() {
+			last := len(c.args) - 1
+			return func() {
+				run(c.args[last], s.binary, slices.Concat([]string{"invoke", asJSON(c.path)}, c.args[:last], []string{"-"})...)
+			}
+		}),
 	}
 }
 
 // reportDoors times each feature through each door, on a small input, a large one, and one ten times that.
 func reportDoors(s *stage) {
-	itx, api := s.itx(topology.Single, "--egress-allow", "127.0.0.1/32"), s.httpServer("")
-	doors, header := doorsOf(s, itx), "| feature | input |"
-	for _, d := range doors {
-		header += " " + d.name + " |"
-	}
-	fmt.Println(header + "\n|" + strings.Repeat("---|", len(doors)+2))
+	model := httptest.NewServer(instantModel(new(atomic.Int64)))
+	defer model.Close()
+	api := s.httpServer("")
+	var header string
 	var lines [][]string
 	for _, size := range []int{200, 70_000, 700_000} {
-		for i, j := range jobsOf(s, itx.connect(), api, size) {
-			line := fmt.Sprintf("| %s | %s |", j.name, humanize.Bytes(uint64(size))) //nolint:gosec // Positive.
+		itx := s.itx(topology.Single, "--egress-allow", "127.0.0.1/32", "--ai-base-url", model.URL, "--ai-model", "instant", "--ai-allow-model", "typed")
+		doors, project := doorsOf(s, itx), itx.connect()
+		header = "| feature | input |"
+		for _, d := range doors {
+			header += " " + d.name + " |"
+		}
+		header += "\n|" + strings.Repeat("---|", len(doors)+2)
+		for i, j := range slices.Concat(jobsOf(s, project, api, size), upkeepOf(s, project, max(size/1400, 1))) {
+			line := fmt.Sprintf("| %s | %s |", j.name, j.input)
 			for _, d := range doors {
-				line += fmt.Sprintf(" %.1f |", d.time(j))
+				if j.forOwners && d.name == mcpDoor {
+					line += " |"
+				} else {
+					line += fmt.Sprintf(" %.1f |", d.time(j))
+				}
 			}
 			if i == len(lines) {
 				lines = append(lines, nil)
@@ -128,5 +137,5 @@ func reportDoors(s *stage) {
 			lines[i] = append(lines[i], line)
 		}
 	}
-	fmt.Println(strings.Join(slices.Concat(lines...), "\n"))
+	fmt.Println(header + "\n" + strings.Join(slices.Concat(lines...), "\n"))
 }

@@ -7,14 +7,43 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/itx/itx/client"
 )
 
-// A job is one call of a feature, which every door can make.
+// A job is a use of a feature, which every door can make.
 type job struct {
-	name string
+	name, input string
+	// forOwners says that confined code cannot.
+	forOwners bool
+	// next prepares one call.
+	next func() call
+}
+
+type call struct {
 	path []string
-	args string // a JSON array
+	args []string // each is JSON
+}
+
+// callOf returns a call of a path that has spaces between its segments.
+func callOf(path string, args ...string) call { return call{strings.Fields(path), args} }
+
+func (c call) list() string       { return "[" + strings.Join(c.args, ",") + "]" }
+func (c call) invocation() string { return `{"path":` + asJSON(c.path) + `,"args":` + c.list() + `}` }
+
+// on makes the call through the Go SDK.
+func (c call) on(s *stage, project client.Handle) client.Value {
+	args := make([]any, len(c.args))
+	for i, arg := range c.args {
+		args[i] = client.JSON(arg)
+	}
+	return must(project.At(c.path...).Call(s.ctx, args...))
+}
+
+// always returns the next of a job whose calls are all the same.
+func always(path string, args ...string) func() call {
+	return func() call { return callOf(path, args...) }
 }
 
 // document returns JSON of about a size that is shaped like an API's reply: many small members, and some text that needs escapes.
@@ -33,7 +62,9 @@ func asJSON(v any) string { return string(must(json.Marshal(v))) }
 func jobsOf(s *stage, project client.Handle, api string, size int) []job {
 	data, tag := document(size), fmt.Sprint(size)
 	text := asJSON(data)
-	call := func(name string, args string, path ...string) job { return job{name, path, "[" + args + "]"} }
+	same := func(name, path string, args ...string) job {
+		return job{name: name, input: humanize.Bytes(uint64(size)), next: always(path, args...)} //nolint:gosec // Positive.
+	}
 	provide := func(name, kind, members string) {
 		code := asJSON(`import { DurableObject, WorkerEntrypoint } from "cloudflare:workers"; export class A extends ` + members)
 		must(project.Invoke(s.ctx, "provideCapability", client.JSON(`{"name":"`+name+`","capability":{`+kind+`,"source":{"type":"inline","mainModule":"a.js","modules":{"a.js":`+code+`}}}}`)))
@@ -52,14 +83,19 @@ func jobsOf(s *stage, project client.Handle, api string, size int) []job {
 	}
 	must(project.Stream("/read"+tag).Append(s.ctx, events...))
 
+	must(project.Invoke(s.ctx, "provideCapability", map[string]any{"name": "gated" + tag, "capability": project.At("worker" + tag)}))
+	callOf("gate", `{"name":"gated`+tag+`.echo","verdict":"deny","condition":"args[0].items[0].price >= 0","limit":{"max":1e9,"sum":"args[0].items[0].price","windowMs":1000}}`).on(s, project)
+
 	return []job{
-		call("append", `{"type":"t","payload":`+data+`}`, "streams", "/append"+tag, "append"),
-		call("read events", `{"limit":10000}`, "streams", "/read"+tag, "getEvents"),
-		call("live provider", data, "live"+tag),
-		call("worker", data, "worker"+tag, "echo"),
-		call("stateful object", data, "object"+tag, "put"),
-		call("fetch with a secret", asJSON(api)+","+text, "worker"+tag, "post"),
-		call("read a repo's file", `{"path":"`+tag+`"}`, "repos", "config", "readFile"),
-		call("write a workspace's file", `"`+tag+`",`+text, "workspace", "writeFile"),
+		same("append", "streams /append"+tag+" append", `{"type":"t","payload":`+data+`}`),
+		same("read events", "streams /read"+tag+" getEvents", `{"limit":10000}`),
+		same("live provider", "live"+tag, data),
+		same("worker", "worker"+tag+" echo", data),
+		same("worker, past a gate with a limit", "gated"+tag+" echo", data),
+		same("stateful object", "object"+tag+" put", data),
+		same("fetch with a secret", "worker"+tag+" post", asJSON(api), text),
+		same("read a repo's file", "repos config readFile", `{"path":"`+tag+`"}`),
+		same("write a workspace's file", "workspace writeFile", `"`+tag+`"`, text),
+		same("start a run", "runs start", `{"code":"async () => vars.items.length","vars":`+data+`}`),
 	}
 }

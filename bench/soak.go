@@ -102,7 +102,7 @@ func reportSoak(s *stage) {
 		},
 	}
 	for _, j := range jobsOf(s, project, api, 2000) {
-		work = append(work, func(int) { post("invoke", `{"path":`+asJSON(j.path)+`,"args":`+j.args+`}`) })
+		work = append(work, func(int) { post("invoke", j.next().invocation()) })
 	}
 
 	var done atomic.Int64

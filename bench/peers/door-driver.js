@@ -1,11 +1,12 @@
-// Makes the call on its standard input through the TypeScript SDK, and prints the median milliseconds.
+// Makes the calls on its standard input through the TypeScript SDK, and prints the median milliseconds of all but the first.
 
-import { json } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import { connectItx } from "../../sdk/typescript/src/index.js";
 
-const [itx, call, times] = [connectItx(), await json(process.stdin), []];
-await itx.invoke(call);
-while (times.length < Number(process.argv[2])) {
+const revive = (_, value) => (value?.$itx === "bytes" ? new Uint8Array(Buffer.from(value.base64, "base64")) : value);
+const [itx, calls, times] = [connectItx(), JSON.parse(await text(process.stdin), revive), []];
+await itx.invoke(calls.shift());
+for (const call of calls) {
   const began = performance.now();
   await itx.invoke(call);
   times.push(performance.now() - began);
