@@ -87,9 +87,11 @@ func (u *upkeep) runs() []job {
 		return callOf("streams "+stream+" trim", fmt.Sprintf(`{"beforeOffset":%d}`, len(events)))
 	})
 	trim.input = fmt.Sprint(len(events), " events")
+	trace := u.job("read a run's trace", "", always("runs trace", asJSON(long)))
+	trace.input = fmt.Sprint(2*u.n, " calls") // One for the stream's handle, and one for its offset.
 	page := fmt.Sprintf(`"limit":%d}`, u.n)
 	return []job{
-		u.job("read a run's trace", "calls", always("runs trace", asJSON(long))),
+		trace,
 		u.job("list waiting runs", "runs", always("runs list", `{"state":"waiting",`+page)),
 		u.job("list approvals", "pending", always("approvals list", `{"state":"pending",`+page)),
 		u.owners("approve a call", "pending", func() call { return callOf("approvals decide", `{"id":"`+hold()+`","verdict":"approve"}`) }),
