@@ -9,7 +9,7 @@ import { sessionKey } from "./session.ts";
 const CALLBACK = -1;
 
 /** Reads JSON data, in which an array is wrapped in another. */
-function decode(value: unknown): unknown {
+export function decode(value: unknown): unknown {
   if (Array.isArray(value) && value[0] === "bigint") return value[1]; // Its digits, which the console only shows.
   if (Array.isArray(value)) return Array.isArray(value[0]) ? value[0].map(decode) : undefined;
   if (typeof value !== "object" || value === null) return value;
